@@ -1,0 +1,1 @@
+//! The built-in plugins, compiled from source and embedded.

@@ -1,0 +1,1 @@
+//! Turns a KubeSchedulerConfiguration into profiles of built-in plugins.

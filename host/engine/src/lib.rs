@@ -1,0 +1,1 @@
+//! The scheduling cycle: filter, score, reserve, preempt, and reuse of answers.

@@ -1,0 +1,1 @@
+//! Feeds the engine from a live cluster and carries out its decisions.

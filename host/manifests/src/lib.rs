@@ -1,0 +1,1 @@
+//! Reads manifests and dumps as people have them.

@@ -1,0 +1,1 @@
+//! Policy objects, and the sources that their components come from.

@@ -1,0 +1,1 @@
+//! Compiles plugins and runs each call in a fresh, metered instance.
