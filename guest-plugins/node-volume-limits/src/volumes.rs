@@ -1,0 +1,105 @@
+//! Which volume of which CSI driver stands behind a claim or an in-tree disk.
+
+use storage::{BETA_ZONE, ClassNames, IN_TREE, InTree, VOLUME, ZONE, ZONE_SEPARATOR};
+use wasched_sdk::prelude::*;
+
+/// Where a PersistentVolume has its driver's name for it.
+pub const HANDLE: &str = "/spec/csi/volumeHandle";
+
+/// A volume that takes one of a node's attachments.
+#[derive(Clone)]
+pub struct Volume {
+    pub driver: String,
+    /// Tells the driver's volumes apart.
+    pub handle: String,
+    /// Whether it is written for the in-tree plugin that the driver replaced.
+    pub in_tree: bool,
+}
+
+impl Volume {
+    /// Spells the handle as migration does, so that a disk counts once however it is written.
+    pub fn in_tree(plugin: &InTree, disk: &str, zones: Option<&str>) -> Self {
+        let handle = match plugin.source {
+            "awsElasticBlockStore" if disk.starts_with("aws://") => {
+                disk.trim_end_matches('/').rsplit('/').next().unwrap_or(disk).to_owned()
+            }
+            "gcePersistentDisk" => match zones.and_then(|zones| zones.split_once(ZONE_SEPARATOR)) {
+                Some((zone, _)) => {
+                    let region = zone.rsplit_once('-').map_or(zone, |(region, _)| region);
+                    format!("projects/UNSPECIFIED/regions/{region}/disks/{disk}")
+                }
+                None => format!("projects/UNSPECIFIED/zones/{}/disks/{disk}", zones.unwrap_or("UNSPECIFIED")),
+            },
+            _ => disk.to_owned(),
+        };
+        Self { driver: plugin.driver.to_owned(), handle, in_tree: true }
+    }
+}
+
+/// Where a pod names disks of this plugin. `/spec/volumes` as a whole differs from pod to pod, by its token volume.
+pub fn inline_pointer(plugin: &InTree) -> String {
+    ["/spec/volumes/*", plugin.source, plugin.disk].join("/")
+}
+
+/// The in-tree disks that the pod names directly.
+pub fn inline_in_pod(pod: &Pod) -> Result<Vec<Volume>> {
+    let mut volumes = Vec::new();
+    for plugin in &IN_TREE {
+        let disks: Vec<Option<String>> = pod.json(&inline_pointer(plugin))?.unwrap_or_default();
+        volumes.extend(disks.iter().flatten().map(|disk| Volume::in_tree(plugin, disk, None)));
+    }
+    Ok(volumes)
+}
+
+/// The volumes of claims, each with its claim's row. Those that no driver attaches, such as local ones, are left out.
+pub fn behind_claims(claims: &Objects) -> Vec<(u32, Volume)> {
+    let volumes = claims.follow("/spec/volumeName", VOLUME);
+    let (drivers, handles) = (volumes.text("/spec/csi/driver"), volumes.text(HANDLE));
+    let (mut found, mut other, mut unbound) = (Vec::new(), Vec::new(), Vec::new());
+    for (row, exists) in (0..).zip(volumes.exists()) {
+        match (drivers.get(row as usize), handles.get(row as usize)) {
+            (Some(driver), Some(handle)) => {
+                found.push((row, Volume { driver: driver.clone(), handle: handle.clone(), in_tree: false }));
+            }
+            _ if exists => other.push(row),
+            _ => unbound.push(row),
+        }
+    }
+    if !other.is_empty() {
+        found.extend(in_tree(&volumes.select(&other)).into_iter().map(|(at, volume)| (other[at], volume)));
+    }
+    if !unbound.is_empty() {
+        found.extend(yet_to_be_made(&claims.select(&unbound)).into_iter().map(|(at, volume)| (unbound[at], volume)));
+    }
+    found
+}
+
+fn in_tree(volumes: &Objects) -> Vec<(usize, Volume)> {
+    let zones = [volumes.label(BETA_ZONE), volumes.label(ZONE)];
+    let mut found = Vec::new();
+    for plugin in &IN_TREE {
+        for (row, disk) in volumes.text(&["/spec", plugin.source, plugin.disk].join("/")).iter().enumerate() {
+            if let Some(disk) = disk {
+                let zones = zones.iter().filter_map(|label| label.text(row)).find(|zones| !zones.is_empty());
+                found.push((row, Volume::in_tree(plugin, disk, zones)));
+            }
+        }
+    }
+    found
+}
+
+/// A claim without a volume is going to need one from its class's provisioner.
+fn yet_to_be_made(claims: &Objects) -> Vec<(usize, Volume)> {
+    let provisioners = ClassNames::of(claims).classes().text("/provisioner");
+    let (namespaces, names) = (claims.text("/metadata/namespace"), claims.text("/metadata/name"));
+    let volume = |row| {
+        let provisioner = provisioners.text(row)?;
+        let plugin = IN_TREE.iter().find(|plugin| plugin.name == provisioner);
+        Some(Volume {
+            driver: plugin.map_or(provisioner, |plugin| plugin.driver).to_owned(),
+            handle: ["a volume for claim ", namespaces.text(row)?, "/", names.text(row)?].concat(),
+            in_tree: plugin.is_some(),
+        })
+    };
+    (0..claims.len()).filter_map(|row| Some((row, volume(row)?))).collect()
+}

@@ -1,0 +1,88 @@
+//! `VolumeBinding`: a node must reach the pod's bound volumes, and have or be able to get one for each other claim.
+//!
+//! `filter` makes a [`Plan`] for every node. No state passes between calls, so `reserve` makes the plan for the chosen
+//! node again and turns it into effects.
+
+mod bound;
+mod claims;
+mod plan;
+mod provision;
+mod supply;
+mod topology;
+
+use serde::Deserialize;
+use serde::de::IgnoredAny;
+use storage::PodClaims;
+use wasched_sdk::ObjectName;
+use wasched_sdk::prelude::*;
+
+use crate::claims::Claims;
+use crate::plan::Plan;
+
+/// The policy, with the arguments of kube-scheduler's.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
+pub struct VolumeBinding {
+    /// For the host, which does the waiting.
+    bind_timeout_seconds: Option<i64>,
+    shape: Option<IgnoredAny>,
+}
+
+impl Validator for VolumeBinding {
+    fn validate(&self) -> Result {
+        if self.bind_timeout_seconds.is_some_and(|seconds| seconds < 0) {
+            return Err("bindTimeoutSeconds: must not be negative".into());
+        }
+        if self.shape.is_some() {
+            return Err("shape: scoring by storage capacity is not implemented; remove this argument".into());
+        }
+        Ok(())
+    }
+}
+
+impl Predicate for VolumeBinding {
+    fn filter(&self, pod: &Pod, nodes: &Nodes, verdicts: &Verdicts) -> Result {
+        let Some(named) = PodClaims::of(pod) else { return Ok(()) };
+        rows_are_independent();
+        let claims = match Claims::sort(pod, &named)? {
+            Ok(claims) => claims,
+            Err(reason) => {
+                verdicts.reject_pod(&Rejection::new(reason));
+                return Ok(());
+            }
+        };
+        for fault in Plan::new(&claims, nodes)?.faults_by_cause() {
+            verdicts.reject(&fault.rows, &Rejection::new(fault.cause.reason()).detail(|| fault.detail));
+        }
+        Ok(())
+    }
+}
+
+impl Reserver for VolumeBinding {
+    fn reserve(&self, pod: &Pod, chosen: &Nodes, effects: &Effects) -> Result {
+        let Some(named) = PodClaims::of(pod) else { return Ok(()) };
+        let mut claims = Claims::sort(pod, &named)??;
+        // Bound claims need nothing more, and one that the pod mounts twice needs one volume.
+        claims.bound.clear();
+        let mut seen = std::collections::BTreeSet::new();
+        claims.waiting.retain(|claim| seen.insert(claim.name));
+        if claims.waiting.is_empty() {
+            return Ok(());
+        }
+        let plan = Plan::new(&claims, chosen)?;
+        let volumes: Vec<_> = (0..claims.waiting.len()).map(|claim| plan.volume_name(claim, 0)).collect();
+        if let Some(fault) = plan.faults_by_cause().next() {
+            return Err(fault.cause.reason().into());
+        }
+        for (claim, volume) in claims.waiting.iter().zip(volumes) {
+            let name = ObjectName::namespaced(&named.namespace, claim.name);
+            match volume {
+                Some(volume) => effects.bind_volume(&name, &volume),
+                None => effects.select_node_for_claim(&name),
+            }
+        }
+        Ok(())
+    }
+}
+
+export!(VolumeBinding: Predicate, Reserver, Validator);

@@ -1,0 +1,158 @@
+//! The existing volumes that could serve a waiting claim, and the nodes that reach each.
+
+use serde::Deserialize;
+use storage::{ClassNames, VOLUME, field_of, malformed};
+use wasched_sdk::prelude::*;
+use wasched_sdk::{LabelSelector, TextColumn};
+
+use crate::bound::TERMS;
+use crate::claims::{Claims, Waiting};
+use crate::topology::{Term, Topology};
+
+/// What a claim asks of a volume, besides its class and size.
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Wishes {
+    access_modes: Option<Vec<String>>,
+    selector: Option<LabelSelector>,
+    volume_mode: Option<String>,
+    volume_attributes_class_name: Option<String>,
+}
+
+/// Volumes on offer to one claim, best first.
+pub struct Offers {
+    /// The rows of all offers are rows of this.
+    pub volumes: Objects,
+    pub ranked: Vec<u32>,
+    /// Whether this is the volume that is set aside for the claim, and not some of the free ones.
+    pub is_reserved: bool,
+}
+
+/// A volume that names the claim is the only one that it may have. Otherwise it takes the smallest free one.
+///
+/// Rows of free volumes mean the same for every claim, so that two claims can tell that they want the same one.
+pub fn offers(claims: &Claims, claim: &Waiting, reserved_is_taken: bool) -> Result<Offers> {
+    let wishes: Wishes = field_of(&claims.all.objects, claim.row, "/spec")?.unwrap_or_default();
+    if !reserved_is_taken {
+        let volumes = Objects::find(VOLUME, "/spec/claimRef/name", claim.name);
+        if let Some(row) = reserved(&volumes, claims, claim, &wishes) {
+            return Ok(Offers { volumes, ranked: vec![row], is_reserved: true });
+        }
+    }
+
+    let volumes = Objects::find(VOLUME, "/status/phase", "Available");
+    let mut rows = suitable(&volumes, claim, &wishes);
+    if !rows.is_empty() {
+        // References differ from one another, so most volumes that have one are weeded out by its namespace.
+        keep(&mut rows, &volumes.text("/spec/claimRef/namespace"), |namespace| namespace.is_none());
+        let unclaimed = volumes.select(&rows).text("/spec/claimRef").rows_where(Option::is_none);
+        rows = unclaimed.into_iter().map(|at| rows[at as usize]).collect();
+        let wanted = wishes.access_modes.unwrap_or_default();
+        keep(&mut rows, &volumes.text("/spec/accessModes"), |modes| {
+            let modes: Vec<&str> = modes.and_then(|modes| serde_json::from_str(modes).ok()).unwrap_or_default();
+            wanted.iter().all(|mode| modes.contains(&mode.as_str()))
+        });
+        for requirement in wishes.selector.unwrap_or_default().into_requirements() {
+            keep(&mut rows, &volumes.label(&requirement.key), |value| requirement.admits(value));
+        }
+    }
+    Ok(Offers { volumes, ranked: rows, is_reserved: false })
+}
+
+fn reserved(volumes: &Objects, claims: &Claims, claim: &Waiting, wishes: &Wishes) -> Option<u32> {
+    let mut rows = suitable(volumes, claim, wishes);
+    if rows.is_empty() {
+        return None;
+    }
+    let uids = claims.all.objects.text("/metadata/uid");
+    keep(&mut rows, &volumes.text("/spec/claimRef/namespace"), |namespace| namespace == Some(&claims.all.namespace));
+    keep(&mut rows, &volumes.text("/spec/claimRef/uid"), |uid| {
+        matches!(uid, None | Some("")) || uid == uids.text(claim.row)
+    });
+    rows.first().copied()
+}
+
+/// The rows that pass the tests which hold even for a volume that names the claim, from the smallest and then by name.
+fn suitable(volumes: &Objects, claim: &Waiting, wishes: &Wishes) -> Vec<u32> {
+    if volumes.is_empty() {
+        return Vec::new();
+    }
+    let mut rows = ClassNames::of(volumes).rows_of(&claim.class);
+    if rows.is_empty() {
+        return rows;
+    }
+    let mode = wishes.volume_mode.as_deref().unwrap_or("Filesystem");
+    keep(&mut rows, &volumes.text("/spec/volumeMode"), |offered| offered.unwrap_or("Filesystem") == mode);
+    let attributes = wishes.volume_attributes_class_name.as_deref().unwrap_or_default();
+    keep(&mut rows, &volumes.text("/spec/volumeAttributesClassName"), |offered| {
+        offered.unwrap_or_default() == attributes
+    });
+    keep(&mut rows, &volumes.text("/metadata/deletionTimestamp"), |time| time.is_none());
+    let sizes = volumes.quantity("/spec/capacity/storage");
+    rows.retain(|&row| sizes[row as usize].unwrap_or(0) >= claim.size.unwrap_or(0));
+    rows.sort_by_key(|&row| sizes[row as usize]);
+    rows
+}
+
+/// Keeps the rows whose value passes `test`, which is called once for each distinct value.
+fn keep(rows: &mut Vec<u32>, column: &TextColumn, mut test: impl FnMut(Option<&str>) -> bool) {
+    let passes: Vec<bool> = column.values().iter().map(|value| test(value.as_deref())).collect();
+    if passes.contains(&false) {
+        rows.retain(|&row| passes[column.index()[row as usize] as usize]);
+    }
+}
+
+/// Calls `visit` with each of `ranked` in turn and the nodes that reach it.
+///
+/// Of volumes with the same affinity only the first `depth` are visited, as no node would come to the others.
+pub fn for_each_reach(
+    offers: &Offers,
+    depth: usize,
+    topology: &mut Topology,
+    mut visit: impl FnMut(u32, &[u32]),
+) -> Result {
+    let volumes = offers.volumes.select(&offers.ranked);
+    if let Some((key, values)) = single_label(&volumes) {
+        let index = topology.index(&key);
+        let mut visits = vec![0; values.values().len()];
+        for (&volume, &id) in offers.ranked.iter().zip(values.index()) {
+            visits[id as usize] += 1;
+            if let (true, Some(value)) = (visits[id as usize] <= depth, &values.values()[id as usize]) {
+                visit(volume, index.rows(value));
+            }
+        }
+        return Ok(());
+    }
+
+    let affinities = volumes.text(TERMS);
+    let mut known: Vec<(usize, Vec<u32>)> = vec![Default::default(); affinities.values().len()];
+    for (at, (&volume, &id)) in offers.ranked.iter().zip(affinities.index()).enumerate() {
+        let (visits, rows) = &mut known[id as usize];
+        if *visits == 0 {
+            let terms = affinities.text(at).map(serde_json::from_str::<Vec<Term>>).transpose();
+            *rows = match terms.map_err(|error| malformed(&volumes, at, TERMS, &error))? {
+                Some(terms) => topology.matching_any(&terms),
+                None => topology.every_row(),
+            };
+        }
+        *visits += 1;
+        if *visits <= depth {
+            visit(volume, rows);
+        }
+    }
+    Ok(())
+}
+
+/// If every volume's affinity is "this one label has this one value", as local volumes have it: the label and the
+/// values. The host picks them out, which saves parsing a document per volume.
+fn single_label(volumes: &Objects) -> Option<(String, TextColumn)> {
+    let column = |path: &str| volumes.text(&[TERMS, path].concat());
+    let common = |path| match column(path).values() {
+        [value] => Some(value.clone()),
+        _ => None,
+    };
+    let [[key]]: [[String; 1]; 1] = serde_json::from_str(&common("/*/matchExpressions/*/key")??).ok()?;
+    let is_plain =
+        common("/0/matchExpressions/0/operator")?? == "In" && common("/0/matchExpressions/0/values/1")?.is_none();
+    is_plain.then(|| (key, column("/0/matchExpressions/0/values/0")))
+}

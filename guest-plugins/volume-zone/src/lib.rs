@@ -1,0 +1,97 @@
+//! `VolumeZone`: a volume with zone or region labels is usable only from nodes that carry the same.
+
+use storage::{BETA_REGION, BETA_ZONE, ClassNames, PodClaims, REGION, VOLUME, ZONE, ZONE_SEPARATOR, not_found};
+use wasched_sdk::prelude::*;
+
+/// Each label of a volume, and the label of a node that stands in where the node lacks it.
+const LABELS: [(&str, &str); 4] = [(BETA_ZONE, ZONE), (BETA_REGION, REGION), (ZONE, ZONE), (REGION, REGION)];
+
+/// The policy, which has no arguments.
+#[derive(serde::Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct VolumeZone {}
+
+/// What one label of one volume demands.
+struct Demand {
+    claim: usize,
+    key: &'static str,
+    stand_in: &'static str,
+    values: Vec<String>,
+}
+
+impl Predicate for VolumeZone {
+    fn filter(&self, pod: &Pod, nodes: &Nodes, verdicts: &Verdicts) -> Result {
+        let Some(claims) = PodClaims::persistent(pod) else { return Ok(()) };
+        rows_are_independent();
+        let volumes = claims.objects.follow("/spec/volumeName", VOLUME);
+        if let Some(reason) = first_obstacle(&claims, &volumes) {
+            verdicts.reject_pod(&Rejection::new(reason));
+            return Ok(());
+        }
+        let demands = demands(&volumes);
+        if demands.is_empty() {
+            return Ok(());
+        }
+
+        // A node without any of the labels is taken to be in a cluster of one zone.
+        let mut open = vec![false; nodes.len()];
+        for (key, _) in LABELS {
+            for row in nodes.label(key).rows_where(Option::is_some) {
+                open[row as usize] = true;
+            }
+        }
+        for Demand { claim, key, stand_in, values } in demands {
+            let judge = |key| nodes.label(key).map(|value| value.as_ref().map(|value| values.contains(value)));
+            let (direct, indirect) = (judge(key), judge(stand_in));
+            let fails = |row: usize| direct.get(row).or(*indirect.get(row)) != Some(true);
+            let rows: Vec<u32> = (0..open.len()).filter(|&row| open[row] && fails(row)).map(|row| row as u32).collect();
+            rows.iter().for_each(|&row| open[row as usize] = false);
+            let rejection = Rejection::new("node(s) had no available volume zone").detail(|| {
+                let (volume, claim) = (storage::name_of(&volumes, claim), &claims.named[claim].name);
+                format!("volume {volume} of claim {claim} needs {key} to be {}", values.join(" or "))
+            });
+            verdicts.reject(&rows, &rejection);
+        }
+        Ok(())
+    }
+}
+
+/// Why the volume of some claim cannot be known, unless the claim is waiting for this pod to have a node.
+fn first_obstacle(claims: &PodClaims, volumes: &Objects) -> Option<String> {
+    let (claim_exists, volume_exists) = (claims.objects.exists(), volumes.exists());
+    if !volume_exists.contains(&false) {
+        return None;
+    }
+    let volume_names = claims.objects.text("/spec/volumeName");
+    let class_names = ClassNames::of(&claims.objects);
+    let classes = class_names.classes();
+    let (class_exists, waits) = (classes.exists(), storage::waits_for_consumer(&classes));
+    (0..claims.named.len()).filter(|&row| !volume_exists[row]).find_map(|row| {
+        if !claim_exists[row] {
+            return Some(not_found("persistentvolumeclaim", &claims.named[row].name));
+        }
+        match (volume_names.text(row).unwrap_or_default(), class_names.get(row)) {
+            ("", "") => Some("PersistentVolumeClaim had no pv name and storageClass name".to_owned()),
+            ("", class) if !class_exists[row] => Some(not_found("storageclass.storage.k8s.io", class)),
+            ("", _) => (!waits[row]).then(|| "PersistentVolume had no name".to_owned()),
+            (volume, _) => Some(not_found("persistentvolume", volume)),
+        }
+    })
+}
+
+fn demands(volumes: &Objects) -> Vec<Demand> {
+    let mut demands = Vec::new();
+    for (key, stand_in) in LABELS {
+        for (claim, label) in volumes.label(key).iter().enumerate() {
+            let Some(label) = label else { continue };
+            let values: Vec<_> = label.split(ZONE_SEPARATOR).map(|value| value.trim().to_owned()).collect();
+            // kube-scheduler passes over a label with an empty entry.
+            if !values.iter().any(String::is_empty) {
+                demands.push(Demand { claim, key, stand_in, values });
+            }
+        }
+    }
+    demands
+}
+
+export!(VolumeZone: Predicate);
