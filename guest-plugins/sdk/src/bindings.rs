@@ -1,0 +1,55 @@
+//! Generated bindings. Each hook has a world of its own, so that a component exports only the hooks that it has.
+
+#![allow(missing_docs)]
+
+wit_bindgen::generate!({ world: "imports", additional_derives: [PartialEq, Eq, Hash] });
+
+pub mod predicate {
+    wit_bindgen::generate!({
+        world: "predicate-policy",
+        pub_export_macro: true,
+        export_macro_name: "export_predicate",
+        with: {
+            "wasched:policy/cluster@1.0.0": crate::bindings::wasched::policy::cluster,
+            "wasched:policy/context@1.0.0": crate::bindings::wasched::policy::context,
+            "wasched:policy/predicate-types@1.0.0": crate::bindings::wasched::policy::predicate_types,
+            "wasched:policy/types@1.0.0": crate::bindings::wasched::policy::types,
+        },
+    });
+}
+
+pub mod scorer {
+    wit_bindgen::generate!({
+        world: "scorer-policy",
+        pub_export_macro: true,
+        export_macro_name: "export_scorer",
+        with: {
+            "wasched:policy/cluster@1.0.0": crate::bindings::wasched::policy::cluster,
+            "wasched:policy/context@1.0.0": crate::bindings::wasched::policy::context,
+            "wasched:policy/types@1.0.0": crate::bindings::wasched::policy::types,
+        },
+    });
+}
+
+pub mod reserver {
+    wit_bindgen::generate!({
+        world: "reserver-policy",
+        pub_export_macro: true,
+        export_macro_name: "export_reserver",
+        with: {
+            "wasched:policy/cluster@1.0.0": crate::bindings::wasched::policy::cluster,
+            "wasched:policy/context@1.0.0": crate::bindings::wasched::policy::context,
+            "wasched:policy/reserver-types@1.0.0": crate::bindings::wasched::policy::reserver_types,
+            "wasched:policy/types@1.0.0": crate::bindings::wasched::policy::types,
+        },
+    });
+}
+
+pub mod validator {
+    wit_bindgen::generate!({
+        world: "validator-policy",
+        pub_export_macro: true,
+        export_macro_name: "export_validator",
+        with: { "wasched:policy/context@1.0.0": crate::bindings::wasched::policy::context },
+    });
+}

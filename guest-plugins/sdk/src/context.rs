@@ -1,0 +1,37 @@
+//! The circumstances of a call.
+
+use std::sync::OnceLock;
+
+use crate::bindings::wasched::policy::context;
+
+/// Promises that, in this call, each node's answer would be the same in any batch, so that the host may ask about
+/// changed nodes alone. Reading [`Nodes::all`](crate::Nodes::all) keeps the promise; normalizing scores breaks it.
+pub fn rows_are_independent() {
+    context::rows_are_independent();
+}
+
+/// Whether somebody is going to read the particulars of rejections, as under `wasched explain`.
+pub fn wants_detail() -> bool {
+    static WANTED: OnceLock<bool> = OnceLock::new();
+    *WANTED.get_or_init(context::wants_detail)
+}
+
+/// Whether this moment has passed. The host asks the policy again at the earliest moment that had not.
+pub fn reached(unix_seconds: i64) -> bool {
+    context::reached(unix_seconds)
+}
+
+/// Adds a line to the call's log, which operators see under `wasched explain` and when the call fails.
+pub fn log(message: &str) {
+    context::log(message);
+}
+
+/// Reads a Kubernetes quantity such as `1.5Gi`, rounded up to a whole number.
+pub fn parse_quantity(text: &str) -> Option<i64> {
+    context::parse_quantity(text, 0)
+}
+
+/// Reads a Kubernetes quantity in thousandths, rounded up: `0.25` and `250m` are both 250.
+pub fn parse_millis(text: &str) -> Option<i64> {
+    context::parse_quantity(text, 3)
+}

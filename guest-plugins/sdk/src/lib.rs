@@ -1,0 +1,84 @@
+//! Write a placement policy for the wasched Kubernetes scheduler.
+//!
+//! A policy is a type that is deserialized from its arguments, implements [`Predicate`] or [`Scorer`] or both, and is
+//! named in [`export!`]:
+//!
+//! ```
+//! use wasched_sdk::prelude::*;
+//!
+//! #[derive(serde::Deserialize)]
+//! struct RequireLabel {
+//!     label: String,
+//! }
+//!
+//! impl Predicate for RequireLabel {
+//!     fn filter(&self, _pod: &Pod, nodes: &Nodes, verdicts: &Verdicts) -> Result {
+//!         rows_are_independent();
+//!         verdicts.each(nodes, |node| match node.label(&self.label) {
+//!             Some(_) => Ok(()),
+//!             None => Err(Rejection::new("node(s) lacked a required label")),
+//!         });
+//!         Ok(())
+//!     }
+//! }
+//!
+//! export!(RequireLabel: Predicate);
+//! ```
+//!
+//! The rule speaks of one [`Node`], and each column crosses from the host once, when the rule first uses it.
+//! kube-scheduler's steps map onto a hook in order: PreFilter and PreScore are its first lines, Filter and Score the
+//! closure given to [`Verdicts::each`] or [`Scores::each`], and NormalizeScore a method of [`Scores`].
+//!
+//! Every call runs in a fresh instance, so there is no state to keep, and a panic's text reaches the operator.
+
+mod bindings;
+mod column;
+mod context;
+mod hooks;
+pub mod node_affinity;
+mod nodes;
+mod objects;
+mod peers;
+mod pod;
+mod scores;
+pub mod scoring;
+mod selector;
+mod taints;
+mod verdicts;
+
+pub use bindings::wasched::policy::cluster::{Pod, PodQuery};
+pub use bindings::wasched::policy::reserver_types::Effects;
+pub use bindings::wasched::policy::types::{
+    AffinityKind, AffinityTerm, Claim, HostPort, NodeSelectorTerm, ObjectName, Owner, PreferredNodeTerm, Requirement,
+    SpreadConstraint, Taint, TermGroup, Toleration,
+};
+pub use column::{Column, TextColumn};
+pub use context::{log, parse_millis, parse_quantity, reached, rows_are_independent, wants_detail};
+pub use hooks::{Predicate, Reserver, Scorer, Validator};
+pub use nodes::{Node, Nodes};
+pub use objects::Objects;
+pub use pod::escape_key;
+pub use scores::{MAX_SCORE, Scores};
+pub use selector::{LabelSelector, is_label_key};
+pub use verdicts::{Rejection, Verdict, Verdicts};
+
+/// Why a call failed. Any error type converts with `?`, and a string with `into()`.
+pub type Error = Box<dyn std::error::Error>;
+
+/// The outcome of a hook. An error fails the call, which is not the same as rejecting the pod.
+pub type Result<T = ()> = std::result::Result<T, Error>;
+
+/// What nearly every policy needs.
+pub mod prelude {
+    pub use crate::{
+        Effects, Node, Nodes, Objects, Pod, PodQuery, Predicate, Rejection, Reserver, Result, Scorer, Scores,
+        Validator, Verdict, Verdicts, export, rows_are_independent,
+    };
+}
+
+/// Used by [`export!`]. Not part of the SDK's interface.
+#[doc(hidden)]
+pub mod __private {
+    pub use crate::bindings::{predicate, reserver, scorer, validator};
+    pub use crate::hooks::{Adapter, Missing, Probe, lists};
+}

@@ -1,0 +1,102 @@
+//! A scorer's answer.
+
+use crate::{Node, Nodes, Result, scoring};
+
+/// The best score that a node can get from one policy.
+pub const MAX_SCORE: i64 = 100;
+
+/// A score for each row of the batch. They may be of any size at first, and must end up from 0 to [`MAX_SCORE`].
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Scores(Rows);
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+enum Rows {
+    Skipped,
+    Wide(Vec<i64>),
+    Bytes(Vec<u8>),
+}
+
+impl Scores {
+    /// Stays out of this pod's ranking, which is not the same as giving every node 0.
+    pub fn skip() -> Self {
+        Self(Rows::Skipped)
+    }
+
+    /// Takes scores in the form in which they cross to the host, which spares a conversion.
+    pub fn from_bytes(scores: Vec<u8>) -> Self {
+        Self(Rows::Bytes(scores))
+    }
+
+    /// Applies a rule about one node to each of `nodes`.
+    pub fn each<'n>(nodes: &'n Nodes, rule: impl FnMut(Node<'n>) -> i64) -> Self {
+        nodes.iter().map(rule).collect()
+    }
+
+    /// Rescales the scores with a function that sees them all. Do not promise independent rows with this.
+    #[must_use]
+    pub fn normalize_with(self, normalize: impl FnOnce(&mut [i64])) -> Self {
+        let mut scores = match self.0 {
+            Rows::Skipped => return self,
+            Rows::Wide(scores) => scores,
+            Rows::Bytes(scores) => scores.into_iter().map(i64::from).collect(),
+        };
+        normalize(&mut scores);
+        scores.into()
+    }
+
+    /// Scales the scores so that the greatest becomes 100. Do not promise independent rows with this.
+    #[doc(alias = "DefaultNormalizeScore")]
+    #[must_use]
+    pub fn normalize(self) -> Self {
+        self.normalize_with(scoring::normalize)
+    }
+
+    /// Scales the scores so that the greatest becomes 0, and 0 becomes 100. Do not promise independent rows with this.
+    #[must_use]
+    pub fn normalize_reversed(self) -> Self {
+        self.normalize_with(scoring::normalize_reversed)
+    }
+
+    pub(crate) fn finish(self) -> Result<Option<Vec<u8>>> {
+        let scores = match self.0 {
+            Rows::Skipped => return Ok(None),
+            // The host checks the range; only a wider score could wrap on the way.
+            Rows::Bytes(scores) => return Ok(Some(scores)),
+            Rows::Wide(scores) => scores,
+        };
+        let out_of_range = |score: &i64| !(0..=MAX_SCORE).contains(score);
+        // Unlike `any`, a fold has no early exit, so it is vectorized.
+        if scores.iter().fold(false, |found, score| found | out_of_range(score))
+            && let Some(row) = scores.iter().position(out_of_range)
+        {
+            return Err(format!("score {} for row {row} is not from 0 to 100; normalize it", scores[row]).into());
+        }
+        Ok(Some(scores.iter().map(|&score| score as u8).collect()))
+    }
+}
+
+impl From<Vec<i64>> for Scores {
+    fn from(scores: Vec<i64>) -> Self {
+        Self(Rows::Wide(scores))
+    }
+}
+
+impl FromIterator<i64> for Scores {
+    fn from_iter<I: IntoIterator<Item = i64>>(scores: I) -> Self {
+        Self(Rows::Wide(scores.into_iter().collect()))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_score_out_of_range_is_an_error_and_never_wraps() {
+        assert_eq!(Scores::from(vec![0, 100]).finish().unwrap(), Some(vec![0, 100]));
+        for score in [-1, 101, 256] {
+            let error = Scores::from(vec![0, score]).finish().unwrap_err();
+            assert!(error.to_string().starts_with(&format!("score {score} for row 1")));
+        }
+    }
+}

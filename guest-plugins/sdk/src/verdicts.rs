@@ -1,0 +1,184 @@
+//! A predicate's answer.
+
+use std::borrow::Cow;
+use std::collections::BTreeMap;
+
+use crate::bindings::wasched::policy::predicate_types;
+use crate::{Node, Nodes, wants_detail};
+
+/// What a rule says about one node. Rules chain with `?`, so that the first rejection wins.
+pub type Verdict = Result<(), Rejection>;
+
+/// Why a node, or the whole pod, is refused.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Rejection {
+    cause: Cause,
+    detail: Option<String>,
+}
+
+/// The part of a rejection that rows can share.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+struct Cause {
+    reason: Cow<'static, str>,
+    further_reasons: Vec<Cow<'static, str>>,
+    preemption_may_help: bool,
+}
+
+impl Rejection {
+    /// A rejection that evicting pods cannot cure.
+    ///
+    /// The reason is shown after a count of nodes, as in `3 node(s) lacked a required label`. Keep numbers and names
+    /// out of it, so that equal reasons add up, and give those to [`detail`](Self::detail).
+    #[inline]
+    pub fn new(reason: impl Into<Cow<'static, str>>) -> Self {
+        let cause = Cause { reason: reason.into(), further_reasons: Vec::new(), preemption_may_help: false };
+        Self { cause, detail: None }
+    }
+
+    /// Says that evicting pods from the node might cure this.
+    #[inline]
+    #[must_use]
+    pub fn preemption_may_help(mut self) -> Self {
+        self.cause.preemption_may_help = true;
+        self
+    }
+
+    /// Adds a further reason.
+    #[must_use]
+    pub fn and(mut self, reason: impl Into<Cow<'static, str>>) -> Self {
+        self.cause.further_reasons.push(reason.into());
+        self
+    }
+
+    /// Gives the particulars. `text` is called only when somebody is going to read them.
+    #[inline]
+    #[must_use]
+    pub fn detail(mut self, text: impl FnOnce() -> String) -> Self {
+        self.detail = wants_detail().then(text);
+        self
+    }
+}
+
+impl Cause {
+    fn reasons(&self) -> Vec<String> {
+        std::iter::once(&self.reason).chain(&self.further_reasons).map(Cow::to_string).collect()
+    }
+
+    /// Equality without reading the text. Rows that one line of a rule rejected share one string literal.
+    #[inline]
+    fn is_same_literal(&self, other: &Self) -> bool {
+        std::ptr::eq(&*self.reason, &*other.reason)
+            && self.preemption_may_help == other.preemption_may_help
+            && self.further_reasons.is_empty()
+            && other.further_reasons.is_empty()
+    }
+}
+
+/// Collects a predicate's answer. A node that is rejected more than once gathers the reasons.
+pub struct Verdicts<'a>(&'a predicate_types::Verdicts);
+
+impl<'a> Verdicts<'a> {
+    pub(crate) fn new(out: &'a predicate_types::Verdicts) -> Self {
+        Self(out)
+    }
+
+    /// Applies a rule about one node to each of `nodes`, which must be the batch that the hook was given.
+    pub fn each<'n>(&self, nodes: &'n Nodes, mut rule: impl FnMut(Node<'n>) -> Verdict) {
+        let mut groups = Groups::default();
+        for node in nodes.iter() {
+            if let Err(Rejection { cause, detail }) = rule(node) {
+                let row = node.row() as u32;
+                if let Some(text) = detail {
+                    self.0.detail(row, &text);
+                }
+                groups.add(cause, row);
+            }
+        }
+        for (cause, rows) in &groups.rows {
+            self.0.reject(rows, &cause.reasons(), cause.preemption_may_help);
+        }
+    }
+
+    /// Rejects many rows of the batch for the same reason.
+    pub fn reject(&self, rows: &[u32], rejection: &Rejection) {
+        if rows.is_empty() {
+            return;
+        }
+        self.0.reject(rows, &rejection.cause.reasons(), rejection.cause.preemption_may_help);
+        if let Some(text) = &rejection.detail {
+            self.details(rows, |_| text.clone());
+        }
+    }
+
+    /// Gives the particulars for rejected rows. `text` is called only when somebody is going to read them.
+    pub fn details(&self, rows: &[u32], mut text: impl FnMut(usize) -> String) {
+        if !rows.is_empty() && wants_detail() {
+            for &row in rows {
+                self.0.detail(row, &text(row as usize));
+            }
+        }
+    }
+
+    /// Rejects the pod on every node. The reason is shown once, so it may hold names; a detail is not shown.
+    pub fn reject_pod(&self, rejection: &Rejection) {
+        self.0.reject_pod(&rejection.cause.reasons(), rejection.cause.preemption_may_help);
+    }
+
+    /// Rules out every node but these.
+    pub fn only(&self, node_names: &[String]) {
+        self.0.only(node_names);
+    }
+
+    /// Says how many such pods each node of the batch could take. This rejects nothing.
+    pub fn capacity(&self, rows: &[u32]) {
+        self.0.capacity(rows);
+    }
+}
+
+/// Rejected rows by cause, so that each cause crosses to the host once.
+#[derive(Default)]
+struct Groups {
+    rows: Vec<(Cause, Vec<u32>)>,
+    by_cause: BTreeMap<Cause, usize>,
+}
+
+impl Groups {
+    /// Rules seldom have more literal reasons than this; beyond it, scanning would cost more than it saves.
+    const SCANNED: usize = 8;
+
+    #[inline]
+    fn add(&mut self, cause: Cause, row: u32) {
+        let literal = self.rows.iter().take(Self::SCANNED).position(|(known, _)| known.is_same_literal(&cause));
+        let group = literal.unwrap_or_else(|| self.group_by_text(cause));
+        self.rows[group].1.push(row);
+    }
+
+    fn group_by_text(&mut self, cause: Cause) -> usize {
+        *self.by_cause.entry(cause).or_insert_with_key(|cause| {
+            self.rows.push((cause.clone(), Vec::new()));
+            self.rows.len() - 1
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn rows_are_grouped_by_reasons_and_by_whether_preemption_may_help() {
+        let rejections = [
+            Rejection::new("full"),
+            Rejection::new(String::from("full")),
+            Rejection::new("full").preemption_may_help(),
+            Rejection::new("full").and("tainted"),
+            Rejection::new("full"),
+        ];
+        let mut groups = Groups::default();
+        for (row, rejection) in (0..).zip(rejections) {
+            groups.add(rejection.cause, row);
+        }
+        let rows: Vec<_> = groups.rows.into_iter().map(|(_, rows)| rows).collect();
+        assert_eq!(rows, [vec![0, 1, 4], vec![2], vec![3]]);
+    }
+}
