@@ -1,1 +1,46 @@
 //! The cluster as the scheduler knows it, and what plugins may read of it.
+//!
+//! ```text
+//! JSON -> Object -> Cluster::apply -> tables and indexes -> View (one plugin call) -> Reads
+//!                         \-> journal of Changes -------------------------------------/ "does the answer still hold?"
+//! ```
+//!
+//! This crate knows no placement rule, and nothing of wasm or of the API server.
+
+mod access;
+mod cluster;
+mod effect;
+mod field;
+mod field_columns;
+mod journal;
+mod node;
+mod node_columns;
+mod object;
+mod pod;
+pub mod quantity;
+mod query;
+mod reads;
+mod requests;
+mod selector;
+mod shrink;
+mod table;
+mod trial;
+mod view;
+
+pub use access::{Access, STANDARD_KINDS};
+pub use cluster::Cluster;
+pub use effect::Effect;
+pub use journal::{Change, Tick};
+pub use node::{Node, Taint};
+pub use object::{FieldError, Key, Object, kind};
+pub use pod::{
+    AffinityKind, AffinityTerm, Claim, HostPort, NodeSelectorTerm, Owner, Pod, PreferredNodeTerm, SpreadConstraint,
+    Toleration,
+};
+pub use query::{Condition, Query};
+pub use reads::{PodRead, Reads, Touch};
+pub use requests::Requests;
+pub use selector::{Labels, Requirement, Selector};
+pub use table::Slot;
+pub use trial::Trial;
+pub use view::{Column, NodeSet, ObjectSet, ReadError, Scene, TermGroup, View};

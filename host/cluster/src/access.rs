@@ -1,0 +1,65 @@
+//! What a policy may read.
+
+use crate::field::Field;
+use crate::kind;
+
+/// The kinds that the scheduler always follows, besides nodes and pods, and that cluster policies may read by default.
+pub const STANDARD_KINDS: [&str; 13] = [
+    "CSIDriver.storage.k8s.io",
+    "CSINode.storage.k8s.io",
+    "CSIStorageCapacity.storage.k8s.io",
+    kind::NAMESPACE,
+    kind::VOLUME,
+    kind::CLAIM,
+    kind::DISRUPTION_BUDGET,
+    "ReplicaSet.apps",
+    "ReplicationController",
+    "Service",
+    "StatefulSet.apps",
+    "StorageClass.storage.k8s.io",
+    "VolumeAttachment.storage.k8s.io",
+];
+
+/// The grants of one policy. The default is a cluster policy's: all of every node and resident, and the standard kinds.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Access {
+    /// If set, residents and objects outside this namespace do not exist for the policy.
+    pub namespace: Option<String>,
+    /// The kinds that it may read, as `Kind.group`. Secrets cannot be granted.
+    pub kinds: Vec<String>,
+    /// If set, it reads of a node only its name, labels, taints and totals, and what lies under these JSON Pointers.
+    pub node_fields: Option<Vec<String>>,
+}
+
+impl Default for Access {
+    fn default() -> Self {
+        Self { namespace: None, kinds: STANDARD_KINDS.map(String::from).into(), node_fields: None }
+    }
+}
+
+impl Access {
+    pub(crate) fn sees_namespace(&self, namespace: &str) -> bool {
+        self.namespace.as_ref().is_none_or(|own| own == namespace)
+    }
+
+    pub(crate) fn check_kind(&self, wanted: &str) -> Result<(), String> {
+        match wanted {
+            kind::SECRET => Err("no policy may read Secrets".into()),
+            kind::POD => Err("pods are read through `nodes.residents`, not as a kind".into()),
+            kind::NODE => Err("nodes are read through `nodes`, not as a kind".into()),
+            _ if self.kinds.iter().any(|granted| granted == wanted) => Ok(()),
+            _ => Err(format!("its policy is not granted the kind {wanted:?} (a kind is written as Kind.group)")),
+        }
+    }
+
+    pub(crate) fn check_node_field(&self, field: &Field) -> Result<(), String> {
+        const ALWAYS: [&str; 4] = ["/metadata/name", "/metadata/labels", "/spec/taints", "/status/allocatable"];
+        let Some(allowed) = &self.node_fields else { return Ok(()) };
+        let path = field.segments();
+        let covers = |pointer: &str| Field::parse(pointer).is_ok_and(|prefix| path.starts_with(&prefix.segments()));
+        if ALWAYS.into_iter().chain(allowed.iter().map(String::as_str)).any(covers) {
+            return Ok(());
+        }
+        Err(format!("its policy is not granted the node field {}", path.join(".")))
+    }
+}

@@ -1,0 +1,108 @@
+//! What a placement entails besides the pod's node name, and how objects look once it has happened.
+
+use serde_json::{Value, json};
+
+use crate::{Cluster, FieldError, Key, Object, kind};
+
+/// Something that a policy's `reserve` step asked for.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Effect {
+    /// Sets an annotation on the pod.
+    AnnotatePod {
+        /// The annotation's key.
+        key: String,
+        /// Its value.
+        value: String,
+    },
+    /// Asks for a claim to be provisioned on the chosen node.
+    SelectNodeForClaim {
+        /// One of the pod's claims.
+        claim: Key,
+    },
+    /// Gives an existing volume to a claim.
+    BindVolume {
+        /// One of the pod's claims.
+        claim: Key,
+        /// The name of the PersistentVolume.
+        volume: String,
+    },
+}
+
+impl Effect {
+    /// The annotation by which a claim tells its provisioner the node.
+    pub const SELECTED_NODE: &str = "volume.kubernetes.io/selected-node";
+
+    /// The kind and key of the object that the effect changes.
+    pub fn target(&self, pod: &Key) -> (&'static str, Key) {
+        match self {
+            Self::AnnotatePod { .. } => (kind::POD, pod.clone()),
+            Self::SelectNodeForClaim { claim } => (kind::CLAIM, claim.clone()),
+            Self::BindVolume { volume, .. } => (kind::VOLUME, Key::new("", volume)),
+        }
+    }
+
+    /// The [`target`](Self::target) as it is once the pod is placed on `node`.
+    pub fn applied_to(&self, target: &Object, node: &str, cluster: &Cluster) -> Result<Object, FieldError> {
+        let annotate = |object: &Object, key: &str, value: &str| {
+            object.with_field(&["metadata", "annotations", key], value.into())
+        };
+        match self {
+            Self::AnnotatePod { key, value } => annotate(target, key, value),
+            Self::SelectNodeForClaim { .. } => annotate(target, Self::SELECTED_NODE, node),
+            Self::BindVolume { claim, .. } => {
+                let uid = cluster.get(kind::CLAIM, claim).map(|claim| claim.uid()).filter(|uid| !uid.is_empty());
+                let reference: Value = json!({
+                    "apiVersion": "v1",
+                    "kind": kind::CLAIM,
+                    "namespace": claim.namespace,
+                    "name": claim.name,
+                    "uid": uid,
+                });
+                let bound = target.with_field(&["spec", "claimRef"], reference)?;
+                if target.field("/spec/claimRef").is_some() {
+                    return Ok(bound);
+                }
+                // This tells the volume controller that it may undo the binding.
+                annotate(&bound, "pv.kubernetes.io/bound-by-controller", "yes")
+            }
+        }
+    }
+
+    /// Says what is wrong, if `pod` may not have this effect on the cluster as it stands.
+    pub fn check(&self, pod: &Object, cluster: &Cluster) -> Result<(), String> {
+        let claim = match self {
+            Self::AnnotatePod { key, .. } if is_annotation_key(key) => return Ok(()),
+            Self::AnnotatePod { key, .. } => return Err(format!("{key:?} is not a valid annotation key")),
+            Self::SelectNodeForClaim { claim } | Self::BindVolume { claim, .. } => claim,
+        };
+        if *claim.namespace != *pod.namespace() || !pod.pod().claims.iter().any(|own| own.name == claim.name) {
+            return Err(format!("the pod does not use claim {claim}"));
+        }
+        cluster.get(kind::CLAIM, claim).ok_or_else(|| format!("claim {claim} does not exist"))?;
+        let Self::BindVolume { volume: name, .. } = self else { return Ok(()) };
+        let volume =
+            cluster.get(kind::VOLUME, &Key::new("", name)).ok_or_else(|| format!("volume {name} does not exist"))?;
+        match (volume.field("/spec/claimRef/namespace"), volume.field("/spec/claimRef/name")) {
+            (namespace, Some(other)) if *other != *claim.name || namespace.as_deref() != Some(&claim.namespace) => {
+                Err(format!("volume {name} is meant for claim {other}"))
+            }
+            _ => Ok(()),
+        }
+    }
+}
+
+fn is_annotation_key(key: &str) -> bool {
+    let is_word = |word: &str, most: usize, inner: &str| {
+        let edge = |c: char| c.is_ascii_alphanumeric();
+        word.len() <= most
+            && word.starts_with(edge)
+            && word.ends_with(edge)
+            && word.chars().all(|c| edge(c) || inner.contains(c))
+    };
+    match key.split_once('/') {
+        Some((prefix, name)) => {
+            prefix.len() <= 253 && prefix.split('.').all(|part| is_word(part, 253, "-")) && is_word(name, 63, "-_.")
+        }
+        None => is_word(key, 63, "-_."),
+    }
+}

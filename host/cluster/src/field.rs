@@ -1,0 +1,204 @@
+//! Reading one field of an object by JSON Pointer.
+//!
+//! Objects keep their JSON as text, at about a tenth of the memory of a parsed tree. A read skips through that text.
+
+use std::borrow::Cow;
+use std::fmt;
+use std::sync::Arc;
+
+use serde::Deserialize;
+use serde::de::{Deserializer, IgnoredAny, MapAccess, SeqAccess, Visitor};
+use serde_json::value::RawValue;
+
+use crate::Object;
+
+const MAX_POINTER_BYTES: usize = 1024;
+
+/// A parsed pointer. Fields that objects hold in typed form have variants of their own, and need no scan.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Field {
+    Name,
+    Namespace,
+    NodeName,
+    Label(Arc<str>),
+    Annotation(Arc<str>),
+    Path(Arc<[String]>),
+}
+
+impl Field {
+    pub fn parse(pointer: &str) -> Result<Self, String> {
+        if pointer.len() > MAX_POINTER_BYTES {
+            return Err(format!("a JSON Pointer of {} bytes is longer than {MAX_POINTER_BYTES}", pointer.len()));
+        }
+        let path =
+            pointer.strip_prefix('/').ok_or_else(|| format!("JSON Pointer {pointer:?} must start with \"/\""))?;
+        let segments: Vec<String> = path.split('/').map(|part| part.replace("~1", "/").replace("~0", "~")).collect();
+        Ok(match segments.iter().map(String::as_str).collect::<Vec<_>>()[..] {
+            ["metadata", "name"] => Self::Name,
+            ["metadata", "namespace"] => Self::Namespace,
+            ["metadata", "labels", key] => Self::Label(key.into()),
+            ["metadata", "annotations", key] => Self::Annotation(key.into()),
+            ["spec", "nodeName"] => Self::NodeName,
+            _ => Self::Path(segments.into()),
+        })
+    }
+
+    /// The unescaped segments of the pointer.
+    pub fn segments(&self) -> Vec<&str> {
+        match self {
+            Self::Name => vec!["metadata", "name"],
+            Self::Namespace => vec!["metadata", "namespace"],
+            Self::NodeName => vec!["spec", "nodeName"],
+            Self::Label(key) => vec!["metadata", "labels", key],
+            Self::Annotation(key) => vec!["metadata", "annotations", key],
+            Self::Path(segments) => segments.iter().map(String::as_str).collect(),
+        }
+    }
+
+    /// A string as itself, and any other value as JSON.
+    pub fn read<'a>(&self, object: &'a Object) -> Option<Cow<'a, str>> {
+        let typed = match self {
+            Self::Name => Some(object.name()),
+            Self::Namespace => Some(object.namespace()).filter(|namespace| !namespace.is_empty()),
+            Self::NodeName => object.node_name(),
+            Self::Label(key) => object.labels().get(key),
+            Self::Annotation(key) => object.annotations().get(key),
+            // The node's name is kept apart from the text, and belongs inside this one value.
+            Self::Path(segments) if **segments == ["spec"] && object.node_name().is_some() => {
+                return Some(object.to_json()["spec"].to_string().into());
+            }
+            Self::Path(segments) => return walk(object.text(), segments).map(unquote),
+        };
+        typed.map(Cow::Borrowed)
+    }
+
+    /// The fuel that one read costs.
+    pub fn cost(&self, object: &Object) -> u64 {
+        match self {
+            Self::Path(_) => 64 + object.text().len() as u64,
+            _ => 64,
+        }
+    }
+}
+
+fn walk<'a>(json: &'a str, segments: &[String]) -> Option<Cow<'a, str>> {
+    let Some((segment, rest)) = segments.split_first() else { return (json != "null").then_some(json.into()) };
+    if segment == "*" && json.starts_with('[') {
+        let elements: Vec<&RawValue> = serde_json::from_str(json).ok()?;
+        let found: Vec<_> = elements.iter().map(|element| walk(element.get(), rest)).collect();
+        let parts: Vec<&str> = found.iter().map(|part| part.as_deref().unwrap_or("null")).collect();
+        return found.iter().any(Option::is_some).then(|| format!("[{}]", parts.join(",")).into());
+    }
+    if !json.starts_with(['{', '[']) {
+        return None;
+    }
+    let child = serde_json::Deserializer::from_str(json).deserialize_any(Child(segment)).ok()??;
+    walk(child.get(), rest)
+}
+
+fn unquote(json: Cow<'_, str>) -> Cow<'_, str> {
+    match json {
+        Cow::Borrowed(text) => serde_json::from_str::<Text>(text).map_or(json, |text| text.0),
+        array => array,
+    }
+}
+
+#[derive(Deserialize)]
+struct Text<'a>(#[serde(borrow)] Cow<'a, str>);
+
+/// Picks one member of an object or array, and skips the others.
+struct Child<'s>(&'s str);
+
+impl<'de> Visitor<'de> for Child<'_> {
+    type Value = Option<&'de RawValue>;
+
+    fn expecting(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        formatter.write_str("an object or an array")
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Self::Value, A::Error> {
+        let mut found = None;
+        while let Some(Text(key)) = map.next_key()? {
+            if key == self.0 {
+                found = Some(map.next_value()?);
+            } else {
+                map.next_value::<IgnoredAny>()?;
+            }
+        }
+        Ok(found)
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(self, mut seq: A) -> Result<Self::Value, A::Error> {
+        let wanted = self.0.parse::<usize>().ok().filter(|index| index.to_string() == self.0);
+        let (mut found, mut index) = (None, 0);
+        while let Some(element) = seq.next_element()? {
+            if wanted == Some(index) {
+                found = Some(element);
+            }
+            index += 1;
+        }
+        Ok(found)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+    use serde_json::{Value, json};
+
+    use super::*;
+
+    fn widget(spec: &Value) -> Object {
+        let metadata = json!({"name": "w", "labels": {"a/b": "c"}});
+        Object::from_json(json!({"apiVersion": "x.io/v1", "kind": "Widget", "metadata": metadata, "spec": spec}))
+            .unwrap()
+    }
+
+    fn read(object: &Object, pointer: &str) -> Option<String> {
+        Field::parse(pointer).unwrap().read(object).map(Cow::into_owned)
+    }
+
+    #[test]
+    fn pointers_reach_keys_indexes_and_every_element() {
+        let object = widget(&json!({"nodeName": "n", "q\"~": "a\nb", "ports": [{"n": 1}, {}, {"n": "x"}]}));
+        let cases = [
+            ("/metadata/labels/a~1b", Some("c")),
+            ("/metadata/namespace", None),
+            ("/spec/nodeName", Some("n")),
+            ("/spec/q\"~0", Some("a\nb")),
+            ("/spec/ports/0", Some(r#"{"n":1}"#)),
+            ("/spec/ports/00", None),
+            ("/spec/ports/3", None),
+            ("/spec/ports/*/n", Some(r#"[1,null,"x"]"#)),
+            ("/spec/ports/*/m", None),
+            ("/spec/*", None),
+            ("/kind/0", None),
+        ];
+        for (pointer, expected) in cases {
+            assert_eq!(read(&object, pointer).as_deref(), expected, "{pointer}");
+        }
+        assert!(read(&object, "/spec").unwrap().contains(r#""nodeName":"n""#));
+        assert!(Field::parse("spec").is_err());
+    }
+
+    fn any_json() -> impl Strategy<Value = Value> {
+        let leaf = prop_oneof![any::<i32>().prop_map(Value::from), "[a\"\\\\é\n]{0,3}".prop_map(Value::from)];
+        leaf.prop_recursive(3, 20, 4, |inner| {
+            prop_oneof![
+                prop::collection::vec(inner.clone(), 0..4).prop_map(Value::from),
+                prop::collection::vec(("[01a/~]", inner), 0..4).prop_map(Value::from_iter),
+            ]
+        })
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { cases: 1000, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
+
+        #[test]
+        fn reads_agree_with_serde_json(spec in any_json(), pointer in "(/([01a]|~0|~1)){0,3}") {
+            let expected = spec.pointer(&pointer).map(|value| value.as_str().map_or_else(|| value.to_string(), str::to_owned));
+            prop_assert_eq!(read(&widget(&spec), &format!("/spec{pointer}")), expected);
+        }
+    }
+}

@@ -1,0 +1,335 @@
+//! One Kubernetes object of any kind, shrunk and typed once, on entry.
+
+use std::borrow::Cow;
+use std::fmt;
+use std::sync::{Arc, LazyLock};
+
+use serde::Deserialize;
+use serde::de::{DeserializeOwned, Error as _};
+use serde_json::Value;
+use serde_path_to_error::Segment;
+
+use crate::field::Field;
+use crate::shrink::shrink;
+use crate::{Labels, Node, Pod};
+
+/// The kinds that the host itself refers to, as `Kind.group`.
+#[allow(missing_docs, reason = "each is its own name")]
+pub mod kind {
+    pub const CLAIM: &str = "PersistentVolumeClaim";
+    pub const DISRUPTION_BUDGET: &str = "PodDisruptionBudget.policy";
+    pub const NAMESPACE: &str = "Namespace";
+    pub const NODE: &str = "Node";
+    pub const POD: &str = "Pod";
+    pub const SECRET: &str = "Secret";
+    pub const VOLUME: &str = "PersistentVolume";
+}
+
+/// Identifies an object within its kind. It displays as `namespace/name`, or as `name` outside namespaces.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Key {
+    /// Empty for a kind that has no namespaces.
+    pub namespace: Arc<str>,
+    /// `metadata.name`.
+    pub name: Arc<str>,
+}
+
+impl Key {
+    /// `namespace` is empty for a kind that has none.
+    pub fn new(namespace: &str, name: &str) -> Self {
+        Self { namespace: namespace.into(), name: name.into() }
+    }
+}
+
+impl fmt::Display for Key {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        match &*self.namespace {
+            "" => formatter.write_str(&self.name),
+            namespace => write!(formatter, "{namespace}/{}", self.name),
+        }
+    }
+}
+
+/// A field that cannot be read.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{field} is {value}: {problem}")]
+pub struct FieldError {
+    /// A path such as `spec.containers[0].resources.requests.cpu`.
+    pub field: String,
+    /// What stands there, as JSON, cut short if it is long.
+    pub value: String,
+    /// What is wrong with it.
+    pub problem: String,
+}
+
+/// An object of any kind. Cloning is cheap, and two are equal when no plugin could tell them apart.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Object {
+    kind: Arc<str>,
+    key: Key,
+    uid: Arc<str>,
+    created: Option<i64>,
+    terminating: bool,
+    labels: Labels,
+    annotations: Labels,
+    /// `spec.nodeName`. It is kept out of `text`, so that placing a pod rewrites no JSON.
+    node_name: Option<Arc<str>>,
+    text: Arc<str>,
+    facts: Facts,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+enum Facts {
+    Pod(Arc<Pod>),
+    Node(Arc<Node>),
+    None,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct TypeMeta {
+    api_version: String,
+    kind: String,
+}
+
+#[derive(Deserialize)]
+struct WithMetadata {
+    metadata: Metadata,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Metadata {
+    name: Arc<str>,
+    #[serde(default)]
+    namespace: Arc<str>,
+    #[serde(default)]
+    uid: Arc<str>,
+    creation_timestamp: Option<Time>,
+    deletion_timestamp: Option<Time>,
+    #[serde(default)]
+    labels: Labels,
+    #[serde(default)]
+    annotations: Labels,
+}
+
+impl Object {
+    /// Takes an object as the API server would return it, with `apiVersion`, `kind` and its defaults filled in.
+    pub fn from_json(mut json: Value) -> Result<Self, FieldError> {
+        let TypeMeta { api_version, kind } = decode(&json)?;
+        let kind = qualified_kind(&api_version, kind);
+        shrink(&kind, &mut json);
+        let WithMetadata { metadata } = decode(&json)?;
+        let facts = match kind.as_str() {
+            kind::POD => Facts::Pod(Arc::new(Pod::decode(&json, &metadata.namespace, &metadata.name)?)),
+            kind::NODE => Facts::Node(Arc::new(Node::decode(&json)?)),
+            _ => Facts::None,
+        };
+        Ok(Self {
+            key: Key {
+                namespace: if kind == kind::NODE { Arc::default() } else { metadata.namespace },
+                name: metadata.name,
+            },
+            kind: kind.into(),
+            uid: metadata.uid,
+            created: metadata.creation_timestamp.map(|time| time.0),
+            terminating: metadata.deletion_timestamp.is_some(),
+            labels: metadata.labels,
+            annotations: metadata.annotations,
+            node_name: take_node_name(&mut json),
+            text: serde_json::to_string(&json).expect("a Value serializes").into(),
+            facts,
+        })
+    }
+
+    /// What is left of the object after shrinking.
+    pub fn to_json(&self) -> Value {
+        let mut json: Value = serde_json::from_str(&self.text).unwrap_or_default();
+        if let Some(node) = &self.node_name {
+            set(&mut json, &["spec", "nodeName"], Value::from(&**node));
+        }
+        json
+    }
+
+    /// A copy in which the field at `path` holds `value`. Null removes the field.
+    pub fn with_field(&self, path: &[&str], value: Value) -> Result<Self, FieldError> {
+        let mut json = self.to_json();
+        set(&mut json, path, value);
+        Self::from_json(json)
+    }
+
+    /// A copy of this pod with `spec.nodeName` set to `node`, or without it.
+    #[must_use]
+    pub fn on_node(&self, node: Option<&str>) -> Self {
+        Self { node_name: node.map(Arc::from), ..self.clone() }
+    }
+
+    /// The kind, with its API group unless that is the core group: `Pod`, `StorageClass.storage.k8s.io`.
+    pub fn kind(&self) -> &str {
+        &self.kind
+    }
+
+    /// Namespace and name.
+    pub fn key(&self) -> &Key {
+        &self.key
+    }
+
+    /// `metadata.name`.
+    pub fn name(&self) -> &str {
+        &self.key.name
+    }
+
+    /// Empty for a kind that has no namespaces.
+    pub fn namespace(&self) -> &str {
+        &self.key.namespace
+    }
+
+    /// Empty for an object that was never applied.
+    pub fn uid(&self) -> &str {
+        &self.uid
+    }
+
+    /// `metadata.creationTimestamp`, in seconds since 1970.
+    pub fn created(&self) -> Option<i64> {
+        self.created
+    }
+
+    /// Whether it has a deletion timestamp.
+    pub fn is_terminating(&self) -> bool {
+        self.terminating
+    }
+
+    /// `metadata.labels`.
+    pub fn labels(&self) -> &Labels {
+        &self.labels
+    }
+
+    /// `metadata.annotations`.
+    pub fn annotations(&self) -> &Labels {
+        &self.annotations
+    }
+
+    /// `spec.nodeName`.
+    pub fn node_name(&self) -> Option<&str> {
+        self.node_name.as_deref()
+    }
+
+    /// The node on which this pod takes up room: it has one, and has not finished.
+    pub fn resident_of(&self) -> Option<&str> {
+        self.node_name().filter(|_| matches!(&self.facts, Facts::Pod(pod) if !pod.finished))
+    }
+
+    /// Whether this is a pod that waits for a node.
+    pub fn is_pending(&self) -> bool {
+        self.node_name.is_none() && matches!(&self.facts, Facts::Pod(pod) if !pod.finished)
+    }
+
+    /// The facts of a pod. For another kind, those of a pod that asks for nothing.
+    pub fn pod(&self) -> &Pod {
+        static NONE: LazyLock<Pod> = LazyLock::new(Pod::default);
+        match &self.facts {
+            Facts::Pod(pod) => pod,
+            _ => &NONE,
+        }
+    }
+
+    /// The facts of a node. For another kind, those of a node that offers nothing.
+    pub fn node(&self) -> &Node {
+        static NONE: LazyLock<Node> = LazyLock::new(Node::default);
+        match &self.facts {
+            Facts::Node(node) => node,
+            _ => &NONE,
+        }
+    }
+
+    /// A field by JSON Pointer, as plugins read it: a string as itself, other values as JSON.
+    pub fn field(&self, pointer: &str) -> Option<Cow<'_, str>> {
+        Field::parse(pointer).ok()?.read(self)
+    }
+
+    pub(crate) fn text(&self) -> &str {
+        &self.text
+    }
+}
+
+pub(crate) fn qualified_kind(api_version: &str, kind: String) -> String {
+    match api_version.split_once('/') {
+        Some((group, _version)) => format!("{kind}.{group}"),
+        None => kind,
+    }
+}
+
+fn take_node_name(json: &mut Value) -> Option<Arc<str>> {
+    let spec = json.get_mut("spec")?.as_object_mut()?;
+    let name = Arc::<str>::from(spec.get("nodeName")?.as_str()?);
+    spec.remove("nodeName");
+    Some(name).filter(|name| !name.is_empty())
+}
+
+fn set(json: &mut Value, path: &[&str], value: Value) {
+    let place = path.iter().fold(json, |parent, key| {
+        if !parent.is_object() {
+            *parent = Value::Object(serde_json::Map::new());
+        }
+        &mut parent[*key]
+    });
+    *place = value;
+}
+
+/// Deserializes, and only if that fails does so again, slowly, to say where.
+pub(crate) fn decode<T: DeserializeOwned>(json: &Value) -> Result<T, FieldError> {
+    const SHOWN_CHARS: usize = 80;
+    T::deserialize(json).or_else(|_| serde_path_to_error::deserialize(json)).map_err(|error| {
+        let found = error.path().iter().fold(json, |value, segment| match segment {
+            Segment::Seq { index } => &value[*index],
+            Segment::Map { key } => &value[key],
+            _ => value,
+        });
+        let mut value = found.to_string();
+        if let Some((end, _)) = value.char_indices().nth(SHOWN_CHARS) {
+            value.replace_range(end.., "...");
+        }
+        FieldError { field: error.path().to_string(), value, problem: error.into_inner().to_string() }
+    })
+}
+
+/// An RFC 3339 time, as seconds since 1970.
+#[derive(Clone, Copy)]
+pub(crate) struct Time(pub i64);
+
+impl Time {
+    pub fn parse(text: &str) -> Option<Self> {
+        text.parse::<jiff::Timestamp>().ok().map(|time| Self(time.as_second()))
+    }
+}
+
+impl<'de> Deserialize<'de> for Time {
+    fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        Self::parse(&String::deserialize(deserializer)?)
+            .ok_or_else(|| D::Error::custom("not a time such as 2025-01-31T12:00:00Z"))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn an_error_names_the_field_and_its_value() {
+        let spec = json!({"containers": [{"name": "c", "resources": {"requests": {"memory": "2GB"}}}]});
+        let error =
+            Object::from_json(json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "p"}, "spec": spec}));
+        let text = error.unwrap_err().to_string();
+        assert!(text.starts_with(r#"spec.containers[0].resources.requests.memory is "2GB": not a quantity"#), "{text}");
+    }
+
+    #[test]
+    fn a_placed_pod_equals_the_one_that_the_server_sends_back() {
+        let pod = |spec| {
+            Object::from_json(json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "p"}, "spec": spec}))
+        };
+        assert_eq!(pod(json!({})).unwrap().on_node(Some("a")), pod(json!({"nodeName": "a"})).unwrap());
+    }
+}

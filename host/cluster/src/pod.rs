@@ -1,0 +1,125 @@
+//! The facts of a pod that the host indexes, or hands to plugins in typed form.
+
+#![allow(missing_docs, reason = "public fields are those of the Kubernetes API and of wit/policy.wit")]
+
+mod decode;
+
+use serde::Deserialize;
+
+use crate::{Labels, Requests, Requirement, Selector};
+
+/// What a pod asks for.
+#[derive(Debug, Default, PartialEq)]
+pub struct Pod {
+    /// `default-scheduler` if the pod names none.
+    pub scheduler_name: Box<str>,
+    pub priority: i32,
+    /// `preemptionPolicy` is `Never`.
+    pub never_preempts: bool,
+    pub scheduling_gates: Box<[String]>,
+    /// The names in `spec.resourceClaims`.
+    pub resource_claims: Box<[String]>,
+    /// `spec` names a workload or a pod group to be scheduled with.
+    pub names_group: bool,
+    pub controller: Option<Box<Owner>>,
+    pub requests: Requests,
+    pub tolerations: Box<[Toleration]>,
+    pub node_selector: Labels,
+    pub required_node_terms: Option<Box<[NodeSelectorTerm]>>,
+    pub preferred_node_terms: Box<[PreferredNodeTerm]>,
+    pub affinity_terms: Box<[(AffinityKind, AffinityTerm)]>,
+    pub spread_constraints: Box<[SpreadConstraint]>,
+    pub host_ports: Box<[HostPort]>,
+    pub images: Box<[String]>,
+    pub claims: Box<[Claim]>,
+    /// The phase is `Succeeded` or `Failed`.
+    pub finished: bool,
+    /// `status.startTime`, in seconds since 1970.
+    pub started: Option<i64>,
+    pub nominated_node: Option<Box<str>>,
+    /// A scheduler has marked it as the victim of a preemption.
+    pub preempted: bool,
+}
+
+impl Pod {
+    /// The inter-pod affinity terms of one kind.
+    pub fn terms(&self, kind: AffinityKind) -> impl Iterator<Item = &AffinityTerm> {
+        self.affinity_terms.iter().filter(move |(known, _)| *known == kind).map(|(_, term)| term)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Owner {
+    /// As `Kind.group`.
+    pub kind: String,
+    pub name: String,
+    pub uid: String,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize)]
+#[serde(default)]
+pub struct Toleration {
+    pub key: String,
+    pub operator: String,
+    pub value: String,
+    pub effect: String,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct NodeSelectorTerm {
+    pub match_expressions: Vec<Requirement>,
+    pub match_fields: Vec<Requirement>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize)]
+#[serde(default)]
+pub struct PreferredNodeTerm {
+    pub weight: i32,
+    pub preference: NodeSelectorTerm,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum AffinityKind {
+    RequiredAffinity,
+    RequiredAntiAffinity,
+    PreferredAffinity,
+    PreferredAntiAffinity,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct AffinityTerm {
+    pub label_selector: Option<Selector>,
+    pub namespaces: Vec<String>,
+    pub namespace_selector: Option<Selector>,
+    pub topology_key: String,
+    #[serde(skip)]
+    pub weight: i32,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct SpreadConstraint {
+    pub max_skew: i32,
+    pub topology_key: String,
+    pub when_unsatisfiable: String,
+    pub label_selector: Option<Selector>,
+    pub min_domains: Option<i32>,
+    pub node_affinity_policy: Option<String>,
+    pub node_taints_policy: Option<String>,
+    pub match_label_keys: Vec<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct HostPort {
+    pub ip: String,
+    pub protocol: String,
+    pub port: u16,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Claim {
+    pub name: std::sync::Arc<str>,
+    pub ephemeral: bool,
+}

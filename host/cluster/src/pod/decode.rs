@@ -1,0 +1,279 @@
+//! From a pod's JSON to its facts.
+
+use serde::Deserialize;
+use serde::de::IgnoredAny;
+use serde_json::Value;
+
+use super::{
+    AffinityKind, AffinityTerm, Claim, HostPort, NodeSelectorTerm, Owner, Pod, PreferredNodeTerm, SpreadConstraint,
+    Toleration,
+};
+use crate::object::{Time, decode, qualified_kind};
+use crate::requests::{Amounts, Role};
+use crate::{FieldError, Labels, Requests};
+
+impl Pod {
+    pub(crate) fn decode(json: &Value, namespace: &str, name: &str) -> Result<Self, FieldError> {
+        let Manifest { metadata, spec, status } = decode(json)?;
+        let init_role =
+            |container: &Container| if container.restart_policy == "Always" { Role::Sidecar } else { Role::Init };
+        let containers: Vec<(Role, Container)> =
+            (spec.init_containers.into_iter().map(|init| (init_role(&init), init)))
+                .chain(spec.containers.into_iter().map(|main| (Role::Main, main)))
+                .collect();
+        let running = containers.iter().filter(|(role, _)| *role != Role::Init);
+        let held = containers.iter().map(|(role, container)| (*role, status.held_by(*role, container))).collect();
+        let Affinity { node_affinity, pod_affinity, pod_anti_affinity } = spec.affinity;
+        let attracting = pod_affinity.terms(namespace, AffinityKind::RequiredAffinity, AffinityKind::PreferredAffinity);
+        let repelling =
+            pod_anti_affinity.terms(namespace, AffinityKind::RequiredAntiAffinity, AffinityKind::PreferredAntiAffinity);
+        let controller = metadata.owner_references.into_iter().find(|owner| owner.controller).map(|owner| {
+            Box::new(Owner { kind: qualified_kind(&owner.api_version, owner.kind), name: owner.name, uid: owner.uid })
+        });
+        Ok(Self {
+            scheduler_name: or_default(&spec.scheduler_name, "default-scheduler").into(),
+            priority: spec.priority,
+            never_preempts: spec.preemption_policy == "Never",
+            scheduling_gates: spec.scheduling_gates.into_iter().map(|gate| gate.name).collect(),
+            resource_claims: spec.resource_claims.into_iter().map(|claim| claim.name).collect(),
+            names_group: spec.workload_ref.is_some() || spec.scheduling_group.is_some(),
+            controller,
+            requests: Requests::new(held, spec.resources.requests, spec.overhead),
+            tolerations: spec.tolerations,
+            node_selector: spec.node_selector,
+            required_node_terms: node_affinity.required.map(|required| required.node_selector_terms),
+            preferred_node_terms: node_affinity.preferred,
+            affinity_terms: attracting.chain(repelling).collect(),
+            spread_constraints: spec.topology_spread_constraints,
+            host_ports: running.flat_map(|(_, container)| &container.ports).filter_map(Port::on_host).collect(),
+            images: containers.into_iter().map(|(_, container)| container.image).collect(),
+            claims: spec.volumes.into_iter().filter_map(|volume| volume.claim(name)).collect(),
+            finished: matches!(status.phase.as_str(), "Succeeded" | "Failed"),
+            started: status.start_time.map(|time| time.0),
+            preempted: status.has_condition("DisruptionTarget", "PreemptionByScheduler"),
+            nominated_node: status.nominated_node_name.filter(|node| !node.is_empty()),
+        })
+    }
+}
+
+fn or_default<'a>(text: &'a str, default: &'a str) -> &'a str {
+    if text.is_empty() { default } else { text }
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Manifest {
+    metadata: Metadata,
+    spec: Spec,
+    status: Status,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Metadata {
+    owner_references: Vec<OwnerReference>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct OwnerReference {
+    api_version: String,
+    kind: String,
+    name: String,
+    uid: String,
+    controller: bool,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Spec {
+    scheduler_name: String,
+    priority: i32,
+    preemption_policy: String,
+    scheduling_gates: Vec<Named>,
+    resource_claims: Vec<Named>,
+    workload_ref: Option<IgnoredAny>,
+    scheduling_group: Option<IgnoredAny>,
+    init_containers: Vec<Container>,
+    containers: Vec<Container>,
+    resources: Resources,
+    overhead: Amounts,
+    tolerations: Box<[Toleration]>,
+    node_selector: Labels,
+    affinity: Affinity,
+    topology_spread_constraints: Box<[SpreadConstraint]>,
+    volumes: Vec<Volume>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Named {
+    name: String,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Container {
+    name: String,
+    image: String,
+    restart_policy: String,
+    resources: Resources,
+    ports: Vec<Port>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Resources {
+    requests: Amounts,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Port {
+    host_port: u16,
+    #[serde(rename = "hostIP")]
+    host_ip: String,
+    protocol: String,
+}
+
+impl Port {
+    fn on_host(&self) -> Option<HostPort> {
+        (self.host_port > 0).then(|| HostPort {
+            ip: or_default(&self.host_ip, "0.0.0.0").into(),
+            protocol: or_default(&self.protocol, "TCP").into(),
+            port: self.host_port,
+        })
+    }
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Affinity {
+    node_affinity: NodeAffinity,
+    pod_affinity: PodAffinity,
+    pod_anti_affinity: PodAffinity,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct NodeAffinity {
+    #[serde(rename = "requiredDuringSchedulingIgnoredDuringExecution")]
+    required: Option<NodeSelector>,
+    #[serde(rename = "preferredDuringSchedulingIgnoredDuringExecution")]
+    preferred: Box<[PreferredNodeTerm]>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct NodeSelector {
+    node_selector_terms: Box<[NodeSelectorTerm]>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct PodAffinity {
+    #[serde(rename = "requiredDuringSchedulingIgnoredDuringExecution")]
+    required: Vec<AffinityTerm>,
+    #[serde(rename = "preferredDuringSchedulingIgnoredDuringExecution")]
+    preferred: Vec<WeightedTerm>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct WeightedTerm {
+    weight: i32,
+    pod_affinity_term: AffinityTerm,
+}
+
+impl PodAffinity {
+    fn terms(
+        self,
+        namespace: &str,
+        required: AffinityKind,
+        preferred: AffinityKind,
+    ) -> impl Iterator<Item = (AffinityKind, AffinityTerm)> {
+        let weighted =
+            move |term: WeightedTerm| (preferred, AffinityTerm { weight: term.weight, ..term.pod_affinity_term });
+        let terms = self.required.into_iter().map(move |term| (required, term));
+        terms.chain(self.preferred.into_iter().map(weighted)).map(move |(kind, mut term)| {
+            if term.namespaces.is_empty() && term.namespace_selector.is_none() {
+                term.namespaces.push(namespace.to_owned());
+            }
+            (kind, term)
+        })
+    }
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Volume {
+    name: String,
+    persistent_volume_claim: Option<ClaimSource>,
+    ephemeral: Option<IgnoredAny>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct ClaimSource {
+    claim_name: String,
+}
+
+impl Volume {
+    fn claim(self, pod_name: &str) -> Option<Claim> {
+        match (self.persistent_volume_claim, self.ephemeral) {
+            (Some(source), _) => Some(Claim { name: source.claim_name.into(), ephemeral: false }),
+            (None, Some(_)) => Some(Claim { name: format!("{pod_name}-{}", self.name).into(), ephemeral: true }),
+            (None, None) => None,
+        }
+    }
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Status {
+    phase: String,
+    start_time: Option<Time>,
+    nominated_node_name: Option<Box<str>>,
+    conditions: Vec<Condition>,
+    container_statuses: Vec<ContainerStatus>,
+    init_container_statuses: Vec<ContainerStatus>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Condition {
+    r#type: String,
+    status: String,
+    reason: String,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct ContainerStatus {
+    name: String,
+    resources: Option<Resources>,
+    allocated_resources: Amounts,
+}
+
+impl Status {
+    fn has_condition(&self, r#type: &str, reason: &str) -> bool {
+        self.conditions.iter().any(|one| one.r#type == r#type && one.status != "False" && one.reason == reason)
+    }
+
+    /// During a resize a container holds the larger of its old and new requests, unless the new can never be met.
+    fn held_by(&self, role: Role, container: &Container) -> Amounts {
+        let asked = &container.resources.requests;
+        let mut statuses = self.container_statuses.iter().chain(&self.init_container_statuses);
+        match statuses.find(|status| role != Role::Init && status.name == container.name) {
+            Some(ContainerStatus { resources: Some(actual), allocated_resources, .. }) => {
+                let lists = [&actual.requests, allocated_resources, asked];
+                Amounts::greatest(if self.has_condition("PodResizePending", "Infeasible") {
+                    &lists[..2]
+                } else {
+                    &lists
+                })
+            }
+            _ => asked.clone(),
+        }
+    }
+}

@@ -1,0 +1,138 @@
+//! Descriptions of sets of pods. A query looks at nothing but the pod, so a change can be tested against it alone.
+
+use std::collections::BTreeSet;
+
+use crate::field::Field;
+use crate::table::{Slot, Table, Tag};
+use crate::{AffinityKind, AffinityTerm, Labels, Object, Selector};
+
+/// The pods that match a selector and meet some conditions. [`View::query`](crate::View::query) makes one.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Query {
+    pub(crate) selector: Selector,
+    pub(crate) conditions: Vec<Condition>,
+}
+
+/// One way to narrow a [`Query`].
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Condition {
+    /// The pod is in one of these namespaces.
+    InNamespaces(BTreeSet<String>),
+    /// The pod is not being deleted.
+    NotTerminating,
+    /// Whether the pod has this annotation is as given.
+    Annotation(String, bool),
+    /// The pod has this field.
+    Field(Field),
+    /// The pod requests more than 0 of this resource.
+    Requesting(String),
+    /// The pod holds a host port with this protocol and number, and this address if there is one.
+    HostPort(String, u16, Option<String>),
+}
+
+impl Condition {
+    /// The pod has the field at this JSON Pointer. The error says what is wrong with the pointer.
+    pub fn has_field(pointer: &str) -> Result<Self, String> {
+        Field::parse(pointer).map(Self::Field)
+    }
+
+    fn holds(&self, pod: &Object) -> bool {
+        match self {
+            Self::InNamespaces(names) => names.contains(pod.namespace()),
+            Self::NotTerminating => !pod.is_terminating(),
+            Self::Annotation(key, present) => pod.annotations().get(key).is_some() == *present,
+            Self::Field(field) => field.read(pod).is_some(),
+            Self::Requesting(resource) => pod.pod().requests.get(resource) > 0,
+            Self::HostPort(protocol, port, ip) => pod.pod().host_ports.iter().any(|held| {
+                held.port == *port && held.protocol == *protocol && ip.as_ref().is_none_or(|ip| held.ip == *ip)
+            }),
+        }
+    }
+
+    /// Tags of which every pod that meets the condition has one.
+    fn tags(&self) -> Option<Vec<Tag<'_>>> {
+        match self {
+            Self::InNamespaces(names) => Some(names.iter().map(|name| Tag::Namespace(name)).collect()),
+            Self::Annotation(key, true) => Some(vec![Tag::Annotation(key)]),
+            Self::Requesting(resource) => Some(vec![Tag::Requests(resource)]),
+            Self::HostPort(_, port, _) => Some(vec![Tag::HostPort(*port)]),
+            _ => None,
+        }
+    }
+
+    fn weight(&self) -> usize {
+        match self {
+            Self::InNamespaces(names) => 1 + names.iter().map(|name| 8 + name.len()).sum::<usize>() / 256,
+            Self::NotTerminating => 1,
+            Self::Field(_) => 32,
+            Self::Annotation(text, _) | Self::Requesting(text) => 1 + text.len() / 64,
+            Self::HostPort(protocol, _, ip) => 1 + (protocol.len() + ip.as_ref().map_or(0, String::len)) / 64,
+        }
+    }
+}
+
+impl Query {
+    /// Keeps only the pods that also meet `condition`.
+    pub fn narrow(&mut self, condition: Condition) {
+        self.conditions.push(condition);
+    }
+
+    /// Roughly the number of short string comparisons in one match, and of 64-byte blocks that the query takes up.
+    pub fn weight(&self) -> usize {
+        1 + self.selector.weight() + self.conditions.iter().map(Condition::weight).sum::<usize>()
+    }
+
+    pub(crate) fn matches(&self, pod: &Object) -> bool {
+        self.selector.matches(pod.labels()) && self.conditions.iter().all(|condition| condition.holds(pod))
+    }
+
+    /// A superset of the matching residents, from the most selective index that applies.
+    pub(crate) fn candidates(&self, pods: &Table) -> Vec<Slot> {
+        let by_label =
+            self.selector.anchors().map(|one| one.values.iter().map(|value| Tag::Label(&one.key, value)).collect());
+        let choices = by_label.chain(self.conditions.iter().filter_map(Condition::tags));
+        match choices.min_by_key(|tags: &Vec<Tag>| tags.iter().map(|tag| pods.tagged(tag).len()).sum::<usize>()) {
+            Some(tags) => union(pods, &tags),
+            None => (0..pods.capacity() as Slot).collect(),
+        }
+    }
+}
+
+/// Asks for the residents' affinity terms that select one pod.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct TermQuery {
+    pub kind: AffinityKind,
+    pub labels: Labels,
+    pub namespace: String,
+    pub namespace_labels: Labels,
+    /// Residents of other namespaces are out of sight.
+    pub confined: bool,
+}
+
+impl TermQuery {
+    pub fn terms_of<'a>(&self, resident: &'a Object) -> impl Iterator<Item = &'a AffinityTerm> {
+        let visible = !self.confined || resident.namespace() == self.namespace;
+        resident.pod().terms(self.kind).filter(move |term| {
+            let matches =
+                |selector: &Option<Selector>, labels| selector.as_ref().is_some_and(|one| one.matches(labels));
+            visible
+                && matches(&term.label_selector, &self.labels)
+                && (term.namespaces.contains(&self.namespace)
+                    || matches(&term.namespace_selector, &self.namespace_labels))
+        })
+    }
+
+    pub fn candidates(&self, pods: &Table) -> Vec<Slot> {
+        let anchors = self.labels.iter().map(Some).chain([None]);
+        union(pods, &anchors.map(|anchor| Tag::Term(self.kind, anchor)).collect::<Vec<_>>())
+    }
+}
+
+fn union(pods: &Table, tags: &[Tag]) -> Vec<Slot> {
+    let mut slots: Vec<Slot> = tags.iter().flat_map(|tag| pods.tagged(tag)).collect();
+    if tags.iter().filter(|tag| pods.tagged(tag).len() > 0).count() > 1 {
+        slots.sort_unstable();
+        slots.dedup();
+    }
+    slots
+}

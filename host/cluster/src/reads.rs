@@ -1,0 +1,357 @@
+//! What one plugin call read, and which changes could alter what it would be told.
+//!
+//! This is the one place that relates questions to changes. Cached columns, reuse of answers, the waking of parked pods
+//! and the skipping of preemption trials all rest on it, so it may report too much, and never too little.
+
+use std::hash::{Hash, Hasher};
+use std::ops::Range;
+use std::sync::Arc;
+
+use crate::field::Field;
+use crate::query::TermQuery;
+use crate::{AffinityKind, Change, Cluster, Key, Object, Query, Selector};
+
+/// Checking a change against more than this costs the host more than reuse saves. See [`Query::weight`] for the unit.
+const MAX_WEIGHT: usize = 2048;
+
+/// A question about the pod being placed; there is one for each getter of the contract.
+#[allow(missing_docs, reason = "each is named for its getter")]
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum PodRead {
+    Name,
+    Namespace,
+    Labels,
+    Controller,
+    Priority,
+    Requests,
+    RequestOr(Arc<str>, i64),
+    Tolerations,
+    NodeSelector,
+    RequiredNodeTerms,
+    PreferredNodeTerms,
+    AffinityTerms(AffinityKind),
+    SpreadConstraints,
+    HostPorts,
+    Images,
+    Claims,
+    Matches(Arc<Query>),
+    Field(Field),
+}
+
+impl PodRead {
+    /// Feeds this question's answer for `object` to `hasher`.
+    pub fn hash_answer(&self, object: &Object, hasher: &mut impl Hasher) {
+        let pod = object.pod();
+        match self {
+            Self::Name => object.name().hash(hasher),
+            Self::Namespace => object.namespace().hash(hasher),
+            Self::Labels => object.labels().hash(hasher),
+            Self::Controller => pod.controller.hash(hasher),
+            Self::Priority => pod.priority.hash(hasher),
+            Self::Requests => pod.requests.iter().for_each(|request| request.hash(hasher)),
+            Self::RequestOr(resource, fallback) => pod.requests.or(resource, *fallback).hash(hasher),
+            Self::Tolerations => pod.tolerations.hash(hasher),
+            Self::NodeSelector => pod.node_selector.hash(hasher),
+            Self::RequiredNodeTerms => pod.required_node_terms.hash(hasher),
+            Self::PreferredNodeTerms => pod.preferred_node_terms.hash(hasher),
+            Self::AffinityTerms(kind) => pod.terms(*kind).for_each(|term| term.hash(hasher)),
+            Self::SpreadConstraints => pod.spread_constraints.hash(hasher),
+            Self::HostPorts => pod.host_ports.hash(hasher),
+            Self::Images => pod.images.hash(hasher),
+            Self::Claims => pod.claims.hash(hasher),
+            Self::Matches(query) => query.matches(object).hash(hasher),
+            Self::Field(field) => field.read(object).hash(hasher),
+        }
+    }
+
+    fn weight(&self) -> usize {
+        match self {
+            Self::Matches(query) => query.weight(),
+            Self::Field(field) => field_weight(field),
+            _ => 1,
+        }
+    }
+}
+
+/// A question that has one answer per node.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum NodeRead {
+    Field(Field),
+    Taints,
+    Allocatable(Arc<str>),
+    Image(Arc<str>),
+    /// The resource, and what a container that states no request counts for.
+    Requested(Arc<str>, i64),
+    Count(Arc<Query>),
+    Residents(Arc<Query>),
+    Terms(Arc<TermQuery>),
+    Claims,
+    Related(Arc<str>, Field),
+}
+
+impl NodeRead {
+    pub fn differs_between_nodes(&self, old: &Object, new: &Object) -> bool {
+        match self {
+            Self::Field(field) => field.read(old) != field.read(new),
+            Self::Taints => old.node().taints != new.node().taints,
+            Self::Allocatable(resource) => old.node().allocatable(resource) != new.node().allocatable(resource),
+            Self::Image(name) => old.node().image_size(name) != new.node().image_size(name),
+            _ => false,
+        }
+    }
+
+    pub fn differs_between_residents(&self, old: Option<&Object>, new: Option<&Object>) -> bool {
+        match self {
+            Self::Requested(..) | Self::Count(_) => {
+                old.map_or(0, |pod| self.share(pod)) != new.map_or(0, |pod| self.share(pod))
+            }
+            Self::Residents(query) => old.into_iter().chain(new).any(|pod| query.matches(pod)),
+            Self::Terms(query) => !old
+                .into_iter()
+                .flat_map(|pod| query.terms_of(pod))
+                .eq(new.into_iter().flat_map(|pod| query.terms_of(pod))),
+            Self::Claims => {
+                old.map_or(&[][..], |pod| &pod.pod().claims) != new.map_or(&[][..], |pod| &pod.pod().claims)
+            }
+            _ => false,
+        }
+    }
+
+    /// What one resident adds to a total.
+    pub fn share(&self, resident: &Object) -> i64 {
+        match self {
+            Self::Requested(resource, fallback) => resident.pod().requests.as_resident(resource, *fallback),
+            Self::Count(query) | Self::Residents(query) => query.matches(resident).into(),
+            _ => 0,
+        }
+    }
+
+    pub fn weight(&self) -> usize {
+        match self {
+            Self::Count(query) | Self::Residents(query) => query.weight(),
+            Self::Field(field) | Self::Related(_, field) => field_weight(field),
+            _ => 2,
+        }
+    }
+
+    fn touched_rows(&self, cluster: &Cluster, change: &Change) -> [Option<u32>; 2] {
+        let row_if = |row: u32, touched: bool| [touched.then_some(row), None];
+        match (change, self) {
+            (Change::Node { row, old, new }, _) => row_if(*row, self.differs_between_nodes(old, new)),
+            (Change::Resident { row, old, new }, _) => {
+                row_if(*row, self.differs_between_residents(old.as_deref(), new.as_deref()))
+            }
+            (Change::ClaimInUse { row }, _) => row_if(*row, matches!(self, Self::Claims)),
+            (Change::Object { old, new }, Self::Related(kind, field)) => [old, new].map(|object| {
+                let object = object.as_deref().filter(|object| object.kind() == &**kind)?;
+                cluster.row_of(&field.read(object)?)
+            }),
+            (Change::Object { .. }, _) => [None, None],
+        }
+    }
+}
+
+/// A question about objects, whose answer may bear on every row. The first member is the kind.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum ObjectRead {
+    Any(Arc<str>),
+    Named(Arc<str>, Key),
+    Listed(Arc<str>, Option<String>, Selector),
+    Found(Arc<str>, Field, String),
+    /// The residents that use this claim, or any claim.
+    Users(Option<Key>),
+}
+
+impl ObjectRead {
+    fn concerns(&self, object: &Object) -> bool {
+        match self {
+            Self::Any(kind) => object.kind() == &**kind,
+            Self::Named(kind, key) => object.kind() == &**kind && object.key() == key,
+            Self::Listed(kind, namespace, selector) => {
+                object.kind() == &**kind
+                    && namespace.as_ref().is_none_or(|namespace| namespace == object.namespace())
+                    && selector.matches(object.labels())
+            }
+            Self::Found(kind, field, value) => {
+                object.kind() == &**kind && field.read(object).is_some_and(|found| found == *value)
+            }
+            Self::Users(key) => object.pod().claims.iter().any(|claim| {
+                key.as_ref().is_none_or(|key| claim.name == key.name && *key.namespace == *object.namespace())
+            }),
+        }
+    }
+
+    fn weight(&self) -> usize {
+        match self {
+            Self::Listed(_, _, selector) => 2 + selector.weight(),
+            Self::Found(_, field, value) => field_weight(field) + value.len() / 64,
+            _ => 2,
+        }
+    }
+}
+
+fn field_weight(field: &Field) -> usize {
+    if matches!(field, Field::Path(_)) { 16 } else { 2 }
+}
+
+/// How far a change reaches into a call's answer.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Touch {
+    /// The call would be told the same.
+    Nothing,
+    /// It would be told something else about the changed node, if that were in its batch.
+    Row,
+    /// It would be told something else, whatever its batch.
+    Everything,
+}
+
+/// Everything that one call, or several joined, depended on.
+#[derive(Clone, Debug)]
+pub struct Reads {
+    pod: Vec<PodRead>,
+    /// About the rows of the batch.
+    batch: Vec<NodeRead>,
+    /// About the whole cluster.
+    all: Vec<NodeRead>,
+    objects: Vec<ObjectRead>,
+    weight: usize,
+    /// The call looked at its batch, if only to count it.
+    pub(crate) saw_batch: bool,
+    /// The call looked at which nodes there are.
+    pub(crate) saw_all: bool,
+    pub(crate) saw_capacity: bool,
+    /// The seconds within which every `reached` gives the same answer.
+    pub(crate) period: Range<i64>,
+    /// The call read something that cannot be tracked, or too much.
+    pub(crate) untracked: bool,
+}
+
+impl Default for Reads {
+    fn default() -> Self {
+        Self {
+            pod: Vec::new(),
+            batch: Vec::new(),
+            all: Vec::new(),
+            objects: Vec::new(),
+            weight: 0,
+            saw_batch: false,
+            saw_all: false,
+            saw_capacity: false,
+            period: i64::MIN..i64::MAX,
+            untracked: false,
+        }
+    }
+}
+
+impl Reads {
+    /// The questions about the pod, in the order of first asking.
+    pub fn of_pod(&self) -> &[PodRead] {
+        &self.pod
+    }
+
+    /// Whether the answer may depend on which nodes were in the batch.
+    pub fn saw_batch(&self) -> bool {
+        self.saw_batch
+    }
+
+    /// Whether the answer depends on the capacities that predicates reported.
+    pub fn saw_capacity(&self) -> bool {
+        self.saw_capacity
+    }
+
+    /// Whether the answer may differ even though nothing that is recorded here has changed.
+    pub fn is_untracked(&self) -> bool {
+        self.untracked
+    }
+
+    /// Whether the answer depends on nothing in the cluster.
+    pub fn is_about_pod_alone(&self) -> bool {
+        !self.saw_batch && !self.saw_all && !self.untracked && self.objects.is_empty()
+    }
+
+    /// The seconds since 1970 during which time alone does not alter the answer. It ends at `i64::MAX` if it never does.
+    pub fn period(&self) -> Range<i64> {
+        self.period.clone()
+    }
+
+    /// Roughly the bytes that this record takes up.
+    pub fn bytes(&self) -> usize {
+        size_of::<Self>() + 64 * self.weight
+    }
+
+    /// Adds what another call read.
+    pub fn join(&mut self, other: &Self) {
+        other.pod.iter().for_each(|read| self.note_pod(read.clone()));
+        other.batch.iter().for_each(|read| self.note_nodes(true, read));
+        other.all.iter().for_each(|read| self.note_nodes(false, read));
+        other.objects.iter().for_each(|read| self.note_objects(read.clone()));
+        self.saw_batch |= other.saw_batch;
+        self.saw_all |= other.saw_all;
+        self.saw_capacity |= other.saw_capacity;
+        self.untracked |= other.untracked;
+        self.period = self.period.start.max(other.period.start)..self.period.end.min(other.period.end);
+    }
+
+    /// Tells how far `change` reaches. Short of [`Touch::Everything`], it calls `row` for each row that is touched.
+    pub fn touch(&self, cluster: &Cluster, change: &Change, mut row: impl FnMut(u32)) -> Touch {
+        let objects = match change {
+            Change::Resident { old, new, .. } | Change::Object { old, new } => [old.as_deref(), new.as_deref()],
+            _ => [None, None],
+        };
+        if self.untracked
+            || self.objects.iter().any(|read| objects.iter().flatten().any(|object| read.concerns(object)))
+            || self.all.iter().any(|read| read.touched_rows(cluster, change) != [None, None])
+        {
+            return Touch::Everything;
+        }
+        let mut touch = Touch::Nothing;
+        for touched in self.batch.iter().flat_map(|read| read.touched_rows(cluster, change)).flatten() {
+            row(touched);
+            touch = Touch::Row;
+            // Only a change to an object can bear on a second row.
+            if !matches!(change, Change::Object { .. }) {
+                break;
+            }
+        }
+        touch
+    }
+
+    /// Tells how far it reaches if `pod` joins or leaves the residents of a node.
+    pub fn touch_of_resident(&self, pod: &Object) -> Touch {
+        let counted = |reads: &[NodeRead]| reads.iter().any(|read| read.differs_between_residents(None, Some(pod)));
+        if self.untracked || counted(&self.all) || self.objects.iter().any(|read| read.concerns(pod)) {
+            Touch::Everything
+        } else if counted(&self.batch) {
+            Touch::Row
+        } else {
+            Touch::Nothing
+        }
+    }
+
+    pub(crate) fn note_pod(&mut self, read: PodRead) {
+        if !self.untracked && !self.pod.contains(&read) {
+            self.add_weight(read.weight());
+            self.pod.push(read);
+        }
+    }
+
+    pub(crate) fn note_nodes(&mut self, of_batch: bool, read: &NodeRead) {
+        let reads = if of_batch { &mut self.batch } else { &mut self.all };
+        if !self.untracked && !reads.contains(read) {
+            reads.push(read.clone());
+            self.add_weight(read.weight());
+        }
+    }
+
+    pub(crate) fn note_objects(&mut self, read: ObjectRead) {
+        if !self.untracked && !self.objects.contains(&read) {
+            self.add_weight(read.weight());
+            self.objects.push(read);
+        }
+    }
+
+    fn add_weight(&mut self, weight: usize) {
+        self.weight += weight;
+        self.untracked |= self.weight > MAX_WEIGHT;
+    }
+}

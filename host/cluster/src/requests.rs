@@ -1,0 +1,156 @@
+//! How much of each resource a pod takes up, counted as the kubelet counts it.
+
+use std::borrow::Cow;
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::Deserialize;
+
+use crate::quantity::{Quantity, saturate};
+
+const CPU: &str = "cpu";
+
+/// A resource's name. The usual ones are not allocated once per container.
+type Name = Cow<'static, str>;
+
+fn intern(name: &str) -> Name {
+    let usual = [CPU, "memory", "ephemeral-storage", "pods"].into_iter().find(|usual| *usual == name);
+    usual.map_or_else(|| name.to_owned().into(), Cow::Borrowed)
+}
+
+/// A resource list in thousandths, sorted by name. Sums are taken at this precision and rounded once.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(try_from = "BTreeMap<String, Quantity>")]
+pub(crate) struct Amounts(Box<[(Name, i128)]>);
+
+impl TryFrom<BTreeMap<String, Quantity>> for Amounts {
+    type Error = String;
+
+    fn try_from(list: BTreeMap<String, Quantity>) -> Result<Self, String> {
+        match list.iter().find(|(_, quantity)| quantity.is_negative()) {
+            Some((name, _)) => Err(format!("{name} must not be negative")),
+            None => Ok(Self(list.iter().map(|(name, quantity)| (intern(name), quantity.millis())).collect())),
+        }
+    }
+}
+
+impl Amounts {
+    pub fn names(&self) -> impl Iterator<Item = &str> {
+        self.0.iter().map(|(name, _)| &**name)
+    }
+
+    pub fn units(&self, resource: &str) -> i64 {
+        to_units(resource, self.millis(resource).unwrap_or(0))
+    }
+
+    /// For each resource, the most that any of `lists` has.
+    pub fn greatest(lists: &[&Self]) -> Self {
+        let names: BTreeSet<&str> = lists.iter().flat_map(|list| list.names()).collect();
+        let most = |name| lists.iter().filter_map(|list| list.millis(name)).max().unwrap_or(0);
+        Self(names.into_iter().map(|name| (intern(name), most(name))).collect())
+    }
+
+    fn millis(&self, resource: &str) -> Option<i128> {
+        self.0.binary_search_by(|(name, _)| (**name).cmp(resource)).ok().map(|index| self.0[index].1)
+    }
+}
+
+fn to_units(resource: &str, millis: i128) -> i64 {
+    saturate(if resource == CPU { millis } else { (millis + 999) / 1000 })
+}
+
+/// When a container runs.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Role {
+    Init,
+    Sidecar,
+    Main,
+}
+
+/// A pod's requests: millicores for `cpu`, whole units otherwise.
+#[derive(Debug, Default, PartialEq)]
+pub struct Requests {
+    effective: Box<[(Name, i64)]>,
+    /// In starting order.
+    containers: Box<[(Role, Amounts)]>,
+    pod_level: Amounts,
+    overhead: Amounts,
+}
+
+impl Requests {
+    pub(crate) fn new(containers: Box<[(Role, Amounts)]>, pod_level: Amounts, overhead: Amounts) -> Self {
+        let allowed = |name: &str| name == CPU || name == "memory" || name.starts_with("hugepages-");
+        let pod_level = Amounts(pod_level.0.into_iter().filter(|(name, _)| allowed(name)).collect());
+        let mut requests = Self { effective: Box::default(), containers, pod_level, overhead };
+        let lists = requests.containers.iter().map(|(_, list)| list).chain([&requests.pod_level, &requests.overhead]);
+        let names: BTreeSet<&str> = lists.flat_map(Amounts::names).collect();
+        requests.effective = names.into_iter().map(|name| (intern(name), requests.or(name, 0))).collect();
+        requests
+    }
+
+    /// Each resource that the pod mentions, sorted, with its effective request.
+    pub fn iter(&self) -> impl Iterator<Item = (&str, i64)> {
+        self.effective.iter().map(|(name, amount)| (&**name, *amount))
+    }
+
+    /// The effective request for one resource.
+    pub fn get(&self, resource: &str) -> i64 {
+        self.stated(resource).unwrap_or(0)
+    }
+
+    /// The effective request if each container that states none asked for `fallback`.
+    pub fn or(&self, resource: &str, fallback: i64) -> i64 {
+        let fallback = i128::from(fallback.max(0)) * if resource == CPU { 1 } else { 1000 };
+        let (mut running, mut peak) = (0, 0);
+        for (role, requests) in &self.containers {
+            let asked = requests.millis(resource).unwrap_or(fallback);
+            peak = i128::max(peak, running + asked);
+            if *role != Role::Init {
+                running += asked;
+            }
+        }
+        let own = self.pod_level.millis(resource).unwrap_or(peak);
+        to_units(resource, own + self.overhead.millis(resource).unwrap_or(0))
+    }
+
+    /// What the pod adds to its node's total of `resource`.
+    pub(crate) fn as_resident(&self, resource: &str, fallback: i64) -> i64 {
+        if resource == "pods" {
+            return 1;
+        }
+        match self.stated(resource) {
+            stated if fallback == 0 => stated.unwrap_or(0),
+            Some(stated) if !self.pod_level.0.is_empty() => stated,
+            _ => self.or(resource, fallback),
+        }
+    }
+
+    fn stated(&self, resource: &str) -> Option<i64> {
+        self.iter().find(|(name, _)| *name == resource).map(|(_, amount)| amount)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+
+    fn amounts(list: Value) -> Amounts {
+        serde_json::from_value(list).unwrap()
+    }
+
+    #[test]
+    fn an_init_container_runs_beside_the_sidecars_before_it() {
+        let cpu = |role, amount: &str| (role, amounts(json!({"cpu": amount})));
+        let containers = [cpu(Role::Sidecar, "1"), cpu(Role::Init, "4"), cpu(Role::Sidecar, "2"), cpu(Role::Main, "1")];
+        let requests = Requests::new(containers.into(), Amounts::default(), amounts(json!({"cpu": "100m"})));
+        assert_eq!(requests.get("cpu"), 5100); // max(1 + 4, 1 + 2 + 1) + 0.1
+        assert_eq!(requests.or("memory", 10), 30); // two sidecars and the main container
+    }
+
+    #[test]
+    fn fractions_of_a_byte_are_summed_before_rounding() {
+        let half = (Role::Main, amounts(json!({"memory": "1500m"})));
+        assert_eq!(Requests::new([half.clone(), half].into(), Amounts::default(), Amounts::default()).get("memory"), 3);
+    }
+}

@@ -1,0 +1,160 @@
+//! The objects of one kind, each in a slot that it keeps for life, with an inverted index over what they carry.
+
+use std::collections::BTreeMap;
+use std::hash::BuildHasher;
+use std::sync::Arc;
+
+use foldhash::fast::RandomState;
+use foldhash::{HashMap, HashSet};
+
+use crate::{AffinityKind, Key, Object, kind};
+
+/// Where an object stands in its kind's table. Slots are reused, and plugins never see them.
+pub type Slot = u32;
+
+/// Something by which objects can be found without looking at each.
+#[derive(Hash)]
+pub enum Tag<'a> {
+    Namespace(&'a str),
+    Label(&'a str, &'a str),
+    Annotation(&'a str),
+    Requests(&'a str),
+    HostPort(u16),
+    Claim(&'a str, &'a str),
+    Image(&'a str),
+    /// The pod has an affinity term that selects only pods with this label, or without one, a term that may select any.
+    Term(AffinityKind, Option<(&'a str, &'a str)>),
+}
+
+#[derive(Default)]
+pub struct Table {
+    slots: Vec<Option<Arc<Object>>>,
+    free: Vec<Slot>,
+    by_key: HashMap<Key, Slot>,
+    ordered: BTreeMap<Key, Slot>,
+    /// By the tag's hash. A collision only adds candidates, which whoever asks checks anyway.
+    postings: HashMap<u64, HashSet<Slot>>,
+    hasher: RandomState,
+    /// Counts insertions and removals: while it stands still, so does the slot of every name.
+    membership: u64,
+}
+
+impl Table {
+    pub fn len(&self) -> usize {
+        self.by_key.len()
+    }
+
+    /// One more than the greatest slot ever used.
+    pub fn capacity(&self) -> usize {
+        self.slots.len()
+    }
+
+    pub fn membership(&self) -> u64 {
+        self.membership
+    }
+
+    pub fn slot_of(&self, key: &Key) -> Option<Slot> {
+        self.by_key.get(key).copied()
+    }
+
+    pub fn at(&self, slot: Slot) -> Option<&Arc<Object>> {
+        self.slots.get(slot as usize)?.as_ref()
+    }
+
+    pub fn get(&self, key: &Key) -> Option<&Arc<Object>> {
+        self.at(self.slot_of(key)?)
+    }
+
+    /// The objects of one namespace or of all, sorted by key.
+    pub fn iter<'a>(&'a self, namespace: Option<&'a str>) -> impl Iterator<Item = (Slot, &'a Arc<Object>)> {
+        let from = self.ordered.range(Key::new(namespace.unwrap_or(""), "")..);
+        let within = from.take_while(move |(key, _)| namespace.is_none_or(|namespace| *key.namespace == *namespace));
+        within.filter_map(|(_, &slot)| Some((slot, self.at(slot)?)))
+    }
+
+    /// Whether the objects of this kind live in namespaces.
+    pub fn is_namespaced(&self) -> bool {
+        self.ordered.last_key_value().is_some_and(|(key, _)| !key.namespace.is_empty())
+    }
+
+    /// Every object that has the tag, and perhaps others, in no particular order.
+    pub fn tagged(&self, tag: &Tag) -> impl ExactSizeIterator<Item = Slot> + use<'_> {
+        self.postings.get(&self.hasher.hash_one(tag)).map(HashSet::iter).unwrap_or_default().copied()
+    }
+
+    /// Sorts occupied slots by the keys of their objects.
+    pub fn sort(&self, slots: &mut [Slot]) {
+        slots.sort_unstable_by_key(|&slot| self.at(slot).map(|object| object.key()));
+    }
+
+    /// Adds an occupied slot to a list that is sorted by key.
+    pub fn insert_sorted(&self, list: &mut Vec<Slot>, slot: Slot) {
+        let key = |slot| self.at(slot).map(|object| object.key());
+        list.insert(list.partition_point(|&other| key(other) < key(slot)), slot);
+    }
+
+    /// Stores an object in the slot of its namesake, or else in a free one.
+    pub fn put(&mut self, object: Arc<Object>) -> Slot {
+        let slot = self.slot_of(object.key()).unwrap_or_else(|| {
+            let slot = self.free.pop().unwrap_or_else(|| {
+                self.slots.push(None);
+                self.slots.len() as Slot - 1
+            });
+            self.by_key.insert(object.key().clone(), slot);
+            self.ordered.insert(object.key().clone(), slot);
+            self.membership += 1;
+            slot
+        });
+        self.vacate(slot);
+        tags(&object, |tag| {
+            self.postings.entry(self.hasher.hash_one(&tag)).or_default().insert(slot);
+        });
+        self.slots[slot as usize] = Some(object);
+        slot
+    }
+
+    pub fn remove(&mut self, key: &Key) -> Option<Slot> {
+        let slot = self.by_key.remove(key)?;
+        self.ordered.remove(key);
+        self.vacate(slot);
+        self.free.push(slot);
+        self.membership += 1;
+        Some(slot)
+    }
+
+    fn vacate(&mut self, slot: Slot) {
+        let Some(object) = self.slots[slot as usize].take() else { return };
+        tags(&object, |tag| {
+            let hash = self.hasher.hash_one(&tag);
+            if self.postings.get_mut(&hash).is_some_and(|slots| slots.remove(&slot) && slots.is_empty()) {
+                self.postings.remove(&hash);
+            }
+        });
+    }
+}
+
+/// Nodes are tagged with their images, and residents with all that a query or an affinity term can ask for.
+fn tags<'a>(object: &'a Object, mut each: impl FnMut(Tag<'a>)) {
+    if object.kind() == kind::NODE {
+        object.node().image_names().map(Tag::Image).for_each(&mut each);
+    }
+    if object.resident_of().is_none() {
+        return;
+    }
+    let pod = object.pod();
+    each(Tag::Namespace(object.namespace()));
+    object.labels().iter().for_each(|(key, value)| each(Tag::Label(key, value)));
+    object.annotations().iter().for_each(|(key, _)| each(Tag::Annotation(key)));
+    pod.requests.iter().for_each(|(resource, _)| each(Tag::Requests(resource)));
+    pod.host_ports.iter().for_each(|port| each(Tag::HostPort(port.port)));
+    pod.claims.iter().for_each(|claim| each(Tag::Claim(object.namespace(), &claim.name)));
+    for (kind, term) in &pod.affinity_terms {
+        match term.label_selector.as_ref().map(|selector| selector.anchors().next()) {
+            Some(Some(anchor)) => {
+                anchor.values.iter().for_each(|value| each(Tag::Term(*kind, Some((&anchor.key, value)))))
+            }
+            Some(None) => each(Tag::Term(*kind, None)),
+            None => {}
+        }
+    }
+}

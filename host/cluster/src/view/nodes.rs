@@ -1,0 +1,197 @@
+//! Reads of what nodes themselves say.
+
+use std::sync::Arc;
+
+use super::{Column, Fuel, Result, View, bounded, pick, renumber};
+use crate::Taint;
+use crate::cluster::NODES;
+use crate::field::Field;
+use crate::field_columns::{ABSENT, Interned};
+use crate::reads::NodeRead;
+use crate::table::Tag;
+
+/// Some rows of the cluster, in some order.
+#[derive(Clone, Debug)]
+pub struct NodeSet {
+    pub(super) rows: Arc<[u32]>,
+    /// These came from the call's batch and not from `all`.
+    of_batch: bool,
+}
+
+impl NodeSet {
+    /// The memory that the set takes up.
+    pub fn bytes(&self) -> usize {
+        size_of_val(&*self.rows)
+    }
+}
+
+impl View<'_> {
+    pub fn batch(&self) -> NodeSet {
+        NodeSet { rows: self.scene.batch.clone(), of_batch: true }
+    }
+
+    pub fn all(&self) -> NodeSet {
+        NodeSet { rows: self.scene.cluster.rows().clone(), of_batch: false }
+    }
+
+    pub fn node_count(&mut self, nodes: &NodeSet) -> u32 {
+        self.look_at(nodes);
+        nodes.rows.len() as u32
+    }
+
+    pub fn select_nodes(&mut self, nodes: &NodeSet, rows: &[u32]) -> Result<NodeSet> {
+        self.look_at(nodes);
+        self.fuel.spend(size_of_val(rows))?;
+        Ok(NodeSet { rows: pick(&nodes.rows, rows)?.into(), of_batch: nodes.of_batch })
+    }
+
+    pub fn positions(&mut self, nodes: &NodeSet) -> Result<Vec<u32>> {
+        self.look_at(nodes);
+        self.fuel.spend(nodes.bytes())?;
+        Ok(nodes.rows.to_vec())
+    }
+
+    pub fn names(&mut self, nodes: &NodeSet) -> Result<Vec<String>> {
+        self.look_at(nodes);
+        self.fuel.spend(4 * Fuel::VISIT * nodes.rows.len())?;
+        Ok(nodes.rows.iter().map(|&row| self.scene.cluster.node(row).name().to_owned()).collect())
+    }
+
+    pub fn named(&mut self, nodes: &NodeSet, names: &[String]) -> Result<Vec<u32>> {
+        self.look_at(nodes);
+        self.fuel.spend(Fuel::VISIT * names.len())?;
+        let found = names.iter().filter_map(|name| Some((self.scene.cluster.row_of(name)?, ())));
+        let mut found: Vec<_> = found.collect();
+        found.sort_unstable();
+        found.dedup();
+        Ok(self.within(nodes, found)?.into_iter().map(|(row, ())| row).collect())
+    }
+
+    pub fn node_label(&mut self, nodes: &NodeSet, key: &str) -> Result<Column<Option<String>>> {
+        self.node_field_with(nodes, Field::Label(bounded(key)?), Self::text_column)
+    }
+
+    pub fn node_annotation(&mut self, nodes: &NodeSet, key: &str) -> Result<Column<Option<String>>> {
+        self.node_field_with(nodes, Field::Annotation(bounded(key)?), Self::text_column)
+    }
+
+    pub fn node_field(&mut self, nodes: &NodeSet, pointer: &str) -> Result<Column<Option<String>>> {
+        self.node_field_with(nodes, Field::parse(pointer)?, Self::text_column)
+    }
+
+    pub fn node_quantity(&mut self, nodes: &NodeSet, pointer: &str) -> Result<Vec<Option<i64>>> {
+        self.node_field_with(nodes, Field::parse(pointer)?, Self::quantities)
+    }
+
+    pub fn domains(&mut self, nodes: &NodeSet, key: &str) -> Result<Vec<u32>> {
+        self.node_field_with(nodes, Field::Label(bounded(key)?), |_, mut ids, values| {
+            // With the absent value put first, it is numbered 0.
+            ids.insert(0, ABSENT);
+            let mut domains = renumber(ids, values.len()).index;
+            domains.remove(0);
+            Ok(domains)
+        })
+    }
+
+    pub fn taints(&mut self, nodes: &NodeSet) -> Result<Column<Vec<Taint>>> {
+        self.note(nodes, &NodeRead::Taints);
+        let field = Field::Path(["spec".to_owned(), "taints".to_owned()].into());
+        self.node_ids_with(nodes, &field, |view, ids, interned| {
+            let Column { values: used, index } = renumber(ids, interned.len());
+            let texts = used.iter().map(|&id| interned[id as usize].text.as_deref().map_or(0, str::len));
+            view.fuel.spend(texts.map(|bytes| Fuel::VISIT + 4 * bytes).sum::<usize>())?;
+            // Values are numbered in order of first appearance, so each is found after the one before it.
+            let mut rows = index.iter().zip(nodes.rows.iter());
+            let firsts = (0..used.len() as u32).filter_map(|number| rows.find(|(found, _)| **found == number));
+            let values = firsts.map(|(_, &row)| view.scene.cluster.node(row).node().taints.clone()).collect();
+            Ok(Column { values, index })
+        })
+    }
+
+    pub fn image(&mut self, nodes: &NodeSet, name: &str) -> Result<Vec<(u32, i64)>> {
+        self.access.check_node_field(&Field::parse("/status/images")?)?;
+        self.note(nodes, &NodeRead::Image(bounded(name)?));
+        let (table, layout) = (self.scene.cluster.table(NODES), self.scene.cluster.layout());
+        let holders = table.tagged(&Tag::Image(name));
+        self.fuel.spend(4 * Fuel::VISIT * holders.len())?;
+        let sized = |slot| Some((layout.rows[slot as usize], table.at(slot)?.node().image_size(name)?));
+        let mut found: Vec<_> = holders.filter_map(sized).collect();
+        found.sort_unstable();
+        self.within(nodes, found)
+    }
+
+    pub fn capacity(&mut self, nodes: &NodeSet) -> Result<Vec<u32>> {
+        let capacity = self.scene.capacity.filter(|_| nodes.of_batch);
+        let capacity =
+            capacity.ok_or_else(|| "`capacity` is known only while scoring, for the feasible nodes".to_owned())?;
+        self.look_at(nodes);
+        self.reads.saw_capacity = true;
+        self.fuel.spend(nodes.bytes())?;
+        Ok(nodes.rows.iter().map(|&row| capacity.get(row as usize).copied().unwrap_or(u32::MAX)).collect())
+    }
+
+    pub(super) fn note(&mut self, nodes: &NodeSet, read: &NodeRead) {
+        self.look_at(nodes);
+        self.reads.note_nodes(nodes.of_batch, read);
+    }
+
+    /// Whether each row of `nodes` is the cluster's row of the same number.
+    pub(super) fn is_whole(&self, nodes: &NodeSet) -> bool {
+        Arc::ptr_eq(&nodes.rows, self.scene.cluster.rows())
+    }
+
+    /// Turns items that are sorted by the cluster's rows into items that are sorted by the rows of `nodes`.
+    pub(super) fn within<T: Copy>(&mut self, nodes: &NodeSet, items: Vec<(u32, T)>) -> Result<Vec<(u32, T)>> {
+        if self.is_whole(nodes) || items.is_empty() {
+            return Ok(items);
+        }
+        self.fuel.spend(nodes.bytes())?;
+        let (mut found, mut next, mut previous) = (Vec::new(), 0, None);
+        for (index, &row) in (0..).zip(nodes.rows.iter()) {
+            // Rows nearly always ascend, which makes this a merge.
+            if previous >= Some(row) || items.get(next).is_some_and(|(other, _)| *other < row) {
+                next = items.partition_point(|(other, _)| *other < row);
+            }
+            while let Some((_, item)) = items.get(next).filter(|(other, _)| *other == row) {
+                self.fuel.spend(16)?;
+                found.push((index, *item));
+                next += 1;
+            }
+            previous = Some(row);
+        }
+        Ok(found)
+    }
+
+    fn look_at(&mut self, nodes: &NodeSet) {
+        if nodes.of_batch {
+            self.reads.saw_batch = true;
+        } else {
+            self.reads.saw_all = true;
+        }
+    }
+
+    fn node_field_with<T>(
+        &mut self,
+        nodes: &NodeSet,
+        field: Field,
+        finish: impl FnOnce(&mut Self, Vec<u32>, &[Interned]) -> Result<T>,
+    ) -> Result<T> {
+        self.access.check_node_field(&field)?;
+        self.note(nodes, &NodeRead::Field(field.clone()));
+        self.node_ids_with(nodes, &field, finish)
+    }
+
+    fn node_ids_with<T>(
+        &mut self,
+        nodes: &NodeSet,
+        field: &Field,
+        finish: impl FnOnce(&mut Self, Vec<u32>, &[Interned]) -> Result<T>,
+    ) -> Result<T> {
+        let slots = &self.scene.cluster.layout().slots;
+        if self.is_whole(nodes) {
+            return self.field_with(NODES, slots, field, finish);
+        }
+        let slots: Vec<_> = nodes.rows.iter().map(|&row| slots[row as usize]).collect();
+        self.field_with(NODES, &slots, field, finish)
+    }
+}

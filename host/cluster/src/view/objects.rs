@@ -1,0 +1,263 @@
+//! Reads of objects other than nodes.
+
+use std::sync::Arc;
+
+use super::{Column, Fuel, Result, View, bounded, pick};
+use crate::cluster::{CLAIMS, NODES, PODS, TableId};
+use crate::field::Field;
+use crate::field_columns::Interned;
+use crate::object::Time;
+use crate::quantity::Quantity;
+use crate::reads::ObjectRead;
+use crate::table::Tag;
+use crate::{Key, Object, Requirement, Selector, Slot};
+
+/// The slot of a row whose object does not exist.
+const MISSING: Slot = Slot::MAX;
+
+/// A read of more objects than this is recorded as a read of their whole kind.
+const TRACKED_BY_NAME: usize = 32;
+
+/// Some objects of one kind.
+///
+/// Whatever made the set recorded a read that any change to a member touches, so reading their fields records nothing.
+#[derive(Clone, Debug)]
+pub struct ObjectSet {
+    pub(super) table: TableId,
+    pub(super) slots: Vec<Slot>,
+    pub(super) parents: Vec<u32>,
+}
+
+impl ObjectSet {
+    fn in_order(table: TableId, slots: Vec<Slot>) -> Self {
+        Self { table, parents: (0..slots.len() as u32).collect(), slots }
+    }
+
+    pub fn count(&self) -> u32 {
+        self.slots.len() as u32
+    }
+
+    /// The memory that the set takes up.
+    pub fn bytes(&self) -> usize {
+        8 * self.slots.len()
+    }
+}
+
+impl<'a> View<'a> {
+    pub fn get(&mut self, kind: &str, keys: Vec<Key>) -> Result<ObjectSet> {
+        let table = self.granted(kind)?;
+        self.fuel.spend(4 * Fuel::VISIT * keys.len())?;
+        let slots = keys.iter().map(|key| self.visible_slot(table, key)).collect();
+        self.note_named(kind, keys.len(), keys.into_iter());
+        Ok(ObjectSet::in_order(table, slots))
+    }
+
+    pub fn list(&mut self, kind: &str, namespace: Option<&str>, selector: Vec<Requirement>) -> Result<ObjectSet> {
+        let (table, selector) = (self.granted(kind)?, Selector::new(selector)?);
+        let namespace = namespace.or(self.access.namespace.as_deref()).map(bounded).transpose()?;
+        let mut slots = Vec::new();
+        if namespace.as_ref().is_none_or(|namespace| self.access.sees_namespace(namespace)) {
+            let cost = Fuel::VISIT + 8 * selector.weight();
+            for (slot, object) in self.scene.cluster.table(table).iter(namespace.as_deref()) {
+                self.fuel.spend(cost)?;
+                if selector.matches(object.labels()) {
+                    slots.push(slot);
+                }
+            }
+        }
+        self.reads.note_objects(ObjectRead::Listed(kind.into(), namespace.as_deref().map(String::from), selector));
+        Ok(ObjectSet::in_order(table, slots))
+    }
+
+    pub fn find(&mut self, kind: &str, pointer: &str, value: String) -> Result<ObjectSet> {
+        let (table, field) = (self.granted(kind)?, Field::parse(pointer)?);
+        let holders = self.holders(table, &field, &value)?;
+        self.reads.note_objects(ObjectRead::Found(kind.into(), field, value));
+        let visible = self.hide_foreign(ObjectSet::in_order(table, holders))?;
+        Ok(ObjectSet::in_order(table, visible.slots))
+    }
+
+    pub fn exists(&mut self, objects: &ObjectSet) -> Result<Vec<bool>> {
+        self.fuel.spend(objects.bytes())?;
+        Ok(objects.slots.iter().map(|&slot| slot != MISSING).collect())
+    }
+
+    pub fn select_objects(&mut self, objects: &ObjectSet, rows: Vec<u32>) -> Result<ObjectSet> {
+        self.fuel.spend(8 * rows.len())?;
+        Ok(ObjectSet { table: objects.table, slots: pick(&objects.slots, &rows)?, parents: rows })
+    }
+
+    pub fn parents(&mut self, objects: &ObjectSet) -> Result<Vec<u32>> {
+        self.fuel.spend(objects.bytes())?;
+        Ok(objects.parents.clone())
+    }
+
+    pub fn text(&mut self, objects: &ObjectSet, pointer: &str) -> Result<Column<Option<String>>> {
+        self.field_with(objects.table, &objects.slots, &Field::parse(pointer)?, Self::text_column)
+    }
+
+    pub fn quantity(&mut self, objects: &ObjectSet, pointer: &str) -> Result<Vec<Option<i64>>> {
+        self.field_with(objects.table, &objects.slots, &Field::parse(pointer)?, Self::quantities)
+    }
+
+    pub fn timestamp(&mut self, objects: &ObjectSet, pointer: &str) -> Result<Vec<Option<i64>>> {
+        self.field_with(objects.table, &objects.slots, &Field::parse(pointer)?, |view, ids, values| {
+            view.convert(&ids, values, |value| {
+                *value.timestamp.get_or_init(|| Some(Time::parse(value.text.as_ref()?)?.0))
+            })
+        })
+    }
+
+    pub fn node_position(&mut self, objects: &ObjectSet, pointer: &str) -> Result<Vec<Option<u32>>> {
+        self.reads.saw_all = true;
+        let (cluster, rows) = (self.scene.cluster, &self.scene.cluster.layout().rows);
+        self.field_with(objects.table, &objects.slots, &Field::parse(pointer)?, |view, ids, values| {
+            view.convert(&ids, values, |name| Some(rows[named_by(name, cluster, NODES)? as usize]))
+        })
+    }
+
+    pub fn request(&mut self, objects: &ObjectSet, resource: &str) -> Result<Vec<i64>> {
+        self.fuel.spend(2 * Fuel::VISIT * objects.slots.len())?;
+        Ok(self.members(objects).map(|object| object.map_or(0, |object| object.pod().requests.get(resource))).collect())
+    }
+
+    pub fn follow(&mut self, objects: &ObjectSet, pointer: &str, kind: &str) -> Result<ObjectSet> {
+        let (table, cluster) = (self.granted(kind)?, self.scene.cluster);
+        self.field_with(objects.table, &objects.slots, &Field::parse(pointer)?, |view, ids, values| {
+            let names = ids.iter().map(|&id| values[id as usize].text.as_ref());
+            let keys = view.members(objects).zip(names).map(|(object, name)| {
+                Some(
+                    [object?.key().namespace.clone(), Arc::default()]
+                        .map(|namespace| Some(Key { namespace, name: name?.clone() })),
+                )
+            });
+            view.note_named(kind, 2 * ids.len(), keys.clone().flatten().flatten().flatten());
+            let slots = if cluster.table(table).is_namespaced() || view.access.namespace.is_some() {
+                view.fuel.spend(4 * Fuel::VISIT * ids.len())?;
+                let found = |keys: [Option<Key>; 2]| {
+                    keys.iter().flatten().map(|key| view.visible_slot(table, key)).find(|&slot| slot != MISSING)
+                };
+                keys.map(|keys| keys.and_then(found).unwrap_or(MISSING)).collect()
+            } else {
+                view.convert(&ids, values, |name| named_by(name, cluster, table).unwrap_or(MISSING))?
+            };
+            Ok(ObjectSet::in_order(table, slots))
+        })
+    }
+
+    pub fn users(&mut self, claims: &ObjectSet) -> Result<ObjectSet> {
+        if claims.table != CLAIMS {
+            return Err("`users` applies to PersistentVolumeClaims alone".to_owned().into());
+        }
+        self.reads.saw_all = true;
+        let pods = self.scene.cluster.table(PODS);
+        let mut found = ObjectSet { table: PODS, slots: Vec::new(), parents: Vec::new() };
+        self.fuel.spend(4 * Fuel::VISIT * claims.slots.len())?;
+        for (row, claim) in (0..).zip(self.members(claims)).filter_map(|(row, claim)| Some((row, claim?))) {
+            let tracked = (claims.slots.len() <= TRACKED_BY_NAME).then(|| claim.key().clone());
+            self.reads.note_objects(ObjectRead::Users(tracked));
+            let uses = |pod: &Arc<Object>| {
+                pod.namespace() == claim.namespace() && pod.pod().claims.iter().any(|own| *own.name == *claim.name())
+            };
+            let candidates = self.placed(pods.tagged(&Tag::Claim(claim.namespace(), claim.name())).collect())?;
+            let mut users: Vec<Slot> =
+                candidates.into_iter().map(|(_, slot)| slot).filter(|&slot| pods.at(slot).is_some_and(uses)).collect();
+            pods.sort(&mut users);
+            found.parents.extend(users.iter().map(|_| row));
+            found.slots.extend(users);
+        }
+        Ok(found)
+    }
+
+    /// Looks up a field for each slot, and lets `finish` make an answer of the ids and the values that they stand for.
+    pub(super) fn field_with<T>(
+        &mut self,
+        id: TableId,
+        slots: &[Slot],
+        field: &Field,
+        finish: impl FnOnce(&mut Self, Vec<u32>, &[Interned]) -> Result<T>,
+    ) -> Result<T> {
+        let cluster = self.scene.cluster;
+        if slots.is_empty() {
+            return finish(self, Vec::new(), &[Interned::default()]);
+        }
+        let mut columns = cluster.field_columns.borrow_mut();
+        let column = columns.column(id, cluster.table(id), field, cluster.cache_bytes(), &mut self.fuel)?;
+        let ids = column.ids(cluster.table(id), slots, &mut self.fuel)?;
+        finish(self, ids, column.values())
+    }
+
+    pub(super) fn quantities(&mut self, ids: Vec<u32>, values: &[Interned]) -> Result<Vec<Option<i64>>> {
+        self.convert(&ids, values, |value| {
+            *value.quantity.get_or_init(|| value.text.as_ref()?.parse().ok().map(Quantity::value))
+        })
+    }
+
+    pub(super) fn holders(&mut self, id: TableId, field: &Field, value: &str) -> Result<Vec<Slot>> {
+        let cluster = self.scene.cluster;
+        let mut columns = cluster.field_columns.borrow_mut();
+        let column = columns.column(id, cluster.table(id), field, cluster.cache_bytes(), &mut self.fuel)?;
+        let holders = column.holders(cluster.table(id), value, &mut self.fuel)?;
+        self.fuel.spend(4 * Fuel::VISIT + 8 * holders.len())?;
+        Ok(holders.to_vec())
+    }
+
+    /// Leaves out the rows that lie outside the policy's namespace.
+    pub(super) fn hide_foreign(&mut self, objects: ObjectSet) -> Result<ObjectSet> {
+        if self.access.namespace.is_none() {
+            return Ok(objects);
+        }
+        self.fuel.spend(Fuel::VISIT * objects.slots.len())?;
+        let visible =
+            self.members(&objects).map(|object| object.is_some_and(|one| self.access.sees_namespace(one.namespace())));
+        let rows = objects.slots.iter().zip(&objects.parents).zip(visible).filter(|(_, visible)| *visible);
+        let (slots, parents) = rows.map(|((&slot, &parent), _)| (slot, parent)).unzip();
+        Ok(ObjectSet { table: objects.table, slots, parents })
+    }
+
+    fn convert<T>(&mut self, ids: &[u32], values: &[Interned], convert: impl Fn(&Interned) -> T) -> Result<Vec<T>> {
+        self.fuel.spend(16 * ids.len())?;
+        Ok(ids.iter().map(|&id| convert(&values[id as usize])).collect())
+    }
+
+    fn members<'s>(
+        &self,
+        objects: &'s ObjectSet,
+    ) -> impl Iterator<Item = Option<&'a Arc<Object>>> + Clone + use<'a, 's> {
+        let table = self.scene.cluster.table(objects.table);
+        objects.slots.iter().map(move |&slot| table.at(slot))
+    }
+
+    fn granted(&self, kind: &str) -> Result<TableId> {
+        self.access.check_kind(kind)?;
+        Ok(self.scene.cluster.table_id(kind))
+    }
+
+    fn visible_slot(&self, table: TableId, key: &Key) -> Slot {
+        let slot = self.scene.cluster.table(table).slot_of(key);
+        slot.filter(|_| self.access.sees_namespace(&key.namespace)).unwrap_or(MISSING)
+    }
+
+    fn note_named(&mut self, kind: &str, at_most: usize, keys: impl Iterator<Item = Key>) {
+        if at_most > TRACKED_BY_NAME {
+            return self.reads.note_objects(ObjectRead::Any(kind.into()));
+        }
+        // A name that is longer than any object's can never come to exist.
+        for key in keys.filter(|key| key.namespace.len() + key.name.len() <= super::MAX_KEY_BYTES) {
+            self.reads.note_objects(ObjectRead::Named(kind.into(), key));
+        }
+    }
+}
+
+/// The slot of the object, outside namespaces, that has this value for a name.
+fn named_by(name: &Interned, cluster: &crate::Cluster, id: TableId) -> Option<Slot> {
+    let table = cluster.table(id);
+    match name.named.get() {
+        Some((known, membership, slot)) if (known, membership) == (id, table.membership()) => slot,
+        _ => {
+            let slot = name.text.clone().and_then(|name| table.slot_of(&Key { namespace: Arc::default(), name }));
+            name.named.set(Some((id, table.membership(), slot)));
+            slot
+        }
+    }
+}
