@@ -26,6 +26,8 @@ pub static BUILTINS: &[Builtin] = &[
     builtin!("VolumeBinding", "volume-binding"),
     builtin!("VolumeRestrictions", "volume-restrictions"),
     builtin!("VolumeZone", "volume-zone"),
+    builtin!("lvm", "lvm"),
+    builtin!("VMPredicates", "vm-predicates"),
 ];
 
 /// The built-in plugin of this name.

@@ -1,0 +1,104 @@
+//! What a pod's claims ask of a node.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use wasched_sdk::ObjectName;
+use wasched_sdk::prelude::{Objects, Pod};
+
+use crate::pool::{CLASS, CLASS_MARK, Class, Kind, Pool, ThinLimits};
+use crate::{Lvm, home};
+
+pub const CLAIM: &str = "PersistentVolumeClaim";
+pub const CLASS_NAME: &str = "/spec/storageClassName";
+pub const REQUEST: &str = "/spec/resources/requests/storage";
+
+/// LVM hands out whole extents, and this is their usual size.
+const EXTENT: i64 = 4 << 20;
+/// What a provisioner makes of a claim that states no size.
+const DEFAULT_SIZE: i64 = 1 << 30;
+
+/// The bytes that a claim with this request takes from its pool.
+#[inline]
+pub fn size(request: Option<i64>) -> i64 {
+    match request {
+        Some(bytes) if bytes > 0 => bytes.saturating_add(EXTENT - 1) & !(EXTENT - 1),
+        _ => DEFAULT_SIZE,
+    }
+}
+
+#[derive(Default)]
+pub struct Needs {
+    /// The claims that already have a home.
+    pub pins: Vec<Pin>,
+    /// The space that the other claims need.
+    pub demands: BTreeMap<Pool, Demand>,
+}
+
+pub struct Pin {
+    pub claim: String,
+    pub node: String,
+}
+
+#[derive(Default)]
+pub struct Demand {
+    pub bytes: i64,
+    /// Present if the pool is thin.
+    pub thin: Option<ThinLimits>,
+}
+
+impl Needs {
+    /// The error is the reason why no node will do.
+    pub fn of(pod: &Pod, args: &Lvm) -> Result<Self, String> {
+        let mut needs = Self::default();
+        let names: BTreeSet<String> = pod.claims().into_iter().map(|claim| claim.name).collect();
+        if names.is_empty() {
+            return Ok(needs);
+        }
+        let namespace = pod.namespace();
+        let names: Vec<_> = names.iter().map(|name| ObjectName::namespaced(&namespace, name)).collect();
+        let claims = Objects::get(CLAIM, &names);
+        if let Some(row) = claims.exists().iter().position(|exists| !exists) {
+            return Err(format!("persistentvolumeclaim {:?} not found", names[row].name));
+        }
+
+        let class_names = claims.text(CLASS_NAME);
+        for class_name in class_names.values().iter().flatten().filter(|name| !name.is_empty()) {
+            let rows = class_names.rows_where(|name| name.as_ref() == Some(class_name));
+            let claim_names = rows.iter().map(|&row| names[row as usize].name.clone()).collect();
+            needs.add_class(class_name, &claims.select(&rows), claim_names, args)?;
+        }
+        Ok(needs)
+    }
+
+    /// Adds the pod's claims of one class.
+    fn add_class(&mut self, class_name: &str, claims: &Objects, names: Vec<String>, args: &Lvm) -> Result<(), String> {
+        let classes = Objects::get(CLASS, &[ObjectName::global(class_name)]);
+        let Some(class) = Class::read(&classes, args).pop().flatten() else {
+            // A volume stays where it is when its class is deleted.
+            if class_name.contains(CLASS_MARK) && classes.exists() == [false] {
+                let nodes = home::mounted_on(&home::volumes_of(claims));
+                self.pins
+                    .extend(names.into_iter().zip(nodes).filter_map(|(claim, node)| Some(Pin { claim, node: node? })));
+            }
+            return Ok(());
+        };
+
+        let (requests, volume_names) = (claims.quantity(REQUEST), claims.text(home::VOLUME_NAME));
+        for (row, (claim, node)) in names.into_iter().zip(home::names(claims, class.pool.kind)).enumerate() {
+            // TopoLVM makes the logical volume before the PersistentVolume; the label agent only at the first mount.
+            let provisioned = matches!(class.pool.kind, Kind::TopoLvm { .. })
+                && volume_names.text(row).is_some_and(|name| !name.is_empty());
+            match node {
+                Some(node) => self.pins.push(Pin { claim, node }),
+                None if provisioned => {}
+                None => {
+                    let limits = class.thin_limits()?;
+                    let demand = self.demands.entry(class.pool.clone()).or_default();
+                    demand.bytes = demand.bytes.saturating_add(size(requests[row]));
+                    demand.thin = limits.map(|limits| demand.thin.map_or(limits, |earlier| earlier.stricter(limits)));
+                }
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,152 @@
+//! Puts disks on storages and NICs on networks: each item in turn goes to its candidate with the most free.
+
+use crate::hosts::times;
+use crate::offer::Entry;
+
+/// A disk or a NIC, as seen by the hosts that share one list.
+pub struct Item {
+    /// Its place in the guest's request.
+    pub request: usize,
+    /// Bytes or addresses. An item of size 0 needs only a candidate.
+    pub size: i64,
+    /// Indexes into the host's list. Never empty.
+    pub candidates: Vec<usize>,
+}
+
+impl Item {
+    /// `None` if no entry will do.
+    pub fn new<E: Entry>(request: usize, size: i64, entries: &[E], fits: impl Fn(&E) -> bool) -> Option<Self> {
+        let mut candidates: Vec<usize> = (0..entries.len()).filter(|&at| fits(&entries[at])).collect();
+        // Ties go to the first candidate, which makes them go to the smaller name.
+        candidates.sort_by_key(|&at| entries[at].name());
+        (!candidates.is_empty()).then_some(Self { request, size, candidates })
+    }
+
+    #[inline]
+    fn roomiest(&self, free: &[i64]) -> usize {
+        self.candidates[1..].iter().fold(self.candidates[0], |best, &at| if free[at] > free[best] { at } else { best })
+    }
+}
+
+/// A guest's items in the order that they are placed, for the hosts that share one list.
+pub struct Plan {
+    items: Vec<Item>,
+    /// Which entries are the host's own, and so subject to the device hold.
+    unshared: Vec<bool>,
+    bounds: Vec<Bound>,
+    /// The size of the items that might land on an unshared entry.
+    unshared_size: i64,
+}
+
+/// What it takes to bound the number of copies by the candidates of one item.
+struct Bound {
+    item: usize,
+    /// The size of the items of one copy that might take from these candidates, and of those that must.
+    might_take: i64,
+    must_take: i64,
+}
+
+/// Why one copy did not fit.
+pub enum Shortage {
+    /// The request at this index is larger than the most that any candidate has left.
+    Item { request: usize, most_free: i64 },
+    /// The unshared entries would keep only this much, which is less than the hold.
+    Hold { kept: i64 },
+}
+
+impl Plan {
+    pub fn new<E: Entry>(items: Vec<Item>, entries: &[E]) -> Self {
+        let unshared: Vec<bool> = entries.iter().map(|entry| !entry.is_shared()).collect();
+        let size_of = |test: &dyn Fn(&[usize]) -> bool| {
+            items.iter().filter(|item| test(&item.candidates)).fold(0i64, |sum, item| sum.saturating_add(item.size))
+        };
+        let mut bounds: Vec<Bound> = Vec::new();
+        for (at, item) in items.iter().enumerate().filter(|(_, item)| item.size > 0) {
+            // Of two items with the same candidates, the larger gives the tighter bounds.
+            match bounds.iter_mut().find(|bound| items[bound.item].candidates == item.candidates) {
+                Some(bound) if items[bound.item].size < item.size => bound.item = at,
+                Some(_) => {}
+                None => bounds.push(Bound {
+                    item: at,
+                    might_take: size_of(&|others| others.iter().any(|other| item.candidates.contains(other))),
+                    must_take: size_of(&|others| others.iter().all(|other| item.candidates.contains(other))),
+                }),
+            }
+        }
+        let unshared_size = size_of(&|candidates| candidates.iter().any(|&at| unshared[at]));
+        Self { items, unshared, bounds, unshared_size }
+    }
+
+    /// Whether the outcome depends on what is free in a shared entry.
+    pub fn draws_on_shared(&self) -> bool {
+        self.items.iter().any(|item| item.size > 0 && item.candidates.iter().any(|&at| !self.unshared[at]))
+    }
+
+    /// How many copies fit in a row, up to `bound`. `scratch` is only there to be reused.
+    ///
+    /// Placing up to 256 copies on each of thousands of hosts is slow, and most of the time two estimates agree.
+    #[inline]
+    pub fn copies(&self, free: &[i64], hold: i64, bound: u32, scratch: &mut Vec<i64>) -> u32 {
+        let (mut at_least, mut at_most) = (bound, bound);
+        for &Bound { item, might_take, must_take } in &self.bounds {
+            let Item { size, candidates, .. } = &self.items[item];
+            // An item fails only when every candidate has less than its size, so up to that much of each is lost.
+            let (total, usable) = candidates.iter().fold((0i64, size - 1), |(total, usable), &at| {
+                (total.saturating_add(free[at]), usable.saturating_add((free[at] - (size - 1)).max(0)))
+            });
+            // A sum that has saturated proves nothing.
+            at_least = if might_take == i64::MAX { 0 } else { times(usable, might_take, at_least) };
+            if at_least < at_most && total < i64::MAX {
+                at_most = times(total, must_take, at_most);
+            }
+        }
+        if hold > 0 && self.unshared_size > 0 {
+            at_least = times(self.unshared_free(free) - hold, self.unshared_size, at_least);
+        }
+        if at_least >= at_most {
+            return at_most;
+        }
+        scratch.clear();
+        scratch.extend_from_slice(free);
+        (0..at_most).take_while(|_| self.place(scratch, hold, |_, _| {}).is_ok()).count() as u32
+    }
+
+    /// The entry that each request gets, in request order. `free` is asked only if there is a choice to make.
+    pub fn select(&self, free: impl FnOnce() -> Vec<i64>) -> Option<Vec<usize>> {
+        let mut chosen = vec![0; self.items.len()];
+        if self.items.iter().all(|item| item.candidates.len() == 1) {
+            self.items.iter().for_each(|item| chosen[item.request] = item.candidates[0]);
+        } else {
+            self.place(&mut free(), 0, |request, entry| chosen[request] = entry).ok()?;
+        }
+        Some(chosen)
+    }
+
+    /// Why not even one copy fits, if so.
+    pub fn shortage(&self, free: &[i64], hold: i64) -> Option<Shortage> {
+        self.place(&mut free.to_vec(), hold, |_, _| {}).err()
+    }
+
+    #[inline]
+    fn place(&self, free: &mut [i64], hold: i64, mut chose: impl FnMut(usize, usize)) -> Result<(), Shortage> {
+        let mut took_unshared = false;
+        for item in &self.items {
+            let entry = item.roomiest(free);
+            if free[entry] < item.size {
+                return Err(Shortage::Item { request: item.request, most_free: free[entry] });
+            }
+            free[entry] -= item.size;
+            took_unshared |= self.unshared[entry];
+            chose(item.request, entry);
+        }
+        if hold > 0 && took_unshared && self.unshared_free(free) < hold {
+            return Err(Shortage::Hold { kept: self.unshared_free(free) });
+        }
+        Ok(())
+    }
+
+    #[inline]
+    fn unshared_free(&self, free: &[i64]) -> i64 {
+        free.iter().zip(&self.unshared).filter(|(_, own)| **own).fold(0, |sum, (&free, _)| sum.saturating_add(free))
+    }
+}

@@ -1,0 +1,141 @@
+//! What is left of each entry that each host lists.
+
+use std::collections::BTreeMap;
+
+use wasched_sdk::Nodes;
+
+use crate::offer::{self, Entry, Offers};
+
+/// Stands for the name of an entry, so that no text is compared per resident.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct Name(usize);
+
+/// Usage, summed per host and entry.
+pub struct Ledger<'a> {
+    names: BTreeMap<&'a str, Name>,
+    /// The names in each distinct list, and which list each host has.
+    lists: Vec<Vec<Name>>,
+    list_of: &'a [u32],
+    used: PerEntry,
+    /// Which lists are malformed, and by name what is used on their hosts. One host's typo must not hand out again
+    /// what its guests hold of a shared entry.
+    malformed: Vec<bool>,
+    unlisted: Vec<i64>,
+}
+
+impl<'a> Ledger<'a> {
+    pub fn new<E: Entry>(offers: &'a Offers<E>) -> Self {
+        let mut names = BTreeMap::new();
+        let mut intern = |entry: &'a E| {
+            let next = Name(names.len());
+            *names.entry(entry.name()).or_insert(next)
+        };
+        let lists: Vec<Vec<Name>> =
+            offers.values().iter().map(|offer| offer::entries(offer).iter().map(&mut intern).collect()).collect();
+        let mut end = 0;
+        let ends = offers.index().iter().map(|&list| {
+            end += lists[list as usize].len();
+            end
+        });
+        let bounds = std::iter::once(0).chain(ends).collect();
+        let used = PerEntry { bounds, amounts: vec![0; end] };
+        let malformed = offers.values().iter().map(Result::is_err).collect();
+        Self { unlisted: vec![0; names.len()], names, lists, list_of: offers.index(), used, malformed }
+    }
+
+    /// `None` if no host lists it.
+    pub fn name(&self, name: &str) -> Option<Name> {
+        self.names.get(name).copied()
+    }
+
+    /// Does nothing if the host has a list that lacks the name.
+    #[inline]
+    pub fn charge(&mut self, host: usize, name: Option<Name>, amount: i64) {
+        let (Some(name), list) = (name, self.list_of[host] as usize) else { return };
+        let used = match self.lists[list].iter().position(|&listed| listed == name) {
+            Some(entry) => &mut self.used.amounts[self.used.bounds[host] + entry],
+            None if self.malformed[list] => &mut self.unlisted[name.0],
+            None => return,
+        };
+        *used = used.saturating_add(amount);
+    }
+
+    /// What has been charged to each entry of a host.
+    pub fn used(&self, host: usize) -> &[i64] {
+        self.used.of(host)
+    }
+
+    /// Turns usage into what is free. `pooled` charges a shared entry with what every host used of that name.
+    fn into_free<E: Entry>(mut self, offers: &Offers<E>, pooled: bool) -> PerEntry {
+        let mut everywhere = self.unlisted;
+        if pooled {
+            for (host, &list) in self.list_of.iter().enumerate() {
+                for (name, &used) in self.lists[list as usize].iter().zip(self.used.of(host)) {
+                    everywhere[name.0] = everywhere[name.0].saturating_add(used);
+                }
+            }
+        }
+        // For each entry of each distinct list: what it has before a host's own use, and whether that use counts.
+        let supply = |(offer, names): (_, &Vec<Name>)| -> Vec<(i64, bool)> {
+            let supply = |(entry, name): (&E, &Name)| match pooled && entry.is_shared() {
+                true => (entry.amount() - everywhere[name.0], false),
+                false => (entry.amount(), true),
+            };
+            offer::entries(offer).iter().zip(names).map(supply).collect()
+        };
+        let supplies: Vec<_> = offers.values().iter().zip(&self.lists).map(supply).collect();
+        for (&list, &start) in self.list_of.iter().zip(&self.used.bounds) {
+            for (&(amount, own), used) in supplies[list as usize].iter().zip(&mut self.used.amounts[start..]) {
+                *used = (amount - if own { *used } else { 0 }).max(0);
+            }
+        }
+        self.used
+    }
+}
+
+/// A number for each entry of each host, in one allocation.
+struct PerEntry {
+    /// Host `i` has the amounts from `bounds[i]` up to `bounds[i + 1]`.
+    bounds: Vec<usize>,
+    amounts: Vec<i64>,
+}
+
+impl PerEntry {
+    #[inline]
+    fn of(&self, host: usize) -> &[i64] {
+        &self.amounts[self.bounds[host]..self.bounds[host + 1]]
+    }
+}
+
+/// What is free, never below 0.
+pub struct Stock<'a> {
+    free: PerEntry,
+    /// Present if `free` covers the whole cluster rather than the batch.
+    positions: Option<&'a [u32]>,
+}
+
+impl<'a> Stock<'a> {
+    /// Takes stock of the `offers` of `nodes`. `record` charges the ledger with what residents of the given nodes use.
+    ///
+    /// Figures of shared entries are right only with `pooled`, which reads every node: leave it off unless the guest
+    /// could take from one.
+    pub fn take<E: Entry>(nodes: &'a Nodes, offers: &Offers<E>, pooled: bool, record: fn(&Nodes, &mut Ledger)) -> Self {
+        let count = |nodes: &Nodes, offers: &Offers<E>| {
+            let mut ledger = Ledger::new(offers);
+            record(nodes, &mut ledger);
+            ledger.into_free(offers, pooled)
+        };
+        if pooled {
+            let all = Nodes::all();
+            Self { free: count(&all, &offer::read(&all)), positions: Some(nodes.positions()) }
+        } else {
+            Self { free: count(nodes, offers), positions: None }
+        }
+    }
+
+    /// In the order of the host's list.
+    #[inline]
+    pub fn free(&self, row: usize) -> &[i64] {
+        self.free.of(self.positions.map_or(row, |positions| positions[row] as usize))
+    }
+}
