@@ -29,7 +29,7 @@ fn build() -> Result<()> {
     let guests = root.join("guest-plugins");
     let out = PathBuf::from(env::var("OUT_DIR")?);
     let crates = listed_crates()?;
-    for input in ["Cargo.toml", ".cargo", "sdk/Cargo.toml", "sdk/src", "storage", "../wit"].into_iter().chain(crates.iter().map(String::as_str)) {
+    for input in ["Cargo.toml", ".cargo", "sdk/Cargo.toml", "sdk/src", "storage", "support", "../wit"].into_iter().chain(crates.iter().map(String::as_str)) {
         println!("cargo::rerun-if-changed={}", guests.join(input).display());
     }
     println!("cargo::rerun-if-changed=src/lib.rs");

@@ -21,7 +21,16 @@ macro_rules! builtin {
 /// Every built-in plugin.
 #[rustfmt::skip]
 pub static BUILTINS: &[Builtin] = &[
+    builtin!("NodeUnschedulable", "node-unschedulable"),
     builtin!("NodeName", "node-name"),
+    builtin!("TaintToleration", "taint-toleration"),
+    builtin!("NodeAffinity", "node-affinity"),
+    builtin!("NodePorts", "node-ports"),
+    builtin!("NodeResourcesFit", "node-resources-fit"),
+    builtin!("NodeResourcesBalancedAllocation", "node-resources-balanced-allocation"),
+    builtin!("ImageLocality", "image-locality"),
+    builtin!("PodTopologySpread", "pod-topology-spread"),
+    builtin!("InterPodAffinity", "inter-pod-affinity"),
     builtin!("NodeVolumeLimits", "node-volume-limits"),
     builtin!("VolumeBinding", "volume-binding"),
     builtin!("VolumeRestrictions", "volume-restrictions"),

@@ -1,0 +1,103 @@
+//! Preferred terms. Each pair of a term and a pod that it matches adds its weight to a whole domain, or takes it away.
+
+use std::slice;
+
+use support::float::{from_small, to_byte};
+use support::rows::{for_each_occupied, table_len};
+use wasched_sdk::AffinityKind::{PreferredAffinity, PreferredAntiAffinity, RequiredAffinity};
+use wasched_sdk::prelude::*;
+
+use crate::InterPodAffinity;
+use crate::terms::query;
+
+impl Scorer for InterPodAffinity {
+    fn score(&self, pod: &Pod, nodes: &Nodes) -> Result<Scores> {
+        let all = Nodes::all();
+        let tallies = self.tally(pod, &all);
+        if !tallies.any_match {
+            rows_are_independent();
+            return Ok(Scores::skip());
+        }
+        let mut sums = vec![0i64; nodes.len()];
+        for (key, by_domain) in &tallies.by_key {
+            let domains = all.domains(key);
+            for (sum, &position) in sums.iter_mut().zip(nodes.positions()) {
+                *sum += by_domain[domains[position as usize] as usize];
+            }
+        }
+        Ok(Scores::from_bytes(stretch(&sums)))
+    }
+}
+
+impl InterPodAffinity {
+    fn tally<'a>(&self, pod: &Pod, all: &'a Nodes<'a>) -> Tallies<'a> {
+        let mut tallies = Tallies { all, by_key: Vec::new(), any_match: false };
+        let own =
+            [(PreferredAffinity, 1), (PreferredAntiAffinity, -1)].map(|(kind, sign)| (pod.affinity_terms(kind), sign));
+        // Despite its name, the argument has no effect on a pod with preferred terms of its own.
+        if self.ignore_preferred_terms_of_existing_pods && own.iter().all(|(terms, _)| terms.is_empty()) {
+            return tallies;
+        }
+        for (terms, sign) in &own {
+            for term in terms {
+                let Some(query) = query(slice::from_ref(term)) else { continue };
+                let mut add = tallies.adder(&term.topology_key, sign * i64::from(term.weight));
+                for_each_occupied(&all.count_pods(&query), &mut add);
+            }
+        }
+        for (kind, factor) in
+            [(PreferredAffinity, 1), (PreferredAntiAffinity, -1), (RequiredAffinity, self.hard_weight())]
+        {
+            if factor == 0 {
+                continue;
+            }
+            for group in all.terms_selecting(pod, kind) {
+                let weight = if kind == RequiredAffinity { 1 } else { i64::from(group.weight) };
+                let mut add = tallies.adder(&group.topology_key, i64::from(factor) * weight);
+                group.rows.iter().for_each(|&row| add(row as usize, 1));
+            }
+        }
+        tallies
+    }
+}
+
+struct Tallies<'a> {
+    all: &'a Nodes<'a>,
+    /// For each topology key, the sum of every domain. That of nodes without the label stays 0.
+    by_key: Vec<(String, Vec<i64>)>,
+    /// Whether anything was added, even if the sums came to 0.
+    any_match: bool,
+}
+
+impl Tallies<'_> {
+    /// A function that takes a row of `all` and a count of matches on it.
+    fn adder(&mut self, key: &str, weight: i64) -> impl FnMut(usize, u32) {
+        let domains = self.all.domains(key);
+        let index = self.by_key.iter().position(|(known, _)| known == key).unwrap_or_else(|| {
+            self.by_key.push((key.to_owned(), vec![0; table_len(domains)]));
+            self.by_key.len() - 1
+        });
+        let (sums, any_match) = (&mut self.by_key[index].1, &mut self.any_match);
+        move |row, count| {
+            if domains[row] != 0 {
+                sums[domains[row] as usize] += weight * i64::from(count);
+                *any_match = true;
+            }
+        }
+    }
+}
+
+/// Maps the least sum to 0 and the greatest to 100, dividing before multiplying as kube-scheduler does.
+fn stretch(sums: &[i64]) -> Vec<u8> {
+    let (least, greatest) = sums.iter().fold((i64::MAX, i64::MIN), |(low, high), &sum| (sum.min(low), sum.max(high)));
+    if least >= greatest {
+        return vec![0; sums.len()];
+    }
+    let range = greatest.abs_diff(least);
+    let score = |excess: f64| to_byte(100.0 * (excess / range as f64));
+    if range < 1 << 52 {
+        sums.iter().map(|sum| score(from_small(sum - least))).collect()
+    } else {
+        sums.iter().map(|sum| score(sum.abs_diff(least) as f64)).collect()
+    }
+}

@@ -1,0 +1,33 @@
+//! A pod's own terms as queries, and in words.
+
+use wasched_sdk::prelude::*;
+use wasched_sdk::{AffinityTerm, Requirement};
+
+/// The pods that match all of `terms`. `None` if one has no selector, and so matches no pod.
+pub fn query(terms: &[AffinityTerm]) -> Option<PodQuery> {
+    let selectors: Vec<&[Requirement]> = terms.iter().map(|term| term.selector.as_deref()).collect::<Option<_>>()?;
+    let query = PodQuery::new(&selectors.concat());
+    for term in terms {
+        query.in_namespaces(&term.namespaces, term.namespace_selector.as_deref());
+    }
+    Some(query)
+}
+
+/// The pods that a term is about, as in `{app=web} in namespace shop`.
+pub fn describe(term: &AffinityTerm) -> String {
+    let braced = |selector: &[Requirement]| {
+        format!("{{{}}}", selector.iter().map(Requirement::to_string).collect::<Vec<_>>().join(", "))
+    };
+    let Some(selector) = &term.selector else { return "a term without a labelSelector".to_owned() };
+    let mut scopes: Vec<String> = term.namespaces.iter().map(|name| format!("namespace {name}")).collect();
+    scopes.extend(term.namespace_selector.as_deref().map(|selector| match selector {
+        [] => "any namespace".to_owned(),
+        _ => format!("namespaces with {}", braced(selector)),
+    }));
+    format!("{} in {}", braced(selector), scopes.join(" or "))
+}
+
+/// A node's domain, as in `zone=a`.
+pub fn domain(node: Node, key: &str) -> String {
+    format!("{key}={}", node.label(key).unwrap_or_default())
+}

@@ -1,0 +1,96 @@
+//! `NodeAffinity`: a pod's `nodeSelector` and node affinity, and the affinity that the profile adds to every pod.
+
+use std::collections::BTreeSet;
+
+use serde::Deserialize;
+use support::args::{TypeMeta, or_default};
+use support::rows::Sieve;
+use wasched_sdk::node_affinity::{NodeSelector, PreferredSchedulingTerms, RequiredNodeAffinity};
+use wasched_sdk::prelude::*;
+use wasched_sdk::{NodeSelectorTerm, PreferredNodeTerm};
+
+const PREFERRED: &str = "preferredDuringSchedulingIgnoredDuringExecution";
+
+/// The policy, as kube-scheduler's `NodeAffinityArgs`.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
+pub struct NodeAffinity {
+    #[serde(default, deserialize_with = "or_default")]
+    added_affinity: AddedAffinity,
+    _api_version: TypeMeta,
+    _kind: TypeMeta,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields, expecting = "a node affinity")]
+struct AddedAffinity {
+    #[serde(rename = "requiredDuringSchedulingIgnoredDuringExecution")]
+    required: Option<NodeSelector>,
+    #[serde(rename = "preferredDuringSchedulingIgnoredDuringExecution", deserialize_with = "or_default")]
+    preferred: Vec<PreferredNodeTerm>,
+}
+
+impl Validator for NodeAffinity {
+    fn validate(&self) -> Result {
+        parse_preferred(self.added_affinity.preferred.clone(), "addedAffinity").map(drop)
+    }
+}
+
+impl Predicate for NodeAffinity {
+    fn filter(&self, pod: &Pod, nodes: &Nodes, verdicts: &Verdicts) -> Result {
+        rows_are_independent();
+        let terms = pod.required_node_terms();
+        match terms.as_deref().and_then(only_names) {
+            Some(names) if names.is_empty() => {
+                verdicts.reject_pod(&Rejection::new("pod affinity terms conflict"));
+                return Ok(());
+            }
+            Some(names) => verdicts.only(&names),
+            None => {}
+        }
+        let mut sieve = Sieve::default();
+        if let Some(added) = &self.added_affinity.required {
+            let rows = sieve.newly_failing(added.matches(nodes).into_iter().map(|matches| !matches));
+            verdicts.reject(&rows, &Rejection::new("node(s) didn't match scheduler-enforced node affinity"));
+            verdicts
+                .details(&rows, |row| format!("addedAffinity: {}", added.mismatch(nodes.get(row)).unwrap_or_default()));
+        }
+        let required = RequiredNodeAffinity::new(&pod.node_selector(), terms);
+        if !required.is_empty() {
+            let rows = sieve.newly_failing(required.matches(nodes).into_iter().map(|matches| !matches));
+            verdicts.reject(&rows, &Rejection::new("node(s) didn't match Pod's node affinity/selector"));
+            verdicts.details(&rows, |row| required.mismatch(nodes.get(row)).unwrap_or_default());
+        }
+        Ok(())
+    }
+}
+
+impl Scorer for NodeAffinity {
+    fn score(&self, pod: &Pod, nodes: &Nodes) -> Result<Scores> {
+        let mut terms = pod.preferred_node_terms();
+        // The pod's terms come first, so that an error's index is right. The added ones were checked at load.
+        terms.extend_from_slice(&self.added_affinity.preferred);
+        if terms.is_empty() {
+            rows_are_independent();
+            return Ok(Scores::skip());
+        }
+        Ok(Scores::from(parse_preferred(terms, "spec.affinity.nodeAffinity")?.scores(nodes)).normalize())
+    }
+}
+
+fn parse_preferred(terms: Vec<PreferredNodeTerm>, path: &str) -> Result<PreferredSchedulingTerms> {
+    PreferredSchedulingTerms::new(terms).map_err(|error| format!("{path}.{PREFERRED}{error}").into())
+}
+
+/// The only nodes that can match, if every term names its nodes, as the pods of a DaemonSet do.
+fn only_names(terms: &[NodeSelectorTerm]) -> Option<Vec<String>> {
+    let mut names = BTreeSet::new();
+    for term in terms {
+        let lists = term.match_fields.iter().filter(|field| field.key == "metadata.name" && field.operator == "In");
+        let first = lists.clone().next()?;
+        names.extend(first.values.iter().filter(|name| lists.clone().all(|list| list.values.contains(name))));
+    }
+    (!terms.is_empty()).then(|| names.into_iter().cloned().collect())
+}
+
+export!(NodeAffinity: Predicate, Scorer, Validator);

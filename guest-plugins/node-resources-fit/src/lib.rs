@@ -1,0 +1,106 @@
+//! `NodeResourcesFit`: a node must have room for the pod's requests, and is scored by how full it would be.
+
+mod filter;
+mod score;
+
+use serde::Deserialize;
+use support::args::{Problems, TypeMeta, or_default};
+use support::resources::ResourceSpec;
+use wasched_sdk::is_label_key;
+use wasched_sdk::prelude::*;
+use wasched_sdk::scoring::BrokenLinear;
+
+/// The policy, as kube-scheduler's `NodeResourcesFitArgs`.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
+pub struct NodeResourcesFit {
+    #[serde(default, deserialize_with = "or_default")]
+    ignored_resources: Vec<String>,
+    #[serde(default, deserialize_with = "or_default")]
+    ignored_resource_groups: Vec<String>,
+    #[serde(default, deserialize_with = "or_default")]
+    scoring_strategy: ScoringStrategy,
+    _api_version: TypeMeta,
+    _kind: TypeMeta,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(deny_unknown_fields, rename_all = "camelCase", expecting = "a scoring strategy")]
+struct ScoringStrategy {
+    r#type: StrategyType,
+    #[serde(default, deserialize_with = "or_default")]
+    resources: Vec<ResourceSpec>,
+    requested_to_capacity_ratio: Option<Ratio>,
+}
+
+#[derive(Clone, Copy, Default, Deserialize, PartialEq)]
+enum StrategyType {
+    #[default]
+    LeastAllocated,
+    MostAllocated,
+    RequestedToCapacityRatio,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields, expecting = "an object with a shape")]
+struct Ratio {
+    #[serde(default, deserialize_with = "or_default")]
+    shape: Vec<Point>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields, expecting = "a utilization and a score")]
+struct Point {
+    utilization: i32,
+    /// From 0 to 10.
+    score: i32,
+}
+
+const SHAPE: &str = "scoringStrategy.requestedToCapacityRatio.shape";
+
+impl ScoringStrategy {
+    fn points(&self) -> &[Point] {
+        self.requested_to_capacity_ratio.as_ref().map_or(&[], |ratio| &ratio.shape)
+    }
+
+    /// The shape, with scores from 0 to 100.
+    fn function(&self) -> Result<BrokenLinear> {
+        let points = self.points().iter().map(|point| (point.utilization, point.score.saturating_mul(10)));
+        BrokenLinear::new(points).map_err(|error| format!("{SHAPE}: {error}").into())
+    }
+}
+
+impl Validator for NodeResourcesFit {
+    fn validate(&self) -> Result {
+        let mut problems = Problems::default();
+        for (index, name) in self.ignored_resources.iter().enumerate() {
+            problems
+                .check(is_label_key(name), || format!("ignoredResources[{index}]: {name:?} is not a resource name"));
+        }
+        for (index, group) in self.ignored_resource_groups.iter().enumerate() {
+            problems.check(is_label_key(group) && !group.contains('/'), || {
+                format!("ignoredResourceGroups[{index}]: {group:?} is not the part of a resource name before its \"/\"")
+            });
+        }
+        let strategy = &self.scoring_strategy;
+        for (index, weight) in strategy.resources.iter().map(ResourceSpec::weight).enumerate() {
+            problems.check((1..=100).contains(&weight), || {
+                format!("scoringStrategy.resources[{index}].weight: {weight} is not from 1 to 100")
+            });
+        }
+        for (index, point) in strategy.points().iter().enumerate() {
+            for (field, value, most) in [("utilization", point.utilization, 100), ("score", point.score, 10)] {
+                let in_range = (0..=most).contains(&value);
+                problems.check(in_range, || format!("{SHAPE}[{index}].{field}: {value} is not from 0 to {most}"));
+            }
+        }
+        if (strategy.requested_to_capacity_ratio.is_some() || strategy.r#type == StrategyType::RequestedToCapacityRatio)
+            && let Err(error) = strategy.function()
+        {
+            problems.check(false, || error.to_string());
+        }
+        problems.finish()
+    }
+}
+
+export!(NodeResourcesFit: Predicate, Scorer, Validator);

@@ -1,0 +1,117 @@
+//! `ScheduleAnyway`: a node costs more for each matching pod in its domains, and the cheapest scores best.
+
+use support::float::{max, min, to_byte};
+use wasched_sdk::prelude::*;
+
+use crate::constraint::{Census, Constraint, HOSTNAME, any_unlabelled, totals};
+use crate::{Action, PodTopologySpread};
+
+impl Scorer for PodTopologySpread {
+    fn score(&self, pod: &Pod, nodes: &Nodes) -> Result<Scores> {
+        let constraints = self.constraints(pod, Action::ScheduleAnyway)?;
+        if constraints.list.is_empty() {
+            rows_are_independent();
+            return Ok(Scores::skip());
+        }
+        let census = Census::new(pod, &constraints);
+        // A node that lacks a needed key scores 0, and has no bearing on the others.
+        let is_ranked = |position: &u32| census.labelled.as_ref().is_none_or(|labelled| labelled[*position as usize]);
+        let some: Option<Vec<u32>> =
+            census.labelled.is_some().then(|| nodes.positions().iter().copied().filter(is_ranked).collect());
+        let ranked = some.as_deref().unwrap_or(nodes.positions());
+
+        let mut costs = vec![0.0; ranked.len()];
+        let mut counts = Vec::new();
+        for (index, constraint) in constraints.list.iter().enumerate() {
+            if index == 0 || constraint.selector != constraints.list[index - 1].selector {
+                counts = constraint.count_pods(pod, &census.all);
+            }
+            if constraint.key == HOSTNAME {
+                add_host_costs(&mut costs, ranked, constraint, &counts, &census);
+            } else {
+                add_domain_costs(&mut costs, ranked, constraint, &counts, &census, constraints.need_every_key);
+            }
+        }
+
+        let mut scores = normalize(&mut costs);
+        if some.is_some() {
+            let mut ranked = scores.into_iter();
+            let score = |position| if is_ranked(position) { ranked.next().unwrap_or(0) } else { 0 };
+            scores = nodes.positions().iter().map(score).collect();
+        }
+        Ok(Scores::from_bytes(scores))
+    }
+}
+
+/// The cost of a domain with some count of pods. A pod weighs more where there are more domains to choose from, and a
+/// greater `maxSkew` waters the differences down.
+fn cost_function(constraint: &Constraint, domain_count: usize) -> impl Fn(u32) -> f64 + use<> {
+    let (weight, base) = (((domain_count + 2) as f64).ln(), f64::from(constraint.max_skew - 1));
+    move |count| f64::from(count) * weight + base
+}
+
+/// Every node is a domain of its own here, whatever its label says and whether or not it is eligible.
+fn add_host_costs(costs: &mut [f64], ranked: &[u32], constraint: &Constraint, counts: &[u32], census: &Census) {
+    let domains = census.all.domains(HOSTNAME);
+    let cost_of = cost_function(constraint, ranked.len());
+    for (cost, &position) in costs.iter_mut().zip(ranked) {
+        if domains[position as usize] != 0 {
+            *cost += cost_of(counts[position as usize]);
+        }
+    }
+}
+
+fn add_domain_costs(
+    costs: &mut [f64],
+    ranked: &[u32],
+    constraint: &Constraint,
+    counts: &[u32],
+    census: &Census,
+    need_every_key: bool,
+) {
+    let domains = census.all.domains(&constraint.key);
+    let mut totals = totals(domains, counts, census.eligible(constraint).as_deref());
+    let mut in_use = vec![false; totals.len()];
+    for &position in ranked {
+        in_use[domains[position as usize] as usize] = true;
+    }
+    // Nodes without the label are counted as if its value were empty, and so share a domain with any where it is.
+    if !need_every_key && totals.len() > 1 && any_unlabelled(domains) {
+        let mut values = census.all.label(&constraint.key).values().iter().flatten();
+        if let Some(empty) = values.position(String::is_empty).map(|index| index + 1) {
+            totals[empty] += totals[0];
+            in_use[empty] |= std::mem::take(&mut in_use[0]);
+        }
+    }
+    let cost_of = cost_function(constraint, in_use.iter().filter(|&&used| used).count());
+    let mut by_domain: Vec<f64> = totals.into_iter().map(cost_of).collect();
+    by_domain[0] = 0.0;
+    for (cost, &position) in costs.iter_mut().zip(ranked) {
+        *cost += by_domain[domains[position as usize] as usize];
+    }
+}
+
+/// Rounds the costs, then gives the cheapest 100 and the others less by their excess as a share of the dearest.
+///
+/// Rounded costs are whole and far below 2^45, so these floats give what integer division would.
+fn normalize(costs: &mut [f64]) -> Vec<u8> {
+    costs.iter_mut().for_each(|cost| *cost = (*cost + 0.5).floor());
+    let (least, greatest) = bounds(costs);
+    if greatest == 0.0 {
+        return vec![100; costs.len()];
+    }
+    costs.iter().map(|cost| to_byte(100.0 * (greatest + least - cost) / greatest)).collect()
+}
+
+/// The least and greatest of costs that are not negative. The compiler may not reorder a fold over floats, so this one
+/// is laid out in lanes.
+fn bounds(costs: &[f64]) -> (f64, f64) {
+    const LANES: usize = 8;
+    let (mut least, mut greatest) = ([f64::INFINITY; LANES], [0.0; LANES]);
+    let (runs, rest) = costs.as_chunks::<LANES>();
+    for run in runs {
+        least = std::array::from_fn(|lane| min(least[lane], run[lane]));
+        greatest = std::array::from_fn(|lane| max(greatest[lane], run[lane]));
+    }
+    (least.iter().chain(rest).copied().fold(f64::INFINITY, min), greatest.iter().chain(rest).copied().fold(0.0, max))
+}

@@ -1,0 +1,6 @@
+//! Code that several built-ins share and that is too particular for the SDK. It uses only the SDK's public interface.
+
+pub mod args;
+pub mod float;
+pub mod resources;
+pub mod rows;
