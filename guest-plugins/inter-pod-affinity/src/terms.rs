@@ -8,9 +8,16 @@ pub fn query(terms: &[AffinityTerm]) -> Option<PodQuery> {
     let selectors: Vec<&[Requirement]> = terms.iter().map(|term| term.selector.as_deref()).collect::<Option<_>>()?;
     let query = PodQuery::new(&selectors.concat());
     for term in terms {
-        query.in_namespaces(&term.namespaces, term.namespace_selector.as_deref());
+        query.in_namespaces(&term.namespaces, namespace_selector(term));
     }
     Some(query)
+}
+
+/// kube-scheduler 1.34 also tries the selector of the pod's own term on an empty set of labels, whatever the namespace.
+/// So one with only `NotIn` and `DoesNotExist` requirements selects every namespace, as the empty selector does.
+fn namespace_selector(term: &AffinityTerm) -> Option<&[Requirement]> {
+    let selector = term.namespace_selector.as_deref()?;
+    Some(if selector.iter().all(|requirement| requirement.admits(None)) { &[] } else { selector })
 }
 
 /// The pods that a term is about, as in `{app=web} in namespace shop`.
@@ -20,7 +27,7 @@ pub fn describe(term: &AffinityTerm) -> String {
     };
     let Some(selector) = &term.selector else { return "a term without a labelSelector".to_owned() };
     let mut scopes: Vec<String> = term.namespaces.iter().map(|name| format!("namespace {name}")).collect();
-    scopes.extend(term.namespace_selector.as_deref().map(|selector| match selector {
+    scopes.extend(namespace_selector(term).map(|selector| match selector {
         [] => "any namespace".to_owned(),
         _ => format!("namespaces with {}", braced(selector)),
     }));
