@@ -93,10 +93,6 @@ impl Sieve<'_> {
     }
 }
 
-/// Bytes as a quantity, in the largest unit that is exact.
 fn show(bytes: i64) -> String {
-    let unit = [(30, "Gi"), (20, "Mi"), (10, "Ki")]
-        .into_iter()
-        .find(|(shift, _)| bytes != 0 && bytes.trailing_zeros() >= *shift);
-    unit.map_or_else(|| bytes.to_string(), |(shift, suffix)| format!("{}{suffix}", bytes >> shift))
+    support::resources::amount("ephemeral-storage", bytes)
 }

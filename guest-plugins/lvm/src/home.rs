@@ -98,9 +98,12 @@ fn promised<T>(claims: &Objects, read: impl Fn(&Objects, &str) -> Vec<Option<T>>
     }
     // Users include pods that are placed and not yet bound, which covers the time until the annotation is seen.
     let users = claims.select(&homeless).users();
-    for (claim, node) in users.parents().into_iter().zip(read(&users, "/spec/nodeName")) {
-        let home = &mut homes[homeless[claim as usize] as usize];
-        *home = home.take().or(node);
+    // While the host holds room for a nominated pod, that is a user too.
+    for pointer in ["/spec/nodeName", "/status/nominatedNodeName"] {
+        for (claim, node) in users.parents().into_iter().zip(read(&users, pointer)) {
+            let home = &mut homes[homeless[claim as usize] as usize];
+            *home = home.take().or(node);
+        }
     }
     homes
 }
@@ -125,5 +128,5 @@ fn node_names(objects: &Objects, pointer: &str) -> Vec<Option<String>> {
 }
 
 pub fn rows_without<T>(column: &[Option<T>]) -> Vec<u32> {
-    (0..).zip(column).filter(|(_, value)| value.is_none()).map(|(row, _)| row).collect()
+    support::rows::rows_where(column.iter().map(Option::is_none))
 }

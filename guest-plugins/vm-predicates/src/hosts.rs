@@ -96,5 +96,5 @@ pub fn times(free: i64, size: i64, bound: u32) -> u32 {
 
 /// The rows, out of `count`, for which `test` holds.
 pub fn rows_where(count: usize, test: impl Fn(usize) -> bool) -> Vec<u32> {
-    (0..count as u32).filter(|&row| test(row as usize)).collect()
+    support::rows::rows_where((0..count).map(test))
 }

@@ -58,11 +58,8 @@ impl<'de> Deserialize<'de> for Bytes {
     }
 }
 
-/// Bytes as a quantity, in the largest unit that is exact.
 pub fn show_bytes(bytes: i64) -> String {
-    let units = [(30, "Gi"), (20, "Mi"), (10, "Ki")];
-    let unit = units.into_iter().find(|(shift, _)| bytes != 0 && bytes.trailing_zeros() >= *shift);
-    unit.map_or_else(|| bytes.to_string(), |(shift, suffix)| format!("{}{suffix}", bytes >> shift))
+    support::resources::amount("memory", bytes)
 }
 
 /// An overcommit ratio, kept in thousandths so that products are exact.
