@@ -1,0 +1,126 @@
+//! What a cluster would do to an object on its way in: the API server's defaults and its admission plugins.
+
+mod pod;
+mod resources;
+
+use std::collections::HashMap;
+
+use serde_json::{Value, json};
+
+use crate::error::Problem;
+use crate::kinds::Kind;
+use crate::names;
+use crate::values::{default, list, text};
+
+const DEFAULT_CLASS: [&str; 2] =
+    ["storageclass.kubernetes.io/is-default-class", "storageclass.beta.kubernetes.io/is-default-class"];
+
+/// What admission looks up, gathered from all inputs so that their order does not matter.
+#[derive(Default)]
+pub(crate) struct Admission {
+    priority_classes: HashMap<String, Value>,
+    /// The least of the classes marked `globalDefault`.
+    default_priority: Option<(i64, String)>,
+    runtime_classes: HashMap<String, Value>,
+    /// By namespace: the entries of LimitRanges that apply to containers.
+    container_limits: HashMap<String, Vec<Value>>,
+    /// Creation time and name.
+    default_storage_classes: Vec<(String, String)>,
+    /// By volume: whether it exists, and the namespace and name of the claim that asks for it.
+    volumes: HashMap<String, (bool, Option<(String, String)>)>,
+}
+
+impl Admission {
+    /// Takes note of an object that others may refer to.
+    pub fn observe(&mut self, kind: Kind, object: &Value) {
+        let metadata = &object["metadata"];
+        let name = || text(&metadata["name"]).to_owned();
+        let namespace = || text(&metadata["namespace"]).to_owned();
+        match kind {
+            Kind::PriorityClass => {
+                if object["globalDefault"] == true {
+                    let candidate = (object["value"].as_i64().unwrap_or_default(), name());
+                    self.default_priority = self.default_priority.take().into_iter().chain([candidate]).min();
+                }
+                self.priority_classes.insert(name(), object.clone());
+            }
+            Kind::RuntimeClass => drop(self.runtime_classes.insert(name(), object.clone())),
+            Kind::LimitRange => {
+                let limits = list(&object["spec"]["limits"]).iter().filter(|limit| limit["type"] == "Container");
+                self.container_limits.entry(namespace()).or_default().extend(limits.cloned());
+            }
+            Kind::StorageClass if DEFAULT_CLASS.iter().any(|key| metadata["annotations"][key] == "true") => {
+                // One that is yet to be created is the newest.
+                let created = metadata["creationTimestamp"].as_str().unwrap_or("9999");
+                self.default_storage_classes.push((created.to_owned(), name()));
+            }
+            Kind::Volume => self.volumes.entry(name()).or_default().0 = true,
+            Kind::Claim => {
+                if let Some(volume) = object["spec"]["volumeName"].as_str().filter(|volume| !volume.is_empty()) {
+                    self.volumes.entry(volume.to_owned()).or_default().1.get_or_insert((namespace(), name()));
+                }
+            }
+            _ => {}
+        }
+    }
+
+    /// Completes an object that has no uid. A status that it states is kept, so that a snapshot can be written by hand.
+    pub fn admit(&self, kind: Kind, object: &mut Value) -> Result<(), Problem> {
+        let name = text(&object["metadata"]["name"]).to_owned();
+        object["metadata"]["uid"] = names::uid(kind.name(), text(&object["metadata"]["namespace"]), &name).into();
+        match kind {
+            Kind::Pod => self.pod(object)?,
+            Kind::Claim => self.claim(object),
+            Kind::Volume => self.volume(&name, object),
+            Kind::Node => {
+                if let Some(capacity) = object["status"].get("capacity").cloned() {
+                    default(&mut object["status"]["allocatable"], capacity);
+                }
+            }
+            Kind::Namespace => object["metadata"]["labels"]["kubernetes.io/metadata.name"] = name.into(),
+            Kind::StorageClass => default(&mut object["volumeBindingMode"], "Immediate"),
+            Kind::CsiDriver => {
+                default(&mut object["spec"]["attachRequired"], true);
+                default(&mut object["spec"]["storageCapacity"], false);
+            }
+            Kind::ReplicationController => {
+                if let Some(labels) = object["spec"]["template"]["metadata"].get("labels").cloned() {
+                    default(&mut object["spec"]["selector"], labels);
+                }
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
+    fn claim(&self, claim: &mut Value) {
+        default(&mut claim["spec"]["volumeMode"], "Filesystem");
+        let newest = self.default_storage_classes.iter().max_by(|a, b| a.0.cmp(&b.0).then(b.1.cmp(&a.1)));
+        if let Some((_, class)) = newest
+            && claim["metadata"]["annotations"].get("volume.beta.kubernetes.io/storage-class").is_none()
+        {
+            default(&mut claim["spec"]["storageClassName"], class.as_str());
+        }
+
+        // The volume controller binds a claim to the volume that it names, and the scheduler waits for that.
+        let is_this = |(namespace, name): &(String, String)| {
+            claim["metadata"]["namespace"] == *namespace && claim["metadata"]["name"] == *name
+        };
+        let volume = self.volumes.get(text(&claim["spec"]["volumeName"]));
+        let gets_volume = volume.is_some_and(|(exists, first)| *exists && first.as_ref().is_some_and(is_this));
+        default(&mut claim["status"]["phase"], if gets_volume { "Bound" } else { "Pending" });
+        if claim["status"]["phase"] == "Bound" {
+            default(&mut claim["metadata"]["annotations"]["pv.kubernetes.io/bind-completed"], "yes");
+        }
+    }
+
+    fn volume(&self, name: &str, volume: &mut Value) {
+        default(&mut volume["spec"]["volumeMode"], "Filesystem");
+        let claim = self.volumes.get(name).and_then(|(_, claim)| claim.as_ref());
+        if let Some((namespace, name)) = claim {
+            let reference = json!({"kind": "PersistentVolumeClaim", "namespace": namespace, "name": name});
+            default(&mut volume["spec"]["claimRef"], reference);
+        }
+        default(&mut volume["status"]["phase"], if claim.is_some() { "Bound" } else { "Available" });
+    }
+}

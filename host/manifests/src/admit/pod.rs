@@ -1,0 +1,150 @@
+//! A pod's defaults: priority, runtime class, host ports, tolerations and label keys.
+
+use serde_json::{Value, json};
+
+use super::{Admission, resources};
+use crate::error::{Problem, closest};
+use crate::values::{default, each_mut, entries, list, push, text};
+
+/// Every cluster has these, so a manifest may name them without defining them.
+const SYSTEM_PRIORITIES: [(&str, i64); 2] =
+    [("system-cluster-critical", 2_000_000_000), ("system-node-critical", 2_000_001_000)];
+
+impl Admission {
+    pub(super) fn pod(&self, pod: &mut Value) -> Result<(), Problem> {
+        let labels = pod["metadata"]["labels"].clone();
+        let limits = self.container_limits.get(text(&pod["metadata"]["namespace"]));
+        default(&mut pod["status"]["phase"], "Pending");
+        let spec = &mut pod["spec"];
+        if text(&spec["schedulerName"]).is_empty() {
+            spec["schedulerName"] = "default-scheduler".into();
+        }
+        resources::default_requests(spec, limits.map_or(&[], Vec::as_slice));
+        host_ports(spec);
+        self.priority(spec)?;
+        self.runtime_class(spec)?;
+        tolerate_brief_outages(spec);
+        merge_label_keys(spec, &labels);
+        Ok(())
+    }
+
+    /// Unlike the API server we take a bare `priority` at its word, as a snapshot written by hand has it.
+    fn priority(&self, spec: &mut Value) -> Result<(), Problem> {
+        let stated = spec["priority"].as_i64();
+        let name = match (text(&spec["priorityClassName"]), &self.default_priority) {
+            ("", Some((_, name))) if stated.is_none() => name.clone(),
+            (name, _) => name.to_owned(),
+        };
+        let class = self.priority_classes.get(&name);
+        let system = SYSTEM_PRIORITIES.iter().find(|(known, _)| *known == name).map(|(_, value)| *value);
+        let priority = match (class.map(|class| class["value"].as_i64().unwrap_or_default()).or(system), stated) {
+            (Some(value), Some(stated)) if value != stated => {
+                return Err(Problem::invalid(
+                    "spec.priority",
+                    stated,
+                    format!("PriorityClass {name} has the value {value}"),
+                ));
+            }
+            (Some(value), _) | (None, Some(value)) => value,
+            (None, None) if name.is_empty() => 0,
+            (None, None) => {
+                let known =
+                    self.priority_classes.keys().map(String::as_str).chain(SYSTEM_PRIORITIES.map(|(name, _)| name));
+                return Err(absent("spec.priorityClassName", "PriorityClass", &name, known));
+            }
+        };
+        spec["priority"] = priority.into();
+        if !name.is_empty() {
+            spec["priorityClassName"] = name.into();
+        }
+        let policy = class.and_then(|class| class["preemptionPolicy"].as_str());
+        default(&mut spec["preemptionPolicy"], policy.unwrap_or("PreemptLowerPriority"));
+        Ok(())
+    }
+
+    fn runtime_class(&self, spec: &mut Value) -> Result<(), Problem> {
+        let name = text(&spec["runtimeClassName"]).to_owned();
+        if name.is_empty() {
+            return Ok(());
+        }
+        let known = self.runtime_classes.keys().map(String::as_str);
+        let class = self
+            .runtime_classes
+            .get(&name)
+            .ok_or_else(|| absent("spec.runtimeClassName", "RuntimeClass", &name, known))?;
+        if let Some(overhead) = class["overhead"].get("podFixed") {
+            spec["overhead"] = overhead.clone();
+        }
+        for (key, value) in entries(&class["scheduling"]["nodeSelector"]) {
+            let own = &mut spec["nodeSelector"][key];
+            default(own, value.clone());
+            if own != value {
+                let text = format!("RuntimeClass {name} requires {value}");
+                return Err(Problem::invalid(format!("spec.nodeSelector.{key}"), own.clone(), text));
+            }
+        }
+        for toleration in list(&class["scheduling"]["tolerations"]) {
+            if !list(&spec["tolerations"]).contains(toleration) {
+                push(&mut spec["tolerations"], toleration.clone());
+            }
+        }
+        Ok(())
+    }
+}
+
+fn absent<'a>(field: &str, kind: &str, name: &str, known: impl Iterator<Item = &'a str>) -> Problem {
+    let hint = match closest(name, known) {
+        Some(known) => format!("did you mean {known:?}?"),
+        None => format!("add it, or the output of `kubectl get {} -o yaml`", kind.to_lowercase()),
+    };
+    Problem::invalid(field, name, format!("the input has no such {kind}; {hint}"))
+}
+
+fn host_ports(spec: &mut Value) {
+    let on_host_network = spec["hostNetwork"] == true;
+    for containers in ["/containers", "/initContainers"] {
+        for port in each_mut(spec, containers).iter_mut().flat_map(|container| each_mut(container, "/ports")) {
+            if text(&port["protocol"]).is_empty() {
+                port["protocol"] = "TCP".into();
+            }
+            if on_host_network && port["hostPort"].as_i64().unwrap_or_default() == 0 {
+                port["hostPort"] = port["containerPort"].clone();
+            }
+        }
+    }
+}
+
+/// The work of the DefaultTolerationSeconds admission plugin.
+fn tolerate_brief_outages(spec: &mut Value) {
+    for key in ["node.kubernetes.io/not-ready", "node.kubernetes.io/unreachable"] {
+        let covers =
+            |own: &Value| [key, ""].contains(&text(&own["key"])) && ["NoExecute", ""].contains(&text(&own["effect"]));
+        if !list(&spec["tolerations"]).iter().any(covers) {
+            let toleration = json!({"key": key, "operator": "Exists", "effect": "NoExecute", "tolerationSeconds": 300});
+            push(&mut spec["tolerations"], toleration);
+        }
+    }
+}
+
+/// Turns `matchLabelKeys` and `mismatchLabelKeys` into requirements on the pod's own values of those labels.
+fn merge_label_keys(spec: &mut Value, labels: &Value) {
+    let merge = |term: &mut Value| {
+        for (keys, operator) in [("matchLabelKeys", "In"), ("mismatchLabelKeys", "NotIn")] {
+            for key in list(&term[keys]).to_vec() {
+                if let (Some(value), Some(selector)) = (labels.get(text(&key)), term.get_mut("labelSelector")) {
+                    push(
+                        &mut selector["matchExpressions"],
+                        json!({"key": key, "operator": operator, "values": [value]}),
+                    );
+                }
+            }
+        }
+    };
+    each_mut(spec, "/topologySpreadConstraints").iter_mut().for_each(merge);
+    for side in ["/affinity/podAffinity", "/affinity/podAntiAffinity"] {
+        let Some(side) = spec.pointer_mut(side) else { continue };
+        each_mut(side, "/requiredDuringSchedulingIgnoredDuringExecution").iter_mut().for_each(merge);
+        let preferred = each_mut(side, "/preferredDuringSchedulingIgnoredDuringExecution");
+        preferred.iter_mut().filter_map(|weighted| weighted.get_mut("podAffinityTerm")).for_each(merge);
+    }
+}

@@ -1,0 +1,16 @@
+//! Bounds on input. Each is far above what a cluster of 5,000 nodes and 150,000 pods needs.
+
+/// Bytes in one file or stream.
+pub(crate) const FILE_BYTES: u64 = 16 << 30;
+/// Bytes of text in one object. etcd stores at most 1.5 MiB, which indentation can multiply.
+pub(crate) const OBJECT_BYTES: u64 = 32 << 20;
+/// Scalars, lists and maps in one object.
+pub(crate) const OBJECT_VALUES: usize = 1_000_000;
+/// Levels of nesting. The deepest schemas of well-known CRDs have about 40.
+pub(crate) const DEPTH: usize = 100;
+/// Bytes that the anchors and aliases of one YAML file may stand for.
+pub(crate) const ALIAS_BYTES: usize = 256 << 20;
+/// Objects in all inputs, generated ones included.
+pub(crate) const OBJECTS: usize = 2_000_000;
+/// Pods of one workload: as many as Kubernetes supports in a whole cluster.
+pub(crate) const REPLICAS: i32 = 150_000;

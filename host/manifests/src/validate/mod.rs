@@ -1,0 +1,195 @@
+//! The API server's checks, as far as they bear on placement: what it would refuse, we do not guess at.
+
+mod pod;
+mod selectors;
+mod storage;
+mod workload;
+
+use k8s_openapi::api::apps::v1 as apps;
+use k8s_openapi::api::core::v1 as core;
+use k8s_openapi::api::{batch, node, policy, scheduling, storage::v1 as csi};
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+
+use crate::decode::{UnknownField, decode};
+use crate::error::Problem;
+use crate::kinds::{self, Kind};
+use crate::values::{entries, text};
+
+const EFFECTS: &[&str] = &["NoSchedule", "PreferNoSchedule", "NoExecute"];
+const PREEMPTION_POLICIES: &[&str] = &["PreemptLowerPriority", "Never"];
+
+/// Checks an object whose nulls are gone, and adds to `warnings` what deserves one, even if it then fails.
+pub(crate) fn check(kind: Kind, object: &Value, warnings: &mut Vec<Problem>) -> Result<(), Problem> {
+    let is_live = kinds::is_live(object);
+    let mut check = Check { object, is_live, errors: Vec::new(), warnings, unknown: Vec::new() };
+    check.kind(kind)?;
+    let Check { errors, unknown, .. } = check;
+
+    let is_resident = kind == Kind::Pod && !text(&object["spec"]["nodeName"]).is_empty();
+    let is_pending = kind == Kind::Pod && !is_resident;
+    // A dump of a newer cluster is full of fields that we do not know, and nearly all are harmless.
+    let matters = |unknown: &&UnknownField| {
+        !is_live || unknown.suggestion.is_some() || (is_pending && unknown.field.starts_with("spec."))
+    };
+    warnings.extend(unknown.iter().filter(matters).map(UnknownField::problem));
+
+    // An API server has accepted these, and we place nothing by their rules: one oddity must not cost the whole dump.
+    if is_live && (is_resident || kind.is_workload()) {
+        warnings.extend(errors);
+        return Ok(());
+    }
+    errors.into_iter().next().map_or(Ok(()), Err)
+}
+
+struct Check<'a> {
+    object: &'a Value,
+    is_live: bool,
+    errors: Vec<Problem>,
+    warnings: &'a mut Vec<Problem>,
+    unknown: Vec<UnknownField>,
+}
+
+impl Check<'_> {
+    fn typed<T: DeserializeOwned>(&mut self) -> Result<T, Problem> {
+        let (typed, unknown) = decode(self.object)?;
+        self.unknown = unknown;
+        Ok(typed)
+    }
+
+    fn kind(&mut self, kind: Kind) -> Result<(), Problem> {
+        match kind {
+            Kind::Pod => {
+                let pod: core::Pod = self.typed()?;
+                self.pod_spec("spec", &pod.spec.unwrap_or_default());
+            }
+            Kind::Node => {
+                let node = self.typed()?;
+                self.node(&node);
+            }
+            Kind::Claim => {
+                let claim: core::PersistentVolumeClaim = self.typed()?;
+                self.claim_spec("spec", &claim.spec.unwrap_or_default());
+            }
+            Kind::Volume => {
+                let volume: core::PersistentVolume = self.typed()?;
+                self.volume_spec(&volume.spec.unwrap_or_default());
+            }
+            Kind::StorageClass => {
+                let class = self.typed()?;
+                self.storage_class(&class);
+            }
+            Kind::StorageCapacity => {
+                let capacity: csi::CSIStorageCapacity = self.typed()?;
+                self.required("storageClassName", &capacity.storage_class_name);
+                self.label_selector("nodeTopology", capacity.node_topology.as_ref());
+            }
+            Kind::DisruptionBudget => {
+                let budget: policy::v1::PodDisruptionBudget = self.typed()?;
+                self.label_selector("spec.selector", budget.spec.and_then(|spec| spec.selector).as_ref());
+            }
+            Kind::PriorityClass => {
+                let class: scheduling::v1::PriorityClass = self.typed()?;
+                self.one_of("preemptionPolicy", class.preemption_policy.as_deref(), PREEMPTION_POLICIES);
+            }
+            Kind::RuntimeClass => {
+                let class: node::v1::RuntimeClass = self.typed()?;
+                let scheduling = class.scheduling.unwrap_or_default();
+                self.labels_to_match("scheduling.nodeSelector", scheduling.node_selector.as_ref());
+                self.tolerations("scheduling", scheduling.tolerations.as_deref());
+            }
+            Kind::Deployment => self.typed::<apps::Deployment>().and_then(|_| self.workload(kind))?,
+            Kind::ReplicaSet => self.typed::<apps::ReplicaSet>().and_then(|_| self.workload(kind))?,
+            Kind::StatefulSet => self.typed::<apps::StatefulSet>().and_then(|_| self.workload(kind))?,
+            Kind::DaemonSet => self.typed::<apps::DaemonSet>().and_then(|_| self.workload(kind))?,
+            Kind::Job => self.typed::<batch::v1::Job>().and_then(|_| self.workload(kind))?,
+            Kind::ReplicationController => {
+                self.typed::<core::ReplicationController>().and_then(|_| self.workload(kind))?
+            }
+            Kind::Namespace => self.typed::<core::Namespace>().map(drop)?,
+            Kind::Service => self.typed::<core::Service>().map(drop)?,
+            Kind::LimitRange => self.typed::<core::LimitRange>().map(drop)?,
+            Kind::CsiDriver => self.typed::<csi::CSIDriver>().map(drop)?,
+            Kind::CsiNode => self.typed::<csi::CSINode>().map(drop)?,
+            Kind::VolumeAttachment => self.typed::<csi::VolumeAttachment>().map(drop)?,
+        }
+        if !self.is_live {
+            for (key, value) in entries(&self.object["metadata"]["labels"]) {
+                if !selectors::is_label_key(key) || !selectors::is_label_value(text(value)) {
+                    let field = format!("metadata.labels.{key}");
+                    self.warnings.push(Problem::invalid(field, value.clone(), "a cluster would refuse this label"));
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn node(&mut self, node: &core::Node) {
+        let taints = node.spec.as_ref().and_then(|spec| spec.taints.as_deref()).unwrap_or_default();
+        let mut seen = std::collections::HashSet::new();
+        for (index, taint) in taints.iter().enumerate() {
+            let field = format!("spec.taints[{index}]");
+            self.label_key(&format!("{field}.key"), &taint.key);
+            self.label_value(&format!("{field}.value"), taint.value.as_deref().unwrap_or_default());
+            self.one_of(&format!("{field}.effect"), Some(&taint.effect), EFFECTS);
+            if !seen.insert((&taint.key, &taint.effect)) {
+                self.invalid(&format!("{field}.key"), &*taint.key, "an earlier taint has the same key and effect");
+            }
+        }
+        let status = node.status.as_ref();
+        let offered = status.and_then(|status| status.allocatable.as_ref().or(status.capacity.as_ref()));
+        if self.is_live {
+            return;
+        }
+        if !offered.is_some_and(|offered| offered.contains_key("pods")) {
+            let text = "not set, so the node takes no pods; a kubelet offers 110";
+            self.warnings.push(Problem::at("status.allocatable.pods", text));
+        }
+        for name in offered.into_iter().flat_map(|offered| offered.keys()) {
+            if let Some(known) =
+                crate::closest(name, pod::STANDARD_RESOURCES).filter(|known| known != name && name != "gpu")
+            {
+                let text = format!("unknown resource; did you mean {known:?}?");
+                self.warnings.push(Problem::at(format!("status.allocatable.{name}"), text));
+            }
+        }
+    }
+
+    fn invalid(&mut self, field: &str, value: impl Into<Value>, text: impl Into<String>) {
+        self.errors.push(Problem::invalid(field, value, text));
+    }
+
+    fn missing(&mut self, field: &str) {
+        self.errors.push(Problem::at(field, "is required"));
+    }
+
+    fn required(&mut self, field: &str, value: &str) {
+        if value.is_empty() {
+            self.missing(field);
+        }
+    }
+
+    fn one_of(&mut self, field: &str, value: Option<&str>, allowed: &[&str]) {
+        if let Some(value) = value.filter(|value| !allowed.contains(value)) {
+            self.invalid(field, value, format!("must be one of {}", allowed.join(", ")));
+        }
+    }
+
+    fn between(&mut self, field: &str, value: i32, least: i32, most: i32) {
+        if most == i32::MAX && value < least {
+            self.invalid(field, value, format!("must be at least {least}"));
+        } else if !(least..=most).contains(&value) {
+            self.invalid(field, value, format!("must be from {least} to {most}"));
+        }
+    }
+}
+
+/// The elements of a list that may be absent, each with its path.
+fn indexed<'a, T>(parent: &'a str, name: &'a str, list: Option<&'a [T]>) -> impl Iterator<Item = (String, &'a T)> {
+    list.into_iter().flatten().enumerate().map(move |(index, element)| (format!("{parent}.{name}[{index}]"), element))
+}
+
+/// To the API server, an empty text is an absent one.
+fn stated(value: &Option<String>) -> Option<&str> {
+    value.as_deref().filter(|value| !value.is_empty())
+}

@@ -1,0 +1,75 @@
+//! Small tools for objects held as JSON. Those that write rely on the object having passed its type check.
+
+use serde_json::{Map, Value};
+use wasched_cluster::quantity::Quantity;
+
+/// The text of a field; empty if it is absent.
+pub(crate) fn text(value: &Value) -> &str {
+    value.as_str().unwrap_or_default()
+}
+
+/// The elements of a list; none if it is absent.
+pub(crate) fn list(value: &Value) -> &[Value] {
+    value.as_array().map_or(&[], Vec::as_slice)
+}
+
+/// The entries of a map; none if it is absent.
+pub(crate) fn entries(value: &Value) -> impl Iterator<Item = (&String, &Value)> {
+    value.as_object().into_iter().flatten()
+}
+
+/// The elements of the list at `pointer`, which is not created if it is absent.
+pub(crate) fn each_mut<'a>(value: &'a mut Value, pointer: &str) -> &'a mut [Value] {
+    value.pointer_mut(pointer).and_then(Value::as_array_mut).map_or(&mut [], Vec::as_mut_slice)
+}
+
+/// Appends to a list that may be absent.
+pub(crate) fn push(list: &mut Value, element: Value) {
+    match list {
+        Value::Array(list) => list.push(element),
+        _ => *list = Value::Array(vec![element]),
+    }
+}
+
+/// Gives an absent field a value.
+pub(crate) fn default(field: &mut Value, value: impl Into<Value>) {
+    if field.is_null() {
+        *field = value.into();
+    }
+}
+
+/// A quantity, written as text or as a bare number, in thousandths and rounded up.
+pub(crate) fn millis(value: &Value) -> Option<i64> {
+    match value {
+        Value::String(text) => text_millis(text),
+        Value::Number(number) => text_millis(&number.to_string()),
+        _ => None,
+    }
+}
+
+pub(crate) fn text_millis(text: &str) -> Option<i64> {
+    text.trim().parse::<Quantity>().ok().map(|quantity| quantity.scaled(3))
+}
+
+/// Removes null fields and elements. A null in a map of labels is the empty text, as it is to the API server.
+pub(crate) fn drop_nulls(value: &mut Value) {
+    fn in_map(map: &mut Map<String, Value>) {
+        map.retain(|key, value| {
+            match (key.as_str(), &mut *value) {
+                ("labels" | "annotations" | "matchLabels" | "nodeSelector", Value::Object(labels)) => {
+                    labels.values_mut().for_each(|value| default(value, ""));
+                }
+                (_, value) => drop_nulls(value),
+            }
+            !value.is_null()
+        });
+    }
+    match value {
+        Value::Object(map) => in_map(map),
+        Value::Array(list) => list.retain_mut(|element| {
+            drop_nulls(element);
+            !element.is_null()
+        }),
+        _ => {}
+    }
+}
