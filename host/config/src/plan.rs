@@ -1,0 +1,296 @@
+//! From a configuration file to lists of plugin names. Nothing here touches a component.
+
+use std::collections::{BTreeMap, HashSet};
+use std::path::Path;
+
+use serde::de::DeserializeOwned;
+use serde_json::{Map, Value};
+use wasched_manifests::{Document, InputError, Origin, Problem, closest, decode, read_documents};
+
+use crate::file::{File, Plugin, PluginConfig, PluginSet, Plugins, PreemptionArgs, Profile};
+use crate::points::{self, Step};
+
+const API_VERSION: &str = "kubescheduler.config.k8s.io/v1";
+const KIND: &str = "KubeSchedulerConfiguration";
+/// TopoLVM's webhook marks pods with one of these resources, which no node offers.
+const TOPOLVM_MARKERS: [&str; 2] = ["topolvm.io/capacity", "topolvm.cybozu.com/capacity"];
+
+/// A checked KubeSchedulerConfiguration.
+#[derive(Clone, Debug)]
+pub struct Config {
+    /// At least one, in the file's order.
+    pub profiles: Vec<ProfilePlan>,
+    /// A line for each setting that is not honoured.
+    pub warnings: Vec<String>,
+    /// The file, for errors.
+    pub origin: Origin,
+}
+
+/// What one profile runs.
+#[derive(Clone, Debug, PartialEq)]
+pub struct ProfilePlan {
+    /// The `schedulerName` that it answers to.
+    pub name: String,
+    /// Predicates, in the order in which their rejections are reported.
+    pub filter: Vec<String>,
+    /// Scorers, each with its weight.
+    pub score: Vec<(String, u32)>,
+    /// Reservers, in order.
+    pub reserve: Vec<String>,
+    /// Arguments by plugin, without `apiVersion` and `kind`.
+    pub args: BTreeMap<String, Map<String, Value>>,
+    /// `None` if DefaultPreemption is disabled.
+    pub preemption: Option<Candidates>,
+    /// False if SchedulingGates is disabled.
+    pub honours_gates: bool,
+}
+
+/// How many candidate nodes preemption looks for before it chooses: the greater of the two.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Candidates {
+    /// A share of the nodes.
+    pub percentage: u32,
+    /// A number of nodes.
+    pub absolute: u32,
+}
+
+impl Config {
+    /// The default profile alone, under the name `scheduler_name`.
+    pub fn standard(scheduler_name: &str) -> Self {
+        let plan = plan(&Profile::default(), scheduler_name, &mut Vec::new()).expect("the default profile is valid");
+        Self { profiles: vec![plan], warnings: Vec::new(), origin: Origin::file("the default configuration") }
+    }
+
+    /// Reads a file. A lone profile without a `schedulerName` gets `scheduler_name`.
+    pub fn read(path: &Path, scheduler_name: &str) -> Result<Self, InputError> {
+        let mut documents = read_documents(path)?;
+        if documents.len() != 1 {
+            let text = format!("holds {} documents; it must be one {KIND}", documents.len());
+            return Err(Origin::file(&path.display().to_string()).error(Problem::new(text)));
+        }
+        Self::from_document(&documents.remove(0), scheduler_name)
+    }
+
+    /// As [`Config::read`], for a document that is parsed already.
+    pub fn from_document(document: &Document, scheduler_name: &str) -> Result<Self, InputError> {
+        let origin = Origin::file(&document.origin.file);
+        let mut warnings = Vec::new();
+        let profiles =
+            profiles(&document.value, scheduler_name, &mut warnings).map_err(|problem| origin.error(problem))?;
+        let warnings = warnings.iter().map(|problem| format!("{origin}: {problem}")).collect();
+        Ok(Self { profiles, warnings, origin })
+    }
+}
+
+/// Like kube-scheduler, refuses a field that it does not know.
+fn strictly<T: DeserializeOwned>(value: &Value) -> Result<T, Problem> {
+    let (decoded, unknown) = decode(value)?;
+    unknown.first().map_or(Ok(decoded), |field| Err(field.problem()))
+}
+
+fn profiles(value: &Value, scheduler_name: &str, warnings: &mut Vec<Problem>) -> Result<Vec<ProfilePlan>, Problem> {
+    for (field, expected) in [("kind", KIND), ("apiVersion", API_VERSION)] {
+        if value[field] != expected {
+            return Err(Problem::invalid(field, value[field].clone(), format!("must be {expected}")));
+        }
+    }
+    let mut file: File = strictly(value)?;
+    let process = "not honoured; it configures kube-scheduler's process, and has no bearing on placement";
+    warnings.extend(file.process_settings().map(|field| Problem::at(field, process)));
+    sampling(file.percentage_of_nodes_to_score, warnings)?;
+    if !file.extenders.is_empty() {
+        warnings.push(Problem::at(
+            "extenders",
+            "not honoured; no extender is called, so what they enforce is not enforced",
+        ));
+    }
+    if file.profiles.is_empty() {
+        file.profiles.push(Profile::default());
+    }
+
+    let mut plans: Vec<ProfilePlan> = Vec::new();
+    for (index, profile) in file.profiles.iter().enumerate() {
+        let field = format!("profiles[{index}]");
+        let name =
+            profile.scheduler_name.as_deref().unwrap_or(if file.profiles.len() == 1 { scheduler_name } else { "" });
+        if name.is_empty() {
+            return Err(Problem::at("schedulerName", "is required").within(&field));
+        }
+        if plans.iter().any(|earlier| earlier.name == name) {
+            return Err(Problem::invalid("schedulerName", name, "an earlier profile has this name").within(&field));
+        }
+        let mut own = Vec::new();
+        plans.push(plan(profile, name, &mut own).map_err(|problem| problem.within(&field))?);
+        warnings.extend(own.into_iter().map(|problem| problem.within(&field)));
+    }
+    Ok(plans)
+}
+
+fn sampling(percentage: Option<i32>, warnings: &mut Vec<Problem>) -> Result<(), Problem> {
+    let problem = |value: i32, text| Problem::invalid("percentageOfNodesToScore", value, text);
+    match percentage {
+        None | Some(100) => {}
+        Some(value @ 0..100) => warnings.push(problem(value, "not honoured; every node is judged")),
+        Some(value) => return Err(problem(value, "must be from 0 to 100")),
+    }
+    Ok(())
+}
+
+fn plan(profile: &Profile, name: &str, warnings: &mut Vec<Problem>) -> Result<ProfilePlan, Problem> {
+    sampling(profile.percentage_of_nodes_to_score, warnings)?;
+    let plugins = &profile.plugins;
+    for (point, set) in plugins.points() {
+        check_names(point, set, warnings)?;
+    }
+    let multi_point = points::multi_point(&plugins.multi_point);
+    let at = |set, step| {
+        let has_step = move |plugin: &&Plugin| points::steps(&plugin.name).is_some_and(|steps| steps.contains(&step));
+        points::at_point(set, &multi_point).into_iter().filter(has_step)
+    };
+    let mut args = arguments(&profile.plugin_config, warnings)?;
+    let candidates = candidates(args.remove("DefaultPreemption").unwrap_or_default())
+        .map_err(|problem| problem.within("pluginConfig[DefaultPreemption].args"))?;
+
+    let plan = ProfilePlan {
+        name: name.to_owned(),
+        filter: at(&plugins.filter, Step::Filter).map(|plugin| plugin.name.clone()).collect(),
+        score: at(&plugins.score, Step::Score)
+            .map(|plugin| (plugin.name.clone(), plugin.weight.max(1).unsigned_abs()))
+            .collect(),
+        reserve: at(&plugins.reserve, Step::Reserve).map(|plugin| plugin.name.clone()).collect(),
+        args,
+        preemption: runs("DefaultPreemption", &plugins.post_filter, &multi_point).then_some(candidates),
+        honours_gates: runs("SchedulingGates", &plugins.pre_enqueue, &multi_point),
+    };
+    warn_of_fixed_steps(plugins, &multi_point, &plan, warnings);
+    Ok(plan)
+}
+
+fn runs(name: &str, point: &PluginSet, multi_point: &[Plugin]) -> bool {
+    points::at_point(point, multi_point).iter().any(|plugin| plugin.name == name)
+}
+
+fn unknown_plugin(field: String, name: &str) -> Problem {
+    let hint = match closest(name, points::names()) {
+        Some(known) => format!("did you mean {known:?}?"),
+        None => "`wasched plugin list` shows the built-in ones, and others are loaded as policies".to_owned(),
+    };
+    Problem::invalid(field, name, format!("no such plugin; {hint}"))
+}
+
+fn check_names(point: &str, set: &PluginSet, warnings: &mut Vec<Problem>) -> Result<(), Problem> {
+    let mut seen = HashSet::new();
+    for (index, Plugin { name, weight }) in set.enabled.iter().enumerate() {
+        let field = |leaf: &str| format!("plugins.{point}.enabled[{index}].{leaf}");
+        let steps = points::steps(name).ok_or_else(|| unknown_plugin(field("name"), name))?;
+        let has_step = match point {
+            "multiPoint" => true,
+            "preEnqueue" => matches!(name.as_str(), "SchedulingGates" | "DefaultPreemption" | "DynamicResources"),
+            "queueSort" => name == "PrioritySort",
+            "preFilter" | "filter" => steps.contains(&Step::Filter) || name == "DynamicResources",
+            "postFilter" => matches!(name.as_str(), "DefaultPreemption" | "DynamicResources"),
+            "preScore" | "score" => steps.contains(&Step::Score),
+            "reserve" | "preBind" => steps.contains(&Step::Reserve) || name == "DynamicResources",
+            "bind" => name == "DefaultBinder",
+            _ => false,
+        };
+        if !has_step {
+            return Err(Problem::invalid(field("name"), &**name, format!("this plugin has no {point} step")));
+        }
+        if !seen.insert(name) {
+            return Err(Problem::invalid(field("name"), &**name, "is enabled twice"));
+        }
+        if *weight < 0 {
+            return Err(Problem::invalid(field("weight"), *weight, "must not be negative"));
+        }
+    }
+    for (index, Plugin { name, .. }) in set.disabled.iter().enumerate() {
+        if name != "*" && points::steps(name).is_none() {
+            warnings.push(unknown_plugin(format!("plugins.{point}.disabled[{index}].name"), name));
+        }
+    }
+    Ok(())
+}
+
+/// Warns of each attempt to switch off what cannot be switched off alone.
+fn warn_of_fixed_steps(plugins: &Plugins, multi_point: &[Plugin], plan: &ProfilePlan, warnings: &mut Vec<Problem>) {
+    for (name, point, fact) in [
+        ("PrioritySort", &plugins.queue_sort, "pods are always taken in order of priority"),
+        ("DefaultBinder", &plugins.bind, "wasched always binds pods itself"),
+    ] {
+        if !runs(name, point, multi_point) {
+            warnings.push(Problem::at("plugins", format!("disabling {name} is not honoured; {fact}")));
+        }
+    }
+    if plugins.points().iter().any(|(_, set)| set.disabled.iter().any(|plugin| plugin.name == "DynamicResources")) {
+        let text = "disabling DynamicResources is not honoured; a pod with resource claims always stays pending";
+        warnings.push(Problem::at("plugins", text));
+    }
+    let scorers: Vec<String> = plan.score.iter().map(|(name, _)| name.clone()).collect();
+    for (point, set, step, running) in [
+        ("preFilter", &plugins.pre_filter, "filter", &plan.filter),
+        ("preScore", &plugins.pre_score, "score", &scorers),
+        ("preBind", &plugins.pre_bind, "reserve", &plan.reserve),
+    ] {
+        let split = running.iter().filter(|name| set.disables(name) && set.enabled(name).is_none());
+        let split: Vec<&str> = split.map(String::as_str).collect();
+        if !split.is_empty() {
+            let text = format!(
+                "not honoured for {}; {point} is part of {step}, and runs whenever that does",
+                split.join(", ")
+            );
+            warnings.push(Problem::at(format!("plugins.{point}.disabled"), text));
+        }
+    }
+}
+
+fn arguments(
+    configs: &[PluginConfig],
+    warnings: &mut Vec<Problem>,
+) -> Result<BTreeMap<String, Map<String, Value>>, Problem> {
+    let mut all = BTreeMap::new();
+    for (index, PluginConfig { name, args }) in configs.iter().enumerate() {
+        let field = |leaf: &str| format!("pluginConfig[{index}].{leaf}");
+        let mut args = args.clone();
+        args.remove("apiVersion");
+        let kind = args.remove("kind").filter(|kind| !kind.is_null());
+        match points::steps(name) {
+            None => warnings.push(unknown_plugin(field("name"), name)),
+            Some([]) if name != "DefaultPreemption" && !args.is_empty() => {
+                warnings.push(Problem::at(field("args"), format!("not honoured; {name} takes no arguments here")));
+            }
+            Some(_) => {
+                if let Some(kind) = kind
+                    .filter(|kind| !kind.as_str().is_some_and(|kind| kind.eq_ignore_ascii_case(&format!("{name}Args"))))
+                {
+                    return Err(Problem::invalid(field("args.kind"), kind, format!("must be {name}Args")));
+                }
+            }
+        }
+        if all.insert(name.clone(), args).is_some() {
+            return Err(Problem::invalid(field("name"), &**name, "is configured twice"));
+        }
+    }
+
+    let ignored =
+        all.entry("NodeResourcesFit".to_owned()).or_default().entry("ignoredResources").or_insert(Value::Null);
+    match ignored {
+        Value::Null => *ignored = TOPOLVM_MARKERS.as_slice().into(),
+        Value::Array(list) => list.extend(TOPOLVM_MARKERS.map(Value::from)),
+        // The plugin's validator refuses it.
+        _ => {}
+    }
+    Ok(all)
+}
+
+fn candidates(args: Map<String, Value>) -> Result<Candidates, Problem> {
+    let args: PreemptionArgs = strictly(&Value::Object(args))?;
+    match (args.min_candidate_nodes_percentage.unwrap_or(10), args.min_candidate_nodes_absolute.unwrap_or(100)) {
+        (0, 0) => Err(Problem::new("minCandidateNodesPercentage and minCandidateNodesAbsolute cannot both be 0")),
+        (percentage @ 0..=100, absolute @ 0..) => {
+            Ok(Candidates { percentage: percentage.unsigned_abs(), absolute: absolute.unsigned_abs() })
+        }
+        (0..=100, absolute) => Err(Problem::invalid("minCandidateNodesAbsolute", absolute, "must not be negative")),
+        (percentage, _) => Err(Problem::invalid("minCandidateNodesPercentage", percentage, "must be from 0 to 100")),
+    }
+}

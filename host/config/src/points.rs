@@ -1,0 +1,71 @@
+//! Which plugins run at an extension point, and in what order, by kube-scheduler's rules.
+
+use crate::file::{Plugin, PluginSet};
+
+/// The step of a cycle at which a plugin works.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Step {
+    Filter,
+    Score,
+    Reserve,
+}
+
+use Step::{Filter, Reserve, Score};
+
+/// The default profile: kube-scheduler 1.34's, then ours. Each plugin has its weight, and the steps for which a
+/// configuration may enable it. Those without steps name work that the host does itself.
+pub(crate) const DEFAULTS: [(&str, i32, &[Step]); 21] = [
+    ("SchedulingGates", 0, &[]),
+    ("PrioritySort", 0, &[]),
+    ("NodeUnschedulable", 0, &[Filter]),
+    ("NodeName", 0, &[Filter]),
+    ("TaintToleration", 3, &[Filter, Score]),
+    ("NodeAffinity", 2, &[Filter, Score]),
+    ("NodePorts", 0, &[Filter]),
+    ("NodeResourcesFit", 1, &[Filter, Score]),
+    ("VolumeRestrictions", 0, &[Filter]),
+    ("NodeVolumeLimits", 0, &[Filter]),
+    ("VolumeBinding", 0, &[Filter, Score, Reserve]),
+    ("VolumeZone", 0, &[Filter]),
+    ("PodTopologySpread", 2, &[Filter, Score]),
+    ("InterPodAffinity", 2, &[Filter, Score]),
+    ("DynamicResources", 0, &[]),
+    ("DefaultPreemption", 0, &[]),
+    ("NodeResourcesBalancedAllocation", 1, &[Score]),
+    ("ImageLocality", 1, &[Score]),
+    ("DefaultBinder", 0, &[]),
+    ("lvm", 1, &[Filter, Score, Reserve]),
+    ("VMPredicates", 1, &[Filter, Score, Reserve]),
+];
+
+pub(crate) fn names() -> impl Iterator<Item = &'static str> {
+    DEFAULTS.iter().map(|(name, ..)| *name)
+}
+
+/// `None` for an unknown plugin.
+pub(crate) fn steps(name: &str) -> Option<&'static [Step]> {
+    DEFAULTS.iter().find(|(known, ..)| *known == name).map(|(.., steps)| *steps)
+}
+
+/// The defaults that `custom` does not disable, then its other plugins. A default that it enables again keeps its
+/// place, and takes the new entry's weight even if that entry states none.
+pub(crate) fn multi_point(custom: &PluginSet) -> Vec<Plugin> {
+    let kept = DEFAULTS.iter().filter(|(name, ..)| !custom.disables(name));
+    let mut plugins: Vec<Plugin> = kept
+        .map(|&(name, weight, _)| {
+            custom.enabled(name).cloned().unwrap_or_else(|| Plugin { name: name.to_owned(), weight })
+        })
+        .collect();
+    plugins.extend(custom.enabled.iter().filter(|plugin| custom.disables(&plugin.name)).cloned());
+    plugins
+}
+
+/// The plugins at one point: first those that it enables and would also inherit, then the rest of what it inherits
+/// from `multi_point`, then its own additions.
+pub(crate) fn at_point<'a>(point: &'a PluginSet, multi_point: &'a [Plugin]) -> Vec<&'a Plugin> {
+    let inherited: Vec<&Plugin> = multi_point.iter().filter(|plugin| !point.disables(&plugin.name)).collect();
+    let (overrides, additions): (Vec<_>, Vec<_>) =
+        point.enabled.iter().partition(|own| inherited.iter().any(|plugin| plugin.name == own.name));
+    let others = inherited.into_iter().filter(|plugin| point.enabled(&plugin.name).is_none());
+    overrides.into_iter().chain(others).chain(additions).collect()
+}
