@@ -1,0 +1,3 @@
+//! Tests of the `wasched` binary that need nothing but cargo.
+
+mod support;
