@@ -12,7 +12,7 @@ impl Predicate for NodeResourcesFit {
         let full = short_rows(nodes, "pods", 1);
         verdicts.reject(&full, &Rejection::new("Too many pods").preemption_may_help());
         verdicts.details(&full, |row| {
-            format!("holds {} pods, and allows {}", nodes.requested("pods")[row], nodes.allocatable("pods")[row])
+            format!("holds {} pod(s), and allows {}", nodes.requested("pods")[row], nodes.allocatable("pods")[row])
         });
 
         let mut requests = pod.requests();

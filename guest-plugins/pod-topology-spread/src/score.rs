@@ -1,6 +1,6 @@
 //! `ScheduleAnyway`: a node costs more for each matching pod in its domains, and the cheapest scores best.
 
-use support::float::{max, min, to_byte};
+use support::float::to_byte;
 use wasched_sdk::prelude::*;
 
 use crate::constraint::{Census, Constraint, HOSTNAME, any_unlabelled, totals};
@@ -103,15 +103,9 @@ fn normalize(costs: &mut [f64]) -> Vec<u8> {
     costs.iter().map(|cost| to_byte(100.0 * (greatest + least - cost) / greatest)).collect()
 }
 
-/// The least and greatest of costs that are not negative. The compiler may not reorder a fold over floats, so this one
-/// is laid out in lanes.
+/// The least and greatest cost. None is negative, so they order as their bits do, and a fold over those is vectorized.
 fn bounds(costs: &[f64]) -> (f64, f64) {
-    const LANES: usize = 8;
-    let (mut least, mut greatest) = ([f64::INFINITY; LANES], [0.0; LANES]);
-    let (runs, rest) = costs.as_chunks::<LANES>();
-    for run in runs {
-        least = std::array::from_fn(|lane| min(least[lane], run[lane]));
-        greatest = std::array::from_fn(|lane| max(greatest[lane], run[lane]));
-    }
-    (least.iter().chain(rest).copied().fold(f64::INFINITY, min), greatest.iter().chain(rest).copied().fold(0.0, max))
+    let bits = costs.iter().map(|cost| cost.to_bits() as i64);
+    let (least, greatest) = bits.fold((i64::MAX, 0), |(least, greatest), bits| (bits.min(least), bits.max(greatest)));
+    (f64::from_bits(least as u64), f64::from_bits(greatest as u64))
 }

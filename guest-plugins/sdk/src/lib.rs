@@ -62,6 +62,12 @@ pub use scores::{MAX_SCORE, Scores};
 pub use selector::{LabelSelector, is_label_key};
 pub use verdicts::{Rejection, Verdict, Verdicts};
 
+/// The standard library's older copy of this allocator leaves the heap that the linker set aside unused, so that every
+/// call would pay for `memory.grow` and its system calls.
+#[cfg(all(target_arch = "wasm32", target_os = "unknown"))]
+#[global_allocator]
+static ALLOCATOR: dlmalloc::GlobalDlmalloc = dlmalloc::GlobalDlmalloc;
+
 /// Why a call failed. Any error type converts with `?`, and a string with `into()`.
 pub type Error = Box<dyn std::error::Error>;
 
