@@ -8,16 +8,14 @@ mod volumes;
 use std::collections::BTreeSet;
 
 use storage::{CSI_NODE, IN_TREE, InTree, PodClaims, VOLUME, malformed, not_found};
+use support::rows::rows_where;
 use wasched_sdk::prelude::*;
 
 use crate::volumes::{Volume, inline_pointer};
 
 const ATTACHMENT: &str = "VolumeAttachment.storage.k8s.io";
 
-/// The policy, which has no arguments.
-#[derive(serde::Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct NodeVolumeLimits {}
+support::policy_without_arguments!(NodeVolumeLimits);
 
 impl Predicate for NodeVolumeLimits {
     fn filter(&self, pod: &Pod, nodes: &Nodes, verdicts: &Verdicts) -> Result {
@@ -60,11 +58,7 @@ impl Driver<'_> {
         for rows in [nodes.claims().parents(), nodes.related(ATTACHMENT, "/spec/nodeName").parents(), inline] {
             rows.into_iter().for_each(|row| at_most[row as usize] += 1);
         }
-        let doubtful: Vec<u32> = (0..)
-            .zip(at_most.iter().zip(&limits))
-            .filter(|(_, (most, limit))| most > limit)
-            .map(|(row, _)| row)
-            .collect();
+        let doubtful = rows_where(at_most.iter().zip(&limits).map(|(most, limit)| most > limit));
         if doubtful.is_empty() {
             return Ok(doubtful);
         }

@@ -42,7 +42,7 @@ impl ResourceSpec {
 
 /// An amount as a person would write it: `250m`, `2`, `1.5Gi`. Sizes are cut to two decimals.
 pub fn amount(resource: &str, amount: i64) -> String {
-    let is_size = matches!(resource, "memory" | "ephemeral-storage") || resource.starts_with("hugepages-");
+    let is_size = matches!(resource, "memory" | "storage" | "ephemeral-storage") || resource.starts_with("hugepages-");
     match resource {
         "cpu" if amount % 1000 == 0 => (amount / 1000).to_string(),
         "cpu" => format!("{amount}m"),

@@ -13,6 +13,7 @@ mod topology;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 use storage::PodClaims;
+use support::args::TypeMeta;
 use wasched_sdk::ObjectName;
 use wasched_sdk::prelude::*;
 
@@ -23,6 +24,10 @@ use crate::plan::Plan;
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 pub struct VolumeBinding {
+    #[serde(rename = "apiVersion")]
+    _api_version: TypeMeta,
+    #[serde(rename = "kind")]
+    _kind: TypeMeta,
     /// For the host, which does the waiting.
     bind_timeout_seconds: Option<i64>,
     shape: Option<IgnoredAny>,

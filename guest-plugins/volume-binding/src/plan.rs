@@ -1,6 +1,7 @@
 //! For each node: the volume that each waiting claim would get there, or why the pod's claims cannot be served.
 
 use storage::{VOLUME, name_of};
+use support::resources::amount;
 use wasched_sdk::prelude::*;
 use wasched_sdk::wants_detail;
 
@@ -186,7 +187,7 @@ fn check_provisioning(
         checks.require(|row| allowed[row] || is_served(row), Cause::NoVolume, || describe("does not allow this node"));
     }
     if let Some(room) = provisioner.has_room(claim, topology)? {
-        let detail = || describe(&format!("reports no room for {} bytes", claim.size.unwrap_or_default()));
+        let detail = || describe(&format!("reports no room for {}", amount("storage", claim.size.unwrap_or_default())));
         checks.require(|row| room[row] || is_served(row), Cause::NoRoom, detail);
     }
     Ok(())

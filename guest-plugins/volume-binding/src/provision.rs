@@ -2,6 +2,7 @@
 
 use serde::Deserialize;
 use storage::{CLASS, field_of, malformed};
+use support::rows::rows_where;
 use wasched_sdk::prelude::*;
 use wasched_sdk::{LabelSelector, ObjectName, Requirement};
 
@@ -61,8 +62,7 @@ impl Provisioner {
         let reports = Objects::find(CAPACITY, "/storageClassName", &claim.class);
         let largest = reports.quantity("/maximumVolumeSize").into_iter().zip(reports.quantity("/capacity"));
         let fits = largest.map(|(maximum, total)| maximum.or(total).is_some_and(|largest| largest >= size));
-        let reports =
-            reports.select(&(0..).zip(fits).filter_map(|(row, fits)| fits.then_some(row)).collect::<Vec<_>>());
+        let reports = reports.select(&rows_where(fits));
 
         let mut room = vec![false; topology.nodes.len()];
         let mut mark = |rows: &[u32]| rows.iter().for_each(|&row| room[row as usize] = true);

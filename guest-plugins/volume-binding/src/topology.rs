@@ -4,6 +4,7 @@
 
 use rustc_hash::FxHashMap;
 use serde::Deserialize;
+use support::rows::rows_where;
 use wasched_sdk::{Nodes, Requirement};
 
 /// One alternative of a volume's node affinity.
@@ -137,7 +138,7 @@ impl<'a> Topology<'a> {
         }
         let domains = self.nodes.domains(key);
         let wanted = domains[row as usize];
-        Some((0..).zip(domains).filter_map(|(row, &domain)| (domain == wanted).then_some(row)).collect())
+        Some(rows_where(domains.iter().map(|&domain| domain == wanted)))
     }
 }
 

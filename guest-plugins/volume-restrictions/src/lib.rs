@@ -48,10 +48,7 @@ impl Disk {
     }
 }
 
-/// The policy, which has no arguments.
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct VolumeRestrictions {}
+support::policy_without_arguments!(VolumeRestrictions);
 
 impl Predicate for VolumeRestrictions {
     fn filter(&self, pod: &Pod, nodes: &Nodes, verdicts: &Verdicts) -> Result {

@@ -1,15 +1,13 @@
 //! `VolumeZone`: a volume with zone or region labels is usable only from nodes that carry the same.
 
 use storage::{BETA_REGION, BETA_ZONE, ClassNames, PodClaims, REGION, VOLUME, ZONE, ZONE_SEPARATOR, not_found};
+use support::rows::rows_where;
 use wasched_sdk::prelude::*;
 
 /// Each label of a volume, and the label of a node that stands in where the node lacks it.
 const LABELS: [(&str, &str); 4] = [(BETA_ZONE, ZONE), (BETA_REGION, REGION), (ZONE, ZONE), (REGION, REGION)];
 
-/// The policy, which has no arguments.
-#[derive(serde::Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct VolumeZone {}
+support::policy_without_arguments!(VolumeZone);
 
 /// What one label of one volume demands.
 struct Demand {
@@ -44,7 +42,7 @@ impl Predicate for VolumeZone {
             let judge = |key| nodes.label(key).map(|value| value.as_ref().map(|value| values.contains(value)));
             let (direct, indirect) = (judge(key), judge(stand_in));
             let fails = |row: usize| direct.get(row).or(*indirect.get(row)) != Some(true);
-            let rows: Vec<u32> = (0..open.len()).filter(|&row| open[row] && fails(row)).map(|row| row as u32).collect();
+            let rows = rows_where((0..open.len()).map(|row| open[row] && fails(row)));
             rows.iter().for_each(|&row| open[row as usize] = false);
             let rejection = Rejection::new("node(s) had no available volume zone").detail(|| {
                 let (volume, claim) = (storage::name_of(&volumes, claim), &claims.named[claim].name);
