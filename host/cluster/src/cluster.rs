@@ -36,6 +36,7 @@ pub struct Cluster {
     /// Pending pods, each with a number that rises in order of arrival.
     pending: HashMap<Slot, u64>,
     arrivals: u64,
+    nominations_freed: u64,
     /// How many residents there are of each priority.
     priorities: BTreeMap<i32, usize>,
     node_slots: HashMap<Box<str>, Slot>,
@@ -64,6 +65,7 @@ impl Default for Cluster {
             nominees: BTreeMap::new(),
             pending: HashMap::default(),
             arrivals: 0,
+            nominations_freed: 0,
             priorities: BTreeMap::new(),
             node_slots: HashMap::default(),
             layout: OnceCell::new(),
@@ -150,6 +152,11 @@ impl Cluster {
     /// The rows for which pending pods are nominated, in order, each with those pods.
     pub fn nominees(&self) -> impl Iterator<Item = (u32, &[Slot])> {
         self.nominees.iter().filter_map(|(node, pods)| Some((self.row_of(node)?, pods.as_slice())))
+    }
+
+    /// How many times a pending pod has stopped being nominated for a node. The journal does not record that.
+    pub fn nominations_freed(&self) -> u64 {
+        self.nominations_freed
     }
 
     /// The pod in a slot that this cluster gave out since its last change. Panics otherwise.
@@ -252,7 +259,9 @@ impl Cluster {
 
     fn follow_pending(&mut self, slot: Slot, old: Option<&Object>, new: Option<&Object>) {
         let [old, new] = [old, new].map(|pod| pod.filter(|pod| pod.is_pending()));
-        if let Some(node) = old.and_then(|pod| pod.pod().nominated_node.as_ref())
+        let [was, is] = [old, new].map(|pod| pod.and_then(|pod| pod.pod().nominated_node.as_ref()));
+        self.nominations_freed += u64::from(was.is_some() && was != is);
+        if let Some(node) = was
             && self.nominees.get_mut(node).is_some_and(|list| withdraw(list, slot))
         {
             self.nominees.remove(node);

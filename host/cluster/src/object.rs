@@ -142,6 +142,12 @@ impl Object {
         })
     }
 
+    /// A pod that asks for nothing, for calls that are not about any pod.
+    pub fn placeholder_pod() -> Self {
+        let json = serde_json::json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": ""}});
+        Self::from_json(json).expect("this is a valid pod")
+    }
+
     /// What is left of the object after shrinking.
     pub fn to_json(&self) -> Value {
         let mut json: Value = serde_json::from_str(&self.text).unwrap_or_default();
@@ -245,6 +251,11 @@ impl Object {
     /// A field by JSON Pointer, as plugins read it: a string as itself, other values as JSON.
     pub fn field(&self, pointer: &str) -> Option<Cow<'_, str>> {
         Field::parse(pointer).ok()?.read(self)
+    }
+
+    /// The length of its JSON.
+    pub fn size(&self) -> usize {
+        self.text.len()
     }
 
     pub(crate) fn text(&self) -> &str {

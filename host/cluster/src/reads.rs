@@ -195,7 +195,7 @@ fn field_weight(field: &Field) -> usize {
 }
 
 /// How far a change reaches into a call's answer.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Touch {
     /// The call would be told the same.
     Nothing,
@@ -314,6 +314,17 @@ impl Reads {
             }
         }
         touch
+    }
+
+    /// Whether a change to the residents of one node can bear on the answer for another.
+    pub fn spans_residents(&self) -> bool {
+        let of_residents = |read: &NodeRead| {
+            use NodeRead::{Claims, Count, Requested, Residents, Terms};
+            matches!(read, Requested(..) | Count(_) | Residents(_) | Terms(_) | Claims)
+        };
+        self.untracked
+            || self.all.iter().any(of_residents)
+            || self.objects.iter().any(|read| matches!(read, ObjectRead::Users(_)))
     }
 
     /// Tells how far it reaches if `pod` joins or leaves the residents of a node.

@@ -16,6 +16,11 @@ impl<'a> Trial<'a> {
         Self { nodes }
     }
 
+    /// Whether it changes no node.
+    pub fn is_empty(&self) -> bool {
+        self.nodes.is_empty()
+    }
+
     pub(crate) fn nodes(&self) -> &[(u32, &'a [Slot])] {
         &self.nodes
     }

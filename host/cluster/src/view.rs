@@ -152,6 +152,7 @@ impl<'a> View<'a> {
     fn pod_text(&mut self, field: Field) -> Result<Option<String>> {
         self.fuel.spend(field.cost(self.scene.pod))?;
         let text = field.read(self.scene.pod).map(String::from);
+        self.fuel.spend(text.as_ref().map_or(0, String::len))?;
         self.reads.note_pod(PodRead::Field(field));
         Ok(text)
     }

@@ -1,1 +1,125 @@
-//! Compiles plugins and runs each call in a fresh, metered instance.
+//! Compiles plugins, and runs each call in a fresh, metered instance.
+//!
+//! ```text
+//! bytes -> compile (in a limited child process) -> cache on disk -> link -> Plugin
+//! Plugin + Setup + Scene -> new instance -> hook -> checked answer, with what it read -> instance dropped
+//! ```
+//!
+//! Fuel is the budget, and covers the host's work too. Nothing that a component does makes the host panic, hang or grow
+//! without bound, provided that it is called on a thread with the stack of [`thread`].
+
+mod budget;
+mod cache;
+mod call;
+mod compile;
+mod engine;
+mod failure;
+mod imports;
+mod plugin;
+mod text;
+mod verdicts;
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+pub use budget::Budget;
+pub use cache::default_cache_dir;
+pub use compile::{COMPILE_ARGUMENT, CompileLimits, compile_as_child};
+pub use failure::{Failure, FailureKind, LoadError};
+pub use plugin::{Called, Hook, Plugin, Setup, digest};
+pub use text::printable;
+pub use verdicts::{Cause, Verdicts};
+use wasmtime::component::{Component, Linker};
+
+use crate::cache::Cache;
+use crate::call::Call;
+
+/// The version of `wasched:policy` that this host implements.
+pub const CONTRACT_VERSION: &str = "1.0.0";
+
+/// The largest component that is loaded. Those made from Python or JavaScript take up to 20 MB.
+pub const MAX_COMPONENT_BYTES: usize = 64 << 20;
+
+/// Starts building a thread that may call plugins. A guest's recursion is stopped after 512 KiB of this stack, and with
+/// less than that to spare the whole process would abort. Rust's default of 2 MiB for new threads is also enough.
+pub fn thread() -> std::thread::Builder {
+    std::thread::Builder::new().stack_size(8 << 20)
+}
+
+/// Where a [`Sandbox`] compiles and keeps code.
+#[derive(Clone, Debug)]
+pub struct Settings {
+    /// The directory for compiled code, if any. It must be private to this user.
+    pub cache_dir: Option<PathBuf>,
+    /// A program that calls [`compile_as_child`] when its first argument is [`COMPILE_ARGUMENT`].
+    pub compiler: PathBuf,
+}
+
+impl Default for Settings {
+    /// The user's cache directory, and the running program as the compiler.
+    fn default() -> Self {
+        // This link still leads to the running program after an upgrade has replaced its file.
+        let running = Some(PathBuf::from("/proc/self/exe")).filter(|path| path.exists());
+        Self { cache_dir: default_cache_dir(), compiler: running.or(std::env::current_exe().ok()).unwrap_or_default() }
+    }
+}
+
+/// Loads plugins. Clones share one runtime, and may be used from several threads.
+#[derive(Clone)]
+pub struct Sandbox(Arc<Shared>);
+
+struct Shared {
+    linker: Linker<Call>,
+    cache: Result<Option<Cache>, String>,
+    compiler: PathBuf,
+}
+
+impl Sandbox {
+    /// Starts the runtime.
+    pub fn new(settings: Settings) -> Result<Self, LoadError> {
+        let host_error = |error: wasmtime::Error| LoadError::Host(format!("starting the wasm runtime: {error:#}"));
+        let engine = engine::for_running().map_err(host_error)?;
+        let cache = settings.cache_dir.map(|directory| Cache::open(directory, &engine)).transpose();
+        let linker = imports::linker(&engine).map_err(host_error)?;
+        Ok(Self(Arc::new(Shared { linker, cache, compiler: settings.compiler })))
+    }
+
+    /// Why the cache directory is not being used, if one was given and it is not.
+    pub fn cache_problem(&self) -> Option<&str> {
+        self.0.cache.as_ref().err().map(String::as_str)
+    }
+
+    /// Loads a component from outside, compiling it in a child process within `limits` unless it is cached.
+    pub fn load(&self, wasm: &[u8], limits: CompileLimits) -> Result<Plugin, LoadError> {
+        self.load_with(wasm, || compile::in_child(&self.0.compiler, wasm, limits))
+    }
+
+    /// Loads a component that is part of this program, and so may be compiled in this process.
+    pub fn load_embedded(&self, wasm: &'static [u8]) -> Result<Plugin, LoadError> {
+        self.load_with(wasm, || compile::here(self.0.linker.engine(), wasm))
+    }
+
+    fn load_with(
+        &self,
+        wasm: &[u8],
+        compile: impl FnOnce() -> Result<Vec<u8>, LoadError>,
+    ) -> Result<Plugin, LoadError> {
+        compile::check_header(wasm)?;
+        let (engine, digest) = (self.0.linker.engine(), digest(wasm));
+        let cache = self.0.cache.as_ref().ok().and_then(Option::as_ref);
+        let component = match cache.and_then(|cache| cache.get(engine, &digest)) {
+            Some(component) => component,
+            None => {
+                let artifact = compile()?;
+                match cache.and_then(|cache| cache.put(engine, &digest, &artifact)) {
+                    Some(component) => component,
+                    // SAFETY: the artifact has just come from our own compiler.
+                    #[allow(unsafe_code)]
+                    None => unsafe { Component::deserialize(engine, &artifact) }
+                        .map_err(|error| LoadError::Host(format!("loading compiled code: {error:#}")))?,
+                }
+            }
+        };
+        Plugin::link(&self.0.linker, &component, digest, wasm.len())
+    }
+}

@@ -1,0 +1,88 @@
+//! A cycle's workings, node by node.
+
+use crate::Decision;
+use crate::cycle::{Cycle, Workings};
+use crate::filter::Feasibility;
+
+/// A decision, and how it came about.
+#[derive(Debug)]
+pub struct Explanation {
+    /// What [`Scheduler::decide`](crate::Scheduler::decide) would return.
+    pub decision: Decision,
+    /// Every node, in row order. Empty if the pod was held, or a predicate failed.
+    pub nodes: Vec<NodeReport>,
+    /// A policy's name with a line that it logged, in order.
+    pub logs: Vec<(String, String)>,
+}
+
+/// What became of one node.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct NodeReport {
+    /// The node's name.
+    pub name: String,
+    /// It was in the running. When a pod's nominated node passes, no other is, rejected or not.
+    pub feasible: bool,
+    /// Why it was rejected, if it was.
+    pub rejection: Option<Rejection>,
+    /// The least capacity that a predicate reported for it.
+    pub capacity: Option<u32>,
+    /// The weighted score from each scorer that did not skip, in profile order.
+    pub scores: Vec<(String, u32)>,
+    /// The sum of `scores`. `None` unless it is one of at least two feasible nodes.
+    pub total: Option<u32>,
+}
+
+/// Why a node was rejected.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Rejection {
+    /// The first policy that rejected it.
+    pub plugin: String,
+    /// As counted in the pod's message.
+    pub reasons: Vec<String>,
+    /// The particulars, if they were asked for and the policy gave any.
+    pub detail: Option<String>,
+    /// Evicting pods might cure it.
+    pub preemption_may_help: bool,
+}
+
+impl Cycle<'_> {
+    pub fn reports(&self, workings: &Workings) -> Vec<NodeReport> {
+        let Some(feasibility) = &workings.feasibility else { return Vec::new() };
+        let report = |&row: &u32| {
+            let feasible = feasibility.feasible.bits().contains(row as usize);
+            let ranking = workings.ranking.as_ref().filter(|_| feasible);
+            let scores = ranking.iter().flat_map(|ranking| &ranking.parts).filter_map(|(runner, weight, scores)| {
+                Some((self.policy(*runner).name.clone(), u32::from(scores.0.as_ref()?[row as usize]) * weight))
+            });
+            NodeReport {
+                name: self.cluster.node(row).name().to_owned(),
+                feasible,
+                rejection: self.rejection(feasibility, row),
+                capacity: feasibility.capacity.get(row as usize).copied().filter(|&capacity| capacity < u32::MAX),
+                scores: scores.collect(),
+                total: ranking.map(|ranking| ranking.totals[row as usize]),
+            }
+        };
+        self.cluster.rows().iter().map(report).collect()
+    }
+
+    pub fn rejection(&self, feasibility: &Feasibility, row: u32) -> Option<Rejection> {
+        let (runner, cause) = feasibility.refusal(row)?;
+        let answer = feasibility.answers.iter().find(|(other, _)| *other == runner).map(|(_, asked)| &asked.answer);
+        let held = feasibility.held.get(&row).filter(|(refusal, _)| std::sync::Arc::ptr_eq(&refusal.cause, cause));
+        let detail = if answer.is_some_and(|answer| answer.cause(row) == Some(cause)) {
+            answer.and_then(|answer| answer.details.get(&row).cloned())
+        } else {
+            held.and(feasibility.nominees.get(&row)).map(|pods| {
+                let names: Vec<String> = pods.iter().map(|&slot| self.cluster.pod(slot).key().to_string()).collect();
+                format!("room is held for nominated {}", names.join(", "))
+            })
+        };
+        Some(Rejection {
+            plugin: self.policy(runner).name.clone(),
+            reasons: cause.reasons.clone(),
+            detail,
+            preemption_may_help: cause.preemption_may_help,
+        })
+    }
+}

@@ -1,0 +1,43 @@
+//! The reasons for which a pod is not attempted at all.
+
+use wasched_cluster::Object;
+use wasched_sandbox::printable;
+
+use crate::{Awaited, Pending, PendingKind, Wait};
+
+/// Labels and annotations by which gang schedulers tell that pods must be placed all together or not at all.
+const GANG_KEYS: [&str; 7] = [
+    "scheduling.x-k8s.io/pod-group",
+    "pod-group.scheduling.sigs.k8s.io",
+    "pod-group.scheduling.sigs.k8s.io/name",
+    "scheduling.k8s.io/group-name",
+    "scheduling.volcano.sh/group-name",
+    "gang.scheduling.koordinator.sh/name",
+    "yunikorn.apache.org/task-group-name",
+];
+
+pub fn hold(object: &Object, awaited: &[Awaited]) -> Option<Pending> {
+    let pod = object.pod();
+    let held = |kind, summary: String| Some(Pending::new(kind, printable(&summary), Vec::new(), Wait::for_edit()));
+    if object.is_terminating() {
+        return held(PendingKind::Gated, "the pod is being deleted".into());
+    }
+    if !pod.scheduling_gates.is_empty() {
+        return held(PendingKind::Gated, format!("waiting for scheduling gates: {}", pod.scheduling_gates.join(", ")));
+    }
+    if !pod.resource_claims.is_empty() {
+        let claims = pod.resource_claims.join(", ");
+        let why = format!(
+            "wasched does not implement dynamic resource allocation (DRA), and the pod has resourceClaims: {claims}"
+        );
+        return held(PendingKind::Unsupported, why);
+    }
+    let marks =
+        |key: &&str| object.labels().get(key).or(object.annotations().get(key)).is_some_and(|group| !group.is_empty());
+    if let Some(mark) = GANG_KEYS.into_iter().find(marks).or(pod.names_group.then_some("its spec")) {
+        let why = format!("wasched does not implement gang scheduling, and the pod is a member of a group by {mark}");
+        return held(PendingKind::Unsupported, why);
+    }
+    let awaited = awaited.iter().find(|policy| policy.scope.covers(object))?;
+    Some(Pending::new(PendingKind::PolicyNotLoaded, awaited.to_string(), vec![awaited.name.clone()], Wait::for_edit()))
+}

@@ -1,0 +1,71 @@
+//! Asks every scorer, adds up the weighted scores, and picks a node.
+
+use std::sync::Arc;
+
+use crate::answer::Scored;
+use crate::cycle::Cycle;
+use crate::rows::Rows;
+use crate::{MAX_WEIGHT, PolicyFailure};
+
+/// Scores by the cluster's rows. Only those of the rows that were scored mean anything.
+#[derive(Clone)]
+pub struct Ranking {
+    pub totals: Vec<u32>,
+    /// The runner, weight and answer of each scorer that gave one.
+    pub parts: Vec<(usize, u32, Arc<Scored>)>,
+}
+
+impl Ranking {
+    pub fn new(nodes: usize) -> Self {
+        Self { totals: vec![0; nodes], parts: Vec::new() }
+    }
+
+    pub fn add(&mut self, runner: usize, weight: u32, answer: Arc<Scored>) {
+        let weight = weight.min(MAX_WEIGHT);
+        let Some(scores) = &answer.0 else { return };
+        let rows = self.totals.iter_mut().zip(scores);
+        match u8::try_from(weight) {
+            // Products of 16 bits are several times as fast to vectorize, and sums of them cannot overflow.
+            Ok(small) => rows
+                .for_each(|(total, &score)| *total = total.wrapping_add((u16::from(score) * u16::from(small)).into())),
+            Err(_) => rows
+                .for_each(|(total, &score)| *total = total.saturating_add(u32::from(score) * weight).min(u32::MAX / 2)),
+        }
+        self.parts.push((runner, weight, answer));
+    }
+
+    /// The rows that are tied for the highest total.
+    pub fn best(&self, rows: &Rows) -> Vec<u32> {
+        let (mut best, mut highest) = (Vec::new(), 0);
+        rows.bits().ones().for_each(|row| {
+            let total = self.totals[row];
+            if total >= highest {
+                if total > highest {
+                    highest = total;
+                    best.clear();
+                }
+                best.push(row as u32);
+            }
+        });
+        best
+    }
+
+    pub fn pick(&self, rows: &Rows, rng: &mut fastrand::Rng) -> Option<u32> {
+        rng.choice(self.best(rows))
+    }
+}
+
+impl Cycle<'_> {
+    pub fn score(&mut self, rows: &Rows, capacity: &[u32]) -> Result<Ranking, PolicyFailure> {
+        let mut ranking = Ranking::new(self.cluster.node_count());
+        for &(runner, weight) in &self.plan.scorers {
+            // Capacities are worked out from the residents of every namespace.
+            let capacity = if self.policy(runner).is_tenant() { &[] } else { capacity };
+            let asked = self.ask::<Scored>(runner, rows, Some(capacity));
+            if let Some(asked) = self.tolerate(asked)? {
+                ranking.add(runner, weight, asked.answer);
+            }
+        }
+        Ok(ranking)
+    }
+}

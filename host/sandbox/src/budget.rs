@@ -1,0 +1,30 @@
+//! What one call may use.
+
+use std::time::Duration;
+
+/// The limits of one call, instantiation included.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Budget {
+    /// About one unit per wasm instruction, or per byte that the host copies. Guests burn 1 to 7 units a nanosecond.
+    pub fuel: u64,
+    /// Bytes of linear memory, and again of what the host holds for the call. At most [`Self::MAX_MEMORY`].
+    pub memory: usize,
+}
+
+impl Budget {
+    /// The size of a slot in the instance pool.
+    pub const MAX_MEMORY: usize = 512 << 20;
+
+    /// The backstop for work that fuel does not see, such as page faults: far more CPU time than the fuel should buy.
+    pub(crate) fn cpu_time(&self) -> Duration {
+        Duration::from_millis(100).saturating_add(Duration::from_nanos(self.fuel.saturating_mul(3)))
+    }
+}
+
+impl Default for Budget {
+    /// A simple policy in JavaScript takes about 100 million units for 5,000 nodes, and the first read of a field of
+    /// 150,000 pods about 300 million. An endless loop is ended in about half a second.
+    fn default() -> Self {
+        Self { fuel: 1_000_000_000, memory: 64 << 20 }
+    }
+}

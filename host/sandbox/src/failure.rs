@@ -1,0 +1,123 @@
+//! The ways in which loading or calling a plugin goes wrong. Messages leave the plugin's name to whoever knows it.
+
+use std::fmt;
+use std::time::Duration;
+
+use wasmtime::{PoolConcurrencyLimitError, Trap, WasmBacktrace};
+
+use crate::text::line;
+use crate::{Budget, CompileLimits};
+
+/// Why a component cannot be used.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum LoadError {
+    /// The component is at fault, and the text says what to do.
+    #[error("{0}")]
+    Invalid(String),
+    /// The compiler was stopped.
+    #[error(
+        "compiling it takes more than {} MiB of memory or {} s of CPU time; make it smaller or less deeply nested",
+        .0.memory >> 20,
+        .0.cpu_time.as_secs()
+    )]
+    TooCostly(CompileLimits),
+    /// The host is at fault, and trying again may help.
+    #[error("{0}")]
+    Host(String),
+}
+
+/// Why a call gave no answer. It displays as what the plugin did, such as `ran out of fuel`.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum FailureKind {
+    /// It returned an error.
+    #[error("reported an error: {0}")]
+    Reported(String),
+    /// It panicked, overflowed its stack or did something else that wasm forbids.
+    #[error("crashed ({0})")]
+    Trapped(String),
+    /// It broke a rule of the contract, or read what it is not granted.
+    #[error("broke the contract: {0}")]
+    Violation(String),
+    /// It used up this much fuel.
+    #[error("ran out of fuel ({0} units; check it for a loop, or raise its budget)")]
+    OutOfFuel(u64),
+    /// It used up this much CPU time with fuel to spare.
+    #[error("ran out of CPU time ({0:?}; check it for a loop, or raise its fuel budget)")]
+    OutOfTime(Duration),
+    /// It asked for more memory than it may have.
+    #[error("ran out of memory (it wanted {} MiB, and its budget is {} MiB)", .wanted.div_ceil(1 << 20), .limit >> 20)]
+    OutOfMemory {
+        /// The bytes that it would have had.
+        wanted: usize,
+        /// The bytes that it may have.
+        limit: usize,
+    },
+    /// The host could not run it, through no fault of the plugin's.
+    #[error("could not be run: {0}")]
+    Host(String),
+}
+
+impl FailureKind {
+    /// A short, fixed name for the kind, fit for a metric's label.
+    pub fn label(&self) -> &'static str {
+        match self {
+            Self::Reported(_) => "error",
+            Self::Trapped(_) => "crash",
+            Self::Violation(_) => "contract",
+            Self::OutOfFuel(_) => "fuel",
+            Self::OutOfTime(_) => "time",
+            Self::OutOfMemory { .. } => "memory",
+            Self::Host(_) => "host",
+        }
+    }
+
+    pub(crate) fn classify(error: &wasmtime::Error, budget: Budget) -> Self {
+        if let Some(kind) = error.downcast_ref::<Self>() {
+            return kind.clone();
+        }
+        if error.downcast_ref::<PoolConcurrencyLimitError>().is_some() {
+            return Self::Host("every instance slot is in use".into());
+        }
+        match error.downcast_ref::<Trap>() {
+            Some(Trap::OutOfFuel) => Self::OutOfFuel(budget.fuel),
+            Some(trap) => {
+                let frames = error.downcast_ref::<WasmBacktrace>().map_or(&[][..], WasmBacktrace::frames);
+                // The top frames of an abort belong to the language's runtime, and its own message says more.
+                let place = frames
+                    .first()
+                    .and_then(|frame| frame.func_name())
+                    .filter(|_| *trap != Trap::UnreachableCodeReached);
+                Self::Trapped(line(&place.map_or_else(|| trap.to_string(), |name| format!("{trap}, in {name}"))))
+            }
+            // What is left comes from reading the guest's values: invalid text, a stale handle, an oversized list.
+            None => Self::Violation(line(&error.root_cause().to_string())),
+        }
+    }
+}
+
+/// A failed call. It displays on one line, with the start and the end of the log, where a crash's own message stands.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Failure {
+    /// What happened.
+    pub kind: FailureKind,
+    /// The last lines that the call logged or printed.
+    pub log: Vec<String>,
+}
+
+impl fmt::Display for Failure {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        const END_BYTES: usize = 320;
+        write!(formatter, "{}", self.kind)?;
+        let log = self.log.iter().map(|line| line.trim()).collect::<Vec<_>>().join(" | ");
+        match log.len() {
+            0 => Ok(()),
+            length if length <= 2 * END_BYTES => write!(formatter, "; its log: {log}"),
+            length => {
+                let (head, tail) = (log.floor_char_boundary(END_BYTES), log.ceil_char_boundary(length - END_BYTES));
+                write!(formatter, "; its log: {} ... {}", &log[..head], &log[tail..])
+            }
+        }
+    }
+}
+
+impl std::error::Error for Failure {}

@@ -1,0 +1,142 @@
+//! Between the cluster's types and those generated from the contract.
+
+use wasched_cluster as model;
+
+pub use self::generated::wasched::policy::types as wit;
+
+mod generated {
+    wasmtime::component::bindgen!({
+        path: "../../wit",
+        inline: "package wasched:host; world plain-data { import wasched:policy/types@1.0.0; }",
+        world: "wasched:host/plain-data",
+    });
+}
+
+/// Converts each element.
+pub fn each<'a, T: 'a, U: From<&'a T>>(items: impl IntoIterator<Item = &'a T>) -> Vec<U> {
+    items.into_iter().map(U::from).collect()
+}
+
+pub fn pairs(labels: &model::Labels) -> Vec<(String, String)> {
+    labels.iter().map(|(key, value)| (key.to_owned(), value.to_owned())).collect()
+}
+
+pub fn requirements(selector: Vec<wit::Requirement>) -> Vec<model::Requirement> {
+    selector
+        .into_iter()
+        .map(|wit::Requirement { key, operator, values }| model::Requirement { key, operator, values })
+        .collect()
+}
+
+fn selector(selector: &Option<model::Selector>) -> Option<wit::Selector> {
+    selector.as_ref().map(|selector| each(selector.requirements()))
+}
+
+impl From<wit::ObjectName> for model::Key {
+    fn from(name: wit::ObjectName) -> Self {
+        Self::new(&name.namespace, &name.name)
+    }
+}
+
+impl From<wit::AffinityKind> for model::AffinityKind {
+    fn from(kind: wit::AffinityKind) -> Self {
+        match kind {
+            wit::AffinityKind::RequiredAffinity => Self::RequiredAffinity,
+            wit::AffinityKind::RequiredAntiAffinity => Self::RequiredAntiAffinity,
+            wit::AffinityKind::PreferredAffinity => Self::PreferredAffinity,
+            wit::AffinityKind::PreferredAntiAffinity => Self::PreferredAntiAffinity,
+        }
+    }
+}
+
+impl From<model::Column<Option<String>>> for wit::TextColumn {
+    fn from(model::Column { values, index }: model::Column<Option<String>>) -> Self {
+        Self { values, index }
+    }
+}
+
+impl From<model::Column<Vec<model::Taint>>> for wit::TaintColumn {
+    fn from(model::Column { values, index }: model::Column<Vec<model::Taint>>) -> Self {
+        let taint = |model::Taint { key, value, effect }| wit::Taint { key, value, effect };
+        Self { values: values.into_iter().map(|taints| taints.into_iter().map(taint).collect()).collect(), index }
+    }
+}
+
+impl From<model::TermGroup> for wit::TermGroup {
+    fn from(model::TermGroup { topology_key, weight, rows }: model::TermGroup) -> Self {
+        Self { topology_key, weight, rows }
+    }
+}
+
+impl From<&model::Requirement> for wit::Requirement {
+    fn from(requirement: &model::Requirement) -> Self {
+        let model::Requirement { key, operator, values } = requirement.clone();
+        Self { key, operator, values }
+    }
+}
+
+impl From<&model::Toleration> for wit::Toleration {
+    fn from(toleration: &model::Toleration) -> Self {
+        let model::Toleration { key, operator, value, effect } = toleration.clone();
+        Self { key, operator, value, effect }
+    }
+}
+
+impl From<&model::Owner> for wit::Owner {
+    fn from(owner: &model::Owner) -> Self {
+        let model::Owner { kind, name, uid } = owner.clone();
+        Self { kind, name, uid }
+    }
+}
+
+impl From<&model::HostPort> for wit::HostPort {
+    fn from(port: &model::HostPort) -> Self {
+        let model::HostPort { ip, protocol, port } = port.clone();
+        Self { ip, protocol, port }
+    }
+}
+
+impl From<&model::Claim> for wit::Claim {
+    fn from(claim: &model::Claim) -> Self {
+        Self { name: claim.name.to_string(), ephemeral: claim.ephemeral }
+    }
+}
+
+impl From<&model::NodeSelectorTerm> for wit::NodeSelectorTerm {
+    fn from(term: &model::NodeSelectorTerm) -> Self {
+        Self { match_expressions: each(&term.match_expressions), match_fields: each(&term.match_fields) }
+    }
+}
+
+impl From<&model::PreferredNodeTerm> for wit::PreferredNodeTerm {
+    fn from(term: &model::PreferredNodeTerm) -> Self {
+        Self { weight: term.weight, preference: (&term.preference).into() }
+    }
+}
+
+impl From<&model::AffinityTerm> for wit::AffinityTerm {
+    fn from(term: &model::AffinityTerm) -> Self {
+        Self {
+            selector: selector(&term.label_selector),
+            namespaces: term.namespaces.clone(),
+            namespace_selector: selector(&term.namespace_selector),
+            topology_key: term.topology_key.clone(),
+            weight: term.weight,
+        }
+    }
+}
+
+impl From<&model::SpreadConstraint> for wit::SpreadConstraint {
+    fn from(constraint: &model::SpreadConstraint) -> Self {
+        Self {
+            max_skew: constraint.max_skew,
+            topology_key: constraint.topology_key.clone(),
+            when_unsatisfiable: constraint.when_unsatisfiable.clone(),
+            selector: selector(&constraint.label_selector),
+            min_domains: constraint.min_domains,
+            node_affinity_policy: constraint.node_affinity_policy.clone(),
+            node_taints_policy: constraint.node_taints_policy.clone(),
+            match_label_keys: constraint.match_label_keys.clone(),
+        }
+    }
+}

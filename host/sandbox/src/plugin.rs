@@ -1,0 +1,325 @@
+//! A linked component, and the calls to its hooks.
+
+use std::fmt;
+use std::sync::Arc;
+
+use sha2::{Digest, Sha256};
+use wasched_cluster::{Access, Cluster, Effect, Object, Reads, Scene, Trial, View};
+use wasmtime::Store;
+use wasmtime::component::{
+    Component, ComponentExportIndex, ComponentNamedList, InstancePre, Lift, Linker, Lower, Resource,
+};
+
+use crate::call::{Call, CallState};
+use crate::imports::{self, EffectsHandle, NodesHandle, PodHandle, VerdictsHandle};
+use crate::text::line;
+use crate::{Budget, CONTRACT_VERSION, Failure, FailureKind, LoadError, Verdicts};
+
+/// Garbage-collected languages drop handles late, so this leaves room for several per node.
+const MAX_HANDLES: usize = 1 << 18;
+
+/// One of the functions that a component may export.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Hook {
+    /// `predicate.filter`.
+    Filter,
+    /// `scorer.score`.
+    Score,
+    /// `reserver.reserve`.
+    Reserve,
+    /// `validator.validate`.
+    Validate,
+}
+
+impl Hook {
+    /// Every hook, in the order of `Hook as usize`.
+    pub const ALL: [Self; 4] = [Self::Filter, Self::Score, Self::Reserve, Self::Validate];
+
+    /// The function's name.
+    pub fn name(self) -> &'static str {
+        ["filter", "score", "reserve", "validate"][self as usize]
+    }
+
+    fn interface(self) -> &'static str {
+        ["predicate", "scorer", "reserver", "validator"][self as usize]
+    }
+}
+
+impl fmt::Display for Hook {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        formatter.write_str(self.name())
+    }
+}
+
+/// What a policy gives its plugin for every call.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Setup {
+    /// A JSON object.
+    pub args: String,
+    /// What it may read.
+    pub access: Access,
+    /// What each call may use.
+    pub budget: Budget,
+}
+
+impl Default for Setup {
+    /// A cluster policy without arguments.
+    fn default() -> Self {
+        Self { args: "{}".into(), access: Access::default(), budget: Budget::default() }
+    }
+}
+
+/// A call that gave an answer, checked against the contract.
+#[derive(Debug)]
+pub struct Called<T> {
+    /// The answer.
+    pub answer: T,
+    /// What it depends on.
+    pub reads: Reads,
+    /// The call promised independent rows.
+    pub independent: bool,
+    /// The last lines that it logged or printed.
+    pub log: Vec<String>,
+    /// The fuel that it used.
+    pub fuel: u64,
+    /// The greatest size of its memory, in bytes.
+    pub memory: usize,
+}
+
+/// `sha256:` and the hash of `wasm` in hexadecimal.
+pub fn digest(wasm: &[u8]) -> String {
+    Sha256::digest(wasm).iter().fold("sha256:".to_owned(), |text, byte| text + &format!("{byte:02x}"))
+}
+
+/// A component that is ready to be called. Cloning is cheap.
+#[derive(Clone)]
+pub struct Plugin(Arc<Linked>);
+
+struct Linked {
+    pre: InstancePre<Call>,
+    hooks: [Option<ComponentExportIndex>; 4],
+    digest: String,
+    size: usize,
+    contract: String,
+    imports: Vec<String>,
+}
+
+impl fmt::Debug for Plugin {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        formatter.debug_tuple("Plugin").field(&self.0.digest).finish()
+    }
+}
+
+type Outcome<T> = (Result<T, String>,);
+type Subject = (Resource<PodHandle>, Resource<NodesHandle>);
+type SubjectAnd<T> = (Resource<PodHandle>, Resource<NodesHandle>, Resource<T>);
+
+impl Plugin {
+    pub(crate) fn link(
+        linker: &Linker<Call>,
+        component: &Component,
+        digest: String,
+        size: usize,
+    ) -> Result<Self, LoadError> {
+        let (engine, signature) = (linker.engine(), component.component_type());
+        let imports: Vec<String> = signature.imports(engine).map(|(name, _)| name.to_owned()).collect();
+        let exports: Vec<String> = signature.exports(engine).map(|(name, _)| name.to_owned()).collect();
+        let contract = contract_version(imports.iter().chain(&exports))?;
+        let hooks = Hook::ALL.map(|hook| {
+            let interface = format!("wasched:policy/{}@{CONTRACT_VERSION}", hook.interface());
+            component.get_export_index(Some(&component.get_export_index(None, &interface)?), hook.name())
+        });
+        if hooks[Hook::Validate as usize].iter().count() == hooks.iter().flatten().count() {
+            let found = if exports.is_empty() { "nothing".to_owned() } else { line(&exports.join(", ")) };
+            return Err(LoadError::Invalid(format!(
+                "it exports {found}, and no predicate, scorer or reserver; build it for a world of \
+                 wasched:policy@{CONTRACT_VERSION}, such as `policy`"
+            )));
+        }
+        let pre = imports::resolve(linker, component).map_err(|error| {
+            let why = line(&format!("{error:#}"));
+            LoadError::Invalid(format!(
+                "{why}; a plugin may import only wasched:policy@{CONTRACT_VERSION} and WASI 0.2"
+            ))
+        })?;
+        let imports = imports.iter().map(|name| line(name)).collect();
+        Ok(Self(Arc::new(Linked { pre, hooks, digest, size, contract, imports })))
+    }
+
+    /// Whether the component exports `hook`.
+    pub fn has(&self, hook: Hook) -> bool {
+        self.0.hooks[hook as usize].is_some()
+    }
+
+    /// The [`digest`] of the component.
+    pub fn digest(&self) -> &str {
+        &self.0.digest
+    }
+
+    /// The size of the component in bytes.
+    pub fn size(&self) -> usize {
+        self.0.size
+    }
+
+    /// The version of `wasched:policy` that it was built for.
+    pub fn contract_version(&self) -> &str {
+        &self.0.contract
+    }
+
+    /// The interfaces that it imports.
+    pub fn imports(&self) -> &[String] {
+        &self.0.imports
+    }
+
+    /// Checks that the component starts within its budget, that its hooks have the right types, and that it accepts
+    /// its arguments. Do this once before a policy is used.
+    pub fn validate(&self, setup: &Setup) -> Result<(), Failure> {
+        let (cluster, trial, pod) = (Cluster::default(), Trial::default(), Object::placeholder_pod());
+        let scene =
+            Scene { cluster: &cluster, trial: &trial, pod: &pod, batch: cluster.rows(), capacity: None, now: 0 };
+        let checked = self.run(setup, scene, false, |session| {
+            session.check_type::<SubjectAnd<VerdictsHandle>, Outcome<()>>(Hook::Filter)?;
+            session.check_type::<Subject, Outcome<Option<Vec<u8>>>>(Hook::Score)?;
+            session.check_type::<SubjectAnd<EffectsHandle>, Outcome<()>>(Hook::Reserve)?;
+            if self.has(Hook::Validate) { session.call(Hook::Validate, ()) } else { Ok(()) }
+        });
+        checked.map(drop)
+    }
+
+    /// Calls `filter`. Details are kept only if `wants_detail`.
+    pub fn filter(&self, setup: &Setup, scene: Scene, wants_detail: bool) -> Result<Called<Verdicts>, Failure> {
+        self.run(setup, scene, wants_detail, |session| {
+            let (pod, batch) = session.subject();
+            session.call::<_, ()>(Hook::Filter, (pod, batch, Resource::<VerdictsHandle>::new_borrow(0)))?;
+            let call = session.store.data_mut();
+            let verdicts = std::mem::take(&mut call.verdicts.verdicts);
+            if !verdicts.codes.is_empty() || !verdicts.capacity.is_empty() {
+                call.view.note_batch();
+            }
+            Ok(verdicts)
+        })
+    }
+
+    /// Calls `score`. The answer has a score of at most 100 for each row of the batch, or is `None` to skip.
+    pub fn score(&self, setup: &Setup, scene: Scene, wants_detail: bool) -> Result<Called<Option<Vec<u8>>>, Failure> {
+        self.run(setup, scene, wants_detail, |session| {
+            let subject = session.subject();
+            let Some(scores): Option<Vec<u8>> = session.call(Hook::Score, subject)? else { return Ok(None) };
+            session.store.data_mut().view.note_batch();
+            if scores.len() != scene.batch.len() {
+                return Err(violation(format!("it gave {} scores for {} nodes", scores.len(), scene.batch.len())));
+            }
+            match scores.iter().copied().max() {
+                Some(highest @ 101..) => Err(violation(format!("it gave a score of {highest}, and 100 is the most"))),
+                _ => Ok(Some(scores)),
+            }
+        })
+    }
+
+    /// Calls `reserve`, with the chosen node as the batch. Each effect has passed [`Effect::check`].
+    pub fn reserve(&self, setup: &Setup, scene: Scene, wants_detail: bool) -> Result<Called<Vec<Effect>>, Failure> {
+        self.run(setup, scene, wants_detail, |session| {
+            let (pod, chosen) = session.subject();
+            session.call::<_, ()>(Hook::Reserve, (pod, chosen, Resource::<EffectsHandle>::new_borrow(0)))?;
+            Ok(std::mem::take(&mut session.store.data_mut().effects))
+        })
+    }
+
+    fn run<T>(
+        &self,
+        setup: &Setup,
+        scene: Scene,
+        wants_detail: bool,
+        body: impl FnOnce(&mut Session) -> wasmtime::Result<T>,
+    ) -> Result<Called<T>, Failure> {
+        let call = CallState::new(View::new(scene, &setup.access), &setup.args, setup.budget, wants_detail);
+        // SAFETY: a store's data must be 'static. This store is dropped before this function returns or unwinds, `body`
+        // and the imports keep no reference that they take from it, and all that is taken out below owns its data.
+        #[allow(unsafe_code)]
+        let call = unsafe { std::mem::transmute::<CallState<'_>, Call>(call) };
+        let mut store = Store::new(self.0.pre.engine(), call);
+        store.limiter(|call| &mut call.limiter);
+        // Start functions run during instantiation, so every limit is set before it.
+        store.set_epoch_deadline(1);
+        store.epoch_deadline_callback(|mut store| store.data_mut().on_epoch());
+        store.set_hostcall_fuel((1 << 20) + 16 * scene.cluster.node_count());
+        store.set_max_component_handles(MAX_HANDLES);
+        let answer = store.set_fuel(setup.budget.fuel).and_then(|()| {
+            let instance = self.0.pre.instantiate(&mut store)?;
+            body(&mut Session { linked: &self.0, store: &mut store, instance })
+        });
+        let fuel = setup.budget.fuel - store.get_fuel().unwrap_or(0);
+        let Call { view, independent, log, limiter, .. } = store.into_data();
+        let log = log.into_lines();
+        match answer {
+            Ok(answer) => Ok(Called { answer, reads: view.into_reads(), independent, log, fuel, memory: limiter.peak }),
+            Err(error) => Err(Failure { kind: FailureKind::classify(&error, setup.budget), log }),
+        }
+    }
+}
+
+/// One fresh instance.
+struct Session<'s> {
+    linked: &'s Linked,
+    store: &'s mut Store<Call>,
+    instance: wasmtime::component::Instance,
+}
+
+impl Session<'_> {
+    fn subject(&mut self) -> Subject {
+        let call = self.store.data_mut();
+        (Resource::new_borrow(0), Resource::new_borrow(call.nodes.insert(call.view.batch(), 0)))
+    }
+
+    fn call<P, R>(&mut self, hook: Hook, params: P) -> wasmtime::Result<R>
+    where
+        P: ComponentNamedList + Lower,
+        Outcome<R>: ComponentNamedList + Lift,
+    {
+        let export =
+            self.linked.hooks[hook as usize].ok_or_else(|| violation(format!("it does not export `{hook}`")))?;
+        let function = self.instance.get_typed_func::<P, Outcome<R>>(&mut *self.store, export)?;
+        let (outcome,) = function.call(&mut *self.store, params)?;
+        outcome.map_err(|message| FailureKind::Reported(line(&message)).into())
+    }
+
+    fn check_type<P, R>(&mut self, hook: Hook) -> wasmtime::Result<()>
+    where
+        P: ComponentNamedList + Lower,
+        R: ComponentNamedList + Lift,
+    {
+        let Some(export) = self.linked.hooks[hook as usize] else { return Ok(()) };
+        let function = self.instance.get_typed_func::<P, R>(&mut *self.store, export);
+        function
+            .map(drop)
+            .map_err(|error| violation(format!("its `{hook}` has the wrong type: {}", line(&format!("{error:#}")))))
+    }
+}
+
+fn violation(why: String) -> wasmtime::Error {
+    FailureKind::Violation(why).into()
+}
+
+/// The newest version of the contract that any of the interface names has, if this host implements them all.
+fn contract_version<'a>(interfaces: impl Iterator<Item = &'a String>) -> Result<String, LoadError> {
+    let major_minor = |version: &str| {
+        let mut numbers = version.split('.').map(|number| number.parse::<u64>().ok());
+        numbers.next().flatten().zip(numbers.next().flatten())
+    };
+    let ours = major_minor(CONTRACT_VERSION);
+    let mut newest = None;
+    for interface in interfaces.filter(|name| name.starts_with("wasched:policy/")) {
+        let version = interface.split_once('@').map_or("(no version)", |(_, version)| version);
+        let theirs = major_minor(version);
+        if theirs > ours || theirs.map(|(major, _)| major) != ours.map(|(major, _)| major) {
+            let advice = if theirs > ours { "upgrade wasched, or build it" } else { "build it again" };
+            return Err(LoadError::Invalid(format!(
+                "it was built for wasched:policy@{}, and this wasched implements {CONTRACT_VERSION}; {advice} against \
+                 {CONTRACT_VERSION}",
+                line(version)
+            )));
+        }
+        newest = newest.max(Some((theirs, version)));
+    }
+    Ok(newest.map_or(CONTRACT_VERSION, |(_, version)| version).to_owned())
+}

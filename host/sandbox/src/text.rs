@@ -1,0 +1,43 @@
+//! Text that comes from plugins: bounded, and with nothing in it that a terminal or a log would act on.
+
+/// The longest reason, detail or error that is kept.
+const MAX_TEXT_BYTES: usize = 1024;
+const MAX_LOG_BYTES: usize = 4096;
+
+/// Writes control characters, and those that reorder text, as escapes such as `\n` and `\u{1b}`.
+pub fn printable(text: &str) -> String {
+    let mut plain = String::with_capacity(text.len());
+    for c in text.chars() {
+        if c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}') {
+            plain.extend(c.escape_default());
+        } else {
+            plain.push(c);
+        }
+    }
+    plain
+}
+
+/// One printable line of bounded length.
+pub fn line(text: &str) -> String {
+    let kept = &text[..text.floor_char_boundary(MAX_TEXT_BYTES)];
+    printable(kept) + if kept.len() < text.len() { "..." } else { "" }
+}
+
+/// The end of what a call logged or printed.
+#[derive(Default)]
+pub struct Log(Vec<u8>);
+
+impl Log {
+    pub fn write(&mut self, bytes: &[u8]) {
+        self.0.extend(&bytes[bytes.len().saturating_sub(MAX_LOG_BYTES)..]);
+        // Trimming only now and then keeps the cost of a write in proportion to its length.
+        if self.0.len() > 2 * MAX_LOG_BYTES {
+            self.0.drain(..self.0.len() - MAX_LOG_BYTES);
+        }
+    }
+
+    pub fn into_lines(self) -> Vec<String> {
+        let text = String::from_utf8_lossy(&self.0[self.0.len().saturating_sub(MAX_LOG_BYTES)..]);
+        text.lines().filter(|line| !line.trim().is_empty()).map(|line| printable(&line.replace('\t', "  "))).collect()
+    }
+}
