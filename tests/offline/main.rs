@@ -1,3 +1,7 @@
 //! Tests of the `wasched` binary that need nothing but cargo.
 
+mod gpu_share;
+mod lvm;
+mod scene;
 mod support;
+mod vms;
