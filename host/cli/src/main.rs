@@ -1,3 +1,28 @@
-//! The command line.
+//! The `wasched` command. Each subcommand is a module of `commands`; what they share is beside this file.
 
-fn main() {}
+mod commands;
+mod failure;
+mod html;
+mod input;
+mod outcome;
+mod output;
+mod rules;
+mod simulate;
+mod usage;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+
+fn main() -> ExitCode {
+    if std::env::args_os().nth(1).is_some_and(|first| first == wasched_sandbox::COMPILE_ARGUMENT) {
+        return wasched_sandbox::compile_as_child();
+    }
+    let command = commands::Cli::parse().command;
+    // Plugins run on the calling thread's stack, and `ulimit -s` can make the main thread's too small for them.
+    match wasched_sandbox::thread().name("wasched".into()).spawn(|| command.run()).map(|thread| thread.join()) {
+        Ok(Ok(outcome)) => outcome.unwrap_or_else(|error| failure::report(&error)),
+        Ok(Err(_panic)) => ExitCode::FAILURE,
+        Err(error) => failure::report(&error.into()),
+    }
+}

@@ -5,6 +5,7 @@ use std::path::Path;
 
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
+use wasched_engine::{MAX_WEIGHT, Preemption};
 use wasched_manifests::{Document, InputError, Origin, Problem, closest, decode, read_documents};
 
 use crate::file::{File, Plugin, PluginConfig, PluginSet, Plugins, PreemptionArgs, Profile};
@@ -22,8 +23,7 @@ pub struct Config {
     pub profiles: Vec<ProfilePlan>,
     /// A line for each setting that is not honoured.
     pub warnings: Vec<String>,
-    /// The file, for errors.
-    pub origin: Origin,
+    pub(crate) origin: Origin,
 }
 
 /// What one profile runs.
@@ -40,18 +40,7 @@ pub struct ProfilePlan {
     /// Arguments by plugin, without `apiVersion` and `kind`.
     pub args: BTreeMap<String, Map<String, Value>>,
     /// `None` if DefaultPreemption is disabled.
-    pub preemption: Option<Candidates>,
-    /// False if SchedulingGates is disabled.
-    pub honours_gates: bool,
-}
-
-/// How many candidate nodes preemption looks for before it chooses: the greater of the two.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Candidates {
-    /// A share of the nodes.
-    pub percentage: u32,
-    /// A number of nodes.
-    pub absolute: u32,
+    pub preemption: Option<Preemption>,
 }
 
 impl Config {
@@ -160,7 +149,6 @@ fn plan(profile: &Profile, name: &str, warnings: &mut Vec<Problem>) -> Result<Pr
         reserve: at(&plugins.reserve, Step::Reserve).map(|plugin| plugin.name.clone()).collect(),
         args,
         preemption: runs("DefaultPreemption", &plugins.post_filter, &multi_point).then_some(candidates),
-        honours_gates: runs("SchedulingGates", &plugins.pre_enqueue, &multi_point),
     };
     warn_of_fixed_steps(plugins, &multi_point, &plan, warnings);
     Ok(plan)
@@ -200,8 +188,8 @@ fn check_names(point: &str, set: &PluginSet, warnings: &mut Vec<Problem>) -> Res
         if !seen.insert(name) {
             return Err(Problem::invalid(field("name"), &**name, "is enabled twice"));
         }
-        if *weight < 0 {
-            return Err(Problem::invalid(field("weight"), *weight, "must not be negative"));
+        if !u32::try_from(*weight).is_ok_and(|weight| weight <= MAX_WEIGHT) {
+            return Err(Problem::invalid(field("weight"), *weight, format!("must be from 0 to {MAX_WEIGHT}")));
         }
     }
     for (index, Plugin { name, .. }) in set.disabled.iter().enumerate() {
@@ -215,6 +203,7 @@ fn check_names(point: &str, set: &PluginSet, warnings: &mut Vec<Problem>) -> Res
 /// Warns of each attempt to switch off what cannot be switched off alone.
 fn warn_of_fixed_steps(plugins: &Plugins, multi_point: &[Plugin], plan: &ProfilePlan, warnings: &mut Vec<Problem>) {
     for (name, point, fact) in [
+        ("SchedulingGates", &plugins.pre_enqueue, "a pod with gates always waits"),
         ("PrioritySort", &plugins.queue_sort, "pods are always taken in order of priority"),
         ("DefaultBinder", &plugins.bind, "wasched always binds pods itself"),
     ] {
@@ -283,13 +272,14 @@ fn arguments(
     Ok(all)
 }
 
-fn candidates(args: Map<String, Value>) -> Result<Candidates, Problem> {
+fn candidates(args: Map<String, Value>) -> Result<Preemption, Problem> {
     let args: PreemptionArgs = strictly(&Value::Object(args))?;
     match (args.min_candidate_nodes_percentage.unwrap_or(10), args.min_candidate_nodes_absolute.unwrap_or(100)) {
         (0, 0) => Err(Problem::new("minCandidateNodesPercentage and minCandidateNodesAbsolute cannot both be 0")),
-        (percentage @ 0..=100, absolute @ 0..) => {
-            Ok(Candidates { percentage: percentage.unsigned_abs(), absolute: absolute.unsigned_abs() })
-        }
+        (percentage @ 0..=100, absolute @ 0..) => Ok(Preemption {
+            min_candidate_percentage: percentage.unsigned_abs(),
+            min_candidate_count: absolute.unsigned_abs(),
+        }),
         (0..=100, absolute) => Err(Problem::invalid("minCandidateNodesAbsolute", absolute, "must not be negative")),
         (percentage, _) => Err(Problem::invalid("minCandidateNodesPercentage", percentage, "must be from 0 to 100")),
     }

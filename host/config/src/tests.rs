@@ -1,7 +1,8 @@
 use serde_json::json;
+use wasched_engine::Preemption;
 use wasched_manifests::{InputError, parse_documents};
 
-use crate::{Candidates, Config, ProfilePlan};
+use crate::{Config, ProfilePlan};
 
 fn config(body: &str) -> Result<Config, InputError> {
     let text = format!("apiVersion: kubescheduler.config.k8s.io/v1\nkind: KubeSchedulerConfiguration\n{body}");
@@ -29,7 +30,7 @@ fn default_profile_is_kube_schedulers_then_ours() {
         "TaintToleration=3 NodeAffinity=2 NodeResourcesFit=1 VolumeBinding=1 PodTopologySpread=2 InterPodAffinity=2 \
          NodeResourcesBalancedAllocation=1 ImageLocality=1 lvm=1 VMPredicates=1"
     );
-    assert_eq!(plan.preemption, Some(Candidates { percentage: 10, absolute: 100 }));
+    assert_eq!(plan.preemption, Some(Preemption::default()));
     assert_eq!(config("").unwrap().profiles, [plan]);
 }
 
@@ -66,10 +67,10 @@ fn weight_at_score_outranks_multi_point_and_an_entry_without_one_means_1() {
 }
 
 #[test]
-fn preemption_and_gates_can_be_switched_off() {
+fn preemption_can_be_switched_off() {
     assert_eq!(with_plugins("{postFilter: {disabled: [{name: '*'}]}}").preemption, None);
-    let plan = with_plugins("{multiPoint: {disabled: [{name: DefaultPreemption}, {name: SchedulingGates}]}}");
-    assert_eq!((plan.preemption, plan.honours_gates), (None, false));
+    let plan = with_plugins("{multiPoint: {disabled: [{name: DefaultPreemption}]}}");
+    assert_eq!(plan.preemption, None);
 }
 
 #[test]
@@ -85,7 +86,7 @@ fn arguments_reach_the_plugin_and_topolvm_markers_stay_ignored() {
     .remove(0);
     let ignored = json!({"ignoredResources": ["a.io/b", "topolvm.io/capacity", "topolvm.cybozu.com/capacity"]});
     assert_eq!(json!(plan.args["NodeResourcesFit"]), ignored);
-    assert_eq!(plan.preemption, Some(Candidates { percentage: 10, absolute: 3 }));
+    assert_eq!(plan.preemption, Some(Preemption { min_candidate_percentage: 10, min_candidate_count: 3 }));
 }
 
 #[test]
@@ -122,7 +123,10 @@ fn mistakes_are_refused_with_their_field() {
         ),
         ("profiles: [{plugins: {score: {enabled: [{name: NodeName}]}}}]", "has no score step"),
         ("profiles: [{plugins: {score: {enabled: [{name: lvm}, {name: lvm}]}}}]", "is enabled twice"),
-        ("profiles: [{plugins: {score: {enabled: [{name: lvm, weight: -1}]}}}]", "weight: -1: must not be negative"),
+        (
+            "profiles: [{plugins: {score: {enabled: [{name: lvm, weight: -1}]}}}]",
+            "weight: -1: must be from 0 to 100000",
+        ),
         ("profiles: [{plugins: {score: {enabled: [lvm]}}}]", "enabled[0]: \"lvm\": must be a map"),
         ("profiles: [{pluginConfig: [{name: lvm}, {name: lvm}]}]", "is configured twice"),
         (

@@ -13,7 +13,8 @@ pub(super) fn default_requests(spec: &mut Value, limit_ranges: &[Value]) {
         }
     }
     pod_level(spec);
-    // Admission follows defaulting, so a container's own limit outranks the namespace's default request.
+    // Admission follows defaulting, so a container's own limit outranks the namespace's default request. Defaulting
+    // then runs once more, when the pod is stored.
     for containers in ["/containers", "/initContainers"] {
         for container in each_mut(spec, containers) {
             for range in limit_ranges {
@@ -26,6 +27,7 @@ pub(super) fn default_requests(spec: &mut Value, limit_ranges: &[Value]) {
             }
         }
     }
+    pod_level(spec);
 }
 
 fn fill(holder: &mut Value, part: &str, amounts: &Value) {

@@ -1,0 +1,101 @@
+//! Further pods like a given one, as its controller would make them.
+
+use serde_json::{Value, json};
+use wasched_cluster::{Cluster, FieldError, Key, Object, kind};
+
+/// The annotations by which Kubernetes records a claim's progress towards a volume.
+const BINDING_PREFIXES: [&str; 3] =
+    ["pv.kubernetes.io/", "volume.kubernetes.io/", "volume.beta.kubernetes.io/storage-provisioner"];
+
+/// Makes copies that are pending, and that have their own claims wherever the original has its own.
+pub struct Copies {
+    original: Key,
+    pod: Value,
+    /// For each claim that belongs to the original alone: the index of its volume, and an unbound claim like it.
+    claims: Vec<(usize, Value)>,
+    made: usize,
+}
+
+impl Copies {
+    pub fn of(original: &Object, cluster: &Cluster) -> Self {
+        let mut pod = fresh(original.on_node(None).to_json());
+        pod["status"] = json!({"phase": "Pending"});
+        pod["spec"]["preemptionPolicy"] = "Never".into();
+        remove(&mut pod["spec"], &["schedulingGates"]);
+
+        let is_stateful = original.pod().controller.as_ref().is_some_and(|owner| owner.kind == "StatefulSet.apps");
+        let own_claim = |volume: &Value| {
+            let name = match volume["persistentVolumeClaim"]["claimName"].as_str() {
+                Some(name) => Some(name.to_owned())
+                    .filter(|name| is_stateful && name.ends_with(&format!("-{}", original.name())))?,
+                None => format!("{}-{}", original.name(), volume.get("ephemeral").and(volume["name"].as_str())?),
+            };
+            Some(unbound(cluster.get(kind::CLAIM, &Key::new(original.namespace(), &name))?))
+        };
+        let volumes = pod["spec"]["volumes"].as_array().into_iter().flatten().enumerate();
+        let claims = volumes.filter_map(|(index, volume)| Some((index, own_claim(volume)?))).collect();
+        Self { original: original.key().clone(), pod, claims, made: 0 }
+    }
+
+    /// The next copy's claims, and the copy.
+    pub fn next(&mut self, cluster: &Cluster) -> Result<(Vec<Object>, Object), FieldError> {
+        let name = loop {
+            self.made += 1;
+            let name = format!("{}-copy-{}", self.original.name, self.made);
+            if cluster.get(kind::POD, &Key::new(&self.original.namespace, &name)).is_none() {
+                break name;
+            }
+        };
+        let mut pod = named(self.pod.clone(), &name);
+        if let Some(label) = pod.pointer_mut("/metadata/labels/statefulset.kubernetes.io~1pod-name") {
+            *label = name.as_str().into();
+        }
+        let mut claims = Vec::new();
+        for (index, claim) in &self.claims {
+            let volume = &mut pod["spec"]["volumes"][index];
+            let volume_name = volume["name"].as_str().unwrap_or_default().to_owned();
+            claims.push(Object::from_json(match volume.pointer_mut("/persistentVolumeClaim/claimName") {
+                Some(claim_name) => {
+                    let own = format!("{volume_name}-{name}");
+                    *claim_name = own.as_str().into();
+                    named(claim.clone(), &own)
+                }
+                None => {
+                    let mut claim = named(claim.clone(), &format!("{name}-{volume_name}"));
+                    let uid = &pod["metadata"]["uid"];
+                    claim["metadata"]["ownerReferences"] =
+                        json!([{"apiVersion": "v1", "kind": "Pod", "name": name, "uid": uid, "controller": true}]);
+                    claim
+                }
+            })?);
+        }
+        Ok((claims, Object::from_json(pod)?))
+    }
+}
+
+fn remove(map: &mut Value, keys: &[&str]) {
+    if let Some(map) = map.as_object_mut() {
+        map.retain(|key, _| !keys.contains(&key.as_str()));
+    }
+}
+
+fn fresh(mut object: Value) -> Value {
+    remove(&mut object["metadata"], &["creationTimestamp", "deletionTimestamp", "deletionGracePeriodSeconds"]);
+    object
+}
+
+fn named(mut object: Value, name: &str) -> Value {
+    object["metadata"]["name"] = name.into();
+    object["metadata"]["uid"] = format!("uid-of-{name}").into();
+    object
+}
+
+fn unbound(claim: &Object) -> Value {
+    let mut claim = fresh(claim.to_json());
+    claim["status"] = json!({"phase": "Pending"});
+    remove(&mut claim["spec"], &["volumeName"]);
+    if let Some(annotations) = claim.pointer_mut("/metadata/annotations").and_then(Value::as_object_mut) {
+        annotations.retain(|key, _| !BINDING_PREFIXES.iter().any(|prefix| key.starts_with(prefix)));
+    }
+    claim
+}

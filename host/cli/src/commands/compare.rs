@@ -1,0 +1,171 @@
+//! `wasched compare`.
+
+use std::collections::BTreeSet;
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use serde::Serialize;
+use wasched_manifests::{Document, manifests_under, read_documents};
+
+use crate::failure::bad_input;
+use crate::html;
+use crate::input::Input;
+use crate::output::{Output, Table, count, duration, percent, printable};
+use crate::rules::{Cycles, Rules};
+use crate::simulate::{self, Move, Run, Summary};
+
+/// Schedule the same pods under two sets of policies, and show the outcomes side by side
+///
+/// --config, --plugin and the policies among the input apply to both sides. --baseline and --candidate add to one
+/// side: a .wasm component, a file or directory of policies, or a KubeSchedulerConfiguration that replaces --config.
+#[derive(Debug, clap::Args)]
+#[command(after_help = "\
+Examples:
+  wasched compare -f examples/clusters/shop --candidate examples/config/bin-packing.yaml
+  wasched compare -f cluster.json --baseline old.wasm --candidate new.wasm --html report.html")]
+pub struct Args {
+    /// What the first side has: a component, policies or a configuration
+    #[arg(long, value_name = "PATH")]
+    baseline: Vec<PathBuf>,
+    /// What the second side has instead
+    #[arg(long, value_name = "PATH", required_unless_present = "baseline")]
+    candidate: Vec<PathBuf>,
+    #[command(flatten)]
+    input: Input,
+    #[command(flatten)]
+    rules: Rules,
+    #[command(flatten)]
+    cycles: Cycles,
+    #[command(flatten)]
+    output: Output,
+    /// Show every row of long tables
+    #[arg(long)]
+    all: bool,
+    /// Also write a self-contained report with charts
+    #[arg(long, value_name = "FILE")]
+    html: Option<PathBuf>,
+}
+
+#[derive(Serialize)]
+struct Comparison<'a> {
+    baseline: &'a Run,
+    candidate: &'a Run,
+    moved: Vec<Move<'a>>,
+}
+
+impl Args {
+    pub fn run(self) -> anyhow::Result<ExitCode> {
+        let (baseline, candidate) = (self.side(&self.baseline)?, self.side(&self.candidate)?);
+        let snapshot = self.input.load()?;
+        let scheduler = |(rules, own): &(Rules, Vec<Document>)| {
+            rules.scheduler(&[&snapshot.policies[..], own].concat(), &self.cycles)
+        };
+        let mut runs = Vec::new();
+        for mut scheduler in [scheduler(&baseline)?, scheduler(&candidate)?] {
+            let mut cluster = snapshot.cluster();
+            if runs.is_empty() {
+                snapshot.warn_of_gaps(&cluster);
+            }
+            runs.push(simulate::run(&mut scheduler, &mut cluster, snapshot.now));
+        }
+
+        let descriptions = [&baseline, &candidate].map(|(rules, policies)| {
+            let files: BTreeSet<&str> = policies.iter().map(|policy| &*policy.origin.file).collect();
+            files.into_iter().fold(rules.describe(), |text, file| format!("{text}, {file}"))
+        });
+        let comparison =
+            Comparison { baseline: &runs[0], candidate: &runs[1], moved: simulate::moves(&runs[0], &runs[1]) };
+        self.output.print(&comparison, || self.tables(&comparison, &descriptions))?;
+        if let Some(path) = &self.html {
+            let side =
+                |index: usize, name| html::Side { name, description: descriptions[index].clone(), run: &runs[index] };
+            html::write(path, &[side(0, "Baseline"), side(1, "Candidate")], Some(&comparison.moved))?;
+        }
+        Ok(ExitCode::SUCCESS)
+    }
+
+    /// The shared rules with what `paths` add, and the policy objects among those.
+    fn side(&self, paths: &[PathBuf]) -> anyhow::Result<(Rules, Vec<Document>)> {
+        let (mut rules, mut policies, mut config) = (self.rules.clone(), Vec::new(), None);
+        for path in paths {
+            if path.extension().is_some_and(|extension| extension == "wasm") {
+                rules.plugins.push(path.clone());
+                continue;
+            }
+            let files = if path.is_dir() { manifests_under(path).map_err(bad_input)? } else { vec![path.clone()] };
+            let mut is_empty = true;
+            for file in files {
+                for document in read_documents(&file)?.into_iter().flat_map(items) {
+                    is_empty = false;
+                    if document.value["apiVersion"].as_str().is_some_and(|version| version.starts_with("wasched.io/")) {
+                        policies.push(document);
+                    } else if document.value["kind"] != "KubeSchedulerConfiguration" {
+                        let text = "not a policy or a KubeSchedulerConfiguration; the cluster's objects go with -f";
+                        return Err(bad_input(format!("{}: {text}", document.origin)));
+                    } else if config.replace(file.clone()).is_some() {
+                        return Err(bad_input(format!("{}: this side has a configuration already", document.origin)));
+                    }
+                }
+            }
+            if is_empty {
+                return Err(bad_input(format!("{}: holds no policy or configuration", path.display())));
+            }
+        }
+        rules.config = config.or(rules.config);
+        Ok((rules, policies))
+    }
+
+    fn tables(&self, comparison: &Comparison<'_>, descriptions: &[String; 2]) -> String {
+        let sides = [&comparison.baseline.summary, &comparison.candidate.summary];
+        let mut parts =
+            vec![format!("Baseline:  {}\nCandidate: {}\n", printable(&descriptions[0]), printable(&descriptions[1]))];
+
+        let mut outcome = Table::new(["OUTCOME", ">BASELINE", ">CANDIDATE", ">CHANGE"]);
+        let mut counts = |label: &str, number: fn(&Summary) -> usize| {
+            let [before, after] = sides.map(number);
+            let change = if before == after { String::new() } else { format!("{:+}", after as i64 - before as i64) };
+            outcome.row([label, &before.to_string(), &after.to_string(), &change]);
+        };
+        counts("Pods placed", |summary| summary.placed);
+        counts("Pods pending", |summary| summary.pending);
+        counts("Pods preempted", |summary| summary.preempted);
+        counts("Nodes used", |summary| summary.nodes_used);
+        for resource in sides[0].allocation.keys() {
+            let [before, after] = sides.map(|side| side.allocation[resource].share());
+            let change = if before == after { String::new() } else { format!("{:+.1}", 100.0 * (after - before)) };
+            outcome.row([format!("Requested {resource}"), percent(before), percent(after), change]);
+        }
+        parts.push(outcome.to_string());
+
+        let mut time = Table::new(["TIME", ">BASELINE", ">CANDIDATE"]);
+        for policy in sides.iter().flat_map(|side| side.policies.keys()).collect::<BTreeSet<_>>() {
+            let [before, after] =
+                sides.map(|side| side.policies.get(policy).map_or("-".into(), |own| duration(own.seconds)));
+            time.row([policy, &before, &after]);
+        }
+        time.row(["Whole run", &duration(sides[0].scheduling_seconds), &duration(sides[1].scheduling_seconds)]);
+        parts.push(time.to_string());
+
+        if !comparison.moved.is_empty() {
+            let mut moved = Table::new(["MOVED", "BASELINE", "CANDIDATE"]).brief_unless(self.all);
+            comparison.moved.iter().for_each(|pod| moved.row(pod.cells()));
+            parts.push(moved.to_string());
+        }
+        parts.push(format!(
+            "{} of {} ended up elsewhere.\n",
+            comparison.moved.len(),
+            count(comparison.baseline.results.len(), "pod")
+        ));
+        parts.join("\n")
+    }
+}
+
+/// The items of a list, or else the document itself.
+fn items(document: Document) -> Vec<Document> {
+    match document.value["items"].as_array() {
+        Some(items) => {
+            items.iter().map(|item| Document { value: item.clone(), origin: document.origin.clone() }).collect()
+        }
+        None => vec![document],
+    }
+}

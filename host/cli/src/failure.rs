@@ -1,0 +1,32 @@
+//! Exit statuses: 1 for a failure while running, and 2 for an error that is marked here as the user's to mend.
+
+use std::fmt;
+use std::process::ExitCode;
+
+use wasched_manifests::InputError;
+
+/// The status under `--fail-on-pending`.
+pub const PENDING: u8 = 3;
+
+#[derive(Debug)]
+struct BadInput(String);
+
+impl fmt::Display for BadInput {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+impl std::error::Error for BadInput {}
+
+/// An error that exits with status 2, as every [`InputError`] does.
+pub fn bad_input(error: impl fmt::Display) -> anyhow::Error {
+    BadInput(format!("{error:#}")).into()
+}
+
+/// Prints an error, and returns the status that it calls for.
+pub fn report(error: &anyhow::Error) -> ExitCode {
+    crate::output::error(format_args!("{error:#}"));
+    let is_bad_input = error.chain().any(|cause| cause.is::<BadInput>() || cause.is::<InputError>());
+    ExitCode::from(if is_bad_input { 2 } else { 1 })
+}

@@ -1,0 +1,89 @@
+//! Charts as inline SVG. Series `i` takes its colour from the class `s{i}`.
+
+use super::escape;
+
+/// Charts scale with their column; this is the width at which text has its nominal size.
+const WIDTH: f64 = 520.0;
+
+/// A labelled group of bars, one for each series.
+pub struct Group {
+    pub label: String,
+    /// Each bar's value, and the text beside it.
+    pub bars: Vec<(f64, String)>,
+}
+
+fn svg(title: &str, height: f64, body: &str) -> String {
+    format!(r#"<svg viewBox="0 0 {WIDTH} {height}" role="img" aria-label="{}">{body}</svg>"#, escape(title))
+}
+
+fn shortened(text: &str, most: usize) -> String {
+    match text.char_indices().nth(most) {
+        Some((end, _)) => format!("{}…", &text[..end]),
+        None => text.to_owned(),
+    }
+}
+
+/// Horizontal bars, of which one with the value `full` fills its track.
+pub fn bars(title: &str, groups: &[Group], full: f64) -> String {
+    const LABEL: f64 = 19.0;
+    const BAR: f64 = 15.0;
+    const TRACK: f64 = WIDTH - 170.0;
+
+    let (mut body, mut y) = (String::new(), 0.0);
+    for Group { label, bars } in groups {
+        let (short, whole) = (escape(&shortened(label, 70)), escape(label));
+        body += &format!(r#"<text y="{}">{short}<title>{whole}</title></text>"#, y + 13.0);
+        y += LABEL;
+        for (series, (value, text)) in bars.iter().enumerate() {
+            let length = if full > 0.0 { TRACK * (value / full).clamp(0.0, 1.0) } else { 0.0 };
+            body += &format!(r#"<rect class="track" y="{y}" width="{TRACK}" height="11" rx="2"/>"#);
+            body += &format!(r#"<rect class="s{series}" y="{y}" width="{length:.1}" height="11" rx="2"/>"#);
+            body += &format!(r#"<text class="faint" x="{}" y="{}">{}</text>"#, TRACK + 8.0, y + 10.0, escape(text));
+            y += BAR;
+        }
+        y += 6.0;
+    }
+    svg(title, y, &body)
+}
+
+/// For each series, the share of every node that is in use, fullest node first.
+pub fn profile(title: &str, series: &[Vec<f64>]) -> String {
+    const LEFT: f64 = 42.0;
+    const TOP: f64 = 8.0;
+    const PLOT: (f64, f64) = (WIDTH - LEFT - 4.0, 170.0);
+    /// More steps than pixels would only make the file larger.
+    const MOST_STEPS: usize = 500;
+
+    let y = |share: f64| TOP + PLOT.1 * (1.0 - share.clamp(0.0, 1.0));
+    let mut body = String::new();
+    for percent in [0, 25, 50, 75, 100] {
+        let y = y(f64::from(percent) / 100.0);
+        body += &format!(r#"<path class="grid" d="M{LEFT} {y}h{}"/>"#, PLOT.0);
+        body +=
+            &format!(r#"<text class="faint" x="{}" y="{}" text-anchor="end">{percent}%</text>"#, LEFT - 6.0, y + 4.0);
+    }
+    for (index, shares) in series.iter().enumerate() {
+        let mut shares = shares.clone();
+        shares.sort_by(|left, right| right.total_cmp(left));
+        let steps = shares.len().min(MOST_STEPS);
+        let mut path = format!("M{LEFT} {:.1}", y(shares.first().copied().unwrap_or_default()));
+        for step in 0..steps {
+            let right = LEFT + PLOT.0 * (step + 1) as f64 / steps as f64;
+            path += &format!("V{:.1}H{right:.1}", y(shares[step * shares.len() / steps]));
+        }
+        body += &format!(
+            r#"<path class="s{index} area" d="{path}V{}H{LEFT}z"/><path class="s{index} line" d="{path}"/>"#,
+            y(0.0)
+        );
+    }
+    let (nodes, below) = (series.first().map_or(0, Vec::len), y(0.0) + 18.0);
+    for (x, anchor, text) in
+        [(0.0, "start", "fullest"), (0.5, "middle", &format!("{nodes} nodes")), (1.0, "end", "emptiest")]
+    {
+        body += &format!(
+            r#"<text class="faint" x="{}" y="{below}" text-anchor="{anchor}">{text}</text>"#,
+            LEFT + x * PLOT.0
+        );
+    }
+    svg(title, below + 6.0, &body)
+}

@@ -1,0 +1,120 @@
+//! The cluster that an offline command works on.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use wasched_cluster::{Cluster, Key, Object, kind};
+use wasched_manifests::{Document, Loaded, Loader, closest};
+
+use crate::failure::bad_input;
+use crate::output::{self, Progress};
+
+/// The flags that say where the cluster comes from.
+#[derive(Debug, clap::Args)]
+#[command(next_help_heading = "Input")]
+pub struct Input {
+    /// Manifests or a dump, in YAML or JSON: a file, a directory, or - for standard input
+    #[arg(short = 'f', long = "filename", value_name = "PATH")]
+    pub files: Vec<PathBuf>,
+    /// The namespace of objects and pod names that have none [default: default]
+    #[arg(short, long, value_name = "NAME")]
+    pub namespace: Option<String>,
+    /// The time that plugins see, such as 2026-01-31T12:00:00Z, to replay an old dump [default: the present]
+    #[arg(long, value_name = "TIME")]
+    pub now: Option<jiff::Timestamp>,
+}
+
+/// A cluster's objects at one moment.
+pub struct Snapshot {
+    /// In the order in which they were applied.
+    objects: Vec<Arc<Object>>,
+    /// The policy objects among them.
+    pub policies: Vec<Document>,
+    /// In seconds since 1970.
+    pub now: i64,
+    first_pods: BTreeMap<String, String>,
+    namespace: String,
+}
+
+impl Input {
+    /// Reads the input and prints its warnings.
+    pub fn load(&self) -> anyhow::Result<Snapshot> {
+        if self.files.is_empty() {
+            return Err(bad_input("no input; give manifests or a dump with -f"));
+        }
+        let namespace = self.namespace.as_deref().filter(|name| !name.is_empty()).unwrap_or("default").to_owned();
+        let mut objects = Vec::new();
+        let mut progress = Progress::new("Reading objects", None);
+        let mut sink = |json| {
+            objects.push(Arc::new(Object::from_json(json)?));
+            progress.advance();
+            Ok(())
+        };
+        let mut loader = Loader::new(&namespace, &mut sink);
+        let loaded = self.files.iter().try_for_each(|path| loader.read_path(path)).and_then(|()| loader.finish());
+        let warnings = loader.warnings();
+        drop(progress);
+        warnings.iter().for_each(output::warning);
+        let Loaded { policies, first_pods } = loaded?;
+        if objects.is_empty() {
+            return Err(bad_input("the input holds no nodes, pods or other objects of a cluster"));
+        }
+        let now = self.now.unwrap_or_else(jiff::Timestamp::now).as_second();
+        Ok(Snapshot { objects, policies, now, first_pods, namespace })
+    }
+}
+
+impl Snapshot {
+    /// A cluster to work on. Several of them share their objects.
+    pub fn cluster(&self) -> Cluster {
+        let mut cluster = Cluster::default();
+        for object in &self.objects {
+            cluster.apply(object.clone());
+        }
+        cluster
+    }
+
+    /// Warns of gaps that make every answer misleading.
+    pub fn warn_of_gaps(&self, cluster: &Cluster) {
+        if cluster.node_count() == 0 {
+            return output::warning("the input holds no nodes; add the output of `kubectl get nodes -o yaml`");
+        }
+        let mut strays = self.objects.iter().filter_map(|pod| Some((pod.key(), pod.resident_of()?)));
+        if let Some((pod, node)) = strays.find(|(_, node)| cluster.row_of(node).is_none()) {
+            let more = strays.filter(|(_, node)| cluster.row_of(node).is_none()).count();
+            let more = if more == 0 { String::new() } else { format!(" (and {more} more like it)") };
+            output::warning(format_args!("pod {pod} is on node {node}, which is not in the input{more}"));
+        }
+    }
+
+    /// The pod that `[NAMESPACE/]NAME` stands for: a pod of that name, or else the first pod of such a workload.
+    pub fn find_pod(&self, cluster: &Cluster, wanted: &str) -> anyhow::Result<Arc<Object>> {
+        let (namespace, name) = wanted.split_once('/').unwrap_or((&self.namespace, wanted));
+        let wanted = format!("{namespace}/{name}");
+        let get = |name: &str| cluster.get(kind::POD, &Key::new(namespace, name));
+        let of_dumped_workload = || {
+            let pods =
+                cluster.objects(kind::POD).filter(|pod| pod.namespace() == namespace && workload(pod) == Some(name));
+            pods.min_by_key(|pod| (!pod.is_pending(), pod.pod().finished))
+        };
+        if let Some(pod) = get(name).or_else(|| get(self.first_pods.get(&wanted)?)).or_else(of_dumped_workload) {
+            return Ok(pod.clone());
+        }
+
+        let pods = cluster.objects(kind::POD).map(|pod| pod.key().to_string());
+        let known: Vec<String> = self.first_pods.keys().cloned().chain(pods).collect();
+        let elsewhere =
+            known.iter().map(String::as_str).find(|known| known.split_once('/').is_some_and(|(_, own)| own == name));
+        let hint = elsewhere.or_else(|| closest(&wanted, known.iter().map(String::as_str)));
+        let hint = hint.map(|known| format!("; did you mean {known}?")).unwrap_or_default();
+        Err(bad_input(format!("there is no pod {wanted}, nor a workload of that name with pods{hint}")))
+    }
+}
+
+/// The name of the pod's controller, or of the Deployment behind it.
+fn workload(pod: &Object) -> Option<&str> {
+    let name = pod.pod().controller.as_ref()?.name.as_str();
+    let hash = pod.labels().get("pod-template-hash");
+    Some(hash.and_then(|hash| name.strip_suffix(hash)?.strip_suffix('-')).unwrap_or(name))
+}

@@ -1,0 +1,117 @@
+//! What became of one pod, in the form that is printed.
+
+use std::collections::{BTreeMap, HashSet};
+use std::sync::Arc;
+
+use serde::Serialize;
+use wasched_cluster::{Effect, Object};
+use wasched_engine::{Decision, Outcome, PolicyFailure};
+
+use crate::output;
+
+#[derive(Debug, Serialize)]
+pub struct PodResult {
+    /// As `namespace/name`.
+    pub pod: String,
+    pub node: Option<String>,
+    /// Why it has no node.
+    pub message: Option<String>,
+    /// What policies wrote on it.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub annotations: BTreeMap<String, String>,
+    /// Each claim that the placement settles, with the volume that it gets; `None` if one is to be provisioned.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub claims: BTreeMap<String, Option<String>>,
+    /// The pods that were evicted for it.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub preempted: Vec<String>,
+    /// The calls that failed, whether or not it went on without them.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub failures: Vec<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub shadows: Vec<Shadow>,
+}
+
+/// What a policy in shadow mode would have done.
+#[derive(Debug, Serialize)]
+pub struct Shadow {
+    policy: String,
+    node: Option<String>,
+    reasons: Vec<String>,
+}
+
+impl PodResult {
+    pub fn new(pod: &Object, decision: &Decision, victims: &[Arc<Object>]) -> Self {
+        let shadows = decision.shadows.iter();
+        let mut result = Self {
+            pod: pod.key().to_string(),
+            node: None,
+            message: None,
+            annotations: BTreeMap::new(),
+            claims: BTreeMap::new(),
+            preempted: names(victims),
+            failures: decision.failures.iter().map(PolicyFailure::to_string).collect(),
+            shadows: shadows
+                .map(|note| Shadow {
+                    policy: note.policy.name.clone(),
+                    node: note.instead.clone(),
+                    reasons: note.reasons.clone(),
+                })
+                .collect(),
+        };
+        match &decision.outcome {
+            Outcome::Pending(pending) => result.message = Some(pending.message.clone()),
+            Outcome::Placed(placement) => {
+                result.node = Some(placement.node.clone());
+                for effect in placement.effects.iter().cloned() {
+                    match effect {
+                        Effect::AnnotatePod { key, value } => drop(result.annotations.insert(key, value)),
+                        Effect::SelectNodeForClaim { claim } => {
+                            drop(result.claims.insert(claim.name.to_string(), None))
+                        }
+                        Effect::BindVolume { claim, volume } => {
+                            drop(result.claims.insert(claim.name.to_string(), Some(volume)))
+                        }
+                    }
+                }
+            }
+        }
+        result
+    }
+
+    /// What goes with the placement, a phrase for each thing.
+    pub fn notes(&self) -> Vec<String> {
+        let preempted = (!self.preempted.is_empty()).then(|| format!("preempts {}", self.preempted.join(", ")));
+        let claims = self.claims.iter().map(|(claim, volume)| match volume {
+            Some(volume) => format!("binds {claim} to {volume}"),
+            None => format!("provisions {claim}"),
+        });
+        let annotations = self.annotations.iter().map(|(key, value)| format!("{key}={value}"));
+        let shadows = self.shadows.iter().map(|Shadow { policy, node, .. }| match node {
+            Some(node) => format!("shadow policy {policy} would choose {node}"),
+            None => format!("shadow policy {policy} would leave it pending"),
+        });
+        preempted.into_iter().chain(claims).chain(annotations).chain(shadows).collect()
+    }
+}
+
+/// The pods' keys, sorted.
+pub fn names(pods: &[Arc<Object>]) -> Vec<String> {
+    let mut names: Vec<String> = pods.iter().map(|pod| pod.key().to_string()).collect();
+    names.sort();
+    names
+}
+
+/// Warns of the first failure of each hook that was ignored, since no pod's message tells of those.
+#[derive(Default)]
+pub struct IgnoredFailures(HashSet<(String, &'static str)>);
+
+impl IgnoredFailures {
+    pub fn warn(&mut self, pod: &Object, decision: &Decision) {
+        for failure in decision.failures.iter().filter(|failure| failure.is_ignored()) {
+            if self.0.insert((failure.policy.name.clone(), failure.hook.name())) {
+                output::warning(format_args!("pod {} went on without a policy: {failure}", pod.key()));
+            }
+        }
+    }
+}

@@ -1,0 +1,123 @@
+//! The plugins that decide: a configuration's profiles, and the policies that are added to all of them.
+
+use std::io::Read;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, OnceLock};
+
+use anyhow::anyhow;
+use wasched_config::{BuildError, Config};
+use wasched_engine::{Options, Policy, Profile, Scheduler};
+use wasched_manifests::Document;
+use wasched_sandbox::{CompileLimits, LoadError, MAX_COMPONENT_BYTES, Sandbox, Settings, Setup};
+
+use crate::failure::bad_input;
+use crate::output;
+
+/// The flags that choose plugins.
+#[derive(Clone, Debug, clap::Args)]
+#[command(next_help_heading = "Policies")]
+pub struct Rules {
+    /// A KubeSchedulerConfiguration (v1), which picks the built-in plugins, their weights and arguments
+    #[arg(long, value_name = "FILE")]
+    pub config: Option<PathBuf>,
+    /// A component to run for every pod, after the built-in plugins, with weight 1 and no arguments
+    #[arg(long = "plugin", value_name = "FILE.wasm")]
+    pub plugins: Vec<PathBuf>,
+}
+
+/// The flags that bear on every cycle.
+#[derive(Debug, clap::Args)]
+#[command(next_help_heading = "Scheduling")]
+pub struct Cycles {
+    /// Breaks ties between nodes; the same seed and input give the same placements
+    #[arg(long, default_value_t = 0, value_name = "NUMBER")]
+    seed: u64,
+    /// Call every plugin for every pod, even when its last answer still holds
+    #[arg(long)]
+    no_reuse: bool,
+}
+
+impl Cycles {
+    pub fn options(&self) -> Options {
+        Options { seed: self.seed, reuse: !self.no_reuse, ..Options::default() }
+    }
+}
+
+/// The process's one sandbox, which keeps compiled code in the user's cache directory.
+pub fn sandbox() -> anyhow::Result<&'static Sandbox> {
+    static SANDBOX: OnceLock<Result<Sandbox, LoadError>> = OnceLock::new();
+    let start = || {
+        let sandbox = Sandbox::new(Settings::default())?;
+        if let Some(problem) = sandbox.cache_problem() {
+            output::warning(format_args!("compiled code is not cached, so every start is slow: {problem}"));
+        }
+        Ok(sandbox)
+    };
+    SANDBOX.get_or_init(start).as_ref().map_err(|error| error.clone().into())
+}
+
+impl Rules {
+    /// A scheduler for an offline command. `documents` are the policy objects among its input.
+    pub fn scheduler(&self, documents: &[Document], cycles: &Cycles) -> anyhow::Result<Scheduler> {
+        let mut scheduler = Scheduler::new(self.profiles(&self.config("default-scheduler")?)?, cycles.options());
+        scheduler.set_policies(self.policies(documents)?, Vec::new());
+        Ok(scheduler)
+    }
+
+    /// Reads `--config` and prints its warnings. A profile without a name gets `scheduler_name`.
+    pub fn config(&self, scheduler_name: &str) -> anyhow::Result<Config> {
+        let config = match &self.config {
+            Some(path) => Config::read(path, scheduler_name)?,
+            None => Config::standard(scheduler_name),
+        };
+        config.warnings.iter().for_each(output::warning);
+        Ok(config)
+    }
+
+    /// Loads the built-in plugins that `config` uses.
+    pub fn profiles(&self, config: &Config) -> anyhow::Result<Vec<Profile>> {
+        config.build(sandbox()?).map_err(|error| match error {
+            BuildError::Arguments(error) => error.into(),
+            error => error.into(),
+        })
+    }
+
+    /// The policies that run after those of every profile.
+    pub fn policies(&self, documents: &[Document]) -> anyhow::Result<Vec<Arc<Policy>>> {
+        if let Some(document) = documents.first() {
+            return Err(bad_input(format!("{}: policy objects are not supported; use --plugin", document.origin)));
+        }
+        let mut policies: Vec<Arc<Policy>> = Vec::new();
+        for path in &self.plugins {
+            let name = path.file_stem().unwrap_or_default().to_string_lossy();
+            let name = output::printable(&name);
+            if wasched_builtins::find(&name).is_some() || policies.iter().any(|earlier| earlier.name == name) {
+                return Err(bad_input(format!("{}: another plugin is called {name}; rename the file", path.display())));
+            }
+            policies.push(Arc::new(load(path, &name)?));
+        }
+        Ok(policies)
+    }
+
+    /// Such as `the default profile, mine.wasm`.
+    pub fn describe(&self) -> String {
+        let base = self.config.as_ref().map_or("the default profile".to_owned(), |path| path.display().to_string());
+        self.plugins.iter().fold(base, |text, path| format!("{text}, {}", path.display()))
+    }
+}
+
+fn load(path: &Path, name: &str) -> anyhow::Result<Policy> {
+    let refuse = |why: String| bad_input(format!("{}: {why}", path.display()));
+    let mut wasm = Vec::new();
+    // One byte more than is allowed is enough for the sandbox to refuse it.
+    std::fs::File::open(path)
+        .and_then(|file| file.take(MAX_COMPONENT_BYTES as u64 + 1).read_to_end(&mut wasm))
+        .map_err(|error| refuse(format!("cannot read it: {error}")))?;
+    let plugin = sandbox()?.load(&wasm, CompileLimits::default()).map_err(|error| match error {
+        LoadError::Host(error) => anyhow!("{}: {error}", path.display()),
+        error => refuse(error.to_string()),
+    })?;
+    let setup = Setup::default();
+    plugin.validate(&setup).map_err(|failure| refuse(format!("when checked without arguments, it {failure}")))?;
+    Ok(Policy::new(name, plugin, setup))
+}

@@ -1,0 +1,65 @@
+//! How full the nodes are.
+
+use std::collections::BTreeMap;
+
+use serde::Serialize;
+use wasched_cluster::{Cluster, Object};
+
+/// One resource, in millicores for `cpu` and in whole units otherwise.
+#[derive(Clone, Copy, Debug, Default, Serialize)]
+pub struct Allocation {
+    pub requested: i64,
+    pub allocatable: i64,
+}
+
+impl Allocation {
+    /// From 0, and above 1 on a node that is overcommitted.
+    pub fn share(self) -> f64 {
+        if self.allocatable > 0 { self.requested as f64 / self.allocatable as f64 } else { 0.0 }
+    }
+}
+
+pub struct NodeUse {
+    pub name: String,
+    /// The resources that it offers.
+    pub resources: BTreeMap<String, Allocation>,
+    /// Whether it holds a pod other than the daemons and static pods that come with a node.
+    pub is_used: bool,
+}
+
+/// Every node, by name.
+pub fn nodes(cluster: &Cluster) -> Vec<NodeUse> {
+    cluster.rows().iter().map(|&row| node(cluster, row)).collect()
+}
+
+fn node(cluster: &Cluster, row: u32) -> NodeUse {
+    let node = cluster.node(row);
+    let residents = || cluster.residents(row).iter().map(|&slot| &**cluster.pod(slot));
+    let allocation = |resource: &str| {
+        let request = |pod: &Object| if resource == "pods" { 1 } else { pod.pod().requests.get(resource) };
+        Allocation {
+            requested: residents().map(request).fold(0, i64::saturating_add),
+            allocatable: node.node().allocatable(resource),
+        }
+    };
+    let offered = node.node().resources().filter(|resource| node.node().allocatable(resource) > 0);
+    let comes_with_node = |pod: &Object| {
+        pod.pod().controller.as_ref().is_some_and(|owner| ["DaemonSet.apps", "Node"].contains(&&*owner.kind))
+    };
+    NodeUse {
+        name: node.name().to_owned(),
+        resources: offered.map(|resource| (resource.to_owned(), allocation(resource))).collect(),
+        is_used: !residents().all(comes_with_node),
+    }
+}
+
+/// The sums over all nodes.
+pub fn totals(nodes: &[NodeUse]) -> BTreeMap<String, Allocation> {
+    let mut totals = BTreeMap::<String, Allocation>::new();
+    for (resource, allocation) in nodes.iter().flat_map(|node| &node.resources) {
+        let total = totals.entry(resource.clone()).or_default();
+        total.requested = total.requested.saturating_add(allocation.requested);
+        total.allocatable = total.allocatable.saturating_add(allocation.allocatable);
+    }
+    totals
+}
