@@ -1,0 +1,133 @@
+//! A policy for tests that does what it is told, well or badly.
+//!
+//! Each hook performs the [`Act`] under its name in the arguments, such as `{"filter": {"require": ["disk", "ssd"]}}`.
+//! With `"obeyPod": true`, the pod's annotation `puppet/<hook>` overrides that, and holds the same JSON.
+
+mod mischief;
+mod survey;
+
+use serde::Deserialize;
+use wasched_sdk::prelude::*;
+use wasched_sdk::{ObjectName, reached};
+
+use crate::mischief::Mischief;
+use crate::survey::Survey;
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
+struct Puppet {
+    filter: Option<Act>,
+    score: Option<Act>,
+    reserve: Option<Act>,
+    validate: Option<Mischief>,
+    #[serde(default)]
+    obey_pod: bool,
+}
+
+#[derive(Clone, Deserialize)]
+#[serde(rename_all = "camelCase")]
+enum Act {
+    /// Rejects nodes that lack this label and value, or scores 100 for those that have it.
+    Require(String, String),
+    /// Rejects nodes with a resident that has this annotation; preemption may help.
+    Avoid(String),
+    /// Rejects every node while this many residents of the cluster have this annotation; preemption may help.
+    Quota(String, u32),
+    /// Rejects every node until this second.
+    Until(i64),
+    /// Rejects every node, giving this text as reason and detail.
+    Say(String),
+    /// Sets an annotation.
+    Annotate(String, String),
+    /// Gives the claim, in the pod's namespace, this volume.
+    Bind(String, String),
+    /// Judges or scores each node by a hash of all that some reads say.
+    Survey(Survey),
+    #[serde(untagged)]
+    Misbehave(Mischief),
+}
+
+impl Puppet {
+    fn act(&self, hook: &str, default: &Option<Act>, pod: &Pod) -> Result<Option<Act>> {
+        match self.obey_pod.then(|| pod.annotation(&format!("puppet/{hook}"))).flatten() {
+            Some(json) => Ok(Some(serde_json::from_str(&json)?)),
+            None => Ok(default.clone()),
+        }
+    }
+}
+
+fn annotated(key: &str) -> PodQuery {
+    let query = PodQuery::new(&[]);
+    query.with_annotation(key, true);
+    query
+}
+
+impl Predicate for Puppet {
+    fn filter(&self, pod: &Pod, nodes: &Nodes, verdicts: &Verdicts) -> Result {
+        let reject_where = |rejected: &dyn Fn(Node) -> bool, rejection: Rejection| {
+            rows_are_independent();
+            verdicts.each(nodes, |node| if rejected(node) { Err(rejection.clone()) } else { Ok(()) });
+        };
+        match self.act("filter", &self.filter, pod)? {
+            Some(Act::Require(key, value)) => {
+                reject_where(&|node| node.label(&key) != Some(&value), Rejection::new("node(s) lacked the label"));
+            }
+            Some(Act::Avoid(key)) => {
+                let counts = nodes.count_pods(&annotated(&key));
+                reject_where(
+                    &|node| counts[node.row()] > 0,
+                    Rejection::new("node(s) held a rival").preemption_may_help(),
+                );
+            }
+            Some(Act::Quota(key, most)) => {
+                let used: u32 = Nodes::all().count_pods(&annotated(&key)).iter().sum();
+                reject_where(&|_| used >= most, Rejection::new("the quota was used up").preemption_may_help());
+            }
+            Some(Act::Until(moment)) => {
+                let early = !reached(moment);
+                reject_where(&|_| early, Rejection::new("it was too early"));
+            }
+            Some(Act::Say(text)) => reject_where(&|_| true, Rejection::new(text.clone()).detail(|| text)),
+            Some(Act::Survey(survey)) => survey.filter(pod, nodes, verdicts),
+            Some(Act::Misbehave(mischief)) => return mischief.in_filter(nodes, verdicts),
+            _ => {}
+        }
+        Ok(())
+    }
+}
+
+impl Scorer for Puppet {
+    fn score(&self, pod: &Pod, nodes: &Nodes) -> Result<Scores> {
+        match self.act("score", &self.score, pod)? {
+            Some(Act::Require(key, value)) => {
+                rows_are_independent();
+                Ok(Scores::each(nodes, |node| if node.label(&key) == Some(&value) { 100 } else { 0 }))
+            }
+            Some(Act::Survey(survey)) => Ok(survey.score(pod, nodes)),
+            Some(Act::Misbehave(mischief)) => mischief.in_score(nodes),
+            _ => Ok(Scores::skip()),
+        }
+    }
+}
+
+impl Reserver for Puppet {
+    fn reserve(&self, pod: &Pod, _chosen: &Nodes, effects: &Effects) -> Result {
+        match self.act("reserve", &self.reserve, pod)? {
+            Some(Act::Annotate(key, value)) => effects.annotate_pod(&key, &value),
+            Some(Act::Bind(claim, volume)) => {
+                effects.bind_volume(&ObjectName::namespaced(&pod.namespace(), &claim), &volume)
+            }
+            Some(Act::Misbehave(mischief)) => return mischief.anywhere(),
+            _ => {}
+        }
+        Ok(())
+    }
+}
+
+impl Validator for Puppet {
+    fn validate(&self) -> Result {
+        self.validate.as_ref().map_or(Ok(()), Mischief::anywhere)
+    }
+}
+
+export!(Puppet: Predicate, Scorer, Reserver, Validator);
