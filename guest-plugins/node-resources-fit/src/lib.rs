@@ -1,5 +1,6 @@
 //! `NodeResourcesFit`: a node must have room for the pod's requests, and is scored by how full it would be.
 
+mod containers;
 mod filter;
 mod score;
 

@@ -6,6 +6,7 @@ use support::float::{all_small, from_small, max, min, to_byte};
 use support::resources::ResourceSpec;
 use wasched_sdk::prelude::*;
 
+use crate::containers::Containers;
 use crate::{NodeResourcesFit, StrategyType};
 
 /// Rows are scored this many at a time, so that running sums stay in the cache and touch no fresh pages.
@@ -38,13 +39,15 @@ impl Scorer for NodeResourcesFit {
             }
         };
         let resources = ResourceSpec::or_defaults(&self.scoring_strategy.resources);
-        let usages: Vec<_> = resources.iter().filter_map(|resource| Usage::read(resource, pod, nodes)).collect();
+        let containers = Containers::of(pod)?;
+        let usages: Vec<_> =
+            resources.iter().filter_map(|resource| Usage::read(resource, pod, containers.as_ref(), nodes)).collect();
         Ok(Scores::from_bytes(scores(&strategy, &usages, nodes.len())))
     }
 }
 
 impl<'a> Usage<'a> {
-    fn read(resource: &ResourceSpec, pod: &Pod, nodes: &'a Nodes) -> Option<Self> {
+    fn read(resource: &ResourceSpec, pod: &Pod, containers: Option<&Containers>, nodes: &'a Nodes) -> Option<Self> {
         let name = &*resource.name;
         // A container without a request still counts for this much, or such pods would all pile up on one node.
         let fallback = match name {
@@ -52,7 +55,7 @@ impl<'a> Usage<'a> {
             "memory" => 200 << 20,
             _ => 0,
         };
-        let request = pod.request_or(name, fallback);
+        let request = containers.map_or_else(|| pod.request_or(name, fallback), |own| own.request_or(name, fallback));
         resource.counts_for(request).then(|| Self {
             offered: nodes.allocatable(name),
             used: if fallback == 0 { nodes.requested(name).into() } else { nodes.requested_or(name, fallback).into() },
