@@ -1,8 +1,10 @@
 //! Tests of the `wasched` binary that need nothing but cargo.
 
-mod conformance;
 mod builtins;
+mod cli;
+mod conformance;
 mod gpu_share;
+mod guests;
 mod lvm;
 mod scene;
 mod support;

@@ -6,6 +6,7 @@ import random
 from collections.abc import Sequence
 
 from . import (
+    irregular,
     migration,
     mixed,
     node_affinity,
@@ -37,6 +38,7 @@ FAMILIES: dict[str, Sequence[Scenario]] = {
     "profiles": profiles.SCENARIOS,
     "provisioning": provisioning.SCENARIOS,
     "migration": migration.SCENARIOS,
+    "irregular": irregular.SCENARIOS,
 }
 
 
@@ -47,6 +49,8 @@ def generate(family: str, seed: int, index: int) -> Json:
     rng = random.Random(f"{family}/{seed}/{index}")
     large = rng.random() < (0.6 if family == "mixed" else 0.12)
     node_count = rng.randint(10, 25) if large else rng.randint(4, 9)
+    if family == "irregular":
+        node_count = rng.randint(20, 45)
     turn = seed + lap
     case = Case(rng, node_count, tight=(turn + position) % 3 == 0, turn=turn)
     scenario(case)
