@@ -1,4 +1,4 @@
-# Three general nodes in three zones, two nodes kept for databases, and one with a GPU.
+# Four general nodes in three zones, two nodes kept for databases, and one with a GPU.
 ---
 apiVersion: v1
 kind: Node
@@ -32,6 +32,17 @@ metadata:
     example.com/pool: general
 status:
   allocatable: {cpu: 7910m, memory: 15Gi, pods: 110}
+---
+apiVersion: v1
+kind: Node
+metadata:
+  name: general-d
+  labels:
+    kubernetes.io/hostname: general-d
+    topology.kubernetes.io/zone: eu-1a
+    example.com/pool: general
+status:
+  allocatable: {cpu: 3920m, memory: 15Gi, pods: 110}
 ---
 apiVersion: v1
 kind: Node

@@ -121,7 +121,7 @@ impl Run {
             .filter_map(|result| Some([result.pod.clone(), result.node.clone()?, result.notes().join("; ")]))
     }
 
-    /// Each message that pending pods have, after those pods: `shop/web-0 and 2 more`.
+    /// Each message that pending pods have, commonest first, after those pods: `shop/web-0 and 2 more`.
     pub fn pending_groups(&self) -> Vec<(String, &str)> {
         let mut groups: Vec<(&str, usize, &str)> = Vec::new();
         let mut by_message = HashMap::new();
@@ -133,6 +133,7 @@ impl Run {
                 None => groups.push((pod, 0, message)),
             }
         }
+        groups.sort_by_key(|&(_, others, _)| std::cmp::Reverse(others));
         let pods =
             |first: &str, others| if others == 0 { first.to_owned() } else { format!("{first} and {others} more") };
         groups.into_iter().map(|(first, others, message)| (pods(first, others), message)).collect()

@@ -25,6 +25,7 @@ impl Loader<'_> {
     pub fn finish(&mut self) -> Result<Loaded, InputError> {
         let mut waiting = std::mem::take(&mut self.waiting);
         waiting.retain(|waiting| self.prepare(waiting));
+        self.warn_of_missing_hostnames(&waiting);
         let loaded = Loaded { policies: std::mem::take(&mut self.policies), ..Loaded::default() };
         let mut pass = Pass { loader: self, loaded, made: HashSet::new(), candidates: HashMap::new() };
         for waiting in waiting {
@@ -32,6 +33,21 @@ impl Loader<'_> {
         }
         pass.add_namespaces()?;
         Ok(pass.loaded)
+    }
+
+    /// A kubelet adds this label, so a node written by hand easily lacks it, and anti-affinity then does not hold there.
+    fn warn_of_missing_hostnames(&mut self, waiting: &[Waiting]) {
+        const HOSTNAME: &str = "kubernetes.io/hostname";
+        let usage = format!(r#""topologyKey":"{HOSTNAME}""#);
+        if !waiting.iter().any(|waiting| waiting.json.contains(&usage)) {
+            return;
+        }
+        for node in waiting.iter().filter(|waiting| waiting.kind == Some(Kind::Node)) {
+            if node.object()["metadata"]["labels"].get(HOSTNAME).is_none() {
+                let text = format!("lacks {HOSTNAME}, which pods in the input use as a topologyKey");
+                self.warnings.add(&node.origin, Problem::at("metadata.labels", text));
+            }
+        }
     }
 
     /// Takes note of an object that others depend on. False if a dump has it already.

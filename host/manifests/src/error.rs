@@ -89,6 +89,10 @@ impl Problem {
     pub fn invalid(field: impl Into<String>, value: impl Into<Value>, text: impl Into<String>) -> Self {
         const LONGEST: usize = 80;
         let mut value = value.into().to_string();
+        // These come along when text is copied from a web page, and cannot be seen.
+        for invisible in ['\u{a0}', '\u{200b}', '\u{feff}'] {
+            value = value.replace(invisible, &format!("\\u{:04x}", invisible as u32));
+        }
         if let Some((end, _)) = value.char_indices().nth(LONGEST) {
             value.replace_range(end.., "...");
         }

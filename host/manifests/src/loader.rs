@@ -37,7 +37,7 @@ pub(crate) struct Seen {
 pub(crate) struct Waiting {
     pub kind: Option<Kind>,
     pub origin: Origin,
-    json: Box<str>,
+    pub json: Box<str>,
 }
 
 impl Waiting {
@@ -373,8 +373,8 @@ fn check_names(object: &Value) -> Result<(), Problem> {
     }
     for field in ["name", "generateName", "namespace"] {
         let name = text(&metadata[field]);
-        if name.len() > 253 || name.contains(|c: char| c == '/' || c.is_whitespace() || c.is_control()) {
-            let text = "must be at most 253 characters, without slashes, spaces or control characters";
+        if name.len() > 253 || name.contains(|c: char| c == '/' || !c.is_ascii_graphic()) {
+            let text = "must be at most 253 ASCII characters, without slashes or spaces";
             return Err(Problem::invalid(format!("metadata.{field}"), name, text));
         }
     }

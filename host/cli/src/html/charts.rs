@@ -25,23 +25,36 @@ fn shortened(text: &str, most: usize) -> String {
 
 /// Horizontal bars, of which one with the value `full` fills its track.
 pub fn bars(title: &str, groups: &[Group], full: f64) -> String {
-    const LABEL: f64 = 19.0;
-    const BAR: f64 = 15.0;
-    const TRACK: f64 = WIDTH - 170.0;
+    /// A generous width for one character.
+    const CHARACTER: f64 = 7.5;
+    const LINE: f64 = 16.0;
+
+    let widest = |texts: &mut dyn Iterator<Item = &String>| {
+        CHARACTER * texts.map(|text| text.chars().count()).max().unwrap_or_default() as f64 + 10.0
+    };
+    let labels = widest(&mut groups.iter().map(|group| &group.label));
+    let values = widest(&mut groups.iter().flat_map(|group| &group.bars).map(|(_, text)| text));
+    // Labels stand beside their bars if that leaves the bars room, and otherwise above them.
+    let (left, above) = if labels + values < 0.65 * WIDTH { (labels, 0.0) } else { (0.0, LINE + 2.0) };
+    let track = WIDTH - left - values;
 
     let (mut body, mut y) = (String::new(), 0.0);
     for Group { label, bars } in groups {
         let (short, whole) = (escape(&shortened(label, 70)), escape(label));
-        body += &format!(r#"<text y="{}">{short}<title>{whole}</title></text>"#, y + 13.0);
-        y += LABEL;
+        body += &format!(r#"<text y="{}">{short}<title>{whole}</title></text>"#, y + 12.0);
+        y += above;
         for (series, (value, text)) in bars.iter().enumerate() {
-            let length = if full > 0.0 { TRACK * (value / full).clamp(0.0, 1.0) } else { 0.0 };
-            body += &format!(r#"<rect class="track" y="{y}" width="{TRACK}" height="11" rx="2"/>"#);
-            body += &format!(r#"<rect class="s{series}" y="{y}" width="{length:.1}" height="11" rx="2"/>"#);
-            body += &format!(r#"<text class="faint" x="{}" y="{}">{}</text>"#, TRACK + 8.0, y + 10.0, escape(text));
-            y += BAR;
+            let length = if full > 0.0 { track * (value / full).clamp(0.0, 1.0) } else { 0.0 };
+            for (class, width) in [("track".to_owned(), track), (format!("s{series}"), length)] {
+                let top = y + 2.0;
+                body +=
+                    &format!(r#"<rect class="{class}" x="{left}" y="{top}" width="{width:.1}" height="12" rx="2"/>"#);
+            }
+            body +=
+                &format!(r#"<text class="faint" x="{}" y="{}">{}</text>"#, left + track + 8.0, y + 12.0, escape(text));
+            y += LINE;
         }
-        y += 6.0;
+        y += 7.0;
     }
     svg(title, y, &body)
 }

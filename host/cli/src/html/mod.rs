@@ -39,7 +39,7 @@ fn page(sides: &[Side<'_>], moves: Option<&[Move<'_>]>) -> String {
         .iter()
         .enumerate()
         .map(|(index, side)| {
-            format!(r#"<p><b class="s{index}">■ {}</b> {}</p>"#, escape(side.name), escape(&side.description))
+            format!(r#"<p><b class="s{index}">■ {}:</b> {}</p>"#, escape(side.name), escape(&side.description))
         })
         .collect();
     let sections = [figures(sides, moves), overview(sides), node_use(sides), pending(sides), placements(sides, moves)];

@@ -7,7 +7,7 @@ use comfy_table::{CellAlignment, ColumnConstraint, ContentArrangement, presets};
 use super::printable;
 
 /// Rows that a table shows unless all are asked for: about a screenful.
-const MOST_ROWS: usize = 40;
+const MOST_ROWS: usize = 30;
 
 /// Its cells are made [`printable`]. In a terminal, the last column wraps to fit.
 pub struct Table {

@@ -46,7 +46,7 @@ pub fn amount(resource: &str, amount: i64) -> String {
     let rounded =
         |value: f64, places: usize| format!("{value:.places$}").trim_end_matches('0').trim_end_matches('.').to_owned();
     if resource == "cpu" {
-        return rounded(amount as f64 / 1000.0, 3);
+        return rounded(amount as f64 / 1000.0, if amount < 100_000 { 3 } else { 1 });
     }
     let is_bytes = matches!(resource, "memory" | "ephemeral-storage") || resource.starts_with("hugepages-");
     let unit =

@@ -64,6 +64,7 @@ fn malformed_objects_are_refused() {
         ),
         (object("v1", "Node", "''", ""), "metadata.name: is required"),
         (object("v1", "Node", "a/b", ""), "without slashes"),
+        (object("v1", "Node", "a\u{a0}", ""), r#"metadata.name: "a\u00a0": must be at most 253 ASCII"#),
         ("metadata: {name: a}".to_owned(), "kind: is required"),
         (
             r#"{"kind": "List", "items": [{"kind": "Node"}]}"#.to_owned(),
@@ -99,6 +100,13 @@ fn likely_mistakes_that_a_cluster_accepts_get_a_warning() {
     for (input, warning) in [
         (pod("containers: [{name: a, resources: {requests: {memory: 512m}}}]"), "did you mean `Mi`?"),
         (object("v1", "Node", "a", "status: {allocatable: {cpu: 1}}"), "so the node takes no pods"),
+        (
+            object("v1", "Node", "a", "status: {allocatable: {pods: 1}}")
+                + &pod(&format!(
+                    "affinity: {{podAntiAffinity: {{{REQUIRED}: [{{topologyKey: kubernetes.io/hostname}}]}}}}"
+                )),
+            "Node a: metadata.labels: lacks kubernetes.io/hostname",
+        ),
         (object("policy/v1beta1", "PodDisruptionBudget", "a", ""), "read as policy/v1"),
         (object("kubescheduler.config.k8s.io/v1", "KubeSchedulerConfiguration", "a", ""), "pass it with --config"),
     ] {
