@@ -6,6 +6,7 @@ metadata:
   name: general-a
   labels:
     kubernetes.io/hostname: general-a
+    kubernetes.io/os: linux
     topology.kubernetes.io/zone: eu-1a
     example.com/pool: general
 status:
@@ -17,6 +18,7 @@ metadata:
   name: general-b
   labels:
     kubernetes.io/hostname: general-b
+    kubernetes.io/os: linux
     topology.kubernetes.io/zone: eu-1b
     example.com/pool: general
 status:
@@ -28,6 +30,7 @@ metadata:
   name: general-c
   labels:
     kubernetes.io/hostname: general-c
+    kubernetes.io/os: linux
     topology.kubernetes.io/zone: eu-1c
     example.com/pool: general
 status:
@@ -39,6 +42,7 @@ metadata:
   name: general-d
   labels:
     kubernetes.io/hostname: general-d
+    kubernetes.io/os: linux
     topology.kubernetes.io/zone: eu-1a
     example.com/pool: general
 status:
@@ -50,6 +54,7 @@ metadata:
   name: db-a
   labels:
     kubernetes.io/hostname: db-a
+    kubernetes.io/os: linux
     topology.kubernetes.io/zone: eu-1a
     example.com/pool: database
 spec:
@@ -64,6 +69,7 @@ metadata:
   name: db-b
   labels:
     kubernetes.io/hostname: db-b
+    kubernetes.io/os: linux
     topology.kubernetes.io/zone: eu-1b
     example.com/pool: database
 spec:
@@ -78,6 +84,7 @@ metadata:
   name: gpu-a
   labels:
     kubernetes.io/hostname: gpu-a
+    kubernetes.io/os: linux
     topology.kubernetes.io/zone: eu-1a
     example.com/pool: gpu
 spec:

@@ -50,11 +50,12 @@ impl Loader<'_> {
         }
     }
 
-    /// Takes note of an object that others depend on. False if a dump has it already.
+    /// Takes note of an object that others depend on. False if it is to be left out, as a dump has it already.
     fn prepare(&mut self, waiting: &Waiting) -> bool {
         let Some(kind) = waiting.kind.filter(|kind| *kind != Kind::Pod || !self.live.is_empty()) else { return true };
         let object = waiting.object();
-        if let Some(live) = self.live.get(&key(&object)) {
+        let can_grow = kind.is_workload() && kind != Kind::Job;
+        if let Some(live) = self.live.get(&key(&object)).filter(|_| !can_grow) {
             let text =
                 format!("left out, since the dump has it already ({}); rename it to add it", live.origin.position());
             self.warnings.add(&waiting.origin, Problem::new(text));
@@ -92,6 +93,9 @@ impl Pass<'_, '_> {
         {
             let (_, namespace, name) = key(&object);
             self.loaded.first_pods.entry(format!("{namespace}/{name}")).or_insert(pod);
+        }
+        if self.loader.live.contains_key(&key(&object)) {
+            return Ok(());
         }
         self.loader.emit(object).map_err(|problem| origin.error(problem))
     }
@@ -144,11 +148,15 @@ impl Pass<'_, '_> {
     /// Makes the pods that the workload lacks, and returns the name of the first.
     fn workload(&mut self, kind: Kind, workload: &Value, origin: &Origin) -> Result<Option<String>, InputError> {
         let existing = self.loader.controlled.remove(&key(workload)).unwrap_or_default();
+        if !existing.is_empty() && !self.loader.live.is_empty() {
+            let text = "has pods in the dump already; they stay as they are, and only further ones are added";
+            self.loader.warnings.add(origin, Problem::new(text));
+        }
         let pods: Box<dyn Iterator<Item = (Value, Vec<Value>)>> = match kind {
             Kind::Deployment => {
-                let Some(set) = controllers::replica_set(workload).filter(|_| existing.is_empty()) else {
-                    return Ok(None);
-                };
+                let is_own_work = !self.loader.delegating.contains(&key(workload));
+                let set = controllers::replica_set(workload, existing.len()).filter(|_| is_own_work);
+                let Some(set) = set else { return Ok(None) };
                 let Some(set) = self.create(Kind::ReplicaSet, set, origin)? else { return Ok(None) };
                 return self.workload(Kind::ReplicaSet, &set, origin);
             }
@@ -169,6 +177,10 @@ impl Pass<'_, '_> {
             }
             self.loader.count(origin)?;
             first.get_or_insert(self.pod(pod, origin, "spec.template")?);
+        }
+        if kind == Kind::DaemonSet && first.is_none() && existing.is_empty() && !self.loader.nodes.is_empty() {
+            let text = "makes no pods, since no node matches its node selector, affinity and tolerations";
+            self.loader.warnings.add(origin, Problem::new(text));
         }
         Ok(first)
     }

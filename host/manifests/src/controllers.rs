@@ -73,10 +73,17 @@ fn pod_of(workload: &Value) -> Value {
     pod
 }
 
-/// The ReplicaSet of a Deployment. A paused one gets none.
-pub(crate) fn replica_set(deployment: &Value) -> Option<Value> {
+/// The node that a pod is on or, for a DaemonSet's pod that is still pending, is meant for; else empty.
+pub(crate) fn node_of(pod: &Value) -> &str {
+    let required = &pod["spec"]["affinity"]["nodeAffinity"]["requiredDuringSchedulingIgnoredDuringExecution"];
+    pod["spec"]["nodeName"].as_str().unwrap_or(text(&required["nodeSelectorTerms"][0]["matchFields"][0]["values"][0]))
+}
+
+/// The ReplicaSet for the pods that a Deployment lacks, unless it lacks none or is paused.
+pub(crate) fn replica_set(deployment: &Value, existing: usize) -> Option<Value> {
     let spec = &deployment["spec"];
-    if spec["paused"] == true {
+    let replicas = count(&spec["replicas"]).saturating_sub(existing);
+    if replicas == 0 || spec["paused"] == true {
         return None;
     }
     let hash = template_hash(deployment);
@@ -85,7 +92,7 @@ pub(crate) fn replica_set(deployment: &Value) -> Option<Value> {
     template["metadata"]["labels"]["pod-template-hash"] = hash.as_str().into();
     let set = json!({
         "metadata": {"labels": template["metadata"]["labels"]},
-        "spec": {"replicas": count(&spec["replicas"]), "selector": selector, "template": template},
+        "spec": {"replicas": replicas, "selector": selector, "template": template},
     });
     let mut set = owned_by(from_template(Kind::ReplicaSet, &set, deployment), deployment);
     set["metadata"]["name"] = format!("{}-{hash}", name(deployment)).into();

@@ -70,8 +70,10 @@ pub struct Loader<'a> {
     pub(crate) waiting: Vec<Waiting>,
     pub(crate) admission: Admission,
     pub(crate) nodes: Vec<controllers::Node>,
-    /// For each workload, the node of every object in the input that it controls; empty for one that has none.
+    /// For each workload, the node of every pod of it in the input; empty for one that has none.
     pub(crate) controlled: HashMap<Key, Vec<String>>,
+    /// Deployments with a ReplicaSet in the input that will make their pods.
+    pub(crate) delegating: HashSet<Key>,
     /// Kinds, with their groups, that a CustomResourceDefinition puts in namespaces.
     pub(crate) namespaced: HashSet<String>,
     pub(crate) namespaces: HashSet<String>,
@@ -94,6 +96,7 @@ impl<'a> Loader<'a> {
             admission: Admission::default(),
             nodes: Vec::new(),
             controlled: HashMap::new(),
+            delegating: HashSet::new(),
             namespaced: HashSet::from(["ConfigMap.".to_owned(), "ServiceAccount.".to_owned()]),
             namespaces: HashSet::new(),
             policies: Vec::new(),
@@ -255,7 +258,7 @@ impl<'a> Loader<'a> {
         if !self.is_new(&object, origin)? {
             return Ok(());
         }
-        self.note_controller(&object);
+        self.note_controller(kind, &object);
         if kinds::is_live(&object) {
             self.observe(kind, &object);
             return self.emit(object);
@@ -316,15 +319,23 @@ impl<'a> Loader<'a> {
         }
     }
 
-    fn note_controller(&mut self, object: &Value) {
-        if ["Succeeded", "Failed"].contains(&text(&object["status"]["phase"])) {
-            return;
-        }
+    fn note_controller(&mut self, kind: Kind, object: &Value) {
         let metadata = &object["metadata"];
-        for owner in list(&metadata["ownerReferences"]).iter().filter(|owner| owner["controller"] == true) {
-            let kind = format!("{}.{}", text(&owner["kind"]), kinds::group(text(&owner["apiVersion"])));
-            let key = (kind, text(&metadata["namespace"]).to_owned(), text(&owner["name"]).to_owned());
-            self.controlled.entry(key).or_default().push(text(&object["spec"]["nodeName"]).to_owned());
+        let Some(owner) = list(&metadata["ownerReferences"]).iter().find(|owner| owner["controller"] == true) else {
+            return;
+        };
+        let key_of = |kind: String, name: &str| (kind, text(&metadata["namespace"]).to_owned(), name.to_owned());
+        let name = text(&owner["name"]);
+        let key = key_of(format!("{}.{}", text(&owner["kind"]), kinds::group(text(&owner["apiVersion"]))), name);
+        if kind == Kind::ReplicaSet && !kinds::is_live(object) {
+            self.delegating.insert(key);
+        } else if kind == Kind::Pod && !["Succeeded", "Failed"].contains(&text(&object["status"]["phase"])) {
+            // A Deployment's pods tell its name, so the dump need not hold the ReplicaSet between them.
+            let hash = metadata["labels"]["pod-template-hash"].as_str();
+            let deployment = hash.and_then(|hash| name.strip_suffix(hash)?.strip_suffix('-'));
+            for key in [key].into_iter().chain(deployment.map(|name| key_of("Deployment.apps".to_owned(), name))) {
+                self.controlled.entry(key).or_default().push(controllers::node_of(object).to_owned());
+            }
         }
     }
 

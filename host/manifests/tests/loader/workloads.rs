@@ -33,9 +33,45 @@ fn workload_from_a_dump_or_without_replicas_makes_no_pods() {
     for input in [&live, &workload("Deployment", "replicas: 0", ""), &workload("Deployment", "paused: true", "")] {
         assert_eq!(load(input).all("Pod").len(), 0, "{input}");
     }
-    let both = load(workload("Deployment", "", "") + &live);
-    assert_eq!(both.all("Pod").len(), 0);
-    assert!(both.warnings[0].contains("Deployment default/web: left out, since the dump has it already"));
+}
+
+#[test]
+fn manifest_of_a_running_workload_adds_only_the_pods_that_it_lacks() {
+    let running = pod("nodeName: a").replace(
+        "name: web, labels: {",
+        "name: web-abc-1, uid: '2', ownerReferences: [{apiVersion: apps/v1, kind: ReplicaSet, name: web-abc, controller: true}],
+         labels: {pod-template-hash: abc, ",
+    );
+    let live = workload("Deployment", "", "").replace("{name: web}", "{name: web, uid: '1'}");
+    for dump in [running.clone(), running + &live] {
+        for replicas in [1, 4] {
+            let outcome = load(workload("Deployment", &format!("replicas: {replicas}"), "") + &dump);
+            assert_eq!((outcome.all("Pod").len(), outcome.all("Deployment").len()), (replicas, 1));
+            assert!(outcome.warnings[0].contains("Deployment default/web: has pods in the dump already"));
+        }
+    }
+}
+
+#[test]
+fn other_object_that_the_dump_has_is_left_out_with_a_warning() {
+    let outcome = load(pod("") + &pod("nodeName: a").replace("name: web", "name: web, uid: '1'"));
+    assert_eq!(outcome.one("Pod")["spec"]["nodeName"], "a");
+    assert!(outcome.warnings[0].contains("Pod default/web: left out, since the dump has it already (in.yaml:7)"));
+}
+
+#[test]
+fn deployment_leaves_its_pods_to_a_replica_set_of_its_own_in_the_input() {
+    let owned =
+        "{name: web-1, ownerReferences: [{apiVersion: apps/v1, kind: Deployment, name: web, controller: true}]}";
+    let set = workload("ReplicaSet", "replicas: 2", "").replace("{name: web}", owned);
+    assert_eq!(load(workload("Deployment", "replicas: 2", "") + &set).all("Pod").len(), 2);
+}
+
+#[test]
+fn daemon_set_that_no_node_suits_gets_a_warning() {
+    let node = object("v1", "Node", "a", "status: {capacity: {pods: 9}}");
+    let warnings = load(workload("DaemonSet", "", "nodeSelector: {os: linux}") + &node).warnings;
+    assert!(warnings[0].contains("DaemonSet default/web: makes no pods"), "{warnings:?}");
 }
 
 #[test]
