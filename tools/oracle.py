@@ -166,11 +166,11 @@ def _failure(api: ApiClient, log: SchedulerLog, pod: Json) -> Json:
     if not (targets := log.fields_of(TARGET_CHOSEN)):
         return {"message": condition["message"]}
     node = targets[0]["node"]
-    # Victims that are already terminating are left alone, and if all are, no deletion is started.
+    # Some versions leave victims alone that are already terminating, and if all are, start no deletion.
     chosen = sum(fields["node"] == node for fields in log.fields_of(VICTIM_CONSIDERED))
     if chosen > len(log.fields_of(VICTIM_SKIPPED)) and not log.fields_of(PREEMPTION_FINISHED):
         log.read_until(PREEMPTION_FINISHED)
-    victims = sorted(fields["victim"] for fields in log.fields_of(VICTIM_DELETED))
+    victims = sorted(fields["victim"] for fields in log.fields_of(VICTIM_DELETED) + log.fields_of(VICTIM_SKIPPED))
     return {"message": condition["message"], "nominated": node, "victims": victims}
 
 

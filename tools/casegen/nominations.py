@@ -147,7 +147,7 @@ def waiting_in_vain(case: Case) -> None:
 
 
 def terminating_victims(case: Case) -> None:
-    """They still take up room and are chosen like any other pod, but are not deleted again."""
+    """They still take up room and are chosen like any other pod."""
     make_nodes_alike(case)
     crowd(case, case.pick(LOWER, (0,)))
     pods = case.all_of("Pod")

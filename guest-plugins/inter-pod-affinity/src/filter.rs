@@ -14,11 +14,16 @@ impl Predicate for InterPodAffinity {
     fn filter(&self, pod: &Pod, nodes: &Nodes, verdicts: &Verdicts) -> Result {
         rows_are_independent();
         let mut filter = Filter { pod, nodes, all: &Nodes::all(), verdicts, sieve: Sieve::default() };
-        filter.own_affinity(&pod.affinity_terms(AffinityKind::RequiredAffinity));
-        for term in &pod.affinity_terms(AffinityKind::RequiredAntiAffinity) {
+        let affinity = pod.affinity_terms(AffinityKind::RequiredAffinity);
+        let anti_affinity = pod.affinity_terms(AffinityKind::RequiredAntiAffinity);
+        filter.own_affinity(&affinity);
+        for term in &anti_affinity {
             filter.own_anti_affinity(term);
         }
-        filter.residents_anti_affinity();
+        // kube-scheduler skips the plugin when no term bears on the pod, and so misses those of nominated pods.
+        if !filter.residents_anti_affinity() && affinity.is_empty() && anti_affinity.is_empty() {
+            verdicts.ignore_nominees();
+        }
         Ok(())
     }
 }
@@ -81,13 +86,16 @@ impl Filter<'_> {
         });
     }
 
-    fn residents_anti_affinity(&mut self) {
+    /// Returns whether any domain of the cluster is closed to the pod.
+    fn residents_anti_affinity(&mut self) -> bool {
+        let mut is_repelled = false;
         for group in self.all.terms_selecting(self.pod, AffinityKind::RequiredAntiAffinity) {
             let key = &group.topology_key;
             let domains = self.all.domains(key);
             let mut guarded = vec![false; domains.len() + 1];
             group.rows.iter().for_each(|&row| guarded[domains[row as usize] as usize] = true);
             guarded[0] = false;
+            is_repelled |= guarded.contains(&true);
             let rows = self.newly_failing(key, &guarded);
             let rejection = Rejection::new("node(s) didn't satisfy existing pods anti-affinity rules");
             self.verdicts.reject(&rows, &rejection.preemption_may_help());
@@ -95,6 +103,7 @@ impl Filter<'_> {
                 format!("{} has a pod whose anti-affinity selects this one", domain(self.nodes.get(row), key))
             });
         }
+        is_repelled
     }
 
     /// For each domain of `key`, whether any of its nodes has a count. Nodes without the label are in no domain.

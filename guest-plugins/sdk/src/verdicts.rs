@@ -129,6 +129,12 @@ impl<'a> Verdicts<'a> {
         self.0.only(node_names);
     }
 
+    /// Lets this answer stand whichever pods are nominated to a node, as `Skip` from a PreFilter does in kube-scheduler.
+    /// Otherwise a node must also pass with those pods among its residents.
+    pub fn ignore_nominees(&self) {
+        self.0.ignore_nominees();
+    }
+
     /// Says how many such pods each node of the batch could take. This rejects nothing.
     pub fn capacity(&self, rows: &[u32]) {
         self.0.capacity(rows);

@@ -59,9 +59,12 @@ impl Predicate for VolumeRestrictions {
             return Ok(());
         }
 
-        let mut taken = Vec::new();
+        let (mut taken, mut has_disks) = (Vec::new(), false);
         for source in &SOURCES {
-            taken.extend(rows_with_conflict(pod, source, nodes, verdicts)?);
+            if let Some(wanted) = pod.json::<Vec<Option<Disk>>>(source.pointer)? {
+                has_disks = true;
+                taken.extend(rows_with_conflict(&wanted, source, nodes, verdicts)?);
+            }
         }
         taken.sort_unstable();
         taken.dedup();
@@ -70,14 +73,20 @@ impl Predicate for VolumeRestrictions {
         if let Some(rejection) = claims.as_ref().map(exclusive_claim_in_use).transpose()?.flatten() {
             let others: Vec<u32> = (0..nodes.len() as u32).filter(|row| taken.binary_search(row).is_err()).collect();
             verdicts.reject(&others, &rejection);
+        } else if !has_disks {
+            verdicts.ignore_nominees();
         }
         Ok(())
     }
 }
 
 /// The rows on which a resident uses one of the pod's disks of this source. Gives the detail for each.
-fn rows_with_conflict(pod: &Pod, source: &Source, nodes: &Nodes, verdicts: &Verdicts) -> Result<Vec<u32>> {
-    let Some(wanted) = pod.json::<Vec<Option<Disk>>>(source.pointer)? else { return Ok(Vec::new()) };
+fn rows_with_conflict(
+    wanted: &[Option<Disk>],
+    source: &Source,
+    nodes: &Nodes,
+    verdicts: &Verdicts,
+) -> Result<Vec<u32>> {
     let query = PodQuery::new(&[]);
     query.with_field(source.pointer);
     let residents = nodes.residents(&query);

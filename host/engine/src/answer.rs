@@ -38,6 +38,7 @@ pub trait Answer: Clone {
 pub struct Filtered {
     pub veto: Option<Arc<Cause>>,
     pub only: Option<Arc<BTreeSet<String>>>,
+    pub ignores_nominees: bool,
     pub rejected: FixedBitSet,
     pub capacity: Vec<u32>,
     pub details: BTreeMap<u32, String>,
@@ -85,6 +86,7 @@ impl Answer for Filtered {
         let mut answer = Self::default();
         answer.write(&raw, &(0..raw.causes.len() as u16).collect::<Vec<_>>(), batch, nodes);
         let details = raw.details.into_iter().map(|(index, text)| (batch[index as usize], text)).collect();
+        answer.ignores_nominees = raw.ignores_nominees;
         Self { veto: raw.veto, only: raw.only.map(Arc::new), causes: raw.causes, details, ..answer }
     }
 
@@ -93,6 +95,7 @@ impl Answer for Filtered {
         const MAX_CAUSES: usize = 256;
         if self.veto != raw.veto
             || self.only.as_deref() != raw.only.as_ref()
+            || self.ignores_nominees != raw.ignores_nominees
             || self.causes.len() + raw.causes.len() > MAX_CAUSES
         {
             return false;

@@ -103,7 +103,8 @@ pub enum Nomination {
     Node {
         /// The node's name.
         node: String,
-        /// Most important first. Those that are terminating already need no eviction, and are not listed.
+        /// Most important first. Those that are terminating already are listed too: marking them as preempted is what
+        /// makes the pod wait for them.
         victims: Vec<Arc<Object>>,
     },
 }

@@ -69,9 +69,8 @@ impl Cycle<'_> {
             return Finding { obstacles, ..Finding::nothing(Nomination::Clear, why) };
         };
         let node = self.cluster.node(best.row).name().to_owned();
-        let mut victims: Vec<Arc<Object>> = best.victims.iter().map(|&slot| self.cluster.pod(slot).clone()).collect();
+        let victims: Vec<Arc<Object>> = best.victims.iter().map(|&slot| self.cluster.pod(slot).clone()).collect();
         let note = format!("preemption: it fits on {node} once {} pod(s) of lower priority are gone.", victims.len());
-        victims.retain(|victim| !victim.is_terminating());
         Finding { nomination: Nomination::Node { node, victims }, note, obstacles }
     }
 

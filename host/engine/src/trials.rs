@@ -86,8 +86,9 @@ impl<'a> Trials<'a> {
             for (one, verdict) in moves.iter().zip(&mut verdicts) {
                 let Verdict::Passes(probe) = verdict else { continue };
                 let Known { reads, independent, .. } = &probe.known[index];
-                let touches =
-                    one.added.iter().chain(one.removed).map(|&pod| reads.touch_of_resident(cycle.cluster.pod(pod)));
+                let moved = one.added.iter().chain(one.removed).map(|&pod| cycle.cluster.pod(pod));
+                let heeded = moved.filter(|pod| !pod.is_pending() || !predicate.asked.answer.ignores_nominees);
+                let touches = heeded.map(|pod| reads.touch_of_resident(pod));
                 match touches.max().unwrap_or(Touch::Nothing) {
                     Touch::Nothing => {}
                     Touch::Row if *independent => together.push(verdict),

@@ -27,6 +27,8 @@ pub struct Verdicts {
     pub veto: Option<Arc<Cause>>,
     /// The names of the only nodes that may pass.
     pub only: Option<BTreeSet<String>>,
+    /// It need not be asked again on account of nominated pods.
+    pub ignores_nominees: bool,
     /// For each row of the batch, 0 if it passes, or else 1 more than an index into `causes`. Empty if all pass.
     pub codes: Vec<u16>,
     /// What `codes` stand for.

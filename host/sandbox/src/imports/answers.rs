@@ -30,6 +30,10 @@ pub fn define_verdicts(types: &mut Interface) -> Result<()> {
         call.verdicts.only(names);
         Ok(())
     })?;
+    types.procedure("[method]verdicts.ignore-nominees", |call, (_,): (Out,)| {
+        call.verdicts.verdicts.ignores_nominees = true;
+        Ok(())
+    })?;
     types.procedure("[method]verdicts.detail", |call, (_, row, text): (Out, u32, String)| {
         Ok(call.verdicts.detail(call.batch_len(), row, &text, call.wants_detail)?)
     })?;
