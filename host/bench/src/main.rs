@@ -1,0 +1,124 @@
+//! Times each scheduling cycle of a snapshot under the default profile, and prints the figures as JSON.
+//!
+//! Pending pods are reported in groups, by their annotation `bench/group`. `tools/bench` makes the snapshots.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::time::{Duration, Instant, SystemTime};
+
+use anyhow::{Result, anyhow, ensure};
+use clap::Parser;
+use serde_json::{Value, json};
+use wasched_cluster::Cluster;
+use wasched_config::Config;
+use wasched_engine::{HookStats, Nomination, Options, Outcome, Scheduler, assume};
+use wasched_manifests::{Loader, into_cluster};
+use wasched_sandbox::{Sandbox, Settings};
+
+#[derive(Parser)]
+#[command(about)]
+struct Arguments {
+    /// Nodes, pods and other objects.
+    snapshot: PathBuf,
+    /// Call every plugin about every node in every cycle.
+    #[arg(long)]
+    no_reuse: bool,
+}
+
+#[derive(Default)]
+struct Group {
+    cycles: Vec<Duration>,
+    cpu: Duration,
+    placed: usize,
+    nominated: usize,
+    /// By `Plugin.hook`.
+    hooks: BTreeMap<String, HookStats>,
+}
+
+fn main() -> Result<()> {
+    let arguments = Arguments::parse();
+    let worker = wasched_sandbox::thread().spawn(move || run(&arguments))?;
+    println!("{}", worker.join().map_err(|_| anyhow!("the benchmark panicked"))??);
+    Ok(())
+}
+
+fn run(arguments: &Arguments) -> Result<Value> {
+    let profiles = Config::standard("default-scheduler").build(&Sandbox::new(Settings::default())?)?;
+    let mut scheduler = Scheduler::new(profiles, Options { reuse: !arguments.no_reuse, ..Options::default() });
+    let (mut cluster, started) = (Cluster::default(), Instant::now());
+    {
+        let mut sink = into_cluster(&mut cluster);
+        let mut loader = Loader::new("default", &mut sink);
+        loader.read_path(&arguments.snapshot)?;
+        loader.finish()?;
+    }
+    let loading = started.elapsed();
+
+    let now = SystemTime::UNIX_EPOCH.elapsed()?.as_secs().try_into()?;
+    let (pods, mut groups) = (cluster.pending_pods(), BTreeMap::<_, Group>::new());
+    let name = |pod: &wasched_cluster::Object| pod.annotations().get("bench/group").unwrap_or("all").to_owned();
+    for run in pods.chunk_by(|left, right| name(left) == name(right)) {
+        let group = groups.entry(name(&run[0])).or_default();
+        let (before, cpu_before): (Vec<_>, _) = (scheduler.stats().map(|(_, _, stats)| stats).collect(), cpu_time());
+        for pod in run {
+            let started = Instant::now();
+            let decision = scheduler.decide(&cluster, pod, now);
+            ensure!(decision.failures.is_empty(), "{}: {}", pod.key(), decision.failures[0]);
+            match decision.outcome {
+                Outcome::Placed(placement) => {
+                    assume(&mut cluster, pod, &placement)?;
+                    group.placed += 1;
+                }
+                Outcome::Pending(pending) => {
+                    group.nominated += usize::from(matches!(pending.nomination, Nomination::Node { .. }))
+                }
+            }
+            group.cycles.push(started.elapsed());
+        }
+        group.cpu += cpu_time() - cpu_before;
+        for ((policy, hook, after), before) in scheduler.stats().zip(before) {
+            let total = group.hooks.entry(format!("{}.{hook}", policy.name)).or_default();
+            total.calls += after.calls - before.calls;
+            total.partial_calls += after.partial_calls - before.partial_calls;
+            total.time += after.time - before.time;
+            total.fuel += after.fuel - before.fuel;
+        }
+    }
+    let groups: BTreeMap<_, _> = groups.into_iter().map(|(name, group)| (name, group.figures())).collect();
+    Ok(
+        json!({"nodes": cluster.node_count(), "loading_s": loading.as_secs_f64(), "peak_mib": peak_mib(), "groups": groups}),
+    )
+}
+
+impl Group {
+    fn figures(mut self) -> Value {
+        self.cycles.sort_unstable();
+        let pods = self.cycles.len();
+        let micros = |time: Duration| time.as_secs_f64() * 1e6;
+        let hook = |(name, stats): (String, HookStats)| {
+            let figures = json!({"calls": stats.calls, "partial": stats.partial_calls, "us": micros(stats.time), "fuel": stats.fuel});
+            (name, figures)
+        };
+        json!({
+            "pods": pods,
+            "placed": self.placed,
+            "nominated": self.nominated,
+            "median_us": micros(self.cycles[pods / 2]),
+            "p99_us": micros(self.cycles[pods * 99 / 100]),
+            "cpu_us": micros(self.cpu) / pods as f64,
+            "hooks": Value::from_iter(self.hooks.into_iter().map(hook)),
+        })
+    }
+}
+
+/// Of the whole process, in user and kernel mode.
+fn cpu_time() -> Duration {
+    Duration::try_from(rustix::time::clock_gettime(rustix::time::ClockId::ProcessCPUTime)).unwrap_or_default()
+}
+
+/// The most memory that the process has had resident, where the system says.
+fn peak_mib() -> Option<u64> {
+    let status = std::fs::read_to_string("/proc/self/status").ok()?;
+    let kibibytes: u64 = status.split_once("VmHWM:")?.1.split_whitespace().next()?.parse().ok()?;
+    Some(kibibytes >> 10)
+}
