@@ -1,38 +1,22 @@
 //! The example policy `gpu-share`, built from its own crate.
 
 use std::collections::BTreeMap;
-use std::path::{Path, PathBuf};
-use std::process::Command;
+use std::path::PathBuf;
 use std::sync::LazyLock;
 
 use fastrand::Rng;
 use serde_json::{Value, json};
 use wasched_sandbox::{CompileLimits, Plugin};
 
+use crate::guests;
 use crate::scene::{self, Placement, Scene, annotated, offering, on, requesting};
 use crate::support::{self, assert_contains, repository, wasched};
 
 const GPU: &str = "example.com/gpu-milli";
 const DEVICES: &str = "example.com/gpu-devices";
+const EXAMPLE: &str = "examples/policies/gpu-share";
 
-fn example() -> PathBuf {
-    repository().join("examples/policies/gpu-share")
-}
-
-static COMPONENT: LazyLock<PathBuf> = LazyLock::new(|| {
-    let scratch = Path::new(env!("CARGO_TARGET_TMPDIR"));
-    // The built-ins are compiled here too, so the SDK is compiled only once.
-    let target = scratch.with_file_name("guests");
-    let mut cargo = Command::new(env!("CARGO"));
-    cargo.current_dir(example()).env_remove("RUSTFLAGS").env_remove("CARGO_ENCODED_RUSTFLAGS");
-    cargo.args(["build", "--locked", "--release", "--target", "wasm32-unknown-unknown", "--target-dir"]).arg(&target);
-    assert!(cargo.status().unwrap().success());
-    let module = std::fs::read(target.join("wasm32-unknown-unknown/release/gpu_share.wasm")).unwrap();
-    let component = wit_component::ComponentEncoder::default().module(&module).unwrap().encode().unwrap();
-    let path = scratch.join("gpu-share.wasm");
-    std::fs::write(&path, component).unwrap();
-    path
-});
+static COMPONENT: LazyLock<PathBuf> = LazyLock::new(|| guests::build(EXAMPLE));
 
 fn policy(args: Value) -> Scene {
     static PLUGIN: LazyLock<Plugin> =
@@ -213,7 +197,7 @@ fn no_sequence_of_bursts_and_restarts_overcommits_a_device_or_wastes_one() {
 fn the_readmes_cluster_fits_once_shares_are_packed() {
     let mut command = wasched();
     command
-        .current_dir(example())
+        .current_dir(repository().join(EXAMPLE))
         .args(["schedule", "-f", "cluster.yaml", "--config", "scheduler.yaml", "--plugin"])
         .arg(&*COMPONENT);
     assert_eq!(support::json(&mut command)["summary"]["placed"], 7);
