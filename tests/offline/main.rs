@@ -3,10 +3,12 @@
 mod builtins;
 mod cli;
 mod conformance;
+mod engine;
 mod gpu_share;
 mod guests;
 mod lvm;
 mod scene;
+mod policy_objects;
 mod support;
 mod vms;
 mod volumes;

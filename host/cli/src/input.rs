@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use wasched_cluster::{Cluster, Key, Object, kind};
 use wasched_manifests::{Document, Loaded, Loader, closest};
+use wasched_policies::Lookup;
 
 use crate::failure::bad_input;
 use crate::output::{self, Progress};
@@ -34,7 +35,8 @@ pub struct Snapshot {
     /// In seconds since 1970.
     pub now: i64,
     first_pods: BTreeMap<String, String>,
-    namespace: String,
+    /// For objects and names that have none.
+    pub namespace: String,
 }
 
 impl Input {
@@ -73,6 +75,11 @@ impl Snapshot {
             cluster.apply(object.clone());
         }
         cluster
+    }
+
+    /// Where policies find their ConfigMaps.
+    pub fn lookup(&self) -> Lookup {
+        Lookup::Given(self.objects.iter().filter(|object| object.kind() == "ConfigMap").cloned().collect())
     }
 
     /// Warns of gaps that make every answer misleading.

@@ -8,9 +8,11 @@ use anyhow::anyhow;
 use wasched_config::{BuildError, Config};
 use wasched_engine::{Options, Policy, Profile, Scheduler};
 use wasched_manifests::Document;
+use wasched_policies::{Loading, Lookup};
 use wasched_sandbox::{CompileLimits, LoadError, MAX_COMPONENT_BYTES, Sandbox, Settings, Setup};
 
 use crate::failure::bad_input;
+use crate::input::Snapshot;
 use crate::output;
 
 /// The flags that choose plugins.
@@ -23,6 +25,12 @@ pub struct Rules {
     /// A component to run for every pod, after the built-in plugins, with weight 1 and no arguments
     #[arg(long = "plugin", value_name = "FILE.wasm")]
     pub plugins: Vec<PathBuf>,
+    /// A directory of SchedulingPolicy and ClusterSchedulingPolicy objects; `run` and `extender` follow its changes
+    #[arg(long = "policy-dir", value_name = "DIR")]
+    pub policy_dirs: Vec<PathBuf>,
+    /// The administrator's settings for policy objects: signing keys, and what tenants may do
+    #[arg(long, value_name = "FILE")]
+    pub policy_settings: Option<PathBuf>,
 }
 
 /// The flags that bear on every cycle.
@@ -57,10 +65,11 @@ pub fn sandbox() -> anyhow::Result<&'static Sandbox> {
 }
 
 impl Rules {
-    /// A scheduler for an offline command. `documents` are the policy objects among its input.
-    pub fn scheduler(&self, documents: &[Document], cycles: &Cycles) -> anyhow::Result<Scheduler> {
+    /// A scheduler for an offline command. `more` are policy objects besides those of the snapshot.
+    pub fn scheduler(&self, snapshot: &Snapshot, more: &[Document], cycles: &Cycles) -> anyhow::Result<Scheduler> {
         let mut scheduler = Scheduler::new(self.profiles(&self.config("default-scheduler")?)?, cycles.options());
-        scheduler.set_policies(self.policies(documents)?, Vec::new());
+        let documents = [&snapshot.policies[..], more].concat();
+        scheduler.set_policies(self.policies(documents, &snapshot.namespace, snapshot.lookup())?, Vec::new());
         Ok(scheduler)
     }
 
@@ -82,11 +91,38 @@ impl Rules {
         })
     }
 
-    /// The policies that run after those of every profile.
-    pub fn policies(&self, documents: &[Document]) -> anyhow::Result<Vec<Arc<Policy>>> {
-        if let Some(document) = documents.first() {
-            return Err(bad_input(format!("{}: policy objects are not supported; use --plugin", document.origin)));
+    /// The policies that run after those of every profile: `--plugin`, then `documents` and `--policy-dir`, loaded once.
+    pub fn policies(
+        &self,
+        mut documents: Vec<Document>,
+        namespace: &str,
+        lookup: Lookup,
+    ) -> anyhow::Result<Vec<Arc<Policy>>> {
+        for directory in &self.policy_dirs {
+            let found = wasched_policies::read_directory(directory)?;
+            if found.is_empty() {
+                output::warning(format_args!("{} holds no policy objects", directory.display()));
+            }
+            documents.extend(found);
         }
+        let mut policies = self.plugins()?;
+        let loading = self.loading(&policies, lookup)?;
+        if !documents.is_empty() {
+            policies.extend(block_on(loading.load_all(&documents, namespace))??);
+        }
+        Ok(policies)
+    }
+
+    /// What loads policy objects, to run beside the built-in plugins and `plugins`.
+    pub fn loading(&self, plugins: &[Arc<Policy>], lookup: Lookup) -> anyhow::Result<Loading> {
+        let settings = self.policy_settings.as_deref().map(wasched_policies::Settings::read).transpose()?;
+        let builtins = wasched_builtins::BUILTINS.iter().map(|builtin| builtin.name.to_owned());
+        let taken_names = builtins.chain(plugins.iter().map(|plugin| plugin.name.clone())).collect();
+        Ok(Loading { sandbox: sandbox()?.clone(), settings: settings.unwrap_or_default(), lookup, taken_names })
+    }
+
+    /// The policies of `--plugin`.
+    pub fn plugins(&self) -> anyhow::Result<Vec<Arc<Policy>>> {
         let mut policies: Vec<Arc<Policy>> = Vec::new();
         for path in &self.plugins {
             let name = path.file_stem().unwrap_or_default().to_string_lossy();
@@ -102,8 +138,13 @@ impl Rules {
     /// Such as `the default profile, mine.wasm`.
     pub fn describe(&self) -> String {
         let base = self.config.as_ref().map_or("the default profile".to_owned(), |path| path.display().to_string());
-        self.plugins.iter().fold(base, |text, path| format!("{text}, {}", path.display()))
+        self.plugins.iter().chain(&self.policy_dirs).fold(base, |text, path| format!("{text}, {}", path.display()))
     }
+}
+
+/// Runs a future on this thread, for commands that have no runtime.
+pub fn block_on<T>(future: impl Future<Output = T>) -> anyhow::Result<T> {
+    Ok(tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(future))
 }
 
 fn load(path: &Path, name: &str) -> anyhow::Result<Policy> {

@@ -66,7 +66,7 @@ impl Args {
         let snapshot = self.input.load()?;
         let mut cluster = snapshot.cluster();
         let given = snapshot.find_pod(&cluster, &self.pod)?;
-        let mut scheduler = self.rules.scheduler(&snapshot.policies, &self.cycles)?;
+        let mut scheduler = self.rules.scheduler(&snapshot, &[], &self.cycles)?;
         snapshot.warn_of_gaps(&cluster);
         if let Some(node) = given.node_name() {
             output::note(format_args!("note: {} is on {node}; this is how it would be placed anew", given.key()));

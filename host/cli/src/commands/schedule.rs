@@ -39,7 +39,7 @@ pub struct Args {
 impl Args {
     pub fn run(self) -> anyhow::Result<ExitCode> {
         let snapshot = self.input.load()?;
-        let mut scheduler = self.rules.scheduler(&snapshot.policies, &self.cycles)?;
+        let mut scheduler = self.rules.scheduler(&snapshot, &[], &self.cycles)?;
         let mut cluster = snapshot.cluster();
         snapshot.warn_of_gaps(&cluster);
         let run = simulate::run(&mut scheduler, &mut cluster, snapshot.now);

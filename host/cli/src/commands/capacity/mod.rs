@@ -72,7 +72,7 @@ impl Args {
         let snapshot = self.input.load()?;
         let mut cluster = snapshot.cluster();
         let original = snapshot.find_pod(&cluster, &self.pod)?;
-        let mut scheduler = self.rules.scheduler(&snapshot.policies, &self.cycles)?;
+        let mut scheduler = self.rules.scheduler(&snapshot, &[], &self.cycles)?;
         snapshot.warn_of_gaps(&cluster);
         let mut copies = Copies::of(&original, &cluster);
         let mut others_pending = 0;

@@ -1,0 +1,117 @@
+//! Gets a component's bytes, and checks them against their digest and signature.
+
+use std::io::{self, Read};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use reqwest::StatusCode;
+use wasched_manifests::Problem;
+use wasched_sandbox::{MAX_COMPONENT_BYTES, digest};
+
+use crate::grants::Admitted;
+use crate::load::Loading;
+use crate::oci::Registry;
+use crate::refusal::{Reason, Refusal};
+use crate::signature::blob_signer;
+use crate::source::Source;
+use crate::web::{self, Reach};
+
+/// For all the requests of one fetch together.
+const PATIENCE: Duration = Duration::from_secs(120);
+const MAX_SIGNATURE_BYTES: usize = 64 << 10;
+/// What the name of a component's signature adds to its own, outside registries.
+const SIGNATURE_SUFFIX: &str = ".sig";
+
+/// A component that is the one its policy means.
+pub struct Fetched {
+    pub wasm: Vec<u8>,
+    /// The fingerprint of the key that signed it, if signatures are required.
+    pub signer: Option<String>,
+}
+
+/// Where the signature of the component at `path` is.
+pub fn signature_path(path: &Path) -> PathBuf {
+    let mut name = path.as_os_str().to_owned();
+    name.push(SIGNATURE_SUFFIX);
+    name.into()
+}
+
+impl Loading {
+    /// Nothing is shared between policies here: to know a digest is not enough to get what another has fetched.
+    pub(crate) async fn fetch(&self, policy: &Admitted) -> Result<Fetched, Refusal> {
+        let late = |_| Reason::Unavailable.of_source(format!("fetching it takes more than {PATIENCE:?}"));
+        let fetched = tokio::time::timeout(PATIENCE, self.fetch_signed(policy)).await.map_err(late)??;
+        match policy.spec.digest.as_ref().map(|wanted| (wanted, digest(&fetched.wasm))) {
+            Some((wanted, found)) if *wanted != found => {
+                let text = format!("the component has been altered: its digest is {found}, not {wanted}");
+                Err(Reason::Unverified.because(Problem::at("spec.digest", text)))
+            }
+            _ => Ok(fetched),
+        }
+    }
+
+    async fn fetch_signed(&self, Admitted { declared, spec, .. }: &Admitted) -> Result<Fetched, Refusal> {
+        let keys = &self.settings.signing_keys;
+        let only = declared.id.namespace.as_ref().map(|_| self.settings.tenants.redirect_hosts.clone());
+        let reach = Reach { plain_http: self.settings.plain_http.clone(), only };
+        let (wasm, proof) = match &spec.source {
+            Source::Oci(reference) => {
+                let credentials = match &spec.pull_secret {
+                    Some(secret) => self.lookup.credentials(secret, &reference.host).await?,
+                    None => None,
+                };
+                let mut registry = Registry::new(reference, "pull", credentials, reach)?;
+                let (layer, digest) = registry.resolve(reference).await?;
+                let signer = if keys.is_empty() { None } else { Some(registry.signer(&digest, keys).await?) };
+                return Ok(Fetched {
+                    wasm: registry.blob(&layer, "the component", MAX_COMPONENT_BYTES).await?,
+                    signer,
+                });
+            }
+            Source::File(path) => {
+                let unreadable =
+                    |error| Reason::Unavailable.of_source(format!("cannot read {}: {error}", path.display()));
+                let wasm = read(path.clone(), MAX_COMPONENT_BYTES).await.map_err(unreadable)?;
+                (wasm, read(signature_path(path), MAX_SIGNATURE_BYTES).await.ok())
+            }
+            Source::ConfigMap(object, key) => {
+                let mut entries = self.lookup.config_map(object).await?;
+                let wasm = entries.remove(key);
+                let wasm =
+                    wasm.ok_or_else(|| Reason::Unavailable.of_source(format!("ConfigMap {object} has no {key}")))?;
+                (wasm, entries.remove(&format!("{key}{SIGNATURE_SUFFIX}")))
+            }
+            Source::Https(url) => {
+                let wasm = web::body(reach.get(url, |get| get).await?, "the component", MAX_COMPONENT_BYTES).await?;
+                let mut beside = url.clone();
+                beside.set_path(&format!("{}{SIGNATURE_SUFFIX}", url.path()));
+                let response = if keys.is_empty() { None } else { Some(reach.get(&beside, |get| get).await?) };
+                match response.filter(|response| response.status() != StatusCode::NOT_FOUND) {
+                    Some(response) => (wasm, Some(web::body(response, "the signature", MAX_SIGNATURE_BYTES).await?)),
+                    None => (wasm, None),
+                }
+            }
+        };
+        let text = match proof.map(|proof| blob_signer(keys, &wasm, &proof)) {
+            _ if keys.is_empty() => return Ok(Fetched { wasm, signer: None }),
+            Some(Some(signer)) => return Ok(Fetched { wasm, signer: Some(signer) }),
+            Some(None) => "the component's signature is not a valid one by a key that the administrator lists",
+            None => "the component is not signed, and the administrator requires a signature beside it, as NAME.sig",
+        };
+        Err(Reason::Unverified.of_source(text))
+    }
+}
+
+async fn read(path: PathBuf, most: usize) -> io::Result<Vec<u8>> {
+    let read = move || {
+        // Opening a pipe would wait for ever.
+        if !std::fs::metadata(&path)?.is_file() {
+            return Err(io::Error::other("it is not a regular file"));
+        }
+        // One byte too many is enough for the sandbox to refuse it.
+        let mut bytes = Vec::new();
+        std::fs::File::open(path)?.take(most as u64 + 1).read_to_end(&mut bytes)?;
+        Ok(bytes)
+    };
+    tokio::task::spawn_blocking(read).await?
+}

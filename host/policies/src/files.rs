@@ -1,0 +1,41 @@
+//! The policy objects in a `--policy-dir`.
+
+use std::path::{Path, PathBuf};
+
+use serde_json::Value;
+use wasched_manifests::{Document, InputError, Origin, Problem, manifests_under, read_documents};
+
+use crate::object::GROUP;
+
+/// The policy objects in the manifests under a directory. Objects of other kinds are passed over.
+pub fn read_directory(directory: &Path) -> Result<Vec<Document>, InputError> {
+    let files = list(directory)?.into_iter().map(|path| read_file(&path));
+    Ok(files.collect::<Result<Vec<_>, _>>()?.concat())
+}
+
+pub fn list(directory: &Path) -> Result<Vec<PathBuf>, InputError> {
+    let unreadable = |error| Problem::new(format!("cannot list {error}"));
+    manifests_under(directory).map_err(|error| Origin::file(&directory.display().to_string()).error(unreadable(error)))
+}
+
+pub fn read_file(path: &Path) -> Result<Vec<Document>, InputError> {
+    if path.metadata().is_ok_and(|found| !found.is_file()) {
+        return Err(Origin::file(&path.display().to_string()).error(Problem::new("it is not a regular file")));
+    }
+    let mut policies = Vec::new();
+    for Document { value, origin } in read_documents(path)? {
+        let objects =
+            value["items"].as_array().or(value.as_array()).map_or(std::slice::from_ref(&value), Vec::as_slice);
+        let meant = objects.iter().filter(|object| is_meant_as_policy(object));
+        policies.extend(meant.map(|object| Document { value: object.clone(), origin: origin.clone() }));
+    }
+    Ok(policies)
+}
+
+/// Generous, so that a slip in the kind or the version is reported and does not turn a policy off.
+fn is_meant_as_policy(object: &Value) -> bool {
+    let (kind, version) = (object["kind"].as_str(), object["apiVersion"].as_str());
+    kind.is_some_and(|kind| kind.ends_with("SchedulingPolicy"))
+        || version.is_some_and(|version| version.starts_with(GROUP))
+        || (kind.is_none() && object.get("spec").is_some())
+}

@@ -1,0 +1,78 @@
+//! The ConfigMaps and Secrets that policies name.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use k8s_openapi::api::core::v1::{ConfigMap, Secret};
+use kube::{Api, Client};
+use serde_json::Value;
+use wasched_cluster::{Key, Object};
+use wasched_manifests::Problem;
+
+use crate::oci::Credentials;
+use crate::refusal::{Reason, Refusal};
+
+const PATIENCE: Duration = Duration::from_secs(20);
+
+/// Where ConfigMaps and pull secrets are found.
+#[derive(Clone)]
+pub enum Lookup {
+    /// Among these objects. Input never holds Secrets, so the user's Docker configuration stands in for them.
+    Given(Vec<Arc<Object>>),
+    /// In a cluster.
+    Cluster(Client),
+}
+
+impl Lookup {
+    /// The entries of a ConfigMap, binary or not.
+    pub(crate) async fn config_map(&self, key: &Key) -> Result<BTreeMap<String, Vec<u8>>, Refusal> {
+        let unavailable = |why: String| Reason::Unavailable.of_source(format!("ConfigMap {key} {why}"));
+        match self {
+            Self::Given(objects) => {
+                let found = objects.iter().rfind(|object| object.kind() == "ConfigMap" && object.key() == key);
+                let found = found.ok_or_else(|| unavailable("is not in the input".into()))?.to_json();
+                let entries = |field: &str| found[field].as_object().cloned().unwrap_or_default();
+                let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
+                let plain = entries("data").into_iter().map(|(name, value)| Ok((name, text(&value).into_bytes())));
+                let binary = entries("binaryData").into_iter().map(|(name, value)| {
+                    match BASE64_STANDARD.decode(text(&value).replace(['\r', '\n'], "")) {
+                        Ok(bytes) => Ok((name, bytes)),
+                        Err(_) => Err(unavailable(format!("has binaryData.{name}, which is not base64"))),
+                    }
+                });
+                plain.chain(binary).collect()
+            }
+            Self::Cluster(client) => {
+                let api = Api::<ConfigMap>::namespaced(client.clone(), &key.namespace);
+                let found = answer(api.get_opt(&key.name)).await.map_err(unavailable)?;
+                let plain = found.data.into_iter().flatten().map(|(name, text)| (name, text.into_bytes()));
+                Ok(plain.chain(found.binary_data.into_iter().flatten().map(|(name, bytes)| (name, bytes.0))).collect())
+            }
+        }
+    }
+
+    /// What a pull secret holds for a registry.
+    pub(crate) async fn credentials(&self, key: &Key, host: &str) -> Result<Option<Credentials>, Refusal> {
+        let unavailable = |text: String| Reason::Unavailable.because(Problem::at("spec.pullSecret", text));
+        let Self::Cluster(client) = self else { return Credentials::of_user(host).map_err(unavailable) };
+        let unusable = |why: String| unavailable(format!("Secret {key} {why}"));
+        let api = Api::<Secret>::namespaced(client.clone(), &key.namespace);
+        let data = answer(api.get_opt(&key.name)).await.map_err(unusable)?.data.unwrap_or_default();
+        let config = data.get(".dockerconfigjson").and_then(|json| serde_json::from_slice(&json.0).ok());
+        let config =
+            config.ok_or_else(|| unusable("is not one made by `kubectl create secret docker-registry`".into()))?;
+        Credentials::in_config(&config, host).map(Some).ok_or_else(|| unusable(format!("has no login for {host}")))
+    }
+}
+
+/// The error completes a sentence about the object.
+async fn answer<T>(request: impl Future<Output = kube::Result<Option<T>>>) -> Result<T, String> {
+    match tokio::time::timeout(PATIENCE, request).await {
+        Ok(Ok(found)) => found.ok_or_else(|| "does not exist".into()),
+        Ok(Err(kube::Error::Api(status))) => Err(format!("cannot be read: {}", status.message)),
+        Ok(Err(error)) => Err(format!("cannot be read: {error}")),
+        Err(_) => Err("cannot be read: the API server does not answer".into()),
+    }
+}

@@ -1,0 +1,15 @@
+//! Components as artifacts in an OCI registry.
+//!
+//! The few requests are made here and not by a library, because a tenant's registry must not be able to send us
+//! elsewhere: each redirect and token realm is checked before it is followed.
+
+mod artifact;
+mod credentials;
+mod reference;
+mod registry;
+mod signatures;
+
+pub use artifact::{pull, push};
+pub use credentials::Credentials;
+pub use reference::{Reference, is_host, is_repository};
+pub use registry::Registry;

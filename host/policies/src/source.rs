@@ -1,0 +1,88 @@
+//! Where a component comes from, as written in `spec.source`.
+
+use std::path::PathBuf;
+
+use reqwest::Url;
+use wasched_cluster::Key;
+
+use crate::oci::Reference;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Source {
+    /// As written, so it may be relative.
+    File(PathBuf),
+    Https(Url),
+    /// A ConfigMap, and a key of its `binaryData`.
+    ConfigMap(Key, String),
+    Oci(Reference),
+}
+
+impl Source {
+    /// `namespace` is the policy's own, if it has one.
+    pub fn parse(text: &str, namespace: Option<&str>) -> Result<Self, String> {
+        match text.split_once("://") {
+            _ if text.is_empty() => Err("must not be empty".into()),
+            None => Ok(Self::File(text.into())),
+            Some(("oci", _)) => text.parse().map(Self::Oci),
+            Some(("https", _)) => match Url::parse(text) {
+                Ok(url) if url.username().is_empty() && url.password().is_none() => Ok(Self::Https(url)),
+                Ok(_) => Err("must not hold a user name or password".into()),
+                Err(error) => Err(format!("not a URL: {error}")),
+            },
+            Some(("configmap", path)) => {
+                let form = if namespace.is_some() { "NAME/KEY" } else { "NAMESPACE/NAME/KEY" };
+                let (object, key) = path.rsplit_once('/').unwrap_or_default();
+                let is_key = !key.is_empty() && key.bytes().all(|b| b.is_ascii_alphanumeric() || b"-_.".contains(&b));
+                let object = object_key(object, namespace).filter(|_| is_key);
+                Ok(Self::ConfigMap(object.ok_or(format!("must be written as configmap://{form}"))?, key.to_owned()))
+            }
+            Some(_) => Err("must be a file's path, or start with oci://, https:// or configmap://".into()),
+        }
+    }
+}
+
+/// Reads `NAMESPACE/NAME`, or `NAME` where there is a namespace to fall back on.
+pub fn object_key(text: &str, namespace: Option<&str>) -> Option<Key> {
+    let (namespace, name) = text.split_once('/').or(namespace.map(|own| (own, text)))?;
+    (is_name(namespace) && is_name(name)).then(|| Key::new(namespace, name))
+}
+
+/// Whether this is a DNS subdomain, as the names of most Kubernetes objects are. It is then safe in a URL or a path.
+pub fn is_name(text: &str) -> bool {
+    let is_label = |label: &str| {
+        !label.is_empty()
+            && !label.starts_with('-')
+            && !label.ends_with('-')
+            && label.bytes().all(|byte| byte.is_ascii_lowercase() || byte.is_ascii_digit() || byte == b'-')
+    };
+    text.len() <= 253 && text.split('.').all(is_label)
+}
+
+/// Whether this is `sha256:` and 64 lower-case hexadecimal digits.
+pub fn is_digest(text: &str) -> bool {
+    let is_hex = |hex: &str| hex.len() == 64 && hex.bytes().all(|byte| matches!(byte, b'0'..=b'9' | b'a'..=b'f'));
+    text.strip_prefix("sha256:").is_some_and(is_hex)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_config_map_defaults_to_the_policys_namespace_and_cannot_leave_its_url_path() {
+        let wanted = Ok(Source::ConfigMap(Key::new("shop", "rules"), "a.wasm".into()));
+        assert_eq!(Source::parse("configmap://rules/a.wasm", Some("shop")), wanted);
+        assert_eq!(Source::parse("configmap://shop/rules/a.wasm", None), wanted);
+        for bad in ["rules", "rules/", "../secrets/x/key", "a/b/c/d", "rules?watch=1/key", "../key", "%2e%2e/key"] {
+            assert!(Source::parse(&format!("configmap://{bad}"), Some("shop")).is_err(), "{bad}");
+        }
+        assert!(Source::parse("configmap://rules/a.wasm", None).is_err());
+    }
+
+    #[test]
+    fn other_schemes_and_passwords_are_refused() {
+        for bad in ["", "http://example.com/a.wasm", "file:///a.wasm", "https://me:pw@example.com/a.wasm", "https://"] {
+            assert!(Source::parse(bad, None).is_err(), "{bad}");
+        }
+    }
+}

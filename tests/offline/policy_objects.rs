@@ -1,0 +1,189 @@
+//! Policy objects in `-f` files and `--policy-dir`.
+
+use assert_cmd::Command;
+use base64::prelude::{BASE64_STANDARD, Engine};
+use serde_json::{Value, json};
+
+use crate::guests::PUPPET;
+use crate::support::{Files, assert_contains, json, stderr, wasched};
+
+/// Nodes `hdd` and `ssd`, pods `shop/web`, `shop/batch` and `bank/web`, and the puppet as `policies/puppet.wasm`.
+fn cluster() -> Files {
+    let node = |disk: &str| {
+        json!({"apiVersion": "v1", "kind": "Node", "metadata": {"name": disk, "labels": {"disk": disk}},
+            "status": {"allocatable": {"cpu": "4", "memory": "4Gi", "pods": "10"}}})
+    };
+    let pod = |namespace: &str, tier: &str| {
+        json!({"apiVersion": "v1", "kind": "Pod", "spec": {"containers": [{"name": "c", "image": "i"}]},
+            "metadata": {"name": tier, "namespace": namespace, "labels": {"tier": tier}}})
+    };
+    let objects = json!([node("hdd"), node("ssd"), pod("shop", "web"), pod("shop", "batch"), pod("bank", "web")]);
+    let files = Files::new();
+    files.write("cluster.json", objects.to_string());
+    files.write("policies/puppet.wasm", std::fs::read(&*PUPPET).unwrap());
+    files
+}
+
+/// A cluster policy, or with a namespace a tenant's, whose source is the puppet beside it unless `spec` has another.
+fn policy(namespace: Option<&str>, mut spec: Value) -> Value {
+    spec.as_object_mut().unwrap().entry("source").or_insert("puppet.wasm".into());
+    let kind = if namespace.is_some() { "SchedulingPolicy" } else { "ClusterSchedulingPolicy" };
+    json!({"apiVersion": "wasched.io/v1alpha1", "kind": kind, "metadata": {"name": "rule", "namespace": namespace},
+        "spec": spec})
+}
+
+fn command(files: &Files, arguments: &[&str], objects: Value) -> Command {
+    let mut command = wasched();
+    command.args(arguments).arg("-f").arg(files.path("cluster.json"));
+    command.arg("-f").arg(files.write("policies/rule.json", objects.to_string()));
+    command
+}
+
+/// Whether each of `shop/web`, `shop/batch` and `bank/web` has a node.
+fn placed(command: &mut Command) -> [bool; 3] {
+    let report = json(command);
+    let result = |pod| report["results"].as_array().unwrap().iter().find(|result| result["pod"] == pod).unwrap();
+    ["shop/web", "shop/batch", "bank/web"].map(|pod| result(pod)["node"].is_string())
+}
+
+fn refuse_all() -> Value {
+    json!({"filter": {"say": "no"}})
+}
+
+#[test]
+fn a_policy_runs_for_the_pods_of_its_namespace_and_selector() {
+    let (files, web) = (cluster(), json!({"matchLabels": {"tier": "web"}}));
+    let cases = [
+        (None, json!({"args": refuse_all()}), [false, false, false]),
+        (None, json!({"args": refuse_all(), "podSelector": web}), [false, true, false]),
+        (Some("shop"), json!({"args": refuse_all()}), [false, false, true]),
+        (Some("shop"), json!({"args": refuse_all(), "podSelector": web}), [false, true, true]),
+        (None, json!({"args": refuse_all(), "mode": "Shadow"}), [true, true, true]),
+        (None, json!({"args": {"filter": "panic"}}), [false, false, false]),
+        (None, json!({"args": {"filter": "panic"}, "failurePolicy": "Ignore"}), [true, true, true]),
+    ];
+    for (namespace, spec, wanted) in cases {
+        assert_eq!(placed(&mut command(&files, &["schedule"], policy(namespace, spec.clone()))), wanted, "{spec}");
+    }
+}
+
+#[test]
+fn a_tenants_score_is_weighted_and_shown_under_its_namespace() {
+    let rule = policy(Some("shop"), json!({"args": {"score": {"require": ["disk", "hdd"]}}, "weight": 2}));
+    let report = json(&mut command(&cluster(), &["explain", "shop/web"], rule));
+    assert_eq!((&report["node"], &report["scores"]["hdd"]["shop/rule"]), (&json!("hdd"), &json!(200)));
+}
+
+#[test]
+fn a_directory_gives_its_policies_and_nothing_else() {
+    let files = cluster();
+    files.write("policies/rule.yaml", policy(Some("bank"), json!({"args": refuse_all()})).to_string());
+    files.write("policies/kustomization.yaml", "resources: [rule.yaml]");
+    let mut command = wasched();
+    command.args(["schedule", "-f"]).arg(files.path("cluster.json")).arg("--policy-dir").arg(files.path("policies"));
+    assert_eq!(placed(&mut command), [true, true, false]);
+
+    files.write("policies/slip.yaml", "{apiVersion: wasched.io/v1, kind: SchedulingPolicy}");
+    assert_contains(&stderr(&mut command, 2), "apiVersion: \"wasched.io/v1\": must be wasched.io/v1alpha1");
+}
+
+#[test]
+fn a_component_can_come_from_a_config_map_in_the_input() {
+    let wasm = BASE64_STANDARD.encode(std::fs::read(&*PUPPET).unwrap());
+    let config_map = json!({"apiVersion": "v1", "kind": "ConfigMap", "binaryData": {"p.wasm": wasm},
+        "metadata": {"name": "code", "namespace": "shop"}});
+    let rule = |namespace| policy(Some(namespace), json!({"source": "configmap://code/p.wasm", "args": refuse_all()}));
+    let schedule = |files, namespace| command(files, &["schedule"], json!([config_map, rule(namespace)]));
+    let files = cluster();
+    assert_eq!(placed(&mut schedule(&files, "shop")), [false, false, true]);
+    assert_contains(&stderr(&mut schedule(&files, "bank"), 2), "ConfigMap bank/code is not in the input");
+}
+
+#[test]
+fn a_written_policy_replaces_a_dumped_one_and_two_written_ones_must_agree() {
+    let (files, lenient) = (cluster(), policy(None, json!({})));
+    let mut strict = policy(None, json!({"source": *PUPPET, "args": refuse_all()}));
+    let both = json!([lenient, strict]);
+    assert_contains(&stderr(&mut command(&files, &["schedule"], both), 2), "is also defined, differently");
+    strict["metadata"]["uid"] = "1".into();
+    assert_eq!(placed(&mut command(&files, &["schedule"], json!([strict]))), [false; 3]);
+    for both in [json!([lenient, strict]), json!([strict, lenient])] {
+        assert_eq!(placed(&mut command(&files, &["schedule"], both)), [true; 3]);
+    }
+}
+
+#[test]
+fn a_policy_that_cannot_load_is_bad_input_that_names_file_object_and_field() {
+    let (files, zeros) = (cluster(), format!("sha256:{}", "0".repeat(64)));
+    let cases = [
+        (json!({"wieght": 2}), "spec.wieght: unknown field; did you mean \"weight\"?"),
+        (json!({"podSelector": {"tier": "web"}}), "spec.podSelector.tier: unknown field"),
+        (json!({"podSelector": {"matchLabels": {"a b": "c"}}}), "spec.podSelector: \"a b\": not a label's key"),
+        (json!({"podSelector": {"matchExpressions": [{"key": "a", "operator": "In"}]}}), "spec.podSelector.match"),
+        (json!({"weight": 0}), "spec.weight: 0: must be from 1 to 100000"),
+        (json!({"mode": "shadow"}), "spec.mode: \"shadow\": must be one of Enforce, Shadow"),
+        (json!({"args": [1]}), "spec.args: [1]: must be a map"),
+        (json!({"args": {"filtre": 1}}), "spec.args: when the plugin was checked, it reported an error"),
+        (json!({"args": {"validate": "loop"}, "budget": {"fuel": "1M"}}), "spec.budget: when the plugin was checked"),
+        (json!({"budget": {"memory": "1Gi"}}), "spec.budget.memory: 1073741824: must be more than 0 and at most 512Mi"),
+        (json!({"kinds": ["Secret"]}), "spec.kinds[0]: \"Secret\": no policy may read Secrets"),
+        (json!({"kinds": ["configmaps"]}), "spec.kinds[0]: \"configmaps\": must be a kind"),
+        (json!({"source": null}), "spec.source: is required"),
+        (json!({"source": "absent.wasm"}), "spec.source: cannot read"),
+        (json!({"source": "/dev/zero"}), "spec.source: cannot read /dev/zero: it is not a regular file"),
+        (json!({"source": "rule.json"}), "spec.source: it is not WebAssembly"),
+        (json!({"source": "https://127.0.0.1/p.wasm"}), "spec.digest: is required for an https source"),
+        (json!({"digest": zeros}), "spec.digest: the component has been altered"),
+        (json!({"pullSecret": "a/b"}), "spec.pullSecret: is only for an oci:// source"),
+    ];
+    for (spec, wanted) in cases {
+        let error = stderr(&mut command(&files, &["schedule"], policy(None, spec)), 2);
+        assert_contains(&error, "rule.json");
+        assert_contains(&error, &format!("ClusterSchedulingPolicy rule: {wanted}"));
+    }
+    let mut rule = policy(None, json!({}));
+    rule["metadata"]["name"] = "lvm".into();
+    assert_contains(&stderr(&mut command(&files, &["schedule"], rule), 2), "another plugin has this name");
+}
+
+#[test]
+fn a_tenant_gets_no_more_than_the_settings_allow() {
+    let files = cluster();
+    let wants = [
+        (json!({"weight": 3}), "spec.weight: 3: the administrator allows tenants at most 2"),
+        (json!({"budget": {"fuel": "1G"}}), "spec.budget.fuel: 1000000000: the administrator allows"),
+        (json!({"budget": {"memory": "128Mi"}}), "spec.budget.memory: 134217728: the administrator allows"),
+        (json!({"kinds": ["Service"]}), "spec.kinds[0]: \"Service\": not among the kinds"),
+    ];
+    let generous = "tenants: {maxWeight: 3, maxBudget: {fuel: 1G, memory: 128Mi}, kinds: [Service]}";
+    let generous = files.write("settings.yaml", generous);
+    for (spec, wanted) in wants {
+        let mut command = command(&files, &["schedule"], policy(Some("shop"), spec));
+        assert_contains(&stderr(&mut command, 2), wanted);
+        assert_eq!(placed(command.arg("--policy-settings").arg(&generous)), [true; 3]);
+    }
+
+    let mut command = command(&files, &["schedule"], policy(Some("shop"), json!({})));
+    command.arg("--policy-settings").arg(files.write("settings.yaml", "tenants: {maxPolicies: 0}"));
+    assert_contains(&stderr(&mut command, 2), "allows a namespace at most 0 policies");
+    files.write("settings.yaml", "tenants: {registry: [r.example]}");
+    assert_contains(&stderr(&mut command, 2), "settings.yaml: tenants.registry: unknown field");
+    files.write("settings.yaml", "signingKeys: [cosign.pub]");
+    assert_contains(&stderr(&mut command, 2), "signingKeys[0]: must be the text of an ECDSA P-256 public key");
+}
+
+#[test]
+fn a_tenants_policy_reads_no_file_but_those_beside_its_own() {
+    let files = cluster();
+    let outside = files.write("outside.wasm", std::fs::read(&*PUPPET).unwrap());
+    std::os::unix::fs::symlink(&outside, files.path("policies/link.wasm")).unwrap();
+    for source in [json!(outside), json!("../outside.wasm"), json!("../absent.wasm"), json!("link.wasm")] {
+        let error = stderr(&mut command(&files, &["schedule"], policy(Some("shop"), json!({"source": source}))), 2);
+        assert_contains(&error, "must be in or under the directory of its policy's file");
+    }
+    // In a dump it is as the tenant wrote it, wherever the dump is kept.
+    let mut dumped = policy(Some("shop"), json!({}));
+    dumped["metadata"]["uid"] = "1".into();
+    let error = stderr(&mut command(&files, &["schedule"], dumped), 2);
+    assert_contains(&error, "must come from a ConfigMap or a listed registry");
+}
