@@ -11,16 +11,20 @@ pub static PUPPET: LazyLock<PathBuf> = LazyLock::new(|| build("tests/guests/pupp
 
 /// Builds the crate in a directory of the checkout, and returns the path of its component.
 pub fn build(directory: &str) -> PathBuf {
-    let (source, scratch) = (Path::new(env!("CARGO_MANIFEST_DIR")).join("../..").join(directory), Path::new(env!("CARGO_TARGET_TMPDIR")));
+    let (source, scratch) =
+        (Path::new(env!("CARGO_MANIFEST_DIR")).join("../..").join(directory), Path::new(env!("CARGO_TARGET_TMPDIR")));
     // The built-ins are compiled here too, so the SDK is compiled only once.
     let target = scratch.with_file_name("guests");
     let mut cargo = Command::new(env!("CARGO"));
     cargo.current_dir(&source).env_remove("RUSTFLAGS").env_remove("CARGO_ENCODED_RUSTFLAGS");
-    cargo.args(["build", "--quiet", "--locked", "--release", "--target", "wasm32-unknown-unknown", "--target-dir"]).arg(&target);
+    cargo
+        .args(["build", "--quiet", "--locked", "--release", "--target", "wasm32-unknown-unknown", "--target-dir"])
+        .arg(&target);
     assert!(cargo.status().unwrap().success(), "{directory} must compile");
 
     let name = source.file_name().unwrap().to_str().unwrap();
-    let module = std::fs::read(target.join(format!("wasm32-unknown-unknown/release/{}.wasm", name.replace('-', "_")))).unwrap();
+    let module =
+        std::fs::read(target.join(format!("wasm32-unknown-unknown/release/{}.wasm", name.replace('-', "_")))).unwrap();
     let component = wit_component::ComponentEncoder::default().module(&module).unwrap().encode().unwrap();
     // Another test binary may be reading the file, so it is replaced and never rewritten.
     let (file, path) = (tempfile::NamedTempFile::new_in(scratch).unwrap(), scratch.join(format!("{name}.wasm")));

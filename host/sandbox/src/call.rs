@@ -169,3 +169,25 @@ impl<T> Handles<T> {
 fn stale() -> ReadError {
     ReadError::Refused("it used a handle that it had dropped".into())
 }
+
+#[cfg(test)]
+mod tests {
+    use wasched_cluster::{Access, Cluster, Object, Scene, Trial};
+
+    use super::*;
+
+    #[test]
+    fn the_backstop_counts_cpu_time_and_not_time_spent_waiting() {
+        let (cluster, trial, pod, access) =
+            (Cluster::default(), Trial::default(), Object::placeholder_pod(), Access::default());
+        let scene =
+            Scene { cluster: &cluster, trial: &trial, pod: &pod, batch: cluster.rows(), capacity: None, now: 0 };
+        let budget = Budget { fuel: 0, ..Budget::default() };
+        let mut call = CallState::new(View::new(scene, &access), "{}", budget, false);
+        assert!(call.on_epoch().is_ok());
+        std::thread::sleep(2 * budget.cpu_time());
+        assert!(call.on_epoch().is_ok());
+        let error = (0..10_000_000).find_map(|_| call.on_epoch().err()).expect("spinning must use up the time");
+        assert_eq!(FailureKind::classify(&error, budget), FailureKind::OutOfTime(budget.cpu_time()));
+    }
+}

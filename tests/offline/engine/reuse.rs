@@ -1,0 +1,160 @@
+//! Reuse changes no decision, and does save calls.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use fastrand::Rng;
+use serde_json::json;
+use wasched_cluster::{Cluster, Key, Object, kind};
+use wasched_engine::{Decision, HookStats, Options, Outcome, Scheduler, assume};
+use wasched_sandbox::Hook;
+
+use super::{cluster, object, puppet, random, scheduler, sized, tenant};
+use crate::scene::{labelled, node};
+
+/// A cluster under random change.
+pub struct World {
+    pub rng: Rng,
+    pub cluster: Cluster,
+    kinds: BTreeSet<String>,
+}
+
+impl World {
+    pub fn new(seed: u64) -> Self {
+        let mut world = Self { rng: Rng::with_seed(seed), cluster: Cluster::default(), kinds: BTreeSet::new() };
+        world.apply(object(random::storage_class()));
+        for index in 0..12 {
+            let (node, other) = (random::node(&mut world.rng, &format!("n{index}")), random::other(&mut world.rng));
+            world.apply(object(node));
+            world.apply(object(other));
+        }
+        world
+    }
+
+    pub fn apply(&mut self, object: Object) {
+        self.kinds.insert(object.kind().to_owned());
+        self.cluster.apply(object);
+    }
+
+    pub fn change(&mut self) {
+        let (rng, name) = (&mut self.rng, format!("r{}", self.cluster.objects(kind::POD).count() % 7));
+        let some_pod = rng.choice(self.cluster.objects(kind::POD).cloned().collect::<Vec<_>>());
+        let node = random::node_name(rng);
+        let new = match (rng.u8(..40), some_pod) {
+            (0, _) => return drop(self.cluster.remove(kind::NODE, &Key::new("", &node))),
+            (1..6, _) => object(random::node(rng, &node)),
+            (6..16, Some(pod)) => return drop(self.cluster.remove(kind::POD, pod.key())),
+            (16..18, Some(pod)) => {
+                pod.with_field(&["metadata", "deletionTimestamp"], json!("2025-01-01T00:00:00Z")).unwrap()
+            }
+            (18..20, Some(pod)) => pod.with_field(&["metadata", "labels", "app"], json!("web")).unwrap(),
+            (20, Some(pod)) => pod.with_field(&["status", "phase"], json!("Succeeded")).unwrap(),
+            (21..23, _) => {
+                object(random::pod(rng, &name)).with_field(&["status", "nominatedNodeName"], json!(node)).unwrap()
+            }
+            (23..27, _) => object(random::pod(rng, &name)).on_node(Some(&node)),
+            (27..30, _) => {
+                let other = object(random::other(rng));
+                return drop(self.cluster.remove(other.kind(), other.key()));
+            }
+            _ => object(random::other(rng)),
+        };
+        self.apply(new);
+    }
+
+    /// The same objects, in a cluster that has no history: no caches, no journal, and other slots.
+    pub fn rebuilt(&self) -> Cluster {
+        let mut cluster = Cluster::default();
+        for object in
+            self.kinds.iter().map(String::as_str).chain([kind::POD]).flat_map(|kind| self.cluster.objects(kind))
+        {
+            cluster.apply(object.clone());
+        }
+        cluster
+    }
+}
+
+fn gist(decision: &Decision) -> String {
+    assert!(decision.failures.is_empty(), "{}", decision.failures[0]);
+    match &decision.outcome {
+        Outcome::Placed(placed) => format!("{} of {}, {:?}", placed.node, placed.feasible, placed.effects),
+        Outcome::Pending(pending) => format!("{}, {:?}", pending.message, super::eviction(pending)),
+    }
+}
+
+fn totals(scheduler: &Scheduler) -> [u64; 3] {
+    let sum = |count: fn(HookStats) -> u64| scheduler.stats().map(|(.., stats)| count(stats)).sum();
+    [sum(|stats| stats.calls), sum(|stats| stats.partial_calls), sum(|stats| stats.reused)]
+}
+
+#[test]
+fn decisions_are_the_same_with_reuse_as_without_it_on_a_cluster_without_history() {
+    let (mut placed, mut partial) = (0, 0);
+    for seed in 0..8 {
+        let mut world = World::new(seed);
+        let [mut reusing, mut fresh] =
+            [true, false].map(|reuse| scheduler([], Options { seed, reuse, breakers: false }));
+        let mut policies = Vec::new();
+        for now in 0..100 {
+            if now % 20 == 0 {
+                // The oldest gives way to another version, and the others stay as they are.
+                let policy = puppet(random::survey(&mut world.rng));
+                policies.push(Arc::new(policy));
+                policies.drain(..policies.len().saturating_sub(2));
+                reusing.set_policies(policies.clone(), Vec::new());
+                fresh.set_policies(policies.clone(), Vec::new());
+            }
+            (0..world.rng.u8(..3)).for_each(|_| world.change());
+            let (pod, rebuilt) = (object(random::pod(&mut world.rng, &format!("p{now}"))), world.rebuilt());
+            let rows = rebuilt.rows().clone();
+            let (cluster, context) = (&world.cluster, format!("seed {seed}, step {now}"));
+            assert_eq!(
+                reusing.filter(cluster, &pod, &rows, now),
+                fresh.filter(&rebuilt, &pod, &rows, now),
+                "{context}"
+            );
+            let decision = reusing.decide(cluster, &pod, now);
+            assert_eq!(gist(&decision), gist(&fresh.decide(&rebuilt, &pod, now)), "{context}");
+            let some: Vec<u32> = rows.iter().copied().filter(|_| world.rng.u8(..8) > 0).collect();
+            let scores = [(&mut reusing, cluster), (&mut fresh, &rebuilt)]
+                .map(|(one, cluster)| one.score(cluster, &pod, &some, now).unwrap());
+            assert_eq!(scores[0], scores[1], "{context}");
+            if let Outcome::Placed(placement) = &decision.outcome {
+                assume(&mut world.cluster, &pod, placement).unwrap();
+                placed += 1;
+            }
+        }
+        partial += totals(&reusing)[1];
+        assert_eq!(totals(&fresh)[1..], [0, 0]);
+    }
+    assert!(
+        (200..750).contains(&placed) && partial > 500,
+        "the sequences must exercise both: {placed} placed, {partial} partial calls"
+    );
+}
+
+#[test]
+fn after_one_replica_the_next_costs_only_calls_about_the_node_that_changed() {
+    let mut cluster = cluster((0..20).map(|index| node(&format!("n{index}"))));
+    let mut scheduler = scheduler([tenant(puppet(json!({})), "t1")], Options::default());
+    let mut place = |cluster: &mut Cluster, name: &str| {
+        let (pod, before) = (object(sized(name, 1, 0)), totals(&scheduler));
+        let Outcome::Placed(placement) = scheduler.decide(cluster, &pod, 0).outcome else { panic!("{name} must fit") };
+        assume(cluster, &pod, &placement).unwrap();
+        let asked = scheduler
+            .stats()
+            .filter(|(.., stats)| stats.partial_calls > 0)
+            .map(|(policy, hook, _)| (policy.name.clone(), hook));
+        (totals(&scheduler)[0] - before[0], totals(&scheduler)[1] - before[1], asked.collect::<Vec<_>>())
+    };
+    place(&mut cluster, "first");
+    cluster.apply(object(labelled(node("n3"), "unread", "label")));
+    let (calls, partial, asked) = place(&mut cluster, "second");
+    assert_eq!((calls, partial), (3, 3));
+    let expected = [
+        ("NodeResourcesFit", Hook::Filter),
+        ("NodeResourcesFit", Hook::Score),
+        ("NodeResourcesBalancedAllocation", Hook::Score),
+    ];
+    assert_eq!(asked, expected.map(|(name, hook)| (name.to_owned(), hook)));
+}
