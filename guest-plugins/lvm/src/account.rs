@@ -1,9 +1,9 @@
 //! One pool on each node: what the node publishes, and what has been promised out of it.
 
 use wasched_sdk::prelude::*;
-use wasched_sdk::reached;
+use wasched_sdk::{Column, reached};
 
-use crate::needs::{CLAIM, CLASS_NAME, REQUEST, size};
+use crate::needs::{CLAIM, CLASS_NAME, sizes};
 use crate::pool::{CLASS, Class, Kind, Pool};
 use crate::{Lvm, home};
 
@@ -31,19 +31,19 @@ impl Account {
                 match pool.kind {
                     Kind::TopoLvm { provisioner } => {
                         let fresh = claims.select(&unsettled(&home::volumes_of(&claims), args.settle_seconds));
-                        outstanding.add(&home::topolvm_positions(&fresh, provisioner), &fresh.quantity(REQUEST));
+                        outstanding.add(&home::topolvm_positions(&fresh, provisioner), &sizes(&fresh));
                     }
                     Kind::Thick | Kind::Thin => {
                         let (mounted, unmounted) = home::mounted_positions(&home::volumes_of(&claims));
                         if needs_homed {
-                            homed.add(&mounted, &claims.quantity(REQUEST));
+                            homed.add(&mounted, &sizes(&claims));
                         }
                         let unmounted = claims.select(&unmounted);
-                        let (homes, requests) = (home::promised_positions(&unmounted), unmounted.quantity(REQUEST));
-                        homed.add(&homes, &requests);
+                        let (homes, sizes) = (home::promised_positions(&unmounted), sizes(&unmounted));
+                        homed.add(&homes, &sizes);
                         // A thin volume takes physical space as it is written, not when it is made.
                         if pool.kind == Kind::Thick {
-                            outstanding.add(&homes, &requests);
+                            outstanding.add(&homes, &sizes);
                         }
                     }
                 }
@@ -80,10 +80,10 @@ impl Tally {
         Self(vec![0; nodes.positions().iter().max().map_or(0, |&last| last as usize + 1)])
     }
 
-    fn add(&mut self, homes: &[Option<u32>], requests: &[Option<i64>]) {
-        for (home, &request) in homes.iter().zip(requests) {
+    fn add(&mut self, homes: &[Option<u32>], sizes: &Column<i64>) {
+        for (home, &size) in homes.iter().zip(sizes.iter()) {
             if let Some(sum) = home.and_then(|position| self.0.get_mut(position as usize)) {
-                *sum = sum.saturating_add(size(request));
+                *sum = sum.saturating_add(size);
             }
         }
     }

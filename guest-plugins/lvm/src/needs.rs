@@ -2,28 +2,26 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use wasched_sdk::ObjectName;
 use wasched_sdk::prelude::{Objects, Pod};
+use wasched_sdk::{Column, ObjectName, parse_quantity};
 
 use crate::pool::{CLASS, CLASS_MARK, Class, Kind, Pool, ThinLimits};
 use crate::{Lvm, home};
 
 pub const CLAIM: &str = "PersistentVolumeClaim";
 pub const CLASS_NAME: &str = "/spec/storageClassName";
-pub const REQUEST: &str = "/spec/resources/requests/storage";
 
 /// LVM hands out whole extents, and this is their usual size.
 const EXTENT: i64 = 4 << 20;
 /// What a provisioner makes of a claim that states no size.
 const DEFAULT_SIZE: i64 = 1 << 30;
 
-/// The bytes that a claim with this request takes from its pool.
-#[inline]
-pub fn size(request: Option<i64>) -> i64 {
-    match request {
+/// The bytes that each claim takes from its pool. Claims come in few sizes, so text is the cheapest way to get them.
+pub fn sizes(claims: &Objects) -> Column<i64> {
+    claims.text("/spec/resources/requests/storage").map(|request| match request.as_deref().and_then(parse_quantity) {
         Some(bytes) if bytes > 0 => bytes.saturating_add(EXTENT - 1) & !(EXTENT - 1),
         _ => DEFAULT_SIZE,
-    }
+    })
 }
 
 #[derive(Default)]
@@ -83,7 +81,7 @@ impl Needs {
             return Ok(());
         };
 
-        let (requests, volume_names) = (claims.quantity(REQUEST), claims.text(home::VOLUME_NAME));
+        let (sizes, volume_names) = (sizes(claims), claims.text(home::VOLUME_NAME));
         for (row, (claim, node)) in names.into_iter().zip(home::names(claims, class.pool.kind)).enumerate() {
             // TopoLVM makes the logical volume before the PersistentVolume; the label agent only at the first mount.
             let provisioned = matches!(class.pool.kind, Kind::TopoLvm { .. })
@@ -94,7 +92,7 @@ impl Needs {
                 None => {
                     let limits = class.thin_limits()?;
                     let demand = self.demands.entry(class.pool.clone()).or_default();
-                    demand.bytes = demand.bytes.saturating_add(size(requests[row]));
+                    demand.bytes = demand.bytes.saturating_add(*sizes.get(row));
                     demand.thin = limits.map(|limits| demand.thin.map_or(limits, |earlier| earlier.stricter(limits)));
                 }
             }

@@ -82,11 +82,11 @@ impl Plan {
         self.items.iter().any(|item| item.size > 0 && item.candidates.iter().any(|&at| !self.unshared[at]))
     }
 
-    /// How many copies fit in a row, up to `bound`. `scratch` is only there to be reused.
+    /// How many copies fit in a row, up to `bound`.
     ///
     /// Placing up to 256 copies on each of thousands of hosts is slow, and most of the time two estimates agree.
     #[inline]
-    pub fn copies(&self, free: &[i64], hold: i64, bound: u32, scratch: &mut Vec<i64>) -> u32 {
+    pub fn copies<'a>(&'a self, free: &'a [i64], hold: i64, bound: u32, trials: &mut Trials<'a>) -> u32 {
         let (mut at_least, mut at_most) = (bound, bound);
         for &Bound { item, might_take, must_take } in &self.bounds {
             let Item { size, candidates, .. } = &self.items[item];
@@ -106,9 +106,7 @@ impl Plan {
         if at_least >= at_most {
             return at_most;
         }
-        scratch.clear();
-        scratch.extend_from_slice(free);
-        (0..at_most).take_while(|_| self.place(scratch, hold, |_, _| {}).is_ok()).count() as u32
+        trials.copies(self, free, hold, at_most)
     }
 
     /// The entry that each request gets, in request order. `free` is asked only if there is a choice to make.
@@ -148,5 +146,47 @@ impl Plan {
     #[inline]
     fn unshared_free(&self, free: &[i64]) -> i64 {
         free.iter().zip(&self.unshared).filter(|(_, own)| **own).fold(0, |sum, (&free, _)| sum.saturating_add(free))
+    }
+}
+
+/// Counts copies by placing them. Guests come in few sizes, so many hosts are in the same state, and a table of recent
+/// outcomes answers for most.
+#[derive(Default)]
+pub struct Trials<'a> {
+    recent: Vec<Option<Trial<'a>>>,
+    scratch: Vec<i64>,
+}
+
+#[derive(Clone, Copy)]
+struct Trial<'a> {
+    plan: &'a Plan,
+    free: &'a [i64],
+    hold: i64,
+    placed: u32,
+    /// Whether a further copy was tried, and did not fit.
+    full: bool,
+}
+
+impl<'a> Trials<'a> {
+    /// A table of this many entries is cleared in a few microseconds.
+    const BITS: u32 = 11;
+
+    fn copies(&mut self, plan: &'a Plan, free: &'a [i64], hold: i64, bound: u32) -> u32 {
+        self.recent.resize(1 << Self::BITS, None);
+        let mix = |hash: u64, &amount: &i64| (hash.rotate_left(29) ^ amount as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+        let slot = &mut self.recent[(free.iter().fold(hold as u64, mix) >> (u64::BITS - Self::BITS)) as usize];
+        if let Some(trial) = slot
+            && std::ptr::eq(trial.plan, plan)
+            && trial.hold == hold
+            && trial.free.iter().eq(free)
+            && (trial.full || trial.placed >= bound)
+        {
+            return trial.placed.min(bound);
+        }
+        self.scratch.clear();
+        self.scratch.extend_from_slice(free);
+        let placed = (0..bound).take_while(|_| plan.place(&mut self.scratch, hold, |_, _| {}).is_ok()).count() as u32;
+        *slot = Some(Trial { plan, free, hold, placed, full: placed < bound });
+        placed
     }
 }

@@ -21,7 +21,12 @@ pub struct Ledger<'a> {
     /// what its guests hold of a shared entry.
     malformed: Vec<bool>,
     unlisted: Vec<i64>,
+    /// Residents come host by host. For each name: the last such host that lists it, and where its amount is.
+    open: Vec<(usize, usize)>,
+    open_host: usize,
 }
+
+const NO_HOST: usize = usize::MAX;
 
 impl<'a> Ledger<'a> {
     pub fn new<E: Entry>(offers: &'a Offers<E>) -> Self {
@@ -40,7 +45,8 @@ impl<'a> Ledger<'a> {
         let bounds = std::iter::once(0).chain(ends).collect();
         let used = PerEntry { bounds, amounts: vec![0; end] };
         let malformed = offers.values().iter().map(Result::is_err).collect();
-        Self { unlisted: vec![0; names.len()], names, lists, list_of: offers.index(), used, malformed }
+        let (unlisted, open) = (vec![0; names.len()], vec![(NO_HOST, 0); names.len()]);
+        Self { names, lists, list_of: offers.index(), used, malformed, unlisted, open, open_host: NO_HOST }
     }
 
     /// `None` if no host lists it.
@@ -51,11 +57,17 @@ impl<'a> Ledger<'a> {
     /// Does nothing if the host has a list that lacks the name.
     #[inline]
     pub fn charge(&mut self, host: usize, name: Option<Name>, amount: i64) {
-        let (Some(name), list) = (name, self.list_of[host] as usize) else { return };
-        let used = match self.lists[list].iter().position(|&listed| listed == name) {
-            Some(entry) => &mut self.used.amounts[self.used.bounds[host] + entry],
-            None if self.malformed[list] => &mut self.unlisted[name.0],
-            None => return,
+        let Some(name) = name else { return };
+        if host != self.open_host {
+            self.open_host = host;
+            for (at, name) in (self.used.bounds[host]..).zip(&self.lists[self.list_of[host] as usize]) {
+                self.open[name.0] = (host, at);
+            }
+        }
+        let used = match self.open[name.0] {
+            (lister, at) if lister == host => &mut self.used.amounts[at],
+            _ if self.malformed[self.list_of[host] as usize] => &mut self.unlisted[name.0],
+            _ => return,
         };
         *used = used.saturating_add(amount);
     }

@@ -63,7 +63,9 @@ fn claim(name: &str, class: &str, size: u64) -> Value {
 fn claim_of(name: &str, class: &str, size: &str) -> Value {
     json!({
         "apiVersion": "v1", "kind": "PersistentVolumeClaim", "metadata": {"name": name, "namespace": scene::NAMESPACE},
-        "spec": {"storageClassName": class, "accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": size}}},
+        "spec": {
+            "storageClassName": class, "accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": size}},
+        },
     })
 }
 
@@ -78,7 +80,8 @@ fn bound(mut claim: Value) -> [Value; 2] {
         "apiVersion": "v1", "kind": "PersistentVolume", "metadata": {"name": name},
         "spec": {
             "accessModes": ["ReadWriteOnce"], "capacity": claim["spec"]["resources"]["requests"],
-            "storageClassName": claim["spec"]["storageClassName"], "csi": {"driver": "example.com", "volumeHandle": name},
+            "storageClassName": claim["spec"]["storageClassName"],
+            "csi": {"driver": "example.com", "volumeHandle": name},
         },
     });
     claim["spec"]["volumeName"] = name.into();

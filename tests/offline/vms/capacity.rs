@@ -5,64 +5,88 @@ use fastrand::Rng;
 use super::*;
 
 const HOSTS: usize = 40;
+const HOLD: u64 = 50;
 
-/// Holds the plugin's capacities against the expected ones, and returns how many were neither 0 nor unbounded.
-fn compare(hosts: Vec<(Value, u64)>, request: Value) -> usize {
-    let names: Vec<_> = (0..hosts.len()).map(|at| format!("h{at:02}")).collect();
-    let cluster = cluster(names.iter().zip(&hosts).map(|(name, (offer, _))| host(name, offer.clone())));
+/// Holds the plugin's capacities against the expected ones, and returns how many hosts were feasible.
+fn compare(mut hosts: Vec<(Value, u64)>, request: Value) -> usize {
+    hosts.iter_mut().zip(0..).for_each(|((host, _), at)| host["metadata"]["name"] = format!("h{at:03}").into());
+    let feasible = hosts.iter().filter(|(_, capacity)| *capacity > 0);
     let expected: Vec<_> =
-        names.iter().zip(&hosts).map(|(name, host)| (name.as_str(), host.1)).filter(|host| host.1 > 0).collect();
-    assert_eq!(
-        ask(&cluster.args(json!({"holdPerDevice": {"disk": "50"}})), request.clone()).capacities(),
-        expected,
-        "{request}"
-    );
-    expected.iter().filter(|host| host.1 < UNBOUNDED).count()
+        feasible.map(|(host, capacity)| (host["metadata"]["name"].as_str().unwrap(), *capacity)).collect();
+    let hold = json!({"holdPerDevice": {"memory": 0, "disk": HOLD}});
+    let cluster = cluster(hosts.iter().map(|(host, _)| host.clone())).args(hold);
+    assert_eq!(ask(&cluster, request.clone()).capacities(), expected, "{request}");
+    expected.len()
+}
+
+/// Storage number `n` is named `s<n>`, and its backend is `n % 2`.
+struct Disk {
+    size: u64,
+    storage: Option<usize>,
+    backend: usize,
+}
+
+/// `disks` are in the order that they are placed.
+fn copies_in_a_row(disks: &[Disk], mut free: Vec<u64>, shared: usize, hold: u64) -> u64 {
+    let mut place_copy = || {
+        let mut took_unshared = false;
+        for disk in disks {
+            let suits = |index: &usize| disk.storage.map_or(index % 2 == disk.backend, |named| named == *index);
+            let index = (0..free.len()).filter(suits).rev().max_by_key(|&index| free[index])?;
+            free[index] = free[index].checked_sub(disk.size)?;
+            took_unshared |= index != shared;
+        }
+        let unshared = free.iter().sum::<u64>() - free.get(shared).unwrap_or(&0);
+        (!took_unshared || unshared >= hold).then_some(())
+    };
+    (0..UNBOUNDED).map_while(|_| place_copy()).count() as u64
 }
 
 #[test]
 fn storage_capacity_is_how_many_copies_can_be_placed_in_a_row() {
-    let mut bounded = 0;
+    let mut feasible = 0;
     for seed in 0..12 {
         let mut rng = Rng::with_seed(seed);
-        // Storage `at` is named `s<at>`, and its backend is `at % 2`.
-        let mut disks: Vec<(u64, Option<usize>, usize)> = (0..rng.usize(1..=4))
-            .map(|_| (rng.u64(1..=20), (rng.u8(..4) == 0).then(|| rng.usize(..3)), rng.usize(..2)))
-            .collect();
-        let disk = |&(size, named, backend): &(u64, Option<usize>, usize)| json!({"size": size, "storage": named.map(|at| format!("s{at}")), "backend": backend.to_string()});
-        let request = json!({"disks": disks.iter().map(disk).collect::<Vec<_>>()});
-        disks.sort_by_key(|&(size, named, _)| if named.is_some() { 0 } else { 100 - size });
-
-        let host = |at: usize| {
-            let scale = [30, 300, 3000][rng.usize(..3)];
-            let mut free: Vec<u64> = (0..rng.usize(1..=5)).map(|_| rng.u64(..scale)).collect();
-            let (hold, shared) = (50 * rng.u64(..2), rng.usize(..5));
-            let storage = |(index, size): (usize, _)| json!({"name": format!("s{index}"), "capacity": size, "backend": (index % 2).to_string(), "shared": index == shared});
-            let devices = if hold > 0 { json!([{"id": at.to_string()}]) } else { json!([]) };
-            let offer =
-                json!({"storages": free.iter().enumerate().map(storage).collect::<Vec<_>>(), "devices": devices});
-            let mut place_copy = || {
-                let mut took_unshared = false;
-                for &(size, named, backend) in &disks {
-                    let suits =
-                        (0..free.len()).filter(|&index| named.map_or(index % 2 == backend, |named| named == index));
-                    let index = suits.rev().max_by_key(|&index| free[index])?;
-                    free[index] = free[index].checked_sub(size)?;
-                    took_unshared |= index != shared;
-                }
-                let unshared = free.iter().sum::<u64>() - free.get(shared).unwrap_or(&0);
-                (!took_unshared || unshared >= hold).then_some(())
-            };
-            (offer, (0..UNBOUNDED).map_while(|_| place_copy()).count() as u64)
+        let count = rng.usize(1..=4);
+        let disk = |_| Disk {
+            size: rng.u64(1..=20),
+            storage: (rng.u8(..4) == 0).then(|| rng.usize(..3)),
+            backend: rng.usize(..2),
         };
-        bounded += compare((0..HOSTS).map(host).collect(), request);
+        let mut disks: Vec<Disk> = (0..count).map(disk).collect();
+        let described = |disk: &Disk| {
+            let storage = disk.storage.map(|index| format!("s{index}"));
+            json!({"size": disk.size, "storage": storage, "backend": disk.backend.to_string()})
+        };
+        let request = json!({"memory": "1", "disks": disks.iter().map(described).collect::<Vec<_>>()});
+        disks.sort_by_key(|disk| if disk.storage.is_some() { 0 } else { 100 - disk.size });
+
+        let mut hosts = Vec::new();
+        for _ in 0..HOSTS {
+            let (scale, shared) = ([30, 300, 3000][rng.usize(..3)], rng.usize(..5));
+            let free: Vec<u64> = (0..rng.usize(1..=5)).map(|_| rng.u64(..scale)).collect();
+            let storage = |(index, size): (usize, &u64)| {
+                let (name, backend) = (format!("s{index}"), (index % 2).to_string());
+                json!({"name": name, "capacity": size, "backend": backend, "shared": index == shared})
+            };
+            let storages: Vec<_> = free.iter().enumerate().map(storage).collect();
+            // Hosts with equal storages share an outcome, so these differ in their hold and in their memory's bound.
+            for _ in 0..4 {
+                let (devices, hold) = if rng.bool() { (json!([{"id": "g0"}]), HOLD) } else { (json!([]), 0) };
+                let copies = copies_in_a_row(&disks, free.clone(), shared, hold);
+                let memory = [copies.saturating_sub(1), copies, copies + 1, UNBOUNDED][rng.usize(..4)];
+                let host = host("", json!({"storages": storages, "devices": devices}));
+                hosts.push((offering(host, "memory", memory), copies.min(memory)));
+            }
+        }
+        feasible += compare(hosts, request);
     }
-    assert!(bounded > 150, "only {bounded} hosts were bounded by storage");
+    assert!(feasible > 600, "only {feasible} hosts had enough storage");
 }
 
 #[test]
 fn device_capacity_is_the_largest_number_of_copies_that_can_be_matched() {
-    let mut bounded = 0;
+    let mut feasible = 0;
     for seed in 0..12 {
         let mut rng = Rng::with_seed(seed);
         // A device is a type, a vendor and a model, each 0 or 1. A request may leave each open.
@@ -88,11 +112,11 @@ fn device_capacity_is_the_largest_number_of_copies_that_can_be_matched() {
             });
             let mut listed: Vec<_> = devices.iter().copied().map(described).collect();
             listed.iter_mut().zip(0..).for_each(|(device, id)| device["id"] = format!("d{id}").into());
-            (json!({"devices": listed}), copies.min().unwrap())
+            (super::host("", json!({"devices": listed})), copies.min().unwrap())
         };
         let hosts = (0..HOSTS).map(host).collect();
-        bounded +=
+        feasible +=
             compare(hosts, json!({"device-requests": requests.iter().copied().map(described).collect::<Vec<_>>()}));
     }
-    assert!(bounded > 150, "only {bounded} hosts had enough devices");
+    assert!(feasible > 150, "only {feasible} hosts had enough devices");
 }

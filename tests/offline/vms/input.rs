@@ -4,7 +4,8 @@ use super::*;
 
 fn equipped(name: &str) -> Value {
     let offers = json!({
-        "storages": [{"name": "s", "capacity": "1Ti"}], "networks": [{"name": "n/x", "addresses": 9}], "devices": [{"id": "g0"}],
+        "storages": [{"name": "s", "capacity": "1Ti"}], "networks": [{"name": "n/x", "addresses": 9}],
+        "devices": [{"id": "g0"}],
     });
     labelled(labelled(host(name, offers), "wasched.io/nested", "true"), "wasched.io/allow-containers", "true")
 }
@@ -100,8 +101,8 @@ fn a_malformed_offer_fails_only_its_host_in_the_predicate_that_reads_it() {
     let cluster = cluster(cases.iter().map(|(.., host)| host.clone())).with([equipped("good")]);
 
     let everything = json!({
-        "hypervisor": "container", "nested": "true", "vcpus": "1", "memory": "1Gi", "disks": [{"size": "1Gi"}], "nics": [{}],
-        "device-requests": [{}],
+        "hypervisor": "container", "nested": "true", "vcpus": "1", "memory": "1Gi", "disks": [{"size": "1Gi"}],
+        "nics": [{}], "device-requests": [{}],
     });
     let answer = ask(&cluster, everything);
     assert_eq!(answer.feasible(), ["good"]);
@@ -135,9 +136,10 @@ fn huge_sizes_do_not_wrap() {
 
 #[test]
 fn the_longest_lists_are_judged_within_the_default_budget() {
+    let device = |at| json!({"id": format!("g{at}"), "type": if at < 128 { "GPU" } else { "NIC" }});
     let offers = json!({
         "storages": (0..256).map(|at| json!({"name": format!("s{at}"), "capacity": "100Gi"})).collect::<Vec<_>>(),
-        "devices": (0..256).map(|at| json!({"id": format!("g{at}"), "type": if at < 128 { "GPU" } else { "NIC" }})).collect::<Vec<_>>(),
+        "devices": (0..256).map(device).collect::<Vec<_>>(),
     });
     let requests: Vec<_> = (0..64).map(|at| if at < 32 { json!({}) } else { json!({"type": "GPU"}) }).collect();
     let request = json!({"disks": vec![json!({"size": "30Gi"}); 64], "device-requests": requests});

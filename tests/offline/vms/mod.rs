@@ -19,7 +19,7 @@ fn cluster(objects: impl IntoIterator<Item = Value>) -> Scene {
     Scene::of_builtin("VMPredicates").with(objects)
 }
 
-/// Adds annotations under `wasched.io/`, or under their own prefix if they have one. Values that are not strings become JSON.
+/// Adds annotations under `wasched.io/`, unless they have a prefix. Values that are not strings become JSON.
 fn described(object: Value, annotations: Value) -> Value {
     annotations.as_object().unwrap().iter().fold(object, |object, (key, value)| {
         let key = if key.contains('/') { key.clone() } else { format!("wasched.io/{key}") };

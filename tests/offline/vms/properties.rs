@@ -51,7 +51,9 @@ fn random_guest(name: &str, rng: &mut Rng) -> Value {
     let most_devices = pick(rng, &[0, 2]);
     let devices =
         some(rng, most_devices, |rng| [json!({}), json!({"type": "GPU"}), json!({"id": "d1"})][rng.usize(..3)].clone());
-    let annotations = json!({"vcpus": rng.u64(..8), "memory": rng.u64(..16), "disks": disks, "nics": nics, "device-requests": devices});
+    let annotations = json!({
+        "vcpus": rng.u64(..8), "memory": rng.u64(..16), "disks": disks, "nics": nics, "device-requests": devices,
+    });
     in_namespace(guest(name, annotations), pick(rng, &["t1", "t1", "t2"]))
 }
 

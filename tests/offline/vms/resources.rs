@@ -32,7 +32,9 @@ fn a_named_storage_goes_first_whatever_its_backend_and_ties_go_to_the_smaller_na
     ]);
     let cluster = cluster([host("a", json!({"storages": listed}))]);
     assert_eq!(select(&cluster, "storages", disks(&["5Gi"])), ["y"]);
-    let request = json!([{"size": "40Gi"}, {"size": "1Gi", "storage": "y", "backend": "rbd"}, {"size": "25Gi", "backend": "rbd"}]);
+    let request = json!([
+        {"size": "40Gi"}, {"size": "1Gi", "storage": "y", "backend": "rbd"}, {"size": "25Gi", "backend": "rbd"},
+    ]);
     assert_eq!(select(&cluster, "storages", json!({"disks": request})), ["z", "y", "ceph"]);
     assert_eq!(
         ask(&cluster, json!({"disks": [{"size": "1Gi", "storage": "x"}]})).detail("a"),
@@ -143,7 +145,10 @@ fn a_multus_network_that_no_host_lists_is_dropped() {
 
 #[test]
 fn an_unnamed_nic_takes_the_emptiest_public_network() {
-    let listed = json!([{"name": "n/x", "addresses": 2}, {"name": "n/y", "addresses": 3}, {"name": "t1/z", "addresses": 9, "owner": "t1"}]);
+    let listed = json!([
+        {"name": "n/x", "addresses": 2}, {"name": "n/y", "addresses": 3},
+        {"name": "t1/z", "addresses": 9, "owner": "t1"},
+    ]);
     let cluster = cluster([host("a", json!({"networks": listed}))]);
     assert_eq!(ask(&cluster, json!({"nics": [{}]})).capacities(), [("a", 5)]);
     assert_eq!(select(&cluster, "networks", json!({"nics": [{}]})), ["n/y"]);

@@ -9,7 +9,7 @@ use crate::guest::{self, NetworkName, Nic};
 use crate::hosts::{Cure, Hosts};
 use crate::keys;
 use crate::offer::{self, Network, Offers};
-use crate::packing::{Item, Plan, Shortage};
+use crate::packing::{Item, Plan, Shortage, Trials};
 use crate::residents::Residents;
 use crate::stock::{Ledger, Name, Stock};
 use crate::values::Parsed;
@@ -25,10 +25,10 @@ pub fn check(case: &Case, hosts: &mut Hosts) {
 
     let pooled = plans.values().iter().flatten().any(Plan::draws_on_shared);
     let stock = Stock::take(case.nodes, &offers, pooled, record);
-    let mut scratch = Vec::new();
+    let mut trials = Trials::default();
     hosts.limit(
         "no free address",
-        |row, bound| plans.get(row).as_ref().map_or(0, |plan| plan.copies(stock.free(row), 0, bound, &mut scratch)),
+        |row, bound| plans.get(row).as_ref().map_or(0, |plan| plan.copies(stock.free(row), 0, bound, &mut trials)),
         |row| match plans.get(row).as_ref().ok().and_then(|plan| plan.shortage(stock.free(row), 0)) {
             Some(Shortage::Item { request: nic, .. }) => request.explain(nic, offer::entries(offers.get(row))),
             _ => String::new(),

@@ -9,7 +9,7 @@ use crate::guest::{self, Disk};
 use crate::hosts::{Cure, Hosts};
 use crate::keys;
 use crate::offer::{self, Offers, Storage};
-use crate::packing::{Item, Plan, Shortage};
+use crate::packing::{Item, Plan, Shortage, Trials};
 use crate::residents::Residents;
 use crate::stock::{Ledger, Stock};
 use crate::values::show_bytes;
@@ -34,11 +34,11 @@ pub fn check(case: &Case, hosts: &mut Hosts) {
     let stock = Stock::take(case.nodes, &offers, pooled, record);
     let hold = case.hold(case.args.hold_per_device.disk.0, |guests, sums| add_unshared(&offers, guests, sums));
     let held = |row: usize| hold.as_ref().map_or(0, |hold| hold[row]);
-    let mut scratch = Vec::new();
+    let mut trials = Trials::default();
     hosts.limit(
         "too little free space",
         |row, bound| {
-            plans.get(row).as_ref().map_or(0, |plan| plan.copies(stock.free(row), held(row), bound, &mut scratch))
+            plans.get(row).as_ref().map_or(0, |plan| plan.copies(stock.free(row), held(row), bound, &mut trials))
         },
         |row| match plans.get(row).as_ref().ok().and_then(|plan| plan.shortage(stock.free(row), held(row))) {
             Some(Shortage::Item { request, most_free }) => {
