@@ -15,6 +15,10 @@ use wasched_engine::{HookStats, Nomination, Options, Outcome, Scheduler, assume}
 use wasched_manifests::{Loader, into_cluster};
 use wasched_sandbox::{Sandbox, Settings};
 
+/// As in the `wasched` binary.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 #[derive(Parser)]
 #[command(about)]
 struct Arguments {

@@ -14,6 +14,10 @@ use std::process::ExitCode;
 
 use clap::Parser;
 
+/// Every call makes and drops an instance, and the system's allocator takes a fifth of a cycle over that.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 fn main() -> ExitCode {
     if std::env::args_os().nth(1).is_some_and(|first| first == wasched_sandbox::COMPILE_ARGUMENT) {
         return wasched_sandbox::compile_as_child();

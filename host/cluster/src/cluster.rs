@@ -37,6 +37,7 @@ pub struct Cluster {
     pending: HashMap<Slot, u64>,
     arrivals: u64,
     nominations_freed: u64,
+    node_labels_version: u64,
     /// How many residents there are of each priority.
     priorities: BTreeMap<i32, usize>,
     node_slots: HashMap<Box<str>, Slot>,
@@ -53,7 +54,13 @@ pub(crate) struct Layout {
     pub rows: Vec<u32>,
     /// 0, 1, 2 and so on.
     pub every_row: Arc<[u32]>,
+    /// Nodes arrived in the order of their names, as they do from a list.
+    pub rows_are_slots: bool,
+    /// For the images that were asked about and that some node holds: those nodes' rows in order, with the sizes.
+    pub images: RefCell<HashMap<Box<str>, Sizes>>,
 }
+
+type Sizes = Vec<(u32, i64)>;
 
 impl Default for Cluster {
     fn default() -> Self {
@@ -66,6 +73,7 @@ impl Default for Cluster {
             pending: HashMap::default(),
             arrivals: 0,
             nominations_freed: 0,
+            node_labels_version: 0,
             priorities: BTreeMap::new(),
             node_slots: HashMap::default(),
             layout: OnceCell::new(),
@@ -194,8 +202,14 @@ impl Cluster {
             for (row, &slot) in (0..).zip(&slots) {
                 rows[slot as usize] = row;
             }
-            Layout { every_row: (0..slots.len() as u32).collect(), slots, rows }
+            let every_row: Arc<[u32]> = (0..slots.len() as u32).collect();
+            Layout { rows_are_slots: *every_row == *slots, every_row, slots, rows, images: RefCell::default() }
         })
+    }
+
+    /// While this stands still, so do the rows and the labels of all nodes.
+    pub(crate) fn node_labels_version(&self) -> u64 {
+        self.node_labels_version
     }
 
     pub(crate) fn node_slot(&self, name: &str) -> Option<Slot> {
@@ -217,8 +231,15 @@ impl Cluster {
     }
 
     fn follow_node(&mut self, slot: Slot, old: Option<Arc<Object>>, new: Option<Arc<Object>>) {
+        self.node_labels_version += u64::from(old.as_deref().map(Object::labels) != new.as_deref().map(Object::labels));
         if let (Some(old), Some(new)) = (old.clone(), new.clone()) {
             self.node_columns.get_mut().forget(slot, |read| read.differs_between_nodes(&old, &new));
+            if let Some(layout) = self.layout.get_mut() {
+                let names = old.node().image_names().chain(new.node().image_names());
+                for name in names.filter(|name| old.node().image_size(name) != new.node().image_size(name)) {
+                    layout.images.get_mut().remove(name);
+                }
+            }
             return self.record(slot, |row| Change::Node { row, old, new });
         }
         if let Some(old) = old {

@@ -23,6 +23,8 @@ pub enum Field {
     Label(Arc<str>),
     Annotation(Arc<str>),
     Path(Arc<[String]>),
+    /// A pod's effective request for a resource. No pointer leads to it, but it is cached as fields are.
+    Request(Arc<str>),
 }
 
 impl Field {
@@ -51,6 +53,7 @@ impl Field {
             Self::NodeName => vec!["spec", "nodeName"],
             Self::Label(key) => vec!["metadata", "labels", key],
             Self::Annotation(key) => vec!["metadata", "annotations", key],
+            Self::Request(_) => Vec::new(),
             Self::Path(segments) => segments.iter().map(String::as_str).collect(),
         }
     }
@@ -63,10 +66,12 @@ impl Field {
             Self::NodeName => object.node_name(),
             Self::Label(key) => object.labels().get(key),
             Self::Annotation(key) => object.annotations().get(key),
+            Self::Request(resource) => return Some(object.pod().requests.get(resource).to_string().into()),
             // The node's name is kept apart from the text, and belongs inside this one value.
             Self::Path(segments) if **segments == ["spec"] && object.node_name().is_some() => {
                 return Some(object.to_json()["spec"].to_string().into());
             }
+            Self::Path(segments) if lacks_last_key(object.text(), segments) => None,
             Self::Path(segments) => return walk(object.text(), segments).map(unquote),
         };
         typed.map(Cow::Borrowed)
@@ -79,6 +84,12 @@ impl Field {
             _ => 64,
         }
     }
+}
+
+/// Most fields that plugins look for are absent, and searching the text shows that far sooner than parsing it.
+fn lacks_last_key(json: &str, segments: &[String]) -> bool {
+    let is_word = |key: &&String| key.bytes().all(|byte| byte.is_ascii_alphabetic());
+    segments.last().filter(is_word).is_some_and(|key| !json.contains(key.as_str()))
 }
 
 fn walk<'a>(json: &'a str, segments: &[String]) -> Option<Cow<'a, str>> {

@@ -9,6 +9,7 @@ use foldhash::HashMap;
 
 use crate::cluster::{TableId, withdraw};
 use crate::field::Field;
+use crate::quantity::Quantity;
 use crate::table::{Slot, Table};
 use crate::view::{Fuel, ReadError};
 
@@ -42,10 +43,18 @@ pub struct FieldColumn {
 #[derive(Default)]
 pub struct Interned {
     pub text: Option<Arc<str>>,
-    pub quantity: OnceCell<Option<i64>>,
+    quantity: OnceCell<Option<i64>>,
     pub timestamp: OnceCell<Option<i64>>,
+    /// As a label selector: the row of the one node that it picks, if any, as of this version of the nodes' labels.
+    pub selected: Cell<Option<(u64, Option<u32>)>>,
     /// The object of this name, as last looked up in a table with the given membership count.
     pub named: Cell<Option<(TableId, u64, Option<Slot>)>>,
+}
+
+impl Interned {
+    pub fn as_quantity(&self) -> Option<i64> {
+        *self.quantity.get_or_init(|| self.text.as_ref()?.parse().ok().map(Quantity::value))
+    }
 }
 
 impl FieldColumns {

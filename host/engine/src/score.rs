@@ -29,24 +29,28 @@ impl Ranking {
             Ok(small) => rows
                 .for_each(|(total, &score)| *total = total.wrapping_add((u16::from(score) * u16::from(small)).into())),
             Err(_) => rows
-                .for_each(|(total, &score)| *total = total.saturating_add(u32::from(score) * weight).min(u32::MAX / 2)),
+                .for_each(|(total, &score)| *total = total.saturating_add(u32::from(score) * weight).min(u32::MAX / 4)),
         }
         self.parts.push((runner, weight, answer));
     }
 
     /// The rows that are tied for the highest total.
     pub fn best(&self, rows: &Rows) -> Vec<u32> {
-        let (mut best, mut highest) = (Vec::new(), 0);
-        rows.bits().ones().for_each(|row| {
-            let total = self.totals[row];
-            if total >= highest {
-                if total > highest {
-                    highest = total;
-                    best.clear();
+        // Without a branch on any one row, both passes are vectorized. A row that is left out counts as -1.
+        let mut totals: Vec<i32> = self.totals.iter().map(|&total| total.cast_signed()).collect();
+        rows.bits().zeroes().for_each(|row| totals[row] = -1);
+        let highest = totals.iter().fold(0, |highest, &total| highest.max(total));
+        let mut best = Vec::new();
+        for (start, block) in (0..).step_by(32).zip(totals.chunks(32)) {
+            if block.iter().fold(false, |found, &total| found | (total == highest)) {
+                let (mut tied, mut count) = ([0; 33], 0);
+                for (row, &total) in (start..).zip(block) {
+                    tied[count] = row;
+                    count += usize::from(total == highest);
                 }
-                best.push(row as u32);
+                best.extend_from_slice(&tied[..count]);
             }
-        });
+        }
         best
     }
 

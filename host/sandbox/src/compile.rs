@@ -88,6 +88,8 @@ fn run_child(compiler: &Path, wasm: &[u8], limits: CompileLimits) -> io::Result<
         .env_clear()
         // Every thread's stack and arena count towards the memory limit, however many cores there are.
         .env("RAYON_NUM_THREADS", std::thread::available_parallelism().map_or(1, usize::from).min(4).to_string())
+        // The allocator would otherwise reserve a gibibyte before the limit is set, and then be free to fill it.
+        .env("MIMALLOC_ARENA_RESERVE", "32MiB")
         .stdin(input)
         .stdout(output.try_clone()?)
         .stderr(errors.try_clone()?)

@@ -114,9 +114,14 @@ impl View<'_> {
         let (table, layout) = (self.scene.cluster.table(NODES), self.scene.cluster.layout());
         let holders = table.tagged(&Tag::Image(name));
         self.fuel.spend(4 * Fuel::VISIT * holders.len())?;
-        let sized = |slot| Some((layout.rows[slot as usize], table.at(slot)?.node().image_size(name)?));
-        let mut found: Vec<_> = holders.filter_map(sized).collect();
-        found.sort_unstable();
+        let mut known = layout.images.borrow_mut();
+        let found = known.get(name).cloned().unwrap_or_else(|| {
+            let sized = |slot| Some((layout.rows[slot as usize], table.at(slot)?.node().image_size(name)?));
+            let mut found: Vec<_> = holders.filter_map(sized).collect();
+            found.sort_unstable();
+            known.extend((!found.is_empty()).then(|| (name.into(), found.clone())));
+            found
+        });
         self.within(nodes, found)
     }
 
@@ -149,8 +154,11 @@ impl View<'_> {
         let (mut found, mut next, mut previous) = (Vec::new(), 0, None);
         for (index, &row) in (0..).zip(nodes.rows.iter()) {
             // Rows nearly always ascend, which makes this a merge.
-            if previous >= Some(row) || items.get(next).is_some_and(|(other, _)| *other < row) {
+            if previous >= Some(row) || items.get(next + 4).is_some_and(|(other, _)| *other < row) {
                 next = items.partition_point(|(other, _)| *other < row);
+            }
+            while items.get(next).is_some_and(|(other, _)| *other < row) {
+                next += 1;
             }
             while let Some((_, item)) = items.get(next).filter(|(other, _)| *other == row) {
                 self.fuel.spend(16)?;

@@ -7,7 +7,6 @@ use crate::cluster::{CLAIMS, NODES, PODS, TableId};
 use crate::field::Field;
 use crate::field_columns::Interned;
 use crate::object::Time;
-use crate::quantity::Quantity;
 use crate::reads::ObjectRead;
 use crate::table::Tag;
 use crate::{Key, Object, Requirement, Selector, Slot};
@@ -117,8 +116,9 @@ impl<'a> View<'a> {
     }
 
     pub fn request(&mut self, objects: &ObjectSet, resource: &str) -> Result<Vec<i64>> {
-        self.fuel.spend(2 * Fuel::VISIT * objects.slots.len())?;
-        Ok(self.members(objects).map(|object| object.map_or(0, |object| object.pod().requests.get(resource))).collect())
+        self.field_with(objects.table, &objects.slots, &Field::Request(bounded(resource)?), |view, ids, values| {
+            view.convert(&ids, values, |value| value.as_quantity().unwrap_or(0))
+        })
     }
 
     pub fn follow(&mut self, objects: &ObjectSet, pointer: &str, kind: &str) -> Result<ObjectSet> {
@@ -188,9 +188,7 @@ impl<'a> View<'a> {
     }
 
     pub(super) fn quantities(&mut self, ids: Vec<u32>, values: &[Interned]) -> Result<Vec<Option<i64>>> {
-        self.convert(&ids, values, |value| {
-            *value.quantity.get_or_init(|| value.text.as_ref()?.parse().ok().map(Quantity::value))
-        })
+        self.convert(&ids, values, Interned::as_quantity)
     }
 
     pub(super) fn holders(&mut self, id: TableId, field: &Field, value: &str) -> Result<Vec<Slot>> {

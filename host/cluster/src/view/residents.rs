@@ -103,7 +103,13 @@ impl View<'_> {
             self.matching(query)?.into_iter().for_each(|(node, _)| counts[node as usize] += 1);
             Ok(counts)
         })?;
-        let mut numbers: Vec<i64> = nodes.rows.iter().map(|&row| cells[slots[row as usize] as usize]).collect();
+        let mut numbers = if cluster.layout().rows_are_slots {
+            gather(cells, &nodes.rows)
+        } else if self.is_whole(nodes) {
+            gather(cells, slots)
+        } else {
+            gather(cells, &gather(slots, &nodes.rows))
+        };
         if numbers.iter().fold(0, |bits, number| bits | number) < 0 {
             for (number, &row) in numbers.iter_mut().zip(nodes.rows.iter()).filter(|(number, _)| **number == UNKNOWN) {
                 *number = self.number(read, row, cluster.residents(row))?;
@@ -146,6 +152,9 @@ impl View<'_> {
             lists.iter_mut().for_each(|list| cluster.table(PODS).sort(list));
             Ok(lists.into_iter().map(|list| Some(list.into())).collect())
         })?;
+        let expected = cluster.table(table).len().min(8 * nodes.rows.len());
+        found.slots.reserve(expected);
+        found.parents.reserve(expected);
         for (index, &row) in (0..).zip(nodes.rows.iter()) {
             let tried;
             let list = match (trial.residents(row), &mut cells[slots[row as usize] as usize]) {
@@ -157,10 +166,8 @@ impl View<'_> {
                 (None, empty) => &*empty.insert(self.list_on(read, row, cluster.residents(row))?),
             };
             self.fuel.spend(8 * list.len())?;
-            for &slot in list {
-                found.slots.push(slot);
-                found.parents.push(index);
-            }
+            found.slots.extend(list.iter().copied());
+            found.parents.extend(list.iter().map(|_| index));
         }
         self.hide_foreign(found)
     }
@@ -215,4 +222,20 @@ impl<'a> View<'a> {
 
 fn match_cost(read: &NodeRead) -> usize {
     Fuel::VISIT + 8 * read.weight()
+}
+
+/// The values at `places`, which are all in range. Where they run on without a gap, as rows mostly do, they are copied
+/// eight at a time.
+fn gather<T: Copy>(values: &[T], places: &[u32]) -> Vec<T> {
+    let mut gathered = Vec::with_capacity(places.len());
+    let (blocks, rest) = places.as_chunks::<8>();
+    for block in blocks {
+        let gaps = (0..).zip(block).fold(0, |gaps, (step, place)| gaps | (place ^ (block[0] + step)));
+        match values[block[0] as usize..].first_chunk::<8>() {
+            Some(run) if gaps == 0 => gathered.extend_from_slice(run),
+            _ => gathered.extend_from_slice(&block.map(|place| values[place as usize])),
+        }
+    }
+    gathered.extend(rest.iter().map(|&place| values[place as usize]));
+    gathered
 }
