@@ -1,0 +1,51 @@
+# shellcheck shell=bash
+# Set-up that tools/run, tools/test and tools/lint share. Source it; it moves to the root of the checkout.
+
+cd "$(dirname "${BASH_SOURCE[0]}")/.." || exit
+
+# Programs that the scripts fetch are kept here, outside the checkout.
+WASCHED_TOOLS=${WASCHED_TOOLS:-${XDG_CACHE_HOME:-$HOME/.cache}/wasched/tools}
+
+say() { echo "wasched: $*" >&2; }
+
+# Installs packages from conda-forge into a prefix, unless that very list is there already.
+conda_install() {
+    local prefix=$1 conda
+    shift
+    [ "$(cat "$prefix/.packages" 2>/dev/null)" = "$*" ] && return
+    conda=$(command -v micromamba || command -v mamba || command -v conda) || return
+    say "installing $* into $prefix"
+    rm -rf "$prefix"
+    "$conda" create --yes --quiet --prefix "$prefix" --override-channels --channel conda-forge "$@" >&2 || return
+    echo "$*" >"$prefix/.packages"
+}
+
+# Makes `cargo` one that can build for wasm: rustup's, as rust-toolchain.toml pins it, or else conda-forge's.
+need_rust() {
+    local target=wasm32-unknown-unknown
+    has_target() { [ -d "$(rustc --print target-libdir --target $target 2>/dev/null)" ]; }
+    has_target && return
+    if command -v rustup >/dev/null; then
+        rustup target add $target >&2 || rustup toolchain install >&2 || true
+        has_target && return
+    fi
+    if conda_install "$WASCHED_TOOLS/rust" rust=1.96.0 rust-std-$target=1.96.0; then
+        export PATH="$WASCHED_TOOLS/rust/bin:$PATH"
+        has_target && return
+    fi
+    say "Rust 1.95 or later is needed, with the $target target. Install rustup from https://rustup.rs and try again."
+    exit 1
+}
+
+# The Rust workspaces that are built for wasm, each as a directory.
+guest_workspaces() {
+    echo guest-plugins tests/guests/puppet examples/policies/gpu-share
+}
+
+# Runs cargo in a guest workspace. All of them share the target directory that the built-ins are compiled in.
+guest_cargo() {
+    local directory=$1 target
+    shift
+    target=$(realpath -m "${CARGO_TARGET_DIR:-target}")/guests
+    (cd "$directory" && CARGO_TARGET_DIR=$target cargo "$@")
+}
