@@ -37,6 +37,39 @@ need_rust() {
     exit 1
 }
 
+# Points KUBE_BIN at etcd, Kubernetes' servers, kubectl, helm, oras and cosign, unless the caller has done so.
+need_kubernetes() {
+    [ -n "${KUBE_BIN:-}" ] && return
+    conda_install "$WASCHED_TOOLS/kube" kubernetes-server=1.34.3 kubernetes-client=1.34.3 etcd kubernetes-helm oras cosign &&
+        export KUBE_BIN=$WASCHED_TOOLS/kube/bin
+}
+
+# Puts Debian's docker-registry on PATH. The package is only unpacked, which takes no root and starts no service.
+need_registry() {
+    local prefix=$WASCHED_TOOLS/registry
+    export PATH="$PATH:$prefix/usr/bin"
+    command -v docker-registry >/dev/null && return
+    command -v apt-get >/dev/null || return
+    say "unpacking docker-registry into $prefix"
+    mkdir -p "$prefix/lists/partial" "$prefix/cache"
+    (
+        cd "$prefix" || exit
+        apt=(apt-get -qq -o "Dir::State::Lists=$prefix/lists" -o "Dir::Cache=$prefix/cache" -o "APT::Sandbox::User=$(id -un)")
+        "${apt[@]}" update
+        "${apt[@]}" download docker-registry && dpkg --extract docker-registry_*.deb . && rm -r ./*.deb lists cache
+    ) >&2
+}
+
+# Puts ruff, mypy and shellcheck on PATH.
+need_linters() {
+    local prefix=$WASCHED_TOOLS/linters packages=(ruff==0.17.8 mypy==2.5.0)
+    export PATH="$prefix/bin:$PATH:$WASCHED_TOOLS/shellcheck/bin"
+    command -v shellcheck >/dev/null || conda_install "$WASCHED_TOOLS/shellcheck" shellcheck=0.11.0 || return
+    [ "$(cat "$prefix/.packages" 2>/dev/null)" = "${packages[*]}" ] && return
+    python3 -m venv --clear "$prefix" && "$prefix/bin/pip" install --quiet "${packages[@]}" >&2 &&
+        echo "${packages[*]}" >"$prefix/.packages"
+}
+
 # The Rust workspaces that are built for wasm, each as a directory.
 guest_workspaces() {
     echo guest-plugins tests/guests/puppet examples/policies/gpu-share
