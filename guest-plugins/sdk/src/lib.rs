@@ -50,7 +50,7 @@ pub use bindings::wasched::policy::cluster::{Pod, PodQuery};
 pub use bindings::wasched::policy::reserver_types::Effects;
 pub use bindings::wasched::policy::types::{
     AffinityKind, AffinityTerm, Claim, HostPort, NodeSelectorTerm, ObjectName, Owner, PreferredNodeTerm, Requirement,
-    SpreadConstraint, Taint, TermGroup, Toleration,
+    Selections, SpreadConstraint, Taint, TermGroup, Toleration,
 };
 pub use column::{Column, TextColumn};
 pub use context::{log, parse_millis, parse_quantity, reached, rows_are_independent, wants_detail};

@@ -3,7 +3,7 @@
 use std::cell::{OnceCell, RefCell};
 
 use crate::bindings::wasched::policy::cluster;
-use crate::{AffinityKind, Column, Objects, Pod, PodQuery, Taint, TermGroup, TextColumn};
+use crate::{AffinityKind, Column, Objects, Pod, PodQuery, Selections, Taint, TermGroup, TextColumn};
 
 /// Some nodes of the cluster. Methods answer for every row at once, in row order.
 ///
@@ -113,6 +113,12 @@ impl<'a> Nodes<'a> {
     /// 1, in order of first appearance, that rows share when their values are equal.
     pub fn domains(&self, key: &str) -> &[u32] {
         self.domains.get(key, || self.host().domains(key))
+    }
+
+    /// Reads a field of each object as a label selector, and finds the rows whose labels match. No text crosses, so this
+    /// suits thousands of selectors. A field that is absent or not a selector picks no row.
+    pub fn selected_by(&self, objects: &Objects, pointer: &str) -> Selections {
+        self.host().selected_by(&objects.0, pointer)
     }
 
     /// Each node's value of an annotation.

@@ -5,7 +5,7 @@ use std::fmt;
 
 use serde::{Deserialize, Deserializer};
 
-use crate::Requirement;
+use crate::{Requirement, Selections};
 
 /// A `metav1.LabelSelector`, for deserializing from a field or from arguments.
 #[derive(Clone, Debug, Default, Deserialize, PartialEq, Eq)]
@@ -20,6 +20,16 @@ impl LabelSelector {
     pub fn into_requirements(self) -> Vec<Requirement> {
         let labels = self.match_labels.iter().map(|(key, value)| Requirement::equals(key, value));
         labels.chain(self.match_expressions).collect()
+    }
+}
+
+impl Selections {
+    /// The rows that one object's selector picks. Panics if there is no such object.
+    #[inline]
+    pub fn of(&self, object: usize) -> &[u32] {
+        let selector = self.index[object] as usize;
+        let start = selector.checked_sub(1).map_or(0, |before| self.ends[before]);
+        &self.rows[start as usize..self.ends[selector] as usize]
     }
 }
 

@@ -186,7 +186,7 @@ fn check_provisioning(
     if let Some(allowed) = provisioner.allowed(topology)? {
         checks.require(|row| allowed[row] || is_served(row), Cause::NoVolume, || describe("does not allow this node"));
     }
-    if let Some(room) = provisioner.has_room(claim, topology)? {
+    if let Some(room) = provisioner.has_room(claim, topology.nodes) {
         let detail = || describe(&format!("reports no room for {}", amount("storage", claim.size.unwrap_or_default())));
         checks.require(|row| room[row] || is_served(row), Cause::NoRoom, detail);
     }

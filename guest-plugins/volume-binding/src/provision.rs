@@ -1,10 +1,10 @@
 //! Where a class can have a new volume made.
 
 use serde::Deserialize;
-use storage::{CLASS, field_of, malformed};
+use storage::{CLASS, field_of};
 use support::rows::rows_where;
 use wasched_sdk::prelude::*;
-use wasched_sdk::{LabelSelector, ObjectName, Requirement};
+use wasched_sdk::{ObjectName, Requirement};
 
 use crate::claims::Waiting;
 use crate::topology::{Topology, mask};
@@ -54,40 +54,16 @@ impl Provisioner {
     }
 
     /// For each node, whether the driver reports room for the claim there. `None` if it does not report its capacity.
-    pub fn has_room(&self, claim: &Waiting, topology: &mut Topology) -> Result<Option<Vec<bool>>> {
+    pub fn has_room(&self, claim: &Waiting, nodes: &Nodes) -> Option<Vec<bool>> {
         let driver = Objects::get("CSIDriver.storage.k8s.io", &[ObjectName::global(&self.driver)]);
         let (Some(size), Some("true")) = (claim.size, driver.text("/spec/storageCapacity").text(0)) else {
-            return Ok(None);
+            return None;
         };
         let reports = Objects::find(CAPACITY, "/storageClassName", &claim.class);
         let largest = reports.quantity("/maximumVolumeSize").into_iter().zip(reports.quantity("/capacity"));
         let fits = largest.map(|(maximum, total)| maximum.or(total).is_some_and(|largest| largest >= size));
         let reports = reports.select(&rows_where(fits));
 
-        let mut room = vec![false; topology.nodes.len()];
-        let mut mark = |rows: &[u32]| rows.iter().for_each(|&row| room[row as usize] = true);
-        let selectors = reports.text("/nodeTopology");
-        for (id, text) in (0..).zip(selectors.values()) {
-            // A report without a topology is for storage that no node reaches.
-            let Some(text) = text else { continue };
-            if let Some((key, value)) = single_label(text) {
-                mark(topology.index(key).rows(value));
-                continue;
-            }
-            let selector = serde_json::from_str::<LabelSelector>(text).map_err(|error| {
-                let row = selectors.index().iter().position(|&value| value == id).unwrap_or_default();
-                malformed(&reports, row, "/nodeTopology", &error)
-            })?;
-            mark(&topology.matching(&selector.into_requirements()));
-        }
-        Ok(Some(room))
+        Some(mask(nodes.selected_by(&reports, "/nodeTopology").rows, nodes.len()))
     }
-}
-
-/// The key and value of `{"matchLabels":{"key":"value"}}`. Drivers of local storage publish one of these per node.
-fn single_label(selector: &str) -> Option<(&str, &str)> {
-    let pair = selector.strip_prefix(r#"{"matchLabels":{""#)?.strip_suffix(r#""}}"#)?;
-    let (key, value) = pair.split_once('"')?;
-    let value = value.strip_prefix(r#":""#)?;
-    (!value.contains('"') && !pair.contains('\\')).then_some((key, value))
 }

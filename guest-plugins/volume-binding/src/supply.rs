@@ -112,47 +112,38 @@ pub fn for_each_reach(
     mut visit: impl FnMut(u32, &[u32]),
 ) -> Result {
     let volumes = offers.volumes.select(&offers.ranked);
-    if let Some((key, values)) = single_label(&volumes) {
-        let index = topology.index(&key);
-        let mut visits = vec![0; values.values().len()];
-        for (&volume, &id) in offers.ranked.iter().zip(values.index()) {
-            visits[id as usize] += 1;
-            if let (true, Some(value)) = (visits[id as usize] <= depth, &values.values()[id as usize]) {
-                visit(volume, index.rows(value));
-            }
-        }
-        return Ok(());
-    }
+    // Nearly every affinity is one term that is also a label selector. The host matches those, and no text crosses.
+    let is_selector = volumes.text(&[TERMS, "/*/matchExpressions/*/operator"].concat()).map(|operators| {
+        let one_term =
+            operators.as_deref().and_then(|operators| serde_json::from_str::<[Vec<&str>; 1]>(operators).ok());
+        one_term.is_some_and(|[operators]| !operators.iter().any(|&operator| matches!(operator, "Gt" | "Lt")))
+    });
+    let selections = topology.nodes.selected_by(&volumes, &[TERMS, "/0"].concat());
+    let mut selector_visits = vec![0; selections.ends.len()];
 
-    let affinities = volumes.text(TERMS);
+    let others = volumes.select(&is_selector.rows_where(|is_selector| !is_selector));
+    let (affinities, mut other) = (others.text(TERMS), 0);
     let mut known: Vec<(usize, Vec<u32>)> = vec![Default::default(); affinities.values().len()];
-    for (at, (&volume, &id)) in offers.ranked.iter().zip(affinities.index()).enumerate() {
-        let (visits, rows) = &mut known[id as usize];
-        if *visits == 0 {
-            let terms = affinities.text(at).map(serde_json::from_str::<Vec<Term>>).transpose();
-            *rows = match terms.map_err(|error| malformed(&volumes, at, TERMS, &error))? {
-                Some(terms) => topology.matching_any(&terms),
-                None => topology.every_row(),
-            };
-        }
+
+    for (at, &volume) in offers.ranked.iter().enumerate() {
+        let (visits, rows) = if *is_selector.get(at) {
+            (&mut selector_visits[selections.index[at] as usize], selections.of(at))
+        } else {
+            let (visits, rows) = &mut known[affinities.index()[other] as usize];
+            if *visits == 0 {
+                let terms = affinities.text(other).map(serde_json::from_str::<Vec<Term>>).transpose();
+                *rows = match terms.map_err(|error| malformed(&others, other, TERMS, &error))? {
+                    Some(terms) => topology.matching_any(&terms),
+                    None => topology.every_row(),
+                };
+            }
+            other += 1;
+            (visits, rows.as_slice())
+        };
         *visits += 1;
         if *visits <= depth {
             visit(volume, rows);
         }
     }
     Ok(())
-}
-
-/// If every volume's affinity is "this one label has this one value", as local volumes have it: the label and the
-/// values. The host picks them out, which saves parsing a document per volume.
-fn single_label(volumes: &Objects) -> Option<(String, TextColumn)> {
-    let column = |path: &str| volumes.text(&[TERMS, path].concat());
-    let common = |path| match column(path).values() {
-        [value] => Some(value.clone()),
-        _ => None,
-    };
-    let [[key]]: [[String; 1]; 1] = serde_json::from_str(&common("/*/matchExpressions/*/key")??).ok()?;
-    let is_plain =
-        common("/0/matchExpressions/0/operator")?? == "In" && common("/0/matchExpressions/0/values/1")?.is_none();
-    is_plain.then(|| (key, column("/0/matchExpressions/0/values/0")))
 }

@@ -31,7 +31,7 @@ impl Term {
 }
 
 /// The rows that have each value of one label.
-pub struct LabelIndex<'a> {
+struct LabelIndex<'a> {
     ids: FxHashMap<&'a str, u32>,
     /// The rows of value `i` are `rows[starts[i]..starts[i + 1]]`.
     starts: Vec<u32>,
@@ -58,7 +58,7 @@ impl<'a> LabelIndex<'a> {
     }
 
     /// The rows whose label has this value.
-    pub fn rows(&self, value: &str) -> &[u32] {
+    fn rows(&self, value: &str) -> &[u32] {
         let Some(&id) = self.ids.get(value) else { return &[] };
         &self.rows[self.starts[id as usize] as usize..self.starts[id as usize + 1] as usize]
     }
@@ -83,7 +83,7 @@ impl<'a> Topology<'a> {
         (0..self.nodes.len() as u32).collect()
     }
 
-    pub fn index(&mut self, key: &str) -> &LabelIndex<'a> {
+    fn index(&mut self, key: &str) -> &LabelIndex<'a> {
         let at = self.indexes.iter().position(|(known, _)| known == key).unwrap_or_else(|| {
             self.indexes.push((key.to_owned(), LabelIndex::new(self.nodes, key)));
             self.indexes.len() - 1

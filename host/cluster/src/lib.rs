@@ -43,4 +43,4 @@ pub use requests::Requests;
 pub use selector::{Labels, Requirement, Selector};
 pub use table::Slot;
 pub use trial::Trial;
-pub use view::{Column, NodeSet, ObjectSet, ReadError, Scene, TermGroup, View};
+pub use view::{Column, NodeSet, ObjectSet, ReadError, Scene, Selections, TermGroup, View};

@@ -7,6 +7,7 @@
 mod nodes;
 mod objects;
 mod residents;
+mod selection;
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -14,6 +15,7 @@ use std::sync::Arc;
 pub use nodes::NodeSet;
 pub use objects::ObjectSet;
 pub use residents::TermGroup;
+pub use selection::Selections;
 
 use crate::field::Field;
 use crate::field_columns::Interned;

@@ -1,6 +1,6 @@
 //! The resources `nodes` and `objects`.
 
-use wasched_cluster::{Key, NodeSet, ObjectSet, ReadError, View};
+use wasched_cluster::{Key, NodeSet, ObjectSet, ReadError, Selections, View};
 use wasmtime::Result;
 use wasmtime::component::{ComponentNamedList, Lower, Resource};
 
@@ -54,6 +54,11 @@ fn define_nodes(cluster: &mut Interface) -> Result<()> {
             Ok(groups.into_iter().map(wit::TermGroup::from).collect::<Vec<_>>())
         },
     )?;
+    cluster.function("[method]nodes.selected-by", |call, (nodes, objects, pointer): (Nodes, Objects, String)| {
+        let (nodes, objects) = (call.nodes.get(nodes.rep())?, call.objects.get(objects.rep())?);
+        let Selections { index, ends, rows } = call.view.selected_by(nodes, objects, &pointer)?;
+        Ok(wit::Selections { index, ends, rows })
+    })?;
     cluster.function("[method]nodes.residents", |call, (nodes, query): (Nodes, Query)| {
         lend(call, |call| call.view.residents(call.nodes.get(nodes.rep())?, call.queries.get(query.rep())?))
     })?;
