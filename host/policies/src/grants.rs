@@ -58,7 +58,7 @@ impl Tenants {
                 let listed = if self.registries.is_empty() { "none".into() } else { self.registries.join(", ") };
                 format!("not in a registry that the administrator lists for tenants ({listed})")
             }
-            (Source::Oci(reference), _) if reference.digest.is_some() => return Ok(()),
+            (Source::Oci(reference), _) if reference.is_pinned() => return Ok(()),
             (Source::Oci(_), _) => "a tenant's artifact must be named by digest, as in NAME@sha256:...".into(),
             // Whoever could put the policy's file there could put the component beside it.
             (Source::File(path), Some(directory)) => {

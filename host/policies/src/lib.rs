@@ -10,6 +10,7 @@
 mod fetch;
 mod files;
 mod grants;
+mod live;
 mod load;
 mod lookup;
 mod object;
@@ -21,6 +22,7 @@ mod source;
 mod web;
 
 pub use files::read_directory;
+pub use live::{Following, cluster_documents};
 pub use load::Loading;
 pub use lookup::Lookup;
 pub use oci::{Reference, pull, push};

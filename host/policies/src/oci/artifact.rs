@@ -39,6 +39,9 @@ pub async fn pull(reference: &Reference, plain_http: bool) -> Result<(Vec<u8>, R
     let mut registry = as_user(reference, "pull", plain_http)?;
     let (layer, digest) = registry.resolve(reference).await?;
     let wasm = registry.blob(&layer, "the component", MAX_COMPONENT_BYTES).await?;
+    if !wasm.starts_with(b"\0asm") {
+        return Err(Reason::InvalidComponent.of_source("the artifact is not WebAssembly"));
+    }
     Ok((wasm, Reference { tag: None, digest: Some(digest), ..reference.clone() }))
 }
 

@@ -26,6 +26,11 @@ impl Reference {
         format!("{}/{}/", self.host, self.repository).starts_with(&format!("{prefix}/"))
     }
 
+    /// Whether it names a digest.
+    pub fn is_pinned(&self) -> bool {
+        self.digest.is_some()
+    }
+
     /// The last segment of the repository.
     pub fn name(&self) -> &str {
         self.repository.rsplit('/').next().unwrap_or_default()

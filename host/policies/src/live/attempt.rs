@@ -1,0 +1,235 @@
+//! One attempt to load one version of a policy, within its fair share of the network and the compiler.
+
+use std::collections::HashMap;
+use std::pin::pin;
+use std::sync::{Arc, Mutex, PoisonError, Weak};
+use std::time::Duration;
+
+use futures::FutureExt;
+use futures::future::FusedFuture;
+use wasched_engine::Policy;
+use wasched_sandbox::{CompileLimits, Hook, Plugin, digest};
+
+use super::lane::Lane;
+use super::store::{Staged, Store};
+use crate::fetch::Fetched;
+use crate::grants::Admitted;
+use crate::load::{Loading, validate};
+use crate::object::{Declared, Spec};
+use crate::refusal::{Reason, Refusal};
+use crate::source::Source;
+
+/// Enough for components from Rust or C, and for any that is cached. The rest are stopped, and queue for the slow lane.
+const QUICK: CompileLimits = CompileLimits { memory: 512 << 20, cpu_time: Duration::from_secs(3) };
+/// How long pods wait for the declared version before the last good one from before a restart stands in, or, if the
+/// failure policy allows it, they go on without any.
+const HEAD_START: Duration = Duration::from_secs(2);
+
+/// A policy that is ready for use, with the object that it was made from.
+#[derive(Clone)]
+pub struct Version {
+    pub declared: Declared,
+    pub policy: Arc<Policy>,
+}
+
+pub enum Outcome {
+    Loaded(Version, Staged),
+    /// The last good version from before a restart. The attempt goes on.
+    Restored(Version),
+    /// The head start is over. The attempt goes on.
+    Overdue,
+    Refused(Refused),
+}
+
+#[derive(Clone, PartialEq)]
+pub struct Refused {
+    pub refusal: Refusal,
+    /// Whether the component only scores, if it got far enough to show that.
+    pub only_scores: Option<bool>,
+}
+
+impl From<Refusal> for Refused {
+    fn from(refusal: Refusal) -> Self {
+        Self { refusal, only_scores: None }
+    }
+}
+
+struct Lanes {
+    /// Files and ConfigMaps.
+    near: Lane,
+    /// Servers, which may hang. A slot is held until the bytes are compiled, which bounds their memory.
+    far: Lane,
+    quick: Lane,
+    slow: Lane,
+}
+
+impl Lanes {
+    fn new() -> Self {
+        Self { near: Lane::new(8), far: Lane::new(4), quick: Lane::new(2), slow: Lane::new(1) }
+    }
+}
+
+pub struct Loader {
+    pub loading: Loading,
+    pub store: Store,
+    can_reserve: bool,
+    /// In these each policy is a party.
+    cluster_lanes: Lanes,
+    /// In these each namespace is a party.
+    tenant_lanes: Lanes,
+    /// By digest, a policy whose plugin others with the same bytes can share.
+    loaded: Mutex<HashMap<String, Weak<Policy>>>,
+}
+
+impl Loader {
+    pub fn new(loading: Loading, store: Store, can_reserve: bool) -> Self {
+        let (cluster_lanes, tenant_lanes) = (Lanes::new(), Lanes::new());
+        Self { loading, store, can_reserve, cluster_lanes, tenant_lanes, loaded: Mutex::default() }
+    }
+
+    /// Ends by reporting `Loaded` or `Refused`. With `may_restore` it may report `Restored` before that.
+    pub async fn attempt<F: Future<Output = ()>>(
+        self: &Arc<Self>,
+        declared: &Declared,
+        may_restore: bool,
+        report: impl Fn(Outcome) -> F,
+    ) {
+        let mut load = pin!(self.load(declared));
+        let mut stand_in = pin!(
+            async {
+                if may_restore && let Some(version) = self.restore(declared).await {
+                    report(Outcome::Restored(version)).await;
+                }
+            }
+            .fuse()
+        );
+        let overdue = async {
+            tokio::time::sleep(HEAD_START).await;
+            (&mut stand_in).await;
+            report(Outcome::Overdue).await;
+            std::future::pending().await
+        };
+        let loaded = tokio::select! {
+            loaded = &mut load => loaded,
+            never = overdue => never,
+        };
+        // A refusal may release the pods that wait, so the last good version has to be there first.
+        if loaded.is_err() && !stand_in.is_terminated() {
+            stand_in.await;
+        }
+        report(loaded.map_or_else(Outcome::Refused, |(version, staged)| Outcome::Loaded(version, staged))).await;
+    }
+
+    async fn load(self: &Arc<Self>, declared: &Declared) -> Result<(Version, Staged), Refused> {
+        let admitted = self.loading.admit(declared)?;
+        let (lanes, party) = self.lanes(declared);
+        let is_far = matches!(admitted.spec.source, Source::Https(_) | Source::Oci(_));
+        self.compile(&admitted, || async {
+            let turn = if is_far { &lanes.far } else { &lanes.near }.enter(party).await;
+            let kept = if is_pinned(&admitted.spec) { self.last_good(declared).await } else { None };
+            match kept.filter(|(earlier, _)| is_same_download(&earlier.spec, &admitted.spec)) {
+                Some((_, fetched)) => Ok((fetched, turn)),
+                None => Ok((self.loading.fetch(&admitted).await?, turn)),
+            }
+        })
+        .await
+    }
+
+    async fn restore(self: &Arc<Self>, declared: &Declared) -> Option<Version> {
+        let (lanes, party) = self.lanes(declared);
+        let read = || async {
+            let turn = lanes.near.enter(party).await;
+            Some((self.last_good(declared).await?, turn))
+        };
+        let ((admitted, _), _) = read().await?;
+        let fetch = || async {
+            let found = read().await.filter(|((now, _), _)| now.declared == admitted.declared);
+            found.map(|((_, fetched), turn)| (fetched, turn)).ok_or_else(|| Reason::Unavailable.of_source("replaced"))
+        };
+        self.compile(&admitted, fetch).await.ok().map(|(version, _)| version)
+    }
+
+    /// What is on disk counts only if today's settings would let it in.
+    async fn last_good(self: &Arc<Self>, declared: &Declared) -> Option<(Admitted, Fetched)> {
+        let (loader, declared) = (self.clone(), declared.clone());
+        let (earlier, fetched) = tokio::task::spawn_blocking(move || loader.store.get(&declared)).await.ok()??;
+        let keys = &self.loading.settings.signing_keys;
+        let is_trusted = keys.is_empty() || keys.iter().any(|key| Some(&key.fingerprint) == fetched.signer.as_ref());
+        Some((self.loading.admit(&earlier).ok()?, fetched)).filter(|_| is_trusted)
+    }
+
+    fn lanes<'a>(&'a self, declared: &'a Declared) -> (&'a Lanes, &'a str) {
+        match &declared.id.namespace {
+            Some(namespace) => (&self.tenant_lanes, namespace),
+            None => (&self.cluster_lanes, &declared.id.name),
+        }
+    }
+
+    /// Bytes are fetched again for the slow lane, so that its queue holds none.
+    ///
+    /// A turn to compile belongs to the blocking work, which goes on if the attempt is dropped.
+    async fn compile<T, F: Future<Output = Result<(Fetched, T), Refusal>>>(
+        self: &Arc<Self>,
+        admitted: &Admitted,
+        fetch: impl Fn() -> F,
+    ) -> Result<(Version, Staged), Refused> {
+        let (lanes, party) = self.lanes(&admitted.declared);
+        let run = |turn, fetched, limits| {
+            let (loader, admitted) = (self.clone(), admitted.clone());
+            let work = tokio::task::spawn_blocking(move || {
+                let _turn = turn;
+                loader.build(admitted, &fetched, limits)
+            });
+            async { work.await.map_err(|error| Reason::Unavailable.of_source(error.to_string()))? }
+        };
+        let (fetched, download) = fetch().await?;
+        let built = run(lanes.quick.enter(party).await, fetched, QUICK).await;
+        drop(download);
+        if !built.as_ref().is_err_and(|refused| refused.refusal.reason == Reason::TooCostly) {
+            return built;
+        }
+        let turn = lanes.slow.enter(party).await;
+        let (fetched, _) = fetch().await?;
+        run(turn, fetched, CompileLimits::default()).await
+    }
+
+    fn build(
+        &self,
+        admitted: Admitted,
+        fetched: &Fetched,
+        limits: CompileLimits,
+    ) -> Result<(Version, Staged), Refused> {
+        let shared = self.shared(&digest(&fetched.wasm));
+        let plugin = shared.map_or_else(|| self.loading.compile(&fetched.wasm, limits), Ok)?;
+        if plugin.has(Hook::Reserve) && !self.can_reserve {
+            let text = "it has a reserve step, and an extender never learns where a pod goes; use `wasched run`";
+            return Err(Reason::InvalidComponent.of_source(text).into());
+        }
+        let only_scores = Some(only_scores(&plugin));
+        let policy = validate(&admitted, plugin).map_err(|refusal| Refused { refusal, only_scores })?;
+        let staged = self.store.stage(&admitted.declared, fetched);
+        let mut loaded = self.loaded.lock().unwrap_or_else(PoisonError::into_inner);
+        loaded.retain(|_, policy| policy.strong_count() > 0);
+        loaded.insert(policy.plugin.digest().to_owned(), Arc::downgrade(&policy));
+        Ok((Version { declared: admitted.declared, policy }, staged))
+    }
+
+    fn shared(&self, digest: &str) -> Option<Plugin> {
+        let policy = self.loaded.lock().unwrap_or_else(PoisonError::into_inner).get(digest)?.upgrade()?;
+        Some(policy.plugin.clone())
+    }
+}
+
+/// Whether a pod can be placed without it and break no rule.
+pub fn only_scores(plugin: &Plugin) -> bool {
+    !plugin.has(Hook::Filter) && !plugin.has(Hook::Reserve)
+}
+
+/// Whether asking its server again could only give the same bytes.
+fn is_pinned(spec: &Spec) -> bool {
+    matches!(&spec.source, Source::Https(_)) || matches!(&spec.source, Source::Oci(name) if name.is_pinned())
+}
+
+fn is_same_download(left: &Spec, right: &Spec) -> bool {
+    left.source == right.source && left.digest == right.digest && left.pull_secret == right.pull_secret
+}

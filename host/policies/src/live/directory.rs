@@ -1,0 +1,225 @@
+//! Follows the policies in directories, and their components' files.
+//!
+//! It polls, which works on every file system and through the swapped links of a mounted ConfigMap. A file is read
+//! once it has stopped changing, and a policy is dropped once it has stayed away, since editors write in several steps.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+
+use tokio::sync::mpsc::Sender;
+use wasched_manifests::InputError;
+use wasched_sandbox::printable;
+
+use super::Event;
+use crate::fetch::signature_path;
+use crate::files::{list, read_file};
+use crate::object::{Declared, Id};
+use crate::source::Source;
+
+const INTERVAL: Duration = Duration::from_millis(200);
+const ABSENCE: Duration = Duration::from_secs(2);
+
+/// Changes whenever a file does. `None` for one that is not there.
+type Stamp = Option<(u64, u64, i64, i64)>;
+/// Of a component's file and its signature's.
+pub type Stamps = [Stamp; 2];
+
+fn stamp(path: &Path) -> Stamp {
+    path.metadata().ok().map(|file| (file.ino(), file.len(), file.ctime(), file.ctime_nsec()))
+}
+
+#[derive(Clone, Default, PartialEq)]
+pub struct Listing {
+    pub policies: BTreeMap<Id, (Declared, Stamps)>,
+    /// Files that cannot be read, and policies that are declared twice.
+    pub problems: BTreeSet<String>,
+}
+
+#[derive(Default)]
+struct Manifest {
+    /// At the last look.
+    seen: Stamp,
+    /// When it was last read.
+    read: Option<Stamp>,
+    /// What it last held when it could be read.
+    policies: Vec<Declared>,
+    problem: Option<String>,
+}
+
+impl Manifest {
+    fn look(&mut self, path: &Path, at_once: bool) {
+        let now = stamp(path);
+        let is_settled = std::mem::replace(&mut self.seen, now) == now;
+        if self.read == Some(now) || !(is_settled || at_once) {
+            return;
+        }
+        let (mut policies, mut problem) = (Vec::new(), None);
+        for declared in read_file(path).map_or_else(
+            |error| vec![Err(error)],
+            |documents| documents.iter().map(|document| Declared::of_document(document, "default")).collect(),
+        ) {
+            match declared {
+                // A copy from a cluster is now this file's.
+                Ok((declared, _)) => {
+                    policies.push(Declared { uid: String::new(), file: Some(path.into()), ..declared })
+                }
+                Err(error) => problem = Some(error.to_string()),
+            }
+        }
+        if problem.is_some() {
+            // What cannot be read may be any of those that were there.
+            self.policies.retain(|earlier| policies.iter().all(|declared| declared.id != earlier.id));
+            policies.append(&mut self.policies);
+        }
+        *self = Self { seen: now, read: Some(now), policies, problem };
+    }
+}
+
+pub struct Directories {
+    roots: Vec<PathBuf>,
+    manifests: BTreeMap<PathBuf, Manifest>,
+    /// For each policy, when it was last found and its component's stamps then.
+    found: BTreeMap<Id, (Instant, Stamps)>,
+    listing: Listing,
+}
+
+impl Directories {
+    /// `earlier` are last good versions. They stand in for what a file that cannot be read used to hold.
+    pub fn open(roots: Vec<PathBuf>, earlier: Vec<Declared>) -> Result<(Self, Listing), InputError> {
+        roots.iter().try_for_each(|root| list(root).map(drop))?;
+        let mut manifests = BTreeMap::<PathBuf, Manifest>::new();
+        for declared in earlier {
+            declared
+                .file
+                .clone()
+                .into_iter()
+                .for_each(|file| manifests.entry(file).or_default().policies.push(declared.clone()));
+        }
+        let mut directories = Self { roots, manifests, found: BTreeMap::new(), listing: Listing::default() };
+        directories.scan(true, Instant::now());
+        let listing = directories.listing.clone();
+        Ok((directories, listing))
+    }
+
+    pub fn follow(mut self, events: Sender<Event>) {
+        if self.roots.is_empty() {
+            return;
+        }
+        std::thread::spawn(move || {
+            while !events.is_closed() {
+                std::thread::sleep(INTERVAL);
+                if self.scan(false, Instant::now()) {
+                    let _ = events.blocking_send(Event::Files(self.listing.clone()));
+                }
+            }
+        });
+    }
+
+    /// Returns whether the listing has changed.
+    fn scan(&mut self, at_once: bool, now: Instant) -> bool {
+        let (mut paths, mut next) = (BTreeSet::new(), Listing::default());
+        for root in &self.roots {
+            match list(root) {
+                Ok(found) => paths.extend(found),
+                Err(error) => {
+                    paths.extend(self.manifests.keys().filter(|path| path.starts_with(root)).cloned());
+                    next.problems.insert(error.to_string());
+                }
+            }
+        }
+        self.manifests.retain(|path, _| paths.contains(path));
+        for path in paths {
+            let manifest = self.manifests.entry(path.clone()).or_default();
+            manifest.look(&path, at_once);
+            next.problems.extend(manifest.problem.clone());
+            for declared in &manifest.policies {
+                if let Some((first, _)) = next.policies.get(&declared.id) {
+                    let first = first.file.as_ref().unwrap_or(&path).display();
+                    let text = format!("{}: {} is also defined in {first}, which counts", path.display(), declared.id);
+                    next.problems.insert(text);
+                    continue;
+                }
+                let stamps = match declared.source() {
+                    Ok(Source::File(component)) => [stamp(&component), stamp(&signature_path(&component))],
+                    _ => Stamps::default(),
+                };
+                let is_settled =
+                    self.found.insert(declared.id.clone(), (now, stamps)).is_none_or(|seen| seen.1 == stamps);
+                let earlier = self.listing.policies.get(&declared.id).filter(|_| !is_settled);
+                next.policies.insert(declared.id.clone(), earlier.cloned().unwrap_or((declared.clone(), stamps)));
+            }
+        }
+        self.found.retain(|_, (when, _)| now.duration_since(*when) < ABSENCE);
+        for (id, earlier) in self.listing.policies.iter().filter(|(id, _)| self.found.contains_key(id)) {
+            next.policies.entry(id.clone()).or_insert_with(|| earlier.clone());
+        }
+        for problem in next.problems.difference(&self.listing.problems) {
+            tracing::error!(problem = printable(problem), "a policy file cannot be used");
+        }
+        std::mem::replace(&mut self.listing, next) != self.listing
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::fs;
+
+    use super::*;
+
+    struct Watched {
+        root: tempfile::TempDir,
+        directories: Directories,
+        now: Instant,
+    }
+
+    fn manifest(weight: u32) -> String {
+        let head = "apiVersion: wasched.io/v1alpha1\nkind: ClusterSchedulingPolicy\nmetadata: {name: a}";
+        format!("{head}\nspec: {{source: a.wasm, weight: {weight}}}")
+    }
+
+    impl Watched {
+        fn new() -> Self {
+            let root = tempfile::tempdir().unwrap();
+            fs::write(root.path().join("a.yaml"), manifest(1)).unwrap();
+            let (directories, _) = Directories::open(vec![root.path().into()], Vec::new()).unwrap();
+            Self { root, directories, now: Instant::now() }
+        }
+
+        /// The policy's weight after each of some scans, or 0 where there is no policy.
+        fn weights(&mut self, scans: usize) -> Vec<u32> {
+            let scan = |_| {
+                self.now += INTERVAL;
+                self.directories.scan(false, self.now);
+                self.directories.listing.policies.values().map(|(policy, _)| policy.spec().unwrap().weight).sum()
+            };
+            (0..scans).map(scan).collect()
+        }
+    }
+
+    #[test]
+    fn a_policy_stays_while_an_editor_renames_and_rewrites_its_file_and_goes_when_that_is_deleted() {
+        let mut watched = Watched::new();
+        let path = watched.root.path().join("a.yaml");
+        fs::rename(&path, path.with_extension("yaml~")).unwrap();
+        assert_eq!(watched.weights(2), [1, 1]);
+        fs::write(&path, "").unwrap();
+        assert_eq!(watched.weights(2), [1, 1]);
+        fs::write(&path, manifest(2)).unwrap();
+        assert_eq!(watched.weights(2), [1, 2]);
+        fs::remove_file(&path).unwrap();
+        assert_eq!(watched.weights(11), [2, 2, 2, 2, 2, 2, 2, 2, 2, 0, 0]);
+    }
+
+    #[test]
+    fn a_file_or_directory_that_cannot_be_read_keeps_its_policies_and_is_reported() {
+        let mut watched = Watched::new();
+        fs::write(watched.root.path().join("a.yaml"), "spec: [").unwrap();
+        assert_eq!(watched.weights(20), [1; 20]);
+        assert!(watched.directories.listing.problems.iter().any(|problem| problem.contains("a.yaml")));
+        fs::remove_dir_all(watched.root.path()).unwrap();
+        assert_eq!(watched.weights(20), [1; 20]);
+        assert!(watched.directories.listing.problems.iter().any(|problem| problem.contains("cannot list")));
+    }
+}

@@ -1,0 +1,112 @@
+//! Each policy's last good version on disk, for a restart at which it cannot be fetched or has been made bad.
+//!
+//! A file holds a line of JSON and then the component. It is replaced whole, and one that is damaged is passed over.
+
+use std::collections::HashSet;
+use std::fs::{self, DirBuilder, File};
+use std::io::{self, BufRead, BufReader, Read, Write};
+use std::os::unix::fs::DirBuilderExt;
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+use tempfile::{NamedTempFile, TempPath};
+use wasched_sandbox::digest;
+
+use crate::fetch::Fetched;
+use crate::object::Declared;
+
+#[derive(Serialize, Deserialize)]
+struct Header {
+    declared: Declared,
+    digest: String,
+    signer: Option<String>,
+}
+
+/// A version on disk under a hidden name, which is removed unless it is kept.
+pub struct Staged(Option<(TempPath, PathBuf)>);
+
+impl Staged {
+    /// Makes it the last good version.
+    pub fn keep(self) {
+        if let Some((file, path)) = self.0 {
+            file.persist(&path).unwrap_or_else(|failure| warn(&path, &failure.error));
+        }
+    }
+}
+
+/// Without a directory it keeps nothing.
+pub struct Store(Option<PathBuf>);
+
+impl Store {
+    pub fn open(directory: Option<PathBuf>) -> Self {
+        let create = |directory: &PathBuf| {
+            let created = DirBuilder::new().recursive(true).mode(0o700).create(directory);
+            created.map_err(|error| warn(directory, &error)).is_ok()
+        };
+        let store = Self(directory.filter(create));
+        // A scheduler that was killed may have left some behind.
+        store.files().filter(|path| !is_kept(path)).for_each(|staged| drop(fs::remove_file(staged)));
+        store
+    }
+
+    /// An object that is deleted and made again has another uid, and so no past.
+    fn path(&self, declared: &Declared) -> Option<PathBuf> {
+        let name = digest(format!("{} {}", declared.id, declared.uid).as_bytes());
+        Some(self.0.as_ref()?.join(name.replace(':', "-")))
+    }
+
+    fn files(&self) -> impl Iterator<Item = PathBuf> {
+        self.0.iter().flat_map(fs::read_dir).flatten().flatten().map(|entry| entry.path())
+    }
+
+    /// The last good version of every policy.
+    pub fn declarations(&self) -> Vec<Declared> {
+        self.files().filter_map(|path| Some(open(&path)?.0.declared)).collect()
+    }
+
+    /// The last good version of this policy.
+    pub fn get(&self, declared: &Declared) -> Option<(Declared, Fetched)> {
+        let ((header, mut rest), mut wasm) = (open(&self.path(declared)?)?, Vec::new());
+        rest.read_to_end(&mut wasm).ok()?;
+        (digest(&wasm) == header.digest).then_some((header.declared, Fetched { wasm, signer: header.signer }))
+    }
+
+    /// Writes a version, which does not count until it is kept: the attempt that loaded it may have been overtaken.
+    pub fn stage(&self, declared: &Declared, Fetched { wasm, signer }: &Fetched) -> Staged {
+        let (Some(directory), Some(path)) = (&self.0, self.path(declared)) else { return Staged(None) };
+        let header = Header { declared: declared.clone(), digest: digest(wasm), signer: signer.clone() };
+        let write = || -> io::Result<TempPath> {
+            let mut file = NamedTempFile::new_in(directory)?;
+            [&serde_json::to_vec(&header)?[..], b"\n", wasm].iter().try_for_each(|part| file.write_all(part))?;
+            Ok(file.into_temp_path())
+        };
+        Staged(write().map_err(|error| warn(directory, &error)).ok().map(|file| (file, path)))
+    }
+
+    pub fn remove(&self, declared: &Declared) {
+        // There may be none, and one that stays is swept at the next start.
+        let _ = self.path(declared).map(fs::remove_file);
+    }
+
+    /// Removes the versions of all other policies.
+    pub fn retain<'a>(&self, declared: impl Iterator<Item = &'a Declared>) {
+        let wanted: HashSet<PathBuf> = declared.filter_map(|declared| self.path(declared)).collect();
+        for path in self.files().filter(|path| is_kept(path) && !wanted.contains(path)) {
+            let _ = fs::remove_file(path);
+        }
+    }
+}
+
+fn is_kept(path: &Path) -> bool {
+    path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"sha256-"))
+}
+
+fn open(path: &Path) -> Option<(Header, impl Read + use<>)> {
+    let (mut file, mut line) = (BufReader::new(File::open(path).ok()?), String::new());
+    file.read_line(&mut line).ok()?;
+    Some((serde_json::from_str(&line).ok()?, file))
+}
+
+fn warn(path: &Path, error: &io::Error) {
+    tracing::warn!(path = %path.display(), %error, "last good policy versions will not survive a restart");
+}
