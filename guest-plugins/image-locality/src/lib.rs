@@ -16,7 +16,10 @@ support::policy_without_arguments!(ImageLocality);
 impl Scorer for ImageLocality {
     fn score(&self, pod: &Pod, nodes: &Nodes) -> Result<Scores> {
         rows_are_independent();
-        let images = pod.images();
+        let mut images = Vec::new();
+        for pointer in ["/spec/initContainers/*/image", "/spec/containers/*/image"] {
+            images.extend(pod.json::<Vec<Option<String>>>(pointer)?.into_iter().flatten());
+        }
         let plenty = PLENTY_PER_CONTAINER * images.len() as i64;
         let all = Nodes::all();
         let worth = |image: String| {
@@ -27,7 +30,7 @@ impl Scorer for ImageLocality {
             let share = holders.len() as f64 / all.len() as f64;
             Some((image, ((size as f64 * share) as i64).clamp(0, plenty)))
         };
-        let held: Vec<(String, i64)> = images.into_iter().filter_map(worth).collect();
+        let held: Vec<(String, i64)> = images.into_iter().flatten().filter_map(worth).collect();
 
         let mut scores = vec![0; nodes.len()];
         if held.iter().fold(0, |sum: i64, (_, bytes)| sum.saturating_add(*bytes)) > WORTHLESS {

@@ -4,18 +4,18 @@
 use std::slice;
 
 use support::rows::{Sieve, for_each_occupied, table_len};
+use wasched_sdk::AffinityKind;
 use wasched_sdk::prelude::*;
-use wasched_sdk::{AffinityKind, AffinityTerm};
 
 use crate::InterPodAffinity;
-use crate::terms::{describe, domain, query};
+use crate::terms::{self, AffinityTerm, describe, domain, query};
 
 impl Predicate for InterPodAffinity {
     fn filter(&self, pod: &Pod, nodes: &Nodes, verdicts: &Verdicts) -> Result {
         rows_are_independent();
         let mut filter = Filter { pod, nodes, all: &Nodes::all(), verdicts, sieve: Sieve::default() };
-        let affinity = pod.affinity_terms(AffinityKind::RequiredAffinity);
-        let anti_affinity = pod.affinity_terms(AffinityKind::RequiredAntiAffinity);
+        let affinity = terms::of_pod(pod, AffinityKind::RequiredAffinity)?;
+        let anti_affinity = terms::of_pod(pod, AffinityKind::RequiredAntiAffinity)?;
         filter.own_affinity(&affinity);
         for term in &anti_affinity {
             filter.own_anti_affinity(term);

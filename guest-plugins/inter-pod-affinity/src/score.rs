@@ -8,12 +8,12 @@ use wasched_sdk::AffinityKind::{PreferredAffinity, PreferredAntiAffinity, Requir
 use wasched_sdk::prelude::*;
 
 use crate::InterPodAffinity;
-use crate::terms::query;
+use crate::terms::{self, query};
 
 impl Scorer for InterPodAffinity {
     fn score(&self, pod: &Pod, nodes: &Nodes) -> Result<Scores> {
         let all = Nodes::all();
-        let tallies = self.tally(pod, &all);
+        let tallies = self.tally(pod, &all)?;
         if !tallies.any_match {
             rows_are_independent();
             return Ok(Scores::skip());
@@ -30,13 +30,12 @@ impl Scorer for InterPodAffinity {
 }
 
 impl InterPodAffinity {
-    fn tally<'a>(&self, pod: &Pod, all: &'a Nodes<'a>) -> Tallies<'a> {
+    fn tally<'a>(&self, pod: &Pod, all: &'a Nodes<'a>) -> Result<Tallies<'a>> {
         let mut tallies = Tallies { all, by_key: Vec::new(), any_match: false };
-        let own =
-            [(PreferredAffinity, 1), (PreferredAntiAffinity, -1)].map(|(kind, sign)| (pod.affinity_terms(kind), sign));
+        let own = [(terms::of_pod(pod, PreferredAffinity)?, 1), (terms::of_pod(pod, PreferredAntiAffinity)?, -1)];
         // Despite its name, the argument has no effect on a pod with preferred terms of its own.
         if self.ignore_preferred_terms_of_existing_pods && own.iter().all(|(terms, _)| terms.is_empty()) {
-            return tallies;
+            return Ok(tallies);
         }
         for (terms, sign) in &own {
             for term in terms {
@@ -57,7 +56,7 @@ impl InterPodAffinity {
                 group.rows.iter().for_each(|&row| add(row as usize, 1));
             }
         }
-        tallies
+        Ok(tallies)
     }
 }
 

@@ -1,7 +1,56 @@
-//! A pod's own terms as queries, and in words.
+//! A pod's own terms: as it states them, as queries, and in words.
 
+use serde::Deserialize;
 use wasched_sdk::prelude::*;
-use wasched_sdk::{AffinityTerm, Requirement};
+use wasched_sdk::{AffinityKind, LabelSelector, Requirement};
+
+pub struct AffinityTerm {
+    /// The API server has merged `matchLabelKeys` and `mismatchLabelKeys` into it.
+    selector: Option<Vec<Requirement>>,
+    namespaces: Vec<String>,
+    namespace_selector: Option<Vec<Requirement>>,
+    pub topology_key: String,
+    /// 0 for a required term.
+    pub weight: i32,
+}
+
+/// A required term, or a preferred one with its term inside.
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Stated {
+    label_selector: Option<LabelSelector>,
+    namespaces: Vec<String>,
+    namespace_selector: Option<LabelSelector>,
+    topology_key: String,
+    weight: i32,
+    pod_affinity_term: Option<Box<Stated>>,
+}
+
+/// The pod's terms of one kind.
+pub fn of_pod(pod: &Pod, kind: AffinityKind) -> Result<Vec<AffinityTerm>> {
+    let (affinity, strength) = match kind {
+        AffinityKind::RequiredAffinity => ("podAffinity", "required"),
+        AffinityKind::RequiredAntiAffinity => ("podAntiAffinity", "required"),
+        AffinityKind::PreferredAffinity => ("podAffinity", "preferred"),
+        AffinityKind::PreferredAntiAffinity => ("podAntiAffinity", "preferred"),
+    };
+    let pointer = ["/spec/affinity/", affinity, "/", strength, "DuringSchedulingIgnoredDuringExecution"].concat();
+    let term = |mut outer: Stated| {
+        let weight = outer.weight;
+        let mut term = outer.pod_affinity_term.take().map_or(outer, |inner| *inner);
+        if term.namespaces.is_empty() && term.namespace_selector.is_none() {
+            term.namespaces.push(pod.namespace());
+        }
+        AffinityTerm {
+            selector: term.label_selector.map(LabelSelector::into_requirements),
+            namespaces: term.namespaces,
+            namespace_selector: term.namespace_selector.map(LabelSelector::into_requirements),
+            topology_key: term.topology_key,
+            weight,
+        }
+    };
+    Ok(pod.json::<Vec<Stated>>(&pointer)?.into_iter().flatten().map(term).collect())
+}
 
 /// The pods that match all of `terms`. `None` if one has no selector, and so matches no pod.
 pub fn query(terms: &[AffinityTerm]) -> Option<PodQuery> {

@@ -1,51 +1,142 @@
 //! `NodePorts`: no two pods on a node may hold the same host port.
 
-use support::rows::rows_where;
-use wasched_sdk::HostPort;
+use serde::Deserialize;
 use wasched_sdk::prelude::*;
 
 const ANY_ADDRESS: &str = "0.0.0.0";
+
+/// Where a pod's ports stand.
+struct Containers {
+    /// Absent from most pods, whereas `ports` differs between applications.
+    host_ports: &'static str,
+    ports: &'static str,
+    /// Of init containers only sidecars count, since the others do not keep running.
+    restart_policies: Option<&'static str>,
+}
+
+const CONTAINERS: [Containers; 2] = [
+    Containers {
+        host_ports: "/spec/initContainers/*/ports/*/hostPort",
+        ports: "/spec/initContainers/*/ports",
+        restart_policies: Some("/spec/initContainers/*/restartPolicy"),
+    },
+    Containers {
+        host_ports: "/spec/containers/*/ports/*/hostPort",
+        ports: "/spec/containers/*/ports",
+        restart_policies: None,
+    },
+];
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Port {
+    #[serde(rename = "hostPort")]
+    number: u16,
+    #[serde(rename = "hostIP")]
+    address: String,
+    protocol: String,
+}
+
+/// The ports of each container.
+type Ports = Vec<Option<Vec<Port>>>;
+/// The restart policy of each container.
+type Policies = Vec<Option<String>>;
 
 support::policy_without_arguments!(NodePorts);
 
 impl Predicate for NodePorts {
     fn filter(&self, pod: &Pod, nodes: &Nodes, verdicts: &Verdicts) -> Result {
         rows_are_independent();
-        let ports = pod.host_ports();
-        if ports.is_empty() {
+        let wanted = wanted_by(pod)?;
+        if wanted.is_empty() {
             return Ok(());
         }
-        let mut taken = vec![false; nodes.len()];
-        for port in &ports {
-            holders(port, nodes).zip(&mut taken).for_each(|(held, taken)| *taken |= held);
+        let mut conflicts = Vec::new();
+        for containers in &CONTAINERS {
+            conflicts.extend(containers.conflicts(&wanted, nodes)?);
         }
-        let rows = rows_where(taken.into_iter());
+        conflicts.sort_unstable();
+        conflicts.dedup();
+
+        let mut rows: Vec<u32> = conflicts.iter().map(|&(row, _)| row).collect();
+        rows.dedup();
         let rejection = Rejection::new("node(s) didn't have free ports for the requested pod ports");
         verdicts.reject(&rows, &rejection.preemption_may_help());
-        if wasched_sdk::wants_detail() {
-            for port in &ports {
-                let address = if port.ip == ANY_ADDRESS { String::new() } else { format!(" on {}", port.ip) };
-                let text = format!("host port {}/{}{address} is in use", port.port, port.protocol);
-                verdicts.details(&rows_where(holders(port, nodes)), |_| text.clone());
-            }
+        for (row, port) in conflicts {
+            verdicts.details(&[row], |_| wanted[port].in_use());
         }
         Ok(())
     }
 }
 
-/// For each row, whether a resident holds the port on an address that overlaps with the wanted one.
-fn holders(wanted: &HostPort, nodes: &Nodes) -> impl ExactSizeIterator<Item = bool> {
-    let count = |address| {
+fn wanted_by(pod: &Pod) -> Result<Vec<Port>> {
+    let mut wanted = Vec::new();
+    for containers in CONTAINERS.iter().filter(|containers| pod.field(containers.host_ports).is_some()) {
+        let policies = containers.restart_policies.map(|pointer| pod.json::<Policies>(pointer)).transpose()?;
+        for (container, ports) in pod.json::<Ports>(containers.ports)?.into_iter().flatten().enumerate() {
+            if policies.as_ref().is_none_or(|policies| is_sidecar(policies.as_ref(), container)) {
+                wanted.extend(ports.into_iter().flatten().filter(|port| port.number != 0));
+            }
+        }
+    }
+    Ok(wanted)
+}
+
+fn is_sidecar(policies: Option<&Policies>, container: usize) -> bool {
+    policies.and_then(|policies| policies.get(container)?.as_deref()) == Some("Always")
+}
+
+impl Containers {
+    /// Each row on which a resident holds a wanted port, with that port's index.
+    fn conflicts(&self, wanted: &[Port], nodes: &Nodes) -> Result<Vec<(u32, usize)>> {
         let query = PodQuery::new(&[]);
-        query.with_host_port(&wanted.protocol, wanted.port, address);
-        nodes.count_pods(&query)
-    };
-    let counts = if wanted.ip == ANY_ADDRESS {
-        count(None)
-    } else {
-        count(Some(&wanted.ip)).into_iter().zip(count(Some(ANY_ADDRESS))).map(|(own, any)| own | any).collect()
-    };
-    counts.into_iter().map(|count| count != 0)
+        query.with_field(self.host_ports, true);
+        let residents = nodes.residents(&query);
+        let ports = residents.text(self.ports);
+        // For each distinct list of ports: the containers that hold a wanted one, with its index.
+        let mut clashes = vec![Vec::new(); ports.values().len()];
+        for (clashes, json) in clashes.iter_mut().zip(ports.values()) {
+            let ports: Ports = serde_json::from_str(json.as_deref().unwrap_or("[]"))
+                .map_err(|error| format!("a resident's {}: {error}", self.ports))?;
+            for (container, held) in ports.iter().enumerate() {
+                let is_held = |&port: &usize| held.iter().flatten().any(|held| held.overlaps(&wanted[port]));
+                clashes.extend((0..wanted.len()).filter(is_held).map(|port| (container, port)));
+            }
+        }
+        if clashes.iter().all(Vec::is_empty) {
+            return Ok(Vec::new());
+        }
+        let policies = self.restart_policies.map(|pointer| residents.text(pointer).json::<Policies>());
+        let mut conflicts = Vec::new();
+        for (resident, (row, &list)) in residents.parents().into_iter().zip(ports.index()).enumerate() {
+            let policies = policies.as_ref().map(|column| column.get(resident).iter().flatten().next());
+            let runs = |container| policies.is_none_or(|policies| is_sidecar(policies, container));
+            conflicts.extend(clashes[list as usize].iter().filter(|clash| runs(clash.0)).map(|clash| (row, clash.1)));
+        }
+        Ok(conflicts)
+    }
+}
+
+impl Port {
+    fn protocol(&self) -> &str {
+        if self.protocol.is_empty() { "TCP" } else { &self.protocol }
+    }
+
+    /// `None` for every address of the node.
+    fn address(&self) -> Option<&str> {
+        Some(self.address.as_str()).filter(|&address| !address.is_empty() && address != ANY_ADDRESS)
+    }
+
+    fn overlaps(&self, other: &Self) -> bool {
+        self.number == other.number
+            && self.protocol() == other.protocol()
+            && self.address().zip(other.address()).is_none_or(|(own, other)| own == other)
+    }
+
+    fn in_use(&self) -> String {
+        let address = self.address().map(|address| format!(" on {address}")).unwrap_or_default();
+        format!("host port {}/{}{address} is in use", self.number, self.protocol())
+    }
 }
 
 export!(NodePorts: Predicate);

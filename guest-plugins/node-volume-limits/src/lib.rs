@@ -120,7 +120,7 @@ impl Driver<'_> {
         let Some(plugin) = self.in_tree else { return Ok(Vec::new()) };
         let pointer = inline_pointer(plugin);
         let query = PodQuery::new(&[]);
-        query.with_field(&pointer);
+        query.with_field(&pointer, true);
         let residents = nodes.residents(&query);
         let disks = residents.text(&pointer).json::<Vec<Option<String>>>();
         let mut volumes = Vec::new();

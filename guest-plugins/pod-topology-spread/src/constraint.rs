@@ -2,10 +2,11 @@
 
 use std::cell::OnceCell;
 
+use serde::Deserialize;
 use support::rows::{for_each_occupied, table_len};
 use wasched_sdk::node_affinity::RequiredNodeAffinity;
 use wasched_sdk::prelude::*;
-use wasched_sdk::{Requirement, SpreadConstraint, Taint};
+use wasched_sdk::{LabelSelector, Requirement, Taint};
 
 use crate::{Action, Defaulting, Inclusion, PodTopologySpread};
 
@@ -22,6 +23,20 @@ pub struct Constraint {
     pub selector: Option<Vec<Requirement>>,
     honors_affinity: bool,
     honors_taints: bool,
+}
+
+/// A constraint as a pod has it.
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct SpreadConstraint {
+    max_skew: i32,
+    topology_key: String,
+    when_unsatisfiable: String,
+    label_selector: Option<LabelSelector>,
+    min_domains: Option<i32>,
+    node_affinity_policy: Option<String>,
+    node_taints_policy: Option<String>,
+    match_label_keys: Vec<String>,
 }
 
 /// A pod's constraints with one action.
@@ -68,7 +83,7 @@ impl Constraint {
         if action != wanted {
             return Ok(None);
         }
-        let selector = own.selector.map(|mut selector| {
+        let selector = own.label_selector.map(LabelSelector::into_requirements).map(|mut selector| {
             // The API server has merged these already, unless the pod is older than that feature.
             for same in own.match_label_keys.iter().filter_map(|key| Some(Requirement::equals(key, &pod.label(key)?))) {
                 if !selector.contains(&same) {
@@ -90,7 +105,7 @@ impl Constraint {
         };
         let query = PodQuery::new(selector);
         query.in_namespaces(&[pod.namespace()], None);
-        query.not_terminating();
+        query.with_field("/metadata/deletionTimestamp", false);
         nodes.count_pods(&query)
     }
 }
@@ -98,7 +113,7 @@ impl Constraint {
 impl PodTopologySpread {
     /// The pod's own constraints if it has any, of either action, and otherwise the defaults.
     pub(crate) fn constraints(&self, pod: &Pod, action: Action) -> Result<Constraints> {
-        let own = pod.spread_constraints();
+        let own: Vec<SpreadConstraint> = pod.json("/spec/topologySpreadConstraints")?.unwrap_or_default();
         if !own.is_empty() {
             let mut list = Vec::new();
             for (index, constraint) in own.into_iter().enumerate() {

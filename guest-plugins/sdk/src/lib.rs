@@ -49,8 +49,8 @@ mod verdicts;
 pub use bindings::wasched::policy::cluster::{Pod, PodQuery};
 pub use bindings::wasched::policy::reserver_types::Effects;
 pub use bindings::wasched::policy::types::{
-    AffinityKind, AffinityTerm, Claim, HostPort, NodeSelectorTerm, ObjectName, Owner, PreferredNodeTerm, Requirement,
-    Selections, SpreadConstraint, Taint, TermGroup, Toleration,
+    AffinityKind, Claim, NodeSelectorTerm, ObjectName, Owner, PreferredNodeTerm, Requirement, Selections, Taint,
+    TermGroup, Toleration,
 };
 pub use column::{Column, TextColumn};
 pub use context::{log, parse_millis, parse_quantity, reached, rows_are_independent, wants_detail};

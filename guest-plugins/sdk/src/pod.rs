@@ -1,8 +1,8 @@
-//! Conveniences on top of the pod's generated getters.
+//! Conveniences on top of the generated methods of pods and queries.
 
 use serde::de::DeserializeOwned;
 
-use crate::{Pod, Result};
+use crate::{Pod, PodQuery, Result};
 
 impl Pod {
     /// The pod's effective request for one resource: millicores for `cpu`, whole units otherwise.
@@ -14,6 +14,13 @@ impl Pod {
     pub fn json<T: DeserializeOwned>(&self, pointer: &str) -> Result<Option<T>> {
         let parse = |text: String| serde_json::from_str(&text).map_err(|error| format!("pod's {pointer}: {error}"));
         Ok(self.field(pointer).map(parse).transpose()?)
+    }
+}
+
+impl PodQuery {
+    /// Keeps the pods that have this annotation, or with `present` false those that lack it.
+    pub fn with_annotation(&self, key: &str, present: bool) {
+        self.with_field(&["/metadata/annotations/", &escape_key(key)].concat(), present);
     }
 }
 

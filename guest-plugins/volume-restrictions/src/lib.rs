@@ -88,7 +88,7 @@ fn rows_with_conflict(
     verdicts: &Verdicts,
 ) -> Result<Vec<u32>> {
     let query = PodQuery::new(&[]);
-    query.with_field(source.pointer);
+    query.with_field(source.pointer, true);
     let residents = nodes.residents(&query);
     let disks = residents.text(source.pointer).json::<Vec<Option<Disk>>>();
     let mut rows = Vec::new();

@@ -71,7 +71,7 @@ impl Field {
             Self::Path(segments) if **segments == ["spec"] && object.node_name().is_some() => {
                 return Some(object.to_json()["spec"].to_string().into());
             }
-            Self::Path(segments) if lacks_last_key(object.text(), segments) => None,
+            Self::Path(segments) if lacks_a_key(object.text(), segments) => None,
             Self::Path(segments) => return walk(object.text(), segments).map(unquote),
         };
         typed.map(Cow::Borrowed)
@@ -87,9 +87,9 @@ impl Field {
 }
 
 /// Most fields that plugins look for are absent, and searching the text shows that far sooner than parsing it.
-fn lacks_last_key(json: &str, segments: &[String]) -> bool {
+fn lacks_a_key(json: &str, segments: &[String]) -> bool {
     let is_word = |key: &&String| key.bytes().all(|byte| byte.is_ascii_alphabetic());
-    segments.last().filter(is_word).is_some_and(|key| !json.contains(key.as_str()))
+    segments.iter().skip(1).rev().filter(is_word).any(|key| !json.contains(key.as_str()))
 }
 
 fn walk<'a>(json: &'a str, segments: &[String]) -> Option<Cow<'a, str>> {

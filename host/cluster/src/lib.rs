@@ -33,10 +33,7 @@ pub use effect::Effect;
 pub use journal::{Change, Tick};
 pub use node::{Node, Taint};
 pub use object::{FieldError, Key, Object, kind};
-pub use pod::{
-    AffinityKind, AffinityTerm, Claim, HostPort, NodeSelectorTerm, Owner, Pod, PreferredNodeTerm, SpreadConstraint,
-    Toleration,
-};
+pub use pod::{AffinityKind, AffinityTerm, Claim, NodeSelectorTerm, Owner, Pod, PreferredNodeTerm, Toleration};
 pub use query::{Condition, Query};
 pub use reads::{PodRead, Reads, Touch};
 pub use requests::Requests;

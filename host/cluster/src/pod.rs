@@ -28,9 +28,6 @@ pub struct Pod {
     pub required_node_terms: Option<Box<[NodeSelectorTerm]>>,
     pub preferred_node_terms: Box<[PreferredNodeTerm]>,
     pub affinity_terms: Box<[(AffinityKind, AffinityTerm)]>,
-    pub spread_constraints: Box<[SpreadConstraint]>,
-    pub host_ports: Box<[HostPort]>,
-    pub images: Box<[String]>,
     pub claims: Box<[Claim]>,
     /// The phase is `Succeeded` or `Failed`.
     pub finished: bool,
@@ -96,26 +93,6 @@ pub struct AffinityTerm {
     pub topology_key: String,
     #[serde(skip)]
     pub weight: i32,
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub struct SpreadConstraint {
-    pub max_skew: i32,
-    pub topology_key: String,
-    pub when_unsatisfiable: String,
-    pub label_selector: Option<Selector>,
-    pub min_domains: Option<i32>,
-    pub node_affinity_policy: Option<String>,
-    pub node_taints_policy: Option<String>,
-    pub match_label_keys: Vec<String>,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct HostPort {
-    pub ip: String,
-    pub protocol: String,
-    pub port: u16,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]

@@ -18,34 +18,30 @@ pub struct Query {
 pub enum Condition {
     /// The pod is in one of these namespaces.
     InNamespaces(BTreeSet<String>),
-    /// The pod is not being deleted.
-    NotTerminating,
-    /// Whether the pod has this annotation is as given.
-    Annotation(String, bool),
-    /// The pod has this field.
-    Field(Field),
+    /// Whether the pod is being deleted is as given.
+    Terminating(bool),
+    /// Whether the pod has this field is as given.
+    Field(Field, bool),
     /// The pod requests more than 0 of this resource.
     Requesting(String),
-    /// The pod holds a host port with this protocol and number, and this address if there is one.
-    HostPort(String, u16, Option<String>),
 }
 
 impl Condition {
-    /// The pod has the field at this JSON Pointer. The error says what is wrong with the pointer.
-    pub fn has_field(pointer: &str) -> Result<Self, String> {
-        Field::parse(pointer).map(Self::Field)
+    /// Whether the pod has the field at this JSON Pointer is as given. The error says what is wrong with the pointer.
+    pub fn has_field(pointer: &str, present: bool) -> Result<Self, String> {
+        Ok(match pointer {
+            // Spreading asks this of every pod that it counts, and the flag is nearer than the text.
+            "/metadata/deletionTimestamp" => Self::Terminating(present),
+            _ => Self::Field(Field::parse(pointer)?, present),
+        })
     }
 
     fn holds(&self, pod: &Object) -> bool {
         match self {
             Self::InNamespaces(names) => names.contains(pod.namespace()),
-            Self::NotTerminating => !pod.is_terminating(),
-            Self::Annotation(key, present) => pod.annotations().get(key).is_some() == *present,
-            Self::Field(field) => field.read(pod).is_some(),
+            Self::Terminating(terminating) => pod.is_terminating() == *terminating,
+            Self::Field(field, present) => field.read(pod).is_some() == *present,
             Self::Requesting(resource) => pod.pod().requests.get(resource) > 0,
-            Self::HostPort(protocol, port, ip) => pod.pod().host_ports.iter().any(|held| {
-                held.port == *port && held.protocol == *protocol && ip.as_ref().is_none_or(|ip| held.ip == *ip)
-            }),
         }
     }
 
@@ -53,9 +49,8 @@ impl Condition {
     fn tags(&self) -> Option<Vec<Tag<'_>>> {
         match self {
             Self::InNamespaces(names) => Some(names.iter().map(|name| Tag::Namespace(name)).collect()),
-            Self::Annotation(key, true) => Some(vec![Tag::Annotation(key)]),
+            Self::Field(Field::Annotation(key), true) => Some(vec![Tag::Annotation(key)]),
             Self::Requesting(resource) => Some(vec![Tag::Requests(resource)]),
-            Self::HostPort(_, port, _) => Some(vec![Tag::HostPort(*port)]),
             _ => None,
         }
     }
@@ -63,10 +58,10 @@ impl Condition {
     fn weight(&self) -> usize {
         match self {
             Self::InNamespaces(names) => 1 + names.iter().map(|name| 8 + name.len()).sum::<usize>() / 256,
-            Self::NotTerminating => 1,
-            Self::Field(_) => 32,
-            Self::Annotation(text, _) | Self::Requesting(text) => 1 + text.len() / 64,
-            Self::HostPort(protocol, _, ip) => 1 + (protocol.len() + ip.as_ref().map_or(0, String::len)) / 64,
+            Self::Terminating(_) => 1,
+            Self::Field(Field::Label(key) | Field::Annotation(key), _) => 1 + key.len() / 64,
+            Self::Field(..) => 32,
+            Self::Requesting(resource) => 1 + resource.len() / 64,
         }
     }
 }

@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use crate::field::Field;
 use crate::query::TermQuery;
-use crate::{AffinityKind, Change, Cluster, Key, Object, Query, Selector};
+use crate::{Change, Cluster, Key, Object, Query, Selector};
 
 /// Checking a change against more than this costs the host more than reuse saves. See [`Query::weight`] for the unit.
 const MAX_WEIGHT: usize = 2048;
@@ -29,10 +29,6 @@ pub enum PodRead {
     NodeSelector,
     RequiredNodeTerms,
     PreferredNodeTerms,
-    AffinityTerms(AffinityKind),
-    SpreadConstraints,
-    HostPorts,
-    Images,
     Claims,
     Matches(Arc<Query>),
     Field(Field),
@@ -54,10 +50,6 @@ impl PodRead {
             Self::NodeSelector => pod.node_selector.hash(hasher),
             Self::RequiredNodeTerms => pod.required_node_terms.hash(hasher),
             Self::PreferredNodeTerms => pod.preferred_node_terms.hash(hasher),
-            Self::AffinityTerms(kind) => pod.terms(*kind).for_each(|term| term.hash(hasher)),
-            Self::SpreadConstraints => pod.spread_constraints.hash(hasher),
-            Self::HostPorts => pod.host_ports.hash(hasher),
-            Self::Images => pod.images.hash(hasher),
             Self::Claims => pod.claims.hash(hasher),
             Self::Matches(query) => query.matches(object).hash(hasher),
             Self::Field(field) => field.read(object).hash(hasher),

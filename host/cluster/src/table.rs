@@ -19,7 +19,6 @@ pub enum Tag<'a> {
     Label(&'a str, &'a str),
     Annotation(&'a str),
     Requests(&'a str),
-    HostPort(u16),
     Claim(&'a str, &'a str),
     Image(&'a str),
     /// The pod has an affinity term that selects only pods with this label, or without one, a term that may select any.
@@ -146,7 +145,6 @@ fn tags<'a>(object: &'a Object, mut each: impl FnMut(Tag<'a>)) {
     object.labels().iter().for_each(|(key, value)| each(Tag::Label(key, value)));
     object.annotations().iter().for_each(|(key, _)| each(Tag::Annotation(key)));
     pod.requests.iter().for_each(|(resource, _)| each(Tag::Requests(resource)));
-    pod.host_ports.iter().for_each(|port| each(Tag::HostPort(port.port)));
     pod.claims.iter().for_each(|claim| each(Tag::Claim(object.namespace(), &claim.name)));
     for (kind, term) in &pod.affinity_terms {
         match term.label_selector.as_ref().map(|selector| selector.anchors().next()) {

@@ -40,7 +40,8 @@ impl Hook {
         ["filter", "score", "reserve", "validate"][self as usize]
     }
 
-    fn interface(self) -> &'static str {
+    /// The name of the interface that exports it.
+    pub fn interface(self) -> &'static str {
         ["predicate", "scorer", "reserver", "validator"][self as usize]
     }
 }

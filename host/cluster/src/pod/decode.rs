@@ -4,10 +4,7 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::Value;
 
-use super::{
-    AffinityKind, AffinityTerm, Claim, HostPort, NodeSelectorTerm, Owner, Pod, PreferredNodeTerm, SpreadConstraint,
-    Toleration,
-};
+use super::{AffinityKind, AffinityTerm, Claim, NodeSelectorTerm, Owner, Pod, PreferredNodeTerm, Toleration};
 use crate::object::{Time, decode, qualified_kind};
 use crate::requests::{Amounts, Role};
 use crate::{FieldError, Labels, Requests};
@@ -21,7 +18,6 @@ impl Pod {
             (spec.init_containers.into_iter().map(|init| (init_role(&init), init)))
                 .chain(spec.containers.into_iter().map(|main| (Role::Main, main)))
                 .collect();
-        let running = containers.iter().filter(|(role, _)| *role != Role::Init);
         let held = containers.iter().map(|(role, container)| (*role, status.held_by(*role, container))).collect();
         let Affinity { node_affinity, pod_affinity, pod_anti_affinity } = spec.affinity;
         let attracting = pod_affinity.terms(namespace, AffinityKind::RequiredAffinity, AffinityKind::PreferredAffinity);
@@ -44,9 +40,6 @@ impl Pod {
             required_node_terms: node_affinity.required.map(|required| required.node_selector_terms),
             preferred_node_terms: node_affinity.preferred,
             affinity_terms: attracting.chain(repelling).collect(),
-            spread_constraints: spec.topology_spread_constraints,
-            host_ports: running.flat_map(|(_, container)| &container.ports).filter_map(Port::on_host).collect(),
-            images: containers.into_iter().map(|(_, container)| container.image).collect(),
             claims: spec.volumes.into_iter().filter_map(|volume| volume.claim(name)).collect(),
             finished: matches!(status.phase.as_str(), "Succeeded" | "Failed"),
             started: status.start_time.map(|time| time.0),
@@ -101,7 +94,6 @@ struct Spec {
     tolerations: Box<[Toleration]>,
     node_selector: Labels,
     affinity: Affinity,
-    topology_spread_constraints: Box<[SpreadConstraint]>,
     volumes: Vec<Volume>,
 }
 
@@ -115,35 +107,14 @@ struct Named {
 #[serde(default, rename_all = "camelCase")]
 struct Container {
     name: String,
-    image: String,
     restart_policy: String,
     resources: Resources,
-    ports: Vec<Port>,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct Resources {
     requests: Amounts,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct Port {
-    host_port: u16,
-    #[serde(rename = "hostIP")]
-    host_ip: String,
-    protocol: String,
-}
-
-impl Port {
-    fn on_host(&self) -> Option<HostPort> {
-        (self.host_port > 0).then(|| HostPort {
-            ip: or_default(&self.host_ip, "0.0.0.0").into(),
-            protocol: or_default(&self.protocol, "TCP").into(),
-            port: self.host_port,
-        })
-    }
 }
 
 #[derive(Default, Deserialize)]

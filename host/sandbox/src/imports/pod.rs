@@ -36,16 +36,7 @@ fn define_pod(cluster: &mut Interface) -> Result<()> {
     getter(cluster, "preferred-node-terms", PodRead::PreferredNodeTerms, |pod| {
         each::<_, wit::PreferredNodeTerm>(&pod.pod().preferred_node_terms)
     })?;
-    getter(cluster, "spread-constraints", PodRead::SpreadConstraints, |pod| {
-        each::<_, wit::SpreadConstraint>(&pod.pod().spread_constraints)
-    })?;
-    getter(cluster, "host-ports", PodRead::HostPorts, |pod| each::<_, wit::HostPort>(&pod.pod().host_ports))?;
-    getter(cluster, "images", PodRead::Images, |pod| pod.pod().images.to_vec())?;
     getter(cluster, "claims", PodRead::Claims, |pod| each::<_, wit::Claim>(&pod.pod().claims))?;
-    cluster.function("[method]pod.affinity-terms", |call, (_, kind): (Pod, wit::AffinityKind)| {
-        let pod = paid_pod(call, PodRead::AffinityTerms(kind.into()))?;
-        Ok(each::<_, wit::AffinityTerm>(pod.pod().terms(kind.into())))
-    })?;
     cluster.function("[method]pod.label", |call, (_, key): (Pod, String)| call.view.pod_label(&key))?;
     cluster.function("[method]pod.annotation", |call, (_, key): (Pod, String)| call.view.pod_annotation(&key))?;
     cluster.function("[method]pod.field", |call, (_, pointer): (Pod, String)| call.view.pod_field(&pointer))?;
@@ -84,27 +75,15 @@ fn define_query(cluster: &mut Interface) -> Result<()> {
             change(call, &query, |view, query| view.in_namespaces(query, names, selector.map(requirements)))
         },
     )?;
-    cluster.procedure("[method]pod-query.not-terminating", |call, (query,): (QueryRef,)| {
-        narrow(call, &query, Condition::NotTerminating)
-    })?;
     cluster.procedure(
-        "[method]pod-query.with-annotation",
-        |call, (query, key, present): (QueryRef, String, bool)| {
-            narrow(call, &query, Condition::Annotation(key, present))
+        "[method]pod-query.with-field",
+        |call, (query, pointer, present): (QueryRef, String, bool)| {
+            narrow(call, &query, Condition::has_field(&pointer, present)?)
         },
     )?;
-    cluster.procedure("[method]pod-query.with-field", |call, (query, pointer): (QueryRef, String)| {
-        narrow(call, &query, Condition::has_field(&pointer)?)
-    })?;
     cluster.procedure("[method]pod-query.requesting", |call, (query, resource): (QueryRef, String)| {
         narrow(call, &query, Condition::Requesting(resource))
-    })?;
-    cluster.procedure(
-        "[method]pod-query.with-host-port",
-        |call, (query, protocol, port, ip): (QueryRef, String, u16, Option<String>)| {
-            narrow(call, &query, Condition::HostPort(protocol, port, ip))
-        },
-    )
+    })
 }
 
 fn narrow(call: &mut Call, query: &QueryRef, condition: Condition) -> Result<(), ReadError> {

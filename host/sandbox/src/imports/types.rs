@@ -28,10 +28,6 @@ pub fn requirements(selector: Vec<wit::Requirement>) -> Vec<model::Requirement> 
         .collect()
 }
 
-fn selector(selector: &Option<model::Selector>) -> Option<wit::Selector> {
-    selector.as_ref().map(|selector| each(selector.requirements()))
-}
-
 impl From<wit::ObjectName> for model::Key {
     fn from(name: wit::ObjectName) -> Self {
         Self::new(&name.namespace, &name.name)
@@ -89,13 +85,6 @@ impl From<&model::Owner> for wit::Owner {
     }
 }
 
-impl From<&model::HostPort> for wit::HostPort {
-    fn from(port: &model::HostPort) -> Self {
-        let model::HostPort { ip, protocol, port } = port.clone();
-        Self { ip, protocol, port }
-    }
-}
-
 impl From<&model::Claim> for wit::Claim {
     fn from(claim: &model::Claim) -> Self {
         Self { name: claim.name.to_string(), ephemeral: claim.ephemeral }
@@ -111,32 +100,5 @@ impl From<&model::NodeSelectorTerm> for wit::NodeSelectorTerm {
 impl From<&model::PreferredNodeTerm> for wit::PreferredNodeTerm {
     fn from(term: &model::PreferredNodeTerm) -> Self {
         Self { weight: term.weight, preference: (&term.preference).into() }
-    }
-}
-
-impl From<&model::AffinityTerm> for wit::AffinityTerm {
-    fn from(term: &model::AffinityTerm) -> Self {
-        Self {
-            selector: selector(&term.label_selector),
-            namespaces: term.namespaces.clone(),
-            namespace_selector: selector(&term.namespace_selector),
-            topology_key: term.topology_key.clone(),
-            weight: term.weight,
-        }
-    }
-}
-
-impl From<&model::SpreadConstraint> for wit::SpreadConstraint {
-    fn from(constraint: &model::SpreadConstraint) -> Self {
-        Self {
-            max_skew: constraint.max_skew,
-            topology_key: constraint.topology_key.clone(),
-            when_unsatisfiable: constraint.when_unsatisfiable.clone(),
-            selector: selector(&constraint.label_selector),
-            min_domains: constraint.min_domains,
-            node_affinity_policy: constraint.node_affinity_policy.clone(),
-            node_taints_policy: constraint.node_taints_policy.clone(),
-            match_label_keys: constraint.match_label_keys.clone(),
-        }
     }
 }

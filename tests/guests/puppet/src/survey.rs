@@ -75,7 +75,7 @@ fn read_nodes(read: usize, pod: &Pod, nodes: &Nodes) -> Vec<u64> {
         14 => {
             let query = everyone();
             query.in_namespaces(&[], Some(&[Requirement::equals("team", "red")]));
-            query.not_terminating();
+            query.with_field("/metadata/deletionTimestamp", false);
             hashes(nodes.count_pods(&query))
         }
         _ => {
@@ -93,8 +93,8 @@ fn read_other(read: usize, pod: &Pod) -> u64 {
         Objects::get(CLAIM, &names)
     };
     match read % 8 {
-        0 => hash((pod.requests(), pod.priority(), pod.images(), pod.host_ports())),
-        1 => hash((pod.node_selector(), pod.spread_constraints(), pod.field("/spec/tolerations/*/key"))),
+        0 => hash((pod.requests(), pod.priority(), pod.field("/spec/containers/*/image"))),
+        1 => hash((pod.node_selector(), pod.required_node_terms(), pod.field("/spec/tolerations/*/key"))),
         2 => hash(claims().exists()),
         3 => hash(hashes(claims().follow("/spec/volumeName", VOLUME).label("zone").iter())),
         4 => hash(claims().users().parents()),
