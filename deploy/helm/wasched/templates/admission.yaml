@@ -1,0 +1,71 @@
+{{- if .Values.admission.enabled }}
+{{- $name := printf "%s-annotations" (include "wasched.name" .) }}
+{{- $resources := list "pods" "pods/status" }}
+{{- if .Values.admission.claims }}
+{{- $resources = concat $resources (list "persistentvolumeclaims" "persistentvolumeclaims/status") }}
+{{- end -}}
+# Usage is summed from annotations, so an owner who could write them could hide what a pod takes, or pose as another.
+# Whoever may bind pods or write volumes in the whole cluster could do that anyway, and is exempt.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: {{ $name }}
+  labels: {{- include "wasched.labels" . | nindent 4 }}
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - apiGroups: [""]
+        apiVersions: [v1]
+        operations: [CREATE, UPDATE]
+        # An update of the status can change annotations too.
+        resources: {{ toJson $resources }}
+  variables:
+    - name: after
+      expression: "has(object.metadata.annotations) ? object.metadata.annotations : {}"
+    - name: before
+      expression: "oldObject != null && has(oldObject.metadata.annotations) ? oldObject.metadata.annotations : {}"
+    - name: changed
+      expression: >-
+        variables.after.filter(key, !(key in variables.before) || variables.before[key] != variables.after[key])
+        + variables.before.filter(key, !(key in variables.after))
+    - name: isPod
+      expression: request.resource.resource == 'pods'
+    - name: isScheduler
+      expression: authorizer.group('').resource('pods').subresource('binding').check('create').allowed()
+    # What a placement records.
+    - name: records
+      expression: >-
+        variables.changed.filter(key, key == 'wasched.io/policies' || key.startsWith('wasched.io/selected-')
+        || key.contains('.tenant.wasched.io/')
+        {{- with .Values.admission.extraAnnotations }} || key in {{ toJson . }}{{ end }})
+    # What a guest asks for, and is charged with afterwards.
+    - name: requests
+      expression: >-
+        variables.changed.filter(key, key in ['wasched.io/hypervisor', 'wasched.io/vcpus', 'wasched.io/memory',
+        'wasched.io/disks', 'wasched.io/nics', 'wasched.io/device-requests', 'wasched.io/groups', 'wasched.io/batch'])
+  validations:
+    - expression: "!variables.isPod || size(variables.records) == 0 || variables.isScheduler"
+      messageExpression: "'only a scheduler may set, change or remove the annotation ' + variables.records[0]"
+      reason: Forbidden
+    - expression: >-
+        !variables.isPod || oldObject == null || size(variables.requests) == 0
+        || has(dyn(oldObject).spec.schedulingGates) || variables.isScheduler
+      messageExpression: "'the annotation ' + variables.requests[0] + ' is fixed once the pod can be scheduled'"
+      reason: Forbidden
+    - expression: >-
+        variables.isPod || !('volume.kubernetes.io/selected-node' in variables.changed)
+        || authorizer.group('').resource('persistentvolumes').check('create').allowed()
+        || authorizer.group('').resource('persistentvolumes').check('patch').allowed()
+      message: only a scheduler or a provisioner may set, change or remove the annotation volume.kubernetes.io/selected-node
+      reason: Forbidden
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: {{ $name }}
+  labels: {{- include "wasched.labels" . | nindent 4 }}
+spec:
+  policyName: {{ $name }}
+  validationActions: [Deny]
+{{- end }}

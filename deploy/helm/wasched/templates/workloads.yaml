@@ -1,0 +1,145 @@
+{{- range $component, $name := include "wasched.components" . | fromJson }}
+{{- $own := get $.Values $component }}
+{{- $labels := printf "%s\napp.kubernetes.io/component: %s" (include "wasched.labels" $) $component }}
+{{- $port := get (dict "scheduler" 10280 "extender" 10281) $component }}
+---
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: {{ $name }}
+  namespace: {{ $.Release.Namespace | quote }}
+  labels: {{- $labels | nindent 4 }}
+---
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: {{ $name }}
+  namespace: {{ $.Release.Namespace | quote }}
+  labels: {{- $labels | nindent 4 }}
+spec:
+  replicas: {{ $own.replicas }}
+  selector:
+    matchLabels: {{- $labels | nindent 6 }}
+  template:
+    metadata:
+      labels: {{- $labels | nindent 8 }}
+      annotations:
+        # The files are read once, so a change to them has to replace the pods.
+        checksum/config: {{ include "wasched.files" $ | sha256sum | quote }}
+        {{- with $.Values.podAnnotations }}{{ toYaml . | nindent 8 }}{{ end }}
+    spec:
+      serviceAccountName: {{ $name }}
+      {{- with $.Values.priorityClassName }}
+      priorityClassName: {{ quote . }}
+      {{- end }}
+      {{- with $.Values.image.pullSecrets }}
+      imagePullSecrets:
+        {{- range . }}
+        - name: {{ quote . }}
+        {{- end }}
+      {{- end }}
+      {{- with $.Values.nodeSelector }}
+      nodeSelector: {{- toYaml . | nindent 8 }}
+      {{- end }}
+      {{- with $.Values.tolerations }}
+      tolerations: {{- toYaml . | nindent 8 }}
+      {{- end }}
+      affinity:
+        podAntiAffinity:
+          preferredDuringSchedulingIgnoredDuringExecution:
+            - weight: 100
+              podAffinityTerm:
+                topologyKey: kubernetes.io/hostname
+                labelSelector:
+                  matchLabels: {{- $labels | nindent 20 }}
+      securityContext:
+        runAsNonRoot: true
+        runAsUser: 65532
+        runAsGroup: 65532
+        fsGroup: 65532
+        # Otherwise each mount opens the cache to the group, and wasched no longer trusts it.
+        fsGroupChangePolicy: OnRootMismatch
+        seccompProfile: {type: RuntimeDefault}
+      containers:
+        - name: wasched
+          image: {{ printf "%s:%s" $.Values.image.repository ($.Values.image.tag | default $.Chart.AppVersion) | quote }}
+          imagePullPolicy: {{ $.Values.image.pullPolicy }}
+          args:
+            {{- if eq $component "scheduler" }}
+            - run
+            - {{ printf "--scheduler-name=%s" $own.name | quote }}
+            - --config=/etc/wasched/scheduler.yaml
+            - --leader-elect
+            - --lease-name={{ $name }}
+            - --lease-namespace={{ $.Release.Namespace }}
+            {{- else }}
+            - extender
+            {{- end }}
+            - --policy-settings=/etc/wasched/policy-settings.yaml
+            - {{ printf "--listen=%s:%d" $.Values.listenAddress $port | quote }}
+            - --log-format={{ $.Values.logFormat }}
+            {{- range $own.extraArgs }}
+            - {{ quote . }}
+            {{- end }}
+          env:
+            # A subdirectory, because the cache has to be private and the root of a volume is not.
+            - {name: WASCHED_CACHE_DIR, value: /var/cache/wasched/{{ $component }}}
+            {{- with $.Values.extraEnv }}{{ toYaml . | nindent 12 }}{{ end }}
+          ports:
+            - {name: http, containerPort: {{ $port }}}
+          startupProbe:
+            httpGet: {path: /healthz, port: http}
+            periodSeconds: 2
+            failureThreshold: 90
+          livenessProbe:
+            httpGet: {path: /healthz, port: http}
+            timeoutSeconds: 5
+          readinessProbe:
+            httpGet: {path: /readyz, port: http}
+            periodSeconds: 5
+            timeoutSeconds: 5
+          resources: {{- toYaml $.Values.resources | nindent 12 }}
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities: {drop: [ALL]}
+          volumeMounts:
+            - {name: config, mountPath: /etc/wasched, readOnly: true}
+            - {name: cache, mountPath: /var/cache/wasched}
+            - {name: tmp, mountPath: /tmp}
+            {{- with $.Values.extraVolumeMounts }}{{ toYaml . | nindent 12 }}{{ end }}
+      volumes:
+        - name: config
+          configMap: {name: {{ include "wasched.name" $ }}}
+        # The compiler's input and output pass through here.
+        - name: tmp
+          emptyDir: {}
+        - name: cache
+          {{- $.Values.cacheVolume | default (dict "emptyDir" dict) | toYaml | nindent 10 }}
+        {{- with $.Values.extraVolumes }}{{ toYaml . | nindent 8 }}{{ end }}
+---
+apiVersion: v1
+kind: Service
+metadata:
+  name: {{ $name }}
+  namespace: {{ $.Release.Namespace | quote }}
+  labels: {{- $labels | nindent 4 }}
+spec:
+  {{- with $own.clusterIP }}
+  clusterIP: {{ quote . }}
+  {{- end }}
+  selector: {{- $labels | nindent 4 }}
+  ports:
+    - {name: http, port: {{ $port }}, targetPort: http}
+---
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata:
+  name: {{ $name }}
+  namespace: {{ $.Release.Namespace | quote }}
+  labels: {{- $labels | nindent 4 }}
+spec:
+  maxUnavailable: 1
+  selector:
+    matchLabels: {{- $labels | nindent 6 }}
+{{- end }}

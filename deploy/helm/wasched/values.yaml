@@ -1,0 +1,65 @@
+# docs/deploy.md explains these, and values.schema.json refuses a misspelt one.
+
+image:
+  repository: wasched
+  # Default: the chart's appVersion.
+  tag: ""
+  pullPolicy: IfNotPresent
+  pullSecrets: []
+
+# `wasched run`.
+scheduler:
+  enabled: true
+  replicas: 2
+  # The schedulerName of its pods, unless the profiles of `config` have names.
+  name: wasched
+  # The fields of a KubeSchedulerConfiguration, such as `profiles`.
+  config: {}
+  extraArgs: []
+
+# `wasched extender`, for a stock kube-scheduler to call.
+extender:
+  enabled: false
+  replicas: 2
+  # A fixed address for its Service, since kube-scheduler often cannot resolve cluster names.
+  clusterIP: ""
+  extraArgs: []
+
+policies:
+  # The contents of --policy-settings: signing keys, and what tenants may do.
+  settings: {}
+  # The resources behind the kinds that policies are granted, besides the standard ones:
+  #   - {apiGroup: kubevirt.io, resources: [virtualmachineinstances]}
+  extraKinds: []
+  # The pull secrets that policies may name. No other Secret can be read.
+  #   - {namespace: shop, names: [registry-login]}
+  pullSecrets: []
+  # Gives the `edit` and `admin` roles the right to manage their namespace's SchedulingPolicies.
+  aggregateToEditors: true
+
+# Keeps owners from writing the annotations that accounting trusts.
+admission:
+  enabled: true
+  # Further pod annotations that only a scheduler may write, such as gpu-share's example.com/gpu-devices.
+  extraAnnotations: []
+  # Also guards volume.kubernetes.io/selected-node on claims.
+  claims: true
+
+# The rest applies to the pods of both.
+
+# "[::]" in an IPv6 cluster.
+listenAddress: 0.0.0.0
+logFormat: json
+# There is no memory limit, because compiling a large policy can take 1.5 GiB for some seconds.
+resources:
+  requests: {cpu: 250m, memory: 256Mi}
+priorityClassName: system-cluster-critical
+nodeSelector: {}
+tolerations: []
+podAnnotations: {}
+# The volume source for compiled code and the last good versions of policies. Default: an emptyDir.
+cacheVolume: {}
+# For policies that come from files, and the like.
+extraVolumes: []
+extraVolumeMounts: []
+extraEnv: []
