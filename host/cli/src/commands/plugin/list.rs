@@ -43,7 +43,7 @@ struct Entry<'a> {
 impl Args {
     pub fn run(self) -> anyhow::Result<ExitCode> {
         let profiles = self.rules.profiles(&self.rules.config("default-scheduler")?)?;
-        let added = self.rules.policies(Vec::new(), "default", wasched_policies::Lookup::Given(Vec::new()))?;
+        let added = self.rules.policies(Vec::new(), "default", wasched_policies::Lookup::Given(Vec::new()))?.policies;
         let mut plugins = Vec::new();
         for profile in &profiles {
             let filters = profile.predicates.iter().map(|policy| (policy, Hook::Filter, None));

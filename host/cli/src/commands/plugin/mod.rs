@@ -1,6 +1,13 @@
 //! `wasched plugin`: the author's tools.
 
+mod author;
+mod bench;
+mod build;
+mod inspect;
 mod list;
+mod new;
+mod registry;
+mod test;
 
 use std::process::ExitCode;
 
@@ -14,12 +21,26 @@ pub struct Args {
 #[derive(Debug, clap::Subcommand)]
 enum Command {
     List(list::Args),
+    New(new::Args),
+    Build(build::Args),
+    Test(test::Args),
+    Inspect(inspect::Args),
+    Bench(bench::Args),
+    Push(registry::Push),
+    Pull(registry::Pull),
 }
 
 impl Args {
     pub fn run(self) -> anyhow::Result<ExitCode> {
         match self.command {
             Command::List(args) => args.run(),
+            Command::New(args) => args.run(),
+            Command::Build(args) => args.run(),
+            Command::Test(args) => args.run(),
+            Command::Inspect(args) => args.run(),
+            Command::Bench(args) => args.run(),
+            Command::Push(args) => args.run(),
+            Command::Pull(args) => args.run(),
         }
     }
 }

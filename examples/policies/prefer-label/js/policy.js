@@ -1,0 +1,36 @@
+// Prefers, or requires, nodes that carry a label. Rename this file to policy.ts to write TypeScript.
+
+import { readArguments, rowsAreIndependent } from "#wasched";
+
+/** @import { Nodes, Pod, Verdicts } from "#wasched" */
+
+export default class Policy {
+  /** @param {Record<string, unknown>} args */
+  constructor(args) {
+    this.args = readArguments(args, { label: String, value: String, required: false });
+  }
+
+  /**
+   * @param {Pod} _pod
+   * @param {Nodes} nodes
+   * @param {Verdicts} verdicts
+   */
+  filter(_pod, nodes, verdicts) {
+    const { label, value, required } = this.args;
+    rowsAreIndependent();
+    if (!required) return;
+    nodes.forEach((node) => {
+      if (node.label(label) !== value) verdicts.reject(node, "node(s) didn't have the required label");
+    });
+  }
+
+  /**
+   * @param {Pod} _pod
+   * @param {Nodes} nodes
+   */
+  score(_pod, nodes) {
+    const { label, value } = this.args;
+    rowsAreIndependent();
+    return nodes.map((node) => (node.label(label) === value ? 100 : 0));
+  }
+}

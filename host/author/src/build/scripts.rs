@@ -1,0 +1,95 @@
+//! Python and JavaScript, whose tools run the policy's module once and snapshot the interpreter.
+//!
+//! The world must be chosen before that run, and only the run can tell which hooks a class has, inherited ones
+//! included. So the first build goes by a guess. If that is wrong the SDK stops it and names the hooks, for a second.
+
+use std::fs;
+use std::path::Path;
+
+use anyhow::{Context, Result};
+use wasched_sandbox::Hook;
+
+use super::tool::{Tool, run_quietly};
+use crate::contract::{self, OPTIONAL_HOOKS, WORLD};
+use crate::vendor;
+
+const COMPONENTIZE_PY: Tool = Tool { names: &["componentize-py"], install: "pip install componentize-py==0.25.1" };
+const JCO: Tool = Tool { names: &["jco"], install: "npm install --global @bytecodealliance/jco@1.42.0" };
+
+const WIT: &str = ".wasched/wit";
+/// Bindings for editors and type checkers. The build makes its own.
+const TYPES: &str = ".wasched/types";
+const JS_ENTRY: &str = ".wasched/entry.js";
+
+pub fn python(project: &Path, wasm: &Path) -> Result<Vec<u8>> {
+    let componentize = || -> Result<_> {
+        let mut command = COMPONENTIZE_PY.command(project)?;
+        command.args(["--wit-path", WIT, "--world", WORLD]);
+        // It takes packages from the virtual environment that is active.
+        if project.join(".venv").is_dir() {
+            command.env("VIRTUAL_ENV", project.join(".venv"));
+        }
+        Ok(command)
+    };
+    write_types(project, componentize()?.args(["bindings", TYPES]))?;
+    with_right_hooks(project, "policy.py", wasm, |_| {
+        let paths = ["--python-path", ".", "--python-path", ".wasched/sdk"];
+        run_quietly(componentize()?.args(["componentize", "wasched_exports"]).args(paths).arg("--output").arg(wasm))
+    })
+}
+
+pub fn js(project: &Path, source: &str, wasm: &Path) -> Result<Vec<u8>> {
+    write_types(project, JCO.command(project)?.args(["guest-types", WIT, "--world-name", WORLD, "--out-dir", TYPES]))?;
+    with_right_hooks(project, source, wasm, |hooks| {
+        let names: Vec<&str> = hooks.iter().map(|hook| hook.name()).collect();
+        let entry = format!(
+            "import Policy from \"../{source}\";\nimport {{ exportsOf }} from \"./sdk/exports.js\";\n\n\
+             export const {{ predicate, scorer, reserver, validator }} = exportsOf(Policy, {names:?});\n"
+        );
+        vendor::write(&project.join(JS_ENTRY), entry)?;
+        let mut jco = JCO.command(project)?;
+        run_quietly(jco.args(["componentize", JS_ENTRY, "--bundle", "--wit", WIT, "--world-name", WORLD, "--out"]).arg(wasm))
+    })
+}
+
+fn write_world(project: &Path, hooks: &[Hook]) -> Result<()> {
+    vendor::write(&project.join(WIT).join("world.wit"), contract::world(hooks))
+}
+
+fn write_types(project: &Path, generator: &mut std::process::Command) -> Result<()> {
+    write_world(project, &OPTIONAL_HOOKS)?;
+    if project.join(TYPES).exists() {
+        fs::remove_dir_all(project.join(TYPES)).with_context(|| format!("cannot replace {TYPES}"))?;
+    }
+    run_quietly(generator)
+}
+
+fn with_right_hooks(project: &Path, source: &str, wasm: &Path, build: impl Fn(&[Hook]) -> Result<()>) -> Result<Vec<u8>> {
+    let attempt = |hooks: &[Hook]| write_world(project, hooks).and_then(|()| build(hooks));
+    let text = fs::read(project.join(source)).with_context(|| format!("cannot read {source}"))?;
+    let guess = guess_hooks(&String::from_utf8_lossy(&text));
+    if let Err(error) = attempt(&guess) {
+        let hooks = named_hooks(&error.to_string()).ok_or(error)?;
+        if hooks.is_empty() {
+            return Err(super::no_hooks("give its class a method `filter`, `score` or `reserve`"));
+        }
+        attempt(&hooks)?;
+    }
+    Ok(fs::read(wasm)?)
+}
+
+/// The hooks that some line seems to declare. It is never empty, so that a policy without hooks fails its first build.
+fn guess_hooks(source: &str) -> Vec<Hook> {
+    let starts = || source.lines().map(|line| line.trim_start().trim_start_matches("def "));
+    let is_declared = |hook: &Hook| starts().any(|line| line.starts_with(&format!("{hook}(")));
+    let hooks: Vec<Hook> = OPTIONAL_HOOKS.into_iter().filter(is_declared).collect();
+    if hooks.is_empty() { vec![Hook::Filter] } else { hooks }
+}
+
+/// Reads `wasched-hooks=[filter,score]`. A traceback may also quote the line of the SDK that says it.
+fn named_hooks(printed: &str) -> Option<Vec<Hook>> {
+    printed.split("wasched-hooks=[").skip(1).find_map(|rest| {
+        let names = rest.split_once(']')?.0.split_terminator(',');
+        names.map(|name| OPTIONAL_HOOKS.into_iter().find(|hook| hook.name() == name)).collect()
+    })
+}

@@ -1,0 +1,62 @@
+//! The programs that a build runs: finding them, and saying how to get one that is missing.
+
+use std::env;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+
+use anyhow::{Context, Result, anyhow, ensure};
+
+pub struct Tool {
+    /// The names under which it may be installed, the usual one first.
+    pub names: &'static [&'static str],
+    pub install: &'static str,
+}
+
+/// Where package managers put the programs that they install for one project.
+const IN_PROJECT: [&str; 2] = [".venv/bin", "node_modules/.bin"];
+
+impl Tool {
+    /// A command that runs it in `project`, which must be an absolute path.
+    pub fn command(&self, project: &Path) -> Result<Command> {
+        let path = env::var_os("PATH").unwrap_or_default();
+        let directories = IN_PROJECT.iter().map(|own| project.join(own)).chain(env::split_paths(&path));
+        let mut candidates = directories.flat_map(|directory| self.names.iter().map(move |name| directory.join(name)));
+        let missing = || anyhow!("{} is not installed, or not on PATH; install it with: {}", self.names[0], self.install);
+        let mut command = Command::new(std::path::absolute(candidates.find(is_program).ok_or_else(missing)?)?);
+        command.current_dir(project).stdin(Stdio::null());
+        Ok(command)
+    }
+}
+
+#[allow(clippy::ptr_arg, reason = "this is the form that `find` gives")]
+fn is_program(path: &PathBuf) -> bool {
+    path.metadata().is_ok_and(|found| found.is_file() && found.permissions().mode() & 0o111 != 0)
+}
+
+/// Runs a command whose diagnostics go straight to the user, and returns its standard output.
+pub fn run(command: &mut Command) -> Result<String> {
+    let output = command.stderr(Stdio::inherit()).output().with_context(|| format!("cannot run {}", name(command)))?;
+    ensure!(output.status.success(), "{} failed ({})", name(command), output.status);
+    Ok(String::from_utf8_lossy(&output.stdout).into_owned())
+}
+
+/// Runs a command in silence. If it fails, the error holds all that it printed.
+pub fn run_quietly(command: &mut Command) -> Result<()> {
+    let output = command.output().with_context(|| format!("cannot run {}", name(command)))?;
+    let printed = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
+    ensure!(output.status.success(), "{} failed ({}):\n{}", name(command), output.status, without_colours(&printed).trim());
+    Ok(())
+}
+
+fn name(command: &Command) -> String {
+    Path::new(command.get_program()).file_name().unwrap_or_default().to_string_lossy().into_owned()
+}
+
+/// Some tools colour their output even when it is not a terminal.
+fn without_colours(text: &str) -> String {
+    let mut parts = text.split("\x1b[");
+    let first = parts.next().unwrap_or_default();
+    let rest = parts.map(|part| part.trim_start_matches(|c: char| c.is_ascii_digit() || c == ';'));
+    std::iter::once(first).chain(rest.map(|part| part.strip_prefix('m').unwrap_or(part))).collect()
+}

@@ -1,0 +1,65 @@
+//! The WIT, the worlds that are made from it, and the generators that read it.
+
+use anyhow::{Context, Result};
+use wasched_sandbox::Hook;
+use wasi_preview1_component_adapter_provider::{
+    WASI_SNAPSHOT_PREVIEW1_ADAPTER_NAME, WASI_SNAPSHOT_PREVIEW1_REACTOR_ADAPTER,
+};
+use wit_bindgen_core::wit_parser::{Resolve, WorldId};
+use wit_bindgen_core::{Files, WorldGenerator};
+use wit_component::{ComponentEncoder, StringEncoding};
+
+pub const WIT: &str = include_str!("../../../wit/policy.wit");
+
+/// The name of the world that [`world`] describes.
+pub const WORLD: &str = "plugin";
+
+/// The hooks that a policy may or may not have. Every component that is built here exports `validate` too.
+pub const OPTIONAL_HOOKS: [Hook; 3] = [Hook::Filter, Hook::Score, Hook::Reserve];
+
+/// A world of the contract's package that exports these hooks and `validate`.
+pub fn world(hooks: &[Hook]) -> String {
+    let exports = hooks.iter().chain([&Hook::Validate]).map(|hook| format!("  export {};\n", hook.interface()));
+    format!("world {WORLD} {{\n  include imports;\n{}}}\n", exports.collect::<String>())
+}
+
+fn resolve(hooks: &[Hook]) -> Result<(Resolve, WorldId)> {
+    let mut resolve = Resolve::default();
+    let package = resolve.push_str("policy.wit", &format!("{WIT}\n{}", world(hooks)))?;
+    let world = resolve.select_world(&[package], Some(WORLD))?;
+    Ok((resolve, world))
+}
+
+/// Bindings for every hook, as each file's name and text.
+pub fn bindings(mut generator: Box<dyn WorldGenerator>) -> Result<Vec<(String, String)>> {
+    let (mut resolve, world) = resolve(&OPTIONAL_HOOKS)?;
+    let mut files = Files::default();
+    generator.generate(&mut resolve, world, &mut files)?;
+    Ok(files.iter().map(|(name, bytes)| (name.to_owned(), String::from_utf8_lossy(bytes).into_owned())).collect())
+}
+
+/// Makes a component of a core module that was built with [`bindings`]. It exports only `hooks` and `validate`.
+pub fn component_with(mut module: Vec<u8>, hooks: &[Hook]) -> Result<Vec<u8>> {
+    let (resolve, world) = resolve(hooks)?;
+    wit_component::embed_component_metadata(&mut module, &resolve, world, StringEncoding::UTF8)?;
+    component(&module)
+}
+
+/// Makes a component of a core module that describes its own world. WASI's adapter is added only if it is called.
+pub fn component(module: &[u8]) -> Result<Vec<u8>> {
+    let encode = || {
+        let encoder = ComponentEncoder::default().module(module)?;
+        encoder.adapter(WASI_SNAPSHOT_PREVIEW1_ADAPTER_NAME, WASI_SNAPSHOT_PREVIEW1_REACTOR_ADAPTER)?.encode()
+    };
+    encode().context("making a component of the compiled module")
+}
+
+/// The names that a core module exports.
+pub fn exported_names(module: &[u8]) -> Result<Vec<&str>> {
+    for payload in wasmparser::Parser::new(0).parse_all(module) {
+        if let wasmparser::Payload::ExportSection(exports) = payload? {
+            return exports.into_iter().map(|export| Ok(export?.name)).collect();
+        }
+    }
+    Ok(Vec::new())
+}

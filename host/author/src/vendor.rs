@@ -1,0 +1,115 @@
+//! The directory `.wasched` in a project: the SDK and the WIT of this very program, and what a build leaves behind.
+//!
+//! It belongs to the tools, which bring it up to date before every build, so nothing needs to be published.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use include_dir::{Dir, DirEntry, include_dir};
+
+use crate::{Language, contract};
+
+pub const DIRECTORY: &str = ".wasched";
+
+static RUST: Dir = include_dir!("$CARGO_MANIFEST_DIR/../../guest-plugins/sdk/src");
+static OTHERS: Dir = include_dir!("$CARGO_MANIFEST_DIR/../../sdks");
+
+type Tree = BTreeMap<PathBuf, Vec<u8>>;
+
+/// Writes the SDK to `.wasched/sdk`, and the contract to `.wasched/wit`.
+pub fn supply(project: &Path, language: Language) -> Result<()> {
+    let own = project.join(DIRECTORY);
+    write(&own.join(".gitignore"), "*\n")?;
+    write(&own.join("wit/policy.wit"), contract::WIT)?;
+    let (directory, files) = (own.join("sdk"), sdk(language)?);
+    files.iter().try_for_each(|(path, content)| write(&directory.join(path), content))?;
+    remove_others(&directory, Path::new(""), &files).with_context(|| format!("tidying {}", directory.display()))
+}
+
+/// Writes a file and its directories. One that is right already keeps its time, so that compilers do no work.
+pub fn write(path: &Path, content: impl AsRef<[u8]>) -> Result<()> {
+    if fs::read(path).is_ok_and(|present| present == content.as_ref()) {
+        return Ok(());
+    }
+    let written = path.parent().map_or(Ok(()), fs::create_dir_all).and_then(|()| fs::write(path, content));
+    written.with_context(|| format!("cannot write {}", path.display()))
+}
+
+/// Removes what another version of the SDK left.
+fn remove_others(root: &Path, within: &Path, kept: &Tree) -> std::io::Result<()> {
+    for entry in fs::read_dir(root.join(within))? {
+        let entry = entry?;
+        let path = within.join(entry.file_name());
+        if entry.file_type()?.is_dir() {
+            remove_others(root, &path, kept)?;
+        } else if !kept.contains_key(&path) {
+            fs::remove_file(entry.path())?;
+        }
+    }
+    Ok(())
+}
+
+fn sdk(language: Language) -> Result<Tree> {
+    let mut files = Tree::new();
+    if let Some(own) = OTHERS.get_dir(language.to_string()) {
+        collect(own, &|path| path.iter().skip(1).collect(), &mut files);
+    }
+    let further = match language {
+        Language::Rust => {
+            collect(&RUST, &|path| Path::new("src").join(path), &mut files);
+            let manifest = include_str!("../../../guest-plugins/sdk/Cargo.toml");
+            vec![("Cargo.toml".into(), manifest.into()), ("wit/policy.wit".into(), contract::WIT.into())]
+        }
+        Language::Go => go_bindings()?,
+        Language::C => c_bindings()?,
+        // Their own tools generate bindings.
+        Language::Python | Language::Js => Vec::new(),
+    };
+    files.extend(further.into_iter().map(|(name, text)| (name.into(), text.into_bytes())));
+    Ok(files)
+}
+
+fn collect(directory: &Dir, rename: &dyn Fn(&Path) -> PathBuf, files: &mut Tree) {
+    for entry in directory.entries() {
+        match entry {
+            DirEntry::Dir(inner) => collect(inner, rename, files),
+            DirEntry::File(file) => drop(files.insert(rename(file.path()), file.contents().to_vec())),
+        }
+    }
+}
+
+fn go_bindings() -> Result<Vec<(String, String)>> {
+    let options = wit_bindgen_go::Opts {
+        format: wit_bindgen_go::Format::False,
+        pkg_name: Some("wasched.io/sdk/contract".into()),
+        ..Default::default()
+    };
+    // The generated code expects a module from the internet, and one package of ours for each export.
+    let relink = |text: String| {
+        let text = text.replace("go.bytecodealliance.org/pkg/wit/runtime", "wasched.io/sdk/internal/abi");
+        let text = text.replace("go.bytecodealliance.org/pkg/wit/types", "wasched.io/sdk/wit");
+        wasched_sandbox::Hook::ALL.iter().fold(text.replace("witTypes.Unit", "struct{}"), |text, hook| {
+            let package = format!("export_wasched_policy_{}", hook.interface());
+            text.replace(&format!("\"wasched.io/sdk/contract/{package}\""), &format!("{package} \"wasched.io/sdk/exports\""))
+        })
+    };
+    let files = contract::bindings(options.build())?;
+    Ok(files.into_iter().map(|(name, text)| (format!("contract/{name}"), relink(text))).collect())
+}
+
+fn c_bindings() -> Result<Vec<(String, String)>> {
+    let options = wit_bindgen_c::Opts {
+        autodrop_borrows: wit_bindgen_c::Enabled::Yes,
+        no_object_file: true,
+        rename_world: Some("contract".into()),
+        ..Default::default()
+    };
+    let mut files = contract::bindings(options.build())?;
+    for (_, text) in files.iter_mut().filter(|(name, _)| name.ends_with(".c")) {
+        // The warnings that the build turns on are meant for the policy.
+        text.insert_str(0, "#pragma clang diagnostic ignored \"-Weverything\"\n");
+    }
+    Ok(files)
+}

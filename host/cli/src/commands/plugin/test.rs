@@ -1,0 +1,75 @@
+//! `wasched plugin test`.
+
+use std::collections::BTreeSet;
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use serde::Serialize;
+use wasched_author::{Outcome, read_cases};
+
+use super::author::{Limits, Subject};
+use crate::output::{self, Output, printable};
+
+/// Hold a policy against cases written in YAML, and against its promise of independent rows
+#[derive(Debug, clap::Args)]
+#[command(after_help = "\
+It exits with status 1 if a case fails.
+
+Examples:
+  wasched plugin test
+  wasched plugin test mine.wasm -f cases.yaml -f more-cases.yaml")]
+pub struct Args {
+    #[command(flatten)]
+    subject: Subject,
+    /// A file of cases [default: cases.yaml, in the project or beside the component]
+    #[arg(short = 'f', long = "cases", value_name = "FILE")]
+    files: Vec<PathBuf>,
+    #[command(flatten)]
+    output: Output,
+    #[command(flatten)]
+    limits: Limits,
+}
+
+#[derive(Serialize)]
+struct Report {
+    cases: Vec<Outcome>,
+    passed: usize,
+    failed: usize,
+}
+
+impl Args {
+    pub fn run(mut self) -> anyhow::Result<ExitCode> {
+        if self.files.is_empty() {
+            let path = &self.subject.path;
+            self.files.push(if path.is_dir() { path.join("cases.yaml") } else { path.with_file_name("cases.yaml") });
+        }
+        // Reading cases is quick and loading may be slow, so a mistake in them is reported first.
+        let mut cases = Vec::new();
+        for file in &self.files {
+            cases.extend(read_cases(file, self.limits.budget())?);
+        }
+        cases.iter().flat_map(|case| &case.warnings).collect::<BTreeSet<_>>().into_iter().for_each(output::warning);
+        let plugin = self.subject.load()?;
+
+        let cases: Vec<Outcome> = cases.iter().map(|case| case.run(&plugin)).collect();
+        let passed = cases.iter().filter(|case| case.differences.is_empty()).count();
+        let report = Report { passed, failed: cases.len() - passed, cases };
+        self.output.print(&report, || describe(&report))?;
+        Ok(if report.failed == 0 { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+    }
+}
+
+fn describe(report: &Report) -> String {
+    let mut lines = Vec::new();
+    for case in &report.cases {
+        if case.differences.is_empty() {
+            lines.push(format!("ok    {}", case.name));
+        } else {
+            lines.push(format!("FAIL  {}", case.name));
+            lines.extend(case.differences.iter().map(|line| format!("        {line}")));
+            lines.extend(case.log.iter().map(|line| format!("        | {line}")));
+        }
+    }
+    lines.push(format!("{} passed, {} failed", report.passed, report.failed));
+    lines.iter().map(|line| printable(line).into_owned() + "\n").collect()
+}

@@ -1,0 +1,95 @@
+// Package exports joins a policy to the generated exports. Only the main package that wasched writes uses it.
+package exports
+
+import (
+	"encoding/json"
+	"fmt"
+	"reflect"
+	"slices"
+	"strings"
+
+	cluster "wasched.io/sdk/contract/wasched_policy_cluster"
+	context "wasched.io/sdk/contract/wasched_policy_context"
+	predicate "wasched.io/sdk/contract/wasched_policy_predicate_types"
+	"wasched.io/sdk/internal/link"
+	"wasched.io/sdk/wasched"
+	"wasched.io/sdk/wit"
+)
+
+var (
+	// Policy points to the zero value of the policy's type.
+	Policy any
+	// Hooks names the methods that the build found.
+	Hooks []string
+)
+
+// Filter is the export of that name. Like the others, it must give back what it was lent before it returns.
+func Filter(pod *cluster.Pod, batch *cluster.Nodes, out *predicate.Verdicts) wit.Result[struct{}, string] {
+	defer pod.Drop()
+	defer batch.Drop()
+	defer out.Drop()
+	return run(func() (struct{}, error) { return struct{}{}, link.Filter(Policy, pod, batch, out) })
+}
+
+// Score is the export of that name.
+func Score(pod *cluster.Pod, feasible *cluster.Nodes) wit.Result[wit.Option[[]uint8], string] {
+	defer pod.Drop()
+	defer feasible.Drop()
+	return run(func() (wit.Option[[]uint8], error) {
+		scores, err := Policy.(wasched.Scorer).Score(pod, &wasched.Nodes{Raw: feasible})
+		if err != nil || scores == nil {
+			return wit.None[[]uint8](), err
+		}
+		bytes := make([]uint8, len(scores))
+		for row, score := range scores {
+			if score < 0 || score > 100 {
+				return wit.None[[]uint8](), fmt.Errorf("score %d for row %d is not from 0 to 100", score, row)
+			}
+			bytes[row] = uint8(score)
+		}
+		return wit.Some(bytes), nil
+	})
+}
+
+// Reserve is the export of that name.
+func Reserve(pod *cluster.Pod, chosen *cluster.Nodes, out *wasched.Effects) wit.Result[struct{}, string] {
+	defer pod.Drop()
+	defer chosen.Drop()
+	defer out.Drop()
+	return run(func() (struct{}, error) {
+		nodes := &wasched.Nodes{Raw: chosen}
+		return struct{}{}, Policy.(wasched.Reserver).Reserve(pod, nodes.At(0), out)
+	})
+}
+
+// Validate is the export of that name.
+func Validate() wit.Result[struct{}, string] {
+	return run(func() (struct{}, error) {
+		// The build sees only the methods that Policy declares, and not those of a type that it embeds.
+		_, filters := Policy.(wasched.Predicate)
+		_, scores := Policy.(wasched.Scorer)
+		_, reserves := Policy.(wasched.Reserver)
+		for hook, implemented := range map[string]bool{"Filter": filters, "Score": scores, "Reserve": reserves} {
+			if implemented && !slices.Contains(Hooks, hook) {
+				return struct{}{}, fmt.Errorf("%s would never be called; declare it on %s itself", hook, reflect.TypeOf(Policy).Elem())
+			}
+		}
+		if validator, ok := Policy.(wasched.Validator); ok {
+			return struct{}{}, validator.Validate()
+		}
+		return struct{}{}, nil
+	})
+}
+
+func run[T any](hook func() (T, error)) wit.Result[T, string] {
+	decoder := json.NewDecoder(strings.NewReader(context.Args()))
+	decoder.DisallowUnknownFields()
+	if err := decoder.Decode(Policy); err != nil {
+		return wit.Err[T](strings.TrimPrefix(err.Error(), "json: "))
+	}
+	answer, err := hook()
+	if err != nil {
+		return wit.Err[T](strings.ToValidUTF8(err.Error(), "\uFFFD"))
+	}
+	return wit.Ok[T, string](answer)
+}

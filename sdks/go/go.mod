@@ -1,0 +1,3 @@
+module wasched.io/sdk
+
+go 1.25

@@ -1,0 +1,99 @@
+//! See ../../cases.yaml.
+
+use wasched_sdk::prelude::*;
+use wasched_sdk::{ObjectName, log, parse_quantity, reached};
+
+#[derive(serde::Deserialize)]
+struct Policy {
+    act: String,
+    #[serde(default)]
+    text: String,
+    #[serde(default)]
+    number: i64,
+}
+
+impl Validator for Policy {
+    fn validate(&self) -> Result {
+        if self.act == "invalid" { Err("no such act".into()) } else { Ok(()) }
+    }
+}
+
+impl Predicate for Policy {
+    fn filter(&self, pod: &Pod, nodes: &Nodes, verdicts: &Verdicts) -> Result {
+        let cpu = pod.request("cpu");
+        match self.act.as_str() {
+            "read" => {
+                let texts = [pod.label("app"), pod.annotation("owner"), pod.field("/spec/schedulerName")];
+                let detail = format!("{} {cpu}", texts.map(Option::unwrap_or_default).join(" "));
+                verdicts.each(nodes, |node| {
+                    let rejection = Rejection::new(describe(node)).detail(|| detail.clone());
+                    Err(if node.requested("cpu") > 0 { rejection.preemption_may_help() } else { rejection })
+                });
+            }
+            "twice" => verdicts.each(nodes, |node| {
+                let reason = |turn: usize| ["even", "odd"][(node.row() + turn) % 2];
+                Err(Rejection::new(reason(0)).and(reason(1)))
+            }),
+            "veto" => verdicts.reject_pod(&Rejection::new("not today")),
+            "echo" => verdicts.reject_pod(&Rejection::new(format!("{} {}", self.text, self.number))),
+            "raw" => {
+                verdicts.only(&[Nodes::all().get(2).name().into()]);
+                verdicts.capacity(&nodes.count_pods(&PodQuery::new(&[])));
+                let teams = Objects::get("Namespace", &[ObjectName::global("default")]).label("team");
+                let (team, bytes) = (teams.text(0).unwrap_or_default(), parse_quantity("1.5Ki").unwrap_or_default());
+                log(&format!("{team} {bytes} {} {}", reached(0), reached(1 << 40)));
+            }
+            "fit" => {
+                rows_are_independent();
+                verdicts.each(nodes, |node| {
+                    if !node.taints().is_empty() {
+                        Err(Rejection::new("tainted"))
+                    } else if node.allocatable("cpu") - node.requested("cpu") < cpu {
+                        Err(Rejection::new("full").preemption_may_help())
+                    } else {
+                        Ok(())
+                    }
+                });
+            }
+            // This target has no standard output, clock or entropy.
+            "print" | "random" => log("printed by the probe"),
+            "clock" => log(&format!("the time is {}", (1_893_455_990..).take_while(|&time| reached(time)).last().unwrap_or(0))),
+            "error" => return Err("the probe gave up".into()),
+            "crash" => panic!("the probe crashed"),
+            "loop" => loop {
+                std::hint::black_box(());
+            },
+            _ => {}
+        }
+        Ok(())
+    }
+}
+
+impl Scorer for Policy {
+    fn score(&self, pod: &Pod, nodes: &Nodes) -> Result<Scores> {
+        Ok(match self.act.as_str() {
+            "overflow" => Scores::each(nodes, |_| 300),
+            "fit" => {
+                rows_are_independent();
+                let cpu = pod.request("cpu");
+                Scores::each(nodes, |node| (100 - 100 * (node.requested("cpu") + cpu) / node.allocatable("cpu")).max(0))
+            }
+            _ => Scores::skip(),
+        })
+    }
+}
+
+impl Reserver for Policy {
+    fn reserve(&self, _pod: &Pod, node: Node, effects: &Effects) -> Result {
+        effects.annotate_pod("example.com/node", node.name());
+        Ok(())
+    }
+}
+
+fn describe(node: Node) -> String {
+    let taint = node.taints().first().map(|taint| taint.key.as_str());
+    let texts = [Some(node.name()), node.label("zone"), node.annotation("note"), node.field("/metadata/name"), taint];
+    format!("{} {} {}", texts.map(|text| text.unwrap_or("-")).join(" "), node.allocatable("cpu"), node.requested("cpu"))
+}
+
+export!(Policy: Predicate, Scorer, Reserver, Validator);
