@@ -70,6 +70,12 @@ need_linters() {
         echo "${packages[*]}" >"$prefix/.packages"
 }
 
+# Puts the toolchains of the other languages on PATH.
+need_languages() {
+    local directory
+    directory=$(WASCHED_TOOLS=$WASCHED_TOOLS tools/install-languages) && export PATH="$directory:$PATH"
+}
+
 # The Rust workspaces that are built for wasm, each as a directory.
 guest_workspaces() {
     echo guest-plugins tests/guests/puppet examples/policies/gpu-share

@@ -1,4 +1,4 @@
-//! The cluster that an offline command works on.
+//! The cluster that an offline command works on: from files, or as read from a live one.
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -8,22 +8,26 @@ use wasched_cluster::{Cluster, Key, Object, kind};
 use wasched_manifests::{Document, Loaded, Loader, closest};
 use wasched_policies::Lookup;
 
+use crate::daemon::Kube;
 use crate::failure::bad_input;
+use crate::live_input::LiveInput;
 use crate::output::{self, Progress};
 
 /// The flags that say where the cluster comes from.
-#[derive(Debug, clap::Args)]
+#[derive(Debug, Default, clap::Args)]
 #[command(next_help_heading = "Input")]
 pub struct Input {
-    /// Manifests or a dump, in YAML or JSON: a file, a directory, or - for standard input
-    #[arg(short = 'f', long = "filename", value_name = "PATH")]
+    /// Manifests or a dump, in YAML or JSON: a file, a directory, or - for standard input [default: the live cluster]
+    #[arg(short = 'f', long = "filename", value_name = "PATH", conflicts_with_all = ["kubeconfig", "context"])]
     pub files: Vec<PathBuf>,
-    /// The namespace of objects and pod names that have none [default: default]
+    /// The namespace of objects and pod names that have none [default: default, or the context's]
     #[arg(short, long, value_name = "NAME")]
     pub namespace: Option<String>,
     /// The time that plugins see, such as 2026-01-31T12:00:00Z, to replay an old dump [default: the present]
     #[arg(long, value_name = "TIME")]
     pub now: Option<jiff::Timestamp>,
+    #[command(flatten)]
+    pub kube: Kube,
 }
 
 /// A cluster's objects at one moment.
@@ -37,15 +41,20 @@ pub struct Snapshot {
     first_pods: BTreeMap<String, String>,
     /// For objects and names that have none.
     pub namespace: String,
+    live: Option<LiveInput>,
 }
 
 impl Input {
     /// Reads the input and prints its warnings.
     pub fn load(&self) -> anyhow::Result<Snapshot> {
+        let namespace = self.namespace.as_deref().filter(|name| !name.is_empty());
         if self.files.is_empty() {
-            return Err(bad_input("no input; give manifests or a dump with -f"));
+            let mut live = LiveInput::open(&self.kube)?;
+            let (objects, policies) = (live.standard_objects()?, live.policies()?);
+            let (namespace, first_pods) = (namespace.unwrap_or(live.namespace()).to_owned(), BTreeMap::new());
+            return Ok(Snapshot { objects, policies, now: self.now(), first_pods, namespace, live: Some(live) });
         }
-        let namespace = self.namespace.as_deref().filter(|name| !name.is_empty()).unwrap_or("default").to_owned();
+        let namespace = namespace.unwrap_or("default").to_owned();
         let mut objects = Vec::new();
         let mut progress = Progress::new("Reading objects", None);
         let mut sink = |json| {
@@ -62,8 +71,11 @@ impl Input {
         if objects.is_empty() {
             return Err(bad_input("the input holds no nodes, pods or other objects of a cluster"));
         }
-        let now = self.now.unwrap_or_else(jiff::Timestamp::now).as_second();
-        Ok(Snapshot { objects, policies, now, first_pods, namespace })
+        Ok(Snapshot { objects, policies, now: self.now(), first_pods, namespace, live: None })
+    }
+
+    fn now(&self) -> i64 {
+        self.now.unwrap_or_else(jiff::Timestamp::now).as_second()
     }
 }
 
@@ -77,13 +89,27 @@ impl Snapshot {
         cluster
     }
 
+    /// Reads further kinds from a live cluster. Files hold what they hold.
+    pub fn include<'a>(&mut self, kinds: impl Iterator<Item = &'a str>) -> anyhow::Result<()> {
+        if let Some(live) = &mut self.live {
+            self.objects.extend(live.objects(kinds)?);
+        }
+        Ok(())
+    }
+
     /// Where policies find their ConfigMaps.
     pub fn lookup(&self) -> Lookup {
+        if let Some(live) = &self.live {
+            return live.lookup();
+        }
         Lookup::Given(self.objects.iter().filter(|object| object.kind() == "ConfigMap").cloned().collect())
     }
 
     /// Warns of gaps that make every answer misleading.
     pub fn warn_of_gaps(&self, cluster: &Cluster) {
+        if cluster.node_count() == 0 && self.live.is_some() {
+            return output::warning("the cluster has no nodes");
+        }
         if cluster.node_count() == 0 {
             return output::warning("the input holds no nodes; add the output of `kubectl get nodes -o yaml`");
         }

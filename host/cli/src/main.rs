@@ -1,9 +1,11 @@
 //! The `wasched` command. Each subcommand is a module of `commands`; what they share is beside this file.
 
 mod commands;
+mod daemon;
 mod failure;
 mod html;
 mod input;
+mod live_input;
 mod outcome;
 mod output;
 mod rules;

@@ -7,9 +7,12 @@ use std::sync::{Arc, OnceLock};
 use anyhow::anyhow;
 use wasched_config::{BuildError, Config};
 use wasched_engine::{Options, Policy, Profile, Scheduler};
+use wasched_kube::{PolicySet, PolicySource};
 use wasched_manifests::Document;
-use wasched_policies::{Loading, Lookup};
-use wasched_sandbox::{CompileLimits, LoadError, MAX_COMPONENT_BYTES, Sandbox, Settings, Setup};
+use wasched_policies::{Following, Loading, Lookup};
+use wasched_sandbox::{
+    CompileLimits, LoadError, MAX_COMPONENT_BYTES, Sandbox, Settings, Setup, default_cache_dir, digest,
+};
 
 use crate::failure::bad_input;
 use crate::input::Snapshot;
@@ -66,10 +69,13 @@ pub fn sandbox() -> anyhow::Result<&'static Sandbox> {
 
 impl Rules {
     /// A scheduler for an offline command. `more` are policy objects besides those of the snapshot.
-    pub fn scheduler(&self, snapshot: &Snapshot, more: &[Document], cycles: &Cycles) -> anyhow::Result<Scheduler> {
+    /// The snapshot of a live cluster gains the kinds that the policies are granted.
+    pub fn scheduler(&self, snapshot: &mut Snapshot, more: &[Document], cycles: &Cycles) -> anyhow::Result<Scheduler> {
         let mut scheduler = Scheduler::new(self.profiles(&self.config("default-scheduler")?)?, cycles.options());
         let documents = [&snapshot.policies[..], more].concat();
-        scheduler.set_policies(self.policies(documents, &snapshot.namespace, snapshot.lookup())?, Vec::new());
+        let PolicySet { policies, awaited } = self.policies(documents, &snapshot.namespace, snapshot.lookup())?;
+        snapshot.include(policies.iter().flat_map(|policy| &policy.setup.access.kinds).map(String::as_str))?;
+        scheduler.set_policies(policies, awaited);
         Ok(scheduler)
     }
 
@@ -92,12 +98,7 @@ impl Rules {
     }
 
     /// The policies that run after those of every profile: `--plugin`, then `documents` and `--policy-dir`, loaded once.
-    pub fn policies(
-        &self,
-        mut documents: Vec<Document>,
-        namespace: &str,
-        lookup: Lookup,
-    ) -> anyhow::Result<Vec<Arc<Policy>>> {
+    pub fn policies(&self, mut documents: Vec<Document>, namespace: &str, lookup: Lookup) -> anyhow::Result<PolicySet> {
         for directory in &self.policy_dirs {
             let found = wasched_policies::read_directory(directory)?;
             if found.is_empty() {
@@ -105,20 +106,47 @@ impl Rules {
             }
             documents.extend(found);
         }
-        let mut policies = self.plugins()?;
-        let loading = self.loading(&policies, lookup)?;
-        if !documents.is_empty() {
-            policies.extend(block_on(loading.load_all(&documents, namespace))??);
-        }
-        Ok(policies)
+        let plugins = self.plugins()?;
+        let loading = self.loading(&plugins, lookup)?;
+        let loaded = match loading.lookup {
+            _ if documents.is_empty() => PolicySet::default(),
+            Lookup::Cluster(_) => block_on(loading.load_around_faults(&documents, namespace, output::warning))??,
+            Lookup::Given(_) => {
+                PolicySet { policies: block_on(loading.load_all(&documents, namespace))??, awaited: Vec::new() }
+            }
+        };
+        Ok(PolicySet { policies: [plugins, loaded.policies].concat(), ..loaded })
+    }
+
+    /// Keeps `scheduler` supplied with `--plugin`, `--policy-dir` and the cluster's policies, from tasks on the current
+    /// runtime. Last good versions are kept under `identity`, which must differ between clusters and schedulers.
+    pub fn follow(
+        &self,
+        client: kube::Client,
+        identity: &str,
+        can_reserve: bool,
+        scheduler: PolicySource,
+    ) -> anyhow::Result<()> {
+        let fixed = self.plugins()?;
+        let loading = self.loading(&fixed, Lookup::Cluster(client.clone()))?;
+        // What is kept there is trusted, so it has to be as private as compiled code.
+        let cache_dir = default_cache_dir().filter(|_| loading.sandbox.cache_problem().is_none());
+        let state_dir =
+            cache_dir.map(|cache| cache.join("last-good").join(digest(identity.as_bytes()).replace(':', "-")));
+        let directories = self.policy_dirs.clone();
+        Ok(Following { loading, client, directories, fixed, state_dir, can_reserve }.start(scheduler)?)
+    }
+
+    /// Reads `--policy-settings`.
+    pub fn settings(&self) -> anyhow::Result<wasched_policies::Settings> {
+        Ok(self.policy_settings.as_deref().map(wasched_policies::Settings::read).transpose()?.unwrap_or_default())
     }
 
     /// What loads policy objects, to run beside the built-in plugins and `plugins`.
     pub fn loading(&self, plugins: &[Arc<Policy>], lookup: Lookup) -> anyhow::Result<Loading> {
-        let settings = self.policy_settings.as_deref().map(wasched_policies::Settings::read).transpose()?;
         let builtins = wasched_builtins::BUILTINS.iter().map(|builtin| builtin.name.to_owned());
         let taken_names = builtins.chain(plugins.iter().map(|plugin| plugin.name.clone())).collect();
-        Ok(Loading { sandbox: sandbox()?.clone(), settings: settings.unwrap_or_default(), lookup, taken_names })
+        Ok(Loading { sandbox: sandbox()?.clone(), settings: self.settings()?, lookup, taken_names })
     }
 
     /// The policies of `--plugin`.
@@ -147,18 +175,23 @@ pub fn block_on<T>(future: impl Future<Output = T>) -> anyhow::Result<T> {
     Ok(tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(future))
 }
 
-fn load(path: &Path, name: &str) -> anyhow::Result<Policy> {
+/// Reads and compiles a component.
+pub fn component(path: &Path) -> anyhow::Result<wasched_sandbox::Plugin> {
     let refuse = |why: String| bad_input(format!("{}: {why}", path.display()));
     let mut wasm = Vec::new();
     // One byte more than is allowed is enough for the sandbox to refuse it.
     std::fs::File::open(path)
         .and_then(|file| file.take(MAX_COMPONENT_BYTES as u64 + 1).read_to_end(&mut wasm))
         .map_err(|error| refuse(format!("cannot read it: {error}")))?;
-    let plugin = sandbox()?.load(&wasm, CompileLimits::default()).map_err(|error| match error {
+    sandbox()?.load(&wasm, CompileLimits::default()).map_err(|error| match error {
         LoadError::Host(error) => anyhow!("{}: {error}", path.display()),
         error => refuse(error.to_string()),
-    })?;
-    let setup = Setup::default();
+    })
+}
+
+fn load(path: &Path, name: &str) -> anyhow::Result<Policy> {
+    let refuse = |why: String| bad_input(format!("{}: {why}", path.display()));
+    let (plugin, setup) = (component(path)?, Setup::default());
     plugin.validate(&setup).map_err(|failure| refuse(format!("when checked without arguments, it {failure}")))?;
     Ok(Policy::new(name, plugin, setup))
 }

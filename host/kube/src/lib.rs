@@ -1,5 +1,14 @@
 //! Feeds the engine from a live cluster and carries out its decisions.
 
+mod api;
+mod connection;
+mod extender;
 mod feed;
+mod mirror;
+mod monitor;
 
+pub use connection::Connection;
+pub use extender::Extender;
 pub use feed::{PolicyFeed, PolicySet, PolicySource, Report};
+pub use mirror::Mirror;
+pub use monitor::{Monitor, text_response};

@@ -3,9 +3,10 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use wasched_engine::{Policy, Scope};
+use wasched_engine::{Awaited, Policy, Scope};
+use wasched_kube::PolicySet;
 use wasched_manifests::{Document, InputError, Origin, Problem};
-use wasched_sandbox::{CompileLimits, FailureKind, LoadError, Plugin, Sandbox};
+use wasched_sandbox::{CompileLimits, FailureKind, LoadError, Plugin, Sandbox, printable};
 
 use crate::grants::Admitted;
 use crate::lookup::Lookup;
@@ -32,6 +33,38 @@ impl Loading {
     ///
     /// `namespace` is for a `SchedulingPolicy` that names none. It compiles on the calling thread's time.
     pub async fn load_all(&self, documents: &[Document], namespace: &str) -> Result<Vec<Arc<Policy>>, InputError> {
+        self.load_each(documents, namespace, |_, _, error| Err(error)).await
+    }
+
+    /// As [`load_all`](Self::load_all), for a cluster that has other people's policies too. One of the cluster's that
+    /// cannot be loaded is given to `warn`, and holds the pods that may not be placed without it.
+    pub async fn load_around_faults(
+        &self,
+        documents: &[Document],
+        namespace: &str,
+        mut warn: impl FnMut(InputError),
+    ) -> Result<PolicySet, InputError> {
+        let mut awaited = Vec::new();
+        let on_fault = |declared: &Declared, why, error| {
+            if declared.file.is_some() {
+                return Err(error);
+            }
+            if !declared.says("mode", "Shadow") && !declared.says("failurePolicy", "Ignore") {
+                awaited.push(Awaited { name: declared.id.to_string(), scope: declared.scope(), why });
+            }
+            warn(error);
+            Ok(())
+        };
+        let policies = self.load_each(documents, namespace, on_fault).await?;
+        Ok(PolicySet { policies, awaited })
+    }
+
+    async fn load_each(
+        &self,
+        documents: &[Document],
+        namespace: &str,
+        mut on_fault: impl FnMut(&Declared, String, InputError) -> Result<(), InputError>,
+    ) -> Result<Vec<Arc<Policy>>, InputError> {
         let mut chosen: BTreeMap<Id, (Declared, Origin)> = BTreeMap::new();
         for document in documents {
             let (declared, origin) = Declared::of_document(document, namespace)?;
@@ -55,8 +88,12 @@ impl Loading {
                 let plugin = self.compile(&self.fetch(&admitted).await?.wasm, CompileLimits::default())?;
                 validate(&admitted, plugin)
             };
-            let policy = load.await.map_err(|refusal| origin.error(refusal.problem))?;
-            policies.push(policy);
+            match load.await {
+                Ok(policy) => policies.push(policy),
+                Err(Refusal { problem, .. }) => {
+                    on_fault(declared, printable(&problem.to_string()), origin.error(problem))?;
+                }
+            }
         }
         Ok(policies)
     }

@@ -23,7 +23,7 @@ use std::fmt::Debug;
 use std::sync::LazyLock;
 use std::time::{Duration, Instant};
 
-pub use api::Api;
+pub use api::{Api, Refused};
 pub use binary::{Files, assert_contains, json, process as wasched_process, repository, stderr, stdout, wasched};
 pub use objects::{With, config_map, namespace, node, object, pod, puppet_policy};
 pub use plane::Plane;

@@ -56,8 +56,8 @@ struct Comparison<'a> {
 impl Args {
     pub fn run(self) -> anyhow::Result<ExitCode> {
         let (baseline, candidate) = (self.side(&self.baseline)?, self.side(&self.candidate)?);
-        let snapshot = self.input.load()?;
-        let scheduler = |(rules, own): &(Rules, Vec<Document>)| rules.scheduler(&snapshot, own, &self.cycles);
+        let mut snapshot = self.input.load()?;
+        let mut scheduler = |(rules, own): &(Rules, Vec<Document>)| rules.scheduler(&mut snapshot, own, &self.cycles);
         let mut runs = Vec::new();
         for mut scheduler in [scheduler(&baseline)?, scheduler(&candidate)?] {
             let mut cluster = snapshot.cluster();

@@ -63,10 +63,10 @@ struct Rejected<'a> {
 
 impl Args {
     pub fn run(self) -> anyhow::Result<ExitCode> {
-        let snapshot = self.input.load()?;
+        let mut snapshot = self.input.load()?;
+        let mut scheduler = self.rules.scheduler(&mut snapshot, &[], &self.cycles)?;
         let mut cluster = snapshot.cluster();
         let given = snapshot.find_pod(&cluster, &self.pod)?;
-        let mut scheduler = self.rules.scheduler(&snapshot, &[], &self.cycles)?;
         snapshot.warn_of_gaps(&cluster);
         if let Some(node) = given.node_name() {
             output::note(format_args!("note: {} is on {node}; this is how it would be placed anew", given.key()));

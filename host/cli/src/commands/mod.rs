@@ -4,6 +4,7 @@ mod capacity;
 mod compare;
 mod completions;
 mod explain;
+mod extender;
 mod plugin;
 mod schedule;
 
@@ -35,6 +36,7 @@ pub enum Command {
     Explain(explain::Args),
     Capacity(capacity::Args),
     Compare(compare::Args),
+    Extender(extender::Args),
     Plugin(plugin::Args),
     Completions(completions::Args),
 }
@@ -46,6 +48,7 @@ impl Command {
             Self::Explain(args) => args.run(),
             Self::Capacity(args) => args.run(),
             Self::Compare(args) => args.run(),
+            Self::Extender(args) => args.run(),
             Self::Plugin(args) => args.run(),
             Self::Completions(args) => args.run(),
         }

@@ -9,7 +9,7 @@ use crate::rules::{Cycles, Rules};
 use crate::simulate::{self, Run};
 use crate::{failure, html};
 
-/// Place the pending pods of a snapshot or of manifests, without touching a cluster
+/// Place the pending pods of a cluster, a dump or manifests, and change nothing
 #[derive(Debug, clap::Args)]
 #[command(after_help = "\
 Examples:
@@ -38,8 +38,8 @@ pub struct Args {
 
 impl Args {
     pub fn run(self) -> anyhow::Result<ExitCode> {
-        let snapshot = self.input.load()?;
-        let mut scheduler = self.rules.scheduler(&snapshot, &[], &self.cycles)?;
+        let mut snapshot = self.input.load()?;
+        let mut scheduler = self.rules.scheduler(&mut snapshot, &[], &self.cycles)?;
         let mut cluster = snapshot.cluster();
         snapshot.warn_of_gaps(&cluster);
         let run = simulate::run(&mut scheduler, &mut cluster, snapshot.now);

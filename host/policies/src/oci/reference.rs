@@ -51,7 +51,7 @@ impl FromStr for Reference {
             let is_plain = tag.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_.".contains(&byte));
             is_plain && (1..=128).contains(&tag.len()) && !tag.starts_with(['.', '-'])
         };
-        if !is_host(host) || !(host.contains(['.', ':']) || host == "localhost") {
+        if path.is_none() || !is_host(host) || !(host.contains(['.', ':']) || host == "localhost") {
             Err("must start with a registry's host, as in oci://registry.example.com/policies/mine:1.0".into())
         } else if !is_repository(repository) {
             Err("needs a repository of lower-case letters, digits and separators after the host".into())

@@ -69,10 +69,10 @@ struct Report {
 
 impl Args {
     pub fn run(self) -> anyhow::Result<ExitCode> {
-        let snapshot = self.input.load()?;
+        let mut snapshot = self.input.load()?;
+        let mut scheduler = self.rules.scheduler(&mut snapshot, &[], &self.cycles)?;
         let mut cluster = snapshot.cluster();
         let original = snapshot.find_pod(&cluster, &self.pod)?;
-        let mut scheduler = self.rules.scheduler(&snapshot, &[], &self.cycles)?;
         snapshot.warn_of_gaps(&cluster);
         let mut copies = Copies::of(&original, &cluster);
         let mut others_pending = 0;

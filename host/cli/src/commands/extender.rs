@@ -1,0 +1,120 @@
+//! `wasched extender`.
+
+use std::net::SocketAddr;
+use std::process::ExitCode;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::bail;
+use wasched_engine::{Options, Policy, Profile, Scheduler};
+use wasched_kube::{Connection, Extender, Mirror, Monitor, PolicyFeed};
+use wasched_policies::Lookup;
+use wasched_sandbox::Hook;
+
+use crate::daemon::{Background, Kube, Logging, listen, terminated};
+use crate::failure::bad_input;
+use crate::rules::{Rules, block_on};
+
+/// Built-in plugins that count on seeing each placement before the next, whether or not they record anything.
+const ACCOUNTANTS: [&str; 2] = ["lvm", "VMPredicates"];
+const WHY_REFUSED: &str = "an extender never learns of placements in flight, so it would hand out the same room twice";
+/// How long the start waits for the sources of --policy-dir. What is slower is checked when it arrives.
+const FIRST_LOOK: Duration = Duration::from_secs(10);
+
+/// Serve policies to a stock kube-scheduler, as the verbs filter, prioritize and preempt
+///
+/// It runs the cluster's policy objects, --policy-dir and --plugin. Built-in plugins run only if --config is given,
+/// since kube-scheduler has its own.
+#[derive(Debug, clap::Args)]
+#[command(after_help = "\
+Examples:
+  wasched extender --policy-dir policies
+  wasched extender --plugin mine.wasm --listen 127.0.0.1:8888")]
+pub struct Args {
+    /// Where to serve the verbs, /healthz, /readyz and /metrics, without TLS or authentication
+    #[arg(long, value_name = "ADDRESS", default_value = "127.0.0.1:10281")]
+    listen: SocketAddr,
+    /// Call every plugin for every request, even when its last answer still holds
+    #[arg(long)]
+    no_reuse: bool,
+    #[command(flatten)]
+    kube: Kube,
+    #[command(flatten)]
+    rules: Rules,
+    #[command(flatten)]
+    logging: Logging,
+}
+
+impl Args {
+    pub fn run(self) -> anyhow::Result<ExitCode> {
+        self.logging.init();
+        let options = Options { reuse: !self.no_reuse, breakers: true, ..Options::default() };
+        let scheduler = Scheduler::new(self.profiles()?, options);
+        for (path, policy) in self.rules.plugins.iter().zip(self.rules.plugins()?) {
+            refuse_reserver(&path.display().to_string(), &policy)?;
+        }
+        let background = Background::start()?;
+        block_on(self.serve(scheduler, &background))?
+    }
+
+    async fn serve(&self, scheduler: Scheduler, background: &Background) -> anyhow::Result<ExitCode> {
+        let connection = self.kube.connect().await?;
+        self.check_directories(&connection).await?;
+        let (stop, monitor) = (terminated()?, Monitor::default());
+        let (feed, source) = PolicyFeed::new(monitor.registry());
+        let listener = {
+            let _background = background.handle.enter();
+            self.rules.follow(connection.client()?, &format!("{} extender", connection.url()), false, source)?;
+            listen(self.listen)?
+        };
+        let (extender, server) = Extender::new(scheduler, Mirror::start(&connection)?, feed, monitor, listener);
+        background.handle.spawn(server);
+        tokio::select! {
+            () = stop => Ok(ExitCode::SUCCESS),
+            () = extender.run() => bail!("a task that the extender depends on has ended"),
+        }
+    }
+
+    fn profiles(&self) -> anyhow::Result<Vec<Profile>> {
+        let Some(path) = &self.rules.config else { return Ok(vec![Profile::empty("default-scheduler")]) };
+        let profiles = self.rules.profiles(&self.rules.config("default-scheduler")?)?;
+        for profile in &profiles {
+            let used = profile.predicates.iter().chain(profile.scorers.iter().map(|(policy, _)| policy));
+            let unfit =
+                |policy: &&Arc<Policy>| ACCOUNTANTS.contains(&&*policy.name) || policy.plugin.has(Hook::Reserve);
+            let names: std::collections::BTreeSet<_> =
+                used.chain(&profile.reservers).filter(unfit).map(|policy| policy.name.as_str()).collect();
+            if !names.is_empty() {
+                return Err(bad_input(format!(
+                    "{}: profile {} runs {}, but {WHY_REFUSED}; disable them under plugins.multiPoint, or use `wasched run`",
+                    path.display(),
+                    profile.name,
+                    Vec::from_iter(names).join(", ")
+                )));
+            }
+        }
+        Ok(profiles)
+    }
+
+    /// Only a reserve step stops the start. Other faults of a policy are reported as it is followed, and stop no other.
+    async fn check_directories(&self, connection: &Connection) -> anyhow::Result<()> {
+        let loading = self.rules.loading(&[], Lookup::Cluster(connection.client()?))?;
+        let deadline = tokio::time::Instant::now() + FIRST_LOOK;
+        for document in self.rules.policy_dirs.iter().flat_map(|path| wasched_policies::read_directory(path)).flatten()
+        {
+            let load = loading.load_all(std::slice::from_ref(&document), "default");
+            for policy in tokio::time::timeout_at(deadline, load).await.into_iter().flatten().flatten() {
+                refuse_reserver(&document.origin.file, &policy)?;
+            }
+        }
+        Ok(())
+    }
+}
+
+fn refuse_reserver(file: &str, policy: &Policy) -> anyhow::Result<()> {
+    if policy.plugin.has(Hook::Reserve) {
+        let name = &policy.name;
+        return Err(bad_input(format!("{file}: {name} has a reserve step, but {WHY_REFUSED}; use `wasched run`")));
+    }
+    Ok(())
+}

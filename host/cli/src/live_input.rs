@@ -1,0 +1,82 @@
+//! Reads a live cluster for the commands that only ask what would happen. Every request is a GET.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, anyhow};
+use wasched_cluster::{Object, STANDARD_KINDS, kind};
+use wasched_kube::{Connection, Mirror};
+use wasched_manifests::Document;
+use wasched_policies::Lookup;
+
+use crate::daemon::{Background, Kube};
+use crate::failure::bad_input;
+use crate::output;
+
+const PATIENCE: Duration = Duration::from_secs(60);
+
+/// A cluster from which more can be read, once it is known what policies are granted.
+pub struct LiveInput {
+    connection: Connection,
+    client: kube::Client,
+    mirror: Mirror,
+    /// The kinds that have been handed out.
+    taken: BTreeSet<String>,
+    background: Background,
+}
+
+impl LiveInput {
+    pub fn open(kube: &Kube) -> anyhow::Result<Self> {
+        let background = Background::start()?;
+        let unusable =
+            |error| bad_input(format!("{error:#}. To work without a cluster, give manifests or a dump with -f"));
+        let connection = background.handle.block_on(kube.connect()).map_err(unusable)?;
+        let (client, mirror) = {
+            let _background = background.handle.enter();
+            (connection.client()?, Mirror::start(&connection)?)
+        };
+        Ok(Self { connection, client, mirror, taken: BTreeSet::new(), background })
+    }
+
+    /// That of the context.
+    pub fn namespace(&self) -> &str {
+        self.connection.namespace()
+    }
+
+    pub fn lookup(&self) -> Lookup {
+        Lookup::Cluster(self.client.clone())
+    }
+
+    /// Nodes, the standard kinds and unfinished pods. Warns of those that cannot be read.
+    pub fn standard_objects(&mut self) -> anyhow::Result<Vec<Arc<Object>>> {
+        let objects = self.objects([kind::NODE, kind::POD].into_iter().chain(STANDARD_KINDS))?;
+        self.mirror.unreadable().for_each(output::warning);
+        Ok(objects)
+    }
+
+    /// The objects of those of `kinds` that have not been asked for before.
+    pub fn objects<'a>(&mut self, kinds: impl Iterator<Item = &'a str>) -> anyhow::Result<Vec<Arc<Object>>> {
+        let new: Vec<&str> = kinds.filter(|kind| self.taken.insert((*kind).to_owned())).collect();
+        if new.is_empty() {
+            return Ok(Vec::new());
+        }
+        let listed = self.background.handle.block_on(async {
+            self.mirror.follow(new.iter().map(|&kind| kind.to_owned()));
+            self.mirror.synced().await
+        });
+        listed.map_err(|why| anyhow!(why)).with_context(|| self.connection.url())?;
+        Ok(new.iter().flat_map(|kind| self.mirror.cluster().objects(kind)).cloned().collect())
+    }
+
+    pub fn policies(&self) -> anyhow::Result<Vec<Document>> {
+        let list = async { tokio::time::timeout(PATIENCE, wasched_policies::cluster_documents(&self.client)).await };
+        let why = match self.background.handle.block_on(list) {
+            Ok(Ok(documents)) => return Ok(documents),
+            Ok(Err(kube::Error::Api(status))) => status.message,
+            Ok(Err(error)) => error.to_string(),
+            Err(_) => "the API server does not answer".to_owned(),
+        };
+        Err(anyhow!("{}: cannot read policy objects: {why}", self.connection.url()))
+    }
+}

@@ -1,0 +1,157 @@
+//! Requests to the API server, as bytes: nothing is parsed that the caller does not need.
+
+use std::error::Error;
+use std::time::Duration;
+
+use bytes::Bytes;
+use http::header::{CONTENT_TYPE, RETRY_AFTER};
+use http::{HeaderValue, Method, Request, StatusCode};
+use kube::Client;
+use kube::client::Body;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use wasched_cluster::Key;
+use wasched_sandbox::printable;
+
+/// Longer than the 30 s that an admission webhook may take.
+const PATIENCE: Duration = Duration::from_secs(40);
+/// As many as client-go allows itself.
+const MAX_THROTTLED_TRIES: u32 = 10;
+const MAX_RETRY_AFTER_SECONDS: u64 = 10;
+const MAX_MESSAGE_BYTES: usize = 512;
+
+#[derive(Clone)]
+pub struct Api(pub Client);
+
+/// A request that did not succeed. It may still have had its effect.
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("{text}")]
+pub struct ApiError {
+    /// The HTTP status, if there was an answer.
+    pub code: Option<u16>,
+    text: String,
+}
+
+impl ApiError {
+    /// `text` may be anybody's; it is made one printable line.
+    pub fn new(code: Option<u16>, text: &str) -> Self {
+        Self { code, text: printable(&text[..text.floor_char_boundary(MAX_MESSAGE_BYTES)]) }
+    }
+
+    /// Describes `error` by its deepest cause, since the layers above that say only that something failed.
+    pub fn unanswered(error: &(dyn Error + 'static)) -> Self {
+        let deepest = std::iter::successors(Some(error), |&error| error.source()).last().unwrap_or(error);
+        Self::new(None, &format!("no answer from the API server: {deepest}"))
+    }
+
+    /// From a Status object, or from whatever a proxy sent in its place.
+    pub fn from_status(code: Option<u16>, body: &[u8]) -> Self {
+        #[derive(Default, Deserialize)]
+        struct Status {
+            code: Option<u16>,
+            message: Option<String>,
+        }
+        let status: Status = serde_json::from_slice(body).unwrap_or_default();
+        let code = code.or(status.code);
+        let message = status.message.unwrap_or_else(|| String::from_utf8_lossy(body).trim().to_owned());
+        Self::new(code, &format!("{message} (HTTP {})", code.unwrap_or_default()))
+    }
+
+    /// The object is gone, or is not the one that the request's preconditions name.
+    pub fn is_stale(&self) -> bool {
+        matches!(self.code, Some(404 | 409))
+    }
+}
+
+impl Api {
+    pub async fn get(&self, path: &str) -> Result<Bytes, ApiError> {
+        self.call(Method::GET, path, "application/json", Bytes::new()).await
+    }
+
+    pub async fn post(&self, path: &str, body: &impl Serialize) -> Result<Bytes, ApiError> {
+        self.call(Method::POST, path, "application/json", to_bytes(body)).await
+    }
+
+    pub async fn put(&self, path: &str, body: &impl Serialize) -> Result<Bytes, ApiError> {
+        self.call(Method::PUT, path, "application/json", to_bytes(body)).await
+    }
+
+    /// A strategic merge. A `resourceVersion` in it is a precondition.
+    pub async fn patch(&self, path: &str, body: &impl Serialize) -> Result<Bytes, ApiError> {
+        self.call(Method::PATCH, path, "application/strategic-merge-patch+json", to_bytes(body)).await
+    }
+
+    pub async fn delete(&self, path: &str, options: &impl Serialize) -> Result<Bytes, ApiError> {
+        self.call(Method::DELETE, path, "application/json", to_bytes(options)).await
+    }
+
+    /// A GET whose answer is read as it comes.
+    pub async fn stream(&self, path: &str) -> Result<Body, ApiError> {
+        self.open(Method::GET, path, "application/json", Bytes::new()).await
+    }
+
+    async fn call(&self, method: Method, path: &str, media: &'static str, body: Bytes) -> Result<Bytes, ApiError> {
+        patiently(self.open(method, path, media, body).await?.collect_bytes()).await
+    }
+
+    /// Only a 429 is repeated, as only that promises that nothing was done.
+    async fn open(&self, method: Method, path: &str, media: &'static str, body: Bytes) -> Result<Body, ApiError> {
+        let mut tries = 0;
+        loop {
+            let request = Request::builder().method(&method).uri(path);
+            let request = request.header(CONTENT_TYPE, HeaderValue::from_static(media)).body(body.clone().into());
+            let request = request.map_err(|error| ApiError::new(None, &format!("{path}: {error}")))?;
+            let (head, answer) = patiently(self.0.send(request)).await?.into_parts();
+            if head.status.is_success() {
+                return Ok(answer);
+            }
+            let answer = patiently(answer.collect_bytes()).await.unwrap_or_default();
+            tries += 1;
+            if head.status != StatusCode::TOO_MANY_REQUESTS || tries == MAX_THROTTLED_TRIES {
+                return Err(ApiError::from_status(Some(head.status.as_u16()), &answer));
+            }
+            let seconds = head.headers.get(RETRY_AFTER).and_then(|text| text.to_str().ok()?.parse().ok());
+            tokio::time::sleep(Duration::from_secs(seconds.unwrap_or(1).clamp(1, MAX_RETRY_AFTER_SECONDS))).await;
+        }
+    }
+}
+
+/// Waits for the API server, though not for ever.
+async fn patiently<T>(answer: impl Future<Output = kube::Result<T>>) -> Result<T, ApiError> {
+    match tokio::time::timeout(PATIENCE, answer).await {
+        Ok(result) => result.map_err(|error| ApiError::unanswered(&error)),
+        Err(elapsed) => Err(ApiError::unanswered(&elapsed)),
+    }
+}
+
+fn to_bytes(body: &impl Serialize) -> Bytes {
+    let mut bytes = Vec::with_capacity(1024);
+    serde_json::to_writer(&mut bytes, body).expect("our bodies have strings for keys");
+    bytes.into()
+}
+
+pub fn parse<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, ApiError> {
+    serde_json::from_slice(bytes).map_err(nonsense)
+}
+
+pub fn nonsense(error: serde_json::Error) -> ApiError {
+    ApiError::new(None, &format!("the API server's answer cannot be read: {error}"))
+}
+
+/// The path of a pod, followed by `suffix`. The API server allows no name that would need escaping.
+pub fn pod_path(pod: &Key, suffix: &str) -> String {
+    ["/api/v1/namespaces/", &pod.namespace, "/pods/", &pod.name, suffix].concat()
+}
+
+/// The pauses between tries of something that must succeed in the end.
+#[derive(Default)]
+pub struct Pauses(u32);
+
+impl Pauses {
+    /// A quarter of a second at first, doubling up to four, and never quite the same in two replicas.
+    pub async fn next(&mut self) {
+        let millis = 250 << self.0.min(4);
+        self.0 = self.0.saturating_add(1);
+        tokio::time::sleep(Duration::from_millis(millis + fastrand::u64(..millis / 4))).await;
+    }
+}

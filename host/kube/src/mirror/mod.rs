@@ -1,0 +1,262 @@
+//! A [`Cluster`] that follows the API server.
+
+mod resource;
+mod seen;
+mod unreadable;
+mod watch;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use tokio::sync::mpsc;
+use tokio::task::AbortHandle;
+use wasched_cluster::{Cluster, Key, STANDARD_KINDS, kind};
+use wasched_engine::{Awaited, FailurePolicy, Policy};
+use wasched_sandbox::Hook;
+
+pub(crate) use self::seen::{Seen, Unscheduled};
+use self::unreadable::Unreadable;
+use self::watch::{Delivery, Update, Watcher};
+use crate::api::{Api, ApiError};
+use crate::{Connection, PolicySet};
+
+/// Beyond this many updates the watches wait, and so in the end does the API server.
+const MAX_UNAPPLIED: usize = 512;
+
+/// The cluster's nodes, unfinished pods and standard kinds, and any further kinds that are asked for.
+pub struct Mirror {
+    pub(crate) cluster: Cluster,
+    api: Api,
+    kinds: BTreeMap<Arc<str>, Followed>,
+    sender: mpsc::Sender<Delivery>,
+    inbox: mpsc::Receiver<Delivery>,
+    unreadable: Unreadable,
+    kinds_changed: bool,
+}
+
+struct Followed {
+    task: AbortHandle,
+    doubts: tokio::sync::watch::Sender<u64>,
+    is_listed: bool,
+    /// The last round of doubt that was answered, unless the watch has broken since.
+    current: Option<u64>,
+    failure: Option<ApiError>,
+}
+
+impl Drop for Followed {
+    fn drop(&mut self) {
+        self.task.abort();
+    }
+}
+
+/// A change that the cluster is to undergo.
+pub(crate) enum Sighting {
+    Present(Seen),
+    Gone(Arc<str>, Key),
+}
+
+impl Sighting {
+    pub fn apply_to(self, cluster: &mut Cluster) {
+        match self {
+            Self::Present(seen) => drop(cluster.apply(seen.object)),
+            Self::Gone(kind, key) => drop(cluster.remove(&kind, &key)),
+        }
+    }
+}
+
+fn always_followed() -> impl Iterator<Item = &'static str> {
+    [kind::NODE, kind::POD].into_iter().chain(STANDARD_KINDS)
+}
+
+/// Whether a kind tells how much room there is, so that no decision may be made while its watch is broken.
+fn is_vital(kind: &str) -> bool {
+    matches!(kind, kind::NODE | kind::POD | kind::CLAIM | kind::VOLUME)
+}
+
+impl Mirror {
+    /// Starts the watches, as tasks of the current runtime.
+    pub fn start(connection: &Connection) -> anyhow::Result<Self> {
+        let (sender, inbox) = mpsc::channel(MAX_UNAPPLIED);
+        let mut mirror = Self {
+            cluster: Cluster::default(),
+            api: Api(connection.client()?),
+            kinds: BTreeMap::new(),
+            sender,
+            inbox,
+            unreadable: Unreadable::default(),
+            kinds_changed: false,
+        };
+        mirror.follow([]);
+        Ok(mirror)
+    }
+
+    /// The cluster, as far as updates have been applied.
+    pub fn cluster(&self) -> &Cluster {
+        &self.cluster
+    }
+
+    /// Follows these kinds, as `Kind.group`, in place of those of the last call. Secrets are never followed.
+    pub fn follow(&mut self, kinds: impl IntoIterator<Item = String>) {
+        let wanted: BTreeSet<String> = kinds.into_iter().chain(always_followed().map(String::from)).collect();
+        let unwanted: Vec<_> = self.kinds.keys().filter(|kind| !wanted.contains(&***kind)).cloned().collect();
+        for kind in unwanted {
+            let mut sightings = Vec::new();
+            self.drop_all_but(&kind, |_| false, &mut sightings);
+            sightings.into_iter().for_each(|sighting| sighting.apply_to(&mut self.cluster));
+            self.kinds.remove(&kind);
+        }
+        for kind in wanted.into_iter().filter(|kind| kind != kind::SECRET).map(Arc::<str>::from) {
+            self.kinds.entry(kind.clone()).or_insert_with(|| {
+                let (doubts, rounds) = tokio::sync::watch::channel(0);
+                let task = tokio::spawn(Watcher::new(self.api.clone(), kind, self.sender.clone()).run(rounds));
+                Followed { task: task.abort_handle(), doubts, is_listed: false, current: None, failure: None }
+            });
+        }
+    }
+
+    /// Waits for updates, and applies those that have come. Nothing is lost if this is cancelled.
+    pub async fn changed(&mut self) {
+        let mut next = Some(self.next().await);
+        let mut sightings = Vec::new();
+        while let Some(delivery) = next {
+            self.interpret(delivery, &mut sightings);
+            sightings.drain(..).for_each(|sighting| sighting.apply_to(&mut self.cluster));
+            next = self.try_next();
+        }
+    }
+
+    /// Applies updates until every followed kind has been listed, or one cannot be.
+    pub async fn synced(&mut self) -> Result<(), String> {
+        loop {
+            let mut unlisted = self.kinds.iter().filter(|(_, followed)| !followed.is_listed).peekable();
+            if unlisted.peek().is_none() {
+                return Ok(());
+            }
+            if let Some((kind, followed)) = unlisted.find(|(_, followed)| followed.failure.is_some()) {
+                return Err(followed.describe(kind));
+            }
+            self.changed().await;
+        }
+    }
+
+    /// Whether decisions may be made: the standard kinds are listed, and nodes, pods and storage are being followed.
+    pub fn is_synced(&self) -> bool {
+        self.laggards().next().is_none()
+    }
+
+    /// As [`is_synced`](Self::is_synced), with the reason if it is not.
+    pub fn readiness(&self) -> Result<(), String> {
+        let worst = self.laggards().min_by_key(|(_, followed)| followed.failure.is_none());
+        worst.map_or(Ok(()), |(kind, followed)| Err(followed.describe(kind)))
+    }
+
+    fn laggards(&self) -> impl Iterator<Item = (&Arc<str>, &Followed)> {
+        self.kinds.iter().filter(|(kind, followed)| match is_vital(kind) {
+            true => followed.current != Some(*followed.doubts.borrow()),
+            false => !followed.is_listed && STANDARD_KINDS.contains(&&***kind),
+        })
+    }
+
+    /// A line for each object that cannot be read.
+    pub fn unreadable(&self) -> impl Iterator<Item = &str> {
+        self.unreadable.messages()
+    }
+
+    /// Follows the kinds that `set` is granted, and returns it without the policies whose kinds are not listed yet.
+    /// Such a policy counts as one that has failed: pods wait for it unless they would go on without it.
+    pub fn admit(&mut self, set: &PolicySet) -> PolicySet {
+        let granted: BTreeSet<&String> = set.policies.iter().flat_map(|policy| &policy.setup.access.kinds).collect();
+        self.follow(granted.into_iter().cloned());
+        let mut admitted = PolicySet { policies: Vec::new(), awaited: set.awaited.clone() };
+        for policy in &set.policies {
+            let mut kinds = policy.setup.access.kinds.iter().filter_map(|kind| self.kinds.get_key_value(&**kind));
+            match kinds.find(|(_, followed)| !followed.is_listed) {
+                None => admitted.policies.push(policy.clone()),
+                Some((kind, followed)) if is_binding(policy) => admitted.awaited.push(Awaited {
+                    name: policy.name.clone(),
+                    scope: policy.scope.clone(),
+                    why: followed.describe(kind),
+                }),
+                Some(_) => {}
+            }
+        }
+        admitted
+    }
+
+    /// Whether [`admit`](Self::admit) might answer otherwise than when this was last asked.
+    pub fn take_kinds_changed(&mut self) -> bool {
+        std::mem::take(&mut self.kinds_changed)
+    }
+
+    /// Whether the first list of some kind has neither ended nor failed.
+    pub(crate) fn is_listing(&self) -> bool {
+        self.kinds.values().any(|followed| !followed.is_listed && followed.failure.is_none())
+    }
+
+    /// Stops being synced until it has seen all that was written before now to the kinds that schedulers write to.
+    pub(crate) fn catch_up(&mut self) {
+        for followed in [kind::POD, kind::CLAIM, kind::VOLUME].into_iter().filter_map(|kind| self.kinds.get(kind)) {
+            followed.doubts.send_modify(|round| *round += 1);
+        }
+    }
+
+    pub(crate) async fn next(&mut self) -> Delivery {
+        self.inbox.recv().await.expect("the mirror keeps a sender")
+    }
+
+    pub(crate) fn try_next(&mut self) -> Option<Delivery> {
+        self.inbox.try_recv().ok()
+    }
+
+    /// Adds to `out` what a delivery means for the cluster. That must be applied before the next is interpreted.
+    pub(crate) fn interpret(&mut self, Delivery { kind, update }: Delivery, out: &mut Vec<Sighting>) {
+        // A task that was ended may have left deliveries behind.
+        let is_live = self.kinds.get_key_value(&kind).is_some_and(|(own, _)| Arc::ptr_eq(own, &kind));
+        let Some(followed) = self.kinds.get_mut(&kind).filter(|_| is_live) else { return };
+        match update {
+            Update::Present(seen) => {
+                self.unreadable.screen(&kind, seen.object.key().clone(), Some(seen), &self.cluster, out);
+            }
+            Update::Deleted(key) => self.unreadable.screen(&kind, key, None, &self.cluster, out),
+            Update::Listing => followed.current = None,
+            Update::Listed(keys) => {
+                self.kinds_changed |= !std::mem::replace(&mut followed.is_listed, true);
+                self.drop_all_but(&kind, |key| keys.contains(key), out);
+            }
+            Update::Current(round) => {
+                followed.current = Some(round);
+                if followed.failure.take().is_some() {
+                    tracing::info!(%kind, "watching again");
+                }
+            }
+            Update::Failed(error) => {
+                if followed.failure.as_ref().is_none_or(|earlier| earlier.code != error.code) {
+                    tracing::warn!(%kind, %error, "cannot watch; trying again");
+                    self.kinds_changed |= !followed.is_listed;
+                }
+                (followed.current, followed.failure) = (None, Some(error));
+            }
+        }
+    }
+
+    /// No deletion is ever delivered for an object that went while the watch was down.
+    fn drop_all_but(&mut self, kind: &Arc<str>, stays: impl Fn(&Key) -> bool, out: &mut Vec<Sighting>) {
+        let known = self.cluster.objects(kind).map(|object| object.key()).chain(self.unreadable.keys(kind));
+        let gone: BTreeSet<Key> = known.filter(|key| !stays(key)).cloned().collect();
+        gone.into_iter().for_each(|key| self.unreadable.screen(kind, key, None, &self.cluster, out));
+    }
+}
+
+impl Followed {
+    fn describe(&self, kind: &str) -> String {
+        match &self.failure {
+            Some(error) => format!("cannot read {kind} objects: {error}"),
+            None => format!("{kind} objects are still being read"),
+        }
+    }
+}
+
+/// Whether a pod must not be placed without the policy.
+fn is_binding(policy: &Policy) -> bool {
+    Hook::ALL.into_iter().any(|hook| policy.plugin.has(hook) && policy.failure_policy(hook) == FailurePolicy::Fail)
+}

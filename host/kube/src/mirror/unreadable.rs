@@ -1,0 +1,130 @@
+//! Objects that the API server holds and that cannot be read, such as those of a later Kubernetes.
+//!
+//! Most are left out, which at worst keeps a pod waiting. A pod takes up room that nobody can measure, so its node is
+//! shown with nothing to offer for as long as it is there.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use foldhash::HashMap;
+use serde_json::json;
+use wasched_cluster::{Cluster, Key, Object, kind};
+
+use super::Sighting;
+use super::seen::Seen;
+
+#[derive(Default)]
+pub struct Unreadable {
+    objects: BTreeMap<(Arc<str>, Key), Entry>,
+    /// The closed nodes as they really are.
+    closed: HashMap<Key, Arc<Object>>,
+}
+
+struct Entry {
+    message: String,
+    node: Option<Key>,
+}
+
+impl Unreadable {
+    pub fn messages(&self) -> impl Iterator<Item = &str> {
+        self.objects.values().map(|entry| entry.message.as_str())
+    }
+
+    pub fn keys<'a>(&'a self, kind: &'a str) -> impl Iterator<Item = &'a Key> {
+        self.objects.keys().filter(move |(own, _)| **own == *kind).map(|(_, key)| key)
+    }
+
+    /// Adds to `out` what should be made of an object's new version, or of its end.
+    pub fn screen(&mut self, kind: &Arc<str>, key: Key, seen: Option<Seen>, cluster: &Cluster, out: &mut Vec<Sighting>) {
+        let id = (kind.clone(), key);
+        let earlier = self.objects.remove(&id);
+        let mut nodes: Vec<Key> = earlier.iter().filter_map(|entry| entry.node.clone()).collect();
+        if let Some(Seen { object, problem: Some(problem), .. }) = &seen {
+            let node = object.resident_of().map(|name| Key::new("", name));
+            let outcome = node.as_ref().map_or("it is left out".into(), |node| format!("node {node} takes no pods"));
+            let message = format!("{kind} {} cannot be read, so {outcome}: {problem}", id.1);
+            if earlier.is_none_or(|earlier| earlier.message != message) {
+                tracing::error!("{message}");
+            }
+            nodes.extend(node.clone());
+            self.objects.insert(id.clone(), Entry { message, node });
+        }
+
+        let (kind, key) = id;
+        if *kind == *kind::NODE {
+            self.closed.remove(&key);
+        }
+        out.push(match seen.filter(|seen| seen.problem.is_none() || *kind == *kind::POD) {
+            Some(seen) if *kind == *kind::NODE => Sighting::Present(self.show_node(seen.object)),
+            Some(seen) => Sighting::Present(seen),
+            None => Sighting::Gone(kind, key),
+        });
+        nodes.dedup();
+        for key in nodes {
+            let real = self.closed.remove(&key).or_else(|| cluster.get(kind::NODE, &key).cloned());
+            out.extend(real.map(|node| Sighting::Present(self.show_node(node))));
+        }
+    }
+
+    fn show_node(&mut self, node: Arc<Object>) -> Seen {
+        if !self.objects.values().any(|entry| entry.node.as_ref() == Some(node.key())) {
+            return Seen::made_up(node);
+        }
+        let emptied = node.with_field(&["status", "allocatable"], json!({})).expect("no amounts are valid amounts");
+        self.closed.insert(node.key().clone(), node);
+        Seen::made_up(Arc::new(emptied))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::Value;
+
+    use super::*;
+    use crate::mirror::resource::Resource;
+
+    #[derive(Default)]
+    struct Scene(Unreadable, Cluster);
+
+    impl Scene {
+        /// Shows the object named `a`, or its end, and returns the CPU that the node then offers.
+        fn show(&mut self, kind: &str, json: Option<Value>) -> Option<i64> {
+            let seen = json.map(|json| Seen::read(&json.to_string(), &Resource::built_in(kind).unwrap()).unwrap());
+            let mut sightings = Vec::new();
+            self.0.screen(&kind.into(), Key::new("", "a"), seen, &self.1, &mut sightings);
+            sightings.into_iter().for_each(|sighting| sighting.apply_to(&mut self.1));
+            self.1.get(kind::NODE, &Key::new("", "a")).map(|node| node.node().allocatable("cpu"))
+        }
+    }
+
+    fn node(cpu: &str) -> Option<Value> {
+        Some(json!({"metadata": {"name": "a"}, "status": {"allocatable": {"cpu": cpu}}}))
+    }
+
+    fn pod(cpu: &str) -> Option<Value> {
+        Some(json!({"metadata": {"name": "a"}, "spec": {"nodeName": "a", "overhead": {"cpu": cpu}}}))
+    }
+
+    #[test]
+    fn a_node_offers_nothing_while_a_resident_cannot_be_read() {
+        let mut scene = Scene::default();
+        assert_eq!(scene.show(kind::POD, pod("lots")), None);
+        assert_eq!(scene.show(kind::NODE, node("1")), Some(0));
+        let message = scene.0.messages().next().unwrap();
+        assert!(message.starts_with("Pod a cannot be read, so node a takes no pods: spec.overhead.cpu"), "{message}");
+        assert_eq!(scene.show(kind::NODE, node("2")), Some(0));
+        assert_eq!(scene.show(kind::POD, pod("1")), Some(2000));
+        assert_eq!(scene.show(kind::POD, pod("more")), Some(0));
+        assert_eq!(scene.show(kind::POD, pod("still more")), Some(0));
+        assert_eq!(scene.show(kind::POD, None), Some(2000));
+        assert_eq!(scene.0.messages().count(), 0);
+    }
+
+    #[test]
+    fn a_node_that_becomes_unreadable_is_left_out() {
+        let mut scene = Scene::default();
+        assert_eq!(scene.show(kind::NODE, node("1")), Some(1000));
+        assert_eq!(scene.show(kind::NODE, node("lots")), None);
+        assert_eq!(scene.0.messages().count(), 1);
+    }
+}

@@ -1,0 +1,162 @@
+//! The chart is installed, and the test stands in for the kubelet.
+
+use std::process::Command;
+
+use super::{CHART, helm};
+use crate::guests::PUPPET;
+use crate::support::*;
+
+/// Runs a Deployment's container under its service account, with its volumes under `root` and its listener on loopback.
+fn launch(plane: &Plane, name: &str, root: &Files) -> Wasched {
+    let template = plane.api.get("Deployment", &format!("system/{name}"))["spec"]["template"].take();
+    let (container, text) = (&template["spec"]["containers"][0], |value: &Value| value.as_str().unwrap().to_owned());
+    let each = |list: &Value| list.as_array().unwrap().clone();
+    // The namespace admits only what the restricted standard allows.
+    plane.api.create(object("Pod", &format!("system/{name}")).with(json!({"spec": template["spec"]})));
+
+    let mut mounts = Vec::new();
+    for mount in each(&container["volumeMounts"]) {
+        let path = text(&mount["mountPath"]);
+        std::fs::create_dir_all(root.path(&path[1..])).unwrap();
+        let volume = each(&template["spec"]["volumes"]).into_iter().find(|it| it["name"] == mount["name"]).unwrap();
+        if let Some(source) = volume["configMap"]["name"].as_str() {
+            for (key, content) in plane.api.get("ConfigMap", &format!("system/{source}"))["data"].as_object().unwrap() {
+                root.write(&format!("{}/{key}", &path[1..]), text(content));
+            }
+        }
+        mounts.push(path);
+    }
+    let relocate = |value: &str| {
+        let is_mounted = mounts.iter().any(|mount| value.starts_with(mount));
+        assert!(is_mounted || !value.starts_with('/'), "{value} is on no volume");
+        if is_mounted { root.path(&value[1..]).display().to_string() } else { value.to_owned() }
+    };
+
+    let mut command: Command = wasched_process();
+    for arg in each(&container["args"]).iter().map(text) {
+        match arg.split_once('=') {
+            Some(("--listen", at)) => assert_eq!(at, format!("0.0.0.0:{}", container["ports"][0]["containerPort"])),
+            Some((flag, value)) => drop(command.arg(format!("{flag}={}", relocate(value)))),
+            None => drop(command.arg(arg)),
+        }
+    }
+    command.envs(each(&container["env"]).iter().map(|it| (text(&it["name"]), relocate(&text(&it["value"])))));
+    let account = plane.service_account(&format!("system/{}", text(&template["spec"]["serviceAccountName"])));
+    command.env("TMPDIR", relocate("/tmp")).env("KUBECONFIG", plane.kubeconfig_for(&account));
+    let wasched = Wasched::start(command).ready();
+    for probe in ["startupProbe", "livenessProbe", "readinessProbe"] {
+        assert_eq!(container[probe]["httpGet"]["port"], container["ports"][0]["name"]);
+        assert_eq!(wasched.get(&text(&container[probe]["httpGet"]["path"])).0, 200, "{probe}");
+    }
+    wasched
+}
+
+#[test]
+fn with_the_charts_rights_and_arguments_everything_works() {
+    let Some(mut install) = helm(&format!("install wasched {CHART} --namespace system")) else { return };
+    let Some(plane) = Plane::start() else { return };
+    let (api, root) = (&plane.api, Files::new());
+    api.create(namespace("system").labelled("pod-security.kubernetes.io/enforce", "restricted"));
+    let values = json!({
+        "scheduler": {"config": {"profiles": [{"plugins": {"filter": {"disabled": [{"name": "NodeUnschedulable"}]}}}]}},
+        "extender": {"enabled": true, "clusterIP": "10.96.0.81"},
+        "policies": {
+            "settings": {"tenants": {"maxWeight": 7}},
+            "extraKinds": [{"apiGroup": "apps", "resources": ["deployments"]}],
+            "pullSecrets": [{"namespace": "default", "names": ["login"]}],
+        },
+        "admission": {"extraAnnotations": ["example.com/gpu-devices"]},
+    });
+    stdout(install.arg("--kubeconfig").arg(plane.kubeconfig()).arg("--values").arg(plane.write(values.to_string())));
+    plane.wait_for_crds();
+    assert_eq!(api.get("Deployment", "system/wasched-scheduler")["spec"]["replicas"], 2);
+    let _controllers = plane.controller_manager("persistentvolume-binder-controller");
+    // Only the configuration among the values lets pods onto a cordoned node.
+    api.create(node("a", 4).with(json!({"spec": {"unschedulable": true}})));
+    let mut scheduler = launch(&plane, "wasched-scheduler", &root);
+
+    api.create(pod("low", "3"));
+    assert_eq!(api.wait_until_bound("low"), "a");
+    api.wait_for_event("low", "Scheduled");
+    api.create(object("PriorityClass", "high").with(json!({"value": 1000})));
+    api.create(pod("high", "3").with(json!({"spec": {"priorityClassName": "high"}})));
+    assert_eq!(api.wait_until_bound("high"), "a");
+    api.wait_for_event("low", "Preempted");
+    api.create(pod("huge", "9"));
+    api.wait_until_refused("huge", "Insufficient cpu");
+    api.wait_for_event("huge", "FailedScheduling");
+
+    volumes_are_bound_and_provisioned(api);
+
+    let source = std::fs::read(&*PUPPET).unwrap();
+    let extender = launch(&plane, "wasched-extender", &root);
+    let question = json!({"Pod": pod("p", "1"), "NodeNames": ["a"]});
+    assert_contains(&extender.post("/filter", question).1, r#""NodeNames":["a"]"#);
+    assert!(!extender.log().contains("forbidden"));
+
+    api.create(config_map("code", "puppet.wasm", &source));
+    let tenants = json!({"spec": {"source": "configmap://code/puppet.wasm", "weight": 7}});
+    api.create(object("SchedulingPolicy", "own").with(tenants));
+    let recorder = puppet_policy("recorder", json!({"reserve": {"annotate": ["example.com/gpu-devices", "0"]}}));
+    api.create(recorder.with(json!({"spec": {"kinds": ["Deployment.apps"]}})));
+    for (kind, name) in [("SchedulingPolicy", "own"), ("ClusterSchedulingPolicy", "recorder")] {
+        api.wait_for(kind, name, |policy| policy["status"]["conditions"][0]["status"] == "True");
+    }
+    api.create(pod("recorded", "0"));
+    api.wait_until_bound("recorded");
+    let annotations = api.get("Pod", "recorded")["metadata"]["annotations"].take();
+    assert_eq!(annotations["example.com/gpu-devices"], "0");
+    assert_contains(annotations["wasched.io/policies"].as_str().unwrap(), "default/own@sha256:");
+
+    let owner = plane.service_account("owner");
+    stdout(&mut plane.kubectl("create rolebinding owner --clusterrole cluster-admin --serviceaccount default:owner"));
+    let rewrite = || owner.try_patch("Pod", "recorded", json!({}).annotated("example.com/gpu-devices", "1"));
+    eventually("the owner's rights", || owner.request("GET", &Api::path("Pod", "recorded"), None));
+    assert_contains(&rewrite().unwrap_err().message, "only a scheduler may");
+
+    for account in ["scheduler", "extender"].map(|name| plane.service_account(&format!("system/wasched-{name}"))) {
+        let code = |name| account.request("GET", &Api::path("Secret", name), None).unwrap_err().code;
+        assert_eq!((code("login"), code("other")), (404, 403));
+    }
+    let binding = json!({"metadata": {"name": "huge"}, "target": {"name": "a"}});
+    let path = format!("{}/binding", Api::path("Pod", "huge"));
+    let refused = plane.service_account("system/wasched-extender").request("POST", &path, Some(&binding));
+    assert_eq!(refused.unwrap_err().code, 403);
+
+    let lease = || api.get("Lease", "system/wasched-scheduler")["spec"].take();
+    let held = lease();
+    wait_until("a renewal", || lease()["renewTime"] != held["renewTime"]);
+    scheduler.signal(Signal::TERM);
+    assert!(scheduler.wait_for_exit().success());
+    assert_ne!(lease()["holderIdentity"], held["holderIdentity"], "the lease is given up");
+    for line in scheduler.log().lines() {
+        assert!(serde_json::from_str::<Value>(line).is_ok() && !line.contains("forbidden"), "{line}");
+    }
+}
+
+fn volumes_are_bound_and_provisioned(api: &Api) {
+    let volume = |name, class| {
+        object("PersistentVolume", name).with(json!({"spec": {
+            "storageClassName": class, "capacity": {"storage": "1Gi"}, "accessModes": ["ReadWriteOnce"],
+            "csi": {"driver": "example.com", "volumeHandle": name},
+        }}))
+    };
+    api.create(volume("spare", "static"));
+    for (name, provisioner) in [("static", "kubernetes.io/no-provisioner"), ("dynamic", "example.com")] {
+        let class = json!({"provisioner": provisioner, "volumeBindingMode": "WaitForFirstConsumer"});
+        api.create(object("StorageClass", name).with(class));
+        api.create(object("PersistentVolumeClaim", name).with(json!({"spec": {
+            "storageClassName": name, "accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}},
+        }})));
+        let volumes = json!([{"name": "data", "persistentVolumeClaim": {"claimName": name}}]);
+        api.create(pod(name, "0").with(json!({"spec": {"volumes": volumes}})));
+    }
+    api.wait_until_bound("static");
+    assert_eq!(api.get("PersistentVolumeClaim", "static")["spec"]["volumeName"], "spare");
+
+    let is_asked = |claim: &Value| claim["metadata"]["annotations"]["volume.kubernetes.io/selected-node"] == "a";
+    let uid = api.wait_for("PersistentVolumeClaim", "dynamic", is_asked)["metadata"]["uid"].take();
+    let reference = json!({"namespace": "default", "name": "dynamic", "uid": uid});
+    api.create(volume("made", "dynamic").with(json!({"spec": {"claimRef": reference}})));
+    api.wait_until_bound("dynamic");
+}

@@ -1,0 +1,63 @@
+//! The Helm chart, the plain manifests and the Dockerfile.
+
+mod guards;
+mod installed;
+
+use std::path::Path;
+
+use crate::support::*;
+
+const CHART: &str = "deploy/helm/wasched";
+const MANIFESTS: &str = "deploy/manifests.yaml";
+
+/// helm with these words. It finds no settings of this machine.
+fn helm(words: &str) -> Option<assert_cmd::Command> {
+    let mut command = assert_cmd::Command::new(program("helm")?);
+    command.env_clear().env("HOME", Path::new(env!("CARGO_TARGET_TMPDIR")).join("home")).current_dir(repository());
+    command.args(words.split_whitespace()).timeout(PATIENCE);
+    Some(command)
+}
+
+fn documents(path: &Path) -> Vec<Value> {
+    wasched_manifests::read_documents(path).unwrap().into_iter().map(|document| document.value).collect()
+}
+
+#[test]
+fn the_plain_manifests_are_the_rendered_chart() {
+    let words = format!("template wasched {CHART} --namespace kube-system");
+    let (Some(mut render), files) = (helm(&words), Files::new()) else { return };
+    let rendered = documents(&files.write("rendered.yaml", stdout(&mut render)));
+    assert!(!rendered.is_empty());
+    assert!(documents(&repository().join(MANIFESTS)) == rendered, "out of date; run: helm {words} > {MANIFESTS}");
+}
+
+#[test]
+fn the_chart_passes_lint_and_refuses_bad_values() {
+    let Some(mut lint) = helm(&format!("lint --strict {CHART} --set extender.enabled=true")) else { return };
+    lint.assert().success();
+    for (values, part) in [
+        ("scheduler.replcas=3", "replcas"),
+        ("scheduler.enabled=false", "nothing would run"),
+        ("policies.extraKinds[0].apiGroup=,policies.extraKinds[0].resources={secrets}", "no policy may read Secrets"),
+        ("policies.extraKinds[0].apiGroup=,policies.extraKinds[0].resources={*}", "pattern"),
+        // A role without names would open every Secret of the namespace.
+        ("policies.pullSecrets[0].namespace=shop", "names"),
+    ] {
+        assert_contains(&stderr(&mut helm(&format!("template wasched {CHART} --set {values}")).unwrap(), 1), part);
+    }
+}
+
+#[test]
+fn the_image_is_of_this_version_toolchain_and_user() {
+    let read = |path| std::fs::read_to_string(repository().join(path)).unwrap();
+    let (dockerfile, toolchain) = (read("deploy/Dockerfile"), read("rust-toolchain.toml"));
+    let channel = toolchain.lines().find_map(|line| line.strip_prefix("channel = ")).unwrap().trim_matches('"');
+    assert_contains(&dockerfile, &format!("FROM rust:{channel}-"));
+
+    let objects = documents(&repository().join(MANIFESTS));
+    let pod = &objects.iter().find(|object| object["kind"] == "Deployment").unwrap()["spec"]["template"]["spec"];
+    let image = concat!("wasched:", env!("CARGO_PKG_VERSION"));
+    assert_eq!(pod["containers"][0]["image"], image);
+    assert_contains(&dockerfile, &format!("-t {image} "));
+    assert_contains(&dockerfile, &format!("\nUSER {}:", pod["securityContext"]["runAsUser"]));
+}
