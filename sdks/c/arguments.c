@@ -1,4 +1,5 @@
-// Reads the policy's arguments into its variables. The host gives a well-formed JSON object, so nothing here checks syntax.
+// Reads the policy's arguments into its variables. The host gives a well-formed JSON object, so nothing here checks
+// syntax.
 
 #include "internal.h"
 

@@ -55,5 +55,5 @@ bool exports_wasched_policy_validator_validate(contract_string_t *err) {
 }
 
 // The bindings refer to this, to pull in an object file that describes the world. The build adds that by other means.
-void __component_type_object_force_link_contract(void);  // NOLINT
-void __component_type_object_force_link_contract(void) {}  // NOLINT
+void __component_type_object_force_link_contract(void);   // NOLINT
+void __component_type_object_force_link_contract(void) {} // NOLINT

@@ -16,7 +16,8 @@ const HOOKS = /** @type {const} */ (["filter", "score", "reserve"]);
  * @param {string[]} exported The hooks of the world that is being built.
  */
 export function exportsOf(Class, exported) {
-  if (typeof Class !== "function" || !Class.prototype) throw new TypeError("the policy's default export must be a class");
+  if (typeof Class !== "function" || !Class.prototype)
+    throw new TypeError("the policy's default export must be a class");
   const implemented = HOOKS.filter((hook) => hook in Class.prototype);
   // `wasched plugin build` reads this, and builds again for the right world.
   if (implemented.join() !== exported.join()) throw new Error(`wasched-hooks=[${implemented.join()}]`);
@@ -79,7 +80,8 @@ function expectNothing(hook, result) {
 function pack(scores) {
   if (scores === undefined || scores instanceof Uint8Array) return scores;
   const length = scores?.length;
-  if (typeof length !== "number") throw new PolicyError("`score` must return an array or undefined, and cannot be async");
+  if (typeof length !== "number")
+    throw new PolicyError("`score` must return an array or undefined, and cannot be async");
   const bytes = new Uint8Array(scores);
   for (let row = 0; row < length; row++) {
     if (bytes[row] !== scores[row]) {

@@ -3,7 +3,7 @@
  *
  * A policy is the class that `policy.js` or `policy.ts` exports by default. It is constructed from the policy's
  * arguments for every call, and has one or more of the methods of {@link Policy}. An exception fails the call, and its
- * text reaches the operator. The whole contract can be imported from `wasched:policy/INTERFACE@1.0.0`.
+ * text reaches the operator. What this module does not wrap is reached through `raw`, `Objects` and `PodQuery`.
  *
  * @module
  */

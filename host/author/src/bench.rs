@@ -57,8 +57,10 @@ impl Bench<'_> {
         let (mut costs, mut capacity, mut feasible) = (Vec::new(), Vec::new(), cluster.rows().first().copied());
         if plugin.has(Hook::Filter) {
             let (cost, verdicts) = self.measure(Hook::Filter, || plugin.filter(setup, scene, false))?;
-            let is_named = |row: u32| verdicts.only.as_ref().is_none_or(|names| names.contains(cluster.node(row).name()));
-            let passes = |row: &u32| verdicts.veto.is_none() && verdicts.cause(*row as usize).is_none() && is_named(*row);
+            let is_named =
+                |row: u32| verdicts.only.as_ref().is_none_or(|names| names.contains(cluster.node(row).name()));
+            let passes =
+                |row: &u32| verdicts.veto.is_none() && verdicts.cause(*row as usize).is_none() && is_named(*row);
             feasible = cluster.rows().iter().copied().find(passes);
             capacity = verdicts.capacity;
             costs.push(cost);
@@ -74,7 +76,11 @@ impl Bench<'_> {
         Ok(costs)
     }
 
-    fn measure<T>(&self, hook: Hook, call: impl Fn() -> Result<Called<T>, Failure>) -> Result<(Cost, T), (Hook, Failure)> {
+    fn measure<T>(
+        &self,
+        hook: Hook,
+        call: impl Fn() -> Result<Called<T>, Failure>,
+    ) -> Result<(Cost, T), (Hook, Failure)> {
         let timed = || {
             let started = Instant::now();
             call().map(|called| (started.elapsed().as_secs_f64(), called)).map_err(|failure| (hook, failure))

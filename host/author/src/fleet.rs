@@ -45,7 +45,8 @@ fn node(index: usize) -> Value {
 
 fn pod(index: usize, node: Option<usize>) -> Value {
     let app = format!("app-{}", index % APPS);
-    let requests = json!({"cpu": format!("{}m", 250 * (1 + index % 5)), "memory": format!("{}Mi", 512 * (1 + index % 7))});
+    let requests =
+        json!({"cpu": format!("{}m", 250 * (1 + index % 5)), "memory": format!("{}Mi", 512 * (1 + index % 7))});
     json!({
         "apiVersion": "v1",
         "kind": "Pod",

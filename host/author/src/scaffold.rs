@@ -22,7 +22,9 @@ const SHARED: Files = example!(".": "cases.yaml", "cluster.yaml", "policy.yaml")
 /// A language's own files, with the policy first, and what its tools leave in the project.
 fn own(language: Language) -> (Files, &'static str) {
     match language {
-        Language::Rust => (example!("rust": "src/lib.rs", "Cargo.toml", "Cargo.lock", ".cargo/config.toml"), "target/\n"),
+        Language::Rust => {
+            (example!("rust": "src/lib.rs", "Cargo.toml", "Cargo.lock", ".cargo/config.toml"), "target/\n")
+        }
         Language::Python => (example!("python": "policy.py", "pyproject.toml"), ".venv/\n__pycache__/\n"),
         Language::Js => (example!("js": "policy.js", "package.json", "tsconfig.json"), "node_modules/\n"),
         Language::Go => (example!("go": "policy.go", "go.mod"), ""),

@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use include_dir::{Dir, DirEntry, include_dir};
+use wasched_sandbox::Hook;
 
 use crate::{Language, contract};
 
@@ -23,9 +24,15 @@ pub fn supply(project: &Path, language: Language) -> Result<()> {
     let own = project.join(DIRECTORY);
     write(&own.join(".gitignore"), "*\n")?;
     write(&own.join("wit/policy.wit"), contract::WIT)?;
+    write_world(project, &contract::OPTIONAL_HOOKS)?;
     let (directory, files) = (own.join("sdk"), sdk(language)?);
     files.iter().try_for_each(|(path, content)| write(&directory.join(path), content))?;
     remove_others(&directory, Path::new(""), &files).with_context(|| format!("tidying {}", directory.display()))
+}
+
+/// Makes the world in `.wasched/wit` one that exports these hooks.
+pub fn write_world(project: &Path, hooks: &[Hook]) -> Result<()> {
+    write(&project.join(DIRECTORY).join("wit/world.wit"), contract::world(hooks))
 }
 
 /// Writes a file and its directories. One that is right already keeps its time, so that compilers do no work.
@@ -90,9 +97,12 @@ fn go_bindings() -> Result<Vec<(String, String)>> {
     let relink = |text: String| {
         let text = text.replace("go.bytecodealliance.org/pkg/wit/runtime", "wasched.io/sdk/internal/abi");
         let text = text.replace("go.bytecodealliance.org/pkg/wit/types", "wasched.io/sdk/wit");
-        wasched_sandbox::Hook::ALL.iter().fold(text.replace("witTypes.Unit", "struct{}"), |text, hook| {
+        Hook::ALL.iter().fold(text.replace("witTypes.Unit", "struct{}"), |text, hook| {
             let package = format!("export_wasched_policy_{}", hook.interface());
-            text.replace(&format!("\"wasched.io/sdk/contract/{package}\""), &format!("{package} \"wasched.io/sdk/exports\""))
+            text.replace(
+                &format!("\"wasched.io/sdk/contract/{package}\""),
+                &format!("{package} \"wasched.io/sdk/exports\""),
+            )
         })
     };
     let files = contract::bindings(options.build())?;

@@ -25,7 +25,7 @@ ws_error policy_filter(ws_pod pod, ws_nodes *nodes, ws_verdicts *verdicts) {
   if (!required) {
     return NULL;
   }
-  WS_FOR_EACH(node, nodes) {
+  WS_FOR_EACH (node, nodes) {
     if (!is_on(node)) {
       ws_reject(verdicts, node, (ws_rejection){.reason = "node(s) didn't have the required label"});
     }
@@ -35,6 +35,8 @@ ws_error policy_filter(ws_pod pod, ws_nodes *nodes, ws_verdicts *verdicts) {
 
 ws_error policy_score(ws_pod pod, ws_nodes *nodes, int *scores) {
   ws_rows_are_independent();
-  WS_FOR_EACH(node, nodes) { scores[node.row] = is_on(node) ? 100 : 0; }
+  WS_FOR_EACH (node, nodes) {
+    scores[node.row] = is_on(node) ? 100 : 0;
+  }
   return NULL;
 }

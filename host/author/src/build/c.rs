@@ -22,7 +22,8 @@ pub fn build(project: &Path, wasm: &Path) -> Result<Vec<u8>> {
 
     let module = fs::read(wasm)?;
     let exported = contract::exported_names(&module)?;
-    let hooks: Vec<_> = OPTIONAL_HOOKS.into_iter().filter(|hook| exported.contains(&&*format!("policy_{hook}"))).collect();
+    let hooks: Vec<_> =
+        OPTIONAL_HOOKS.into_iter().filter(|hook| exported.contains(&&*format!("policy_{hook}"))).collect();
     if hooks.is_empty() {
         return Err(super::no_hooks("define policy_filter, policy_score or policy_reserve"));
     }

@@ -10,7 +10,7 @@ use anyhow::{Context, Result};
 use wasched_sandbox::Hook;
 
 use super::tool::{Tool, run_quietly};
-use crate::contract::{self, OPTIONAL_HOOKS, WORLD};
+use crate::contract::{OPTIONAL_HOOKS, WORLD};
 use crate::vendor;
 
 const COMPONENTIZE_PY: Tool = Tool { names: &["componentize-py"], install: "pip install componentize-py==0.25.1" };
@@ -48,24 +48,26 @@ pub fn js(project: &Path, source: &str, wasm: &Path) -> Result<Vec<u8>> {
         );
         vendor::write(&project.join(JS_ENTRY), entry)?;
         let mut jco = JCO.command(project)?;
-        run_quietly(jco.args(["componentize", JS_ENTRY, "--bundle", "--wit", WIT, "--world-name", WORLD, "--out"]).arg(wasm))
+        run_quietly(
+            jco.args(["componentize", JS_ENTRY, "--bundle", "--wit", WIT, "--world-name", WORLD, "--out"]).arg(wasm),
+        )
     })
 }
 
-fn write_world(project: &Path, hooks: &[Hook]) -> Result<()> {
-    vendor::write(&project.join(WIT).join("world.wit"), contract::world(hooks))
-}
-
 fn write_types(project: &Path, generator: &mut std::process::Command) -> Result<()> {
-    write_world(project, &OPTIONAL_HOOKS)?;
     if project.join(TYPES).exists() {
         fs::remove_dir_all(project.join(TYPES)).with_context(|| format!("cannot replace {TYPES}"))?;
     }
     run_quietly(generator)
 }
 
-fn with_right_hooks(project: &Path, source: &str, wasm: &Path, build: impl Fn(&[Hook]) -> Result<()>) -> Result<Vec<u8>> {
-    let attempt = |hooks: &[Hook]| write_world(project, hooks).and_then(|()| build(hooks));
+fn with_right_hooks(
+    project: &Path,
+    source: &str,
+    wasm: &Path,
+    build: impl Fn(&[Hook]) -> Result<()>,
+) -> Result<Vec<u8>> {
+    let attempt = |hooks: &[Hook]| vendor::write_world(project, hooks).and_then(|()| build(hooks));
     let text = fs::read(project.join(source)).with_context(|| format!("cannot read {source}"))?;
     let guess = guess_hooks(&String::from_utf8_lossy(&text));
     if let Err(error) = attempt(&guess) {
@@ -92,4 +94,25 @@ fn named_hooks(printed: &str) -> Option<Vec<Hook>> {
         let names = rest.split_once(']')?.0.split_terminator(',');
         names.map(|name| OPTIONAL_HOOKS.into_iter().find(|hook| hook.name() == name)).collect()
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_usual_ways_to_declare_hooks_need_one_build() {
+        let python = include_str!("../../../../examples/policies/prefer-label/python/policy.py");
+        let js = include_str!("../../../../examples/policies/prefer-label/js/policy.js");
+        assert_eq!([python, js].map(guess_hooks), [[Hook::Filter, Hook::Score]; 2]);
+        assert_eq!(guess_hooks("  score(pod, nodes) {\n    return nodes\n      .filter(isBig)"), [Hook::Score]);
+    }
+
+    #[test]
+    fn hooks_are_read_from_the_message_and_not_from_the_line_that_raised_it() {
+        let traceback = "raise RuntimeError(f\"wasched-hooks=[{names}]\")\nRuntimeError: wasched-hooks=[score,reserve]";
+        assert_eq!(named_hooks(traceback), Some(vec![Hook::Score, Hook::Reserve]));
+        assert_eq!(named_hooks("Error: wasched-hooks=[]"), Some(vec![]));
+        assert_eq!(named_hooks("SyntaxError: invalid syntax"), None);
+    }
 }

@@ -22,7 +22,8 @@ impl Tool {
         let path = env::var_os("PATH").unwrap_or_default();
         let directories = IN_PROJECT.iter().map(|own| project.join(own)).chain(env::split_paths(&path));
         let mut candidates = directories.flat_map(|directory| self.names.iter().map(move |name| directory.join(name)));
-        let missing = || anyhow!("{} is not installed, or not on PATH; install it with: {}", self.names[0], self.install);
+        let missing =
+            || anyhow!("{} is not installed, or not on PATH; install it with: {}", self.names[0], self.install);
         let mut command = Command::new(std::path::absolute(candidates.find(is_program).ok_or_else(missing)?)?);
         command.current_dir(project).stdin(Stdio::null());
         Ok(command)
@@ -45,7 +46,13 @@ pub fn run(command: &mut Command) -> Result<String> {
 pub fn run_quietly(command: &mut Command) -> Result<()> {
     let output = command.output().with_context(|| format!("cannot run {}", name(command)))?;
     let printed = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
-    ensure!(output.status.success(), "{} failed ({}):\n{}", name(command), output.status, without_colours(&printed).trim());
+    ensure!(
+        output.status.success(),
+        "{} failed ({}):\n{}",
+        name(command),
+        output.status,
+        without_colours(&printed).trim()
+    );
     Ok(())
 }
 

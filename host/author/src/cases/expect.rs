@@ -45,7 +45,8 @@ impl Expect {
             return Err(Problem::invalid("scores", scores, "must be `skip`, or a score from 0 to 100 for each node"));
         }
         let rejected = self.rejected.map(|nodes| {
-            let each = nodes.into_iter().map(|(node, why)| Ok((node.clone(), reasons(format!("rejected.{node}"), why)?)));
+            let each =
+                nodes.into_iter().map(|(node, why)| Ok((node.clone(), reasons(format!("rejected.{node}"), why)?)));
             each.collect::<Result<BTreeMap<_, _>, Problem>>()
         });
 
@@ -84,8 +85,11 @@ impl Facts {
 
     /// Each node that a fact is about, with the fact's name.
     pub(crate) fn nodes(&self) -> impl Iterator<Item = (&'static str, &str)> {
-        let fields = ["rejected", "details", "capacity", "scores"].into_iter();
-        fields.flat_map(|field| self.get(field).as_object().into_iter().flatten().map(move |(node, _)| (field, &**node)))
+        ["rejected", "preemptible", "details", "capacity", "scores"].into_iter().flat_map(|field| {
+            let keys = self.get(field).as_object().into_iter().flatten().map(|(node, _)| node.as_str());
+            let listed = self.get(field).as_array().into_iter().flatten().filter_map(Value::as_str);
+            keys.chain(listed).map(move |node| (field, node))
+        })
     }
 
     /// A line for each way in which `found`, with its log, is not what these facts expect.

@@ -85,7 +85,13 @@ pub fn read_cases(path: &Path, budget: Budget) -> Result<Vec<Case>, InputError> 
 }
 
 impl File {
-    fn case(&self, written: WrittenCase, origin: &Origin, directory: &Path, budget: Budget) -> Result<Case, InputError> {
+    fn case(
+        &self,
+        written: WrittenCase,
+        origin: &Origin,
+        directory: &Path,
+        budget: Budget,
+    ) -> Result<Case, InputError> {
         let refuse = |problem| origin.error(problem);
         let pod = whole_pod(written.pod).map_err(refuse)?;
         let text = |field: &str| pod["metadata"][field].as_str().filter(|text| !text.is_empty());
@@ -110,7 +116,8 @@ impl File {
             loader.finish()?;
             loader.warnings()
         };
-        let pod: Arc<Object> = cluster.remove(kind::POD, &key).ok_or_else(|| refuse(Problem::at("pod", "must be a Pod")))?;
+        let pod: Arc<Object> =
+            cluster.remove(kind::POD, &key).ok_or_else(|| refuse(Problem::at("pod", "must be a Pod")))?;
 
         let row = |field: &str, name: &str| {
             cluster.row_of(name).ok_or_else(|| refuse(Problem::invalid(field, name, "the case has no such node")))
@@ -133,7 +140,8 @@ impl File {
 /// Fills in what a manifest needs and a case seldom cares about.
 fn whole_pod(written: Map<String, Value>) -> Result<Value, Problem> {
     let mut pod = Value::from(written);
-    let defaults = [("metadata", "name", json!("pod")), ("spec", "containers", json!([{"name": "main", "image": "image"}]))];
+    let defaults =
+        [("metadata", "name", json!("pod")), ("spec", "containers", json!([{"name": "main", "image": "image"}]))];
     for (part, field, default) in defaults {
         if !pod[part].is_null() && !pod[part].is_object() {
             return Err(Problem::invalid(format!("pod.{part}"), pod[part].take(), "must be a map"));

@@ -34,7 +34,9 @@ impl Parts for Verdicts {
             facts.insert("rejected".into(), json!(cause.reasons));
             facts.insert("preemptible".into(), json!(cause.preemption_may_help));
         }
-        facts.extend(self.capacity.get(index).filter(|&&room| room != u32::MAX).map(|room| ("capacity".into(), json!(room))));
+        facts.extend(
+            self.capacity.get(index).filter(|&&room| room != u32::MAX).map(|room| ("capacity".into(), json!(room))),
+        );
         if facts.is_empty() { "passed".into() } else { facts.into() }
     }
 }

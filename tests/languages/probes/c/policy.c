@@ -27,12 +27,12 @@ static const char *or_dash(const char *found) { return found ? found : "-"; }
 static void read_all(ws_pod pod, ws_nodes *nodes, ws_verdicts *verdicts) {
   const char *detail = ws_format("%s %s %s %" PRId64, ws_pod_label(pod, "app"), ws_pod_annotation(pod, "owner"),
                                  ws_pod_field(pod, "/spec/schedulerName"), ws_pod_request(pod, "cpu"));
-  WS_FOR_EACH(node, nodes) {
+  WS_FOR_EACH (node, nodes) {
     const char *taint = ws_taints(node).len ? ws_text(ws_taints(node).ptr[0].key) : "-";
-    const char *reason = ws_format("%s %s %s %s %s %" PRId64 " %" PRId64, ws_name(node),
-                                   or_dash(ws_label(node, "zone")), or_dash(ws_annotation(node, "note")),
-                                   ws_field(node, "/metadata/name"), taint, ws_allocatable(node, "cpu"),
-                                   ws_requested(node, "cpu"));
+    const char *reason =
+        ws_format("%s %s %s %s %s %" PRId64 " %" PRId64, ws_name(node), or_dash(ws_label(node, "zone")),
+                  or_dash(ws_annotation(node, "note")), ws_field(node, "/metadata/name"), taint,
+                  ws_allocatable(node, "cpu"), ws_requested(node, "cpu"));
     ws_reject(verdicts, node, (ws_rejection){reason, detail, ws_requested(node, "cpu") > 0});
   }
 }
@@ -67,7 +67,7 @@ static void use_contract(ws_nodes *nodes, ws_verdicts *verdicts) {
 static void fit(ws_pod pod, ws_nodes *nodes, ws_verdicts *verdicts) {
   ws_rows_are_independent();
   int64_t cpu = ws_pod_request(pod, "cpu");
-  WS_FOR_EACH(node, nodes) {
+  WS_FOR_EACH (node, nodes) {
     if (ws_taints(node).len) {
       ws_reject(verdicts, node, (ws_rejection){.reason = "tainted"});
     } else if (ws_allocatable(node, "cpu") - ws_requested(node, "cpu") < cpu) {
@@ -82,7 +82,7 @@ ws_error policy_filter(ws_pod pod, ws_nodes *nodes, ws_verdicts *verdicts) {
   if (is("read")) {
     read_all(pod, nodes, verdicts);
   } else if (is("twice")) {
-    WS_FOR_EACH(node, nodes) {
+    WS_FOR_EACH (node, nodes) {
       for (uint32_t turn = 0; turn < 2; turn++) {
         ws_reject(verdicts, node, (ws_rejection){.reason = (node.row + turn) % 2 ? "odd" : "even"});
       }
@@ -102,6 +102,8 @@ ws_error policy_filter(ws_pod pod, ws_nodes *nodes, ws_verdicts *verdicts) {
   } else if (is("random")) {
     getentropy(&number, sizeof number);
     printf("%" PRId64 "\n", number);
+  } else if (is("input")) {
+    printf("%d\n", getchar());
   } else if (is("error")) {
     return "the probe gave up";
   }
@@ -113,7 +115,9 @@ ws_error policy_filter(ws_pod pod, ws_nodes *nodes, ws_verdicts *verdicts) {
 
 ws_error policy_score(ws_pod pod, ws_nodes *nodes, int *scores) {
   if (is("overflow")) {
-    WS_FOR_EACH(node, nodes) { scores[node.row] = 300; }
+    WS_FOR_EACH (node, nodes) {
+      scores[node.row] = 300;
+    }
     return NULL;
   }
   if (!is("fit")) {
@@ -121,7 +125,7 @@ ws_error policy_score(ws_pod pod, ws_nodes *nodes, int *scores) {
   }
   ws_rows_are_independent();
   int64_t cpu = ws_pod_request(pod, "cpu");
-  WS_FOR_EACH(node, nodes) {
+  WS_FOR_EACH (node, nodes) {
     int64_t used = 100 * (ws_requested(node, "cpu") + cpu) / ws_allocatable(node, "cpu");
     scores[node.row] = used < 100 ? (int)(100 - used) : 0;
   }

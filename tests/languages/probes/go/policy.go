@@ -5,8 +5,11 @@ import (
 	"errors"
 	"fmt"
 	"math/rand"
+	"os"
 	"time"
 
+	cluster "wasched.io/sdk/contract/wasched_policy_cluster"
+	types "wasched.io/sdk/contract/wasched_policy_types"
 	"wasched.io/sdk/wasched"
 )
 
@@ -48,8 +51,8 @@ func (p *Policy) Filter(pod *wasched.Pod, nodes *wasched.Nodes, verdicts *wasche
 		verdicts.RejectPod(wasched.Rejection{Reason: fmt.Sprintf("%s %d", p.Text, p.Number)})
 	case "raw":
 		verdicts.Raw.Only([]string{wasched.AllNodes().At(2).Name()})
-		verdicts.Raw.Capacity(nodes.Raw.CountPods(wasched.NewPodQuery(nil)))
-		namespaces := wasched.GetObjects("Namespace", []wasched.ObjectName{{Name: "default"}})
+		verdicts.Raw.Capacity(nodes.Raw.CountPods(cluster.MakePodQuery(nil)))
+		namespaces := cluster.ObjectsGet("Namespace", []types.ObjectName{{Name: "default"}})
 		team := namespaces.Text("/metadata/labels/team").Values[0].Some()
 		bytes, _ := wasched.ParseQuantity("1.5Ki", 0)
 		wasched.Log(fmt.Sprintf("%s %d %t %t", team, bytes, wasched.Reached(0), wasched.Reached(1<<40)))
@@ -68,6 +71,9 @@ func (p *Policy) Filter(pod *wasched.Pod, nodes *wasched.Nodes, verdicts *wasche
 		fmt.Println("the time is", time.Now().Unix())
 	case "random":
 		fmt.Println(rand.Int(), time.Now())
+	case "input":
+		_, err := os.Stdin.Read(make([]byte, 1))
+		return err
 	case "error":
 		return errors.New("the probe gave up")
 	case "crash":

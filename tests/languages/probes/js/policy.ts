@@ -42,7 +42,9 @@ export default class Probe extends Reserving implements Policy {
         verdicts.raw.capacity(nodes.raw.countPods(new wasched.PodQuery([])));
         const namespaces = wasched.Objects.get("Namespace", [{ namespace: "", name: "default" }]);
         const team = namespaces.text("/metadata/labels/team").values[0];
-        wasched.log([team, wasched.parseQuantity("1.5Ki", 0), wasched.reached(0n), wasched.reached(1n << 40n)].join(" "));
+        wasched.log(
+          [team, wasched.parseQuantity("1.5Ki", 0), wasched.reached(0n), wasched.reached(1n << 40n)].join(" "),
+        );
         break;
       }
       case "fit":
@@ -84,6 +86,12 @@ export default class Probe extends Reserving implements Policy {
 }
 
 function describe(node: Node) {
-  const texts = [node.name, node.label("zone"), node.annotation("note"), node.field("/metadata/name"), node.taints[0]?.key];
+  const texts = [
+    node.name,
+    node.label("zone"),
+    node.annotation("note"),
+    node.field("/metadata/name"),
+    node.taints[0]?.key,
+  ];
   return [...texts.map((text) => text ?? "-"), node.allocatable("cpu"), node.requested("cpu")].join(" ");
 }

@@ -52,6 +52,8 @@ class Policy:
                 print(f"the time is {int(time.time())}")
             case "random":
                 print(random.random(), time.monotonic())
+            case "input":
+                input()
             case "error":
                 raise PolicyError("the probe gave up")
             case "crash":

@@ -68,7 +68,9 @@ impl Args {
         let mut setup = Setup { args: self.args, budget: self.limits.budget(), ..Setup::default() };
         setup.access.kinds.extend(self.kinds);
         let path = self.subject.path.display();
-        plugin.validate(&setup).map_err(|failure| bad_input(format!("{path}: when checked with --args, it {failure}")))?;
+        plugin
+            .validate(&setup)
+            .map_err(|failure| bad_input(format!("{path}: when checked with --args, it {failure}")))?;
 
         let calls = self.calls.map(|calls| calls as usize);
         let hooks = Bench { plugin: &plugin, setup: &setup, cluster: &cluster, pod: &pod, now, calls }.run();
@@ -94,7 +96,11 @@ impl Args {
             (cluster, named, snapshot.now)
         };
         let pod = named.or_else(|| cluster.pending_pods().into_iter().next());
-        Ok((cluster, pod.ok_or_else(|| bad_input("the input has no pending pod; name one to ask about with --pod"))?, now))
+        Ok((
+            cluster,
+            pod.ok_or_else(|| bad_input("the input has no pending pod; name one to ask about with --pod"))?,
+            now,
+        ))
     }
 }
 
@@ -106,8 +112,17 @@ fn arguments(text: &str) -> Result<String, String> {
 }
 
 fn describe(report: &Report) -> String {
-    let mut table =
-        Table::new(["HOOK", ">MEDIAN", ">P99", ">FIRST", ">FUEL", ">OF BUDGET", ">MEMORY", ">OF BUDGET", "INDEPENDENT"]);
+    let mut table = Table::new([
+        "HOOK",
+        ">MEDIAN",
+        ">P99",
+        ">FIRST",
+        ">FUEL",
+        ">OF BUDGET",
+        ">MEMORY",
+        ">OF BUDGET",
+        "INDEPENDENT",
+    ]);
     for cost in &report.hooks {
         table.row([
             cost.hook.to_owned(),

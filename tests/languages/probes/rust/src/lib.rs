@@ -57,7 +57,14 @@ impl Predicate for Policy {
             }
             // This target has no standard output, clock or entropy.
             "print" | "random" => log("printed by the probe"),
-            "clock" => log(&format!("the time is {}", (1_893_455_990..).take_while(|&time| reached(time)).last().unwrap_or(0))),
+            "clock" => {
+                log(&format!("the time is {}", (1_893_455_990..).take_while(|&time| reached(time)).last().unwrap_or(0)))
+            }
+            // The answer for a node depends on its place in the batch, whatever was promised.
+            "false-filter" => {
+                rows_are_independent();
+                verdicts.reject(&[0], &Rejection::new("first"));
+            }
             "error" => return Err("the probe gave up".into()),
             "crash" => panic!("the probe crashed"),
             "loop" => loop {
@@ -78,14 +85,18 @@ impl Scorer for Policy {
                 let cpu = pod.request("cpu");
                 Scores::each(nodes, |node| (100 - 100 * (node.requested("cpu") + cpu) / node.allocatable("cpu")).max(0))
             }
+            "false-score" => {
+                rows_are_independent();
+                Scores::each(nodes, |node| node.allocatable("cpu")).normalize()
+            }
             _ => Scores::skip(),
         })
     }
 }
 
 impl Reserver for Policy {
-    fn reserve(&self, _pod: &Pod, node: Node, effects: &Effects) -> Result {
-        effects.annotate_pod("example.com/node", node.name());
+    fn reserve(&self, _pod: &Pod, chosen: &Nodes, effects: &Effects) -> Result {
+        effects.annotate_pod("example.com/node", chosen.get(0).name());
         Ok(())
     }
 }

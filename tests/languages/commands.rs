@@ -1,0 +1,115 @@
+//! `wasched plugin new`, `build`, `inspect` and `bench`.
+
+use std::fs;
+
+use serde_json::{Value, json};
+
+use crate::project::{PROBE, Project, has_toolchain};
+use crate::support::{Files, assert_contains, json, stderr, stdout, wasched};
+
+#[test]
+fn new_overwrites_nothing() {
+    let files = Files::new();
+    let mine = files.write("cases.yaml", "mine");
+    let error = stderr(wasched().args(["plugin", "new", "--lang", "go"]).arg(files.path("")), 2);
+    assert_contains(&error, "it holds cases.yaml already");
+    assert_eq!(fs::read_to_string(mine).unwrap(), "mine");
+    assert_eq!(fs::read_dir(files.path("")).unwrap().count(), 1);
+}
+
+#[test]
+fn new_lists_the_languages() {
+    assert_contains(&stderr(wasched().args(["plugin", "new", "--lang", "cobol"]), 2), "rust, python, js");
+}
+
+#[test]
+fn build_names_a_missing_tool_and_how_to_install_it() {
+    for (language, tool, command) in [
+        ("rust", "cargo", "rustup target add wasm32-unknown-unknown"),
+        ("python", "componentize-py", "pip install componentize-py"),
+        ("js", "jco", "npm install --global @bytecodealliance/jco"),
+        ("go", "go", "conda install"),
+        ("c", "zig", "pip install ziglang"),
+    ] {
+        let project = Project::new("no-tools", language);
+        let error = stderr(project.plugin("build").env("PATH", project.path("nowhere")), 1);
+        assert_contains(&error, &format!("{tool} is not installed"));
+        assert_contains(&error, command);
+    }
+}
+
+#[test]
+fn build_refuses_a_directory_that_is_not_one_project() {
+    let files = Files::new();
+    let refusal = |name: &str| stderr(wasched().args(["plugin", "build"]).arg(files.path(name)), 2);
+    assert_contains(&refusal("absent"), "no such directory");
+    assert_contains(&refusal(""), "start with `wasched plugin new`");
+    files.write("policy.py", "");
+    files.write("policy.c", "");
+    assert_contains(&refusal(""), "both policy.py and policy.c");
+}
+
+#[test]
+fn build_exports_the_hooks_that_there_are_and_keeps_the_last_component_when_it_fails() {
+    if !has_toolchain("c") {
+        return;
+    }
+    let project = Project::new("hooks", "c");
+    let build = |code: &str| {
+        project.write("policy.c", format!("#include \"wasched.h\"\n{code}\n"));
+        let mut build = project.plugin("build");
+        build.args(["--out", "out/mine.wasm"]);
+        build
+    };
+    build("ws_error policy_score(ws_pod pod, ws_nodes *nodes, int *scores) { return NULL; }").assert().success();
+    let misspelt = "ws_error policy_scores(ws_pod pod, ws_nodes *nodes, int *scores) { return NULL; }";
+    assert_contains(&stderr(&mut build(misspelt), 1), "policy.c:2:");
+    assert_contains(&stderr(&mut build(""), 1), "the policy has no hook");
+    assert_eq!(json(project.plugin("inspect").arg("out/mine.wasm"))["hooks"], json!(["score", "validate"]));
+}
+
+#[test]
+fn inspect_describes_the_file() {
+    let wasm = fs::read(&*PROBE).unwrap();
+    let report = json(wasched().args(["plugin", "inspect"]).arg(&*PROBE));
+    assert_eq!(report["hooks"], json!(["filter", "score", "reserve", "validate"]));
+    assert_eq!(report["contract"], "1.0.0");
+    assert_eq!(report["size"], wasm.len());
+    assert_eq!(report["digest"], wasched_sandbox::digest(&wasm));
+    assert!(report["imports"].as_array().unwrap().contains(&json!("wasched:policy/cluster@1.0.0")), "{report}");
+    assert_contains(&stdout(wasched().args(["plugin", "inspect"]).arg(&*PROBE)), "Contract:  wasched:policy@1.0.0\n");
+}
+
+fn bench(act: &str, flags: &str) -> assert_cmd::Command {
+    let mut bench = wasched();
+    bench.args(["plugin", "bench", "--calls", "3", "--args", &format!("{{act: {act}}}")]).arg(&*PROBE);
+    bench.args(flags.split(' '));
+    bench
+}
+
+#[test]
+fn bench_measures_each_hook_and_its_fuel_follows_the_fleet() {
+    let [small, again, large] =
+        ["100", "100", "2000"].map(|nodes| json(&mut bench("fit", &format!("--nodes {nodes}"))));
+    let column = |report: &Value, field: &str| -> Value {
+        report["hooks"].as_array().unwrap().iter().map(|cost| cost[field].clone()).collect()
+    };
+    assert_eq!(column(&small, "hook"), json!(["filter", "score", "reserve"]));
+    assert_eq!(column(&small, "calls"), json!([3, 3, 3]));
+    assert_eq!(column(&small, "independent"), json!([true, true, false]));
+    assert_eq!(column(&small, "fuel"), column(&again, "fuel"));
+    assert!(column(&large, "fuel")[0].as_u64().unwrap() > 5 * column(&small, "fuel")[0].as_u64().unwrap());
+    assert_contains(&stdout(&mut bench("fit", "--nodes 7 --fuel 5M")), "7 nodes, with a budget of 5.0M fuel and 64Mi");
+}
+
+#[test]
+fn bench_takes_a_cluster_and_a_pod_from_files() {
+    let report = json(&mut bench("fit", "-f examples/policies/prefer-label/cluster.yaml --pod db"));
+    assert_eq!((&report["nodes"], &report["pod"]), (&json!(2), &json!("default/db")));
+}
+
+#[test]
+fn bench_fails_when_the_policy_does() {
+    assert_contains(&stderr(&mut bench("fit", "--nodes 2000 --fuel 100k"), 1), "in filter, it ran out of fuel");
+    assert_contains(&stderr(&mut bench("invalid", "--nodes 1"), 2), "no such act");
+}

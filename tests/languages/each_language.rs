@@ -1,0 +1,127 @@
+//! What must hold in every language. All are held to the same exact answers, so they agree with each other.
+
+use std::fs;
+
+use serde_json::{Map, Value, json};
+
+use crate::project::{PROBE, Project, has_toolchain};
+use crate::support::{assert_contains, json, stdout};
+
+macro_rules! in_each_language {
+    ($($language:ident),+) => {$(
+        mod $language {
+            #[test]
+            fn the_scaffold_works_untouched() {
+                super::scaffold(stringify!($language));
+            }
+
+            #[test]
+            fn the_sdk_reaches_the_whole_contract_and_failures_reach_the_operator() {
+                super::probe(stringify!($language));
+            }
+        }
+    )+};
+}
+
+in_each_language!(rust, python, js, go, c);
+
+const LABEL: &str = "example.com/capacity";
+
+fn scaffold(language: &str) {
+    if !has_toolchain(language) {
+        return;
+    }
+    let project = Project::new("prefer-spot", language);
+    project.plugin("build").assert().success();
+    assert_contains(&stdout(project.plugin("test").arg("policy.wasm")), "6 passed, 0 failed");
+    assert_eq!(json(project.plugin("inspect").arg("policy.wasm"))["hooks"], json!(["filter", "score", "validate"]));
+
+    let node_of_web = |files: &[&str]| json(project.wasched().arg("schedule").args(files))["results"][0]["node"].take();
+    assert_eq!(node_of_web(&["-f", "cluster.yaml"]), "on-demand-1");
+    assert_eq!(node_of_web(&["-f", "cluster.yaml", "-f", "policy.yaml"]), "spot-1");
+
+    judges_a_varied_fleet(&project);
+    judges_5000_nodes_within_the_default_budget(&project, json!({"label": LABEL, "value": "spot", "required": true}));
+}
+
+fn judges_a_varied_fleet(project: &Project) {
+    let values = [Some("spot"), Some("Spot"), Some("spot-2"), Some(""), None];
+    let mut random = fastrand::Rng::with_seed(7);
+    let fleet: Vec<_> = (0..300).map(|index| (format!("node-{index}"), random.choice(values).unwrap())).collect();
+    let nodes = fleet.iter().map(|(name, value)| {
+        let labels: Map<_, _> = value.iter().map(|value| (LABEL.to_owned(), json!(value))).collect();
+        let metadata = json!({"name": name, "labels": labels});
+        json!({"apiVersion": "v1", "kind": "Node", "metadata": metadata, "status": {"allocatable": {"pods": "9"}}})
+    });
+    project
+        .write("fleet.json", json!({"apiVersion": "v1", "kind": "List", "items": Vec::from_iter(nodes)}).to_string());
+    project.write(
+        "pod.yaml",
+        "{apiVersion: v1, kind: Pod, metadata: {name: p}, spec: {containers: [{name: c, image: i}]}}",
+    );
+
+    for required in [false, true] {
+        write_policy(project, json!({"label": LABEL, "value": "spot", "required": required}));
+        let found = json(project.wasched().args("explain p -f fleet.json -f pod.yaml -f mine.json".split(' ')));
+        for (name, value) in &fleet {
+            let expected = match value {
+                Some("spot") => json!([null, 100]),
+                _ if required => json!([["node(s) didn't have the required label"], null]),
+                _ => json!([null, 0]),
+            };
+            assert_eq!(json!([found["rejected"][name]["reasons"], found["scores"][name]["mine"]]), expected, "{name}");
+        }
+    }
+}
+
+/// A third of the fuel, so that a policy that does a good deal more than these fits too.
+fn judges_5000_nodes_within_the_default_budget(project: &Project, args: Value) {
+    let report = json(project.plugin("bench").args(["policy.wasm", "--calls", "1", "--args", &args.to_string()]));
+    assert_eq!((&report["nodes"], &report["hooks"][1]["hook"]), (&json!(5000), &json!("score")));
+    for cost in report["hooks"].as_array().unwrap() {
+        assert!(3 * cost["fuel"].as_u64().unwrap() < report["fuel_budget"].as_u64().unwrap(), "{cost}");
+    }
+}
+
+fn probe(language: &str) {
+    if !has_toolchain(language) {
+        return;
+    }
+    let project = Project::probe(language);
+    if language == "rust" {
+        fs::copy(&*PROBE, project.path("policy.wasm")).unwrap();
+    } else {
+        project.plugin("build").assert().success();
+    }
+    assert_contains(&stdout(project.plugin("test").arg("policy.wasm")), "13 passed, 0 failed");
+    judges_5000_nodes_within_the_default_budget(&project, json!({"act": "fit"}));
+
+    let explain = |act: &str| {
+        write_policy(&project, json!({"act": act}));
+        json(project.wasched().args("explain web -f cluster.yaml -f mine.json --now 2030-01-01T00:00:00Z".split(' ')))
+    };
+    let crash = explain("crash");
+    assert_eq!(crash["node"], Value::Null);
+    for part in ["mine", "the probe crashed"] {
+        assert_contains(crash["message"].as_str().unwrap(), part);
+    }
+
+    let logs = [(); 2].map(|()| explain("random")["logs"]["mine"].take());
+    assert!(logs[0][0].is_string(), "{logs:?}");
+    assert_eq!(logs[0], logs[1], "entropy and clocks repeat");
+
+    // The other two have no standard input to read.
+    if ["python", "go", "c"].contains(&language) {
+        assert_contains(
+            explain("input")["message"].as_str().unwrap(),
+            "it called wasi:io/streams#[method]input-stream.",
+        );
+    }
+}
+
+fn write_policy(project: &Project, args: Value) {
+    let (metadata, spec) = (json!({"name": "mine"}), json!({"source": "policy.wasm", "args": args}));
+    let kind = "ClusterSchedulingPolicy";
+    let policy = json!({"apiVersion": "wasched.io/v1alpha1", "kind": kind, "metadata": metadata, "spec": spec});
+    project.write("mine.json", policy.to_string());
+}

@@ -1,0 +1,3 @@
+BasedOnStyle: LLVM
+ColumnLimit: 120
+ForEachMacros: [WS_FOR_EACH]
