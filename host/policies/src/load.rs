@@ -85,7 +85,8 @@ impl Loading {
                     return Err(self.settings.tenants.too_many());
                 }
                 let admitted = self.admit(declared)?;
-                let plugin = self.compile(&self.fetch(&admitted).await?.wasm, CompileLimits::default())?;
+                let plugin =
+                    self.compile(&self.fetch(&admitted).await?.wasm, self.settings.compile_limits(declared))?;
                 validate(&admitted, plugin)
             };
             match load.await {

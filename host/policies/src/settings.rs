@@ -1,13 +1,14 @@
 //! What the administrator requires of policies, and allows to tenants.
 
 use std::path::Path;
+use std::time::Duration;
 
 use serde::Deserialize;
 use wasched_engine::MAX_WEIGHT;
 use wasched_manifests::{InputError, Origin, Problem, read_documents};
-use wasched_sandbox::Budget;
+use wasched_sandbox::{Budget, CompileLimits};
 
-use crate::object::{WrittenBudget, check_kinds, in_range, strictly};
+use crate::object::{Declared, WrittenBudget, check_kinds, in_range, strictly};
 use crate::oci::{is_host, is_repository};
 use crate::signature::SigningKey;
 
@@ -30,6 +31,7 @@ pub struct Tenants {
     pub max_policies: u32,
     pub max_weight: u32,
     pub max_budget: Budget,
+    pub max_compile_seconds: u32,
     pub time_share_percent: u32,
     pub kinds: Vec<String>,
     pub node_fields: Vec<String>,
@@ -46,6 +48,7 @@ impl Default for Tenants {
             // Forty times what a Rust policy needs for 5,000 nodes. A loop ends within some 10 ms, which is how long
             // one call can keep another tenant's pod waiting.
             max_budget: Budget { fuel: 20_000_000, memory: 64 << 20 },
+            max_compile_seconds: CompileLimits::default().cpu_time.as_secs() as u32,
             time_share_percent: 10,
             kinds: Vec::new(),
             node_fields: Vec::new(),
@@ -69,6 +72,12 @@ impl Settings {
     pub fn time_share(&self) -> f64 {
         f64::from(self.tenants.time_share_percent) / 100.0
     }
+
+    pub(crate) fn compile_limits(&self, policy: &Declared) -> CompileLimits {
+        let (standard, for_tenants) = (CompileLimits::default(), self.tenants.max_compile_seconds.into());
+        let cpu_time = if policy.id.namespace.is_some() { Duration::from_secs(for_tenants) } else { standard.cpu_time };
+        CompileLimits { cpu_time, ..standard }
+    }
 }
 
 #[derive(Default, Deserialize)]
@@ -88,6 +97,7 @@ struct WrittenTenants {
     max_policies: Option<i64>,
     max_weight: Option<i64>,
     max_budget: WrittenBudget,
+    max_compile_seconds: Option<i64>,
     time_share_percent: Option<i64>,
     kinds: Vec<String>,
     node_fields: Vec<String>,
@@ -111,6 +121,7 @@ impl WrittenSettings {
 impl WrittenTenants {
     fn check(self) -> Result<Tenants, Problem> {
         let standard = Tenants::default();
+        let (seconds, percent) = (standard.max_compile_seconds, standard.time_share_percent);
         let number = |field, written: Option<i64>, standard, least, most| {
             written.map_or(Ok(standard), |number| in_range(field, number, least, most))
         };
@@ -130,13 +141,8 @@ impl WrittenTenants {
                 fuel: fuel.unwrap_or(standard.max_budget.fuel),
                 memory: memory.unwrap_or(standard.max_budget.memory),
             },
-            time_share_percent: number(
-                "timeSharePercent",
-                self.time_share_percent,
-                standard.time_share_percent,
-                1,
-                100,
-            )?,
+            max_compile_seconds: number("maxCompileSeconds", self.max_compile_seconds, seconds, 1, 3600)?,
+            time_share_percent: number("timeSharePercent", self.time_share_percent, percent, 1, 100)?,
             kinds: self.kinds,
             node_fields: each("nodeFields", self.node_fields, |text| text.starts_with('/'), pointer)?,
         })

@@ -29,12 +29,14 @@ pub struct CompileLimits {
     pub memory: u64,
     /// CPU time over all threads, rounded up to seconds.
     pub cpu_time: Duration,
+    /// It gets only the processor time that nothing else wants.
+    pub when_idle: bool,
 }
 
 impl Default for CompileLimits {
     /// Honest components from Python or JavaScript take up to 610 MiB and half a minute.
     fn default() -> Self {
-        Self { memory: 1536 << 20, cpu_time: Duration::from_secs(120) }
+        Self { memory: 1536 << 20, cpu_time: Duration::from_secs(120), when_idle: false }
     }
 }
 
@@ -85,6 +87,7 @@ fn run_child(compiler: &Path, wasm: &[u8], limits: CompileLimits) -> io::Result<
     let cpu_seconds = limits.cpu_time.as_millis().div_ceil(1000);
     let mut child = Command::new(compiler)
         .args([COMPILE_ARGUMENT, &limits.memory.to_string(), &cpu_seconds.to_string()])
+        .arg(u8::from(limits.when_idle).to_string())
         .env_clear()
         // Every thread's stack and arena count towards the memory limit, however many cores there are.
         .env("RAYON_NUM_THREADS", std::thread::available_parallelism().map_or(1, usize::from).min(4).to_string())
@@ -145,7 +148,7 @@ pub fn compile_as_child() -> ExitCode {
 
 fn serve() -> wasmtime::Result<Result<(), LoadError>> {
     let limits: Vec<u64> = std::env::args().skip(2).map(|limit| limit.parse()).collect::<Result<_, _>>()?;
-    let [memory, cpu_seconds] = limits[..] else { wasmtime::bail!("this command is for wasched's own use") };
+    let [memory, cpu_seconds, when_idle] = limits[..] else { wasmtime::bail!("this command is for wasched's own use") };
     let limits = [
         (Resource::Data, memory),
         (Resource::Cpu, cpu_seconds),
@@ -158,6 +161,15 @@ fn serve() -> wasmtime::Result<Result<(), LoadError>> {
     }
     // Scheduling comes first. It does no harm if the priority cannot be lowered.
     let _ = rustix::process::nice(5);
+    #[cfg(target_os = "linux")]
+    if when_idle != 0 {
+        // However nice it is, a thread of the usual class finishes its time slice while one that has just woken waits.
+        // SAFETY: the parameters are plain numbers, for which zero is valid, and they outlive the call.
+        #[allow(unsafe_code)]
+        unsafe {
+            libc::sched_setscheduler(0, libc::SCHED_IDLE, &std::mem::zeroed())
+        };
+    }
     let mut wasm = Vec::new();
     io::stdin().read_to_end(&mut wasm)?;
     match here(&engine::for_compiling()?, &wasm) {

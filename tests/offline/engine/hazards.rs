@@ -111,7 +111,7 @@ fn a_small_component_that_is_costly_to_compile_kills_only_the_compiler() {
     let bomb = (0..40).fold("(component (core module) (core instance (instantiate 0)))".to_owned(), doubling);
     let wasm = wat::parse_str(bomb).unwrap();
     assert!(wasm.len() < 2000);
-    let limits = CompileLimits { memory: 128 << 20, cpu_time: Duration::from_secs(2) };
+    let limits = CompileLimits { memory: 128 << 20, cpu_time: Duration::from_secs(2), when_idle: false };
     assert_eq!(SANDBOX.load(&wasm, limits).unwrap_err(), LoadError::TooCostly(limits));
     SANDBOX.load(&scorer(MEMORY, ""), CompileLimits::default()).unwrap();
 }

@@ -3,13 +3,14 @@
 use std::collections::HashMap;
 use std::pin::pin;
 use std::sync::{Arc, Mutex, PoisonError, Weak};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use futures::FutureExt;
 use futures::future::FusedFuture;
 use wasched_engine::Policy;
 use wasched_sandbox::{CompileLimits, Hook, Plugin, digest};
 
+use super::debts::Debts;
 use super::lane::Lane;
 use super::store::{Staged, Store};
 use crate::fetch::Fetched;
@@ -20,7 +21,7 @@ use crate::refusal::{Reason, Refusal};
 use crate::source::Source;
 
 /// Enough for components from Rust or C, and for any that is cached. The rest are stopped, and queue for the slow lane.
-const QUICK: CompileLimits = CompileLimits { memory: 512 << 20, cpu_time: Duration::from_secs(3) };
+const QUICK: CompileLimits = CompileLimits { memory: 512 << 20, cpu_time: Duration::from_secs(3), when_idle: false };
 /// How long pods wait for the declared version before the last good one from before a restart stands in, or, if the
 /// failure policy allows it, they go on without any.
 const HEAD_START: Duration = Duration::from_secs(2);
@@ -77,6 +78,7 @@ pub struct Loader {
     cluster_lanes: Lanes,
     /// In these each namespace is a party.
     tenant_lanes: Lanes,
+    debts: Debts,
     /// By digest, a policy whose plugin others with the same bytes can share.
     loaded: Mutex<HashMap<String, Weak<Policy>>>,
 }
@@ -84,7 +86,8 @@ pub struct Loader {
 impl Loader {
     pub fn new(loading: Loading, store: Store, can_reserve: bool) -> Self {
         let (cluster_lanes, tenant_lanes) = (Lanes::new(), Lanes::new());
-        Self { loading, store, can_reserve, cluster_lanes, tenant_lanes, loaded: Mutex::default() }
+        let debts = Debts::new(loading.settings.time_share());
+        Self { loading, store, can_reserve, cluster_lanes, tenant_lanes, debts, loaded: Mutex::default() }
     }
 
     /// Ends by reporting `Loaded` or `Refused`. With `may_restore` it may report `Restored` before that.
@@ -182,15 +185,17 @@ impl Loader {
             });
             async { work.await.map_err(|error| Reason::Unavailable.of_source(error.to_string()))? }
         };
+        let most = self.loading.settings.compile_limits(&admitted.declared);
+        let quick = CompileLimits { cpu_time: QUICK.cpu_time.min(most.cpu_time), ..QUICK };
         let (fetched, download) = fetch().await?;
-        let built = run(lanes.quick.enter(party).await, fetched, QUICK).await;
+        let built = run(lanes.quick.enter(party).await, fetched, quick).await;
         drop(download);
         if !built.as_ref().is_err_and(|refused| refused.refusal.reason == Reason::TooCostly) {
             return built;
         }
         let turn = lanes.slow.enter(party).await;
         let (fetched, _) = fetch().await?;
-        run(turn, fetched, CompileLimits::default()).await
+        run(turn, fetched, CompileLimits { when_idle: admitted.declared.id.namespace.is_some(), ..most }).await
     }
 
     fn build(
@@ -200,7 +205,7 @@ impl Loader {
         limits: CompileLimits,
     ) -> Result<(Version, Staged), Refused> {
         let shared = self.shared(&digest(&fetched.wasm));
-        let plugin = shared.map_or_else(|| self.loading.compile(&fetched.wasm, limits), Ok)?;
+        let plugin = shared.map_or_else(|| self.compile_in_share(&admitted.declared, &fetched.wasm, limits), Ok)?;
         if plugin.has(Hook::Reserve) && !self.can_reserve {
             let text = "it has a reserve step, and an extender never learns where a pod goes; use `wasched run`";
             return Err(Reason::InvalidComponent.of_source(text).into());
@@ -212,6 +217,18 @@ impl Loader {
         loaded.retain(|_, policy| policy.strong_count() > 0);
         loaded.insert(policy.plugin.digest().to_owned(), Arc::downgrade(&policy));
         Ok((Version { declared: admitted.declared, policy }, staged))
+    }
+
+    /// A namespace that has compiled for more than its share of time gets only what nothing else wants.
+    fn compile_in_share(&self, declared: &Declared, wasm: &[u8], limits: CompileLimits) -> Result<Plugin, Refusal> {
+        let Some(namespace) = &declared.id.namespace else { return self.loading.compile(wasm, limits) };
+        let start = Instant::now();
+        let when_idle = limits.when_idle || self.debts.is_overdrawn(namespace, start);
+        let compiled = self.loading.compile(wasm, CompileLimits { when_idle, ..limits });
+        if !when_idle {
+            self.debts.charge(namespace, start, start.elapsed());
+        }
+        compiled
     }
 
     fn shared(&self, digest: &str) -> Option<Plugin> {

@@ -145,8 +145,9 @@ impl Directories {
                     Ok(Source::File(component)) => [stamp(&component), stamp(&signature_path(&component))],
                     _ => Stamps::default(),
                 };
-                let is_settled =
-                    self.found.insert(declared.id.clone(), (now, stamps)).is_none_or(|seen| seen.1 == stamps);
+                // A mount changes a manifest and its component together, and the old one must not get the new one.
+                let seen = self.found.insert(declared.id.clone(), (now, stamps));
+                let is_settled = seen.is_none_or(|seen| seen.1 == stamps) && manifest.read == Some(manifest.seen);
                 let earlier = self.listing.policies.get(&declared.id).filter(|_| !is_settled);
                 next.policies.insert(declared.id.clone(), earlier.cloned().unwrap_or((declared.clone(), stamps)));
             }
@@ -210,6 +211,18 @@ mod tests {
         assert_eq!(watched.weights(2), [1, 2]);
         fs::remove_file(&path).unwrap();
         assert_eq!(watched.weights(11), [2, 2, 2, 2, 2, 2, 2, 2, 2, 0, 0]);
+    }
+
+    #[test]
+    fn a_new_component_waits_for_a_manifest_that_is_changing_too() {
+        let mut watched = Watched::new();
+        let has_component =
+            |watched: &Watched| watched.directories.listing.policies.values().any(|it| it.1[0].is_some());
+        fs::write(watched.root.path().join("a.wasm"), "").unwrap();
+        assert_eq!(watched.weights(1), [1]);
+        fs::write(watched.root.path().join("a.yaml"), manifest(20)).unwrap();
+        assert_eq!((watched.weights(1), has_component(&watched)), (vec![1], false));
+        assert_eq!((watched.weights(1), has_component(&watched)), (vec![20], true));
     }
 
     #[test]

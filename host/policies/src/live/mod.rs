@@ -11,6 +11,7 @@
 
 mod activity;
 mod attempt;
+mod debts;
 mod directory;
 mod entry;
 mod keeper;

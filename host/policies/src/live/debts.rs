@@ -1,0 +1,48 @@
+//! How far each namespace is beyond its share of time for compiling.
+
+use std::collections::HashMap;
+use std::sync::{Mutex, PoisonError};
+use std::time::{Duration, Instant};
+
+/// What a namespace may use at once, whatever its share: enough for a few components from Rust.
+const ALLOWANCE: Duration = Duration::from_secs(1);
+
+pub struct Debts {
+    /// Above 0, and at most 1.
+    share: f64,
+    /// When each namespace will have earned all that it has used.
+    paid_off: Mutex<HashMap<String, Instant>>,
+}
+
+impl Debts {
+    pub fn new(share: f64) -> Self {
+        Self { share, paid_off: Mutex::default() }
+    }
+
+    pub fn is_overdrawn(&self, namespace: &str, now: Instant) -> bool {
+        let paid_off = self.paid_off.lock().unwrap_or_else(PoisonError::into_inner);
+        paid_off.get(namespace).is_some_and(|moment| *moment > now + ALLOWANCE.div_f64(self.share))
+    }
+
+    pub fn charge(&self, namespace: &str, start: Instant, used: Duration) {
+        let mut paid_off = self.paid_off.lock().unwrap_or_else(PoisonError::into_inner);
+        paid_off.retain(|_, moment| *moment > start);
+        *paid_off.entry(namespace.to_owned()).or_insert(start) += used.div_f64(self.share);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_namespace_is_overdrawn_beyond_its_allowance_until_its_share_has_made_up_for_it() {
+        let (debts, start, seconds) = (Debts::new(0.25), Instant::now(), Duration::from_secs);
+        debts.charge("a", start, ALLOWANCE);
+        assert!(!debts.is_overdrawn("a", start));
+        // Two seconds more take eight to earn.
+        debts.charge("a", start, seconds(2));
+        assert_eq!([7, 8].map(|later| debts.is_overdrawn("a", start + seconds(later))), [true, false]);
+        assert!(!debts.is_overdrawn("b", start));
+    }
+}
