@@ -59,7 +59,7 @@ class Predicate:
         def hook(instance: Any) -> None:
             nodes = Nodes(batch)
             verdicts = Verdicts(out, nodes)
-            # A generator or a coroutine has not run, and a list of nodes is not a verdict: either would pass every node.
+            # A generator or coroutine has not run, and a list of nodes is not a verdict: either would pass every node.
             if instance.filter(pod, nodes, verdicts) is not None:
                 raise PolicyError("`filter` must return None, and answer through `verdicts`")
             verdicts._send()
