@@ -23,6 +23,9 @@ extender:
   replicas: 2
   # A fixed address for its Service, since kube-scheduler often cannot resolve cluster names.
   clusterIP: ""
+  # If given, a NetworkPolicy lets only these peers call it: kube-scheduler's hosts, and whatever scrapes metrics.
+  #   - ipBlock: {cidr: 192.0.2.0/28}
+  allowFrom: []
   extraArgs: []
 
 policies:

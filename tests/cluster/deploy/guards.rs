@@ -91,6 +91,12 @@ fn pods_keep_their_records(admin: &Api, owner: &Api) {
         assert_refused(owner.try_patch("Pod", "shop/bare", writing(key, Some("1"))), "is fixed");
         owner.patch("Pod", "shop/gated", writing(key, Some("1")));
     }
+    for path in ["pods/bare/binding", "bindings"].map(|path| format!("/api/v1/namespaces/shop/{path}")) {
+        for (key, part) in [(RECORDS[1], "only a scheduler"), (&keys[1], "is fixed")] {
+            let binding = json!({"metadata": {"name": "bare"}, "target": {"name": "a"}}).annotated(key, "1");
+            assert_refused(owner.request("POST", &path, Some(&binding)), part);
+        }
+    }
     owner.delete("Pod", "shop/placed");
 }
 

@@ -59,7 +59,7 @@ fn with_the_charts_rights_and_arguments_everything_works() {
     api.create(namespace("system").labelled("pod-security.kubernetes.io/enforce", "restricted"));
     let values = json!({
         "scheduler": {"config": {"profiles": [{"plugins": {"filter": {"disabled": [{"name": "NodeUnschedulable"}]}}}]}},
-        "extender": {"enabled": true, "clusterIP": "10.96.0.81"},
+        "extender": {"enabled": true, "clusterIP": "10.96.0.81", "allowFrom": [{"ipBlock": {"cidr": "192.0.2.0/28"}}]},
         "policies": {
             "settings": {"tenants": {"maxWeight": 7}},
             "extraKinds": [{"apiGroup": "apps", "resources": ["deployments"]}],
@@ -70,6 +70,8 @@ fn with_the_charts_rights_and_arguments_everything_works() {
     stdout(install.arg("--kubeconfig").arg(plane.kubeconfig()).arg("--values").arg(plane.write(values.to_string())));
     plane.wait_for_crds();
     assert_eq!(api.get("Deployment", "system/wasched-scheduler")["spec"]["replicas"], 2);
+    let peers = "get networkpolicy wasched-extender -n system -o jsonpath={..cidr}";
+    assert_eq!(stdout(&mut plane.kubectl(peers)), "192.0.2.0/28");
     let _controllers = plane.controller_manager("persistentvolume-binder-controller");
     // Only the configuration among the values lets pods onto a cordoned node.
     api.create(node("a", 4).with(json!({"spec": {"unschedulable": true}})));

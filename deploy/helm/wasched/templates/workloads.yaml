@@ -142,4 +142,18 @@ spec:
   maxUnavailable: 1
   selector:
     matchLabels: {{- $labels | nindent 6 }}
+{{- with $own.allowFrom }}
+---
+apiVersion: networking.k8s.io/v1
+kind: NetworkPolicy
+metadata:
+  name: {{ $name }}
+  namespace: {{ $.Release.Namespace | quote }}
+  labels: {{- $labels | nindent 4 }}
+spec:
+  podSelector:
+    matchLabels: {{- $labels | nindent 6 }}
+  ingress:
+    - from: {{ toJson . }}
+{{- end }}
 {{- end }}
