@@ -328,8 +328,8 @@ spec:
       - apiGroups: [""]
         apiVersions: [v1]
         operations: [CREATE, UPDATE]
-        # An update of the status can change annotations too.
-        resources: ["pods","pods/status","persistentvolumeclaims","persistentvolumeclaims/status"]
+        # An update of the status can change annotations too, and a binding adds its own to the pod.
+        resources: ["pods","pods/status","pods/binding","bindings","persistentvolumeclaims","persistentvolumeclaims/status"]
   variables:
     - name: after
       expression: "has(object.metadata.annotations) ? object.metadata.annotations : {}"
@@ -340,9 +340,11 @@ spec:
         variables.after.filter(key, !(key in variables.before) || variables.before[key] != variables.after[key])
         + variables.before.filter(key, !(key in variables.after))
     - name: isPod
-      expression: request.resource.resource == 'pods'
+      expression: request.resource.resource != 'persistentvolumeclaims'
     - name: isScheduler
       expression: authorizer.group('').resource('pods').subresource('binding').check('create').allowed()
+    - name: isOpen
+      expression: "request.kind.kind == 'Pod' && (oldObject == null || has(dyn(oldObject).spec.schedulingGates))"
     # What a placement records.
     - name: records
       expression: >-
@@ -357,9 +359,7 @@ spec:
     - expression: "!variables.isPod || size(variables.records) == 0 || variables.isScheduler"
       messageExpression: "'only a scheduler may set, change or remove the annotation ' + variables.records[0]"
       reason: Forbidden
-    - expression: >-
-        !variables.isPod || oldObject == null || size(variables.requests) == 0
-        || has(dyn(oldObject).spec.schedulingGates) || variables.isScheduler
+    - expression: "!variables.isPod || variables.isOpen || size(variables.requests) == 0 || variables.isScheduler"
       messageExpression: "'the annotation ' + variables.requests[0] + ' is fixed once the pod can be scheduled'"
       reason: Forbidden
     - expression: >-
