@@ -65,6 +65,12 @@ fn cases(family: &Path) -> impl Iterator<Item = Case> + use<> {
     serde_json::Deserializer::from_reader(std::io::Cursor::new(lines)).into_iter().map(Result::unwrap)
 }
 
+/// The objects of the first few cases of each family.
+pub fn clusters(each: usize) -> Vec<Vec<Value>> {
+    let cases = families().into_iter().flat_map(|family| cases(&family).take(each));
+    cases.map(|case| serde_json::from_value(case.objects).unwrap()).collect()
+}
+
 /// Runs cases through the same loader, configuration and engine as the binary, building each configuration once.
 #[derive(Default)]
 struct Replayer(HashMap<String, Vec<Profile>>);

@@ -14,3 +14,5 @@ pub(crate) const ALIAS_BYTES: usize = 256 << 20;
 pub(crate) const OBJECTS: usize = 2_000_000;
 /// Pods of one workload: as many as Kubernetes supports in a whole cluster.
 pub(crate) const REPLICAS: i32 = 150_000;
+/// Bytes of JSON in the pods of all workloads: 150,000 pods from templates of 14 KiB.
+pub(crate) const GENERATED_BYTES: usize = 2 << 30;

@@ -25,6 +25,7 @@ const KINDS: &[(&str, &str, &str, bool)] = &[
     ("PodDisruptionBudget", "policy/v1", "poddisruptionbudgets", true),
     ("PriorityClass", "scheduling.k8s.io/v1", "priorityclasses", false),
     ("ReplicaSet", "apps/v1", "replicasets", true),
+    ("ResourceQuota", "v1", "resourcequotas", true),
     ("Role", "rbac.authorization.k8s.io/v1", "roles", true),
     ("RoleBinding", "rbac.authorization.k8s.io/v1", "rolebindings", true),
     ("SchedulingPolicy", "wasched.io/v1alpha1", "schedulingpolicies", true),

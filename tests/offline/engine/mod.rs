@@ -3,7 +3,7 @@
 mod failures;
 mod hazards;
 mod preemption;
-mod random;
+pub mod random;
 mod reuse;
 mod safety;
 mod waking;
@@ -19,11 +19,11 @@ use wasched_sandbox::{CompileLimits, Plugin, Setup};
 use crate::guests::PUPPET;
 use crate::scene::SANDBOX;
 
-static DEFAULT_PROFILE: LazyLock<Vec<Profile>> =
+pub static DEFAULT_PROFILE: LazyLock<Vec<Profile>> =
     LazyLock::new(|| Config::standard("default-scheduler").build(&SANDBOX).unwrap());
 
 /// The puppet as a cluster policy, with a budget that a loop uses up quickly.
-fn puppet(args: Value) -> Policy {
+pub fn puppet(args: Value) -> Policy {
     static PLUGIN: LazyLock<Plugin> =
         LazyLock::new(|| SANDBOX.load(&std::fs::read(&*PUPPET).unwrap(), CompileLimits::default()).unwrap());
     let mut setup = Setup { args: args.to_string(), ..Setup::default() };
@@ -33,7 +33,7 @@ fn puppet(args: Value) -> Policy {
 }
 
 /// Makes a policy a tenant's of this namespace.
-fn tenant(mut policy: Policy, namespace: &str) -> Policy {
+pub fn tenant(mut policy: Policy, namespace: &str) -> Policy {
     policy.name = format!("{namespace}/{}", policy.name);
     policy.scope.namespace = Some(namespace.into());
     policy.setup.access.namespace = Some(namespace.into());
@@ -42,17 +42,17 @@ fn tenant(mut policy: Policy, namespace: &str) -> Policy {
 }
 
 /// The default profile, and then `policies`.
-fn scheduler(policies: impl IntoIterator<Item = Policy>, options: Options) -> Scheduler {
+pub fn scheduler(policies: impl IntoIterator<Item = Policy>, options: Options) -> Scheduler {
     let mut scheduler = Scheduler::new(DEFAULT_PROFILE.clone(), options);
     scheduler.set_policies(policies.into_iter().map(Arc::new).collect(), Vec::new());
     scheduler
 }
 
-fn object(json: Value) -> Object {
+pub fn object(json: Value) -> Object {
     Object::from_json(json).unwrap()
 }
 
-fn cluster(objects: impl IntoIterator<Item = Value>) -> Cluster {
+pub fn cluster(objects: impl IntoIterator<Item = Value>) -> Cluster {
     let mut cluster = Cluster::default();
     for json in objects {
         cluster.apply(object(json));
@@ -61,7 +61,7 @@ fn cluster(objects: impl IntoIterator<Item = Value>) -> Cluster {
 }
 
 /// A pod that requests whole cores; nodes have 16.
-fn sized(name: &str, cores: u32, priority: i32) -> Value {
+pub fn sized(name: &str, cores: u32, priority: i32) -> Value {
     let mut pod = crate::scene::pod(name);
     pod["spec"]["containers"][0]["resources"] = json!({"requests": {"cpu": cores}});
     pod["spec"]["priority"] = priority.into();

@@ -84,7 +84,10 @@ fn no_figure_of_a_pool_or_a_class_stops_the_others() {
     let annotations = json!({"capacity.topolvm.io/ssd": "107374182400"});
     let kinds = [
         ("example.com", json!({"vgName": "vg"})),
-        ("example.com", json!({"vgName": "vg", "thinpool": "thin", "storageMinAvaiER": "20", "overProvisioningPer": "2"})),
+        (
+            "example.com",
+            json!({"vgName": "vg", "thinpool": "thin", "storageMinAvaiER": "20", "overProvisioningPer": "2"}),
+        ),
         ("topolvm.io", json!({"topolvm.io/device-class": "ssd"})),
     ];
     // A pod with a claim of each kind, from classes of its own.

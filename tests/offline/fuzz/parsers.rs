@@ -57,8 +57,7 @@ fn follow(value: &Value, segments: &[&str]) -> Option<Value> {
 
 #[test]
 fn a_pointer_reads_what_the_contract_says() {
-    const KEYS: [&str; 14] =
-        ["", "*", "0", "1", "01", "+1", "-", "a", "b/c", "~1", "\"\\\n", "é", "name", "nodeName"];
+    const KEYS: [&str; 14] = ["", "*", "0", "1", "01", "+1", "-", "a", "b/c", "~1", "\"\\\n", "é", "name", "nodeName"];
     fn tree(rng: &mut Rng, depth: u8) -> Value {
         match rng.u8(..if depth == 0 { 4 } else { 9 }) {
             0 => pick(rng, &[json!(null), json!(true), json!(-1), json!(u64::MAX), json!(0.1), json!(1e300)]).clone(),
@@ -100,7 +99,8 @@ fn selects(selector: &Value, labels: &Value) -> Option<bool> {
     }
     for expression in selector.get("matchExpressions").unwrap_or(&json!([])).as_array()? {
         let own = &labels[expression["key"].as_str()?];
-        let values: Vec<String> = serde_json::from_value(expression.get("values").unwrap_or(&json!([])).clone()).ok()?;
+        let values: Vec<String> =
+            serde_json::from_value(expression.get("values").unwrap_or(&json!([])).clone()).ok()?;
         all &= match expression["operator"].as_str()? {
             "In" => values.iter().any(|value| own == value),
             "NotIn" => values.iter().all(|value| own != value),
@@ -121,7 +121,8 @@ fn a_selector_is_refused_or_matches_as_it_is_written() {
             let operator = pick(rng, &["In", "NotIn", "Exists", "DoesNotExist"]);
             json!({"key": word(rng), "operator": operator, "values": some(rng, 2, word)})
         });
-        let (mut selector, labels) = (json!({"matchLabels": map(rng, 1), "matchExpressions": expressions}), map(rng, 3));
+        let (mut selector, labels) =
+            (json!({"matchLabels": map(rng, 1), "matchExpressions": expressions}), map(rng, 3));
         if rng.bool() {
             damage(rng, &mut selector);
         }

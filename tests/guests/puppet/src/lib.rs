@@ -4,6 +4,7 @@
 //! With `"obeyPod": true`, the pod's annotation `puppet/<hook>` overrides that, and holds the same JSON.
 
 mod mischief;
+mod script;
 mod survey;
 
 use serde::Deserialize;
@@ -11,6 +12,7 @@ use wasched_sdk::prelude::*;
 use wasched_sdk::{ObjectName, reached};
 
 use crate::mischief::Mischief;
+use crate::script::{Step, play};
 use crate::survey::Survey;
 
 #[derive(Deserialize)]
@@ -43,6 +45,8 @@ enum Act {
     Bind(String, String),
     /// Judges or scores each node by a hash of all that some reads say.
     Survey(Survey),
+    /// Makes exactly these calls.
+    Script(Vec<Step>),
     #[serde(untagged)]
     Misbehave(Mischief),
 }
@@ -89,6 +93,7 @@ impl Predicate for Puppet {
             }
             Some(Act::Say(text)) => reject_where(&|_| true, Rejection::new(text.clone()).detail(|| text)),
             Some(Act::Survey(survey)) => survey.filter(pod, nodes, verdicts),
+            Some(Act::Script(steps)) => drop(play(&steps, pod, nodes, Some(verdicts), None)),
             Some(Act::Misbehave(mischief)) => return mischief.in_filter(nodes, verdicts),
             _ => {}
         }
@@ -104,6 +109,7 @@ impl Scorer for Puppet {
                 Ok(Scores::each(nodes, |node| if node.label(&key) == Some(&value) { 100 } else { 0 }))
             }
             Some(Act::Survey(survey)) => Ok(survey.score(pod, nodes)),
+            Some(Act::Script(steps)) => Ok(play(&steps, pod, nodes, None, None)),
             Some(Act::Misbehave(mischief)) => mischief.in_score(nodes),
             _ => Ok(Scores::skip()),
         }
@@ -111,12 +117,13 @@ impl Scorer for Puppet {
 }
 
 impl Reserver for Puppet {
-    fn reserve(&self, pod: &Pod, _chosen: &Nodes, effects: &Effects) -> Result {
+    fn reserve(&self, pod: &Pod, chosen: &Nodes, effects: &Effects) -> Result {
         match self.act("reserve", &self.reserve, pod)? {
             Some(Act::Annotate(key, value)) => effects.annotate_pod(&key, &value),
             Some(Act::Bind(claim, volume)) => {
                 effects.bind_volume(&ObjectName::namespaced(&pod.namespace(), &claim), &volume)
             }
+            Some(Act::Script(steps)) => drop(play(&steps, pod, chosen, None, Some(effects))),
             Some(Act::Misbehave(mischief)) => return mischief.anywhere(),
             _ => {}
         }

@@ -23,7 +23,13 @@ pub enum Step {
 }
 
 /// Takes the steps for which the hook has the means, and returns the last scores among them.
-pub fn play(steps: &[Step], pod: &Pod, nodes: &Nodes, verdicts: Option<&Verdicts>, effects: Option<&Effects>) -> Scores {
+pub fn play(
+    steps: &[Step],
+    pod: &Pod,
+    nodes: &Nodes,
+    verdicts: Option<&Verdicts>,
+    effects: Option<&Effects>,
+) -> Scores {
     let rejection = |reason: &String, may_help: &bool| match Rejection::new(reason.clone()) {
         rejection if *may_help => rejection.preemption_may_help(),
         rejection => rejection,
