@@ -61,6 +61,11 @@ impl ApiError {
     pub fn is_stale(&self) -> bool {
         matches!(self.code, Some(404 | 409))
     }
+
+    /// The request was turned down for its own sake, and certainly had no effect.
+    pub fn is_refusal(&self) -> bool {
+        matches!(self.code, Some(400..=403 | 405 | 413 | 415 | 422 | 429))
+    }
 }
 
 impl Api {
@@ -69,7 +74,11 @@ impl Api {
     }
 
     pub async fn post(&self, path: &str, body: &impl Serialize) -> Result<Bytes, ApiError> {
-        self.call(Method::POST, path, "application/json", to_bytes(body)).await
+        self.post_bytes(path, to_bytes(body)).await
+    }
+
+    pub async fn post_bytes(&self, path: &str, body: Bytes) -> Result<Bytes, ApiError> {
+        self.call(Method::POST, path, "application/json", body).await
     }
 
     pub async fn put(&self, path: &str, body: &impl Serialize) -> Result<Bytes, ApiError> {
@@ -124,7 +133,7 @@ async fn patiently<T>(answer: impl Future<Output = kube::Result<T>>) -> Result<T
     }
 }
 
-fn to_bytes(body: &impl Serialize) -> Bytes {
+pub fn to_bytes(body: &impl Serialize) -> Bytes {
     let mut bytes = Vec::with_capacity(1024);
     serde_json::to_writer(&mut bytes, body).expect("our bodies have strings for keys");
     bytes.into()
@@ -132,6 +141,23 @@ fn to_bytes(body: &impl Serialize) -> Bytes {
 
 pub fn parse<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, ApiError> {
     serde_json::from_slice(bytes).map_err(nonsense)
+}
+
+/// The `resourceVersion` of an object.
+pub fn version_of(bytes: &[u8]) -> Result<String, ApiError> {
+    let mut object: serde_json::Value = parse(bytes)?;
+    let version = object.pointer_mut("/metadata/resourceVersion").map(serde_json::Value::take);
+    serde_json::from_value(version.unwrap_or_default()).map_err(nonsense)
+}
+
+/// The present, as a `Time`.
+pub fn second_time() -> String {
+    format!("{:.0}", jiff::Timestamp::now())
+}
+
+/// The present, as a `MicroTime`.
+pub fn micro_time() -> String {
+    format!("{:.6}", jiff::Timestamp::now())
 }
 
 pub fn nonsense(error: serde_json::Error) -> ApiError {
@@ -148,6 +174,11 @@ pub fn pod_path(pod: &Key, suffix: &str) -> String {
 pub struct Pauses(u32);
 
 impl Pauses {
+    /// How many there have been.
+    pub fn count(&self) -> u32 {
+        self.0
+    }
+
     /// A quarter of a second at first, doubling up to four, and never quite the same in two replicas.
     pub async fn next(&mut self) {
         let millis = 250 << self.0.min(4);

@@ -33,10 +33,15 @@ pub struct Connection {
 /// Says whether anything may be sent at this moment.
 pub(crate) type Gate = Arc<dyn Fn() -> bool + Send + Sync>;
 
+fn install_crypto() {
+    #[allow(deprecated, reason = "ring is the provider that the workspace builds")]
+    let _ = rustls::crypto::ring::default_provider().install_default();
+}
+
 impl Connection {
     /// Reads `kubeconfig`, or else what kubectl would, or else the pod's service account. No request is made.
     pub async fn open(kubeconfig: Option<&Path>, context: Option<&str>) -> anyhow::Result<Self> {
-        let _ = rustls::crypto::ring::default_provider().install_default();
+        install_crypto();
         let options = KubeConfigOptions { context: context.map(str::to_owned), ..KubeConfigOptions::default() };
         let is_named = std::env::var_os("KUBECONFIG").is_some_and(|paths| !paths.is_empty());
         let is_at_home = std::env::home_dir().is_some_and(|home| home.join(".kube/config").exists());
@@ -172,7 +177,7 @@ mod tests {
 
     #[tokio::test]
     async fn nothing_is_written_to_an_open_connection_once_the_gate_is_shut() {
-        let _ = rustls::crypto::ring::default_provider().install_default();
+        install_crypto();
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
         let mut config = Config::new(format!("http://{}", listener.local_addr().unwrap()).parse().unwrap());
         config.root_cert = Some(Vec::new());

@@ -72,7 +72,8 @@ impl Monitor {
 
     /// Sets what `/metrics` says that each policy in force has cost.
     pub fn publish_costs(&self, scheduler: &Scheduler) {
-        let mut costs: Vec<_> = scheduler.stats().map(|(policy, hook, stats)| (policy.name.clone(), hook, stats)).collect();
+        let mut costs: Vec<_> =
+            scheduler.stats().map(|(policy, hook, stats)| (policy.name.clone(), hook, stats)).collect();
         // Profiles that give a plugin different arguments each have a policy of its name.
         costs.sort_by(|left, right| (&left.0, left.1 as usize).cmp(&(&right.0, right.1 as usize)));
         costs.dedup_by(|(name, hook, more), (kept_name, kept_hook, sum)| {
@@ -85,6 +86,12 @@ impl Monitor {
             is_same
         });
         lock(&self.state).costs = costs;
+    }
+
+    /// Answers on `listener` for ever, and knows no other path.
+    pub async fn serve_alone(self, listener: TcpListener) {
+        let missing = |_| std::future::ready(text_response(StatusCode::NOT_FOUND, "try /healthz, /readyz or /metrics"));
+        self.serve(listener, missing).await;
     }
 
     /// Answers on `listener` for ever. `other` gets the requests for any other path.

@@ -6,6 +6,7 @@ mod completions;
 mod explain;
 mod extender;
 mod plugin;
+mod run;
 mod schedule;
 
 use std::process::ExitCode;
@@ -36,6 +37,7 @@ pub enum Command {
     Explain(explain::Args),
     Capacity(capacity::Args),
     Compare(compare::Args),
+    Run(run::Args),
     Extender(extender::Args),
     Plugin(plugin::Args),
     Completions(completions::Args),
@@ -48,6 +50,7 @@ impl Command {
             Self::Explain(args) => args.run(),
             Self::Capacity(args) => args.run(),
             Self::Compare(args) => args.run(),
+            Self::Run(args) => args.run(),
             Self::Extender(args) => args.run(),
             Self::Plugin(args) => args.run(),
             Self::Completions(args) => args.run(),

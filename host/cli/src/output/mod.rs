@@ -59,7 +59,11 @@ pub fn note(text: impl Display) {
 }
 
 pub fn warning(text: impl Display) {
-    note(format_args!("warning: {text}"));
+    // A command that keeps a log must not break its format.
+    match tracing::dispatcher::has_been_set() {
+        true => tracing::warn!("{}", printable(&text.to_string())),
+        false => note(format_args!("warning: {text}")),
+    }
 }
 
 /// Later lines, such as a compiler's or a plugin's log, are indented so that none can pass for a message of ours.

@@ -16,7 +16,8 @@ use wasched_sandbox::Hook;
 
 pub(crate) use self::seen::{Seen, Unscheduled};
 use self::unreadable::Unreadable;
-use self::watch::{Delivery, Update, Watcher};
+pub(crate) use self::watch::Delivery;
+use self::watch::{Update, Watcher};
 use crate::api::{Api, ApiError};
 use crate::{Connection, PolicySet};
 

@@ -35,7 +35,14 @@ impl Unreadable {
     }
 
     /// Adds to `out` what should be made of an object's new version, or of its end.
-    pub fn screen(&mut self, kind: &Arc<str>, key: Key, seen: Option<Seen>, cluster: &Cluster, out: &mut Vec<Sighting>) {
+    pub fn screen(
+        &mut self,
+        kind: &Arc<str>,
+        key: Key,
+        seen: Option<Seen>,
+        cluster: &Cluster,
+        out: &mut Vec<Sighting>,
+    ) {
         let id = (kind.clone(), key);
         let earlier = self.objects.remove(&id);
         let mut nodes: Vec<Key> = earlier.iter().filter_map(|entry| entry.node.clone()).collect();

@@ -1,0 +1,127 @@
+//! `wasched run`.
+
+use std::net::SocketAddr;
+use std::process::ExitCode;
+use std::time::Duration;
+
+use wasched_config::Config;
+use wasched_engine::{Options, Scheduler};
+use wasched_kube::{Lease, Live, LiveOptions, Monitor, PolicyFeed};
+
+use crate::daemon::{Background, Kube, Logging, listen, terminated};
+use crate::failure::bad_input;
+use crate::rules::{Cycles, Rules};
+
+/// Be a cluster's scheduler, for the pods whose schedulerName is wasched
+///
+/// It runs the built-in plugins, then --plugin, --policy-dir and the cluster's policy objects. It stops on SIGTERM or
+/// SIGINT, once the bindings that it has begun are done.
+#[derive(Debug, clap::Args)]
+#[command(after_help = "\
+Examples:
+  wasched run
+  wasched run --policy-dir policies --log-level debug
+  wasched run --leader-elect --listen 0.0.0.0:10280 --log-format json")]
+pub struct Args {
+    /// The schedulerName of the pods to place, unless the profiles of --config have names
+    #[arg(long, value_name = "NAME", default_value = "wasched", value_parser = name)]
+    scheduler_name: String,
+    /// Where to serve /healthz, /readyz and /metrics, without TLS or authentication
+    #[arg(long, value_name = "ADDRESS", default_value = "127.0.0.1:10280")]
+    listen: SocketAddr,
+    #[command(flatten)]
+    kube: Kube,
+    #[command(flatten)]
+    rules: Rules,
+    #[command(flatten)]
+    cycles: Cycles,
+    #[command(flatten)]
+    election: Election,
+    #[command(flatten)]
+    logging: Logging,
+}
+
+#[derive(Debug, clap::Args)]
+#[command(next_help_heading = "Replicas")]
+struct Election {
+    /// Schedule only while holding a Lease, so that further replicas can stand by
+    #[arg(long)]
+    leader_elect: bool,
+    /// The Lease's name [default: the first profile's]
+    #[arg(long, value_name = "NAME", requires = "leader_elect", value_parser = name)]
+    lease_name: Option<String>,
+    /// The Lease's namespace
+    #[arg(long, value_name = "NAME", default_value = "kube-system", requires = "leader_elect", value_parser = name)]
+    lease_namespace: String,
+    /// How long a standby waits for a silent leader, in seconds; the leader stops after two thirds of it
+    #[arg(long, value_name = "SECONDS", default_value = "15s", requires = "leader_elect", value_parser = seconds)]
+    lease_duration: u32,
+}
+
+fn name(text: &str) -> Result<String, String> {
+    let is_edge = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit();
+    let is_label = |part: &str| {
+        part.starts_with(is_edge) && part.ends_with(is_edge) && part.chars().all(|c| is_edge(c) || c == '-')
+    };
+    match text.len() <= 253 && text.split('.').all(is_label) {
+        true => Ok(text.to_owned()),
+        false => Err("must be lower-case letters and digits, with '-' or '.' between them".into()),
+    }
+}
+
+fn seconds(text: &str) -> Result<u32, String> {
+    let number = text.strip_suffix('s').unwrap_or(text).parse().ok();
+    number.filter(|number| (2..=3600).contains(number)).ok_or_else(|| "must be from 2s to 3600s".into())
+}
+
+impl Args {
+    pub fn run(self) -> anyhow::Result<ExitCode> {
+        self.logging.init();
+        let background = Background::start()?;
+        // The loop gets its next turn only when the tasks have nothing left to do, so that it works in batches.
+        let runtime = tokio::runtime::Builder::new_current_thread().event_interval(1024).enable_all().build()?;
+        let result = runtime.block_on(self.schedule(&background));
+        runtime.shutdown_background();
+        result.map(|()| ExitCode::SUCCESS)
+    }
+
+    async fn schedule(&self, background: &Background) -> anyhow::Result<()> {
+        let stop = terminated()?;
+        let config = self.rules.config(&self.scheduler_name)?;
+        let options = self.options(&config)?;
+        let connection = self.kube.connect().await?;
+        let profiles = self.rules.profiles(&config)?;
+        let scheduler = Scheduler::new(profiles, Options { breakers: true, ..self.cycles.options() });
+        let names = Vec::from_iter(config.profiles.iter().map(|profile| profile.name.as_str())).join(",");
+        let monitor = Monitor::default();
+        let (feed, source) = PolicyFeed::new(monitor.registry());
+        {
+            let _background = background.handle.enter();
+            self.rules.follow(connection.client()?, &format!("{} run {names}", connection.url()), true, source)?;
+            tokio::spawn(monitor.clone().serve_alone(listen(self.listen)?));
+        }
+        tracing::info!(version = env!("CARGO_PKG_VERSION"), server = connection.url(), profiles = names, "starting");
+        Live::new(connection, scheduler, feed, monitor, options)?.run(&background.handle, stop).await
+    }
+
+    fn options(&self, config: &Config) -> anyhow::Result<LiveOptions> {
+        for (index, profile) in config.profiles.iter().enumerate() {
+            name(&profile.name).map_err(|why| {
+                let file = self.rules.config.clone().unwrap_or_default();
+                bad_input(format!("{}: profiles[{index}].schedulerName {why}, or no pod can name it", file.display()))
+            })?;
+        }
+        let Election { leader_elect, lease_name, lease_namespace, lease_duration } = &self.election;
+        let lease = leader_elect.then(|| Lease {
+            namespace: lease_namespace.clone(),
+            name: lease_name.clone().unwrap_or_else(|| config.profiles[0].name.clone()),
+            seconds: *lease_duration,
+        });
+        let volume_timeouts = config.profiles.iter().filter_map(|profile| {
+            let seconds = profile.args.get("VolumeBinding")?.get("bindTimeoutSeconds")?.as_u64()?;
+            Some((profile.name.clone(), Duration::from_secs(seconds)))
+        });
+        let time_share = self.rules.settings()?.time_share();
+        Ok(LiveOptions { lease, time_share, volume_timeouts: volume_timeouts.collect() })
+    }
+}

@@ -1,0 +1,196 @@
+//! Leader election on a Lease.
+//!
+//! Every write is conditional on the version read, and no clock is compared with another machine's. A candidate takes
+//! a lease that it has seen unchanged for its whole duration. The holder's mandate ends two thirds of a duration after
+//! it *sent* its last successful renewal, which leaves a third for requests that are under way to end.
+
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::{Duration, Instant};
+
+use serde_json::{Value, json};
+use tokio::sync::{oneshot, watch};
+
+use crate::api::{Api, ApiError, micro_time, parse};
+
+/// The Lease that replicas compete for.
+#[derive(Clone, Debug)]
+pub struct Lease {
+    /// Its namespace.
+    pub namespace: String,
+    /// Its name.
+    pub name: String,
+    /// How long the others wait for a leader that has fallen silent.
+    pub seconds: u32,
+}
+
+/// The right to write to the cluster. Once it has lapsed it never holds again.
+#[derive(Clone, Debug)]
+pub struct Mandate(Option<Arc<Mutex<Instant>>>);
+
+impl Mandate {
+    pub const FOR_EVER: Self = Self(None);
+
+    fn until(end: Instant) -> Self {
+        Self(Some(Arc::new(Mutex::new(end))))
+    }
+
+    pub fn holds(&self) -> bool {
+        self.0.as_ref().is_none_or(|end| Instant::now() < *end.lock().unwrap_or_else(PoisonError::into_inner))
+    }
+
+    fn move_end(&self, new: Instant) {
+        if let Some(mut end) = self.0.as_ref().map(|end| end.lock().unwrap_or_else(PoisonError::into_inner))
+            && Instant::now() < *end
+        {
+            *end = new;
+        }
+    }
+}
+
+pub struct Candidate {
+    api: Api,
+    lease: Lease,
+    identity: String,
+    mandates: watch::Sender<Option<Mandate>>,
+    /// The object as it was last seen, and since when it has been so.
+    seen: Option<(Value, Instant)>,
+    /// A write of ours may or may not have taken the lease, and no mandate has come of it.
+    may_have_won: bool,
+}
+
+impl Candidate {
+    pub fn new(api: Api, lease: Lease, identity: String, mandates: watch::Sender<Option<Mandate>>) -> Self {
+        Self { api, lease, identity, mandates, seen: None, may_have_won: false }
+    }
+
+    /// Competes until `resign` comes or is dropped. Only if it comes is the lease given up before its time.
+    pub async fn run(mut self, resign: oneshot::Receiver<()>) {
+        let duration = Duration::from_secs(self.lease.seconds.into());
+        let campaign = async {
+            let mut last_failure = None;
+            loop {
+                // With kube-scheduler's 15 s, this is its 2 s.
+                let next = tokio::time::sleep(duration * 2 / 15);
+                let round = tokio::time::timeout(duration / 3, self.round(duration * 2 / 3)).await;
+                let failure = round.unwrap_or_else(|elapsed| Err(ApiError::unanswered(&elapsed))).err();
+                if let Some(error) = failure.as_ref().filter(|error| last_failure != Some(error.code)) {
+                    tracing::warn!(lease = self.lease.name, %error, "cannot take or renew the lease; trying again");
+                }
+                last_failure = failure.map(|error| error.code);
+                next.await;
+            }
+        };
+        let is_resigning = tokio::select! { answer = resign => answer.is_ok(), never = campaign => never };
+        self.end_mandate();
+        if is_resigning && let Err(error) = self.release().await {
+            tracing::warn!(lease = self.lease.name, %error, "cannot give up the lease; it will expire");
+        }
+    }
+
+    async fn round(&mut self, term: Duration) -> Result<(), ApiError> {
+        let lease = self.read().await?;
+        let mandate = self.mandates.borrow().clone().filter(Mandate::holds);
+        let is_ours = lease.as_ref().is_some_and(|lease| self.is_holder(lease));
+        // A lease that has vanished is made again by its holder; everybody else waits it out.
+        let mandate = mandate.filter(|_| is_ours || lease.is_none());
+        if mandate.is_none() {
+            self.end_mandate();
+            if !(self.is_free() || is_ours && self.may_have_won) {
+                return Ok(());
+            }
+            self.may_have_won = true;
+        }
+        let sent = Instant::now();
+        match self.claim(lease, mandate.is_some()).await {
+            Err(error) if error.code == Some(409) => return Ok(()),
+            written => self.seen = Some((written?, Instant::now())),
+        }
+        self.may_have_won = false;
+        match mandate {
+            Some(mandate) => mandate.move_end(sent + term),
+            None => drop(self.mandates.send_replace(Some(Mandate::until(sent + term)))),
+        }
+        Ok(())
+    }
+
+    async fn read(&mut self) -> Result<Option<Value>, ApiError> {
+        let lease: Value = match self.api.get(&self.path()).await {
+            Err(error) if error.code == Some(404) => return Ok(None),
+            answer => parse(&answer?)?,
+        };
+        if self.seen.as_ref().is_none_or(|(seen, _)| seen["spec"] != lease["spec"]) {
+            self.seen = Some((lease.clone(), Instant::now()));
+        }
+        Ok(Some(lease))
+    }
+
+    /// Our own lapsed lease is waited out like any other, for the sake of our requests that are under way.
+    fn is_free(&self) -> bool {
+        self.seen.as_ref().is_none_or(|(lease, since)| {
+            let seconds = lease["spec"]["leaseDurationSeconds"].as_u64().unwrap_or(self.lease.seconds.into());
+            lease["spec"]["holderIdentity"].as_str().is_none_or(str::is_empty) || since.elapsed().as_secs() >= seconds
+        })
+    }
+
+    async fn claim(&self, lease: Option<Value>, is_renewal: bool) -> Result<Value, ApiError> {
+        let (exists, now) = (lease.is_some(), micro_time());
+        let mut lease = lease.unwrap_or_else(|| json!({"metadata": {"name": self.lease.name}}));
+        let is_transition = exists && !self.is_holder(&lease);
+        let old = lease["spec"].take();
+        lease["spec"] = json!({
+            "holderIdentity": self.identity,
+            "leaseDurationSeconds": self.lease.seconds,
+            "acquireTime": old["acquireTime"].as_str().filter(|_| is_renewal).unwrap_or(&now),
+            "renewTime": now,
+            "leaseTransitions": old["leaseTransitions"].as_u64().unwrap_or(0) + u64::from(is_transition),
+        });
+        match exists {
+            true => parse(&self.api.put(&self.path(), &lease).await?),
+            false => parse(&self.api.post(&self.collection(), &lease).await?),
+        }
+    }
+
+    async fn release(&mut self) -> Result<(), ApiError> {
+        // A renewal that was cut short may land between the read and the write.
+        for _ in 0..2 {
+            let Some(mut lease) = self.read().await?.filter(|lease| self.is_holder(lease)) else { break };
+            lease["spec"]["holderIdentity"] = "".into();
+            match self.api.put(&self.path(), &lease).await {
+                Err(error) if error.is_stale() => {}
+                answer => return answer.map(drop),
+            }
+        }
+        Ok(())
+    }
+
+    fn end_mandate(&self) {
+        self.mandates.send_if_modified(|held| held.take().map(|mandate| mandate.move_end(Instant::now())).is_some());
+    }
+
+    fn is_holder(&self, lease: &Value) -> bool {
+        lease["spec"]["holderIdentity"] == self.identity
+    }
+
+    fn collection(&self) -> String {
+        format!("/apis/coordination.k8s.io/v1/namespaces/{}/leases", self.lease.namespace)
+    }
+
+    fn path(&self) -> String {
+        format!("{}/{}", self.collection(), self.lease.name)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_renewal_that_is_answered_too_late_does_not_revive_a_mandate() {
+        let (now, hour) = (Instant::now(), Duration::from_secs(3600));
+        for (end, holds) in [(now + hour, true), (now, false)] {
+            let mandate = Mandate::until(end);
+            mandate.move_end(now + 2 * hour);
+            assert_eq!(mandate.holds(), holds);
+        }
+    }
+}

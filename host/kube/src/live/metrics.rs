@@ -1,0 +1,146 @@
+//! The scheduler's own metrics, under kube-scheduler's names and with its buckets.
+
+use std::time::Duration;
+
+use prometheus_client::collector::Collector;
+use prometheus_client::encoding::{DescriptorEncoder, EncodeMetric};
+use prometheus_client::metrics::MetricType;
+use prometheus_client::metrics::counter::Counter;
+use prometheus_client::metrics::family::Family;
+use prometheus_client::metrics::gauge::{ConstGauge, Gauge};
+use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
+use prometheus_client::registry::{Metric, Registry};
+use tokio::sync::watch;
+
+use super::attempt::Parked;
+use super::queue::Queue;
+
+type Labels<const N: usize> = [(&'static str, String); N];
+type Histograms<const N: usize> = Family<Labels<N>, Histogram, fn() -> Histogram>;
+
+pub struct Metrics {
+    attempts: Family<Labels<2>, Counter>,
+    attempt_seconds: Histograms<2>,
+    pod_seconds: Histograms<1>,
+    pod_attempts: Histogram,
+    pub algorithm_seconds: Histogram,
+    pub preemptions: Counter,
+    pub victims: Histogram,
+    pending: Family<[(&'static str, &'static str); 1], Gauge>,
+    unschedulable: Obstacles,
+    cache: Family<[(&'static str, &'static str); 1], Gauge>,
+    pub leading: Gauge,
+    pub dropped_events: Counter,
+}
+
+/// Parked pods by plugin and profile. All series are replaced at once, so those of deleted policies go.
+#[derive(Clone, Debug, Default)]
+struct Obstacles(watch::Sender<Vec<(Labels<2>, i64)>>);
+
+impl Collector for Obstacles {
+    fn encode(&self, mut encoder: DescriptorEncoder) -> std::fmt::Result {
+        let help = "Parked pods, by each plugin that is in their way.";
+        let mut family = encoder.encode_descriptor("scheduler_unschedulable_pods", help, None, MetricType::Gauge)?;
+        let series = self.0.borrow();
+        series.iter().try_for_each(|(labels, count)| ConstGauge::new(*count).encode(family.encode_family(labels)?))
+    }
+}
+
+/// How an attempt ended.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Ending {
+    Scheduled,
+    Unschedulable,
+    Error,
+}
+
+fn add<M: Metric + Clone>(registry: &mut Registry, name: &str, help: &str, metric: M) -> M {
+    registry.register(name, help, metric.clone());
+    metric
+}
+
+fn doubling(first: f64, count: u16) -> Histogram {
+    Histogram::new(exponential_buckets(first, 2.0, count))
+}
+
+impl Metrics {
+    pub fn register(all: &mut Registry, lease: Option<&str>) -> Self {
+        let leading = lease.map_or_else(Gauge::default, |lease| {
+            let family = Family::<Labels<1>, Gauge>::default();
+            let family = add(all, "leader_election_master_status", "1 if this replica leads", family);
+            family.get_or_create(&[("name", lease.to_owned())]).clone()
+        });
+        let dropped_events = add(all, "wasched_events_dropped", "Events that were not written", Counter::default());
+        let unschedulable = Obstacles::default();
+        all.register_collector(Box::new(unschedulable.clone()));
+        let own = all.sub_registry_with_prefix("scheduler");
+        Self {
+            attempts: add(own, "schedule_attempts", "Attempts, by result", Family::default()),
+            attempt_seconds: add(
+                own,
+                "scheduling_attempt_duration_seconds",
+                "The length of an attempt, binding included",
+                Histograms::new_with_constructor(|| doubling(0.001, 15)),
+            ),
+            pod_seconds: add(
+                own,
+                "pod_scheduling_sli_duration_seconds",
+                "From a pod's entering the queue, without gates, until it is bound",
+                Histograms::new_with_constructor(|| doubling(0.01, 20)),
+            ),
+            pod_attempts: add(own, "pod_scheduling_attempts", "Attempts that a bound pod took", doubling(1.0, 5)),
+            algorithm_seconds: add(
+                own,
+                "scheduling_algorithm_duration_seconds",
+                "The length of a cycle",
+                doubling(0.001, 15),
+            ),
+            preemptions: add(own, "preemption_attempts", "Cycles that chose victims", Counter::default()),
+            victims: add(own, "preemption_victims", "Victims of one preemption", doubling(1.0, 7)),
+            pending: add(own, "pending_pods", "Pods that wait, by queue", Family::default()),
+            unschedulable,
+            cache: add(own, "cache_size", "Nodes, and pods that are placed and not yet bound", Family::default()),
+            leading,
+            dropped_events,
+        }
+    }
+
+    pub fn count_attempt(&self, profile: &str, ending: Ending, time: Duration) {
+        let result = match ending {
+            Ending::Scheduled => "scheduled",
+            Ending::Unschedulable => "unschedulable",
+            Ending::Error => "error",
+        };
+        let labels = [("profile", profile.to_owned()), ("result", result.to_owned())];
+        self.attempts.get_or_create(&labels).inc();
+        self.attempt_seconds.get_or_create(&labels).observe(time.as_secs_f64());
+    }
+
+    /// Sets the gauges.
+    pub fn show(&self, queue: &Queue<Parked>, nodes: usize, assumed: usize) {
+        let (active, backoff) = queue.lengths();
+        let gated = queue.parked().filter(|parked| parked.is_gated).count();
+        let unschedulable = queue.parked().count() - gated;
+        let queues = [("active", active), ("backoff", backoff), ("unschedulable", unschedulable), ("gated", gated)];
+        for (name, length) in queues {
+            self.pending.get_or_create(&[("queue", name)]).set(length as i64);
+        }
+        for (name, count) in [("nodes", nodes), ("assumed_pods", assumed)] {
+            self.cache.get_or_create(&[("type", name)]).set(count as i64);
+        }
+        let mut counts = foldhash::HashMap::<_, i64>::default();
+        for Parked { profile, policies, .. } in queue.parked() {
+            policies.iter().for_each(|policy| *counts.entry((policy, profile)).or_default() += 1);
+        }
+        let counts = counts
+            .into_iter()
+            .map(|((policy, profile), count)| ([("plugin", policy.clone()), ("profile", profile.to_string())], count));
+        self.unschedulable.0.send_replace(counts.collect());
+    }
+
+    pub fn count_pod(&self, attempts: u32, time: Duration) {
+        let label = if attempts < 15 { attempts.to_string() } else { "15+".to_owned() };
+        self.pod_seconds.get_or_create(&[("attempts", label)]).observe(time.as_secs_f64());
+        self.pod_attempts.observe(attempts.into());
+    }
+}
