@@ -4,9 +4,12 @@
 
 mod deploy;
 mod extender;
+mod fuzz;
 #[path = "../offline/guests.rs"]
 mod guests;
 mod harness;
+#[path = "../offline/mutation.rs"]
+mod mutation;
 mod reading;
 mod policies;
 mod support;

@@ -38,7 +38,7 @@ fn the_four_commands_read_a_cluster_with_its_policies_and_write_nothing() {
     let (files, leases) = (Files::new(), "Lease.coordination.k8s.io");
     let quoting = puppet_policy("quoting", json!({"filter": {"leakObjects": [leases, "/spec/holderIdentity"]}}));
     let candidate = files.write("quoting.json", quoting.with(json!({"spec": {"kinds": [leases]}})).to_string());
-    let compared = json(against(&kubeconfig, "compare --candidate").arg(candidate));
+    let compared = json(against(&kubeconfig, "compare").arg("--candidate").arg(candidate));
     assert_eq!(compared["moved"], json!([{"pod": "shop/web", "baseline": "ssd", "candidate": null}]));
     assert_contains(compared["candidate"]["results"][0]["message"].as_str().unwrap(), "a-holder");
 

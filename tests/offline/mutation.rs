@@ -101,7 +101,7 @@ pub fn damage(rng: &mut Rng, root: &mut Value) {
             members.extend(rng.bool().then(|| (damaged(rng, &key), member)));
         }
         Value::Bool(flag) => *flag = !*flag,
-        _ => *value = serde_json::from_str(pick(rng, &NUMBERS)).unwrap_or_default(),
+        _ => *value = pick(rng, &NUMBERS).parse().unwrap_or_default(),
     }
 }
 

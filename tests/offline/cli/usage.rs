@@ -29,6 +29,27 @@ fn examples_in_help_that_use_the_checkout_run() {
 }
 
 #[test]
+fn every_command_has_examples_with_flags_that_exist() {
+    let (mut commands, mut seen) = (vec![String::new()], 0);
+    while let Some(command) = commands.pop() {
+        let help = stdout(wasched().args(command.split_whitespace()).arg("--help"));
+        let section = |title| help.lines().skip_while(move |line| *line != title).take_while(|line| !line.is_empty());
+        let below = section("Commands:").filter_map(|line| line.strip_prefix("  ")?.split(' ').next());
+        commands.extend(below.filter(|name| !["", "help"].contains(name)).map(|name| format!("{command} {name}")));
+
+        let examples: Vec<_> = section("Examples:").filter_map(|line| Some(line.split_once("wasched ")?.1)).collect();
+        assert!(!examples.is_empty(), "{help}");
+        for example in examples {
+            // With `--help` last, what comes before it is checked and not run.
+            let words = example.split(['>', ')', '|', '#', '&']).next().unwrap().split_whitespace();
+            wasched().args(words).arg("--help").assert().success();
+        }
+        seen += 1;
+    }
+    assert!(seen > 10, "{seen}");
+}
+
+#[test]
 fn wrong_usage_exits_2() {
     assert_contains(&stderr(wasched().arg("shedule"), 2), "schedule");
     assert_contains(&stderr(wasched().args(["schedule", "-f", SHOP, "-o", "xml"]), 2), "table, json, yaml");
