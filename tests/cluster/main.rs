@@ -12,4 +12,5 @@ mod harness;
 mod mutation;
 mod reading;
 mod policies;
+mod run;
 mod support;

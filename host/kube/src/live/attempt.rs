@@ -13,6 +13,8 @@ use super::{Live, unix_second};
 const PLACED_BY: &str = "wasched.io/policies";
 /// How soon a pod is looked at again when its turn comes before the watch has shown what was done about it.
 const SETTLING_PAUSE: Duration = Duration::from_millis(50);
+/// About what a condition and an event cost the API server, which all tenants share too.
+const TELLING: Duration = Duration::from_millis(10);
 
 /// Why a pod is parked.
 pub struct Parked {
@@ -59,9 +61,11 @@ impl Live {
                 self.place(&object, Placed { placement, started, failure: None });
             }
             Outcome::Pending(Pending { kind, message, policies, nomination, wait, .. }) => {
-                // A tenant can make such cycles recur at will, even if its answers are reused.
+                // A tenant can make such cycles, and new messages, recur at will, even if its answers are reused.
                 let is_tenants_doing = policies.iter().any(|name| name.contains('/'));
-                self.queue.charge(&pod.namespace, if is_tenants_doing { time } else { decision.tenant_time }, started);
+                let is_news = entry.told.as_ref().is_none_or(|(told, _)| *told != message);
+                let whole = time + TELLING * is_news.into();
+                self.queue.charge(&pod.namespace, if is_tenants_doing { whole } else { decision.tenant_time }, started);
                 match nomination {
                     Nomination::Keep => {}
                     Nomination::Clear => self.nominate(pod, None),
