@@ -168,6 +168,8 @@ fn a_tenant_gets_no_more_than_the_settings_allow() {
     assert_contains(&stderr(&mut command, 2), "allows a namespace at most 0 policies");
     files.write("settings.yaml", "tenants: {registry: [r.example]}");
     assert_contains(&stderr(&mut command, 2), "settings.yaml: tenants.registry: unknown field");
+    files.write("settings.yaml", "");
+    assert_contains(&stderr(&mut command, 2), "settings.yaml: is empty");
     files.write("settings.yaml", "signingKeys: [cosign.pub]");
     assert_contains(&stderr(&mut command, 2), "signingKeys[0]: must be the text of an ECDSA P-256 public key");
 }

@@ -1,4 +1,4 @@
-//! The ConfigMaps and Secrets that policies name.
+//! The ConfigMaps, Secrets and kinds that policies name.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use k8s_openapi::api::core::v1::{ConfigMap, Secret};
+use kube::api::{DynamicObject, ListParams};
 use kube::{Api, Client};
 use serde_json::Value;
 use wasched_cluster::{Key, Object};
@@ -64,6 +65,28 @@ impl Lookup {
         let config =
             config.ok_or_else(|| unusable("is not one made by `kubectl create secret docker-registry`".into()))?;
         Credentials::in_config(&config, host).map(Some).ok_or_else(|| unusable(format!("has no login for {host}")))
+    }
+
+    /// Refuses a kind that the scheduler is forbidden to list, so that an update which asks for one replaces nothing.
+    /// Any other trouble passes: a kind that does not exist has no objects, and pods wait while one cannot be read.
+    pub(crate) async fn check_kinds(&self, kinds: &[String]) -> Result<(), Refusal> {
+        let Self::Cluster(client) = self else { return Ok(()) };
+        for (index, qualified) in kinds.iter().enumerate() {
+            let (kind, group) = qualified.split_once('.').unwrap_or((qualified, ""));
+            let list = async {
+                let served = kube::discovery::group(client, group).await.ok()?.resources_by_stability();
+                let (resource, _) = served.iter().find(|(resource, _)| resource.kind == kind)?;
+                let api = Api::<DynamicObject>::all_with(client.clone(), resource);
+                api.list_metadata(&ListParams::default().limit(1)).await.err()
+            };
+            if let Ok(Some(kube::Error::Api(status))) = tokio::time::timeout(PATIENCE, list).await
+                && status.code == 403
+            {
+                let problem = Problem::invalid(format!("spec.kinds[{index}]"), &**qualified, &status.message);
+                return Err(Reason::Unavailable.because(problem));
+            }
+        }
+        Ok(())
     }
 }
 

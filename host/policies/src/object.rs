@@ -81,6 +81,7 @@ impl Declared {
         let text = |field: &str| metadata[field].as_str().unwrap_or_default();
         let name = |field: &str, name: &str| match is_name(name) {
             true => Ok(name.to_owned()),
+            false if metadata[field].is_null() => Err(Problem::at(format!("metadata.{field}"), "is required")),
             false => {
                 let text = "must be a name of lower-case letters, digits, '-' and '.'";
                 Err(Problem::invalid(format!("metadata.{field}"), metadata[field].clone(), text))

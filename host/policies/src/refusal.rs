@@ -8,7 +8,7 @@ pub enum Reason {
     InvalidSpec,
     /// It asks for something that the administrator does not allow.
     Forbidden,
-    /// The component could not be fetched.
+    /// The component could not be fetched, or a kind may not be listed.
     Unavailable,
     /// The component is not the one that was pinned, or is not signed.
     Unverified,

@@ -60,7 +60,8 @@ impl Settings {
     /// Reads a YAML or JSON file. An unknown field is an error.
     pub fn read(path: &Path) -> Result<Self, InputError> {
         match &read_documents(path)?[..] {
-            [] => Ok(Self::default()),
+            // A file that a failed export left empty must not lift the need for signatures.
+            [] => Err(Origin::file(&path.display().to_string()).error(Problem::new("is empty; {} gives the defaults"))),
             [only] => strictly(&only.value)
                 .and_then(WrittenSettings::check)
                 .map_err(|problem| Origin::file(&only.origin.file).error(problem)),

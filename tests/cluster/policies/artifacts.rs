@@ -72,7 +72,8 @@ fn push_and_pull_refuse_what_is_wrong_and_lose_nothing() {
     alter(&layer);
     stdout(pull(&registry, &pushed).args(["--out", "mine.wasm"]));
     assert!(fs::read(&local).unwrap() == puppet(0));
-    alter(&registry.stored(&pushed));
+    let manifest = registry.stored(&pushed);
+    fs::write(&manifest, fs::read_to_string(&manifest).unwrap().replace("mine.wasm", "ours.wasm")).unwrap();
     assert_contains(&stderr(&mut pull(&registry, &pushed), 1), "the manifest has been altered");
 }
 

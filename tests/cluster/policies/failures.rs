@@ -74,3 +74,30 @@ fn a_shadow_changes_nothing_and_a_failing_policy_is_rested_without_letting_its_p
     api.enforce(fragile.with(json!({"spec": {"args": {"obeyPod": false}}})));
     flood.iter().for_each(|name| drop(api.wait_until_bound(name)));
 }
+
+#[test]
+fn an_update_that_reads_a_kind_which_the_scheduler_may_not_list_waits_for_the_right() {
+    let Some(plane) = two_disks() else { return };
+    let api = &plane.api;
+    plane.install_crds();
+    let role = |groups: &[&str]| {
+        let apps = json!({"apiGroups": ["apps"], "resources": ["replicasets", "statefulsets"], "verbs": ["*"]});
+        let rules = json!([{"apiGroups": groups, "resources": ["*"], "verbs": ["*"]}, apps]);
+        object("ClusterRole", "scheduler").with(json!({"rules": rules}))
+    };
+    api.create(role(&["", "events.k8s.io", "policy", "storage.k8s.io", "wasched.io"]));
+    api.create(object("ClusterRoleBinding", "scheduler").with(json!({
+        "roleRef": {"kind": "ClusterRole", "name": "scheduler"},
+        "subjects": [{"kind": "ServiceAccount", "name": "scheduler", "namespace": "default"}],
+    })));
+    let _wasched = Wasched::run(&plane.kubeconfig_for(&plane.service_account("scheduler")), &[]);
+    let rule = |disk, kinds: &[&str]| puppet_policy("rule", require(disk)).with(json!({"spec": {"kinds": kinds}}));
+
+    api.enforce(rule("ssd", &["ConfigMap", "Absent.example.com"]));
+    api.declare(rule("hdd", &["ConfigMap", "Deployment.apps"]));
+    api.assert_refused("rule", "Unavailable", "spec.kinds[1]: \"Deployment.apps\": deployments.apps is forbidden");
+    assert_placed_on(api, "shop", "any", "ssd");
+    api.patch("ClusterRole", "scheduler", role(&["*"]));
+    api.wait_for_reason("rule", "Loaded");
+    assert_placed_on(api, "shop", "any", "hdd");
+}

@@ -144,3 +144,44 @@ fn a_tenant_overrules_nobody_evicts_nobody_and_annotates_only_under_its_own_pref
     assert_eq!(api.wait_until_bound("shop/allowed"), "ssd");
     assert_eq!(api.try_get("Pod", "bank/filler"), None);
 }
+
+#[test]
+fn a_namespace_over_its_share_of_time_waits_and_others_do_not() {
+    let Some(plane) = two_disks() else { return };
+    let api = &plane.api;
+    plane.install_crds();
+    let mut command = scheduler(&plane, json!({"tenants": {"timeSharePercent": 1, "maxBudget": {"fuel": "1G"}}}));
+    command.arg("--no-reuse");
+    let _wasched = Wasched::start(command).ready();
+
+    // The flood gathers while the component is missing, so all of it is ahead of the other tenant's pods.
+    api.declare(policy("shop/rule", CODE, json!({"filter": "remember"})).with(only("costly")));
+    api.create(config_map("bank/code", "p.wasm", &puppet(0)));
+    api.enforce(policy("bank/rule", "configmap://code/p.wasm", require("ssd")));
+    let flood = [(); 200].map(|()| api.pod_of("shop", "costly"));
+    api.create(config_map("shop/code", "p.wasm", &puppet(0)));
+    let bound = || {
+        let pods = api.list("Pod");
+        pods.iter().filter(|pod| pod["metadata"]["namespace"] == "shop" && pod["spec"]["nodeName"].is_string()).count()
+    };
+    wait_until("the flood to move", || bound() >= 3);
+    assert_placed_on(api, "bank", "any", "ssd");
+    assert!(bound() < flood.len() / 2, "{} pods went first", bound());
+    api.delete("SchedulingPolicy", "shop/rule");
+    wait_until("the rest of the flood", || bound() == flood.len());
+}
+
+#[test]
+fn a_component_that_is_costly_to_compile_is_stopped_and_keeps_no_other_from_loading() {
+    let Some((_wasched, plane)) = start(json!({"tenants": {"maxCompileSeconds": 1}})) else { return };
+    let api = &plane.api;
+    // Each level instantiates the one below twice.
+    let doubling = |inner, _| format!("(component {inner} (instance (instantiate 0)) (instance (instantiate 0)))");
+    let bomb = (0..40).fold("(component (core module) (core instance (instantiate 0)))".to_owned(), doubling);
+    let bomb = wat::parse_str(bomb).unwrap();
+    api.create(config_map("bank/code", "p.wasm", &bomb));
+    api.declare(policy("bank/rule", "configmap://code/p.wasm", json!({})));
+    api.enforce(policy("cluster", CODE, require("ssd")));
+    assert_placed_on(api, "shop", "any", "ssd");
+    api.assert_refused("bank/rule", "TooCostly", "1 s of CPU time");
+}

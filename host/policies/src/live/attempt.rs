@@ -129,6 +129,7 @@ impl Loader {
         let is_far = matches!(admitted.spec.source, Source::Https(_) | Source::Oci(_));
         self.compile(&admitted, || async {
             let turn = if is_far { &lanes.far } else { &lanes.near }.enter(party).await;
+            self.loading.lookup.check_kinds(&admitted.spec.kinds).await?;
             let kept = if is_pinned(&admitted.spec) { self.last_good(declared).await } else { None };
             match kept.filter(|(earlier, _)| is_same_download(&earlier.spec, &admitted.spec)) {
                 Some((_, fetched)) => Ok((fetched, turn)),

@@ -76,6 +76,9 @@ impl fmt::Display for Reference {
 
 /// A name or an IPv4 address, with an optional port.
 pub fn is_host(text: &str) -> bool {
+    // In a URL, `010.0.0.1` is 8.0.0.1.
+    let url = reqwest::Url::parse(&format!("https://{text}"));
+    let is_name = |name| is_name(name) && url.as_ref().is_ok_and(|url| url.host_str() == Some(name));
     text.split_once(':').map_or(is_name(text), |(name, port)| {
         is_name(name) && port.parse::<u16>().is_ok_and(|number| number.to_string() == port)
     })
@@ -117,6 +120,8 @@ mod tests {
             "r.example@other.example/a",
             "r.example\\.other.example/a",
             "r.example:+80/a",
+            "010.0.0.1/a",
+            "0x7f.1/a",
             "r.example",
             "policies/mine",
         ];
