@@ -4,6 +4,7 @@ mod builtins;
 mod cli;
 mod conformance;
 mod engine;
+mod frozen;
 mod fuzz;
 mod gpu_share;
 mod guests;
