@@ -30,7 +30,7 @@ export function exportsOf(Class, exported) {
     try {
       return hook(new Class(JSON.parse(args())));
     } catch (error) {
-      if (error instanceof Error && !(error instanceof PolicyError)) log(error.stack ?? "");
+      if (error instanceof Error && !(error instanceof PolicyError)) logStack(error);
       // A string becomes the hook's error, where an `Error` would be a trap.
       throw error instanceof PolicyError ? error.message : String(error);
     }
@@ -65,6 +65,18 @@ export function exportsOf(Class, exported) {
         }),
     },
   };
+}
+
+/**
+ * Logs the functions that were running, up to the SDK's own. Their lines are those of the bundle, so they are left out.
+ * @param {Error} error
+ */
+function logStack(error) {
+  for (const frame of (error.stack ?? "").split("\n")) {
+    const [name] = frame.split("@");
+    if (name.startsWith("exportsOf") || name === "run") return;
+    if (name) log(`in ${name}`);
+  }
 }
 
 /**

@@ -41,6 +41,7 @@ fn scaffold(language: &str) {
     assert_eq!(node_of_web(&["-f", "cluster.yaml", "-f", "policy.yaml"]), "spot-1");
 
     judges_a_varied_fleet(&project);
+    is_not_asked_again_about_like_pods(&project);
     judges_5000_nodes_within_the_default_budget(&project, json!({"label": LABEL, "value": "spot", "required": true}));
 }
 
@@ -74,6 +75,17 @@ fn judges_a_varied_fleet(project: &Project) {
     }
 }
 
+/// A runtime that read the wall clock as it started would make every answer one that cannot be kept.
+fn is_not_asked_again_about_like_pods(project: &Project) {
+    let template = "{metadata: {labels: {a: b}}, spec: {containers: [{name: c, image: i}]}}";
+    let spec = format!("{{replicas: 20, selector: {{matchLabels: {{a: b}}}}, template: {template}}}");
+    project
+        .write("pods.yaml", format!("{{apiVersion: apps/v1, kind: Deployment, metadata: {{name: d}}, spec: {spec}}}"));
+    let summary =
+        &json(project.wasched().args("schedule -f fleet.json -f pods.yaml -f mine.json".split(' ')))["summary"];
+    assert_eq!((&summary["placed"], &summary["policies"]["mine"]["calls"]), (&json!(20), &json!(2)));
+}
+
 /// A third of the fuel, so that a policy that does a good deal more than these fits too.
 fn judges_5000_nodes_within_the_default_budget(project: &Project, args: Value) {
     let report = json(project.plugin("bench").args(["policy.wasm", "--calls", "1", "--args", &args.to_string()]));
@@ -95,6 +107,10 @@ fn probe(language: &str) {
     }
     assert_contains(&stdout(project.plugin("test").arg("policy.wasm")), "13 passed, 0 failed");
     judges_5000_nodes_within_the_default_budget(&project, json!({"act": "fit"}));
+    if language == "go" {
+        // Its heap grows while the host copies these in, when a call to the host would trap.
+        judges_5000_nodes_within_the_default_budget(&project, json!({"act": "columns"}));
+    }
 
     let explain = |act: &str| {
         write_policy(&project, json!({"act": act}));

@@ -1,8 +1,8 @@
 # The probes are one policy in five languages, which uses all of its SDK and does what the argument `act` says.
 nodes:
   a:
-    labels: {zone: "zöne-1"}
-    annotations: {note: fragile}
+    labels: {zone: zone-1}
+    annotations: {note: frägile}
     taints: [{key: dedicated, value: batch, effect: NoSchedule}]
     allocatable: {cpu: 8}
   b: {}
@@ -26,7 +26,7 @@ cases:
         containers: [{name: main, image: image, resources: {requests: {cpu: 250m}}}]
     expect:
       rejected:
-        a: a zöne-1 fragile a dedicated 8000 0
+        a: a zone-1 frägile a dedicated 8000 0
         b: b - - b - 4000 3000
         c: c zone-2 - c - 4000 0
       preemptible: [b]

@@ -114,7 +114,8 @@ impl File {
             }
             loader.add(&within, pod)?;
             loader.finish()?;
-            loader.warnings()
+            // Cases share objects, and without the case's name a warning about one is the same for all.
+            loader.warnings().iter().map(|warning| warning.replacen(&*within.file, &origin.file, 1)).collect()
         };
         let pod: Arc<Object> =
             cluster.remove(kind::POD, &key).ok_or_else(|| refuse(Problem::at("pod", "must be a Pod")))?;

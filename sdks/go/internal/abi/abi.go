@@ -48,7 +48,15 @@ var (
 	started   bool
 )
 
-func init() { started = true }
+//go:wasmimport wasi_snapshot_preview1 adapter_monotonic_clock_set_paused
+func pauseMonotonicClock(paused bool)
+
+func init() {
+	started = true
+	// Go's runtime may read this clock whenever it allocates, and no import may be called while the host is copying a
+	// column in. The sandbox's clock stands still, so nothing is lost if the adapter repeats its last reading.
+	pauseMonotonicClock(true)
+}
 
 //go:wasmexport cabi_realloc
 //lint:ignore U1000 The host calls it.

@@ -71,6 +71,13 @@ func (p *Policy) Filter(pod *wasched.Pod, nodes *wasched.Nodes, verdicts *wasche
 		fmt.Println("the time is", time.Now().Unix())
 	case "random":
 		fmt.Println(rand.Int(), time.Now())
+	case "columns":
+		for key := range 400 {
+			nodes.Raw.Allocatable(fmt.Sprint(key))
+			if key%40 == 0 {
+				nodes.Raw.Names()
+			}
+		}
 	case "input":
 		_, err := os.Stdin.Read(make([]byte, 1))
 		return err
