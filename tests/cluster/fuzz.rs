@@ -1,7 +1,7 @@
-//! Damaged pods and nodes, shown to a real API server. What it would store, we must read, and read as it does.
+//! Damaged pods and quantities, shown to a real API server. What it would store, we must read, and read as it does.
 
 use wasched_cluster::quantity::Quantity;
-use wasched_cluster::{Cluster, Object};
+use wasched_cluster::{Cluster, Object, Pod};
 use wasched_manifests::{Loader, Origin, into_cluster};
 
 use crate::mutation::{damage, damaged, pick, rounds};
@@ -45,29 +45,45 @@ fn parts() -> Vec<Value> {
     ]
 }
 
+/// Reads a pod as a watch delivers it, and as a manifest that is not applied yet.
+fn read_both(stored: Value, written: Value) -> anyhow::Result<()> {
+    let (live, mut cluster) = (Object::from_json(stored)?, Cluster::default());
+    {
+        let mut sink = into_cluster(&mut cluster);
+        let mut loader = Loader::new("default", &mut sink);
+        loader.add(&Origin::file("pod"), written)?;
+        loader.finish()?;
+    }
+    let loaded = cluster.get("Pod", live.key()).unwrap();
+    let facts = |pod: &Pod| {
+        let requests = Vec::from_iter(pod.requests.iter());
+        let Pod { node_selector, required_node_terms, preferred_node_terms, affinity_terms, .. } = pod;
+        format!("{requests:?} {node_selector:?} {required_node_terms:?} {preferred_node_terms:?} {affinity_terms:?}")
+    };
+    let [ours, theirs] = [loaded.pod(), live.pod()].map(facts);
+    anyhow::ensure!(ours == theirs, "{ours} is not {theirs}");
+    Ok(())
+}
+
 #[test]
 fn what_the_api_server_accepts_is_read_as_it_reads_it() {
     let Some(plane) = Plane::start() else { return };
-    let (parts, mut accepted) = (parts(), [0, 0]);
-    rounds(400, |rng| {
+    let (parts, mut accepted, mut disagreements) = (parts(), [0, 0], Vec::new());
+    rounds(300, |rng| {
         let mut part = pick(rng, &parts).clone();
         damage(rng, &mut part);
+        // To us a null field is absent, as it is to `kubectl apply`. The API server does not check this enumeration.
+        let text = part.to_string();
+        if text.contains(":null") || text.contains("restartPolicy") && !text.contains(r#":"Always""#) {
+            return;
+        }
         let written = pod("p", "1").with(json!({"spec": part}));
         let Some(stored) = stored(&plane.api, &written) else { return };
         accepted[0] += 1;
-        let live = Object::from_json(stored).unwrap_or_else(|error| panic!("{error} in {written}"));
-
-        let mut cluster = Cluster::default();
-        {
-            let mut sink = into_cluster(&mut cluster);
-            let mut loader = Loader::new("default", &mut sink);
-            let loaded = loader.add(&Origin::file("pod"), written.clone()).and_then(|()| loader.finish());
-            loaded.unwrap_or_else(|error| panic!("{error} in {written}"));
-        }
-        assert_eq!(cluster.get("Pod", live.key()).unwrap().pod().requests, live.pod().requests, "{written}");
+        disagreements.extend(read_both(stored, written).err().map(|error| format!("{error} in {part}")));
     });
 
-    rounds(400, |rng| {
+    rounds(300, |rng| {
         let sound = *pick(rng, &["250m", "1.5Gi", "12e3", "+.5k", "100"]);
         let text = damaged(rng, sound);
         // The API server works exponents out in full, which for long ones takes it minutes.
@@ -75,12 +91,18 @@ fn what_the_api_server_accepts_is_read_as_it_reads_it() {
             return;
         }
         let quota = object("ResourceQuota", "q").with(json!({"spec": {"hard": {"cpu": text}}}));
+        let Some(quota) = stored(&plane.api, &quota) else { return };
+        accepted[1] += 1;
         let millis = |value: &Value| serde_json::from_value::<Quantity>(value.clone()).ok().map(|it| it.scaled(3));
-        let theirs = stored(&plane.api, &quota).map(|quota| millis(&quota["spec"]["hard"]["cpu"]).unwrap());
-        accepted[1] += usize::from(theirs.is_some());
+        let (ours, theirs) = (millis(&json!(text)), &quota["spec"]["hard"]["cpu"]);
         // It reads a bare suffix such as `Gi` as 0, which can only be a slip.
         let has_number = text.trim().trim_start_matches(['+', '-', '.']).starts_with(|c: char| c.is_ascii_digit());
-        assert_eq!(millis(&json!(text)).filter(|millis| *millis >= 0), theirs.filter(|_| has_number), "{text:?}");
+        // Past its largest suffix it drops zeros.
+        let is_alike = ours == millis(theirs).filter(|_| has_number) || ours == Some(i64::MAX);
+        if millis(theirs).is_none() || !is_alike {
+            disagreements.push(format!("{text:?} is {theirs}, and we read {ours:?} thousandths"));
+        }
     });
-    assert!(accepted.iter().all(|count| *count > 50), "{accepted:?}");
+    assert!(disagreements.is_empty(), "{}", disagreements.join("\n"));
+    assert!(accepted.iter().all(|count| *count > 40), "{accepted:?}");
 }

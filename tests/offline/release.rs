@@ -4,7 +4,7 @@ use std::path::Path;
 
 use assert_cmd::Command;
 
-use crate::support::{Files, assert_contains, json, repository, stdout};
+use crate::support::{Files, assert_contains, json, process, repository, stdout};
 
 #[test]
 fn the_archive_schedules_its_example_outside_the_checkout() {
@@ -18,7 +18,8 @@ fn the_archive_schedules_its_example_outside_the_checkout() {
 
     let wasched = |words: &str| {
         let mut command = Command::new(files.path("wasched"));
-        command.current_dir(files.path("")).env_clear().env("HOME", files.path("home")).args(words.split(' '));
+        command.current_dir(files.path("")).env_clear().args(words.split(' '));
+        command.envs(process().get_envs().filter_map(|(key, value)| Some((key, value?))));
         command
     };
     assert!(json(&mut wasched("schedule -f examples/clusters/shop"))["summary"]["placed"].as_u64().unwrap() > 0);

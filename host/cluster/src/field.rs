@@ -10,7 +10,7 @@ use serde::Deserialize;
 use serde::de::{Deserializer, IgnoredAny, MapAccess, SeqAccess, Visitor};
 use serde_json::value::RawValue;
 
-use crate::Object;
+use crate::{Object, kind};
 
 const MAX_POINTER_BYTES: usize = 1024;
 
@@ -63,6 +63,9 @@ impl Field {
         let typed = match self {
             Self::Name => Some(object.name()),
             Self::Namespace => Some(object.namespace()).filter(|namespace| !namespace.is_empty()),
+            Self::NodeName if may_hide_node_name(object) => {
+                return walk(object.text(), &["spec", "nodeName"].map(String::from));
+            }
             Self::NodeName => object.node_name(),
             Self::Label(key) => object.labels().get(key),
             Self::Annotation(key) => object.annotations().get(key),
@@ -81,9 +84,15 @@ impl Field {
     pub fn cost(&self, object: &Object) -> u64 {
         match self {
             Self::Path(_) => 64 + object.text().len() as u64,
+            Self::NodeName if may_hide_node_name(object) => 64 + object.text().len() as u64,
             _ => 64,
         }
     }
+}
+
+/// A custom resource's `spec.nodeName` need not be a string, and then it stays in the text.
+fn may_hide_node_name(object: &Object) -> bool {
+    object.node_name().is_none() && object.kind() != kind::POD
 }
 
 /// Most fields that plugins look for are absent, and searching the text shows that far sooner than parsing it.
@@ -190,6 +199,7 @@ mod tests {
             assert_eq!(read(&object, pointer).as_deref(), expected, "{pointer}");
         }
         assert!(read(&object, "/spec").unwrap().contains(r#""nodeName":"n""#));
+        assert_eq!(read(&widget(&json!({"nodeName": ["a"]})), "/spec/nodeName").as_deref(), Some(r#"["a"]"#));
         assert!(Field::parse("spec").is_err());
     }
 

@@ -66,6 +66,26 @@ pub(crate) enum Role {
     Main,
 }
 
+/// One resource, in thousandths, as a pod's containers start in turn.
+#[derive(Default)]
+struct Tally {
+    running: i128,
+    peak: i128,
+}
+
+impl Tally {
+    fn start(&mut self, role: Role, asked: i128) {
+        self.peak = self.peak.max(self.running + asked);
+        if role != Role::Init {
+            self.running += asked;
+        }
+    }
+
+    fn total(self, resource: &str, pod_level: &Amounts, overhead: &Amounts) -> i64 {
+        to_units(resource, pod_level.millis(resource).unwrap_or(self.peak) + overhead.millis(resource).unwrap_or(0))
+    }
+}
+
 /// A pod's requests: millicores for `cpu`, whole units otherwise.
 #[derive(Debug, Default, PartialEq)]
 pub struct Requests {
@@ -80,11 +100,14 @@ impl Requests {
     pub(crate) fn new(containers: Box<[(Role, Amounts)]>, pod_level: Amounts, overhead: Amounts) -> Self {
         let allowed = |name: &str| name == CPU || name == "memory" || name.starts_with("hugepages-");
         let pod_level = Amounts(pod_level.0.into_iter().filter(|(name, _)| allowed(name)).collect());
-        let mut requests = Self { effective: Box::default(), containers, pod_level, overhead };
-        let lists = requests.containers.iter().map(|(_, list)| list).chain([&requests.pod_level, &requests.overhead]);
-        let names: BTreeSet<&str> = lists.flat_map(Amounts::names).collect();
-        requests.effective = names.into_iter().map(|name| (intern(name), requests.or(name, 0))).collect();
-        requests
+        // One pass for all resources: each of thousands of containers may name its own.
+        let mut tallies: BTreeMap<&str, Tally> =
+            pod_level.names().chain(overhead.names()).map(|name| (name, Tally::default())).collect();
+        for (role, list) in &containers {
+            list.0.iter().for_each(|(name, asked)| tallies.entry(name).or_default().start(*role, *asked));
+        }
+        let total = |(name, tally): (&str, Tally)| (intern(name), tally.total(name, &pod_level, &overhead));
+        Self { effective: tallies.into_iter().map(total).collect(), containers, pod_level, overhead }
     }
 
     /// Each resource that the pod mentions, sorted, with its effective request.
@@ -100,16 +123,11 @@ impl Requests {
     /// The effective request if each container that states none asked for `fallback`.
     pub fn or(&self, resource: &str, fallback: i64) -> i64 {
         let fallback = i128::from(fallback.max(0)) * if resource == CPU { 1 } else { 1000 };
-        let (mut running, mut peak) = (0, 0);
+        let mut tally = Tally::default();
         for (role, requests) in &self.containers {
-            let asked = requests.millis(resource).unwrap_or(fallback);
-            peak = i128::max(peak, running + asked);
-            if *role != Role::Init {
-                running += asked;
-            }
+            tally.start(*role, requests.millis(resource).unwrap_or(fallback));
         }
-        let own = self.pod_level.millis(resource).unwrap_or(peak);
-        to_units(resource, own + self.overhead.millis(resource).unwrap_or(0))
+        tally.total(resource, &self.pod_level, &self.overhead)
     }
 
     /// What the pod adds to its node's total of `resource`.
@@ -125,7 +143,7 @@ impl Requests {
     }
 
     fn stated(&self, resource: &str) -> Option<i64> {
-        self.iter().find(|(name, _)| *name == resource).map(|(_, amount)| amount)
+        self.effective.binary_search_by(|(name, _)| (**name).cmp(resource)).ok().map(|index| self.effective[index].1)
     }
 }
 

@@ -15,7 +15,9 @@ type Entry = (Box<str>, Box<str>);
 impl Labels {
     /// The value under `key`.
     pub fn get(&self, key: &str) -> Option<&str> {
-        self.0.iter().find(|(known, _)| **known == *key).map(|(_, value)| &**value)
+        // Among a few keys a scan wins, since most differ in length. But a read costs the same fuel among thousands.
+        let start = if self.0.len() > 32 { self.0.partition_point(|(known, _)| **known < *key) } else { 0 };
+        self.0[start..].iter().take(32).find(|(known, _)| **known == *key).map(|(_, value)| &**value)
     }
 
     /// Keys and values, in key order.

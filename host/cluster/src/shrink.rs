@@ -1,5 +1,7 @@
 //! What is taken out of an object on entry: what no plugin may see, and what changes often and decides nothing.
 
+use std::collections::BTreeMap;
+
 use serde_json::{Map, Value};
 
 /// Annotations in which tools keep a copy of the whole manifest, environment values included.
@@ -56,10 +58,11 @@ fn shrink_pod_status(pod: &mut Value) {
     });
     let resizing = status.get("conditions").is_some();
     for (statuses, containers) in [("containerStatuses", "containers"), ("initContainerStatuses", "initContainers")] {
+        let specs = pod["spec"][containers].as_array().into_iter().flatten().filter(|_| status.get(statuses).is_some());
+        let specs: BTreeMap<_, _> = specs.map(|spec| (spec["name"].as_str(), spec)).collect();
         // A container's status matters only while it holds something other than what its spec asks for.
         retain_elements(&mut status, statuses, &["name", "resources", "allocatedResources"], |held| {
-            let mut specs = pod["spec"][containers].as_array().into_iter().flatten();
-            let asked = specs.find(|spec| spec["name"] == held["name"]).map(|spec| &spec["resources"]["requests"]);
+            let asked = specs.get(&held["name"].as_str()).map(|spec| &spec["resources"]["requests"]);
             let differs = |amounts: &Value| !amounts.is_null() && Some(amounts) != asked;
             resizing || differs(&held["resources"]["requests"]) || differs(&held["allocatedResources"])
         });

@@ -41,7 +41,10 @@ fn every_command_has_examples_with_flags_that_exist() {
         assert!(!examples.is_empty(), "{help}");
         for example in examples {
             // With `--help` last, what comes before it is checked and not run.
-            let words = example.split(['>', ')', '|', '#', '&']).next().unwrap().split_whitespace();
+            let parts =
+                example.split(['>', ')', '|', '#', '&']).next().unwrap().split('\'').zip([false, true].repeat(9));
+            let words = parts.flat_map(|(part, is_quoted)| part.split(move |c| c == ' ' && !is_quoted));
+            let words = words.filter(|word| !word.is_empty());
             wasched().args(words).arg("--help").assert().success();
         }
         seen += 1;

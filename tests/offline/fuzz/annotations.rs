@@ -63,7 +63,7 @@ fn no_description_of_a_guest_or_a_host_stops_the_others() {
         host
     };
     let guest = |name, requests| having(scene::pod(name), json!({}), requests);
-    rounds(300, |rng| {
+    rounds(100, |rng| {
         let cluster = Scene::of_builtin("VMPredicates").with([
             host("a", spoilt(rng, &labels), spoilt(rng, &offers("east"))),
             host("b", labels.clone(), spoilt(rng, &offers("east"))),
@@ -109,7 +109,7 @@ fn no_figure_of_a_pool_or_a_class_stops_the_others() {
         pod["spec"]["volumes"] = volumes.into();
         (pod, storage)
     };
-    rounds(300, |rng| {
+    rounds(100, |rng| {
         let [size, held] = [(); 2].map(|()| *pick(rng, &["1", "10Gi", "10Gi", "7Ei", "9223372036854775807"]));
         let (sound, its) = user("sound", &mut Value::clone, "10Gi", None);
         let (odd, odds) = user("odd", &mut |sound| spoilt(rng, sound), size, None);

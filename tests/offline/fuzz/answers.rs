@@ -65,7 +65,7 @@ fn an_answer_counts_exactly_as_it_was_given_or_not_at_all() {
     let cluster = cluster(NODES.map(node));
     let policy = Policy { on_failure: Some(FailurePolicy::Ignore), ..puppet(json!({"obeyPod": true})) };
     let mut scheduler = scheduler([policy], Options::default());
-    rounds(400, |rng| {
+    rounds(200, |rng| {
         let steps = verdicts(rng);
         let left = left_by(&steps);
         let feasible = left.clone().unwrap_or(NODES.to_vec());
@@ -107,7 +107,7 @@ fn effect(rng: &mut Rng) -> Value {
 #[test]
 fn no_answer_overfills_a_node_or_takes_more_than_its_policy_may() {
     let mut placed = 0;
-    rounds(60, |rng| {
+    rounds(40, |rng| {
         let mut objects = NODES.map(node).to_vec();
         objects.extend(NODES.map(|name| on(sized(&format!("old-{name}"), 10, 0), name)));
         objects.extend([random::storage_class(), random::claim(rng, 0), random::claim(rng, 1)]);

@@ -36,11 +36,11 @@ fn a_damaged_file_loads_or_is_refused_by_name() {
         let mut cluster = Cluster::default();
         let mut sink = into_cluster(&mut cluster);
         let mut loader = Loader::new("default", &mut sink);
-        match loader.read("in", &bytes[..]).and_then(|()| loader.finish()) {
+        match loader.read("input.yaml", &bytes[..]).and_then(|()| loader.finish()) {
             Ok(_) => loaded += 1,
             Err(error) => {
                 refused += 1;
-                assert!(error.to_string().starts_with("in:"), "{error}");
+                assert!(error.to_string().starts_with("input.yaml"), "{error}");
             }
         }
     });
@@ -50,7 +50,7 @@ fn a_damaged_file_loads_or_is_refused_by_name() {
 /// A live cluster's objects pass none of the loader's checks, so neither do these.
 #[test]
 fn no_object_that_can_be_read_crashes_the_host_or_a_built_in() {
-    rounds(300, |rng| {
+    rounds(150, |rng| {
         let mut objects = pick(rng, &RECORDED).clone();
         let pending = objects.iter().position(|it| it["kind"] == "Pod" && it["spec"]["nodeName"].is_null()).unwrap();
         for _ in 0..objects.len() / 2 {

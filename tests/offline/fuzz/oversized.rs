@@ -4,15 +4,15 @@ use std::process::Command;
 
 use serde_json::{Value, json};
 
-use crate::scene::{node, pod};
+use crate::scene::{node, on, pod};
 use crate::support::{Files, assert_contains, process, stderr};
 
-/// Runs `schedule` with 1 GiB of data and two minutes of CPU time, and returns its errors.
+/// Runs `schedule` with 1 GiB of data and a minute of CPU time, and returns its errors.
 #[track_caller]
 fn capped(input: &str, status: i32) -> String {
     let (files, wasched, mut shell) = (Files::new(), process(), Command::new("/bin/sh"));
     shell.env_clear().envs(wasched.get_envs().filter_map(|(key, value)| Some((key, value?))));
-    shell.args(["-c", r#"ulimit -d 1048576 && ulimit -t 120 && exec "$0" schedule -f "$1" >/dev/null"#]);
+    shell.args(["-c", r#"ulimit -d 1048576 && ulimit -t 60 && exec "$0" schedule -f "$1" --fail-on-pending"#]);
     shell.arg(wasched.get_program()).arg(files.write("input", input));
     let errors = stderr(&mut assert_cmd::Command::from_std(shell), status);
     assert!(errors.len() < 100_000, "{} bytes of errors", errors.len());
@@ -46,19 +46,15 @@ fn what_is_past_a_limit_is_refused_before_it_costs_much() {
     }
 }
 
-/// A real API server stores objects of this size. Work that grew with the square of a list would run into the cap.
+/// Work that grew with the square of a list would run into the cap.
 #[test]
 fn long_lists_in_one_object_are_scheduled() {
-    let many = |make: fn(usize) -> Value| (0..20_000).map(make).collect::<Value>();
-    let keys: Value = (0..20_000).map(|at| (format!("example.com/k{at}"), "1")).collect();
-    let (mut node, mut pod) = (node("a"), pod("p"));
-    node["metadata"]["labels"] = keys.clone();
-    node["spec"]["taints"] = many(|at| json!({"key": format!("k{at}"), "effect": "NoSchedule"}));
-    pod["metadata"]["labels"] = keys.clone();
-    pod["spec"]["nodeSelector"] = keys.clone();
-    pod["spec"]["tolerations"] = many(|at| json!({"key": format!("k{at}"), "operator": "Exists"}));
-    pod["spec"]["containers"] = many(|at| json!({"name": format!("c{at}"), "image": format!("i{at}")}));
-    pod["spec"]["containers"][0]["resources"] = json!({"limits": keys});
-    pod["spec"]["volumes"] = many(|at| json!({"name": format!("v{at}"), "emptyDir": {}}));
-    capped(&json!([node, pod]).to_string(), 0);
+    let many = |make: fn(usize) -> Value| (0..50_000).map(make).collect::<Value>();
+    let mut resident = on(pod("resident"), "a");
+    resident["metadata"]["uid"] = "from-a-dump".into();
+    resident["spec"]["containers"] =
+        many(|at| json!({"name": format!("c{at}"), "resources": {"requests": {format!("a.io/r{at}"): 1}}}));
+    resident["status"]["containerStatuses"] =
+        many(|at| json!({"name": format!("c{at}"), "allocatedResources": {"cpu": 0}}));
+    capped(&json!([node("a"), pod("pending"), resident]).to_string(), 0);
 }

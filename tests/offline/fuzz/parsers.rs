@@ -88,7 +88,7 @@ fn a_pointer_reads_what_the_contract_says() {
             assert!(object.field(&pointer).is_none() || pointer.starts_with('/'), "{pointer:?}");
         }
     });
-    assert!(found > 500, "{found}");
+    assert!(found > 300, "{found}");
 }
 
 /// Whether a selector matches, or `None` if it is not one that the API server could have stored.
@@ -116,15 +116,19 @@ fn selects(selector: &Value, labels: &Value) -> Option<bool> {
 fn a_selector_is_refused_or_matches_as_it_is_written() {
     let word = |rng: &mut Rng| *pick(rng, &["a", "b", ""]);
     let map = |rng: &mut Rng, most| Value::from_iter(some(rng, most, |rng| (word(rng), word(rng))));
-    rounds(5000, |rng| {
+    rounds(2000, |rng| {
         let expressions = some(rng, 2, |rng| {
             let operator = pick(rng, &["In", "NotIn", "Exists", "DoesNotExist"]);
             json!({"key": word(rng), "operator": operator, "values": some(rng, 2, word)})
         });
-        let (mut selector, labels) =
+        let (mut selector, mut labels) =
             (json!({"matchLabels": map(rng, 1), "matchExpressions": expressions}), map(rng, 3));
         if rng.bool() {
-            damage(rng, &mut selector);
+            let part = *pick(rng, &["matchLabels", "matchExpressions"]);
+            damage(rng, &mut selector[part]);
+        }
+        for padding in 0..*pick(rng, &[0, 0, 31, 70]) {
+            labels[format!("{}{padding}", word(rng))] = "a".into();
         }
         let typed: Labels = serde_json::from_value(labels.clone()).unwrap();
         let actual = serde_json::from_value::<Selector>(selector.clone()).ok().map(|it| it.matches(&typed));

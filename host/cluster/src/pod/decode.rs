@@ -1,5 +1,7 @@
 //! From a pod's JSON to its facts.
 
+use std::collections::BTreeMap;
+
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::Value;
@@ -18,7 +20,7 @@ impl Pod {
             (spec.init_containers.into_iter().map(|init| (init_role(&init), init)))
                 .chain(spec.containers.into_iter().map(|main| (Role::Main, main)))
                 .collect();
-        let held = containers.iter().map(|(role, container)| (*role, status.held_by(*role, container))).collect();
+        let held = status.held_by(&containers);
         let Affinity { node_affinity, pod_affinity, pod_anti_affinity } = spec.affinity;
         let attracting = pod_affinity.terms(namespace, AffinityKind::RequiredAffinity, AffinityKind::PreferredAffinity);
         let repelling =
@@ -232,19 +234,19 @@ impl Status {
     }
 
     /// During a resize a container holds the larger of its old and new requests, unless the new can never be met.
-    fn held_by(&self, role: Role, container: &Container) -> Amounts {
-        let asked = &container.resources.requests;
-        let mut statuses = self.container_statuses.iter().chain(&self.init_container_statuses);
-        match statuses.find(|status| role != Role::Init && status.name == container.name) {
-            Some(ContainerStatus { resources: Some(actual), allocated_resources, .. }) => {
-                let lists = [&actual.requests, allocated_resources, asked];
-                Amounts::greatest(if self.has_condition("PodResizePending", "Infeasible") {
-                    &lists[..2]
-                } else {
-                    &lists
-                })
+    fn held_by(&self, containers: &[(Role, Container)]) -> Box<[(Role, Amounts)]> {
+        let statuses = self.container_statuses.iter().chain(&self.init_container_statuses);
+        let statuses: BTreeMap<_, _> = statuses.map(|status| (&status.name, status)).collect();
+        let counted = if self.has_condition("PodResizePending", "Infeasible") { 2 } else { 3 };
+        let held = |(role, container): &(Role, Container)| {
+            let asked = &container.resources.requests;
+            match statuses.get(&container.name).filter(|_| *role != Role::Init) {
+                Some(ContainerStatus { resources: Some(actual), allocated_resources, .. }) => {
+                    (*role, Amounts::greatest(&[&actual.requests, allocated_resources, asked][..counted]))
+                }
+                _ => (*role, asked.clone()),
             }
-            _ => asked.clone(),
-        }
+        };
+        containers.iter().map(held).collect()
     }
 }

@@ -13,6 +13,10 @@ use std::process::ExitCode;
 
 /// Work with plugins
 #[derive(Debug, clap::Args)]
+#[command(after_help = "\
+Examples:
+  wasched plugin list
+  wasched plugin new my-policy")]
 pub struct Args {
     #[command(subcommand)]
     command: Command,
