@@ -29,6 +29,12 @@ fn host(node: &str) -> (&'static str, &str) {
     ("kubernetes.io/hostname", node)
 }
 
+/// Makes a volume of the class `local` available, as the volume controller would.
+fn offer(api: &Api, name: &str, node: &str) -> Value {
+    api.create(volume(name, "local", "1Gi", host(node)));
+    api.patch_status("PersistentVolume", name, json!({"phase": "Available"}))
+}
+
 fn user(name: &str, cpu: &str, claims: &[&str]) -> Value {
     let volumes = claims.iter().map(|claim| json!({"name": claim, "persistentVolumeClaim": {"claimName": claim}}));
     pod(name, cpu).with(json!({"spec": {"volumes": Vec::from_iter(volumes)}}))
@@ -60,7 +66,7 @@ fn a_pod_is_bound_after_its_claims_and_only_where_they_turn_out_to_be() {
     api.create(class("made", "example.com"));
     api.create(node("a", 1).labelled("a", "yes"));
     api.create(node("b", 0));
-    api.create(volume("only", "local", "1Gi", host("b")));
+    offer(api, "only", "b");
     for name in ["winner", "loser"] {
         api.create(claim(name, "local", "1Gi"));
     }
@@ -110,7 +116,7 @@ fn effects_on_volumes_are_undone_when_a_write_fails_time_runs_out_or_the_pod_or_
     api.create(class("local", "kubernetes.io/no-provisioner"));
     api.create(class("made", "example.com"));
     api.create(node("a", 1));
-    let unclaimed = api.create(volume("disk", "local", "1Gi", host("a")));
+    let unclaimed = offer(api, "disk", "a");
     for (name, class) in [("static", "local"), ("dynamic", "made"), ("other", "made")] {
         api.create(claim(name, class, "1Gi"));
     }

@@ -116,7 +116,7 @@ impl Candidate {
     async fn read(&mut self) -> Result<Option<Value>, ApiError> {
         let lease: Value = match self.api.get(&self.path()).await {
             Err(error) if error.code == Some(404) => return Ok(None),
-            answer => parse(&answer?)?,
+            answer => Value::Object(parse(&answer?)?),
         };
         if self.seen.as_ref().is_none_or(|(seen, _)| seen["spec"] != lease["spec"]) {
             self.seen = Some((lease.clone(), Instant::now()));

@@ -130,9 +130,11 @@ impl Live {
         let is_current = *entry.seen.version == *version;
         entry.is_being_written &= !is_current;
         notice.tries = notice.tries.saturating_add(1);
+        let told = entry.told.as_ref().map(|(message, _)| message);
+        let is_latest = notice.condition.as_ref().is_none_or(|condition| Some(&condition.message) == told);
         let is_still_wanted = match entry.phase {
             Phase::Binding(_) => notice.is_fence && is_current,
-            Phase::Queued => !notice.is_fence && result.is_err() && notice.tries < MAX_TRIES,
+            Phase::Queued => is_latest && !notice.is_fence && result.is_err() && notice.tries < MAX_TRIES,
             Phase::Provisioning(_) => false,
         };
         if let Some(notice) = entry.notice.take().or(is_still_wanted.then_some(notice)) {
