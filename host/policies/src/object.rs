@@ -125,10 +125,17 @@ impl Declared {
         })
     }
 
+    /// The selector alone, if it can be read.
+    pub fn selector(&self) -> Option<Selector> {
+        match &self.body["spec"]["podSelector"] {
+            Value::Null => Some(Selector::default()),
+            written => strictly::<LabelSelector>(written).and_then(LabelSelector::check).ok(),
+        }
+    }
+
     /// The pods that it is meant for. Where its selector cannot be read, that may be any.
     pub fn scope(&self) -> Scope {
-        let selector = strictly::<LabelSelector>(&self.body["spec"]["podSelector"]).and_then(LabelSelector::check);
-        Scope { namespace: self.id.namespace.clone(), selector: selector.unwrap_or_default() }
+        Scope { namespace: self.id.namespace.clone(), selector: self.selector().unwrap_or_default() }
     }
 
     /// Whether a field of the spec has this value.

@@ -62,7 +62,7 @@ fn kubectl_apply_changes_placement_and_a_bad_update_changes_nothing() {
         assert_contains(&stderr(plane.kubectl("apply -f -").write_stdin(slip.to_string()), 1), part);
     }
 
-    apply(require("nvme"));
+    api.enforce(puppet_policy("disk", require("nvme")));
     let refused = api.pod_of("shop", "any");
     api.wait_until_refused(&refused, "lacked the label");
     api.delete("ClusterSchedulingPolicy", "disk");
@@ -144,10 +144,15 @@ fn a_thousand_swaps_under_load_mix_no_versions_lose_no_pod_and_leak_nothing() {
     assert!(api.list("Pod").is_empty());
     assert!(versions.len() > SWAPS / 4, "only {} versions placed a pod", versions.len());
 
-    // A version that is never freed holds a descriptor, several mappings and some 100 KiB.
+    // Versions with the same bytes share their code, so one that is never freed would keep its edition mapped.
+    let is_mapped = |digest: &str| {
+        fs::read_to_string(format!("/proc/{}/maps", wasched.id())).unwrap().contains(&digest.replace(':', "-"))
+    };
+    let wanted = [0, 1, 2].map(|edition| edition == SWAPS % 3);
+    wait_until("old code to be unmapped", || editions.each_ref().map(|(_, digest)| is_mapped(digest)) == wanted);
     let (warm, end) = (warm.unwrap(), Footprint::of(&wasched));
     println!("after {WARM} swaps: {warm:?}\nafter {SWAPS}: {end:?}");
     assert!(end.descriptors < warm.descriptors + 20, "{warm:?}, then {end:?}");
-    assert!(end.mappings < warm.mappings + 150, "{warm:?}, then {end:?}");
-    assert!(end.heap_kib < warm.heap_kib + (24 << 10), "{warm:?}, then {end:?}");
+    assert!(end.mappings < warm.mappings + 100, "{warm:?}, then {end:?}");
+    assert!(end.heap_kib < warm.heap_kib + (12 << 10), "{warm:?}, then {end:?}");
 }

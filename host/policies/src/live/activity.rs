@@ -45,8 +45,11 @@ impl Activity {
 
     pub fn differed(&mut self, pod: &str, node: &str, note: &ShadowNote) {
         let reasons: Vec<_> = note.reasons.iter().take(MAX_REASONS).collect();
-        let instead = note.instead.as_deref().unwrap_or_default();
-        self.shadow.add(pod, json!({"node": node, "instead": instead, "reasons": reasons}));
+        let mut sample = json!({"node": node, "reasons": reasons});
+        if let Some(instead) = &note.instead {
+            sample["instead"] = instead.as_str().into();
+        }
+        self.shadow.add(pod, sample);
     }
 }
 

@@ -12,7 +12,7 @@ use super::activity::{Activity, now};
 use super::attempt::{Outcome, Refused, Version, only_scores};
 use super::directory::Stamps;
 use crate::object::Declared;
-use crate::refusal::{Reason, Refusal};
+use crate::refusal::Refusal;
 use crate::source::Source;
 
 const LONGEST_PAUSE_SECONDS: u64 = 60;
@@ -202,12 +202,10 @@ impl Entry {
         match &self.state {
             State::Ready => false,
             _ if says("mode", "Shadow") || self.bar == Some(Bar::Name) => false,
+            // A selector that cannot be read may mean any pod, and a slip in an update must not stop them all.
+            _ if self.in_force.is_some() && self.declared.selector().is_none() => false,
             State::Loading => !(self.is_overdue && says("failurePolicy", "Ignore")),
             State::Refused(_) if says("failurePolicy", "Ignore") => false,
-            // A selector that cannot be read may mean any pod, and a slip in an update must not stop them all.
-            State::Refused(refused) if refused.refusal.reason == Reason::InvalidSpec && self.in_force.is_some() => {
-                false
-            }
             State::Refused(refused) => {
                 let scored_before = self.in_force.as_ref().is_some_and(|version| only_scores(&version.policy.plugin));
                 says("failurePolicy", "Fail") || !refused.only_scores.unwrap_or(scored_before)
