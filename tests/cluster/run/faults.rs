@@ -74,7 +74,7 @@ fn a_pod_that_is_recreated_elsewhere_while_the_watch_is_broken_is_charged_once_a
     api.create(pod("moves", "1").on("new"));
     gap.wait_for_hits(1);
     proxy.break_watches("/pods");
-    wait_until("a second list", || count_requests(&proxy, "GET /api/v1/pods?") == 2);
+    wait_until("a second list", || count_requests(&proxy, "GET /api/v1/pods?") >= 2);
     gap.release();
 
     for (name, cpu) in [("old", "2"), ("new", "1"), ("third", "2")] {

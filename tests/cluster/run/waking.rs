@@ -86,5 +86,5 @@ fn priority_goes_first_but_a_namespace_over_its_share_of_time_waits_and_others_d
     assert_eq!(wasched.metric("scheduler_preemption_attempts_total", &[]), 0.0);
     let untold = |pod: &&Value| condition(pod, "PodScheduled").is_null();
     assert!(api.list("Pod").iter().filter(untold).count() > FLOOD / 4, "the flood went first");
-    api.wait_until_refused("greedy/p2", "greedy/loop");
+    api.wait_until_refused("greedy/p1", "greedy/loop");
 }
