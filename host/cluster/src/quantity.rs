@@ -82,8 +82,9 @@ fn powers(suffix: &str) -> Result<(usize, i32), NotAQuantity> {
     if let Some(step) = DECIMAL.iter().position(|known| *known == suffix) {
         return Ok((0, 3 * step as i32 - 9));
     }
-    let exponent = suffix.strip_prefix(['e', 'E']).and_then(|exponent| exponent.parse().ok());
-    exponent.map(|exponent| (0, exponent)).ok_or(NotAQuantity)
+    // Kubernetes, too, reads 64 bits of an exponent and keeps 32.
+    let exponent = suffix.strip_prefix(['e', 'E']).and_then(|exponent| exponent.parse::<i64>().ok());
+    exponent.map(|exponent| (0, exponent as i32)).ok_or(NotAQuantity)
 }
 
 /// Multiplies decimal digits, least significant first, by a factor of at most 2^60.
@@ -177,6 +178,8 @@ mod tests {
             ("1e-2000000000", 0, 1),
             ("0e2000000000", 0, 0),
             ("1e2000000000", 0, i64::MAX),
+            ("1e-9223372036854775808", 0, 1),
+            ("1e4294967295", 3, 100),
             ("8Ei", 0, i64::MAX),
             ("1", 200, i64::MAX),
         ];

@@ -51,7 +51,7 @@ pub(crate) fn text_millis(text: &str) -> Option<i64> {
     text.trim().parse::<Quantity>().ok().map(|quantity| quantity.scaled(3))
 }
 
-/// Removes null fields and elements. A null in a map of labels is the empty text, as it is to the API server.
+/// Removes null fields and elements. A null for a label or its value is the empty text, as it is to the API server.
 pub(crate) fn drop_nulls(value: &mut Value) {
     fn in_map(map: &mut Map<String, Value>) {
         map.retain(|key, value| {
@@ -59,6 +59,7 @@ pub(crate) fn drop_nulls(value: &mut Value) {
                 ("labels" | "annotations" | "matchLabels" | "nodeSelector", Value::Object(labels)) => {
                     labels.values_mut().for_each(|value| default(value, ""));
                 }
+                ("values", Value::Array(words)) => words.iter_mut().for_each(|word| default(word, "")),
                 (_, value) => drop_nulls(value),
             }
             !value.is_null()

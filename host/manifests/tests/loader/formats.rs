@@ -114,6 +114,16 @@ fn null_fields_count_as_absent() {
 }
 
 #[test]
+fn null_among_a_selectors_values_is_the_empty_text() {
+    let spread = "maxSkew: 1, topologyKey: zone, whenUnsatisfiable: DoNotSchedule";
+    let selector = "labelSelector: {matchExpressions: [{key: a, operator: NotIn, values: [~]}]}";
+    let outcome =
+        load(pod(&format!("containers: [{{name: a}}], topologySpreadConstraints: [{{{spread}, {selector}}}]")));
+    let selector = &outcome.one("Pod")["spec"]["topologySpreadConstraints"][0]["labelSelector"];
+    assert_eq!(selector["matchExpressions"][0]["values"], json!([""]));
+}
+
+#[test]
 fn other_kinds_pass_but_secrets_and_policies_do_not() {
     let outcome = load(
         object("serving.knative.dev/v1", "Service", "a", "spec: 7")
