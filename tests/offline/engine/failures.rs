@@ -49,7 +49,8 @@ fn a_failure_names_the_plugin_follows_its_failure_policy_and_spares_the_next_pod
         let mut policy = Policy { on_failure, ..puppet(json!({"obeyPod": true})) };
         policy.setup.budget.memory = 8 << 20;
         for (hook, act, expected) in misdeeds() {
-            policy.setup.budget.fuel = if act == "floodReasons" { 1_000_000_000 } else { 10_000_000 };
+            // These two must not run out of fuel before they reach the limit that they test.
+            policy.setup.budget.fuel = if act == "floodReasons" || act == "hoard" { 1_000_000_000 } else { 10_000_000 };
             let mut scheduler = scheduler([policy.clone()], Options::default());
             let bad = object(annotated(pod("bad"), &format!("puppet/{hook}"), act.to_string()));
             let decision = scheduler.decide(&cluster, &bad, 0);
