@@ -17,6 +17,8 @@ use crate::source::Source;
 
 const LONGEST_PAUSE_SECONDS: u64 = 60;
 const MAX_MESSAGE_BYTES: usize = 2048;
+/// Awaited scopes are matched outside any budget, so one policy gets few.
+const MAX_SCOPES: usize = 8;
 
 /// Of the declared version.
 #[derive(Clone, PartialEq)]
@@ -242,7 +244,7 @@ impl Entry {
     }
 }
 
-/// Scopes that together cover the pods of `scope` that `selector` does not match.
+/// Scopes that together cover the pods of `scope` that `selector` does not match; all of it, if they would be many.
 fn outside(scope: Scope, selector: &Selector) -> Vec<Scope> {
     let own = scope.selector.requirements();
     let failing = |requirement: &Requirement| {
@@ -256,7 +258,8 @@ fn outside(scope: Scope, selector: &Selector) -> Vec<Scope> {
         let selector = Selector::new([own, &[opposite]].concat()).expect("these operators are known");
         Scope { namespace: scope.namespace.clone(), selector }
     };
-    selector.requirements().iter().filter(|requirement| !own.contains(requirement)).map(failing).collect()
+    let dropped: Vec<_> = selector.requirements().iter().filter(|requirement| !own.contains(requirement)).collect();
+    if dropped.len() > MAX_SCOPES { vec![scope.clone()] } else { dropped.into_iter().map(failing).collect() }
 }
 
 #[cfg(test)]
@@ -283,5 +286,15 @@ mod tests {
                 assert_eq!(is_held, new.matches(&labels) && !old.matches(&labels), "{labels:?}: {old:?} to {new:?}");
             }
         }
+    }
+
+    #[test]
+    fn an_update_that_drops_many_requirements_holds_all_of_its_pods_in_one_scope() {
+        let requiring = |count: usize| {
+            let exists = |key: usize| Requirement { key: key.to_string(), operator: "Exists".into(), values: vec![] };
+            Selector::new((0..count).map(exists).collect()).unwrap()
+        };
+        assert_eq!(outside(Scope::default(), &requiring(MAX_SCOPES)).len(), MAX_SCOPES);
+        assert_eq!(outside(Scope::default(), &requiring(MAX_SCOPES + 1)), [Scope::default()]);
     }
 }

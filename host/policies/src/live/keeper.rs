@@ -247,7 +247,10 @@ impl Keeper {
         let mut awaited: Vec<Awaited> = admitted().flat_map(Entry::awaited).collect();
         let mut surplus = BTreeMap::<_, Vec<Awaited>>::new();
         for entry in self.entries.values().filter(|entry| entry.bar == Some(Bar::Quota)) {
-            surplus.entry(&entry.declared.id.namespace).or_default().extend(entry.awaited());
+            let own = surplus.entry(&entry.declared.id.namespace).or_default();
+            if own.len() <= MAX_SURPLUS {
+                own.extend(entry.awaited());
+            }
         }
         for (namespace, mut own) in surplus {
             if own.len() > MAX_SURPLUS {
