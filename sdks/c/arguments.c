@@ -7,8 +7,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-__attribute__((weak)) const ws_argument policy_arguments[] = {{0}};
-
 #define BLANKS " \t\r\n"
 
 // Returns the end of the value that starts at `at`.
@@ -91,8 +89,7 @@ static ws_error store(const ws_argument *argument, const char *at, const char *e
 }
 
 ws_error ws_read_arguments(void) {
-  // Through a volatile pointer, or the compiler would go by the length of the weak definition above.
-  const ws_argument *volatile known = policy_arguments;
+  const ws_argument *known = policy_arguments;
   size_t count = 0;
   while (known[count].name) {
     count++;

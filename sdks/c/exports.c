@@ -4,6 +4,9 @@
 
 #include <stdio.h>
 
+// For a policy that takes none.
+__attribute__((weak)) const ws_argument policy_arguments[] = {{0}};
+
 const char WS_SKIP[] = "only policy_score may return WS_SKIP";
 
 static bool finish(ws_error error, contract_string_t *message) {

@@ -23,7 +23,9 @@ type Tree = BTreeMap<PathBuf, Vec<u8>>;
 pub fn supply(project: &Path, language: Language) -> Result<()> {
     let own = project.join(DIRECTORY);
     write(&own.join(".gitignore"), "*\n")?;
-    write(&own.join("wit/policy.wit"), contract::WIT)?;
+    // jco copies the WIT's comments into block comments, which a pointer with a `*` segment would end.
+    let wit = if language == Language::Js { &contract::WIT.replace("*/", "*\\/") } else { contract::WIT };
+    write(&own.join("wit/policy.wit"), wit)?;
     write_world(project, &contract::OPTIONAL_HOOKS)?;
     let (directory, files) = (own.join("sdk"), sdk(language)?);
     files.iter().try_for_each(|(path, content)| write(&directory.join(path), content))?;
