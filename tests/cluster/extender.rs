@@ -18,6 +18,19 @@ fn start(kubeconfig: &Path, args: &[&str]) -> Wasched {
     Wasched::start(Wasched::command("extender", kubeconfig, args))
 }
 
+/// A pod for kube-scheduler.
+fn stock(name: &str, cpu: &str) -> Value {
+    pod(name, cpu).with(json!({"spec": {"schedulerName": "default-scheduler"}}))
+}
+
+/// The entry of `extenders` that the manual gives.
+fn documented_entry(extender: &Wasched) -> Value {
+    let page = include_str!("../../docs/extender.md");
+    let yaml = page.split("```").find_map(|block| block.strip_prefix("yaml")).unwrap();
+    let mut config = wasched_manifests::parse_documents("the manual", yaml.as_bytes()).unwrap().remove(0).value;
+    config["extenders"][0].take().with(json!({"urlPrefix": extender.url}))
+}
+
 /// Asks until the extender, which follows the cluster by itself, gives a wanted answer.
 #[track_caller]
 fn ask(extender: &Wasched, verb: &str, args: &Value, is_wanted: impl Fn(&Value) -> bool) -> Value {
@@ -46,11 +59,8 @@ fn kube_scheduler_places_and_preempts_by_a_policy_with_and_without_its_node_cach
     ask(&extender, "/filter", &probe, |answer| answer["NodeNames"] == json!(["ssd"]));
 
     for has_cache in [true, false] {
-        let _scheduler = plane.kube_scheduler(json!({"extenders": [{
-            "urlPrefix": extender.url, "nodeCacheCapable": has_cache, "weight": 5,
-            "filterVerb": "filter", "prioritizeVerb": "prioritize", "preemptVerb": "preempt",
-        }]}));
-        let stock = |name, cpu| pod(name, cpu).with(json!({"spec": {"schedulerName": "default-scheduler"}}));
+        let entry = documented_entry(&extender).with(json!({"nodeCacheCapable": has_cache, "weight": 5}));
+        let _scheduler = plane.kube_scheduler(json!({"extenders": [entry]}));
         api.create(stock("small", "1"));
         assert_eq!(api.wait_until_bound("small"), "ssd-gold", "the filter and the score both count");
         api.create(stock("large", "16"));
@@ -72,6 +82,31 @@ fn kube_scheduler_places_and_preempts_by_a_policy_with_and_without_its_node_cach
     assert_eq!(writes.collect::<Vec<_>>(), [""; 0]);
     extender.signal(Signal::TERM);
     assert!(extender.wait_for_exit().success());
+}
+
+#[test]
+fn a_tenants_policy_makes_kube_scheduler_evict_nobody() {
+    let Some(plane) = Plane::start() else { return };
+    let api = &plane.api;
+    plane.install_crds();
+    api.create(node("free", 4));
+    api.create(node("full", 4).labelled("disk", "ssd"));
+    api.create(pod("victim", "4").with(json!({"spec": {"nodeName": "full"}})));
+    api.create(object("PriorityClass", "high").with(json!({"value": 1000})));
+    api.create(config_map("code", "judge.wasm", &std::fs::read(&*JUDGE).unwrap()));
+    let spec = json!({"source": "configmap://code/judge.wasm", "args": {"filter": {"require": ["disk", "ssd"]}}});
+    api.create(object("SchedulingPolicy", "fast").with(json!({"spec": spec})));
+    let extender = start(&plane.kubeconfig(), &[]).ready();
+    let _scheduler = plane.kube_scheduler(json!({"extenders": [documented_entry(&extender)]}));
+
+    api.create(stock("urgent", "4").with(json!({"spec": {"priorityClassName": "high"}})));
+    api.wait_until_refused("urgent", "lacked the label (default/fast); a namespace's policy causes no preemption");
+    // A pod that could evict nobody is refused in the ordinary way.
+    api.create(stock("modest", "4"));
+    api.wait_until_refused("modest", "0/2 nodes are available: 1 Insufficient cpu, 1 node(s) lacked the label");
+    assert!(api.try_get("Pod", "victim").is_some());
+    api.delete("SchedulingPolicy", "fast");
+    assert_eq!(api.wait_until_bound("urgent"), "free");
 }
 
 #[test]

@@ -1,6 +1,8 @@
 //! Answers kube-scheduler's questions from our own picture of the cluster.
 
-use wasched_cluster::Cluster;
+use std::collections::HashSet;
+
+use wasched_cluster::{Cluster, Object, kind};
 use wasched_engine::{FailurePolicy, Rejection, Scheduler};
 
 use super::wire::{Question, Refusal};
@@ -26,6 +28,13 @@ impl Judge<'_> {
         {
             return Err(format!("wasched has not seen node {:?} yet, and no other passes", question.nodes[unknown]));
         }
+        // After refusals alone, kube-scheduler would evict pods elsewhere although there is room here.
+        if passing.is_empty()
+            && let Some(Rejection { plugin, reasons, .. }) = self.by_tenant(&rejections)
+            && self.could_preempt(&question.pod)
+        {
+            return Err(format!("{} ({plugin}); a namespace's policy causes no preemption", reasons.join(", ")));
+        }
         // kube-scheduler shrugs off a failure to prioritize, so this is the only place to stop the pod.
         if passing.len() > 1 && self.scheduler.policies().any(|policy| policy.on_failure == Some(FailurePolicy::Fail)) {
             self.scheduler.score(self.cluster, &question.pod, &passing, self.now).map_err(|it| it.to_string())?;
@@ -50,6 +59,17 @@ impl Judge<'_> {
             self.scheduler.score(self.cluster, &question.pod, &known, self.now).map_err(|it| it.to_string())?;
         let mut scores = totals.into_iter().map(|total| scale(total, most));
         Ok(rows.iter().map(|row| row.and_then(|_| scores.next()).unwrap_or(0)).collect())
+    }
+
+    fn by_tenant<'r>(&self, rejections: &'r [Option<Rejection>]) -> Option<&'r Rejection> {
+        let tenants = self.scheduler.policies().filter(|policy| policy.is_tenant());
+        let tenants: HashSet<&String> = tenants.map(|policy| &policy.name).collect();
+        rejections.iter().flatten().find(|rejection| tenants.contains(&rejection.plugin))
+    }
+
+    fn could_preempt(&self, pod: &Object) -> bool {
+        let is_lesser = |other: &Object| other.resident_of().is_some() && other.pod().priority < pod.pod().priority;
+        !pod.pod().never_preempts && self.cluster.objects(kind::POD).any(|other| is_lesser(other))
     }
 
     /// The row of each node, and then those that exist.
