@@ -69,6 +69,15 @@ fn build_exports_the_hooks_that_there_are_and_keeps_the_last_component_when_it_f
 }
 
 #[test]
+fn build_refuses_a_policy_in_gos_main_package() {
+    if has_toolchain("go") {
+        let project = Project::new("in-main", "go");
+        project.write("policy.go", "package main\n\ntype Policy struct{}\n");
+        assert_contains(&stderr(&mut project.plugin("build"), 1), "change `package main` to `package policy`");
+    }
+}
+
+#[test]
 fn inspect_describes_the_file() {
     let wasm = fs::read(&*PROBE).unwrap();
     let report = json(wasched().args(["plugin", "inspect"]).arg(&*PROBE));

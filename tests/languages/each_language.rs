@@ -1,6 +1,7 @@
 //! What must hold in every language. All are held to the same exact answers, so they agree with each other.
 
-use std::fs;
+use std::fs::{self, File};
+use std::time::{Duration, SystemTime};
 
 use serde_json::{Map, Value, json};
 
@@ -36,6 +37,10 @@ fn scaffold(language: &str) {
     assert_contains(&stdout(project.plugin("test").arg("policy.wasm")), "6 passed, 0 failed");
     assert_eq!(json(project.plugin("inspect").arg("policy.wasm"))["hooks"], json!(["filter", "score", "validate"]));
 
+    if ["python", "js"].contains(&language) {
+        is_not_built_again_for_a_change_to_its_cases(&project);
+    }
+
     let node_of_web = |files: &[&str]| json(project.wasched().arg("schedule").args(files))["results"][0]["node"].take();
     assert_eq!(node_of_web(&["-f", "cluster.yaml"]), "on-demand-1");
     assert_eq!(node_of_web(&["-f", "cluster.yaml", "-f", "policy.yaml"]), "spot-1");
@@ -43,6 +48,18 @@ fn scaffold(language: &str) {
     judges_a_varied_fleet(&project);
     is_not_asked_again_about_like_pods(&project);
     judges_5000_nodes_within_the_default_budget(&project, json!({"label": LABEL, "value": "spot", "required": true}));
+}
+
+/// With no tools on PATH, a build fails at once.
+fn is_not_built_again_for_a_change_to_its_cases(project: &Project) {
+    let test = || project.plugin("test").env("PATH", project.path("nowhere")).assert();
+    let later = SystemTime::now() + Duration::from_secs(86_400);
+    // The binary counts as a source, and may have been linked again since the build.
+    File::open(project.path("policy.wasm")).unwrap().set_modified(later).unwrap();
+    File::open(project.path("cases.yaml")).unwrap().set_modified(later + Duration::from_secs(1)).unwrap();
+    test().success();
+    File::open(project.write("lib/helper", "")).unwrap().set_modified(later + Duration::from_secs(1)).unwrap();
+    assert_contains(&String::from_utf8_lossy(&test().failure().get_output().stderr), "is not installed");
 }
 
 fn judges_a_varied_fleet(project: &Project) {

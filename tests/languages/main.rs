@@ -5,9 +5,9 @@
 
 mod cases;
 mod commands;
+mod docs;
 mod each_language;
 mod project;
 mod refusals;
 #[path = "../offline/support.rs"]
 mod support;
-mod tutorial;

@@ -4,7 +4,7 @@ use std::fs;
 use std::path::Path;
 use std::process::Command;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use wasched_sandbox::Hook;
 
 use super::tool::{Tool, run};
@@ -22,12 +22,17 @@ pub fn build(project: &Path, wasm: &Path) -> Result<Vec<u8>> {
         go.args(arguments).envs([("GOOS", "wasip1"), ("GOARCH", "wasm"), ("CGO_ENABLED", "0")]);
         Ok(go)
     };
-    let package = run(&mut go(&["list", "."])?)?;
+    let listed = run(&mut go(&["list", "-f", "{{.Name}} {{.ImportPath}}", "."])?)?;
+    let (name, package) = listed.trim().split_once(' ').context("go lists no package here")?;
+    ensure!(
+        name != "main",
+        "the policy is imported by a generated main package; change `package main` to `package policy`"
+    );
     let documentation = run(&mut go(&["doc", "-short", ".", "Policy"])?).context("looking for the type Policy")?;
     let methods = || documentation.lines().filter(|line| line.starts_with("func ("));
     let is_declared = |hook: &Hook| methods().any(|line| line.contains(&format!(") {}(", capitalized(hook.name()))));
     let mut hooks: Vec<Hook> = Hook::ALL.into_iter().filter(is_declared).collect();
-    vendor::write(&project.join(MAIN), main_package(package.trim(), &hooks))?;
+    vendor::write(&project.join(MAIN), main_package(package, &hooks))?;
     hooks.retain(|hook| *hook != Hook::Validate);
     if hooks.is_empty() {
         return Err(super::no_hooks("give the type Policy a method Filter, Score or Reserve"));

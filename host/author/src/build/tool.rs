@@ -42,17 +42,14 @@ pub fn run(command: &mut Command) -> Result<String> {
     Ok(String::from_utf8_lossy(&output.stdout).into_owned())
 }
 
-/// Runs a command in silence. If it fails, the error holds all that it printed.
+/// Runs a command in silence. If it fails, the error holds what it printed, but for backtraces into the tool itself.
 pub fn run_quietly(command: &mut Command) -> Result<()> {
+    command.env_remove("RUST_BACKTRACE");
     let output = command.output().with_context(|| format!("cannot run {}", name(command)))?;
-    let printed = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
-    ensure!(
-        output.status.success(),
-        "{} failed ({}):\n{}",
-        name(command),
-        output.status,
-        without_colours(&printed).trim()
-    );
+    let printed = without_colours(&String::from_utf8_lossy(&[output.stdout, output.stderr].concat()));
+    let is_tools_frame = |line: &&str| line.trim_start().starts_with("at ") && line.contains("file:///");
+    let printed = printed.lines().filter(|line| !is_tools_frame(line)).collect::<Vec<_>>().join("\n");
+    ensure!(output.status.success(), "{} failed ({}):\n{}", name(command), output.status, printed.trim());
     Ok(())
 }
 
@@ -66,4 +63,16 @@ fn without_colours(text: &str) -> String {
     let first = parts.next().unwrap_or_default();
     let rest = parts.map(|part| part.trim_start_matches(|c: char| c.is_ascii_digit() || c == ';'));
     std::iter::once(first).chain(rest.map(|part| part.strip_prefix('m').unwrap_or(part))).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_failure_shows_the_tools_message_without_its_colours_or_frames() {
+        let script = r"printf '\033[1;31mpolicy.js:1\033[0m: oops\n    at build (file:///jco.js:2:3)\n' >&2; exit 3";
+        let error = run_quietly(Command::new("sh").args(["-c", script])).unwrap_err();
+        assert_eq!(error.to_string(), "sh failed (exit status: 3):\npolicy.js:1: oops");
+    }
 }

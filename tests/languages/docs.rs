@@ -1,15 +1,14 @@
-//! Follows docs/tutorial.md as a reader would.
-//!
-//! A block marked `title="NAME"` is saved as that file. In a `console` block each line after `$ ` is run, and the lines
-//! below it must be among what it prints. It must succeed, unless they show a failed case.
+//! The pages for authors say what is so.
 
 use std::fs;
 
-use crate::project::as_author;
+use crate::project::{Project, as_author, has_toolchain};
 use crate::support::{Files, assert_contains};
 
 const TUTORIAL: &str = include_str!("../../docs/tutorial.md");
 
+/// A block marked `title="NAME"` is saved as that file. In a `console` block each line after `$ ` is run, and the lines
+/// below it must be among what it prints. It must succeed, unless they show a failed case.
 #[test]
 fn every_command_prints_what_the_tutorial_shows() {
     let files = Files::new();
@@ -35,4 +34,25 @@ fn every_command_prints_what_the_tutorial_shows() {
         }
     }
     assert!(commands >= 8, "only {commands} commands were found");
+}
+
+#[test]
+fn the_sample_of_cases_passes() {
+    if has_toolchain("c") {
+        let (_, rest) = include_str!("../../docs/authoring.md").split_once("```yaml\n").unwrap();
+        let project = Project::new("sample", "c");
+        project.write("cases.yaml", rest.split_once("```").unwrap().0);
+        project.plugin("test").assert().success();
+    }
+}
+
+#[test]
+fn the_reference_names_every_function_of_the_contract() {
+    let page = include_str!("../../docs/contract.md");
+    let declarations = include_str!("../../wit/policy.wit").lines().filter(|line| line.contains(" func("));
+    let names: Vec<_> = declarations.filter_map(|line| line.trim().trim_start_matches('%').split(':').next()).collect();
+    assert!(names.len() > 60, "{names:?}");
+    for name in names {
+        assert!(page.contains(&format!("`{name}`")) || page.contains(&format!(".{name}`")), "{name} is left out");
+    }
 }
