@@ -5,15 +5,12 @@ use std::fs;
 use crate::project::{Project, as_author, has_toolchain};
 use crate::support::{Files, assert_contains};
 
-const TUTORIAL: &str = include_str!("../../docs/tutorial.md");
-
 /// A block marked `title="NAME"` is saved as that file. In a `console` block each line after `$ ` is run, and the lines
-/// below it must be among what it prints. It must succeed, unless they show a failed case.
-#[test]
-fn every_command_prints_what_the_tutorial_shows() {
+/// below it must be among what it prints. It must succeed, unless they show a failed case. Returns how many were run.
+fn follow(page: &str) -> usize {
     let files = Files::new();
     let (mut directory, mut commands) = (files.path(""), 0);
-    for block in TUTORIAL.split("```").skip(1).step_by(2) {
+    for block in page.split("```").skip(1).step_by(2) {
         let (info, body) = block.split_once('\n').unwrap();
         if let Some(name) = info.split('"').nth(1) {
             fs::write(directory.join(name), body).unwrap();
@@ -33,7 +30,18 @@ fn every_command_prints_what_the_tutorial_shows() {
             commands += 1;
         }
     }
-    assert!(commands >= 8, "only {commands} commands were found");
+    commands
+}
+
+#[test]
+fn every_command_prints_what_the_tutorial_shows() {
+    assert!(follow(include_str!("../../docs/tutorial.md")) >= 8);
+}
+
+#[test]
+fn the_readmes_policy_has_the_effect_that_it_shows() {
+    let section = include_str!("../../README.md").split("\n## ").find(|section| section.starts_with("A policy"));
+    assert_eq!(follow(section.unwrap()), 3);
 }
 
 #[test]

@@ -84,7 +84,7 @@ def _claim(name: str) -> Json:
 
 
 def _bound_claim(name: str, zone: str) -> Iterator[Json]:
-    claim = _claim(name) | {"status": {"phase": "Bound"}}
+    claim: Json = _claim(name) | {"status": {"phase": "Bound"}}
     claim["spec"]["volumeName"] = f"pv-{name}"
     claim["metadata"]["annotations"] = {"pv.kubernetes.io/bind-completed": "yes"}
     yield claim

@@ -72,7 +72,7 @@ def _claim(name: str, class_name: str, **fields: str) -> Json:
 
 
 def _bound(name: str, volume: Json) -> Iterator[Json]:
-    claim = _claim(name, volume["storageClassName"], volumeName=name) | {"status": {"phase": "Bound"}}
+    claim: Json = _claim(name, volume["storageClassName"], volumeName=name) | {"status": {"phase": "Bound"}}
     claim["metadata"]["annotations"] = {"pv.kubernetes.io/bind-completed": "yes"}
     yield claim
     spec = volume | {"claimRef": {"namespace": "default", "name": name}}
