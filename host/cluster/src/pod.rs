@@ -95,6 +95,13 @@ pub struct AffinityTerm {
     pub weight: i32,
 }
 
+impl AffinityTerm {
+    /// The labels of a pod that bear on whether the term selects it.
+    pub fn label_keys(&self) -> impl Iterator<Item = &str> {
+        self.label_selector.iter().flat_map(Selector::requirements).map(|requirement| requirement.key.as_str())
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Claim {
     pub name: std::sync::Arc<str>,

@@ -1,6 +1,7 @@
 //! Descriptions of sets of pods. A query looks at nothing but the pod, so a change can be tested against it alone.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
 use crate::field::Field;
 use crate::table::{Slot, Table, Tag};
@@ -98,6 +99,8 @@ impl Query {
 pub struct TermQuery {
     pub kind: AffinityKind,
     pub labels: Labels,
+    /// If given, the answer is shared with pods that agree on just these labels. No resident's term went by another.
+    pub keys: Option<Box<[Arc<str>]>>,
     pub namespace: String,
     pub namespace_labels: Labels,
     /// Residents of other namespaces are out of sight.
@@ -106,7 +109,7 @@ pub struct TermQuery {
 
 impl TermQuery {
     pub fn terms_of<'a>(&self, resident: &'a Object) -> impl Iterator<Item = &'a AffinityTerm> {
-        let visible = !self.confined || resident.namespace() == self.namespace;
+        let visible = self.sees(resident);
         resident.pod().terms(self.kind).filter(move |term| {
             let matches =
                 |selector: &Option<Selector>, labels| selector.as_ref().is_some_and(|one| one.matches(labels));
@@ -115,6 +118,26 @@ impl TermQuery {
                 && (term.namespaces.contains(&self.namespace)
                     || matches(&term.namespace_selector, &self.namespace_labels))
         })
+    }
+
+    /// Whether the answer may change, for any pod that shares it, when the resident `old` becomes `new`.
+    pub fn differs(&self, old: Option<&Object>, new: Option<&Object>) -> bool {
+        let [old, new] = [old, new].map(|pod| pod.filter(|pod| pod.pod().terms(self.kind).next().is_some()));
+        if old.is_none() && new.is_none() {
+            return false;
+        }
+        let selecting = |pod| Option::into_iter(pod).flat_map(|pod| self.terms_of(pod));
+        new.is_some_and(|pod| self.goes_by_other_labels(pod)) || !selecting(old).eq(selecting(new))
+    }
+
+    fn goes_by_other_labels(&self, resident: &Object) -> bool {
+        let Some(keys) = self.keys.as_ref().filter(|_| self.sees(resident)) else { return false };
+        let mut used = resident.pod().terms(self.kind).flat_map(AffinityTerm::label_keys);
+        used.any(|used| !keys.iter().any(|key| **key == *used))
+    }
+
+    fn sees(&self, resident: &Object) -> bool {
+        !self.confined || resident.namespace() == self.namespace
     }
 
     pub fn candidates(&self, pods: &Table) -> Vec<Slot> {

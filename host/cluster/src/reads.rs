@@ -98,10 +98,7 @@ impl NodeRead {
                 old.map_or(0, |pod| self.share(pod)) != new.map_or(0, |pod| self.share(pod))
             }
             Self::Residents(query) => old.into_iter().chain(new).any(|pod| query.matches(pod)),
-            Self::Terms(query) => !old
-                .into_iter()
-                .flat_map(|pod| query.terms_of(pod))
-                .eq(new.into_iter().flat_map(|pod| query.terms_of(pod))),
+            Self::Terms(query) => query.differs(old, new),
             Self::Claims => {
                 old.map_or(&[][..], |pod| &pod.pod().claims) != new.map_or(&[][..], |pod| &pod.pod().claims)
             }

@@ -34,6 +34,8 @@ pub struct Table {
     /// By the tag's hash. A collision only adds candidates, which whoever asks checks anyway.
     postings: HashMap<u64, HashSet<Slot>>,
     hasher: RandomState,
+    /// By [`AffinityKind`], how many requirements in residents' terms are about each label.
+    term_keys: [BTreeMap<Arc<str>, usize>; 4],
     /// Counts insertions and removals: while it stands still, so does the slot of every name.
     membership: u64,
 }
@@ -81,6 +83,11 @@ impl Table {
         self.postings.get(&self.hasher.hash_one(tag)).map(HashSet::iter).unwrap_or_default().copied()
     }
 
+    /// The labels that residents' terms of one kind go by, sorted.
+    pub fn term_keys(&self, kind: AffinityKind) -> impl ExactSizeIterator<Item = &Arc<str>> {
+        self.term_keys[kind as usize].keys()
+    }
+
     /// Sorts occupied slots by the keys of their objects.
     pub fn sort(&self, slots: &mut [Slot]) {
         slots.sort_unstable_by_key(|&slot| self.at(slot).map(|object| object.key()));
@@ -108,6 +115,9 @@ impl Table {
         tags(&object, |tag| {
             self.postings.entry(self.hasher.hash_one(&tag)).or_default().insert(slot);
         });
+        for (kind, key) in term_keys(&object) {
+            *self.term_keys[kind as usize].entry(key.into()).or_default() += 1;
+        }
         self.slots[slot as usize] = Some(object);
         slot
     }
@@ -129,7 +139,19 @@ impl Table {
                 self.postings.remove(&hash);
             }
         });
+        for (kind, key) in term_keys(&object) {
+            let counts = &mut self.term_keys[kind as usize];
+            match counts.get_mut(key) {
+                Some(count @ 2..) => *count -= 1,
+                _ => drop(counts.remove(key)),
+            }
+        }
     }
+}
+
+fn term_keys(object: &Object) -> impl Iterator<Item = (AffinityKind, &str)> {
+    let terms = object.resident_of().into_iter().flat_map(|_| &object.pod().affinity_terms);
+    terms.flat_map(|(kind, term)| term.label_keys().map(|key| (*kind, key)))
 }
 
 /// Nodes are tagged with their images, and residents with all that a query or an affinity term can ask for.

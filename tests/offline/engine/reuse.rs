@@ -158,3 +158,44 @@ fn after_one_replica_the_next_costs_only_calls_about_the_node_that_changed() {
     ];
     assert_eq!(asked, expected.map(|(name, hook)| (name.to_owned(), hook)));
 }
+
+/// A pod with some of three labels and one of its own, and perhaps a term that goes by one of the three.
+fn opinionated(rng: &mut Rng, name: &str) -> Object {
+    let mut pod = labelled(sized(name, 0, 0), "own", name);
+    for key in ["a", "b", "c"] {
+        if rng.bool() {
+            pod = labelled(pod, key, &rng.u8(..2).to_string());
+        }
+    }
+    let (key, operator) = (rng.choice(["a", "b", "c"]), rng.choice(["In", "NotIn", "Exists", "DoesNotExist"]).unwrap());
+    let values = Vec::from_iter(operator.ends_with("In").then_some("1"));
+    let selector = json!({"matchExpressions": [{"key": key, "operator": operator, "values": values}]});
+    let term = json!({"labelSelector": selector, "topologyKey": random::HOSTNAME});
+    pod["spec"]["affinity"]["podAntiAffinity"] = match rng.u8(..8) {
+        0 => json!({"requiredDuringSchedulingIgnoredDuringExecution": [term]}),
+        1 => json!({"preferredDuringSchedulingIgnoredDuringExecution": [{"weight": 9, "podAffinityTerm": term}]}),
+        _ => json!({}),
+    };
+    object(pod)
+}
+
+#[test]
+fn pods_share_answers_about_residents_terms_only_while_they_agree_on_the_labels_that_those_go_by() {
+    let names = ["n0", "n1", "n2", "n3"];
+    let mut cluster = cluster(names.map(|name| labelled(node(name), random::HOSTNAME, name)));
+    let [mut reusing, mut fresh] = [true, false].map(|reuse| scheduler([], Options { reuse, ..Options::default() }));
+    let (mut rng, rows, mut refused) = (Rng::with_seed(1), cluster.rows().clone(), 0);
+    for step in 0..400 {
+        let resident = format!("r{}", rng.u8(..5));
+        cluster.apply(opinionated(&mut rng, &resident).on_node(rng.choice(names)));
+        let pod = opinionated(&mut rng, &format!("p{step}"));
+        let [kept, expected] = [&mut reusing, &mut fresh]
+            .map(|one| (one.filter(&cluster, &pod, &rows, 0).unwrap(), one.score(&cluster, &pod, &rows, 0).unwrap()));
+        assert_eq!(kept, expected, "step {step}");
+        refused += expected.0.iter().flatten().count();
+    }
+    let of_affinity = reusing.stats().filter(|(policy, ..)| policy.name == "InterPodAffinity");
+    let reused: u64 = of_affinity.map(|(.., stats)| stats.reused).sum();
+    // Scoring filters again, which accounts for 400.
+    assert!(refused > 100 && reused > 700, "{refused} nodes were refused, and {reused} answers reused");
+}

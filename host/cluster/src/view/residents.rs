@@ -20,6 +20,9 @@ pub struct TermGroup {
 
 type List = Option<Box<[Slot]>>;
 
+/// With more labels than this in residents' terms, hashing all of a pod's labels is cheaper than looking up each.
+const MAX_TERM_KEYS: usize = 16;
+
 impl View<'_> {
     pub fn allocatable(&mut self, nodes: &NodeSet, resource: &str) -> Result<Vec<i64>> {
         self.numbers(nodes, &NodeRead::Allocatable(bounded(resource)?))
@@ -50,9 +53,18 @@ impl View<'_> {
     pub fn terms_selecting(&mut self, nodes: &NodeSet, kind: AffinityKind) -> Result<Vec<TermGroup>> {
         let cluster = self.scene.cluster;
         let namespace = Key::new("", self.pod(PodRead::Namespace).namespace());
+        // Pods of a StatefulSet or a Job each have labels of their own, which terms hardly ever go by.
+        let keys = Some(cluster.table(PODS).term_keys(kind));
+        let keys = keys.filter(|keys| keys.len() <= MAX_TERM_KEYS && self.scene.trial.is_empty());
+        let keys: Option<Box<[_]>> = keys.map(|keys| keys.cloned().collect());
+        match &keys {
+            Some(keys) => keys.iter().for_each(|key| self.reads.note_pod(PodRead::Field(Field::Label(key.clone())))),
+            None => self.reads.note_pod(PodRead::Labels),
+        }
         let query = Arc::new(TermQuery {
             kind,
-            labels: self.pod(PodRead::Labels).labels().clone(),
+            labels: self.scene.pod.labels().clone(),
+            keys,
             namespace: namespace.name.to_string(),
             namespace_labels: cluster
                 .get(kind::NAMESPACE, &namespace)
@@ -103,17 +115,19 @@ impl View<'_> {
             self.matching(query)?.into_iter().for_each(|(node, _)| counts[node as usize] += 1);
             Ok(counts)
         })?;
-        let mut numbers = if cluster.layout().rows_are_slots {
-            gather(cells, &nodes.rows)
-        } else if self.is_whole(nodes) {
-            gather(cells, slots)
-        } else {
-            gather(cells, &gather(slots, &nodes.rows))
+        let mut numbers = match (cluster.layout().rows_are_slots, self.is_whole(nodes)) {
+            (true, true) => cells[..slots.len()].to_vec(),
+            (true, false) => gather(cells, &nodes.rows),
+            (false, true) => gather(cells, slots),
+            (false, false) => gather(cells, &gather(slots, &nodes.rows)),
         };
-        if numbers.iter().fold(0, |bits, number| bits | number) < 0 {
-            for (number, &row) in numbers.iter_mut().zip(nodes.rows.iter()).filter(|(number, _)| **number == UNKNOWN) {
-                *number = self.number(read, row, cluster.residents(row))?;
-                cells[slots[row as usize] as usize] = *number;
+        // Mostly one cell is unknown, that of the last placement, and a block without any is passed in a few steps.
+        for (numbers, rows) in numbers.chunks_mut(128).zip(nodes.rows.chunks(128)) {
+            if numbers.iter().fold(0, |bits, number| bits | number) < 0 {
+                for (number, &row) in numbers.iter_mut().zip(rows).filter(|(number, _)| **number == UNKNOWN) {
+                    *number = self.number(read, row, cluster.residents(row))?;
+                    cells[slots[row as usize] as usize] = *number;
+                }
             }
         }
         if !matches!(read, NodeRead::Allocatable(_)) {
@@ -224,18 +238,9 @@ fn match_cost(read: &NodeRead) -> usize {
     Fuel::VISIT + 8 * read.weight()
 }
 
-/// The values at `places`, which are all in range. Where they run on without a gap, as rows mostly do, they are copied
-/// eight at a time.
+/// The values at `places`, which are all in range.
 fn gather<T: Copy>(values: &[T], places: &[u32]) -> Vec<T> {
-    let mut gathered = Vec::with_capacity(places.len());
-    let (blocks, rest) = places.as_chunks::<8>();
-    for block in blocks {
-        let gaps = (0..).zip(block).fold(0, |gaps, (step, place)| gaps | (place ^ (block[0] + step)));
-        match values[block[0] as usize..].first_chunk::<8>() {
-            Some(run) if gaps == 0 => gathered.extend_from_slice(run),
-            _ => gathered.extend_from_slice(&block.map(|place| values[place as usize])),
-        }
-    }
-    gathered.extend(rest.iter().map(|&place| values[place as usize]));
-    gathered
+    // Clamping spares the loop a bounds check, and so lets it be unrolled.
+    let Some(last) = values.len().checked_sub(1) else { return Vec::new() };
+    places.iter().map(|&place| values[(place as usize).min(last)]).collect()
 }
