@@ -29,7 +29,10 @@ fn build() -> Result<()> {
     let guests = root.join("guest-plugins");
     let out = PathBuf::from(env::var("OUT_DIR")?);
     let crates = listed_crates()?;
-    for input in ["Cargo.toml", ".cargo", "sdk/Cargo.toml", "sdk/src", "storage", "support", "../wit"].into_iter().chain(crates.iter().map(String::as_str)) {
+    for input in ["Cargo.toml", ".cargo", "sdk/Cargo.toml", "sdk/src", "storage", "support", "../wit"]
+        .into_iter()
+        .chain(crates.iter().map(String::as_str))
+    {
         println!("cargo::rerun-if-changed={}", guests.join(input).display());
     }
     println!("cargo::rerun-if-changed=src/lib.rs");
@@ -49,7 +52,10 @@ fn build() -> Result<()> {
         let module = target_dir.join(TARGET).join("release").join(name.replace('-', "_")).with_extension("wasm");
         let module = fs::read(&module).with_context(|| format!("reading {}", module.display()))?;
         let component = wit_component::ComponentEncoder::default().module(&module)?.encode();
-        fs::write(out.join(name).with_extension("wasm"), component.with_context(|| format!("making {name} a component"))?)?;
+        fs::write(
+            out.join(name).with_extension("wasm"),
+            component.with_context(|| format!("making {name} a component"))?,
+        )?;
     }
     Ok(())
 }

@@ -10,7 +10,7 @@ mod guests;
 mod harness;
 #[path = "../offline/mutation.rs"]
 mod mutation;
-mod reading;
 mod policies;
+mod reading;
 mod run;
 mod support;

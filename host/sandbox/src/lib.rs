@@ -11,6 +11,7 @@
 mod budget;
 mod cache;
 mod call;
+mod code;
 mod compile;
 mod engine;
 mod failure;
@@ -69,7 +70,7 @@ impl Default for Settings {
 pub struct Sandbox(Arc<Shared>);
 
 struct Shared {
-    linker: Linker<Call>,
+    linker: Arc<Linker<Call>>,
     cache: Result<Option<Cache>, String>,
     compiler: PathBuf,
 }
@@ -80,7 +81,7 @@ impl Sandbox {
         let host_error = |error: wasmtime::Error| LoadError::Host(format!("starting the wasm runtime: {error:#}"));
         let engine = engine::for_running().map_err(host_error)?;
         let cache = settings.cache_dir.map(|directory| Cache::open(directory, &engine)).transpose();
-        let linker = imports::linker(&engine).map_err(host_error)?;
+        let linker = Arc::new(imports::linker(&engine).map_err(host_error)?);
         Ok(Self(Arc::new(Shared { linker, cache, compiler: settings.compiler })))
     }
 

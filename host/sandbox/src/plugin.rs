@@ -6,12 +6,11 @@ use std::sync::Arc;
 use sha2::{Digest, Sha256};
 use wasched_cluster::{Access, Cluster, Effect, Object, Reads, Scene, Trial, View};
 use wasmtime::Store;
-use wasmtime::component::{
-    Component, ComponentExportIndex, ComponentNamedList, InstancePre, Lift, Linker, Lower, Resource,
-};
+use wasmtime::component::{Component, ComponentNamedList, Lift, Linker, Lower, Resource};
 
 use crate::call::{Call, CallState};
-use crate::imports::{self, EffectsHandle, NodesHandle, PodHandle, VerdictsHandle};
+use crate::code::{self, Code, Loaded};
+use crate::imports::{EffectsHandle, NodesHandle, PodHandle, VerdictsHandle};
 use crate::text::line;
 use crate::{Budget, CONTRACT_VERSION, Failure, FailureKind, LoadError, Verdicts};
 
@@ -97,8 +96,7 @@ pub fn digest(wasm: &[u8]) -> String {
 pub struct Plugin(Arc<Linked>);
 
 struct Linked {
-    pre: InstancePre<Call>,
-    hooks: [Option<ComponentExportIndex>; 4],
+    code: Code,
     digest: String,
     size: usize,
     contract: String,
@@ -117,7 +115,7 @@ type SubjectAnd<T> = (Resource<PodHandle>, Resource<NodesHandle>, Resource<T>);
 
 impl Plugin {
     pub(crate) fn link(
-        linker: &Linker<Call>,
+        linker: &Arc<Linker<Call>>,
         component: &Component,
         digest: String,
         size: usize,
@@ -126,10 +124,7 @@ impl Plugin {
         let imports: Vec<String> = signature.imports(engine).map(|(name, _)| name.to_owned()).collect();
         let exports: Vec<String> = signature.exports(engine).map(|(name, _)| name.to_owned()).collect();
         let contract = contract_version(imports.iter().chain(&exports))?;
-        let hooks = Hook::ALL.map(|hook| {
-            let interface = format!("wasched:policy/{}@{CONTRACT_VERSION}", hook.interface());
-            component.get_export_index(Some(&component.get_export_index(None, &interface)?), hook.name())
-        });
+        let hooks = code::hooks(component);
         if hooks[Hook::Validate as usize].iter().count() == hooks.iter().flatten().count() {
             let found = if exports.is_empty() { "nothing".to_owned() } else { line(&exports.join(", ")) };
             return Err(LoadError::Invalid(format!(
@@ -137,19 +132,19 @@ impl Plugin {
                  wasched:policy@{CONTRACT_VERSION}, such as `policy`"
             )));
         }
-        let pre = imports::resolve(linker, component).map_err(|error| {
+        let code = Code::link(linker, component).map_err(|error| {
             let why = line(&format!("{error:#}"));
             LoadError::Invalid(format!(
                 "{why}; a plugin may import only wasched:policy@{CONTRACT_VERSION} and WASI 0.2"
             ))
         })?;
         let imports = imports.iter().map(|name| line(name)).collect();
-        Ok(Self(Arc::new(Linked { pre, hooks, digest, size, contract, imports })))
+        Ok(Self(Arc::new(Linked { code, digest, size, contract, imports })))
     }
 
     /// Whether the component exports `hook`.
     pub fn has(&self, hook: Hook) -> bool {
-        self.0.hooks[hook as usize].is_some()
+        self.0.code.original.hooks[hook as usize].is_some()
     }
 
     /// The [`digest`] of the component.
@@ -238,7 +233,8 @@ impl Plugin {
         // and the imports keep no reference that they take from it, and all that is taken out below owns its data.
         #[allow(unsafe_code)]
         let call = unsafe { std::mem::transmute::<CallState<'_>, Call>(call) };
-        let mut store = Store::new(self.0.pre.engine(), call);
+        let code = self.0.code.for_scene(&scene);
+        let mut store = Store::new(code.pre.engine(), call);
         store.limiter(|call| &mut call.limiter);
         // Start functions run during instantiation, so every limit is set before it.
         store.set_epoch_deadline(1);
@@ -246,8 +242,8 @@ impl Plugin {
         store.set_hostcall_fuel((1 << 20) + 16 * scene.cluster.node_count());
         store.set_max_component_handles(MAX_HANDLES);
         let answer = store.set_fuel(setup.budget.fuel).and_then(|()| {
-            let instance = self.0.pre.instantiate(&mut store)?;
-            body(&mut Session { linked: &self.0, store: &mut store, instance })
+            let instance = code.pre.instantiate(&mut store)?;
+            body(&mut Session { code, store: &mut store, instance })
         });
         let fuel = setup.budget.fuel - store.get_fuel().unwrap_or(0);
         let Call { view, independent, log, limiter, .. } = store.into_data();
@@ -261,7 +257,7 @@ impl Plugin {
 
 /// One fresh instance.
 struct Session<'s> {
-    linked: &'s Linked,
+    code: &'s Loaded,
     store: &'s mut Store<Call>,
     instance: wasmtime::component::Instance,
 }
@@ -277,8 +273,7 @@ impl Session<'_> {
         P: ComponentNamedList + Lower,
         Outcome<R>: ComponentNamedList + Lift,
     {
-        let export =
-            self.linked.hooks[hook as usize].ok_or_else(|| violation(format!("it does not export `{hook}`")))?;
+        let export = self.code.hooks[hook as usize].ok_or_else(|| violation(format!("it does not export `{hook}`")))?;
         let function = self.instance.get_typed_func::<P, Outcome<R>>(&mut *self.store, export)?;
         let (outcome,) = function.call(&mut *self.store, params)?;
         outcome.map_err(|message| FailureKind::Reported(line(&message)).into())
@@ -289,7 +284,7 @@ impl Session<'_> {
         P: ComponentNamedList + Lower,
         R: ComponentNamedList + Lift,
     {
-        let Some(export) = self.linked.hooks[hook as usize] else { return Ok(()) };
+        let Some(export) = self.code.hooks[hook as usize] else { return Ok(()) };
         let function = self.instance.get_typed_func::<P, R>(&mut *self.store, export);
         function
             .map(drop)

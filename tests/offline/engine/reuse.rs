@@ -159,6 +159,20 @@ fn after_one_replica_the_next_costs_only_calls_about_the_node_that_changed() {
     assert_eq!(asked, expected.map(|(name, hook)| (name.to_owned(), hook)));
 }
 
+/// In a cluster of this size, calls about a few rows go to a copy of the code.
+#[test]
+fn calls_about_a_few_of_many_nodes_answer_as_whole_calls_do() {
+    let mut rng = Rng::with_seed(1);
+    let mut cluster = cluster((0..1100).map(|index| random::node(&mut rng, &format!("n{index}"))));
+    let [mut reusing, mut fresh] = [true, false].map(|reuse| scheduler([], Options { reuse, ..Options::default() }));
+    for index in 0..10 {
+        let (pod, rows) = (object(sized(&format!("p{index}"), 1, 0)), cluster.rows().clone());
+        assert_eq!(reusing.score(&cluster, &pod, &rows, 0).unwrap(), fresh.score(&cluster, &pod, &rows, 0).unwrap());
+        cluster.apply(pod.on_node(Some(&random::node_name(&mut rng))));
+    }
+    assert_eq!(totals(&reusing)[1], 9 * 3);
+}
+
 /// A pod with some of three labels and one of its own, and perhaps a term that goes by one of the three.
 fn opinionated(rng: &mut Rng, name: &str) -> Object {
     let mut pod = labelled(sized(name, 0, 0), "own", name);
