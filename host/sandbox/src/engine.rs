@@ -13,7 +13,7 @@ pub const MAX_CORE_INSTANCES: u32 = 32;
 
 /// A slot stays warm for the plugin that used it last, so this is sized for plugins in use and not for calls at once.
 /// Each reserves 4 GiB of address space, and no memory.
-const SLOTS: u32 = 512;
+const SLOTS: u32 = 256;
 
 /// How often a running guest is made to check its CPU time.
 const EPOCH: Duration = Duration::from_millis(20);

@@ -95,6 +95,7 @@ impl Footprint {
 #[cfg_attr(not(target_os = "linux"), ignore = "it reads /proc")]
 fn a_thousand_swaps_under_load_mix_no_versions_lose_no_pod_and_leak_nothing() {
     const SWAPS: usize = 1000;
+    /// By then each of the sandbox's 256 slots for memory has been used, and has its mappings.
     const WARM: usize = 300;
     /// How many pods exist at a time.
     const BACKLOG: usize = 20;
