@@ -132,7 +132,7 @@ fn a_resident_without_a_usable_record_still_takes_room() {
 #[test]
 fn a_request_between_whole_gpus_is_refused_with_its_reason() {
     let answer = best_fit().with([node("a", 4)]).explain(pod("new", 1500));
-    assert_contains(answer.message(), "the pod requests 1500 of example.com/gpu-milli");
+    assert_contains(answer.summary(), "the pod requests 1500 of example.com/gpu-milli");
 }
 
 #[test]

@@ -231,7 +231,7 @@ impl Explained {
     }
 
     #[track_caller]
-    pub fn message(&self) -> &str {
+    pub fn summary(&self) -> &str {
         &self.pending().summary
     }
 

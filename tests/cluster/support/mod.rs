@@ -8,8 +8,6 @@
 //! assert_eq!(plane.api.wait_until_bound("web"), "a");
 //! ```
 
-#![allow(dead_code, unused_imports, reason = "a toolbox, of which the tests need not use every corner")]
-
 mod api;
 #[path = "../../offline/support.rs"]
 mod binary;
@@ -28,7 +26,7 @@ pub use binary::{Files, assert_contains, json, process as wasched_process, repos
 pub use objects::{With, config_map, namespace, node, object, pod, puppet_policy};
 pub use plane::Plane;
 pub use process::{Process, Signal, free_port, program};
-pub use proxy::{ALWAYS, Fault, Proxy, Rule};
+pub use proxy::{ALWAYS, Fault, Proxy};
 pub use serde_json::{Value, json};
 pub use server::Wasched;
 

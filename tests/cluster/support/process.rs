@@ -19,8 +19,7 @@ pub fn program(name: &str) -> Option<PathBuf> {
         let problem = format!("{name} is neither in $KUBE_BIN nor on PATH; tools/test fetches it");
         assert!(std::env::var_os("CI").is_none_or(|value| value.is_empty()), "{problem}");
         // Unlike eprintln, this is seen although the test passes.
-        writeln!(std::io::stderr(), "skipped {}: {problem}", std::thread::current().name().unwrap_or("a test"))
-            .unwrap();
+        let _ = writeln!(std::io::stderr(), "skipped {}: {problem}", std::thread::current().name().unwrap_or("a test"));
     }
     found
 }

@@ -4,7 +4,6 @@
 
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::sync::{Arc, Mutex};
-use std::time::Duration;
 
 use bytes::Bytes;
 use futures::{SinkExt, StreamExt, channel::mpsc};
@@ -14,7 +13,6 @@ use hyper::{Request, Response, header};
 use serde_json::{Value, json};
 use tokio::sync::watch;
 use tokio::task::{JoinHandle, JoinSet};
-use tokio::time::Instant;
 
 use super::{Api, RUNTIME, wait_until};
 
@@ -37,7 +35,6 @@ pub enum Fault {
 enum Effect {
     Request(Fault),
     HoldEvents,
-    LagEvents(Duration),
 }
 
 struct RuleState {
@@ -123,11 +120,6 @@ impl Proxy {
     /// Keeps back the events of watches, open or yet to be opened, whose path holds `part`, such as `/pods`.
     pub fn hold_watches(&self, part: &str) -> Rule {
         self.add("EVENT", part, ALWAYS, Effect::HoldEvents)
-    }
-
-    /// Delivers their events late.
-    pub fn lag_watches(&self, part: &str, lag: Duration) -> Rule {
-        self.add("EVENT", part, ALWAYS, Effect::LagEvents(lag))
     }
 
     /// Ends those watches with "410 Expired", once there is one. Events that were kept back are lost.
@@ -230,11 +222,9 @@ impl Shared {
         tokio::spawn(async move {
             let reader = tokio::spawn(read_lines(answer, arrive));
             let pass_on = async {
-                while let Some((moment, line)) = arrived.next().await {
-                    match self.rule_for("EVENT", &target).map(|rule| (rule.effect, rule)) {
-                        Some((Effect::LagEvents(lag), _)) => tokio::time::sleep_until(moment + lag).await,
-                        Some((_, rule)) => rule.until_released().await,
-                        None => {}
+                while let Some(line) = arrived.next().await {
+                    if let Some(rule) = self.rule_for("EVENT", &target) {
+                        rule.until_released().await;
                     }
                     if deliver.send(line).await.is_err() {
                         break;
@@ -251,12 +241,12 @@ impl Shared {
     }
 }
 
-async fn read_lines(mut answer: reqwest::Response, lines: mpsc::UnboundedSender<(Instant, Bytes)>) {
+async fn read_lines(mut answer: reqwest::Response, lines: mpsc::UnboundedSender<Bytes>) {
     let mut pending = bytes::BytesMut::new();
     while let Ok(Some(chunk)) = answer.chunk().await {
         pending.extend_from_slice(&chunk);
         while let Some(end) = pending.iter().position(|byte| *byte == b'\n') {
-            let _ = lines.unbounded_send((Instant::now(), pending.split_to(end + 1).freeze()));
+            let _ = lines.unbounded_send(pending.split_to(end + 1).freeze());
         }
     }
 }

@@ -49,7 +49,7 @@ fn a_malformed_thin_parameter_rejects_only_pods_with_a_new_claim_of_that_class()
 #[test]
 fn a_missing_claim_rejects_the_pod() {
     let answer = cluster([node("a", &[("lvm-a", 100)])]).explain(pod("p", &["absent"]));
-    assert!(answer.message().contains("persistentvolumeclaim \"absent\" not found"), "{}", answer.message());
+    assert!(answer.summary().contains("persistentvolumeclaim \"absent\" not found"), "{}", answer.summary());
 }
 
 #[test]
