@@ -3,7 +3,6 @@
 #include "internal.h"
 
 #include <stdlib.h>
-#include <string.h>
 
 typedef wasched_policy_predicate_types_borrow_verdicts_t raw_verdicts;
 
@@ -11,7 +10,7 @@ typedef struct group {
   struct group *next;
   // How many rejections these rows had before. Groups are sorted by it, so each row's reasons keep the order given.
   uint32_t earlier;
-  const char *reason;
+  contract_string_t reason;
   bool preemption_may_help;
   contract_list_u32_t rows;
   size_t room;
@@ -35,17 +34,18 @@ ws_verdicts *ws_wrap_verdicts(raw_verdicts raw, ws_nodes *batch) {
 raw_verdicts ws_raw_verdicts(const ws_verdicts *verdicts) { return verdicts->raw; }
 
 static group *group_for(group **link, uint32_t earlier, ws_rejection why) {
+  contract_string_t reason = ws_string(why.reason);
   for (; *link && (*link)->earlier <= earlier; link = &(*link)->next) {
     group *known = *link;
     if (known->earlier == earlier && known->preemption_may_help == why.preemption_may_help &&
-        strcmp(known->reason, why.reason) == 0) {
+        ws_same(known->reason, reason)) {
       return known;
     }
   }
   group *added = ws_allocate(1, sizeof *added);
   added->next = *link;
   added->earlier = earlier;
-  added->reason = ws_text(ws_string(why.reason));
+  added->reason = ws_string(ws_text(reason));
   added->preemption_may_help = why.preemption_may_help;
   *link = added;
   return added;
@@ -88,8 +88,7 @@ void ws_reject_pod(ws_verdicts *verdicts, ws_rejection why) {
 
 void ws_send_verdicts(const ws_verdicts *verdicts) {
   for (group *each = verdicts->groups; each; each = each->next) {
-    contract_string_t reason = ws_string(each->reason);
-    contract_list_string_t reasons = {&reason, 1};
+    contract_list_string_t reasons = {&each->reason, 1};
     wasched_policy_predicate_types_method_verdicts_reject(verdicts->raw, &each->rows, &reasons,
                                                           each->preemption_may_help);
   }

@@ -7,6 +7,23 @@
 #define WS_HOOK(name) __attribute__((weak))
 #include "wasched.h"
 
+// Equality, eight bytes at a time. It runs once for each node, and `strcmp` on wasm goes byte by byte.
+static inline bool ws_same(contract_string_t left, contract_string_t right) {
+  if (left.len != right.len) {
+    return false;
+  }
+  size_t at = 0;
+  for (; at + 8 <= left.len; at += 8) {
+    if (__builtin_memcmp(left.ptr + at, right.ptr + at, 8) != 0) {
+      return false;
+    }
+  }
+  while (at < left.len && left.ptr[at] == right.ptr[at]) {
+    at++;
+  }
+  return at == left.len;
+}
+
 // Zeroed memory. It never returns NULL.
 void *ws_allocate(size_t count, size_t size);
 ws_nodes *ws_wrap_nodes(wasched_policy_cluster_borrow_nodes_t raw);

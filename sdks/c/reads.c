@@ -3,13 +3,12 @@
 #include "internal.h"
 
 #include <stdlib.h>
-#include <string.h>
 
 typedef wasched_policy_cluster_borrow_nodes_t raw_nodes;
 
 typedef struct column {
   struct column *next;
-  const char *key;
+  contract_string_t key;
   const char **texts;
   const uint32_t *index;
   const int64_t *amounts;
@@ -54,12 +53,13 @@ static uint32_t checked_row(ws_node node) {
 
 // Returns the column with this key, which is empty if it is new.
 static column *find(column **list, const char *key) {
-  while (*list && strcmp((*list)->key, key) != 0) {
+  contract_string_t wanted = ws_string(key);
+  while (*list && !ws_same((*list)->key, wanted)) {
     list = &(*list)->next;
   }
   if (!*list) {
     *list = ws_allocate(1, sizeof **list);
-    (*list)->key = ws_text(ws_string(key));
+    (*list)->key = ws_string(ws_text(wanted));
   }
   return *list;
 }
