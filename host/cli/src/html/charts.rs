@@ -30,7 +30,7 @@ pub fn bars(title: &str, groups: &[Group], full: f64) -> String {
     const LINE: f64 = 16.0;
 
     let widest = |texts: &mut dyn Iterator<Item = &String>| {
-        CHARACTER * texts.map(|text| text.chars().count()).max().unwrap_or_default() as f64 + 10.0
+        CHARACTER * texts.map(|text| text.chars().count()).max().unwrap_or_default() as f64 + 18.0
     };
     let labels = widest(&mut groups.iter().map(|group| &group.label));
     let values = widest(&mut groups.iter().flat_map(|group| &group.bars).map(|(_, text)| text));
