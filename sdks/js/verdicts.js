@@ -44,6 +44,7 @@ export class Verdicts {
    */
   reject({ nodes, row }, reason, options) {
     if (nodes !== this.#batch) throw new TypeError("only nodes of the batch that `filter` was given can be rejected");
+    if (typeof reason !== "string") throw new TypeError("a rejection needs a reason");
     this.#rejections ??= new Uint32Array(nodes.length);
     const index = 2 * this.#rejections[row]++ + (options?.preemptionMayHelp ? 1 : 0);
     this.#groups[index] ??= Object.create(null);

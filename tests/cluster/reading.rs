@@ -88,6 +88,9 @@ fn a_cluster_that_cannot_be_read_is_an_error_that_says_why() {
     plane.api.patch("ClusterRole", "reader", rules(json!(["*"])));
     eventually("the role", || reader.request("GET", &Api::collection("SchedulingPolicy", None), None));
     assert_eq!(json(&mut against(&kubeconfig, "schedule"))["summary"]["nodes"], 1);
+    let mut proxied = against(&kubeconfig, "schedule");
+    assert_contains(&stderr(proxied.env("HTTPS_PROXY", format!("http://127.0.0.1:{}", free_port())), 2), "NO_PROXY");
+    assert_eq!(json(proxied.env("NO_PROXY", "127.0.0.1"))["summary"]["nodes"], 1);
 
     plane.stop_api_server();
     let error = stderr(&mut against(&kubeconfig, "schedule"), 1);

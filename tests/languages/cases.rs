@@ -115,11 +115,11 @@ fn a_mistake_in_the_cases_names_the_file_and_the_field() {
 }
 
 #[test]
-fn a_file_without_cases_does_not_pass() {
-    let files = Files::new();
-    for text in ["", NODES] {
+fn a_file_without_cases_or_with_a_wrong_grant_does_not_pass() {
+    let (files, none) = (Files::new(), "there must be at least one");
+    for (text, part) in [("", none), (NODES, none), ("kinds: [deployments.apps]", "kinds[0]")] {
         let mut test = wasched();
         test.args(["plugin", "test"]).arg(&*PROBE).arg("-f").arg(files.write("none.yaml", text));
-        assert_contains(&stderr(&mut test, 2), "there must be at least one");
+        assert_contains(&stderr(&mut test, 2), part);
     }
 }

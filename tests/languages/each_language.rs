@@ -139,6 +139,19 @@ fn probe(language: &str) {
         assert_contains(crash["message"].as_str().unwrap(), part);
     }
 
+    // Slips that one language alone lets an author make, and that would otherwise change the verdicts unseen.
+    let slips = [
+        ("rust", "{act: others}", "only nodes of the batch"),
+        ("js", "{act: unreasoned}", "a rejection needs a reason"),
+        ("python", "{act: nothing, zones: east}", "`zones` must be of type list[str] | None"),
+        ("python", "{act: nothing, zones: [east, 2]}", "`zones` must be of type"),
+        ("python", "{act: error, zones: [east]}", "the probe gave up"),
+    ];
+    for (_, args, part) in slips.into_iter().filter(|slip| slip.0 == language) {
+        let run = project.plugin("bench").args(["policy.wasm", "--nodes", "3", "--args", args]).assert().failure();
+        assert_contains(&String::from_utf8_lossy(&run.get_output().stderr), part);
+    }
+
     let logs = [(); 2].map(|()| explain("random")["logs"]["mine"].take());
     assert!(logs[0][0].is_string(), "{logs:?}");
     assert_eq!(logs[0], logs[1], "entropy and clocks repeat");

@@ -128,6 +128,7 @@ fn a_policy_that_cannot_load_is_bad_input_that_names_file_object_and_field() {
         (json!({"budget": {"memory": "1Gi"}}), "spec.budget.memory: 1073741824: must be more than 0 and at most 512Mi"),
         (json!({"kinds": ["Secret"]}), "spec.kinds[0]: \"Secret\": no policy may read Secrets"),
         (json!({"kinds": ["configmaps"]}), "spec.kinds[0]: \"configmaps\": must be a kind"),
+        (json!({"kinds": ["Deployment"]}), "spec.kinds[0]: \"Deployment\": must be a kind and its API group"),
         (json!({"source": null}), "spec.source: is required"),
         (json!({"source": "absent.wasm"}), "spec.source: cannot read"),
         (json!({"source": "/dev/zero"}), "spec.source: cannot read /dev/zero: it is not a regular file"),
@@ -144,6 +145,29 @@ fn a_policy_that_cannot_load_is_bad_input_that_names_file_object_and_field() {
     let mut rule = policy(None, json!({}));
     rule["metadata"]["name"] = "lvm".into();
     assert_contains(&stderr(&mut command(&files, &["schedule"], rule), 2), "another plugin has this name");
+    let mut rule = policy(Some("shop"), json!({}));
+    rule["metadata"] = json!({"name": "rule", "namepsace": "shop"});
+    let error = stderr(&mut command(&files, &["schedule"], rule), 2);
+    assert_contains(&error, "metadata.namepsace: unknown field; did you mean \"namespace\"?");
+}
+
+#[test]
+fn signing_keys_that_a_template_left_without_a_value_are_refused() {
+    let files = cluster();
+    let mut command = command(&files, &["schedule"], policy(None, json!({})));
+    command.arg("--policy-settings").arg(files.write("settings.yaml", "signingKeys:\n"));
+    assert_contains(&stderr(&mut command, 2), "signingKeys: has no value");
+}
+
+#[test]
+fn a_custom_resource_of_unknown_scope_gets_a_warning_if_a_policy_reads_its_kind() {
+    let quota = json!({"apiVersion": "example.com/v1", "kind": "Quota", "metadata": {"name": "q"}});
+    let definition = json!({"apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition",
+        "metadata": {"name": "quotas"}, "spec": {"group": "example.com", "names": {"kind": "Quota"}, "scope": "Cluster"}});
+    let (files, reader) = (cluster(), policy(None, json!({"kinds": ["Quota.example.com"]})));
+    let warned = [json!([quota, reader]), json!([quota, reader, definition]), json!([quota, policy(None, json!({}))])]
+        .map(|objects| stderr(&mut command(&files, &["schedule"], objects), 0).contains("Quota q: has no namespace"));
+    assert_eq!(warned, [true, false, false]);
 }
 
 #[test]

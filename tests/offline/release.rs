@@ -26,6 +26,7 @@ fn the_archive_schedules_its_example_outside_the_checkout() {
     let read = |name| std::fs::read_to_string(files.path(name)).unwrap();
     assert_eq!(read("completions/_wasched"), stdout(&mut wasched("completions zsh")));
     assert_contains(&read("deploy/manifests.yaml"), "kind: Deployment");
+    assert_contains(&read("examples/policies/gpu-share/../../../guest-plugins/sdk/wit/policy.wit"), "package wasched");
     let licences = read("THIRD-PARTY-LICENSES");
     // One of the host's, one that only the built-in plugins have, and one that only tests use.
     assert_eq!(["\nwasmtime ", "\ndlmalloc ", "\nproptest "].map(|name| licences.contains(name)), [true, true, false]);

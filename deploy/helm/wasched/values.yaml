@@ -11,10 +11,13 @@ image:
 scheduler:
   enabled: true
   replicas: 2
-  # The schedulerName of its pods, unless the profiles of `config` have names.
+  # The schedulerName of its pods. If the profiles of `config` have names, this must be one of them.
   name: wasched
   # The fields of a KubeSchedulerConfiguration, such as `profiles`.
   config: {}
+  # If given, a NetworkPolicy lets only these peers read its metrics.
+  #   - namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: monitoring}}
+  allowFrom: []
   extraArgs: []
 
 # `wasched extender`, for a stock kube-scheduler to call.

@@ -51,6 +51,10 @@ impl<'a> Nodes<'a> {
         }
     }
 
+    pub(crate) fn is_batch(&self) -> bool {
+        matches!(self.handle, Handle::Lent(_))
+    }
+
     fn host(&self) -> &cluster::Nodes {
         match &self.handle {
             Handle::Lent(handle) => handle,

@@ -83,7 +83,10 @@ impl<'a> Verdicts<'a> {
     }
 
     /// Applies a rule about one node to each of `nodes`, which must be the batch that the hook was given.
+    ///
+    /// Panics for the result of [`Nodes::select`] or [`Nodes::all`], whose rows stand for other nodes.
     pub fn each<'n>(&self, nodes: &'n Nodes, mut rule: impl FnMut(Node<'n>) -> Verdict) {
+        assert!(nodes.is_batch(), "only nodes of the batch that `filter` was given can be rejected");
         let mut groups = Groups::default();
         for node in nodes.iter() {
             if let Err(Rejection { cause, detail }) = rule(node) {

@@ -1,6 +1,5 @@
 //! The cluster that an offline command works on: from files, or as read from a live one.
 
-use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -38,7 +37,8 @@ pub struct Snapshot {
     pub policies: Vec<Document>,
     /// In seconds since 1970.
     pub now: i64,
-    first_pods: BTreeMap<String, String>,
+    /// What else is known of files.
+    loaded: Loaded,
     /// For objects and names that have none.
     pub namespace: String,
     live: Option<LiveInput>,
@@ -51,8 +51,8 @@ impl Input {
         if self.files.is_empty() {
             let mut live = LiveInput::open(&self.kube)?;
             let (objects, policies) = (live.standard_objects()?, live.policies()?);
-            let (namespace, first_pods) = (namespace.unwrap_or(live.namespace()).to_owned(), BTreeMap::new());
-            return Ok(Snapshot { objects, policies, now: self.now(), first_pods, namespace, live: Some(live) });
+            let (namespace, loaded) = (namespace.unwrap_or(live.namespace()).to_owned(), Loaded::default());
+            return Ok(Snapshot { objects, policies, now: self.now(), loaded, namespace, live: Some(live) });
         }
         let namespace = namespace.unwrap_or("default").to_owned();
         let mut objects = Vec::new();
@@ -67,11 +67,12 @@ impl Input {
         let warnings = loader.warnings();
         drop(progress);
         warnings.iter().for_each(output::warning);
-        let Loaded { policies, first_pods } = loaded?;
+        let mut loaded = loaded?;
+        let policies = std::mem::take(&mut loaded.policies);
         if objects.is_empty() {
             return Err(bad_input("the input holds no nodes, pods or other objects of a cluster"));
         }
-        Ok(Snapshot { objects, policies, now: self.now(), first_pods, namespace, live: None })
+        Ok(Snapshot { objects, policies, now: self.now(), loaded, namespace, live: None })
     }
 
     fn now(&self) -> i64 {
@@ -91,8 +92,9 @@ impl Snapshot {
 
     /// Reads further kinds from a live cluster. Files hold what they hold.
     pub fn include<'a>(&mut self, kinds: impl Iterator<Item = &'a str>) -> anyhow::Result<()> {
-        if let Some(live) = &mut self.live {
-            self.objects.extend(live.objects(kinds)?);
+        match &mut self.live {
+            Some(live) => self.objects.extend(live.objects(kinds)?),
+            None => self.loaded.warnings_for(&Vec::from_iter(kinds.map(String::from))).iter().for_each(output::warning),
         }
         Ok(())
     }
@@ -131,12 +133,12 @@ impl Snapshot {
                 cluster.objects(kind::POD).filter(|pod| pod.namespace() == namespace && workload(pod) == Some(name));
             pods.min_by_key(|pod| (!pod.is_pending(), pod.pod().finished))
         };
-        if let Some(pod) = get(name).or_else(|| get(self.first_pods.get(&wanted)?)).or_else(of_dumped_workload) {
+        if let Some(pod) = get(name).or_else(|| get(self.loaded.first_pods.get(&wanted)?)).or_else(of_dumped_workload) {
             return Ok(pod.clone());
         }
 
         let pods = cluster.objects(kind::POD).map(|pod| pod.key().to_string());
-        let known: Vec<String> = self.first_pods.keys().cloned().chain(pods).collect();
+        let known: Vec<String> = self.loaded.first_pods.keys().cloned().chain(pods).collect();
         let elsewhere =
             known.iter().map(String::as_str).find(|known| known.split_once('/').is_some_and(|(_, own)| own == name));
         let hint = elsewhere.or_else(|| closest(&wanted, known.iter().map(String::as_str)));

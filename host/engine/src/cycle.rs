@@ -82,12 +82,14 @@ impl Cycle<'_> {
             row = ranking.pick(&feasibility.feasible, &mut self.rng).unwrap_or(row);
         }
         let effects = self.reserve(row)?;
+        let mut policies = self.plan.added.clone();
+        policies.retain(|policy| !self.failures.iter().any(|failure| Arc::ptr_eq(&failure.policy, policy)));
         self.try_shadows(row, feasibility, workings.ranking.as_ref());
         Ok(Outcome::Placed(Placement {
             node: self.cluster.node(row).name().to_owned(),
             effects,
             feasible: feasibility.feasible.count(),
-            policies: self.plan.added.clone(),
+            policies,
         }))
     }
 

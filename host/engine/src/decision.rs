@@ -40,7 +40,7 @@ pub struct Placement {
     pub effects: Vec<Effect>,
     /// How many nodes were feasible.
     pub feasible: usize,
-    /// The enforced policies that ran for the pod besides those of its profile.
+    /// The enforced policies that ran for the pod without a failure, besides those of its profile.
     pub policies: Vec<Arc<Policy>>,
 }
 

@@ -1,5 +1,6 @@
 //! What a running process tells of itself: `/healthz`, `/readyz` and `/metrics`.
 
+use std::collections::VecDeque;
 use std::convert::Infallible;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
@@ -17,13 +18,14 @@ use prometheus_client::metrics::MetricType;
 use prometheus_client::metrics::counter::ConstCounter;
 use prometheus_client::registry::Registry;
 use tokio::net::TcpListener;
-use tokio::sync::Semaphore;
+use tokio::task::JoinHandle;
 use wasched_engine::{HookStats, Scheduler};
 use wasched_sandbox::Hook;
 
 /// No cycle takes anywhere near this long, whatever its plugins do.
 const STALL: Duration = Duration::from_secs(120);
-/// Clients that connect and stay must not use up the descriptors that the process needs for its work.
+/// Clients that connect and stay must not use up the descriptors that the process needs for its work, nor
+/// keep a probe out. So beyond this many connections the oldest is closed.
 const MAX_CONNECTIONS: usize = 256;
 const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 
@@ -99,8 +101,8 @@ impl Monitor {
     where
         F: Future<Output = Response<Full<Bytes>>> + Send + 'static,
     {
-        let (other, places) = (Arc::new(other), Arc::new(Semaphore::new(MAX_CONNECTIONS)));
-        while let Ok(place) = places.clone().acquire_owned().await {
+        let (other, mut open) = (Arc::new(other), VecDeque::<JoinHandle<()>>::new());
+        loop {
             let Ok((socket, _)) = listener.accept().await else {
                 tokio::time::sleep(Duration::from_millis(100)).await;
                 continue;
@@ -116,12 +118,15 @@ impl Monitor {
                     })
                 }
             });
-            tokio::spawn(async move {
+            open.retain(|connection| !connection.is_finished());
+            if open.len() >= MAX_CONNECTIONS {
+                open.pop_front().iter().for_each(JoinHandle::abort);
+            }
+            open.push_back(tokio::spawn(async move {
                 // With a timer, a connection that sends no request for 30 s is closed.
                 let mut server = hyper::server::conn::http1::Builder::new();
                 let _ = server.timer(TokioTimer::new()).serve_connection(TokioIo::new(socket), service).await;
-                drop(place);
-            });
+            }));
         }
     }
 

@@ -18,6 +18,17 @@ pub struct Loaded {
     pub policies: Vec<Document>,
     /// For each workload that became pods, as `namespace/name`, the name of its first pod.
     pub first_pods: BTreeMap<String, String>,
+    /// By `Kind.group`, the first object that was left without a namespace, and that may be meant to have one.
+    unscoped: BTreeMap<String, Origin>,
+}
+
+impl Loaded {
+    /// What matters only if a policy reads one of these kinds.
+    pub fn warnings_for(&self, kinds: &[String]) -> Vec<String> {
+        let text = "has no namespace, so policies find it in none; give it one, or add its CustomResourceDefinition";
+        let read = self.unscoped.iter().filter(|(kind, _)| kinds.contains(kind));
+        read.map(|(_, origin)| origin.error(Problem::new(text)).to_string()).collect()
+    }
 }
 
 impl Loader<'_> {
@@ -81,8 +92,13 @@ impl Pass<'_, '_> {
     fn apply(&mut self, waiting: &Waiting) -> Result<(), InputError> {
         let (mut object, origin) = (waiting.object(), &waiting.origin);
         let Some(kind) = waiting.kind else {
-            if self.loader.namespaced.contains(&key(&object).0) {
-                default(&mut object["metadata"]["namespace"], self.loader.namespace.as_str());
+            let (kind, namespace, _) = key(&object);
+            match self.loader.namespaced.get(&kind) {
+                Some(true) => default(&mut object["metadata"]["namespace"], self.loader.namespace.as_str()),
+                None if namespace.is_empty() => {
+                    self.loaded.unscoped.entry(kind.trim_end_matches('.').to_owned()).or_insert_with(|| origin.clone());
+                }
+                _ => {}
             }
             return (self.loader.sink)(object).map_err(|problem| origin.error(problem));
         };

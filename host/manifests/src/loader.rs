@@ -74,8 +74,8 @@ pub struct Loader<'a> {
     pub(crate) controlled: HashMap<Key, Vec<String>>,
     /// Deployments with a ReplicaSet in the input that will make their pods.
     pub(crate) delegating: HashSet<Key>,
-    /// Kinds, with their groups, that a CustomResourceDefinition puts in namespaces.
-    pub(crate) namespaced: HashSet<String>,
+    /// Whether each further kind, with its group, lives in namespaces, as far as is known.
+    pub(crate) namespaced: HashMap<String, bool>,
     pub(crate) namespaces: HashSet<String>,
     pub(crate) policies: Vec<Document>,
     pub(crate) warnings: Warnings,
@@ -97,7 +97,7 @@ impl<'a> Loader<'a> {
             nodes: Vec::new(),
             controlled: HashMap::new(),
             delegating: HashSet::new(),
-            namespaced: HashSet::from(["ConfigMap.".to_owned(), "ServiceAccount.".to_owned()]),
+            namespaced: ["ConfigMap.", "ResourceQuota.", "ServiceAccount."].map(|kind| (kind.to_owned(), true)).into(),
             namespaces: HashSet::new(),
             policies: Vec::new(),
             warnings: Warnings::default(),
@@ -284,9 +284,11 @@ impl<'a> Loader<'a> {
             ("", "Secret") => return Ok(()),
             ("apiextensions.k8s.io", "CustomResourceDefinition") => {
                 let spec = &object["spec"];
-                if spec["scope"] == "Namespaced" {
-                    self.namespaced.insert(format!("{}.{}", text(&spec["names"]["kind"]), text(&spec["group"])));
-                }
+                let kind = format!("{}.{}", text(&spec["names"]["kind"]), text(&spec["group"]));
+                self.namespaced.insert(kind, spec["scope"] == "Namespaced");
+            }
+            _ if !kinds::is_live(&object) && describes_pods(&object["spec"]) => {
+                self.warnings.add(origin, Problem::new("makes no pods here; check its kind and apiVersion"));
             }
             _ => {}
         }
@@ -327,9 +329,12 @@ impl<'a> Loader<'a> {
         let key_of = |kind: String, name: &str| (kind, text(&metadata["namespace"]).to_owned(), name.to_owned());
         let name = text(&owner["name"]);
         let key = key_of(format!("{}.{}", text(&owner["kind"]), kinds::group(text(&owner["apiVersion"]))), name);
+        let is_finished = ["Succeeded", "Failed"].contains(&text(&object["status"]["phase"]));
+        // Only a DaemonSet waits for a terminating pod to be gone; a StatefulSet's are told by their names.
+        let is_replaced = !metadata["deletionTimestamp"].is_null() && owner["kind"] != "DaemonSet";
         if kind == Kind::ReplicaSet && !kinds::is_live(object) {
             self.delegating.insert(key);
-        } else if kind == Kind::Pod && !["Succeeded", "Failed"].contains(&text(&object["status"]["phase"])) {
+        } else if kind == Kind::Pod && !is_finished && !is_replaced {
             // A Deployment's pods tell its name, so the dump need not hold the ReplicaSet between them.
             let hash = metadata["labels"]["pod-template-hash"].as_str();
             let deployment = hash.and_then(|hash| name.strip_suffix(hash)?.strip_suffix('-'));
@@ -353,6 +358,10 @@ impl<'a> Loader<'a> {
         }
         (self.sink)(object)
     }
+}
+
+fn describes_pods(spec: &Value) -> bool {
+    spec["containers"].is_array() || spec["template"]["spec"]["containers"].is_array()
 }
 
 /// Gives an item of a list such as `PodList` its kind.

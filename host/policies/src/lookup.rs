@@ -67,7 +67,7 @@ impl Lookup {
         Credentials::in_config(&config, host).map(Some).ok_or_else(|| unusable(format!("has no login for {host}")))
     }
 
-    /// Refuses a kind that the scheduler is forbidden to list, so that an update which asks for one replaces nothing.
+    /// Refuses a kind that the scheduler is forbidden or unable to list, so that an update which asks for one replaces nothing.
     /// Any other trouble passes: a kind that does not exist has no objects, and pods wait while one cannot be read.
     pub(crate) async fn check_kinds(&self, kinds: &[String]) -> Result<(), Refusal> {
         let Self::Cluster(client) = self else { return Ok(()) };
@@ -80,7 +80,7 @@ impl Lookup {
                 api.list_metadata(&ListParams::default().limit(1)).await.err()
             };
             if let Ok(Some(kube::Error::Api(status))) = tokio::time::timeout(PATIENCE, list).await
-                && status.code == 403
+                && matches!(status.code, 403 | 405)
             {
                 let problem = Problem::invalid(format!("spec.kinds[{index}]"), &**qualified, &status.message);
                 return Err(Reason::Unavailable.because(problem));

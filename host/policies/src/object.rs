@@ -10,7 +10,7 @@ use serde_json::{Map, Value};
 use wasched_cluster::quantity::Quantity;
 use wasched_cluster::{Key, Requirement, Selector};
 use wasched_engine::{FailurePolicy, MAX_WEIGHT, Scope};
-use wasched_manifests::{Document, InputError, Origin, Problem, decode};
+use wasched_manifests::{Document, InputError, Origin, Problem, check_kinds, closest, decode};
 use wasched_sandbox::Budget;
 
 use crate::source::{Source, is_digest, is_name, object_key};
@@ -87,6 +87,9 @@ impl Declared {
                 Err(Problem::invalid(format!("metadata.{field}"), metadata[field].clone(), text))
             }
         };
+        if text("uid").is_empty() {
+            check_metadata(metadata)?;
+        }
         let is_unset = metadata["namespace"].is_null() || metadata["namespace"] == "";
         let namespace = match object["kind"].as_str() {
             Some(TENANT_KIND) => Some(name("namespace", if is_unset { namespace } else { text("namespace") })?),
@@ -151,6 +154,17 @@ impl Declared {
         written.source.as_ref().ok_or_else(|| Problem::at("spec.source", "is required"))?;
         written.check(self.source()?, self.id.namespace.as_deref()).map_err(|problem| problem.within("spec"))
     }
+}
+
+/// A misspelt `namespace` would make it another namespace's policy.
+fn check_metadata(metadata: &Value) -> Result<(), Problem> {
+    const FIELDS: &str = "annotations creationTimestamp deletionGracePeriodSeconds deletionTimestamp finalizers \
+        generateName generation labels managedFields name namespace ownerReferences resourceVersion selfLink uid";
+    let mut written = metadata.as_object().into_iter().flat_map(Map::keys);
+    written.find(|field| !FIELDS.split(' ').any(|known| known == *field)).map_or(Ok(()), |field| {
+        let hint = closest(field, FIELDS.split(' ')).map(|known| format!("; did you mean {known:?}?"));
+        Err(Problem::at(format!("metadata.{field}"), format!("unknown field{}", hint.unwrap_or_default())))
+    })
 }
 
 /// As [`decode`], with an unknown field as an error.
@@ -260,20 +274,6 @@ impl WrittenSpec {
 pub fn in_range(field: &str, number: i64, least: u32, most: u32) -> Result<u32, Problem> {
     let fitting = u32::try_from(number).ok().filter(|number| (least..=most).contains(number));
     fitting.ok_or_else(|| Problem::invalid(field, number, format!("must be from {least} to {most}")))
-}
-
-pub fn check_kinds(field: &str, kinds: &[String]) -> Result<(), Problem> {
-    kinds.iter().enumerate().try_for_each(|(index, written)| {
-        let (kind, group) = written.split_once('.').map_or((&**written, None), |(kind, group)| (kind, Some(group)));
-        let is_kind = kind.starts_with(|c: char| c.is_ascii_uppercase()) && kind.chars().all(char::is_alphanumeric);
-        let text = match &**written {
-            "Secret" => "no policy may read Secrets",
-            "Pod" | "Node" => "needs no grant; policies read nodes and their residents",
-            _ if is_kind && group.is_none_or(is_name) => return Ok(()),
-            _ => "must be a kind and its API group, such as Service or StorageClass.storage.k8s.io",
-        };
-        Err(Problem::invalid(format!("{field}[{index}]"), &**written, text))
-    })
 }
 
 #[derive(Default, Deserialize)]

@@ -5,10 +5,10 @@ use std::time::Duration;
 
 use serde::Deserialize;
 use wasched_engine::MAX_WEIGHT;
-use wasched_manifests::{InputError, Origin, Problem, read_documents};
+use wasched_manifests::{InputError, Origin, Problem, check_kinds, read_documents};
 use wasched_sandbox::{Budget, CompileLimits};
 
-use crate::object::{Declared, WrittenBudget, check_kinds, in_range, strictly};
+use crate::object::{Declared, WrittenBudget, in_range, strictly};
 use crate::oci::{is_host, is_repository};
 use crate::signature::SigningKey;
 
@@ -62,6 +62,9 @@ impl Settings {
         match &read_documents(path)?[..] {
             // A file that a failed export left empty must not lift the need for signatures.
             [] => Err(Origin::file(&path.display().to_string()).error(Problem::new("is empty; {} gives the defaults"))),
+            [only] if only.value.get("signingKeys").is_some_and(|keys| keys.is_null()) => {
+                Err(only.origin.error(Problem::at("signingKeys", "has no value; [] requires no signatures")))
+            }
             [only] => strictly(&only.value)
                 .and_then(WrittenSettings::check)
                 .map_err(|problem| Origin::file(&only.origin.file).error(problem)),

@@ -2,7 +2,8 @@
 //
 // A policy is a type called Policy in the root package of a module. Its arguments are unmarshalled into it for every
 // call, and it implements one or more of [Predicate], [Scorer] and [Reserver], and perhaps [Validator]. An error or a
-// panic fails the call, and its text reaches the operator. The whole contract is in wasched.io/sdk/contract.
+// panic fails the call, and its text reaches the operator. The whole contract is in the packages
+// wasched_policy_cluster and wasched_policy_types, under wasched.io/sdk/contract.
 package wasched
 
 import (

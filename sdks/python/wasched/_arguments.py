@@ -1,21 +1,42 @@
 """Makes a policy from its arguments."""
 
 import dataclasses
+import types
 import typing
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, Literal, Union
 
-# What each annotation accepts from JSON, and how a message speaks of it. Other annotations are not checked.
-_SCALARS: dict[object, tuple[tuple[type, ...], str]] = {
-    bool: ((bool,), "true or false"),
-    int: ((int,), "a whole number"),
-    float: ((int, float), "a number"),
-    str: ((str,), "a string"),
+# What each annotation accepts from JSON.
+_PLAIN: dict[object, tuple[type, ...]] = {
+    bool: (bool,),
+    int: (int,),
+    float: (int, float),
+    str: (str,),
+    types.NoneType: (types.NoneType,),
+    list: (list,),
+    Sequence: (list,),
+    dict: (dict,),
+    Mapping: (dict,),
 }
+_WORDS: dict[object, str] = {bool: "true or false", int: "a whole number", float: "a number", str: "a string"}
 
 
 class PolicyError(Exception):
     """Fails the call with this message alone, where any other exception is reported with its traceback."""
+
+
+def _fits(value: Any, hint: object) -> bool:
+    """Whether JSON is of a type. Annotations that JSON has no counterpart for accept anything."""
+    origin, parts = typing.get_origin(hint) or hint, typing.get_args(hint)
+    if origin in (Union, types.UnionType):
+        return any(_fits(value, part) for part in parts)
+    if origin is Literal:
+        return value in parts
+    if origin not in _PLAIN:
+        return True
+    if type(value) not in _PLAIN[origin]:
+        return False
+    return not parts or all(_fits(item, parts[-1]) for item in (value.values() if type(value) is dict else value))
 
 
 def constructor(policy: type[Any]) -> Callable[[dict[str, Any]], Any]:
@@ -30,9 +51,8 @@ def constructor(policy: type[Any]) -> Callable[[dict[str, Any]], Any]:
         for name, value in arguments.items():
             if name not in fields:
                 raise PolicyError(f"unknown argument `{name}`")
-            scalar = _SCALARS.get(hints[name])
-            if scalar and type(value) not in scalar[0]:
-                raise PolicyError(f"argument `{name}` must be {scalar[1]}")
+            if not _fits(value, hints[name]):
+                raise PolicyError(f"argument `{name}` must be {_WORDS.get(hints[name]) or f'of type {hints[name]}'}")
         for name, field in fields.items():
             if name not in arguments and field.default is field.default_factory is dataclasses.MISSING:
                 raise PolicyError(f"missing argument `{name}`")

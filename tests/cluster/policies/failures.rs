@@ -90,14 +90,23 @@ fn an_update_that_reads_a_kind_which_the_scheduler_may_not_list_waits_for_the_ri
         "roleRef": {"kind": "ClusterRole", "name": "scheduler"},
         "subjects": [{"kind": "ServiceAccount", "name": "scheduler", "namespace": "default"}],
     })));
-    let _wasched = Wasched::run(&plane.kubeconfig_for(&plane.service_account("scheduler")), &[]);
+    let wasched = Wasched::run(&plane.kubeconfig_for(&plane.service_account("scheduler")), &[]);
     let rule = |disk, kinds: &[&str]| puppet_policy("rule", require(disk)).with(json!({"spec": {"kinds": kinds}}));
 
     api.enforce(rule("ssd", &["ConfigMap", "Absent.example.com"]));
     api.declare(rule("hdd", &["ConfigMap", "Deployment.apps"]));
     api.assert_refused("rule", "Unavailable", "spec.kinds[1]: \"Deployment.apps\": deployments.apps is forbidden");
     assert_placed_on(api, "shop", "any", "ssd");
+    // What was listed once and cannot be watched would be stale for ever.
+    let mut listing = role(&["", "events.k8s.io", "policy", "storage.k8s.io", "wasched.io"]);
+    let rules = listing["rules"].as_array_mut().unwrap();
+    rules.push(json!({"apiGroups": ["apps"], "resources": ["deployments"], "verbs": ["list"]}));
+    api.patch("ClusterRole", "scheduler", listing);
+    wasched.wait_for_log("cannot watch resource");
+    let held = api.pod_of("shop", "any");
+    api.wait_until_refused(&held, "cannot read Deployment.apps objects");
     api.patch("ClusterRole", "scheduler", role(&["*"]));
+    assert_eq!(api.wait_until_bound(&held), "hdd");
     api.wait_for_reason("rule", "Loaded");
     assert_placed_on(api, "shop", "any", "hdd");
 }

@@ -14,7 +14,7 @@ fn start(settings: Value) -> Option<(Wasched, Plane)> {
 #[test]
 fn a_tenant_sees_its_own_namespace_and_gets_no_more_than_the_settings_allow() {
     let tenants = json!({"kinds": ["ConfigMap", "Deployment.apps", "Namespace"], "nodeFields": ["/spec/providerID"], "maxPolicies": 2});
-    let Some((_wasched, plane)) = start(json!({"tenants": tenants})) else { return };
+    let Some((wasched, plane)) = start(json!({"tenants": tenants})) else { return };
     let api = &plane.api;
     api.patch("Node", "ssd", json!({"metadata": {"annotations": {"rack": "r7"}}, "spec": {"providerID": "cloud://1"}}));
     let containers = json!([{"name": "main", "image": "app", "env": [{"name": "PASSWORD", "value": "hunter2"}]}]);
@@ -89,6 +89,7 @@ fn a_tenant_sees_its_own_namespace_and_gets_no_more_than_the_settings_allow() {
     api.assert_refused("shop/yet-another", "Forbidden", "allows a namespace at most 2 policies");
     let waiting = api.pod_of("shop", "surplus");
     api.wait_until_refused(&waiting, "at most 2 policies");
+    assert_contains(&wasched.get("/metrics").1, "wasched_policy_ready{policy=\"shop/yet-another\"} 0");
     api.place("shop", "other");
     api.delete("SchedulingPolicy", "shop/wants");
     assert_eq!(api.wait_until_bound(&waiting), "ssd");

@@ -101,9 +101,13 @@ apiVersion: kubescheduler.config.k8s.io/v1
 kind: KubeSchedulerConfiguration
 profiles: [{schedulerName: Mine}]",
     );
-    let refusals: [(&[&str], &str); 6] = [
+    let refusals: [(&[&str], &str); 7] = [
         (&["--lease-name", "mine"], "--leader-elect"),
-        (&["--leader-elect", "--lease-duration", "1m"], "must be from 2s to 3600s"),
+        (&["--leader-elect", "--lease-duration", "61m"], "must be from 2s to 3600s"),
+        (
+            &["--config", config.to_str().unwrap(), "--scheduler-name", "other"],
+            "no profile has the schedulerName other",
+        ),
         (&["--leader-elect", "--lease-namespace", "a/b"], "must be lower-case letters"),
         (&["--config", config.to_str().unwrap()], "config.yaml: profiles[0].schedulerName must be lower-case"),
         (&["--context", "missing"], "missing"),
@@ -114,9 +118,15 @@ profiles: [{schedulerName: Mine}]",
     }
     assert_contains(&stderr(wasched().arg("run"), 2), "give --kubeconfig");
 
-    let mut waiting = Wasched::start(Wasched::command("run", &kubeconfig, &["--leader-elect"]));
+    let mut waiting = Wasched::start(Wasched::command("run", &kubeconfig, &["--leader-elect", "--lease-duration=1m"]));
     wait_until("the reason", || waiting.get("/readyz").1.contains("no answer from the API server"));
     let taken = waiting.url.trim_start_matches("http://");
+    let mut idle = Vec::from_iter((0..300).map(|_| std::net::TcpStream::connect(taken).unwrap()));
+    assert_eq!(waiting.get("/healthz").0, 200);
+    // Had the probe waited for the idle ones to time out, the newest would be gone too.
+    std::io::Write::write_all(&mut idle[299], b"GET /healthz HTTP/1.0\r\n\r\n").unwrap();
+    assert_contains(&std::io::read_to_string(&idle[299]).unwrap(), "200 OK");
+    assert_eq!(std::io::read_to_string(&idle[0]).unwrap(), "");
     let second = stderr(wasched().arg("run").arg("--kubeconfig").arg(&kubeconfig).args(["--listen", taken]), 1);
     assert_contains(&second, "choose another address with --listen");
     waiting.signal(Signal::TERM);

@@ -60,7 +60,7 @@ fn a_failure_names_the_plugin_follows_its_failure_policy_and_spares_the_next_pod
             assert_contains(&message, expected);
             assert!(message.len() < 1024 && !message.contains(char::is_control), "{message:?}");
             if on_failure.map_or(hook == "score", |chosen| chosen == FailurePolicy::Ignore) {
-                node_of(&decision);
+                assert!(matches!(&decision.outcome, Outcome::Placed(placed) if placed.policies.is_empty()), "{act}");
             } else {
                 let pending = pending(decision);
                 assert_eq!((pending.kind, &pending.message), (PendingKind::PolicyFailed, &message));

@@ -55,7 +55,7 @@ class Row:
     def text(self, column: str) -> str:
         cell = self.cells.get(column)
         if cell is None:
-            raise TraceError(f"{self.place}: column {column} is missing")
+            raise TraceError(f"{self.place}: column {column} is missing; the header has {list(self.cells)}")
         return cell
 
     def number(self, column: str) -> int:

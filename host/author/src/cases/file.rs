@@ -7,7 +7,7 @@ use std::sync::Arc;
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 use wasched_cluster::{Cluster, Key, Object, kind};
-use wasched_manifests::{InputError, Loader, Origin, Problem, decode, into_cluster, read_documents};
+use wasched_manifests::{InputError, Loader, Origin, Problem, check_kinds, decode, into_cluster, read_documents};
 use wasched_sandbox::{Budget, Setup};
 
 use super::Case;
@@ -73,6 +73,7 @@ pub fn read_cases(path: &Path, budget: Budget) -> Result<Vec<Case>, InputError> 
         let refuse = |problem| document.origin.error(problem);
         let (mut file, unknown) = decode::<File>(&document.value).map_err(refuse)?;
         unknown.first().map_or(Ok(()), |field| Err(refuse(field.problem())))?;
+        check_kinds("kinds", &file.kinds).map_err(refuse)?;
         for written in std::mem::take(&mut file.cases) {
             let origin = Origin { object: format!("case {:?}", written.name), ..document.origin.clone() };
             cases.push(file.case(written, &origin, path.parent().unwrap_or(Path::new("")), budget)?);
@@ -113,9 +114,10 @@ impl File {
                 }
             }
             loader.add(&within, pod)?;
-            loader.finish()?;
+            let loaded = loader.finish()?;
+            let warnings = loader.warnings().into_iter().chain(loaded.warnings_for(&self.kinds));
             // Cases share objects, and without the case's name a warning about one is the same for all.
-            loader.warnings().iter().map(|warning| warning.replacen(&*within.file, &origin.file, 1)).collect()
+            warnings.map(|warning| warning.replacen(&*within.file, &origin.file, 1)).collect()
         };
         let pod: Arc<Object> =
             cluster.remove(kind::POD, &key).ok_or_else(|| refuse(Problem::at("pod", "must be a Pod")))?;

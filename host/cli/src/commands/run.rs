@@ -23,9 +23,9 @@ Examples:
   wasched run --policy-dir policies --log-level debug
   wasched run --leader-elect --listen 0.0.0.0:10280 --log-format json")]
 pub struct Args {
-    /// The schedulerName of the pods to place, unless the profiles of --config have names
-    #[arg(long, value_name = "NAME", default_value = "wasched", value_parser = name)]
-    scheduler_name: String,
+    /// The schedulerName of the pods to place, unless the profiles of --config have names [default: wasched]
+    #[arg(long, value_name = "NAME", value_parser = name)]
+    scheduler_name: Option<String>,
     /// Where to serve /healthz, /readyz and /metrics, without TLS or authentication
     #[arg(long, value_name = "ADDRESS", default_value = "127.0.0.1:10280")]
     listen: SocketAddr,
@@ -53,8 +53,8 @@ struct Election {
     /// The Lease's namespace
     #[arg(long, value_name = "NAME", default_value = "kube-system", requires = "leader_elect", value_parser = name)]
     lease_namespace: String,
-    /// How long a standby waits for a silent leader, in seconds; the leader stops after two thirds of it
-    #[arg(long, value_name = "SECONDS", default_value = "15s", requires = "leader_elect", value_parser = seconds)]
+    /// How long a standby waits for a silent leader; the leader stops after two thirds of it
+    #[arg(long, value_name = "DURATION", default_value = "15s", requires = "leader_elect", value_parser = seconds)]
     lease_duration: u32,
 }
 
@@ -70,7 +70,8 @@ fn name(text: &str) -> Result<String, String> {
 }
 
 fn seconds(text: &str) -> Result<u32, String> {
-    let number = text.strip_suffix('s').unwrap_or(text).parse().ok();
+    let duration = || u32::try_from(text.parse::<jiff::SignedDuration>().ok()?.as_secs()).ok();
+    let number = text.parse().ok().or_else(duration);
     number.filter(|number| (2..=3600).contains(number)).ok_or_else(|| "must be from 2s to 3600s".into())
 }
 
@@ -87,7 +88,7 @@ impl Args {
 
     async fn schedule(&self, background: &Background) -> anyhow::Result<()> {
         let stop = terminated()?;
-        let config = self.rules.config(&self.scheduler_name)?;
+        let config = self.rules.config(self.scheduler_name.as_deref().unwrap_or("wasched"))?;
         let options = self.options(&config)?;
         let connection = self.kube.connect().await?;
         let profiles = self.rules.profiles(&config)?;
@@ -105,9 +106,16 @@ impl Args {
     }
 
     fn options(&self, config: &Config) -> anyhow::Result<LiveOptions> {
+        let file = self.rules.config.clone().unwrap_or_default();
+        // Stock files name their profile default-scheduler, which would race kube-scheduler for every pod.
+        if let Some(wanted) = &self.scheduler_name
+            && config.profiles.iter().all(|profile| profile.name != *wanted)
+        {
+            let text = format!("no profile has the schedulerName {wanted}, which --scheduler-name asks for");
+            return Err(bad_input(format!("{}: {text}", file.display())));
+        }
         for (index, profile) in config.profiles.iter().enumerate() {
             name(&profile.name).map_err(|why| {
-                let file = self.rules.config.clone().unwrap_or_default();
                 bad_input(format!("{}: profiles[{index}].schedulerName {why}, or no pod can name it", file.display()))
             })?;
         }

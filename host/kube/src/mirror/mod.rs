@@ -39,6 +39,8 @@ struct Followed {
     task: AbortHandle,
     doubts: tokio::sync::watch::Sender<u64>,
     is_listed: bool,
+    /// The API server does not let it be watched. Unlike an outage, that leaves what is known stale for ever.
+    is_refused: bool,
     /// The last round of doubt that was answered, unless the watch has broken since.
     current: Option<u64>,
     failure: Option<ApiError>,
@@ -110,7 +112,14 @@ impl Mirror {
             self.kinds.entry(kind.clone()).or_insert_with(|| {
                 let (doubts, rounds) = tokio::sync::watch::channel(0);
                 let task = tokio::spawn(Watcher::new(self.api.clone(), kind, self.sender.clone()).run(rounds));
-                Followed { task: task.abort_handle(), doubts, is_listed: false, current: None, failure: None }
+                Followed {
+                    task: task.abort_handle(),
+                    doubts,
+                    is_listed: false,
+                    is_refused: false,
+                    current: None,
+                    failure: None,
+                }
             });
         }
     }
@@ -154,7 +163,7 @@ impl Mirror {
     fn laggards(&self) -> impl Iterator<Item = (&Arc<str>, &Followed)> {
         self.kinds.iter().filter(|(kind, followed)| match is_vital(kind) {
             true => followed.current != Some(*followed.doubts.borrow()),
-            false => !followed.is_listed && STANDARD_KINDS.contains(&&***kind),
+            false => !followed.is_usable() && STANDARD_KINDS.contains(&&***kind),
         })
     }
 
@@ -163,7 +172,7 @@ impl Mirror {
         self.unreadable.messages()
     }
 
-    /// Follows the kinds that `set` is granted, and returns it without the policies whose kinds are not listed yet.
+    /// Follows the kinds that `set` is granted, and returns it without the policies whose kinds cannot be read yet.
     /// Such a policy counts as one that has failed: pods wait for it unless they would go on without it.
     pub fn admit(&mut self, set: &PolicySet) -> PolicySet {
         let granted: BTreeSet<&String> = set.policies.iter().flat_map(|policy| &policy.setup.access.kinds).collect();
@@ -171,7 +180,7 @@ impl Mirror {
         let mut admitted = PolicySet { policies: Vec::new(), awaited: set.awaited.clone() };
         for policy in &set.policies {
             let mut kinds = policy.setup.access.kinds.iter().filter_map(|kind| self.kinds.get_key_value(&**kind));
-            match kinds.find(|(_, followed)| !followed.is_listed) {
+            match kinds.find(|(_, followed)| !followed.is_usable()) {
                 None => admitted.policies.push(policy.clone()),
                 Some((kind, followed)) if is_binding(policy) => admitted.awaited.push(Awaited {
                     name: policy.name.clone(),
@@ -226,16 +235,19 @@ impl Mirror {
             }
             Update::Current(round) => {
                 followed.current = Some(round);
+                self.kinds_changed |= std::mem::take(&mut followed.is_refused);
                 if followed.failure.take().is_some() {
                     tracing::info!(%kind, "watching again");
                 }
             }
             Update::Failed(error) => {
-                if followed.failure.as_ref().is_none_or(|earlier| earlier.code != error.code) {
+                let is_news = followed.failure.as_ref().is_none_or(|earlier| earlier.code != error.code);
+                if is_news {
                     tracing::warn!(%kind, %error, "cannot watch; trying again");
-                    self.kinds_changed |= !followed.is_listed;
                 }
+                followed.is_refused |= matches!(error.code, Some(403 | 405));
                 (followed.current, followed.failure) = (None, Some(error));
+                self.kinds_changed |= is_news && !followed.is_usable();
             }
         }
     }
@@ -249,6 +261,10 @@ impl Mirror {
 }
 
 impl Followed {
+    fn is_usable(&self) -> bool {
+        self.is_listed && !self.is_refused
+    }
+
     fn describe(&self, kind: &str) -> String {
         match &self.failure {
             Some(error) => format!("cannot read {kind} objects: {error}"),

@@ -53,6 +53,24 @@ fn manifest_of_a_running_workload_adds_only_the_pods_that_it_lacks() {
 }
 
 #[test]
+fn terminating_pod_is_replaced_at_once() {
+    let owner = "ownerReferences: [{apiVersion: apps/v1, kind: ReplicaSet, name: web, controller: true}]";
+    let made = ["", "deletionTimestamp: '2025-01-01T00:00:00Z',"].map(|mark| {
+        let old = pod("nodeName: a").replace("name: web,", &format!("name: old, uid: '1', {owner}, {mark}"));
+        load(old + &workload("ReplicaSet", "replicas: 1", "")).all("Pod").len() - 1
+    });
+    assert_eq!(made, [0, 1]);
+}
+
+#[test]
+fn unknown_kind_that_describes_pods_gets_a_warning() {
+    let deployment = workload("Deployment", "", "");
+    for input in [deployment.replace("Deployment", "Deploy"), deployment.replace("apps/v1", "apps.k8s.io/v1")] {
+        assert!(load(&input).warnings[0].contains("makes no pods here"), "{input}");
+    }
+}
+
+#[test]
 fn other_object_that_the_dump_has_is_left_out_with_a_warning() {
     let outcome = load(pod("") + &pod("nodeName: a").replace("name: web", "name: web, uid: '1'"));
     assert_eq!(outcome.one("Pod")["spec"]["nodeName"], "a");

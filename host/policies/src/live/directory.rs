@@ -68,6 +68,10 @@ impl Manifest {
                 Err(error) => problem = Some(error.to_string()),
             }
         }
+        // A failed export or a full disk leaves this, and must not lift a constraint.
+        if now.is_some_and(|(_, length, ..)| length == 0) && !self.policies.is_empty() {
+            problem = Some(format!("{}: is empty; delete it to remove the policies that it held", path.display()));
+        }
         if problem.is_some() {
             // What cannot be read may be any of those that were there.
             self.policies.retain(|earlier| policies.iter().all(|declared| declared.id != earlier.id));
@@ -228,9 +232,11 @@ mod tests {
     #[test]
     fn a_file_or_directory_that_cannot_be_read_keeps_its_policies_and_is_reported() {
         let mut watched = Watched::new();
-        fs::write(watched.root.path().join("a.yaml"), "spec: [").unwrap();
-        assert_eq!(watched.weights(20), [1; 20]);
-        assert!(watched.directories.listing.problems.iter().any(|problem| problem.contains("a.yaml")));
+        for damaged in ["", "spec: ["] {
+            fs::write(watched.root.path().join("a.yaml"), damaged).unwrap();
+            assert_eq!(watched.weights(20), [1; 20]);
+            assert!(watched.directories.listing.problems.iter().any(|problem| problem.contains("a.yaml")));
+        }
         fs::remove_dir_all(watched.root.path()).unwrap();
         assert_eq!(watched.weights(20), [1; 20]);
         assert!(watched.directories.listing.problems.iter().any(|problem| problem.contains("cannot list")));

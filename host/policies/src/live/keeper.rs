@@ -236,7 +236,13 @@ impl Keeper {
             is_ready: entry.state == State::Ready,
             digest: entry.in_force.as_ref().map(|version| version.policy.plugin.digest().to_owned()),
         };
-        let policies = admitted().map(state).collect();
+        let mut over_quota = BTreeMap::<_, usize>::new();
+        let mut is_shown = |entry: &Entry| {
+            let count = over_quota.entry(entry.declared.id.namespace.clone()).or_default();
+            *count += usize::from(entry.bar == Some(Bar::Quota));
+            entry.bar.is_none_or(|bar| bar == Bar::Quota && *count <= MAX_SURPLUS)
+        };
+        let policies = self.entries.values().filter(|entry| is_shown(entry)).map(state).collect();
         self.overview.send_replace(Overview { policies, file_problems: self.file_problems });
         if !self.unlisted.is_empty() {
             return;

@@ -31,6 +31,9 @@ export default class Probe extends Reserving implements Policy {
           for (const turn of [0, 1]) verdicts.reject(node, (node.row + turn) % 2 ? "odd" : "even");
         });
         break;
+      case "unreasoned":
+        verdicts.reject(nodes.at(0), undefined as unknown as string);
+        break;
       case "veto":
         verdicts.rejectPod("not today");
         break;

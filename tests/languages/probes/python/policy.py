@@ -13,6 +13,7 @@ class Policy:
     act: str
     text: str = ""
     number: int = 0
+    zones: list[str] | None = None
 
     def validate(self) -> None:
         if self.act == "invalid":

@@ -9,7 +9,7 @@ use serde::Serialize;
 use serde_json::Value;
 use wasched_author::{Bench, Cost};
 use wasched_cluster::{Cluster, Object};
-use wasched_manifests::parse_documents;
+use wasched_manifests::{check_kinds, parse_documents};
 use wasched_sandbox::Setup;
 
 use super::author::{Limits, Subject};
@@ -63,6 +63,7 @@ struct Report {
 
 impl Args {
     pub fn run(self) -> anyhow::Result<ExitCode> {
+        check_kinds("--kind", &self.kinds).map_err(bad_input)?;
         let (cluster, pod, now) = self.scene()?;
         let plugin = self.subject.load()?;
         let mut setup = Setup { args: self.args, budget: self.limits.budget(), ..Setup::default() };
@@ -70,7 +71,7 @@ impl Args {
         let path = self.subject.path.display();
         plugin
             .validate(&setup)
-            .map_err(|failure| bad_input(format!("{path}: when checked with --args, it {failure}")))?;
+            .map_err(|failure| bad_input(format!("{path}: with --args '{}', it {failure}", printable(&setup.args))))?;
 
         let calls = self.calls.map(|calls| calls as usize);
         let hooks = Bench { plugin: &plugin, setup: &setup, cluster: &cluster, pod: &pod, now, calls }.run();

@@ -34,6 +34,7 @@ impl Predicate for Policy {
                 let reason = |turn: usize| ["even", "odd"][(node.row() + turn) % 2];
                 Err(Rejection::new(reason(0)).and(reason(1)))
             }),
+            "others" => verdicts.each(&nodes.select(&[1]), |_| Err(Rejection::new("the second"))),
             "veto" => verdicts.reject_pod(&Rejection::new("not today")),
             "echo" => verdicts.reject_pod(&Rejection::new(format!("{} {}", self.text, self.number))),
             "raw" => {
