@@ -121,12 +121,12 @@ profiles: [{schedulerName: Mine}]",
     let mut waiting = Wasched::start(Wasched::command("run", &kubeconfig, &["--leader-elect", "--lease-duration=1m"]));
     wait_until("the reason", || waiting.get("/readyz").1.contains("no answer from the API server"));
     let taken = waiting.url.trim_start_matches("http://");
+    // Idle connections keep no probe out. Had the newest waited for others to time out, the middle one would be gone.
     let mut idle = Vec::from_iter((0..300).map(|_| std::net::TcpStream::connect(taken).unwrap()));
-    assert_eq!(waiting.get("/healthz").0, 200);
-    // Had the probe waited for the idle ones to time out, the newest would be gone too.
-    std::io::Write::write_all(&mut idle[299], b"GET /healthz HTTP/1.0\r\n\r\n").unwrap();
-    assert_contains(&std::io::read_to_string(&idle[299]).unwrap(), "200 OK");
-    assert_eq!(std::io::read_to_string(&idle[0]).unwrap(), "");
+    for index in [299, 150] {
+        std::io::Write::write_all(&mut idle[index], b"GET /healthz HTTP/1.0\r\n\r\n").unwrap();
+        assert_contains(&std::io::read_to_string(&idle[index]).unwrap(), "200 OK");
+    }
     let second = stderr(wasched().arg("run").arg("--kubeconfig").arg(&kubeconfig).args(["--listen", taken]), 1);
     assert_contains(&second, "choose another address with --listen");
     waiting.signal(Signal::TERM);
