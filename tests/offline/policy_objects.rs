@@ -129,6 +129,7 @@ fn a_policy_that_cannot_load_is_bad_input_that_names_file_object_and_field() {
         (json!({"kinds": ["Secret"]}), "spec.kinds[0]: \"Secret\": no policy may read Secrets"),
         (json!({"kinds": ["configmaps"]}), "spec.kinds[0]: \"configmaps\": must be a kind"),
         (json!({"kinds": ["Deployment"]}), "spec.kinds[0]: \"Deployment\": must be a kind and its API group"),
+        (json!({"kinds": ["Quota.-example.com"]}), "spec.kinds[0]: \"Quota.-example.com\": must be a kind"),
         (json!({"source": null}), "spec.source: is required"),
         (json!({"source": "absent.wasm"}), "spec.source: cannot read"),
         (json!({"source": "/dev/zero"}), "spec.source: cannot read /dev/zero: it is not a regular file"),

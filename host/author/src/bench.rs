@@ -57,10 +57,7 @@ impl Bench<'_> {
         let (mut costs, mut capacity, mut feasible) = (Vec::new(), Vec::new(), cluster.rows().first().copied());
         if plugin.has(Hook::Filter) {
             let (cost, verdicts) = self.measure(Hook::Filter, || plugin.filter(setup, scene, false))?;
-            let is_named =
-                |row: u32| verdicts.only.as_ref().is_none_or(|names| names.contains(cluster.node(row).name()));
-            let passes =
-                |row: &u32| verdicts.veto.is_none() && verdicts.cause(*row as usize).is_none() && is_named(*row);
+            let passes = |row: &u32| verdicts.passes(*row as usize, cluster.node(*row).name());
             feasible = cluster.rows().iter().copied().find(passes);
             capacity = verdicts.capacity;
             costs.push(cost);

@@ -91,18 +91,7 @@ impl Effect {
     }
 }
 
+/// Unlike a label's, its prefix may have capitals.
 fn is_annotation_key(key: &str) -> bool {
-    let is_word = |word: &str, most: usize, inner: &str| {
-        let edge = |c: char| c.is_ascii_alphanumeric();
-        word.len() <= most
-            && word.starts_with(edge)
-            && word.ends_with(edge)
-            && word.chars().all(|c| edge(c) || inner.contains(c))
-    };
-    match key.split_once('/') {
-        Some((prefix, name)) => {
-            prefix.len() <= 253 && prefix.split('.').all(|part| is_word(part, 253, "-")) && is_word(name, 63, "-_.")
-        }
-        None => is_word(key, 63, "-_."),
-    }
+    crate::syntax::is_label_key(&key.to_ascii_lowercase())
 }

@@ -23,6 +23,7 @@ mod reads;
 mod requests;
 mod selector;
 mod shrink;
+pub mod syntax;
 mod table;
 mod trial;
 mod view;

@@ -1,5 +1,7 @@
 //! The further kinds that a policy is granted, wherever they are written.
 
+use wasched_cluster::syntax::is_name;
+
 use crate::Problem;
 
 /// The kinds without a group that can be listed, besides pods, nodes and Secrets. The core group no longer grows.
@@ -23,13 +25,12 @@ const CORE_KINDS: [&str; 13] = [
 pub fn check_kinds(field: &str, kinds: &[String]) -> Result<(), Problem> {
     let is_kind =
         |kind: &str| kind.starts_with(|c: char| c.is_ascii_uppercase()) && kind.chars().all(char::is_alphanumeric);
-    let is_label = |label: &str| !label.is_empty() && label.chars().all(|c| matches!(c, 'a'..='z' | '0'..='9' | '-'));
     kinds.iter().enumerate().try_for_each(|(index, written)| {
         let text = match (&**written, written.split_once('.')) {
             ("Secret", _) => "no policy may read Secrets",
             ("Pod" | "Node", _) => "needs no grant; policies read nodes and their residents",
             (kind, None) if CORE_KINDS.contains(&kind) => return Ok(()),
-            (_, Some((kind, group))) if is_kind(kind) && group.split('.').all(is_label) => return Ok(()),
+            (_, Some((kind, group))) if is_kind(kind) && is_name(group) => return Ok(()),
             _ => "must be a kind and its API group, such as ConfigMap, Deployment.apps or Quota.example.com",
         };
         Err(Problem::invalid(format!("{field}[{index}]"), &**written, text))

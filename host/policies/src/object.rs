@@ -8,12 +8,13 @@ use serde::de::{DeserializeOwned, IgnoredAny};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 use wasched_cluster::quantity::Quantity;
+use wasched_cluster::syntax::{is_label_key, is_label_value, is_name};
 use wasched_cluster::{Key, Requirement, Selector};
 use wasched_engine::{FailurePolicy, MAX_WEIGHT, Scope};
-use wasched_manifests::{Document, InputError, Origin, Problem, check_kinds, closest, decode};
+use wasched_manifests::{Document, InputError, Origin, Problem, UnknownField, check_kinds, closest, decode};
 use wasched_sandbox::Budget;
 
-use crate::source::{Source, is_digest, is_name, object_key};
+use crate::source::{Source, is_digest, object_key};
 
 pub const GROUP: &str = "wasched.io";
 pub const VERSION: &str = "v1alpha1";
@@ -162,8 +163,8 @@ fn check_metadata(metadata: &Value) -> Result<(), Problem> {
         generateName generation labels managedFields name namespace ownerReferences resourceVersion selfLink uid";
     let mut written = metadata.as_object().into_iter().flat_map(Map::keys);
     written.find(|field| !FIELDS.split(' ').any(|known| known == *field)).map_or(Ok(()), |field| {
-        let hint = closest(field, FIELDS.split(' ')).map(|known| format!("; did you mean {known:?}?"));
-        Err(Problem::at(format!("metadata.{field}"), format!("unknown field{}", hint.unwrap_or_default())))
+        Err(UnknownField { field: format!("metadata.{field}"), suggestion: closest(field, FIELDS.split(' ')) }
+            .problem())
     })
 }
 
@@ -323,17 +324,11 @@ impl LabelSelector {
             return Err(Problem::new(format!("must have at most {MAX_SELECTOR_WORDS} keys and values in all")));
         }
         // A key or value that no pod can have would quietly turn the policy off.
-        let is_value = |text: &str| {
-            let is_edge = |edge: Option<u8>| edge.is_none_or(|byte| byte.is_ascii_alphanumeric());
-            let is_plain = text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_.".contains(&byte));
-            text.len() <= 63 && is_plain && is_edge(text.bytes().next()) && is_edge(text.bytes().last())
-        };
         for Requirement { key, values, .. } in &all {
-            let (prefix, name) = key.split_once('/').map_or((None, &**key), |(prefix, name)| (Some(prefix), name));
-            if name.is_empty() || !is_value(name) || !prefix.is_none_or(is_name) {
+            if !is_label_key(key) {
                 return Err(Problem::invalid("", &**key, "not a label's key"));
             }
-            if let Some(value) = values.iter().find(|value| !is_value(value)) {
+            if let Some(value) = values.iter().find(|value| !is_label_value(value)) {
                 return Err(Problem::invalid("", &**value, "not a label's value"));
             }
         }

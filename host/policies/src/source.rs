@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use reqwest::Url;
 use wasched_cluster::Key;
+use wasched_cluster::syntax::is_name;
 
 use crate::oci::Reference;
 
@@ -45,17 +46,6 @@ impl Source {
 pub fn object_key(text: &str, namespace: Option<&str>) -> Option<Key> {
     let (namespace, name) = text.split_once('/').or(namespace.map(|own| (own, text)))?;
     (is_name(namespace) && is_name(name)).then(|| Key::new(namespace, name))
-}
-
-/// Whether this is a DNS subdomain, as the names of most Kubernetes objects are. It is then safe in a URL or a path.
-pub fn is_name(text: &str) -> bool {
-    let is_label = |label: &str| {
-        !label.is_empty()
-            && !label.starts_with('-')
-            && !label.ends_with('-')
-            && label.bytes().all(|byte| byte.is_ascii_lowercase() || byte.is_ascii_digit() || byte == b'-')
-    };
-    text.len() <= 253 && text.split('.').all(is_label)
 }
 
 /// Whether this is `sha256:` and 64 lower-case hexadecimal digits.

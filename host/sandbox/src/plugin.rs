@@ -147,6 +147,11 @@ impl Plugin {
         self.0.code.original.hooks[hook as usize].is_some()
     }
 
+    /// The hooks that the component exports, in order.
+    pub fn hooks(&self) -> impl Iterator<Item = Hook> {
+        Hook::ALL.into_iter().filter(|hook| self.has(*hook))
+    }
+
     /// The [`digest`] of the component.
     pub fn digest(&self) -> &str {
         &self.0.digest

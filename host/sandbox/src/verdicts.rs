@@ -44,6 +44,11 @@ impl Verdicts {
     pub fn cause(&self, row: usize) -> Option<&Arc<Cause>> {
         self.causes.get(usize::from(*self.codes.get(row)?).checked_sub(1)?)
     }
+
+    /// Whether a row of the batch, which is the node of this name, is refused in none of the three ways.
+    pub fn passes(&self, row: usize, node: &str) -> bool {
+        self.veto.is_none() && self.cause(row).is_none() && self.only.as_ref().is_none_or(|names| names.contains(node))
+    }
 }
 
 #[derive(Default)]

@@ -69,8 +69,7 @@ impl Case {
             verdicts = called.answer;
         }
         self.record_verdicts(&verdicts, &mut outcome.found);
-        let is_named = |row: u32| verdicts.only.as_ref().is_none_or(|names| names.contains(self.name_of(row)));
-        let passes = |row: &u32| verdicts.veto.is_none() && verdicts.cause(*row as usize).is_none() && is_named(*row);
+        let passes = |row: &u32| verdicts.passes(*row as usize, self.name_of(*row));
         let feasible: Arc<[u32]> = cluster.rows().iter().copied().filter(passes).collect();
 
         let mut best = feasible.first().copied();

@@ -4,6 +4,7 @@ use std::net::SocketAddr;
 use std::process::ExitCode;
 use std::time::Duration;
 
+use wasched_cluster::syntax::is_name;
 use wasched_config::Config;
 use wasched_engine::{Options, Scheduler};
 use wasched_kube::{Lease, Live, LiveOptions, Monitor, PolicyFeed};
@@ -59,11 +60,7 @@ struct Election {
 }
 
 fn name(text: &str) -> Result<String, String> {
-    let is_edge = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit();
-    let is_label = |part: &str| {
-        part.starts_with(is_edge) && part.ends_with(is_edge) && part.chars().all(|c| is_edge(c) || c == '-')
-    };
-    match text.len() <= 253 && text.split('.').all(is_label) {
+    match is_name(text) {
         true => Ok(text.to_owned()),
         false => Err("must be lower-case letters and digits, with '-' or '.' between them".into()),
     }

@@ -12,7 +12,6 @@ use tokio::sync::mpsc;
 use tokio::task::AbortHandle;
 use wasched_cluster::{Cluster, Key, STANDARD_KINDS, kind};
 use wasched_engine::{Awaited, FailurePolicy, Policy};
-use wasched_sandbox::Hook;
 
 pub(crate) use self::seen::{Seen, Unscheduled};
 use self::unreadable::Unreadable;
@@ -275,5 +274,5 @@ impl Followed {
 
 /// Whether a pod must not be placed without the policy.
 fn is_binding(policy: &Policy) -> bool {
-    Hook::ALL.into_iter().any(|hook| policy.plugin.has(hook) && policy.failure_policy(hook) == FailurePolicy::Fail)
+    policy.plugin.hooks().any(|hook| policy.failure_policy(hook) == FailurePolicy::Fail)
 }

@@ -10,6 +10,7 @@ use k8s_openapi::api::core::v1 as core;
 use k8s_openapi::api::{batch, node, policy, scheduling, storage::v1 as csi};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
+use wasched_cluster::syntax::{is_label_key, is_label_value};
 
 use crate::decode::{UnknownField, decode};
 use crate::error::Problem;
@@ -115,7 +116,7 @@ impl Check<'_> {
         }
         if !self.is_live {
             for (key, value) in entries(&self.object["metadata"]["labels"]) {
-                if !selectors::is_label_key(key) || !selectors::is_label_value(text(value)) {
+                if !is_label_key(key) || !is_label_value(text(value)) {
                     let field = format!("metadata.labels.{key}");
                     self.warnings.push(Problem::invalid(field, value.clone(), "a cluster would refuse this label"));
                 }

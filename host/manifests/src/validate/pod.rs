@@ -7,8 +7,9 @@ use k8s_openapi::api::core::v1::{
     WeightedPodAffinityTerm,
 };
 use k8s_openapi::apimachinery::pkg::api::resource::Quantity;
+use wasched_cluster::syntax::is_label_key;
 
-use super::{Check, EFFECTS, PREEMPTION_POLICIES, indexed, selectors, stated};
+use super::{Check, EFFECTS, PREEMPTION_POLICIES, indexed, stated};
 use crate::error::{Problem, closest};
 
 pub(super) const STANDARD_RESOURCES: [&str; 3] = ["cpu", "memory", "ephemeral-storage"];
@@ -89,7 +90,7 @@ impl Check<'_> {
                 let field = || format!("{field}.{part}.{name}");
                 let is_extended = name.contains('/') && !name.contains("kubernetes.io/");
                 let is_standard = STANDARD_RESOURCES.contains(&name.as_str()) || name.starts_with("hugepages-");
-                let is_qualified = name.contains('/') && selectors::is_label_key(name);
+                let is_qualified = name.contains('/') && is_label_key(name);
                 if !is_standard && !is_qualified {
                     let hint = match closest(name, STANDARD_RESOURCES).filter(|_| name != "gpu") {
                         Some(known) => format!("did you mean {known:?}?"),

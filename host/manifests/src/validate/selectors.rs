@@ -4,33 +4,13 @@ use std::collections::BTreeMap;
 
 use k8s_openapi::api::core::v1::{NodeSelector, NodeSelectorTerm};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
+use wasched_cluster::syntax::{is_label_key, is_label_value};
 
 use super::{Check, indexed};
 use crate::error::Problem;
 
 const NODE_OPERATORS: &[&str] = &["In", "NotIn", "Exists", "DoesNotExist", "Gt", "Lt"];
 const LABEL_OPERATORS: &[&str] = &["In", "NotIn", "Exists", "DoesNotExist"];
-
-pub(super) fn is_label_value(text: &str) -> bool {
-    let is_edge = |edge: Option<u8>| edge.is_none_or(|byte| byte.is_ascii_alphanumeric());
-    text.len() <= 63
-        && is_edge(text.bytes().next())
-        && is_edge(text.bytes().last())
-        && text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_.".contains(&byte))
-}
-
-pub(super) fn is_label_key(key: &str) -> bool {
-    let is_domain_part = |part: &str| {
-        !part.is_empty()
-            && !part.starts_with('-')
-            && !part.ends_with('-')
-            && part.bytes().all(|byte| byte.is_ascii_lowercase() || byte.is_ascii_digit() || byte == b'-')
-    };
-    let (prefix, name) = key.split_once('/').map_or((None, key), |(prefix, name)| (Some(prefix), name));
-    !name.is_empty()
-        && is_label_value(name)
-        && prefix.is_none_or(|prefix| prefix.len() <= 253 && prefix.split('.').all(is_domain_part))
-}
 
 impl Check<'_> {
     pub(super) fn label_key(&mut self, field: &str, key: &str) {

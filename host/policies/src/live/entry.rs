@@ -223,7 +223,7 @@ impl Entry {
             State::Refused(refused) => ("False", refused.refusal.reason.name()),
         };
         let in_force = self.in_force.as_ref().map(|Version { declared, policy }| {
-            let hooks: Vec<_> = Hook::ALL.into_iter().filter(|hook| policy.plugin.has(*hook)).map(Hook::name).collect();
+            let hooks: Vec<_> = policy.plugin.hooks().map(Hook::name).collect();
             json!({"digest": policy.plugin.digest(), "generation": declared.generation, "hooks": hooks})
         });
         let is_shadow = self.in_force.as_ref().is_some_and(|version| version.policy.shadow);

@@ -3,7 +3,9 @@
 use std::fmt;
 use std::str::FromStr;
 
-use crate::source::{is_digest, is_name};
+use wasched_cluster::syntax::is_name;
+
+use crate::source::is_digest;
 
 /// `[oci://]HOST/REPOSITORY[:TAG][@DIGEST]`. No part can hold anything that has a meaning in a URL.
 #[derive(Clone, Debug, PartialEq, Eq)]

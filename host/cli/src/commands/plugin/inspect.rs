@@ -34,7 +34,7 @@ impl Args {
     pub fn run(self) -> anyhow::Result<ExitCode> {
         let plugin = self.subject.load()?;
         let report = Report {
-            hooks: Hook::ALL.into_iter().filter(|hook| plugin.has(*hook)).map(Hook::name).collect(),
+            hooks: plugin.hooks().map(Hook::name).collect(),
             contract: plugin.contract_version(),
             size: plugin.size(),
             digest: plugin.digest(),

@@ -48,7 +48,7 @@ impl Push {
         let wasm = std::fs::read(&path).with_context(|| format!("cannot read {}", path.display()))?;
         anyhow::ensure!(digest(&wasm) == plugin.digest(), "{} changed while it was being checked", path.display());
         let export = |hook: Hook| format!("wasched:policy/{}@{}", hook.interface(), plugin.contract_version());
-        let exports: Vec<String> = Hook::ALL.into_iter().filter(|hook| plugin.has(*hook)).map(export).collect();
+        let exports: Vec<String> = plugin.hooks().map(export).collect();
         let pushed = block_on(wasched_policies::push(&reference, plain_http, &wasm, plugin.imports(), &exports))?
             .with_context(|| format!("cannot push {reference}"))?;
         note(format_args!("Pushed {} ({}) to {reference}", path.display(), amount("memory", wasm.len() as i64)));
