@@ -1,5 +1,25 @@
 ---
 # Source: wasched/templates/workloads.yaml
+apiVersion: networking.k8s.io/v1
+kind: NetworkPolicy
+metadata:
+  name: wasched-scheduler
+  namespace: "kube-system"
+  labels:
+    app.kubernetes.io/name: wasched
+    app.kubernetes.io/instance: "wasched"
+    app.kubernetes.io/component: scheduler
+spec:
+  podSelector:
+    matchLabels:
+      app.kubernetes.io/name: wasched
+      app.kubernetes.io/instance: "wasched"
+      app.kubernetes.io/component: scheduler
+  # Without any peer, this admits only the pod's own node, as the kubelet's probes need.
+  policyTypes: [Ingress]
+
+---
+# Source: wasched/templates/workloads.yaml
 apiVersion: policy/v1
 kind: PodDisruptionBudget
 metadata:
@@ -16,7 +36,6 @@ spec:
       app.kubernetes.io/name: wasched
       app.kubernetes.io/instance: "wasched"
       app.kubernetes.io/component: scheduler
-
 ---
 # Source: wasched/templates/workloads.yaml
 apiVersion: v1
@@ -273,6 +292,7 @@ spec:
             - --lease-namespace=kube-system
             - --policy-settings=/etc/wasched/policy-settings.yaml
             - "--listen=0.0.0.0:10280"
+            - "--allow-from=127.0.0.1,::1"
             - --log-format=json
           env:
             # A subdirectory, because the cache has to be private and the root of a volume is not.
@@ -345,11 +365,21 @@ spec:
       expression: authorizer.group('').resource('pods').subresource('binding').check('create').allowed()
     - name: isOpen
       expression: "request.kind.kind == 'Pod' && (oldObject == null || has(dyn(oldObject).spec.schedulingGates))"
+    # Volcano's scheduler and KubeVirt's CDI may only update volumes. An expression can afford two checks at most.
+    - name: mayCreateVolumes
+      expression: authorizer.group('').resource('persistentvolumes').check('create').allowed()
+    - name: mayChangeVolumes
+      expression: >-
+        authorizer.group('').resource('persistentvolumes').check('patch').allowed()
+        || authorizer.group('').resource('persistentvolumes').check('update').allowed()
+    # The scheduler lists there the annotations that policies wrote when it placed the pod.
+    - name: reserved
+      expression: "'wasched.io/reserved' in variables.before ? variables.before['wasched.io/reserved'].split(',') : []"
     # What a placement records.
     - name: records
       expression: >-
-        variables.changed.filter(key, key == 'wasched.io/policies' || key.startsWith('wasched.io/selected-')
-        || key.contains('.tenant.wasched.io/'))
+        variables.changed.filter(key, key in ['wasched.io/policies', 'wasched.io/reserved'] || key in variables.reserved
+        || key.startsWith('wasched.io/selected-') || key.contains('.tenant.wasched.io/'))
     # What a guest asks for, and is charged with afterwards.
     - name: requests
       expression: >-
@@ -364,8 +394,7 @@ spec:
       reason: Forbidden
     - expression: >-
         variables.isPod || !('volume.kubernetes.io/selected-node' in variables.changed)
-        || authorizer.group('').resource('persistentvolumes').check('create').allowed()
-        || authorizer.group('').resource('persistentvolumes').check('patch').allowed()
+        || variables.isScheduler || variables.mayChangeVolumes || variables.mayCreateVolumes
       message: only a scheduler or a provisioner may set, change or remove the annotation volume.kubernetes.io/selected-node
       reason: Forbidden
 ---

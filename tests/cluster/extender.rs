@@ -228,3 +228,59 @@ fn what_keeps_accounts_is_refused_at_the_start_and_other_built_ins_can_be_served
     let args = json!({"Pod": pod("p", "2"), "NodeNames": ["small", "large"]});
     assert_eq!(ask(&extender, "/filter", &args, |_| true)["NodeNames"], json!(["large"]));
 }
+
+#[test]
+fn a_burst_does_not_overrun_a_rule_that_counts_residents() {
+    let Some(plane) = Plane::start() else { return };
+    let api = &plane.api;
+    plane.install_crds();
+    api.create(node("a", 100));
+    api.create(node("b", 100));
+    api.create(policy("quota", json!({"filter": {"quota": ["licensed", 3]}})));
+    let names = Vec::from_iter((0..20).map(|number| format!("p{number}")));
+    names.iter().for_each(|name| drop(api.create(stock(name, "1").annotated("licensed", ""))));
+    let extender = start(&plane.kubeconfig(), &[]).ready();
+    let probe = json!({"Pod": pod("probe", "1"), "NodeNames": ["a"]});
+    ask(&extender, "/filter", &probe, |answer| answer["NodeNames"] == json!(["a"]));
+
+    let _scheduler = plane.kube_scheduler(json!({"extenders": [documented_entry(&extender)]}));
+    let is_settled =
+        |pod: &Value| pod["spec"]["nodeName"].is_string() || pod["status"].to_string().contains("quota was used up");
+    let settled = Vec::from_iter(names.iter().map(|name| api.wait_for("Pod", name, is_settled)));
+    assert_eq!(settled.iter().filter(|pod| pod["spec"]["nodeName"].is_string()).count(), 3);
+}
+
+#[test]
+fn only_a_pod_in_flight_that_a_policy_counts_is_waited_for_and_no_policy_is_missed() {
+    let Some(plane) = Plane::start() else { return };
+    let api = &plane.api;
+    let (proxy, kubeconfig) = plane.proxy();
+    plane.install_crds();
+    api.create(node("a", 4));
+    api.create(node("b", 4));
+    api.create(policy("apart", json!({"filter": {"avoid": "rival"}})));
+    let extender = start(&kubeconfig, &[]).ready();
+    let about = |pod: Value| json!({"Pod": api.create(pod), "NodeNames": ["a", "b"]});
+    let ask_once = |question: &Value| serde_json::from_str::<Value>(&extender.post("/filter", question).1).unwrap();
+    let passes = |nodes: Value| move |answer: &Value| answer["NodeNames"] == nodes;
+    ask(&extender, "/filter", &about(stock("uncounted", "1")), passes(json!(["a", "b"])));
+
+    let spec = json!({"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}});
+    api.create(object("PersistentVolumeClaim", "data").with(json!({"spec": spec})));
+    let volumes = json!({"spec": {"volumes": [{"name": "data", "persistentVolumeClaim": {"claimName": "data"}}]}});
+    let first = about(stock("first", "1").annotated("rival", "").with(volumes));
+    assert_eq!(ask_once(&first)["NodeNames"], json!(["a", "b"]));
+    let second = about(stock("second", "1").annotated("rival", ""));
+    assert_contains(ask_once(&second)["Error"].as_str().unwrap(), "kube-scheduler has not bound that one yet");
+    // A pod that waits for its volume is counted where that is being made, and one that is turned down is forgotten.
+    api.patch("PersistentVolumeClaim", "data", json!({}).annotated("volume.kubernetes.io/selected-node", "b"));
+    ask(&extender, "/filter", &second, passes(json!(["a"])));
+    let turned_down = json!({"conditions": [{"type": "PodScheduled", "status": "False", "reason": "Unschedulable"}]});
+    api.patch_status("Pod", "first", turned_down);
+    ask(&extender, "/filter", &second, passes(json!(["a", "b"])));
+    api.delete("Pod", "second");
+
+    let _lag = proxy.hold_watches("schedulingpolicies");
+    api.create(policy("late", json!({"filter": {"say": "it said no"}})));
+    assert_contains(&ask_once(&about(stock("third", "1"))).to_string(), "late");
+}

@@ -7,6 +7,8 @@ mod extender;
 mod fuzz;
 #[path = "../offline/guests.rs"]
 mod guests;
+#[path = "../offline/handmade.rs"]
+mod handmade;
 mod harness;
 #[path = "../offline/mutation.rs"]
 mod mutation;

@@ -8,6 +8,7 @@ mod frozen;
 mod fuzz;
 mod gpu_share;
 mod guests;
+mod handmade;
 mod lvm;
 mod mutation;
 mod policy_objects;

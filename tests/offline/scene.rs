@@ -66,7 +66,7 @@ pub fn annotated(mut object: Value, key: &str, value: impl Into<String>) -> Valu
 
 pub static SANDBOX: LazyLock<Sandbox> = LazyLock::new(|| {
     let cache_dir = Some(Path::new(env!("CARGO_TARGET_TMPDIR")).join("scene-cache"));
-    Sandbox::new(Settings { cache_dir, compiler: env!("CARGO_BIN_EXE_wasched").into() }).unwrap()
+    Sandbox::new(Settings { cache_dir, compiler: env!("CARGO_BIN_EXE_wasched").into(), ..Settings::default() }).unwrap()
 });
 
 #[derive(Clone)]
@@ -151,6 +151,13 @@ fn key(pod: &Value) -> Key {
 #[track_caller]
 fn assert_no_failure(decision: &Decision) {
     assert!(decision.failures.is_empty(), "{:?}", decision.failures);
+}
+
+/// What the binary makes of some objects at [`NOW`], under the default profile.
+pub fn schedule_objects(objects: impl IntoIterator<Item = Value>) -> Vec<Value> {
+    let mut command = wasched();
+    command.args(["schedule", "-f", "-", "--now", &seconds_ago(0)]).write_stdin(Value::from_iter(objects).to_string());
+    support::json(&mut command)["results"].as_array().unwrap().clone()
 }
 
 /// What the binary makes of a directory of `examples/clusters`, under the default profile.

@@ -15,7 +15,7 @@ scheduler:
   name: wasched
   # The fields of a KubeSchedulerConfiguration, such as `profiles`.
   config: {}
-  # If given, a NetworkPolicy lets only these peers read its metrics.
+  # The peers that may read its metrics, which name every tenant's policies. Default: none.
   #   - namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: monitoring}}
   allowFrom: []
   extraArgs: []
@@ -26,7 +26,7 @@ extender:
   replicas: 2
   # A fixed address for its Service, since kube-scheduler often cannot resolve cluster names.
   clusterIP: ""
-  # If given, a NetworkPolicy lets only these peers call it: kube-scheduler's hosts, and whatever scrapes metrics.
+  # Required. The peers that may call it: kube-scheduler's hosts, and whatever scrapes metrics.
   #   - ipBlock: {cidr: 192.0.2.0/28}
   allowFrom: []
   extraArgs: []
@@ -46,7 +46,7 @@ policies:
 # Keeps owners from writing the annotations that accounting trusts.
 admission:
   enabled: true
-  # Further pod annotations that only a scheduler may write, such as gpu-share's example.com/gpu-devices.
+  # Pod annotations that only a scheduler may ever write. Those that a policy has written on a pod need no listing.
   extraAnnotations: []
   # Also guards volume.kubernetes.io/selected-node on claims.
   claims: true
@@ -65,6 +65,9 @@ tolerations: []
 podAnnotations: {}
 # The volume source for compiled code and the last good versions of policies. Default: an emptyDir.
 cacheVolume: {}
+# In place of that, the spec of a claim for each replica. The workloads then are StatefulSets.
+#   {resources: {requests: {storage: 2Gi}}}
+cacheClaimTemplate: {}
 # For policies that come from files, and the like.
 extraVolumes: []
 extraVolumeMounts: []

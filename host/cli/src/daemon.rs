@@ -1,10 +1,11 @@
 //! What the commands that talk to a cluster share: credentials, and for those that keep running, logs and signals.
 
-use std::net::SocketAddr;
+use std::net::{IpAddr, SocketAddr};
 use std::path::PathBuf;
 
 use anyhow::Context;
 use clap::ValueEnum;
+use ipnet::IpNet;
 use tokio::net::TcpListener;
 use tokio::runtime::{Handle, Runtime};
 use tokio::signal::unix::{SignalKind, signal};
@@ -12,7 +13,7 @@ use tracing::Level;
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::layer::{Layer, SubscriberExt};
 use tracing_subscriber::util::SubscriberInitExt;
-use wasched_kube::Connection;
+use wasched_kube::{Connection, Monitor};
 
 use crate::failure::bad_input;
 
@@ -33,6 +34,25 @@ impl Kube {
     pub async fn connect(&self) -> anyhow::Result<Connection> {
         let connection = Connection::open(self.kubeconfig.as_deref(), self.context.as_deref()).await;
         connection.and_then(|connection| connection.client().map(|_| connection)).map_err(bad_input)
+    }
+}
+
+/// The flag that says who may use the listener.
+#[derive(Debug, clap::Args)]
+pub struct Peers {
+    /// Give other addresses than these, such as 127.0.0.1,10.0.0.0/8, only the statuses of /healthz and /readyz
+    #[arg(long, value_name = "CIDR", value_delimiter = ',', value_parser = network)]
+    allow_from: Vec<IpNet>,
+}
+
+fn network(text: &str) -> Result<IpNet, &'static str> {
+    let address = || text.parse::<IpAddr>().map(IpNet::from);
+    text.parse().or_else(|_| address()).map_err(|_| "must be an IP address, or a range such as 10.0.0.0/8")
+}
+
+impl Peers {
+    pub fn monitor(&self) -> Monitor {
+        Monitor::new(&self.allow_from)
     }
 }
 

@@ -2,7 +2,6 @@
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
-use std::time::Duration;
 
 use anyhow::{Context, anyhow};
 use wasched_cluster::{Object, STANDARD_KINDS, kind};
@@ -13,8 +12,6 @@ use wasched_policies::Lookup;
 use crate::daemon::{Background, Kube};
 use crate::failure::bad_input;
 use crate::output;
-
-const PATIENCE: Duration = Duration::from_secs(60);
 
 /// A cluster from which more can be read, once it is known what policies are granted.
 pub struct LiveInput {
@@ -70,13 +67,7 @@ impl LiveInput {
     }
 
     pub fn policies(&self) -> anyhow::Result<Vec<Document>> {
-        let list = async { tokio::time::timeout(PATIENCE, wasched_policies::cluster_documents(&self.client)).await };
-        let why = match self.background.handle.block_on(list) {
-            Ok(Ok(documents)) => return Ok(documents),
-            Ok(Err(kube::Error::Api(status))) => status.message,
-            Ok(Err(error)) => error.to_string(),
-            Err(_) => "the API server does not answer".to_owned(),
-        };
-        Err(anyhow!("{}: cannot read policy objects: {why}", self.connection.url()))
+        let documents = self.background.handle.block_on(wasched_policies::cluster_documents(&self.client));
+        documents.map_err(|why| anyhow!("{}: cannot read policy objects: {why}", self.connection.url()))
     }
 }

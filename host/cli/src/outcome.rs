@@ -102,12 +102,13 @@ pub fn names(pods: &[Arc<Object>]) -> Vec<String> {
     names
 }
 
-/// Warns of the first failure of each hook that was ignored, since no pod's message tells of those.
+/// Warns of what no pod's message tells: the first ignored failure of each hook, and broken promises.
 #[derive(Default)]
 pub struct IgnoredFailures(HashSet<(String, &'static str)>);
 
 impl IgnoredFailures {
     pub fn warn(&mut self, pod: &Object, decision: &Decision) {
+        decision.broken_promises.iter().for_each(output::warning);
         for failure in decision.failures.iter().filter(|failure| failure.is_ignored()) {
             if self.0.insert((failure.policy.name.clone(), failure.hook.name())) {
                 output::warning(format_args!("pod {} went on without a policy: {failure}", pod.key()));

@@ -57,13 +57,7 @@ impl Cycles {
 /// The process's one sandbox, which keeps compiled code in the user's cache directory.
 pub fn sandbox() -> anyhow::Result<&'static Sandbox> {
     static SANDBOX: OnceLock<Result<Sandbox, LoadError>> = OnceLock::new();
-    let start = || {
-        let sandbox = Sandbox::new(Settings::default())?;
-        if let Some(problem) = sandbox.cache_problem() {
-            output::warning(format_args!("compiled code is not cached, so every start is slow: {problem}"));
-        }
-        Ok(sandbox)
-    };
+    let start = || Sandbox::new(Settings { warn: |text| output::warning(text), ..Settings::default() });
     SANDBOX.get_or_init(start).as_ref().map_err(|error| error.clone().into())
 }
 
@@ -110,7 +104,7 @@ impl Rules {
         let loading = self.loading(&plugins, lookup)?;
         let loaded = match loading.lookup {
             _ if documents.is_empty() => PolicySet::default(),
-            Lookup::Cluster(_) => block_on(loading.load_around_faults(&documents, namespace, output::warning))??,
+            Lookup::Cluster(_) => block_on(loading.load_in_force(&documents, namespace, output::warning))??,
             Lookup::Given(_) => {
                 PolicySet { policies: block_on(loading.load_all(&documents, namespace))??, awaited: Vec::new() }
             }
@@ -124,17 +118,20 @@ impl Rules {
         &self,
         client: kube::Client,
         identity: &str,
-        can_reserve: bool,
+        own_namespace: Option<&str>,
+        is_extender: bool,
         scheduler: PolicySource,
     ) -> anyhow::Result<()> {
         let fixed = self.plugins()?;
-        let loading = self.loading(&fixed, Lookup::Cluster(client.clone()))?;
+        let mut loading = self.loading(&fixed, Lookup::Cluster(client.clone()))?;
+        loading.system_namespaces.extend(own_namespace.map(String::from));
+        loading.system_namespaces.dedup();
         // What is kept there is trusted, so it has to be as private as compiled code.
-        let cache_dir = default_cache_dir().filter(|_| loading.sandbox.cache_problem().is_none());
+        let cache_dir = default_cache_dir().filter(|_| loading.sandbox.has_private_cache());
         let state_dir =
             cache_dir.map(|cache| cache.join("last-good").join(digest(identity.as_bytes()).replace(':', "-")));
         let directories = self.policy_dirs.clone();
-        Ok(Following { loading, client, directories, fixed, state_dir, can_reserve }.start(scheduler)?)
+        Ok(Following { loading, client, directories, fixed, state_dir, is_extender }.start(scheduler)?)
     }
 
     /// Reads `--policy-settings`.
@@ -146,7 +143,8 @@ impl Rules {
     pub fn loading(&self, plugins: &[Arc<Policy>], lookup: Lookup) -> anyhow::Result<Loading> {
         let builtins = wasched_builtins::BUILTINS.iter().map(|builtin| builtin.name.to_owned());
         let taken_names = builtins.chain(plugins.iter().map(|plugin| plugin.name.clone())).collect();
-        Ok(Loading { sandbox: sandbox()?.clone(), settings: self.settings()?, lookup, taken_names })
+        let system_namespaces = vec!["kube-system".to_owned()];
+        Ok(Loading { sandbox: sandbox()?.clone(), settings: self.settings()?, lookup, taken_names, system_namespaces })
     }
 
     /// The policies of `--plugin`.

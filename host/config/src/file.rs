@@ -13,7 +13,7 @@ pub(crate) struct File {
     _kind: IgnoredAny,
     pub profiles: Vec<Profile>,
     pub percentage_of_nodes_to_score: Option<i32>,
-    pub extenders: Vec<IgnoredAny>,
+    pub extenders: Vec<Map<String, Value>>,
     parallelism: Option<IgnoredAny>,
     leader_election: Option<IgnoredAny>,
     client_connection: Option<IgnoredAny>,

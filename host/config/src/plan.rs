@@ -23,6 +23,8 @@ pub struct Config {
     pub profiles: Vec<ProfilePlan>,
     /// A line for each setting that is not honoured.
     pub warnings: Vec<String>,
+    /// The index of the first of `extenders` that is not `ignorable`.
+    required_extender: Option<usize>,
     pub(crate) origin: Origin,
 }
 
@@ -47,7 +49,8 @@ impl Config {
     /// The default profile alone, under the name `scheduler_name`.
     pub fn standard(scheduler_name: &str) -> Self {
         let plan = plan(&Profile::default(), scheduler_name, &mut Vec::new()).expect("the default profile is valid");
-        Self { profiles: vec![plan], warnings: Vec::new(), origin: Origin::file("the default configuration") }
+        let origin = Origin::file("the default configuration");
+        Self { profiles: vec![plan], warnings: Vec::new(), required_extender: None, origin }
     }
 
     /// Reads a file. A lone profile without a `schedulerName` gets `scheduler_name`.
@@ -67,7 +70,17 @@ impl Config {
         let profiles =
             profiles(&document.value, scheduler_name, &mut warnings).map_err(|problem| origin.error(problem))?;
         let warnings = warnings.iter().map(|problem| format!("{origin}: {problem}")).collect();
-        Ok(Self { profiles, warnings, origin })
+        let mut extenders = document.value["extenders"].as_array().into_iter().flatten();
+        let required_extender = extenders.position(|extender| extender["ignorable"] != true);
+        Ok(Self { profiles, warnings, required_extender, origin })
+    }
+
+    /// Refuses a file with which pods must not be bound unless an extender has been asked.
+    pub fn check_no_extender_is_required(&self) -> Result<(), InputError> {
+        let Some(index) = self.required_extender else { return Ok(()) };
+        let text = "wasched calls no extender, so pods would be bound without its rules; \
+                    set `ignorable: true` if they may be, or else replace it with a policy";
+        Err(self.origin.error(Problem::at(format!("extenders[{index}]"), text)))
     }
 }
 

@@ -26,6 +26,9 @@ pub trait Answer: Clone {
     /// Overwrites the rows of `batch`. Returns false, with `self` spoilt, if the two disagree about the whole pod.
     fn patch(&mut self, raw: Self::Raw, batch: &[u32], nodes: usize) -> bool;
 
+    /// Whether the two say the same of the whole pod and of each of `rows`.
+    fn agrees_with(&self, other: &Self, rows: &[u32]) -> bool;
+
     fn bytes(&self) -> usize;
 
     fn may_be_kept(&self, _reads: &Reads) -> bool {
@@ -119,6 +122,16 @@ impl Answer for Filtered {
         true
     }
 
+    fn agrees_with(&self, other: &Self, rows: &[u32]) -> bool {
+        let capacity = |answer: &Self, row: u32| answer.capacity.get(row as usize).copied().unwrap_or(u32::MAX);
+        self.veto == other.veto
+            && self.only == other.only
+            && self.ignores_nominees == other.ignores_nominees
+            && rows
+                .iter()
+                .all(|&row| self.cause(row) == other.cause(row) && capacity(self, row) == capacity(other, row))
+    }
+
     fn bytes(&self) -> usize {
         let reasons = self.causes.iter().chain(&self.veto).flat_map(|cause| &cause.reasons);
         let texts = reasons.chain(self.only.iter().flat_map(|names| names.iter()));
@@ -160,6 +173,13 @@ impl Answer for Scored {
         true
     }
 
+    fn agrees_with(&self, other: &Self, rows: &[u32]) -> bool {
+        match (&self.0, &other.0) {
+            (Some(own), Some(others)) => rows.iter().all(|&row| own[row as usize] == others[row as usize]),
+            (own, others) => own.is_none() && others.is_none(),
+        }
+    }
+
     fn bytes(&self) -> usize {
         self.0.as_ref().map_or(0, Vec::len)
     }
@@ -187,6 +207,10 @@ impl Answer for Reserved {
 
     fn patch(&mut self, _raw: Self::Raw, _batch: &[u32], _nodes: usize) -> bool {
         false
+    }
+
+    fn agrees_with(&self, other: &Self, _rows: &[u32]) -> bool {
+        self.0 == other.0
     }
 
     fn bytes(&self) -> usize {

@@ -11,7 +11,10 @@ use crate::filter::Feasibility;
 use crate::reuse::Runner;
 use crate::rows::Rows;
 use crate::score::Ranking;
-use crate::{Decision, Outcome, Pending, PendingKind, Placement, Policy, PolicyFailure, Preemption, ShadowNote, Wait};
+use crate::{
+    BrokenPromise, Decision, Outcome, Pending, PendingKind, Placement, Policy, PolicyFailure, Preemption, ShadowNote,
+    Spared, Wait,
+};
 
 /// The policies that run for a pod, as indexes into the runners.
 #[derive(Clone, Default)]
@@ -40,7 +43,11 @@ pub struct Cycle<'a> {
     pub logs: Option<Vec<(String, String)>>,
     pub failures: Vec<PolicyFailure>,
     pub shadows: Vec<ShadowNote>,
+    pub broken_promises: Vec<BrokenPromise>,
     pub tenant_time: Duration,
+    pub spared: &'a Spared,
+    /// Whether messages are for the pod's owner, and so must not quote a cluster policy.
+    pub redacts: bool,
 }
 
 /// The steps that led to an outcome, as far as they were reached.
@@ -54,17 +61,27 @@ impl Cycle<'_> {
     pub fn run(&mut self, workings: &mut Workings) -> Outcome {
         self.attempt(workings).unwrap_or_else(|failure| {
             let policies = vec![failure.policy.name.clone()];
-            Outcome::Pending(Pending::new(
-                PendingKind::PolicyFailed,
-                failure.to_string(),
-                policies,
-                Wait::for_backoff(),
-            ))
+            let message = self.message_of(&failure);
+            Outcome::Pending(Pending::new(PendingKind::PolicyFailed, message, policies, Wait::for_backoff()))
         })
     }
 
-    pub fn finish(self, outcome: Outcome) -> Decision {
-        Decision { outcome, failures: self.failures, shadows: self.shadows, tenant_time: self.tenant_time }
+    pub fn message_of(&self, failure: &PolicyFailure) -> String {
+        if self.redacts { failure.for_owner() } else { failure.to_string() }
+    }
+
+    pub fn finish<T>(self, outcome: T) -> Decision<T> {
+        let Self { failures, shadows, broken_promises, tenant_time, .. } = self;
+        Decision { outcome, failures, shadows, broken_promises, tenant_time }
+    }
+
+    /// Filters and reserves for one node. The error says why the pod may not go there.
+    pub fn attempt_on(&mut self, row: u32) -> Result<Placement, String> {
+        let feasibility = self.filter().map_err(|failure| self.message_of(&failure))?;
+        if let Some(rejection) = self.rejection(&feasibility, row) {
+            return Err(format!("the node no longer fits: {}", rejection.reasons.join(", ")));
+        }
+        self.place_on(row, &feasibility).map_err(|failure| self.message_of(&failure))
     }
 
     fn attempt(&mut self, workings: &mut Workings) -> Result<Outcome, PolicyFailure> {
@@ -81,16 +98,17 @@ impl Cycle<'_> {
             let ranking = workings.ranking.insert(self.score(&feasibility.feasible, &feasibility.capacity)?);
             row = ranking.pick(&feasibility.feasible, &mut self.rng).unwrap_or(row);
         }
+        let placement = self.place_on(row, feasibility)?;
+        self.try_shadows(row, feasibility, workings.ranking.as_ref());
+        Ok(Outcome::Placed(placement))
+    }
+
+    fn place_on(&mut self, row: u32, feasibility: &Feasibility) -> Result<Placement, PolicyFailure> {
         let effects = self.reserve(row)?;
         let mut policies = self.plan.added.clone();
         policies.retain(|policy| !self.failures.iter().any(|failure| Arc::ptr_eq(&failure.policy, policy)));
-        self.try_shadows(row, feasibility, workings.ranking.as_ref());
-        Ok(Outcome::Placed(Placement {
-            node: self.cluster.node(row).name().to_owned(),
-            effects,
-            feasible: feasibility.feasible.count(),
-            policies,
-        }))
+        let node = self.cluster.node(row).name().to_owned();
+        Ok(Placement { node, effects, feasible: feasibility.feasible.count(), policies })
     }
 
     pub fn nominated_row(&self) -> Option<u32> {
@@ -109,10 +127,11 @@ impl Cycle<'_> {
         batch: &Arc<[u32]>,
         capacity: Option<&[u32]>,
     ) -> Result<Called<A::Raw>, PolicyFailure> {
-        let Runner { policy, stats, breakers, .. } = &mut self.runners[runner];
+        let Runner { policy, stats, breakers, has_broken_promise, .. } = &mut self.runners[runner];
         let (stats, breaker) = (&mut stats[A::HOOK as usize], &mut breakers[A::HOOK as usize]);
         let failed = |failure, resting| PolicyFailure { policy: policy.clone(), hook: A::HOOK, failure, resting };
         if let Some(last) = breaker.resting(self.pod.namespace(), self.now).filter(|_| self.uses_breakers) {
+            stats.failures += 1;
             return Err(failed(last.clone(), true));
         }
         let scene = Scene { cluster: self.cluster, trial, pod: self.pod, batch, capacity, now: self.now };
@@ -127,7 +146,8 @@ impl Cycle<'_> {
             self.tenant_time += time;
         }
         match result {
-            Ok(called) => {
+            Ok(mut called) => {
+                called.independent &= !*has_broken_promise;
                 stats.fuel += called.fuel;
                 breaker.succeeded(self.pod.namespace());
                 if let Some(logs) = logs {

@@ -9,15 +9,17 @@ use wasched_sandbox::{Failure, Hook};
 
 use crate::{FailurePolicy, Policy, Wait};
 
-/// The result of one cycle.
+/// The result of one cycle, or of one step of it.
 #[derive(Debug)]
-pub struct Decision {
+pub struct Decision<T = Outcome> {
     /// What becomes of the pod.
-    pub outcome: Outcome,
+    pub outcome: T,
     /// Every call that failed, whether or not its failure policy let the pod go on.
     pub failures: Vec<PolicyFailure>,
     /// What policies in shadow mode would have changed.
     pub shadows: Vec<ShadowNote>,
+    /// The policies whose promise of independent rows this cycle found to be false.
+    pub broken_promises: Vec<BrokenPromise>,
     /// The time spent in calls to tenants' policies.
     pub tenant_time: Duration,
 }
@@ -127,12 +129,44 @@ impl PolicyFailure {
     pub fn is_ignored(&self) -> bool {
         self.policy.failure_policy(self.hook) == FailurePolicy::Ignore
     }
+
+    /// The line for the pod's owner. Only a tenant's policy is quoted: any other can read what the owner may not.
+    pub fn for_owner(&self) -> String {
+        if self.policy.is_tenant() {
+            return self.to_string();
+        }
+        format!("{}: it {}; the scheduler's log has the details", self.subject(), self.failure.redacted())
+    }
+
+    fn subject(&self) -> String {
+        let state = if self.resting { "is resting after repeated failures" } else { "failed" };
+        format!("plugin {:?} {state} in {}", self.policy.name, self.hook)
+    }
 }
 
 impl fmt::Display for PolicyFailure {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        let state = if self.resting { "is resting after repeated failures" } else { "failed" };
-        write!(formatter, "plugin {:?} {state} in {}: it {}", self.policy.name, self.hook, self.failure)
+        write!(formatter, "{}: it {}", self.subject(), self.failure)
+    }
+}
+
+/// A hook that promised independent rows, and answered otherwise for a node when it was asked among others.
+#[derive(Clone, Debug)]
+pub struct BrokenPromise {
+    /// The policy. None of this version's answers is reused any more.
+    pub policy: Arc<Policy>,
+    /// The hook.
+    pub hook: Hook,
+}
+
+impl fmt::Display for BrokenPromise {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        write!(
+            formatter,
+            "plugin {:?} promises independent rows in {}, but its answer for a node depends on the others in the \
+             batch; its answers are no longer reused, and the promise should be removed",
+            self.policy.name, self.hook
+        )
     }
 }
 

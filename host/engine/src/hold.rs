@@ -38,6 +38,6 @@ pub fn hold(object: &Object, awaited: &[Awaited]) -> Option<Pending> {
         let why = format!("wasched does not implement gang scheduling, and the pod is a member of a group by {mark}");
         return held(PendingKind::Unsupported, why);
     }
-    let awaited = awaited.iter().find(|policy| policy.scope.covers(object))?;
+    let awaited = awaited.iter().find(|policy| policy.holds(object))?;
     Some(Pending::new(PendingKind::PolicyNotLoaded, awaited.to_string(), vec![awaited.name.clone()], Wait::for_edit()))
 }

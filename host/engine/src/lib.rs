@@ -21,6 +21,7 @@ mod memo;
 mod offline;
 mod policy;
 mod preempt;
+mod promise;
 mod reserve;
 mod reuse;
 mod rows;
@@ -32,10 +33,12 @@ mod unschedulable;
 mod wait;
 
 pub use assume::assume;
-pub use decision::{Decision, Nomination, Outcome, Pending, PendingKind, Placement, PolicyFailure, ShadowNote};
+pub use decision::{
+    BrokenPromise, Decision, Nomination, Outcome, Pending, PendingKind, Placement, PolicyFailure, ShadowNote,
+};
 pub use explain::{Explanation, NodeReport, Rejection};
 pub use offline::{Settled, place_pending, queue_order};
-pub use policy::{Awaited, FailurePolicy, MAX_WEIGHT, Policy, Preemption, Profile, Scope};
+pub use policy::{Awaited, FailurePolicy, MAX_WEIGHT, Policy, Preemption, Profile, Scope, Spared};
 pub use reuse::HookStats;
-pub use scheduler::{Options, Scheduler};
+pub use scheduler::{Options, Scheduler, Totals, Verdicts};
 pub use wait::Wait;

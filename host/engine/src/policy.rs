@@ -93,8 +93,17 @@ pub struct Awaited {
     pub name: String,
     /// The pods that it will run for.
     pub scope: Scope,
-    /// Why it is not loaded, on one printable line.
+    /// Namespaces whose pods go on without it.
+    pub exempt_namespaces: Vec<String>,
+    /// Why it is not loaded and what can be done, on one printable line that the pod's owner may see.
     pub why: String,
+}
+
+impl Awaited {
+    /// Whether `pod` has to wait.
+    pub fn holds(&self, pod: &Object) -> bool {
+        self.scope.covers(pod) && !self.exempt_namespaces.iter().any(|namespace| namespace == pod.namespace())
+    }
 }
 
 impl fmt::Display for Awaited {
@@ -116,6 +125,18 @@ impl Default for Preemption {
     fn default() -> Self {
         Self { min_candidate_percentage: 10, min_candidate_count: 100 }
     }
+}
+
+/// The nodes from which nobody is evicted for one pod, because earlier evictions for it came to nothing.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub enum Spared {
+    /// Preemption is free to choose.
+    #[default]
+    Nowhere,
+    /// Each node's name, with the reason as a clause for the pod's message.
+    Nodes(Vec<(String, String)>),
+    /// The reason, as a clause for the pod's message.
+    Everywhere(String),
 }
 
 /// The plugins for the pods of one scheduler name. A policy is left out of a list whose hook it lacks.

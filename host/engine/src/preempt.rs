@@ -12,7 +12,7 @@ use crate::cycle::Cycle;
 use crate::disruption::Budgets;
 use crate::filter::Feasibility;
 use crate::trials::{Move, Probe, Trials, Verdict};
-use crate::{Nomination, Preemption};
+use crate::{Nomination, Preemption, Spared};
 
 /// Nodes are tried in waves that grow by this factor, so that a policy that runs out of time leaves some finished.
 const WAVE_GROWTH: usize = 8;
@@ -60,13 +60,22 @@ impl Cycle<'_> {
         if self.cluster.lowest_priority().is_none_or(|lowest| lowest >= self.pod.pod().priority) {
             return Finding::nothing(Nomination::Clear, "no pod has a lower priority");
         }
+        let spared_nodes = match self.spared {
+            Spared::Nowhere => &[][..],
+            Spared::Nodes(nodes) => nodes,
+            Spared::Everywhere(why) => return Finding::nothing(Nomination::Clear, why),
+        };
         let offset = self.rng.usize(..rows.len());
         rows.rotate_left(offset);
+        rows.retain(|&row| spared_nodes.iter().all(|(name, _)| name != self.cluster.node(row).name()));
         let mut obstacles = Vec::new();
         let candidates = self.candidates(feasibility, &rows, settings, &mut obstacles);
         let Some(best) = candidates.into_iter().min_by_key(|candidate| self.cost(candidate)) else {
-            let why = "evicting pods of lower priority would not make room on any node";
-            return Finding { obstacles, ..Finding::nothing(Nomination::Clear, why) };
+            let why = match spared_nodes.last() {
+                Some((_, why)) => format!("{why}, and evicting pods would not make room on another node"),
+                None => "evicting pods of lower priority would not make room on any node".to_owned(),
+            };
+            return Finding { obstacles, ..Finding::nothing(Nomination::Clear, &why) };
         };
         let node = self.cluster.node(best.row).name().to_owned();
         let victims: Vec<Arc<Object>> = best.victims.iter().map(|&slot| self.cluster.pod(slot).clone()).collect();

@@ -23,9 +23,11 @@ pub struct HookStats {
     pub calls: u64,
     /// Those of the calls that were about changed rows alone.
     pub partial_calls: u64,
+    /// Those of the calls that checked a promise of independent rows.
+    pub checking_calls: u64,
     /// Answers that needed no call.
     pub reused: u64,
-    /// Calls that failed.
+    /// Calls that failed, and those that were not made because the hook was resting.
     pub failures: u64,
     /// The time spent in calls.
     pub time: Duration,
@@ -42,6 +44,10 @@ pub struct Runner {
     pub verdicts: Memo<Entry<Filtered>>,
     pub scores: Memo<Entry<Scored>>,
     pub effects: Memo<Entry<Reserved>>,
+    /// By `Hook as usize`, how many answers have rested on a promise of independent rows.
+    pub pieced_answers: [u64; 3],
+    /// Such a promise has turned out false.
+    pub has_broken_promise: bool,
     uses: u64,
 }
 
@@ -54,8 +60,17 @@ impl Runner {
             verdicts: Memo::default(),
             scores: Memo::default(),
             effects: Memo::default(),
+            pieced_answers: Default::default(),
+            has_broken_promise: false,
             uses: 0,
         }
+    }
+
+    pub fn stop_reusing(&mut self) {
+        self.has_broken_promise = true;
+        self.verdicts = Memo::default();
+        self.scores = Memo::default();
+        self.effects = Memo::default();
     }
 
     /// The memory for each hook's answers: enough for those of several hundred applications, and less for a tenant.
@@ -76,6 +91,8 @@ pub struct Entry<A> {
     asked: Asked<A>,
     /// The rows for which the answer held at `tick`.
     known: FixedBitSet,
+    /// How many rows the whole call was about. `None` once other calls have been written into its answer.
+    batch_size: Option<usize>,
     tick: Tick,
     /// The capacities that it was told, if it read them.
     capacity: Vec<u32>,
@@ -95,6 +112,11 @@ impl<A: Answer> Kept for Entry<A> {
 impl<A> Entry<A> {
     fn may_serve(&self, rows: &Rows) -> bool {
         self.asked.independent || !self.asked.reads.saw_batch() || self.known == *rows.bits()
+    }
+
+    /// Whether the answer is right for `rows`, all of which are known, only if rows are independent.
+    fn rests_on_promise(&self, rows: &Rows) -> bool {
+        self.asked.reads.saw_batch() && self.batch_size != Some(rows.count())
     }
 
     /// Brings `known` up to date. Returns the wanted rows that are not known, or `None` if nothing can be salvaged.
@@ -148,25 +170,33 @@ impl Cycle<'_> {
             match entry.missing(cluster, self.now, rows, reported) {
                 Some(missing) if missing.is_clear() => {
                     let asked = entry.asked.clone();
+                    let rests_on_promise = entry.rests_on_promise(rows);
                     self.runners[runner].stats[A::HOOK as usize].reused += 1;
-                    return Ok(asked);
+                    return if rests_on_promise {
+                        self.check_promise(runner, asked, rows, capacity)
+                    } else {
+                        Ok(asked)
+                    };
                 }
                 missing => outdated = missing.zip(Some(entries.swap_remove(index))),
             }
         }
-        let mut patched = None;
-        if let Some((missing, entry)) = outdated {
-            patched = self.patch(runner, entry, &Rows::new(missing), capacity)?;
+        if let Some((missing, entry)) = outdated
+            && let Some(patched) = self.patch(runner, entry, &Rows::new(missing), capacity)?
+        {
+            let asked = self.keep(runner, patched, reported);
+            return self.check_promise(runner, asked, rows, capacity);
         }
-        let entry = match patched {
-            Some(entry) => entry,
-            None => {
-                let batch = rows.list(cluster);
-                let called = self.call::<A>(runner, &Trial::default(), batch, capacity)?;
-                let answer = Arc::new(A::new(called.answer, batch, cluster.node_count()));
-                let asked = Asked { answer, reads: Arc::new(called.reads), independent: called.independent };
-                Entry { asked, known: rows.bits().clone(), tick: cluster.tick(), capacity: Vec::new(), last_use }
-            }
+        let batch = rows.list(cluster);
+        let called = self.call::<A>(runner, &Trial::default(), batch, capacity)?;
+        let answer = Arc::new(A::new(called.answer, batch, cluster.node_count()));
+        let entry = Entry {
+            asked: Asked { answer, reads: Arc::new(called.reads), independent: called.independent },
+            known: rows.bits().clone(),
+            batch_size: Some(rows.count()),
+            tick: cluster.tick(),
+            capacity: Vec::new(),
+            last_use,
         };
         Ok(self.keep(runner, entry, reported))
     }
@@ -188,12 +218,17 @@ impl Cycle<'_> {
         }
         Arc::make_mut(reads).join(&called.reads);
         entry.known.union_with(missing.bits());
+        entry.batch_size = None;
         Ok(Some(entry))
     }
 
     fn keep<A: Answer>(&mut self, runner: usize, mut entry: Entry<A>, capacity: &[u32]) -> Asked<A> {
         let (asked, runner) = (entry.asked.clone(), &mut self.runners[runner]);
-        if self.reuse && !asked.reads.is_untracked() && asked.answer.may_be_kept(&asked.reads) {
+        if self.reuse
+            && !runner.has_broken_promise
+            && !asked.reads.is_untracked()
+            && asked.answer.may_be_kept(&asked.reads)
+        {
             if asked.reads.saw_capacity() {
                 entry.capacity = capacity.to_vec();
             }

@@ -6,14 +6,14 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use foldhash::HashMap;
-use wasched_cluster::{Cluster, Object};
+use wasched_cluster::{Cluster, Object, Reads};
 use wasched_sandbox::Hook;
 
 use crate::cycle::{Cycle, Plan, Workings};
 use crate::hold::hold;
 use crate::reuse::Runner;
 use crate::rows::Rows;
-use crate::{Awaited, Decision, Explanation, HookStats, Outcome, Policy, PolicyFailure, Profile, Rejection};
+use crate::{Awaited, Decision, Explanation, HookStats, Outcome, Placement, Policy, Profile, Rejection, Spared};
 
 /// How a [`Scheduler`] works.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -22,14 +22,33 @@ pub struct Options {
     pub seed: u64,
     /// Keeps answers, and uses them while what they read is unchanged. Decisions are the same either way.
     pub reuse: bool,
-    /// Rests policies that keep failing. This makes decisions depend on what came before, so it is for live use.
-    pub breakers: bool,
+    /// Its messages go to pods' owners, so they quote no cluster policy's output. And it rests policies that keep failing,
+    /// which makes decisions depend on what came before.
+    pub live: bool,
 }
 
 impl Default for Options {
     fn default() -> Self {
-        Self { seed: 0, reuse: true, breakers: false }
+        Self { seed: 0, reuse: true, live: false }
     }
+}
+
+/// What [`Scheduler::filter`] found.
+#[derive(Debug)]
+pub struct Verdicts {
+    /// For each row that was asked about, its rejection if it has one.
+    pub rejections: Vec<Option<Rejection>>,
+    /// What each predicate read.
+    pub reads: Vec<Arc<Reads>>,
+}
+
+/// What [`Scheduler::score`] found.
+#[derive(Debug, PartialEq, Eq)]
+pub struct Totals {
+    /// For each row that was asked about.
+    pub totals: Vec<u32>,
+    /// The greatest total that the scorers could have given.
+    pub greatest: u32,
 }
 
 /// Decides where pods go.
@@ -104,9 +123,33 @@ impl Scheduler {
 
     /// Runs one cycle for a pod that is not a resident. It need not be in the cluster.
     pub fn decide(&mut self, cluster: &Cluster, pod: &Object, now: i64) -> Decision {
+        self.decide_sparing(cluster, pod, now, &Spared::default())
+    }
+
+    /// As [`decide`](Self::decide), but nobody is evicted from the nodes that are `spared`.
+    pub fn decide_sparing(&mut self, cluster: &Cluster, pod: &Object, now: i64, spared: &Spared) -> Decision {
         let held = hold(pod, &self.awaited).map(Outcome::Pending);
-        self.cycle(cluster, pod, now, |mut cycle| {
+        self.cycle(cluster, pod, now, |cycle| {
+            let mut cycle = Cycle { spared, ..cycle };
             let outcome = held.unwrap_or_else(|| cycle.run(&mut Workings::default()));
+            cycle.finish(outcome)
+        })
+    }
+
+    /// Runs the cycle again for a pod whose node is chosen already. The error says why it may no longer go there.
+    pub fn decide_on(
+        &mut self,
+        cluster: &Cluster,
+        pod: &Object,
+        row: u32,
+        now: i64,
+    ) -> Decision<Result<Placement, String>> {
+        let held = hold(pod, &self.awaited);
+        self.cycle(cluster, pod, now, |mut cycle| {
+            let outcome = match held {
+                Some(pending) => Err(pending.message),
+                None => cycle.attempt_on(row),
+            };
             cycle.finish(outcome)
         })
     }
@@ -123,7 +166,7 @@ impl Scheduler {
         })
     }
 
-    /// Only filters, for a caller that does the rest itself. Returns each of `rows` with its rejection, if any.
+    /// Only filters, for a caller that does the rest itself.
     /// The error is a message for the pod: a policy for it failed, or is not loaded.
     pub fn filter(
         &mut self,
@@ -131,36 +174,41 @@ impl Scheduler {
         pod: &Object,
         rows: &[u32],
         now: i64,
-    ) -> Result<Vec<Option<Rejection>>, String> {
-        if let Some(awaited) = self.awaited.iter().find(|policy| policy.scope.covers(pod)) {
-            return Err(awaited.to_string());
-        }
+    ) -> Decision<Result<Verdicts, String>> {
+        let awaited = self.awaited.iter().find(|policy| policy.holds(pod)).map(Awaited::to_string);
         self.cycle(cluster, pod, now, |mut cycle| {
-            let feasibility = cycle.filter().map_err(|failure| failure.to_string())?;
-            Ok(rows.iter().map(|&row| cycle.rejection(&feasibility, row)).collect())
+            let feasibility = match awaited {
+                Some(message) => Err(message),
+                None => cycle.filter().map_err(|failure| cycle.message_of(&failure)),
+            };
+            let outcome = feasibility.map(|feasibility| Verdicts {
+                rejections: rows.iter().map(|&row| cycle.rejection(&feasibility, row)).collect(),
+                reads: feasibility.answers.iter().map(|(_, asked)| asked.reads.clone()).collect(),
+            });
+            cycle.finish(outcome)
         })
     }
 
-    /// Only scores. Returns the total of each of `rows`, and the greatest total that the scorers could have given.
+    /// Only scores. The error is a message for the pod: a policy for it failed.
     pub fn score(
         &mut self,
         cluster: &Cluster,
         pod: &Object,
         rows: &[u32],
         now: i64,
-    ) -> Result<(Vec<u32>, u32), PolicyFailure> {
+    ) -> Decision<Result<Totals, String>> {
         self.cycle(cluster, pod, now, |mut cycle| {
-            let capacity = cycle.filter()?.capacity;
-            let ranking = cycle.score(&Rows::of(cluster, rows), &capacity)?;
-            let totals = rows.iter().map(|&row| ranking.totals.get(row as usize).copied().unwrap_or(0));
-            Ok((
-                totals.collect(),
-                ranking.parts.iter().fold(0_u32, |most, (_, weight, _)| most.saturating_add(100 * weight)),
-            ))
+            let ranking = cycle.filter().and_then(|found| cycle.score(&Rows::of(cluster, rows), &found.capacity));
+            let outcome = ranking.map_err(|failure| cycle.message_of(&failure)).map(|ranking| Totals {
+                totals: rows.iter().map(|&row| ranking.totals.get(row as usize).copied().unwrap_or(0)).collect(),
+                greatest: ranking.parts.iter().fold(0_u32, |most, (_, weight, _)| most.saturating_add(100 * weight)),
+            });
+            cycle.finish(outcome)
         })
     }
 
     fn cycle<T>(&mut self, cluster: &Cluster, pod: &Object, now: i64, body: impl FnOnce(Cycle) -> T) -> T {
+        let spared = &Spared::default();
         let profile = self.profiles.iter().position(|profile| *profile.name == *pod.pod().scheduler_name).unwrap_or(0);
         let mut plan = self.plans.get(profile).map_or_else(Cow::default, Cow::Borrowed);
         for (index, Runner { policy, .. }) in self.runners.iter().enumerate().skip(self.added_from) {
@@ -179,7 +227,10 @@ impl Scheduler {
             runners: &mut self.runners,
             rng: fastrand::Rng::with_seed(seed.finish()),
             reuse: self.options.reuse,
-            uses_breakers: self.options.breakers,
+            uses_breakers: self.options.live,
+            redacts: self.options.live,
+            spared,
+            broken_promises: Vec::new(),
             logs: None,
             failures: Vec::new(),
             shadows: Vec::new(),

@@ -34,18 +34,18 @@ pub struct ApiError {
 
 impl ApiError {
     /// `text` may be anybody's; it is made one printable line.
-    pub fn new(code: Option<u16>, text: &str) -> Self {
+    pub(crate) fn new(code: Option<u16>, text: &str) -> Self {
         Self { code, text: printable(&text[..text.floor_char_boundary(MAX_MESSAGE_BYTES)]) }
     }
 
     /// Describes `error` by its deepest cause, since the layers above that say only that something failed.
-    pub fn unanswered(error: &(dyn Error + 'static)) -> Self {
+    pub(crate) fn unanswered(error: &(dyn Error + 'static)) -> Self {
         let deepest = std::iter::successors(Some(error), |&error| error.source()).last().unwrap_or(error);
         Self::new(None, &format!("no answer from the API server: {deepest}"))
     }
 
     /// From a Status object, or from whatever a proxy sent in its place.
-    pub fn from_status(code: Option<u16>, body: &[u8]) -> Self {
+    pub(crate) fn from_status(code: Option<u16>, body: &[u8]) -> Self {
         #[derive(Default, Deserialize)]
         struct Status {
             code: Option<u16>,

@@ -1,37 +1,26 @@
 //! How to reach the API server, and as whom.
 
-use std::io;
 use std::path::Path;
-use std::pin::Pin;
 use std::sync::Arc;
-use std::task::{Context, Poll};
-use std::time::Duration;
 
-use anyhow::{Context as _, bail};
+use anyhow::bail;
 use http::HeaderValue;
-use hyper::rt::{Read, ReadBufCursor, Write};
-use hyper_rustls::{DefaultServerNameResolver, FixedServerNameResolver, HttpsConnector, ResolveServerName};
-use hyper_util::client::legacy::connect::{self, Connected, HttpConnector};
-use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
-use kube::client::{Body, ConfigExt};
-use kube::config::{KubeConfigOptions, Kubeconfig};
+use kube::client::ConfigExt;
 use kube::{Client, Config};
-use tokio::net::TcpStream;
-use tower::{BoxError, ServiceBuilder, ServiceExt};
+use tower::ServiceBuilder;
 
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
-/// A watch can be silent for minutes, so only probes tell that its connection has died.
-const PROBE_INTERVAL: Duration = Duration::from_secs(15);
+use crate::credentials::{ConfigSource, Credentials};
+use crate::socket::Gate;
+use crate::transport::Transport;
+
 const USER_AGENT: &str = concat!("wasched/", env!("CARGO_PKG_VERSION"));
 
-/// A cluster's address and credentials.
+/// A cluster's address and credentials. Clones and their clients share the credentials, and any renewal of them.
 #[derive(Clone)]
 pub struct Connection {
     config: Config,
+    credentials: Arc<Credentials>,
 }
-
-/// Says whether anything may be sent at this moment.
-pub(crate) type Gate = Arc<dyn Fn() -> bool + Send + Sync>;
 
 fn install_crypto() {
     #[allow(deprecated, reason = "ring is the provider that the workspace builds")]
@@ -42,27 +31,18 @@ impl Connection {
     /// Reads `kubeconfig`, or else what kubectl would, or else the pod's service account. No request is made.
     pub async fn open(kubeconfig: Option<&Path>, context: Option<&str>) -> anyhow::Result<Self> {
         install_crypto();
-        let options = KubeConfigOptions { context: context.map(str::to_owned), ..KubeConfigOptions::default() };
-        let is_named = std::env::var_os("KUBECONFIG").is_some_and(|paths| !paths.is_empty());
-        let is_at_home = std::env::home_dir().is_some_and(|home| home.join(".kube/config").exists());
-        let mut config = match kubeconfig {
-            Some(path) => {
-                let loading = async { Config::from_custom_kubeconfig(Kubeconfig::read_from(path)?, &options).await };
-                loading.await.with_context(|| path.display().to_string())?
-            }
-            None if is_named || is_at_home || context.is_some() => {
-                Config::from_kubeconfig(&options).await.context("cannot use the kubeconfig")?
-            }
-            None if std::env::var_os("KUBERNETES_SERVICE_HOST").is_some() => {
-                Config::incluster().context("cannot use the pod's service account")?
-            }
-            None => bail!("there is no cluster to connect to; give --kubeconfig, or set KUBECONFIG"),
-        };
+        let mut source = ConfigSource::choose(kubeconfig, context)?;
+        let config = source.read().await?;
         if config.proxy_url.is_some() {
             bail!("proxies are not supported; remove the kubeconfig's proxy-url, or add the API server to NO_PROXY");
         }
+        Self::new(source, config)
+    }
+
+    fn new(source: ConfigSource, mut config: Config) -> anyhow::Result<Self> {
         config.headers.push((http::header::USER_AGENT, HeaderValue::from_static(USER_AGENT)));
-        Ok(Self { config })
+        let credentials = Arc::new(Credentials::new(source, &config)?);
+        Ok(Self { config, credentials })
     }
 
     /// The namespace of the context or of the service account.
@@ -70,12 +50,17 @@ impl Connection {
         &self.config.default_namespace
     }
 
+    /// The namespace of the pod that this process runs in, if it uses that pod's service account.
+    pub fn own_namespace(&self) -> Option<&str> {
+        self.credentials.is_service_account().then(|| self.namespace())
+    }
+
     /// The API server's address.
     pub fn url(&self) -> String {
         self.config.cluster_url.to_string()
     }
 
-    /// A client with connections of its own, served by the current runtime. It repeats no request by itself.
+    /// A client with connections of its own, served by the current runtime. It repeats a request only after a 401.
     pub fn client(&self) -> anyhow::Result<Client> {
         self.gated_client(Arc::new(|| true))
     }
@@ -83,85 +68,12 @@ impl Connection {
     /// A client whose sockets fail when they are written to while `gate` is shut. A process that was frozen finds
     /// requests waiting in every layer above, and none of them may get out.
     pub(crate) fn gated_client(&self, gate: Gate) -> anyhow::Result<Client> {
-        let config = &self.config;
-        let mut tcp = HttpConnector::new();
-        tcp.enforce_http(false);
-        tcp.set_nodelay(true);
-        tcp.set_connect_timeout(Some(CONNECT_TIMEOUT));
-        tcp.set_keepalive(Some(PROBE_INTERVAL));
-        tcp.set_keepalive_interval(Some(PROBE_INTERVAL));
-        tcp.set_keepalive_retries(Some(2));
-        let tcp = tcp.map_response(move |socket| Gated { socket, gate: gate.clone() });
-
-        // With HTTP/2, which kube's own client does not offer, a batch of requests costs one system call.
-        let mut tls = config.rustls_client_config().context("cannot use the certificates")?;
-        tls.alpn_protocols = vec![b"h2".into(), b"http/1.1".into()];
-        let name: Arc<dyn ResolveServerName + Send + Sync> = match config.tls_server_name.clone() {
-            Some(name) => Arc::new(FixedServerNameResolver::new(name.try_into().context("tls-server-name")?)),
-            None => Arc::new(DefaultServerNameResolver::default()),
-        };
-        let pool = hyper_util::client::legacy::Client::builder(TokioExecutor::new())
-            .timer(TokioTimer::new())
-            .pool_timer(TokioTimer::new())
-            .http2_keep_alive_interval(PROBE_INTERVAL)
-            .http2_keep_alive_timeout(PROBE_INTERVAL)
-            .build::<_, Body>(HttpsConnector::new(tcp, tls, false, name));
+        let transport = Arc::new(Transport::new(&self.config, self.credentials.clone(), gate)?);
         let service = ServiceBuilder::new()
-            .layer(config.base_uri_layer())
-            .option_layer(config.auth_layer().context("cannot use the credentials")?)
-            .layer(config.extra_headers_layer()?)
-            .map_err(BoxError::from)
-            .service(pool);
+            .layer(self.config.base_uri_layer())
+            .layer(self.config.extra_headers_layer()?)
+            .service_fn(move |request| transport.clone().send(request));
         Ok(Client::new(service, self.namespace()))
-    }
-}
-
-struct Gated {
-    socket: TokioIo<TcpStream>,
-    gate: Gate,
-}
-
-impl Gated {
-    fn passage(&mut self) -> io::Result<Pin<&mut TokioIo<TcpStream>>> {
-        if (self.gate)() { Ok(Pin::new(&mut self.socket)) } else { Err(io::Error::other("not the leader")) }
-    }
-}
-
-impl Read for Gated {
-    fn poll_read(mut self: Pin<&mut Self>, context: &mut Context, buffer: ReadBufCursor) -> Poll<io::Result<()>> {
-        Pin::new(&mut self.socket).poll_read(context, buffer)
-    }
-}
-
-impl Write for Gated {
-    fn poll_write(mut self: Pin<&mut Self>, context: &mut Context, bytes: &[u8]) -> Poll<io::Result<usize>> {
-        self.passage()?.poll_write(context, bytes)
-    }
-
-    fn poll_write_vectored(
-        mut self: Pin<&mut Self>,
-        context: &mut Context,
-        slices: &[io::IoSlice],
-    ) -> Poll<io::Result<usize>> {
-        self.passage()?.poll_write_vectored(context, slices)
-    }
-
-    fn is_write_vectored(&self) -> bool {
-        self.socket.is_write_vectored()
-    }
-
-    fn poll_flush(mut self: Pin<&mut Self>, context: &mut Context) -> Poll<io::Result<()>> {
-        Pin::new(&mut self.socket).poll_flush(context)
-    }
-
-    fn poll_shutdown(mut self: Pin<&mut Self>, context: &mut Context) -> Poll<io::Result<()>> {
-        Pin::new(&mut self.socket).poll_shutdown(context)
-    }
-}
-
-impl connect::Connection for Gated {
-    fn connected(&self) -> Connected {
-        self.socket.connected()
     }
 }
 
@@ -190,7 +102,8 @@ mod tests {
         });
         let is_open = Arc::new(AtomicBool::new(true));
         let seen = is_open.clone();
-        let api = Api(Connection { config }.gated_client(Arc::new(move || seen.load(Ordering::SeqCst))).unwrap());
+        let connection = Connection::new(ConfigSource::ServiceAccount, config).unwrap();
+        let api = Api(connection.gated_client(Arc::new(move || seen.load(Ordering::SeqCst))).unwrap());
 
         api.get("/first").await.unwrap();
         is_open.store(false, Ordering::SeqCst);

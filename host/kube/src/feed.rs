@@ -1,14 +1,22 @@
 //! The seam between a running scheduler and whatever loads its policies.
+//!
+//! Pods and policy objects come by separate watches, so the watch alone cannot show that a policy which was applied
+//! before a pod has arrived. The scheduler therefore asks for a consistent read after it has seen a batch of pods, and
+//! judges them once a [`PolicyView`] says that the read is done.
 
+use std::collections::BTreeSet;
 use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
 
 use prometheus_client::registry::Registry;
 use tokio::sync::{mpsc, watch};
-use wasched_cluster::Key;
-use wasched_engine::{Awaited, Decision, Outcome, Policy, PolicyFailure, ShadowNote};
+use wasched_cluster::{Key, Object};
+use wasched_engine::{Awaited, BrokenPromise, Decision, Policy, PolicyFailure, ShadowNote};
 
-/// Reports beyond this many are dropped, so that a slow reader never holds up a cycle. Metrics still count them.
-const MAX_UNREAD_REPORTS: usize = 4096;
+use crate::failure_log::FailureLog;
+
+/// However fast pods arrive, the API server is asked for its policy objects no more often than this.
+const READ_INTERVAL: Duration = Duration::from_millis(20);
 
 /// The policies that run after those of every profile.
 #[derive(Clone, Debug, Default)]
@@ -19,7 +27,27 @@ pub struct PolicySet {
     pub awaited: Vec<Awaited>,
 }
 
-/// A cycle in which a policy failed, or in which one in shadow mode would have decided otherwise.
+/// What the loader knows.
+#[derive(Clone, Debug, Default)]
+pub struct PolicyView {
+    /// `None` until the cluster's policy objects have been read once. It stays the same `Arc` while nothing changes.
+    pub set: Option<Arc<PolicySet>>,
+    /// The number of the last [`ReadRequest`] that `set` takes account of.
+    pub completed_read: u64,
+    /// Why policy objects cannot be read or watched at present.
+    pub problem: Option<String>,
+}
+
+/// Asks for a consistent read of the cluster's policies, and of these namespaces'.
+#[derive(Clone, Debug, Default)]
+pub struct ReadRequest {
+    /// From 1. The next is asked for only when this one is complete.
+    pub number: u64,
+    /// Those of the pods that wait for it.
+    pub namespaces: BTreeSet<Arc<str>>,
+}
+
+/// What policies did in one cycle, if that was anything out of the ordinary.
 #[derive(Debug)]
 pub struct Report {
     /// The pod.
@@ -30,14 +58,20 @@ pub struct Report {
     pub failures: Vec<PolicyFailure>,
     /// As in [`Decision::shadows`].
     pub shadows: Vec<ShadowNote>,
+    /// As in [`Decision::broken_promises`].
+    pub broken_promises: Vec<BrokenPromise>,
+    /// Policies that ran for this pod without a failure, for the first time since they last had one.
+    pub recovered: Vec<Arc<Policy>>,
 }
 
 /// The loader's end.
 pub struct PolicySource {
-    /// Takes each new set. Nothing is scheduled while it holds `None`.
-    pub sets: watch::Sender<Option<PolicySet>>,
-    /// What the policies have done.
-    pub reports: mpsc::Receiver<Report>,
+    /// Takes each new view.
+    pub views: watch::Sender<PolicyView>,
+    /// The latest request.
+    pub read_requests: watch::Receiver<ReadRequest>,
+    /// What the policies have done. None is dropped, so that the counts in their statuses are true.
+    pub reports: mpsc::UnboundedReceiver<Report>,
     /// Whether this replica is the one that writes to the cluster.
     pub leading: watch::Receiver<bool>,
     /// What `/metrics` serves.
@@ -46,34 +80,109 @@ pub struct PolicySource {
 
 /// The scheduler's end.
 pub struct PolicyFeed {
-    /// The latest set, or `None` before the first.
-    pub sets: watch::Receiver<Option<PolicySet>>,
-    /// See [`PolicyFeed::report`].
-    pub reports: mpsc::Sender<Report>,
-    /// False at first.
-    pub leading: watch::Sender<bool>,
+    views: watch::Receiver<PolicyView>,
+    /// As of the last call of `refresh`.
+    view: PolicyView,
+    read_requests: watch::Sender<ReadRequest>,
+    next_read: Instant,
+    reports: mpsc::UnboundedSender<Report>,
+    failure_log: FailureLog,
+    leading: watch::Sender<bool>,
 }
 
 impl PolicyFeed {
     /// Makes both ends.
     pub fn new(metrics: Arc<Mutex<Registry>>) -> (Self, PolicySource) {
-        let (set_sender, sets) = watch::channel(None);
-        let (reports, report_receiver) = mpsc::channel(MAX_UNREAD_REPORTS);
+        let (view_sender, views) = watch::channel(PolicyView::default());
+        let (read_requests, request_receiver) = watch::channel(ReadRequest::default());
+        let (reports, report_receiver) = mpsc::unbounded_channel();
         let (leading, leading_receiver) = watch::channel(false);
-        let source = PolicySource { sets: set_sender, reports: report_receiver, leading: leading_receiver, metrics };
-        (Self { sets, reports, leading }, source)
+        let source = PolicySource {
+            views: view_sender,
+            read_requests: request_receiver,
+            reports: report_receiver,
+            leading: leading_receiver,
+            metrics,
+        };
+        let feed = Self {
+            views,
+            view: PolicyView::default(),
+            read_requests,
+            next_read: Instant::now(),
+            reports,
+            failure_log: FailureLog::default(),
+            leading,
+        };
+        (feed, source)
     }
 
-    /// Passes on a decision's failures and shadow notes, if it has any.
-    pub fn report(&self, pod: &Key, Decision { outcome, failures, shadows, .. }: &Decision) {
-        if failures.is_empty() && shadows.is_empty() {
+    /// Waits until [`refresh`](Self::refresh) has something to take in or to complain of.
+    pub(crate) async fn changed(&mut self) {
+        let _ = self.views.changed().await;
+        self.views.mark_changed();
+    }
+
+    /// Takes in the loader's latest view. Returns whether its set is another.
+    pub(crate) fn refresh(&mut self) -> anyhow::Result<bool> {
+        let Ok(has_changed) = self.views.has_changed() else { anyhow::bail!("policies are no longer being followed") };
+        if !has_changed {
+            return Ok(false);
+        }
+        let earlier = std::mem::replace(&mut self.view, self.views.borrow_and_update().clone());
+        Ok(earlier.set.as_ref().map(Arc::as_ptr) != self.view.set.as_ref().map(Arc::as_ptr))
+    }
+
+    pub(crate) fn set(&self) -> Option<&PolicySet> {
+        self.view.set.as_deref()
+    }
+
+    /// An error, with the reason, unless policy objects have been read and are being watched.
+    pub(crate) fn readiness(&self) -> Result<(), String> {
+        match (&self.view.problem, &self.view.set) {
+            (Some(problem), _) => Err(problem.clone()),
+            (None, None) => Err("policies are still being read".into()),
+            (None, Some(_)) => Ok(()),
+        }
+    }
+
+    /// Whether the set does not yet take account of the last read that was asked for.
+    pub(crate) fn is_reading(&self) -> bool {
+        self.view.completed_read < self.read_requests.borrow().number
+    }
+
+    /// The earliest moment for the next read.
+    pub(crate) fn next_read(&self) -> Instant {
+        self.next_read
+    }
+
+    pub(crate) fn request_read(&mut self, namespaces: BTreeSet<Arc<str>>) {
+        self.next_read = Instant::now() + READ_INTERVAL;
+        self.read_requests.send_modify(|request| *request = ReadRequest { number: request.number + 1, namespaces });
+    }
+
+    pub(crate) fn set_leading(&self, is_leading: bool) {
+        self.leading.send_if_modified(|was| std::mem::replace(was, is_leading) != is_leading);
+    }
+
+    /// Logs a decision's failures, and passes them on with its shadow notes. `node` is the one that the pod was given.
+    pub(crate) fn report<T>(&mut self, pod: &Object, node: Option<&str>, decision: &Decision<T>) {
+        let Decision { failures, shadows, broken_promises, .. } = decision;
+        for broken in broken_promises {
+            tracing::warn!(policy = broken.policy.name, "{broken}");
+        }
+        self.failure_log.log(pod, failures);
+        // Only a cycle that ends with a node is sure to have called every policy.
+        let recovered = if node.is_some() { self.failure_log.take_recovered(pod, failures) } else { Vec::new() };
+        if failures.is_empty() && shadows.is_empty() && broken_promises.is_empty() && recovered.is_empty() {
             return;
         }
-        let node = match outcome {
-            Outcome::Placed(placement) => Some(placement.node.clone()),
-            Outcome::Pending(_) => None,
-        };
-        let report = Report { pod: pod.clone(), node, failures: failures.clone(), shadows: shadows.clone() };
-        let _ = self.reports.try_send(report);
+        let _ = self.reports.send(Report {
+            pod: pod.key().clone(),
+            node: node.map(str::to_owned),
+            failures: failures.clone(),
+            shadows: shadows.clone(),
+            broken_promises: broken_promises.clone(),
+            recovered,
+        });
     }
 }

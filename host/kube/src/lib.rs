@@ -2,15 +2,22 @@
 
 mod api;
 mod connection;
+mod credentials;
+mod discovery;
 mod extender;
+mod failure_log;
 mod feed;
 mod live;
 mod mirror;
 mod monitor;
+mod socket;
+mod transport;
 
+pub use api::{ApiError, Pauses};
 pub use connection::Connection;
+pub use discovery::{check_started, is_served};
 pub use extender::Extender;
-pub use feed::{PolicyFeed, PolicySet, PolicySource, Report};
+pub use feed::{PolicyFeed, PolicySet, PolicySource, PolicyView, ReadRequest, Report};
 pub use live::{Lease, Live, LiveOptions};
 pub use mirror::Mirror;
 pub use monitor::{Monitor, text_response};

@@ -1,7 +1,8 @@
 //! What a running process tells of itself: `/healthz`, `/readyz` and `/metrics`.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
 use std::convert::Infallible;
+use std::net::IpAddr;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
@@ -12,10 +13,12 @@ use http_body_util::Full;
 use hyper::body::Incoming;
 use hyper::service::service_fn;
 use hyper_util::rt::{TokioIo, TokioTimer};
+use ipnet::IpNet;
 use prometheus_client::collector::Collector;
 use prometheus_client::encoding::{DescriptorEncoder, EncodeMetric};
 use prometheus_client::metrics::MetricType;
 use prometheus_client::metrics::counter::ConstCounter;
+use prometheus_client::metrics::gauge::ConstGauge;
 use prometheus_client::registry::Registry;
 use tokio::net::TcpListener;
 use tokio::task::JoinHandle;
@@ -34,29 +37,38 @@ const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset
 pub struct Monitor {
     registry: Arc<Mutex<Registry>>,
     state: Arc<Mutex<State>>,
+    /// Empty if every peer is allowed.
+    allowed_peers: Arc<[IpNet]>,
 }
 
 #[derive(Debug)]
 struct State {
     ready: Result<(), String>,
     heartbeat: Option<Instant>,
+    lease_problem: Option<String>,
     costs: Vec<(String, Hook, HookStats)>,
+    held_pods: BTreeMap<String, i64>,
 }
 
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-impl Default for Monitor {
-    fn default() -> Self {
-        let state = Arc::new(Mutex::new(State { ready: Err("starting".into()), heartbeat: None, costs: Vec::new() }));
-        let mut registry = Registry::default();
-        registry.register_collector(Box::new(Costs(state.clone())));
-        Self { registry: Arc::new(Mutex::new(registry)), state }
-    }
-}
-
 impl Monitor {
+    /// If any `allowed_peers` are given, others get only the statuses of `/healthz` and `/readyz`, as a kubelet needs.
+    pub fn new(allowed_peers: &[IpNet]) -> Self {
+        let state = Arc::new(Mutex::new(State {
+            ready: Err("starting".into()),
+            heartbeat: None,
+            lease_problem: None,
+            costs: Vec::new(),
+            held_pods: BTreeMap::new(),
+        }));
+        let mut registry = Registry::default();
+        registry.register_collector(Box::new(PolicySeries(state.clone())));
+        Self { registry: Arc::new(Mutex::new(registry)), state, allowed_peers: allowed_peers.into() }
+    }
+
     /// Where further metrics are registered.
     pub fn registry(&self) -> Arc<Mutex<Registry>> {
         self.registry.clone()
@@ -65,6 +77,16 @@ impl Monitor {
     /// Sets what `/readyz` says.
     pub fn set_ready(&self, ready: Result<(), String>) {
         lock(&self.state).ready = ready;
+    }
+
+    /// While there is one, `/readyz` says that instead: this replica can never lead.
+    pub(crate) fn set_lease_problem(&self, problem: Option<String>) {
+        lock(&self.state).lease_problem = problem;
+    }
+
+    /// Sets, by policy, how many pods wait because it is not loaded.
+    pub(crate) fn publish_held_pods(&self, held_pods: BTreeMap<String, i64>) {
+        lock(&self.state).held_pods = held_pods;
     }
 
     /// Once this has been called, `/healthz` fails if it is not called again and again.
@@ -103,14 +125,14 @@ impl Monitor {
     {
         let (other, mut open) = (Arc::new(other), VecDeque::<JoinHandle<()>>::new());
         loop {
-            let Ok((socket, _)) = listener.accept().await else {
+            let Ok((socket, peer)) = listener.accept().await else {
                 tokio::time::sleep(Duration::from_millis(100)).await;
                 continue;
             };
             let _ = socket.set_nodelay(true);
             let (monitor, other) = (self.clone(), other.clone());
             let service = service_fn(move |request: Request<Incoming>| {
-                let answer = monitor.answer(request.uri().path()).ok_or_else(|| other(request));
+                let answer = monitor.answer_peer(peer.ip(), request.uri().path()).ok_or_else(|| other(request));
                 async move {
                     Ok::<_, Infallible>(match answer {
                         Ok(own) => own,
@@ -130,13 +152,28 @@ impl Monitor {
         }
     }
 
+    fn answer_peer(&self, peer: IpAddr, path: &str) -> Option<Response<Full<Bytes>>> {
+        // A listener on `[::]` shows IPv4 peers in their IPv6 form.
+        let peer = peer.to_canonical();
+        if self.allowed_peers.is_empty() || self.allowed_peers.iter().any(|network| network.contains(&peer)) {
+            return self.answer(path);
+        }
+        Some(match path {
+            "/healthz" | "/readyz" => text_response(self.answer(path)?.status(), ""),
+            _ => text_response(StatusCode::FORBIDDEN, format!("{peer} is not among the addresses of --allow-from")),
+        })
+    }
+
     fn answer(&self, path: &str) -> Option<Response<Full<Bytes>>> {
         let verdict = match path {
             "/healthz" if lock(&self.state).heartbeat.is_some_and(|beat| beat.elapsed() > STALL) => {
                 Err("the scheduling loop has stalled".to_owned())
             }
             "/healthz" => Ok(()),
-            "/readyz" => lock(&self.state).ready.clone(),
+            "/readyz" => {
+                let state = lock(&self.state);
+                state.lease_problem.clone().map_or_else(|| state.ready.clone(), Err)
+            }
             "/metrics" => {
                 let mut text = String::new();
                 prometheus_client::encoding::text::encode(&mut text, &lock(&self.registry)).ok()?;
@@ -163,15 +200,17 @@ pub fn text_response(status: StatusCode, text: impl Into<String>) -> Response<Fu
 
 /// A policy's series start again with each version, and go when it does.
 #[derive(Debug)]
-struct Costs(Arc<Mutex<State>>);
+struct PolicySeries(Arc<Mutex<State>>);
 
-impl Collector for Costs {
+impl Collector for PolicySeries {
     fn encode(&self, mut encoder: DescriptorEncoder) -> std::fmt::Result {
         type Figure = fn(&HookStats) -> f64;
         let figures: [(&str, &str, Figure); 5] = [
             ("wasched_policy_calls", "Calls into the sandbox.", |stats| stats.calls as f64),
             ("wasched_policy_reused", "Answers that needed no call.", |stats| stats.reused as f64),
-            ("wasched_policy_failures", "Calls that failed.", |stats| stats.failures as f64),
+            ("wasched_policy_failures", "Calls that failed, or were not made while resting.", |stats| {
+                stats.failures as f64
+            }),
             ("wasched_policy_seconds", "Time spent in calls.", |stats| stats.time.as_secs_f64()),
             ("wasched_policy_fuel", "Fuel used by the calls that succeeded.", |stats| stats.fuel as f64),
         ];
@@ -182,6 +221,11 @@ impl Collector for Costs {
                 let labels = [("policy", policy.as_str()), ("hook", hook.name())];
                 ConstCounter::new(figure(stats)).encode(family.encode_family(&labels)?)?;
             }
+        }
+        let help = "Pods that wait because the policy is not loaded.";
+        let mut family = encoder.encode_descriptor("wasched_policy_held_pods", help, None, MetricType::Gauge)?;
+        for (policy, count) in lock(&self.0).held_pods.clone() {
+            ConstGauge::new(count).encode(family.encode_family(&[("policy", policy)])?)?;
         }
         Ok(())
     }

@@ -9,7 +9,7 @@ use crate::kinds::Kind;
 use crate::loader::{Key, Loader, Waiting, key};
 use crate::read::Document;
 use crate::values::{default, text};
-use crate::{controllers, limits, names};
+use crate::{controllers, names};
 
 /// What the inputs held besides the cluster's objects.
 #[derive(Debug, Default)]
@@ -36,9 +36,10 @@ impl Loader<'_> {
     pub fn finish(&mut self) -> Result<Loaded, InputError> {
         let mut waiting = std::mem::take(&mut self.waiting);
         waiting.retain(|waiting| self.prepare(waiting));
+        self.check_workloads(&waiting)?;
         self.warn_of_missing_hostnames(&waiting);
         let loaded = Loaded { policies: std::mem::take(&mut self.policies), ..Loaded::default() };
-        let mut pass = Pass { loader: self, loaded, made: HashSet::new(), candidates: HashMap::new(), generated: 0 };
+        let mut pass = Pass { loader: self, loaded, made: HashSet::new(), candidates: HashMap::new() };
         for waiting in waiting {
             pass.apply(&waiting)?;
         }
@@ -84,8 +85,6 @@ struct Pass<'l, 'a> {
     made: HashSet<Key>,
     /// For each `generateName`, the names not yet tried.
     candidates: HashMap<String, Box<dyn Iterator<Item = String>>>,
-    /// About how many bytes of JSON the pods of workloads have come to.
-    generated: usize,
 }
 
 impl Pass<'_, '_> {
@@ -185,13 +184,6 @@ impl Pass<'_, '_> {
             Kind::Job => Box::new(controllers::job_pods(workload, existing.len()).map(without_claims)),
             _ => Box::new(controllers::replicas(workload, existing.len()).map(without_claims)),
         };
-        let (count, size) = (pods.size_hint().0, workload["spec"].to_string().len());
-        self.generated = self.generated.saturating_add(count.saturating_mul(size));
-        if self.generated > limits::GENERATED_BYTES {
-            let most = limits::GENERATED_BYTES >> 30;
-            let text = format!("with its {count} pods of {size} bytes, generated pods exceed the limit of {most} GiB");
-            return Err(origin.error(Problem::at("spec", text)));
-        }
         let mut first = None;
         for (pod, claims) in pods {
             if self.exists(&key(&pod)) {

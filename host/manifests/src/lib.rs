@@ -15,6 +15,7 @@ mod controllers;
 mod decode;
 mod error;
 mod files;
+mod forecast;
 mod grants;
 mod kinds;
 mod limits;

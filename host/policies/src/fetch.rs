@@ -10,7 +10,7 @@ use wasched_sandbox::{MAX_COMPONENT_BYTES, digest};
 
 use crate::grants::Admitted;
 use crate::load::Loading;
-use crate::oci::Registry;
+use crate::oci::{ManifestCache, Registry};
 use crate::refusal::{Reason, Refusal};
 use crate::signature::blob_signer;
 use crate::source::Source;
@@ -27,6 +27,8 @@ pub struct Fetched {
     pub wasm: Vec<u8>,
     /// The fingerprint of the key that signed it, if signatures are required.
     pub signer: Option<String>,
+    /// The digest of its manifest, if it came from a registry.
+    pub manifest: Option<String>,
 }
 
 /// Where the signature of the component at `path` is.
@@ -38,9 +40,9 @@ pub fn signature_path(path: &Path) -> PathBuf {
 
 impl Loading {
     /// Nothing is shared between policies here: to know a digest is not enough to get what another has fetched.
-    pub(crate) async fn fetch(&self, policy: &Admitted) -> Result<Fetched, Refusal> {
+    pub(crate) async fn fetch(&self, policy: &Admitted, manifests: &ManifestCache) -> Result<Fetched, Refusal> {
         let late = |_| Reason::Unavailable.of_source(format!("fetching it takes more than {PATIENCE:?}"));
-        let fetched = tokio::time::timeout(PATIENCE, self.fetch_signed(policy)).await.map_err(late)??;
+        let fetched = tokio::time::timeout(PATIENCE, self.fetch_signed(policy, manifests)).await.map_err(late)??;
         match policy.spec.digest.as_ref().map(|wanted| (wanted, digest(&fetched.wasm))) {
             Some((wanted, found)) if *wanted != found => {
                 let text = format!("the component has been altered: its digest is {found}, not {wanted}");
@@ -50,22 +52,27 @@ impl Loading {
         }
     }
 
-    async fn fetch_signed(&self, Admitted { declared, spec, .. }: &Admitted) -> Result<Fetched, Refusal> {
+    async fn fetch_signed(
+        &self,
+        Admitted { declared, spec, .. }: &Admitted,
+        manifests: &ManifestCache,
+    ) -> Result<Fetched, Refusal> {
         let keys = &self.settings.signing_keys;
         let only = declared.id.namespace.as_ref().map(|_| self.settings.tenants.redirect_hosts.clone());
         let reach = Reach { plain_http: self.settings.plain_http.clone(), only };
         let (wasm, proof) = match &spec.source {
             Source::Oci(reference) => {
                 let credentials = match &spec.pull_secret {
-                    Some(secret) => self.lookup.credentials(secret, &reference.host).await?,
+                    Some(secret) => self.lookup.credentials(secret, reference).await?,
                     None => None,
                 };
-                let mut registry = Registry::new(reference, "pull", credentials, reach)?;
+                let mut registry = Registry::new(reference, "pull", credentials, reach, manifests.clone())?;
                 let (layer, digest) = registry.resolve(reference).await?;
                 let signer = if keys.is_empty() { None } else { Some(registry.signer(&digest, keys).await?) };
                 return Ok(Fetched {
                     wasm: registry.blob(&layer, "the component", MAX_COMPONENT_BYTES).await?,
                     signer,
+                    manifest: Some(digest),
                 });
             }
             Source::File(path) => {
@@ -93,8 +100,8 @@ impl Loading {
             }
         };
         let text = match proof.map(|proof| blob_signer(keys, &wasm, &proof)) {
-            _ if keys.is_empty() => return Ok(Fetched { wasm, signer: None }),
-            Some(Some(signer)) => return Ok(Fetched { wasm, signer: Some(signer) }),
+            _ if keys.is_empty() => return Ok(Fetched { wasm, signer: None, manifest: None }),
+            Some(Some(signer)) => return Ok(Fetched { wasm, signer: Some(signer), manifest: None }),
             Some(None) => "the component's signature is not a valid one by a key that the administrator lists",
             None => "the component is not signed, and the administrator requires a signature beside it, as NAME.sig",
         };

@@ -7,22 +7,28 @@
 //! Offline commands go that way once, with [`Loading::load_all`]. A running scheduler does so whenever a policy
 //! changes, away from the thread that schedules.
 
+mod cluster;
 mod fetch;
 mod files;
 mod grants;
+mod in_force;
 mod live;
 mod load;
 mod lookup;
 mod object;
 mod oci;
+mod quota;
 mod refusal;
+mod reported;
 mod settings;
 mod signature;
 mod source;
+mod standing;
 mod web;
 
+pub use cluster::cluster_documents;
 pub use files::read_directory;
-pub use live::{Following, cluster_documents};
+pub use live::Following;
 pub use load::Loading;
 pub use lookup::Lookup;
 pub use oci::{Reference, pull, push};

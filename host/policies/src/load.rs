@@ -3,16 +3,18 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use wasched_engine::{Awaited, Policy, Scope};
-use wasched_kube::PolicySet;
+use wasched_engine::{Policy, Scope};
 use wasched_manifests::{Document, InputError, Origin, Problem};
-use wasched_sandbox::{CompileLimits, FailureKind, LoadError, Plugin, Sandbox, printable};
+use wasched_sandbox::{CompileLimits, FailureKind, LoadError, Plugin, Sandbox};
 
 use crate::grants::Admitted;
 use crate::lookup::Lookup;
 use crate::object::{Declared, Id};
+use crate::oci::ManifestCache;
 use crate::refusal::{Reason, Refusal};
+use crate::reported::Reported;
 use crate::settings::Settings;
+use crate::standing::{Refused, only_scores};
 
 /// All that loading policies needs.
 #[derive(Clone)]
@@ -25,6 +27,35 @@ pub struct Loading {
     pub lookup: Lookup,
     /// The names of other plugins, which no cluster policy may take.
     pub taken_names: Vec<String>,
+    /// The namespaces whose pods do not wait for a policy that has never been in force.
+    pub system_namespaces: Vec<String>,
+}
+
+/// The one of several documents of the same name that counts.
+pub struct Chosen {
+    pub declared: Declared,
+    pub origin: Origin,
+    pub reported: Reported,
+}
+
+/// Sorted by name. A policy that is written in a file outranks a cluster's.
+pub fn choose(documents: &[Document], namespace: &str) -> Result<Vec<Chosen>, InputError> {
+    let mut chosen: BTreeMap<Id, Chosen> = BTreeMap::new();
+    for document in documents {
+        let (declared, origin) = Declared::of_document(document, namespace)?;
+        match chosen.get(&declared.id).filter(|earlier| earlier.declared.file.is_some()) {
+            Some(_) if declared.file.is_none() => {}
+            Some(earlier) if earlier.declared.body != declared.body => {
+                let text = format!("is also defined, differently, in {}", earlier.origin.file);
+                return Err(origin.error(Problem::new(text)));
+            }
+            _ => {
+                let reported = Reported::of(&document.value);
+                chosen.insert(declared.id.clone(), Chosen { declared, origin, reported });
+            }
+        }
+    }
+    Ok(chosen.into_values().collect())
 }
 
 impl Loading {
@@ -33,70 +64,22 @@ impl Loading {
     ///
     /// `namespace` is for a `SchedulingPolicy` that names none. It compiles on the calling thread's time.
     pub async fn load_all(&self, documents: &[Document], namespace: &str) -> Result<Vec<Arc<Policy>>, InputError> {
-        self.load_each(documents, namespace, |_, _, error| Err(error)).await
-    }
-
-    /// As [`load_all`](Self::load_all), for a cluster that has other people's policies too. One of the cluster's that
-    /// cannot be loaded is given to `warn`, and holds the pods that may not be placed without it.
-    pub async fn load_around_faults(
-        &self,
-        documents: &[Document],
-        namespace: &str,
-        mut warn: impl FnMut(InputError),
-    ) -> Result<PolicySet, InputError> {
-        let mut awaited = Vec::new();
-        let on_fault = |declared: &Declared, why, error| {
-            if declared.file.is_some() {
-                return Err(error);
+        let chosen = choose(documents, namespace)?;
+        let over_quota = self.settings.tenants.over_quota(chosen.iter().map(|one| &one.declared));
+        let mut policies = Vec::new();
+        for Chosen { declared, origin, .. } in &chosen {
+            if over_quota.contains(&declared.id) {
+                return Err(origin.error(self.settings.tenants.too_many().problem));
             }
-            if !declared.says("mode", "Shadow") && !declared.says("failurePolicy", "Ignore") {
-                awaited.push(Awaited { name: declared.id.to_string(), scope: declared.scope(), why });
-            }
-            warn(error);
-            Ok(())
-        };
-        let policies = self.load_each(documents, namespace, on_fault).await?;
-        Ok(PolicySet { policies, awaited })
-    }
-
-    async fn load_each(
-        &self,
-        documents: &[Document],
-        namespace: &str,
-        mut on_fault: impl FnMut(&Declared, String, InputError) -> Result<(), InputError>,
-    ) -> Result<Vec<Arc<Policy>>, InputError> {
-        let mut chosen: BTreeMap<Id, (Declared, Origin)> = BTreeMap::new();
-        for document in documents {
-            let (declared, origin) = Declared::of_document(document, namespace)?;
-            match chosen.get(&declared.id) {
-                Some((earlier, _)) if earlier.file.is_some() && declared.file.is_none() => {}
-                Some((earlier, first)) if earlier.file.is_some() && earlier.body != declared.body => {
-                    return Err(origin.error(Problem::new(format!("is also defined, differently, in {}", first.file))));
-                }
-                _ => drop(chosen.insert(declared.id.clone(), (declared, origin))),
-            }
-        }
-        let mut policies: Vec<Arc<Policy>> = Vec::new();
-        for (declared, origin) in chosen.values() {
-            let load = async {
-                let namespace = &declared.id.namespace;
-                let siblings = policies.iter().filter(|earlier| earlier.scope.namespace == *namespace).count();
-                if namespace.is_some() && siblings >= self.settings.tenants.max_policies as usize {
-                    return Err(self.settings.tenants.too_many());
-                }
-                let admitted = self.admit(declared)?;
-                let plugin =
-                    self.compile(&self.fetch(&admitted).await?.wasm, self.settings.compile_limits(declared))?;
-                validate(&admitted, plugin)
-            };
-            match load.await {
-                Ok(policy) => policies.push(policy),
-                Err(Refusal { problem, .. }) => {
-                    on_fault(declared, printable(&problem.to_string()), origin.error(problem))?;
-                }
-            }
+            policies.push(self.load(declared).await.map_err(|refused| origin.error(refused.refusal.problem))?);
         }
         Ok(policies)
+    }
+
+    pub(crate) async fn load(&self, declared: &Declared) -> Result<Arc<Policy>, Refused> {
+        let admitted = self.admit(declared)?;
+        let fetched = self.fetch(&admitted, &ManifestCache::default()).await?;
+        validate(&admitted, self.compile(&fetched.wasm, self.settings.compile_limits(declared))?)
     }
 
     pub(crate) fn admit(&self, declared: &Declared) -> Result<Admitted, Refusal> {
@@ -121,7 +104,7 @@ impl Loading {
 }
 
 /// Calls the plugin, so it blocks, and needs a stack of 2 MiB.
-pub fn validate(Admitted { declared, spec, setup }: &Admitted, plugin: Plugin) -> Result<Arc<Policy>, Refusal> {
+pub fn validate(Admitted { declared, spec, setup }: &Admitted, plugin: Plugin) -> Result<Arc<Policy>, Refused> {
     plugin.validate(setup).map_err(|failure| {
         let (reason, field) = match failure.kind {
             FailureKind::Host(_) => (Reason::Unavailable, "spec.source"),
@@ -131,7 +114,8 @@ pub fn validate(Admitted { declared, spec, setup }: &Admitted, plugin: Plugin) -
             }
             _ => (Reason::ValidationFailed, "spec.source"),
         };
-        reason.because(Problem::at(field, format!("when the plugin was checked, it {failure}")))
+        let refusal = reason.because(Problem::at(field, format!("when the plugin was checked, it {failure}")));
+        Refused { refusal, only_scores: Some(only_scores(&plugin)) }
     })?;
     Ok(Arc::new(Policy {
         scope: Scope { namespace: declared.id.namespace.clone(), selector: spec.selector.clone() },

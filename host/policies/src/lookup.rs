@@ -6,13 +6,13 @@ use std::time::Duration;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use k8s_openapi::api::core::v1::{ConfigMap, Secret};
-use kube::api::{DynamicObject, ListParams};
-use kube::{Api, Client};
+use kube::api::{DynamicObject, ListParams, Request, WatchParams};
+use kube::{Api, Client, Resource};
 use serde_json::Value;
 use wasched_cluster::{Key, Object};
 use wasched_manifests::Problem;
 
-use crate::oci::Credentials;
+use crate::oci::{Credentials, Reference};
 use crate::refusal::{Reason, Refusal};
 
 const PATIENCE: Duration = Duration::from_secs(20);
@@ -55,19 +55,22 @@ impl Lookup {
     }
 
     /// What a pull secret holds for a registry.
-    pub(crate) async fn credentials(&self, key: &Key, host: &str) -> Result<Option<Credentials>, Refusal> {
+    pub(crate) async fn credentials(&self, key: &Key, reference: &Reference) -> Result<Option<Credentials>, Refusal> {
         let unavailable = |text: String| Reason::Unavailable.because(Problem::at("spec.pullSecret", text));
-        let Self::Cluster(client) = self else { return Credentials::of_user(host).map_err(unavailable) };
+        let Self::Cluster(client) = self else { return Credentials::of_user(reference).map_err(unavailable) };
         let unusable = |why: String| unavailable(format!("Secret {key} {why}"));
         let api = Api::<Secret>::namespaced(client.clone(), &key.namespace);
         let data = answer(api.get_opt(&key.name)).await.map_err(unusable)?.data.unwrap_or_default();
-        let config = data.get(".dockerconfigjson").and_then(|json| serde_json::from_slice(&json.0).ok());
+        let json = |name: &str| serde_json::from_slice::<Value>(&data.get(name)?.0).ok();
+        // A Secret of the older type holds the `auths` alone.
+        let config = json(".dockerconfigjson").or_else(|| Some(serde_json::json!({"auths": json(".dockercfg")?})));
         let config =
             config.ok_or_else(|| unusable("is not one made by `kubectl create secret docker-registry`".into()))?;
-        Credentials::in_config(&config, host).map(Some).ok_or_else(|| unusable(format!("has no login for {host}")))
+        let login = Credentials::in_config(&config, reference);
+        login.map(Some).ok_or_else(|| unusable(format!("has no login for {}", reference.host)))
     }
 
-    /// Refuses a kind that the scheduler is forbidden or unable to list, so that an update which asks for one replaces nothing.
+    /// Refuses a kind that the scheduler may not list and watch, so that an update which asks for one replaces nothing.
     /// Any other trouble passes: a kind that does not exist has no objects, and pods wait while one cannot be read.
     pub(crate) async fn check_kinds(&self, kinds: &[String]) -> Result<(), Refusal> {
         let Self::Cluster(client) = self else { return Ok(()) };
@@ -77,7 +80,15 @@ impl Lookup {
                 let served = kube::discovery::group(client, group).await.ok()?.resources_by_stability();
                 let (resource, _) = served.iter().find(|(resource, _)| resource.kind == kind)?;
                 let api = Api::<DynamicObject>::all_with(client.clone(), resource);
-                api.list_metadata(&ListParams::default().limit(1)).await.err()
+                let listed = match api.list_metadata(&ListParams::default().limit(1)).await {
+                    Ok(listed) => listed,
+                    Err(error) => return Some(error),
+                };
+                let path = DynamicObject::url_path(resource, None);
+                let version = listed.metadata.resource_version?;
+                let watch = Request::new(path).watch(&WatchParams::default().timeout(1), &version).ok()?;
+                // Only the status of the answer is of interest, and dropping it ends the watch.
+                client.request_stream(watch).await.err()
             };
             if let Ok(Some(kube::Error::Api(status))) = tokio::time::timeout(PATIENCE, list).await
                 && matches!(status.code, 403 | 405)

@@ -40,6 +40,11 @@ impl Id {
     pub fn kind(&self) -> &'static str {
         if self.namespace.is_some() { TENANT_KIND } else { CLUSTER_KIND }
     }
+
+    /// `None` stands for the whole cluster.
+    pub fn is_in(&self, namespace: Option<&str>) -> bool {
+        namespace.is_none() || self.namespace.as_deref() == namespace
+    }
 }
 
 impl fmt::Display for Id {

@@ -32,6 +32,12 @@ impl Reason {
         }
     }
 
+    pub fn from_name(name: &str) -> Option<Self> {
+        use Reason::{Forbidden, InvalidComponent, InvalidSpec, TooCostly, Unavailable, Unverified, ValidationFailed};
+        let all = [InvalidSpec, Forbidden, Unavailable, Unverified, InvalidComponent, TooCostly, ValidationFailed];
+        all.into_iter().find(|reason| reason.name() == name)
+    }
+
     /// Whether it can pass with no change that we watch for: a server comes back, or a signature is added.
     pub fn may_pass(self) -> bool {
         matches!(self, Self::Unavailable | Self::Unverified)

@@ -2,15 +2,16 @@
 //!
 //! A file holds wasmtime's artifact and then the SHA-256 of that artifact. One that is damaged is compiled afresh.
 
+use std::fmt::Display;
 use std::fs::{self, DirBuilder};
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::io::{self, Write};
 use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::{Path, PathBuf};
+use std::sync::Once;
 
 use sha2::{Digest, Sha256};
 use wasmtime::Engine;
-use wasmtime::component::Component;
 
 /// Beyond this the oldest files go. A plugin in Python takes about 50 MB.
 const MAX_BYTES: u64 = 1 << 30;
@@ -27,40 +28,55 @@ pub struct Cache {
     directory: PathBuf,
     /// Stands for the compiler's version and settings, and the processor's features.
     flavour: u64,
+    warn: fn(&str),
+    warning: Once,
 }
 
 impl Cache {
-    pub fn open(directory: PathBuf, engine: &Engine) -> Result<Self, String> {
-        let problem =
-            |why: &dyn std::fmt::Display| format!("compiled code is not cached in {}: {why}", directory.display());
-        DirBuilder::new().recursive(true).mode(0o700).create(&directory).map_err(|error| problem(&error))?;
-        if !is_private(&directory) {
-            return Err(problem(&"others can write to it; it must belong to this user, with mode 700"));
-        }
+    /// `warn` is told if the directory cannot be used, and later of the first write that fails.
+    pub fn open(directory: PathBuf, engine: &Engine, warn: fn(&str)) -> Option<Self> {
         let mut hasher = DefaultHasher::new();
         engine.precompile_compatibility_hash().hash(&mut hasher);
-        Ok(Self { directory, flavour: hasher.finish() })
+        let cache = Self { directory, flavour: hasher.finish(), warn, warning: Once::new() };
+        match DirBuilder::new().recursive(true).mode(0o700).create(&cache.directory) {
+            Ok(()) if is_private(&cache.directory) => return Some(cache),
+            Ok(()) => cache.report(&"others can write to it; it must belong to this user, with mode 700"),
+            Err(error) => cache.report(&error),
+        }
+        None
     }
 
-    pub fn get(&self, engine: &Engine, digest: &str) -> Option<Component> {
+    /// The artifact, if it is there and whole.
+    pub fn get(&self, digest: &str) -> Option<Vec<u8>> {
         let path = self.path(digest);
-        let contents = fs::read(&path).ok().filter(|_| is_private(&path))?;
+        let mut contents = fs::read(&path).ok().filter(|_| is_private(&path))?;
         let (artifact, checksum) = contents.split_last_chunk::<32>()?;
         if Sha256::digest(artifact)[..] != *checksum {
             return None;
         }
-        // SAFETY: only this user can have written the file, it is whole, and files here are replaced but never changed.
-        #[allow(unsafe_code)]
-        unsafe { Component::deserialize_file(engine, &path) }.ok()
+        contents.truncate(artifact.len());
+        Some(contents)
     }
 
-    /// Stores an artifact, and loads it from there so that its pages are shared. A full disk only makes this `None`.
-    pub fn put(&self, engine: &Engine, digest: &str, artifact: &[u8]) -> Option<Component> {
+    pub fn put(&self, digest: &str, artifact: &[u8]) {
         let _ = self.prune();
-        let mut file = tempfile::NamedTempFile::new_in(&self.directory).ok()?;
-        file.write_all(artifact).and_then(|()| file.write_all(&Sha256::digest(artifact))).ok()?;
-        file.persist(self.path(digest)).ok()?;
-        self.get(engine, digest)
+        if let Err(error) = self.write(digest, artifact) {
+            self.report(&error);
+        }
+    }
+
+    fn write(&self, digest: &str, artifact: &[u8]) -> io::Result<()> {
+        let mut file = tempfile::NamedTempFile::new_in(&self.directory)?;
+        file.write_all(artifact)?;
+        file.write_all(&Sha256::digest(artifact))?;
+        file.persist(self.path(digest))?;
+        Ok(())
+    }
+
+    fn report(&self, why: &dyn Display) {
+        let directory = self.directory.display();
+        let text = format!("compiled code is not cached in {directory}, so every start is slow: {why}");
+        self.warning.call_once(|| (self.warn)(&text));
     }
 
     fn path(&self, digest: &str) -> PathBuf {

@@ -98,6 +98,14 @@ impl ResourceLimiter for Limiter {
         Ok(true)
     }
 
+    fn memory_grow_failed(&mut self, error: wasmtime::Error) -> Result<()> {
+        // Growth past a maximum that the module declares for itself fails too, and that is the guest's to handle.
+        if error.chain().any(|cause| cause.is::<rustix::io::Errno>()) {
+            return Err(FailureKind::of_host(&error).into());
+        }
+        Ok(())
+    }
+
     fn table_growing(&mut self, _current: usize, desired: usize, _maximum: Option<usize>) -> Result<bool> {
         if desired > MAX_TABLE_ELEMENTS {
             return Err(FailureKind::Violation(format!("it grew a table beyond {MAX_TABLE_ELEMENTS} elements")).into());

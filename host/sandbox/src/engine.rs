@@ -19,8 +19,7 @@ const SLOTS: u32 = 256;
 const EPOCH: Duration = Duration::from_millis(20);
 
 pub fn for_running() -> Result<Engine> {
-    // Where address space is limited there is no room for a pool. Calls are then slower, and the limiter alone guards.
-    let engine = Engine::new(config().allocation_strategy(pool(SLOTS))).or_else(|_| Engine::new(&config()))?;
+    let engine = with_pool(SLOTS)?;
     let weak = engine.weak();
     std::thread::Builder::new().name("epoch".into()).spawn(move || {
         while let Some(engine) = weak.upgrade() {
@@ -34,7 +33,31 @@ pub fn for_running() -> Result<Engine> {
 
 /// Has the same limits per component, so that an oversized one is refused before it reaches the scheduler.
 pub fn for_compiling() -> Result<Engine> {
-    Engine::new(config().allocation_strategy(pool(1))).or_else(|_| Engine::new(&config()))
+    with_pool(1)
+}
+
+/// Where there is no room for a pool, calls are slower and the limiter alone guards.
+fn with_pool(slots: u32) -> Result<Engine> {
+    let mut config = config();
+    if address_space_limit().is_some() {
+        // Without 4 GiB to reserve for each memory, compiled code checks bounds itself. The compiler's process inherits
+        // the limit, and so makes code for the same layout.
+        config.memory_reservation(0).memory_reservation_for_growth(16 << 20).memory_guard_size(64 << 10);
+        return Engine::new(&config);
+    }
+    Engine::new(config.clone().allocation_strategy(pool(slots))).or_else(|_| Engine::new(&config))
+}
+
+/// The bytes that `ulimit -v` allows, if that is too few for the pool.
+fn address_space_limit() -> Option<u64> {
+    const AMPLE: u64 = 2 << 40;
+    rustix::process::getrlimit(rustix::process::Resource::As).current.filter(|&bytes| bytes < AMPLE)
+}
+
+/// Words to end a message about memory that the kernel has refused. Empty unless `ulimit -v` may be the cause.
+pub fn address_space_hint() -> String {
+    let hint = |bytes: u64| format!("; the process's address space is limited to {} MiB (ulimit -v)", bytes >> 20);
+    address_space_limit().map(hint).unwrap_or_default()
 }
 
 fn config() -> Config {

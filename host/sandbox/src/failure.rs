@@ -3,7 +3,7 @@
 use std::fmt;
 use std::time::Duration;
 
-use wasmtime::{PoolConcurrencyLimitError, Trap, WasmBacktrace};
+use wasmtime::{OutOfMemory, PoolConcurrencyLimitError, Trap, WasmBacktrace};
 
 use crate::text::line;
 use crate::{Budget, CompileLimits};
@@ -71,12 +71,21 @@ impl FailureKind {
         }
     }
 
+    /// The kernel has refused the host memory or a file.
+    pub(crate) fn of_host(error: &wasmtime::Error) -> Self {
+        Self::Host(line(&format!("{error:#}{}", crate::engine::address_space_hint())))
+    }
+
     pub(crate) fn classify(error: &wasmtime::Error, budget: Budget) -> Self {
         if let Some(kind) = error.downcast_ref::<Self>() {
             return kind.clone();
         }
         if error.downcast_ref::<PoolConcurrencyLimitError>().is_some() {
             return Self::Host("every instance slot is in use".into());
+        }
+        let is_from_kernel = error.chain().any(|cause| cause.is::<rustix::io::Errno>() || cause.is::<std::io::Error>());
+        if is_from_kernel || error.is::<OutOfMemory>() {
+            return Self::of_host(error);
         }
         match error.downcast_ref::<Trap>() {
             Some(Trap::OutOfFuel) => Self::OutOfFuel(budget.fuel),
@@ -102,6 +111,19 @@ pub struct Failure {
     pub kind: FailureKind,
     /// The last lines that the call logged or printed.
     pub log: Vec<String>,
+}
+
+impl Failure {
+    /// What happened, without any text that the plugin chose, since that may quote whatever the plugin can read.
+    pub fn redacted(&self) -> String {
+        match &self.kind {
+            FailureKind::Reported(_) => "reported an error".into(),
+            FailureKind::Trapped(_) => "crashed".into(),
+            FailureKind::Violation(_) => "broke the contract".into(),
+            FailureKind::OutOfMemory { .. } => "ran out of memory".into(),
+            kind @ (FailureKind::OutOfFuel(_) | FailureKind::OutOfTime(_) | FailureKind::Host(_)) => kind.to_string(),
+        }
+    }
 }
 
 impl fmt::Display for Failure {

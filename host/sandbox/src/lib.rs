@@ -16,6 +16,7 @@ mod compile;
 mod engine;
 mod failure;
 mod imports;
+mod open_files;
 mod plugin;
 mod text;
 mod verdicts;
@@ -30,10 +31,11 @@ pub use failure::{Failure, FailureKind, LoadError};
 pub use plugin::{Called, Hook, Plugin, Setup, digest};
 pub use text::printable;
 pub use verdicts::{Cause, Verdicts};
-use wasmtime::component::{Component, Linker};
+use wasmtime::component::Component;
 
 use crate::cache::Cache;
-use crate::call::Call;
+use crate::code::Runtime;
+use crate::open_files::OpenFiles;
 
 /// The version of `wasched:policy` that this host implements.
 pub const CONTRACT_VERSION: &str = "1.0.0";
@@ -54,14 +56,20 @@ pub struct Settings {
     pub cache_dir: Option<PathBuf>,
     /// A program that calls [`compile_as_child`] when its first argument is [`COMPILE_ARGUMENT`].
     pub compiler: PathBuf,
+    /// Is told, once, if the cache cannot be opened or written to.
+    pub warn: fn(&str),
 }
 
 impl Default for Settings {
-    /// The user's cache directory, and the running program as the compiler.
+    /// The user's cache directory, the running program as the compiler, and warnings on standard error.
     fn default() -> Self {
         // This link still leads to the running program after an upgrade has replaced its file.
         let running = Some(PathBuf::from("/proc/self/exe")).filter(|path| path.exists());
-        Self { cache_dir: default_cache_dir(), compiler: running.or(std::env::current_exe().ok()).unwrap_or_default() }
+        Self {
+            cache_dir: default_cache_dir(),
+            compiler: running.or(std::env::current_exe().ok()).unwrap_or_default(),
+            warn: |text| eprintln!("warning: {text}"),
+        }
     }
 }
 
@@ -70,8 +78,8 @@ impl Default for Settings {
 pub struct Sandbox(Arc<Shared>);
 
 struct Shared {
-    linker: Arc<Linker<Call>>,
-    cache: Result<Option<Cache>, String>,
+    runtime: Arc<Runtime>,
+    cache: Option<Cache>,
     compiler: PathBuf,
 }
 
@@ -80,14 +88,14 @@ impl Sandbox {
     pub fn new(settings: Settings) -> Result<Self, LoadError> {
         let host_error = |error: wasmtime::Error| LoadError::Host(format!("starting the wasm runtime: {error:#}"));
         let engine = engine::for_running().map_err(host_error)?;
-        let cache = settings.cache_dir.map(|directory| Cache::open(directory, &engine)).transpose();
-        let linker = Arc::new(imports::linker(&engine).map_err(host_error)?);
-        Ok(Self(Arc::new(Shared { linker, cache, compiler: settings.compiler })))
+        let cache = settings.cache_dir.and_then(|directory| Cache::open(directory, &engine, settings.warn));
+        let runtime = Runtime { linker: imports::linker(&engine).map_err(host_error)?, open_files: OpenFiles::new() };
+        Ok(Self(Arc::new(Shared { runtime: Arc::new(runtime), cache, compiler: settings.compiler })))
     }
 
-    /// Why the cache directory is not being used, if one was given and it is not.
-    pub fn cache_problem(&self) -> Option<&str> {
-        self.0.cache.as_ref().err().map(String::as_str)
+    /// Whether there is a cache directory, and nobody but this user can write to it.
+    pub fn has_private_cache(&self) -> bool {
+        self.0.cache.is_some()
     }
 
     /// Loads a component from outside, compiling it in a child process within `limits` unless it is cached.
@@ -97,7 +105,7 @@ impl Sandbox {
 
     /// Loads a component that is part of this program, and so may be compiled in this process.
     pub fn load_embedded(&self, wasm: &'static [u8]) -> Result<Plugin, LoadError> {
-        self.load_with(wasm, || compile::here(self.0.linker.engine(), wasm))
+        self.load_with(wasm, || compile::here(self.0.runtime.linker.engine(), wasm))
     }
 
     fn load_with(
@@ -106,21 +114,28 @@ impl Sandbox {
         compile: impl FnOnce() -> Result<Vec<u8>, LoadError>,
     ) -> Result<Plugin, LoadError> {
         compile::check_header(wasm)?;
-        let (engine, digest) = (self.0.linker.engine(), digest(wasm));
-        let cache = self.0.cache.as_ref().ok().and_then(Option::as_ref);
-        let component = match cache.and_then(|cache| cache.get(engine, &digest)) {
-            Some(component) => component,
-            None => {
-                let artifact = compile()?;
-                match cache.and_then(|cache| cache.put(engine, &digest, &artifact)) {
-                    Some(component) => component,
-                    // SAFETY: the artifact has just come from our own compiler.
-                    #[allow(unsafe_code)]
-                    None => unsafe { Component::deserialize(engine, &artifact) }
-                        .map_err(|error| LoadError::Host(format!("loading compiled code: {error:#}")))?,
-                }
+        let digest = digest(wasm);
+        // The code is copied into memory. A mapped file would kill the process if it were cut short later.
+        let deserialize = |artifact: Vec<u8>| {
+            // SAFETY: the artifact is our own compiler's, just now or through a cache that only this user can write to.
+            #[allow(unsafe_code)]
+            unsafe {
+                Component::deserialize(self.0.runtime.linker.engine(), artifact)
             }
         };
-        Plugin::link(&self.0.linker, &component, digest, wasm.len())
+        let cached = self.0.cache.as_ref().and_then(|cache| cache.get(&digest));
+        let component = match cached.map(deserialize) {
+            Some(Ok(component)) => component,
+            _ => {
+                let artifact = compile()?;
+                if let Some(cache) = &self.0.cache {
+                    cache.put(&digest, &artifact);
+                }
+                deserialize(artifact).map_err(|error| {
+                    LoadError::Host(format!("loading compiled code: {error:#}{}", engine::address_space_hint()))
+                })?
+            }
+        };
+        Plugin::link(&self.0.runtime, &component, digest, wasm.len())
     }
 }

@@ -6,10 +6,10 @@ use std::sync::Arc;
 use sha2::{Digest, Sha256};
 use wasched_cluster::{Access, Cluster, Effect, Object, Reads, Scene, Trial, View};
 use wasmtime::Store;
-use wasmtime::component::{Component, ComponentNamedList, Lift, Linker, Lower, Resource};
+use wasmtime::component::{Component, ComponentNamedList, Lift, Lower, Resource};
 
 use crate::call::{Call, CallState};
-use crate::code::{self, Code, Loaded};
+use crate::code::{self, Code, Loaded, Runtime};
 use crate::imports::{EffectsHandle, NodesHandle, PodHandle, VerdictsHandle};
 use crate::text::line;
 use crate::{Budget, CONTRACT_VERSION, Failure, FailureKind, LoadError, Verdicts};
@@ -96,7 +96,9 @@ pub fn digest(wasm: &[u8]) -> String {
 pub struct Plugin(Arc<Linked>);
 
 struct Linked {
-    code: Code,
+    code: Arc<Code>,
+    /// By `Hook as usize`.
+    has_hook: [bool; 4],
     digest: String,
     size: usize,
     contract: String,
@@ -115,12 +117,13 @@ type SubjectAnd<T> = (Resource<PodHandle>, Resource<NodesHandle>, Resource<T>);
 
 impl Plugin {
     pub(crate) fn link(
-        linker: &Arc<Linker<Call>>,
+        runtime: &Arc<Runtime>,
         component: &Component,
         digest: String,
         size: usize,
     ) -> Result<Self, LoadError> {
-        let (engine, signature) = (linker.engine(), component.component_type());
+        let engine = runtime.linker.engine();
+        let signature = component.component_type();
         let imports: Vec<String> = signature.imports(engine).map(|(name, _)| name.to_owned()).collect();
         let exports: Vec<String> = signature.exports(engine).map(|(name, _)| name.to_owned()).collect();
         let contract = contract_version(imports.iter().chain(&exports))?;
@@ -132,19 +135,20 @@ impl Plugin {
                  wasched:policy@{CONTRACT_VERSION}, such as `policy`"
             )));
         }
-        let code = Code::link(linker, component).map_err(|error| {
+        let code = Code::link(runtime, component).map_err(|error| {
             let why = line(&format!("{error:#}"));
             LoadError::Invalid(format!(
                 "{why}; a plugin may import only wasched:policy@{CONTRACT_VERSION} and WASI 0.2"
             ))
         })?;
         let imports = imports.iter().map(|name| line(name)).collect();
-        Ok(Self(Arc::new(Linked { code, digest, size, contract, imports })))
+        let has_hook = hooks.map(|export| export.is_some());
+        Ok(Self(Arc::new(Linked { code, has_hook, digest, size, contract, imports })))
     }
 
     /// Whether the component exports `hook`.
     pub fn has(&self, hook: Hook) -> bool {
-        self.0.code.original.hooks[hook as usize].is_some()
+        self.0.has_hook[hook as usize]
     }
 
     /// The hooks that the component exports, in order.
@@ -248,7 +252,7 @@ impl Plugin {
         store.set_max_component_handles(MAX_HANDLES);
         let answer = store.set_fuel(setup.budget.fuel).and_then(|()| {
             let instance = code.pre.instantiate(&mut store)?;
-            body(&mut Session { code, store: &mut store, instance })
+            body(&mut Session { code: &code, store: &mut store, instance })
         });
         let fuel = setup.budget.fuel - store.get_fuel().unwrap_or(0);
         let Call { view, independent, log, limiter, .. } = store.into_data();

@@ -3,8 +3,9 @@
 use super::{CHART, MANIFESTS};
 use crate::support::*;
 
-const RECORDS: [&str; 5] = [
+const RECORDS: [&str; 6] = [
     "wasched.io/policies",
+    "wasched.io/reserved",
     "wasched.io/selected-devices",
     "wasched.io/selected-networks",
     "wasched.io/selected-storages",
@@ -110,6 +111,19 @@ fn claims_keep_their_node(plane: &Plane, owner: &Api) {
     assert_refused(owner.try_patch(kind, name, writing(SELECTED_NODE, Some("b"))), SELECTED_NODE);
     assert_refused(owner.try_patch(kind, name, writing(SELECTED_NODE, None)), SELECTED_NODE);
     owner.patch(kind, name, writing("example.com/note", Some("free")));
+
+    // Volcano's scheduler and KubeVirt's CDI may update volumes, and neither create nor patch them.
+    stdout(&mut plane.kubectl("create clusterrole updater --verb get,update --resource pv,pvc"));
+    stdout(
+        &mut plane.kubectl("create clusterrolebinding updater --clusterrole updater --serviceaccount default:updater"),
+    );
+    let updater = plane.service_account("updater");
+    let present = eventually("the role", || updater.request("GET", &Api::path(kind, name), None));
+    updater.request("PUT", &Api::path(kind, name), Some(&present.annotated(SELECTED_NODE, "c"))).unwrap();
+    // A controller that makes claims from a tenant's template gets no exception.
+    let mut create = plane.kubectl("create -f - --as system:serviceaccount:kube-system:statefulset-controller");
+    let templated = object(kind, "shop/templated").annotated(SELECTED_NODE, "a").with(json!({"spec": spec}));
+    assert_contains(&stderr(create.write_stdin(templated.to_string()), 1), SELECTED_NODE);
 
     // kube-scheduler sets it too, and a provisioner that fails takes it away.
     let words = "create clusterrolebinding csi --clusterrole system:persistent-volume-provisioner --user csi";

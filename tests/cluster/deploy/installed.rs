@@ -65,7 +65,7 @@ fn with_the_charts_rights_and_arguments_everything_works() {
             "extraKinds": [{"apiGroup": "apps", "resources": ["deployments"]}],
             "pullSecrets": [{"namespace": "default", "names": ["login"]}],
         },
-        "admission": {"extraAnnotations": ["example.com/gpu-devices"]},
+        "admission": {"extraAnnotations": ["example.com/listed"]},
     });
     stdout(install.arg("--kubeconfig").arg(plane.kubeconfig()).arg("--values").arg(plane.write(values.to_string())));
     plane.wait_for_crds();
@@ -81,7 +81,7 @@ fn with_the_charts_rights_and_arguments_everything_works() {
     assert_eq!(api.wait_until_bound("low"), "a");
     api.wait_for_event("low", "Scheduled");
     api.create(object("PriorityClass", "high").with(json!({"value": 1000})));
-    api.create(pod("high", "3").with(json!({"spec": {"priorityClassName": "high"}})));
+    eventually("the class", || api.try_create(&pod("high", "3").with(json!({"spec": {"priorityClassName": "high"}}))));
     assert_eq!(api.wait_until_bound("high"), "a");
     api.wait_for_event("low", "Preempted");
     api.create(pod("huge", "9"));
@@ -95,6 +95,11 @@ fn with_the_charts_rights_and_arguments_everything_works() {
     let question = json!({"Pod": pod("p", "1"), "NodeNames": ["a"]});
     assert_contains(&extender.post("/filter", question).1, r#""NodeNames":["a"]"#);
     assert!(!extender.log().contains("forbidden"));
+    for (wasched, path) in [(&scheduler, "/metrics"), (&extender, "/metrics"), (&extender, "/filter")] {
+        assert_eq!([wasched.status_for_stranger(path), wasched.status_for_stranger("/readyz")], [403, 200], "{path}");
+    }
+    let admitted = "get networkpolicy wasched-scheduler -n system -o jsonpath={.spec.policyTypes}{.spec.ingress}";
+    assert_eq!(stdout(&mut plane.kubectl(admitted)), r#"["Ingress"]"#);
 
     api.create(config_map("code", "puppet.wasm", &source));
     let tenants = json!({"spec": {"source": "configmap://code/puppet.wasm", "weight": 7}});
@@ -115,6 +120,9 @@ fn with_the_charts_rights_and_arguments_everything_works() {
     let rewrite = || owner.try_patch("Pod", "recorded", json!({}).annotated("example.com/gpu-devices", "1"));
     eventually("the owner's rights", || owner.request("GET", &Api::path("Pod", "recorded"), None));
     assert_contains(&rewrite().unwrap_err().message, "only a scheduler may");
+    let forged = owner.try_create(&pod("forged", "0").annotated("example.com/listed", "1"));
+    assert_contains(&forged.unwrap_err().message, "only a scheduler may");
+    owner.patch("Pod", "recorded", json!({}).annotated("example.com/note", "free"));
 
     for account in ["scheduler", "extender"].map(|name| plane.service_account(&format!("system/wasched-{name}"))) {
         let code = |name| account.request("GET", &Api::path("Secret", name), None).unwrap_err().code;

@@ -64,10 +64,9 @@ fn a_shadow_changes_nothing_and_a_failing_policy_is_rested_without_letting_its_p
     }
     let messages: Vec<String> = flood.iter().map(|name| api.wait_until_refused(name, "plugin \"fragile\"")).collect();
     assert!(messages.iter().any(|message| message.contains("is resting after repeated failures")), "{messages:?}");
-    let calls =
-        status_when("fragile", &|status| status["failures"]["count"].as_u64() >= Some(3))["failures"]["count"].take();
-    assert!(calls.as_u64() < Some(15), "it was called {calls} times");
-    assert!(wasched.metric("wasched_policy_failures_total", &["policy=\"fragile\""]) < 15.0);
+    status_when("fragile", &|status| status["failures"]["count"].as_u64() >= Some(30));
+    let calls = wasched.metric("wasched_policy_calls_total", &["policy=\"fragile\""]);
+    assert!(calls < 15.0, "it was called {calls} times");
     // Pods that were made to trip a policy do not take it from another namespace.
     api.place("bank", "fragile");
     assert!(flood.iter().all(|name| api.node_of(name).is_none()));
@@ -90,7 +89,7 @@ fn an_update_that_reads_a_kind_which_the_scheduler_may_not_list_waits_for_the_ri
         "roleRef": {"kind": "ClusterRole", "name": "scheduler"},
         "subjects": [{"kind": "ServiceAccount", "name": "scheduler", "namespace": "default"}],
     })));
-    let wasched = Wasched::run(&plane.kubeconfig_for(&plane.service_account("scheduler")), &[]);
+    let _wasched = Wasched::run(&plane.kubeconfig_for(&plane.service_account("scheduler")), &[]);
     let rule = |disk, kinds: &[&str]| puppet_policy("rule", require(disk)).with(json!({"spec": {"kinds": kinds}}));
 
     api.enforce(rule("ssd", &["ConfigMap", "Absent.example.com"]));
@@ -102,11 +101,69 @@ fn an_update_that_reads_a_kind_which_the_scheduler_may_not_list_waits_for_the_ri
     let rules = listing["rules"].as_array_mut().unwrap();
     rules.push(json!({"apiGroups": ["apps"], "resources": ["deployments"], "verbs": ["list"]}));
     api.patch("ClusterRole", "scheduler", listing);
-    wasched.wait_for_log("cannot watch resource");
-    let held = api.pod_of("shop", "any");
-    api.wait_until_refused(&held, "cannot read Deployment.apps objects");
+    api.wait_for("ClusterSchedulingPolicy", "rule", |found| {
+        found["status"].to_string().contains("cannot watch resource")
+    });
+    assert_placed_on(api, "shop", "any", "ssd");
     api.patch("ClusterRole", "scheduler", role(&["*"]));
-    assert_eq!(api.wait_until_bound(&held), "hdd");
     api.wait_for_reason("rule", "Loaded");
     assert_placed_on(api, "shop", "any", "hdd");
+}
+
+#[test]
+fn a_policy_that_pods_go_without_is_degraded_and_counts_every_one_of_them() {
+    let Some(plane) = two_disks() else { return };
+    let api = &plane.api;
+    plane.install_crds();
+    let wasched = Wasched::run(&plane.kubeconfig(), &[]);
+    let crashing =
+        puppet_policy("crashing", json!({"filter": "panic"})).with(json!({"spec": {"failurePolicy": "Ignore"}}));
+    let is_degraded = |found: &Value| condition(&found["status"], "Degraded")["status"] == "True";
+    assert_eq!(condition(&api.enforce(crashing.clone()), "Degraded")["status"], "False");
+    [(); 30].map(|()| api.pod_of("shop", "any")).iter().for_each(|pod| drop(api.wait_until_bound(pod)));
+
+    let found =
+        api.wait_for("ClusterSchedulingPolicy", "crashing", |found| found["status"]["failures"]["skippedPods"] == 30);
+    assert_eq!(found["status"]["failures"]["count"], 30);
+    let degraded = condition(&found["status"], "Degraded");
+    assert_eq!([&degraded["status"], &degraded["reason"]], ["True", "Failing"]);
+    assert_contains(degraded["message"].as_str().unwrap(), "pods are being placed without it: in filter it crashed");
+    assert_contains(&api.wait_for_event("crashing", "Failing"), "pods are being placed without it");
+    assert_contains(&wasched.log(), "a policy is failing, and pods go on without it");
+    wait_until("the metric", || wasched.metric("wasched_policy_failures_total", &["policy=\"crashing\""]) == 30.0);
+
+    // This version rejects whichever node comes first in its batch, and promises that it does not.
+    let lie = json!({"filter": {"script": ["promise", {"reject": [[0], "came first", false]}]}});
+    assert_eq!(condition(&api.enforce(crashing.with(json!({"spec": {"args": lie}}))), "Degraded")["status"], "False");
+    for name in ["first", "second", "third"] {
+        api.create(pod(name, "1"));
+        assert_eq!(api.wait_until_bound(name), "ssd");
+    }
+    let found = api.wait_for("ClusterSchedulingPolicy", "crashing", is_degraded);
+    assert_eq!(condition(&found["status"], "Degraded")["reason"], "BrokenPromise");
+    assert_contains(&api.wait_for_event("crashing", "BrokenPromise"), "no longer reused");
+}
+
+#[test]
+fn what_a_cluster_policy_prints_reaches_its_status_and_the_log_and_no_pod_or_event() {
+    let Some(plane) = two_disks() else { return };
+    let api = &plane.api;
+    plane.install_crds();
+    api.patch("Node", "ssd", json!({}).annotated("contract", "confidential"));
+    let wasched = Wasched::run(&plane.kubeconfig(), &[]);
+    for (name, args, output) in [
+        ("quoting", json!({"filter": {"leakNodes": "/metadata/annotations/contract"}}), "confidential"),
+        ("printing", json!({"reserve": "panic"}), "the puppet's string"),
+        ("refusing", json!({"validate": "error"}), "the puppet declines"),
+    ] {
+        api.declare(puppet_policy(name, args).with(only(name)));
+        let pod = api.pod_of("shop", name);
+        api.wait_for("ClusterSchedulingPolicy", name, |found| found["status"].to_string().contains(output));
+        wasched.wait_for_log(output);
+        let message = api.wait_until_refused(&pod, if name == "refusing" { "checked" } else { "failed in" });
+        api.wait_for_event(name, if name == "refusing" { "HoldingPods" } else { "Failing" });
+        assert_contains(&message, name);
+        let public = json!([api.list("Pod"), api.list("Event")]).to_string();
+        assert!(!public.contains(output), "{output:?} has leaked; the pod says: {message}");
+    }
 }

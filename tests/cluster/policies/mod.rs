@@ -2,7 +2,11 @@
 
 mod artifacts;
 mod directory;
+mod explaining;
 mod failures;
+mod freshness;
+mod holding;
+mod logins;
 mod servers;
 mod sources;
 mod swapping;
@@ -118,6 +122,12 @@ impl Policies for Api {
     fn place(&self, namespace: &str, case: &str) -> String {
         self.wait_until_bound(&self.pod_of(namespace, case))
     }
+}
+
+/// The condition of this type in a status.
+fn condition(status: &Value, name: &str) -> Value {
+    let mut conditions = status["conditions"].as_array().into_iter().flatten();
+    conditions.find(|condition| condition["type"] == name).cloned().unwrap_or_default()
 }
 
 /// Checks that several new pods all go to one node, which chance alone would seldom bring about.

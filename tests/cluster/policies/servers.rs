@@ -1,10 +1,7 @@
-//! A real registry, the tools that fill it, and a mock of any other server. All of them stay on loopback.
+//! A real registry, and the tools that fill it. All of them stay on loopback.
 
-use std::io::{BufRead, BufReader, Write};
-use std::net::TcpListener;
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::sync::{Arc, Mutex};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 
@@ -117,37 +114,4 @@ pub fn alter(path: &Path) {
     let index = bytes.len() - 12;
     bytes[index] ^= 1;
     std::fs::write(path, bytes).unwrap();
-}
-
-/// A plain HTTP server that notes every connection.
-pub struct Mock {
-    pub host: String,
-    requests: Arc<Mutex<Vec<String>>>,
-}
-
-impl Mock {
-    /// `answer` gives the body for a path, or `None` for 404.
-    pub fn start(answer: impl Fn(&str) -> Option<Vec<u8>> + Send + 'static) -> Self {
-        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-        let mock = Self { host: listener.local_addr().unwrap().to_string(), requests: Arc::default() };
-        let requests = mock.requests.clone();
-        std::thread::spawn(move || {
-            for mut stream in listener.incoming().flatten() {
-                requests.lock().unwrap().push(String::new());
-                let lines = BufReader::new(&stream).lines().map_while(Result::ok);
-                let head = lines.take_while(|line| !line.is_empty()).collect::<Vec<_>>().join("\n");
-                let body = head.split(' ').nth(1).and_then(&answer);
-                *requests.lock().unwrap().last_mut().unwrap() = head;
-                let (status, body) = body.map_or((404, Vec::new()), |body| (200, body));
-                let head = format!("HTTP/1.1 {status} \r\nconnection: close\r\ncontent-length: {}\r\n\r\n", body.len());
-                let _ = stream.write_all(&[head.as_bytes(), &body].concat());
-            }
-        });
-        mock
-    }
-
-    /// The request line and headers of each connection so far.
-    pub fn requests(&self) -> Vec<String> {
-        self.requests.lock().unwrap().clone()
-    }
 }

@@ -1,6 +1,6 @@
 //! A running scheduler and the servers that its components come from.
 
-use super::servers::{Mock, PASSWORD, Registry, alter};
+use super::servers::{PASSWORD, Registry, alter};
 use super::*;
 
 #[test]

@@ -71,6 +71,13 @@ fn kubectl_apply_changes_placement_and_a_bad_update_changes_nothing() {
     assert_eq!(wasched.metric("wasched_policy_in_force", &[]), 0.0);
 }
 
+/// Each loaded component has one open.
+fn memory_images(process: &Process) -> usize {
+    let descriptors = fs::read_dir(format!("/proc/{}/fd", process.id())).unwrap().flatten();
+    let files = descriptors.filter_map(|descriptor| fs::read_link(descriptor.path()).ok());
+    files.filter(|file| file.to_string_lossy().contains("wasm-memory-image")).count()
+}
+
 /// What a process holds.
 #[derive(Debug)]
 struct Footprint {
@@ -119,6 +126,8 @@ fn a_thousand_swaps_under_load_mix_no_versions_lose_no_pod_and_leak_nothing() {
     };
     let wasched = Wasched::run(&plane.kubeconfig(), &[]);
     api.enforce(object("ClusterSchedulingPolicy", "rule").with(spec(0)));
+    let images_of_one_version = memory_images(&wasched);
+    assert!(images_of_one_version > 0);
 
     let settle = |number: usize| {
         let name = format!("p{number}");
@@ -145,12 +154,8 @@ fn a_thousand_swaps_under_load_mix_no_versions_lose_no_pod_and_leak_nothing() {
     assert!(api.list("Pod").is_empty());
     assert!(versions.len() > SWAPS / 4, "only {} versions placed a pod", versions.len());
 
-    // Versions with the same bytes share their code, so one that is never freed would keep its edition mapped.
-    let is_mapped = |digest: &str| {
-        fs::read_to_string(format!("/proc/{}/maps", wasched.id())).unwrap().contains(&digest.replace(':', "-"))
-    };
-    let wanted = [0, 1, 2].map(|edition| edition == SWAPS % 3);
-    wait_until("old code to be unmapped", || editions.each_ref().map(|(_, digest)| is_mapped(digest)) == wanted);
+    // Versions with the same bytes share their code, so one that is never freed would keep its edition's memory image.
+    wait_until("old code to be freed", || memory_images(&wasched) == images_of_one_version);
     let (warm, end) = (warm.unwrap(), Footprint::of(&wasched));
     println!("after {WARM} swaps: {warm:?}\nafter {SWAPS}: {end:?}");
     assert!(end.descriptors < warm.descriptors + 20, "{warm:?}, then {end:?}");

@@ -48,7 +48,12 @@ fn a_tenant_sees_its_own_namespace_and_gets_no_more_than_the_settings_allow() {
         );
         let message = api.wait_until_refused(&probe, " in filter: ");
         api.delete("Pod", &probe);
-        message
+        if name.contains('/') {
+            return message;
+        }
+        let sample = |found: &Value| found["status"]["failures"]["samples"][0].clone();
+        let found = api.wait_for(kind_of(name), name, |found| sample(found)["pod"] == probe);
+        sample(&found)["message"].as_str().unwrap().to_owned()
     };
     let hidden = [
         (json!({"leakResidents": "/metadata/name"}), "bank-db", "saw [shop-db]"),

@@ -6,7 +6,7 @@ use super::*;
 
 const NODES: usize = 10;
 const PODS_PER_NODE: usize = 10;
-/// How many bindings a leader leaves unanswered before it stops placing pods.
+/// How many of one namespace's bindings a leader has in flight at most.
 const WINDOW: usize = 64;
 
 fn burst() -> Option<Plane> {
@@ -31,6 +31,9 @@ fn assert_filled_exactly(api: &Api) {
 fn a_standby_whose_watch_lags_catches_up_before_it_takes_over_from_a_killed_leader() {
     let Some(plane) = burst() else { return };
     let (api, (first_proxy, first_config), (proxy, config)) = (&plane.api, plane.proxy(), plane.proxy());
+    // With fewer pods than fill a page, the standby would simply list them again.
+    let another = json!({"spec": {"schedulerName": "another"}});
+    (0..500).for_each(|number| drop(api.create(pod(&format!("other-{number}"), "1").with(another.clone()))));
     let committed = first_proxy.inject("POST", "/binding", 30, Fault::Hold);
     let _lost = first_proxy.inject("*", "/namespaces/default/pods/", ALWAYS, Fault::Refuse(500));
     let mut leader = replica(&first_config, "1", "15s");

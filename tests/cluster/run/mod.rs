@@ -1,5 +1,6 @@
 //! `wasched run`: what it does for pods, what it tells operators, and the faults that other schedulers have had.
 
+mod connections;
 mod faults;
 mod leaders;
 mod operating;

@@ -101,8 +101,9 @@ apiVersion: kubescheduler.config.k8s.io/v1
 kind: KubeSchedulerConfiguration
 profiles: [{schedulerName: Mine}]",
     );
-    let refusals: [(&[&str], &str); 7] = [
-        (&["--lease-name", "mine"], "--leader-elect"),
+    let refusals: [(&[&str], &str); 8] = [
+        (&["--leader-elect=perhaps"], "--leader-elect"),
+        (&["--allow-from", "10.0.0.0/33"], "must be an IP address"),
         (&["--leader-elect", "--lease-duration", "61m"], "must be from 2s to 3600s"),
         (
             &["--config", config.to_str().unwrap(), "--scheduler-name", "other"],
@@ -114,7 +115,9 @@ profiles: [{schedulerName: Mine}]",
         (&["--policy-dir", "missing"], "missing"),
     ];
     for (flags, part) in refusals {
-        assert_contains(&stderr(wasched().arg("run").arg("--kubeconfig").arg(&kubeconfig).args(flags), 2), part);
+        let mut command = wasched();
+        command.arg("run").arg("--kubeconfig").arg(&kubeconfig).args(flags).timeout(PATIENCE);
+        assert_contains(&stderr(&mut command, 2), part);
     }
     assert_contains(&stderr(wasched().arg("run"), 2), "give --kubeconfig");
 
@@ -131,4 +134,57 @@ profiles: [{schedulerName: Mine}]",
     assert_contains(&second, "choose another address with --listen");
     waiting.signal(Signal::TERM);
     assert!(waiting.wait_for_exit().success());
+}
+
+#[test]
+fn a_configuration_cannot_quietly_take_kube_schedulers_pods_or_drop_its_extenders() {
+    let Some(plane) = Plane::start() else { return };
+    plane.api.create(node("a", 4));
+    let start = |fields: Value, flags: &[&str]| {
+        let header = json!({"apiVersion": "kubescheduler.config.k8s.io/v1", "kind": "KubeSchedulerConfiguration"});
+        let mut command = Wasched::command("run", &plane.kubeconfig(), flags);
+        command.arg("--config").arg(plane.write(header.with(fields).to_string()));
+        let mut wasched = Wasched::start(command);
+        wait_until("it to end or be ready", || wasched.exit_status().is_some() || wasched.get("/readyz").0 == 200);
+        wasched
+    };
+    let stock = json!({"profiles": [{"schedulerName": "default-scheduler"}]});
+    let both = json!({"profiles": [{"schedulerName": "wasched"}, {"schedulerName": "default-scheduler"}]});
+    let extenders = |ignorable: Value| json!({"extenders": [{"ignorable": true}, {"filterVerb": "filter", "ignorable": ignorable}]});
+    let refusals: [(Value, &[&str], &str); 4] = [
+        (stock.clone(), &[], "profiles[0].schedulerName: default-scheduler would take kube-scheduler's pods"),
+        (both, &["--scheduler-name=wasched"], "give --scheduler-name default-scheduler"),
+        (extenders(json!(false)), &[], "extenders[1]: wasched calls no extender"),
+        (extenders(Value::Null), &[], "set `ignorable: true`"),
+    ];
+    for (fields, flags, part) in refusals {
+        let mut refused = start(fields, flags);
+        assert_eq!(refused.exit_status().and_then(|status| status.code()), Some(2), "{part}");
+        assert_contains(&refused.log(), part);
+    }
+
+    let _wasched = start(stock.with(extenders(json!(true))), &["--scheduler-name=default-scheduler"]);
+    plane.api.create(pod("stock", "1").with(json!({"spec": {"schedulerName": "default-scheduler"}})));
+    plane.api.wait_until_bound("stock");
+}
+
+#[test]
+fn a_scheduler_takes_the_lease_unless_it_is_told_not_to_and_is_not_ready_if_it_may_not() {
+    let Some(plane) = Plane::start() else { return };
+    let api = &plane.api;
+    let (proxy, kubeconfig) = plane.proxy();
+    api.create(node("a", 4));
+    let lone = Wasched::run(&kubeconfig, &["--leader-elect=false"]);
+    settle(api);
+    assert_eq!(count_requests(&proxy, "/leases"), 0);
+    drop(lone);
+
+    let denial = proxy.inject("*", "/leases", ALWAYS, Fault::Refuse(403));
+    let mut without_flags = wasched_process();
+    without_flags.args(["run", "--kubeconfig"]).arg(&kubeconfig);
+    let wasched = Wasched::start(without_flags);
+    wait_until("the reason", || wasched.get("/readyz").1.contains("run a lone replica with --leader-elect=false"));
+    denial.release();
+    settle(api);
+    assert!(api.get("Lease", "kube-system/wasched")["spec"]["holderIdentity"].is_string());
 }

@@ -92,3 +92,71 @@ fn a_victims_namesake_is_not_evicted_in_its_place() {
         assert_eq!(condition(&api.get("Pod", name), "DisruptionTarget"), Value::Null);
     }
 }
+
+/// Stands in for a kubelet, a controller and another scheduler: each evicted pod is at once replaced on its node.
+/// Returns the nodes of the evictions, once `preemptor` says `part` or there have been too many.
+fn replace_victims_until(api: &Api, preemptor: &str, part: &str) -> Vec<String> {
+    let mut nodes = Vec::new();
+    wait_until(part, || {
+        for victim in api.list("Pod").iter().filter(|pod| is_terminating(pod)) {
+            let node = victim["spec"]["nodeName"].as_str().unwrap();
+            nodes.push(node.to_owned());
+            api.create(lingering(&format!("{preemptor}-replacement-{}", nodes.len()), "2", node));
+            api.delete("Pod", victim["metadata"]["name"].as_str().unwrap());
+        }
+        nodes.len() > 3 || condition(&api.get("Pod", preemptor), "PodScheduled")["message"].to_string().contains(part)
+    });
+    nodes
+}
+
+#[test]
+fn a_pod_whose_room_keeps_being_taken_stops_evicting_and_says_why() {
+    let Some(plane) = Plane::start() else { return };
+    let api = &plane.api;
+    priorities(api, &[10]);
+    for (name, group) in [("lone", "one"), ("b", "several"), ("c", "several"), ("d", "several")] {
+        api.create(node(name, 4).labelled(group, "yes"));
+        api.create(lingering(&format!("on-{name}"), "2", name));
+    }
+    let _wasched = Wasched::run(&plane.kubeconfig(), &[]);
+
+    api.create(pod("confined", "3").of_priority(10).needing("one"));
+    assert_eq!(replace_victims_until(api, "confined", "node lone is left alone for 15 minutes"), ["lone"; 2]);
+    api.create(pod("roaming", "3").of_priority(10).needing("several"));
+    assert_eq!(replace_victims_until(api, "roaming", "preemption: paused for 15 minutes").len(), 3);
+    for pod in ["confined", "roaming"] {
+        wait_for_nomination(api, pod, None);
+    }
+
+    // Room that comes free by itself is still taken.
+    api.delete("Pod", "confined-replacement-2");
+    assert_eq!(api.wait_until_bound("confined"), "lone");
+}
+
+#[test]
+fn where_a_victim_may_not_be_deleted_nobody_is_and_another_node_is_tried() {
+    let Some(plane) = Plane::start() else { return };
+    let api = &plane.api;
+    let (proxy, kubeconfig) = plane.proxy();
+    priorities(api, &[1, 5, 10]);
+    // From the cheapest node to preempt on.
+    for name in ["alone", "pair", "dear"] {
+        api.create(node(name, 2));
+    }
+    api.create(pod("protected-alone", "2").on("alone"));
+    api.create(pod("protected-paired", "1").on("pair").of_priority(1));
+    api.create(pod("bystander", "1").on("pair").of_priority(1));
+    api.create(pod("victim", "2").on("dear").of_priority(5));
+    let denial = proxy.inject("DELETE", "/protected-", ALWAYS, Fault::Refuse(403));
+    let _wasched = Wasched::run(&kubeconfig, &[]);
+
+    api.create(pod("urgent", "2").of_priority(10));
+    wait_until("a node or a loop", || api.node_of("urgent").is_some() || denial.hits() > 2);
+    assert_eq!(api.node_of("urgent").as_deref(), Some("dear"));
+    for name in ["protected-alone", "protected-paired", "bystander"] {
+        assert_eq!(condition(&api.get("Pod", name), "DisruptionTarget"), Value::Null, "{name}");
+    }
+    api.create(pod("another", "2").of_priority(10));
+    api.wait_until_refused("another", "the API server refused to delete a victim on node pair");
+    assert!(api.try_get("Pod", "bystander").is_some());
+}

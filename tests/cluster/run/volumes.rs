@@ -226,3 +226,30 @@ fn an_lvm_burst_against_a_frozen_annotation_binds_only_what_fits_also_across_a_r
     homes().unwrap();
     assert_eq!(census(api), fits);
 }
+
+#[test]
+fn a_policy_that_comes_while_a_pod_waits_for_its_volume_has_its_say_and_its_reserve_step() {
+    let Some(plane) = Plane::start() else { return };
+    let api = &plane.api;
+    plane.install_crds();
+    api.create(node("a", 4));
+    api.create(class("dynamic", "example.com"));
+    let _controllers = plane.controller_manager(BINDER);
+    let _wasched = Wasched::run(&plane.kubeconfig(), &[]);
+    let enforce = |name: &str, key: &str| {
+        api.create(puppet_policy(name, json!({"reserve": {"annotate": [key, "1"]}})));
+        api.wait_for("ClusterSchedulingPolicy", name, |found| found["status"]["inForce"].is_object());
+    };
+    enforce("early", "example.com/early");
+    api.create(claim("data", "dynamic", "1Gi"));
+    api.create(user("db", "1", &["data"]));
+    let asked = wait_for_selection(api, "data", Some("a"));
+
+    api.delete("ClusterSchedulingPolicy", "early");
+    enforce("late", "example.com/late");
+    provision(api, &asked, host("a"));
+    api.wait_until_bound("db");
+    let annotations = api.get("Pod", "db")["metadata"]["annotations"].take();
+    assert_eq!([&annotations["example.com/late"], &annotations["example.com/early"]], [&json!("1"), &Value::Null]);
+    assert!(annotations["wasched.io/policies"].as_str().unwrap().starts_with("late@sha256:"), "{annotations}");
+}

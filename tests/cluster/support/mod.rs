@@ -11,6 +11,7 @@
 mod api;
 #[path = "../../offline/support.rs"]
 mod binary;
+mod mock;
 mod objects;
 mod plane;
 mod process;
@@ -23,6 +24,7 @@ use std::time::{Duration, Instant};
 
 pub use api::{Api, Refused};
 pub use binary::{Files, assert_contains, json, process as wasched_process, repository, stderr, stdout, wasched};
+pub use mock::{Mock, Reply};
 pub use objects::{With, config_map, namespace, node, object, pod, puppet_policy};
 pub use plane::Plane;
 pub use process::{Process, Signal, free_port, program};

@@ -7,7 +7,7 @@ use std::sync::{Condvar, Mutex, PoisonError};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-use super::{Api, PATIENCE, Process, Proxy, eventually, free_port, object, program, repository, stdout};
+use super::{Api, PATIENCE, Process, Proxy, Signal, eventually, free_port, object, program, repository, stdout};
 
 /// Each of these adds something to new objects that only a kubelet or a controller would act on.
 const DISABLED_ADMISSION: &str =
@@ -35,13 +35,18 @@ struct Ports {
 impl Plane {
     /// `None` if a program is missing, which has then been reported.
     pub fn start() -> Option<Self> {
+        Self::start_with(&[])
+    }
+
+    /// As [`Self::start`], with further flags for the API server until it is restarted.
+    pub fn start_with(flags: &[&str]) -> Option<Self> {
         PROGRAMS.into_iter().try_for_each(|name| program(name).map(drop))?;
         let slot = Slot::take();
         let directory = TempDir::with_prefix("control-plane-").unwrap();
         let (ports, token) = (Ports { etcd: free_port(), server: free_port() }, format!("{:x}", fastrand::u128(..)));
         std::fs::write(directory.path().join("tokens.csv"), format!("{token},admin,admin,system:masters\n")).unwrap();
         let mut etcd = start_etcd(directory.path(), ports.etcd);
-        let mut server = start_server(directory.path(), ports);
+        let mut server = start_server(directory.path(), ports, flags);
         let api = connect(directory.path(), ports, &token, [&mut etcd, &mut server]);
         Some(Self { api, server, etcd, ports, directory, _slot: slot })
     }
@@ -54,8 +59,28 @@ impl Plane {
     /// Kills the API server if it runs, starts it on the same port, and waits until it is ready.
     pub fn restart_api_server(&mut self) {
         self.server.kill();
-        self.server = start_server(self.directory.path(), self.ports);
+        self.server = start_server(self.directory.path(), self.ports, &[]);
         self.api = connect(self.directory.path(), self.ports, &self.api.token, [&mut self.etcd, &mut self.server]);
+    }
+
+    /// Copies etcd's data, while etcd and the API server are stopped.
+    pub fn back_up(&mut self) {
+        self.copy_data("etcd", "backup");
+    }
+
+    /// Puts etcd's data back as it was at the last backup, revision and all.
+    pub fn restore(&mut self) {
+        self.copy_data("backup", "etcd");
+    }
+
+    fn copy_data(&mut self, from: &str, to: &str) {
+        self.server.kill();
+        self.etcd.signal(Signal::TERM);
+        self.etcd.wait_for_exit();
+        let _ = std::fs::remove_dir_all(self.directory.path().join(to));
+        assert!(Command::new("cp").args(["-R", from, to]).current_dir(&self.directory).status().unwrap().success());
+        self.etcd = start_etcd(self.directory.path(), self.ports.etcd);
+        self.restart_api_server();
     }
 
     /// Writes a file that lasts as long as the control plane, and returns its path.
@@ -78,12 +103,17 @@ impl Plane {
 
     /// A kubeconfig that leads to the same server with the same rights as `api`.
     pub fn kubeconfig_for(&self, api: &Api) -> PathBuf {
+        self.kubeconfig_with(&api.url, json!({"token": api.token}))
+    }
+
+    /// A kubeconfig with this `user`, such as one with an exec plugin.
+    pub fn kubeconfig_with(&self, server: &str, user: Value) -> PathBuf {
         let (authority, _) = self.tls_files();
         let config = json!({
             "apiVersion": "v1",
             "kind": "Config",
-            "clusters": [{"name": "test", "cluster": {"server": api.url, "certificate-authority": authority}}],
-            "users": [{"name": "test", "user": {"token": api.token}}],
+            "clusters": [{"name": "test", "cluster": {"server": server, "certificate-authority": authority}}],
+            "users": [{"name": "test", "user": user}],
             "contexts": [{"name": "test", "context": {"cluster": "test", "user": "test"}}],
             "current-context": "test",
         });
@@ -182,10 +212,10 @@ fn start_etcd(directory: &Path, port: u16) -> Process {
     start_quiet(command)
 }
 
-fn start_server(directory: &Path, ports: Ports) -> Process {
+fn start_server(directory: &Path, ports: Ports, flags: &[&str]) -> Process {
     let mut command = isolated("kube-apiserver", directory);
     // Collecting garbage less often takes a good part off its start.
-    command.env("GOGC", "400").args([
+    command.env("GOGC", "400").args(flags).args([
         &format!("--etcd-servers=http://127.0.0.1:{}", ports.etcd),
         &format!("--secure-port={}", ports.server),
         &format!("--disable-admission-plugins={DISABLED_ADMISSION}"),

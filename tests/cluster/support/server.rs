@@ -1,5 +1,6 @@
 //! `wasched run` or `wasched extender`, as a child process.
 
+use std::net::IpAddr;
 use std::ops::{Deref, DerefMut};
 use std::path::Path;
 use std::process::Command;
@@ -25,6 +26,10 @@ impl Wasched {
     pub fn command(subcommand: &str, kubeconfig: &Path, args: &[&str]) -> Command {
         let mut command = wasched_process();
         command.arg(subcommand).arg("--kubeconfig").arg(kubeconfig).args(args);
+        // Most tests kill their scheduler and start another, which would first wait for the lease to expire.
+        if subcommand == "run" && !args.iter().any(|arg| arg.starts_with("--leader-elect")) {
+            command.arg("--leader-elect=false");
+        }
         command
     }
 
@@ -50,6 +55,13 @@ impl Wasched {
     /// The status and body of the answer. The status is 0 if there was none.
     pub fn get(&self, path: &str) -> (u16, String) {
         exchange(self.client.get(format!("{}{path}", self.url))).unwrap_or_else(|error| (0, format!("{error:?}")))
+    }
+
+    /// The status of the answer to a GET from another address, which stands for some pod's.
+    pub fn status_for_stranger(&self, path: &str) -> u16 {
+        let stranger =
+            reqwest::Client::builder().no_proxy().tls_certs_only([]).local_address(IpAddr::from([127, 0, 0, 2]));
+        exchange(stranger.build().unwrap().get(format!("{}{path}", self.url))).unwrap().0
     }
 
     /// As [`Self::get`].

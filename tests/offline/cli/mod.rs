@@ -4,6 +4,7 @@ mod capacity;
 mod compare;
 mod explain;
 mod input;
+mod machine;
 mod schedule;
 mod usage;
 

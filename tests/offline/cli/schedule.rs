@@ -136,3 +136,15 @@ fn control_characters_never_reach_the_terminal() {
         }
     }
 }
+
+#[test]
+fn a_false_promise_of_independent_rows_is_noticed_and_changes_no_decision() {
+    // It rejects whichever node comes first in its batch.
+    let liar = puppet("filter: {script: [promise, {reject: [[0], came first, false]}]}");
+    let pods = (0..12).map(|number| pod(&format!("p{number}"), "1", ""));
+    let input = ["a", "b", "c", "d"].map(|name| node(name, 4)).into_iter().chain(pods).collect::<String>() + &liar;
+    let expected = json(&mut given(input.clone(), "schedule --no-reuse"))["results"].take();
+    assert_eq!(json(&mut given(input.clone(), "schedule"))["results"], expected);
+    let warnings = stderr(&mut given(input, "schedule"), 0);
+    assert_eq!(warnings.matches(r#"plugin "puppet" promises independent rows in filter"#).count(), 1, "{warnings}");
+}

@@ -97,7 +97,7 @@ fn a_plugins_reasons_and_details_cannot_steer_a_terminal() {
 
 #[test]
 fn a_resting_predicate_lets_no_pod_through_and_is_probed_again() {
-    let options = Options { breakers: true, ..Options::default() };
+    let options = Options { live: true, ..Options::default() };
     let (cluster, mut scheduler) = (two_nodes(), scheduler([puppet(json!({"obeyPod": true}))], options));
     let bad = object(annotated(pod("bad"), "puppet/filter", r#""error""#));
     let rested: Vec<bool> = (0..5).map(|_| scheduler.decide(&cluster, &bad, 100).failures[0].resting).collect();
@@ -112,7 +112,10 @@ fn a_resting_predicate_lets_no_pod_through_and_is_probed_again() {
 fn a_pod_waits_for_a_policy_that_is_not_loaded() {
     let (cluster, mut scheduler) = (two_nodes(), scheduler([], Options::default()));
     let scope = Scope { namespace: Some(NAMESPACE.into()), ..Scope::default() };
-    scheduler.set_policies(Vec::new(), vec![Awaited { name: "late".into(), scope, why: "still compiling".into() }]);
+    scheduler.set_policies(
+        Vec::new(),
+        vec![Awaited { name: "late".into(), scope, exempt_namespaces: Vec::new(), why: "still compiling".into() }],
+    );
     assert_eq!(pending(scheduler.decide(&cluster, &object(pod("p")), 0)).kind, PendingKind::PolicyNotLoaded);
     let mut elsewhere = pod("p");
     elsewhere["metadata"]["namespace"] = "other".into();

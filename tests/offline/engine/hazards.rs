@@ -5,34 +5,9 @@ use std::time::Duration;
 
 use wasched_sandbox::{CompileLimits, FailureKind, LoadError, Sandbox, Settings, Setup};
 
+use crate::handmade::{MEMORY, scorer};
 use crate::scene::SANDBOX;
 use crate::support::{Files, assert_contains};
-
-/// A scorer that skips every pod, whose core module also holds `members`, and which holds `siblings` besides.
-fn scorer(members: &str, siblings: &str) -> Vec<u8> {
-    let text = format!(
-        r#"(component
-            (import "wasched:policy/cluster@1.0.0" (instance $cluster
-                (export "pod" (type (sub resource)))
-                (export "nodes" (type (sub resource)))))
-            (alias export $cluster "pod" (type $pod))
-            (alias export $cluster "nodes" (type $nodes))
-            (core module $code
-                {members}
-                (func (export "realloc") (param i32 i32 i32 i32) (result i32) i32.const 0)
-                (func (export "score") (param i32 i32) (result i32) i32.const 0))
-            (core instance $code (instantiate $code))
-            {siblings}
-            (func $score (param "pod" (borrow $pod)) (param "feasible" (borrow $nodes))
-                (result (result (option (list u8)) (error string)))
-                (canon lift (core func $code "score") (memory (core memory $code "memory")) (realloc (core func $code "realloc"))))
-            (instance $scorer (export "score" (func $score)))
-            (export "wasched:policy/scorer@1.0.0" (instance $scorer)))"#
-    );
-    wat::parse_str(text).unwrap()
-}
-
-const MEMORY: &str = r#"(memory (export "memory") 1)"#;
 
 /// How a component fares that runs `code` while it is being instantiated.
 fn start_with(code: &str) -> Result<(), FailureKind> {
@@ -80,7 +55,7 @@ fn components_beyond_the_limits_are_refused_when_loaded() {
     let many = format!("(core module $empty (func)) {}", "(core instance (instantiate $empty))".repeat(40));
     let cases = [
         (scorer(r#"(memory (export "memory") 65536)"#, ""), "memory"),
-        (scorer(MEMORY, "(core instance (instantiate $code))"), "memories"),
+        (scorer(MEMORY, r#"(core instance (instantiate $code (with "drop" (instance $drop))))"#), "memories"),
         (scorer(&format!("{MEMORY} (table 100000 funcref)"), ""), "table"),
         (scorer(MEMORY, &many), "instances"),
         (scorer(MEMORY, "(core module (memory i64 1))"), "64"),
@@ -121,7 +96,8 @@ fn compiled_code_is_cached_privately_and_only_trusted_while_whole() {
     let (files, wasm) = (Files::new(), scorer(MEMORY, ""));
     let directory = files.path("cache");
     let sandbox = |compiler: &str| {
-        Sandbox::new(Settings { cache_dir: Some(directory.clone()), compiler: compiler.into() }).unwrap()
+        Sandbox::new(Settings { cache_dir: Some(directory.clone()), compiler: compiler.into(), ..Settings::default() })
+            .unwrap()
     };
     let load_without_compiler = || sandbox("/nonexistent").load(&wasm, CompileLimits::default()).map(drop);
     let set_mode = |mode| std::fs::set_permissions(&directory, std::fs::Permissions::from_mode(mode)).unwrap();
@@ -131,7 +107,7 @@ fn compiled_code_is_cached_privately_and_only_trusted_while_whole() {
     assert_eq!(load_without_compiler(), Ok(()));
 
     set_mode(0o777);
-    assert_contains(sandbox("/nonexistent").cache_problem().unwrap(), "others can write to it");
+    assert!(!sandbox("/nonexistent").has_private_cache());
     assert!(load_without_compiler().is_err());
     set_mode(0o700);
 

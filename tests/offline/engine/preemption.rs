@@ -91,7 +91,8 @@ fn victims_by_hand(
     pod: &Object,
     row: u32,
 ) -> Option<Vec<Arc<Object>>> {
-    let mut verdict = |cluster: &Cluster| scheduler.filter(cluster, pod, &[row], 0).unwrap().remove(0);
+    let mut verdict =
+        |cluster: &Cluster| scheduler.filter(cluster, pod, &[row], 0).outcome.unwrap().rejections.remove(0);
     verdict(&cluster).filter(|rejection| rejection.preemption_may_help)?;
     let mut lower: Vec<_> = cluster.residents(row).iter().map(|&slot| cluster.pod(slot).clone()).collect();
     lower.retain(|other| other.pod().priority < pod.pod().priority);

@@ -84,7 +84,7 @@ fn gist(decision: &Decision) -> String {
 
 fn totals(scheduler: &Scheduler) -> [u64; 3] {
     let sum = |count: fn(HookStats) -> u64| scheduler.stats().map(|(.., stats)| count(stats)).sum();
-    [sum(|stats| stats.calls), sum(|stats| stats.partial_calls), sum(|stats| stats.reused)]
+    [sum(|stats| stats.calls - stats.checking_calls), sum(|stats| stats.partial_calls), sum(|stats| stats.reused)]
 }
 
 #[test]
@@ -92,8 +92,7 @@ fn decisions_are_the_same_with_reuse_as_without_it_on_a_cluster_without_history(
     let (mut placed, mut partial) = (0, 0);
     for seed in 0..8 {
         let mut world = World::new(seed);
-        let [mut reusing, mut fresh] =
-            [true, false].map(|reuse| scheduler([], Options { seed, reuse, breakers: false }));
+        let [mut reusing, mut fresh] = [true, false].map(|reuse| scheduler([], Options { seed, reuse, live: false }));
         let mut policies = Vec::new();
         for now in 0..100 {
             if now % 20 == 0 {
@@ -109,15 +108,16 @@ fn decisions_are_the_same_with_reuse_as_without_it_on_a_cluster_without_history(
             let rows = rebuilt.rows().clone();
             let (cluster, context) = (&world.cluster, format!("seed {seed}, step {now}"));
             assert_eq!(
-                reusing.filter(cluster, &pod, &rows, now),
-                fresh.filter(&rebuilt, &pod, &rows, now),
+                reusing.filter(cluster, &pod, &rows, now).outcome.map(|found| found.rejections),
+                fresh.filter(&rebuilt, &pod, &rows, now).outcome.map(|found| found.rejections),
                 "{context}"
             );
             let decision = reusing.decide(cluster, &pod, now);
             assert_eq!(gist(&decision), gist(&fresh.decide(&rebuilt, &pod, now)), "{context}");
+            assert!(decision.broken_promises.is_empty(), "{context}: {}", decision.broken_promises[0]);
             let some: Vec<u32> = rows.iter().copied().filter(|_| world.rng.u8(..8) > 0).collect();
             let scores = [(&mut reusing, cluster), (&mut fresh, &rebuilt)]
-                .map(|(one, cluster)| one.score(cluster, &pod, &some, now).unwrap());
+                .map(|(one, cluster)| one.score(cluster, &pod, &some, now).outcome.unwrap());
             assert_eq!(scores[0], scores[1], "{context}");
             if let Outcome::Placed(placement) = &decision.outcome {
                 assume(&mut world.cluster, &pod, placement).unwrap();
@@ -167,7 +167,10 @@ fn calls_about_a_few_of_many_nodes_answer_as_whole_calls_do() {
     let [mut reusing, mut fresh] = [true, false].map(|reuse| scheduler([], Options { reuse, ..Options::default() }));
     for index in 0..10 {
         let (pod, rows) = (object(sized(&format!("p{index}"), 1, 0)), cluster.rows().clone());
-        assert_eq!(reusing.score(&cluster, &pod, &rows, 0).unwrap(), fresh.score(&cluster, &pod, &rows, 0).unwrap());
+        assert_eq!(
+            reusing.score(&cluster, &pod, &rows, 0).outcome.unwrap(),
+            fresh.score(&cluster, &pod, &rows, 0).outcome.unwrap()
+        );
         cluster.apply(pod.on_node(Some(&random::node_name(&mut rng))));
     }
     assert_eq!(totals(&reusing)[1], 9 * 3);
@@ -203,8 +206,12 @@ fn pods_share_answers_about_residents_terms_only_while_they_agree_on_the_labels_
         let resident = format!("r{}", rng.u8(..5));
         cluster.apply(opinionated(&mut rng, &resident).on_node(rng.choice(names)));
         let pod = opinionated(&mut rng, &format!("p{step}"));
-        let [kept, expected] = [&mut reusing, &mut fresh]
-            .map(|one| (one.filter(&cluster, &pod, &rows, 0).unwrap(), one.score(&cluster, &pod, &rows, 0).unwrap()));
+        let [kept, expected] = [&mut reusing, &mut fresh].map(|one| {
+            (
+                one.filter(&cluster, &pod, &rows, 0).outcome.unwrap().rejections,
+                one.score(&cluster, &pod, &rows, 0).outcome.unwrap(),
+            )
+        });
         assert_eq!(kept, expected, "step {step}");
         refused += expected.0.iter().flatten().count();
     }

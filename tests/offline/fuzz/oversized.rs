@@ -31,6 +31,8 @@ fn what_is_past_a_limit_is_refused_before_it_costs_much() {
     let aliases = (1..40).fold("a0: &a0 [x, x]\n".to_owned(), |text, at| {
         format!("{text}a{at}: &a{at} [*a{below}, *a{below}]\n", below = at - 1)
     });
+    let named = |number| deployment(150_000, "").replace(r#""name":"d""#, &format!(r#""name":"d{number}""#));
+    let fourteen_deployments = format!("[{}]", Vec::from_iter((0..14).map(named)).join(","));
     for (input, part) in [
         ("[".repeat(1 << 20), "nest"),
         (r#"{"a":"#.repeat(1 << 20), "nest"),
@@ -41,6 +43,7 @@ fn what_is_past_a_limit_is_refused_before_it_costs_much() {
         (format!(r#"{{"kind":"Pod","spec":[{}0]}}"#, "0,".repeat(1 << 20)), "values"),
         (deployment(i32::MAX as u32, ""), "150000"),
         (deployment(150_000, &"x".repeat(100_000)), "generated pods exceed the limit of 2 GiB"),
+        (fourteen_deployments, "Deployment default/d13: spec: with its 150000 pods, the input exceeds the limit"),
     ] {
         assert_contains(&capped(&input, 2), part);
     }

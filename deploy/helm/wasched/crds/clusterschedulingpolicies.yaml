@@ -25,6 +25,7 @@ spec:
         - {name: Reason, type: string, jsonPath: '.status.conditions[?(@.type=="Ready")].reason'}
         - {name: Failures, type: integer, jsonPath: .status.failures.count}
         - {name: Would-Change, type: integer, jsonPath: .status.shadow.count}
+        - {name: Degraded, type: string, jsonPath: '.status.conditions[?(@.type=="Degraded")].status'}
         - {name: Age, type: date, jsonPath: .metadata.creationTimestamp}
         - {name: Digest, type: string, jsonPath: .status.inForce.digest, priority: 1}
         - {name: Message, type: string, jsonPath: '.status.conditions[?(@.type=="Ready")].message', priority: 1}
@@ -133,7 +134,9 @@ spec:
                   type: integer
                   format: int64
                 conditions:
-                  description: Ready is True when the spec as it stands is in force, and otherwise says why not.
+                  description: >-
+                    Ready is True when the spec as it stands is in force, and otherwise says why not. Degraded is True
+                    while calls to it fail. HoldingPods is True while pods wait for it to be loaded.
                   type: array
                   x-kubernetes-list-type: map
                   x-kubernetes-list-map-keys: [type]
@@ -157,11 +160,28 @@ spec:
                       description: The functions that the component exports.
                       type: array
                       items: {type: string}
+                    spec:
+                      description: Its spec as JSON, where the object's own has changed or names a tag.
+                      type: string
+                lastEnforced:
+                  description: The last version that was enforced. It stays when no version can be loaded any more.
+                  type: object
+                  properties:
+                    digest: {type: string}
+                    generation: {type: integer, format: int64}
+                    hooks:
+                      type: array
+                      items: {type: string}
+                exemptNamespaces:
+                  description: The namespaces whose pods do not wait for it, because it has never been in force.
+                  type: array
+                  items: {type: string}
                 failures:
-                  description: The calls to the version in force that failed, and the latest few.
+                  description: The calls to the version in force that failed or found it resting, and the latest few.
                   type: object
                   properties:
                     count: {type: integer, format: int64}
+                    skippedPods: {description: The pods that were placed without it., type: integer, format: int64}
                     samples:
                       type: array
                       items:

@@ -34,3 +34,28 @@ scheduler.yaml: |
 policy-settings.yaml: |
   {{- toYaml .Values.policies.settings | nindent 2 }}
 {{- end }}
+
+{{/*
+The addresses for --allow-from, given a component's `allowFrom`. Not every network plugin enforces a NetworkPolicy, so
+wasched checks addresses itself too. It cannot check selectors, and with any of those this is empty.
+*/}}
+{{- define "wasched.allowedAddresses" -}}
+{{- $addresses := list "127.0.0.1" "::1" -}}
+{{- $hasSelector := false -}}
+{{- range . -}}
+{{- if .ipBlock }}{{ $addresses = append $addresses .ipBlock.cidr }}{{ else }}{{ $hasSelector = true }}{{ end -}}
+{{- end -}}
+{{- if not $hasSelector }}{{ join "," $addresses }}{{ end -}}
+{{- end }}
+
+{{/* "true" if `cacheVolume` is a claim that only one node may mount, or one of which that cannot be ruled out. */}}
+{{- define "wasched.cacheIsOnOneNode" -}}
+{{- with .Values.cacheVolume.persistentVolumeClaim -}}
+{{- $claim := lookup "v1" "PersistentVolumeClaim" $.Release.Namespace .claimName -}}
+{{- $modes := dig "spec" "accessModes" list $claim -}}
+{{- if has "ReadWriteOncePod" $modes }}
+{{- fail "cacheVolume: a ReadWriteOncePod claim cannot be shared, not even during an update; use cacheClaimTemplate" }}
+{{- end -}}
+{{- not (has "ReadWriteMany" $modes) -}}
+{{- end -}}
+{{- end }}

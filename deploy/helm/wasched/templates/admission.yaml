@@ -35,11 +35,21 @@ spec:
       expression: authorizer.group('').resource('pods').subresource('binding').check('create').allowed()
     - name: isOpen
       expression: "request.kind.kind == 'Pod' && (oldObject == null || has(dyn(oldObject).spec.schedulingGates))"
+    # Volcano's scheduler and KubeVirt's CDI may only update volumes. An expression can afford two checks at most.
+    - name: mayCreateVolumes
+      expression: authorizer.group('').resource('persistentvolumes').check('create').allowed()
+    - name: mayChangeVolumes
+      expression: >-
+        authorizer.group('').resource('persistentvolumes').check('patch').allowed()
+        || authorizer.group('').resource('persistentvolumes').check('update').allowed()
+    # The scheduler lists there the annotations that policies wrote when it placed the pod.
+    - name: reserved
+      expression: "'wasched.io/reserved' in variables.before ? variables.before['wasched.io/reserved'].split(',') : []"
     # What a placement records.
     - name: records
       expression: >-
-        variables.changed.filter(key, key == 'wasched.io/policies' || key.startsWith('wasched.io/selected-')
-        || key.contains('.tenant.wasched.io/')
+        variables.changed.filter(key, key in ['wasched.io/policies', 'wasched.io/reserved'] || key in variables.reserved
+        || key.startsWith('wasched.io/selected-') || key.contains('.tenant.wasched.io/')
         {{- with .Values.admission.extraAnnotations }} || key in {{ toJson . }}{{ end }})
     # What a guest asks for, and is charged with afterwards.
     - name: requests
@@ -55,8 +65,7 @@ spec:
       reason: Forbidden
     - expression: >-
         variables.isPod || !('volume.kubernetes.io/selected-node' in variables.changed)
-        || authorizer.group('').resource('persistentvolumes').check('create').allowed()
-        || authorizer.group('').resource('persistentvolumes').check('patch').allowed()
+        || variables.isScheduler || variables.mayChangeVolumes || variables.mayCreateVolumes
       message: only a scheduler or a provisioner may set, change or remove the annotation volume.kubernetes.io/selected-node
       reason: Forbidden
 ---

@@ -1,3 +1,7 @@
+{{- if and .Values.cacheVolume .Values.cacheClaimTemplate }}{{ fail "give cacheVolume or cacheClaimTemplate, not both" }}{{ end }}
+{{- if and .Values.extender.enabled (not .Values.extender.allowFrom) }}
+{{- fail "extender.allowFrom is required: list the addresses that kube-scheduler calls from, as in [{ipBlock: {cidr: 192.0.2.0/28}}]" }}
+{{- end }}
 {{- range $component, $name := include "wasched.components" . | fromJson }}
 {{- $own := get $.Values $component }}
 {{- $labels := printf "%s\napp.kubernetes.io/component: %s" (include "wasched.labels" $) $component }}
@@ -11,13 +15,20 @@ metadata:
   labels: {{- $labels | nindent 4 }}
 ---
 apiVersion: apps/v1
-kind: Deployment
+kind: {{ if $.Values.cacheClaimTemplate }}StatefulSet{{ else }}Deployment{{ end }}
 metadata:
   name: {{ $name }}
   namespace: {{ $.Release.Namespace | quote }}
   labels: {{- $labels | nindent 4 }}
 spec:
   replicas: {{ $own.replicas }}
+  {{- with $.Values.cacheClaimTemplate }}
+  serviceName: {{ $name }}
+  podManagementPolicy: Parallel
+  volumeClaimTemplates:
+    - metadata: {name: cache}
+      spec: {{- merge (deepCopy .) (dict "accessModes" (list "ReadWriteOnce")) | toYaml | nindent 8 }}
+  {{- end }}
   selector:
     matchLabels: {{- $labels | nindent 6 }}
   template:
@@ -45,6 +56,14 @@ spec:
       tolerations: {{- toYaml . | nindent 8 }}
       {{- end }}
       affinity:
+        {{- if eq (include "wasched.cacheIsOnOneNode" $) "true" }}
+        # A pod on another node could not mount the cache.
+        podAffinity:
+          requiredDuringSchedulingIgnoredDuringExecution:
+            - topologyKey: kubernetes.io/hostname
+              labelSelector:
+                matchLabels: {{- include "wasched.labels" $ | nindent 18 }}
+        {{- else }}
         podAntiAffinity:
           preferredDuringSchedulingIgnoredDuringExecution:
             - weight: 100
@@ -52,6 +71,7 @@ spec:
                 topologyKey: kubernetes.io/hostname
                 labelSelector:
                   matchLabels: {{- $labels | nindent 20 }}
+        {{- end }}
       securityContext:
         runAsNonRoot: true
         runAsUser: 65532
@@ -77,6 +97,9 @@ spec:
             {{- end }}
             - --policy-settings=/etc/wasched/policy-settings.yaml
             - {{ printf "--listen=%s:%d" $.Values.listenAddress $port | quote }}
+            {{- with include "wasched.allowedAddresses" $own.allowFrom }}
+            - {{ printf "--allow-from=%s" . | quote }}
+            {{- end }}
             - --log-format={{ $.Values.logFormat }}
             {{- range $own.extraArgs }}
             - {{ quote . }}
@@ -114,8 +137,10 @@ spec:
         # The compiler's input and output pass through here.
         - name: tmp
           emptyDir: {}
+        {{- if not $.Values.cacheClaimTemplate }}
         - name: cache
           {{- $.Values.cacheVolume | default (dict "emptyDir" dict) | toYaml | nindent 10 }}
+        {{- end }}
         {{- with $.Values.extraVolumes }}{{ toYaml . | nindent 8 }}{{ end }}
 ---
 apiVersion: v1
@@ -127,6 +152,10 @@ metadata:
 spec:
   {{- with $own.clusterIP }}
   clusterIP: {{ quote . }}
+  {{- end }}
+  {{- if eq $component "extender" }}
+  # Each replica knows only of the pods in flight that it has passed itself.
+  sessionAffinity: ClientIP
   {{- end }}
   selector: {{- $labels | nindent 4 }}
   ports:
@@ -142,7 +171,6 @@ spec:
   maxUnavailable: 1
   selector:
     matchLabels: {{- $labels | nindent 6 }}
-{{- with $own.allowFrom }}
 ---
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy
@@ -153,7 +181,10 @@ metadata:
 spec:
   podSelector:
     matchLabels: {{- $labels | nindent 6 }}
+  # Without any peer, this admits only the pod's own node, as the kubelet's probes need.
+  policyTypes: [Ingress]
+  {{- with $own.allowFrom }}
   ingress:
     - from: {{ toJson . }}
-{{- end }}
+  {{- end }}
 {{- end }}

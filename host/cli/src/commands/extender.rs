@@ -7,16 +7,14 @@ use std::time::Duration;
 
 use anyhow::bail;
 use wasched_engine::{Options, Policy, Profile, Scheduler};
-use wasched_kube::{Connection, Extender, Mirror, Monitor, PolicyFeed};
+use wasched_kube::{Connection, Extender, Mirror, PolicyFeed};
 use wasched_policies::Lookup;
 use wasched_sandbox::Hook;
 
-use crate::daemon::{Background, Kube, Logging, listen, terminated};
+use crate::daemon::{Background, Kube, Logging, Peers, listen, terminated};
 use crate::failure::bad_input;
 use crate::rules::{Rules, block_on};
 
-/// Built-in plugins that count on seeing each placement before the next, whether or not they record anything.
-const ACCOUNTANTS: [&str; 2] = ["lvm", "VMPredicates"];
 const WHY_REFUSED: &str = "an extender never learns of placements in flight, so it would hand out the same room twice";
 /// How long the start waits for the sources of --policy-dir. What is slower is checked when it arrives.
 const FIRST_LOOK: Duration = Duration::from_secs(10);
@@ -34,6 +32,8 @@ pub struct Args {
     /// Where to serve the verbs, /healthz, /readyz and /metrics, without TLS or authentication
     #[arg(long, value_name = "ADDRESS", default_value = "127.0.0.1:10281")]
     listen: SocketAddr,
+    #[command(flatten)]
+    peers: Peers,
     /// Call every plugin for every request, even when its last answer still holds
     #[arg(long)]
     no_reuse: bool,
@@ -48,7 +48,7 @@ pub struct Args {
 impl Args {
     pub fn run(self) -> anyhow::Result<ExitCode> {
         self.logging.init();
-        let options = Options { reuse: !self.no_reuse, breakers: true, ..Options::default() };
+        let options = Options { reuse: !self.no_reuse, live: true, ..Options::default() };
         let scheduler = Scheduler::new(self.profiles()?, options);
         for (path, policy) in self.rules.plugins.iter().zip(self.rules.plugins()?) {
             refuse_reserver(&path.display().to_string(), &policy)?;
@@ -60,11 +60,13 @@ impl Args {
     async fn serve(&self, scheduler: Scheduler, background: &Background) -> anyhow::Result<ExitCode> {
         let connection = self.kube.connect().await?;
         self.check_directories(&connection).await?;
-        let (stop, monitor) = (terminated()?, Monitor::default());
+        let stop = terminated()?;
+        let monitor = self.peers.monitor();
         let (feed, source) = PolicyFeed::new(monitor.registry());
         let listener = {
             let _background = background.handle.enter();
-            self.rules.follow(connection.client()?, &format!("{} extender", connection.url()), false, source)?;
+            let identity = format!("{} extender", connection.url());
+            self.rules.follow(connection.client()?, &identity, connection.own_namespace(), true, source)?;
             listen(self.listen)?
         };
         let (extender, server) = Extender::new(scheduler, Mirror::start(&connection)?, feed, monitor, listener);
@@ -80,8 +82,7 @@ impl Args {
         let profiles = self.rules.profiles(&self.rules.config("default-scheduler")?)?;
         for profile in &profiles {
             let used = profile.predicates.iter().chain(profile.scorers.iter().map(|(policy, _)| policy));
-            let unfit =
-                |policy: &&Arc<Policy>| ACCOUNTANTS.contains(&&*policy.name) || policy.plugin.has(Hook::Reserve);
+            let unfit = |policy: &&Arc<Policy>| policy.plugin.has(Hook::Reserve);
             let names: std::collections::BTreeSet<_> =
                 used.chain(&profile.reservers).filter(unfit).map(|policy| policy.name.as_str()).collect();
             if !names.is_empty() {

@@ -7,11 +7,13 @@ use std::time::Duration;
 use wasched_cluster::syntax::is_name;
 use wasched_config::Config;
 use wasched_engine::{Options, Scheduler};
-use wasched_kube::{Lease, Live, LiveOptions, Monitor, PolicyFeed};
+use wasched_kube::{Lease, Live, LiveOptions, PolicyFeed};
 
-use crate::daemon::{Background, Kube, Logging, listen, terminated};
+use crate::daemon::{Background, Kube, Logging, Peers, listen, terminated};
 use crate::failure::bad_input;
 use crate::rules::{Cycles, Rules};
+
+const DEFAULT_SCHEDULER: &str = "default-scheduler";
 
 /// Be a cluster's scheduler, for the pods whose schedulerName is wasched
 ///
@@ -22,7 +24,7 @@ use crate::rules::{Cycles, Rules};
 Examples:
   wasched run
   wasched run --policy-dir policies --log-level debug
-  wasched run --leader-elect --listen 0.0.0.0:10280 --log-format json")]
+  wasched run --listen 0.0.0.0:10280 --allow-from 10.0.0.0/8 --log-format json")]
 pub struct Args {
     /// The schedulerName of the pods to place, unless the profiles of --config have names [default: wasched]
     #[arg(long, value_name = "NAME", value_parser = name)]
@@ -30,6 +32,8 @@ pub struct Args {
     /// Where to serve /healthz, /readyz and /metrics, without TLS or authentication
     #[arg(long, value_name = "ADDRESS", default_value = "127.0.0.1:10280")]
     listen: SocketAddr,
+    #[command(flatten)]
+    peers: Peers,
     #[command(flatten)]
     kube: Kube,
     #[command(flatten)]
@@ -45,17 +49,27 @@ pub struct Args {
 #[derive(Debug, clap::Args)]
 #[command(next_help_heading = "Replicas")]
 struct Election {
-    /// Schedule only while holding a Lease, so that further replicas can stand by
-    #[arg(long)]
+    /// Schedule only while holding a Lease, so that two replicas never do at once
+    #[arg(
+        long,
+        value_name = "BOOL",
+        default_value_t = true,
+        action = clap::ArgAction::Set,
+        num_args = 0..=1,
+        require_equals = true,
+        default_missing_value = "true",
+        value_parser = clap::builder::BoolishValueParser::new(),
+        hide_possible_values = true
+    )]
     leader_elect: bool,
     /// The Lease's name [default: the first profile's]
-    #[arg(long, value_name = "NAME", requires = "leader_elect", value_parser = name)]
+    #[arg(long, value_name = "NAME", value_parser = name)]
     lease_name: Option<String>,
     /// The Lease's namespace
-    #[arg(long, value_name = "NAME", default_value = "kube-system", requires = "leader_elect", value_parser = name)]
+    #[arg(long, value_name = "NAME", default_value = "kube-system", value_parser = name)]
     lease_namespace: String,
     /// How long a standby waits for a silent leader; the leader stops after two thirds of it
-    #[arg(long, value_name = "DURATION", default_value = "15s", requires = "leader_elect", value_parser = seconds)]
+    #[arg(long, value_name = "DURATION", default_value = "15s", value_parser = seconds)]
     lease_duration: u32,
 }
 
@@ -89,13 +103,15 @@ impl Args {
         let options = self.options(&config)?;
         let connection = self.kube.connect().await?;
         let profiles = self.rules.profiles(&config)?;
-        let scheduler = Scheduler::new(profiles, Options { breakers: true, ..self.cycles.options() });
+        let scheduler = Scheduler::new(profiles, Options { live: true, ..self.cycles.options() });
         let names = Vec::from_iter(config.profiles.iter().map(|profile| profile.name.as_str())).join(",");
-        let monitor = Monitor::default();
+        let monitor = self.peers.monitor();
         let (feed, source) = PolicyFeed::new(monitor.registry());
         {
             let _background = background.handle.enter();
-            self.rules.follow(connection.client()?, &format!("{} run {names}", connection.url()), true, source)?;
+            let identity = format!("{} run {names}", connection.url());
+            let own_namespace = connection.own_namespace().unwrap_or(&self.election.lease_namespace);
+            self.rules.follow(connection.client()?, &identity, Some(own_namespace), false, source)?;
             tokio::spawn(monitor.clone().serve_alone(listen(self.listen)?));
         }
         tracing::info!(version = env!("CARGO_PKG_VERSION"), server = connection.url(), profiles = names, "starting");
@@ -104,7 +120,7 @@ impl Args {
 
     fn options(&self, config: &Config) -> anyhow::Result<LiveOptions> {
         let file = self.rules.config.clone().unwrap_or_default();
-        // Stock files name their profile default-scheduler, which would race kube-scheduler for every pod.
+        config.check_no_extender_is_required()?;
         if let Some(wanted) = &self.scheduler_name
             && config.profiles.iter().all(|profile| profile.name != *wanted)
         {
@@ -112,6 +128,14 @@ impl Args {
             return Err(bad_input(format!("{}: {text}", file.display())));
         }
         for (index, profile) in config.profiles.iter().enumerate() {
+            // Stock files name their profile so, which would race kube-scheduler for every pod.
+            if profile.name == DEFAULT_SCHEDULER && self.scheduler_name.as_deref() != Some(DEFAULT_SCHEDULER) {
+                return Err(bad_input(format!(
+                    "{}: profiles[{index}].schedulerName: {DEFAULT_SCHEDULER} would take kube-scheduler's pods; rename \
+                     the profile, or stop kube-scheduler and give --scheduler-name {DEFAULT_SCHEDULER}",
+                    file.display()
+                )));
+            }
             name(&profile.name).map_err(|why| {
                 bad_input(format!("{}: profiles[{index}].schedulerName {why}, or no pod can name it", file.display()))
             })?;

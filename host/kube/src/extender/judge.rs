@@ -1,11 +1,13 @@
 //! Answers kube-scheduler's questions from our own picture of the cluster.
 
 use std::collections::HashSet;
+use std::sync::Arc;
 
-use wasched_cluster::{Cluster, Object, kind};
-use wasched_engine::{FailurePolicy, Rejection, Scheduler};
+use wasched_cluster::{Cluster, Object, Reads, kind};
+use wasched_engine::{FailurePolicy, Rejection, Scheduler, Totals, Verdicts};
 
 use super::wire::{Question, Refusal};
+use crate::PolicyFeed;
 
 /// `MaxExtenderPriority`.
 const MAX_SCORE: u64 = 10;
@@ -13,14 +15,25 @@ const MAX_SCORE: u64 = 10;
 pub struct Judge<'a> {
     pub scheduler: &'a mut Scheduler,
     pub cluster: &'a Cluster,
+    pub feed: &'a mut PolicyFeed,
     pub now: i64,
 }
 
+/// The answer to a filter.
+pub struct Filtered {
+    /// One for each node.
+    pub verdicts: Vec<Option<Refusal>>,
+    /// What the predicates read.
+    pub reads: Vec<Arc<Reads>>,
+}
+
 impl Judge<'_> {
-    /// A verdict for each node. After an error kube-scheduler tries again soon; after refusals it may wait for minutes.
-    pub fn filter(&mut self, question: &Question) -> Result<Vec<Option<Refusal>>, String> {
+    /// After an error kube-scheduler tries again soon; after refusals it may wait for minutes.
+    pub fn filter(&mut self, question: &Question) -> Result<Filtered, String> {
         let (rows, known) = self.rows(question);
-        let rejections = self.scheduler.filter(self.cluster, &question.pod, &known, self.now)?;
+        let decision = self.scheduler.filter(self.cluster, &question.pod, &known, self.now);
+        self.feed.report(&question.pod, None, &decision);
+        let Verdicts { rejections, reads } = decision.outcome?;
         let passing = known.iter().zip(&rejections).filter(|(_, rejection)| rejection.is_none());
         let passing: Vec<u32> = passing.map(|(&row, _)| row).collect();
         if passing.is_empty()
@@ -37,7 +50,7 @@ impl Judge<'_> {
         }
         // kube-scheduler shrugs off a failure to prioritize, so this is the only place to stop the pod.
         if passing.len() > 1 && self.scheduler.policies().any(|policy| policy.on_failure == Some(FailurePolicy::Fail)) {
-            self.scheduler.score(self.cluster, &question.pod, &passing, self.now).map_err(|it| it.to_string())?;
+            self.score(&question.pod, &passing)?;
         }
 
         let unknown = || Refusal { message: "node(s) were not yet seen by wasched".into(), preemption_may_help: false };
@@ -46,7 +59,7 @@ impl Judge<'_> {
             Some(_) => rejections.next().flatten().map(refusal),
             None => Some(unknown()),
         };
-        Ok(rows.iter().map(verdict).collect())
+        Ok(Filtered { verdicts: rows.iter().map(verdict).collect(), reads })
     }
 
     /// A score for each node: its total, as a share of the greatest that the scorers could have given.
@@ -55,10 +68,15 @@ impl Judge<'_> {
         if known.is_empty() {
             return Ok(vec![0; rows.len()]);
         }
-        let (totals, most) =
-            self.scheduler.score(self.cluster, &question.pod, &known, self.now).map_err(|it| it.to_string())?;
-        let mut scores = totals.into_iter().map(|total| scale(total, most));
+        let Totals { totals, greatest } = self.score(&question.pod, &known)?;
+        let mut scores = totals.into_iter().map(|total| scale(total, greatest));
         Ok(rows.iter().map(|row| row.and_then(|_| scores.next()).unwrap_or(0)).collect())
+    }
+
+    fn score(&mut self, pod: &Object, rows: &[u32]) -> Result<Totals, String> {
+        let decision = self.scheduler.score(self.cluster, pod, rows, self.now);
+        self.feed.report(pod, None, &decision);
+        decision.outcome
     }
 
     fn by_tenant<'r>(&self, rejections: &'r [Option<Rejection>]) -> Option<&'r Rejection> {

@@ -1,37 +1,40 @@
 //! Serves policies to a stock kube-scheduler. It follows the cluster itself, and writes nothing to it.
 //!
 //! ```text
-//! background runtime: read and parse a request --+              +-> encode the answer
-//! calling thread:     watches, new policies -----+-> a Judge ---+
+//! background runtime: read and parse a request --+                                            +-> encode the answer
+//! calling thread:     watches, new policies -----+-> policy read -> pods in flight -> a Judge -+
 //! ```
 
+mod in_flight;
 mod judge;
+mod policy_reads;
+mod routes;
 mod wire;
 
-use std::time::Duration;
+use std::collections::BTreeMap;
+use std::time::{Duration, Instant};
 
-use bytes::Bytes;
 use futures::FutureExt;
-use http::header::{ALLOW, CONTENT_TYPE};
-use http::{HeaderValue, Method, Request, Response, StatusCode};
-use http_body_util::{BodyExt, Full, LengthLimitError, Limited};
-use hyper::body::{Body, Incoming};
 use tokio::net::TcpListener;
-use tokio::sync::{Semaphore, mpsc, oneshot};
-use wasched_engine::Scheduler;
-use wasched_sandbox::printable;
+use tokio::sync::mpsc;
+use wasched_cluster::kind;
+use wasched_engine::{Awaited, Scheduler};
 
-use self::judge::Judge;
-use self::wire::{Echo, Question, Verb};
-use crate::{Mirror, Monitor, PolicyFeed, text_response};
+use self::in_flight::InFlight;
+use self::judge::{Filtered, Judge};
+use self::policy_reads::PolicyReads;
+use self::routes::{Job, Judgement};
+use self::wire::{Question, Verb};
+use crate::{Mirror, Monitor, PolicyFeed};
 
-/// Without `nodeCacheCapable` a request holds whole nodes: 5,000 of 13 KiB fit.
-const MAX_BODY_BYTES: usize = 64 << 20;
-/// Larger requests take turns, which bounds the memory that clients can take up.
-const SMALL_BODY_BYTES: u64 = 1 << 20;
-static LARGE_BODIES: Semaphore = Semaphore::const_new(2);
-/// Twice kube-scheduler's default `httpTimeout`.
-const BODY_PATIENCE: Duration = Duration::from_secs(10);
+/// How long a question waits in all before it gets an error. kube-scheduler's default `httpTimeout` is 5 s.
+const PATIENCE: Duration = Duration::from_secs(4);
+/// kube-scheduler places nothing while a question waits. So once a pod has been in flight for this long, the pods that
+/// depend on it get an error at once, and are tried again after their backoff.
+const USUAL_FLIGHT: Duration = Duration::from_secs(2);
+/// How often questions that wait are looked at, when nothing else happens.
+const RETRY_INTERVAL: Duration = Duration::from_millis(20);
+const PULSE: Duration = Duration::from_secs(1);
 
 /// The half of an extender that calls plugins.
 pub struct Extender {
@@ -40,18 +43,13 @@ pub struct Extender {
     feed: PolicyFeed,
     monitor: Monitor,
     jobs: mpsc::Receiver<Job>,
-    has_policies: bool,
-}
-
-struct Job {
-    verb: Verb,
-    question: Question,
-    reply: oneshot::Sender<(Question, Result<Judgement, String>)>,
-}
-
-enum Judgement {
-    Verdicts(Vec<Option<wire::Refusal>>),
-    Scores(Vec<u8>),
+    /// Each with the moment at which this half received it, oldest first.
+    waiting: Vec<(Job, Instant)>,
+    /// `None` before the first set of policies.
+    awaited: Option<Vec<Awaited>>,
+    policy_reads: PolicyReads,
+    in_flight: InFlight,
+    next_pulse: Instant,
 }
 
 impl Extender {
@@ -64,130 +62,147 @@ impl Extender {
         listener: TcpListener,
     ) -> (Self, impl Future<Output = ()> + Send) {
         let (sender, jobs) = mpsc::channel(1);
-        let server = monitor.clone().serve(listener, move |request| {
-            let sender = sender.clone();
-            async move { respond(request, &sender).await.unwrap_or_else(|refusal| *refusal) }
-        });
-        (Self { scheduler, mirror, feed, monitor, jobs, has_policies: false }, server)
+        let server = monitor.clone().serve(listener, move |request| routes::respond(request, sender.clone()));
+        let extender = Self {
+            scheduler,
+            mirror,
+            feed,
+            monitor,
+            jobs,
+            waiting: Vec::new(),
+            awaited: None,
+            policy_reads: PolicyReads::default(),
+            in_flight: InFlight::default(),
+            next_pulse: Instant::now(),
+        };
+        (extender, server)
     }
 
     /// Runs on the runtime of its mirror, and ends only if the other half or the source of policies does.
     pub async fn run(mut self) {
-        let mut beats = tokio::time::interval(Duration::from_secs(5));
         loop {
-            let job = tokio::select! {
-                _ = beats.tick() => None,
-                () = self.mirror.changed() => None,
-                changed = self.feed.sets.changed() => match changed {
-                    Ok(()) => {
-                        self.feed.sets.mark_changed();
-                        None
-                    }
-                    Err(_) => return,
-                },
+            let pause = if self.waiting.is_empty() { PULSE } else { RETRY_INTERVAL };
+            tokio::select! {
+                () = tokio::time::sleep(pause) => {}
+                () = self.mirror.changed_with(|sighting| self.in_flight.see(sighting)) => {}
+                () = self.feed.changed() => {}
                 job = self.jobs.recv() => match job {
-                    Some(job) => Some(job),
+                    Some(job) => self.waiting.push((job, Instant::now())),
                     None => return,
                 },
-            };
-            let ready = self.refresh();
-            self.monitor.beat();
-            self.monitor.set_ready(ready.clone());
-            // kube-scheduler may have given up by now.
-            if let Some(Job { verb, question, reply }) = job.filter(|job| !job.reply.is_closed()) {
-                let ready = ready.map_err(|why| format!("wasched is not ready: {why}"));
-                let judgement = ready.and_then(|()| self.judge(verb, &question));
-                self.monitor.publish_costs(&self.scheduler);
-                let _ = reply.send((question, judgement));
             }
+            if self.refresh().is_err() {
+                return;
+            }
+            self.answer_waiting();
+            self.publish();
         }
     }
 
-    /// Takes in all that has changed, and says whether questions can be answered.
-    fn refresh(&mut self) -> Result<(), String> {
-        self.mirror.changed().now_or_never();
-        if self.mirror.take_kinds_changed() | self.feed.sets.has_changed().unwrap_or(false) {
-            let declared = self.feed.sets.borrow_and_update().clone();
-            if let Some(declared) = declared {
-                let admitted = self.mirror.admit(&declared);
-                self.scheduler.set_policies(admitted.policies, admitted.awaited);
-                self.monitor.publish_costs(&self.scheduler);
-                self.has_policies = true;
-            }
+    /// Takes in all that has changed.
+    fn refresh(&mut self) -> anyhow::Result<()> {
+        self.mirror.changed_with(|sighting| self.in_flight.see(sighting)).now_or_never();
+        if self.mirror.take_kinds_changed() | self.feed.refresh()?
+            && let Some(declared) = self.feed.set()
+        {
+            let admitted = self.mirror.admit(declared);
+            self.scheduler.set_policies(admitted.policies, admitted.awaited.clone());
+            self.monitor.publish_costs(&self.scheduler);
+            self.awaited = Some(admitted.awaited);
         }
-        self.mirror.readiness()?;
-        if self.has_policies { Ok(()) } else { Err("policies are still being read".into()) }
+        self.policy_reads.refresh(&self.feed);
+        self.in_flight.review(self.mirror.cluster(), Instant::now());
+        Ok(())
     }
 
-    fn judge(&mut self, verb: Verb, question: &Question) -> Result<Judgement, String> {
+    fn publish(&mut self) {
+        self.monitor.beat();
+        self.monitor.set_ready(self.mirror.readiness().and(self.feed.readiness()));
+        let now = Instant::now();
+        if now < self.next_pulse {
+            return;
+        }
+        self.next_pulse = now + PULSE;
+        let mut held_pods = BTreeMap::new();
+        if let Some(awaited @ [_, ..]) = self.awaited.as_deref() {
+            let pending = self.mirror.cluster().pending_pods();
+            for policy in pending.iter().filter_map(|pod| awaited.iter().find(|policy| policy.holds(pod))) {
+                *held_pods.entry(policy.name.clone()).or_default() += 1;
+            }
+        }
+        self.monitor.publish_held_pods(held_pods);
+    }
+
+    fn answer_waiting(&mut self) {
+        // kube-scheduler may have given up by now.
+        for (job, arrived) in std::mem::take(&mut self.waiting).into_iter().filter(|(job, _)| !job.reply.is_closed()) {
+            match self.try_answer(&job, arrived) {
+                Some(judgement) => {
+                    self.monitor.publish_costs(&self.scheduler);
+                    let _ = job.reply.send((job.question, judgement));
+                }
+                None => self.waiting.push((job, arrived)),
+            }
+        }
+        if self.waiting.iter().any(|(job, arrived)| !self.policy_reads.cover(&job.question.pod, *arrived)) {
+            let pods = self.waiting.iter().map(|(job, _)| &job.question.pod);
+            self.policy_reads.request(&mut self.feed, self.mirror.cluster(), pods);
+        }
+    }
+
+    /// `None` if the question has to wait.
+    fn try_answer(&mut self, Job { verb, question, .. }: &Job, arrived: Instant) -> Option<Result<Judgement, String>> {
+        let now = Instant::now();
+        let may_wait = now < arrived + PATIENCE;
+        let not_ready = |why: String| Some(Err(format!("wasched is not ready: {why}")));
+        if let Err(why) = self.mirror.readiness() {
+            return not_ready(why);
+        }
+        if !self.policy_reads.cover(&question.pod, arrived) {
+            if may_wait && self.awaited.is_some() {
+                return None;
+            }
+            return not_ready(self.feed.readiness().err().unwrap_or("policy objects were not read in time".into()));
+        }
+        if *verb == Verb::Prioritize {
+            return Some(self.judge().prioritize(question).map(Judgement::Scores));
+        }
+
+        let mut filtered = self.filter(question);
+        if *verb == Verb::Filter {
+            let reads = filtered.as_ref().map_or(&[][..], |filtered| &filtered.reads);
+            if let Some(since) = self.in_flight.awaited_since(question.pod.key(), reads) {
+                if may_wait && now < since + USUAL_FLIGHT {
+                    return None;
+                }
+                filtered = Err("a policy counts an earlier pod, and kube-scheduler has not bound that one yet".into());
+            }
+            let verdicts = filtered.iter().flat_map(|filtered| &filtered.verdicts);
+            let passing = question.nodes.iter().zip(verdicts).find(|(_, refusal)| refusal.is_none());
+            self.in_flight.answered(question, passing.map(|(node, _)| node.as_str()), self.mirror.cluster(), now);
+        }
+        Some(filtered.map(|filtered| Judgement::Verdicts(filtered.verdicts)))
+    }
+
+    /// Filters with the pods that wait for their volumes counted on their nodes.
+    fn filter(&mut self, question: &Question) -> Result<Filtered, String> {
+        let cluster = &mut self.mirror.cluster;
+        let mut as_seen = Vec::new();
+        for assumed in self.in_flight.on_known_nodes(question.pod.key()) {
+            if let Some(seen) = cluster.get(kind::POD, assumed.key()).filter(|seen| seen.uid() == assumed.uid()) {
+                as_seen.push(seen.clone());
+                cluster.apply(assumed.clone());
+            }
+        }
+        let filtered = self.judge().filter(question);
+        for pod in as_seen {
+            self.mirror.cluster.apply(pod);
+        }
+        filtered
+    }
+
+    fn judge(&mut self) -> Judge<'_> {
         let now = jiff::Timestamp::now().as_second();
-        let mut judge = Judge { scheduler: &mut self.scheduler, cluster: self.mirror.cluster(), now };
-        match verb {
-            Verb::Filter | Verb::Preempt => judge.filter(question).map(Judgement::Verdicts),
-            Verb::Prioritize => judge.prioritize(question).map(Judgement::Scores),
-        }
+        Judge { scheduler: &mut self.scheduler, cluster: self.mirror.cluster(), feed: &mut self.feed, now }
     }
-}
-
-type Answer = Response<Full<Bytes>>;
-
-fn refuse(status: StatusCode, why: &str) -> Box<Answer> {
-    Box::new(text_response(status, printable(&why[..why.floor_char_boundary(1024)])))
-}
-
-async fn respond(request: Request<Incoming>, jobs: &mpsc::Sender<Job>) -> Result<Answer, Box<Answer>> {
-    let Some(verb) = Verb::at(request.uri().path()) else {
-        return Err(refuse(StatusCode::NOT_FOUND, "the verbs are /filter, /prioritize and /preempt"));
-    };
-    if request.method() != Method::POST {
-        let mut refusal = refuse(StatusCode::METHOD_NOT_ALLOWED, "a verb takes a POST");
-        refusal.headers_mut().insert(ALLOW, HeaderValue::from_static("POST"));
-        return Err(refusal);
-    }
-    let is_small = request.body().size_hint().upper().is_some_and(|most| most <= SMALL_BODY_BYTES);
-    let _turn = if is_small { None } else { LARGE_BODIES.acquire().await.ok() };
-    // kube-scheduler shows only the status of a refusal, so the reason has to be in our log.
-    let (question, echo) = read(verb, request.into_body()).await.map_err(|(status, why)| {
-        let error = printable(&why[..why.floor_char_boundary(1024)]);
-        tracing::warn!(?verb, error, "refused a request");
-        refuse(status, &why)
-    })?;
-
-    let (reply, answer) = oneshot::channel();
-    let _ = jobs.send(Job { verb, question, reply }).await;
-    let stopped = |_| refuse(StatusCode::SERVICE_UNAVAILABLE, "wasched is stopping");
-    let (Question { pod, nodes }, judgement) = answer.await.map_err(stopped)?;
-    let pod = printable(&pod.key().to_string());
-    tracing::debug!(?verb, pod, nodes = nodes.len(), "asked");
-    let body = match judgement {
-        Ok(Judgement::Verdicts(verdicts)) => wire::verdicts(&nodes, echo, &verdicts),
-        Ok(Judgement::Scores(scores)) => wire::priorities(&nodes, &scores),
-        Err(error) => {
-            tracing::warn!(?verb, pod, error, "cannot judge");
-            if verb != Verb::Filter {
-                return Err(refuse(StatusCode::SERVICE_UNAVAILABLE, &error));
-            }
-            wire::filter_error(&error)
-        }
-    };
-    let mut response = Response::new(body.into());
-    response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
-    Ok(response)
-}
-
-async fn read(verb: Verb, body: Incoming) -> Result<(Question, Echo), (StatusCode, String)> {
-    let too_large = || {
-        let why = format!("the request is larger than {} MiB; set nodeCacheCapable", MAX_BODY_BYTES >> 20);
-        (StatusCode::PAYLOAD_TOO_LARGE, why)
-    };
-    if body.size_hint().lower() > MAX_BODY_BYTES as u64 {
-        return Err(too_large());
-    }
-    let bytes = match tokio::time::timeout(BODY_PATIENCE, Limited::new(body, MAX_BODY_BYTES).collect()).await {
-        Ok(Ok(collected)) => collected.to_bytes(),
-        Ok(Err(error)) if error.is::<LengthLimitError>() => return Err(too_large()),
-        Ok(Err(error)) => return Err((StatusCode::BAD_REQUEST, error.to_string())),
-        Err(_) => return Err((StatusCode::REQUEST_TIMEOUT, "the request came too slowly".into())),
-    };
-    wire::parse(verb, &bytes).map_err(|why| (StatusCode::BAD_REQUEST, why))
 }

@@ -1,11 +1,14 @@
 //! The messages of `k8s.io/kube-scheduler/extender/v1`. Its Go types have no JSON tags, so keys are capitalised.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 use wasched_cluster::Object;
+
+use crate::mirror::{Unscheduled, unscheduled};
 
 /// A parsed value takes many times the room of its text. No pod that etcd can store, nor any cluster's list of node
 /// names, comes near this.
@@ -97,6 +100,10 @@ struct Victims<P> {
 /// A pod, and the nodes in question.
 pub struct Question {
     pub pod: Object,
+    /// The `resourceVersion` of kube-scheduler's copy of the pod, or 0.
+    pub version: u64,
+    /// That copy's `PodScheduled` condition.
+    pub unscheduled: Option<Arc<Unscheduled>>,
     pub nodes: Vec<String>,
 }
 
@@ -122,7 +129,10 @@ pub fn parse(verb: Verb, body: &[u8]) -> Result<(Question, Echo), String> {
     let mut pod: serde_json::Map<String, Value> = parse_field("Pod", args.pod)?;
     // A Go client's objects have lost these.
     pod.extend([("apiVersion".into(), json!("v1")), ("kind".into(), json!("Pod"))]);
-    let pod = Object::from_json(pod.into()).map_err(|error| format!("Pod: {error}"))?.on_node(None);
+    let pod = Value::Object(pod);
+    let version = pod["metadata"]["resourceVersion"].as_str().and_then(|text| text.parse().ok()).unwrap_or(0);
+    let unscheduled = unscheduled(&pod["status"]);
+    let pod = Object::from_json(pod).map_err(|error| format!("Pod: {error}"))?.on_node(None);
 
     let (nodes, form) = if verb == Verb::Preempt {
         let shrink = |(node, Victims { pods, violations }): (String, Victims<WholePod>)| {
@@ -139,7 +149,7 @@ pub fn parse(verb: Verb, body: &[u8]) -> Result<(Question, Echo), String> {
         let nodes = args.nodes.ok_or("Nodes or NodeNames is required")?.items.unwrap_or_default();
         (nodes.iter().map(|node| node.0.name.clone()).collect(), Form::Nodes(nodes))
     };
-    Ok((Question { pod, nodes }, Echo(form)))
+    Ok((Question { pod, version, unscheduled, nodes }, Echo(form)))
 }
 
 fn parse_field<T: serde::de::DeserializeOwned>(field: &str, json: &RawValue) -> Result<T, String> {

@@ -2,15 +2,14 @@
 
 use std::time::{Duration, Instant};
 
-use wasched_cluster::{Effect, Key, Object, kind};
-use wasched_engine::{Nomination, Outcome, Pending, PendingKind, Placement, Wait};
+use wasched_cluster::{Key, kind};
+use wasched_engine::{Nomination, Outcome, Pending, PendingKind, Wait};
 
 use super::bind::Placed;
 use super::metrics::Ending;
+use super::signature::sign;
 use super::{Live, unix_second};
 
-/// Lists the policies, besides the profile's, that took part in placing a pod.
-const PLACED_BY: &str = "wasched.io/policies";
 /// How soon a pod is looked at again when its turn comes before the watch has shown what was done about it.
 const SETTLING_PAUSE: Duration = Duration::from_millis(50);
 /// About what a condition and an event cost the API server, which all tenants share too.
@@ -20,7 +19,7 @@ const TELLING: Duration = Duration::from_millis(10);
 pub struct Parked {
     /// `None` waits for an edit of the pod.
     pub wait: Option<Wait>,
-    pub is_gated: bool,
+    pub kind: PendingKind,
     pub profile: Box<str>,
     pub policies: Vec<String>,
 }
@@ -47,18 +46,24 @@ impl Live {
             if let Some(problem) = entry.seen.problem.clone() {
                 self.tell(pod, Ending::Error, format!("wasched cannot read this pod: {problem}"), started);
             }
-            return self.queue.park(pod, Parked { wait: None, is_gated, profile: profile(), policies: Vec::new() });
+            let kind = if is_gated { PendingKind::Gated } else { PendingKind::Unsupported };
+            return self.queue.park(pod, Parked { wait: None, kind, profile: profile(), policies: Vec::new() });
         }
 
-        let decision = self.scheduler.decide(cluster, &object, second);
+        let spared = entry.preemptions.spared(started);
+        let decision = self.scheduler.decide_sparing(cluster, &object, second, &spared);
         let time = started.elapsed();
         self.metrics.algorithm_seconds.observe(time.as_secs_f64());
-        self.feed.report(pod, &decision);
+        let node = match &decision.outcome {
+            Outcome::Placed(placement) => Some(placement.node.as_str()),
+            Outcome::Pending(_) => None,
+        };
+        self.feed.report(&object, node, &decision);
         match decision.outcome {
             Outcome::Placed(mut placement) => {
                 self.queue.charge(&pod.namespace, decision.tenant_time, started);
                 sign(&object, &mut placement);
-                self.place(&object, Placed { placement, started, failure: None });
+                self.place(&object, Placed { placement, judged: object.clone(), started, failure: None });
             }
             Outcome::Pending(Pending { kind, message, policies, nomination, wait, .. }) => {
                 // A tenant can make such cycles, and new messages, recur at will, even if its answers are reused.
@@ -76,17 +81,9 @@ impl Live {
                 if wait.needs_only_backoff() {
                     self.queue.back_off(pod);
                 } else {
-                    self.queue.park(pod, Parked { wait: Some(wait), is_gated, profile: profile(), policies });
+                    self.queue.park(pod, Parked { wait: Some(wait), kind, profile: profile(), policies });
                 }
             }
         }
-    }
-}
-
-/// Adds [`PLACED_BY`] as the last effect. A value that the pod came with is never left standing.
-fn sign(pod: &Object, placement: &mut Placement) {
-    if !placement.policies.is_empty() || pod.annotations().get(PLACED_BY).is_some() {
-        let names = placement.policies.drain(..).map(|policy| format!("{}@{}", policy.name, policy.plugin.digest()));
-        placement.effects.push(Effect::AnnotatePod { key: PLACED_BY.into(), value: Vec::from_iter(names).join(",") });
     }
 }

@@ -5,6 +5,7 @@
 //! then, whatever the answer was. When the answer leaves doubt, a write of the pod's status forces such a version.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::time::Instant;
 
 use serde::Serialize;
@@ -16,12 +17,14 @@ use super::events::Event;
 use super::metrics::Ending;
 use super::pods::Phase;
 use super::status::Notice;
-use super::writer::{Done, Lane};
+use super::writer::Done;
 use crate::api::{ApiError, pod_path, to_bytes};
 
 /// A placement that is assumed.
 pub struct Placed {
     pub placement: Placement,
+    /// The pod as it was judged.
+    pub judged: Arc<Object>,
     /// When its attempt began.
     pub started: Instant,
     /// An answer to the binding that leaves its fate in doubt.
@@ -72,7 +75,7 @@ impl Live {
             metadata: Metadata { name: &pod.name, uid, resource_version: &version, annotations: annotations.collect() },
             target: Target { name: &placed.placement.node },
         });
-        writer.start(Lane::Placements, |api| async move {
+        writer.queue_placement(entry.seen.object.key(), entry.seen.object.pod().priority, |api| async move {
             let result = api.post_bytes(&pod_path(&pod, "/binding"), body).await.map(drop);
             Done::Binding { pod, version, result }
         });
@@ -122,7 +125,7 @@ impl Live {
         self.metrics.count_attempt(&object.pod().scheduler_name, Ending::Scheduled, started.elapsed());
         self.metrics.count_pod(attempts, since.elapsed());
         if let Some(writer) = &mut self.writer {
-            writer.record(Event::scheduled(object, &placement.node));
+            writer.queue_event(Event::scheduled(object, &placement.node));
         }
     }
 }

@@ -88,6 +88,10 @@ impl Event {
         }
     }
 
+    pub fn namespace(&self) -> &Arc<str> {
+        &self.regarding.namespace
+    }
+
     /// Its name stays the same, so a repeat cannot make two of it.
     pub async fn write(self, api: Api) -> Result<(), ApiError> {
         let path = ["/apis/events.k8s.io/v1/namespaces/", &self.regarding.namespace, "/events"].concat();

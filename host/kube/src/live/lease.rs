@@ -10,7 +10,10 @@ use std::time::{Duration, Instant};
 use serde_json::{Value, json};
 use tokio::sync::{oneshot, watch};
 
+use crate::Monitor;
 use crate::api::{Api, ApiError, micro_time, parse};
+
+const DENIAL_HINT: &str = "; choose another --lease-namespace, or run a lone replica with --leader-elect=false";
 
 /// The Lease that replicas compete for.
 #[derive(Clone, Debug)]
@@ -64,7 +67,7 @@ impl Candidate {
     }
 
     /// Competes until `resign` comes or is dropped. Only if it comes is the lease given up before its time.
-    pub async fn run(mut self, resign: oneshot::Receiver<()>) {
+    pub async fn run(mut self, monitor: Monitor, resign: oneshot::Receiver<()>) {
         let duration = Duration::from_secs(self.lease.seconds.into());
         let campaign = async {
             let mut last_failure = None;
@@ -73,9 +76,12 @@ impl Candidate {
                 let next = tokio::time::sleep(duration * 2 / 15);
                 let round = tokio::time::timeout(duration / 3, self.round(duration * 2 / 3)).await;
                 let failure = round.unwrap_or_else(|elapsed| Err(ApiError::unanswered(&elapsed))).err();
+                let denial = failure.as_ref().filter(|error| matches!(error.code, Some(403 | 404)));
+                let hint = if denial.is_some() { DENIAL_HINT } else { "" };
                 if let Some(error) = failure.as_ref().filter(|error| last_failure != Some(error.code)) {
-                    tracing::warn!(lease = self.lease.name, %error, "cannot take or renew the lease; trying again");
+                    tracing::warn!(lease = self.lease.name, %error, "cannot take or renew the lease; trying again{hint}");
                 }
+                monitor.set_lease_problem(denial.map(|error| format!("cannot take the lease: {error}{hint}")));
                 last_failure = failure.map(|error| error.code);
                 next.await;
             }

@@ -11,6 +11,7 @@ use prometheus_client::metrics::gauge::{ConstGauge, Gauge};
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::registry::{Metric, Registry};
 use tokio::sync::watch;
+use wasched_engine::PendingKind;
 
 use super::attempt::Parked;
 use super::queue::Queue;
@@ -119,7 +120,7 @@ impl Metrics {
     /// Sets the gauges.
     pub fn show(&self, queue: &Queue<Parked>, nodes: usize, assumed: usize) {
         let (active, backoff) = queue.lengths();
-        let gated = queue.parked().filter(|parked| parked.is_gated).count();
+        let gated = queue.parked().filter(|parked| parked.kind == PendingKind::Gated).count();
         let unschedulable = queue.parked().count() - gated;
         let queues = [("active", active), ("backoff", backoff), ("unschedulable", unschedulable), ("gated", gated)];
         for (name, length) in queues {

@@ -13,25 +13,28 @@
 mod attempt;
 mod bind;
 mod events;
+mod evict;
+mod lane;
 mod lease;
 mod metrics;
 mod pods;
 mod preempt;
+mod preemption_record;
 mod queue;
+mod signature;
 mod status;
 mod volumes;
 mod writer;
 
-use std::collections::VecDeque;
+use std::collections::BTreeMap;
 use std::sync::{Arc, PoisonError};
 use std::time::{Duration, Instant};
 
-use anyhow::Context;
 use foldhash::HashMap;
 use tokio::runtime::Handle;
 use tokio::sync::{oneshot, watch};
 use wasched_cluster::{Key, Tick};
-use wasched_engine::{Scheduler, Scope};
+use wasched_engine::{PendingKind, Scheduler, Scope};
 
 use self::attempt::Parked;
 pub use self::lease::Lease;
@@ -40,7 +43,7 @@ use self::metrics::Metrics;
 use self::pods::Entry;
 use self::queue::Queue;
 use self::volumes::Storage;
-use self::writer::{Done, Lane, Writer};
+use self::writer::{Done, Writer};
 use crate::api::Api;
 use crate::mirror::{Delivery, Sighting};
 use crate::{Connection, Mirror, Monitor, PolicyFeed, PolicySet};
@@ -83,8 +86,6 @@ pub struct Live {
     pods: HashMap<Key, Entry>,
     queue: Queue<Parked>,
     storage: Storage,
-    /// Pods that may have a notice to send.
-    notices: VecDeque<Key>,
     /// How many pods are in the phase `Binding`.
     unconfirmed: usize,
     /// There while this replica leads.
@@ -135,7 +136,6 @@ impl Live {
             pods: HashMap::default(),
             queue: Queue::new(options.time_share),
             storage: Storage::default(),
-            notices: VecDeque::new(),
             unconfirmed: 0,
             writer: None,
             reviewed: Default::default(),
@@ -157,7 +157,7 @@ impl Live {
             let _background = background.enter();
             let api = Api(self.connection.client()?);
             let candidate = Candidate::new(api, lease, self.identity.to_string(), sender.clone());
-            campaign = Some(background.spawn(candidate.run(resignation)));
+            campaign = Some(background.spawn(candidate.run(self.monitor.clone(), resignation)));
         }
         tokio::select! {
             biased;
@@ -204,7 +204,7 @@ impl Live {
                 biased;
                 delivery = self.mirror.next() => self.take_delivery(delivery),
                 done = next(&mut self.writer) => self.follow(done),
-                Ok(()) = self.feed.sets.changed() => self.feed.sets.mark_changed(),
+                () = self.feed.changed() => {}
                 Ok(()) = mandates.changed() => mandates.mark_changed(),
                 () = &mut alarm => {}
             }
@@ -245,7 +245,7 @@ impl Live {
         mandates.mark_unchanged();
         let is_leading = self.writer.is_some();
         self.metrics.leading.set(is_leading.into());
-        self.feed.leading.send_if_modified(|was| std::mem::replace(was, is_leading) != is_leading);
+        self.feed.set_leading(is_leading);
         Ok(())
     }
 
@@ -268,7 +268,7 @@ impl Live {
         match done {
             Done::Binding { pod, version, result } => self.follow_binding(&pod, &version, result),
             Done::Status { pod, version, notice, result } => self.follow_status(&pod, &version, notice, result),
-            Done::Eviction { preemptor, victim, result } => self.follow_eviction(&preemptor, &victim, result),
+            Done::Evictions { preemptor, evictions } => self.follow_evictions(&preemptor, evictions),
             Done::VolumeWrites { pod, writes, result } => self.follow_volume_writes(&pod, writes, result),
             Done::VolumeUndoing { pod, unwritten } => self.follow_volume_undoing(&pod, unwritten),
             Done::Event(result) => {
@@ -281,12 +281,11 @@ impl Live {
 
     /// Puts the latest policies in force, and brings back the pods that a changed one runs for.
     fn follow_policies(&mut self) -> anyhow::Result<()> {
-        let has_changed = self.feed.sets.has_changed().context("policies are no longer being followed")?;
-        if !(has_changed | self.mirror.take_kinds_changed()) {
+        if !(self.feed.refresh()? | self.mirror.take_kinds_changed()) {
             return Ok(());
         }
-        let Some(declared) = self.feed.sets.borrow_and_update().clone() else { return Ok(()) };
-        let new = self.mirror.admit(&declared);
+        let Some(declared) = self.feed.set() else { return Ok(()) };
+        let new = self.mirror.admit(declared);
         // At the start, no pod is told of a policy that only waits for its kinds to be listed.
         if self.policies.is_none() && self.mirror.is_listing() {
             return Ok(());
@@ -308,19 +307,36 @@ impl Live {
             return None;
         }
         self.review();
+        if !self.feed.is_reading() {
+            self.queue.end_read();
+        }
         let start = Instant::now();
         let more = loop {
             let now = Instant::now();
-            if !self.writer.as_ref().is_some_and(|writer| writer.has_room(Lane::Placements)) {
-                break None;
+            if let Some(until) = self.writer.as_ref().and_then(|writer| writer.busy_until(now)) {
+                break Some(until);
             }
             if now > start + SLICE {
                 break Some(now);
             }
-            let Some(pod) = self.queue.pop(now) else { break self.queue.next_due() };
+            let Some(pod) = self.queue.pop(now) else { break self.queue.next_release() };
             self.attempt(&pod);
         };
-        more.into_iter().chain([self.next_review()]).min()
+        [more, self.request_policy_read(), Some(self.next_review())].into_iter().flatten().min()
+    }
+
+    /// Asks for one read of the policy objects for all pods that are due. Returns when to ask, if that is later.
+    fn request_policy_read(&mut self) -> Option<Instant> {
+        if self.feed.is_reading() {
+            return None;
+        }
+        let now = Instant::now();
+        let due = self.queue.next_read(now)?.max(self.feed.next_read());
+        if now < due {
+            return Some(due);
+        }
+        self.feed.request_read(self.queue.begin_read(now));
+        None
     }
 
     fn next_review(&self) -> Instant {
@@ -343,14 +359,9 @@ impl Live {
         self.review_window = (start + (start.elapsed() * 10).min(PULSE), start + PULSE);
     }
 
-    fn send(&mut self) {
-        self.send_notices();
-        self.writer.iter_mut().for_each(Writer::send_events);
-    }
-
     /// Updates what the listener serves. If the figures were too recent for that, returns when they no longer are.
     fn publish(&mut self) -> Option<Instant> {
-        let is_ready = self.policies.is_some() && self.mirror.is_synced();
+        let is_ready = self.policies.is_some() && self.mirror.is_synced() && self.feed.readiness().is_ok();
         let was_ready = std::mem::replace(&mut self.is_ready, is_ready);
         let due = self.published + PUBLISHING_INTERVAL;
         if is_ready == was_ready && Instant::now() < due {
@@ -361,11 +372,21 @@ impl Live {
             tracing::info!(nodes = self.mirror.cluster.node_count(), pending = self.pods.len(), "ready");
         }
         let has_policies = self.policies.as_ref().map(drop).ok_or_else(|| "policies are still being read".to_owned());
-        self.monitor.set_ready(self.mirror.readiness().and(has_policies));
+        self.monitor.set_ready(self.mirror.readiness().and(self.feed.readiness()).and(has_policies));
         self.monitor.beat();
         self.monitor.publish_costs(&self.scheduler);
+        self.monitor.publish_held_pods(self.held_pods());
         self.metrics.show(&self.queue, self.mirror.cluster.node_count(), self.unconfirmed + self.storage.waiting());
         None
+    }
+
+    fn held_pods(&self) -> BTreeMap<String, i64> {
+        let mut counts = BTreeMap::new();
+        let held = self.queue.parked().filter(|parked| parked.kind == PendingKind::PolicyNotLoaded);
+        for policy in held.flat_map(|parked| &parked.policies) {
+            *counts.entry(policy.clone()).or_default() += 1;
+        }
+        counts
     }
 }
 

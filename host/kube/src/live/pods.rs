@@ -15,6 +15,7 @@ use wasched_cluster::{Key, Object, kind};
 
 use super::Live;
 use super::bind::Placed;
+use super::preemption_record::PreemptionRecord;
 use super::status::Notice;
 use super::volumes::Provisioning;
 use crate::mirror::{Seen, Sighting};
@@ -29,6 +30,7 @@ pub struct Entry {
     pub nomination: Option<Option<String>>,
     /// Pods that are being evicted for it.
     pub victims: Vec<Arc<Object>>,
+    pub preemptions: PreemptionRecord,
     pub notice: Option<Notice>,
     /// A write of its status is under way, or has made a version that the watch has not shown yet.
     pub is_being_written: bool,
@@ -44,8 +46,17 @@ pub enum Phase {
 
 impl Entry {
     fn new(seen: Seen, since: Instant) -> Self {
-        let (nomination, victims, notice, told) = Default::default();
-        Self { seen, phase: Phase::Queued, since, nomination, victims, notice, is_being_written: false, told }
+        Self {
+            seen,
+            phase: Phase::Queued,
+            since,
+            nomination: None,
+            victims: Vec::new(),
+            preemptions: PreemptionRecord::default(),
+            notice: None,
+            is_being_written: false,
+            told: None,
+        }
     }
 
     /// The pod as it is while it has no node.
@@ -111,10 +122,13 @@ impl Live {
         let old = std::mem::replace(&mut entry.seen, seen);
         if !old.object.pod().scheduling_gates.is_empty() {
             entry.since = Instant::now();
+            self.queue.need_another_read(&pod);
         }
         entry.is_being_written = false;
         entry.nomination.take_if(|node| node.as_deref() == entry.seen.object.pod().nominated_node.as_deref());
-        self.notices.extend(entry.notice.is_some().then(|| pod.clone()));
+        if let (Some(_), Some(writer)) = (&entry.notice, &mut self.writer) {
+            writer.queue_status(&pod, false);
+        }
         match entry.phase {
             Phase::Queued => {
                 if self.mirror.cluster.apply(entry.unplaced()) || old.problem != entry.seen.problem {
@@ -150,7 +164,6 @@ impl Live {
             self.enter(seen);
         }
         self.storage.reset(&mut self.mirror.cluster);
-        self.notices.clear();
         self.unconfirmed = 0;
     }
 }

@@ -1,16 +1,16 @@
 //! Carries out a preemption as kube-scheduler does: marks and deletes the victims, and nominates the pod.
 
 use std::sync::Arc;
+use std::time::Instant;
 
-use serde_json::json;
-use wasched_cluster::{Key, Object};
+use wasched_cluster::{Key, Object, kind};
 
 use super::Live;
 use super::events::Event;
+use super::evict::{Evictions, evict_all, is_denial};
 use super::pods::Phase;
 use super::status::Notice;
-use super::writer::{Done, Lane};
-use crate::api::{Api, ApiError, pod_path, second_time};
+use super::writer::Done;
 
 impl Live {
     pub(super) fn preempt(&mut self, preemptor: &Arc<Object>, node: &str, mut victims: Vec<Arc<Object>>) {
@@ -41,14 +41,17 @@ impl Live {
             !(is_waiting || victim.is_terminating() && victim.pod().preempted)
         });
         let (Some(entry), Some(writer)) = (self.pods.get_mut(pod), &mut self.writer) else { return };
-        for victim in &victims {
-            let (preemptor, victim) = (preemptor.clone(), victim.clone());
-            writer.start(Lane::Placements, |api| async move {
-                let result = evict(&api, &victim, &preemptor.pod().scheduler_name).await;
-                Done::Eviction { preemptor, victim, result }
-            });
+        if victims.is_empty() {
+            return;
         }
-        entry.victims = victims;
+        entry.preemptions.begin(node, Instant::now());
+        entry.victims = victims.clone();
+        let node = node.to_owned();
+        let preemptor = preemptor.clone();
+        writer.queue_placement(pod, preemptor.pod().priority, |api| async move {
+            let evictions = evict_all(api, preemptor.pod().scheduler_name.clone(), node, victims).await;
+            Done::Evictions { preemptor, evictions }
+        });
     }
 
     /// Holds room for a queued pod, or stops doing so, from the next cycle on. Its next notice writes that.
@@ -59,42 +62,37 @@ impl Live {
         }
     }
 
-    pub(super) fn follow_eviction(&mut self, preemptor: &Object, victim: &Object, result: Result<bool, ApiError>) {
+    pub(super) fn follow_evictions(&mut self, preemptor: &Object, evictions: Evictions) {
+        let Evictions { node, deleted, failed, untouched } = evictions;
         let pod = preemptor.key();
-        match (result, &mut self.writer) {
-            (Ok(true), Some(writer)) => {
-                writer.record(Event::preempted(victim, preemptor, victim.node_name().unwrap_or_default()));
-            }
-            (Ok(_), _) => {}
-            (Err(error), _) => {
-                tracing::warn!(%pod, victim = %victim.key(), %error, "cannot evict; trying again");
-                if let Some(entry) = self.pods.get_mut(pod).filter(|entry| matches!(entry.phase, Phase::Queued)) {
-                    entry.victims.retain(|other| other.key() != victim.key());
-                    self.queue.back_off(pod);
-                }
+        let Some(writer) = &mut self.writer else { return };
+        for victim in &deleted {
+            writer.queue_event(Event::preempted(victim, preemptor, &node));
+        }
+        for (victim, error) in &failed {
+            let next = if is_denial(error) { "trying other nodes" } else { "trying again" };
+            tracing::warn!(%pod, victim = %victim.key(), %error, "cannot evict; {next}");
+        }
+        let Some(entry) = self.pods.get_mut(pod).filter(|entry| entry.seen.object.uid() == preemptor.uid()) else {
+            return;
+        };
+        // A deletion that got no clear answer may have happened. The watch shows whether it has.
+        let cluster = &self.mirror.cluster;
+        let has_left = |victim: &Object| {
+            cluster.get(kind::POD, victim.key()).is_none_or(|now| now.uid() != victim.uid() || now.is_terminating())
+        };
+        if deleted.is_empty() && !failed.iter().any(|(victim, _)| has_left(victim)) {
+            entry.preemptions.cancel(&node);
+        }
+        if failed.iter().any(|(_, error)| is_denial(error)) {
+            entry.preemptions.refused(&node, Instant::now());
+        }
+        if !failed.is_empty() {
+            let staying = Vec::from_iter(failed.iter().map(|(victim, _)| victim).chain(&untouched));
+            entry.victims.retain(|victim| staying.iter().all(|other| other.key() != victim.key()));
+            if matches!(entry.phase, Phase::Queued) {
+                self.queue.back_off(pod);
             }
         }
-    }
-}
-
-/// Returns whether this is what deleted the victim. Both requests name its UID, so a namesake is safe.
-async fn evict(api: &Api, victim: &Object, scheduler: &str) -> Result<bool, ApiError> {
-    let mark = json!({"metadata": {"uid": victim.uid()}, "status": {"conditions": [{
-        "type": "DisruptionTarget",
-        "status": "True",
-        "reason": "PreemptionByScheduler",
-        "message": format!("{scheduler}: preempting to accommodate a higher priority pod"),
-        "lastTransitionTime": second_time(),
-    }]}});
-    match api.patch(&pod_path(victim.key(), "/status"), &mark).await {
-        Err(error) if error.code == Some(404) => return Ok(false),
-        answer => answer?,
-    };
-    if victim.is_terminating() {
-        return Ok(false);
-    }
-    match api.delete(&pod_path(victim.key(), ""), &json!({"preconditions": {"uid": victim.uid()}})).await {
-        Err(error) if error.code == Some(404) => Ok(false),
-        answer => answer.map(|_| true),
     }
 }

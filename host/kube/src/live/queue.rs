@@ -1,17 +1,19 @@
 //! Which pending pod is attempted next.
 //!
 //! ```text
-//! add -> active -> pop -> out -> park -> parked --(woken, or five minutes)--+
-//!         ^  \-> throttled  \-> back_off -> delayed <-----------------------+
-//!         \-----------------------------------/
+//! add -> due -> reading -> active -> pop -> out -> park -> parked --(woken, or five minutes)--+
+//!         ^                    \-> throttled  \-> back_off -> delayed <-----------------------+
+//!         \------------------------------------------------------/
 //! ```
+//!
+//! A pod that is due becomes active only after a read of the policy objects that began later.
 
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use wasched_cluster::{Key, Object};
 
 /// Doubles with each attempt, up to kube-scheduler's greatest.
@@ -28,6 +30,10 @@ type Rank = (Reverse<i32>, i64, u64);
 /// `W` is what a parked pod waits for.
 pub struct Queue<W> {
     pods: HashMap<Key, Standing>,
+    /// Pods that wait for a read of the policy objects to begin.
+    due: HashSet<Key>,
+    /// Pods that wait for the read that is under way.
+    reading: HashSet<Key>,
     active: BTreeSet<(Rank, Key)>,
     /// Active pods whose turn came while their namespace was over its share. No set is empty.
     throttled: HashMap<Arc<str>, BTreeSet<(Rank, Key)>>,
@@ -48,6 +54,8 @@ struct Standing {
 
 #[derive(Clone, Copy, PartialEq)]
 enum Place {
+    Due,
+    Reading,
     Active,
     Delayed(Instant),
     Parked,
@@ -63,8 +71,18 @@ impl Standing {
 impl<W> Queue<W> {
     /// `share` is the part of all time, above 0 and at most 1, that one namespace may be charged.
     pub fn new(share: f64) -> Self {
-        let (pods, active, throttled, delayed, parked, spent_until) = Default::default();
-        Self { pods, active, throttled, delayed, parked, spent_until, share, arrivals: 0 }
+        Self {
+            pods: HashMap::default(),
+            due: HashSet::default(),
+            reading: HashSet::default(),
+            active: BTreeSet::new(),
+            throttled: HashMap::default(),
+            delayed: BTreeSet::new(),
+            parked: HashMap::default(),
+            spent_until: HashMap::default(),
+            share,
+            arrivals: 0,
+        }
     }
 
     /// Starts afresh with this pod, in place of any of its name.
@@ -72,8 +90,8 @@ impl<W> Queue<W> {
         self.remove(pod.key());
         self.arrivals += 1;
         let rank = (Reverse(pod.pod().priority), pod.created().unwrap_or_default(), self.arrivals);
-        self.pods.insert(pod.key().clone(), Standing { rank, attempts: 0, attempted: now, place: Place::Active });
-        self.active.insert((rank, pod.key().clone()));
+        self.pods.insert(pod.key().clone(), Standing { rank, attempts: 0, attempted: now, place: Place::Due });
+        self.due.insert(pod.key().clone());
     }
 
     pub fn remove(&mut self, pod: &Key) {
@@ -81,11 +99,37 @@ impl<W> Queue<W> {
         self.pods.remove(pod);
     }
 
-    /// Takes out the first pod that may be attempted now.
-    pub fn pop(&mut self, now: Instant) -> Option<Key> {
+    /// When some pod is or will be due, and so need a read of the policy objects.
+    pub fn next_read(&self, now: Instant) -> Option<Instant> {
+        if self.due.is_empty() { self.delayed.first().map(|(due, _)| *due) } else { Some(now) }
+    }
+
+    /// Has all pods that are due wait for a read that is about to begin. Returns their namespaces.
+    pub fn begin_read(&mut self, now: Instant) -> BTreeSet<Arc<str>> {
         while let Some((_, pod)) = self.delayed.first().filter(|(due, _)| *due <= now).cloned() {
+            self.put(&pod, Place::Reading);
+        }
+        for pod in std::mem::take(&mut self.due) {
+            self.put(&pod, Place::Reading);
+        }
+        self.reading.iter().map(|pod| pod.namespace.clone()).collect()
+    }
+
+    pub fn end_read(&mut self) {
+        for pod in std::mem::take(&mut self.reading) {
             self.put(&pod, Place::Active);
         }
+    }
+
+    /// A read that has begun already does not serve this pod.
+    pub fn need_another_read(&mut self, pod: &Key) {
+        if self.pods.get(pod).is_some_and(|standing| matches!(standing.place, Place::Reading | Place::Active)) {
+            self.put(pod, Place::Due);
+        }
+    }
+
+    /// Takes out the first pod that may be attempted now.
+    pub fn pop(&mut self, now: Instant) -> Option<Key> {
         while self.active.first().is_some_and(|(_, pod)| self.is_over_share(&pod.namespace, now)) {
             let first = self.active.pop_first()?;
             self.throttled.entry(first.1.namespace.clone()).or_default().insert(first);
@@ -96,10 +140,9 @@ impl<W> Queue<W> {
         Some(pod)
     }
 
-    /// When [`pop`](Self::pop), having returned `None`, may next return a pod.
-    pub fn next_due(&self) -> Option<Instant> {
-        let releases = self.throttled.keys().filter_map(|namespace| self.spent_until.get(namespace));
-        releases.chain(self.delayed.first().map(|(due, _)| due)).min().copied()
+    /// When a namespace that is over its share, and has active pods, is next within it.
+    pub fn next_release(&self) -> Option<Instant> {
+        self.throttled.keys().filter_map(|namespace| self.spent_until.get(namespace)).min().copied()
     }
 
     /// Records that a pod which is out has had its turn. `second` is the time since 1970.
@@ -147,7 +190,7 @@ impl<W> Queue<W> {
         match standing.place {
             Place::Parked => self.delay(pod, soon),
             Place::Delayed(due) => self.delay(pod, due.min(soon)),
-            Place::Active | Place::Out => {}
+            Place::Due | Place::Reading | Place::Active | Place::Out => {}
         }
     }
 
@@ -165,7 +208,8 @@ impl<W> Queue<W> {
 
     /// How many pods are active, and how many wait for a backoff or for their namespace's share.
     pub fn lengths(&self) -> (usize, usize) {
-        (self.active.len(), self.delayed.len() + self.throttled.values().map(BTreeSet::len).sum::<usize>())
+        let active = self.due.len() + self.reading.len() + self.active.len();
+        (active, self.delayed.len() + self.throttled.values().map(BTreeSet::len).sum::<usize>())
     }
 
     fn is_over_share(&self, namespace: &str, now: Instant) -> bool {
@@ -176,6 +220,8 @@ impl<W> Queue<W> {
     fn put(&mut self, pod: &Key, place: Place) -> bool {
         let Some(standing) = self.pods.get_mut(pod) else { return false };
         match std::mem::replace(&mut standing.place, place) {
+            Place::Due => drop(self.due.remove(pod)),
+            Place::Reading => drop(self.reading.remove(pod)),
             Place::Active => {
                 let ticket = (standing.rank, pod.clone());
                 if !self.active.remove(&ticket)
@@ -189,6 +235,8 @@ impl<W> Queue<W> {
             Place::Out => {}
         }
         match place {
+            Place::Due => drop(self.due.insert(pod.clone())),
+            Place::Reading => drop(self.reading.insert(pod.clone())),
             Place::Active => drop(self.active.insert((standing.rank, pod.clone()))),
             Place::Delayed(due) => drop(self.delayed.insert((due, pod.clone()))),
             Place::Parked | Place::Out => {}
@@ -212,15 +260,22 @@ mod tests {
         Object::from_json(json).unwrap()
     }
 
+    /// Pops after a read that takes no time.
+    fn pop(queue: &mut Queue<bool>, now: Instant) -> Option<Key> {
+        queue.begin_read(now);
+        queue.end_read();
+        queue.pop(now)
+    }
+
     fn drain(queue: &mut Queue<bool>, now: Instant) -> Vec<String> {
-        std::iter::from_fn(|| queue.pop(now)).map(|pod| pod.name.to_string()).collect()
+        std::iter::from_fn(|| pop(queue, now)).map(|pod| pod.name.to_string()).collect()
     }
 
     #[test]
     fn pods_go_by_priority_then_age_and_a_retry_goes_behind_those_that_waited_meanwhile() {
         let (mut queue, now) = (Queue::new(1.0), Instant::now());
         queue.add(&pod("a", "retried", 0, 0), now);
-        let retried = queue.pop(now).unwrap();
+        let retried = pop(&mut queue, now).unwrap();
         queue.count_turn(&retried, now, 15, true);
         queue.back_off(&retried);
         for (name, priority, second) in [("young", 0, 20), ("old", 0, 10), ("gone", 9, 0), ("urgent", 1, 30)] {
@@ -231,18 +286,34 @@ mod tests {
     }
 
     #[test]
+    fn a_read_serves_only_the_pods_that_were_due_when_it_began() {
+        let mut queue = Queue::<bool>::new(1.0);
+        let now = Instant::now();
+        queue.add(&pod("a", "early", 0, 0), now);
+        queue.add(&pod("b", "ungated", 0, 0), now);
+        assert_eq!(queue.begin_read(now), ["a".into(), "b".into()].into());
+        queue.add(&pod("c", "late", 0, 0), now);
+        queue.need_another_read(&Key::new("b", "ungated"));
+        assert_eq!(queue.pop(now), None);
+
+        queue.end_read();
+        assert_eq!([queue.pop(now), queue.pop(now)], [Some(Key::new("a", "early")), None]);
+        assert_eq!(queue.begin_read(now), ["b".into(), "c".into()].into());
+    }
+
+    #[test]
     fn backoff_doubles_up_to_ten_seconds_and_an_edit_cuts_it_short() {
         let (mut queue, mut now, key) = (Queue::<bool>::new(1.0), Instant::now(), Key::new("a", "p"));
         queue.add(&pod("a", "p", 0, 0), now);
         let pauses = [false, false, false, false, false, false, false, true].map(|is_edited| {
-            assert_eq!(queue.pop(now).as_ref(), Some(&key));
+            assert_eq!(pop(&mut queue, now).as_ref(), Some(&key));
             queue.count_turn(&key, now, 0, true);
             queue.back_off(&key);
             if is_edited {
                 queue.hurry(&key);
             }
-            let due = queue.next_due().unwrap();
-            assert_eq!(queue.pop(due - MILLISECOND), None);
+            let due = queue.next_read(now).unwrap();
+            assert_eq!(pop(&mut queue, due - MILLISECOND), None);
             (due - std::mem::replace(&mut now, due)).as_millis()
         });
         assert_eq!(pauses, [500, 1000, 2000, 4000, 8000, 10_000, 10_000, 500]);
@@ -253,7 +324,7 @@ mod tests {
         let (mut queue, now) = (Queue::new(1.0), Instant::now());
         for (name, is_over) in [("woken", true), ("flushed", false)] {
             queue.add(&pod("a", name, 0, 0), now);
-            let key = queue.pop(now).unwrap();
+            let key = pop(&mut queue, now).unwrap();
             queue.count_turn(&key, now, 0, true);
             queue.park(&key, is_over);
         }
@@ -272,13 +343,13 @@ mod tests {
             if arrival <= now {
                 queue.add(&pod("modest", "p", 0, 1), now);
             }
-            match queue.pop(now) {
+            match pop(&mut queue, now) {
                 Some(pod) if &*pod.namespace == "greedy" => {
                     queue.charge(&pod.namespace, 10 * MILLISECOND, now);
                     (now, greedy) = (now + 10 * MILLISECOND, greedy + 1);
                 }
                 Some(_) => (longest, arrival) = (longest.max(now - arrival), now + 7 * MILLISECOND),
-                None => now = queue.next_due().unwrap().min(arrival),
+                None => now = queue.next_release().unwrap().min(arrival),
             }
         }
         // A tenth of 10 s and of its savings.

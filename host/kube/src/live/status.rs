@@ -11,7 +11,7 @@ use super::Live;
 use super::events::Event;
 use super::metrics::Ending;
 use super::pods::{Entry, Phase};
-use super::writer::{Done, Lane};
+use super::writer::Done;
 use crate::api::{Api, ApiError, pod_path, second_time, version_of};
 use crate::mirror::Unscheduled;
 
@@ -74,7 +74,7 @@ impl Live {
         self.metrics.count_attempt(&entry.seen.object.pod().scheduler_name, ending, started.elapsed());
         tracing::debug!(%pod, reason = message, "not scheduled");
         if entry.told.as_ref().is_none_or(|(told, when)| *told != message || when.elapsed() > EVENT_INTERVAL) {
-            writer.record(Event::failed(&entry.seen.object, &message));
+            writer.queue_event(Event::failed(&entry.seen.object, &message));
             entry.told = Some((message.clone(), Instant::now()));
         }
         self.notify(pod, Notice::new(ending, message));
@@ -82,35 +82,32 @@ impl Live {
 
     /// Replaces any notice of the pod's that has not been sent.
     pub(super) fn notify(&mut self, pod: &Key, notice: Notice) {
-        let Some(entry) = self.pods.get_mut(pod) else { return };
+        let (Some(entry), Some(writer)) = (self.pods.get_mut(pod), &mut self.writer) else { return };
         // Room hangs on these, so they do not wait behind a flood of refusals.
         let is_urgent = notice.is_fence || entry.nomination.is_some();
-        let was_listed = entry.notice.replace(notice).is_some();
-        if is_urgent {
-            self.notices.push_front(pod.clone());
-        } else if !was_listed {
-            self.notices.push_back(pod.clone());
+        let was_queued = entry.notice.replace(notice).is_some();
+        if is_urgent || !was_queued {
+            writer.queue_status(pod, is_urgent);
         }
     }
 
-    pub(super) fn send_notices(&mut self) {
+    /// Starts the requests that there is room for.
+    pub(super) fn send(&mut self) {
         let Some(writer) = &mut self.writer else { return };
-        while writer.has_room(Lane::Statuses)
-            && let Some(pod) = self.notices.pop_front()
-        {
-            let Some(entry) = self.pods.get_mut(&pod).filter(|entry| !entry.is_being_written) else { continue };
-            let Some(notice) = entry.notice.take() else { continue };
-            let Some(patch) = notice.patch(entry) else { continue };
+        writer.send(|api, pod| {
+            let entry = self.pods.get_mut(&pod).filter(|entry| !entry.is_being_written)?;
+            let notice = entry.notice.take()?;
+            let patch = notice.patch(entry)?;
             entry.is_being_written = true;
             let version = entry.seen.version.clone();
-            writer.start(Lane::Statuses, |api| async move {
+            Some(async move {
                 let result = write(&api, &pod, &patch).await.map(|new| new != *version);
                 if !matches!(result, Ok(true)) && (notice.is_fence || notice.tries > 0) {
                     tokio::time::sleep(RETRY_PAUSE).await;
                 }
                 Done::Status { pod, version, notice, result }
-            });
-        }
+            })
+        });
     }
 
     pub(super) fn follow_status(

@@ -1,7 +1,7 @@
 //! A placement's effects on claims and volumes: written, awaited, and undone if the placement comes to nothing.
 //!
 //! Each write is conditional on the version that the cycle saw, and the cluster shows its outcome until the watch has
-//! another version. Waiting can take minutes, so the pod's node is judged again before it is bound.
+//! another version. Waiting can take minutes, so the cycle runs again on the pod's node before it is bound.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -13,7 +13,8 @@ use wasched_engine::{Placement, assume};
 
 use super::bind::Placed;
 use super::pods::Phase;
-use super::writer::{Done, Lane};
+use super::signature::sign;
+use super::writer::Done;
 use super::{Live, unix_second};
 use crate::api::{Api, ApiError, Pauses, parse};
 use crate::mirror::Sighting;
@@ -153,7 +154,7 @@ impl Live {
         self.storage.waiting.insert(pod.clone());
         self.storage.busy.insert(pod.clone());
         let pod = pod.clone();
-        writer.start(Lane::Placements, |api| async move {
+        writer.queue_placement(entry.seen.object.key(), entry.seen.object.pod().priority, |api| async move {
             let mut result = Ok(());
             for write in &writes {
                 if result.is_ok() {
@@ -194,7 +195,7 @@ impl Live {
     fn readiness_to_bind(&mut self, pod: &Key) -> Result<bool, String> {
         let Some(entry) = self.pods.get(pod) else { return Ok(false) };
         let Phase::Provisioning(provisioning) = &entry.phase else { return Ok(false) };
-        let (Placed { placement, started, .. }, cluster) = (&provisioning.placed, &mut self.mirror.cluster);
+        let (Placed { placement, started, .. }, cluster) = (&provisioning.placed, &self.mirror.cluster);
         let row = cluster.row_of(&placement.node).ok_or("the node was deleted")?;
         if provisioning.writes.is_none() {
             return Ok(false);
@@ -211,14 +212,33 @@ impl Live {
         if entry.seen.problem.is_some() {
             return Err("the pod can no longer be read".into());
         }
+        self.judge_again(pod, row).map(|()| true)
+    }
+
+    /// Runs the policies that are now in force for a pod whose volumes are ready, and assumes it on its node again.
+    fn judge_again(&mut self, pod: &Key, row: u32) -> Result<(), String> {
+        let Some(entry) = self.pods.get_mut(pod) else { return Ok(()) };
         let object = entry.unplaced();
+        let Phase::Provisioning(provisioning) = &mut entry.phase else { return Ok(()) };
+        let Placed { placement, judged, .. } = &mut provisioning.placed;
+        let cluster = &mut self.mirror.cluster;
         cluster.apply(object.clone());
-        if let Some(rejection) = self.scheduler.filter(cluster, &object, &[row], unix_second())?.pop().flatten() {
-            return Err(format!("the node no longer fits: {}", rejection.reasons.join(", ")));
+        let decision = self.scheduler.decide_on(cluster, &object, row, unix_second());
+        self.feed.report(&object, decision.outcome.is_ok().then_some(&placement.node), &decision);
+        let mut fresh = decision.outcome?;
+        let is_provided = |claim: &Key| claims(placement).any(|(_, earlier)| earlier == claim);
+        if let Some((_, claim)) = claims(&fresh).find(|(_, claim)| !is_provided(claim)) {
+            return Err(format!("a policy now has an effect on claim {} too", claim.name));
         }
-        let mut rest = placement.clone();
-        rest.effects.retain(|effect| matches!(effect, Effect::AnnotatePod { .. }));
-        assume(cluster, &object, &rest).map(|_| true).map_err(|error| error.to_string())
+
+        // Later placements have counted on what was first reserved, so that stands unless its grounds have changed.
+        let has_same_policies = fresh.policies.iter().map(Arc::as_ptr).eq(placement.policies.iter().map(Arc::as_ptr));
+        if !has_same_policies || judged.labels() != object.labels() || judged.annotations() != object.annotations() {
+            sign(&object, &mut fresh);
+            *placement = fresh;
+        }
+        placement.effects.retain(|effect| matches!(effect, Effect::AnnotatePod { .. }));
+        assume(cluster, &object, placement).map(drop).map_err(|error| error.to_string())
     }
 
     fn leave_provisioning(&mut self, pod: &Key) -> Option<Provisioning> {
@@ -250,7 +270,8 @@ impl Live {
         let Some(writer) = &mut self.writer else { return };
         let pod = pod.clone();
         self.storage.busy.insert(pod.clone());
-        writer.start(Lane::Statuses, |api| async move {
+        // Other pods may be waiting for these claims and volumes, so undoing goes first.
+        writer.queue_placement(&pod.clone(), i32::MAX, |api| async move {
             let mut unwritten = Vec::new();
             for write in writes {
                 let was_made = write.undo(&api).await.unwrap_or_else(|error| {

@@ -13,7 +13,7 @@ use tokio::task::AbortHandle;
 use wasched_cluster::{Cluster, Key, STANDARD_KINDS, kind};
 use wasched_engine::{Awaited, FailurePolicy, Policy};
 
-pub(crate) use self::seen::{Seen, Unscheduled};
+pub(crate) use self::seen::{Seen, Unscheduled, unscheduled};
 use self::unreadable::Unreadable;
 pub(crate) use self::watch::Delivery;
 use self::watch::{Update, Watcher};
@@ -125,11 +125,19 @@ impl Mirror {
 
     /// Waits for updates, and applies those that have come. Nothing is lost if this is cancelled.
     pub async fn changed(&mut self) {
+        self.changed_with(|_| {}).await;
+    }
+
+    /// As [`changed`](Self::changed), and shows each change to `observe` first.
+    pub(crate) async fn changed_with(&mut self, mut observe: impl FnMut(&Sighting)) {
         let mut next = Some(self.next().await);
         let mut sightings = Vec::new();
         while let Some(delivery) = next {
             self.interpret(delivery, &mut sightings);
-            sightings.drain(..).for_each(|sighting| sighting.apply_to(&mut self.cluster));
+            for sighting in sightings.drain(..) {
+                observe(&sighting);
+                sighting.apply_to(&mut self.cluster);
+            }
             next = self.try_next();
         }
     }
@@ -184,6 +192,7 @@ impl Mirror {
                 Some((kind, followed)) if is_binding(policy) => admitted.awaited.push(Awaited {
                     name: policy.name.clone(),
                     scope: policy.scope.clone(),
+                    exempt_namespaces: Vec::new(),
                     why: followed.describe(kind),
                 }),
                 Some(_) => {}

@@ -1,9 +1,9 @@
 //! Where the API server serves a kind.
 
-use serde::Deserialize;
 use wasched_cluster::kind;
 
-use crate::api::{Api, ApiError, parse};
+use crate::api::{Api, ApiError};
+use crate::discovery::{self, Served, root};
 
 #[derive(Clone, Debug)]
 pub struct Resource {
@@ -32,25 +32,16 @@ impl Resource {
         Some(Self { api_version, kind: kind.to_owned(), plural })
     }
 
-    /// Finds `Kind.group` in the most preferred version that has it. Fails with 404 if none does.
+    /// Finds `Kind.group`. Fails with 404 if discovery does not list it.
     pub async fn discover(api: &Api, qualified: &str) -> Result<Self, ApiError> {
         if let Some(known) = Self::built_in(qualified) {
             return Ok(known);
         }
-        let (kind, versions) = match qualified.split_once('.') {
-            Some((kind, group)) => {
-                let Group { versions } = parse(&api.get(&format!("/apis/{group}")).await?)?;
-                (kind, versions.into_iter().map(|version| version.group_version).collect())
-            }
-            None => (qualified, vec!["v1".to_owned()]),
-        };
-        for api_version in versions {
-            let Served { resources } = parse(&api.get(&root(&api_version)).await?)?;
-            if let Some(found) = resources.into_iter().find(|entry| entry.kind == kind && !entry.name.contains('/')) {
-                return Ok(Self { api_version, kind: found.kind, plural: found.name });
-            }
-        }
-        Err(ApiError::new(Some(404), "the API server has no such kind"))
+        let served = discovery::find(api, qualified).await?;
+        let Served { api_version, plural } =
+            served.ok_or_else(|| ApiError::new(Some(404), "the API server has no such kind"))?;
+        let kind = qualified.split('.').next().unwrap_or_default().to_owned();
+        Ok(Self { api_version, kind, plural })
     }
 
     /// The path of the collection, with the start of a query.
@@ -60,31 +51,4 @@ impl Resource {
         let selector = if self.kind == kind::POD && self.api_version == "v1" { unfinished } else { "" };
         format!("{}/{}?{selector}", root(&self.api_version), self.plural)
     }
-}
-
-fn root(api_version: &str) -> String {
-    format!("/{}/{api_version}", if api_version.contains('/') { "apis" } else { "api" })
-}
-
-#[derive(Deserialize)]
-struct Group {
-    /// The preferred one first.
-    versions: Vec<Version>,
-}
-
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct Version {
-    group_version: String,
-}
-
-#[derive(Deserialize)]
-struct Served {
-    resources: Vec<Entry>,
-}
-
-#[derive(Deserialize)]
-struct Entry {
-    name: String,
-    kind: String,
 }

@@ -111,7 +111,8 @@ impl Seen {
     }
 }
 
-fn unscheduled(status: &Value) -> Option<Arc<Unscheduled>> {
+/// A pod's `PodScheduled` condition, if that is false.
+pub fn unscheduled(status: &Value) -> Option<Arc<Unscheduled>> {
     let mut conditions = status["conditions"].as_array()?.iter();
     let found = conditions.find(|condition| condition["type"] == "PodScheduled" && condition["status"] == "False")?;
     Unscheduled::deserialize(found).ok().map(Arc::new)

@@ -1,10 +1,13 @@
 //! One task per kind, which lists it and then follows its changes for ever.
 //!
 //! ```text
-//! list -> watch -> (ended or broken) -> watch from the same version
-//!   ^        \-> 410: the version is too old
-//!   \------------/
+//! list -> watch -> ended -> is the server at our version or later? -> watch from the same version
+//!   ^        \-> broken      \-> no
+//!   \------------/-------------/
 //! ```
+//!
+//! After etcd is restored from a backup, a watch from a version that was lost is accepted and stays silent. So a watch
+//! is resumed only where nothing suggests that the server has been down.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -19,6 +22,7 @@ use wasched_cluster::Key;
 use super::resource::Resource;
 use super::seen::{Metadata, Seen};
 use crate::api::{Api, ApiError, Pauses, nonsense};
+use crate::discovery;
 
 /// Only one page of a list is in memory at a time.
 const PAGE: usize = 500;
@@ -53,17 +57,21 @@ pub struct Watcher {
     outbox: mpsc::Sender<Delivery>,
     /// How far the kind has been delivered, if it has been listed.
     position: Option<(Resource, String)>,
+    /// About how many objects there are.
+    count: usize,
     round: u64,
     is_behind: bool,
-    /// When it was first missed, if it has been seen before.
     absence: Absence,
 }
 
+/// What is known of whether the cluster lacks the kind.
 #[derive(Clone, Copy)]
 enum Absence {
-    Believed,
-    Unheard,
+    NeverListed,
+    Listed,
+    /// It was listed before, and discovery has left it out since then.
     Since(Instant),
+    Confirmed,
 }
 
 #[derive(Deserialize)]
@@ -88,7 +96,7 @@ struct Event<'a> {
 
 impl Watcher {
     pub fn new(api: Api, kind: Arc<str>, outbox: mpsc::Sender<Delivery>) -> Self {
-        Self { api, kind, outbox, position: None, round: 0, is_behind: false, absence: Absence::Believed }
+        Self { api, kind, outbox, position: None, count: 0, round: 0, is_behind: false, absence: Absence::NeverListed }
     }
 
     /// Each change of `doubts` asks for proof that the task has not fallen behind the API server.
@@ -122,17 +130,29 @@ impl Watcher {
                 Err(error) if error.code == Some(404) && !super::is_vital(&self.kind) => return self.miss(error).await,
                 result => result?,
             }
-            self.absence = Absence::Unheard;
+            self.absence = Absence::Listed;
         }
-        self.watch(WATCH_SECONDS + fastrand::u64(..WATCH_SECONDS), None).await.map(drop)
+        self.watch(WATCH_SECONDS + fastrand::u64(..WATCH_SECONDS), None).await?;
+        let versions = self.versions().await;
+        if !matches!(versions, Ok(Some((own, present))) if own <= present) {
+            self.position = None;
+        }
+        versions.map(drop)
     }
 
     /// A kind that the cluster lacks has no objects, and is looked for again.
     async fn miss(&mut self, error: ApiError) -> Result<(), ApiError> {
+        if !matches!(self.absence, Absence::Confirmed) {
+            discovery::check_started(&self.api.0).await?;
+        }
+        if discovery::find(&self.api, &self.kind).await?.is_some() {
+            return Err(error);
+        }
         match self.absence {
-            Absence::Unheard => self.absence = Absence::Since(Instant::now()),
+            Absence::Listed => self.absence = Absence::Since(Instant::now()),
             Absence::Since(since) if since.elapsed() < ABSENCE => {}
-            Absence::Since(_) | Absence::Believed => {
+            Absence::Since(_) | Absence::NeverListed | Absence::Confirmed => {
+                self.absence = Absence::Confirmed;
                 self.deliver(Update::Listed(HashSet::default())).await;
                 self.deliver(Update::Current(self.round)).await;
                 tokio::time::sleep(Duration::from_secs(2)).await;
@@ -157,6 +177,7 @@ impl Watcher {
             }
             token = metadata.r#continue;
             if token.is_empty() {
+                self.count = keys.len();
                 self.deliver(Update::Listed(keys)).await;
                 self.position = Some((resource, metadata.resource_version));
                 return Ok(());
@@ -164,16 +185,25 @@ impl Watcher {
         }
     }
 
-    /// Asks for the present version, and watches until it is reached. That spares a list, unless it returns false.
+    /// Watches until the present version is reached. That spares a list, unless it returns false.
     async fn catch_up(&mut self) -> Result<bool, ApiError> {
-        let Some((resource, own)) = &self.position else { return Ok(false) };
+        // A list of one page is quicker than the bookmark that a quiet watch has to wait for.
+        if self.count < PAGE {
+            return Ok(false);
+        }
+        match self.versions().await? {
+            Some((own, present)) if own < present => self.watch(CATCH_UP_SECONDS, Some(present)).await,
+            Some((own, present)) => Ok(own == present),
+            None => Ok(false),
+        }
+    }
+
+    /// The version up to which the kind has been delivered and the server's present one, if both are numbers.
+    async fn versions(&self) -> Result<Option<(u64, u64)>, ApiError> {
+        let Some((resource, own)) = &self.position else { return Ok(None) };
         let bytes = self.api.get(&format!("{}limit=1", resource.path())).await?;
         let Page { metadata, .. } = serde_json::from_slice(&bytes).map_err(nonsense)?;
-        match (own.parse::<u64>(), metadata.resource_version.parse()) {
-            (Ok(own), Ok(goal)) if own >= goal => Ok(true),
-            (Ok(_), Ok(goal)) => self.watch(CATCH_UP_SECONDS, Some(goal)).await,
-            _ => Ok(false),
-        }
+        Ok(own.parse().ok().zip(metadata.resource_version.parse().ok()))
     }
 
     /// Delivers changes until the watch ends or the version `goal` is reached, and returns whether it was.
@@ -181,8 +211,8 @@ impl Watcher {
         // In case the server's own end of the watch never arrives.
         let patience = Duration::from_secs(seconds + 30);
         let result = tokio::time::timeout(patience, self.read_changes(seconds, goal)).await.unwrap_or(Ok(false));
-        // Too old a version, a kind that is gone, or a version from the future, as after etcd is restored.
-        if result.as_ref().is_err_and(|error| matches!(error.code, Some(404 | 410 | 504))) {
+        // A server that may have been down, a kind that is gone, or too old a version.
+        if result.as_ref().is_err_and(|error| matches!(error.code, None | Some(404 | 410 | 500..))) {
             self.position = None;
         }
         result
@@ -216,18 +246,20 @@ impl Watcher {
     }
 
     /// Returns the version that the change leads to.
-    async fn read_change(&self, line: &[u8], resource: &Resource) -> Result<Arc<str>, ApiError> {
+    async fn read_change(&mut self, line: &[u8], resource: &Resource) -> Result<Arc<str>, ApiError> {
         let Event { r#type, object } = serde_json::from_slice(line).map_err(nonsense)?;
         match r#type {
             "ADDED" | "MODIFIED" => {
                 let seen = Seen::read(object.get(), resource).map_err(nonsense)?;
                 let version = seen.version.clone();
+                self.count += usize::from(r#type == "ADDED");
                 self.deliver(Update::Present(seen)).await;
                 Ok(version)
             }
             "DELETED" | "BOOKMARK" => {
                 let metadata = Metadata::of(object.get()).map_err(nonsense)?;
                 if r#type == "DELETED" {
+                    self.count = self.count.saturating_sub(1);
                     self.deliver(Update::Deleted(metadata.key())).await;
                 }
                 Ok(metadata.resource_version.into())

@@ -1,17 +1,26 @@
 //! What the version in force has done, as its status shows it.
 
 use std::collections::VecDeque;
+use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
 use wasched_engine::{PolicyFailure, ShadowNote};
 
 const MAX_SAMPLES: usize = 5;
 const MAX_REASONS: usize = 3;
+/// A policy that fails for some pods and not for others stays degraded, rather than changing with every pod.
+const RECOVERY_TIME: Duration = Duration::from_secs(30);
 
 #[derive(Default)]
 pub struct Activity {
     pub failures: Tally,
+    /// How many pods were placed without it, because it failed for them.
+    pub skipped_pods: u64,
     pub shadow: Tally,
+    last_failure: Option<(PolicyFailure, Instant)>,
+    /// It has run for a pod without a failure since then.
+    has_recovered: bool,
+    pub broken_promise: Option<String>,
 }
 
 /// A count, and the latest few of what it counts.
@@ -36,11 +45,30 @@ impl Tally {
 }
 
 impl Activity {
-    /// Pods that meet a resting policy are not counted, since it was not called.
-    pub fn failed(&mut self, pod: &str, failure: &PolicyFailure) {
-        if !failure.resting {
+    /// A call that was not made because the hook was resting counts too, but is no sample: it says nothing of its pod.
+    pub fn failed(&mut self, pod: &str, failure: &PolicyFailure, now: Instant) {
+        if failure.resting {
+            self.failures.count += 1;
+        } else {
             self.failures.add(pod, json!({"hook": failure.hook.name(), "message": failure.failure.to_string()}));
         }
+        self.last_failure = Some((failure.clone(), now));
+        self.has_recovered = false;
+    }
+
+    pub fn recovered(&mut self) {
+        self.has_recovered = true;
+    }
+
+    /// When it stops counting as failing, unless it fails again.
+    pub fn recovery(&self) -> Option<Instant> {
+        self.last_failure.as_ref().filter(|_| self.has_recovered).map(|(_, when)| *when + RECOVERY_TIME)
+    }
+
+    /// Its last failure, while it counts as failing.
+    pub fn failing(&self, now: Instant) -> Option<&PolicyFailure> {
+        let (failure, _) = self.last_failure.as_ref()?;
+        self.recovery().is_none_or(|recovery| now < recovery).then_some(failure)
     }
 
     pub fn differed(&mut self, pod: &str, node: &str, note: &ShadowNote) {

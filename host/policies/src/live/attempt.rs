@@ -17,8 +17,10 @@ use crate::fetch::Fetched;
 use crate::grants::Admitted;
 use crate::load::{Loading, validate};
 use crate::object::{Declared, Spec};
+use crate::oci::ManifestCache;
 use crate::refusal::{Reason, Refusal};
 use crate::source::Source;
+use crate::standing::Refused;
 
 /// Enough for components from Rust or C, and for any that is cached. The rest are stopped, and queue for the slow lane.
 const QUICK: CompileLimits = CompileLimits { memory: 512 << 20, cpu_time: Duration::from_secs(3), when_idle: false };
@@ -31,6 +33,8 @@ const HEAD_START: Duration = Duration::from_secs(2);
 pub struct Version {
     pub declared: Declared,
     pub policy: Arc<Policy>,
+    /// The digest of its manifest, if it came from a registry.
+    pub manifest: Option<String>,
 }
 
 pub enum Outcome {
@@ -40,19 +44,6 @@ pub enum Outcome {
     /// The head start is over. The attempt goes on.
     Overdue,
     Refused(Refused),
-}
-
-#[derive(Clone, PartialEq)]
-pub struct Refused {
-    pub refusal: Refusal,
-    /// Whether the component only scores, if it got far enough to show that.
-    pub only_scores: Option<bool>,
-}
-
-impl From<Refusal> for Refused {
-    fn from(refusal: Refusal) -> Self {
-        Self { refusal, only_scores: None }
-    }
 }
 
 struct Lanes {
@@ -94,10 +85,11 @@ impl Loader {
     pub async fn attempt<F: Future<Output = ()>>(
         self: &Arc<Self>,
         declared: &Declared,
+        manifests: &ManifestCache,
         may_restore: bool,
         report: impl Fn(Outcome) -> F,
     ) {
-        let mut load = pin!(self.load(declared));
+        let mut load = pin!(self.load(declared, manifests));
         let mut stand_in = pin!(
             async {
                 if may_restore && let Some(version) = self.restore(declared).await {
@@ -123,7 +115,11 @@ impl Loader {
         report(loaded.map_or_else(Outcome::Refused, |(version, staged)| Outcome::Loaded(version, staged))).await;
     }
 
-    async fn load(self: &Arc<Self>, declared: &Declared) -> Result<(Version, Staged), Refused> {
+    async fn load(
+        self: &Arc<Self>,
+        declared: &Declared,
+        manifests: &ManifestCache,
+    ) -> Result<(Version, Staged), Refused> {
         let admitted = self.loading.admit(declared)?;
         let (lanes, party) = self.lanes(declared);
         let is_far = matches!(admitted.spec.source, Source::Https(_) | Source::Oci(_));
@@ -133,7 +129,7 @@ impl Loader {
             let kept = if is_pinned(&admitted.spec) { self.last_good(declared).await } else { None };
             match kept.filter(|(earlier, _)| is_same_download(&earlier.spec, &admitted.spec)) {
                 Some((_, fetched)) => Ok((fetched, turn)),
-                None => Ok((self.loading.fetch(&admitted).await?, turn)),
+                None => Ok((self.loading.fetch(&admitted, manifests).await?, turn)),
             }
         })
         .await
@@ -211,13 +207,12 @@ impl Loader {
             let text = "it has a reserve step, and an extender never learns where a pod goes; use `wasched run`";
             return Err(Reason::InvalidComponent.of_source(text).into());
         }
-        let only_scores = Some(only_scores(&plugin));
-        let policy = validate(&admitted, plugin).map_err(|refusal| Refused { refusal, only_scores })?;
+        let policy = validate(&admitted, plugin)?;
         let staged = self.store.stage(&admitted.declared, fetched);
         let mut loaded = self.loaded.lock().unwrap_or_else(PoisonError::into_inner);
         loaded.retain(|_, policy| policy.strong_count() > 0);
         loaded.insert(policy.plugin.digest().to_owned(), Arc::downgrade(&policy));
-        Ok((Version { declared: admitted.declared, policy }, staged))
+        Ok((Version { declared: admitted.declared, policy, manifest: fetched.manifest.clone() }, staged))
     }
 
     /// A namespace that has compiled for more than its share of time gets only what nothing else wants.
@@ -236,11 +231,6 @@ impl Loader {
         let policy = self.loaded.lock().unwrap_or_else(PoisonError::into_inner).get(digest)?.upgrade()?;
         Some(policy.plugin.clone())
     }
-}
-
-/// Whether a pod can be placed without it and break no rule.
-pub fn only_scores(plugin: &Plugin) -> bool {
-    !plugin.has(Hook::Filter) && !plugin.has(Hook::Reserve)
 }
 
 /// Whether asking its server again could only give the same bytes.

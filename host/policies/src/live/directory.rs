@@ -8,11 +8,9 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
-use tokio::sync::mpsc::Sender;
-use wasched_manifests::InputError;
+use wasched_manifests::{InputError, Origin, Problem};
 use wasched_sandbox::printable;
 
-use super::Event;
 use crate::fetch::signature_path;
 use crate::files::{list, read_file};
 use crate::object::{Declared, Id};
@@ -35,6 +33,8 @@ pub struct Listing {
     pub policies: BTreeMap<Id, (Declared, Stamps)>,
     /// Files that cannot be read, and policies that are declared twice.
     pub problems: BTreeSet<String>,
+    /// The files among those that may hold a rule of which no version is in force.
+    pub unenforced: BTreeSet<PathBuf>,
 }
 
 #[derive(Default)]
@@ -45,7 +45,9 @@ struct Manifest {
     read: Option<Stamp>,
     /// What it last held when it could be read.
     policies: Vec<Declared>,
-    problem: Option<String>,
+    problem: Option<InputError>,
+    /// What cannot be read in it has never been read, so no earlier version stands in.
+    is_unenforced: bool,
 }
 
 impl Manifest {
@@ -65,20 +67,26 @@ impl Manifest {
                 Ok((declared, _)) => {
                     policies.push(Declared { uid: String::new(), file: Some(path.into()), ..declared })
                 }
-                Err(error) => problem = Some(error.to_string()),
+                Err(error) => problem = Some(error),
             }
         }
         // A failed export or a full disk leaves this, and must not lift a constraint.
         if now.is_some_and(|(_, length, ..)| length == 0) && !self.policies.is_empty() {
-            problem = Some(format!("{}: is empty; delete it to remove the policies that it held", path.display()));
+            problem = Some(error_in(path, "is empty; delete it to remove the policies that it held".into()));
         }
+        let mut is_unenforced = false;
         if problem.is_some() {
             // What cannot be read may be any of those that were there.
             self.policies.retain(|earlier| policies.iter().all(|declared| declared.id != earlier.id));
+            is_unenforced = self.is_unenforced || self.policies.is_empty();
             policies.append(&mut self.policies);
         }
-        *self = Self { seen: now, read: Some(now), policies, problem };
+        *self = Self { seen: now, read: Some(now), policies, problem, is_unenforced };
     }
+}
+
+fn error_in(path: &Path, text: String) -> InputError {
+    Origin::file(&path.display().to_string()).error(Problem::new(text))
 }
 
 pub struct Directories {
@@ -102,27 +110,32 @@ impl Directories {
                 .for_each(|file| manifests.entry(file).or_default().policies.push(declared.clone()));
         }
         let mut directories = Self { roots, manifests, found: BTreeMap::new(), listing: Listing::default() };
-        directories.scan(true, Instant::now());
+        if let Some(error) = directories.scan(true, Instant::now()).1 {
+            return Err(error);
+        }
         let listing = directories.listing.clone();
         Ok((directories, listing))
     }
 
-    pub fn follow(mut self, events: Sender<Event>) {
+    /// Gives each new listing to `deliver`, on a thread of its own, until that returns false.
+    pub fn follow(mut self, deliver: impl Fn(Listing) -> bool + Send + 'static) {
         if self.roots.is_empty() {
             return;
         }
         std::thread::spawn(move || {
-            while !events.is_closed() {
+            loop {
                 std::thread::sleep(INTERVAL);
-                if self.scan(false, Instant::now()) {
-                    let _ = events.blocking_send(Event::Files(self.listing.clone()));
+                let (has_changed, _) = self.scan(false, Instant::now());
+                if has_changed && !deliver(self.listing.clone()) {
+                    return;
                 }
             }
         });
     }
 
-    /// Returns whether the listing has changed.
-    fn scan(&mut self, at_once: bool, now: Instant) -> bool {
+    /// Returns whether the listing has changed, and what is wrong with the first of its unenforced files.
+    fn scan(&mut self, at_once: bool, now: Instant) -> (bool, Option<InputError>) {
+        let mut first_error = None;
         let (mut paths, mut next) = (BTreeSet::new(), Listing::default());
         for root in &self.roots {
             match list(root) {
@@ -137,12 +150,21 @@ impl Directories {
         for path in paths {
             let manifest = self.manifests.entry(path.clone()).or_default();
             manifest.look(&path, at_once);
-            next.problems.extend(manifest.problem.clone());
+            next.problems.extend(manifest.problem.as_ref().map(InputError::to_string));
+            if manifest.is_unenforced {
+                next.unenforced.insert(path.clone());
+                first_error = first_error.or(manifest.problem.clone());
+            }
             for declared in &manifest.policies {
                 if let Some((first, _)) = next.policies.get(&declared.id) {
-                    let first = first.file.as_ref().unwrap_or(&path).display();
-                    let text = format!("{}: {} is also defined in {first}, which counts", path.display(), declared.id);
-                    next.problems.insert(text);
+                    let first_file = first.file.as_ref().unwrap_or(&path).display();
+                    let manner = if first.body == declared.body { "" } else { ", differently," };
+                    let error = error_in(&path, format!("{} is also defined{manner} in {first_file}", declared.id));
+                    next.problems.insert(error.to_string());
+                    if first.body != declared.body {
+                        next.unenforced.insert(path.clone());
+                        first_error.get_or_insert(error);
+                    }
                     continue;
                 }
                 let stamps = match declared.source() {
@@ -163,7 +185,7 @@ impl Directories {
         for problem in next.problems.difference(&self.listing.problems) {
             tracing::error!(problem = printable(problem), "a policy file cannot be used");
         }
-        std::mem::replace(&mut self.listing, next) != self.listing
+        (std::mem::replace(&mut self.listing, next) != self.listing, first_error)
     }
 }
 

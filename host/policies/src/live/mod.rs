@@ -11,33 +11,37 @@
 
 mod activity;
 mod attempt;
+mod config_maps;
 mod debts;
 mod directory;
 mod entry;
+mod event;
 mod keeper;
 mod lane;
 mod metrics;
+mod objects;
 mod status;
+mod status_writer;
 mod store;
-mod watch;
 
 use std::path::PathBuf;
 use std::sync::Arc;
 
 use kube::Client;
 use tokio::sync::mpsc;
-use wasched_cluster::Key;
 use wasched_engine::Policy;
 use wasched_kube::PolicySource;
 use wasched_manifests::InputError;
 
-use self::attempt::{Loader, Outcome};
-use self::directory::{Directories, Listing};
+use self::attempt::Loader;
+use self::directory::Directories;
+use self::event::Event;
 use self::keeper::Keeper;
+use self::objects::Follower;
 use self::store::Store;
-pub use self::watch::cluster_documents;
 use crate::load::Loading;
-use crate::object::{CLUSTER_KIND, Declared, Id, TENANT_KIND};
+use crate::object::{CLUSTER_KIND, TENANT_KIND};
+use crate::standing::History;
 
 /// What a running scheduler follows.
 pub struct Following {
@@ -51,46 +55,27 @@ pub struct Following {
     pub fixed: Vec<Arc<Policy>>,
     /// A directory for last good versions, private to this user and to this scheduler.
     pub state_dir: Option<PathBuf>,
-    /// Whether plugins with a reserve step can be used. An extender never learns where a pod goes.
-    pub can_reserve: bool,
-}
-
-/// Where a policy is declared. A directory's outranks the cluster's of the same name.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-enum Home {
-    Directory,
-    Cluster,
-}
-
-type Slot = (Id, Home);
-
-enum Event {
-    /// All that the directories hold.
-    Files(Listing),
-    /// All of the cluster's objects of one kind.
-    Listed(&'static str, Vec<Declared>),
-    Applied(Box<Declared>),
-    Deleted(Id),
-    /// A ConfigMap has changed; without a key, any may have.
-    ConfigMap(Option<Key>),
-    /// What the attempt with this number came to.
-    Attempted(Slot, u64, Box<Outcome>),
+    /// An extender never learns where a pod goes, so it cannot use a plugin with a reserve step. It writes no statuses.
+    pub is_extender: bool,
 }
 
 impl Following {
     /// Starts tasks on the current runtime that feed `scheduler` for as long as it listens.
-    /// The only error is a directory that cannot be listed: a bad policy is reported, and stops no other.
+    /// A directory or file that cannot be read is an error, as nobody knows which rules it holds. A policy that cannot
+    /// be loaded is only reported.
     pub fn start(self, scheduler: PolicySource) -> Result<(), InputError> {
         let store = Store::open(self.state_dir);
         let (directories, listing) = Directories::open(self.directories, store.declarations())?;
         let (events, inbox) = mpsc::channel(1024);
-        directories.follow(events.clone());
+        let changes = events.clone();
+        directories.follow(move |listing| changes.blocking_send(Event::Files(listing)).is_ok());
         for kind in [CLUSTER_KIND, TENANT_KIND] {
-            tokio::spawn(watch::policies(self.client.clone(), kind, events.clone()));
+            let requests = scheduler.read_requests.clone();
+            tokio::spawn(Follower::new(self.client.clone(), kind, events.clone(), requests).run());
         }
-        let loader = Arc::new(Loader::new(self.loading, store, self.can_reserve));
-        let mut keeper = Keeper::new(loader, self.client, self.fixed, events, scheduler);
-        keeper.handle(Event::Files(listing));
+        let loader = Arc::new(Loader::new(self.loading, store, !self.is_extender));
+        let mut keeper = Keeper::new(loader, self.client, self.fixed, events, scheduler, !self.is_extender);
+        keeper.take_files(listing, History::Unknown);
         tokio::spawn(keeper.run(inbox));
         Ok(())
     }

@@ -1,74 +1,163 @@
-//! Writes policies' statuses, one at a time and in turn, so that a policy which changes often delays no other.
+//! What is said of a policy: its status, and the warning events that go with its conditions.
 
-use std::collections::{HashMap, VecDeque};
-use std::time::Duration;
+use std::collections::HashMap;
+use std::time::{Duration, Instant};
 
-use kube::api::{DynamicObject, Patch, PatchParams};
-use kube::{Api, Client};
 use serde_json::{Value, json};
-use tokio::sync::{mpsc, watch};
-use wasched_sandbox::printable;
 
-use super::watch::resource;
-use crate::object::{Declared, Id};
+use super::activity::now;
+use super::attempt::Version;
+use super::entry::{Entry, summary};
+use crate::oci::Reference;
+use crate::reported::{DEGRADED, HOLDING_PODS, InForce, READY};
+use crate::source::Source;
+use crate::standing::{History, State};
 
-const PATIENCE: Duration = Duration::from_secs(10);
+/// Events last an hour, so a warning that still holds is given again.
+const WARNING_INTERVAL: Duration = Duration::from_secs(30 * 60);
 
-pub struct Statuses(mpsc::UnboundedSender<(Id, Value)>);
-
-impl Statuses {
-    pub fn start(client: Client, leading: watch::Receiver<bool>) -> Self {
-        let (sender, receiver) = mpsc::unbounded_channel();
-        tokio::spawn(write_all(client, leading, receiver));
-        Self(sender)
-    }
-
-    pub fn write(&self, declared: &Declared, status: Value) {
-        // The uid keeps it off a later object of the same name.
-        let _ = self.0.send((declared.id.clone(), json!({"metadata": {"uid": declared.uid}, "status": status})));
-    }
+struct Condition {
+    name: &'static str,
+    is_true: bool,
+    reason: &'static str,
+    message: String,
+    warning: Option<Warning>,
 }
 
-async fn write_all(client: Client, leading: watch::Receiver<bool>, mut inbox: mpsc::UnboundedReceiver<(Id, Value)>) {
-    let (mut order, mut latest, mut arrived) = (VecDeque::new(), HashMap::new(), Vec::new());
-    loop {
-        if (order.is_empty() || !inbox.is_empty()) && inbox.recv_many(&mut arrived, usize::MAX).await == 0 {
-            return;
-        }
-        for (id, patch) in arrived.drain(..) {
-            if latest.insert(id.clone(), patch).is_none() {
-                order.push_back(id);
+/// An event. Those about a cluster policy are in the namespace `default`, so none quotes its spec or output.
+#[derive(Clone, PartialEq)]
+pub struct Warning {
+    pub reason: &'static str,
+    pub note: String,
+}
+
+pub struct Update {
+    /// As a merge patch, so what is absent is null.
+    pub status: Value,
+    pub warnings: Vec<Warning>,
+    /// When there will be more to say although nothing happens.
+    pub next: Option<Instant>,
+}
+
+/// What has been said of one policy so far, by condition.
+#[derive(Default)]
+pub struct Said {
+    /// Whether it is true, and since when.
+    transitions: HashMap<&'static str, (bool, String)>,
+    warnings: HashMap<&'static str, (Warning, Instant)>,
+}
+
+impl Said {
+    pub fn update(&mut self, entry: &Entry, system_namespaces: &[String], moment: Instant) -> Update {
+        let mut conditions = Vec::new();
+        let mut warnings = Vec::new();
+        for condition in [ready(entry), degraded(entry, moment), holding_pods(entry, system_namespaces)] {
+            let Condition { name, is_true, reason, message, warning } = condition;
+            if self.transitions.get(name).is_none_or(|(was_true, _)| *was_true != is_true) {
+                self.transitions.insert(name, (is_true, now()));
+            }
+            conditions.push(json!({
+                "type": name,
+                "status": if is_true { "True" } else { "False" },
+                "reason": reason,
+                "message": message,
+                "observedGeneration": entry.declared.generation,
+                "lastTransitionTime": self.transitions[name].1,
+            }));
+            let given = self.warnings.remove(name).filter(|(_, when)| moment < *when + WARNING_INTERVAL);
+            match (warning, given) {
+                (Some(warning), Some(given)) if warning == given.0 => drop(self.warnings.insert(name, given)),
+                (Some(warning), _) => {
+                    self.warnings.insert(name, (warning.clone(), moment));
+                    warnings.push(warning);
+                }
+                (None, _) => {}
             }
         }
-        let Some((id, patch)) = order.pop_front().and_then(|id| latest.remove_entry(&id)) else { continue };
-        if !*leading.borrow() {
-            continue;
-        }
-        if let Err(error) = write(&client, &id, &patch).await {
-            tracing::warn!(policy = %id, error = printable(&error), "cannot write the status; trying again");
-            order.push_back(id.clone());
-            latest.insert(id, patch);
-            tokio::time::sleep(Duration::from_secs(1)).await;
-        }
+        let repeats = self.warnings.values().map(|(_, when)| *when + WARNING_INTERVAL);
+        let next = repeats.chain(entry.activity.recovery().filter(|recovery| moment < *recovery)).min();
+        Update { status: status(entry, conditions, system_namespaces), warnings, next }
     }
 }
 
-async fn write(client: &Client, id: &Id, patch: &Value) -> Result<(), String> {
-    let api = match &id.namespace {
-        Some(namespace) => Api::<DynamicObject>::namespaced_with(client.clone(), namespace, &resource(id.kind())),
-        None => Api::all_with(client.clone(), &resource(id.kind())),
-    };
-    match tokio::time::timeout(PATIENCE, api.patch_status(&id.name, &PatchParams::default(), &Patch::Merge(patch)))
-        .await
-    {
-        Ok(Ok(_)) => Ok(()),
-        // The object is gone or replaced.
-        Ok(Err(kube::Error::Api(status))) if matches!(status.code, 404 | 409) => Ok(()),
-        Ok(Err(kube::Error::Api(status))) if status.code == 422 => {
-            tracing::warn!(policy = %id, error = printable(&status.message), "the status was refused");
-            Ok(())
-        }
-        Ok(Err(error)) => Err(error.to_string()),
-        Err(_) => Err("the API server does not answer".into()),
+fn status(entry: &Entry, conditions: Vec<Value>, system_namespaces: &[String]) -> Value {
+    let in_force = entry.in_force.as_ref();
+    let mut failures = entry.activity.failures.to_json();
+    failures["skippedPods"] = entry.activity.skipped_pods.into();
+    let exempt_namespaces = exempt_namespaces(entry, system_namespaces);
+    let mut status = json!({
+        "observedGeneration": entry.declared.generation,
+        "conditions": conditions,
+        "inForce": in_force.map(|version| InForce { spec: spec_in_force(entry, version), ..summary(version) }),
+        "exemptNamespaces": Some(exempt_namespaces).filter(|namespaces| !namespaces.is_empty()),
+        "failures": failures,
+        "shadow": in_force.is_some_and(|version| version.policy.shadow).then(|| entry.activity.shadow.to_json()),
+    });
+    // Unlike `inForce`, this outlasts a restart at which the policy cannot be loaded.
+    if let History::Enforced(InForce { digest, generation, hooks, .. }) = &entry.history {
+        status["lastEnforced"] = json!({"digest": digest, "generation": generation, "hooks": hooks});
     }
+    status
+}
+
+/// The version's spec, with a tag replaced by what it led to, if that is not the object's own spec.
+fn spec_in_force(entry: &Entry, version: &Version) -> Option<String> {
+    let mut spec = version.declared.body["spec"].clone();
+    if let Ok(Source::Oci(reference)) = version.declared.source()
+        && !reference.is_pinned()
+    {
+        spec["source"] = Reference { digest: version.manifest.clone(), ..reference }.to_string().into();
+    }
+    let is_declared = version.declared.generation == entry.declared.generation && spec == entry.declared.body["spec"];
+    (!is_declared).then(|| spec.to_string())
+}
+
+fn ready(entry: &Entry) -> Condition {
+    let reason = match &entry.state {
+        State::Loading | State::Overdue => "Loading",
+        State::Ready => "Loaded",
+        State::Refused(refused) => refused.refusal.reason.name(),
+    };
+    Condition { name: READY, is_true: entry.state == State::Ready, reason, message: entry.message(), warning: None }
+}
+
+fn degraded(entry: &Entry, moment: Instant) -> Condition {
+    let (reason, message, note) = if let Some(failure) = entry.activity.failing(moment) {
+        let effect = match failure.is_ignored() {
+            _ if failure.policy.shadow => "it is not being compared",
+            true => "pods are being placed without it",
+            false => "its pods stay pending",
+        };
+        let message = format!("{effect}: in {} it {}", failure.hook, failure.failure);
+        ("Failing", message, format!("the policy is failing, and {effect}; its status has the details"))
+    } else if let Some(broken) = &entry.activity.broken_promise {
+        ("BrokenPromise", broken.clone(), broken.clone())
+    } else {
+        let message = "no call has failed lately".to_owned();
+        return Condition { name: DEGRADED, is_true: false, reason: "NoFailures", message, warning: None };
+    };
+    Condition { name: DEGRADED, is_true: true, reason, message, warning: Some(Warning { reason, note }) }
+}
+
+/// The namespaces whose pods it selects and does not hold, although it holds others or would.
+fn exempt_namespaces(entry: &Entry, system_namespaces: &[String]) -> Vec<String> {
+    let awaited = entry.awaited(system_namespaces).into_iter().next();
+    let mut namespaces = awaited.map(|awaited| awaited.exempt_namespaces).unwrap_or_default();
+    namespaces.retain(|namespace| entry.declared.id.namespace.as_ref().is_none_or(|own| own == namespace));
+    namespaces
+}
+
+fn holding_pods(entry: &Entry, system_namespaces: &[String]) -> Condition {
+    let awaited = entry.awaited(system_namespaces);
+    let Some(awaited) = awaited.first() else {
+        let message = "no pod waits for it to be loaded".to_owned();
+        return Condition { name: HOLDING_PODS, is_true: false, reason: "NotHolding", message, warning: None };
+    };
+    let exception = match &exempt_namespaces(entry, system_namespaces)[..] {
+        [] => String::new(),
+        namespaces => format!(", except those of {}", namespaces.join(" and ")),
+    };
+    let message = format!("the pods that it selects wait{exception}: {}", awaited.why);
+    let warning = (entry.state != State::Loading).then(|| Warning { reason: HOLDING_PODS, note: message.clone() });
+    Condition { name: HOLDING_PODS, is_true: true, reason: "NotLoaded", message, warning }
 }

@@ -7,6 +7,7 @@ use std::fs::{self, DirBuilder, File};
 use std::io::{self, BufRead, BufReader, Read, Write};
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use tempfile::{NamedTempFile, TempPath};
@@ -20,6 +21,8 @@ struct Header {
     declared: Declared,
     digest: String,
     signer: Option<String>,
+    #[serde(default)]
+    manifest: Option<String>,
 }
 
 /// A version on disk under a hidden name, which is removed unless it is kept.
@@ -44,8 +47,8 @@ impl Store {
             created.map_err(|error| warn(directory, &error)).is_ok()
         };
         let store = Self(directory.filter(create));
-        // A scheduler that was killed may have left some behind.
-        store.files().filter(|path| !is_kept(path)).for_each(|staged| drop(fs::remove_file(staged)));
+        // A scheduler that was killed may have left some behind. A recent one may be another replica's, on the same volume.
+        store.files().filter(|path| !is_kept(path) && is_old(path)).for_each(|staged| drop(fs::remove_file(staged)));
         store
     }
 
@@ -68,13 +71,19 @@ impl Store {
     pub fn get(&self, declared: &Declared) -> Option<(Declared, Fetched)> {
         let ((header, mut rest), mut wasm) = (open(&self.path(declared)?)?, Vec::new());
         rest.read_to_end(&mut wasm).ok()?;
-        (digest(&wasm) == header.digest).then_some((header.declared, Fetched { wasm, signer: header.signer }))
+        (digest(&wasm) == header.digest)
+            .then_some((header.declared, Fetched { wasm, signer: header.signer, manifest: header.manifest }))
     }
 
     /// Writes a version, which does not count until it is kept: the attempt that loaded it may have been overtaken.
-    pub fn stage(&self, declared: &Declared, Fetched { wasm, signer }: &Fetched) -> Staged {
+    pub fn stage(&self, declared: &Declared, Fetched { wasm, signer, manifest }: &Fetched) -> Staged {
         let (Some(directory), Some(path)) = (&self.0, self.path(declared)) else { return Staged(None) };
-        let header = Header { declared: declared.clone(), digest: digest(wasm), signer: signer.clone() };
+        let header = Header {
+            declared: declared.clone(),
+            digest: digest(wasm),
+            signer: signer.clone(),
+            manifest: manifest.clone(),
+        };
         let write = || -> io::Result<TempPath> {
             let mut file = NamedTempFile::new_in(directory)?;
             [&serde_json::to_vec(&header)?[..], b"\n", wasm].iter().try_for_each(|part| file.write_all(part))?;
@@ -99,6 +108,11 @@ impl Store {
 
 fn is_kept(path: &Path) -> bool {
     path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"sha256-"))
+}
+
+fn is_old(path: &Path) -> bool {
+    let age = path.metadata().and_then(|file| file.modified()).ok().and_then(|time| time.elapsed().ok());
+    age.is_some_and(|age| age > Duration::from_secs(600))
 }
 
 fn open(path: &Path) -> Option<(Header, impl Read + use<>)> {

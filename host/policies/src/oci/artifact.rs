@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 use wasched_sandbox::{MAX_COMPONENT_BYTES, digest};
 
 use super::registry::{MANIFEST, unaltered};
-use super::{Credentials, Reference, Registry};
+use super::{Credentials, ManifestCache, Reference, Registry};
 use crate::refusal::{Reason, Refusal};
 use crate::web::Reach;
 
@@ -14,7 +14,7 @@ const LAYER: &str = "application/wasm";
 impl Registry {
     /// The descriptor of the artifact's component, and the digest of its manifest.
     pub async fn resolve(&mut self, reference: &Reference) -> Result<(Value, String), Refusal> {
-        let found = self.document(&format!("manifests/{}", reference.version())).await?;
+        let found = self.manifest(reference.version()).await?;
         let (manifest, found) =
             found.ok_or_else(|| Reason::Unavailable.of_source("the registry has no such artifact"))?;
         unaltered("the manifest", &found, reference.digest.as_ref().unwrap_or(&found))?;
@@ -29,9 +29,9 @@ impl Registry {
 }
 
 fn as_user(reference: &Reference, actions: &str, plain_http: bool) -> Result<Registry, Refusal> {
-    let credentials = Credentials::of_user(&reference.host).map_err(|text| Reason::Unavailable.of_source(text))?;
+    let credentials = Credentials::of_user(reference).map_err(|text| Reason::Unavailable.of_source(text))?;
     let plain_http = plain_http.then(|| reference.host.clone()).into_iter().collect();
-    Registry::new(reference, actions, credentials, Reach { plain_http, only: None })
+    Registry::new(reference, actions, credentials, Reach { plain_http, only: None }, ManifestCache::default())
 }
 
 /// Downloads a component with the user's Docker login. Returns it with its reference by digest.

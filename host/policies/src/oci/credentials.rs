@@ -7,26 +7,48 @@ use std::process::{Command, Stdio};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::Value;
 
+use super::Reference;
+
+const DOCKER_HUB: &str = "docker.io";
+/// The name under which Docker keeps the login for Docker Hub.
+const DOCKER_HUB_SERVER: &str = "https://index.docker.io/v1/";
+
 /// It has no `Debug`, so that it cannot reach a log.
 #[derive(Clone)]
-pub struct Credentials {
-    pub user: String,
-    pub password: String,
+pub enum Credentials {
+    Password {
+        user: String,
+        password: String,
+    },
+    /// An OAuth 2 refresh token, which the registry's token service exchanges for access.
+    IdentityToken(String),
+    /// A token that the registry itself accepts.
+    RegistryToken(String),
 }
 
 impl Credentials {
-    /// From the `auths` of a Docker configuration.
-    pub fn in_config(config: &Value, host: &str) -> Option<Self> {
-        let (_, entry) = config["auths"].as_object()?.iter().find(|(server, _)| host_of(server) == host_of(host))?;
-        if let (Some(user), Some(password)) = (entry["username"].as_str(), entry["password"].as_str()) {
-            return Some(Self { user: user.into(), password: password.into() });
+    /// From the `auths` of a Docker configuration: the login whose key fits the artifact most closely.
+    pub fn in_config(config: &Value, reference: &Reference) -> Option<Self> {
+        let auths = config["auths"].as_object()?.iter();
+        let fitting = auths.filter_map(|(key, entry)| Some((fit(key, reference)?, Self::in_entry(entry)?)));
+        fitting.max_by_key(|(fit, _)| *fit).map(|(_, login)| login)
+    }
+
+    fn in_entry(entry: &Value) -> Option<Self> {
+        let text = |field: &str| entry[field].as_str().filter(|text| !text.is_empty()).map(str::to_owned);
+        let token = text("registrytoken").map(Self::RegistryToken).or(text("identitytoken").map(Self::IdentityToken));
+        if token.is_some() {
+            return token;
         }
-        let pair = String::from_utf8(BASE64_STANDARD.decode(entry["auth"].as_str()?).ok()?).ok()?;
-        pair.split_once(':').map(|(user, password)| Self { user: user.into(), password: password.into() })
+        if let (Some(user), Some(password)) = (text("username"), text("password")) {
+            return Some(Self::Password { user, password });
+        }
+        let pair = String::from_utf8(BASE64_STANDARD.decode(text("auth")?).ok()?).ok()?;
+        pair.split_once(':').map(|(user, password)| Self::Password { user: user.into(), password: password.into() })
     }
 
     /// What `docker login` or `oras login` has kept for this user.
-    pub fn of_user(host: &str) -> Result<Option<Self>, String> {
+    pub fn of_user(reference: &Reference) -> Result<Option<Self>, String> {
         let variable = |name| std::env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
         let Some(directory) = variable("DOCKER_CONFIG").or_else(|| Some(variable("HOME")?.join(".docker"))) else {
             return Ok(None);
@@ -36,30 +58,65 @@ impl Credentials {
             Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
             read => read.map_err(|error| format!("cannot read {}: {error}", path.display()))?,
         };
-        match config["credHelpers"][host].as_str().or(config["credsStore"].as_str()).filter(|name| !name.is_empty()) {
+        let host = &*reference.host;
+        let server = if canonical(host) == DOCKER_HUB { DOCKER_HUB_SERVER } else { host };
+        let helpers = [&config["credHelpers"][host], &config["credHelpers"][server], &config["credsStore"]];
+        match helpers.into_iter().find_map(Value::as_str).filter(|name| !name.is_empty()) {
             Some(helper) => {
                 let program = format!("docker-credential-{helper}");
-                Self::from_helper(&program, host).map_err(|error| format!("cannot run {program}: {error}"))
+                Self::from_helper(&program, server).map_err(|error| format!("cannot run {program}: {error}"))
             }
-            None => Ok(Self::in_config(&config, host)),
+            None => Ok(Self::in_config(&config, reference)),
         }
     }
 
-    fn from_helper(program: &str, host: &str) -> io::Result<Option<Self>> {
-        let server = if host_of(host) == "docker.io" { "https://index.docker.io/v1/" } else { host };
+    fn from_helper(program: &str, server: &str) -> io::Result<Option<Self>> {
         let mut child = Command::new(program).arg("get").stdin(Stdio::piped()).stdout(Stdio::piped()).spawn()?;
         child.stdin.take().map(|mut input| input.write_all(server.as_bytes())).transpose()?;
         // A helper that has no login for the server prints a sentence instead of JSON.
         let answer: Value = serde_json::from_slice(&child.wait_with_output()?.stdout).unwrap_or_default();
-        let login = answer["Username"].as_str().zip(answer["Secret"].as_str());
-        Ok(login.map(|(user, password)| Self { user: user.into(), password: password.into() }))
+        Ok(answer["Username"].as_str().zip(answer["Secret"].as_str()).map(|(user, secret)| match user {
+            "<token>" => Self::IdentityToken(secret.into()),
+            _ => Self::Password { user: user.into(), password: secret.into() },
+        }))
     }
 }
 
-/// Old configurations name a server by a URL, and Docker Hub goes by several names.
-fn host_of(server: &str) -> &str {
-    match server.rsplit("://").next().and_then(|rest| rest.split('/').next()).unwrap_or_default() {
-        "index.docker.io" | "registry-1.docker.io" => "docker.io",
+/// How closely a key of `auths` fits an artifact, the greater the closer; `None` if it is not for this host.
+///
+/// As for the kubelet, a key is a host whose labels may hold `*`, and then the start of repositories' names. Docker
+/// ignores that path, so a key that names this very host with another path is the last resort.
+fn fit(key: &str, reference: &Reference) -> Option<(bool, bool, usize)> {
+    let address = key.rsplit("://").next().unwrap_or_default();
+    let (host, path) = address.split_once('/').unwrap_or((address, ""));
+    let path = path.strip_prefix("v1/").or(path.strip_prefix("v2/")).unwrap_or(path);
+    let is_exact = canonical(host) == canonical(&reference.host);
+    let has_path = format!("{}/", reference.repository).starts_with(path);
+    (is_exact || has_path && matches_host(host, &reference.host)).then_some((has_path, is_exact, path.len()))
+}
+
+/// A `*` stands for any part of one label, and never of the port.
+fn matches_host(pattern: &str, host: &str) -> bool {
+    let (pattern, pattern_port) = pattern.split_once(':').unwrap_or((pattern, ""));
+    let (host, port) = host.split_once(':').unwrap_or((host, ""));
+    pattern_port == port
+        && pattern.split('.').count() == host.split('.').count()
+        && pattern.split('.').zip(host.split('.')).all(|(pattern, label)| matches_label(pattern, label))
+}
+
+fn matches_label(pattern: &str, label: &str) -> bool {
+    let Some((start, others)) = pattern.split_once('*') else { return pattern == label };
+    let (middle, end) = others.rsplit_once('*').unwrap_or(("", others));
+    let between = label.strip_prefix(start).and_then(|rest| rest.strip_suffix(end));
+    between.is_some_and(|between| {
+        middle.split('*').try_fold(between, |rest, part| Some(rest.split_once(part)?.1)).is_some()
+    })
+}
+
+/// Docker Hub goes by several names.
+fn canonical(host: &str) -> &str {
+    match host {
+        "index.docker.io" | "registry-1.docker.io" => DOCKER_HUB,
         host => host,
     }
 }
@@ -71,14 +128,37 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_login_is_given_to_its_own_host_alone() {
+    fn an_artifact_gets_the_closest_login_for_its_own_host() {
+        let login = |user: &str| json!({"auth": BASE64_STANDARD.encode(format!("{user}:pass:word"))});
         let config = json!({"auths": {
-            "https://index.docker.io/v1/": {"auth": BASE64_STANDARD.encode("hub:pass:word")},
-            "r.example:5000": {"username": "me", "password": "secret"},
+            DOCKER_HUB_SERVER: login("hub"),
+            "r.example:5000": {"username": "port", "password": "pass:word"},
+            "teams.example": login("anybody"),
+            "teams.example/a": login("a"),
+            "https://teams.example/v2/b/": login("b"),
+            "*.cloud.example": login("wildcard"),
+            "eu-*.cloud.example/team": login("europe"),
+            "empty.cloud.example": {},
         }});
-        let login = |host| Credentials::in_config(&config, host).map(|found| [found.user, found.password].join(" "));
-        assert_eq!(login("docker.io").unwrap(), "hub pass:word");
-        assert_eq!(login("r.example:5000").unwrap(), "me secret");
-        assert_eq!(login("r.example"), None);
+        for (artifact, wanted) in [
+            ("docker.io/library/p", Some("hub")),
+            ("r.example:5000/p", Some("port")),
+            ("r.example/p", None),
+            ("teams.example/a/p", Some("a")),
+            ("teams.example/b/p", Some("b")),
+            ("teams.example/c/p", Some("anybody")),
+            ("us.cloud.example/team/p", Some("wildcard")),
+            ("eu-1.cloud.example/team/p", Some("europe")),
+            ("empty.cloud.example/p", Some("wildcard")),
+            ("a.b.cloud.example/p", None),
+            ("us.cloud.example:5000/p", None),
+            ("us.cloud.example.other/p", None),
+        ] {
+            let user = match Credentials::in_config(&config, &artifact.parse().unwrap()) {
+                Some(Credentials::Password { user, password }) if password == "pass:word" => Some(user),
+                _ => None,
+            };
+            assert_eq!(user.as_deref(), wanted, "{artifact}");
+        }
     }
 }

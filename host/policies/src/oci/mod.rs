@@ -5,11 +5,13 @@
 
 mod artifact;
 mod credentials;
+mod manifests;
 mod reference;
 mod registry;
 mod signatures;
 
 pub use artifact::{pull, push};
 pub use credentials::Credentials;
+pub use manifests::ManifestCache;
 pub use reference::{Reference, is_host, is_repository};
 pub use registry::Registry;

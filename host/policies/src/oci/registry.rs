@@ -1,11 +1,11 @@
 //! A session with one repository.
 
-use reqwest::header::{ACCEPT, CONTENT_TYPE, WWW_AUTHENTICATE};
+use reqwest::header::{ACCEPT, CONTENT_TYPE, HeaderName, LINK, WWW_AUTHENTICATE};
 use reqwest::{Method, RequestBuilder, Response, StatusCode, Url};
 use serde_json::Value;
 use wasched_sandbox::digest;
 
-use super::{Credentials, Reference};
+use super::{Credentials, ManifestCache, Reference};
 use crate::refusal::{Reason, Refusal};
 use crate::source::is_digest;
 use crate::web::{self, Reach};
@@ -16,6 +16,8 @@ const DOCKER_MANIFEST: &str = "application/vnd.docker.distribution.manifest.v2+j
 /// For manifests, tokens and signatures.
 pub const MAX_DOCUMENT_BYTES: usize = 256 << 10;
 
+const MAX_REFERRER_PAGES: usize = 32;
+
 pub struct Registry {
     reach: Reach,
     /// The repository's URL, with a slash at the end.
@@ -23,12 +25,13 @@ pub struct Registry {
     scope: String,
     credentials: Option<Credentials>,
     login: Login,
+    manifests: ManifestCache,
 }
 
 /// What the registry has asked for so far.
 enum Login {
     Anonymous,
-    Basic(Credentials),
+    Basic { user: String, password: String },
     Token(String),
 }
 
@@ -36,7 +39,7 @@ impl Login {
     fn sign(&self, request: RequestBuilder) -> RequestBuilder {
         match self {
             Self::Anonymous => request,
-            Self::Basic(login) => request.basic_auth(&login.user, Some(&login.password)),
+            Self::Basic { user, password } => request.basic_auth(user, Some(password)),
             Self::Token(token) => request.bearer_auth(token),
         }
     }
@@ -49,13 +52,14 @@ impl Registry {
         actions: &str,
         credentials: Option<Credentials>,
         mut reach: Reach,
+        manifests: ManifestCache,
     ) -> Result<Self, Refusal> {
         let host = if reference.host == "docker.io" { "registry-1.docker.io" } else { &reference.host };
         let base = Url::parse(&format!("{}://{host}/v2/{}/", reach.scheme(host), reference.repository))
             .map_err(|error| Reason::InvalidSpec.of_source(format!("{host} is not a host: {error}")))?;
         reach.only.iter_mut().for_each(|only| only.push(host.to_owned()));
         let scope = format!("repository:{}:{actions}", reference.repository);
-        Ok(Self { reach, base, scope, credentials, login: Login::Anonymous })
+        Ok(Self { reach, base, scope, credentials, login: Login::Anonymous, manifests })
     }
 
     fn url(&self, path: &str) -> Url {
@@ -97,31 +101,85 @@ impl Registry {
     }
 
     async fn log_in(&self, challenge: &str) -> Result<Login, Refusal> {
-        let basic = self.credentials.clone().map_or(Login::Anonymous, Login::Basic);
+        let direct = match self.credentials.clone() {
+            Some(Credentials::RegistryToken(token)) => return Ok(Login::Token(token)),
+            Some(Credentials::Password { user, password }) => Login::Basic { user, password },
+            Some(Credentials::IdentityToken(_)) | None => Login::Anonymous,
+        };
         let Some((_, parameters)) = challenge.split_once(' ').filter(|(kind, _)| kind.eq_ignore_ascii_case("bearer"))
         else {
-            return Ok(basic);
+            return Ok(direct);
         };
         let realm = parameter(parameters, "realm").and_then(|realm| Url::parse(realm).ok());
-        let mut realm = realm.ok_or_else(|| self.unauthorized())?;
+        let realm = realm.ok_or_else(|| self.unauthorized())?;
         let service = parameter(parameters, "service").map(|service| ("service", service));
-        realm.query_pairs_mut().extend_pairs(service).append_pair("scope", &self.scope);
-        let response = self.reach.get(&realm, |request| basic.sign(request)).await?;
+        let mut asking = realm.clone();
+        asking.query_pairs_mut().extend_pairs(service).append_pair("scope", &self.scope);
+        let response = match &self.credentials {
+            Some(Credentials::IdentityToken(token)) => {
+                let grant = [("grant_type", "refresh_token"), ("client_id", "wasched"), ("refresh_token", token)];
+                asking.query_pairs_mut().extend_pairs(grant);
+                let form = asking.query().unwrap_or_default().to_owned();
+                let prepare =
+                    |post: RequestBuilder| post.header(CONTENT_TYPE, "application/x-www-form-urlencoded").body(form);
+                self.reach.send(Method::POST, &realm, prepare).await?
+            }
+            _ => self.reach.get(&asking, |request| direct.sign(request)).await?,
+        };
         let answer = web::body(response, "a token", MAX_DOCUMENT_BYTES).await?;
         let answer: Value = serde_json::from_slice(&answer).unwrap_or_default();
         let token = answer["token"].as_str().or(answer["access_token"].as_str());
         token.map(|token| Login::Token(token.to_owned())).ok_or_else(|| self.unauthorized())
     }
 
-    /// A manifest or index with its digest, or `None` if the registry has nothing at `path`.
-    pub async fn document(&mut self, path: &str) -> Result<Option<(Value, String)>, Refusal> {
-        let (url, accepted) = (self.url(path), [MANIFEST, INDEX, DOCKER_MANIFEST].join(", "));
-        let response = self.request(Method::GET, &url, |get| get.header(ACCEPT, &accepted)).await?;
-        if response.status() == StatusCode::NOT_FOUND {
-            return Ok(None);
+    /// The manifest or index under a tag or digest, with its digest; `None` if the registry has none.
+    pub async fn manifest(&mut self, version: &str) -> Result<Option<(Value, String)>, Refusal> {
+        let url = self.url(&format!("manifests/{version}"));
+        let accepted = [MANIFEST, INDEX, DOCKER_MANIFEST].join(", ");
+        let accepting = |request: RequestBuilder| request.header(ACCEPT, &accepted);
+        let mut kept = self.manifests.get(version);
+        if kept.is_some() && !is_digest(version) {
+            // A HEAD tells whether the tag has moved, and does not count as a pull.
+            let head = self.request(Method::HEAD, &url, accepting).await?;
+            let present = web::header(&head, HeaderName::from_static("docker-content-digest"));
+            kept = kept.filter(|bytes| present == Some(&digest(bytes)));
         }
-        let bytes = web::body(response, "the manifest", MAX_DOCUMENT_BYTES).await?;
+        let bytes = match kept {
+            Some(bytes) => bytes,
+            None => {
+                let response = self.request(Method::GET, &url, accepting).await?;
+                if response.status() == StatusCode::NOT_FOUND {
+                    return Ok(None);
+                }
+                let bytes = web::body(response, "the manifest", MAX_DOCUMENT_BYTES).await?;
+                self.manifests.insert(version, &bytes);
+                bytes
+            }
+        };
         Ok(Some((serde_json::from_slice(&bytes).unwrap_or_default(), digest(&bytes))))
+    }
+
+    /// The descriptors of all that is attached to a manifest, or `None` if the registry lacks the referrers API.
+    pub async fn referrers(&mut self, digest: &str) -> Result<Option<Vec<Value>>, Refusal> {
+        let what = "the list of signatures";
+        let mut url = self.url(&format!("referrers/{digest}"));
+        let mut referrers = Vec::new();
+        for page in 0..MAX_REFERRER_PAGES {
+            let response = self.request(Method::GET, &url, |get| get.header(ACCEPT, INDEX)).await?;
+            if page == 0 && matches!(response.status().as_u16(), 400 | 404..=406 | 501) {
+                return Ok(None);
+            }
+            let next = next_page(&response);
+            let bytes = web::body(response, what, MAX_DOCUMENT_BYTES).await?;
+            let mut index: serde_json::Map<String, Value> = serde_json::from_slice(&bytes)
+                .map_err(|error| Reason::Unavailable.of_source(format!("{what} cannot be read: {error}")))?;
+            if let Some(Value::Array(manifests)) = index.remove("manifests") {
+                referrers.extend(manifests);
+            }
+            let Some(next) = next else { return Ok(Some(referrers)) };
+            url = next;
+        }
+        Err(Reason::Unavailable.of_source(format!("{what} has more than {MAX_REFERRER_PAGES} pages")))
     }
 
     /// The blob that a manifest's descriptor names. Its `urls` are never followed.
@@ -161,6 +219,14 @@ pub fn unaltered(what: &str, found: &str, wanted: &str) -> Result<(), Refusal> {
         return Ok(());
     }
     Err(Reason::Unverified.of_source(format!("{what} has been altered: its digest is {found}, not {wanted}")))
+}
+
+/// The target of a `Link` header with `rel="next"`.
+fn next_page(response: &Response) -> Option<Url> {
+    let headers = response.headers().get_all(LINK).into_iter().filter_map(|value| value.to_str().ok());
+    let mut links = headers.flat_map(|value| value.split('<').filter_map(|link| link.split_once('>')));
+    let (target, _) = links.find(|(_, parameters)| parameters.replace(['"', ' '], "").contains("rel=next"))?;
+    response.url().join(target).ok()
 }
 
 /// The quoted value of one parameter of a challenge.

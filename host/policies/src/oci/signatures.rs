@@ -10,24 +10,31 @@ use crate::source::is_digest;
 
 /// Whoever can push to a repository can attach anything to an artifact, so only this many of each sort are looked at.
 const MAX_ATTACHMENTS: usize = 32;
+/// What tells the bundle of a signature from that of an attestation.
+const SIGNATURE_PREDICATE: &str = "https://sigstore.dev/cosign/sign/v1";
 
 impl Registry {
     /// The fingerprint of a listed key that has signed the manifest with this digest.
     pub async fn signer(&mut self, digest: &str, keys: &[SigningKey]) -> Result<String, Refusal> {
-        let (tag, mut is_signed) = (format!("manifests/{}", digest.replace(':', "-")), false);
+        let tag = digest.replace(':', "-");
+        let mut is_signed = false;
 
-        // A registry without the referrers API has the same list under a tag. Some refuse that API with other than 404.
-        let referrers = match self.document(&format!("referrers/{digest}")).await {
-            Ok(Some(index)) => Some(index),
-            _ => self.document(&tag).await?,
+        // Where the list cannot be had, a signature may still be found under a tag. But "not signed" would be a guess.
+        let listed = self.referrers(digest).await;
+        let list_failure = listed.as_ref().err().map(|refusal| Reason::Unavailable.because(refusal.problem.clone()));
+        let mut referrers = match listed {
+            Ok(Some(referrers)) => referrers,
+            // A registry without the referrers API has the same list under a tag.
+            _ => entries(self.manifest(&tag).await?, "manifests"),
         };
-        for referrer in entries(referrers, "manifests") {
+        referrers.sort_by_key(|referrer| {
+            let is_signature = referrer["annotations"]["dev.sigstore.bundle.predicateType"] == SIGNATURE_PREDICATE;
+            (!is_signature, !is_bundle(&referrer["artifactType"]))
+        });
+        for referrer in referrers.iter().take(MAX_ATTACHMENTS) {
             let Some(referrer) = referrer["digest"].as_str().filter(|text| is_digest(text)) else { continue };
-            let layers = entries(self.document(&format!("manifests/{referrer}")).await?, "layers");
-            let is_bundle = |layer: &&Value| {
-                layer["mediaType"].as_str().is_some_and(|kind| kind.starts_with("application/vnd.dev.sigstore.bundle"))
-            };
-            if let Some(bundle) = self.attachment(layers.iter().find(is_bundle)).await? {
+            let layers = entries(self.manifest(referrer).await?, "layers");
+            if let Some(bundle) = self.attachment(layers.iter().find(|layer| is_bundle(&layer["mediaType"]))).await? {
                 is_signed = true;
                 if let Some(signer) = bundle_signer(keys, digest, &bundle) {
                     return Ok(signer);
@@ -35,18 +42,25 @@ impl Registry {
             }
         }
 
-        for layer in entries(self.document(&format!("{tag}.sig")).await?, "layers") {
+        let layers = entries(self.manifest(&format!("{tag}.sig")).await?, "layers");
+        for layer in layers.iter().take(MAX_ATTACHMENTS) {
             let signature = layer["annotations"]["dev.cosignproject.cosign/signature"].as_str().unwrap_or_default();
             is_signed = true;
-            let payload = self.attachment(Some(&layer)).await?.unwrap_or_default();
+            let payload = self.attachment(Some(layer)).await?.unwrap_or_default();
             if let Some(signer) = payload_signer(keys, digest, &payload, signature) {
                 return Ok(signer);
             }
         }
-        Err(Reason::Unverified.of_source(match is_signed {
-            true => format!("no signature of {digest} is a valid one by a key that the administrator lists"),
-            false => format!("{digest} is not signed, and the administrator requires a signature"),
-        }))
+
+        let valid = "a valid one by a key that the administrator lists";
+        let text = if referrers.len().max(layers.len()) > MAX_ATTACHMENTS {
+            format!("only {MAX_ATTACHMENTS} attachments of {digest} are looked at, and no signature there is {valid}")
+        } else if is_signed {
+            format!("no signature of {digest} is {valid}")
+        } else {
+            format!("{digest} is not signed, and the administrator requires a signature")
+        };
+        Err(list_failure.unwrap_or_else(|| Reason::Unverified.of_source(text)))
     }
 
     /// One that is too large, such as a signed bill of materials, or damaged does not hide the others.
@@ -61,5 +75,9 @@ impl Registry {
 
 fn entries(document: Option<(Value, String)>, field: &str) -> Vec<Value> {
     let list = document.as_ref().and_then(|(document, _)| document[field].as_array());
-    list.into_iter().flatten().take(MAX_ATTACHMENTS).cloned().collect()
+    list.into_iter().flatten().cloned().collect()
+}
+
+fn is_bundle(media_type: &Value) -> bool {
+    media_type.as_str().is_some_and(|name| name.starts_with("application/vnd.dev.sigstore.bundle"))
 }

@@ -1,0 +1,83 @@
+//! What the API server says that it serves.
+//!
+//! A 404 proves nothing: a proxy, or an API server that is starting, gives one for kinds that exist. A kind is absent
+//! only if discovery answers with a list that lacks it.
+
+use kube::Client;
+use serde::Deserialize;
+
+use crate::api::{Api, ApiError, parse};
+
+/// Where a kind is served.
+pub struct Served {
+    pub api_version: String,
+    pub plural: String,
+}
+
+#[derive(Deserialize)]
+struct GroupList {
+    groups: Vec<Group>,
+}
+
+#[derive(Deserialize)]
+struct Group {
+    name: String,
+    /// The preferred one first.
+    versions: Vec<Version>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Version {
+    group_version: String,
+}
+
+#[derive(Deserialize)]
+struct ResourceList {
+    resources: Vec<Entry>,
+}
+
+#[derive(Deserialize)]
+struct Entry {
+    name: String,
+    kind: String,
+}
+
+/// The path under which an API version's resources stand.
+pub fn root(api_version: &str) -> String {
+    format!("/{}/{api_version}", if api_version.contains('/') { "apis" } else { "api" })
+}
+
+/// Finds `Kind.group` in the most preferred version that has it.
+pub async fn find(api: &Api, qualified: &str) -> Result<Option<Served>, ApiError> {
+    let (kind, versions) = match qualified.split_once('.') {
+        Some((kind, group)) => {
+            let GroupList { groups } = parse(&api.get("/apis").await?)?;
+            let versions = groups.into_iter().filter(|listed| listed.name == group).flat_map(|listed| listed.versions);
+            (kind, versions.map(|version| version.group_version).collect())
+        }
+        None => (qualified, vec!["v1".to_owned()]),
+    };
+    for api_version in versions {
+        let ResourceList { resources } = parse(&api.get(&root(&api_version)).await?)?;
+        if let Some(found) = resources.into_iter().find(|entry| entry.kind == kind && !entry.name.contains('/')) {
+            return Ok(Some(Served { api_version, plural: found.name }));
+        }
+    }
+    Ok(None)
+}
+
+/// Whether discovery lists `Kind.group`. Before a first "no" is believed, call [`check_started`] and ask again.
+pub async fn is_served(client: &Client, qualified: &str) -> Result<bool, ApiError> {
+    Ok(find(&Api(client.clone()), qualified).await?.is_some())
+}
+
+/// Fails while the API server is starting. Until it has read its CRDs, its discovery leaves them out.
+pub async fn check_started(client: &Client) -> Result<(), ApiError> {
+    match Api(client.clone()).get("/readyz?exclude=etcd&exclude=etcd-readiness&exclude=shutdown").await {
+        // Some clusters hide this path.
+        Err(error) if matches!(error.code, Some(401..=405)) => Ok(()),
+        Err(ApiError { code: Some(code), .. }) => Err(ApiError::new(Some(code), "the API server is still starting")),
+        answer => answer.map(drop),
+    }
+}

@@ -1,0 +1,62 @@
+//! Which questions may be answered, given when the policy objects were last read.
+//!
+//! kube-scheduler asks about one pod at a time, and a read for each would slow it to some ten pods a second. So a read
+//! also serves every pending pod that the watch had shown when the read began.
+
+use std::collections::BTreeSet;
+use std::time::{Duration, Instant};
+
+use foldhash::HashSet;
+use wasched_cluster::{Cluster, Object};
+
+use crate::PolicyFeed;
+
+/// How long a read serves the pods that it covers. It bounds the age of the policies for a pod that is tried again.
+const VALIDITY: Duration = Duration::from_secs(2);
+
+#[derive(Default)]
+pub struct PolicyReads {
+    under_way: Option<Read>,
+    completed: Option<Read>,
+}
+
+struct Read {
+    began: Instant,
+    /// Of the pods that are older than it.
+    uids: HashSet<String>,
+}
+
+impl PolicyReads {
+    pub fn refresh(&mut self, feed: &PolicyFeed) {
+        if !feed.is_reading() && self.under_way.is_some() {
+            self.completed = self.under_way.take();
+        }
+    }
+
+    /// Whether the policies are no older than `pod`, about which a question arrived at `asked`.
+    pub fn cover(&self, pod: &Object, asked: Instant) -> bool {
+        let covers =
+            |read: &Read| asked <= read.began || asked < read.began + VALIDITY && read.uids.contains(pod.uid());
+        self.completed.as_ref().is_some_and(covers)
+    }
+
+    /// Asks for a read, unless one is under way. `asked` must hold the pod of every question that waits.
+    pub fn request<'a>(&mut self, feed: &mut PolicyFeed, cluster: &Cluster, asked: impl Iterator<Item = &'a Object>) {
+        let began = Instant::now();
+        if self.under_way.is_some() || began < feed.next_read() {
+            return;
+        }
+        let mut namespaces = BTreeSet::new();
+        let mut uids = HashSet::default();
+        let mut include = |pod: &Object| {
+            namespaces.insert(pod.key().namespace.clone());
+            uids.extend(Some(pod.uid().to_owned()).filter(|uid| !uid.is_empty()));
+        };
+        asked.for_each(&mut include);
+        for pod in cluster.pending_pods().iter().filter(|pod| pod.pod().scheduling_gates.is_empty()) {
+            include(pod);
+        }
+        feed.request_read(namespaces);
+        self.under_way = Some(Read { began, uids });
+    }
+}

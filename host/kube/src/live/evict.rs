@@ -1,0 +1,105 @@
+//! The requests that take the victims of one preemption off their node.
+//!
+//! Every request names its victim's UID, so a namesake is safe.
+
+use std::sync::Arc;
+
+use futures::{StreamExt, stream};
+use serde_json::{Value, json};
+use wasched_cluster::Object;
+
+use crate::api::{Api, ApiError, pod_path, second_time};
+
+const VICTIMS_AT_ONCE: usize = 8;
+
+/// What came of one preemption's requests.
+pub struct Evictions {
+    pub node: String,
+    /// The victims that these requests deleted.
+    pub deleted: Vec<Arc<Object>>,
+    pub failed: Vec<(Arc<Object>, ApiError)>,
+    /// The victims that were left alone because another one cannot be deleted.
+    pub untouched: Vec<Arc<Object>>,
+}
+
+/// Whether admission or authorization has said no, which another try would not change.
+pub fn is_denial(error: &ApiError) -> bool {
+    error.is_refusal() && !matches!(error.code, Some(401 | 429))
+}
+
+/// If one of several victims may not be deleted, the others would go in vain. So each is tried in a dry run first.
+pub async fn evict_all(api: Api, scheduler: Box<str>, node: String, victims: Vec<Arc<Object>>) -> Evictions {
+    let mut evictions = Evictions { node, deleted: Vec::new(), failed: Vec::new(), untouched: Vec::new() };
+    if victims.len() > 1 {
+        for (victim, result) in for_each(&victims, |victim| try_deleting(&api, victim)).await {
+            match result {
+                Ok(_) => evictions.untouched.push(victim),
+                Err(error) => evictions.failed.push((victim, error)),
+            }
+        }
+        if !evictions.failed.is_empty() {
+            return evictions;
+        }
+        evictions.untouched.clear();
+    }
+    for (victim, result) in for_each(&victims, |victim| evict(&api, victim, &scheduler)).await {
+        match result {
+            Ok(was_deleted) => evictions.deleted.extend(was_deleted.then_some(victim)),
+            Err(error) => evictions.failed.push((victim, error)),
+        }
+    }
+    evictions
+}
+
+async fn for_each<F: Future>(
+    victims: &[Arc<Object>],
+    request: impl Fn(Arc<Object>) -> F,
+) -> Vec<(Arc<Object>, F::Output)> {
+    let requests: Vec<F> = victims.iter().cloned().map(request).collect();
+    let results: Vec<F::Output> = stream::iter(requests).buffered(VICTIMS_AT_ONCE).collect().await;
+    victims.iter().cloned().zip(results).collect()
+}
+
+async fn try_deleting(api: &Api, victim: Arc<Object>) -> Result<bool, ApiError> {
+    delete(api, &victim, &["All"]).await
+}
+
+/// Returns whether this is what deleted the victim.
+async fn evict(api: &Api, victim: Arc<Object>, scheduler: &str) -> Result<bool, ApiError> {
+    let mark = json!({
+        "type": "DisruptionTarget",
+        "status": "True",
+        "reason": "PreemptionByScheduler",
+        "message": format!("{scheduler}: preempting to accommodate a higher priority pod"),
+        "lastTransitionTime": second_time(),
+    });
+    match patch_condition(api, &victim, mark).await {
+        Err(error) if error.code == Some(404) => return Ok(false),
+        // An attempt to change the UID is invalid, so the victim has gone and this pod is its namesake.
+        Err(error) if error.code == Some(422) && error.to_string().contains("metadata.uid") => return Ok(false),
+        answer => answer?,
+    }
+    let deleted = delete(api, &victim, &[]).await;
+    if deleted.as_ref().is_err_and(is_denial) {
+        // The pod stays, and controllers must not take it for disrupted. If this fails, the disruption controller
+        // clears the condition after two minutes.
+        let _ = patch_condition(api, &victim, json!({"type": "DisruptionTarget", "$patch": "delete"})).await;
+    }
+    deleted
+}
+
+async fn patch_condition(api: &Api, victim: &Object, condition: Value) -> Result<(), ApiError> {
+    let patch = json!({"metadata": {"uid": victim.uid()}, "status": {"conditions": [condition]}});
+    api.patch(&pod_path(victim.key(), "/status"), &patch).await.map(drop)
+}
+
+async fn delete(api: &Api, victim: &Object, dry_run: &[&str]) -> Result<bool, ApiError> {
+    if victim.is_terminating() {
+        return Ok(false);
+    }
+    let options = json!({"preconditions": {"uid": victim.uid()}, "dryRun": dry_run});
+    match api.delete(&pod_path(victim.key(), ""), &options).await {
+        Err(error) if error.code == Some(404) => Ok(false),
+        answer => answer.map(|_| true),
+    }
+}

@@ -1,0 +1,146 @@
+//! Shares the requests that may be in flight between namespaces, so that a slow webhook in one delays no other.
+
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, VecDeque};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use foldhash::HashMap;
+
+/// A namespace with a request that has been waiting or in flight for this long is slow.
+const SLOW: Duration = Duration::from_millis(300);
+/// What a namespace may have in flight even while slow ones take up all that is shared.
+const GUARANTEED: usize = 2;
+
+/// Requests of one sort, each of which is queued, then in flight, then finished.
+pub struct Lane<T> {
+    /// The most that one namespace has in flight. All together have three times that, or with guarantees six times.
+    width: usize,
+    namespaces: HashMap<Arc<str>, Requests<T>>,
+    /// The namespaces that have queued requests, next one first.
+    turns: VecDeque<Arc<str>>,
+    in_flight: usize,
+    unfinished: usize,
+    pushed: u64,
+}
+
+struct Requests<T> {
+    queued: BTreeMap<(Reverse<i32>, u64), T>,
+    /// By number, when each that is queued or in flight was pushed.
+    unfinished: BTreeMap<u64, Instant>,
+}
+
+/// A request in flight.
+pub struct Ticket {
+    namespace: Arc<str>,
+    number: u64,
+}
+
+impl<T> Lane<T> {
+    pub fn new(width: usize) -> Self {
+        Self { width, namespaces: HashMap::default(), turns: VecDeque::new(), in_flight: 0, unfinished: 0, pushed: 0 }
+    }
+
+    /// A namespace's requests go by priority, and then in the order in which they were pushed.
+    pub fn push(&mut self, namespace: &Arc<str>, priority: i32, request: T, now: Instant) {
+        let empty = || Requests { queued: BTreeMap::new(), unfinished: BTreeMap::new() };
+        let requests = self.namespaces.entry(namespace.clone()).or_insert_with(empty);
+        if requests.queued.is_empty() {
+            self.turns.push_back(namespace.clone());
+        }
+        self.pushed += 1;
+        self.unfinished += 1;
+        requests.queued.insert((Reverse(priority), self.pushed), request);
+        requests.unfinished.insert(self.pushed, now);
+    }
+
+    /// The next request that may be sent. It is in flight until its ticket is given to [`finish`](Self::finish).
+    pub fn pop(&mut self) -> Option<(Ticket, T)> {
+        let allowance = match self.in_flight / self.width {
+            0..3 => self.width,
+            3..6 => GUARANTEED,
+            _ => return None,
+        };
+        let has_room = |requests: &Requests<T>| requests.unfinished.len() - requests.queued.len() < allowance;
+        let turn = self.turns.iter().position(|namespace| has_room(&self.namespaces[namespace]))?;
+        let namespace = self.turns.remove(turn)?;
+        let requests = self.namespaces.get_mut(&namespace)?;
+        let ((_, number), request) = requests.queued.pop_first()?;
+        if !requests.queued.is_empty() {
+            self.turns.push_back(namespace.clone());
+        }
+        self.in_flight += 1;
+        Some((Ticket { namespace, number }, request))
+    }
+
+    pub fn finish(&mut self, Ticket { namespace, number }: Ticket) {
+        self.in_flight -= 1;
+        self.unfinished -= 1;
+        let Some(requests) = self.namespaces.get_mut(&namespace) else { return };
+        requests.unfinished.remove(&number);
+        if requests.unfinished.is_empty() {
+            self.namespaces.remove(&namespace);
+        }
+    }
+
+    /// How many requests are queued or in flight.
+    pub fn unfinished(&self) -> usize {
+        self.unfinished
+    }
+
+    /// As [`unfinished`](Self::unfinished), for one namespace.
+    pub fn unfinished_in(&self, namespace: &str) -> usize {
+        self.namespaces.get(namespace).map_or(0, |requests| requests.unfinished.len())
+    }
+
+    /// How many unfinished requests the namespaces that are not slow have, and when the next of those would turn slow.
+    pub fn backlog(&self, now: Instant) -> (usize, Option<Instant>) {
+        let mut count = 0;
+        let mut next_change: Option<Instant> = None;
+        for requests in self.namespaces.values() {
+            let turns_slow = requests.unfinished.first_key_value().map_or(now, |(_, pushed)| *pushed + SLOW);
+            if now < turns_slow {
+                count += requests.unfinished.len();
+                next_change = Some(next_change.map_or(turns_slow, |earlier| earlier.min(turns_slow)));
+            }
+        }
+        (count, next_change)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn send_all(lane: &mut Lane<&'static str>) -> (Vec<Ticket>, Vec<&'static str>) {
+        std::iter::from_fn(|| lane.pop()).unzip()
+    }
+
+    #[test]
+    fn namespaces_take_turns_and_an_urgent_request_goes_first_in_its_own() {
+        let mut lane = Lane::new(2);
+        let now = Instant::now();
+        for (namespace, priority, name) in [("a", 0, "a1"), ("a", 0, "a2"), ("a", 5, "urgent"), ("b", 0, "b1")] {
+            lane.push(&namespace.into(), priority, name, now);
+        }
+        let (tickets, sent) = send_all(&mut lane);
+        assert_eq!(sent, ["urgent", "b1", "a1"]);
+        tickets.into_iter().for_each(|ticket| lane.finish(ticket));
+        assert_eq!(send_all(&mut lane).1, ["a2"]);
+    }
+
+    #[test]
+    fn slow_namespaces_leave_room_for_another_and_do_not_count_as_backlog() {
+        let mut lane = Lane::new(4);
+        let start = Instant::now();
+        for namespace in ["a", "b", "c", "d"] {
+            (0..100).for_each(|_| lane.push(&namespace.into(), 0, "slow", start));
+        }
+        assert_eq!(send_all(&mut lane).1.len(), 12);
+        assert_eq!(lane.backlog(start), (400, Some(start + SLOW)));
+
+        lane.push(&"other".into(), 0, "quick", start + SLOW);
+        assert_eq!(lane.backlog(start + SLOW).0, 1);
+        assert_eq!(send_all(&mut lane).1, ["quick"]);
+    }
+}

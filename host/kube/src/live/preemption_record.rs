@@ -1,0 +1,121 @@
+//! What has come of one pod's preemptions, and so where it may not preempt for now.
+//!
+//! Another scheduler knows nothing of our nominations, and may give a victim's room to the victim's own replacement.
+//! Without a limit, the pod would evict replacements for ever and never run.
+
+use std::time::{Duration, Instant};
+
+use wasched_engine::Spared;
+
+/// A second try on one node is fair, as a more urgent pod may have taken the room. A third is a loop.
+const MAX_PER_NODE: usize = 2;
+const MAX_IN_ALL: usize = 3;
+/// After a pause the pod gets one more try, and the next pause is twice as long, up to sixteen times this.
+const FIRST_PAUSE: Duration = Duration::from_secs(15 * 60);
+/// How long a node is left alone after the API server has refused to delete a victim there.
+const REFUSAL_PAUSE: Duration = Duration::from_secs(5 * 60);
+
+#[derive(Default)]
+pub struct PreemptionRecord {
+    /// The node of each preemption since the last pause. The pod is still pending, so none has led to its binding.
+    nodes: Vec<String>,
+    last: Option<Instant>,
+    pauses: u32,
+    /// The nodes on which a deletion was refused, with the end of each one's pause.
+    refusals: Vec<(String, Instant)>,
+}
+
+impl PreemptionRecord {
+    pub fn begin(&mut self, node: &str, now: Instant) {
+        self.nodes.push(node.to_owned());
+        self.last = Some(now);
+    }
+
+    /// The last preemption on `node` deleted nobody, and does not count.
+    pub fn cancel(&mut self, node: &str) {
+        if let Some(index) = self.nodes.iter().rposition(|earlier| earlier == node) {
+            self.nodes.remove(index);
+        }
+    }
+
+    pub fn refused(&mut self, node: &str, now: Instant) {
+        self.refusals.push((node.to_owned(), now + REFUSAL_PAUSE));
+    }
+
+    pub fn spared(&mut self, now: Instant) -> Spared {
+        let pause = FIRST_PAUSE * (1 << self.pauses.min(4));
+        if self.last.take_if(|last| now >= *last + pause).is_some() {
+            self.pauses += u32::from(self.nodes.len() >= self.allowance().min(MAX_PER_NODE));
+            self.nodes.clear();
+        }
+        self.refusals.retain(|(_, until)| now < *until);
+
+        let outcome = "other pods took the room, as they do when another scheduler places the victims' replacements";
+        let minutes = pause.as_secs() / 60;
+        if self.nodes.len() >= self.allowance() {
+            return Spared::Everywhere(format!(
+                "paused for {minutes} minutes, because pods were evicted for this one in vain: {outcome}"
+            ));
+        }
+        let mut spared = Vec::new();
+        for (node, _) in &self.refusals {
+            spared.push((node.clone(), format!("the API server refused to delete a victim on node {node}")));
+        }
+        if let Some(node) = self.nodes.iter().find(|node| self.count_on(node) >= MAX_PER_NODE) {
+            let why =
+                format!("node {node} is left alone for {minutes} minutes after two evictions in vain ({outcome})");
+            spared.push((node.clone(), why));
+        }
+        if spared.is_empty() { Spared::Nowhere } else { Spared::Nodes(spared) }
+    }
+
+    fn allowance(&self) -> usize {
+        if self.pauses == 0 { MAX_IN_ALL } else { 1 }
+    }
+
+    fn count_on(&self, node: &str) -> usize {
+        self.nodes.iter().filter(|other| *other == node).count()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn names(spared: Spared) -> Vec<String> {
+        match spared {
+            Spared::Nowhere => Vec::new(),
+            Spared::Nodes(nodes) => nodes.into_iter().map(|(name, _)| name).collect(),
+            Spared::Everywhere(_) => vec!["*".into()],
+        }
+    }
+
+    #[test]
+    fn a_node_gets_two_tries_the_cluster_three_and_each_doubling_pause_one_more() {
+        let mut record = PreemptionRecord::default();
+        let mut now = Instant::now();
+        for (node, spared) in [("a", vec![]), ("a", vec!["a"]), ("b", vec!["*"])] {
+            record.begin(node, now);
+            assert_eq!(names(record.spared(now)), spared);
+        }
+        for minutes in [15, 30, 60, 120, 240, 240] {
+            now += Duration::from_secs(60 * minutes);
+            assert_eq!(names(record.spared(now - Duration::from_secs(1))), ["*"]);
+            assert_eq!(record.spared(now), Spared::Nowhere);
+            record.begin("a", now);
+        }
+    }
+
+    #[test]
+    fn a_refused_deletion_spares_its_node_for_a_while_and_uses_up_no_try() {
+        let mut record = PreemptionRecord::default();
+        let now = Instant::now();
+        for node in ["a", "b", "c"] {
+            record.begin(node, now);
+            record.cancel(node);
+            record.refused(node, now);
+        }
+        assert_eq!(names(record.spared(now)), ["a", "b", "c"]);
+        assert_eq!(record.spared(now + REFUSAL_PAUSE), Spared::Nowhere);
+    }
+}

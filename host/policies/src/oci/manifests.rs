@@ -1,0 +1,37 @@
+//! The manifests that one policy has downloaded. Docker Hub counts each download of one as a pull, even if it is the
+//! same, so a policy that is tried again every minute would use up the quota.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use wasched_sandbox::digest;
+
+/// An artifact's manifest and those of its signatures take a few KiB together.
+const MAX_BYTES: usize = 512 << 10;
+
+/// Clones share the manifests.
+#[derive(Clone, Default)]
+pub struct ManifestCache(Arc<Mutex<HashMap<String, Vec<u8>>>>);
+
+impl ManifestCache {
+    /// The manifest that was last downloaded under this tag or digest.
+    pub fn get(&self, version: &str) -> Option<Vec<u8>> {
+        self.by_version().get(version).cloned()
+    }
+
+    /// A manifest that does not have the digest which was asked for is not kept, since the registry may be mended.
+    pub fn insert(&self, version: &str, manifest: &[u8]) {
+        if version.contains(':') && digest(manifest) != version {
+            return;
+        }
+        let mut by_version = self.by_version();
+        by_version.remove(version);
+        if by_version.values().map(Vec::len).sum::<usize>() + manifest.len() <= MAX_BYTES {
+            by_version.insert(version.to_owned(), manifest.to_vec());
+        }
+    }
+
+    fn by_version(&self) -> MutexGuard<'_, HashMap<String, Vec<u8>>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}

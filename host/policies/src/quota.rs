@@ -1,0 +1,43 @@
+//! Which of a namespace's policies are more than it may have, and which pods wait because of them.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use wasched_engine::{Awaited, Scope};
+
+use crate::object::{Declared, Id};
+use crate::settings::Tenants;
+
+/// Every pod is compared with the list of awaited policies. So a namespace that is over its quota by more than this
+/// many gets a single place in the list, which holds all of its pods.
+pub const MAX_SURPLUS: usize = 8;
+
+impl Tenants {
+    /// The oldest count, and among equals the first by name. So every replica and command picks the same.
+    pub(crate) fn over_quota<'a>(&self, policies: impl Iterator<Item = &'a Declared>) -> BTreeSet<Id> {
+        let mut by_namespace = BTreeMap::<&String, Vec<&Declared>>::new();
+        for declared in policies {
+            if let Some(namespace) = &declared.id.namespace {
+                by_namespace.entry(namespace).or_default().push(declared);
+            }
+        }
+        let mut surplus = BTreeSet::new();
+        for mut policies in by_namespace.into_values() {
+            policies.sort_by_key(|declared| (&declared.created, &declared.id));
+            surplus.extend(policies.iter().skip(self.max_policies as usize).map(|declared| declared.id.clone()));
+        }
+        surplus
+    }
+}
+
+/// Shortens the list of what is awaited of policies that are over their quota.
+pub fn summarize(surplus: impl IntoIterator<Item = Awaited>) -> Vec<Awaited> {
+    let mut by_namespace = BTreeMap::<Option<String>, Vec<Awaited>>::new();
+    for awaited in surplus {
+        by_namespace.entry(awaited.scope.namespace.clone()).or_default().push(awaited);
+    }
+    for (namespace, own) in by_namespace.iter_mut().filter(|(_, own)| own.len() > MAX_SURPLUS) {
+        own.truncate(1);
+        own[0].scope = Scope { namespace: namespace.clone(), ..Scope::default() };
+    }
+    by_namespace.into_values().flatten().collect()
+}
