@@ -1,55 +1,95 @@
 //! One pool on each node: what the node publishes, and what has been promised out of it.
 
-use wasched_sdk::prelude::*;
-use wasched_sdk::{Column, reached};
+use std::collections::BTreeMap;
 
-use crate::needs::{CLAIM, CLASS_NAME, sizes};
+use wasched_sdk::prelude::*;
+use wasched_sdk::reached;
+
+use crate::needs::{CLAIM, CLASS_NAME, Demand};
 use crate::pool::{CLASS, Class, Kind, Pool};
-use crate::{Lvm, home};
+use crate::record::Records;
+use crate::{Lvm, home, size};
 
 /// Columns of bytes, by row of the nodes that it was read for.
 pub struct Account {
     pub published: Vec<Option<i64>>,
+    /// The pool's size: as the node publishes it, or for TopoLVM as residents have recorded it.
     pub total: Vec<Option<i64>>,
-    /// The claims whose home is the node. Summed only if some node publishes a total to hold it against.
+    /// The claims whose home is the node, and the volumes there that have outlived theirs. Summed only if there is some total to hold it against.
     pub homed: Vec<i64>,
-    /// Those of them that `published` may not show yet.
+    /// What `published` may not show yet: claims that are being provisioned, and the growth of those being resized.
     pub outstanding: Vec<i64>,
+    /// The pool's own name and any other that it may have, each with the rows on which it is this pool's.
+    names: BTreeMap<Pool, Vec<bool>>,
 }
 
 impl Account {
     pub fn read(pool: &Pool, nodes: &Nodes, args: &Lvm) -> Self {
-        let published = pool.free_key().bytes(nodes);
-        let total = pool.total_key().map_or_else(|| vec![None; nodes.len()], |key| key.bytes(nodes));
-        let mut homed = Tally::new(nodes);
-        let mut outstanding = Tally::new(nodes);
-        if published.iter().any(Option::is_some) {
-            let needs_homed = total.iter().any(Option::is_some);
-            let classes = Class::read(&Objects::list(CLASS, None, &[]), args);
-            for class in classes.iter().flatten().filter(|class| class.pool == *pool) {
-                let claims = Objects::find(CLAIM, CLASS_NAME, &class.name);
-                match pool.kind {
-                    Kind::TopoLvm { provisioner } => {
-                        let fresh = claims.select(&unsettled(&home::volumes_of(&claims), args.settle_seconds));
-                        outstanding.add(&home::topolvm_positions(&fresh, provisioner), &sizes(&fresh));
-                    }
-                    Kind::Thick | Kind::Thin => {
-                        let (mounted, unmounted) = home::mounted_positions(&home::volumes_of(&claims));
-                        if needs_homed {
-                            homed.add(&mounted, &sizes(&claims));
-                        }
-                        let unmounted = claims.select(&unmounted);
-                        let (homes, sizes) = (home::promised_positions(&unmounted), sizes(&unmounted));
-                        homed.add(&homes, &sizes);
-                        // A thin volume takes physical space as it is written, not when it is made.
-                        if pool.kind == Kind::Thick {
-                            outstanding.add(&homes, &sizes);
-                        }
-                    }
-                }
+        Self::sum(pool, nodes, args, false)
+    }
+
+    /// As [`read`](Self::read), with `homed` summed in any case.
+    pub fn read_whole(pool: &Pool, nodes: &Nodes, args: &Lvm) -> Self {
+        Self::sum(pool, nodes, args, true)
+    }
+
+    fn sum(pool: &Pool, nodes: &Nodes, args: &Lvm, is_homed_wanted: bool) -> Self {
+        let mut account = Self {
+            published: pool.free_key().bytes(nodes),
+            total: pool.total_key().map_or_else(|| vec![None; nodes.len()], |key| key.bytes(nodes)),
+            homed: vec![0; nodes.len()],
+            outstanding: vec![0; nodes.len()],
+            names: BTreeMap::from([(pool.clone(), vec![true; nodes.len()])]),
+        };
+        if account.published.iter().all(Option::is_none) {
+            return account;
+        }
+        let classes = Class::read(&Objects::list(CLASS, None, &[]), args);
+        if let Kind::TopoLvm { .. } = pool.kind {
+            account.find_other_names(pool, classes.iter().flatten(), nodes);
+            account.read_recorded_sizes(nodes);
+        }
+        let needs_homed = is_homed_wanted || account.total.iter().any(Option::is_some);
+        for class in classes.iter().flatten() {
+            if let Some(rows) = account.names.get(&class.pool) {
+                let (homed, outstanding) = tally_claims(class, nodes, args, needs_homed);
+                homed.add_to(&mut account.homed, nodes, rows);
+                outstanding.add_to(&mut account.outstanding, nodes, rows);
             }
         }
-        Self { published, total, homed: homed.by_row(nodes), outstanding: outstanding.by_row(nodes) }
+        account
+    }
+
+    /// TopoLVM publishes its default device class twice, as `00default` and by name, and does not say by which name.
+    /// The two figures are written together, so any class with the same figure on a node may be the default there.
+    fn find_other_names<'a>(&mut self, pool: &Pool, classes: impl Iterator<Item = &'a Class>, nodes: &Nodes) {
+        for other in classes.map(|class| &class.pool) {
+            if other.kind == pool.kind && other.is_default() != pool.is_default() && !self.names.contains_key(other) {
+                let figures = other.free_key().bytes(nodes);
+                let rows = Vec::from_iter(figures.iter().zip(&self.published).map(|(its, own)| its == own));
+                self.names.extend(rows.contains(&true).then(|| (other.clone(), rows)));
+            }
+        }
+    }
+
+    fn read_recorded_sizes(&mut self, nodes: &Nodes) {
+        for (name, rows) in &self.names {
+            let sizes = Records::of(name).sizes_while_unchanged(nodes, &self.published);
+            for row in (0..rows.len()).filter(|&row| rows[row]) {
+                self.total[row] = self.total[row].max(sizes[row]);
+            }
+        }
+    }
+
+    /// Counts what the same pod asks of this pool under its other names as promised already.
+    pub fn add_demands_under_other_names(&mut self, pool: &Pool, demands: &BTreeMap<Pool, Demand>) {
+        for (name, demand) in demands.iter().filter(|(name, _)| *name != pool) {
+            let Some(rows) = self.names.get(name) else { continue };
+            for row in (0..rows.len()).filter(|&row| rows[row]) {
+                self.outstanding[row] = self.outstanding[row].saturating_add(demand.bytes);
+                self.homed[row] = self.homed[row].saturating_add(demand.bytes);
+            }
+        }
     }
 
     /// The space that a new volume can count on, in a pool that is not thin.
@@ -72,6 +112,52 @@ impl Account {
     }
 }
 
+/// What the claims of one class have homed, which is left incomplete unless it is needed, and what is outstanding.
+fn tally_claims(class: &Class, nodes: &Nodes, args: &Lvm, needs_homed: bool) -> (Tally, Tally) {
+    let mut homed = Tally::new(nodes);
+    let mut outstanding = Tally::new(nodes);
+    let claims = Objects::find(CLAIM, CLASS_NAME, &class.name);
+    let volumes = home::volumes_of(&claims);
+    let sizes = |claims: &Objects| size::of_claims(claims, class, args);
+    if let Kind::TopoLvm { provisioner } = class.pool.kind {
+        let homes = |claims: &Objects| home::topolvm_positions(claims, provisioner);
+        let mut fresh_rows = unsettled(&volumes, args.settle_seconds);
+        let fresh = claims.select(&fresh_rows);
+        outstanding.add(homes(&fresh), sizes(&fresh));
+        let (growing, mut growth) = size::pending_growth(&claims, &volumes);
+        if !growing.is_empty() {
+            // A fresh claim has been counted at its new size.
+            fresh_rows.sort_unstable();
+            let counted = growing.iter().zip(&mut growth).filter(|(row, _)| fresh_rows.binary_search(row).is_ok());
+            counted.for_each(|(_, growth)| *growth = 0);
+            outstanding.add(homes(&claims.select(&growing)), growth);
+        }
+        if needs_homed {
+            homed.add(homes(&claims), sizes(&claims));
+        }
+        return (homed, outstanding);
+    }
+
+    let (mounted, unmounted) = home::mounted_positions(&volumes);
+    if needs_homed {
+        homed.add(mounted.iter().copied(), sizes(&claims));
+        for retained in home::volumes_without_claim(&class.name) {
+            homed.add(home::mounted_positions(&retained).0, size::of_volumes(&retained));
+        }
+    }
+    let unmounted = claims.select(&unmounted);
+    let promised = home::promised_positions(&unmounted);
+    let promised_sizes = sizes(&unmounted);
+    // A thin volume takes physical space as it is written, not when it is made.
+    if class.pool.kind == Kind::Thick {
+        outstanding.add(promised.iter().copied(), promised_sizes.iter().copied());
+        let (growing, growth) = size::pending_growth(&claims, &volumes);
+        outstanding.add(growing.into_iter().map(|row| mounted[row as usize]), growth);
+    }
+    homed.add(promised, promised_sizes);
+    (homed, outstanding)
+}
+
 /// Bytes by position in the cluster.
 struct Tally(Vec<i64>);
 
@@ -80,16 +166,20 @@ impl Tally {
         Self(vec![0; nodes.positions().iter().max().map_or(0, |&last| last as usize + 1)])
     }
 
-    fn add(&mut self, homes: &[Option<u32>], sizes: &Column<i64>) {
-        for (home, &size) in homes.iter().zip(sizes.iter()) {
+    fn add(&mut self, homes: impl IntoIterator<Item = Option<u32>>, sizes: impl IntoIterator<Item = i64>) {
+        for (home, size) in homes.into_iter().zip(sizes) {
             if let Some(sum) = home.and_then(|position| self.0.get_mut(position as usize)) {
                 *sum = sum.saturating_add(size);
             }
         }
     }
 
-    fn by_row(&self, nodes: &Nodes) -> Vec<i64> {
-        nodes.positions().iter().map(|&position| self.0[position as usize]).collect()
+    /// Adds to the `wanted` rows of a column.
+    fn add_to(&self, column: &mut [i64], nodes: &Nodes, wanted: &[bool]) {
+        for ((sum, &position), _) in column.iter_mut().zip(nodes.positions()).zip(wanted).filter(|(_, wanted)| **wanted)
+        {
+            *sum = sum.saturating_add(self.0[position as usize]);
+        }
     }
 }
 

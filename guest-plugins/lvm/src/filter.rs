@@ -22,7 +22,9 @@ pub fn judge(args: &Lvm, needs: &Needs, nodes: &Nodes, verdicts: &Verdicts) {
     }
     for (pool, demand) in &needs.demands {
         if !sieve.left.is_empty() {
-            sieve.keep_with_room(pool, demand, &Account::read(pool, nodes, args));
+            let mut account = Account::read(pool, nodes, args);
+            account.add_demands_under_other_names(pool, &needs.demands);
+            sieve.keep_with_room(pool, demand, &account);
         }
     }
 }

@@ -20,6 +20,14 @@ pub fn volumes_of(claims: &Objects) -> Objects {
     claims.follow(VOLUME_NAME, "PersistentVolume")
 }
 
+/// The volumes of a class that were retained when their claims went, in a group for each phase.
+pub fn volumes_without_claim(class: &str) -> impl Iterator<Item = Objects> {
+    ["Released", "Available", "Failed"].into_iter().map(move |phase| {
+        let volumes = Objects::find("PersistentVolume", "/status/phase", phase);
+        volumes.select(&volumes.text("/spec/storageClassName").rows_where(|name| name.as_deref() == Some(class)))
+    })
+}
+
 /// The node that each volume of the label agent is on, by name.
 pub fn mounted_on(volumes: &Objects) -> Vec<Option<String>> {
     node_names(volumes, MOUNTED_ON)

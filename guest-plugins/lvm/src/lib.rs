@@ -8,12 +8,18 @@ mod filter;
 mod home;
 mod needs;
 mod pool;
+mod record;
 mod score;
+mod size;
 
 use serde::Deserialize;
 use wasched_sdk::prelude::*;
 
+use crate::account::Account;
 use crate::needs::Needs;
+use crate::pool::{Kind, TOPOLVM_DEFAULT};
+use crate::record::Records;
+use crate::size::Minimums;
 
 /// The policy's arguments.
 #[derive(Deserialize)]
@@ -23,6 +29,7 @@ pub struct Lvm {
     settle_seconds: u32,
     /// The pool of a TopoLVM class that names no device class.
     default_device_class: String,
+    minimum_sizes: Minimums,
     // Configurations for the plugin that this one replaces carry these two.
     #[serde(rename = "kubeconfig")]
     _kubeconfig: Option<String>,
@@ -32,7 +39,13 @@ pub struct Lvm {
 
 impl Default for Lvm {
     fn default() -> Self {
-        Self { settle_seconds: 30, default_device_class: "00default".into(), _kubeconfig: None, _master: None }
+        Self {
+            settle_seconds: 30,
+            default_device_class: TOPOLVM_DEFAULT.into(),
+            minimum_sizes: Minimums::default(),
+            _kubeconfig: None,
+            _master: None,
+        }
     }
 }
 
@@ -41,7 +54,7 @@ impl Validator for Lvm {
         if self.default_device_class.is_empty() {
             return Err("defaultDeviceClass: must not be empty".into());
         }
-        Ok(())
+        self.minimum_sizes.validate()
     }
 }
 
@@ -68,4 +81,20 @@ impl Scorer for Lvm {
     }
 }
 
-export!(Lvm: Predicate, Scorer, Validator);
+impl Reserver for Lvm {
+    fn reserve(&self, pod: &Pod, chosen: &Nodes, effects: &Effects) -> Result {
+        let Ok(needs) = Needs::of(pod, self) else { return Ok(()) };
+        for pool in needs.demands.keys().filter(|pool| matches!(pool.kind, Kind::TopoLvm { .. })) {
+            let account = Account::read_whole(pool, chosen, self);
+            if let Some(published) = account.published[0] {
+                let shown = account.homed[0] - account.outstanding[0];
+                // While earlier records hold, the figure may not show the volumes that seem to have settled.
+                let size = account.total[0].unwrap_or(published.saturating_add(shown));
+                Records::of(pool).write(chosen, published, size, effects);
+            }
+        }
+        Ok(())
+    }
+}
+
+export!(Lvm: Predicate, Scorer, Reserver, Validator);

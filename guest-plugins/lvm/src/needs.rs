@@ -2,27 +2,14 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use wasched_sdk::ObjectName;
 use wasched_sdk::prelude::{Objects, Pod};
-use wasched_sdk::{Column, ObjectName, parse_quantity};
 
 use crate::pool::{CLASS, CLASS_MARK, Class, Kind, Pool, ThinLimits};
-use crate::{Lvm, home};
+use crate::{Lvm, home, size};
 
 pub const CLAIM: &str = "PersistentVolumeClaim";
 pub const CLASS_NAME: &str = "/spec/storageClassName";
-
-/// LVM hands out whole extents, and this is their usual size.
-const EXTENT: i64 = 4 << 20;
-/// What a provisioner makes of a claim that states no size.
-const DEFAULT_SIZE: i64 = 1 << 30;
-
-/// The bytes that each claim takes from its pool. Claims come in few sizes, so text is the cheapest way to get them.
-pub fn sizes(claims: &Objects) -> Column<i64> {
-    claims.text("/spec/resources/requests/storage").map(|request| match request.as_deref().and_then(parse_quantity) {
-        Some(bytes) if bytes > 0 => bytes.saturating_add(EXTENT - 1) & !(EXTENT - 1),
-        _ => DEFAULT_SIZE,
-    })
-}
 
 #[derive(Default)]
 pub struct Needs {
@@ -71,9 +58,11 @@ impl Needs {
     /// Adds the pod's claims of one class.
     fn add_class(&mut self, class_name: &str, claims: &Objects, names: Vec<String>, args: &Lvm) -> Result<(), String> {
         let classes = Objects::get(CLASS, &[ObjectName::global(class_name)]);
-        let Some(class) = Class::read(&classes, args).pop().flatten() else {
-            // A volume stays where it is when its class is deleted.
-            if class_name.contains(CLASS_MARK) && classes.exists() == [false] {
+        let class = Class::read(&classes, args).pop().flatten();
+        let may_be_ours = class.is_some() || class_name.contains(CLASS_MARK) && classes.exists() == [false];
+        let Some(class) = class.filter(|class| class.pool.has_agent()) else {
+            // A volume stays where it is when its class is deleted, or the last node with its pool.
+            if may_be_ours {
                 let nodes = home::mounted_on(&home::volumes_of(claims));
                 self.pins
                     .extend(names.into_iter().zip(nodes).filter_map(|(claim, node)| Some(Pin { claim, node: node? })));
@@ -81,7 +70,8 @@ impl Needs {
             return Ok(());
         };
 
-        let (sizes, volume_names) = (sizes(claims), claims.text(home::VOLUME_NAME));
+        let sizes = size::of_claims(claims, &class, args);
+        let volume_names = claims.text(home::VOLUME_NAME);
         for (row, (claim, node)) in names.into_iter().zip(home::names(claims, class.pool.kind)).enumerate() {
             // TopoLVM makes the logical volume before the PersistentVolume; the label agent only at the first mount.
             let provisioned = matches!(class.pool.kind, Kind::TopoLvm { .. })
@@ -92,7 +82,7 @@ impl Needs {
                 None => {
                     let limits = class.thin_limits()?;
                     let demand = self.demands.entry(class.pool.clone()).or_default();
-                    demand.bytes = demand.bytes.saturating_add(*sizes.get(row));
+                    demand.bytes = demand.bytes.saturating_add(sizes[row]);
                     demand.thin = limits.map(|limits| demand.thin.map_or(limits, |earlier| earlier.stricter(limits)));
                 }
             }

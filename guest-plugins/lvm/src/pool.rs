@@ -13,6 +13,9 @@ pub const CLASS: &str = "StorageClass.storage.k8s.io";
 /// The label agent serves the classes that have this in their name.
 pub const CLASS_MARK: &str = "lvm-";
 
+/// The name under which TopoLVM publishes its default device class, whatever that is called.
+pub const TOPOLVM_DEFAULT: &str = "00default";
+
 const TOPOLVM_PROVISIONERS: [&str; 2] = ["topolvm.io", "topolvm.cybozu.com"];
 
 /// One account of space, which each node keeps separately. Pools sort by name.
@@ -30,6 +33,18 @@ pub enum Kind {
 }
 
 impl Pool {
+    pub fn is_default(&self) -> bool {
+        self.name == TOPOLVM_DEFAULT
+    }
+
+    /// Other vendors' classes have `lvm-` in their names and a `vgName` too. Only the label agent labels nodes.
+    pub fn has_agent(&self) -> bool {
+        match self.kind {
+            Kind::Thick | Kind::Thin => Nodes::all().domains(&self.name).iter().any(|&domain| domain != 0),
+            Kind::TopoLvm { .. } => true,
+        }
+    }
+
     /// Where a node publishes its free space.
     pub fn free_key(&self) -> Key {
         match self.kind {
@@ -121,6 +136,13 @@ impl Class {
             Some(Self { name: name.to_owned(), pool, parameters: parameters.clone() })
         };
         (0..names.index().len()).map(class).collect()
+    }
+
+    /// What TopoLVM formats the class's volumes with.
+    pub fn file_system(&self) -> &str {
+        let named =
+            ["csi.storage.k8s.io/fstype", "fsType", "fstype"].into_iter().find_map(|key| self.parameters.get(key));
+        named.map_or("ext4", String::as_str)
     }
 
     /// `None` unless the pool is thin.

@@ -115,7 +115,7 @@ fn the_default_device_class_shares_the_account_of_the_class_that_it_names() {
         topolvm_class("named", provisioner, json!({"topolvm.cybozu.com/device-class": "ssd"})),
     ];
     let node = annotated(node("a", &[]), "capacity.topolvm.cybozu.com/ssd", "100Gi");
-    let node = annotated(node, "capacity.topolvm.cybozu.com/00default", "100Gi");
+    let node = annotated(node, "capacity.topolvm.cybozu.com/00default", "99Gi");
     let cluster = cluster([node, selected(claim("old", "named", 30), "a")]).with(classes);
     assert_eq!(outstanding(&cluster, "unnamed"), "0");
     assert_eq!(outstanding(&cluster.args(json!({"defaultDeviceClass": "ssd"})), "unnamed"), "30Gi");

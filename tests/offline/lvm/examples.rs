@@ -43,8 +43,14 @@ fn a_burst_cannot_overcommit_while_the_annotations_are_stale() {
     }
     assert_eq!(cluster.explain(pods[3].clone()).feasible(), ["a"]);
     let last = cluster.with(placed[3].resident()).explain(pods[4].clone());
-    assert_eq!(last.detail("a"), "pool 00default: demand 30Gi, published 100Gi, outstanding 90Gi");
-    assert_eq!(last.detail("b"), "pool 00default: demand 30Gi, published 50Gi, outstanding 30Gi");
+    assert_eq!(
+        last.detail("a"),
+        "pool 00default: demand 30Gi, published 100Gi, outstanding 90Gi, total 100Gi, homed 90Gi"
+    );
+    assert_eq!(
+        last.detail("b"),
+        "pool 00default: demand 30Gi, published 50Gi, outstanding 30Gi, total 50Gi, homed 30Gi"
+    );
 }
 
 #[test]

@@ -65,7 +65,12 @@ fn the_original_plugins_arguments_are_accepted_and_unknown_ones_are_not() {
     let cluster = cluster([node("a", &[("lvm-a", 100)])]);
     let original = cluster.clone().args(json!({"kubeconfig": "/nonexistent", "master": "unused"}));
     assert_eq!(ask(&original, &[("lvm-a", 1)]).feasible(), ["a"]);
-    for (field, value) in [("settleSecs", json!(1)), ("settleSeconds", json!(-1)), ("defaultDeviceClass", json!(""))] {
+    for (field, value) in [
+        ("settleSecs", json!(1)),
+        ("settleSeconds", json!(-1)),
+        ("defaultDeviceClass", json!("")),
+        ("minimumSizes", json!({"xfs": "lots"})),
+    ] {
         let error = cluster.clone().args(json!({field: value})).refusal();
         assert!(error.contains(field), "{error}");
     }

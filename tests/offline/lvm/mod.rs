@@ -2,6 +2,7 @@
 
 mod accounting;
 mod examples;
+mod hidden_usage;
 mod input;
 mod properties;
 
