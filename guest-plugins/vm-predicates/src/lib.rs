@@ -13,6 +13,7 @@ mod offer;
 mod packing;
 mod predicates;
 mod residents;
+mod spelling;
 mod spread;
 mod stock;
 mod values;
@@ -53,7 +54,7 @@ const SELECTORS: [(Check, &str, Selector); 3] = [
 impl Predicate for Args {
     fn filter(&self, pod: &Pod, nodes: &Nodes, verdicts: &Verdicts) -> Result {
         rows_are_independent();
-        match Guest::read(pod) {
+        match Guest::read(pod).and_then(|guest| spelling::check(pod, guest.is_some()).map(|()| guest)) {
             Ok(None) => {}
             Ok(Some(guest)) => {
                 let case = Case::new(self, pod, guest, nodes);

@@ -160,3 +160,21 @@ fn bad_arguments_are_refused_by_name() {
         assert!(error.contains(field), "{error}");
     }
 }
+
+#[test]
+fn a_misspelt_annotation_holds_its_pod_and_names_the_key() {
+    let pods = [
+        (guest("slip", json!({"vcpu": "64"})), Some("wasched.io/vcpu is not known; did you mean wasched.io/vcpus?")),
+        (guest("domain", json!({"washed.io/memory": "1Ti"})), Some("did you mean wasched.io/memory?")),
+        (guest("invented", json!({"cores": "64"})), Some("the guest's annotation wasched.io/cores is not known")),
+        (described(scene::pod("no-guest"), json!({"hypervizor": "kvm"})), Some("did you mean wasched.io/hypervisor?")),
+        (guest("copy", json!({"policies": "", "selected-devices": "[]", "example.com/vcpus": "1"})), None),
+        (described(scene::pod("ordinary"), json!({"anything": "else"})), None),
+    ];
+    let results = scene::schedule_objects(pods.iter().map(|(pod, _)| pod.clone()).chain([equipped("a")]));
+    for ((pod, complaint), result) in pods.iter().zip(&results) {
+        assert!(result["pod"].as_str().unwrap().ends_with(pod["metadata"]["name"].as_str().unwrap()));
+        assert_eq!(result["node"].is_null(), complaint.is_some(), "{result}");
+        assert!(complaint.is_none_or(|part| result["message"].as_str().unwrap().contains(part)), "{result}");
+    }
+}
