@@ -93,7 +93,14 @@ fn more_watches_than_one_connection_has_streams_all_work() {
         Lease.coordination.k8s.io EndpointSlice.discovery.k8s.io CertificateSigningRequest.certificates.k8s.io \
         MutatingWebhookConfiguration.admissionregistration.k8s.io ValidatingWebhookConfiguration.admissionregistration.k8s.io";
     api.create(puppet_policy("curious", json!({})).with(json!({"spec": {"kinds": Vec::from_iter(kinds.split(' '))}})));
+    let open_watches = || -> u32 {
+        let metrics = stdout(&mut plane.kubectl("get --raw /metrics"));
+        let is_watch = |line: &&str| line.starts_with("apiserver_longrunning_requests{") && line.contains("WATCH");
+        metrics.lines().filter(is_watch).map(|line| line.rsplit(' ').next().unwrap().parse::<u32>().unwrap()).sum()
+    };
+    let servers_own = open_watches();
     let _wasched = Wasched::run(&plane.kubeconfig(), &[]);
+    wait_until("every watch to be open", || open_watches() >= servers_own + 39);
     api.create(pod("p", "1"));
     wait_until("the pod to be bound", || api.node_of("p").is_some());
 }
