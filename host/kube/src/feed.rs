@@ -6,7 +6,7 @@
 
 use std::collections::BTreeSet;
 use std::sync::{Arc, Mutex};
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use prometheus_client::registry::Registry;
 use tokio::sync::{mpsc, watch};
@@ -14,9 +14,7 @@ use wasched_cluster::{Key, Object};
 use wasched_engine::{Awaited, BrokenPromise, Decision, Policy, PolicyFailure, ShadowNote};
 
 use crate::failure_log::FailureLog;
-
-/// However fast pods arrive, the API server is asked for its policy objects no more often than this.
-const READ_INTERVAL: Duration = Duration::from_millis(20);
+use crate::read_pace::ReadPace;
 
 /// The policies that run after those of every profile.
 #[derive(Clone, Debug, Default)]
@@ -84,7 +82,7 @@ pub struct PolicyFeed {
     /// As of the last call of `refresh`.
     view: PolicyView,
     read_requests: watch::Sender<ReadRequest>,
-    next_read: Instant,
+    pace: ReadPace,
     reports: mpsc::UnboundedSender<Report>,
     failure_log: FailureLog,
     leading: watch::Sender<bool>,
@@ -108,7 +106,7 @@ impl PolicyFeed {
             views,
             view: PolicyView::default(),
             read_requests,
-            next_read: Instant::now(),
+            pace: ReadPace::new(Instant::now()),
             reports,
             failure_log: FailureLog::default(),
             leading,
@@ -150,13 +148,13 @@ impl PolicyFeed {
         self.view.completed_read < self.read_requests.borrow().number
     }
 
-    /// The earliest moment for the next read.
-    pub(crate) fn next_read(&self) -> Instant {
-        self.next_read
+    /// The earliest moment for the next read, if it is for pods in the `waiting` namespaces.
+    pub(crate) fn next_read<'a>(&self, waiting: impl IntoIterator<Item = &'a Arc<str>>) -> Instant {
+        self.pace.earliest(waiting)
     }
 
     pub(crate) fn request_read(&mut self, namespaces: BTreeSet<Arc<str>>) {
-        self.next_read = Instant::now() + READ_INTERVAL;
+        self.pace.record(&namespaces, Instant::now());
         self.read_requests.send_modify(|request| *request = ReadRequest { number: request.number + 1, namespaces });
     }
 

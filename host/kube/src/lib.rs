@@ -10,6 +10,7 @@ mod feed;
 mod live;
 mod mirror;
 mod monitor;
+mod read_pace;
 mod socket;
 mod transport;
 

@@ -43,7 +43,8 @@ impl PolicyReads {
     /// Asks for a read, unless one is under way. `asked` must hold the pod of every question that waits.
     pub fn request<'a>(&mut self, feed: &mut PolicyFeed, cluster: &Cluster, asked: impl Iterator<Item = &'a Object>) {
         let began = Instant::now();
-        if self.under_way.is_some() || began < feed.next_read() {
+        // Questions come one at a time, so no namespace needs a read ahead of the others.
+        if self.under_way.is_some() || began < feed.next_read([]) {
             return;
         }
         let mut namespaces = BTreeSet::new();

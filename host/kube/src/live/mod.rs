@@ -331,7 +331,7 @@ impl Live {
             return None;
         }
         let now = Instant::now();
-        let due = self.queue.next_read(now)?.max(self.feed.next_read());
+        let due = self.queue.next_read(now)?.max(self.feed.next_read(self.queue.due_namespaces()));
         if now < due {
             return Some(due);
         }

@@ -104,6 +104,11 @@ impl<W> Queue<W> {
         if self.due.is_empty() { self.delayed.first().map(|(due, _)| *due) } else { Some(now) }
     }
 
+    /// The namespace of each pod that is due.
+    pub fn due_namespaces(&self) -> impl Iterator<Item = &Arc<str>> {
+        self.due.iter().map(|pod| &pod.namespace)
+    }
+
     /// Has all pods that are due wait for a read that is about to begin. Returns their namespaces.
     pub fn begin_read(&mut self, now: Instant) -> BTreeSet<Arc<str>> {
         while let Some((_, pod)) = self.delayed.first().filter(|(due, _)| *due <= now).cloned() {

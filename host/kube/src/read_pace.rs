@@ -1,0 +1,57 @@
+//! How often the API server is asked for its policy objects, however fast pods arrive.
+//!
+//! A namespace with a flood of pods takes every regular read as soon as it is allowed, and the others' pods would wait
+//! for the next. So one extra read in each interval is kept for namespaces that the last regular read did not serve.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+const INTERVAL: Duration = Duration::from_millis(20);
+
+pub struct ReadPace {
+    next_regular: Instant,
+    next_extra: Instant,
+    /// The namespaces of the last regular read.
+    served: BTreeSet<Arc<str>>,
+}
+
+impl ReadPace {
+    pub fn new(now: Instant) -> Self {
+        Self { next_regular: now, next_extra: now, served: BTreeSet::new() }
+    }
+
+    /// The earliest moment for a read on behalf of pods in the `waiting` namespaces.
+    pub fn earliest<'a>(&self, waiting: impl IntoIterator<Item = &'a Arc<str>>) -> Instant {
+        let has_newcomer = waiting.into_iter().any(|namespace| !self.served.contains(namespace));
+        if has_newcomer { self.next_regular.min(self.next_extra) } else { self.next_regular }
+    }
+
+    pub fn record(&mut self, namespaces: &BTreeSet<Arc<str>>, now: Instant) {
+        if now < self.next_regular {
+            self.next_extra = now + INTERVAL;
+        } else {
+            self.next_regular = now + INTERVAL;
+            self.served.clone_from(namespaces);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_flood_leaves_one_read_in_each_interval_to_the_others() {
+        let [flood, quiet, third] = ["flood", "quiet", "third"].map(|name| BTreeSet::from([Arc::from(name)]));
+        let start = Instant::now();
+        let mut pace = ReadPace::new(start);
+        pace.record(&flood, start);
+        assert_eq!(pace.earliest(&flood), start + INTERVAL);
+        assert_eq!(pace.earliest(&quiet), start);
+
+        pace.record(&quiet, start + INTERVAL / 2);
+        assert_eq!(pace.earliest(&flood), start + INTERVAL);
+        assert_eq!(pace.earliest(&third), start + INTERVAL);
+    }
+}
