@@ -19,8 +19,12 @@ pub fn list(directory: &Path) -> Result<Vec<PathBuf>, InputError> {
 }
 
 pub fn read_file(path: &Path) -> Result<Vec<Document>, InputError> {
-    if path.metadata().is_ok_and(|found| !found.is_file()) {
-        return Err(Origin::file(&path.display().to_string()).error(Problem::new("it is not a regular file")));
+    let refuse = |why: &str| Err(Origin::file(&path.display().to_string()).error(Problem::new(why)));
+    match path.metadata() {
+        Ok(found) if !found.is_file() => return refuse("it is not a regular file"),
+        // A failed export or a full disk leaves this, and must not lift a constraint.
+        Ok(found) if found.len() == 0 => return refuse("it is empty; delete it if it is to hold no policies"),
+        _ => {}
     }
     let mut policies = Vec::new();
     for Document { value, origin } in read_documents(path)? {

@@ -70,18 +70,21 @@ fn a_policy_file_that_cannot_be_read_stops_the_start_and_later_holds_pods() {
     let start = |command| {
         Wasched::start(Wasched::command(command, &plane.kubeconfig(), &["--policy-dir", directory.to_str().unwrap()]))
     };
-    let broken = files.write("policies/rule.yaml", "spec: [");
-    for command in ["run", "extender"] {
+    for (command, text) in [("run", "spec: ["), ("run", ""), ("extender", "spec: [")] {
+        files.write("policies/rule.yaml", text);
         let mut refused = start(command);
         wait_until("it to end or be ready", || refused.exit_status().is_some() || refused.get("/readyz").0 == 200);
         assert_eq!(refused.exit_status().and_then(|status| status.code()), Some(2));
         assert_contains(&refused.log(), "policies/rule.yaml");
     }
 
-    std::fs::remove_file(&broken).unwrap();
+    std::fs::remove_file(files.path("policies/rule.yaml")).unwrap();
     let wasched = start("run").ready();
+    files.write("policies/new.yaml", "");
+    wait_until("the empty file to be noticed", || wasched.metric("wasched_policy_file_problems", &[]) == 1.0);
+    api.place("shop", "any");
     files.write("policies/rule.yaml", "spec: [");
-    wait_until("the file to be noticed", || wasched.metric("wasched_policy_file_problems", &[]) == 1.0);
+    wait_until("the other to be noticed", || wasched.metric("wasched_policy_file_problems", &[]) == 2.0);
     let held = api.pod_of("shop", "any");
     api.wait_until_refused(&held, "rule.yaml cannot be used");
     api.place("kube-system", "any");

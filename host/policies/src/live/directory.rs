@@ -70,15 +70,13 @@ impl Manifest {
                 Err(error) => problem = Some(error),
             }
         }
-        // A failed export or a full disk leaves this, and must not lift a constraint.
-        if now.is_some_and(|(_, length, ..)| length == 0) && !self.policies.is_empty() {
-            problem = Some(error_in(path, "is empty; delete it to remove the policies that it held".into()));
-        }
+        // Editors and shells create a file before they write to it, which is no reason to hold pods.
+        let is_being_created = !at_once && now.is_some_and(|(_, length, ..)| length == 0);
         let mut is_unenforced = false;
         if problem.is_some() {
             // What cannot be read may be any of those that were there.
             self.policies.retain(|earlier| policies.iter().all(|declared| declared.id != earlier.id));
-            is_unenforced = self.is_unenforced || self.policies.is_empty();
+            is_unenforced = self.is_unenforced || (self.policies.is_empty() && !is_being_created);
             policies.append(&mut self.policies);
         }
         *self = Self { seen: now, read: Some(now), policies, problem, is_unenforced };
