@@ -5,9 +5,9 @@
 //! together, which also stays right when the figure has come back to its old value because another volume was deleted.
 
 use wasched_sdk::prelude::*;
-use wasched_sdk::{escape_key, reached};
+use wasched_sdk::reached;
 
-use crate::pool::Pool;
+use crate::pool::{Key, Pool};
 
 /// A volume group that is extended by just what was promised brings the old figure back too. So a record lapses, this
 /// long after its pod has started.
@@ -67,7 +67,7 @@ impl Records {
 }
 
 fn pointer(annotation: &str) -> String {
-    format!("/metadata/annotations/{}", escape_key(annotation))
+    Key::Annotation(annotation.to_owned()).pointer()
 }
 
 /// FNV-1a, which is the same in every release.

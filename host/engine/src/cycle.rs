@@ -38,7 +38,8 @@ pub struct Cycle<'a> {
     pub runners: &'a mut [Runner],
     pub rng: fastrand::Rng,
     pub reuse: bool,
-    pub uses_breakers: bool,
+    /// As [`Options::live`](crate::Options::live).
+    pub is_live: bool,
     /// Under `explain`, each policy's name with a line that it logged.
     pub logs: Option<Vec<(String, String)>>,
     pub failures: Vec<PolicyFailure>,
@@ -46,8 +47,6 @@ pub struct Cycle<'a> {
     pub broken_promises: Vec<BrokenPromise>,
     pub tenant_time: Duration,
     pub spared: &'a Spared,
-    /// Whether messages are for the pod's owner, and so must not quote a cluster policy.
-    pub redacts: bool,
 }
 
 /// The steps that led to an outcome, as far as they were reached.
@@ -67,7 +66,7 @@ impl Cycle<'_> {
     }
 
     pub fn message_of(&self, failure: &PolicyFailure) -> String {
-        if self.redacts { failure.for_owner() } else { failure.to_string() }
+        if self.is_live { failure.for_owner() } else { failure.to_string() }
     }
 
     pub fn finish<T>(self, outcome: T) -> Decision<T> {
@@ -130,7 +129,7 @@ impl Cycle<'_> {
         let Runner { policy, stats, breakers, has_broken_promise, .. } = &mut self.runners[runner];
         let (stats, breaker) = (&mut stats[A::HOOK as usize], &mut breakers[A::HOOK as usize]);
         let failed = |failure, resting| PolicyFailure { policy: policy.clone(), hook: A::HOOK, failure, resting };
-        if let Some(last) = breaker.resting(self.pod.namespace(), self.now).filter(|_| self.uses_breakers) {
+        if let Some(last) = breaker.resting(self.pod.namespace(), self.now).filter(|_| self.is_live) {
             stats.failures += 1;
             return Err(failed(last.clone(), true));
         }
@@ -157,7 +156,7 @@ impl Cycle<'_> {
             }
             Err(failure) => {
                 stats.failures += 1;
-                if self.uses_breakers && !matches!(failure.kind, FailureKind::Host(_)) {
+                if self.is_live && !matches!(failure.kind, FailureKind::Host(_)) {
                     breaker.failed(self.pod.namespace(), &failure, self.now);
                 }
                 Err(failed(failure, false))

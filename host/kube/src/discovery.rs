@@ -67,14 +67,18 @@ pub async fn find(api: &Api, qualified: &str) -> Result<Option<Served>, ApiError
     Ok(None)
 }
 
-/// Whether discovery lists `Kind.group`. Before a first "no" is believed, call [`check_started`] and ask again.
-pub async fn is_served(client: &Client, qualified: &str) -> Result<bool, ApiError> {
-    Ok(find(&Api(client.clone()), qualified).await?.is_some())
+/// Whether discovery lists `Kind.group`. Unless the kind `was_absent` already, a server that is starting is not believed.
+pub async fn is_served(client: &Client, qualified: &str, was_absent: bool) -> Result<bool, ApiError> {
+    let api = Api(client.clone());
+    if !was_absent {
+        check_started(&api).await?;
+    }
+    Ok(find(&api, qualified).await?.is_some())
 }
 
 /// Fails while the API server is starting. Until it has read its CRDs, its discovery leaves them out.
-pub async fn check_started(client: &Client) -> Result<(), ApiError> {
-    match Api(client.clone()).get("/readyz?exclude=etcd&exclude=etcd-readiness&exclude=shutdown").await {
+async fn check_started(api: &Api) -> Result<(), ApiError> {
+    match api.get("/readyz?exclude=etcd&exclude=etcd-readiness&exclude=shutdown").await {
         // Some clusters hide this path.
         Err(error) if matches!(error.code, Some(401..=405)) => Ok(()),
         Err(ApiError { code: Some(code), .. }) => Err(ApiError::new(Some(code), "the API server is still starting")),

@@ -16,7 +16,7 @@ mod transport;
 
 pub use api::{ApiError, Pauses};
 pub use connection::Connection;
-pub use discovery::{check_started, is_served};
+pub use discovery::is_served;
 pub use extender::Extender;
 pub use feed::{PolicyFeed, PolicySet, PolicySource, PolicyView, ReadRequest, Report};
 pub use live::{Lease, Live, LiveOptions};

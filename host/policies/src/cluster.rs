@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use kube::api::{ApiResource, DynamicObject, GroupVersionKind, ListParams, ObjectList};
 use kube::{Api, Client};
-use wasched_kube::{check_started, is_served};
+use wasched_kube::is_served;
 use wasched_manifests::{Document, Origin};
 use wasched_sandbox::printable;
 
@@ -44,10 +44,7 @@ pub async fn list_all(
     if !matches!(&error, kube::Error::Api(status) if matches!(status.code, 403 | 404)) {
         return Err(describe(&error));
     }
-    if !was_absent {
-        check_started(client).await.map_err(|error| error.to_string())?;
-    }
-    match is_served(client, &format!("{kind}.{GROUP}")).await {
+    match is_served(client, &format!("{kind}.{GROUP}"), was_absent).await {
         Ok(false) => Ok(None),
         Ok(true) => Err(describe(&error)),
         Err(error) => Err(format!("cannot tell whether the CRD is installed: {error}")),

@@ -14,12 +14,16 @@ pub fn read_directory(directory: &Path) -> Result<Vec<Document>, InputError> {
 }
 
 pub fn list(directory: &Path) -> Result<Vec<PathBuf>, InputError> {
-    let unreadable = |error| Problem::new(format!("cannot list {error}"));
-    manifests_under(directory).map_err(|error| Origin::file(&directory.display().to_string()).error(unreadable(error)))
+    manifests_under(directory).map_err(|error| error_in(directory, &format!("cannot list {error}")))
+}
+
+/// An error about a file or directory as a whole.
+pub fn error_in(path: &Path, text: &str) -> InputError {
+    Origin::file(&path.display().to_string()).error(Problem::new(text))
 }
 
 pub fn read_file(path: &Path) -> Result<Vec<Document>, InputError> {
-    let refuse = |why: &str| Err(Origin::file(&path.display().to_string()).error(Problem::new(why)));
+    let refuse = |why: &str| Err(error_in(path, why));
     match path.metadata() {
         Ok(found) if !found.is_file() => return refuse("it is not a regular file"),
         // A failed export or a full disk leaves this, and must not lift a constraint.

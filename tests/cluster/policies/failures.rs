@@ -118,14 +118,14 @@ fn a_policy_that_pods_go_without_is_degraded_and_counts_every_one_of_them() {
     let wasched = Wasched::run(&plane.kubeconfig(), &[]);
     let crashing =
         puppet_policy("crashing", json!({"filter": "panic"})).with(json!({"spec": {"failurePolicy": "Ignore"}}));
-    let is_degraded = |found: &Value| condition(&found["status"], "Degraded")["status"] == "True";
-    assert_eq!(condition(&api.enforce(crashing.clone()), "Degraded")["status"], "False");
+    let is_degraded = |found: &Value| condition_in(&found["status"], "Degraded")["status"] == "True";
+    assert_eq!(condition_in(&api.enforce(crashing.clone()), "Degraded")["status"], "False");
     [(); 30].map(|()| api.pod_of("shop", "any")).iter().for_each(|pod| drop(api.wait_until_bound(pod)));
 
     let found =
         api.wait_for("ClusterSchedulingPolicy", "crashing", |found| found["status"]["failures"]["skippedPods"] == 30);
     assert_eq!(found["status"]["failures"]["count"], 30);
-    let degraded = condition(&found["status"], "Degraded");
+    let degraded = condition_in(&found["status"], "Degraded");
     assert_eq!([&degraded["status"], &degraded["reason"]], ["True", "Failing"]);
     assert_contains(degraded["message"].as_str().unwrap(), "pods are being placed without it: in filter it crashed");
     assert_contains(&api.wait_for_event("crashing", "Failing"), "pods are being placed without it");
@@ -134,13 +134,16 @@ fn a_policy_that_pods_go_without_is_degraded_and_counts_every_one_of_them() {
 
     // This version rejects whichever node comes first in its batch, and promises that it does not.
     let lie = json!({"filter": {"script": ["promise", {"reject": [[0], "came first", false]}]}});
-    assert_eq!(condition(&api.enforce(crashing.with(json!({"spec": {"args": lie}}))), "Degraded")["status"], "False");
+    assert_eq!(
+        condition_in(&api.enforce(crashing.with(json!({"spec": {"args": lie}}))), "Degraded")["status"],
+        "False"
+    );
     for name in ["first", "second", "third"] {
         api.create(pod(name, "1"));
         assert_eq!(api.wait_until_bound(name), "ssd");
     }
     let found = api.wait_for("ClusterSchedulingPolicy", "crashing", is_degraded);
-    assert_eq!(condition(&found["status"], "Degraded")["reason"], "BrokenPromise");
+    assert_eq!(condition_in(&found["status"], "Degraded")["reason"], "BrokenPromise");
     assert_contains(&api.wait_for_event("crashing", "BrokenPromise"), "no longer reused");
 }
 

@@ -39,7 +39,7 @@ fn a_policy_that_was_never_in_force_spares_the_system_and_says_loudly_whom_it_ho
     let message = api.wait_until_refused(&held, "cannot read /mistyped.wasm");
     assert_contains(&message, "an administrator must correct or delete ClusterSchedulingPolicy slip");
     assert_contains(&api.wait_for_event("slip", "HoldingPods"), "except those of kube-system and ours");
-    assert_eq!(condition(&status_of(api, "slip"), "HoldingPods")["status"], "True");
+    assert_eq!(condition_in(&status_of(api, "slip"), "HoldingPods")["status"], "True");
     wait_until("the metric", || wasched.metric("wasched_policy_held_pods", &["policy=\"slip\""]) == 1.0);
     api.delete("ClusterSchedulingPolicy", "slip");
     api.wait_until_bound(&held);
@@ -57,7 +57,7 @@ fn a_policy_that_was_never_in_force_spares_the_system_and_says_loudly_whom_it_ho
         api.place("shop", "any");
         api.wait_until_refused(&api.pod_of("kube-system", "ruled"), "waiting for policy \"rule\"");
         assert_eq!(api.wait_for_reason("rule", "Unavailable")["inForce"], Value::Null);
-        assert_eq!(condition(&api.wait_for_reason("preference", "Unavailable"), "HoldingPods")["status"], "False");
+        assert_eq!(condition_in(&api.wait_for_reason("preference", "Unavailable"), "HoldingPods")["status"], "False");
     }
 }
 

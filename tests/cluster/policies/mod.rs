@@ -124,12 +124,6 @@ impl Policies for Api {
     }
 }
 
-/// The condition of this type in a status.
-fn condition(status: &Value, name: &str) -> Value {
-    let mut conditions = status["conditions"].as_array().into_iter().flatten();
-    conditions.find(|condition| condition["type"] == name).cloned().unwrap_or_default()
-}
-
 /// Checks that several new pods all go to one node, which chance alone would seldom bring about.
 #[track_caller]
 fn assert_placed_on(api: &Api, namespace: &str, case: &str, node: &str) {

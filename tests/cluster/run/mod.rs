@@ -64,8 +64,7 @@ fn census(api: &Api) -> BTreeMap<String, usize> {
 }
 
 fn condition(pod: &Value, kind: &str) -> Value {
-    let mut conditions = pod["status"]["conditions"].as_array().into_iter().flatten();
-    conditions.find(|condition| condition["type"] == kind).cloned().unwrap_or_default()
+    condition_in(&pod["status"], kind)
 }
 
 fn count_requests(proxy: &Proxy, part: &str) -> usize {

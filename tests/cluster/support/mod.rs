@@ -25,7 +25,7 @@ use std::time::{Duration, Instant};
 pub use api::{Api, Refused};
 pub use binary::{Files, assert_contains, json, process as wasched_process, repository, stderr, stdout, wasched};
 pub use mock::{Mock, Reply};
-pub use objects::{With, config_map, namespace, node, object, pod, puppet_policy};
+pub use objects::{With, condition_in, config_map, namespace, node, object, pod, puppet_policy};
 pub use plane::Plane;
 pub use process::{Process, Signal, free_port, program};
 pub use proxy::{ALWAYS, Fault, Proxy};

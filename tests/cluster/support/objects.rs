@@ -72,3 +72,9 @@ pub fn config_map(name: &str, key: &str, bytes: &[u8]) -> Value {
 pub fn puppet_policy(name: &str, args: Value) -> Value {
     object("ClusterSchedulingPolicy", name).with(json!({"spec": {"source": *crate::guests::PUPPET, "args": args}}))
 }
+
+/// The condition of this type in a status, or null.
+pub fn condition_in(status: &Value, kind: &str) -> Value {
+    let mut conditions = status["conditions"].as_array().into_iter().flatten();
+    conditions.find(|condition| condition["type"] == kind).cloned().unwrap_or_default()
+}

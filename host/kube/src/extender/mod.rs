@@ -84,7 +84,7 @@ impl Extender {
             let pause = if self.waiting.is_empty() { PULSE } else { RETRY_INTERVAL };
             tokio::select! {
                 () = tokio::time::sleep(pause) => {}
-                () = self.mirror.changed_with(|sighting| self.in_flight.see(sighting)) => {}
+                () = self.mirror.changed(|sighting| self.in_flight.see(sighting)) => {}
                 () = self.feed.changed() => {}
                 job = self.jobs.recv() => match job {
                     Some(job) => self.waiting.push((job, Instant::now())),
@@ -101,7 +101,7 @@ impl Extender {
 
     /// Takes in all that has changed.
     fn refresh(&mut self) -> anyhow::Result<()> {
-        self.mirror.changed_with(|sighting| self.in_flight.see(sighting)).now_or_never();
+        self.mirror.changed(|sighting| self.in_flight.see(sighting)).now_or_never();
         if self.mirror.take_kinds_changed() | self.feed.refresh()?
             && let Some(declared) = self.feed.set()
         {

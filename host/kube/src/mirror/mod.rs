@@ -123,13 +123,8 @@ impl Mirror {
         }
     }
 
-    /// Waits for updates, and applies those that have come. Nothing is lost if this is cancelled.
-    pub async fn changed(&mut self) {
-        self.changed_with(|_| {}).await;
-    }
-
-    /// As [`changed`](Self::changed), and shows each change to `observe` first.
-    pub(crate) async fn changed_with(&mut self, mut observe: impl FnMut(&Sighting)) {
+    /// Waits for updates, shows those that have come to `observe`, and applies them. Nothing is lost if it is cancelled.
+    pub(crate) async fn changed(&mut self, mut observe: impl FnMut(&Sighting)) {
         let mut next = Some(self.next().await);
         let mut sightings = Vec::new();
         while let Some(delivery) = next {
@@ -152,7 +147,7 @@ impl Mirror {
             if let Some((kind, followed)) = unlisted.find(|(_, followed)| followed.failure.is_some()) {
                 return Err(followed.describe(kind));
             }
-            self.changed().await;
+            self.changed(|_| {}).await;
         }
     }
 

@@ -142,10 +142,8 @@ impl Watcher {
 
     /// A kind that the cluster lacks has no objects, and is looked for again.
     async fn miss(&mut self, error: ApiError) -> Result<(), ApiError> {
-        if !matches!(self.absence, Absence::Confirmed) {
-            discovery::check_started(&self.api.0).await?;
-        }
-        if discovery::find(&self.api, &self.kind).await?.is_some() {
+        let was_absent = matches!(self.absence, Absence::Confirmed);
+        if discovery::is_served(&self.api.0, &self.kind, was_absent).await? {
             return Err(error);
         }
         match self.absence {

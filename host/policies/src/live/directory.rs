@@ -8,11 +8,11 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
-use wasched_manifests::{InputError, Origin, Problem};
+use wasched_manifests::InputError;
 use wasched_sandbox::printable;
 
 use crate::fetch::signature_path;
-use crate::files::{list, read_file};
+use crate::files::{error_in, list, read_file};
 use crate::object::{Declared, Id};
 use crate::source::Source;
 
@@ -81,10 +81,6 @@ impl Manifest {
         }
         *self = Self { seen: now, read: Some(now), policies, problem, is_unenforced };
     }
-}
-
-fn error_in(path: &Path, text: String) -> InputError {
-    Origin::file(&path.display().to_string()).error(Problem::new(text))
 }
 
 pub struct Directories {
@@ -157,7 +153,7 @@ impl Directories {
                 if let Some((first, _)) = next.policies.get(&declared.id) {
                     let first_file = first.file.as_ref().unwrap_or(&path).display();
                     let manner = if first.body == declared.body { "" } else { ", differently," };
-                    let error = error_in(&path, format!("{} is also defined{manner} in {first_file}", declared.id));
+                    let error = error_in(&path, &format!("{} is also defined{manner} in {first_file}", declared.id));
                     next.problems.insert(error.to_string());
                     if first.body != declared.body {
                         next.unenforced.insert(path.clone());
