@@ -1,6 +1,7 @@
 //! Components that no compiler would make, each aimed at one guard of the sandbox; and the cache of compiled code.
 
 use std::os::unix::fs::PermissionsExt;
+use std::sync::Mutex;
 use std::time::Duration;
 
 use wasched_sandbox::{CompileLimits, FailureKind, LoadError, Sandbox, Settings, Setup};
@@ -93,11 +94,12 @@ fn a_small_component_that_is_costly_to_compile_kills_only_the_compiler() {
 
 #[test]
 fn compiled_code_is_cached_privately_and_only_trusted_while_whole() {
+    static WARNINGS: Mutex<String> = Mutex::new(String::new());
     let (files, wasm) = (Files::new(), scorer(MEMORY, ""));
     let directory = files.path("cache");
     let sandbox = |compiler: &str| {
-        Sandbox::new(Settings { cache_dir: Some(directory.clone()), compiler: compiler.into(), ..Settings::default() })
-            .unwrap()
+        let warn = |text: &str| WARNINGS.lock().unwrap().push_str(text);
+        Sandbox::new(Settings { cache_dir: Some(directory.clone()), compiler: compiler.into(), warn }).unwrap()
     };
     let load_without_compiler = || sandbox("/nonexistent").load(&wasm, CompileLimits::default()).map(drop);
     let set_mode = |mode| std::fs::set_permissions(&directory, std::fs::Permissions::from_mode(mode)).unwrap();
@@ -108,6 +110,7 @@ fn compiled_code_is_cached_privately_and_only_trusted_while_whole() {
 
     set_mode(0o777);
     assert!(!sandbox("/nonexistent").has_private_cache());
+    assert_contains(&WARNINGS.lock().unwrap(), "others can write to it");
     assert!(load_without_compiler().is_err());
     set_mode(0o700);
 
