@@ -1,1 +1,4 @@
-"""Snapshots for tools/bench. Each function yields objects; pending pods say which group they are timed in."""
+"""Snapshots for tools/bench, and scenarios and their instruments for tools/bench-steady.
+
+A snapshot is a function that yields objects. Its pending pods say which group they are timed in.
+"""

@@ -1,0 +1,142 @@
+"""A cluster that is in use.
+
+tools/race drains a backlog of small pods onto an empty, still fleet, which flatters any cache. Here the cluster holds
+residents of a real size and pods that fit nowhere. While new pods arrive at a steady rate, old ones finish, kubelets
+report on pods and nodes, and an autoscaler adds and removes nodes.
+"""
+
+from __future__ import annotations
+
+import itertools
+import random
+import time
+from dataclasses import dataclass
+
+import workloads
+from api_client import ApiClient, Json
+from benchmarks.manifests import full_size_pods, plain_pods, spread_over, with_cpu
+from benchmarks.schedulers import Process, Scheduler
+from benchmarks.tables import Table, percentile
+from benchmarks.traffic import Step, call_count, create_all, delete_all, repeat
+from benchmarks.watches import Arrivals, PodWatch, is_bound
+from control_plane import ControlPlane, control_plane
+
+SEED = 1
+# The first pod to bind is queued behind all the stuck pods, on which kube-scheduler can spend minutes.
+START_SECONDS = 900
+WARM_UP_SECONDS = 5
+
+
+@dataclass(frozen=True)
+class Load:
+    """How long a run lasts, and how often each thing happens in a second."""
+
+    seconds: int
+    arrivals: float
+    reports: float
+    scalings: float
+
+    @property
+    def arrival_count(self) -> int:
+        return call_count(self.arrivals, self.seconds)
+
+
+@dataclass
+class Cluster:
+    plane: ControlPlane
+    nodes: list[Json]
+    # Oldest first.
+    residents: list[Json]
+
+
+def run(schedulers: list[Scheduler], node_count: int, resident_count: int, stuck_counts: list[int], load: Load) -> None:
+    if not 0 < load.arrival_count < resident_count:
+        raise SystemExit(f"{load.arrival_count} pods would arrive: it must be at least 1, and fewer than --residents")
+    table = Table(f"steady: {node_count} nodes, {resident_count} residents, {load.arrivals:g} pods/s, {load.seconds} s")
+    nodes = workloads.nodes(node_count, SEED)
+    residents = spread_over(nodes, full_size_pods("old", resident_count, SEED))
+    with control_plane() as plane:
+        create_all(plane, nodes + residents)
+        cluster = Cluster(plane, nodes, residents)
+        stuck: list[Json] = []
+        for turn, (stuck_count, scheduler) in enumerate(itertools.product(stuck_counts, schedulers)):
+            # Each run gets new stuck pods, so that no scheduler finds their statuses already written.
+            delete_all(plane, stuck)
+            stuck = with_cpu(full_size_pods(f"stuck{turn}", stuck_count, SEED), "100")
+            create_all(plane, stuck)
+            figures = _measure(cluster, scheduler, load, f"new{turn}")
+            table.add({"Stuck pods": stuck_count, "Scheduler": scheduler.name, **figures})
+
+
+def _measure(cluster: Cluster, scheduler: Scheduler, load: Load, batch: str) -> dict[str, object]:
+    plane = cluster.plane
+    probe = plain_pods(f"{batch}-probe", 1, "100m")
+    create_all(plane, probe)
+    probe_bound = PodWatch(plane, probe, is_bound)
+    launched = time.monotonic()
+    with scheduler.running(plane) as process:
+        has_started = probe_bound.wait(process, START_SECONDS)
+        figures: dict[str, object] = {
+            "First binding, s": f"{time.monotonic() - launched:.1f}" if has_started else f"over {START_SECONDS}",
+            "CPU until then, s": f"{process.cpu_seconds():.2f}",
+        }
+        arrivals = Arrivals(plane, full_size_pods(batch, load.arrival_count, SEED + 1))
+        time.sleep(WARM_UP_SECONDS)
+        figures |= _measure_load(cluster, process, load, arrivals, batch)
+    cluster.residents += filter(arrivals.is_bound, arrivals.pods)
+    delete_all(plane, [*probe, *itertools.filterfalse(arrivals.is_bound, arrivals.pods)])
+    return figures
+
+
+def _measure_load(cluster: Cluster, process: Process, load: Load, arrivals: Arrivals, batch: str) -> dict[str, object]:
+    rng = random.Random(SEED)
+    # At least one resident stays, for kubelets to report on.
+    leaving = cluster.residents[:-1][: load.arrival_count]
+    cluster.residents = cluster.residents[len(leaving) :]
+
+    def replace_pod(api: ApiClient, index: int) -> None:
+        arrivals.create(api, index)
+        if index < len(leaving):
+            api.delete(leaving[index])
+
+    def report_pod(api: ApiClient, index: int) -> None:
+        ready = {"type": "Ready", "status": "True", "message": f"{batch} {index}"}
+        api.patch_status(rng.choice(cluster.residents), {"phase": "Running", "conditions": [ready]})
+
+    def report_node(api: ApiClient, _index: int) -> None:
+        now = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime())
+        ready = {"type": "Ready", "status": "True", "lastHeartbeatTime": now}
+        api.patch_status(rng.choice(cluster.nodes), {"conditions": [ready]})
+
+    def scale(api: ApiClient, index: int) -> None:
+        node = _unready_node(f"node-{index // 2:05}-{batch}")
+        if index % 2 == 0:
+            api.create(node)
+        else:
+            api.delete(node)
+
+    before = process.cpu_seconds()
+    rates: dict[Step, float] = {
+        replace_pod: load.arrivals,
+        report_pod: load.reports,
+        report_node: load.reports / 4,
+        scale: load.scalings,
+    }
+    repeat(cluster.plane, rates, load.seconds)
+    waits = arrivals.waits_ms(process)
+    return {
+        "CPU under load, s": f"{process.cpu_seconds() - before:.2f}",
+        "Bound": f"{len(waits)} of {len(arrivals.pods)}",
+        "Median wait, ms": percentile(waits, 50),
+        "p99 wait, ms": percentile(waits, 99),
+        "Peak MiB": process.peak_mib(),
+    }
+
+
+def _unready_node(name: str) -> Json:
+    """A node that is not ready takes no pod, so removing it strands none."""
+    node = workloads.nodes(1, SEED)[0]
+    node["metadata"]["name"] = name
+    node["metadata"]["labels"][workloads.HOSTNAME] = name
+    node["spec"]["taints"] = [{"key": "node.kubernetes.io/not-ready", "effect": "NoSchedule"}]
+    return node
