@@ -1,4 +1,4 @@
-//! What one call may use.
+//! What one call, and what one compilation, may use.
 
 use std::time::Duration;
 
@@ -26,5 +26,23 @@ impl Default for Budget {
     /// 150,000 pods about 300 million. An endless loop is ended in about half a second.
     fn default() -> Self {
         Self { fuel: 1_000_000_000, memory: 64 << 20 }
+    }
+}
+
+/// What compiling one component may use.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct CompileLimits {
+    /// Bytes of heap.
+    pub memory: u64,
+    /// CPU time over all threads, rounded up to seconds.
+    pub cpu_time: Duration,
+    /// It gets only the processor time that nothing else wants.
+    pub when_idle: bool,
+}
+
+impl Default for CompileLimits {
+    /// Honest components from Python or JavaScript take up to 610 MiB and half a minute.
+    fn default() -> Self {
+        Self { memory: 1536 << 20, cpu_time: Duration::from_secs(120), when_idle: false }
     }
 }

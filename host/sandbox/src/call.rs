@@ -6,12 +6,14 @@ use std::time::Duration;
 use wasched_cluster::{Effect, NodeSet, ObjectSet, Query, ReadError, View};
 use wasmtime::{ResourceLimiter, Result, UpdateDeadline};
 
+use crate::budget::Budget;
 use crate::engine::{MAX_CORE_INSTANCES, MAX_TABLE_ELEMENTS, MAX_TABLES};
+use crate::failure::FailureKind;
 use crate::text::Log;
 use crate::verdicts::Collector;
-use crate::{Budget, FailureKind};
 
-/// A store's data. The lifetime is a fiction that [`Plugin`](crate::Plugin) keeps from being noticed.
+/// A store's data, which wasmtime requires to be `'static`. It really borrows the cluster and the policy's arguments:
+/// `Plugin::run` drops the store before those borrows end, so an import must not keep a reference taken from it.
 pub type Call = CallState<'static>;
 
 pub struct CallState<'a> {

@@ -10,8 +10,9 @@ use wasched_cluster::Scene;
 use wasmtime::component::{Component, ComponentExportIndex, InstancePre, Linker};
 
 use crate::call::Call;
+use crate::contract::{CONTRACT_VERSION, Hook};
+use crate::imports;
 use crate::open_files::{HoldsFiles, OpenFiles};
-use crate::{CONTRACT_VERSION, Hook, imports};
 
 /// Larger code holds a runtime, whose start touches far more pages than any columns do.
 const MAX_COPIED_BYTES: usize = 2 << 20;

@@ -11,34 +11,22 @@ use rustix::process::{Resource, Rlimit, setrlimit};
 use wasmtime::Engine;
 use wasmtime::component::Component;
 
-use crate::{LoadError, MAX_COMPONENT_BYTES, engine, printable};
+use crate::budget::CompileLimits;
+use crate::engine;
+use crate::failure::LoadError;
+use crate::text::printable;
 
 /// The first argument with which the compiler program is started.
 pub const COMPILE_ARGUMENT: &str = "__compile";
+
+/// The largest component that is loaded. Those made from Python or JavaScript take up to 20 MB.
+pub const MAX_COMPONENT_BYTES: usize = 64 << 20;
 
 /// The child's exit status when it ran to the end and found the component invalid.
 const INVALID: u8 = 65;
 const MAX_ARTIFACT_BYTES: u64 = 256 << 20;
 /// The child runs at low priority, so on a busy machine it may take this many times its CPU time.
 const WALL_TIME_FACTOR: u32 = 4;
-
-/// What compiling one component may use.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct CompileLimits {
-    /// Bytes of heap.
-    pub memory: u64,
-    /// CPU time over all threads, rounded up to seconds.
-    pub cpu_time: Duration,
-    /// It gets only the processor time that nothing else wants.
-    pub when_idle: bool,
-}
-
-impl Default for CompileLimits {
-    /// Honest components from Python or JavaScript take up to 610 MiB and half a minute.
-    fn default() -> Self {
-        Self { memory: 1536 << 20, cpu_time: Duration::from_secs(120), when_idle: false }
-    }
-}
 
 /// Tells the usual mistakes apart, before anything is spent on compiling.
 pub fn check_header(wasm: &[u8]) -> Result<(), LoadError> {

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use wasmtime::{Config, Enabled, Engine, OperatorCost, PoolingAllocationConfig, Result};
 
-use crate::Budget;
+use crate::budget::Budget;
 
 // Components of all five supported languages have 1 memory, 2 tables of up to 8,000 elements, and up to 14 instances.
 pub const MAX_TABLES: u32 = 4;

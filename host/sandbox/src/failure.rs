@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use wasmtime::{OutOfMemory, PoolConcurrencyLimitError, Trap, WasmBacktrace};
 
+use crate::budget::{Budget, CompileLimits};
 use crate::text::line;
-use crate::{Budget, CompileLimits};
 
 /// Why a component cannot be used.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]

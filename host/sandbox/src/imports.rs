@@ -1,48 +1,35 @@
 //! The functions that guests import. Every one of them is charged for, and none blocks.
+//!
+//! `bindings` generates a trait for each interface and resource of `wit/policy.wit`, and the other modules implement
+//! them, so a function that the contract has and the host lacks is a compile error. Each implementation runs inside
+//! [`meter::metered`]. Only WASI is linked by name, because each component imports its own selection of it.
 
 mod answers;
-mod cluster;
+mod bindings;
 mod context;
+mod meter;
+mod nodes;
+mod objects;
 mod pod;
+mod query;
 mod size;
 mod types;
 mod wasi;
 
-use wasched_cluster::ReadError;
-use wasmtime::component::{
-    Component, ComponentNamedList, InstancePre, Lift, Linker, LinkerInstance, Lower, ResourceType,
-};
+use wasmtime::component::{Component, InstancePre, Linker};
 use wasmtime::{Engine, Result};
 
-use self::size::Size;
+// The types of the handles that hooks take. A call has one pod, one `verdicts` and one `effects`, each with handle 0.
+pub use self::bindings::cluster::{Nodes as NodesHandle, Pod as PodHandle};
+pub use self::bindings::predicate_types::Verdicts as VerdictsHandle;
+pub use self::bindings::reserver_types::Effects as EffectsHandle;
+use self::bindings::{Contract, Imports};
 use crate::call::Call;
-use crate::{CONTRACT_VERSION, FailureKind};
-
-/// The fuel for entering the host, which takes about as long as this many instructions.
-const CALL_FUEL: usize = 300;
-
-// The types of the contract's resources. There is one pod, `verdicts` and `effects` per call, so their handles are 0.
-pub struct PodHandle;
-pub struct QueryHandle;
-pub struct NodesHandle;
-pub struct ObjectsHandle;
-pub struct VerdictsHandle;
-pub struct EffectsHandle;
 
 /// A linker with the whole contract.
 pub fn linker(engine: &Engine) -> Result<Linker<Call>> {
-    type Define = fn(&mut Interface) -> Result<()>;
-    let interfaces: [(&str, &[Define]); 4] = [
-        ("cluster", &[pod::define, cluster::define]),
-        ("context", &[context::define]),
-        ("predicate-types", &[answers::define_verdicts]),
-        ("reserver-types", &[answers::define_effects]),
-    ];
     let mut linker = Linker::new(engine);
-    for (name, parts) in interfaces {
-        let mut interface = Interface(linker.instance(&format!("wasched:policy/{name}@{CONTRACT_VERSION}"))?);
-        parts.iter().try_for_each(|define| define(&mut interface))?;
-    }
+    Imports::add_to_linker::<Call, Contract>(&mut linker, |call| call)?;
     Ok(linker)
 }
 
@@ -51,67 +38,4 @@ pub fn resolve(linker: &Linker<Call>, component: &Component) -> Result<InstanceP
     let mut linker = linker.clone();
     wasi::define(&mut linker, component)?;
     linker.instantiate_pre(component)
-}
-
-/// One WIT interface being defined.
-struct Interface<'a>(LinkerInstance<'a, Call>);
-
-impl Interface<'_> {
-    /// Defines a function that returns a value.
-    fn function<P, R>(
-        &mut self,
-        name: &str,
-        body: impl Fn(&mut Call, P) -> Result<R, ReadError> + Send + Sync + 'static,
-    ) -> Result<()>
-    where
-        P: ComponentNamedList + Lift + Size + 'static,
-        (R,): ComponentNamedList + Lower + 'static,
-    {
-        self.metered(name, move |call, params| Ok((body(call, params)?,)))
-    }
-
-    /// Defines a function that returns nothing.
-    fn procedure<P>(
-        &mut self,
-        name: &str,
-        body: impl Fn(&mut Call, P) -> Result<(), ReadError> + Send + Sync + 'static,
-    ) -> Result<()>
-    where
-        P: ComponentNamedList + Lift + Size + 'static,
-    {
-        self.metered(name, body)
-    }
-
-    /// Lends the guest's fuel to `body`, less the price of the call and of its arguments.
-    fn metered<P, R>(
-        &mut self,
-        name: &str,
-        body: impl Fn(&mut Call, P) -> Result<R, ReadError> + Send + Sync + 'static,
-    ) -> Result<()>
-    where
-        P: ComponentNamedList + Lift + Size + 'static,
-        R: ComponentNamedList + Lower + 'static,
-    {
-        self.0.func_wrap(name, move |mut store, params: P| {
-            let fuel = store.get_fuel()?;
-            let call = store.data_mut();
-            *call.view.fuel() = fuel;
-            let result = call.spend(CALL_FUEL + params.size()).and_then(|()| body(call, params));
-            let result = result.map_err(|error| match error {
-                ReadError::OutOfFuel => FailureKind::OutOfFuel(call.budget.fuel),
-                ReadError::Refused(why) => FailureKind::Violation(crate::text::line(&why)),
-            })?;
-            call.check_held()?;
-            let fuel = *call.view.fuel();
-            store.set_fuel(fuel)?;
-            Ok(result)
-        })
-    }
-
-    fn resource<T: 'static>(&mut self, name: &str, release: fn(&mut Call, u32)) -> Result<()> {
-        self.0.resource(name, ResourceType::host::<T>(), move |mut store, index| {
-            release(store.data_mut(), index);
-            Ok(())
-        })
-    }
 }

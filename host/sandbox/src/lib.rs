@@ -13,6 +13,7 @@ mod cache;
 mod call;
 mod code;
 mod compile;
+mod contract;
 mod engine;
 mod failure;
 mod imports;
@@ -24,11 +25,12 @@ mod verdicts;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-pub use budget::Budget;
+pub use budget::{Budget, CompileLimits};
 pub use cache::default_cache_dir;
-pub use compile::{COMPILE_ARGUMENT, CompileLimits, compile_as_child};
+pub use compile::{COMPILE_ARGUMENT, MAX_COMPONENT_BYTES, compile_as_child};
+pub use contract::{CONTRACT_VERSION, Hook};
 pub use failure::{Failure, FailureKind, LoadError};
-pub use plugin::{Called, Hook, Plugin, Setup, digest};
+pub use plugin::{Called, Plugin, Setup, digest};
 pub use text::printable;
 pub use verdicts::{Cause, Verdicts};
 use wasmtime::component::Component;
@@ -36,12 +38,6 @@ use wasmtime::component::Component;
 use crate::cache::Cache;
 use crate::code::Runtime;
 use crate::open_files::OpenFiles;
-
-/// The version of `wasched:policy` that this host implements.
-pub const CONTRACT_VERSION: &str = "1.0.0";
-
-/// The largest component that is loaded. Those made from Python or JavaScript take up to 20 MB.
-pub const MAX_COMPONENT_BYTES: usize = 64 << 20;
 
 /// Starts building a thread that may call plugins. A guest's recursion is stopped after 512 KiB of this stack, and with
 /// less than that to spare the whole process would abort. Rust's default of 2 MiB for new threads is also enough.

@@ -8,48 +8,17 @@ use wasched_cluster::{Access, Cluster, Effect, Object, Reads, Scene, Trial, View
 use wasmtime::Store;
 use wasmtime::component::{Component, ComponentNamedList, Lift, Lower, Resource};
 
+use crate::budget::Budget;
 use crate::call::{Call, CallState};
 use crate::code::{self, Code, Loaded, Runtime};
+use crate::contract::{CONTRACT_VERSION, Hook};
+use crate::failure::{Failure, FailureKind, LoadError};
 use crate::imports::{EffectsHandle, NodesHandle, PodHandle, VerdictsHandle};
 use crate::text::line;
-use crate::{Budget, CONTRACT_VERSION, Failure, FailureKind, LoadError, Verdicts};
+use crate::verdicts::Verdicts;
 
 /// Garbage-collected languages drop handles late, so this leaves room for several per node.
 const MAX_HANDLES: usize = 1 << 18;
-
-/// One of the functions that a component may export.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub enum Hook {
-    /// `predicate.filter`.
-    Filter,
-    /// `scorer.score`.
-    Score,
-    /// `reserver.reserve`.
-    Reserve,
-    /// `validator.validate`.
-    Validate,
-}
-
-impl Hook {
-    /// Every hook, in the order of `Hook as usize`.
-    pub const ALL: [Self; 4] = [Self::Filter, Self::Score, Self::Reserve, Self::Validate];
-
-    /// The function's name.
-    pub fn name(self) -> &'static str {
-        ["filter", "score", "reserve", "validate"][self as usize]
-    }
-
-    /// The name of the interface that exports it.
-    pub fn interface(self) -> &'static str {
-        ["predicate", "scorer", "reserver", "validator"][self as usize]
-    }
-}
-
-impl fmt::Display for Hook {
-    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        formatter.write_str(self.name())
-    }
-}
 
 /// What a policy gives its plugin for every call.
 #[derive(Clone, Debug, PartialEq, Eq)]

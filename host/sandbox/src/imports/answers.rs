@@ -4,58 +4,87 @@ use wasched_cluster::{Effect, ReadError};
 use wasmtime::Result;
 use wasmtime::component::Resource;
 
-use super::types::wit;
-use super::{EffectsHandle, Interface, VerdictsHandle};
+use super::bindings::predicate_types::{self, HostVerdictsWithStore};
+use super::bindings::reserver_types::{self, HostEffectsWithStore};
+use super::bindings::{Contract, Store, wit};
+use super::meter::metered;
+use super::size::Size;
 use crate::call::Call;
 
-type Out = Resource<VerdictsHandle>;
-type Effects = Resource<EffectsHandle>;
+type Verdicts = Resource<predicate_types::Verdicts>;
+type Effects = Resource<reserver_types::Effects>;
 
 const MAX_EFFECTS: usize = 256;
 /// What the API server allows for all annotations of one object.
 const MAX_ANNOTATION_BYTES: usize = 256 << 10;
 
-pub fn define_verdicts(types: &mut Interface) -> Result<()> {
-    types.resource::<VerdictsHandle>("verdicts", |_, _| {})?;
-    types.procedure(
-        "[method]verdicts.reject",
-        |call, (_, rows, reasons, may_help): (Out, Vec<u32>, Vec<String>, bool)| {
+impl HostVerdictsWithStore<Call> for Contract {
+    fn reject(store: Store, out: Verdicts, rows: Vec<u32>, reasons: Vec<String>, may_help: bool) -> Result<()> {
+        metered(store, out.size() + rows.size() + reasons.size() + may_help.size(), |call| {
             Ok(call.verdicts.reject(call.batch_len(), &rows, &reasons, may_help)?)
-        },
-    )?;
-    types.procedure("[method]verdicts.reject-pod", |call, (_, reasons, may_help): (Out, Vec<String>, bool)| {
-        Ok(call.verdicts.reject_pod(&reasons, may_help)?)
-    })?;
-    types.procedure("[method]verdicts.only", |call, (_, names): (Out, Vec<String>)| {
-        call.verdicts.only(names);
+        })
+    }
+
+    fn reject_pod(store: Store, out: Verdicts, reasons: Vec<String>, may_help: bool) -> Result<()> {
+        metered(store, out.size() + reasons.size() + may_help.size(), |call| {
+            Ok(call.verdicts.reject_pod(&reasons, may_help)?)
+        })
+    }
+
+    fn only(store: Store, out: Verdicts, node_names: Vec<String>) -> Result<()> {
+        metered(store, out.size() + node_names.size(), |call| {
+            call.verdicts.only(node_names);
+            Ok(())
+        })
+    }
+
+    fn ignore_nominees(store: Store, out: Verdicts) -> Result<()> {
+        metered(store, out.size(), |call| {
+            call.verdicts.verdicts.ignores_nominees = true;
+            Ok(())
+        })
+    }
+
+    fn detail(store: Store, out: Verdicts, row: u32, text: String) -> Result<()> {
+        metered(store, out.size() + row.size() + text.size(), |call| {
+            Ok(call.verdicts.detail(call.batch_len(), row, &text, call.wants_detail)?)
+        })
+    }
+
+    fn capacity(store: Store, out: Verdicts, rows: Vec<u32>) -> Result<()> {
+        metered(store, out.size() + rows.size(), |call| Ok(call.verdicts.capacity(call.batch_len(), rows)?))
+    }
+
+    fn drop(_: Store, _: Verdicts) -> Result<()> {
         Ok(())
-    })?;
-    types.procedure("[method]verdicts.ignore-nominees", |call, (_,): (Out,)| {
-        call.verdicts.verdicts.ignores_nominees = true;
-        Ok(())
-    })?;
-    types.procedure("[method]verdicts.detail", |call, (_, row, text): (Out, u32, String)| {
-        Ok(call.verdicts.detail(call.batch_len(), row, &text, call.wants_detail)?)
-    })?;
-    types.procedure("[method]verdicts.capacity", |call, (_, rows): (Out, Vec<u32>)| {
-        Ok(call.verdicts.capacity(call.batch_len(), rows)?)
-    })
+    }
 }
 
-pub fn define_effects(types: &mut Interface) -> Result<()> {
-    types.resource::<EffectsHandle>("effects", |_, _| {})?;
-    types.procedure("[method]effects.annotate-pod", |call, (_, key, value): (Effects, String, String)| {
-        add(call, Effect::AnnotatePod { key, value })
-    })?;
-    types.procedure("[method]effects.select-node-for-claim", |call, (_, claim): (Effects, wit::ObjectName)| {
-        add(call, Effect::SelectNodeForClaim { claim: claim.into() })
-    })?;
-    types.procedure("[method]effects.bind-volume", |call, (_, claim, volume): (Effects, wit::ObjectName, String)| {
-        add(call, Effect::BindVolume { claim: claim.into(), volume })
-    })
+impl HostEffectsWithStore<Call> for Contract {
+    fn annotate_pod(store: Store, out: Effects, key: String, value: String) -> Result<()> {
+        metered(store, out.size() + key.size() + value.size(), |call| {
+            add_effect(call, Effect::AnnotatePod { key, value })
+        })
+    }
+
+    fn select_node_for_claim(store: Store, out: Effects, claim: wit::ObjectName) -> Result<()> {
+        metered(store, out.size() + claim.size(), |call| {
+            add_effect(call, Effect::SelectNodeForClaim { claim: claim.into() })
+        })
+    }
+
+    fn bind_volume(store: Store, out: Effects, claim: wit::ObjectName, volume: String) -> Result<()> {
+        metered(store, out.size() + claim.size() + volume.size(), |call| {
+            add_effect(call, Effect::BindVolume { claim: claim.into(), volume })
+        })
+    }
+
+    fn drop(_: Store, _: Effects) -> Result<()> {
+        Ok(())
+    }
 }
 
-fn add(call: &mut Call, effect: Effect) -> Result<(), ReadError> {
+fn add_effect(call: &mut Call, effect: Effect) -> Result<(), ReadError> {
     let scene = call.view.scene();
     effect.check(scene.pod, scene.cluster)?;
     call.effects.push(effect);

@@ -1,112 +1,95 @@
-//! The resources `pod` and `pod-query`.
+//! The resource `pod`. Its handle always stands for the pod being placed.
 
-use std::sync::Arc;
-
-use wasched_cluster::{Condition, Object, PodRead, Query, ReadError, View};
+use wasched_cluster::{Object, PodRead};
 use wasmtime::Result;
-use wasmtime::component::{ComponentNamedList, Lower, Resource};
 
-use super::types::{each, pairs, requirements, wit};
-use super::{Interface, PodHandle, QueryHandle};
+use super::bindings::cluster::HostPodWithStore;
+use super::bindings::{Contract, Store, wit};
+use super::meter::metered;
+use super::size::Size;
+use super::types::{Pod, PodQuery, each, pairs};
 use crate::call::Call;
 
-type Pod = Resource<PodHandle>;
-type QueryRef = Resource<QueryHandle>;
+impl HostPodWithStore<Call> for Contract {
+    fn name(store: Store, pod: Pod) -> Result<String> {
+        read(store, pod, PodRead::Name, |pod| pod.name().to_owned())
+    }
 
-pub fn define(cluster: &mut Interface) -> Result<()> {
-    define_pod(cluster)?;
-    define_query(cluster)
-}
+    fn namespace(store: Store, pod: Pod) -> Result<String> {
+        read(store, pod, PodRead::Namespace, |pod| pod.namespace().to_owned())
+    }
 
-fn define_pod(cluster: &mut Interface) -> Result<()> {
-    cluster.resource::<PodHandle>("pod", |_, _| {})?;
-    getter(cluster, "name", PodRead::Name, |pod| pod.name().to_owned())?;
-    getter(cluster, "namespace", PodRead::Namespace, |pod| pod.namespace().to_owned())?;
-    getter(cluster, "labels", PodRead::Labels, |pod| pairs(pod.labels()))?;
-    getter(cluster, "controller", PodRead::Controller, |pod| pod.pod().controller.as_deref().map(wit::Owner::from))?;
-    getter(cluster, "priority", PodRead::Priority, |pod| pod.pod().priority)?;
-    getter(cluster, "requests", PodRead::Requests, |pod| {
-        pod.pod().requests.iter().map(|(resource, amount)| (resource.to_owned(), amount)).collect::<Vec<_>>()
-    })?;
-    getter(cluster, "tolerations", PodRead::Tolerations, |pod| each::<_, wit::Toleration>(&pod.pod().tolerations))?;
-    getter(cluster, "node-selector", PodRead::NodeSelector, |pod| pairs(&pod.pod().node_selector))?;
-    getter(cluster, "required-node-terms", PodRead::RequiredNodeTerms, |pod| {
-        pod.pod().required_node_terms.as_ref().map(each::<_, wit::NodeSelectorTerm>)
-    })?;
-    getter(cluster, "preferred-node-terms", PodRead::PreferredNodeTerms, |pod| {
-        each::<_, wit::PreferredNodeTerm>(&pod.pod().preferred_node_terms)
-    })?;
-    getter(cluster, "claims", PodRead::Claims, |pod| each::<_, wit::Claim>(&pod.pod().claims))?;
-    cluster.function("[method]pod.label", |call, (_, key): (Pod, String)| call.view.pod_label(&key))?;
-    cluster.function("[method]pod.annotation", |call, (_, key): (Pod, String)| call.view.pod_annotation(&key))?;
-    cluster.function("[method]pod.field", |call, (_, pointer): (Pod, String)| call.view.pod_field(&pointer))?;
-    cluster.function("[method]pod.request-or", |call, (_, resource, fallback): (Pod, String, i64)| {
-        call.view.pod_request_or(&resource, fallback)
-    })?;
-    cluster.function("[method]pod.matches", |call, (_, query): (Pod, QueryRef)| {
-        call.view.pod_matches(call.queries.get(query.rep())?)
-    })
-}
+    fn label(store: Store, pod: Pod, key: String) -> Result<Option<String>> {
+        metered(store, pod.size() + key.size(), |call| call.view.pod_label(&key))
+    }
 
-fn getter<R: 'static>(cluster: &mut Interface, name: &str, read: PodRead, get: fn(&Object) -> R) -> Result<()>
-where
-    (R,): ComponentNamedList + Lower,
-{
-    cluster.function(&format!("[method]pod.{name}"), move |call, _: (Pod,)| Ok(get(paid_pod(call, read.clone())?)))
-}
+    fn labels(store: Store, pod: Pod) -> Result<Vec<(String, String)>> {
+        read(store, pod, PodRead::Labels, |pod| pairs(pod.labels()))
+    }
 
-/// No one fact is larger than the whole pod, so that is what each costs.
-fn paid_pod(call: &mut Call, read: PodRead) -> Result<&Object, ReadError> {
-    let pod = call.view.pod(read);
-    call.spend(pod.size())?;
-    Ok(pod)
-}
+    fn annotation(store: Store, pod: Pod, key: String) -> Result<Option<String>> {
+        metered(store, pod.size() + key.size(), |call| call.view.pod_annotation(&key))
+    }
 
-fn define_query(cluster: &mut Interface) -> Result<()> {
-    cluster.resource::<QueryHandle>("pod-query", |call, index| call.queries.remove(index))?;
-    cluster.function("[constructor]pod-query", |call, (selector,): (wit::Selector,)| {
-        let query = call.view.query(requirements(selector))?;
-        let bytes = bytes(&query);
-        Ok(QueryRef::new_own(call.queries.insert(Arc::new(query), bytes)))
-    })?;
-    cluster.procedure(
-        "[method]pod-query.in-namespaces",
-        |call, (query, names, selector): (QueryRef, Vec<String>, Option<wit::Selector>)| {
-            change(call, &query, |view, query| view.in_namespaces(query, names, selector.map(requirements)))
-        },
-    )?;
-    cluster.procedure(
-        "[method]pod-query.with-field",
-        |call, (query, pointer, present): (QueryRef, String, bool)| {
-            narrow(call, &query, Condition::has_field(&pointer, present)?)
-        },
-    )?;
-    cluster.procedure("[method]pod-query.requesting", |call, (query, resource): (QueryRef, String)| {
-        narrow(call, &query, Condition::Requesting(resource))
-    })
-}
+    fn controller(store: Store, pod: Pod) -> Result<Option<wit::Owner>> {
+        read(store, pod, PodRead::Controller, |pod| pod.pod().controller.as_deref().map(Into::into))
+    }
 
-fn narrow(call: &mut Call, query: &QueryRef, condition: Condition) -> Result<(), ReadError> {
-    change(call, query, |_, query| {
-        query.narrow(condition);
+    fn priority(store: Store, pod: Pod) -> Result<i32> {
+        read(store, pod, PodRead::Priority, |pod| pod.pod().priority)
+    }
+
+    fn requests(store: Store, pod: Pod) -> Result<Vec<(String, i64)>> {
+        read(store, pod, PodRead::Requests, |pod| {
+            pod.pod().requests.iter().map(|(resource, amount)| (resource.to_owned(), amount)).collect()
+        })
+    }
+
+    fn request_or(store: Store, pod: Pod, resource: String, fallback: i64) -> Result<i64> {
+        metered(store, pod.size() + resource.size() + fallback.size(), |call| {
+            call.view.pod_request_or(&resource, fallback)
+        })
+    }
+
+    fn tolerations(store: Store, pod: Pod) -> Result<Vec<wit::Toleration>> {
+        read(store, pod, PodRead::Tolerations, |pod| each(&pod.pod().tolerations))
+    }
+
+    fn node_selector(store: Store, pod: Pod) -> Result<Vec<(String, String)>> {
+        read(store, pod, PodRead::NodeSelector, |pod| pairs(&pod.pod().node_selector))
+    }
+
+    fn required_node_terms(store: Store, pod: Pod) -> Result<Option<Vec<wit::NodeSelectorTerm>>> {
+        read(store, pod, PodRead::RequiredNodeTerms, |pod| pod.pod().required_node_terms.as_ref().map(each))
+    }
+
+    fn preferred_node_terms(store: Store, pod: Pod) -> Result<Vec<wit::PreferredNodeTerm>> {
+        read(store, pod, PodRead::PreferredNodeTerms, |pod| each(&pod.pod().preferred_node_terms))
+    }
+
+    fn claims(store: Store, pod: Pod) -> Result<Vec<wit::Claim>> {
+        read(store, pod, PodRead::Claims, |pod| each(&pod.pod().claims))
+    }
+
+    fn matches(store: Store, pod: Pod, query: PodQuery) -> Result<bool> {
+        metered(store, pod.size() + query.size(), |call| call.view.pod_matches(call.queries.get(query.rep())?))
+    }
+
+    fn field(store: Store, pod: Pod, pointer: String) -> Result<Option<String>> {
+        metered(store, pod.size() + pointer.size(), |call| call.view.pod_field(&pointer))
+    }
+
+    fn drop(_: Store, _: Pod) -> Result<()> {
         Ok(())
-    })
+    }
 }
 
-fn change(
-    call: &mut Call,
-    query: &QueryRef,
-    edit: impl FnOnce(&mut View, &mut Query) -> Result<(), ReadError>,
-) -> Result<(), ReadError> {
-    // A query that a read has recorded is copied before it changes.
-    call.spend(bytes(call.queries.get(query.rep())?))?;
-    call.queries.update(query.rep(), |query| {
-        edit(&mut call.view, Arc::make_mut(query))?;
-        Ok(bytes(query))
+/// Records that the call depends on `field`, and copies it out of the pod. The guest pays for the whole pod, since no
+/// field is larger than that.
+fn read<R>(store: Store, handle: Pod, field: PodRead, copy: impl FnOnce(&Object) -> R) -> Result<R> {
+    metered(store, handle.size(), |call| {
+        let pod = call.view.pod(field);
+        call.spend(pod.size())?;
+        Ok(copy(pod))
     })
-}
-
-/// At least the memory that a query takes up.
-fn bytes(query: &Query) -> usize {
-    256 * query.weight()
 }

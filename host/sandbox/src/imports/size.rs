@@ -2,12 +2,14 @@
 
 use wasmtime::component::Resource;
 
-use super::types::wit;
+use super::bindings::wit;
 
 /// What a string or a list costs besides its contents: an allocation.
 const ALLOCATION: usize = 64;
 
+/// An argument of an imported function.
 pub trait Size {
+    /// The fuel that passing it costs.
     fn size(&self) -> usize;
 }
 
@@ -20,21 +22,19 @@ macro_rules! plain {
         })*
     };
 }
-plain!((), bool, u8, u16, u32, u64, i64, Result<(), ()>, wit::AffinityKind);
+plain!((), bool, u8, u32, u64, i64, wit::AffinityKind);
 
-macro_rules! tuple {
-    ($($member:ident $index:tt),*) => {
-        impl<$($member: Size),*> Size for ($($member,)*) {
-            fn size(&self) -> usize {
-                0 $(+ self.$index.size())*
-            }
-        }
-    };
+impl<A: Size> Size for (A,) {
+    fn size(&self) -> usize {
+        self.0.size()
+    }
 }
-tuple!(A 0);
-tuple!(A 0, B 1);
-tuple!(A 0, B 1, C 2);
-tuple!(A 0, B 1, C 2, D 3);
+
+impl<A: Size, B: Size> Size for (A, B) {
+    fn size(&self) -> usize {
+        self.0.size() + self.1.size()
+    }
+}
 
 impl<T> Size for Resource<T> {
     fn size(&self) -> usize {

@@ -1,16 +1,15 @@
 //! Between the cluster's types and those generated from the contract.
 
 use wasched_cluster as model;
+use wasmtime::component::Resource;
 
-pub use self::generated::wasched::policy::types as wit;
+use super::bindings::{cluster, wit};
 
-mod generated {
-    wasmtime::component::bindgen!({
-        path: "../../wit",
-        inline: "package wasched:host; world plain-data { import wasched:policy/types@1.0.0; }",
-        world: "wasched:host/plain-data",
-    });
-}
+// A guest's handles to the resources of the interface `cluster`.
+pub type Nodes = Resource<cluster::Nodes>;
+pub type Objects = Resource<cluster::Objects>;
+pub type Pod = Resource<cluster::Pod>;
+pub type PodQuery = Resource<cluster::PodQuery>;
 
 /// Converts each element.
 pub fn each<'a, T: 'a, U: From<&'a T>>(items: impl IntoIterator<Item = &'a T>) -> Vec<U> {
@@ -55,6 +54,12 @@ impl From<model::Column<Vec<model::Taint>>> for wit::TaintColumn {
     fn from(model::Column { values, index }: model::Column<Vec<model::Taint>>) -> Self {
         let taint = |model::Taint { key, value, effect }| wit::Taint { key, value, effect };
         Self { values: values.into_iter().map(|taints| taints.into_iter().map(taint).collect()).collect(), index }
+    }
+}
+
+impl From<model::Selections> for wit::Selections {
+    fn from(model::Selections { index, ends, rows }: model::Selections) -> Self {
+        Self { index, ends, rows }
     }
 }
 

@@ -6,11 +6,14 @@
 use wasched_cluster::ReadError;
 use wasmtime::Result;
 use wasmtime::component::types::ComponentItem;
-use wasmtime::component::{Component, ComponentType, Linker, Lower, Resource};
+use wasmtime::component::{
+    Component, ComponentNamedList, ComponentType, Lift, Linker, LinkerInstance, Lower, Resource, ResourceType,
+};
 
-use super::Interface;
-use crate::FailureKind;
+use super::meter::metered;
+use super::size::Size;
 use crate::call::Call;
+use crate::failure::FailureKind;
 
 /// Stands for every type of WASI resource. No handle has any state.
 struct Anything;
@@ -46,13 +49,36 @@ pub fn define(linker: &mut Linker<Call>, component: &Component) -> Result<()> {
         let mut interface = Interface(linker.instance(import)?);
         for (member, item) in instance.exports(&engine) {
             match item.ty {
-                ComponentItem::Resource(_) => interface.resource::<Anything>(member, |_, _| {})?,
+                ComponentItem::Resource(_) => {
+                    interface.0.resource(member, ResourceType::host::<Anything>(), |_, _| Ok(()))?
+                }
                 ComponentItem::ComponentFunc(_) => define_function(&mut interface, name, member)?,
                 _ => {}
             }
         }
     }
     Ok(())
+}
+
+/// One WASI interface being defined.
+struct Interface<'a>(LinkerInstance<'a, Call>);
+
+impl Interface<'_> {
+    /// Defines a metered function that returns a value.
+    fn function<P, R>(
+        &mut self,
+        name: &str,
+        body: impl Fn(&mut Call, P) -> Result<R, ReadError> + Send + Sync + 'static,
+    ) -> Result<()>
+    where
+        P: ComponentNamedList + Lift + Size + 'static,
+        (R,): ComponentNamedList + Lower + 'static,
+    {
+        self.0.func_wrap(name, move |store, arguments: P| {
+            let answer = metered(store, arguments.size(), |call| body(call, arguments))?;
+            Ok((answer,))
+        })
+    }
 }
 
 fn define_function(wasi: &mut Interface, interface: &str, name: &str) -> Result<()> {
@@ -89,7 +115,9 @@ fn define_function(wasi: &mut Interface, interface: &str, name: &str) -> Result<
         ("io/poll", "poll") => {
             wasi.function(name, |_, (pollables,): (Vec<Handle>,)| Ok((0..pollables.len() as u32).collect::<Vec<_>>()))
         }
-        ("io/poll", "[method]pollable.block") => wasi.procedure(name, |_, _: (Handle,)| Ok(())),
+        ("io/poll", "[method]pollable.block") => {
+            wasi.0.func_wrap(name, |store, (pollable,): (Handle,)| metered(store, pollable.size(), |_| Ok(())))
+        }
         ("io/streams", "[method]output-stream.subscribe") => wasi.function(name, move |_, _: (Handle,)| handle()),
         ("io/streams", "[method]output-stream.check-write") => {
             wasi.function(name, |_, _: (Handle,)| Ok(Ok::<u64, StreamError>(64 << 10)))

@@ -1,0 +1,40 @@
+//! The version of `wit/policy.wit`, and the hooks that it lets a component export.
+
+use std::fmt;
+
+/// The version of `wasched:policy` that this host implements.
+pub const CONTRACT_VERSION: &str = "1.0.0";
+
+/// One of the functions that a component may export.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Hook {
+    /// `predicate.filter`.
+    Filter,
+    /// `scorer.score`.
+    Score,
+    /// `reserver.reserve`.
+    Reserve,
+    /// `validator.validate`.
+    Validate,
+}
+
+impl Hook {
+    /// Every hook, in the order of `Hook as usize`.
+    pub const ALL: [Self; 4] = [Self::Filter, Self::Score, Self::Reserve, Self::Validate];
+
+    /// The function's name.
+    pub fn name(self) -> &'static str {
+        ["filter", "score", "reserve", "validate"][self as usize]
+    }
+
+    /// The name of the interface that exports it.
+    pub fn interface(self) -> &'static str {
+        ["predicate", "scorer", "reserver", "validator"][self as usize]
+    }
+}
+
+impl fmt::Display for Hook {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        formatter.write_str(self.name())
+    }
+}
