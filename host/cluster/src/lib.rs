@@ -9,13 +9,16 @@
 
 mod access;
 mod cluster;
+mod decode;
 mod effect;
 mod field;
 mod field_columns;
 mod journal;
+pub mod json;
 mod node;
 mod node_columns;
 mod object;
+mod parse;
 mod pod;
 pub mod quantity;
 mod query;

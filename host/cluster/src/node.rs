@@ -1,10 +1,9 @@
 //! The facts of a node that cross to plugins in typed form.
 
 use serde::Deserialize;
-use serde_json::Value;
 
-use crate::FieldError;
-use crate::object::decode;
+use crate::decode::{FieldError, decode};
+use crate::json::Json;
 use crate::requests::Amounts;
 
 /// A taint, with absent fields empty.
@@ -46,7 +45,7 @@ impl Node {
         self.images.iter().map(|(name, _)| &**name)
     }
 
-    pub(crate) fn decode(json: &Value) -> Result<Self, FieldError> {
+    pub(crate) fn decode(json: &Json) -> Result<Self, FieldError> {
         let Manifest { spec, status } = decode(json)?;
         let sized = |Image { names, size_bytes }| names.into_iter().map(move |name| (name, size_bytes));
         let mut images: Vec<_> = status.images.into_iter().flat_map(sized).collect();

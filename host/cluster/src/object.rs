@@ -1,29 +1,23 @@
 //! One Kubernetes object of any kind, shrunk and typed once, on entry.
 
-use std::borrow::Cow;
+pub mod kind;
+mod pointer;
+
 use std::fmt;
 use std::sync::{Arc, LazyLock};
 
 use serde::Deserialize;
-use serde::de::{DeserializeOwned, Error as _};
 use serde_json::Value;
-use serde_path_to_error::Segment;
 
-use crate::field::Field;
+pub use crate::decode::FieldError;
+pub(crate) use crate::decode::Time;
+use crate::decode::decode;
+use crate::json::Json;
 use crate::shrink::shrink;
 use crate::{Labels, Node, Pod};
 
-/// The kinds that the host itself refers to, as `Kind.group`.
-#[allow(missing_docs, reason = "each is its own name")]
-pub mod kind {
-    pub const CLAIM: &str = "PersistentVolumeClaim";
-    pub const DISRUPTION_BUDGET: &str = "PodDisruptionBudget.policy";
-    pub const NAMESPACE: &str = "Namespace";
-    pub const NODE: &str = "Node";
-    pub const POD: &str = "Pod";
-    pub const SECRET: &str = "Secret";
-    pub const VOLUME: &str = "PersistentVolume";
-}
+/// Room for the text of most objects, so that printing one seldom has to grow its buffer.
+const USUAL_TEXT_BYTES: usize = 8192;
 
 /// Identifies an object within its kind. It displays as `namespace/name`, or as `name` outside namespaces.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -48,18 +42,6 @@ impl fmt::Display for Key {
             namespace => write!(formatter, "{namespace}/{}", self.name),
         }
     }
-}
-
-/// A field that cannot be read.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("{field} is {value}: {problem}")]
-pub struct FieldError {
-    /// A path such as `spec.containers[0].resources.requests.cpu`.
-    pub field: String,
-    /// What stands there, as JSON, cut short if it is long.
-    pub value: String,
-    /// What is wrong with it.
-    pub problem: String,
 }
 
 /// An object of any kind. Cloning is cheap, and two are equal when no plugin could tell them apart.
@@ -115,9 +97,14 @@ struct Metadata {
 
 impl Object {
     /// Takes an object as the API server would return it, with `apiVersion`, `kind` and its defaults filled in.
-    pub fn from_json(mut json: Value) -> Result<Self, FieldError> {
+    pub fn from_json(json: Value) -> Result<Self, FieldError> {
+        Self::from_tree(json.into())
+    }
+
+    /// As [`Self::from_json`], for an object that was parsed with [`Json::parse_object`].
+    pub fn from_tree(mut json: Json) -> Result<Self, FieldError> {
         let TypeMeta { api_version, kind } = decode(&json)?;
-        let kind = qualified_kind(&api_version, kind);
+        let kind = kind::qualified(&api_version, &kind);
         shrink(&kind, &mut json);
         let WithMetadata { metadata } = decode(&json)?;
         let facts = match kind.as_str() {
@@ -125,6 +112,9 @@ impl Object {
             kind::NODE => Facts::Node(Arc::new(Node::decode(&json)?)),
             _ => Facts::None,
         };
+        let node_name = take_node_name(&mut json);
+        let mut text = String::with_capacity(USUAL_TEXT_BYTES);
+        json.print(&mut text);
         Ok(Self {
             key: Key {
                 namespace: if kind == kind::NODE { Arc::default() } else { metadata.namespace },
@@ -136,8 +126,8 @@ impl Object {
             terminating: metadata.deletion_timestamp.is_some(),
             labels: metadata.labels,
             annotations: metadata.annotations,
-            node_name: take_node_name(&mut json),
-            text: serde_json::to_string(&json).expect("a Value serializes").into(),
+            node_name,
+            text: text.into(),
             facts,
         })
     }
@@ -248,11 +238,6 @@ impl Object {
         }
     }
 
-    /// A field by JSON Pointer, as plugins read it: a string as itself, other values as JSON.
-    pub fn field(&self, pointer: &str) -> Option<Cow<'_, str>> {
-        Field::parse(pointer).ok()?.read(self)
-    }
-
     /// The length of its JSON.
     pub fn size(&self) -> usize {
         self.text.len()
@@ -263,15 +248,8 @@ impl Object {
     }
 }
 
-pub(crate) fn qualified_kind(api_version: &str, kind: String) -> String {
-    match api_version.split_once('/') {
-        Some((group, _version)) => format!("{kind}.{group}"),
-        None => kind,
-    }
-}
-
-fn take_node_name(json: &mut Value) -> Option<Arc<str>> {
-    let spec = json.get_mut("spec")?.as_object_mut()?;
+fn take_node_name(json: &mut Json) -> Option<Arc<str>> {
+    let spec = json.get_mut("spec")?;
     let name = Arc::<str>::from(spec.get("nodeName")?.as_str()?);
     spec.remove("nodeName");
     Some(name).filter(|name| !name.is_empty())
@@ -285,40 +263,6 @@ fn set(json: &mut Value, path: &[&str], value: Value) {
         &mut parent[*key]
     });
     *place = value;
-}
-
-/// Deserializes, and only if that fails does so again, slowly, to say where.
-pub(crate) fn decode<T: DeserializeOwned>(json: &Value) -> Result<T, FieldError> {
-    const SHOWN_CHARS: usize = 80;
-    T::deserialize(json).or_else(|_| serde_path_to_error::deserialize(json)).map_err(|error| {
-        let found = error.path().iter().fold(json, |value, segment| match segment {
-            Segment::Seq { index } => &value[*index],
-            Segment::Map { key } => &value[key],
-            _ => value,
-        });
-        let mut value = found.to_string();
-        if let Some((end, _)) = value.char_indices().nth(SHOWN_CHARS) {
-            value.replace_range(end.., "...");
-        }
-        FieldError { field: error.path().to_string(), value, problem: error.into_inner().to_string() }
-    })
-}
-
-/// An RFC 3339 time, as seconds since 1970.
-#[derive(Clone, Copy)]
-pub(crate) struct Time(pub i64);
-
-impl Time {
-    pub fn parse(text: &str) -> Option<Self> {
-        text.parse::<jiff::Timestamp>().ok().map(|time| Self(time.as_second()))
-    }
-}
-
-impl<'de> Deserialize<'de> for Time {
-    fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        Self::parse(&String::deserialize(deserializer)?)
-            .ok_or_else(|| D::Error::custom("not a time such as 2025-01-31T12:00:00Z"))
-    }
 }
 
 #[cfg(test)]

@@ -1,8 +1,11 @@
 //! Labels, and the selectors that match them.
 
+use std::cell::RefCell;
 use std::collections::BTreeMap;
+use std::hash::BuildHasher;
 use std::sync::Arc;
 
+use foldhash::fast::FixedState;
 use serde::Deserialize;
 
 /// Labels or annotations, sorted by key.
@@ -20,6 +23,26 @@ impl Labels {
         self.0[start..].iter().take(32).find(|(known, _)| **known == *key).map(|(_, value)| &**value)
     }
 
+    /// The equal set that this thread decoded lately, if any, so that the replicas of a workload share one copy.
+    fn shared(self) -> Self {
+        // Together these bound what a thread keeps alive for objects that are gone.
+        const SLOTS: usize = 256;
+        const MAX_BYTES: usize = 4096;
+        thread_local! {
+            static RECENT: RefCell<Vec<Labels>> = RefCell::new(vec![Labels::default(); SLOTS]);
+        }
+        if self.iter().map(|(key, value)| size_of::<Entry>() + key.len() + value.len()).sum::<usize>() > MAX_BYTES {
+            return self;
+        }
+        let slot = FixedState::default().hash_one(&self) as usize % SLOTS;
+        RECENT.with_borrow_mut(|recent| {
+            if recent[slot] != self {
+                recent[slot] = self;
+            }
+            recent[slot].clone()
+        })
+    }
+
     /// Keys and values, in key order.
     pub fn iter(&self) -> impl ExactSizeIterator<Item = (&str, &str)> {
         self.0.iter().map(|(key, value)| (&**key, &**value))
@@ -28,7 +51,7 @@ impl Labels {
 
 impl From<BTreeMap<Box<str>, Box<str>>> for Labels {
     fn from(map: BTreeMap<Box<str>, Box<str>>) -> Self {
-        if map.is_empty() { Self::default() } else { Self(map.into_iter().collect()) }
+        if map.is_empty() { Self::default() } else { Self(map.into_iter().collect()).shared() }
     }
 }
 
@@ -106,5 +129,28 @@ impl TryFrom<LabelSelector> for Selector {
     fn try_from(selector: LabelSelector) -> Result<Self, String> {
         let exact = |(key, value)| Requirement { key, operator: "In".into(), values: vec![value] };
         Self::new(selector.match_labels.into_iter().map(exact).chain(selector.match_expressions).collect())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn labels(value: &str) -> Labels {
+        BTreeMap::from([("app".into(), value.into())]).into()
+    }
+
+    #[test]
+    fn equal_labels_share_their_memory_unless_they_are_large() {
+        assert!(Arc::ptr_eq(&labels("cart").0, &labels("cart").0));
+        let large = "x".repeat(5000);
+        assert!(!Arc::ptr_eq(&labels(&large).0, &labels(&large).0));
+    }
+
+    #[test]
+    fn labels_that_fall_in_one_slot_stay_apart() {
+        for value in (0..1000).map(|number| number.to_string()) {
+            assert_eq!(labels(&value).get("app"), Some(value.as_str()));
+        }
     }
 }

@@ -2,97 +2,93 @@
 
 use std::collections::BTreeMap;
 
-use serde_json::{Map, Value};
+use crate::json::Json;
+use crate::kind;
 
 /// Annotations in which tools keep a copy of the whole manifest, environment values included.
 const MANIFEST_COPIES: [&str; 3] =
     ["kubectl.kubernetes.io/last-applied-configuration", "kapp.k14s.io/original", "objectset.rio.cattle.io/applied"];
 
-pub fn shrink(kind: &str, object: &mut Value) {
-    if let Some(metadata) = object.get_mut("metadata").and_then(Value::as_object_mut) {
+pub fn shrink(kind: &str, object: &mut Json) {
+    if let Some(metadata) = object.get_mut("metadata") {
         metadata.remove("managedFields");
         metadata.remove("resourceVersion");
     }
     match kind {
-        crate::kind::POD => shrink_pod_status(object),
-        crate::kind::NODE => {
-            for condition in elements_mut(object, "/status/conditions") {
-                condition.remove("lastHeartbeatTime");
+        kind::POD => shrink_pod_status(object),
+        kind::NODE => {
+            if let Some(conditions) = object.get_mut("status").and_then(|status| status.get_mut("conditions")) {
+                remove_from_elements(conditions, "lastHeartbeatTime");
             }
         }
         "ReplicaSet.apps" | "StatefulSet.apps" | "ReplicationController" | "Service" => {
-            retain(object, |key| key != "status")
+            object.remove("status");
         }
-        crate::kind::SECRET => {
-            retain(object, |key| matches!(key, "apiVersion" | "kind" | "metadata"));
-        }
+        kind::SECRET => keep_members(object, &["apiVersion", "kind", "metadata"]),
         _ => {}
     }
     scrub(object);
-    object.sort_all_objects();
 }
 
 /// Drops nulls, environment values and manifest copies at any depth, since pod templates stand in all sorts of kinds.
-fn scrub(value: &mut Value) {
-    match value {
-        Value::Object(members) => {
-            members.retain(|key, member| !member.is_null() && !MANIFEST_COPIES.contains(&key.as_str()));
-            for (key, member) in members {
-                if key == "env" {
-                    for variable in elements_mut(member, "") {
-                        variable.remove("value");
-                    }
-                }
-                scrub(member);
-            }
+fn scrub(value: &mut Json) {
+    value.elements_mut().iter_mut().for_each(scrub);
+    value.retain(|key, member| {
+        if key == "env" {
+            remove_from_elements(member, "value");
         }
-        Value::Array(elements) => elements.iter_mut().for_each(scrub),
-        _ => {}
-    }
+        if matches!(member, Json::Array(_) | Json::Object(_)) {
+            scrub(member);
+        }
+        !member.is_null() && !MANIFEST_COPIES.contains(&key)
+    });
 }
 
-fn shrink_pod_status(pod: &mut Value) {
-    let Some(mut status) = pod.as_object_mut().and_then(|pod| pod.remove("status")) else { return };
-    retain_elements(&mut status, "conditions", &["type", "status", "reason"], |condition| {
-        condition["type"] == "DisruptionTarget" || condition["type"] == "PodResizePending"
+fn shrink_pod_status(pod: &mut Json) {
+    const KEPT: [&str; 6] =
+        ["phase", "startTime", "nominatedNodeName", "conditions", "containerStatuses", "initContainerStatuses"];
+    let Some(mut status) = pod.remove("status") else { return };
+    keep_members(&mut status, &KEPT);
+    keep_elements(&mut status, "conditions", &["type", "status", "reason"], |condition| {
+        matches!(condition["type"].as_str(), Some("DisruptionTarget" | "PodResizePending"))
     });
     let resizing = status.get("conditions").is_some();
     for (statuses, containers) in [("containerStatuses", "containers"), ("initContainerStatuses", "initContainers")] {
-        let specs = pod["spec"][containers].as_array().into_iter().flatten().filter(|_| status.get(statuses).is_some());
-        let specs: BTreeMap<_, _> = specs.map(|spec| (spec["name"].as_str(), spec)).collect();
+        if status.get(statuses).is_none() {
+            continue;
+        }
+        let specs = pod["spec"][containers].elements();
+        let specs: BTreeMap<_, _> = specs.iter().map(|spec| (spec["name"].as_str(), spec)).collect();
         // A container's status matters only while it holds something other than what its spec asks for.
-        retain_elements(&mut status, statuses, &["name", "resources", "allocatedResources"], |held| {
+        keep_elements(&mut status, statuses, &["name", "resources", "allocatedResources"], |held| {
             let asked = specs.get(&held["name"].as_str()).map(|spec| &spec["resources"]["requests"]);
-            let differs = |amounts: &Value| !amounts.is_null() && Some(amounts) != asked;
+            let differs = |amounts: &Json| !amounts.is_null() && Some(amounts) != asked;
             resizing || differs(&held["resources"]["requests"]) || differs(&held["allocatedResources"])
         });
     }
-    const KEPT: [&str; 6] =
-        ["phase", "startTime", "nominatedNodeName", "conditions", "containerStatuses", "initContainerStatuses"];
-    retain(&mut status, |key| KEPT.contains(&key));
-    pod["status"] = status;
+    pod.insert("status", status);
 }
 
-fn retain(object: &mut Value, keep: impl Fn(&str) -> bool) {
-    if let Some(members) = object.as_object_mut() {
-        members.retain(|key, _| keep(key));
-    }
+fn keep_members(object: &mut Json, keys: &[&str]) {
+    object.retain(|key, _| keys.contains(&key));
 }
 
 /// Keeps the given members of the wanted elements of an array, and drops the array if that leaves none.
-fn retain_elements(parent: &mut Value, key: &str, members: &[&str], wanted: impl Fn(&Value) -> bool) {
-    let Some(elements) = parent.get_mut(key).and_then(Value::as_array_mut) else { return };
+fn keep_elements(parent: &mut Json, key: &str, members: &[&str], wanted: impl Fn(&Json) -> bool) {
+    let Some(Json::Array(elements)) = parent.get_mut(key) else { return };
     elements.retain(wanted);
     for element in elements.iter_mut() {
-        retain(element, |key| members.contains(&key));
+        keep_members(element, members);
     }
     if elements.is_empty() {
-        retain(parent, |other| other != key);
+        parent.remove(key);
     }
 }
 
-fn elements_mut<'a>(value: &'a mut Value, pointer: &str) -> impl Iterator<Item = &'a mut Map<String, Value>> + use<'a> {
-    value.pointer_mut(pointer).and_then(Value::as_array_mut).into_iter().flatten().filter_map(Value::as_object_mut)
+fn remove_from_elements(array: &mut Json, key: &str) {
+    for element in array.elements_mut() {
+        element.remove(key);
+    }
 }
 
 #[cfg(test)]
@@ -100,6 +96,7 @@ mod tests {
     use serde_json::json;
 
     use crate::Object;
+    use crate::json::Json;
 
     #[test]
     fn no_secret_survives_in_pods_templates_or_secrets() {
@@ -114,6 +111,23 @@ mod tests {
             let kept = Object::from_json(json).unwrap().to_json().to_string();
             assert!(!kept.contains("hunter2"), "{kept}");
         }
+    }
+
+    #[test]
+    fn text_and_values_shrink_to_the_same_bytes() {
+        let text = concat!(
+            r#"{"kind":"Pod","apiVersion":"v1","metadata":{"name":"p","resourceVersion":"7","managedFields":[{}]},"#,
+            r#""spec":{"nodeName":"a","overhead":null,"containers":[{"name":"c","env":[{"name":"A","value":"1"}],"#,
+            r#""args":["\u003c\n",null]}]},"status":{"podIP":"10.0.0.1","phase":"Running","conditions":[]}}"#,
+        );
+        let expected = concat!(
+            r#"{"apiVersion":"v1","kind":"Pod","metadata":{"name":"p"},"#,
+            r#""spec":{"containers":[{"args":["<\n",null],"env":[{"name":"A"}],"name":"c"}]},"#,
+            r#""status":{"phase":"Running"}}"#,
+        );
+        let object = Object::from_tree(Json::parse_object(text).unwrap()).unwrap();
+        assert_eq!(object.text(), expected);
+        assert_eq!(object, Object::from_json(serde_json::from_str(text).unwrap()).unwrap());
     }
 
     #[test]

@@ -4,15 +4,15 @@ use std::collections::BTreeMap;
 
 use serde::Deserialize;
 use serde::de::IgnoredAny;
-use serde_json::Value;
 
 use super::{AffinityKind, AffinityTerm, Claim, NodeSelectorTerm, Owner, Pod, PreferredNodeTerm, Toleration};
-use crate::object::{Time, decode, qualified_kind};
+use crate::decode::{FieldError, Time, decode};
+use crate::json::Json;
 use crate::requests::{Amounts, Role};
-use crate::{FieldError, Labels, Requests};
+use crate::{Labels, Requests, kind};
 
 impl Pod {
-    pub(crate) fn decode(json: &Value, namespace: &str, name: &str) -> Result<Self, FieldError> {
+    pub(crate) fn decode(json: &Json, namespace: &str, name: &str) -> Result<Self, FieldError> {
         let Manifest { metadata, spec, status } = decode(json)?;
         let init_role =
             |container: &Container| if container.restart_policy == "Always" { Role::Sidecar } else { Role::Init };
@@ -26,7 +26,7 @@ impl Pod {
         let repelling =
             pod_anti_affinity.terms(namespace, AffinityKind::RequiredAntiAffinity, AffinityKind::PreferredAntiAffinity);
         let controller = metadata.owner_references.into_iter().find(|owner| owner.controller).map(|owner| {
-            Box::new(Owner { kind: qualified_kind(&owner.api_version, owner.kind), name: owner.name, uid: owner.uid })
+            Box::new(Owner { kind: kind::qualified(&owner.api_version, &owner.kind), name: owner.name, uid: owner.uid })
         });
         Ok(Self {
             scheduler_name: or_default(&spec.scheduler_name, "default-scheduler").into(),

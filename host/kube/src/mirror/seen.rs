@@ -3,9 +3,9 @@
 use std::fmt;
 use std::sync::Arc;
 
-use serde::de::{DeserializeSeed, IgnoredAny, MapAccess, Visitor};
-use serde::{Deserialize, Deserializer};
+use serde::Deserialize;
 use serde_json::{Map, Value, json};
+use wasched_cluster::json::Json;
 use wasched_cluster::{Key, Object, kind};
 use wasched_sandbox::printable;
 
@@ -58,17 +58,18 @@ impl Metadata {
 impl Seen {
     /// An error means that `text` is no Kubernetes object at all.
     pub fn read(text: &str, resource: &Resource) -> serde_json::Result<Self> {
-        let mut json = match Pruned::Object.deserialize(&mut serde_json::Deserializer::from_str(text)) {
+        let mut json = match Json::parse_object(text) {
             Ok(json) => json,
             Err(error) => return Self::stand_in(text, resource, &error),
         };
         // The items of a list do not say what they are.
         if json.get("kind").is_none() {
-            (json["apiVersion"], json["kind"]) = (resource.api_version.clone().into(), resource.kind.clone().into());
+            json.insert("apiVersion", Json::String(resource.api_version.clone().into()));
+            json.insert("kind", Json::String(resource.kind.clone().into()));
         }
         let version = json["metadata"]["resourceVersion"].as_str().unwrap_or_default().into();
-        let unscheduled = unscheduled(&json["status"]);
-        match Object::from_json(json) {
+        let unscheduled = find_unscheduled(&json["status"]);
+        match Object::from_tree(json) {
             Ok(object) => Ok(Self { object: Arc::new(object), version, unscheduled, problem: None }),
             Err(error) => Self::stand_in(text, resource, &error),
         }
@@ -113,48 +114,14 @@ impl Seen {
 
 /// A pod's `PodScheduled` condition, if that is false.
 pub fn unscheduled(status: &Value) -> Option<Arc<Unscheduled>> {
-    let mut conditions = status["conditions"].as_array()?.iter();
-    let found = conditions.find(|condition| condition["type"] == "PodScheduled" && condition["status"] == "False")?;
+    find_unscheduled(&status.clone().into())
+}
+
+fn find_unscheduled(status: &Json) -> Option<Arc<Unscheduled>> {
+    let found = status["conditions"].elements().iter().find(|condition| {
+        condition["type"].as_str() == Some("PodScheduled") && condition["status"].as_str() == Some("False")
+    })?;
     Unscheduled::deserialize(found).ok().map(Arc::new)
-}
-
-/// Parses an object without building its `managedFields`, which are often half of it.
-#[derive(Clone, Copy, PartialEq)]
-enum Pruned {
-    Object,
-    Metadata,
-}
-
-impl<'de> DeserializeSeed<'de> for Pruned {
-    type Value = Value;
-
-    fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<Value, D::Error> {
-        deserializer.deserialize_map(self)
-    }
-}
-
-impl<'de> Visitor<'de> for Pruned {
-    type Value = Value;
-
-    fn expecting(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        formatter.write_str("an object")
-    }
-
-    fn visit_map<A: MapAccess<'de>>(self, mut access: A) -> Result<Value, A::Error> {
-        let mut members = Map::new();
-        while let Some(key) = access.next_key::<String>()? {
-            let value = match (self, key.as_str()) {
-                (Self::Object, "metadata") => access.next_value_seed(Self::Metadata)?,
-                (Self::Metadata, "managedFields") => {
-                    access.next_value::<IgnoredAny>()?;
-                    continue;
-                }
-                _ => access.next_value()?,
-            };
-            members.insert(key, value);
-        }
-        Ok(members.into())
-    }
 }
 
 #[cfg(test)]
