@@ -4,8 +4,9 @@ use std::error::Error;
 use std::time::Duration;
 
 use bytes::Bytes;
-use http::header::{CONTENT_TYPE, RETRY_AFTER};
+use http::header::{ACCEPT, CONTENT_TYPE, RETRY_AFTER};
 use http::{HeaderValue, Method, Request, StatusCode};
+use http_body_util::BodyExt;
 use kube::Client;
 use kube::client::Body;
 use serde::de::DeserializeOwned;
@@ -13,8 +14,9 @@ use serde::{Deserialize, Serialize};
 use wasched_cluster::Key;
 use wasched_sandbox::printable;
 
+pub const JSON: &str = "application/json";
 /// Longer than the 30 s that an admission webhook may take.
-const PATIENCE: Duration = Duration::from_secs(40);
+const REQUEST_TIMEOUT: Duration = Duration::from_secs(40);
 /// As many as client-go allows itself.
 const MAX_THROTTLED_TRIES: u32 = 10;
 const MAX_RETRY_AFTER_SECONDS: u64 = 10;
@@ -44,6 +46,11 @@ impl ApiError {
         Self::new(None, &format!("no answer from the API server: {deepest}"))
     }
 
+    /// The answer is not the JSON that was expected.
+    pub(crate) fn malformed(error: serde_json::Error) -> Self {
+        Self::new(None, &format!("the API server's answer cannot be read: {error}"))
+    }
+
     /// From a Status object, or from whatever a proxy sent in its place.
     pub(crate) fn from_status(code: Option<u16>, body: &[u8]) -> Self {
         #[derive(Default, Deserialize)]
@@ -70,7 +77,19 @@ impl ApiError {
 
 impl Api {
     pub async fn get(&self, path: &str) -> Result<Bytes, ApiError> {
-        self.call(Method::GET, path, "application/json", Bytes::new()).await
+        self.call(Method::GET, path, JSON, Bytes::new()).await
+    }
+
+    /// A GET of a large answer, which is appended to `buffer` as it comes and so is never in memory twice.
+    pub async fn get_into(&self, path: &str, media: &'static str, buffer: &mut Vec<u8>) -> Result<(), ApiError> {
+        let mut body = self.stream(path, media).await?;
+        with_timeout(async {
+            while let Some(frame) = body.frame().await {
+                buffer.extend_from_slice(&frame?.into_data().unwrap_or_default());
+            }
+            Ok(())
+        })
+        .await
     }
 
     pub async fn post(&self, path: &str, body: &impl Serialize) -> Result<Bytes, ApiError> {
@@ -78,11 +97,11 @@ impl Api {
     }
 
     pub async fn post_bytes(&self, path: &str, body: Bytes) -> Result<Bytes, ApiError> {
-        self.call(Method::POST, path, "application/json", body).await
+        self.call(Method::POST, path, JSON, body).await
     }
 
     pub async fn put(&self, path: &str, body: &impl Serialize) -> Result<Bytes, ApiError> {
-        self.call(Method::PUT, path, "application/json", to_bytes(body)).await
+        self.call(Method::PUT, path, JSON, to_bytes(body)).await
     }
 
     /// A strategic merge. A `resourceVersion` in it is a precondition.
@@ -91,30 +110,33 @@ impl Api {
     }
 
     pub async fn delete(&self, path: &str, options: &impl Serialize) -> Result<Bytes, ApiError> {
-        self.call(Method::DELETE, path, "application/json", to_bytes(options)).await
+        self.call(Method::DELETE, path, JSON, to_bytes(options)).await
     }
 
     /// A GET whose answer is read as it comes.
-    pub async fn stream(&self, path: &str) -> Result<Body, ApiError> {
-        self.open(Method::GET, path, "application/json", Bytes::new()).await
+    pub async fn stream(&self, path: &str, media: &'static str) -> Result<Body, ApiError> {
+        self.open(Method::GET, path, media, Bytes::new()).await
     }
 
     async fn call(&self, method: Method, path: &str, media: &'static str, body: Bytes) -> Result<Bytes, ApiError> {
-        patiently(self.open(method, path, media, body).await?.collect_bytes()).await
+        with_timeout(self.open(method, path, media, body).await?.collect_bytes()).await
     }
 
+    /// `media` is the type of the body, or for a GET the type to answer with.
+    ///
     /// Only a 429 is repeated, as only that promises that nothing was done.
     async fn open(&self, method: Method, path: &str, media: &'static str, body: Bytes) -> Result<Body, ApiError> {
+        let media_header = if method == Method::GET { ACCEPT } else { CONTENT_TYPE };
         let mut tries = 0;
         loop {
             let request = Request::builder().method(&method).uri(path);
-            let request = request.header(CONTENT_TYPE, HeaderValue::from_static(media)).body(body.clone().into());
+            let request = request.header(&media_header, HeaderValue::from_static(media)).body(body.clone().into());
             let request = request.map_err(|error| ApiError::new(None, &format!("{path}: {error}")))?;
-            let (head, answer) = patiently(self.0.send(request)).await?.into_parts();
+            let (head, answer) = with_timeout(self.0.send(request)).await?.into_parts();
             if head.status.is_success() {
                 return Ok(answer);
             }
-            let answer = patiently(answer.collect_bytes()).await.unwrap_or_default();
+            let answer = with_timeout(answer.collect_bytes()).await.unwrap_or_default();
             tries += 1;
             if head.status != StatusCode::TOO_MANY_REQUESTS || tries == MAX_THROTTLED_TRIES {
                 return Err(ApiError::from_status(Some(head.status.as_u16()), &answer));
@@ -125,9 +147,8 @@ impl Api {
     }
 }
 
-/// Waits for the API server, though not for ever.
-async fn patiently<T>(answer: impl Future<Output = kube::Result<T>>) -> Result<T, ApiError> {
-    match tokio::time::timeout(PATIENCE, answer).await {
+async fn with_timeout<T>(answer: impl Future<Output = kube::Result<T>>) -> Result<T, ApiError> {
+    match tokio::time::timeout(REQUEST_TIMEOUT, answer).await {
         Ok(result) => result.map_err(|error| ApiError::unanswered(&error)),
         Err(elapsed) => Err(ApiError::unanswered(&elapsed)),
     }
@@ -140,14 +161,14 @@ pub fn to_bytes(body: &impl Serialize) -> Bytes {
 }
 
 pub fn parse<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, ApiError> {
-    serde_json::from_slice(bytes).map_err(nonsense)
+    serde_json::from_slice(bytes).map_err(ApiError::malformed)
 }
 
 /// The `resourceVersion` of an object.
 pub fn version_of(bytes: &[u8]) -> Result<String, ApiError> {
     let mut object: serde_json::Value = parse(bytes)?;
     let version = object.pointer_mut("/metadata/resourceVersion").map(serde_json::Value::take);
-    serde_json::from_value(version.unwrap_or_default()).map_err(nonsense)
+    serde_json::from_value(version.unwrap_or_default()).map_err(ApiError::malformed)
 }
 
 /// The present, as a `Time`.
@@ -160,8 +181,10 @@ pub fn micro_time() -> String {
     format!("{:.6}", jiff::Timestamp::now())
 }
 
-pub fn nonsense(error: serde_json::Error) -> ApiError {
-    ApiError::new(None, &format!("the API server's answer cannot be read: {error}"))
+/// Percent-encodes an opaque token for a query.
+pub fn escape(token: &str) -> String {
+    let plain = |byte: u8| byte.is_ascii_alphanumeric() || b"-_".contains(&byte);
+    token.bytes().map(|byte| if plain(byte) { char::from(byte).into() } else { format!("%{byte:02X}") }).collect()
 }
 
 /// The path of a pod, followed by `suffix`. The API server allows no name that would need escaping.

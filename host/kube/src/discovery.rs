@@ -3,7 +3,6 @@
 //! A 404 proves nothing: a proxy, or an API server that is starting, gives one for kinds that exist. A kind is absent
 //! only if discovery answers with a list that lacks it.
 
-use kube::Client;
 use serde::Deserialize;
 
 use crate::api::{Api, ApiError, parse};
@@ -67,13 +66,25 @@ pub async fn find(api: &Api, qualified: &str) -> Result<Option<Served>, ApiError
     Ok(None)
 }
 
-/// Whether discovery lists `Kind.group`. Unless the kind `was_absent` already, a server that is starting is not believed.
-pub async fn is_served(client: &Client, qualified: &str, was_absent: bool) -> Result<bool, ApiError> {
-    let api = Api(client.clone());
-    if !was_absent {
-        check_started(&api).await?;
+/// Succeeds if a list of `Kind.group` failed with `error` because the cluster does not serve the kind.
+///
+/// Unless the kind `was_absent` already, a server that is starting is not believed.
+pub async fn confirm_absent(api: &Api, qualified: &str, error: ApiError, was_absent: bool) -> Result<(), ApiError> {
+    // Access is checked before existence, so a missing CRD may well show as "forbidden".
+    if !matches!(error.code, Some(403 | 404)) {
+        return Err(error);
     }
-    Ok(find(&api, qualified).await?.is_some())
+    let served = async {
+        if !was_absent {
+            check_started(api).await?;
+        }
+        find(api, qualified).await
+    };
+    match served.await {
+        Ok(None) => Ok(()),
+        Ok(Some(_)) => Err(error),
+        Err(why) => Err(ApiError::new(error.code, &format!("{error}; cannot tell whether the kind is served: {why}"))),
+    }
 }
 
 /// Fails while the API server is starting. Until it has read its CRDs, its discovery leaves them out.

@@ -13,10 +13,10 @@ mod monitor;
 mod read_pace;
 mod socket;
 mod transport;
+pub mod watch;
 
-pub use api::{ApiError, Pauses};
+pub use api::ApiError;
 pub use connection::Connection;
-pub use discovery::is_served;
 pub use extender::Extender;
 pub use feed::{PolicyFeed, PolicySet, PolicySource, PolicyView, ReadRequest, Report};
 pub use live::{Lease, Live, LiveOptions};

@@ -1,16 +1,53 @@
-//! Consistent reads of a cluster's policy objects.
+//! A cluster's policy objects, as the API server serves them.
 
-use std::time::Duration;
+use std::collections::BTreeMap;
 
-use kube::api::{ApiResource, DynamicObject, GroupVersionKind, ListParams, ObjectList};
+use kube::api::{ApiResource, DynamicObject, GroupVersionKind};
 use kube::{Api, Client};
-use wasched_kube::is_served;
+use serde::Deserialize;
+use serde_json::Value;
+use serde_json::value::RawValue;
+use wasched_kube::watch::{Decode, ObjectMeta, Resource, list_if_served};
 use wasched_manifests::{Document, Origin};
 use wasched_sandbox::printable;
 
-use crate::object::{CLUSTER_KIND, GROUP, TENANT_KIND, VERSION};
+use crate::object::{API_VERSION, CLUSTER_KIND, GROUP, TENANT_KIND, VERSION};
 
-const LIST_PATIENCE: Duration = Duration::from_secs(60);
+/// A policy object of either kind, from a list or a watch.
+pub struct PolicyObject {
+    pub metadata: ObjectMeta,
+    /// The whole object.
+    pub json: Value,
+}
+
+impl Decode for PolicyObject {
+    fn decode(text: &str, _: &Resource) -> serde_json::Result<Self> {
+        // Two levels down are `spec.args` and `metadata.managedFields`, whose depth the CRDs do not limit.
+        let json = parse_without_deep_fields(text, 2)?;
+        Ok(Self { metadata: ObjectMeta::deserialize(&json["metadata"])?, json })
+    }
+
+    fn resource_version(&self) -> &str {
+        &self.metadata.resource_version
+    }
+}
+
+/// Parses an object. A field `levels` down that is nested beyond serde_json's limit is replaced by a string.
+///
+/// The API server stores far deeper JSON than that. With a string for its `args` the one policy is refused, whereas an
+/// error here would fail the list of all policies, and so let one tenant stop every pod.
+fn parse_without_deep_fields(text: &str, levels: u8) -> serde_json::Result<Value> {
+    match serde_json::from_str(text) {
+        Ok(value) => Ok(value),
+        Err(_) if levels == 0 => Ok("JSON that is nested too deeply".into()),
+        Err(_) => {
+            let fields: BTreeMap<String, &RawValue> = serde_json::from_str(text)?;
+            let parse =
+                |(name, field): (String, &RawValue)| Ok((name, parse_without_deep_fields(field.get(), levels - 1)?));
+            fields.into_iter().map(parse).collect::<Result<_, _>>().map(Value::Object)
+        }
+    }
+}
 
 /// The objects of a kind, in one namespace or in all.
 pub fn api(client: &Client, kind: &str, namespace: Option<&str>) -> Api<DynamicObject> {
@@ -29,35 +66,14 @@ pub fn describe(error: &kube::Error) -> String {
     }
 }
 
-/// All objects of a kind as they are now, or `None` if discovery says that its CRD is not installed.
-pub async fn list_all(
-    client: &Client,
-    kind: &str,
-    was_absent: bool,
-) -> Result<Option<ObjectList<DynamicObject>>, String> {
-    let list = tokio::time::timeout(LIST_PATIENCE, api(client, kind, None).list(&ListParams::default())).await;
-    let error = match list.map_err(|_| "the API server does not answer")? {
-        Ok(list) => return Ok(Some(list)),
-        Err(error) => error,
-    };
-    // Access is checked before existence, so a missing CRD may well show as "forbidden".
-    if !matches!(&error, kube::Error::Api(status) if matches!(status.code, 403 | 404)) {
-        return Err(describe(&error));
-    }
-    match is_served(client, &format!("{kind}.{GROUP}"), was_absent).await {
-        Ok(false) => Ok(None),
-        Ok(true) => Err(describe(&error)),
-        Err(error) => Err(format!("cannot tell whether the CRD is installed: {error}")),
-    }
-}
-
 /// The cluster's policy objects of both kinds as they stand; none if it lacks the CRDs.
 pub async fn cluster_documents(client: &Client) -> Result<Vec<Document>, String> {
     let mut documents = Vec::new();
     for kind in [CLUSTER_KIND, TENANT_KIND] {
-        let objects = list_all(client, kind, false).await?.into_iter().flatten();
-        let values = objects.flat_map(serde_json::to_value);
-        documents.extend(values.map(|value| Document { value, origin: Origin::file("the cluster") }));
+        let resource = Resource::new(API_VERSION, kind);
+        let list = list_if_served::<PolicyObject>(client, &resource).await.map_err(|error| error.to_string())?;
+        let objects = list.into_iter().flat_map(|list| list.items);
+        documents.extend(objects.map(|object| Document { value: object.json, origin: Origin::file("the cluster") }));
     }
     Ok(documents)
 }

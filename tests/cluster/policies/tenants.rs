@@ -191,3 +191,22 @@ fn a_component_that_is_costly_to_compile_is_stopped_and_keeps_no_other_from_load
     assert_placed_on(api, "shop", "any", "ssd");
     api.assert_refused("bank/rule", "TooCostly", "1 s of CPU time");
 }
+
+#[test]
+fn a_policy_that_is_nested_too_deeply_to_parse_is_refused_and_holds_up_no_other_namespace() {
+    let Some(plane) = two_disks() else { return };
+    let api = &plane.api;
+    plane.install_crds();
+    api.create(config_map("shop/code", "p.wasm", &puppet(0)));
+    let args = (0..200).fold(json!({}), |inner, _| json!({"a": inner}));
+    let file = plane.write(policy("shop/deep", "configmap://code/p.wasm", args).to_string());
+    // The tests' own client could not parse the API server's answer either.
+    stdout(plane.kubectl("create -f").arg(file));
+
+    let wasched = Wasched::run(&plane.kubeconfig(), &[]);
+    api.place("bank", "any");
+    api.wait_until_refused(&api.pod_of("shop", "any"), "shop/deep");
+    let status = || stdout(&mut plane.kubectl("get schedulingpolicy deep -n shop -o jsonpath={.status}"));
+    wait_until("its status", || status().contains("nested too deeply"));
+    assert!(!wasched.log().contains("cannot write the status"), "{}", wasched.log());
+}

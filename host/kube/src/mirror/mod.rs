@@ -1,24 +1,28 @@
 //! A [`Cluster`] that follows the API server.
 
-mod resource;
+#[allow(dead_code, reason = "`Metadata::key` has no caller")]
 mod seen;
+mod sighting;
 mod unreadable;
-mod watch;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+use foldhash::HashSet;
+use kube::Client;
 use tokio::sync::mpsc;
-use tokio::task::AbortHandle;
 use wasched_cluster::{Cluster, Key, STANDARD_KINDS, kind};
 use wasched_engine::{Awaited, FailurePolicy, Policy};
 
 pub(crate) use self::seen::{Seen, Unscheduled, unscheduled};
+pub(crate) use self::sighting::Sighting;
 use self::unreadable::Unreadable;
-pub(crate) use self::watch::Delivery;
-use self::watch::{Update, Watcher};
-use crate::api::{Api, ApiError};
-use crate::{Connection, PolicySet};
+use crate::api::ApiError;
+use crate::connection::Connection;
+use crate::feed::PolicySet;
+use crate::watch::{self, Decode, Resource, Target, Update, Watcher, resource};
+
+pub(crate) type Delivery = watch::Delivery<Seen>;
 
 /// Beyond this many updates the watches wait, and so in the end does the API server.
 const MAX_UNAPPLIED: usize = 512;
@@ -26,7 +30,7 @@ const MAX_UNAPPLIED: usize = 512;
 /// The cluster's nodes, unfinished pods and standard kinds, and any further kinds that are asked for.
 pub struct Mirror {
     pub(crate) cluster: Cluster,
-    api: Api,
+    client: Client,
     kinds: BTreeMap<Arc<str>, Followed>,
     sender: mpsc::Sender<Delivery>,
     inbox: mpsc::Receiver<Delivery>,
@@ -35,34 +39,24 @@ pub struct Mirror {
 }
 
 struct Followed {
-    task: AbortHandle,
-    doubts: tokio::sync::watch::Sender<u64>,
+    watcher: Watcher,
+    /// The objects of the list that is under way.
+    listed_keys: Option<HashSet<Key>>,
     is_listed: bool,
     /// The API server does not let it be watched. Unlike an outage, that leaves what is known stale for ever.
     is_refused: bool,
-    /// The last round of doubt that was answered, unless the watch has broken since.
-    current: Option<u64>,
+    /// The last sync request that was answered, unless the watch has broken since.
+    synced_request: Option<u64>,
     failure: Option<ApiError>,
 }
 
-impl Drop for Followed {
-    fn drop(&mut self) {
-        self.task.abort();
+impl Decode for Seen {
+    fn decode(text: &str, resource: &Resource) -> serde_json::Result<Self> {
+        Self::read(text, resource)
     }
-}
 
-/// A change that the cluster is to undergo.
-pub(crate) enum Sighting {
-    Present(Seen),
-    Gone(Arc<str>, Key),
-}
-
-impl Sighting {
-    pub fn apply_to(self, cluster: &mut Cluster) {
-        match self {
-            Self::Present(seen) => drop(cluster.apply(seen.object)),
-            Self::Gone(kind, key) => drop(cluster.remove(&kind, &key)),
-        }
+    fn resource_version(&self) -> &str {
+        &self.version
     }
 }
 
@@ -81,7 +75,7 @@ impl Mirror {
         let (sender, inbox) = mpsc::channel(MAX_UNAPPLIED);
         let mut mirror = Self {
             cluster: Cluster::default(),
-            api: Api(connection.client()?),
+            client: connection.client()?,
             kinds: BTreeMap::new(),
             sender,
             inbox,
@@ -109,14 +103,13 @@ impl Mirror {
         }
         for kind in wanted.into_iter().filter(|kind| kind != kind::SECRET).map(Arc::<str>::from) {
             self.kinds.entry(kind.clone()).or_insert_with(|| {
-                let (doubts, rounds) = tokio::sync::watch::channel(0);
-                let task = tokio::spawn(Watcher::new(self.api.clone(), kind, self.sender.clone()).run(rounds));
+                let target = Target { resource: Resource::built_in(&kind), is_optional: !is_vital(&kind), kind };
                 Followed {
-                    task: task.abort_handle(),
-                    doubts,
+                    watcher: Watcher::start(self.client.clone(), target, self.sender.clone()),
+                    listed_keys: None,
                     is_listed: false,
                     is_refused: false,
-                    current: None,
+                    synced_request: None,
                     failure: None,
                 }
             });
@@ -153,18 +146,18 @@ impl Mirror {
 
     /// Whether decisions may be made: the standard kinds are listed, and nodes, pods and storage are being followed.
     pub fn is_synced(&self) -> bool {
-        self.laggards().next().is_none()
+        self.unsynced().next().is_none()
     }
 
     /// As [`is_synced`](Self::is_synced), with the reason if it is not.
     pub fn readiness(&self) -> Result<(), String> {
-        let worst = self.laggards().min_by_key(|(_, followed)| followed.failure.is_none());
+        let worst = self.unsynced().min_by_key(|(_, followed)| followed.failure.is_none());
         worst.map_or(Ok(()), |(kind, followed)| Err(followed.describe(kind)))
     }
 
-    fn laggards(&self) -> impl Iterator<Item = (&Arc<str>, &Followed)> {
+    fn unsynced(&self) -> impl Iterator<Item = (&Arc<str>, &Followed)> {
         self.kinds.iter().filter(|(kind, followed)| match is_vital(kind) {
-            true => followed.current != Some(*followed.doubts.borrow()),
+            true => followed.synced_request != Some(followed.watcher.last_request()),
             false => !followed.is_usable() && STANDARD_KINDS.contains(&&***kind),
         })
     }
@@ -209,7 +202,7 @@ impl Mirror {
     /// Stops being synced until it has seen all that was written before now to the kinds that schedulers write to.
     pub(crate) fn catch_up(&mut self) {
         for followed in [kind::POD, kind::CLAIM, kind::VOLUME].into_iter().filter_map(|kind| self.kinds.get(kind)) {
-            followed.doubts.send_modify(|round| *round += 1);
+            followed.watcher.request_sync();
         }
     }
 
@@ -227,29 +220,38 @@ impl Mirror {
         let is_live = self.kinds.get_key_value(&kind).is_some_and(|(own, _)| Arc::ptr_eq(own, &kind));
         let Some(followed) = self.kinds.get_mut(&kind).filter(|_| is_live) else { return };
         match update {
-            Update::Present(seen) => {
-                self.unreadable.screen(&kind, seen.object.key().clone(), Some(seen), &self.cluster, out);
+            Update::Listing => {
+                followed.synced_request = None;
+                followed.listed_keys = Some(HashSet::default());
             }
-            Update::Deleted(key) => self.unreadable.screen(&kind, key, None, &self.cluster, out),
-            Update::Listing => followed.current = None,
-            Update::Listed(keys) => {
-                self.kinds_changed |= !std::mem::replace(&mut followed.is_listed, true);
+            Update::Applied(seen) => {
+                let key = seen.object.key().clone();
+                if let Some(keys) = &mut followed.listed_keys {
+                    keys.insert(key.clone());
+                }
+                self.unreadable.screen(&kind, key, Some(seen), &self.cluster, out);
+            }
+            Update::Deleted(metadata) => self.unreadable.screen(&kind, metadata.key(), None, &self.cluster, out),
+            Update::Listed { .. } => {
+                let keys = followed.listed_keys.take().unwrap_or_default();
+                self.kinds_changed |= followed.mark_listed();
                 self.drop_all_but(&kind, |key| keys.contains(key), out);
             }
-            Update::Current(round) => {
-                followed.current = Some(round);
-                self.kinds_changed |= std::mem::take(&mut followed.is_refused);
-                if followed.failure.take().is_some() {
-                    tracing::info!(%kind, "watching again");
-                }
+            Update::Absent { request } => {
+                followed.listed_keys = None;
+                self.kinds_changed |= followed.mark_listed();
+                self.kinds_changed |= followed.mark_synced(&kind, request);
+                self.drop_all_but(&kind, |_| false, out);
             }
-            Update::Failed(error) => {
+            Update::Watching { request } => self.kinds_changed |= followed.mark_synced(&kind, request),
+            Update::Failed(_, error) => {
                 let is_news = followed.failure.as_ref().is_none_or(|earlier| earlier.code != error.code);
                 if is_news {
                     tracing::warn!(%kind, %error, "cannot watch; trying again");
                 }
                 followed.is_refused |= matches!(error.code, Some(403 | 405));
-                (followed.current, followed.failure) = (None, Some(error));
+                followed.synced_request = None;
+                followed.failure = Some(error);
                 self.kinds_changed |= is_news && !followed.is_usable();
             }
         }
@@ -264,6 +266,20 @@ impl Mirror {
 }
 
 impl Followed {
+    /// Returns whether this was its first list.
+    fn mark_listed(&mut self) -> bool {
+        !std::mem::replace(&mut self.is_listed, true)
+    }
+
+    /// Returns whether its watch had been refused.
+    fn mark_synced(&mut self, kind: &str, request: u64) -> bool {
+        self.synced_request = Some(request);
+        if self.failure.take().is_some() {
+            tracing::info!(%kind, "watching again");
+        }
+        std::mem::take(&mut self.is_refused)
+    }
+
     fn is_usable(&self) -> bool {
         self.is_listed && !self.is_refused
     }

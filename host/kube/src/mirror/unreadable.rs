@@ -10,8 +10,8 @@ use foldhash::HashMap;
 use serde_json::json;
 use wasched_cluster::{Cluster, Key, Object, kind};
 
-use super::Sighting;
 use super::seen::Seen;
+use super::sighting::Sighting;
 
 #[derive(Default)]
 pub struct Unreadable {
@@ -88,7 +88,7 @@ mod tests {
     use serde_json::Value;
 
     use super::*;
-    use crate::mirror::resource::Resource;
+    use crate::watch::Resource;
 
     #[derive(Default)]
     struct Scene(Unreadable, Cluster);

@@ -1,48 +1,47 @@
 //! Tells the keeper when a ConfigMap changes, as any may hold a component.
 
-use std::pin::pin;
-
-use futures::TryStreamExt;
-use k8s_openapi::api::core::v1::ConfigMap;
-use kube::api::PartialObjectMeta;
-use kube::runtime::watcher::{self, Config, watcher};
-use kube::{Api, Client, ResourceExt};
-use tokio::sync::mpsc::Sender;
-use wasched_cluster::Key;
-use wasched_kube::Pauses;
-use wasched_sandbox::printable;
+use kube::Client;
+use tokio::sync::mpsc;
+use wasched_kube::watch::{Delivery, ObjectMeta, Resource, Target, Update, Watcher};
 
 use super::event::Event;
 
-/// One watch for all, of metadata alone, of which nothing is kept.
-pub async fn follow(client: Client, events: Sender<Event>) {
-    let mut pauses = Pauses::default();
-    let mut last_error = String::new();
-    // After any error it lists again: a watch that is resumed after etcd was restored would stay silent.
-    while let Err(error) = list_and_watch(&client, &events).await {
-        let error = printable(&error.to_string());
-        if error != last_error {
-            tracing::warn!(kind = "ConfigMap", error, "cannot watch; trying again");
-            pauses = Pauses::default();
-        }
-        last_error = error;
-        pauses.next().await;
-    }
-}
+/// Beyond this many updates the watcher waits.
+const MAX_QUEUED_UPDATES: usize = 512;
 
-async fn list_and_watch(client: &Client, events: &Sender<Event>) -> Result<(), watcher::Error> {
-    let mut stream = pin!(watcher(Api::<PartialObjectMeta<ConfigMap>>::all(client.clone()), Config::default()));
-    while let Some(event) = stream.try_next().await? {
-        let changed = match event {
-            watcher::Event::Apply(object) | watcher::Event::Delete(object) => {
-                Some(Key::new(&object.namespace().unwrap_or_default(), &object.name_any()))
+/// Watches the metadata of all ConfigMaps, and keeps none of it. Runs until the keeper has gone.
+pub async fn follow(client: Client, events: mpsc::Sender<Event>) {
+    let (outbox, mut updates) = mpsc::channel::<Delivery<ObjectMeta>>(MAX_QUEUED_UPDATES);
+    let target = Target { is_optional: false, ..Target::optional(Resource::new("v1", "ConfigMap")) };
+    let _watcher = Watcher::start(client, target, outbox);
+    let mut is_listing = false;
+    let mut last_error = None;
+    while let Some(Delivery { update, .. }) = updates.recv().await {
+        let changed = match update {
+            Update::Listing => {
+                is_listing = true;
+                continue;
             }
-            watcher::Event::InitDone => None,
-            watcher::Event::Init | watcher::Event::InitApply(_) => continue,
+            Update::Applied(_) if is_listing => continue,
+            Update::Applied(metadata) | Update::Deleted(metadata) => Some(metadata.key()),
+            // Any ConfigMap may have changed while there was no watch.
+            Update::Listed { .. } | Update::Absent { .. } => {
+                is_listing = false;
+                None
+            }
+            Update::Watching { .. } => {
+                last_error = None;
+                continue;
+            }
+            Update::Failed(_, error) => {
+                if last_error.replace(error.code) != Some(error.code) {
+                    tracing::warn!(kind = "ConfigMap", %error, "cannot watch; trying again");
+                }
+                continue;
+            }
         };
         if events.send(Event::ConfigMap(changed)).await.is_err() {
-            break;
+            return;
         }
     }
-    Ok(())
 }

@@ -1,34 +1,29 @@
-//! Follows the cluster's policy objects of one kind, and answers the scheduler's requests for a consistent read.
+//! Passes the cluster's policy objects of one kind on to the keeper, and answers the scheduler's requests for a
+//! consistent read.
 //!
 //! A read lists only metadata, and in the usual case finds what the watch has already delivered. Where it finds
-//! otherwise, the objects are listed whole, and the watch's older events about them are dropped when they come.
+//! otherwise, the objects are listed whole, and the watch's older events about them are dropped when they come. While
+//! the kind is not listed, and after a read fails, the watcher's next list answers instead.
 
 use std::collections::{BTreeMap, HashMap};
-use std::pin::pin;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use futures::future::try_join_all;
-use futures::{StreamExt, TryStreamExt, stream};
-use kube::api::{DynamicObject, ListMeta, ListParams, ObjectMeta, WatchEvent, WatchParams};
-use kube::{Client, ResourceExt};
+use kube::Client;
 use tokio::sync::{mpsc, watch};
-use wasched_kube::{Pauses, ReadRequest};
+use wasched_kube::ReadRequest;
+use wasched_kube::watch::{Delivery, ObjectMeta, Resource, Target, Update, Verb, Watcher, list};
 
 use super::event::{Event, Found};
-use crate::cluster::{api, describe, list_all};
-use crate::object::{CLUSTER_KIND, Declared, Id};
+use crate::cluster::PolicyObject;
+use crate::object::{API_VERSION, CLUSTER_KIND, Declared, Id};
 use crate::reported::Reported;
 
 /// With pods of more namespaces than this in a batch, one list of all namespaces is the cheaper.
 const MAX_NAMESPACE_LISTS: usize = 8;
-const READ_PATIENCE: Duration = Duration::from_secs(10);
-/// After this the kind is listed again, whether or not the server has ended the watch.
-const WATCH_TIME: Duration = Duration::from_secs(300);
-/// A watch that has lasted this long was accepted.
-const WATCH_PROBATION: Duration = Duration::from_secs(1);
-const ABSENT_POLL_INTERVAL: Duration = Duration::from_secs(1);
-/// Deleting a CRD deletes its objects first. If some are known when it vanishes, the API server may be mistaken.
-const CRD_ABSENCE: Duration = Duration::from_secs(30);
+const READ_TIMEOUT: Duration = Duration::from_secs(10);
+/// Beyond this many updates the watcher waits.
+const MAX_QUEUED_UPDATES: usize = 64;
 
 /// A UID and a generation. Together they stand for a spec.
 type SpecVersion = (String, i64);
@@ -36,133 +31,151 @@ type SpecVersion = (String, i64);
 pub struct Follower {
     client: Client,
     kind: &'static str,
+    resource: Resource,
+    watcher: Watcher,
+    updates: mpsc::Receiver<Delivery<PolicyObject>>,
     events: mpsc::Sender<Event>,
-    requests: watch::Receiver<ReadRequest>,
+    read_requests: watch::Receiver<ReadRequest>,
     /// What the keeper has been told.
     known: BTreeMap<Id, SpecVersion>,
     /// The greatest `resourceVersion` that has been seen.
     newest: u64,
-    /// By namespace, or under `None` for all, the `resourceVersion` of a list that was ahead of the watch.
-    listed_at: HashMap<Option<String>, u64>,
+    /// By namespace, or under `None` for all, the `resourceVersion` of a read that was ahead of the watch.
+    read_at: HashMap<Option<String>, u64>,
+    state: State,
+    /// The CRD is not installed, which has been logged.
     is_absent: bool,
-    missing_since: Option<Instant>,
-    failure: Option<Failure>,
+    /// The watcher has been asked for a list that has not come yet. No read is made meanwhile.
+    awaits_relist: bool,
+    /// The number of the read request that this list will answer.
+    deferred_read: Option<u64>,
+    failure: Option<(Verb, String)>,
 }
 
-#[derive(Clone, PartialEq)]
-enum Failure {
-    Read(String),
-    Watch(String),
+/// How far the watcher has got with the kind.
+enum State {
+    /// Its list has not begun or has failed, or its CRD is not installed.
+    Unlisted,
+    /// A list is under way, and has held these so far.
+    Listing(Vec<PolicyObject>),
+    Listed,
 }
 
 impl Follower {
+    /// Starts the watcher, as a task of the current runtime.
     pub fn new(
         client: Client,
         kind: &'static str,
         events: mpsc::Sender<Event>,
-        requests: watch::Receiver<ReadRequest>,
+        read_requests: watch::Receiver<ReadRequest>,
     ) -> Self {
+        let resource = Resource::new(API_VERSION, kind);
+        let (outbox, updates) = mpsc::channel(MAX_QUEUED_UPDATES);
         Self {
+            watcher: Watcher::start(client.clone(), Target::optional(resource.clone()), outbox),
             client,
             kind,
+            resource,
+            updates,
             events,
-            requests,
+            read_requests,
             known: BTreeMap::new(),
             newest: 0,
-            listed_at: HashMap::new(),
+            read_at: HashMap::new(),
+            state: State::Unlisted,
             is_absent: false,
-            missing_since: None,
+            awaits_relist: false,
+            deferred_read: None,
             failure: None,
         }
     }
 
+    /// Runs until the keeper has gone.
     pub async fn run(mut self) {
-        let mut pauses = Pauses::default();
-        while !self.events.is_closed() {
-            let started = Instant::now();
-            if let Err(failure) = self.list_and_watch().await {
-                self.set_failure(Some(failure)).await;
-            }
-            if started.elapsed() > READ_PATIENCE {
-                pauses = Pauses::default();
-            }
-            // Pods that wait for a read can be served by the next list, unless it is lists that fail.
-            let can_list = !matches!(self.failure, Some(Failure::Read(_)));
-            tokio::select! {
-                () = pauses.next(), if !(can_list && self.is_absent) => {}
-                () = tokio::time::sleep(ABSENT_POLL_INTERVAL), if can_list && self.is_absent => {}
-                Ok(()) = self.requests.changed(), if can_list => {}
-            }
-        }
-    }
-
-    async fn list_and_watch(&mut self) -> Result<(), Failure> {
-        let request = self.requests.borrow_and_update().number;
-        let version = self.list().await.map_err(Failure::Read)?;
-        self.send(Event::Read(self.kind, request)).await;
-        if version.is_none() || matches!(self.failure, Some(Failure::Read(_))) {
-            self.set_failure(None).await;
-        }
-        match version {
-            Some(version) => self.watch(&version).await,
-            None => Ok(()),
-        }
-    }
-
-    /// Returns the list's `resourceVersion`, or `None` if the CRD is not installed.
-    async fn list(&mut self) -> Result<Option<String>, String> {
-        let Some(list) = list_all(&self.client, self.kind, self.is_absent).await? else {
-            if !self.known.is_empty() && self.missing_since.get_or_insert_with(Instant::now).elapsed() < CRD_ABSENCE {
-                return Err("its CRD has vanished".into());
-            }
-            if !std::mem::replace(&mut self.is_absent, true) {
-                tracing::info!(kind = self.kind, "the CRD is not installed; it will be followed once it is");
-                self.replace(None, Vec::new()).await;
-            }
-            return Ok(None);
-        };
-        self.is_absent = false;
-        self.missing_since = None;
-        self.listed_at.clear();
-        self.newest = list_version(&list.metadata);
-        self.replace(None, list.items).await;
-        Ok(Some(list.metadata.resource_version.unwrap_or_default()))
-    }
-
-    /// Ends without an error when the kind is merely due to be listed again.
-    async fn watch(&mut self, version: &str) -> Result<(), Failure> {
-        let api = api(&self.client, self.kind, None);
-        let parameters = WatchParams::default();
-        // Opening the watch is part of the stream, so that reads are answered even while that hangs.
-        let changes = stream::once(api.watch(&parameters, version)).try_flatten();
-        let mut changes = pin!(changes.take_until(tokio::time::sleep(WATCH_TIME)));
-        let mut probation = pin!(tokio::time::sleep(WATCH_PROBATION));
         loop {
             tokio::select! {
-                change = changes.next() => match change {
-                    Some(Ok(WatchEvent::Added(object) | WatchEvent::Modified(object))) => self.apply(&object).await,
-                    Some(Ok(WatchEvent::Deleted(object))) => self.delete(&object).await,
-                    Some(Ok(WatchEvent::Bookmark(_))) => {}
-                    Some(Ok(WatchEvent::Error(status)) | Err(kube::Error::Api(status))) => {
-                        return match status.code {
-                            410 => Ok(()),
-                            _ => Err(Failure::Watch(describe(&kube::Error::Api(status)))),
-                        };
-                    }
-                    Some(Err(error)) => return Err(Failure::Watch(describe(&error))),
-                    None => return Ok(()),
-                },
-                Ok(()) = self.requests.changed() => {
-                    let request = self.requests.borrow_and_update().clone();
-                    match tokio::time::timeout(READ_PATIENCE, self.read(&request)).await {
-                        Ok(Ok(())) => self.send(Event::Read(self.kind, request.number)).await,
-                        Ok(Err(why)) => return Err(Failure::Read(why)),
-                        Err(_) => return Err(Failure::Read("the API server does not answer".into())),
-                    }
-                }
-                () = &mut probation, if self.failure.is_some() => self.set_failure(None).await,
+                Some(delivery) = self.updates.recv() => self.handle(delivery.update).await,
+                Ok(()) = self.read_requests.changed() => self.answer_read_request().await,
+                () = self.events.closed() => return,
             }
         }
+    }
+
+    async fn handle(&mut self, update: Update<PolicyObject>) {
+        match update {
+            Update::Listing => self.state = State::Listing(Vec::new()),
+            Update::Applied(object) => match &mut self.state {
+                State::Listing(objects) => objects.push(object),
+                State::Listed | State::Unlisted => self.apply(&object).await,
+            },
+            Update::Deleted(metadata) => self.delete(&metadata).await,
+            Update::Listed { version, request } => {
+                self.is_absent = false;
+                if let State::Listing(objects) = std::mem::replace(&mut self.state, State::Listed) {
+                    self.accept_list(&objects, parse_version(&version), request).await;
+                }
+                if matches!(self.failure, Some((Verb::List, _))) {
+                    self.set_failure(None).await;
+                }
+            }
+            Update::Absent { request } => {
+                if !std::mem::replace(&mut self.is_absent, true) {
+                    tracing::info!(kind = self.kind, "the CRD is not installed; it will be followed once it is");
+                }
+                self.state = State::Unlisted;
+                self.accept_list(&[], 0, request).await;
+                self.set_failure(None).await;
+            }
+            Update::Watching { .. } => self.set_failure(None).await,
+            // The watch's version has expired, which is routine. The watcher lists again.
+            Update::Failed(Verb::Watch, error) if error.code == Some(410) => {}
+            Update::Failed(verb, error) => {
+                if verb == Verb::List {
+                    self.state = State::Unlisted;
+                }
+                self.set_failure(Some((verb, error.to_string()))).await;
+            }
+        }
+    }
+
+    /// Takes the watcher's list of all namespaces, which began after its request with the number `request`.
+    async fn accept_list(&mut self, objects: &[PolicyObject], version: u64, request: u64) {
+        let is_awaited = self.awaits_relist && request == self.watcher.last_request();
+        // Either a read has overtaken this list, which would undo what the read found, or etcd was restored.
+        // A list that begins after the last read is right in both cases.
+        if version < self.newest && !is_awaited {
+            if !self.awaits_relist {
+                self.request_relist();
+            }
+            return;
+        }
+        self.newest = version;
+        self.read_at.clear();
+        self.replace(None, objects).await;
+        if is_awaited {
+            self.awaits_relist = false;
+            if let Some(number) = self.deferred_read.take() {
+                self.send(Event::Read(self.kind, number)).await;
+            }
+        }
+    }
+
+    fn request_relist(&mut self) {
+        self.watcher.request_relist();
+        self.awaits_relist = true;
+    }
+
+    async fn answer_read_request(&mut self) {
+        let request = self.read_requests.borrow_and_update().clone();
+        if matches!(self.state, State::Listed) && !self.awaits_relist {
+            let read = tokio::time::timeout(READ_TIMEOUT, self.read(&request)).await;
+            match read.unwrap_or_else(|_| Err("the API server does not answer".into())) {
+                Ok(()) => return self.send(Event::Read(self.kind, request.number)).await,
+                Err(why) => self.set_failure(Some((Verb::List, why))).await,
+            }
+        }
+        self.deferred_read = Some(request.number);
+        self.request_relist();
     }
 
     async fn read(&mut self, request: &ReadRequest) -> Result<(), String> {
@@ -172,35 +185,35 @@ impl Follower {
             } else {
                 request.namespaces.iter().map(|namespace| Some(&**namespace)).collect()
             };
-        let apis = Vec::from_iter(namespaces.iter().map(|namespace| api(&self.client, self.kind, *namespace)));
-        let everything = ListParams::default();
-        let lists = try_join_all(apis.iter().map(|api| api.list_metadata(&everything))).await;
-        let lists = lists.map_err(|error| describe(&error))?;
-        if lists.iter().any(|list| list_version(&list.metadata) < self.newest) {
+        let lists = namespaces.iter().map(|namespace| list::<ObjectMeta>(&self.client, &self.resource, *namespace));
+        let lists = try_join_all(lists).await.map_err(|error| error.to_string())?;
+        if lists.iter().any(|metadata| parse_version(&metadata.version) < self.newest) {
             return Err("the API server has gone back in time, as after a restore of etcd".into());
         }
-        for ((namespace, api), list) in namespaces.into_iter().zip(&apis).zip(lists) {
-            self.newest = self.newest.max(list_version(&list.metadata));
-            let present = BTreeMap::from_iter(list.iter().map(|object| identify(&object.metadata)));
+        for (namespace, metadata) in namespaces.into_iter().zip(lists) {
+            self.newest = self.newest.max(parse_version(&metadata.version));
+            let present = BTreeMap::from_iter(metadata.items.iter().map(identify));
             if present.iter().eq(self.known.iter().filter(|(id, _)| id.is_in(namespace))) {
                 continue;
             }
-            let list = api.list(&everything).await.map_err(|error| describe(&error))?;
-            self.listed_at.insert(namespace.map(String::from), list_version(&list.metadata));
-            self.replace(namespace, list.items).await;
+            let whole = list(&self.client, &self.resource, namespace).await.map_err(|error| error.to_string())?;
+            let version = parse_version(&whole.version);
+            self.newest = self.newest.max(version);
+            self.read_at.insert(namespace.map(String::from), version);
+            self.replace(namespace, &whole.items).await;
         }
         Ok(())
     }
 
-    async fn replace(&mut self, namespace: Option<&str>, objects: Vec<DynamicObject>) {
+    async fn replace(&mut self, namespace: Option<&str>, objects: &[PolicyObject]) {
         self.known.retain(|id, _| !id.is_in(namespace));
         self.known.extend(objects.iter().map(|object| identify(&object.metadata)));
         let found = objects.iter().filter_map(found).collect();
         self.send(Event::Listed { kind: self.kind, namespace: namespace.map(String::from), found }).await;
     }
 
-    async fn apply(&mut self, object: &DynamicObject) {
-        if self.is_news(object)
+    async fn apply(&mut self, object: &PolicyObject) {
+        if self.is_after_reads(&object.metadata)
             && let Some(found) = found(object)
         {
             self.known.extend([identify(&object.metadata)]);
@@ -208,28 +221,29 @@ impl Follower {
         }
     }
 
-    async fn delete(&mut self, object: &DynamicObject) {
-        if self.is_news(object) {
-            let (id, _) = identify(&object.metadata);
+    async fn delete(&mut self, metadata: &ObjectMeta) {
+        if self.is_after_reads(metadata) {
+            let (id, _) = identify(metadata);
             self.known.remove(&id);
             self.send(Event::Deleted(id)).await;
         }
     }
 
-    /// Whether a watch's event is later than every list that covered its object.
-    fn is_news(&mut self, object: &DynamicObject) -> bool {
-        let Some(version) = object.resource_version().and_then(|text| text.parse::<u64>().ok()) else { return true };
+    /// Whether a watch event is later than every read that covered its object.
+    fn is_after_reads(&mut self, metadata: &ObjectMeta) -> bool {
+        let Ok(version) = metadata.resource_version.parse::<u64>() else { return true };
         self.newest = self.newest.max(version);
-        [None, object.namespace()].iter().all(|scope| self.listed_at.get(scope).is_none_or(|listed| version > *listed))
+        let scopes = [&None, &metadata.namespace];
+        scopes.into_iter().all(|scope| self.read_at.get(scope).is_none_or(|read| version > *read))
     }
 
-    async fn set_failure(&mut self, failure: Option<Failure>) {
+    async fn set_failure(&mut self, failure: Option<(Verb, String)>) {
         if self.failure == failure {
             return;
         }
-        let problem = failure.as_ref().map(|failure| match failure {
-            Failure::Read(why) => format!("cannot read {} objects: {why}", self.kind),
-            Failure::Watch(why) => format!("cannot watch {} objects: {why}", self.kind),
+        let problem = failure.as_ref().map(|(verb, why)| match verb {
+            Verb::List => format!("cannot read {} objects: {why}", self.kind),
+            Verb::Watch => format!("cannot watch {} objects: {why}", self.kind),
         });
         match &problem {
             Some(problem) => tracing::warn!("{problem}; trying again"),
@@ -240,22 +254,21 @@ impl Follower {
     }
 
     async fn send(&self, event: Event) {
-        // The task ends once the keeper has gone.
+        // `run` ends once the keeper has gone.
         let _ = self.events.send(event).await;
     }
 }
 
 fn identify(metadata: &ObjectMeta) -> (Id, SpecVersion) {
-    let id = Id { namespace: metadata.namespace.clone(), name: metadata.name.clone().unwrap_or_default() };
-    (id, (metadata.uid.clone().unwrap_or_default(), metadata.generation.unwrap_or_default()))
+    let id = Id { namespace: metadata.namespace.clone(), name: metadata.name.clone() };
+    (id, (metadata.uid.clone(), metadata.generation))
 }
 
-fn list_version(metadata: &ListMeta) -> u64 {
-    metadata.resource_version.as_deref().and_then(|text| text.parse().ok()).unwrap_or_default()
+fn parse_version(version: &str) -> u64 {
+    version.parse().unwrap_or_default()
 }
 
 /// The API server has checked the kind and the names, which are all that can be wrong at this stage.
-fn found(object: &DynamicObject) -> Option<Found> {
-    let json = serde_json::to_value(object).ok()?;
-    Some(Found { declared: Declared::new(&json, "").ok()?, enforced: Reported::of(&json).enforced() })
+fn found(PolicyObject { json, .. }: &PolicyObject) -> Option<Found> {
+    Some(Found { declared: Declared::new(json, "").ok()?, enforced: Reported::of(json).enforced() })
 }

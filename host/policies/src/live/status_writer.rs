@@ -15,7 +15,7 @@ use super::status::Warning;
 use crate::cluster::{api, describe};
 use crate::object::{API_VERSION, Declared, Id};
 
-const PATIENCE: Duration = Duration::from_secs(10);
+const WRITE_TIMEOUT: Duration = Duration::from_secs(10);
 /// The API server's limit.
 const MAX_NOTE_BYTES: usize = 1024;
 
@@ -80,8 +80,9 @@ async fn write_all(client: Client, leading: watch::Receiver<bool>, mut inbox: mp
 async fn write_status(client: &Client, id: &Id, Write { uid, status, .. }: &Write) -> Result<(), String> {
     let api = api(client, id.kind(), id.namespace.as_deref());
     let patch = Patch::Merge(json!({"metadata": {"uid": uid}, "status": status}));
-    match tokio::time::timeout(PATIENCE, api.patch_status(&id.name, &PatchParams::default(), &patch)).await {
-        Ok(Ok(_)) => Ok(()),
+    match tokio::time::timeout(WRITE_TIMEOUT, api.patch_status(&id.name, &PatchParams::default(), &patch)).await {
+        // The answer to a write that succeeded is the whole object, which may be nested too deeply to parse.
+        Ok(Ok(_) | Err(kube::Error::SerdeError(_))) => Ok(()),
         // The object is gone or replaced.
         Ok(Err(kube::Error::Api(status))) if matches!(status.code, 404 | 409) => Ok(()),
         Ok(Err(kube::Error::Api(status))) if status.code == 422 => {
@@ -112,7 +113,7 @@ async fn post_event(client: &Client, id: &Id, uid: &str, Warning { reason, mut n
     };
     // A recorder that has seen a like event would patch that one, and the scheduler may only create events.
     let recorder = Recorder::new(client.clone(), "wasched".into());
-    match tokio::time::timeout(PATIENCE, recorder.publish(&event, &policy)).await {
+    match tokio::time::timeout(WRITE_TIMEOUT, recorder.publish(&event, &policy)).await {
         Ok(result) => result.map_err(|error| describe(&error)),
         Err(_) => Err("the API server does not answer".into()),
     }

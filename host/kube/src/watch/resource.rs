@@ -1,0 +1,66 @@
+//! Where the API server serves a kind.
+
+use wasched_cluster::{STANDARD_KINDS, kind};
+
+use crate::api::{Api, ApiError};
+use crate::discovery::{self, Served, root};
+
+/// A kind, in one API version.
+#[derive(Clone, Debug)]
+pub struct Resource {
+    /// Such as `v1` or `apps/v1`.
+    pub api_version: String,
+    /// Without its group.
+    pub kind: String,
+    plural: String,
+}
+
+impl Resource {
+    /// For a kind whose resource name is its regular English plural.
+    pub fn new(api_version: &str, kind: &str) -> Self {
+        let lower = kind.to_lowercase();
+        let plural = match lower.strip_suffix('y') {
+            Some(stem) => format!("{stem}ies"),
+            None if lower.ends_with('s') => lower + "es",
+            None => lower + "s",
+        };
+        Self { api_version: api_version.to_owned(), kind: kind.to_owned(), plural }
+    }
+
+    /// For nodes, pods and the standard kinds, all of which are served as `v1` and so need no discovery.
+    pub(crate) fn built_in(qualified: &str) -> Option<Self> {
+        if !matches!(qualified, kind::NODE | kind::POD) && !STANDARD_KINDS.contains(&qualified) {
+            return None;
+        }
+        Some(match qualified.split_once('.') {
+            Some((kind, group)) => Self::new(&format!("{group}/v1"), kind),
+            None => Self::new("v1", qualified),
+        })
+    }
+
+    /// Finds `Kind.group`. Fails with 404 if discovery does not list it.
+    pub(crate) async fn discover(api: &Api, qualified: &str) -> Result<Self, ApiError> {
+        let served = discovery::find(api, qualified).await?;
+        let Served { api_version, plural } =
+            served.ok_or_else(|| ApiError::new(Some(404), "the API server has no such kind"))?;
+        let kind = qualified.split('.').next().unwrap_or_default().to_owned();
+        Ok(Self { api_version, kind, plural })
+    }
+
+    /// `Kind.group`, or `Kind` alone in the core group.
+    pub(crate) fn qualified_kind(&self) -> String {
+        match self.api_version.split_once('/') {
+            Some((group, _)) => format!("{}.{group}", self.kind),
+            None => self.kind.clone(),
+        }
+    }
+
+    /// The path of the collection in one namespace or in all, ready for query parameters to be appended.
+    pub(crate) fn path(&self, namespace: Option<&str>) -> String {
+        // A pod that has finished takes no room. The watch reports it as deleted.
+        let unfinished = "fieldSelector=status.phase%21%3DSucceeded%2Cstatus.phase%21%3DFailed&";
+        let selector = if self.kind == kind::POD && self.api_version == "v1" { unfinished } else { "" };
+        let scope = namespace.map(|namespace| format!("/namespaces/{namespace}")).unwrap_or_default();
+        format!("{}{scope}/{}?{selector}", root(&self.api_version), self.plural)
+    }
+}

@@ -1,0 +1,316 @@
+//! The task that lists a kind and then follows its changes, through every failure.
+//!
+//! ```text
+//! list -> watch -> ended -> is the server at our version or later? -> watch from the same version
+//!   ^        \-> broken      \-> no
+//!   \------------/-------------/
+//! ```
+//!
+//! After etcd is restored from a backup, a watch from a version that was lost is accepted and stays silent. So a watch
+//! is resumed only where nothing suggests that the server has been down.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
+use std::time::{Duration, Instant};
+
+use kube::Client;
+use tokio::sync::{mpsc, watch};
+use tokio::task::AbortHandle;
+
+use super::decode::Decode;
+use super::list::{PAGE_SIZE, current_version, for_each_page};
+use super::resource::Resource;
+use super::stream::{Event, EventStream};
+use super::update::{Delivery, Update, Verb};
+use crate::api::{Api, ApiError, Pauses};
+use crate::discovery;
+
+/// How long a watch lasts at least; it lasts up to twice that, so that they do not all end together.
+const WATCH_SECONDS: u64 = 300;
+/// The API server sends a bookmark 2 s before a watch ends, and looks for such watches once a second.
+const CATCH_UP_SECONDS: u64 = 3;
+/// How long after its `timeoutSeconds` a watch is given up, in case the server's end of it never arrives.
+const WATCH_TIMEOUT_MARGIN: Duration = Duration::from_secs(30);
+/// A watch that ends sooner is followed by a backoff, even if it ends without an error.
+const MIN_HEALTHY_WATCH: Duration = Duration::from_secs(1);
+/// A request restarts a list that has made less progress than this. A list that is further on is finished first, as
+/// catching up from its version then takes about this long at most.
+const MAX_DISCARDED_LIST: Duration = Duration::from_secs(1);
+/// Deleting a CRD deletes its objects first. If a kind vanishes while it has objects, the API server may be mistaken,
+/// and they are kept for this long.
+const ABSENCE_GRACE: Duration = Duration::from_secs(30);
+const ABSENT_POLL_INTERVAL: Duration = Duration::from_secs(1);
+
+/// What a [`Watcher`] follows.
+pub struct Target {
+    /// As `Kind.group`.
+    pub kind: Arc<str>,
+    /// Where it is served. Without this, discovery is asked before each list.
+    pub resource: Option<Resource>,
+    /// Whether the cluster may lack the kind. If not, a 404 is a failure like any other.
+    pub is_optional: bool,
+}
+
+impl Target {
+    /// A kind whose API version is known, and that the cluster may lack.
+    pub fn optional(resource: Resource) -> Self {
+        Self { kind: resource.qualified_kind().into(), resource: Some(resource), is_optional: true }
+    }
+}
+
+/// Follows one kind in all namespaces, until it is dropped.
+pub struct Watcher {
+    task: AbortHandle,
+    requests: watch::Sender<Requests>,
+}
+
+/// Sync and relist requests are numbered together, from 1.
+#[derive(Clone, Copy, Default)]
+struct Requests {
+    last: u64,
+    last_relist: u64,
+}
+
+impl Watcher {
+    /// Starts a task on the current runtime. While `outbox` is full it waits, and so in the end does the API server.
+    pub fn start<T: Decode>(client: Client, target: Target, outbox: mpsc::Sender<Delivery<T>>) -> Self {
+        let (requests, receiver) = watch::channel(Requests::default());
+        let task = Task {
+            api: Api(client),
+            target,
+            outbox,
+            position: None,
+            object_count: AtomicUsize::new(0),
+            answered: 0,
+            presence: Presence::Served,
+            backoff: Pauses::default(),
+        };
+        Self { task: tokio::spawn(task.run(receiver)).abort_handle(), requests }
+    }
+
+    /// Asks for every write from before now to be delivered. [`Update::Watching`] or [`Update::Absent`] answers.
+    pub fn request_sync(&self) {
+        self.requests.send_modify(|requests| requests.last += 1);
+    }
+
+    /// Asks for a list that begins after now. [`Update::Listed`] or [`Update::Absent`] answers.
+    pub fn request_relist(&self) {
+        self.requests.send_modify(|requests| {
+            requests.last += 1;
+            requests.last_relist = requests.last;
+        });
+    }
+
+    /// The number of the last request of either sort, or 0.
+    pub fn last_request(&self) -> u64 {
+        self.requests.borrow().last
+    }
+}
+
+impl Drop for Watcher {
+    fn drop(&mut self) {
+        self.task.abort();
+    }
+}
+
+struct Task<T> {
+    api: Api,
+    target: Target,
+    outbox: mpsc::Sender<Delivery<T>>,
+    /// `None` while a list is due.
+    position: Option<Position>,
+    /// How many objects the owner holds. During a list, and after one that failed, it is an upper bound.
+    object_count: AtomicUsize,
+    /// Every write from before the request with this number has been delivered.
+    answered: u64,
+    presence: Presence,
+    backoff: Pauses,
+}
+
+/// How far a kind has been delivered.
+#[derive(Clone)]
+struct Position {
+    resource: Resource,
+    version: String,
+}
+
+/// Whether the cluster serves the kind.
+#[derive(Clone, Copy, PartialEq)]
+enum Presence {
+    /// Nothing says otherwise.
+    Served,
+    /// Discovery has left it out since then, and its objects are kept for [`ABSENCE_GRACE`].
+    MissingSince(Instant),
+    /// The owner has been told that it has no objects.
+    Absent,
+}
+
+impl<T: Decode> Task<T> {
+    /// A request cancels the step that is under way, so `position` must be true at every `await`.
+    async fn run(mut self, mut receiver: watch::Receiver<Requests>) {
+        loop {
+            let requests = *receiver.borrow_and_update();
+            let must_finish = AtomicBool::new(false);
+            let interruption = async {
+                if receiver.changed().await.is_err() || must_finish.load(Relaxed) {
+                    std::future::pending().await
+                }
+            };
+            tokio::select! {
+                biased;
+                () = interruption => {}
+                () = self.step(requests, &must_finish) => {}
+            }
+        }
+    }
+
+    /// Makes one list or one watch, and backs off if it fails.
+    async fn step(&mut self, requests: Requests, must_finish: &AtomicBool) {
+        let must_sync = requests.last > self.answered;
+        // A list of one page is quicker than the bookmark that a quiet watch has to wait for.
+        if requests.last_relist > self.answered || (must_sync && self.object_count.load(Relaxed) < PAGE_SIZE) {
+            self.position = None;
+        }
+        let (verb, result) = match self.position.clone() {
+            None => (Verb::List, self.list_or_find_absent(requests.last, must_finish).await),
+            Some(position) if must_sync => (Verb::Watch, self.catch_up(position, requests.last).await),
+            Some(position) => (Verb::Watch, self.watch(position).await),
+        };
+        if let Err(error) = result {
+            // A server that may have been down, a kind that is gone, or too old a version.
+            if matches!(error.code, None | Some(404 | 410 | 500..)) {
+                self.position = None;
+            }
+            self.deliver(Update::Failed(verb, error)).await;
+            self.backoff.next().await;
+        }
+    }
+
+    async fn list_or_find_absent(&mut self, request: u64, must_finish: &AtomicBool) -> Result<(), ApiError> {
+        let error = match self.list(request, must_finish).await {
+            Err(error) if self.target.is_optional => error,
+            result => return result,
+        };
+        discovery::confirm_absent(&self.api, &self.target.kind, error, self.presence == Presence::Absent).await?;
+        if self.presence == Presence::Served {
+            self.presence = Presence::MissingSince(Instant::now());
+        }
+        let is_recent = matches!(self.presence, Presence::MissingSince(since) if since.elapsed() < ABSENCE_GRACE);
+        if is_recent && self.object_count.load(Relaxed) > 0 {
+            return Err(ApiError::new(Some(404), "the API server has stopped serving the kind"));
+        }
+        self.deliver(Update::Absent { request }).await;
+        self.presence = Presence::Absent;
+        self.object_count.store(0, Relaxed);
+        self.backoff = Pauses::default();
+        tokio::time::sleep(ABSENT_POLL_INTERVAL).await;
+        Ok(())
+    }
+
+    async fn list(&mut self, request: u64, must_finish: &AtomicBool) -> Result<(), ApiError> {
+        self.deliver(Update::Listing).await;
+        let resource = match &self.target.resource {
+            Some(resource) => resource.clone(),
+            None => Resource::discover(&self.api, &self.target.kind).await?,
+        };
+        let started = Instant::now();
+        let mut listed = 0;
+        let task = &*self;
+        let deliver_page = |objects: Vec<T>| {
+            listed += objects.len();
+            task.object_count.fetch_add(objects.len(), Relaxed);
+            must_finish.store(started.elapsed() > MAX_DISCARDED_LIST, Relaxed);
+            async move {
+                for object in objects {
+                    task.deliver(Update::Applied(object)).await;
+                }
+            }
+        };
+        let version = for_each_page(&self.api, &resource, None, deliver_page).await?;
+        self.deliver(Update::Listed { version: version.clone(), request }).await;
+        self.position = Some(Position { resource, version });
+        self.object_count.store(listed, Relaxed);
+        self.answered = request;
+        self.presence = Presence::Served;
+        Ok(())
+    }
+
+    /// Watches up to the server's present version, which spares a list. If that is not reached, a list is due.
+    async fn catch_up(&mut self, position: Position, request: u64) -> Result<(), ApiError> {
+        let present = current_version(&self.api, &position.resource).await?;
+        if !is_at_least(&present, &position.version) {
+            self.position = None;
+        } else if present != position.version {
+            self.follow(position, CATCH_UP_SECONDS, Some(&present)).await?;
+        }
+        match &self.position {
+            Some(reached) if is_at_least(&reached.version, &present) => self.answered = request,
+            _ => self.position = None,
+        }
+        Ok(())
+    }
+
+    /// Watches until the server ends the watch. Unless the server is then at our version or later, a list is due.
+    async fn watch(&mut self, position: Position) -> Result<(), ApiError> {
+        let started = Instant::now();
+        let result = self.follow(position, WATCH_SECONDS + fastrand::u64(..WATCH_SECONDS), None).await;
+        if started.elapsed() > MIN_HEALTHY_WATCH {
+            self.backoff = Pauses::default();
+        } else if result.is_ok() {
+            self.backoff.next().await;
+        }
+        result?;
+        let Some(position) = &self.position else { return Ok(()) };
+        let present = current_version(&self.api, &position.resource).await;
+        self.position.take_if(|own| !present.as_ref().is_ok_and(|present| is_at_least(present, &own.version)));
+        present.map(drop)
+    }
+
+    /// Delivers the events of one watch request, until it ends or reaches the version `goal`.
+    async fn follow(&mut self, from: Position, seconds: u64, goal: Option<&str>) -> Result<(), ApiError> {
+        let deliver_events = async {
+            let mut events = EventStream::open::<T>(&self.api, from.resource, &from.version, seconds).await?;
+            if goal.is_none() {
+                self.deliver(Update::Watching { request: self.answered }).await;
+            }
+            while let Some(event) = events.next().await? {
+                let is_at_goal = goal.is_some_and(|goal| is_at_least(event.resource_version(), goal));
+                self.deliver_event(event).await;
+                if is_at_goal {
+                    break;
+                }
+            }
+            Ok(())
+        };
+        let timeout = Duration::from_secs(seconds) + WATCH_TIMEOUT_MARGIN;
+        tokio::time::timeout(timeout, deliver_events).await.unwrap_or(Ok(()))
+    }
+
+    async fn deliver_event(&mut self, event: Event<T>) {
+        let version = event.resource_version().to_owned();
+        let (update, growth) = match event {
+            Event::Added(object) => (Some(Update::Applied(object)), 1),
+            Event::Modified(object) => (Some(Update::Applied(object)), 0),
+            Event::Deleted(metadata) => (Some(Update::Deleted(metadata)), -1),
+            Event::Bookmark(_) => (None, 0),
+        };
+        if let Some(update) = update {
+            self.deliver(update).await;
+        }
+        let count = self.object_count.get_mut();
+        *count = count.saturating_add_signed(growth);
+        if let Some(position) = &mut self.position {
+            position.version = version;
+        }
+    }
+
+    async fn deliver(&self, update: Update<T>) {
+        // An owner that has dropped its receiver drops the `Watcher` too, which ends this task.
+        let _ = self.outbox.send(Delivery { kind: self.target.kind.clone(), update }).await;
+    }
+}
+
+/// Whether both `resourceVersion`s are numbers, and `version` is not the older.
+fn is_at_least(version: &str, other: &str) -> bool {
+    matches!((version.parse::<u64>(), other.parse::<u64>()), (Ok(version), Ok(other)) if version >= other)
+}
