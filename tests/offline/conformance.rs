@@ -94,13 +94,13 @@ impl Replayer {
             loader.finish().unwrap();
         }
         let (namespace, name) = case.pod.split_once('/').unwrap();
-        let pod = cluster.get(kind::POD, &Key::new(namespace, name)).unwrap();
+        let pod = &cluster.get(kind::POD, &Key::new(namespace, name)).unwrap().clone();
 
         let mut scheduler = Scheduler::new(profiles.clone(), Options::default());
-        let explanation = scheduler.explain(&cluster, pod, NOW);
+        let explanation = scheduler.explain(&mut cluster, pod, NOW);
         // Plugins take other paths when nobody wants details, and the engine when it has answers to reuse.
         for _ in 0..2 {
-            let decided = Actual::decided(&scheduler.decide(&cluster, pod, NOW));
+            let decided = Actual::decided(&scheduler.decide(&mut cluster, pod, NOW));
             assert_eq!(decided, Actual::decided(&explanation.decision), "{}", case.name);
         }
         Actual::explained(&explanation)

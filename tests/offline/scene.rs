@@ -6,8 +6,9 @@ use std::sync::{Arc, LazyLock, Mutex};
 
 use serde_json::{Value, json};
 use wasched_cluster::{Cluster, Effect, Key, kind};
+use wasched_driver::place_pending;
 use wasched_engine::{
-    Decision, Explanation, Nomination, Options, Outcome, Pending, Policy, Profile, Rejection, Scheduler, place_pending,
+    Decision, Explanation, Nomination, Options, Outcome, Pending, Policy, Profile, Rejection, Scheduler,
 };
 use wasched_manifests::{Loader, Origin, into_cluster};
 use wasched_sandbox::{Plugin, Sandbox, Settings, Setup};
@@ -105,8 +106,9 @@ impl Scene {
 
     #[track_caller]
     pub fn explain(&self, pod: Value) -> Explained {
-        let cluster = self.cluster(std::slice::from_ref(&pod));
-        let explanation = self.scheduler(true).explain(&cluster, cluster.get(kind::POD, &key(&pod)).unwrap(), NOW);
+        let mut cluster = self.cluster(std::slice::from_ref(&pod));
+        let pod = cluster.get(kind::POD, &key(&pod)).unwrap().clone();
+        let explanation = self.scheduler(true).explain(&mut cluster, &pod, NOW);
         assert_no_failure(&explanation.decision);
         Explained(explanation)
     }
@@ -115,7 +117,7 @@ impl Scene {
     #[track_caller]
     pub fn schedule(&self, pods: &[Value]) -> Vec<Placement> {
         let [reused, fresh] = [true, false].map(|reuse| {
-            let settled = place_pending(&mut self.scheduler(reuse), &mut self.cluster(pods), NOW, |_| {});
+            let settled = place_pending(&mut self.scheduler(reuse), &mut self.cluster(pods), NOW, || {});
             let decision = |pod: &Value| &settled.iter().find(|one| *one.pod.key() == key(pod)).unwrap().decision;
             pods.iter().map(|pod| Placement::new(pod, decision(pod))).collect::<Vec<_>>()
         });

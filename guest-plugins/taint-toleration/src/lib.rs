@@ -28,11 +28,12 @@ impl Scorer for TaintToleration {
     fn score(&self, pod: &Pod, nodes: &Nodes) -> Result<Scores> {
         let tolerations = LazyCell::new(|| pod.tolerations());
         let deters = |taint: &Taint| taint.effect == "PreferNoSchedule" && !taint.is_tolerated(&tolerations);
-        if !Nodes::all().taints().values().iter().flatten().any(deters) {
+        let taints = nodes.taints();
+        // A node without such a taint scores 100 in any batch. Only the scores of the others depend on the worst.
+        if !taints.values().iter().flatten().any(deters) {
             rows_are_independent();
             return Ok(Scores::from_bytes(vec![100; nodes.len()]));
         }
-        let taints = nodes.taints();
         let count = |taints: &Vec<Taint>| taints.iter().filter(|taint| deters(taint)).count() as i64;
         let mut scores: Vec<i64> = taints.values().iter().map(count).collect();
         scoring::normalize_reversed(&mut scores);

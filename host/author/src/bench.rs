@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use serde::Serialize;
-use wasched_cluster::{Cluster, Object, Scene, Trial};
+use wasched_cluster::{Cluster, Object, Scene};
 use wasched_sandbox::{Called, Failure, Hook, Plugin, Setup};
 
 /// Without a number of calls, a hook is called for about this long, and within these bounds.
@@ -53,13 +53,17 @@ impl Bench<'_> {
     /// Measures `filter`, `score` and `reserve`, as far as the policy has them.
     pub fn run(&self) -> Result<Vec<Cost>, (Hook, Failure)> {
         let Self { plugin, setup, cluster, pod, now, .. } = *self;
-        let scene = Scene { cluster, trial: &Trial::default(), pod, batch: cluster.rows(), capacity: None, now };
-        let (mut costs, mut capacity, mut feasible) = (Vec::new(), Vec::new(), cluster.rows().first().copied());
+        let scene = Scene { cluster, pod, batch: cluster.rows(), capacity: None, now };
+        let mut costs = Vec::new();
+        let mut capacity = Vec::new();
+        let mut feasible = cluster.rows().first().copied();
         if plugin.has(Hook::Filter) {
             let (cost, verdicts) = self.measure(Hook::Filter, || plugin.filter(setup, scene, false))?;
-            let passes = |row: &u32| verdicts.passes(*row as usize, cluster.node(*row).name());
+            let position = |row: u32| cluster.positions()[row as usize] as usize;
+            let passes = |row: &u32| verdicts.passes(position(*row), cluster.node(*row).name());
             feasible = cluster.rows().iter().copied().find(passes);
-            capacity = verdicts.capacity;
+            let reported = |row| verdicts.capacity.get(position(row)).copied().unwrap_or(u32::MAX);
+            capacity = (0..cluster.row_capacity() as u32).map(reported).collect();
             costs.push(cost);
         }
         if plugin.has(Hook::Score) {

@@ -11,7 +11,7 @@ use clap::Parser;
 use serde_json::{Value, json};
 use wasched_cluster::Cluster;
 use wasched_config::Config;
-use wasched_engine::{HookStats, Nomination, Options, Outcome, Scheduler, assume};
+use wasched_engine::{HookStats, Nomination, Options, Outcome, Scheduler};
 use wasched_manifests::{Loader, into_cluster};
 use wasched_sandbox::{Sandbox, Settings};
 
@@ -66,11 +66,11 @@ fn run(arguments: &Arguments) -> Result<Value> {
         let (before, cpu_before): (Vec<_>, _) = (scheduler.stats().map(|(_, _, stats)| stats).collect(), cpu_time());
         for pod in run {
             let started = Instant::now();
-            let decision = scheduler.decide(&cluster, pod, now);
+            let decision = scheduler.decide(&mut cluster, pod, now);
             ensure!(decision.failures.is_empty(), "{}: {}", pod.key(), decision.failures[0]);
             match decision.outcome {
                 Outcome::Placed(placement) => {
-                    assume(&mut cluster, pod, &placement)?;
+                    placement.commit(&mut cluster, pod)?;
                     group.placed += 1;
                 }
                 Outcome::Pending(pending) => {

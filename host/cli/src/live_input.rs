@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use anyhow::{Context, anyhow};
-use wasched_cluster::{Object, STANDARD_KINDS, kind};
+use wasched_cluster::{Cluster, Object, STANDARD_KINDS, kind};
 use wasched_kube::{Connection, Mirror};
 use wasched_manifests::Document;
 use wasched_policies::Lookup;
@@ -18,6 +18,7 @@ pub struct LiveInput {
     connection: Connection,
     client: kube::Client,
     mirror: Mirror,
+    cluster: Cluster,
     /// The kinds that have been handed out.
     taken: BTreeSet<String>,
     background: Background,
@@ -33,7 +34,7 @@ impl LiveInput {
             let _background = background.handle.enter();
             (connection.client()?, Mirror::start(&connection)?)
         };
-        Ok(Self { connection, client, mirror, taken: BTreeSet::new(), background })
+        Ok(Self { connection, client, mirror, cluster: Cluster::default(), taken: BTreeSet::new(), background })
     }
 
     /// That of the context.
@@ -59,11 +60,13 @@ impl LiveInput {
             return Ok(Vec::new());
         }
         let listed = self.background.handle.block_on(async {
-            self.mirror.follow(new.iter().map(|&kind| kind.to_owned()));
-            self.mirror.synced().await
+            for deletion in self.mirror.follow(new.iter().map(|&kind| kind.to_owned()), &self.cluster) {
+                deletion.apply_to(&mut self.cluster);
+            }
+            self.mirror.list_into(&mut self.cluster).await
         });
         listed.map_err(|why| anyhow!(why)).with_context(|| self.connection.url())?;
-        Ok(new.iter().flat_map(|kind| self.mirror.cluster().objects(kind)).cloned().collect())
+        Ok(new.iter().flat_map(|kind| self.cluster.objects(kind)).cloned().collect())
     }
 
     pub fn policies(&self) -> anyhow::Result<Vec<Document>> {

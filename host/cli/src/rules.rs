@@ -6,8 +6,8 @@ use std::sync::{Arc, OnceLock};
 
 use anyhow::anyhow;
 use wasched_config::{BuildError, Config};
-use wasched_engine::{Options, Policy, Profile, Scheduler};
-use wasched_kube::{PolicySet, PolicySource};
+use wasched_engine::{Options, Policy, PolicySet, Profile, Scheduler};
+use wasched_kube::PolicySource;
 use wasched_manifests::Document;
 use wasched_policies::{Following, Loading, Lookup};
 use wasched_sandbox::{
@@ -67,9 +67,10 @@ impl Rules {
     pub fn scheduler(&self, snapshot: &mut Snapshot, more: &[Document], cycles: &Cycles) -> anyhow::Result<Scheduler> {
         let mut scheduler = Scheduler::new(self.profiles(&self.config("default-scheduler")?)?, cycles.options());
         let documents = [&snapshot.policies[..], more].concat();
-        let PolicySet { policies, awaited } = self.policies(documents, &snapshot.namespace, snapshot.lookup())?;
-        snapshot.include(policies.iter().flat_map(|policy| &policy.setup.access.kinds).map(String::as_str))?;
-        scheduler.set_policies(policies, awaited);
+        let set = self.policies(documents, &snapshot.namespace, snapshot.lookup())?;
+        let granted = set.policies.iter().flat_map(|policy| &policy.privileges().reads.kinds);
+        snapshot.include(granted.map(String::as_str))?;
+        scheduler.set_policies(set);
         Ok(scheduler)
     }
 

@@ -5,7 +5,8 @@ use std::time::Instant;
 
 use serde::Serialize;
 use wasched_cluster::Cluster;
-use wasched_engine::{Outcome, PendingKind, Scheduler, Settled, place_pending};
+use wasched_driver::{Settled, place_pending};
+use wasched_engine::{Outcome, PendingKind, Scheduler};
 
 use crate::outcome::{IgnoredFailures, PodResult};
 use crate::output::Progress;
@@ -55,7 +56,7 @@ pub struct Move<'a> {
 pub fn place(scheduler: &mut Scheduler, cluster: &mut Cluster, now: i64) -> (Vec<Settled>, f64) {
     let mut progress = Progress::new("Scheduling pods", Some(cluster.pending_pods().len()));
     let started = Instant::now();
-    let settled = place_pending(scheduler, cluster, now, |_| progress.advance());
+    let settled = place_pending(scheduler, cluster, now, || progress.advance());
     let seconds = started.elapsed().as_secs_f64();
     drop(progress);
     let mut ignored = IgnoredFailures::default();
@@ -74,7 +75,7 @@ pub fn run(scheduler: &mut Scheduler, cluster: &mut Cluster, now: i64) -> Run {
         let mut result = PodResult::new(pod, decision, victims);
         let own = match &decision.outcome {
             Outcome::Pending(pending) if pending.kind == PendingKind::PolicyFailed && !pending.policies.is_empty() => {
-                vec![format!("plugin {} failed", pending.policies.join(", "))]
+                vec![format!("plugin {} failed", pending.policies[0].name)]
             }
             Outcome::Pending(pending) if pending.reasons.is_empty() => vec![pending.summary.clone()],
             Outcome::Pending(pending) => pending.reasons.iter().map(|(reason, _)| reason.clone()).collect(),

@@ -1,66 +1,56 @@
-//! Every object that the scheduler knows of, with the indexes that follow each write.
+//! Every object that the scheduler knows of, with the indexes, caches and journal that follow each write.
 
 use std::cell::{OnceCell, RefCell};
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use fixedbitset::FixedBitSet;
 use foldhash::HashMap;
 
-use crate::field_columns::FieldColumns;
-use crate::journal::Journal;
+use crate::column_cache::ColumnCache;
+use crate::field::Field;
+use crate::field_columns::FieldColumn;
+use crate::journal::{Change, Journal, Tick};
 use crate::node_columns::NodeColumns;
-use crate::reads::NodeRead;
-use crate::table::{Slot, Table, Tag};
-use crate::{Change, Key, Object, Tick, kind};
+use crate::node_order::NodeOrder;
+use crate::node_read::NodeRead;
+use crate::object::{Key, Object, kind};
+use crate::pending_pods::{PendingPods, nomination};
+use crate::residents::Residents;
+use crate::table::{CLAIMS, NODES, PODS, Row, Slot, Table, TableId, Tag};
 
-/// The index of a kind's table.
-pub(crate) type TableId = usize;
-
-pub(crate) const NODES: TableId = 0;
-pub(crate) const PODS: TableId = 1;
-pub(crate) const CLAIMS: TableId = 2;
-/// Stands for every kind of which there has been no object. It stays empty.
+/// The table of every kind of which there has been no object. It stays empty.
 const UNSEEN: TableId = 3;
 
 /// The cluster's state.
 ///
-/// Nodes are numbered by *row*, in the order of their names, so nothing depends on the order in which objects arrived.
-/// Rows hold until a node is added or removed.
+/// A node keeps its [`Row`] for life, and a later node may then get it. Rows so depend on the order in which nodes
+/// arrived, and whatever must not depend on that goes by [`rows`](Self::rows), which is in the order of their names.
 pub struct Cluster {
     tables: Vec<Table>,
     kinds: HashMap<Box<str>, TableId>,
-    /// By node name, sorted by key. A pod may name a node that is not there, or not yet.
-    residents: HashMap<Box<str>, Vec<Slot>>,
-    /// Pending pods by the node that they are nominated for.
-    nominees: BTreeMap<Box<str>, Vec<Slot>>,
-    /// Pending pods, each with a number that rises in order of arrival.
-    pending: HashMap<Slot, u64>,
-    arrivals: u64,
-    nominations_freed: u64,
+    rows_by_name: HashMap<Box<str>, Row>,
+    order: OnceCell<NodeOrder>,
     node_labels_version: u64,
-    /// How many residents there are of each priority.
-    priorities: BTreeMap<i32, usize>,
-    node_slots: HashMap<Box<str>, Slot>,
-    layout: OnceCell<Layout>,
-    journal: Journal,
-    pub(crate) field_columns: RefCell<FieldColumns>,
+    pub(crate) residents: Residents,
+    pending: PendingPods,
+    pub(crate) journal: Journal,
+    /// While a transaction is open, what each write since the outermost one began has replaced.
+    pub(crate) undo_log: Option<Vec<Replaced>>,
+    /// The lists from [`Transaction::set_residents`](crate::Transaction::set_residents), sorted by row. Reads lay them
+    /// over the indexes and caches, which know nothing of them.
+    pub(crate) tried_residents: Vec<(Row, Box<[Slot]>)>,
+    pub(crate) field_columns: RefCell<ColumnCache<(TableId, Field), FieldColumn>>,
     pub(crate) node_columns: RefCell<NodeColumns>,
 }
 
-pub(crate) struct Layout {
-    /// The slot of each row.
-    pub slots: Vec<Slot>,
-    /// The row of each occupied slot.
-    pub rows: Vec<u32>,
-    /// 0, 1, 2 and so on.
-    pub every_row: Arc<[u32]>,
-    /// Nodes arrived in the order of their names, as they do from a list.
-    pub rows_are_slots: bool,
-    /// For the images that were asked about and that some node holds: those nodes' rows in order, with the sizes.
-    pub images: RefCell<HashMap<Box<str>, Sizes>>,
+/// What stood under a key before a write.
+pub(crate) struct Replaced {
+    pub table: TableId,
+    pub key: Key,
+    pub object: Option<Arc<Object>>,
+    /// A pending pod's place in the order of arrival.
+    arrival: Option<u64>,
 }
-
-type Sizes = Vec<(u32, i64)>;
 
 impl Default for Cluster {
     fn default() -> Self {
@@ -68,16 +58,14 @@ impl Default for Cluster {
         Self {
             tables: (0..=UNSEEN).map(|_| Table::default()).collect(),
             kinds: known.into_iter().map(|(kind, table)| (kind.into(), table)).collect(),
-            residents: HashMap::default(),
-            nominees: BTreeMap::new(),
-            pending: HashMap::default(),
-            arrivals: 0,
-            nominations_freed: 0,
+            rows_by_name: HashMap::default(),
+            order: OnceCell::new(),
             node_labels_version: 0,
-            priorities: BTreeMap::new(),
-            node_slots: HashMap::default(),
-            layout: OnceCell::new(),
+            residents: Residents::default(),
+            pending: PendingPods::default(),
             journal: Journal::default(),
+            undo_log: None,
+            tried_residents: Vec::new(),
             field_columns: RefCell::default(),
             node_columns: RefCell::default(),
         }
@@ -85,7 +73,7 @@ impl Default for Cluster {
 }
 
 impl Cluster {
-    /// Adds an object, or replaces the one of the same kind and key. Returns whether that changed anything.
+    /// Adds an object, or replaces the one of the same kind and key. Returns whether a plugin could tell the difference.
     /// Secrets are not kept.
     pub fn apply(&mut self, object: impl Into<Arc<Object>>) -> bool {
         let new: Arc<Object> = object.into();
@@ -96,22 +84,13 @@ impl Cluster {
             self.kinds.insert(new.kind().into(), self.tables.len());
             self.tables.push(Table::default());
         }
-        let table = self.table_id(new.kind());
-        let old = self.tables[table].get(new.key()).cloned();
-        if old.as_ref() == Some(&new) {
-            return false;
-        }
-        let slot = self.tables[table].put(new.clone());
-        self.follow_write(table, slot, old, Some(new));
-        true
+        self.write(self.table_id(new.kind()), &new.key().clone(), Some(new))
     }
 
     /// Removes an object, and returns it if it was there.
     pub fn remove(&mut self, kind: &str, key: &Key) -> Option<Arc<Object>> {
-        let table = self.table_id(kind);
-        let old = self.tables[table].get(key)?.clone();
-        let slot = self.tables[table].remove(key)?;
-        self.follow_write(table, slot, Some(old.clone()), None);
+        let old = self.get(kind, key)?.clone();
+        self.write(self.table_id(kind), key, None);
         Some(old)
     }
 
@@ -120,16 +99,14 @@ impl Cluster {
         self.tables[self.table_id(kind)].get(key)
     }
 
-    /// The objects of a kind, sorted by key. Nodes thus come in row order.
+    /// The objects of a kind, sorted by key.
     pub fn objects(&self, kind: &str) -> impl Iterator<Item = &Arc<Object>> + use<'_> {
         self.tables[self.table_id(kind)].iter(None).map(|(_, object)| object)
     }
 
     /// The pods that wait for a node, in the order in which they were first applied.
     pub fn pending_pods(&self) -> Vec<Arc<Object>> {
-        let mut pending: Vec<_> = self.pending.iter().map(|(&slot, &arrival)| (arrival, slot)).collect();
-        pending.sort_unstable();
-        pending.into_iter().map(|(_, slot)| self.pod(slot).clone()).collect()
+        self.pending.in_order_of_arrival().map(|slot| self.pod(slot).clone()).collect()
     }
 
     /// How many nodes there are.
@@ -137,34 +114,49 @@ impl Cluster {
         self.tables[NODES].len()
     }
 
-    /// Every row, in order.
-    pub fn rows(&self) -> &Arc<[u32]> {
-        &self.layout().every_row
+    /// One more than the greatest row that a node has ever had, and so the length of a list that goes by row.
+    pub fn row_capacity(&self) -> usize {
+        self.tables[NODES].capacity()
     }
 
-    /// The node in a row. Panics if there is no such row.
-    pub fn node(&self, row: u32) -> &Arc<Object> {
-        self.tables[NODES].at(self.layout().slots[row as usize]).expect("the layout is dropped when a node is removed")
+    /// The row of every node, in the order of their names.
+    pub fn rows(&self) -> &Arc<[Row]> {
+        &self.order().rows
+    }
+
+    /// As [`rows`](Self::rows), as a set of [`row_capacity`](Self::row_capacity) bits.
+    pub fn occupied_rows(&self) -> &FixedBitSet {
+        &self.order().occupied
+    }
+
+    /// For each row that has a node, its index in [`rows`](Self::rows).
+    pub fn positions(&self) -> &[u32] {
+        &self.order().positions
+    }
+
+    /// Whether each node's row is its position, as it is after a list of nodes.
+    pub fn rows_are_positions(&self) -> bool {
+        self.order().is_identity
+    }
+
+    /// The node in a row. Panics if the row has none.
+    pub fn node(&self, row: Row) -> &Arc<Object> {
+        self.tables[NODES].at(row).expect("callers take rows from the cluster as it stands")
     }
 
     /// The row of the node with this name.
-    pub fn row_of(&self, name: &str) -> Option<u32> {
-        self.node_slots.get(name).map(|&slot| self.layout().rows[slot as usize])
+    pub fn row_of(&self, name: &str) -> Option<Row> {
+        self.rows_by_name.get(name).copied()
     }
 
-    /// The residents of the node in a row, sorted by key.
-    pub fn residents(&self, row: u32) -> &[Slot] {
-        self.residents.get(self.node(row).name()).map_or(&[], Vec::as_slice)
+    /// The residents of the node in a row, sorted by key unless a transaction has set them.
+    pub fn residents(&self, row: Row) -> &[Slot] {
+        self.tried_residents_on(row).unwrap_or_else(|| self.residents.on(row))
     }
 
-    /// The rows for which pending pods are nominated, in order, each with those pods.
-    pub fn nominees(&self) -> impl Iterator<Item = (u32, &[Slot])> {
-        self.nominees.iter().filter_map(|(node, pods)| Some((self.row_of(node)?, pods.as_slice())))
-    }
-
-    /// How many times a pending pod has stopped being nominated for a node. The journal does not record that.
-    pub fn nominations_freed(&self) -> u64 {
-        self.nominations_freed
+    /// The rows for which pending pods are nominated, by name, each with those pods.
+    pub fn nominees(&self) -> impl Iterator<Item = (Row, &[Slot])> {
+        self.pending.nominees.iter().filter_map(|(node, pods)| Some((self.row_of(node)?, pods.as_slice())))
     }
 
     /// The pod in a slot that this cluster gave out since its last change. Panics otherwise.
@@ -174,7 +166,7 @@ impl Cluster {
 
     /// The lowest priority that any resident has.
     pub fn lowest_priority(&self) -> Option<i32> {
-        self.priorities.keys().next().copied()
+        self.residents.lowest_priority()
     }
 
     /// The present moment.
@@ -182,8 +174,8 @@ impl Cluster {
         self.journal.now()
     }
 
-    /// What has changed since `tick`. `None` means that anything may have: nodes came or went, or it is too long ago.
-    pub fn changes_since(&self, tick: Tick) -> Option<impl ExactSizeIterator<Item = &Change>> {
+    /// What has changed since `tick`. `None` means that anything may have, because it is too long ago.
+    pub fn changes_since(&self, tick: Tick) -> Option<impl Iterator<Item = &Change>> {
         self.journal.since(tick)
     }
 
@@ -195,147 +187,137 @@ impl Cluster {
         &self.tables[id]
     }
 
-    pub(crate) fn layout(&self) -> &Layout {
-        self.layout.get_or_init(|| {
-            let slots: Vec<Slot> = self.tables[NODES].iter(None).map(|(slot, _)| slot).collect();
-            let mut rows = vec![0; self.tables[NODES].capacity()];
-            for (row, &slot) in (0..).zip(&slots) {
-                rows[slot as usize] = row;
-            }
-            let every_row: Arc<[u32]> = (0..slots.len() as u32).collect();
-            Layout { rows_are_slots: *every_row == *slots, every_row, slots, rows, images: RefCell::default() }
-        })
+    pub(crate) fn tried_residents_on(&self, row: Row) -> Option<&[Slot]> {
+        let index = self.tried_residents.binary_search_by_key(&row, |(row, _)| *row).ok()?;
+        Some(&self.tried_residents[index].1)
     }
 
-    /// While this stands still, so do the rows and the labels of all nodes.
+    /// While this stands still, so do the set of nodes and all their labels.
     pub(crate) fn node_labels_version(&self) -> u64 {
         self.node_labels_version
     }
 
-    pub(crate) fn node_slot(&self, name: &str) -> Option<Slot> {
-        self.node_slots.get(name).copied()
-    }
-
-    /// The memory that each of the two column caches may take. It grows with the cluster, as columns do.
+    /// The memory that cluster policies may take in each column cache, and tenants again. It grows as columns do.
     pub(crate) fn cache_bytes(&self) -> usize {
         (8 << 20) + 2048 * self.node_count() + 256 * self.tables.iter().map(Table::len).sum::<usize>()
     }
 
-    fn follow_write(&mut self, table: TableId, slot: Slot, old: Option<Arc<Object>>, new: Option<Arc<Object>>) {
-        self.field_columns.get_mut().follow_write(table, &self.tables[table], slot);
+    /// Puts back what a write replaced. When writes are undone last first, every object gets its old slot again.
+    pub(crate) fn restore(&mut self, replaced: Replaced) {
+        self.write(replaced.table, &replaced.key, replaced.object);
+        let slot = self.tables[replaced.table].slot_of(&replaced.key);
+        self.pending.arrivals.extend(slot.zip(replaced.arrival));
+    }
+
+    /// Stores `new` under `key`, or removes what is there. Returns whether a plugin could tell the difference.
+    pub(crate) fn write(&mut self, table: TableId, key: &Key, new: Option<Arc<Object>>) -> bool {
+        let old_slot = self.tables[table].slot_of(key);
+        let old = old_slot.and_then(|slot| self.tables[table].at(slot)).cloned();
+        if let Some(log) = &mut self.undo_log {
+            let arrival = old_slot.filter(|_| table == PODS).and_then(|slot| self.pending.arrivals.get(&slot).copied());
+            log.push(Replaced { table, key: key.clone(), object: old.clone(), arrival });
+        }
+        let slot = match (old_slot, new.clone()) {
+            (Some(slot), Some(equal)) if old == new => {
+                self.tables[table].swap_equal(slot, equal);
+                return false;
+            }
+            (_, Some(object)) => self.tables[table].put(object),
+            (Some(slot), None) => {
+                self.tables[table].remove(key);
+                slot
+            }
+            (None, None) => return false,
+        };
+        let written = &self.tables[table];
+        self.field_columns.get_mut().retain(|(id, _), column| *id != table || column.follow_write(written, slot));
         match table {
             NODES => self.follow_node(slot, old, new),
             PODS => self.follow_pod(slot, old, new),
             _ => self.follow_object(table, old, new),
         }
+        true
     }
 
-    fn follow_node(&mut self, slot: Slot, old: Option<Arc<Object>>, new: Option<Arc<Object>>) {
+    fn order(&self) -> &NodeOrder {
+        self.order.get_or_init(|| NodeOrder::of(&self.tables[NODES]))
+    }
+
+    fn follow_node(&mut self, row: Row, old: Option<Arc<Object>>, new: Option<Arc<Object>>) {
         self.node_labels_version += u64::from(old.as_deref().map(Object::labels) != new.as_deref().map(Object::labels));
-        if let (Some(old), Some(new)) = (old.clone(), new.clone()) {
-            self.node_columns.get_mut().forget(slot, |read| read.differs_between_nodes(&old, &new));
-            if let Some(layout) = self.layout.get_mut() {
-                let names = old.node().image_names().chain(new.node().image_names());
-                for name in names.filter(|name| old.node().image_size(name) != new.node().image_size(name)) {
-                    layout.images.get_mut().remove(name);
+        self.node_columns.get_mut().forget_images(old.as_deref(), new.as_deref());
+        match (old, new) {
+            (Some(old), Some(new)) => {
+                self.node_columns.get_mut().forget(row, |read| read.differs_between_nodes(&old, &new));
+                self.journal.push(Change::Node { row, old, new });
+            }
+            (None, Some(new)) => {
+                self.rows_by_name.insert(new.name().into(), row);
+                self.residents.add_node(new.name(), row);
+                self.follow_membership(row);
+                for pod in self.pods_on(row) {
+                    self.journal.push(Change::Resident { row, old: None, new: Some(pod) });
                 }
             }
-            return self.record(slot, |row| Change::Node { row, old, new });
+            (Some(old), None) => {
+                for pod in self.pods_on(row) {
+                    self.journal.push(Change::Resident { row, old: Some(pod), new: None });
+                }
+                self.rows_by_name.remove(old.name());
+                self.residents.remove_node(old.name(), row);
+                self.follow_membership(row);
+            }
+            (None, None) => {}
         }
-        if let Some(old) = old {
-            self.node_slots.remove(old.name());
-        }
-        if let Some(new) = new {
-            self.node_slots.insert(new.name().into(), slot);
-        }
-        self.node_columns.get_mut().forget(slot, |_| true);
-        self.layout.take();
-        self.journal.restart();
+    }
+
+    fn pods_on(&self, row: Row) -> Vec<Arc<Object>> {
+        self.residents.on(row).iter().map(|&slot| self.pod(slot).clone()).collect()
+    }
+
+    fn follow_membership(&mut self, row: Row) {
+        self.order.take();
+        self.node_columns.get_mut().forget(row, |_| true);
+        self.journal.push(Change::Membership { row });
     }
 
     fn follow_pod(&mut self, slot: Slot, old: Option<Arc<Object>>, new: Option<Arc<Object>>) {
-        self.follow_pending(slot, old.as_deref(), new.as_deref());
-        let [old, new] = [old, new].map(|pod| pod.filter(|pod| pod.resident_of().is_some()));
-        if let Some((pod, node)) = old.as_ref().and_then(|pod| Some((pod, pod.resident_of()?))) {
-            if self.residents.get_mut(node).is_some_and(|list| withdraw(list, slot)) {
-                self.residents.remove(node);
-            }
-            let count = self.priorities.entry(pod.pod().priority).or_insert(1);
-            *count -= 1;
-            if *count == 0 {
-                self.priorities.remove(&pod.pod().priority);
-            }
+        self.pending.follow_write(&self.tables[PODS], slot, old.as_deref(), new.as_deref());
+        if let Some(row) = nomination(old.as_deref()).and_then(|node| self.row_of(node)) {
+            self.journal.push(Change::Nominee { row });
         }
-        if let Some((pod, node)) = new.as_ref().and_then(|pod| Some((pod, pod.resident_of()?))) {
-            self.tables[PODS].insert_sorted(self.residents.entry(node.into()).or_default(), slot);
-            *self.priorities.entry(pod.pod().priority).or_default() += 1;
-        }
-        if old.as_ref().map(|pod| pod.resident_of()) == new.as_ref().map(|pod| pod.resident_of()) {
-            self.follow_resident(old, new);
+        let old_row = old.as_deref().and_then(|pod| self.residents.remove(slot, pod, pod.resident_of()?));
+        let new_row = new.as_deref().and_then(|pod| {
+            let node = pod.resident_of()?;
+            let row = self.row_of(node);
+            self.residents.add(&self.tables[PODS], slot, pod, node, row);
+            row
+        });
+        if old_row == new_row {
+            self.follow_resident(new_row, old, new);
         } else {
-            self.follow_resident(old, None);
-            self.follow_resident(None, new);
+            self.follow_resident(old_row, old, None);
+            self.follow_resident(new_row, None, new);
         }
     }
 
-    fn follow_pending(&mut self, slot: Slot, old: Option<&Object>, new: Option<&Object>) {
-        let [old, new] = [old, new].map(|pod| pod.filter(|pod| pod.is_pending()));
-        let [was, is] = [old, new].map(|pod| pod.and_then(|pod| pod.pod().nominated_node.as_ref()));
-        self.nominations_freed += u64::from(was.is_some() && was != is);
-        if let Some(node) = was
-            && self.nominees.get_mut(node).is_some_and(|list| withdraw(list, slot))
-        {
-            self.nominees.remove(node);
-        }
-        let Some(new) = new else {
-            self.pending.remove(&slot);
-            return;
-        };
-        self.arrivals += 1;
-        self.pending.entry(slot).or_insert(self.arrivals);
-        if let Some(node) = &new.pod().nominated_node {
-            self.tables[PODS].insert_sorted(self.nominees.entry(node.clone()).or_default(), slot);
-        }
-    }
-
-    /// `old` and `new` are residents of the same node.
-    fn follow_resident(&mut self, old: Option<Arc<Object>>, new: Option<Arc<Object>>) {
-        let Some(node) = old.as_ref().or(new.as_ref()).and_then(|pod| self.node_slot(pod.resident_of()?)) else {
-            return;
-        };
-        self.node_columns.get_mut().forget(node, |read| read.differs_between_residents(old.as_deref(), new.as_deref()));
-        self.record(node, |row| Change::Resident { row, old, new });
+    fn follow_resident(&mut self, row: Option<Row>, old: Option<Arc<Object>>, new: Option<Arc<Object>>) {
+        let Some(row) = row else { return };
+        self.node_columns.get_mut().forget(row, |read| read.differs_between_residents(old.as_deref(), new.as_deref()));
+        self.journal.push(Change::Resident { row, old, new });
     }
 
     fn follow_object(&mut self, table: TableId, old: Option<Arc<Object>>, new: Option<Arc<Object>>) {
         for object in old.iter().chain(&new) {
-            self.node_columns.get_mut().forget_related(object, |name| self.node_slots.get(name).copied());
+            self.node_columns.get_mut().forget_related(object, |name| self.rows_by_name.get(name).copied());
         }
         if let Some(claim) = old.as_ref().or(new.as_ref()).filter(|_| table == CLAIMS) {
             let users = self.tables[PODS].tagged(&Tag::Claim(claim.namespace(), claim.name()));
-            let nodes: Vec<Slot> = users.filter_map(|user| self.node_slot(self.pod(user).resident_of()?)).collect();
-            for node in nodes {
-                self.node_columns.get_mut().forget(node, |read| matches!(read, NodeRead::Claims));
-                self.record(node, |row| Change::ClaimInUse { row });
+            for row in users.filter_map(|user| self.residents.home(user)) {
+                self.node_columns.get_mut().forget(row, |read| matches!(read, NodeRead::Claims));
+                self.journal.push(Change::ClaimInUse { row });
             }
         }
-        match self.layout.get() {
-            Some(_) => self.journal.push(Change::Object { old, new }),
-            None => self.journal.restart(),
-        }
+        self.journal.push(Change::Object { old, new });
     }
-
-    /// Without a layout, nobody has looked at a node since they last came or went, and a bulk load needs no journal.
-    fn record(&mut self, node: Slot, change: impl FnOnce(u32) -> Change) {
-        match self.layout.get() {
-            Some(layout) => self.journal.push(change(layout.rows[node as usize])),
-            None => self.journal.restart(),
-        }
-    }
-}
-
-/// Takes `slot` out of `list`, and returns whether that left it empty.
-pub(crate) fn withdraw(list: &mut Vec<Slot>, slot: Slot) -> bool {
-    list.retain(|&other| other != slot);
-    list.is_empty()
 }

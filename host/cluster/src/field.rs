@@ -7,7 +7,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use serde::Deserialize;
-use serde::de::{Deserializer, IgnoredAny, MapAccess, SeqAccess, Visitor};
+use serde::de::{DeserializeSeed, Deserializer, IgnoredAny, MapAccess, SeqAccess, Visitor};
 use serde_json::value::RawValue;
 
 use crate::{Object, kind};
@@ -80,13 +80,14 @@ impl Field {
         typed.map(Cow::Borrowed)
     }
 
-    /// The fuel that one read costs.
-    pub fn cost(&self, object: &Object) -> u64 {
-        match self {
-            Self::Path(_) => 64 + object.text().len() as u64,
-            Self::NodeName if may_hide_node_name(object) => 64 + object.text().len() as u64,
-            _ => 64,
-        }
+    /// Whether a read may have to search the object's text.
+    pub fn is_in_text(&self) -> bool {
+        matches!(self, Self::Path(_))
+    }
+
+    /// Roughly the number of short string comparisons in one read.
+    pub fn weight(&self) -> usize {
+        if self.is_in_text() { 16 } else { 2 }
     }
 }
 
@@ -102,18 +103,27 @@ fn lacks_a_key(json: &str, segments: &[String]) -> bool {
 }
 
 fn walk<'a>(json: &'a str, segments: &[String]) -> Option<Cow<'a, str>> {
-    let Some((segment, rest)) = segments.split_first() else { return (json != "null").then_some(json.into()) };
-    if segment == "*" && json.starts_with('[') {
-        let elements: Vec<&RawValue> = serde_json::from_str(json).ok()?;
-        let found: Vec<_> = elements.iter().map(|element| walk(element.get(), rest)).collect();
-        let parts: Vec<&str> = found.iter().map(|part| part.as_deref().unwrap_or("null")).collect();
-        return found.iter().any(Option::is_some).then(|| format!("[{}]", parts.join(",")).into());
+    let plain = segments.iter().take_while(|segment| *segment != "*").count();
+    let json = descend(json, &segments[..plain])?;
+    let Some((star, rest)) = segments[plain..].split_first() else { return (json != "null").then_some(json.into()) };
+    if !json.starts_with('[') {
+        return walk(descend(json, std::slice::from_ref(star))?, rest);
     }
-    if !json.starts_with(['{', '[']) {
-        return None;
+    let elements: Vec<&RawValue> = serde_json::from_str(json).ok()?;
+    let found: Vec<_> = elements.iter().map(|element| walk(element.get(), rest)).collect();
+    let parts: Vec<&str> = found.iter().map(|part| part.as_deref().unwrap_or("null")).collect();
+    found.iter().any(Option::is_some).then(|| format!("[{}]", parts.join(",")).into())
+}
+
+/// The value that keys and indexes lead to. The text after it is not looked at.
+fn descend<'a>(json: &'a str, segments: &[String]) -> Option<&'a str> {
+    if segments.is_empty() {
+        return Some(json);
     }
-    let child = serde_json::Deserializer::from_str(json).deserialize_any(Child(segment)).ok()??;
-    walk(child.get(), rest)
+    let mut found = None;
+    // The parser fails on the members that are left unread, by when `found` is set.
+    let _ = Descent { segments, found: &mut found }.deserialize(&mut serde_json::Deserializer::from_str(json));
+    found
 }
 
 fn unquote(json: Cow<'_, str>) -> Cow<'_, str> {
@@ -126,38 +136,52 @@ fn unquote(json: Cow<'_, str>) -> Cow<'_, str> {
 #[derive(Deserialize)]
 struct Text<'a>(#[serde(borrow)] Cow<'a, str>);
 
-/// Picks one member of an object or array, and skips the others.
-struct Child<'s>(&'s str);
+/// Skips to the member that the first segment names, and goes on into it with the others.
+struct Descent<'s, 'de> {
+    segments: &'s [String],
+    found: &'s mut Option<&'de str>,
+}
 
-impl<'de> Visitor<'de> for Child<'_> {
-    type Value = Option<&'de RawValue>;
+impl<'de> DeserializeSeed<'de> for Descent<'_, 'de> {
+    type Value = ();
+
+    fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<(), D::Error> {
+        if !self.segments.is_empty() {
+            return deserializer.deserialize_any(self);
+        }
+        *self.found = Some(<&RawValue>::deserialize(deserializer)?.get());
+        Ok(())
+    }
+}
+
+impl<'de> Visitor<'de> for Descent<'_, 'de> {
+    type Value = ();
 
     fn expecting(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
         formatter.write_str("an object or an array")
     }
 
-    fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Self::Value, A::Error> {
-        let mut found = None;
+    fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<(), A::Error> {
         while let Some(Text(key)) = map.next_key()? {
-            if key == self.0 {
-                found = Some(map.next_value()?);
-            } else {
-                map.next_value::<IgnoredAny>()?;
+            if key == self.segments[0] {
+                return map.next_value_seed(Descent { segments: &self.segments[1..], found: self.found });
             }
+            map.next_value::<IgnoredAny>()?;
         }
-        Ok(found)
+        Ok(())
     }
 
-    fn visit_seq<A: SeqAccess<'de>>(self, mut seq: A) -> Result<Self::Value, A::Error> {
-        let wanted = self.0.parse::<usize>().ok().filter(|index| index.to_string() == self.0);
-        let (mut found, mut index) = (None, 0);
-        while let Some(element) = seq.next_element()? {
-            if wanted == Some(index) {
-                found = Some(element);
+    fn visit_seq<A: SeqAccess<'de>>(self, mut seq: A) -> Result<(), A::Error> {
+        let segment = &self.segments[0];
+        let Some(index) = segment.parse::<usize>().ok().filter(|index| index.to_string() == *segment) else {
+            return Ok(());
+        };
+        for _ in 0..index {
+            if seq.next_element::<IgnoredAny>()?.is_none() {
+                return Ok(());
             }
-            index += 1;
         }
-        Ok(found)
+        seq.next_element_seed(Descent { segments: &self.segments[1..], found: self.found }).map(drop)
     }
 }
 

@@ -5,35 +5,42 @@
 //!                         \-> journal of Changes -------------------------------------/ "does the answer still hold?"
 //! ```
 //!
-//! This crate knows no placement rule, and nothing of wasm or of the API server.
+//! A [`Transaction`] makes changes that can be dropped again. This crate knows no placement rule, and nothing of wasm or of the API server.
 
 mod access;
 mod cluster;
+mod column_cache;
 mod decode;
 mod effect;
 mod field;
 mod field_columns;
+mod fuel;
 mod journal;
 pub mod json;
 mod node;
 mod node_columns;
+mod node_order;
+mod node_read;
 mod object;
 mod parse;
+mod pending_pods;
 mod pod;
 pub mod quantity;
 mod query;
 mod reads;
 mod requests;
+mod residents;
 mod selector;
 mod shrink;
 pub mod syntax;
 mod table;
-mod trial;
+mod transaction;
 mod view;
 
 pub use access::{Access, STANDARD_KINDS};
 pub use cluster::Cluster;
 pub use effect::Effect;
+pub use fuel::ReadError;
 pub use journal::{Change, Tick};
 pub use node::{Node, Taint};
 pub use object::{FieldError, Key, Object, kind};
@@ -42,6 +49,10 @@ pub use query::{Condition, Query};
 pub use reads::{PodRead, Reads, Touch};
 pub use requests::Requests;
 pub use selector::{Labels, Requirement, Selector};
-pub use table::Slot;
-pub use trial::Trial;
-pub use view::{Column, NodeSet, ObjectSet, ReadError, Scene, Selections, TermGroup, View};
+pub use table::{Row, Slot};
+pub use transaction::{Committed, Transaction, Write};
+pub use view::nodes::NodeSet;
+pub use view::objects::ObjectSet;
+pub use view::residents::TermGroup;
+pub use view::selection::Selections;
+pub use view::{Column, Scene, View};

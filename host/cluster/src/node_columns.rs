@@ -1,136 +1,80 @@
-//! A cache of per-node answers that take more than one field to work out: totals, counts and lists.
+//! Cached per-node answers that take more than one field to work out: totals, counts, lists and images.
 //!
-//! Cells are by node slot, so they outlive the coming and going of other nodes. A write empties just the cells that it
+//! Cells are by row, so they outlive the coming and going of other nodes. A write empties just the cells that it
 //! touches, and the next read works those out again.
 
 use foldhash::HashMap;
 
-use crate::Object;
-use crate::reads::NodeRead;
-use crate::table::Slot;
-
-/// Every change to a resident is tested against all columns, so there cannot be many.
-const MAX_COLUMNS: usize = 384;
+use crate::column_cache::{ColumnCache, Measured};
+use crate::node_read::NodeRead;
+use crate::object::Object;
+use crate::table::{Row, Slot};
 
 /// Marks a number that has to be worked out. Real ones are never negative.
 pub const UNKNOWN: i64 = -1;
 
 #[derive(Default)]
 pub struct NodeColumns {
-    numbers: Cache<i64>,
-    lists: Cache<Option<Box<[Slot]>>>,
+    pub numbers: ColumnCache<NodeRead, NodeColumn<i64>>,
+    pub lists: ColumnCache<NodeRead, NodeColumn<Option<Box<[Slot]>>>>,
+    /// For the images that were asked about and that some node holds: those nodes by name, with the image's size.
+    pub images: HashMap<Box<str>, Vec<(Row, i64)>>,
 }
 
-/// A cell of a column.
-pub trait Cell: Clone {
-    const EMPTY: Self;
+pub struct NodeColumn<T> {
+    /// By row.
+    pub cells: Vec<T>,
+    /// Besides the cells. A heavy question counts as a large one, which bounds the time that writes spend testing it.
+    other_bytes: usize,
+}
 
-    fn cache(columns: &mut NodeColumns) -> &mut Cache<Self>;
+impl<T> NodeColumn<T> {
+    pub fn new(read: &NodeRead) -> Self {
+        Self { cells: Vec::new(), other_bytes: 1024 * read.weight() }
+    }
 
-    fn heap_bytes(&self) -> usize {
-        0
+    fn forget(&mut self, row: Option<Row>, empty: T) -> bool {
+        if let Some(cell) = row.and_then(|row| self.cells.get_mut(row as usize)) {
+            *cell = empty;
+        }
+        true
     }
 }
 
-impl Cell for i64 {
-    const EMPTY: Self = UNKNOWN;
-
-    fn cache(columns: &mut NodeColumns) -> &mut Cache<Self> {
-        &mut columns.numbers
+impl NodeColumn<Option<Box<[Slot]>>> {
+    /// A column that counts the memory of the lists that it starts with.
+    pub fn of_lists(read: &NodeRead, cells: Vec<Option<Box<[Slot]>>>) -> Self {
+        let list_bytes: usize = cells.iter().flatten().map(|list| size_of_val(&**list)).sum();
+        Self { cells, other_bytes: Self::new(read).other_bytes + list_bytes }
     }
 }
 
-impl Cell for Option<Box<[Slot]>> {
-    const EMPTY: Self = None;
-
-    fn cache(columns: &mut NodeColumns) -> &mut Cache<Self> {
-        &mut columns.lists
-    }
-
-    fn heap_bytes(&self) -> usize {
-        self.as_deref().map_or(0, size_of_val)
+impl<T> Measured for NodeColumn<T> {
+    fn bytes(&self) -> usize {
+        size_of_val(&*self.cells) + self.other_bytes
     }
 }
 
 impl NodeColumns {
-    /// Empties a node's cell in each column for which `touched` holds.
-    pub fn forget(&mut self, node: Slot, touched: impl Fn(&NodeRead) -> bool) {
-        self.numbers.forget(|read| touched(read).then_some(node));
-        self.lists.forget(|read| touched(read).then_some(node));
+    /// Empties a node's cell in each column for which `is_touched` holds.
+    pub fn forget(&mut self, row: Row, is_touched: impl Fn(&NodeRead) -> bool) {
+        self.numbers.retain(|read, column| column.forget(is_touched(read).then_some(row), UNKNOWN));
+        self.lists.retain(|read, column| column.forget(is_touched(read).then_some(row), None));
     }
 
     /// Empties the cells of the nodes that `object` names.
-    pub fn forget_related(&mut self, object: &Object, slot_of: impl Fn(&str) -> Option<Slot>) {
-        self.lists.forget(|read| match read {
-            NodeRead::Related(kind, field) if object.kind() == &**kind => slot_of(&field.read(object)?),
-            _ => None,
-        });
-    }
-}
-
-pub struct Cache<T> {
-    columns: HashMap<NodeRead, Column<T>>,
-    uses: u64,
-}
-
-struct Column<T> {
-    cells: Vec<T>,
-    /// As of when it was made.
-    bytes: usize,
-    last_use: u64,
-}
-
-impl<T> Default for Cache<T> {
-    fn default() -> Self {
-        Self { columns: HashMap::default(), uses: 0 }
-    }
-}
-
-impl<T: Cell> Cache<T> {
-    /// The cells of a column, at least `slots` of them. A new column starts as `make` says.
-    pub fn cells<E>(
-        &mut self,
-        read: &NodeRead,
-        slots: usize,
-        max_bytes: usize,
-        make: impl FnOnce() -> Result<Vec<T>, E>,
-    ) -> Result<&mut [T], E> {
-        if !self.columns.contains_key(read) {
-            let cells = make()?;
-            let mut columns: Vec<_> = self.columns.values().map(|column| (column.last_use, column.bytes)).collect();
-            if let Some(oldest_kept) = oldest_to_keep(&mut columns, MAX_COLUMNS, max_bytes) {
-                self.columns.retain(|_, column| column.last_use >= oldest_kept);
-            }
-            // A heavy question counts as a large one, which bounds the time that writes spend on testing it too.
-            let bytes = slots * size_of::<T>() + cells.iter().map(T::heap_bytes).sum::<usize>() + 1024 * read.weight();
-            self.columns.insert(read.clone(), Column { cells, bytes, last_use: 0 });
-        }
-        let column = self.columns.get_mut(read).expect("it was just inserted");
-        self.uses += 1;
-        column.last_use = self.uses;
-        column.cells.resize(slots, T::EMPTY);
-        Ok(&mut column.cells)
+    pub fn forget_related(&mut self, object: &Object, row_of: impl Fn(&str) -> Option<Row>) {
+        self.lists
+            .retain(|read, column| column.forget(read.node_named_by(object).and_then(|name| row_of(&name)), None));
     }
 
-    fn forget(&mut self, touched: impl Fn(&NodeRead) -> Option<Slot>) {
-        for (read, column) in &mut self.columns {
-            if let Some(cell) = touched(read).and_then(|node| column.cells.get_mut(node as usize)) {
-                *cell = T::EMPTY;
+    /// Forgets the holders of each image that a node gains or loses, or whose size it reports anew.
+    pub fn forget_images(&mut self, old: Option<&Object>, new: Option<&Object>) {
+        let size_on = |node: Option<&Object>, name: &str| node?.node().image_size(name);
+        for name in old.into_iter().chain(new).flat_map(|node| node.node().image_names()) {
+            if size_on(old, name) != size_on(new, name) {
+                self.images.remove(name);
             }
         }
     }
-}
-
-/// Takes the last use and size of each column. If there are too many or too large, says from which use on they may stay.
-pub fn oldest_to_keep(columns: &mut [(u64, usize)], max_columns: usize, max_bytes: usize) -> Option<u64> {
-    if columns.len() < max_columns && columns.iter().map(|(_, bytes)| bytes).sum::<usize>() <= max_bytes {
-        return None;
-    }
-    columns.sort_unstable_by(|left, right| right.cmp(left));
-    let mut total = 0;
-    let first_to_go = columns.iter().enumerate().find(|(index, (_, bytes))| {
-        total += bytes;
-        index + 1 >= max_columns || total > max_bytes
-    });
-    first_to_go.map(|(_, (last_use, _))| last_use + 1)
 }

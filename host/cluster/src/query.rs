@@ -84,13 +84,22 @@ impl Query {
 
     /// A superset of the matching residents, from the most selective index that applies.
     pub(crate) fn candidates(&self, pods: &Table) -> Vec<Slot> {
-        let by_label =
-            self.selector.anchors().map(|one| one.values.iter().map(|value| Tag::Label(&one.key, value)).collect());
-        let choices = by_label.chain(self.conditions.iter().filter_map(Condition::tags));
-        match choices.min_by_key(|tags: &Vec<Tag>| tags.iter().map(|tag| pods.tagged(tag).len()).sum::<usize>()) {
+        match self.best_index(pods) {
             Some(tags) => union(pods, &tags),
             None => (0..pods.capacity() as Slot).collect(),
         }
+    }
+
+    /// At least as many as there are [`candidates`](Self::candidates). `None` if no index applies.
+    pub(crate) fn candidate_count(&self, pods: &Table) -> Option<usize> {
+        self.best_index(pods).map(|tags| count_tagged(pods, &tags))
+    }
+
+    fn best_index(&self, pods: &Table) -> Option<Vec<Tag<'_>>> {
+        let by_label =
+            self.selector.anchors().map(|one| one.values.iter().map(|value| Tag::Label(&one.key, value)).collect());
+        let choices = by_label.chain(self.conditions.iter().filter_map(Condition::tags));
+        choices.min_by_key(|tags: &Vec<Tag>| count_tagged(pods, tags))
     }
 }
 
@@ -142,8 +151,15 @@ impl TermQuery {
 
     pub fn candidates(&self, pods: &Table) -> Vec<Slot> {
         let anchors = self.labels.iter().map(Some).chain([None]);
-        union(pods, &anchors.map(|anchor| Tag::Term(self.kind, anchor)).collect::<Vec<_>>())
+        let by_terms: Vec<Tag> = anchors.map(|anchor| Tag::Term(self.kind, anchor)).collect();
+        let by_namespace = [Tag::Namespace(&self.namespace)];
+        let is_namespace_smaller = self.confined && count_tagged(pods, &by_namespace) < count_tagged(pods, &by_terms);
+        union(pods, if is_namespace_smaller { &by_namespace } else { &by_terms })
     }
+}
+
+fn count_tagged(pods: &Table, tags: &[Tag]) -> usize {
+    tags.iter().map(|tag| pods.tagged(tag).len()).sum()
 }
 
 fn union(pods: &Table, tags: &[Tag]) -> Vec<Slot> {

@@ -8,8 +8,8 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use crate::field::Field;
-use crate::query::TermQuery;
-use crate::{Change, Cluster, Key, Object, Query, Selector};
+use crate::node_read::NodeRead;
+use crate::{Change, Cluster, Key, Object, Query, Row, Selector};
 
 /// Checking a change against more than this costs the host more than reuse saves. See [`Query::weight`] for the unit.
 const MAX_WEIGHT: usize = 2048;
@@ -59,84 +59,23 @@ impl PodRead {
     fn weight(&self) -> usize {
         match self {
             Self::Matches(query) => query.weight(),
-            Self::Field(field) => field_weight(field),
+            Self::Field(field) => field.weight(),
             _ => 1,
         }
     }
 }
 
-/// A question that has one answer per node.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub enum NodeRead {
-    Field(Field),
-    Taints,
-    Allocatable(Arc<str>),
-    Image(Arc<str>),
-    /// The resource, and what a container that states no request counts for.
-    Requested(Arc<str>, i64),
-    Count(Arc<Query>),
-    Residents(Arc<Query>),
-    Terms(Arc<TermQuery>),
-    Claims,
-    Related(Arc<str>, Field),
-}
-
-impl NodeRead {
-    pub fn differs_between_nodes(&self, old: &Object, new: &Object) -> bool {
-        match self {
-            Self::Field(field) => field.read(old) != field.read(new),
-            Self::Taints => old.node().taints != new.node().taints,
-            Self::Allocatable(resource) => old.node().allocatable(resource) != new.node().allocatable(resource),
-            Self::Image(name) => old.node().image_size(name) != new.node().image_size(name),
-            _ => false,
+/// The rows on which `change` alters the answer to `read`. Only a change to an object can bear on two.
+fn touched_rows(read: &NodeRead, cluster: &Cluster, change: &Change) -> [Option<Row>; 2] {
+    let row_if = |row: Row, is_touched: bool| [is_touched.then_some(row), None];
+    match change {
+        Change::Node { row, old, new } => row_if(*row, read.differs_between_nodes(old, new)),
+        Change::Resident { row, old, new } => {
+            row_if(*row, read.differs_between_residents(old.as_deref(), new.as_deref()))
         }
-    }
-
-    pub fn differs_between_residents(&self, old: Option<&Object>, new: Option<&Object>) -> bool {
-        match self {
-            Self::Requested(..) | Self::Count(_) => {
-                old.map_or(0, |pod| self.share(pod)) != new.map_or(0, |pod| self.share(pod))
-            }
-            Self::Residents(query) => old.into_iter().chain(new).any(|pod| query.matches(pod)),
-            Self::Terms(query) => query.differs(old, new),
-            Self::Claims => {
-                old.map_or(&[][..], |pod| &pod.pod().claims) != new.map_or(&[][..], |pod| &pod.pod().claims)
-            }
-            _ => false,
-        }
-    }
-
-    /// What one resident adds to a total.
-    pub fn share(&self, resident: &Object) -> i64 {
-        match self {
-            Self::Requested(resource, fallback) => resident.pod().requests.as_resident(resource, *fallback),
-            Self::Count(query) | Self::Residents(query) => query.matches(resident).into(),
-            _ => 0,
-        }
-    }
-
-    pub fn weight(&self) -> usize {
-        match self {
-            Self::Count(query) | Self::Residents(query) => query.weight(),
-            Self::Field(field) | Self::Related(_, field) => field_weight(field),
-            _ => 2,
-        }
-    }
-
-    fn touched_rows(&self, cluster: &Cluster, change: &Change) -> [Option<u32>; 2] {
-        let row_if = |row: u32, touched: bool| [touched.then_some(row), None];
-        match (change, self) {
-            (Change::Node { row, old, new }, _) => row_if(*row, self.differs_between_nodes(old, new)),
-            (Change::Resident { row, old, new }, _) => {
-                row_if(*row, self.differs_between_residents(old.as_deref(), new.as_deref()))
-            }
-            (Change::ClaimInUse { row }, _) => row_if(*row, matches!(self, Self::Claims)),
-            (Change::Object { old, new }, Self::Related(kind, field)) => [old, new].map(|object| {
-                let object = object.as_deref().filter(|object| object.kind() == &**kind)?;
-                cluster.row_of(&field.read(object)?)
-            }),
-            (Change::Object { .. }, _) => [None, None],
-        }
+        Change::ClaimInUse { row } => row_if(*row, matches!(read, NodeRead::Claims)),
+        Change::Object { old, new } => [old, new].map(|object| cluster.row_of(&read.node_named_by(object.as_ref()?)?)),
+        Change::Membership { .. } | Change::Nominee { .. } => [None, None],
     }
 }
 
@@ -173,14 +112,10 @@ impl ObjectRead {
     fn weight(&self) -> usize {
         match self {
             Self::Listed(_, _, selector) => 2 + selector.weight(),
-            Self::Found(_, field, value) => field_weight(field) + value.len() / 64,
+            Self::Found(_, field, value) => field.weight() + value.len() / 64,
             _ => 2,
         }
     }
-}
-
-fn field_weight(field: &Field) -> usize {
-    if matches!(field, Field::Path(_)) { 16 } else { 2 }
 }
 
 /// How far a change reaches into a call's answer.
@@ -206,7 +141,7 @@ pub struct Reads {
     weight: usize,
     /// The call looked at its batch, if only to count it.
     pub(crate) saw_batch: bool,
-    /// The call looked at which nodes there are.
+    /// The answer depends on which nodes there are, or on where they stand among all.
     pub(crate) saw_all: bool,
     pub(crate) saw_capacity: bool,
     /// The seconds within which every `reached` gives the same answer.
@@ -255,7 +190,7 @@ impl Reads {
 
     /// Whether the answer depends on nothing in the cluster.
     pub fn is_about_pod_alone(&self) -> bool {
-        !self.saw_batch && !self.saw_all && !self.untracked && self.objects.is_empty()
+        !self.saw_batch && !self.saw_all && !self.untracked && self.all.is_empty() && self.objects.is_empty()
     }
 
     /// The seconds since 1970 during which time alone does not alter the answer. It ends at `i64::MAX` if it never does.
@@ -282,19 +217,24 @@ impl Reads {
     }
 
     /// Tells how far `change` reaches. Short of [`Touch::Everything`], it calls `row` for each row that is touched.
-    pub fn touch(&self, cluster: &Cluster, change: &Change, mut row: impl FnMut(u32)) -> Touch {
+    pub fn touch(&self, cluster: &Cluster, change: &Change, mut row: impl FnMut(Row)) -> Touch {
         let objects = match change {
+            Change::Membership { .. } if self.saw_all || self.untracked => return Touch::Everything,
+            Change::Membership { row: changed } if self.saw_batch => {
+                row(*changed);
+                return Touch::Row;
+            }
             Change::Resident { old, new, .. } | Change::Object { old, new } => [old.as_deref(), new.as_deref()],
             _ => [None, None],
         };
         if self.untracked
             || self.objects.iter().any(|read| objects.iter().flatten().any(|object| read.concerns(object)))
-            || self.all.iter().any(|read| read.touched_rows(cluster, change) != [None, None])
+            || self.all.iter().any(|read| touched_rows(read, cluster, change) != [None, None])
         {
             return Touch::Everything;
         }
         let mut touch = Touch::Nothing;
-        for touched in self.batch.iter().flat_map(|read| read.touched_rows(cluster, change)).flatten() {
+        for touched in self.batch.iter().flat_map(|read| touched_rows(read, cluster, change)).flatten() {
             row(touched);
             touch = Touch::Row;
             // Only a change to an object can bear on a second row.

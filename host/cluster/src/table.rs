@@ -12,6 +12,16 @@ use crate::{AffinityKind, Key, Object, kind};
 /// Where an object stands in its kind's table. Slots are reused, and plugins never see them.
 pub type Slot = u32;
 
+/// A node's identity: its slot among the nodes, which it keeps for life.
+pub type Row = Slot;
+
+/// The index of a kind's table.
+pub type TableId = usize;
+
+pub const NODES: TableId = 0;
+pub const PODS: TableId = 1;
+pub const CLAIMS: TableId = 2;
+
 /// Something by which objects can be found without looking at each.
 #[derive(Hash)]
 pub enum Tag<'a> {
@@ -28,6 +38,9 @@ pub enum Tag<'a> {
 #[derive(Default)]
 pub struct Table {
     slots: Vec<Option<Arc<Object>>>,
+    /// By slot, the length of the object's text, by which reads are priced without visiting it.
+    sizes: Vec<u32>,
+    /// The slot that was freed last is used first, so undoing writes in reverse gives objects their old slots.
     free: Vec<Slot>,
     by_key: HashMap<Key, Slot>,
     ordered: BTreeMap<Key, Slot>,
@@ -73,6 +86,15 @@ impl Table {
         within.filter_map(|(_, &slot)| Some((slot, self.at(slot)?)))
     }
 
+    pub fn slots_by_key(&self) -> impl Iterator<Item = Slot> {
+        self.ordered.values().copied()
+    }
+
+    /// The length of the text of the objects in `slots`. A slot without an object counts for nothing.
+    pub fn size_of(&self, slots: &[Slot]) -> usize {
+        slots.iter().map(|&slot| self.sizes.get(slot as usize).map_or(0, |&size| size as usize)).sum()
+    }
+
     /// Whether the objects of this kind live in namespaces.
     pub fn is_namespaced(&self) -> bool {
         self.ordered.last_key_value().is_some_and(|(key, _)| !key.namespace.is_empty())
@@ -104,6 +126,7 @@ impl Table {
         let slot = self.slot_of(object.key()).unwrap_or_else(|| {
             let slot = self.free.pop().unwrap_or_else(|| {
                 self.slots.push(None);
+                self.sizes.push(0);
                 self.slots.len() as Slot - 1
             });
             self.by_key.insert(object.key().clone(), slot);
@@ -118,8 +141,14 @@ impl Table {
         for (kind, key) in term_keys(&object) {
             *self.term_keys[kind as usize].entry(key.into()).or_default() += 1;
         }
+        self.sizes[slot as usize] = object.size() as u32;
         self.slots[slot as usize] = Some(object);
         slot
+    }
+
+    /// Replaces an object by an equal one. A transaction that is reverted can then tell that it has been written.
+    pub fn swap_equal(&mut self, slot: Slot, object: Arc<Object>) {
+        self.slots[slot as usize] = Some(object);
     }
 
     pub fn remove(&mut self, key: &Key) -> Option<Slot> {
@@ -133,6 +162,7 @@ impl Table {
 
     fn vacate(&mut self, slot: Slot) {
         let Some(object) = self.slots[slot as usize].take() else { return };
+        self.sizes[slot as usize] = 0;
         tags(&object, |tag| {
             let hash = self.hasher.hash_one(&tag);
             if self.postings.get_mut(&hash).is_some_and(|slots| slots.remove(&slot) && slots.is_empty()) {
@@ -147,6 +177,12 @@ impl Table {
             }
         }
     }
+}
+
+/// Takes `slot` out of `list`, and returns whether that left it empty.
+pub fn withdraw(list: &mut Vec<Slot>, slot: Slot) -> bool {
+    list.retain(|&other| other != slot);
+    list.is_empty()
 }
 
 fn term_keys(object: &Object) -> impl Iterator<Item = (AffinityKind, &str)> {

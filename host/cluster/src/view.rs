@@ -4,23 +4,21 @@
 
 #![allow(missing_docs, reason = "wit/policy.wit documents each read")]
 
-mod nodes;
-mod objects;
-mod residents;
-mod selection;
+pub mod nodes;
+pub mod objects;
+pub mod residents;
+pub mod selection;
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-pub use nodes::NodeSet;
-pub use objects::ObjectSet;
-pub use residents::TermGroup;
-pub use selection::Selections;
-
+use crate::column_cache::Reader;
 use crate::field::Field;
-use crate::field_columns::Interned;
+use crate::field_columns::{FieldColumn, Interned};
+use crate::fuel::{Fuel, ReadError};
 use crate::reads::ObjectRead;
-use crate::{Access, Cluster, Condition, Object, PodRead, Query, Reads, Requirement, Selector, Trial, kind};
+use crate::table::{Slot, TableId};
+use crate::{Access, Cluster, Condition, Key, Object, PodRead, Query, Reads, Requirement, Row, Selector, kind};
 
 /// No name, label or resource in Kubernetes is nearly this long, and reads are kept, so their keys must be bounded.
 const MAX_KEY_BYTES: usize = 1024;
@@ -29,48 +27,16 @@ const MAX_KEY_BYTES: usize = 1024;
 #[derive(Clone, Copy)]
 pub struct Scene<'a> {
     pub cluster: &'a Cluster,
-    pub trial: &'a Trial<'a>,
     pub pod: &'a Object,
-    /// The rows that the call is asked about.
-    pub batch: &'a Arc<[u32]>,
+    /// The nodes that the call is asked about, in the order of their names.
+    pub batch: &'a Arc<[Row]>,
     /// While scoring: for every row of the cluster, the least capacity reported. Empty if no predicate reported any.
     pub capacity: Option<&'a [u32]>,
     /// Seconds since 1970.
     pub now: i64,
 }
 
-/// Why a read was not answered.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-pub enum ReadError {
-    #[error("the read costs more fuel than is left")]
-    OutOfFuel,
-    /// The read is malformed, or not granted.
-    #[error("{0}")]
-    Refused(String),
-}
-
-impl From<String> for ReadError {
-    fn from(why: String) -> Self {
-        Self::Refused(why)
-    }
-}
-
 type Result<T> = std::result::Result<T, ReadError>;
-
-/// What is left of a call's budget. A unit is about a byte copied or a nanosecond spent, and is paid beforehand.
-#[derive(Default)]
-pub(crate) struct Fuel(u64);
-
-impl Fuel {
-    /// What it costs to look at one object through a pointer or two, which tends to miss the processor's cache.
-    pub const VISIT: usize = 32;
-
-    pub fn spend(&mut self, amount: impl TryInto<u64>) -> Result<()> {
-        let left = amount.try_into().ok().and_then(|amount| self.0.checked_sub(amount));
-        self.0 = left.unwrap_or(0);
-        left.map(drop).ok_or(ReadError::OutOfFuel)
-    }
-}
 
 /// Row `i` holds `values[index[i]]`.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -152,7 +118,7 @@ impl<'a> View<'a> {
     }
 
     fn pod_text(&mut self, field: Field) -> Result<Option<String>> {
-        self.fuel.spend(field.cost(self.scene.pod))?;
+        self.fuel.spend(2 * Fuel::VISIT + if field.is_in_text() { self.scene.pod.size() } else { 0 })?;
         let text = field.read(self.scene.pod).map(String::from);
         self.fuel.spend(text.as_ref().map_or(0, String::len))?;
         self.reads.note_pod(PodRead::Field(field));
@@ -178,17 +144,57 @@ impl<'a> View<'a> {
                 return Ok(());
             }
             let cluster = self.scene.cluster;
-            let count = cluster.table(cluster.table_id(kind::NAMESPACE)).len();
-            self.fuel.spend(count.saturating_mul(Fuel::VISIT + 8 * selector.weight()))?;
-            let visible =
-                cluster.objects(kind::NAMESPACE).filter(|namespace| self.access.sees_namespace(namespace.name()));
-            names.extend(
-                visible.filter(|namespace| selector.matches(namespace.labels())).map(|one| one.name().to_owned()),
-            );
+            let visible: Vec<_> = match &self.access.namespace {
+                Some(own) => cluster.get(kind::NAMESPACE, &Key::new("", own)).into_iter().collect(),
+                None => cluster.objects(kind::NAMESPACE).collect(),
+            };
+            self.fuel.spend(visible.len().saturating_mul(Fuel::VISIT + 8 * selector.weight()))?;
+            let matching = visible.into_iter().filter(|namespace| selector.matches(namespace.labels()));
+            names.extend(matching.map(|namespace| namespace.name().to_owned()));
             self.reads.note_objects(ObjectRead::Listed(kind::NAMESPACE.into(), None, selector));
         }
         query.narrow(Condition::InNamespaces(names));
         Ok(())
+    }
+
+    /// Looks up a field for each slot, and lets `finish` make an answer of the ids and the values that they stand for.
+    fn field_with<T>(
+        &mut self,
+        id: TableId,
+        slots: &[Slot],
+        field: &Field,
+        finish: impl FnOnce(&mut Self, Vec<u32>, &[Interned]) -> Result<T>,
+    ) -> Result<T> {
+        if slots.is_empty() {
+            return finish(self, Vec::new(), &[Interned::default()]);
+        }
+        let cluster = self.scene.cluster;
+        let table = cluster.table(id);
+        let text_bytes = if field.is_in_text() { table.size_of(slots) } else { 0 };
+        self.fuel.spend(Fuel::VISIT * slots.len() + text_bytes / Fuel::TEXT_BYTES_PER_UNIT)?;
+        let reader = self.reader();
+        let read = |column: &mut FieldColumn| finish(self, column.ids(table, slots), column.values());
+        cluster.field_columns.borrow_mut().with(&(id, field.clone()), reader, || FieldColumn::new(field), read)
+    }
+
+    /// The objects of all namespaces in which a field reads as `value`, sorted by key. The caller pays for them.
+    fn holders(&self, id: TableId, field: &Field, value: &str) -> Vec<Slot> {
+        let cluster = self.scene.cluster;
+        let read = |column: &mut FieldColumn| column.holders(cluster.table(id), value).to_vec();
+        cluster.field_columns.borrow_mut().with(&(id, field.clone()), self.reader(), || FieldColumn::new(field), read)
+    }
+
+    fn reader(&self) -> Reader<'a> {
+        Reader { namespace: self.access.namespace.as_deref(), max_bytes: self.scene.cluster.cache_bytes() }
+    }
+
+    fn quantities(&mut self, ids: Vec<u32>, values: &[Interned]) -> Result<Vec<Option<i64>>> {
+        self.convert(&ids, values, Interned::as_quantity)
+    }
+
+    fn convert<T>(&mut self, ids: &[u32], values: &[Interned], convert: impl Fn(&Interned) -> T) -> Result<Vec<T>> {
+        self.fuel.spend(16 * ids.len())?;
+        Ok(ids.iter().map(|&id| convert(&values[id as usize])).collect())
     }
 
     fn text_column(&mut self, ids: Vec<u32>, values: &[Interned]) -> Result<Column<Option<String>>> {

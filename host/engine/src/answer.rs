@@ -4,12 +4,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use fixedbitset::FixedBitSet;
-use wasched_cluster::{Effect, Reads, Scene};
+use wasched_cluster::{Cluster, Effect, Reads, Row, Scene};
 use wasched_sandbox::{Called, Cause, Failure, Hook, Verdicts};
 
-use crate::Policy;
-use crate::memo::Memo;
-use crate::reuse::{Entry, Runner};
+use crate::policy::Policy;
 
 /// The answer of one hook.
 pub trait Answer: Clone {
@@ -19,15 +17,13 @@ pub trait Answer: Clone {
 
     fn call(policy: &Policy, scene: Scene, wants_detail: bool) -> Result<Called<Self::Raw>, Failure>;
 
-    fn memo(runner: &mut Runner) -> &mut Memo<Entry<Self>>;
-
-    fn new(raw: Self::Raw, batch: &[u32], nodes: usize) -> Self;
+    fn new(raw: Self::Raw, batch: &[Row], cluster: &Cluster) -> Self;
 
     /// Overwrites the rows of `batch`. Returns false, with `self` spoilt, if the two disagree about the whole pod.
-    fn patch(&mut self, raw: Self::Raw, batch: &[u32], nodes: usize) -> bool;
+    fn patch(&mut self, raw: Self::Raw, batch: &[Row], cluster: &Cluster) -> bool;
 
     /// Whether the two say the same of the whole pod and of each of `rows`.
-    fn agrees_with(&self, other: &Self, rows: &[u32]) -> bool;
+    fn agrees_with(&self, other: &Self, rows: &[Row]) -> bool;
 
     fn bytes(&self) -> usize;
 
@@ -39,12 +35,18 @@ pub trait Answer: Clone {
 /// A predicate's answer. Its vectors are empty until some row needs them.
 #[derive(Clone, Default)]
 pub struct Filtered {
+    /// From `reject-pod`.
     pub veto: Option<Arc<Cause>>,
+    /// The names that `only` leaves.
     pub only: Option<Arc<BTreeSet<String>>>,
+    /// From `ignore-nominees`.
     pub ignores_nominees: bool,
+    /// The rows that `reject` refused.
     pub rejected: FixedBitSet,
+    /// By row.
     pub capacity: Vec<u32>,
-    pub details: BTreeMap<u32, String>,
+    /// From `detail`.
+    pub details: BTreeMap<Row, String>,
     /// For each rejected row, an index into `causes`.
     codes: Vec<u16>,
     causes: Vec<Arc<Cause>>,
@@ -52,22 +54,38 @@ pub struct Filtered {
 
 impl Filtered {
     /// Why `reject` refused this row, if it did.
-    pub fn cause(&self, row: u32) -> Option<&Arc<Cause>> {
+    pub fn cause(&self, row: Row) -> Option<&Arc<Cause>> {
         self.rejected.contains(row as usize).then(|| &self.causes[usize::from(self.codes[row as usize])])
     }
 
+    /// Why this one predicate refuses a node, in whichever of its three ways.
+    pub(crate) fn refuses(&self, policy: &str, row: Row, node: &str) -> Option<Arc<Cause>> {
+        let is_left_out = self.only.as_ref().is_some_and(|names| !names.contains(node));
+        let narrowed = || is_left_out.then(|| incurable(unsatisfied(&[policy].into())));
+        self.veto.clone().or_else(narrowed).or_else(|| self.cause(row).cloned())
+    }
+
+    /// Each cause, with those of `among` that `reject` refused for it.
+    pub(crate) fn rows_by_cause(&self, among: &FixedBitSet) -> impl Iterator<Item = (Arc<Cause>, Vec<Row>)> {
+        let mut rejected = self.rejected.clone();
+        rejected.intersect_with(among);
+        let mut by_cause = vec![Vec::new(); self.causes.len()];
+        rejected.ones().for_each(|row| by_cause[usize::from(self.codes[row])].push(row as Row));
+        self.causes.iter().cloned().zip(by_cause)
+    }
+
     /// `known` gives the index in `self.causes` for each of the causes of `raw`.
-    fn write(&mut self, raw: &Verdicts, known: &[u16], batch: &[u32], nodes: usize) {
+    fn write(&mut self, raw: &Verdicts, known: &[u16], batch: &[Row], cluster: &Cluster) {
         if !raw.codes.is_empty() {
-            self.codes.resize(nodes, 0);
-            self.rejected.grow(nodes);
+            self.codes.resize(cluster.row_capacity(), 0);
+            self.rejected.grow(cluster.row_capacity());
             for (&row, &code) in batch.iter().zip(&raw.codes).filter(|(_, code)| **code != 0) {
                 self.codes[row as usize] = known[usize::from(code) - 1];
                 self.rejected.insert(row as usize);
             }
         }
         if !raw.capacity.is_empty() {
-            self.capacity.resize(nodes, u32::MAX);
+            self.capacity.resize(cluster.row_capacity(), u32::MAX);
             batch.iter().zip(&raw.capacity).for_each(|(&row, &capacity)| self.capacity[row as usize] = capacity);
         }
     }
@@ -81,19 +99,15 @@ impl Answer for Filtered {
         policy.plugin.filter(&policy.setup, scene, wants_detail)
     }
 
-    fn memo(runner: &mut Runner) -> &mut Memo<Entry<Self>> {
-        &mut runner.verdicts
-    }
-
-    fn new(raw: Verdicts, batch: &[u32], nodes: usize) -> Self {
+    fn new(raw: Verdicts, batch: &[Row], cluster: &Cluster) -> Self {
         let mut answer = Self::default();
-        answer.write(&raw, &(0..raw.causes.len() as u16).collect::<Vec<_>>(), batch, nodes);
+        answer.write(&raw, &(0..raw.causes.len() as u16).collect::<Vec<_>>(), batch, cluster);
         let details = raw.details.into_iter().map(|(index, text)| (batch[index as usize], text)).collect();
         answer.ignores_nominees = raw.ignores_nominees;
         Self { veto: raw.veto, only: raw.only.map(Arc::new), causes: raw.causes, details, ..answer }
     }
 
-    fn patch(&mut self, raw: Verdicts, batch: &[u32], nodes: usize) -> bool {
+    fn patch(&mut self, raw: Verdicts, batch: &[Row], cluster: &Cluster) -> bool {
         /// Causes that no row has any more are dropped by starting over, and each new one is compared with all.
         const MAX_CAUSES: usize = 256;
         if self.veto != raw.veto
@@ -118,12 +132,12 @@ impl Answer for Filtered {
             }) as u16
         };
         let known: Vec<u16> = raw.causes.iter().map(&mut intern).collect();
-        self.write(&raw, &known, batch, nodes);
+        self.write(&raw, &known, batch, cluster);
         true
     }
 
-    fn agrees_with(&self, other: &Self, rows: &[u32]) -> bool {
-        let capacity = |answer: &Self, row: u32| answer.capacity.get(row as usize).copied().unwrap_or(u32::MAX);
+    fn agrees_with(&self, other: &Self, rows: &[Row]) -> bool {
+        let capacity = |answer: &Self, row: Row| answer.capacity.get(row as usize).copied().unwrap_or(u32::MAX);
         self.veto == other.veto
             && self.only == other.only
             && self.ignores_nominees == other.ignores_nominees
@@ -139,6 +153,16 @@ impl Answer for Filtered {
     }
 }
 
+/// The reason for nodes that `only` rules out.
+pub fn unsatisfied(policies: &BTreeSet<&str>) -> String {
+    format!("node(s) didn't satisfy plugin(s) [{}]", policies.iter().copied().collect::<Vec<_>>().join(" "))
+}
+
+/// A cause that preemption cannot cure.
+pub fn incurable(reason: String) -> Arc<Cause> {
+    Arc::new(Cause { reasons: vec![reason], preemption_may_help: false })
+}
+
 /// A scorer's answer: `None` to skip, or a score for every row, of which only those that were asked about mean anything.
 #[derive(Clone)]
 pub struct Scored(pub Option<Vec<u8>>);
@@ -151,29 +175,28 @@ impl Answer for Scored {
         policy.plugin.score(&policy.setup, scene, wants_detail)
     }
 
-    fn memo(runner: &mut Runner) -> &mut Memo<Entry<Self>> {
-        &mut runner.scores
-    }
-
-    fn new(raw: Self::Raw, batch: &[u32], nodes: usize) -> Self {
-        if raw.is_none() || batch.len() == nodes {
+    fn new(raw: Self::Raw, batch: &[Row], cluster: &Cluster) -> Self {
+        if raw.is_none() || batch.len() == cluster.row_capacity() && cluster.rows_are_positions() {
             return Self(raw);
         }
-        let mut answer = Self(Some(vec![0; nodes]));
-        answer.patch(raw, batch, nodes);
+        let mut answer = Self(Some(Vec::new()));
+        answer.patch(raw, batch, cluster);
         answer
     }
 
-    fn patch(&mut self, raw: Self::Raw, batch: &[u32], _nodes: usize) -> bool {
+    fn patch(&mut self, raw: Self::Raw, batch: &[Row], cluster: &Cluster) -> bool {
         match (&mut self.0, raw) {
-            (Some(scores), Some(raw)) => batch.iter().zip(raw).for_each(|(&row, score)| scores[row as usize] = score),
+            (Some(scores), Some(raw)) => {
+                scores.resize(cluster.row_capacity(), 0);
+                batch.iter().zip(raw).for_each(|(&row, score)| scores[row as usize] = score);
+            }
             (None, None) => {}
             _ => return false,
         }
         true
     }
 
-    fn agrees_with(&self, other: &Self, rows: &[u32]) -> bool {
+    fn agrees_with(&self, other: &Self, rows: &[Row]) -> bool {
         match (&self.0, &other.0) {
             (Some(own), Some(others)) => rows.iter().all(|&row| own[row as usize] == others[row as usize]),
             (own, others) => own.is_none() && others.is_none(),
@@ -197,19 +220,15 @@ impl Answer for Reserved {
         policy.plugin.reserve(&policy.setup, scene, wants_detail)
     }
 
-    fn memo(runner: &mut Runner) -> &mut Memo<Entry<Self>> {
-        &mut runner.effects
-    }
-
-    fn new(raw: Self::Raw, _batch: &[u32], _nodes: usize) -> Self {
+    fn new(raw: Self::Raw, _batch: &[Row], _cluster: &Cluster) -> Self {
         Self(raw)
     }
 
-    fn patch(&mut self, _raw: Self::Raw, _batch: &[u32], _nodes: usize) -> bool {
+    fn patch(&mut self, _raw: Self::Raw, _batch: &[Row], _cluster: &Cluster) -> bool {
         false
     }
 
-    fn agrees_with(&self, other: &Self, _rows: &[u32]) -> bool {
+    fn agrees_with(&self, other: &Self, _rows: &[Row]) -> bool {
         self.0 == other.0
     }
 

@@ -1,20 +1,19 @@
-//! One attempt to place one pod, from its first predicate to its outcome.
+//! What the steps of one attempt share: the pod, the time, the policies that run for it, and what has been noted so far.
+//!
+//! Each step is a function in a file of its own, which takes the cycle and the cluster.
 
 use std::sync::Arc;
-use std::time::{Duration, Instant};
 
-use wasched_cluster::{Cluster, Object, Scene, Trial};
-use wasched_sandbox::{Called, FailureKind};
+use wasched_cluster::{Cluster, Object, Row};
+use wasched_sandbox::{Called, Hook, Verdicts};
 
-use crate::answer::Answer;
-use crate::filter::Feasibility;
-use crate::reuse::Runner;
+use crate::answer::Filtered;
+use crate::decision::{Decision, ShadowNote};
+use crate::failure::PolicyFailure;
+use crate::kept::{Keepable, Reply};
+use crate::policy::{Policy, Preemption};
 use crate::rows::Rows;
-use crate::score::Ranking;
-use crate::{
-    BrokenPromise, Decision, Outcome, Pending, PendingKind, Placement, Policy, PolicyFailure, Preemption, ShadowNote,
-    Spared, Wait,
-};
+use crate::runner::{CallNotes, Question, Runner};
 
 /// The policies that run for a pod, as indexes into the runners.
 #[derive(Clone, Default)]
@@ -29,139 +28,88 @@ pub struct Plan {
     pub added: Vec<Arc<Policy>>,
 }
 
+impl Plan {
+    /// Has a policy run after those that are planned already.
+    pub fn add(&mut self, runner: usize, policy: &Arc<Policy>) {
+        if policy.shadow {
+            return self.shadows.push(runner);
+        }
+        self.predicates.extend(policy.plugin.has(Hook::Filter).then_some(runner));
+        self.scorers.extend(policy.plugin.has(Hook::Score).then_some((runner, policy.weight)));
+        self.reservers.extend(policy.plugin.has(Hook::Reserve).then_some(runner));
+        self.added.push(policy.clone());
+    }
+}
+
+/// How a cycle calls plugins and words their failures.
+#[derive(Clone, Copy)]
+pub struct Mode {
+    pub reuse: bool,
+    /// Messages go to pods' owners, and policies that keep failing are rested.
+    pub is_live: bool,
+    /// Plugins are asked for particulars, and their logs are kept.
+    pub wants_detail: bool,
+}
+
 /// A cycle sees one state of the cluster, one time, and one version of each policy.
 pub struct Cycle<'a> {
-    pub cluster: &'a Cluster,
     pub pod: &'a Object,
     pub now: i64,
     pub plan: &'a Plan,
-    pub runners: &'a mut [Runner],
+    pub mode: Mode,
+    /// Breaks ties.
     pub rng: fastrand::Rng,
-    pub reuse: bool,
-    /// As [`Options::live`](crate::Options::live).
-    pub is_live: bool,
-    /// Under `explain`, each policy's name with a line that it logged.
-    pub logs: Option<Vec<(String, String)>>,
     pub failures: Vec<PolicyFailure>,
     pub shadows: Vec<ShadowNote>,
-    pub broken_promises: Vec<BrokenPromise>,
-    pub tenant_time: Duration,
-    pub spared: &'a Spared,
+    pub notes: CallNotes,
+    runners: &'a mut [Runner],
 }
 
-/// The steps that led to an outcome, as far as they were reached.
-#[derive(Default)]
-pub struct Workings {
-    pub feasibility: Option<Feasibility>,
-    pub ranking: Option<Ranking>,
-}
-
-impl Cycle<'_> {
-    pub fn run(&mut self, workings: &mut Workings) -> Outcome {
-        self.attempt(workings).unwrap_or_else(|failure| {
-            let policies = vec![failure.policy.name.clone()];
-            let message = self.message_of(&failure);
-            Outcome::Pending(Pending::new(PendingKind::PolicyFailed, message, policies, Wait::for_backoff()))
-        })
-    }
-
-    pub fn message_of(&self, failure: &PolicyFailure) -> String {
-        if self.is_live { failure.for_owner() } else { failure.to_string() }
-    }
-
-    pub fn finish<T>(self, outcome: T) -> Decision<T> {
-        let Self { failures, shadows, broken_promises, tenant_time, .. } = self;
-        Decision { outcome, failures, shadows, broken_promises, tenant_time }
-    }
-
-    /// Filters and reserves for one node. The error says why the pod may not go there.
-    pub fn attempt_on(&mut self, row: u32) -> Result<Placement, String> {
-        let feasibility = self.filter().map_err(|failure| self.message_of(&failure))?;
-        if let Some(rejection) = self.rejection(&feasibility, row) {
-            return Err(format!("the node no longer fits: {}", rejection.reasons.join(", ")));
+impl<'a> Cycle<'a> {
+    pub fn new(pod: &'a Object, now: i64, plan: &'a Plan, runners: &'a mut [Runner], mode: Mode, seed: u64) -> Self {
+        Self {
+            pod,
+            now,
+            plan,
+            mode,
+            rng: fastrand::Rng::with_seed(seed),
+            failures: Vec::new(),
+            shadows: Vec::new(),
+            notes: CallNotes::default(),
+            runners,
         }
-        self.place_on(row, &feasibility).map_err(|failure| self.message_of(&failure))
-    }
-
-    fn attempt(&mut self, workings: &mut Workings) -> Result<Outcome, PolicyFailure> {
-        let feasibility = workings.feasibility.insert(self.filter()?);
-        // As in kube-scheduler, a pod goes to the node that was cleared for it without looking further.
-        if let Some(row) = self.nominated_row().filter(|&row| feasibility.feasible.bits().contains(row as usize)) {
-            feasibility.feasible = Rows::of(self.cluster, &[row]);
-        }
-        let Some(first) = feasibility.feasible.bits().minimum() else {
-            return Ok(Outcome::Pending(self.unschedulable(feasibility)));
-        };
-        let mut row = first as u32;
-        if feasibility.feasible.count() > 1 {
-            let ranking = workings.ranking.insert(self.score(&feasibility.feasible, &feasibility.capacity)?);
-            row = ranking.pick(&feasibility.feasible, &mut self.rng).unwrap_or(row);
-        }
-        let placement = self.place_on(row, feasibility)?;
-        self.try_shadows(row, feasibility, workings.ranking.as_ref());
-        Ok(Outcome::Placed(placement))
-    }
-
-    fn place_on(&mut self, row: u32, feasibility: &Feasibility) -> Result<Placement, PolicyFailure> {
-        let effects = self.reserve(row)?;
-        let mut policies = self.plan.added.clone();
-        policies.retain(|policy| !self.failures.iter().any(|failure| Arc::ptr_eq(&failure.policy, policy)));
-        let node = self.cluster.node(row).name().to_owned();
-        Ok(Placement { node, effects, feasible: feasibility.feasible.count(), policies })
-    }
-
-    pub fn nominated_row(&self) -> Option<u32> {
-        self.cluster.row_of(self.pod.pod().nominated_node.as_ref()?)
     }
 
     pub fn policy(&self, runner: usize) -> &Arc<Policy> {
         &self.runners[runner].policy
     }
 
-    /// Calls into the sandbox, and accounts for it.
-    pub fn call<A: Answer>(
+    /// A policy's answer about `rows`, reused as far as it can be. `capacity` is given while scoring.
+    pub fn ask<A: Keepable>(
         &mut self,
+        cluster: &Cluster,
         runner: usize,
-        trial: &Trial,
-        batch: &Arc<[u32]>,
+        rows: &Rows,
         capacity: Option<&[u32]>,
-    ) -> Result<Called<A::Raw>, PolicyFailure> {
-        let Runner { policy, stats, breakers, has_broken_promise, .. } = &mut self.runners[runner];
-        let (stats, breaker) = (&mut stats[A::HOOK as usize], &mut breakers[A::HOOK as usize]);
-        let failed = |failure, resting| PolicyFailure { policy: policy.clone(), hook: A::HOOK, failure, resting };
-        if let Some(last) = breaker.resting(self.pod.namespace(), self.now).filter(|_| self.is_live) {
-            stats.failures += 1;
-            return Err(failed(last.clone(), true));
-        }
-        let scene = Scene { cluster: self.cluster, trial, pod: self.pod, batch, capacity, now: self.now };
-        // Nobody reads the particulars of a trial.
-        let logs = self.logs.as_mut().filter(|_| trial.is_empty());
-        let started = Instant::now();
-        let result = A::call(policy, scene, logs.is_some());
-        let time = started.elapsed();
-        stats.calls += 1;
-        stats.time += time;
-        if policy.is_tenant() {
-            self.tenant_time += time;
-        }
-        match result {
-            Ok(mut called) => {
-                called.independent &= !*has_broken_promise;
-                stats.fuel += called.fuel;
-                breaker.succeeded(self.pod.namespace());
-                if let Some(logs) = logs {
-                    logs.extend(called.log.iter().map(|line| (policy.name.clone(), line.clone())));
-                }
-                Ok(called)
-            }
-            Err(failure) => {
-                stats.failures += 1;
-                if self.is_live && !matches!(failure.kind, FailureKind::Host(_)) {
-                    breaker.failed(self.pod.namespace(), &failure, self.now);
-                }
-                Err(failed(failure, false))
-            }
-        }
+    ) -> Result<Reply<A>, PolicyFailure> {
+        let question = Question { capacity, ..self.question(cluster) };
+        self.runners[runner].ask(question, rows, &mut self.notes)
+    }
+
+    /// Calls a predicate with nothing reused or kept, and without particulars, as for a state that only might be.
+    pub fn call_filter(
+        &mut self,
+        cluster: &Cluster,
+        runner: usize,
+        batch: &Arc<[Row]>,
+    ) -> Result<Called<Verdicts>, PolicyFailure> {
+        let question = Question { wants_detail: false, ..self.question(cluster) };
+        self.runners[runner].call::<Filtered>(question, batch, &mut self.notes)
+    }
+
+    /// Counts a failure that was found after the call had returned.
+    pub fn count_failure(&mut self, runner: usize, hook: Hook) {
+        self.runners[runner].stats[hook as usize].failures += 1;
     }
 
     /// Applies the failure policy: a failure is recorded, and becomes `None` if the pod may go on.
@@ -170,5 +118,28 @@ impl Cycle<'_> {
             self.failures.push(failure.clone());
             if failure.is_ignored() { Ok(None) } else { Err(failure) }
         })
+    }
+
+    /// What the pod is told of a failure.
+    pub fn message_of(&self, failure: &PolicyFailure) -> String {
+        if self.mode.is_live { failure.for_owner() } else { failure.to_string() }
+    }
+
+    /// The row of the node that the pod is nominated for.
+    pub fn nominated_row(&self, cluster: &Cluster) -> Option<Row> {
+        cluster.row_of(self.pod.pod().nominated_node.as_ref()?)
+    }
+
+    pub fn finish<T>(self, outcome: T) -> Decision<T> {
+        let CallNotes { broken_promises, tenant_time, .. } = self.notes;
+        Decision { outcome, failures: self.failures, shadows: self.shadows, broken_promises, tenant_time }
+    }
+
+    fn question<'q>(&self, cluster: &'q Cluster) -> Question<'q>
+    where
+        'a: 'q,
+    {
+        let Mode { reuse, is_live, wants_detail } = self.mode;
+        Question { cluster, pod: self.pod, now: self.now, capacity: None, reuse, may_rest: is_live, wants_detail }
     }
 }

@@ -1,16 +1,16 @@
 //! What a cycle concludes.
 
-use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
-use wasched_cluster::{Effect, Object};
-use wasched_sandbox::{Failure, Hook};
+use wasched_cluster::{Cluster, Committed, Effect, FieldError, Object, Transaction};
 
-use crate::{FailurePolicy, Policy, Wait};
+use crate::failure::{BrokenPromise, PolicyFailure};
+use crate::policy::Policy;
+use crate::wait::Wait;
 
 /// The result of one cycle, or of one step of it.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Decision<T = Outcome> {
     /// What becomes of the pod.
     pub outcome: T,
@@ -24,8 +24,16 @@ pub struct Decision<T = Outcome> {
     pub tenant_time: Duration,
 }
 
+impl<T> Decision<T> {
+    /// The same notes, with another outcome.
+    pub fn map<U>(self, convert: impl FnOnce(T) -> U) -> Decision<U> {
+        let Self { outcome, failures, shadows, broken_promises, tenant_time } = self;
+        Decision { outcome: convert(outcome), failures, shadows, broken_promises, tenant_time }
+    }
+}
+
 /// What becomes of a pod.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub enum Outcome {
     /// It has a node.
     Placed(Placement),
@@ -46,8 +54,17 @@ pub struct Placement {
     pub policies: Vec<Arc<Policy>>,
 }
 
+impl Placement {
+    /// Has the cluster show `pod` on its node with all the effects, or with an error nothing of it.
+    pub fn commit(&self, cluster: &mut Cluster, pod: &Object) -> Result<Committed, FieldError> {
+        let mut transaction = Transaction::begin(cluster);
+        transaction.place(pod, &self.node, &self.effects)?;
+        Ok(transaction.commit())
+    }
+}
+
 /// Why a pod has no node.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Pending {
     /// The kind of reason.
     pub kind: PendingKind,
@@ -57,8 +74,10 @@ pub struct Pending {
     pub message: String,
     /// Each reason with the number of nodes that gave it, sorted by reason. Empty unless the pod is unschedulable.
     pub reasons: Vec<(String, usize)>,
-    /// The policies that rejected nodes, or that the pod is waiting for.
-    pub policies: Vec<String>,
+    /// The policies that rejected nodes, or the one that failed.
+    pub policies: Vec<Arc<Policy>>,
+    /// The name of the policy that is not loaded, if the pod waits for one.
+    pub awaited: Option<String>,
     /// What to do about `status.nominatedNodeName`.
     pub nomination: Nomination,
     /// When another attempt is worthwhile.
@@ -66,16 +85,23 @@ pub struct Pending {
 }
 
 impl Pending {
-    pub(crate) fn new(kind: PendingKind, summary: String, policies: Vec<String>, wait: Wait) -> Self {
+    /// An outcome with one sentence for a message, that blames no policy.
+    pub fn new(kind: PendingKind, summary: String, wait: Wait) -> Self {
         Self {
             kind,
             message: summary.clone(),
             summary,
             reasons: Vec::new(),
-            policies,
+            policies: Vec::new(),
+            awaited: None,
             nomination: Nomination::Keep,
             wait,
         }
+    }
+
+    /// The names of the policies that stand in the pod's way.
+    pub fn policy_names(&self) -> impl Iterator<Item = &String> {
+        self.policies.iter().map(|policy| &policy.name).chain(&self.awaited)
     }
 }
 
@@ -109,65 +135,6 @@ pub enum Nomination {
         /// makes the pod wait for them.
         victims: Vec<Arc<Object>>,
     },
-}
-
-/// A call that gave no answer. It displays as one line that names the policy and the hook.
-#[derive(Clone, Debug)]
-pub struct PolicyFailure {
-    /// The policy that failed.
-    pub policy: Arc<Policy>,
-    /// Where it failed.
-    pub hook: Hook,
-    /// How it failed; for a policy that is resting, how it last did.
-    pub failure: Failure,
-    /// It was not called, because it has failed several times in a row for this namespace.
-    pub resting: bool,
-}
-
-impl PolicyFailure {
-    /// Whether the pod went on without the policy.
-    pub fn is_ignored(&self) -> bool {
-        self.policy.failure_policy(self.hook) == FailurePolicy::Ignore
-    }
-
-    /// The line for the pod's owner. Only a tenant's policy is quoted: any other can read what the owner may not.
-    pub fn for_owner(&self) -> String {
-        if self.policy.is_tenant() {
-            return self.to_string();
-        }
-        format!("{}: it {}; the scheduler's log has the details", self.subject(), self.failure.redacted())
-    }
-
-    fn subject(&self) -> String {
-        let state = if self.resting { "is resting after repeated failures" } else { "failed" };
-        format!("plugin {:?} {state} in {}", self.policy.name, self.hook)
-    }
-}
-
-impl fmt::Display for PolicyFailure {
-    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        write!(formatter, "{}: it {}", self.subject(), self.failure)
-    }
-}
-
-/// A hook that promised independent rows, and answered otherwise for a node when it was asked among others.
-#[derive(Clone, Debug)]
-pub struct BrokenPromise {
-    /// The policy. None of this version's answers is reused any more.
-    pub policy: Arc<Policy>,
-    /// The hook.
-    pub hook: Hook,
-}
-
-impl fmt::Display for BrokenPromise {
-    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        write!(
-            formatter,
-            "plugin {:?} promises independent rows in {}, but its answer for a node depends on the others in the \
-             batch; its answers are no longer reused, and the promise should be removed",
-            self.policy.name, self.hook
-        )
-    }
 }
 
 /// A placement that a policy in shadow mode would have changed.

@@ -1,6 +1,7 @@
 //! PodDisruptionBudgets, as preemption weighs them.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use foldhash::HashMap;
 use serde::Deserialize;
@@ -8,7 +9,7 @@ use serde::de::IgnoredAny;
 use wasched_cluster::{Cluster, Selector, Slot, kind};
 
 /// The cluster's budgets, by namespace.
-pub struct Budgets<'a>(HashMap<&'a str, Vec<Budget>>);
+pub struct Budgets(HashMap<Arc<str>, Vec<Budget>>);
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
@@ -30,14 +31,14 @@ struct Status {
     disrupted_pods: BTreeMap<String, IgnoredAny>,
 }
 
-impl<'a> Budgets<'a> {
+impl Budgets {
     /// As in kube-scheduler, a budget whose selector is empty or invalid protects nothing.
-    pub fn of(cluster: &'a Cluster) -> Self {
+    pub fn of(cluster: &Cluster) -> Self {
         let mut budgets = HashMap::<_, Vec<_>>::default();
         for object in cluster.objects(kind::DISRUPTION_BUDGET) {
             let budget = Budget::deserialize(object.to_json()).unwrap_or_default();
             if !budget.spec.selector.requirements().is_empty() {
-                budgets.entry(object.namespace()).or_default().push(budget);
+                budgets.entry(object.key().namespace.clone()).or_default().push(budget);
             }
         }
         Self(budgets)

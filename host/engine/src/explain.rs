@@ -1,15 +1,20 @@
-//! A cycle's workings, node by node.
+//! What a cycle found, node by node.
 
-use crate::Decision;
-use crate::cycle::{Cycle, Workings};
-use crate::filter::Feasibility;
+use std::sync::Arc;
+
+use wasched_cluster::{Cluster, Row};
+
+use crate::cycle::Cycle;
+use crate::decide::StepResults;
+use crate::decision::Decision;
+use crate::feasibility::Feasibility;
 
 /// A decision, and how it came about.
 #[derive(Debug)]
 pub struct Explanation {
     /// What [`Scheduler::decide`](crate::Scheduler::decide) would return.
     pub decision: Decision,
-    /// Every node, in row order. Empty if the pod was held, or a predicate failed.
+    /// Every node, by name. Empty if the pod was held, or a predicate failed.
     pub nodes: Vec<NodeReport>,
     /// A policy's name with a line that it logged, in order.
     pub logs: Vec<(String, String)>,
@@ -45,44 +50,42 @@ pub struct Rejection {
     pub preemption_may_help: bool,
 }
 
-impl Cycle<'_> {
-    pub fn reports(&self, workings: &Workings) -> Vec<NodeReport> {
-        let Some(feasibility) = &workings.feasibility else { return Vec::new() };
-        let report = |&row: &u32| {
-            let feasible = feasibility.feasible.bits().contains(row as usize);
-            let ranking = workings.ranking.as_ref().filter(|_| feasible);
-            let scores = ranking.iter().flat_map(|ranking| &ranking.parts).filter_map(|(runner, weight, scores)| {
-                Some((self.policy(*runner).name.clone(), u32::from(scores.0.as_ref()?[row as usize]) * weight))
-            });
-            NodeReport {
-                name: self.cluster.node(row).name().to_owned(),
-                feasible,
-                rejection: self.rejection(feasibility, row),
-                capacity: feasibility.capacity.get(row as usize).copied().filter(|&capacity| capacity < u32::MAX),
-                scores: scores.collect(),
-                total: ranking.map(|ranking| ranking.totals[row as usize]),
-            }
-        };
-        self.cluster.rows().iter().map(report).collect()
-    }
+pub fn reports(cycle: &Cycle, cluster: &Cluster, results: &StepResults) -> Vec<NodeReport> {
+    let Some(feasibility) = &results.feasibility else { return Vec::new() };
+    let report = |&row: &Row| {
+        let feasible = feasibility.feasible.contains(row);
+        let ranking = results.ranking.as_ref().filter(|_| feasible);
+        let scores = ranking.iter().flat_map(|ranking| &ranking.parts).filter_map(|(runner, weight, scores)| {
+            Some((cycle.policy(*runner).name.clone(), u32::from(scores.0.as_ref()?[row as usize]) * weight))
+        });
+        NodeReport {
+            name: cluster.node(row).name().to_owned(),
+            feasible,
+            rejection: rejection(cycle, cluster, feasibility, row),
+            capacity: feasibility.capacity.get(row as usize).copied().filter(|&capacity| capacity < u32::MAX),
+            scores: scores.collect(),
+            total: ranking.map(|ranking| ranking.totals[row as usize]),
+        }
+    };
+    cluster.rows().iter().map(report).collect()
+}
 
-    pub fn rejection(&self, feasibility: &Feasibility, row: u32) -> Option<Rejection> {
-        let (runner, cause) = feasibility.refusal(row)?;
-        let answer = feasibility.answers.iter().find(|(other, _)| *other == runner).map(|(_, asked)| &asked.answer);
-        let held = feasibility.held.get(&row).filter(|(refusal, _)| std::sync::Arc::ptr_eq(&refusal.cause, cause));
-        let detail = if answer.is_some_and(|answer| answer.cause(row) == Some(cause)) {
-            answer.and_then(|answer| answer.details.get(&row).cloned())
-        } else {
-            held.and(feasibility.nominees.get(&row)).map(|pods| {
-                let names: Vec<String> = pods.iter().map(|&slot| self.cluster.pod(slot).key().to_string()).collect();
-                format!("room is held for nominated {}", names.join(", "))
-            })
-        };
-        Some(Rejection {
-            plugin: self.policy(runner).name.clone(),
-            reasons: cause.reasons.clone(),
-            detail,
-            preemption_may_help: cause.preemption_may_help,
+pub fn rejection(cycle: &Cycle, cluster: &Cluster, feasibility: &Feasibility, row: Row) -> Option<Rejection> {
+    let (runner, cause) = feasibility.objection(row)?;
+    let answer = feasibility.answers.iter().find(|(other, _)| *other == runner).map(|(_, reply)| &reply.answer);
+    let held = feasibility.held.get(&row).filter(|(objection, _)| Arc::ptr_eq(&objection.cause, cause));
+    let detail = if answer.is_some_and(|answer| answer.cause(row) == Some(cause)) {
+        answer.and_then(|answer| answer.details.get(&row).cloned())
+    } else {
+        held.and(feasibility.nominees.get(&row)).map(|pods| {
+            let names: Vec<String> = pods.iter().map(|&slot| cluster.pod(slot).key().to_string()).collect();
+            format!("room is held for nominated {}", names.join(", "))
         })
-    }
+    };
+    Some(Rejection {
+        plugin: cycle.policy(runner).name.clone(),
+        reasons: cause.reasons.clone(),
+        detail,
+        preemption_may_help: cause.preemption_may_help,
+    })
 }

@@ -3,7 +3,9 @@
 use wasched_cluster::Object;
 use wasched_sandbox::printable;
 
-use crate::{Awaited, Pending, PendingKind, Wait};
+use crate::decision::{Pending, PendingKind};
+use crate::policy_set::PolicySet;
+use crate::wait::Wait;
 
 /// Labels and annotations by which gang schedulers tell that pods must be placed all together or not at all.
 const GANG_KEYS: [&str; 7] = [
@@ -16,9 +18,9 @@ const GANG_KEYS: [&str; 7] = [
     "yunikorn.apache.org/task-group-name",
 ];
 
-pub fn hold(object: &Object, awaited: &[Awaited]) -> Option<Pending> {
+pub fn hold(object: &Object, policies: &PolicySet) -> Option<Pending> {
     let pod = object.pod();
-    let held = |kind, summary: String| Some(Pending::new(kind, printable(&summary), Vec::new(), Wait::for_edit()));
+    let held = |kind, summary: String| Some(Pending::new(kind, printable(&summary), Wait::Edit));
     if object.is_terminating() {
         return held(PendingKind::Gated, "the pod is being deleted".into());
     }
@@ -38,6 +40,7 @@ pub fn hold(object: &Object, awaited: &[Awaited]) -> Option<Pending> {
         let why = format!("wasched does not implement gang scheduling, and the pod is a member of a group by {mark}");
         return held(PendingKind::Unsupported, why);
     }
-    let awaited = awaited.iter().find(|policy| policy.holds(object))?;
-    Some(Pending::new(PendingKind::PolicyNotLoaded, awaited.to_string(), vec![awaited.name.clone()], Wait::for_edit()))
+    let awaited = policies.holding(object)?;
+    let pending = Pending::new(PendingKind::PolicyNotLoaded, awaited.to_string(), Wait::Edit);
+    Some(Pending { awaited: Some(awaited.name.clone()), ..pending })
 }

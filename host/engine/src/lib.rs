@@ -1,44 +1,54 @@
-//! The scheduling cycle: filter, score, reserve, preempt, and reuse of answers.
+//! One decision about one pod: filter, score, reserve or preempt, with answers reused where they still hold.
 //!
 //! ```text
 //! hold? -> filter (each predicate) -> score (each scorer) -> weigh, pick -> reserve -> Outcome::Placed
 //!              \-> no node fits -> preempt -> Outcome::Pending, with what to wait for
 //! ```
 //!
-//! [`Scheduler::decide`] changes nothing in the cluster; [`assume`] and [`place_pending`] do. Offline and live runs
-//! share all of this. No placement rule lives here: every verdict and score comes from a plugin.
+//! [`Scheduler::decide`] leaves the cluster as it found it, and takes the time from its caller. No placement rule lives
+//! here: every verdict and score comes from a plugin.
 
 mod answer;
-mod assume;
 mod breaker;
 mod cycle;
+mod decide;
 mod decision;
 mod disruption;
 mod explain;
+mod failure;
+mod feasibility;
 mod filter;
 mod hold;
+mod kept;
 mod memo;
-mod offline;
+mod message;
 mod policy;
+mod policy_set;
 mod preempt;
-mod promise;
+mod privileges;
+mod recheck;
+mod rehearsal;
 mod reserve;
-mod reuse;
 mod rows;
+mod runner;
 mod scheduler;
 mod score;
 mod shadow;
+mod shared_waits;
 mod trials;
 mod unschedulable;
 mod wait;
 
-pub use assume::assume;
-pub use decision::{
-    BrokenPromise, Decision, Nomination, Outcome, Pending, PendingKind, Placement, PolicyFailure, ShadowNote,
-};
+pub use answer::Filtered;
+pub use decision::{Decision, Nomination, Outcome, Pending, PendingKind, Placement, ShadowNote};
 pub use explain::{Explanation, NodeReport, Rejection};
-pub use offline::{Settled, place_pending, queue_order};
-pub use policy::{Awaited, FailurePolicy, MAX_WEIGHT, Policy, Preemption, Profile, Scope, Spared};
-pub use reuse::HookStats;
+pub use failure::{BrokenPromise, PolicyFailure};
+pub use message::digest_of_reasons;
+pub use policy::{Enforcement, FailurePolicy, MAX_WEIGHT, Policy, Preemption, Profile, Scope};
+pub use policy_set::{Awaited, PolicySet};
+pub use preempt::Spared;
+pub use privileges::{AllowedEffects, Privileges};
+pub use rehearsal::{Rehearsal, Transcript};
+pub use runner::HookStats;
 pub use scheduler::{Options, Scheduler, Totals, Verdicts};
 pub use wait::Wait;

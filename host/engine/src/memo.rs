@@ -15,7 +15,7 @@ const MAX_VARIANTS: usize = 8;
 const PLACE_BYTES: usize = 512;
 
 /// What the memo needs to know of an entry.
-pub trait Kept {
+pub trait MemoEntry {
     fn bytes(&self) -> usize;
     /// A number that rises with every use of any entry.
     fn last_use(&self) -> u64;
@@ -53,7 +53,7 @@ impl<E> Default for Memo<E> {
     }
 }
 
-impl<E: Kept> Memo<E> {
+impl<E: MemoEntry> Memo<E> {
     /// An acceptable entry whose questions `pod` answers alike, as a list and an index so that it can be removed.
     pub fn find(&mut self, pod: &Object, accept: impl Fn(&E) -> bool) -> Option<(&mut Vec<E>, usize)> {
         self.root.find(&|read| fingerprint(self.hasher, read, pod), &accept)
@@ -98,7 +98,7 @@ impl<E: Kept> Memo<E> {
     }
 }
 
-impl<E: Kept> Branch<E> {
+impl<E: MemoEntry> Branch<E> {
     fn find(
         &mut self,
         answer: &impl Fn(&PodRead) -> u128,
@@ -139,7 +139,7 @@ mod tests {
 
     use super::*;
 
-    impl Kept for u64 {
+    impl MemoEntry for u64 {
         fn bytes(&self) -> usize {
             1000
         }

@@ -1,10 +1,11 @@
 //! Plugins in use: which, with what arguments, for which pods, and in what order.
 
-use std::fmt;
 use std::sync::Arc;
 
 use wasched_cluster::{Object, Selector};
 use wasched_sandbox::{Hook, Plugin, Setup};
+
+use crate::privileges::Privileges;
 
 /// The greatest weight of a scorer. With it, the totals of hundreds of scorers still fit 32 bits.
 pub const MAX_WEIGHT: u32 = 100_000;
@@ -16,6 +17,24 @@ pub enum FailurePolicy {
     Fail,
     /// The pod goes on without the policy.
     Ignore,
+}
+
+/// All that decides whether a pod may go on without a policy, be that because it fails, is not loaded or cannot read.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Enforcement {
+    /// It is in shadow mode.
+    pub is_shadow: bool,
+    /// Its `failurePolicy`, if it states one.
+    pub on_failure: Option<FailurePolicy>,
+    /// What is missing would only have ranked nodes.
+    pub only_scores: bool,
+}
+
+impl Enforcement {
+    /// Whether pods have to wait. Unless the policy says otherwise, they do for a rule and not for a preference.
+    pub fn is_required(self) -> bool {
+        !self.is_shadow && self.on_failure.map_or(!self.only_scores, |chosen| chosen == FailurePolicy::Fail)
+    }
 }
 
 /// The pods that a policy runs for. The default is every pod.
@@ -45,7 +64,7 @@ pub struct Policy {
     pub name: String,
     /// The component.
     pub plugin: Plugin,
-    /// Its arguments, grants and budget. A policy whose access is confined to a namespace is a tenant's.
+    /// Its arguments, grants and budget.
     pub setup: Setup,
     /// The pods that it runs for.
     pub scope: Scope,
@@ -63,52 +82,21 @@ impl Policy {
         Self { name: name.into(), plugin, setup, scope: Scope::default(), weight: 1, shadow: false, on_failure: None }
     }
 
-    /// Whether it is a tenant's: one that sees no trial state, reports no capacity, and only annotates its own pod.
-    pub fn is_tenant(&self) -> bool {
-        self.setup.access.namespace.is_some()
+    /// What it may read, cause and use.
+    pub fn privileges(&self) -> Privileges<'_> {
+        Privileges::of(&self.name, &self.setup)
     }
 
-    /// For a tenant's policy, what the keys of its annotations must start with: `NAME.NAMESPACE.tenant.wasched.io/`.
-    pub fn annotation_prefix(&self) -> Option<String> {
-        let namespace = self.setup.access.namespace.as_ref()?;
-        let name = self.name.rsplit('/').next().unwrap_or_default();
-        Some(format!("{name}.{namespace}.tenant.wasched.io/"))
+    /// Whether pods may go on without the whole of it.
+    pub fn enforcement(&self) -> Enforcement {
+        let only_scores = self.plugin.only_scores();
+        Enforcement { is_shadow: self.shadow, on_failure: self.on_failure, only_scores }
     }
 
     /// What becomes of a pod when `hook` fails on it.
     pub fn failure_policy(&self, hook: Hook) -> FailurePolicy {
-        match self.on_failure {
-            _ if self.shadow => FailurePolicy::Ignore,
-            Some(chosen) => chosen,
-            None if hook == Hook::Score => FailurePolicy::Ignore,
-            None => FailurePolicy::Fail,
-        }
-    }
-}
-
-/// An enforcing policy that is declared and not loaded. The pods in its scope wait, so that none is placed without it.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Awaited {
-    /// As in [`Policy::name`].
-    pub name: String,
-    /// The pods that it will run for.
-    pub scope: Scope,
-    /// Namespaces whose pods go on without it.
-    pub exempt_namespaces: Vec<String>,
-    /// Why it is not loaded and what can be done, on one printable line that the pod's owner may see.
-    pub why: String,
-}
-
-impl Awaited {
-    /// Whether `pod` has to wait.
-    pub fn holds(&self, pod: &Object) -> bool {
-        self.scope.covers(pod) && !self.exempt_namespaces.iter().any(|namespace| namespace == pod.namespace())
-    }
-}
-
-impl fmt::Display for Awaited {
-    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        write!(formatter, "waiting for policy {:?}, which is not loaded: {}", self.name, self.why)
+        let of_hook = Enforcement { only_scores: hook == Hook::Score, ..self.enforcement() };
+        if of_hook.is_required() { FailurePolicy::Fail } else { FailurePolicy::Ignore }
     }
 }
 
@@ -125,18 +113,6 @@ impl Default for Preemption {
     fn default() -> Self {
         Self { min_candidate_percentage: 10, min_candidate_count: 100 }
     }
-}
-
-/// The nodes from which nobody is evicted for one pod, because earlier evictions for it came to nothing.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub enum Spared {
-    /// Preemption is free to choose.
-    #[default]
-    Nowhere,
-    /// Each node's name, with the reason as a clause for the pod's message.
-    Nodes(Vec<(String, String)>),
-    /// The reason, as a clause for the pod's message.
-    Everywhere(String),
 }
 
 /// The plugins for the pods of one scheduler name. A policy is left out of a list whose hook it lacks.

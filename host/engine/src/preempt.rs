@@ -6,227 +6,303 @@
 use std::cmp::Reverse;
 use std::sync::Arc;
 
-use wasched_cluster::{Object, Reads, Slot};
+use wasched_cluster::{Cluster, Object, Reads, Row, Slot};
 
 use crate::cycle::Cycle;
+use crate::decision::Nomination;
 use crate::disruption::Budgets;
-use crate::filter::Feasibility;
+use crate::feasibility::Feasibility;
+use crate::policy::Preemption;
+use crate::rows::Rows;
 use crate::trials::{Move, Probe, Trials, Verdict};
-use crate::{Nomination, Preemption, Spared};
 
-/// Nodes are tried in waves that grow by this factor, so that a policy that runs out of time leaves some finished.
+/// Nodes are tried in waves that grow by this factor, so that a policy that runs out of fuel leaves some finished.
 const WAVE_GROWTH: usize = 8;
+
+/// The nodes from which nobody is evicted for one pod, because earlier evictions for it came to nothing.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub enum Spared {
+    /// Preemption is free to choose.
+    #[default]
+    Nowhere,
+    /// Each node's name, with the reason as a clause for the pod's message.
+    Nodes(Vec<(String, String)>),
+    /// The reason, as a clause for the pod's message.
+    Everywhere(String),
+}
 
 /// What preemption found.
 pub struct Finding {
     pub nomination: Nomination,
     /// A sentence for the pod's message.
     pub note: String,
-    /// What was read by the predicates that refused nodes even with their victims gone.
-    pub obstacles: Vec<Arc<Reads>>,
+    pub search: Search,
+}
+
+/// How far preemption looked for room.
+pub enum Search {
+    /// The pod may not preempt, whatever the nodes hold.
+    NotAllowed,
+    /// A policy that takes no part in preemption refuses a node that has room.
+    Blocked,
+    /// It looked wherever evictions might help. These predicates refused nodes even with their victims gone.
+    Done(Vec<Obstacle>),
+    /// A policy failed or ran out of fuel, so some nodes were not judged.
+    CutShort(Vec<Obstacle>),
+}
+
+/// A predicate's refusal of a node from which every pod of lower priority was taken away.
+pub struct Obstacle {
+    pub row: Row,
+    pub runner: usize,
+    pub reads: Arc<Reads>,
+    pub independent: bool,
 }
 
 impl Finding {
-    fn nothing(nomination: Nomination, why: &str) -> Self {
-        Self { nomination, note: format!("preemption: {why}."), obstacles: Vec::new() }
+    fn nothing(nomination: Nomination, why: &str, search: Search) -> Self {
+        Self { nomination, note: format!("preemption: {why}."), search }
     }
 }
 
 /// One node on its way to being a candidate.
-struct Attempt {
-    row: u32,
+struct Candidate {
+    row: Row,
     /// The node without the pods that are not put back yet: with its nominees if it has any, and without them.
-    lanes: Vec<Probe>,
+    variants: Vec<Probe>,
     /// The pods that are still to be put back, next one last, each with whether its eviction overdraws a budget.
     absent: Vec<(Slot, bool)>,
     victims: Vec<Slot>,
     violations: usize,
 }
 
-impl Cycle<'_> {
-    pub fn preempt(&mut self, feasibility: &Feasibility) -> Finding {
-        let Some(settings) = self.plan.preemption else {
-            return Finding::nothing(Nomination::Keep, "it is turned off");
-        };
-        if let Some(why) = self.why_ineligible(feasibility) {
-            return Finding::nothing(Nomination::Keep, &why);
-        }
-        let helps = |row: &u32| feasibility.refusal(*row).is_some_and(|(_, cause)| cause.preemption_may_help);
-        let mut rows: Vec<u32> = self.cluster.rows().iter().copied().filter(helps).collect();
-        rows.retain(|&row| self.tenant_refusing(feasibility, row).is_none());
-        if rows.is_empty() {
-            return Finding::nothing(Nomination::Clear, "evicting pods would not help on any node");
-        }
-        if self.cluster.lowest_priority().is_none_or(|lowest| lowest >= self.pod.pod().priority) {
-            return Finding::nothing(Nomination::Clear, "no pod has a lower priority");
-        }
-        let spared_nodes = match self.spared {
-            Spared::Nowhere => &[][..],
-            Spared::Nodes(nodes) => nodes,
-            Spared::Everywhere(why) => return Finding::nothing(Nomination::Clear, why),
-        };
-        let offset = self.rng.usize(..rows.len());
-        rows.rotate_left(offset);
-        rows.retain(|&row| spared_nodes.iter().all(|(name, _)| name != self.cluster.node(row).name()));
-        let mut obstacles = Vec::new();
-        let candidates = self.candidates(feasibility, &rows, settings, &mut obstacles);
-        let Some(best) = candidates.into_iter().min_by_key(|candidate| self.cost(candidate)) else {
-            let why = match spared_nodes.last() {
-                Some((_, why)) => format!("{why}, and evicting pods would not make room on another node"),
-                None => "evicting pods of lower priority would not make room on any node".to_owned(),
-            };
-            return Finding { obstacles, ..Finding::nothing(Nomination::Clear, &why) };
-        };
-        let node = self.cluster.node(best.row).name().to_owned();
-        let victims: Vec<Arc<Object>> = best.victims.iter().map(|&slot| self.cluster.pod(slot).clone()).collect();
-        let note = format!("preemption: it fits on {node} once {} pod(s) of lower priority are gone.", victims.len());
-        Finding { nomination: Nomination::Node { node, victims }, note, obstacles }
+/// `curable` are the nodes whose rejection says that preemption may help. With `is_known_to_fail`, trials on just those
+/// nodes have found no room for a like pod, and nothing that they read has changed.
+pub fn preempt(
+    cycle: &mut Cycle,
+    cluster: &mut Cluster,
+    feasibility: &Feasibility,
+    curable: &Rows,
+    spared: &Spared,
+    is_known_to_fail: bool,
+) -> Finding {
+    let Some(settings) = cycle.plan.preemption else {
+        return Finding::nothing(Nomination::Keep, "it is turned off", Search::NotAllowed);
+    };
+    if cycle.pod.pod().never_preempts {
+        return Finding::nothing(Nomination::Keep, "the pod's preemptionPolicy is Never", Search::NotAllowed);
+    }
+    let has_lower = cluster.lowest_priority().is_some_and(|lowest| lowest < cycle.pod.pod().priority);
+    let onlookers = Onlookers::new(cycle, feasibility);
+    if let Some(why) = onlookers.why_nobody_is_evicted(cycle, cluster) {
+        return Finding::nothing(
+            Nomination::Keep,
+            &why,
+            if has_lower { Search::Blocked } else { Search::Done(Vec::new()) },
+        );
+    }
+    if let Some(why) = why_it_waits_for_victims(cycle, cluster, feasibility) {
+        return Finding::nothing(Nomination::Keep, &why, Search::NotAllowed);
+    }
+    let no_room = |why: &str| Finding::nothing(Nomination::Clear, why, Search::Done(Vec::new()));
+    let is_open = |row: &Row| onlookers.refusing(cycle, cluster, *row).is_none();
+    if !curable.bits().ones().any(|row| is_open(&(row as Row))) {
+        return no_room("evicting pods would not help on any node");
+    }
+    if !has_lower {
+        return no_room("no pod has a lower priority");
+    }
+    let spared_nodes = match spared {
+        Spared::Nowhere => &[][..],
+        Spared::Nodes(nodes) => nodes,
+        Spared::Everywhere(why) => return Finding::nothing(Nomination::Clear, why, Search::NotAllowed),
+    };
+    let why_not = match spared_nodes.last() {
+        Some((_, why)) => format!("{why}, and evicting pods would not make room on another node"),
+        None => "evicting pods of lower priority would not make room on any node".to_owned(),
+    };
+    if is_known_to_fail {
+        return no_room(&why_not);
     }
 
-    fn why_ineligible(&self, feasibility: &Feasibility) -> Option<String> {
-        let priority = self.pod.pod().priority;
-        if self.pod.pod().never_preempts {
-            return Some("the pod's preemptionPolicy is Never".into());
-        }
-        // A tenant must not be able to turn down a node that has room, or that was cleared for it, and get another emptied.
-        let has_tenants = feasibility.answers.iter().any(|(runner, _)| self.policy(*runner).is_tenant());
-        let rows = self.cluster.rows().iter().copied().filter(|_| has_tenants);
+    let mut rows: Vec<Row> = curable.list(cluster).iter().copied().filter(is_open).collect();
+    let offset = cycle.rng.usize(..rows.len());
+    rows.rotate_left(offset);
+    rows.retain(|&row| spared_nodes.iter().all(|(name, _)| name != cluster.node(row).name()));
+    let mut searcher = Searcher::new(cycle, cluster, feasibility);
+    let candidates = searcher.candidates(cycle, cluster, &rows, settings);
+    let search =
+        if searcher.is_cut_short { Search::CutShort(searcher.obstacles) } else { Search::Done(searcher.obstacles) };
+    let Some(best) = candidates.into_iter().min_by_key(|candidate| candidate.cost(cluster)) else {
+        return Finding::nothing(Nomination::Clear, &why_not, search);
+    };
+    let node = cluster.node(best.row).name().to_owned();
+    let victims: Vec<Arc<Object>> = best.victims.iter().map(|&slot| cluster.pod(slot).clone()).collect();
+    let note = format!("preemption: it fits on {node} once {} pod(s) of lower priority are gone.", victims.len());
+    Finding { nomination: Nomination::Node { node, victims }, note, search }
+}
+
+fn why_it_waits_for_victims(cycle: &Cycle, cluster: &Cluster, feasibility: &Feasibility) -> Option<String> {
+    let row = cycle.nominated_row(cluster)?;
+    let is_curable = feasibility.objection(row).is_some_and(|(_, cause)| cause.preemption_may_help);
+    let is_leaving =
+        |pod: &Object| pod.is_terminating() && pod.pod().preempted && pod.pod().priority < cycle.pod.pod().priority;
+    let has_leavers = cluster.residents(row).iter().any(|&slot| is_leaving(cluster.pod(slot)));
+    (is_curable && has_leavers).then(|| format!("waiting for evicted pods to leave node {}", cluster.node(row).name()))
+}
+
+/// The predicates that take no part in preemption, which are tenants'.
+struct Onlookers<'a> {
+    feasibility: &'a Feasibility,
+    /// Indexes into the feasibility's answers.
+    onlookers: Vec<usize>,
+    others: Vec<usize>,
+}
+
+impl<'a> Onlookers<'a> {
+    fn new(cycle: &Cycle, feasibility: &'a Feasibility) -> Self {
+        let takes_part =
+            |&index: &usize| cycle.policy(feasibility.answers[index].0).privileges().takes_part_in_preemption;
+        let (others, onlookers) = (0..feasibility.answers.len()).partition(takes_part);
+        Self { feasibility, onlookers, others }
+    }
+
+    /// The name of the first of them that refuses a node as it is.
+    fn refusing<'c>(&self, cycle: &'c Cycle, cluster: &Cluster, row: Row) -> Option<&'c str> {
+        self.first_refusing(&self.onlookers, cycle, cluster, row)
+    }
+
+    /// A tenant must not be able to turn down a node that has room, or that was cleared for it, and get another emptied.
+    fn why_nobody_is_evicted(&self, cycle: &Cycle, cluster: &Cluster) -> Option<String> {
+        self.onlookers.first()?;
+        let has_room = |row: &Row| {
+            !self.feasibility.held.contains_key(row)
+                && self.first_refusing(&self.others, cycle, cluster, *row).is_none()
+        };
         let mut offered =
-            self.nominated_row().into_iter().chain(rows.filter(|&row| self.passes_cluster(feasibility, row)));
-        if let Some((row, tenant)) = offered.find_map(|row| Some((row, self.tenant_refusing(feasibility, row)?))) {
-            return Some(format!("nobody is evicted while {tenant} refuses node {}", self.cluster.node(row).name()));
-        }
-        let row = self.nominated_row()?;
-        let curable = feasibility.refusal(row).is_some_and(|(_, cause)| cause.preemption_may_help);
-        let mut residents = self.cluster.residents(row).iter().map(|&slot| self.cluster.pod(slot));
-        let leaving = residents.any(|pod| pod.is_terminating() && pod.pod().preempted && pod.pod().priority < priority);
-        (curable && leaving)
-            .then(|| format!("waiting for evicted pods to leave node {}", self.cluster.node(row).name()))
+            cycle.nominated_row(cluster).into_iter().chain(cluster.rows().iter().copied().filter(has_room));
+        let (row, name) = offered.find_map(|row| Some((row, self.refusing(cycle, cluster, row)?)))?;
+        Some(format!("nobody is evicted while {name} refuses node {}", cluster.node(row).name()))
     }
 
-    /// The first policy, of the tenants' or of the cluster's, that refuses a node as it is.
-    fn refusing(&self, feasibility: &Feasibility, row: u32, tenant: bool) -> Option<&str> {
-        feasibility.answers.iter().find_map(|(runner, asked)| {
-            let policy = Some(self.policy(*runner)).filter(|policy| policy.is_tenant() == tenant)?;
-            asked.answer.refuses(&policy.name, row, self.cluster.node(row).name()).map(|_| policy.name.as_str())
+    fn first_refusing<'c>(&self, among: &[usize], cycle: &'c Cycle, cluster: &Cluster, row: Row) -> Option<&'c str> {
+        among.iter().find_map(|&index| {
+            let (runner, reply) = &self.feasibility.answers[index];
+            let name = cycle.policy(*runner).name.as_str();
+            reply.answer.refuses(name, row, cluster.node(row).name()).map(|_| name)
         })
     }
+}
 
-    fn tenant_refusing(&self, feasibility: &Feasibility, row: u32) -> Option<&str> {
-        self.refusing(feasibility, row, true)
-    }
+/// The search for nodes on which evictions make room.
+struct Searcher<'a> {
+    feasibility: &'a Feasibility,
+    trials: Trials<'a>,
+    budgets: Budgets,
+    obstacles: Vec<Obstacle>,
+    is_cut_short: bool,
+}
 
-    fn passes_cluster(&self, feasibility: &Feasibility, row: u32) -> bool {
-        !feasibility.held.contains_key(&row) && self.refusing(feasibility, row, false).is_none()
+impl<'a> Searcher<'a> {
+    fn new(cycle: &Cycle, cluster: &Cluster, feasibility: &'a Feasibility) -> Self {
+        let trials = Trials::new(cycle, &feasibility.answers);
+        Self { feasibility, trials, budgets: Budgets::of(cluster), obstacles: Vec::new(), is_cut_short: false }
     }
 
     /// Goes through `rows` until there are enough candidates, at least one of which overdraws no budget.
     fn candidates(
         &mut self,
-        feasibility: &Feasibility,
-        mut rows: &[u32],
+        cycle: &mut Cycle,
+        cluster: &mut Cluster,
+        mut rows: &[Row],
         settings: Preemption,
-        obstacles: &mut Vec<Arc<Reads>>,
-    ) -> Vec<Attempt> {
-        let enough =
-            (rows.len() * settings.min_candidate_percentage as usize / 100).max(settings.min_candidate_count as usize);
-        let (mut trials, budgets) = (Trials::new(self, &feasibility.answers), Budgets::of(self.cluster));
-        let (mut candidates, mut most) = (Vec::<Attempt>::new(), 1);
+    ) -> Vec<Candidate> {
+        let share = rows.len() * settings.min_candidate_percentage as usize / 100;
+        let enough = share.max(settings.min_candidate_count as usize);
+        let mut candidates = Vec::<Candidate>::new();
+        let mut largest_wave = 1;
         while !rows.is_empty() && (candidates.len() < enough || candidates.iter().all(|one| one.violations > 0)) {
-            most = rows.len().min(most * WAVE_GROWTH);
+            largest_wave = rows.len().min(largest_wave * WAVE_GROWTH);
             let needed = enough.checked_sub(candidates.len()).filter(|&needed| needed > 0).unwrap_or(enough);
             let wave;
-            (wave, rows) = rows.split_at(most.min(needed.max(WAVE_GROWTH)));
-            let emptied = self.empty_nodes(feasibility, wave, &mut trials, &budgets, obstacles);
-            candidates.extend(self.put_back(emptied, &mut trials));
+            (wave, rows) = rows.split_at(largest_wave.min(needed.max(WAVE_GROWTH)));
+            let emptied = self.empty_nodes(cycle, cluster, wave);
+            candidates.extend(self.put_back(cycle, cluster, emptied));
         }
         candidates
     }
 
     /// The nodes on which the pod fits without any pod of lower priority.
-    fn empty_nodes(
-        &mut self,
-        feasibility: &Feasibility,
-        rows: &[u32],
-        trials: &mut Trials,
-        budgets: &Budgets,
-        obstacles: &mut Vec<Arc<Reads>>,
-    ) -> Vec<Attempt> {
-        let lower = |&row: &u32| {
-            let mut pods = self.cluster.residents(row).to_vec();
-            pods.retain(|&slot| self.cluster.pod(slot).pod().priority < self.pod.pod().priority);
-            pods.sort_by_key(|&slot| self.importance(slot));
-            (!pods.is_empty()).then(|| (trials.probe(self, row), pods))
+    fn empty_nodes(&mut self, cycle: &mut Cycle, cluster: &mut Cluster, rows: &[Row]) -> Vec<Candidate> {
+        let with_lower = |&row: &Row| {
+            let mut pods = cluster.residents(row).to_vec();
+            pods.retain(|&slot| cluster.pod(slot).pod().priority < cycle.pod.pod().priority);
+            pods.sort_by_key(|&slot| importance(cluster, slot));
+            (!pods.is_empty()).then(|| (self.trials.probe(cycle, cluster, row), pods))
         };
-        let starts: Vec<(Probe, Vec<Slot>)> = rows.iter().filter_map(lower).collect();
-        let mut passing = |verdict| match verdict {
-            Verdict::Passes(probe) => Some(probe),
-            Verdict::Refused(_, reads) => {
-                if !obstacles.last().is_some_and(|last| Arc::ptr_eq(last, &reads)) {
-                    obstacles.push(reads);
-                }
-                None
-            }
-            Verdict::Unknown(_) => None,
-        };
+        let starts: Vec<(Probe, Vec<Slot>)> = rows.iter().filter_map(with_lower).collect();
+        let feasibility = self.feasibility;
         let nominees = |probe: &Probe| feasibility.nominees.get(&probe.row);
-        let plain =
-            trials.step(self, starts.iter().map(|(from, removed)| Move { from, added: &[], removed }).collect());
+        let plain = starts.iter().map(|(from, removed)| Move { from, added: &[], removed });
+        let plain = self.trials.step(cycle, cluster, plain.collect());
         let crowded = starts.iter().filter_map(|(from, removed)| Some(Move { from, added: nominees(from)?, removed }));
-        let mut crowded = trials.step(self, crowded.collect()).into_iter();
-        let attempts = starts.iter().zip(plain).filter_map(|((start, pods), plain)| {
+        let mut crowded = self.trials.step(cycle, cluster, crowded.collect()).into_iter();
+        let candidates = starts.iter().zip(plain).filter_map(|((start, pods), plain)| {
             let verdicts = nominees(start).and_then(|_| crowded.next()).into_iter().chain([plain]);
-            let lanes = verdicts.map(&mut passing).collect::<Option<_>>()?;
+            let variants = verdicts.map(|verdict| self.passing(start.row, verdict)).collect::<Option<_>>()?;
             // Pods under an exhausted budget get the first chance to stay.
-            let mut absent: Vec<_> = pods.iter().copied().zip(budgets.violations(self.cluster, pods)).rev().collect();
+            let mut absent: Vec<_> = pods.iter().copied().zip(self.budgets.violations(cluster, pods)).rev().collect();
             absent.sort_by_key(|(_, violates)| *violates);
-            Some(Attempt { row: start.row, lanes, absent, victims: Vec::new(), violations: 0 })
+            Some(Candidate { row: start.row, variants, absent, victims: Vec::new(), violations: 0 })
         });
-        attempts.collect()
+        candidates.collect()
+    }
+
+    /// The probe of an emptied node that passes. If it does not, notes why.
+    fn passing(&mut self, row: Row, verdict: Verdict) -> Option<Probe> {
+        match verdict {
+            Verdict::Passes(probe) => return Some(probe),
+            Verdict::Refused { objection, reads, independent } => {
+                self.obstacles.push(Obstacle { row, runner: objection.runner, reads, independent });
+            }
+            Verdict::Unknown(_) => self.is_cut_short = true,
+        }
+        None
     }
 
     /// Each round puts one pod back on every node.
-    fn put_back(&mut self, mut attempts: Vec<Attempt>, trials: &mut Trials) -> Vec<Attempt> {
+    fn put_back(&mut self, cycle: &mut Cycle, cluster: &mut Cluster, mut unfinished: Vec<Candidate>) -> Vec<Candidate> {
         let mut candidates = Vec::new();
-        while !attempts.is_empty() {
-            let mut by_lane = [0, 1].map(|lane| {
-                let moves = attempts.iter().filter_map(|attempt| {
-                    let added = std::slice::from_ref(&attempt.absent.last()?.0);
-                    Some(Move { from: attempt.lanes.get(lane)?, added, removed: &[] })
+        while !unfinished.is_empty() {
+            let mut by_variant = [0, 1].map(|variant| {
+                let moves = unfinished.iter().filter_map(|candidate| {
+                    let added = std::slice::from_ref(&candidate.absent.last()?.0);
+                    Some(Move { from: candidate.variants.get(variant)?, added, removed: &[] })
                 });
-                trials.step(self, moves.collect()).into_iter()
+                self.trials.step(cycle, cluster, moves.collect()).into_iter()
             });
-            attempts.retain_mut(|attempt| {
-                let verdicts: Vec<Verdict> =
-                    by_lane.iter_mut().take(attempt.lanes.len()).filter_map(Iterator::next).collect();
-                attempt.settle_next(verdicts)
+            unfinished.retain_mut(|candidate| {
+                let verdicts = by_variant.iter_mut().take(candidate.variants.len()).filter_map(Iterator::next);
+                let is_judged = candidate.settle_next(verdicts.collect());
+                self.is_cut_short |= !is_judged;
+                is_judged
             });
-            candidates.extend(
-                attempts.extract_if(.., |attempt| attempt.absent.is_empty()).filter(|one| !one.victims.is_empty()),
-            );
+            let finished = unfinished.extract_if(.., |candidate| candidate.absent.is_empty());
+            candidates.extend(finished.filter(|candidate| !candidate.victims.is_empty()));
         }
-        candidates.iter_mut().for_each(|candidate| candidate.victims.sort_by_key(|&slot| self.importance(slot)));
+        candidates.iter_mut().for_each(|candidate| candidate.victims.sort_by_key(|&slot| importance(cluster, slot)));
         candidates
-    }
-
-    /// Orders pods from the most important: higher priority, then started earlier. One that has not started is the youngest.
-    fn importance(&self, slot: Slot) -> (Reverse<i32>, i64) {
-        let pod = self.cluster.pod(slot).pod();
-        (Reverse(pod.priority), pod.started.unwrap_or(i64::MAX))
-    }
-
-    /// Fewest overdrawn budgets, then the lowest highest priority, sum of priorities and count, then the latest start.
-    fn cost(&self, candidate: &Attempt) -> impl Ord + use<> {
-        let (Reverse(highest), started) = self.importance(candidate.victims[0]);
-        // Shifted so that every victim adds to the sum, also one of negative priority.
-        let shifted = |&slot: &Slot| i64::from(self.cluster.pod(slot).pod().priority) + (1 << 31);
-        let sum: i64 = candidate.victims.iter().map(shifted).sum();
-        (candidate.violations, highest, sum, candidate.victims.len(), Reverse(started))
     }
 }
 
-impl Attempt {
-    /// Takes each lane's verdict on putting the next pod back. Returns false if the node has to be given up.
+/// Orders pods from the most important: higher priority, then started earlier. One that has not started is the youngest.
+fn importance(cluster: &Cluster, slot: Slot) -> (Reverse<i32>, i64) {
+    let pod = cluster.pod(slot).pod();
+    (Reverse(pod.priority), pod.started.unwrap_or(i64::MAX))
+}
+
+impl Candidate {
+    /// Takes each variant's verdict on putting the next pod back. Returns false if the node has to be given up.
     fn settle_next(&mut self, verdicts: Vec<Verdict>) -> bool {
         let Some((pod, violates)) = self.absent.pop() else { return false };
         if verdicts.iter().any(|verdict| matches!(verdict, Verdict::Unknown(_))) {
@@ -235,12 +311,21 @@ impl Attempt {
         let passing =
             verdicts.into_iter().map(|verdict| if let Verdict::Passes(probe) = verdict { Some(probe) } else { None });
         match passing.collect() {
-            Some(lanes) => self.lanes = lanes,
+            Some(variants) => self.variants = variants,
             None => {
                 self.victims.push(pod);
                 self.violations += usize::from(violates);
             }
         }
         true
+    }
+
+    /// Fewest overdrawn budgets, then the lowest highest priority, sum of priorities and count, then the latest start.
+    fn cost(&self, cluster: &Cluster) -> impl Ord + use<> {
+        let (Reverse(highest), started) = importance(cluster, self.victims[0]);
+        // Shifted so that every victim adds to the sum, also one of negative priority.
+        let shifted = |&slot: &Slot| i64::from(cluster.pod(slot).pod().priority) + (1 << 31);
+        let sum: i64 = self.victims.iter().map(shifted).sum();
+        (self.violations, highest, sum, self.victims.len(), Reverse(started))
     }
 }

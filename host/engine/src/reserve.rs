@@ -1,42 +1,39 @@
 //! Gathers the effects of a placement, and holds each policy to those that it may have.
 
-use wasched_cluster::Effect;
+use wasched_cluster::{Cluster, Effect, Row};
 use wasched_sandbox::{Failure, FailureKind, Hook, printable};
 
 use crate::answer::Reserved;
 use crate::cycle::Cycle;
+use crate::failure::PolicyFailure;
+use crate::policy::Policy;
 use crate::rows::Rows;
-use crate::{Policy, PolicyFailure};
 
-impl Cycle<'_> {
-    pub fn reserve(&mut self, row: u32) -> Result<Vec<Effect>, PolicyFailure> {
-        let chosen = Rows::of(self.cluster, &[row]);
-        let mut effects = Vec::new();
-        for &runner in &self.plan.reservers {
-            let checked = self.ask::<Reserved>(runner, &chosen, None).and_then(|asked| {
-                let own = &asked.answer.0;
-                let objection = own.iter().enumerate().find_map(|(index, effect)| {
-                    objection(self.policy(runner), effect, effects.iter().chain(&own[..index]))
-                });
-                objection.map_or_else(|| Ok(own.clone()), |why| Err(self.violation(runner, &why)))
+pub fn reserve(cycle: &mut Cycle, cluster: &Cluster, row: Row) -> Result<Vec<Effect>, PolicyFailure> {
+    let chosen = Rows::of(cluster, [row]);
+    let mut effects = Vec::new();
+    for &runner in &cycle.plan.reservers {
+        let checked = cycle.ask::<Reserved>(cluster, runner, &chosen, None).and_then(|reply| {
+            let own = &reply.answer.0;
+            let problem = own.iter().enumerate().find_map(|(index, effect)| {
+                problem_with(cycle.policy(runner), effect, effects.iter().chain(&own[..index]))
             });
-            effects.extend(self.tolerate(checked)?.into_iter().flatten());
-        }
-        Ok(effects)
+            problem.map_or_else(|| Ok(own.clone()), |why| Err(violation(cycle, runner, &why)))
+        });
+        effects.extend(cycle.tolerate(checked)?.into_iter().flatten());
     }
-
-    fn violation(&mut self, runner: usize, why: &str) -> PolicyFailure {
-        self.runners[runner].stats[Hook::Reserve as usize].failures += 1;
-        let failure = Failure { kind: FailureKind::Violation(printable(why)), log: Vec::new() };
-        PolicyFailure { policy: self.policy(runner).clone(), hook: Hook::Reserve, failure, resting: false }
-    }
+    Ok(effects)
 }
 
-fn objection<'a>(policy: &Policy, effect: &Effect, mut earlier: impl Iterator<Item = &'a Effect>) -> Option<String> {
-    if let Some(prefix) = policy.annotation_prefix()
-        && !matches!(effect, Effect::AnnotatePod { key, .. } if key.starts_with(&prefix))
-    {
-        return Some(format!("a tenant's policy may only set annotations whose keys start with {prefix}"));
+fn violation(cycle: &mut Cycle, runner: usize, why: &str) -> PolicyFailure {
+    cycle.count_failure(runner, Hook::Reserve);
+    let failure = Failure { kind: FailureKind::Violation(printable(why)), log: Vec::new() };
+    PolicyFailure { policy: cycle.policy(runner).clone(), hook: Hook::Reserve, failure, resting: false }
+}
+
+fn problem_with<'a>(policy: &Policy, effect: &Effect, mut earlier: impl Iterator<Item = &'a Effect>) -> Option<String> {
+    if let Err(why) = policy.privileges().effects.check(effect) {
+        return Some(why);
     }
     earlier.find(|other| *other != effect && conflict(effect, other)).map(|_| match effect {
         Effect::AnnotatePod { key, .. } => format!("annotation {key} was already given another value"),

@@ -4,32 +4,30 @@ use std::cell::OnceCell;
 use std::sync::Arc;
 
 use fixedbitset::FixedBitSet;
-use wasched_cluster::Cluster;
+use wasched_cluster::{Cluster, Row};
 
-/// Some of the cluster's rows. They are listed only if a plugin has to be called with them.
+/// Some of the cluster's nodes. They are listed only if a plugin has to be called with them.
 #[derive(Clone)]
 pub struct Rows {
     bits: FixedBitSet,
     count: usize,
-    list: OnceCell<Arc<[u32]>>,
+    list: OnceCell<Arc<[Row]>>,
 }
 
 impl Rows {
-    /// `bits` has one bit for each node of the cluster.
+    /// `bits` has the cluster's [`row_capacity`](Cluster::row_capacity), and is set only for rows that have a node.
     pub fn new(bits: FixedBitSet) -> Self {
         Self { count: bits.count_ones(..), bits, list: OnceCell::new() }
     }
 
     pub fn all(cluster: &Cluster) -> Self {
-        let mut bits = FixedBitSet::with_capacity(cluster.node_count());
-        bits.insert_range(..);
-        Self::new(bits)
+        Self::new(cluster.occupied_rows().clone())
     }
 
-    /// The given rows, as far as the cluster has them.
-    pub fn of(cluster: &Cluster, rows: &[u32]) -> Self {
-        let mut bits = FixedBitSet::with_capacity(cluster.node_count());
-        bits.extend(rows.iter().map(|&row| row as usize).filter(|&row| row < cluster.node_count()));
+    /// Those of `rows` that have a node.
+    pub fn of(cluster: &Cluster, rows: impl IntoIterator<Item = Row>) -> Self {
+        let mut bits = FixedBitSet::with_capacity(cluster.row_capacity());
+        bits.extend(rows.into_iter().map(|row| row as usize).filter(|&row| cluster.occupied_rows().contains(row)));
         Self::new(bits)
     }
 
@@ -37,19 +35,36 @@ impl Rows {
         &self.bits
     }
 
+    pub fn contains(&self, row: Row) -> bool {
+        self.bits.contains(row as usize)
+    }
+
     pub fn count(&self) -> usize {
         self.count
     }
 
-    /// In ascending order.
-    pub fn list(&self, cluster: &Cluster) -> &Arc<[u32]> {
+    /// In the order of the nodes' names.
+    pub fn list(&self, cluster: &Cluster) -> &Arc<[Row]> {
         self.list.get_or_init(|| {
-            if self.bits.is_full() {
+            if self.count == cluster.node_count() {
                 return cluster.rows().clone();
             }
             let mut rows = Vec::with_capacity(self.count);
-            self.bits.ones().for_each(|row| rows.push(row as u32));
+            if cluster.rows_are_positions() || 16 * self.count < cluster.node_count() {
+                self.bits.ones().for_each(|row| rows.push(row as Row));
+                sort_by_name(cluster, &mut rows);
+            } else {
+                rows.extend(cluster.rows().iter().copied().filter(|&row| self.contains(row)));
+            }
             rows.into()
         })
+    }
+}
+
+/// Takes rows in ascending order.
+fn sort_by_name(cluster: &Cluster, rows: &mut [Row]) {
+    if !cluster.rows_are_positions() {
+        let positions = cluster.positions();
+        rows.sort_unstable_by_key(|&row| positions[row as usize]);
     }
 }

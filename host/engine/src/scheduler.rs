@@ -3,17 +3,27 @@
 use std::borrow::Cow;
 use std::hash::Hasher;
 use std::sync::Arc;
-use std::time::Duration;
 
 use foldhash::HashMap;
-use wasched_cluster::{Cluster, Object, Reads};
+use wasched_cluster::{Cluster, Object, Reads, Row};
 use wasched_sandbox::Hook;
 
-use crate::cycle::{Cycle, Plan, Workings};
+use crate::cycle::{Cycle, Mode, Plan};
+use crate::decide::{StepResults, decide, place_on};
+use crate::decision::{Decision, Outcome, Placement};
+use crate::explain::{Explanation, Rejection, rejection, reports};
+use crate::failure::PolicyFailure;
+use crate::filter::filter;
 use crate::hold::hold;
-use crate::reuse::Runner;
+use crate::policy::{FailurePolicy, Policy, Profile};
+use crate::policy_set::PolicySet;
+use crate::preempt::Spared;
+use crate::recheck::recheck;
 use crate::rows::Rows;
-use crate::{Awaited, Decision, Explanation, HookStats, Outcome, Placement, Policy, Profile, Rejection, Spared};
+use crate::runner::{HookStats, Runner};
+use crate::score::score;
+use crate::shared_waits::SharedWaits;
+use crate::wait::Wait;
 
 /// How a [`Scheduler`] works.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -40,6 +50,8 @@ pub struct Verdicts {
     pub rejections: Vec<Option<Rejection>>,
     /// What each predicate read.
     pub reads: Vec<Arc<Reads>>,
+    /// Set if no node passed, the pod could preempt, and this rejection forbids that any pod be evicted for it.
+    pub bars_preemption: Option<Rejection>,
 }
 
 /// What [`Scheduler::score`] found.
@@ -53,8 +65,8 @@ pub struct Totals {
 
 /// Decides where pods go.
 ///
-/// It remembers answers about the [`Cluster`] that it is asked about, so it must always be the same one. Its methods
-/// call plugins, and need the stack of a [`wasched_sandbox::thread`]. Times are in seconds since 1970.
+/// It remembers answers about the [`Cluster`] that it is asked about, so it must always be the same one. Its methods try
+/// changes out in transactions, and leave the cluster as it was. They call plugins, and need the stack of a [`wasched_sandbox::thread`]. Times are in seconds since 1970.
 pub struct Scheduler {
     options: Options,
     profiles: Vec<Profile>,
@@ -63,7 +75,8 @@ pub struct Scheduler {
     /// The policies of the profiles, then from `added_from` on those that were added.
     runners: Vec<Runner>,
     added_from: usize,
-    awaited: Vec<Awaited>,
+    set: PolicySet,
+    waits: SharedWaits,
 }
 
 impl Scheduler {
@@ -89,18 +102,28 @@ impl Scheduler {
             ..Plan::default()
         };
         let plans = profiles.iter().map(&mut plan).collect();
-        Self { options, profiles, plans, added_from: runners.len(), runners, awaited: Vec::new() }
+        Self {
+            options,
+            profiles,
+            plans,
+            added_from: runners.len(),
+            runners,
+            set: PolicySet::default(),
+            waits: SharedWaits::default(),
+        }
     }
 
     /// Replaces the policies that run after those of every profile: cluster policies in the given order, then tenants'.
     /// What is remembered about a policy stays if it is the same `Arc` as before.
-    pub fn set_policies(&mut self, mut policies: Vec<Arc<Policy>>, awaited: Vec<Awaited>) {
+    pub fn set_policies(&mut self, set: PolicySet) {
         let earlier = self.runners.drain(self.added_from..).map(|runner| (Arc::as_ptr(&runner.policy), runner));
         let mut earlier: HashMap<_, _> = earlier.collect();
-        policies.sort_by_key(|policy| policy.is_tenant());
+        let mut policies = set.policies.clone();
+        policies.sort_by_key(|policy| policy.privileges().charged_to.is_some());
         let runner = |policy: Arc<Policy>| earlier.remove(&Arc::as_ptr(&policy)).unwrap_or_else(|| Runner::new(policy));
         self.runners.extend(policies.into_iter().map(runner));
-        self.awaited = awaited;
+        self.set = set;
+        self.waits.close_all();
     }
 
     /// The profiles, as given.
@@ -108,9 +131,9 @@ impl Scheduler {
         &self.profiles
     }
 
-    /// The policies from [`set_policies`](Self::set_policies), in the order in which they run.
-    pub fn policies(&self) -> impl Iterator<Item = &Arc<Policy>> {
-        self.runners[self.added_from..].iter().map(|runner| &runner.policy)
+    /// As last given to [`set_policies`](Self::set_policies).
+    pub fn policies(&self) -> &PolicySet {
+        &self.set
     }
 
     /// What each hook of each policy in force has cost since that version of the policy came into force.
@@ -122,93 +145,104 @@ impl Scheduler {
     }
 
     /// Runs one cycle for a pod that is not a resident. It need not be in the cluster.
-    pub fn decide(&mut self, cluster: &Cluster, pod: &Object, now: i64) -> Decision {
+    pub fn decide(&mut self, cluster: &mut Cluster, pod: &Object, now: i64) -> Decision {
         self.decide_sparing(cluster, pod, now, &Spared::default())
     }
 
     /// As [`decide`](Self::decide), but nobody is evicted from the nodes that are `spared`.
-    pub fn decide_sparing(&mut self, cluster: &Cluster, pod: &Object, now: i64, spared: &Spared) -> Decision {
-        let held = hold(pod, &self.awaited).map(Outcome::Pending);
-        self.cycle(cluster, pod, now, |cycle| {
-            let mut cycle = Cycle { spared, ..cycle };
-            let outcome = held.unwrap_or_else(|| cycle.run(&mut Workings::default()));
-            cycle.finish(outcome)
+    pub fn decide_sparing(&mut self, cluster: &mut Cluster, pod: &Object, now: i64, spared: &Spared) -> Decision {
+        let held = hold(pod, &self.set).map(Outcome::Pending);
+        self.in_cycle(pod, now, |cycle, waits| held.unwrap_or_else(|| decide(cycle, cluster, spared, waits).0))
+    }
+
+    /// Filters and reserves again for a pod whose node is chosen already. The error says why it may no longer go there.
+    pub fn decide_on(
+        &mut self,
+        cluster: &mut Cluster,
+        pod: &Object,
+        row: Row,
+        now: i64,
+    ) -> Decision<Result<Placement, String>> {
+        let held = hold(pod, &self.set);
+        self.in_cycle(pod, now, |cycle, _| {
+            if let Some(pending) = held {
+                return Err(pending.message);
+            }
+            let feasibility = filter(cycle, cluster).map_err(|failure| cycle.message_of(&failure))?;
+            if let Some(rejection) = rejection(cycle, cluster, &feasibility, row) {
+                return Err(format!("the node no longer fits: {}", rejection.reasons.join(", ")));
+            }
+            place_on(cycle, cluster, row, &feasibility).map_err(|failure| cycle.message_of(&failure))
         })
     }
 
-    /// Runs the cycle again for a pod whose node is chosen already. The error says why it may no longer go there.
-    pub fn decide_on(
-        &mut self,
-        cluster: &Cluster,
-        pod: &Object,
-        row: u32,
-        now: i64,
-    ) -> Decision<Result<Placement, String>> {
-        let held = hold(pod, &self.awaited);
-        self.cycle(cluster, pod, now, |mut cycle| {
-            let outcome = match held {
-                Some(pending) => Err(pending.message),
-                None => cycle.attempt_on(row),
-            };
-            cycle.finish(outcome)
+    /// Whether a pod that was given `wait` may now fit, or be refused for other reasons. The answer holds for all pods
+    /// that share the wait. Only predicates that refused the pod are called, and only about nodes that have changed.
+    pub fn is_worth_retrying(&mut self, cluster: &mut Cluster, pod: &Object, wait: &Wait, now: i64) -> Decision<bool> {
+        self.in_cycle(pod, now, |cycle, _| {
+            wait.watch().is_some_and(|watch| {
+                let mut watch = watch.borrow_mut();
+                recheck(cycle, cluster, &mut watch);
+                watch.is_over
+            })
         })
     }
 
     /// As [`decide`](Self::decide), with nothing reused, and with every node's verdict, particulars and scores.
-    pub fn explain(&mut self, cluster: &Cluster, pod: &Object, now: i64) -> Explanation {
-        let held = hold(pod, &self.awaited).map(Outcome::Pending);
-        self.cycle(cluster, pod, now, |cycle| {
-            let (mut cycle, mut workings) =
-                (Cycle { reuse: false, logs: Some(Vec::new()), ..cycle }, Workings::default());
-            let outcome = held.unwrap_or_else(|| cycle.run(&mut workings));
-            let (nodes, logs) = (cycle.reports(&workings), cycle.logs.take().unwrap_or_default());
-            Explanation { decision: cycle.finish(outcome), nodes, logs }
-        })
+    pub fn explain(&mut self, cluster: &mut Cluster, pod: &Object, now: i64) -> Explanation {
+        let held = hold(pod, &self.set).map(|pending| (Outcome::Pending(pending), StepResults::default()));
+        let mut nodes = Vec::new();
+        let mut logs = Vec::new();
+        let decision = self.in_cycle(pod, now, |cycle, waits| {
+            cycle.mode = Mode { reuse: false, wants_detail: true, ..cycle.mode };
+            let (outcome, results) = held.unwrap_or_else(|| decide(cycle, cluster, &Spared::default(), waits));
+            nodes = reports(cycle, cluster, &results);
+            logs = std::mem::take(&mut cycle.notes.logs);
+            outcome
+        });
+        Explanation { decision, nodes, logs }
     }
 
-    /// Only filters, for a caller that does the rest itself.
-    /// The error is a message for the pod: a policy for it failed, or is not loaded.
+    /// All that can keep a pod off `rows`, for a caller that scores, picks and preempts by itself.
+    /// The error is a message for the pod: a policy that it needs has failed, or is not loaded.
     pub fn filter(
         &mut self,
-        cluster: &Cluster,
+        cluster: &mut Cluster,
         pod: &Object,
-        rows: &[u32],
+        rows: &[Row],
         now: i64,
     ) -> Decision<Result<Verdicts, String>> {
-        let awaited = self.awaited.iter().find(|policy| policy.holds(pod)).map(Awaited::to_string);
-        self.cycle(cluster, pod, now, |mut cycle| {
-            let feasibility = match awaited {
-                Some(message) => Err(message),
-                None => cycle.filter().map_err(|failure| cycle.message_of(&failure)),
-            };
-            let outcome = feasibility.map(|feasibility| Verdicts {
-                rejections: rows.iter().map(|&row| cycle.rejection(&feasibility, row)).collect(),
-                reads: feasibility.answers.iter().map(|(_, asked)| asked.reads.clone()).collect(),
-            });
-            cycle.finish(outcome)
+        let awaited = self.set.holding(pod).map(ToString::to_string);
+        self.in_cycle(pod, now, |cycle, _| match awaited {
+            Some(message) => Err(message),
+            None => verdicts(cycle, cluster, rows).map_err(|failure| cycle.message_of(&failure)),
         })
     }
 
-    /// Only scores. The error is a message for the pod: a policy for it failed.
+    /// Scores `rows`, with the capacities that the predicates report. The error is a message for the pod.
     pub fn score(
         &mut self,
-        cluster: &Cluster,
+        cluster: &mut Cluster,
         pod: &Object,
-        rows: &[u32],
+        rows: &[Row],
         now: i64,
     ) -> Decision<Result<Totals, String>> {
-        self.cycle(cluster, pod, now, |mut cycle| {
-            let ranking = cycle.filter().and_then(|found| cycle.score(&Rows::of(cluster, rows), &found.capacity));
-            let outcome = ranking.map_err(|failure| cycle.message_of(&failure)).map(|ranking| Totals {
+        self.in_cycle(pod, now, |cycle, _| {
+            let scored = Rows::of(cluster, rows.iter().copied());
+            let ranking = filter(cycle, cluster).and_then(|found| score(cycle, cluster, &scored, &found.capacity));
+            ranking.map_err(|failure| cycle.message_of(&failure)).map(|ranking| Totals {
                 totals: rows.iter().map(|&row| ranking.totals.get(row as usize).copied().unwrap_or(0)).collect(),
                 greatest: ranking.parts.iter().fold(0_u32, |most, (_, weight, _)| most.saturating_add(100 * weight)),
-            });
-            cycle.finish(outcome)
+            })
         })
     }
 
-    fn cycle<T>(&mut self, cluster: &Cluster, pod: &Object, now: i64, body: impl FnOnce(Cycle) -> T) -> T {
-        let spared = &Spared::default();
+    fn in_cycle<T>(
+        &mut self,
+        pod: &Object,
+        now: i64,
+        steps: impl FnOnce(&mut Cycle, &mut SharedWaits) -> T,
+    ) -> Decision<T> {
         let profile = self.profiles.iter().position(|profile| *profile.name == *pod.pod().scheduler_name).unwrap_or(0);
         let mut plan = self.plans.get(profile).map_or_else(Cow::default, Cow::Borrowed);
         for (index, Runner { policy, .. }) in self.runners.iter().enumerate().skip(self.added_from) {
@@ -219,33 +253,34 @@ impl Scheduler {
         // SipHash is specified, so a seed means the same on every machine and in every release.
         let mut seed = siphasher::sip::SipHasher13::new_with_keys(self.options.seed, 0);
         [pod.namespace(), "/", pod.name()].iter().for_each(|part| seed.write(part.as_bytes()));
-        body(Cycle {
-            cluster,
-            pod,
-            now,
-            plan: &plan,
-            runners: &mut self.runners,
-            rng: fastrand::Rng::with_seed(seed.finish()),
-            reuse: self.options.reuse,
-            is_live: self.options.live,
-            spared,
-            broken_promises: Vec::new(),
-            logs: None,
-            failures: Vec::new(),
-            shadows: Vec::new(),
-            tenant_time: Duration::ZERO,
-        })
+        let mode = Mode { reuse: self.options.reuse, is_live: self.options.live, wants_detail: false };
+        let mut cycle = Cycle::new(pod, now, &plan, &mut self.runners, mode, seed.finish());
+        let outcome = steps(&mut cycle, &mut self.waits);
+        cycle.finish(outcome)
     }
 }
 
-impl Plan {
-    fn add(&mut self, runner: usize, policy: &Arc<Policy>) {
-        if policy.shadow {
-            return self.shadows.push(runner);
-        }
-        self.predicates.extend(policy.plugin.has(Hook::Filter).then_some(runner));
-        self.scorers.extend(policy.plugin.has(Hook::Score).then_some((runner, policy.weight)));
-        self.reservers.extend(policy.plugin.has(Hook::Reserve).then_some(runner));
-        self.added.push(policy.clone());
+fn verdicts(cycle: &mut Cycle, cluster: &mut Cluster, rows: &[Row]) -> Result<Verdicts, PolicyFailure> {
+    let feasibility = filter(cycle, cluster)?;
+    let passing = Rows::of(cluster, rows.iter().copied().filter(|&row| feasibility.feasible.contains(row)));
+    // The caller may shrug off a failure to score, so a scorer that the pod must not go on without is tried here.
+    let is_required =
+        |&(runner, _): &(usize, u32)| cycle.policy(runner).failure_policy(Hook::Score) == FailurePolicy::Fail;
+    if passing.count() > 1 && cycle.plan.scorers.iter().any(is_required) {
+        score(cycle, cluster, &passing, &feasibility.capacity)?;
     }
+    let pod = cycle.pod.pod();
+    let has_lower = cluster.lowest_priority().is_some_and(|lowest| lowest < pod.priority);
+    let would_preempt = passing.count() == 0 && has_lower && !pod.never_preempts;
+    let forbids_eviction = |row: &Row| {
+        feasibility
+            .objection(*row)
+            .is_some_and(|(runner, _)| !cycle.policy(runner).privileges().takes_part_in_preemption)
+    };
+    let barred = if would_preempt { rows.iter().copied().find(forbids_eviction) } else { None };
+    Ok(Verdicts {
+        rejections: rows.iter().map(|&row| rejection(cycle, cluster, &feasibility, row)).collect(),
+        reads: feasibility.answers.iter().map(|(_, reply)| reply.reads.clone()).collect(),
+        bars_preemption: barred.and_then(|row| rejection(cycle, cluster, &feasibility, row)),
+    })
 }

@@ -2,10 +2,13 @@
 
 use std::sync::Arc;
 
+use wasched_cluster::{Cluster, Row};
+
 use crate::answer::Scored;
 use crate::cycle::Cycle;
+use crate::failure::PolicyFailure;
+use crate::policy::MAX_WEIGHT;
 use crate::rows::Rows;
-use crate::{MAX_WEIGHT, PolicyFailure};
 
 /// Scores by the cluster's rows. Only those of the rows that were scored mean anything.
 #[derive(Clone)]
@@ -16,8 +19,8 @@ pub struct Ranking {
 }
 
 impl Ranking {
-    pub fn new(nodes: usize) -> Self {
-        Self { totals: vec![0; nodes], parts: Vec::new() }
+    pub fn new(cluster: &Cluster) -> Self {
+        Self { totals: vec![0; cluster.row_capacity()], parts: Vec::new() }
     }
 
     pub fn add(&mut self, runner: usize, weight: u32, answer: Arc<Scored>) {
@@ -35,7 +38,7 @@ impl Ranking {
     }
 
     /// The rows that are tied for the highest total.
-    pub fn best(&self, rows: &Rows) -> Vec<u32> {
+    pub fn best(&self, rows: &Rows) -> Vec<Row> {
         // Without a branch on any one row, both passes are vectorized. A row that is left out counts as -1.
         let mut totals: Vec<i32> = self.totals.iter().map(|&total| total.cast_signed()).collect();
         rows.bits().zeroes().for_each(|row| totals[row] = -1);
@@ -43,7 +46,8 @@ impl Ranking {
         let mut best = Vec::new();
         for (start, block) in (0..).step_by(32).zip(totals.chunks(32)) {
             if block.iter().fold(false, |found, &total| found | (total == highest)) {
-                let (mut tied, mut count) = ([0; 33], 0);
+                let mut tied = [0; 33];
+                let mut count = 0;
                 for (row, &total) in (start..).zip(block) {
                     tied[count] = row;
                     count += usize::from(total == highest);
@@ -54,22 +58,35 @@ impl Ranking {
         best
     }
 
-    pub fn pick(&self, rows: &Rows, rng: &mut fastrand::Rng) -> Option<u32> {
-        rng.choice(self.best(rows))
+    /// One of the best of `rows`, of which there must be some. Which one goes by their names, and not by their rows.
+    pub fn pick(&self, cluster: &Cluster, rows: &Rows, rng: &mut fastrand::Rng) -> Row {
+        let mut best = self.best(rows);
+        let drawn = rng.usize(..best.len());
+        if !cluster.rows_are_positions() {
+            best.select_nth_unstable_by_key(drawn, |&row| cluster.positions()[row as usize]);
+        }
+        best[drawn]
     }
 }
 
-impl Cycle<'_> {
-    pub fn score(&mut self, rows: &Rows, capacity: &[u32]) -> Result<Ranking, PolicyFailure> {
-        let mut ranking = Ranking::new(self.cluster.node_count());
-        for &(runner, weight) in &self.plan.scorers {
-            // Capacities are worked out from the residents of every namespace.
-            let capacity = if self.policy(runner).is_tenant() { &[] } else { capacity };
-            let asked = self.ask::<Scored>(runner, rows, Some(capacity));
-            if let Some(asked) = self.tolerate(asked)? {
-                ranking.add(runner, weight, asked.answer);
-            }
+pub fn score(cycle: &mut Cycle, cluster: &Cluster, rows: &Rows, capacity: &[u32]) -> Result<Ranking, PolicyFailure> {
+    let mut ranking = Ranking::new(cluster);
+    for &(runner, weight) in &cycle.plan.scorers {
+        let scores = ask_scorer(cycle, cluster, runner, rows, capacity);
+        if let Some(scores) = cycle.tolerate(scores)? {
+            ranking.add(runner, weight, scores);
         }
-        Ok(ranking)
     }
+    Ok(ranking)
+}
+
+pub fn ask_scorer(
+    cycle: &mut Cycle,
+    cluster: &Cluster,
+    runner: usize,
+    rows: &Rows,
+    capacity: &[u32],
+) -> Result<Arc<Scored>, PolicyFailure> {
+    let capacity = if cycle.policy(runner).privileges().shares_capacity { capacity } else { &[] };
+    Ok(cycle.ask::<Scored>(cluster, runner, rows, Some(capacity))?.answer)
 }

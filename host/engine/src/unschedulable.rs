@@ -1,96 +1,155 @@
-//! What is said and done about a pod that fits nowhere.
+//! What is said and done about a pod that fits nowhere, and what it then waits for.
 
-use std::collections::BTreeMap;
+use std::collections::BTreeSet;
+use std::sync::Arc;
 
 use fixedbitset::FixedBitSet;
-use foldhash::HashMap;
+use wasched_cluster::{Cluster, PodRead, Reads};
 
 use crate::cycle::Cycle;
-use crate::filter::Feasibility;
-use crate::wait::Watch;
-use crate::{Nomination, Pending, PendingKind, Wait};
+use crate::decision::{Nomination, Pending, PendingKind};
+use crate::feasibility::{Feasibility, Rejected};
+use crate::message::{count_reasons, summary};
+use crate::preempt::{Finding, Obstacle, Search, Spared, preempt};
+use crate::recheck::recheck;
+use crate::rows::Rows;
+use crate::shared_waits::SharedWaits;
+use crate::wait::{Rejecter, Wait, Watch};
 
-/// A message lists no more reasons than this, the commonest, so that it stays fit for a pod's status.
-const MAX_REASONS: usize = 32;
+/// A watch has a set of rows for each cause. A predicate with more causes than this is watched as a whole instead.
+const MAX_WATCHED_CAUSES: usize = 16;
 
-impl Cycle<'_> {
-    pub fn unschedulable(&mut self, feasibility: &Feasibility) -> Pending {
-        // Rows that share a cause share its `Arc`, so counting needs no look at the text.
-        let mut causes = HashMap::default();
-        let mut refused = BTreeMap::<usize, FixedBitSet>::new();
-        for &row in self.cluster.rows().iter() {
-            let Some((runner, cause)) = feasibility.refusal(row) else { continue };
-            causes.entry(std::sync::Arc::as_ptr(cause)).or_insert((cause, 0)).1 += 1;
-            refused.entry(runner).or_default().grow_and_insert(row as usize);
-        }
-        let mut reasons = BTreeMap::<String, usize>::new();
-        for (cause, count) in causes.into_values() {
-            cause.reasons.iter().for_each(|reason| *reasons.entry(reason.clone()).or_default() += count);
-        }
-        let reasons: Vec<_> = reasons.into_iter().collect();
-        let summary = self.summary(feasibility, &reasons);
+pub fn unschedulable(
+    cycle: &mut Cycle,
+    cluster: &mut Cluster,
+    feasibility: &Feasibility,
+    spared: &Spared,
+    waits: &mut SharedWaits,
+) -> Pending {
+    let rejected = feasibility.rejected(cluster);
+    let reasons = count_reasons(&rejected);
+    let summary = summary(cluster.node_count(), feasibility.veto.as_ref(), &reasons);
+    let curable = rejected.iter().filter(|group| group.objection.cause.preemption_may_help);
+    let curable = Rows::of(cluster, curable.flat_map(|group| group.rows.iter().copied()));
 
-        let finding = self.preempt(feasibility);
-        let message = match &feasibility.veto {
-            _ if self.cluster.node_count() == 0 => summary.clone(),
-            // kube-scheduler ends its message so when a PreFilter rejects the pod for good, and tools match on it.
-            Some(veto) if !veto.cause.preemption_may_help => format!("{summary} not found"),
-            _ => format!("{summary} {}", finding.note),
-        };
-        let nominated = self.nominated_row().is_some() || matches!(finding.nomination, Nomination::Node { .. });
-        let mut watch =
-            Watch::new(self.cluster, !feasibility.nominees.is_empty(), nominated.then(|| self.pod.pod().priority));
-        for (runner, asked) in &feasibility.answers {
-            let speaks_of_all = asked.answer.veto.is_some() || asked.answer.only.is_some();
-            // A tenant that refuses a node may be all that stands in the way of preemption.
-            let obstructs = self.policy(*runner).is_tenant() && !asked.answer.rejected.is_clear();
-            if speaks_of_all || obstructs || refused.contains_key(runner) {
-                let rows = refused.get(runner).filter(|_| asked.independent && !speaks_of_all && !obstructs);
-                watch.add(asked.reads.clone(), rows.cloned());
-            }
+    let may_share = cycle.pod.pod().nominated_node.is_none() && *spared == Spared::Nowhere && cycle.failures.is_empty();
+    let shared = if may_share { waits.find(cycle) } else { None };
+    let shared = shared.filter(|watch| {
+        let mut watch = watch.borrow_mut();
+        recheck(cycle, cluster, &mut watch);
+        !watch.is_over && watch.hopeless.as_ref().is_none_or(|hopeless| curable.bits().is_subset(hopeless))
+    });
+    let is_known_to_fail = cycle.mode.reuse && shared.as_ref().is_some_and(|watch| watch.borrow().hopeless.is_some());
+    let finding = preempt(cycle, cluster, feasibility, &curable, spared, is_known_to_fail);
+    let has_victims = matches!(finding.nomination, Nomination::Node { .. });
+
+    let wait = match shared.filter(|_| !has_victims) {
+        // A trial that failed has left no record of what it would have read.
+        _ if cycle.failures.iter().any(|failure| !failure.is_ignored()) => Wait::Backoff,
+        Some(watch) => Wait::Change(watch),
+        None => {
+            let mut watch = watch(cycle, cluster, feasibility, &rejected, &curable, &finding);
+            let is_complete = cycle.failures.is_empty() && !matches!(finding.search, Search::CutShort(_));
+            watch.pod_reads.take_if(|_| !may_share || has_victims || !is_complete);
+            waits.add(cycle.pod, &cycle.plan.predicates, watch)
         }
-        feasibility
-            .held
-            .values()
-            .map(|(_, reads)| reads.clone())
-            .chain(finding.obstacles)
-            .for_each(|reads| watch.add(reads, None));
-        Pending {
-            kind: PendingKind::Unschedulable,
-            summary,
-            message,
-            reasons,
-            policies: refused.keys().map(|&runner| self.policy(runner).name.clone()).collect(),
-            nomination: finding.nomination,
-            // A trial that failed has left no record of what it would have read.
-            wait: if self.failures.iter().any(|failure| !failure.is_ignored()) {
-                Wait::for_backoff()
-            } else {
-                Wait::for_change(watch)
-            },
+    };
+    let message = match &feasibility.veto {
+        _ if cluster.node_count() == 0 => summary.clone(),
+        // kube-scheduler ends its message so when a PreFilter rejects the pod for good, and tools match on it.
+        Some(veto) if !veto.cause.preemption_may_help => format!("{summary} not found"),
+        _ => format!("{summary} {}", finding.note),
+    };
+    let rejecters: BTreeSet<usize> = rejected.iter().map(|group| group.objection.runner).collect();
+    let policies = rejecters.into_iter().map(|runner| cycle.policy(runner).clone()).collect();
+    Pending {
+        kind: PendingKind::Unschedulable,
+        summary,
+        message,
+        reasons,
+        policies,
+        awaited: None,
+        nomination: finding.nomination,
+        wait,
+    }
+}
+
+fn watch(
+    cycle: &Cycle,
+    cluster: &Cluster,
+    feasibility: &Feasibility,
+    rejected: &[Rejected],
+    curable: &Rows,
+    finding: &Finding,
+) -> Watch {
+    let is_nominated = cycle.nominated_row(cluster).is_some() || matches!(finding.nomination, Nomination::Node { .. });
+    let (obstacles, hopeless) = match &finding.search {
+        Search::Done(obstacles) | Search::CutShort(obstacles) => (&obstacles[..], Some(curable.bits().clone())),
+        Search::NotAllowed | Search::Blocked => (&[][..], None),
+    };
+    let has_lower = cluster.lowest_priority().is_some_and(|lowest| lowest < cycle.pod.pod().priority);
+    let mut watch = Watch {
+        tick: cluster.tick(),
+        pod_reads: pod_reads(feasibility, obstacles),
+        grounds: feasibility.held.values().map(|(_, reads)| reads.clone()).collect(),
+        is_vetoed: feasibility.veto.is_some() && cluster.node_count() > 0,
+        has_left_room: !feasibility.nominees.is_empty(),
+        nominated_with: is_nominated.then(|| cycle.pod.pod().priority),
+        hopeless,
+        ..Watch::default()
+    };
+    for (runner, reply) in &feasibility.answers {
+        let policy = cycle.policy(*runner);
+        let refused: Vec<_> =
+            rejected.iter().filter(|group| group.is_by_row && group.objection.runner == *runner).collect();
+        let own_obstacles: Vec<_> = obstacles.iter().filter(|obstacle| obstacle.runner == *runner).collect();
+        let mut reads = reply.reads.clone();
+        for run in own_obstacles.chunk_by(|left, right| Arc::ptr_eq(&left.reads, &right.reads)) {
+            Arc::make_mut(&mut reads).join(&run[0].reads);
+        }
+        let speaks_of_whole_pod = reply.answer.veto.is_some() || reply.answer.only.is_some();
+        let refuses_rows = !refused.is_empty() || !own_obstacles.is_empty();
+        let is_independent = reply.independent && own_obstacles.iter().all(|obstacle| obstacle.independent);
+        // Any node that it refuses, though another was the first to, may be all that stands in the way of preemption.
+        let bars_preemption =
+            has_lower && !policy.privileges().takes_part_in_preemption && !reply.answer.rejected.is_clear();
+        let is_watched_whole =
+            (speaks_of_whole_pod || refuses_rows) && (!is_independent || refused.len() > MAX_WATCHED_CAUSES);
+        if is_watched_whole || bars_preemption || matches!(finding.search, Search::Blocked) {
+            watch.grounds.push(reads);
+            continue;
+        }
+        if speaks_of_whole_pod {
+            watch.whole_pod_grounds.push(reads.clone());
+            watch.only.extend(reply.answer.only.clone());
+        }
+        if refuses_rows {
+            let set_of = |group: &Rejected| group.rows.iter().map(|&row| row as usize).collect::<FixedBitSet>();
+            let causes: Vec<_> = refused.iter().map(|group| (group.objection.cause.clone(), set_of(group))).collect();
+            let mut rows: FixedBitSet = own_obstacles.iter().map(|obstacle| obstacle.row as usize).collect();
+            causes.iter().for_each(|(_, refused)| rows.union_with(refused));
+            watch.rejecters.push(Rejecter { policy: policy.clone(), reads, causes, rows });
         }
     }
+    watch
+}
 
-    fn summary(&self, feasibility: &Feasibility, reasons: &[(String, usize)]) -> String {
-        let nodes = self.cluster.node_count();
-        if nodes == 0 {
-            return "no nodes available to schedule pods".into();
+/// Every question about the pod that its outcome rests on. `None` if a call read something that cannot be tracked.
+fn pod_reads(feasibility: &Feasibility, obstacles: &[Obstacle]) -> Option<Vec<PodRead>> {
+    let mut all: Vec<&Arc<Reads>> = feasibility.answers.iter().map(|(_, reply)| &reply.reads).collect();
+    all.extend(feasibility.held.values().map(|(_, reads)| reads));
+    all.extend(obstacles.iter().map(|obstacle| &obstacle.reads));
+    all.dedup_by(|left, right| Arc::ptr_eq(left, right));
+    let mut questions = SharedWaits::HOST_READS.to_vec();
+    for reads in all {
+        if reads.is_untracked() {
+            return None;
         }
-        let mut clauses = match &feasibility.veto {
-            Some(veto) => veto.cause.reasons.clone(),
-            None => {
-                let mut commonest: Vec<_> = reasons.iter().collect();
-                commonest.sort_by_key(|(_, count)| std::cmp::Reverse(*count));
-                commonest.into_iter().map(|(reason, count)| format!("{count} {reason}")).collect()
+        for question in reads.of_pod() {
+            if !questions.contains(question) {
+                questions.push(question.clone());
             }
-        };
-        let left_out = clauses.len().saturating_sub(MAX_REASONS);
-        clauses.truncate(MAX_REASONS);
-        if feasibility.veto.is_none() {
-            // As text, with the count in front, as kube-scheduler does.
-            clauses.sort();
         }
-        clauses.extend((left_out > 0).then(|| format!("and {left_out} more reasons")));
-        format!("0/{nodes} nodes are available: {}.", clauses.join(", "))
     }
+    Some(questions)
 }

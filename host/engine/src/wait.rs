@@ -1,93 +1,150 @@
 //! What a pending pod waits for: a change to something that its rejecters read.
 
+use std::cell::RefCell;
+use std::collections::BTreeSet;
+use std::rc::Rc;
 use std::sync::Arc;
 
 use fixedbitset::FixedBitSet;
-use wasched_cluster::{Change, Cluster, Reads, Tick, Touch};
+use wasched_cluster::{Change, Cluster, PodRead, Reads, Row, Tick, Touch};
+use wasched_sandbox::Cause;
 
-/// Tells when another attempt could end differently.
+use crate::policy::Policy;
+
+/// Tells when another attempt could end differently. [`Scheduler::is_worth_retrying`](crate::Scheduler) answers that.
 ///
 /// It knows nothing of changes to the pod itself or to the policies: whoever parks the pod must wake it for those.
 #[derive(Clone, Debug)]
-pub struct Wait(Until);
-
-#[derive(Clone, Debug)]
-enum Until {
-    Edited,
-    BackedOff,
-    Changed(Box<Watch>),
+pub enum Wait {
+    /// Only such an edit can help.
+    Edit,
+    /// The attempt failed for a reason that no change is needed to cure.
+    Backoff,
+    /// A change in the cluster, or the passing of time. Pods that the predicates cannot tell apart share one watch.
+    Change(Rc<RefCell<Watch>>),
 }
 
-#[derive(Clone, Debug)]
-pub(crate) struct Watch {
-    tick: Tick,
-    /// What each rejecter read, with the rows on which it matters, or `None` if it does on all.
-    grounds: Vec<(Arc<Reads>, Option<FixedBitSet>)>,
-    /// Set if the pod left room for nominated pods.
-    nominations_freed: Option<u64>,
+/// Why no node took a pod, in a form that can be held against changes.
+#[derive(Debug, Default)]
+pub struct Watch {
+    pub id: u64,
+    /// Up to here the journal has been gone through.
+    pub tick: Tick,
+    pub is_over: bool,
+    /// Every question that the predicates asked about the pod. `None` if this watch is one pod's alone.
+    pub pod_reads: Option<Vec<PodRead>>,
+    /// The predicates with independent rows that refuse nodes, in order.
+    pub rejecters: Vec<Rejecter>,
+    /// Any change that touches one of these ends the wait.
+    pub grounds: Vec<Arc<Reads>>,
+    /// These give verdicts on the whole pod, which only a change that touches every row can alter.
+    pub whole_pod_grounds: Vec<Arc<Reads>>,
+    /// A predicate rejects the whole pod, so a new node changes nothing.
+    pub is_vetoed: bool,
+    /// A new node matters only if each of these lists names it.
+    pub only: Vec<Arc<BTreeSet<String>>>,
+    /// The pod left room for nominated pods.
+    pub has_left_room: bool,
     /// The pod's priority, if it is nominated. When a victim has left, it may be free to preempt again.
-    preempts_below: Option<i32>,
+    pub nominated_with: Option<i32>,
+    /// If the pod may preempt: the nodes on which evictions might help, and are known not to.
+    pub hopeless: Option<FixedBitSet>,
 }
 
-impl Watch {
-    pub fn new(cluster: &Cluster, left_room: bool, preempts_below: Option<i32>) -> Self {
-        let nominations_freed = left_room.then(|| cluster.nominations_freed());
-        Self { tick: cluster.tick(), grounds: Vec::new(), nominations_freed, preempts_below }
-    }
-
-    pub fn add(&mut self, reads: Arc<Reads>, rows: Option<FixedBitSet>) {
-        self.grounds.push((reads, rows));
-    }
-
-    fn is_touched(&self, cluster: &Cluster, change: &Change) -> bool {
-        let victim_left = matches!(change, Change::Resident { old: Some(old), new: None, .. }
-            if old.is_terminating() && self.preempts_below.is_some_and(|priority| old.pod().priority < priority));
-        victim_left
-            || self.grounds.iter().any(|(reads, rows)| {
-                let mut matters = false;
-                let on_row = |row: u32| matters |= rows.as_ref().is_none_or(|rows| rows.contains(row as usize));
-                reads.touch(cluster, change, on_row) == Touch::Everything || matters
-            })
-    }
+/// A predicate with independent rows, and the nodes that it refuses.
+#[derive(Debug)]
+pub struct Rejecter {
+    pub policy: Arc<Policy>,
+    pub reads: Arc<Reads>,
+    /// The nodes that it is the first to refuse as they are, by cause.
+    pub causes: Vec<(Arc<Cause>, FixedBitSet)>,
+    /// Those, and the nodes that it refuses with their pods of lower priority gone.
+    pub rows: FixedBitSet,
 }
 
 impl Wait {
-    pub(crate) fn for_edit() -> Self {
-        Self(Until::Edited)
-    }
-
-    pub(crate) fn for_backoff() -> Self {
-        Self(Until::BackedOff)
-    }
-
-    pub(crate) fn for_change(watch: Watch) -> Self {
-        Self(Until::Changed(Box::new(watch)))
-    }
-
-    /// The attempt failed for a reason that no change is needed to cure, so another should follow after a backoff.
-    pub fn needs_only_backoff(&self) -> bool {
-        matches!(self.0, Until::BackedOff)
+    /// The same for waits that share a watch, and for no others. `None` unless it is for a change.
+    pub fn id(&self) -> Option<u64> {
+        self.watch().map(|watch| watch.borrow().id)
     }
 
     /// The moment, in seconds since 1970, at which a rejecter's `reached` turns true, if there is one.
     pub fn timer(&self) -> Option<i64> {
-        let Until::Changed(watch) = &self.0 else { return None };
-        watch.grounds.iter().map(|(reads, _)| reads.period().end).min().filter(|&end| end < i64::MAX)
+        self.watch()?.borrow().timer()
     }
 
-    /// Whether a change in the cluster or the passing of time has made another attempt worthwhile.
-    /// Each change is looked at only once, so this is cheap to call often.
-    pub fn is_over(&mut self, cluster: &Cluster, now: i64) -> bool {
-        let timer = self.timer();
-        let Until::Changed(watch) = &mut self.0 else { return false };
-        let over = timer.is_some_and(|moment| now >= moment)
-            || watch.nominations_freed.is_some_and(|freed| freed != cluster.nominations_freed())
-            || cluster
-                .changes_since(watch.tick)
-                .is_none_or(|mut changes| changes.any(|change| watch.is_touched(cluster, change)));
-        if !over {
-            watch.tick = cluster.tick();
+    /// Whether the attempt that gave this wait would have ended alike for every pod that shared `earlier` with its pod.
+    pub fn also_serves_pods_of(&self, earlier: &Self) -> bool {
+        let Some((own, earlier)) = self.watch().zip(earlier.watch()) else { return false };
+        match (&own.borrow().pod_reads, &earlier.borrow().pod_reads) {
+            (Some(own), Some(earlier)) => own.iter().all(|read| earlier.contains(read)),
+            _ => false,
         }
-        over
+    }
+
+    pub(crate) fn watch(&self) -> Option<&Rc<RefCell<Watch>>> {
+        if let Self::Change(watch) = self { Some(watch) } else { None }
+    }
+}
+
+impl Watch {
+    /// Goes through the journal. Returns the rows that have to be judged again, or `None` if the whole pod has to be.
+    pub fn touched_rows(&mut self, cluster: &Cluster, now: i64) -> Option<FixedBitSet> {
+        if self.is_over || self.timer().is_some_and(|moment| now >= moment) {
+            return None;
+        }
+        let mut touched = FixedBitSet::new();
+        for change in cluster.changes_since(self.tick)? {
+            if self.is_ended_by(cluster, change) {
+                return None;
+            }
+            for rejecter in &self.rejecters {
+                let note = |row: Row| touched.extend(rejecter.rows.contains(row as usize).then_some(row as usize));
+                if rejecter.reads.touch(cluster, change, note) == Touch::Everything {
+                    return None;
+                }
+            }
+            if let Change::Membership { row } = *change {
+                self.forget_row(row);
+                touched.grow_and_insert(row as usize);
+            }
+        }
+        self.tick = cluster.tick();
+        Some(touched)
+    }
+
+    /// Whether nothing but a verdict on the node itself stands between the pod and a node of this name.
+    pub fn admits(&self, node: &str) -> bool {
+        self.only.iter().all(|names| names.contains(node))
+    }
+
+    fn is_ended_by(&self, cluster: &Cluster, change: &Change) -> bool {
+        let touch = |reads: &Arc<Reads>| reads.touch(cluster, change, |_| {});
+        let frees_room = match change {
+            Change::Nominee { .. } => self.has_left_room,
+            Change::Resident { old: Some(old), new: None, .. } => {
+                old.is_terminating() && self.nominated_with.is_some_and(|priority| old.pod().priority < priority)
+            }
+            _ => false,
+        };
+        frees_room
+            || self.grounds.iter().any(|reads| touch(reads) != Touch::Nothing)
+            || self.whole_pod_grounds.iter().any(|reads| touch(reads) == Touch::Everything)
+    }
+
+    fn forget_row(&mut self, row: Row) {
+        let of_rejecters = self
+            .rejecters
+            .iter_mut()
+            .flat_map(|rejecter| rejecter.causes.iter_mut().map(|(_, rows)| rows).chain([&mut rejecter.rows]));
+        for rows in of_rejecters.chain(&mut self.hopeless).filter(|rows| rows.contains(row as usize)) {
+            rows.remove(row as usize);
+        }
+    }
+
+    fn timer(&self) -> Option<i64> {
+        let of_rejecters = self.rejecters.iter().map(|rejecter| &rejecter.reads);
+        let all = of_rejecters.chain(&self.grounds).chain(&self.whole_pod_grounds);
+        all.map(|reads| reads.period().end).min().filter(|&end| end < i64::MAX)
     }
 }

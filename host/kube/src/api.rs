@@ -12,6 +12,7 @@ use kube::client::Body;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use wasched_cluster::Key;
+use wasched_driver::{WriteError, WriteFailure};
 use wasched_sandbox::printable;
 
 pub const JSON: &str = "application/json";
@@ -75,6 +76,18 @@ impl ApiError {
     }
 }
 
+impl From<ApiError> for WriteError {
+    fn from(error: ApiError) -> Self {
+        let failure = match error.code {
+            _ if error.is_stale() => WriteFailure::Stale,
+            Some(401 | 429) => WriteFailure::Deferred,
+            _ if error.is_refusal() => WriteFailure::Denied,
+            _ => WriteFailure::Unknown,
+        };
+        Self { failure, message: error.text }
+    }
+}
+
 impl Api {
     pub async fn get(&self, path: &str) -> Result<Bytes, ApiError> {
         self.call(Method::GET, path, JSON, Bytes::new()).await
@@ -93,11 +106,7 @@ impl Api {
     }
 
     pub async fn post(&self, path: &str, body: &impl Serialize) -> Result<Bytes, ApiError> {
-        self.post_bytes(path, to_bytes(body)).await
-    }
-
-    pub async fn post_bytes(&self, path: &str, body: Bytes) -> Result<Bytes, ApiError> {
-        self.call(Method::POST, path, JSON, body).await
+        self.call(Method::POST, path, JSON, to_bytes(body)).await
     }
 
     pub async fn put(&self, path: &str, body: &impl Serialize) -> Result<Bytes, ApiError> {
@@ -154,7 +163,7 @@ async fn with_timeout<T>(answer: impl Future<Output = kube::Result<T>>) -> Resul
     }
 }
 
-pub fn to_bytes(body: &impl Serialize) -> Bytes {
+fn to_bytes(body: &impl Serialize) -> Bytes {
     let mut bytes = Vec::with_capacity(1024);
     serde_json::to_writer(&mut bytes, body).expect("our bodies have strings for keys");
     bytes.into()
@@ -166,9 +175,16 @@ pub fn parse<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, ApiError> {
 
 /// The `resourceVersion` of an object.
 pub fn version_of(bytes: &[u8]) -> Result<String, ApiError> {
-    let mut object: serde_json::Value = parse(bytes)?;
-    let version = object.pointer_mut("/metadata/resourceVersion").map(serde_json::Value::take);
-    serde_json::from_value(version.unwrap_or_default()).map_err(ApiError::malformed)
+    #[derive(Deserialize)]
+    struct Object {
+        metadata: Metadata,
+    }
+    #[derive(Deserialize)]
+    #[serde(rename_all = "camelCase")]
+    struct Metadata {
+        resource_version: String,
+    }
+    parse(bytes).map(|Object { metadata }| metadata.resource_version)
 }
 
 /// The present, as a `Time`.

@@ -6,24 +6,13 @@
 
 use std::collections::BTreeSet;
 use std::sync::{Arc, Mutex};
-use std::time::Instant;
 
 use prometheus_client::registry::Registry;
 use tokio::sync::{mpsc, watch};
 use wasched_cluster::{Key, Object};
-use wasched_engine::{Awaited, BrokenPromise, Decision, Policy, PolicyFailure, ShadowNote};
+use wasched_engine::{BrokenPromise, Decision, Policy, PolicyFailure, PolicySet, ShadowNote};
 
 use crate::failure_log::FailureLog;
-use crate::read_pace::ReadPace;
-
-/// The policies that run after those of every profile.
-#[derive(Clone, Debug, Default)]
-pub struct PolicySet {
-    /// Those in force, in order.
-    pub policies: Vec<Arc<Policy>>,
-    /// Those that are declared and not loaded.
-    pub awaited: Vec<Awaited>,
-}
 
 /// What the loader knows.
 #[derive(Clone, Debug, Default)]
@@ -82,7 +71,6 @@ pub struct PolicyFeed {
     /// As of the last call of `refresh`.
     view: PolicyView,
     read_requests: watch::Sender<ReadRequest>,
-    pace: ReadPace,
     reports: mpsc::UnboundedSender<Report>,
     failure_log: FailureLog,
     leading: watch::Sender<bool>,
@@ -106,7 +94,6 @@ impl PolicyFeed {
             views,
             view: PolicyView::default(),
             read_requests,
-            pace: ReadPace::new(Instant::now()),
             reports,
             failure_log: FailureLog::default(),
             leading,
@@ -148,13 +135,7 @@ impl PolicyFeed {
         self.view.completed_read < self.read_requests.borrow().number
     }
 
-    /// The earliest moment for the next read, if it is for pods in the `waiting` namespaces.
-    pub(crate) fn next_read<'a>(&self, waiting: impl IntoIterator<Item = &'a Arc<str>>) -> Instant {
-        self.pace.earliest(waiting)
-    }
-
     pub(crate) fn request_read(&mut self, namespaces: BTreeSet<Arc<str>>) {
-        self.pace.record(&namespaces, Instant::now());
         self.read_requests.send_modify(|request| *request = ReadRequest { number: request.number + 1, namespaces });
     }
 

@@ -47,7 +47,7 @@ struct State {
     heartbeat: Option<Instant>,
     lease_problem: Option<String>,
     costs: Vec<(String, Hook, HookStats)>,
-    held_pods: BTreeMap<String, i64>,
+    held_pods: BTreeMap<String, usize>,
 }
 
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
@@ -85,7 +85,7 @@ impl Monitor {
     }
 
     /// Sets, by policy, how many pods wait because it is not loaded.
-    pub(crate) fn publish_held_pods(&self, held_pods: BTreeMap<String, i64>) {
+    pub(crate) fn publish_held_pods(&self, held_pods: BTreeMap<String, usize>) {
         lock(&self.state).held_pods = held_pods;
     }
 

@@ -6,8 +6,7 @@
 use std::sync::Arc;
 
 use serde_json::Value;
-use wasched_engine::{Awaited, Policy};
-use wasched_kube::PolicySet;
+use wasched_engine::{Awaited, Policy, PolicySet};
 use wasched_manifests::{Document, InputError, Problem};
 use wasched_sandbox::printable;
 
@@ -16,7 +15,7 @@ use crate::object::Declared;
 use crate::quota;
 use crate::refusal::{Reason, Refusal};
 use crate::reported::{HOLDING_PODS, InForce, READY, Reported};
-use crate::standing::{History, Refused, Standing, State};
+use crate::standing::{History, Refused, Standing, State, enforcement};
 
 impl Loading {
     /// As [`load_all`](Self::load_all), for a cluster that has other people's policies too. One of the cluster's that
@@ -113,11 +112,11 @@ fn version_of(declared: &Declared, in_force: &InForce) -> Option<Declared> {
     Some(version)
 }
 
-/// Any answer for the pods of a rule that cannot be run here would be a guess. A mere preference gets only a warning.
+/// Any answer for the pods of a required policy that cannot be run here would be a guess. Others get only a warning.
 fn unknowable(declared: &Declared, reported: &Reported, problem: &Problem) -> Option<Awaited> {
-    let in_force = reported.in_force.as_ref().filter(|in_force| !in_force.only_scores())?;
+    let in_force = reported.in_force.as_ref()?;
     let version = version_of(declared, in_force).unwrap_or_else(|| declared.clone());
-    (!version.says("mode", "Shadow")).then(|| Awaited {
+    enforcement(&version, in_force.only_scores()).is_required().then(|| Awaited {
         name: declared.id.to_string(),
         scope: version.scope(),
         exempt_namespaces: Vec::new(),

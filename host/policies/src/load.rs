@@ -14,7 +14,7 @@ use crate::oci::ManifestCache;
 use crate::refusal::{Reason, Refusal};
 use crate::reported::Reported;
 use crate::settings::Settings;
-use crate::standing::{Refused, only_scores};
+use crate::standing::Refused;
 
 /// All that loading policies needs.
 #[derive(Clone)]
@@ -115,7 +115,7 @@ pub fn validate(Admitted { declared, spec, setup }: &Admitted, plugin: Plugin) -
             _ => (Reason::ValidationFailed, "spec.source"),
         };
         let refusal = reason.because(Problem::at(field, format!("when the plugin was checked, it {failure}")));
-        Refused { refusal, only_scores: Some(only_scores(&plugin)) }
+        Refused { refusal, only_scores: Some(plugin.only_scores()) }
     })?;
     Ok(Arc::new(Policy {
         scope: Scope { namespace: declared.id.namespace.clone(), selector: spec.selector.clone() },

@@ -1,8 +1,8 @@
-//! Which pods wait for a policy whose declared version is not in force. Every command goes by this one answer.
+//! Works out, from a policy's spec and how far it has loaded, which pods a `PolicySet` is to hold for it.
 
 use wasched_cluster::{Requirement, Selector};
-use wasched_engine::{Awaited, Policy, Scope};
-use wasched_sandbox::{Hook, Plugin, printable};
+use wasched_engine::{Awaited, Enforcement, FailurePolicy, Policy, Scope};
+use wasched_sandbox::printable;
 
 use crate::object::Declared;
 use crate::refusal::{Reason, Refusal};
@@ -45,9 +45,12 @@ pub enum History {
     Enforced(InForce),
 }
 
-/// Whether a pod can be placed without it and break no rule.
-pub fn only_scores(plugin: &Plugin) -> bool {
-    !plugin.has(Hook::Filter) && !plugin.has(Hook::Reserve)
+/// What a spec says about going on without its policy, even if the rest of the spec is not valid.
+pub fn enforcement(declared: &Declared, only_scores: bool) -> Enforcement {
+    let choices = [("Fail", FailurePolicy::Fail), ("Ignore", FailurePolicy::Ignore)];
+    let on_failure =
+        choices.into_iter().find(|(name, _)| declared.says("failurePolicy", name)).map(|(_, choice)| choice);
+    Enforcement { is_shadow: declared.says("mode", "Shadow"), on_failure, only_scores }
 }
 
 /// All that bears on the question.
@@ -80,22 +83,21 @@ impl Standing<'_> {
     }
 
     fn holds_pods(&self) -> bool {
-        let says = |field, value| self.declared.says(field, value);
-        let has_scored = match (self.in_force, self.history) {
-            (Some(policy), _) => only_scores(&policy.plugin),
+        let has_only_scored = match (self.in_force, self.history) {
+            (Some(policy), _) => policy.plugin.only_scores(),
             (None, History::Enforced(version)) => version.only_scores(),
             (None, History::Never | History::Unknown) => false,
         };
-        let is_binding = |only_scores: bool| says("failurePolicy", "Fail") || !only_scores;
+        let enforcement = enforcement(self.declared, has_only_scored);
         match self.state {
             State::Ready => false,
-            _ if says("mode", "Shadow") => false,
             // A selector that cannot be read may mean any pod, and a slip in an update must not stop them all.
             _ if self.in_force.is_some() && self.declared.selector().is_none() => false,
-            State::Loading => true,
-            _ if says("failurePolicy", "Ignore") => false,
-            State::Overdue => is_binding(has_scored),
-            State::Refused(refused) => is_binding(refused.only_scores.unwrap_or(has_scored)),
+            State::Loading => !enforcement.is_shadow,
+            State::Overdue => enforcement.is_required(),
+            State::Refused(refused) => {
+                Enforcement { only_scores: refused.only_scores.unwrap_or(has_only_scored), ..enforcement }.is_required()
+            }
         }
     }
 

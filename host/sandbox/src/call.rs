@@ -182,16 +182,16 @@ fn stale() -> ReadError {
 
 #[cfg(test)]
 mod tests {
-    use wasched_cluster::{Access, Cluster, Object, Scene, Trial};
+    use wasched_cluster::{Access, Cluster, Object, Scene};
 
     use super::*;
 
     #[test]
     fn the_backstop_counts_cpu_time_and_not_time_spent_waiting() {
-        let (cluster, trial, pod, access) =
-            (Cluster::default(), Trial::default(), Object::placeholder_pod(), Access::default());
-        let scene =
-            Scene { cluster: &cluster, trial: &trial, pod: &pod, batch: cluster.rows(), capacity: None, now: 0 };
+        let cluster = Cluster::default();
+        let pod = Object::placeholder_pod();
+        let access = Access::default();
+        let scene = Scene { cluster: &cluster, pod: &pod, batch: cluster.rows(), capacity: None, now: 0 };
         let budget = Budget { fuel: 0, ..Budget::default() };
         let mut call = CallState::new(View::new(scene, &access), "{}", budget, false);
         assert!(call.on_epoch().is_ok());

@@ -4,7 +4,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use sha2::{Digest, Sha256};
-use wasched_cluster::{Access, Cluster, Effect, Object, Reads, Scene, Trial, View};
+use wasched_cluster::{Access, Cluster, Effect, Object, Reads, Scene, View};
 use wasmtime::Store;
 use wasmtime::component::{Component, ComponentNamedList, Lift, Lower, Resource};
 
@@ -120,6 +120,11 @@ impl Plugin {
         self.0.has_hook[hook as usize]
     }
 
+    /// Whether a pod can be placed without it and break no rule.
+    pub fn only_scores(&self) -> bool {
+        !self.has(Hook::Filter) && !self.has(Hook::Reserve)
+    }
+
     /// The hooks that the component exports, in order.
     pub fn hooks(&self) -> impl Iterator<Item = Hook> {
         Hook::ALL.into_iter().filter(|hook| self.has(*hook))
@@ -148,9 +153,9 @@ impl Plugin {
     /// Checks that the component starts within its budget, that its hooks have the right types, and that it accepts
     /// its arguments. Do this once before a policy is used.
     pub fn validate(&self, setup: &Setup) -> Result<(), Failure> {
-        let (cluster, trial, pod) = (Cluster::default(), Trial::default(), Object::placeholder_pod());
-        let scene =
-            Scene { cluster: &cluster, trial: &trial, pod: &pod, batch: cluster.rows(), capacity: None, now: 0 };
+        let cluster = Cluster::default();
+        let pod = Object::placeholder_pod();
+        let scene = Scene { cluster: &cluster, pod: &pod, batch: cluster.rows(), capacity: None, now: 0 };
         let checked = self.run(setup, scene, false, |session| {
             session.check_type::<SubjectAnd<VerdictsHandle>, Outcome<()>>(Hook::Filter)?;
             session.check_type::<Subject, Outcome<Option<Vec<u8>>>>(Hook::Score)?;

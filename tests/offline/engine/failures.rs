@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 use wasched_cluster::Cluster;
-use wasched_engine::{Awaited, FailurePolicy, Options, Outcome, PendingKind, Policy, Scope};
+use wasched_engine::{Awaited, FailurePolicy, Options, Outcome, PendingKind, Policy, PolicySet, Scope, Wait};
 
 use super::{cluster, node_of, object, pending, puppet, scheduler, tenant};
 use crate::scene::{NAMESPACE, annotated, labelled, node, on, pod};
@@ -44,7 +44,7 @@ fn two_nodes() -> Cluster {
 
 #[test]
 fn a_failure_names_the_plugin_follows_its_failure_policy_and_spares_the_next_pod() {
-    let cluster = two_nodes();
+    let mut cluster = two_nodes();
     for on_failure in [None, Some(FailurePolicy::Fail), Some(FailurePolicy::Ignore)] {
         let mut policy = Policy { on_failure, ..puppet(json!({"obeyPod": true})) };
         policy.setup.budget.memory = 8 << 20;
@@ -53,7 +53,7 @@ fn a_failure_names_the_plugin_follows_its_failure_policy_and_spares_the_next_pod
             policy.setup.budget.fuel = if act == "floodReasons" || act == "hoard" { 1_000_000_000 } else { 10_000_000 };
             let mut scheduler = scheduler([policy.clone()], Options::default());
             let bad = object(annotated(pod("bad"), &format!("puppet/{hook}"), act.to_string()));
-            let decision = scheduler.decide(&cluster, &bad, 0);
+            let decision = scheduler.decide(&mut cluster, &bad, 0);
 
             let message = decision.failures.first().unwrap_or_else(|| panic!("{act} must fail in {hook}")).to_string();
             assert!(message.starts_with(&format!(r#"plugin "puppet" failed in {hook}: it "#)), "{message}");
@@ -64,11 +64,11 @@ fn a_failure_names_the_plugin_follows_its_failure_policy_and_spares_the_next_pod
             } else {
                 let pending = pending(decision);
                 assert_eq!((pending.kind, &pending.message), (PendingKind::PolicyFailed, &message));
-                assert!(pending.wait.needs_only_backoff());
+                assert!(matches!(pending.wait, Wait::Backoff));
             }
 
             let good = object(annotated(pod("good"), "puppet/filter", r#"{"require": ["disk", "ssd"]}"#));
-            let decision = scheduler.decide(&cluster, &good, 0);
+            let decision = scheduler.decide(&mut cluster, &good, 0);
             assert_eq!((node_of(&decision), decision.failures.len()), ("b", 0));
         }
     }
@@ -77,9 +77,10 @@ fn a_failure_names_the_plugin_follows_its_failure_policy_and_spares_the_next_pod
 #[test]
 fn nothing_that_a_guest_stores_survives_to_the_next_call() {
     let policy = puppet(json!({"filter": "remember", "score": "remember", "reserve": "remember"}));
-    let (cluster, mut scheduler) = (two_nodes(), scheduler([policy], Options { reuse: false, ..Options::default() }));
+    let mut cluster = two_nodes();
+    let mut scheduler = scheduler([policy], Options { reuse: false, ..Options::default() });
     for name in ["first", "second", "third"] {
-        let decision = scheduler.decide(&cluster, &object(pod(name)), 0);
+        let decision = scheduler.decide(&mut cluster, &object(pod(name)), 0);
         assert!(decision.failures.is_empty(), "{}", decision.failures[0]);
     }
     let calls = scheduler.stats().filter(|(policy, ..)| policy.name == "puppet").map(|(.., stats)| stats.calls);
@@ -89,7 +90,7 @@ fn nothing_that_a_guest_stores_survives_to_the_next_call() {
 #[test]
 fn a_plugins_reasons_and_details_cannot_steer_a_terminal() {
     let mut scheduler = scheduler([puppet(json!({"filter": {"say": "a\u{1b}[2J\nb\u{202e}"}}))], Options::default());
-    let explanation = scheduler.explain(&two_nodes(), &object(pod("p")), 0);
+    let explanation = scheduler.explain(&mut two_nodes(), &object(pod("p")), 0);
     let escaped = r"a\u{1b}[2J\nb\u{202e}";
     assert_eq!(explanation.nodes[0].rejection.as_ref().unwrap().detail.as_deref(), Some(escaped));
     assert_eq!(pending(explanation.decision).summary, format!("0/2 nodes are available: 2 {escaped}."));
@@ -98,28 +99,28 @@ fn a_plugins_reasons_and_details_cannot_steer_a_terminal() {
 #[test]
 fn a_resting_predicate_lets_no_pod_through_and_is_probed_again() {
     let options = Options { live: true, ..Options::default() };
-    let (cluster, mut scheduler) = (two_nodes(), scheduler([puppet(json!({"obeyPod": true}))], options));
+    let mut cluster = two_nodes();
+    let mut scheduler = scheduler([puppet(json!({"obeyPod": true}))], options);
     let bad = object(annotated(pod("bad"), "puppet/filter", r#""error""#));
-    let rested: Vec<bool> = (0..5).map(|_| scheduler.decide(&cluster, &bad, 100).failures[0].resting).collect();
+    let rested: Vec<bool> = (0..5).map(|_| scheduler.decide(&mut cluster, &bad, 100).failures[0].resting).collect();
     assert_eq!(rested, [false, false, false, true, true]);
 
-    let message = pending(scheduler.decide(&cluster, &object(pod("good")), 101)).message;
+    let message = pending(scheduler.decide(&mut cluster, &object(pod("good")), 101)).message;
     assert_contains(&message, "is resting after repeated failures");
-    node_of(&scheduler.decide(&cluster, &object(pod("good")), 102));
+    node_of(&scheduler.decide(&mut cluster, &object(pod("good")), 102));
 }
 
 #[test]
 fn a_pod_waits_for_a_policy_that_is_not_loaded() {
-    let (cluster, mut scheduler) = (two_nodes(), scheduler([], Options::default()));
+    let mut cluster = two_nodes();
+    let mut scheduler = scheduler([], Options::default());
     let scope = Scope { namespace: Some(NAMESPACE.into()), ..Scope::default() };
-    scheduler.set_policies(
-        Vec::new(),
-        vec![Awaited { name: "late".into(), scope, exempt_namespaces: Vec::new(), why: "still compiling".into() }],
-    );
-    assert_eq!(pending(scheduler.decide(&cluster, &object(pod("p")), 0)).kind, PendingKind::PolicyNotLoaded);
+    let late = Awaited { name: "late".into(), scope, exempt_namespaces: Vec::new(), why: "still compiling".into() };
+    scheduler.set_policies(PolicySet { policies: Vec::new(), awaited: vec![late] });
+    assert_eq!(pending(scheduler.decide(&mut cluster, &object(pod("p")), 0)).kind, PendingKind::PolicyNotLoaded);
     let mut elsewhere = pod("p");
     elsewhere["metadata"]["namespace"] = "other".into();
-    node_of(&scheduler.decide(&cluster, &object(elsewhere), 0));
+    node_of(&scheduler.decide(&mut cluster, &object(elsewhere), 0));
 }
 
 #[test]
@@ -136,9 +137,10 @@ fn constraints_that_are_not_implemented_keep_a_pod_pending_and_say_so() {
         (annotated(pod("p"), "scheduling.k8s.io/group-name", "g"), "does not implement gang scheduling"),
         (with_spec("schedulingGates", json!([{"name": "example.com/quota"}])), "scheduling gates: example.com/quota"),
     ];
-    let (cluster, mut scheduler) = (two_nodes(), scheduler([], Options::default()));
+    let mut cluster = two_nodes();
+    let mut scheduler = scheduler([], Options::default());
     for (pod, expected) in cases {
-        assert_contains(&pending(scheduler.decide(&cluster, &object(pod), 0)).message, expected);
+        assert_contains(&pending(scheduler.decide(&mut cluster, &object(pod), 0)).message, expected);
     }
 }
 
@@ -151,7 +153,7 @@ fn a_tenant_sees_its_own_namespace_and_little_of_nodes() {
     let service =
         |name: &str| json!({"apiVersion": "v1", "kind": "Service", "metadata": {"name": name, "namespace": NAMESPACE}});
     let secretive = annotated(labelled(node("a"), "disk", "ssd"), "note", "private");
-    let cluster = cluster([
+    let mut cluster = cluster([
         secretive,
         on(pod("mine"), "a"),
         foreign(on(pod("theirs"), "a")),
@@ -167,7 +169,7 @@ fn a_tenant_sees_its_own_namespace_and_little_of_nodes() {
     ];
     for (act, expected) in cases {
         let mut scheduler = scheduler([tenant(puppet(json!({"filter": act})), NAMESPACE)], Options::default());
-        assert_contains(&pending(scheduler.decide(&cluster, &object(pod("p")), 0)).message, expected);
+        assert_contains(&pending(scheduler.decide(&mut cluster, &object(pod("p")), 0)).message, expected);
     }
 }
 
@@ -175,7 +177,7 @@ fn a_tenant_sees_its_own_namespace_and_little_of_nodes() {
 fn a_tenant_annotates_only_under_its_own_prefix() {
     let outcome = |key: &str| {
         let policy = tenant(puppet(json!({"reserve": {"annotate": [key, "1"]}})), NAMESPACE);
-        scheduler([policy], Options::default()).decide(&two_nodes(), &object(pod("p")), 0)
+        scheduler([policy], Options::default()).decide(&mut two_nodes(), &object(pod("p")), 0)
     };
     assert!(
         matches!(outcome("puppet.t1.tenant.wasched.io/mark").outcome, Outcome::Placed(placed) if placed.effects.len() == 1)
@@ -189,7 +191,7 @@ fn a_tenant_annotates_only_under_its_own_prefix() {
 #[test]
 fn a_shadow_changes_nothing_and_reports_what_it_would_have() {
     let prefers_a = Policy { name: "real".into(), ..puppet(json!({"score": {"require": ["disk", "hdd"]}})) };
-    let cluster = cluster([labelled(node("a"), "disk", "hdd"), labelled(node("b"), "disk", "ssd")]);
+    let mut cluster = cluster([labelled(node("a"), "disk", "hdd"), labelled(node("b"), "disk", "ssd")]);
     let cases = [
         (json!({"filter": {"require": ["disk", "ssd"]}}), Some(Some("b"))),
         (json!({"filter": {"require": ["disk", "tape"]}}), Some(None)),
@@ -200,7 +202,7 @@ fn a_shadow_changes_nothing_and_reports_what_it_would_have() {
     for (args, expected) in cases {
         let shadow = Policy { shadow: true, weight: 2, ..puppet(args) };
         let decision =
-            scheduler([shadow, prefers_a.clone()], Options::default()).decide(&cluster, &object(pod("p")), 0);
+            scheduler([shadow, prefers_a.clone()], Options::default()).decide(&mut cluster, &object(pod("p")), 0);
         assert_eq!((node_of(&decision), decision.shadows.first().map(|note| note.instead.as_deref())), ("a", expected));
     }
 }

@@ -13,7 +13,7 @@ use std::sync::{Arc, LazyLock};
 use serde_json::{Value, json};
 use wasched_cluster::{Cluster, Object};
 use wasched_config::Config;
-use wasched_engine::{Decision, Nomination, Options, Outcome, Pending, Policy, Profile, Scheduler};
+use wasched_engine::{Decision, Nomination, Options, Outcome, Pending, Policy, PolicySet, Profile, Scheduler};
 use wasched_sandbox::{CompileLimits, Plugin, Setup};
 
 use crate::guests::PUPPET;
@@ -44,7 +44,7 @@ pub fn tenant(mut policy: Policy, namespace: &str) -> Policy {
 /// The default profile, and then `policies`.
 pub fn scheduler(policies: impl IntoIterator<Item = Policy>, options: Options) -> Scheduler {
     let mut scheduler = Scheduler::new(DEFAULT_PROFILE.clone(), options);
-    scheduler.set_policies(policies.into_iter().map(Arc::new).collect(), Vec::new());
+    scheduler.set_policies(PolicySet { policies: policies.into_iter().map(Arc::new).collect(), awaited: Vec::new() });
     scheduler
 }
 

@@ -5,7 +5,8 @@ use std::sync::Arc;
 
 use serde_json::{Value, json};
 use wasched_cluster::{Cluster, Object, kind};
-use wasched_engine::{FailurePolicy, Options, Outcome, Pending, Policy, Scheduler, assume, place_pending};
+use wasched_driver::place_pending;
+use wasched_engine::{FailurePolicy, Options, Outcome, Pending, Policy, Scheduler};
 
 use super::reuse::World;
 use super::{cluster, eviction, node_of, object, pending, puppet, random, scheduler, sized, tenant};
@@ -13,7 +14,7 @@ use crate::scene::{NAMESPACE, annotated, labelled, node, on};
 use crate::support::assert_contains;
 
 fn preempt(policy: Policy, objects: impl IntoIterator<Item = Value>, pod: Value) -> Pending {
-    pending(scheduler([policy], Options::default()).decide(&cluster(objects), &object(pod), 0))
+    pending(scheduler([policy], Options::default()).decide(&mut cluster(objects), &object(pod), 0))
 }
 
 fn licensed(name: &str, priority: i32, node: &str) -> Value {
@@ -75,7 +76,7 @@ fn a_tenants_rejection_never_causes_an_eviction() {
 #[test]
 fn offline_the_urgent_go_first_and_victims_leave_at_once() {
     let mut cluster = cluster([node("a"), on(sized("old", 10, 0), "a"), sized("low", 6, 0), sized("high", 12, 10)]);
-    let settled = place_pending(&mut scheduler([], Options::default()), &mut cluster, 0, |_| {});
+    let settled = place_pending(&mut scheduler([], Options::default()), &mut cluster, 0, || {});
     assert_eq!(
         (settled[0].pod.name(), node_of(&settled[0].decision), settled[0].victims[0].name()),
         ("high", "a", "old")
@@ -89,19 +90,20 @@ fn victims_by_hand(
     scheduler: &mut Scheduler,
     mut cluster: Cluster,
     pod: &Object,
-    row: u32,
+    node: &str,
 ) -> Option<Vec<Arc<Object>>> {
+    let row = cluster.row_of(node)?;
     let mut verdict =
-        |cluster: &Cluster| scheduler.filter(cluster, pod, &[row], 0).outcome.unwrap().rejections.remove(0);
-    verdict(&cluster).filter(|rejection| rejection.preemption_may_help)?;
+        |cluster: &mut Cluster| scheduler.filter(cluster, pod, &[row], 0).outcome.unwrap().rejections.remove(0);
+    verdict(&mut cluster).filter(|rejection| rejection.preemption_may_help)?;
     let mut lower: Vec<_> = cluster.residents(row).iter().map(|&slot| cluster.pod(slot).clone()).collect();
     lower.retain(|other| other.pod().priority < pod.pod().priority);
     lower.sort_by_key(|other| (Reverse(other.pod().priority), other.pod().started));
     lower.iter().for_each(|other| drop(cluster.remove(kind::POD, other.key())));
-    verdict(&cluster).is_none().then_some(())?;
+    verdict(&mut cluster).is_none().then_some(())?;
     lower.retain(|other| {
         cluster.apply(other.clone());
-        verdict(&cluster).is_some() && cluster.remove(kind::POD, other.key()).is_some()
+        verdict(&mut cluster).is_some() && cluster.remove(kind::POD, other.key()).is_some()
     });
     Some(lower)
 }
@@ -117,17 +119,19 @@ fn skipped_and_batched_trials_find_what_real_evictions_would() {
         let mut checked = 0;
         for step in 0..120 {
             let pod = object(random::pod(&mut world.rng, &format!("p{step}")));
-            let found = match reusing.decide(&world.cluster, &pod, 0).outcome {
+            let found = match reusing.decide(&mut world.cluster, &pod, 0).outcome {
                 Outcome::Placed(placement) => {
-                    assume(&mut world.cluster, &pod, &placement).unwrap();
+                    placement.commit(&mut world.cluster, &pod).unwrap();
                     continue;
                 }
                 Outcome::Pending(found) if pod.pod().priority > 0 && checked < 5 => found,
                 Outcome::Pending(_) => continue,
             };
             checked += 1;
-            let mut by_hand =
-                |row| victims_by_hand(&mut fresh, world.rebuilt(), &pod, row).filter(|victims| !victims.is_empty());
+            let mut by_hand = |row| {
+                victims_by_hand(&mut fresh, world.rebuilt(), &pod, world.cluster.node(row).name())
+                    .filter(|victims| !victims.is_empty())
+            };
             let candidates: Vec<_> =
                 world.cluster.rows().iter().filter_map(|&row| Some((row, by_hand(row)?))).collect();
             let cost = |victims: &[Arc<Object>]| {

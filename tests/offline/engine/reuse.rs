@@ -6,7 +6,7 @@ use std::sync::Arc;
 use fastrand::Rng;
 use serde_json::json;
 use wasched_cluster::{Cluster, Key, Object, kind};
-use wasched_engine::{Decision, HookStats, Options, Outcome, Scheduler, assume};
+use wasched_engine::{Decision, HookStats, Options, Outcome, PolicySet, Scheduler};
 use wasched_sandbox::Hook;
 
 use super::{cluster, object, puppet, random, scheduler, sized, tenant};
@@ -100,27 +100,34 @@ fn decisions_are_the_same_with_reuse_as_without_it_on_a_cluster_without_history(
                 let policy = puppet(random::survey(&mut world.rng));
                 policies.push(Arc::new(policy));
                 policies.drain(..policies.len().saturating_sub(2));
-                reusing.set_policies(policies.clone(), Vec::new());
-                fresh.set_policies(policies.clone(), Vec::new());
+                let set = PolicySet { policies: policies.clone(), awaited: Vec::new() };
+                reusing.set_policies(set.clone());
+                fresh.set_policies(set);
             }
             (0..world.rng.u8(..3)).for_each(|_| world.change());
-            let (pod, rebuilt) = (object(random::pod(&mut world.rng, &format!("p{now}"))), world.rebuilt());
-            let rows = rebuilt.rows().clone();
-            let (cluster, context) = (&world.cluster, format!("seed {seed}, step {now}"));
+            let pod = object(random::pod(&mut world.rng, &format!("p{now}")));
+            let mut rebuilt = world.rebuilt();
+            let cluster = &mut world.cluster;
+            let context = format!("seed {seed}, step {now}");
+            // The two give their nodes different rows.
+            let rows = cluster.rows().clone();
+            let rebuilt_rows = rebuilt.rows().clone();
             assert_eq!(
                 reusing.filter(cluster, &pod, &rows, now).outcome.map(|found| found.rejections),
-                fresh.filter(&rebuilt, &pod, &rows, now).outcome.map(|found| found.rejections),
+                fresh.filter(&mut rebuilt, &pod, &rebuilt_rows, now).outcome.map(|found| found.rejections),
                 "{context}"
             );
             let decision = reusing.decide(cluster, &pod, now);
-            assert_eq!(gist(&decision), gist(&fresh.decide(&rebuilt, &pod, now)), "{context}");
+            assert_eq!(gist(&decision), gist(&fresh.decide(&mut rebuilt, &pod, now)), "{context}");
             assert!(decision.broken_promises.is_empty(), "{context}: {}", decision.broken_promises[0]);
-            let some: Vec<u32> = rows.iter().copied().filter(|_| world.rng.u8(..8) > 0).collect();
-            let scores = [(&mut reusing, cluster), (&mut fresh, &rebuilt)]
-                .map(|(one, cluster)| one.score(cluster, &pod, &some, now).outcome.unwrap());
+            let positions: Vec<usize> = (0..rows.len()).filter(|_| world.rng.u8(..8) > 0).collect();
+            let scores = [(&mut reusing, cluster), (&mut fresh, &mut rebuilt)].map(|(one, cluster)| {
+                let some = Vec::from_iter(positions.iter().map(|&position| cluster.rows()[position]));
+                one.score(cluster, &pod, &some, now).outcome.unwrap()
+            });
             assert_eq!(scores[0], scores[1], "{context}");
             if let Outcome::Placed(placement) = &decision.outcome {
-                assume(&mut world.cluster, &pod, placement).unwrap();
+                placement.commit(&mut world.cluster, &pod).unwrap();
                 placed += 1;
             }
         }
@@ -140,7 +147,7 @@ fn after_one_replica_the_next_costs_only_calls_about_the_node_that_changed() {
     let mut place = |cluster: &mut Cluster, name: &str| {
         let (pod, before) = (object(sized(name, 1, 0)), totals(&scheduler));
         let Outcome::Placed(placement) = scheduler.decide(cluster, &pod, 0).outcome else { panic!("{name} must fit") };
-        assume(cluster, &pod, &placement).unwrap();
+        placement.commit(cluster, &pod).unwrap();
         let asked = scheduler
             .stats()
             .filter(|(.., stats)| stats.partial_calls > 0)
@@ -168,8 +175,8 @@ fn calls_about_a_few_of_many_nodes_answer_as_whole_calls_do() {
     for index in 0..10 {
         let (pod, rows) = (object(sized(&format!("p{index}"), 1, 0)), cluster.rows().clone());
         assert_eq!(
-            reusing.score(&cluster, &pod, &rows, 0).outcome.unwrap(),
-            fresh.score(&cluster, &pod, &rows, 0).outcome.unwrap()
+            reusing.score(&mut cluster, &pod, &rows, 0).outcome.unwrap(),
+            fresh.score(&mut cluster, &pod, &rows, 0).outcome.unwrap()
         );
         cluster.apply(pod.on_node(Some(&random::node_name(&mut rng))));
     }
@@ -208,8 +215,8 @@ fn pods_share_answers_about_residents_terms_only_while_they_agree_on_the_labels_
         let pod = opinionated(&mut rng, &format!("p{step}"));
         let [kept, expected] = [&mut reusing, &mut fresh].map(|one| {
             (
-                one.filter(&cluster, &pod, &rows, 0).outcome.unwrap().rejections,
-                one.score(&cluster, &pod, &rows, 0).outcome.unwrap(),
+                one.filter(&mut cluster, &pod, &rows, 0).outcome.unwrap().rejections,
+                one.score(&mut cluster, &pod, &rows, 0).outcome.unwrap(),
             )
         });
         assert_eq!(kept, expected, "step {step}");

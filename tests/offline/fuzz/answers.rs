@@ -3,7 +3,8 @@
 use fastrand::Rng;
 use serde_json::{Value, json};
 use wasched_cluster::{Cluster, Effect};
-use wasched_engine::{FailurePolicy, Options, Outcome, Policy, place_pending};
+use wasched_driver::place_pending;
+use wasched_engine::{FailurePolicy, Options, Outcome, Policy};
 use wasched_sandbox::{FailureKind, Hook};
 
 use crate::engine::{cluster, object, puppet, random, scheduler, sized, tenant};
@@ -62,7 +63,7 @@ fn left_by(steps: &[Value]) -> Option<Vec<&'static str>> {
 
 #[test]
 fn an_answer_counts_exactly_as_it_was_given_or_not_at_all() {
-    let cluster = cluster(NODES.map(node));
+    let mut cluster = cluster(NODES.map(node));
     let policy = Policy { on_failure: Some(FailurePolicy::Ignore), ..puppet(json!({"obeyPod": true})) };
     let mut scheduler = scheduler([policy], Options::default());
     rounds(200, |rng| {
@@ -73,7 +74,7 @@ fn an_answer_counts_exactly_as_it_was_given_or_not_at_all() {
         let is_scored = feasible.len() > 1;
         let is_ranking = scores.len() == feasible.len() && scores.iter().all(|&score| score <= 100);
         let pod = scripted(scripted(sized("p", 1, 0), "filter", json!(steps)), "score", json!([{"scores": scores}]));
-        let explained = scheduler.explain(&cluster, &object(pod), 0);
+        let explained = scheduler.explain(&mut cluster, &object(pod), 0);
 
         let failed = explained.decision.failures.iter().map(|failure| {
             assert!(matches!(failure.failure.kind, FailureKind::Violation(_)), "{failure}");
@@ -134,7 +135,7 @@ fn no_answer_overfills_a_node_or_takes_more_than_its_policy_may() {
         let (is_tenant, mut cluster): (_, Cluster) = (rng.u8(..3) == 0, cluster(objects));
         let mut scheduler = scheduler([if is_tenant { tenant(policy, NAMESPACE) } else { policy }], Options::default());
 
-        for settled in place_pending(&mut scheduler, &mut cluster, 0, |_| {}) {
+        for settled in place_pending(&mut scheduler, &mut cluster, 0, || {}) {
             match settled.decision.outcome {
                 Outcome::Pending(pending) => assert!(!pending.message.contains(char::is_control), "{pending:?}"),
                 Outcome::Placed(placement) => {

@@ -4,7 +4,8 @@ use std::sync::LazyLock;
 
 use serde_json::Value;
 use wasched_cluster::{Cluster, Object};
-use wasched_engine::{Options, Scheduler, place_pending};
+use wasched_driver::place_pending;
+use wasched_engine::{Options, Scheduler};
 use wasched_manifests::{Loader, into_cluster};
 use wasched_sandbox::FailureKind;
 
@@ -63,7 +64,7 @@ fn no_object_that_can_be_read_crashes_the_host_or_a_built_in() {
             cluster.apply(object);
         }
         let mut scheduler = Scheduler::new(DEFAULT_PROFILE.clone(), Options::default());
-        for settled in place_pending(&mut scheduler, &mut cluster, NOW, |_| {}) {
+        for settled in place_pending(&mut scheduler, &mut cluster, NOW, || {}) {
             for failure in settled.decision.failures {
                 assert!(matches!(failure.failure.kind, FailureKind::Reported(_)), "{failure}");
             }

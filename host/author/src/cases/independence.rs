@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde_json::{Value, json};
 use wasched_cluster::Scene;
-use wasched_sandbox::{Failure, Hook, Verdicts};
+use wasched_sandbox::{Called, Failure, Hook, Verdicts};
 
 use super::expect::{SKIPPED, show};
 
@@ -53,8 +53,9 @@ impl Parts for Option<Vec<u8>> {
     }
 }
 
-/// Describes the first part of the scene's batch for which `ask` disagrees with `answer`.
-pub fn check<A: Parts>(scene: Scene, answer: &A, ask: impl Fn(Scene) -> Result<A, Failure>) -> Option<String> {
+/// If `ask` promises independent rows, describes the first part of the scene's batch for which it answers otherwise.
+pub fn check<A: Parts>(scene: Scene, ask: impl Fn(Scene) -> Result<Called<A>, Failure>) -> Option<String> {
+    let answer = ask(scene).ok().filter(|whole| whole.independent)?.answer;
     let name = |index: usize| scene.cluster.node(scene.batch[index]).name();
     let broken = parts(scene.batch.len()).into_iter().find_map(|part| {
         let batch: Arc<[u32]> = part.iter().map(|&index| scene.batch[index]).collect();
@@ -63,7 +64,7 @@ pub fn check<A: Parts>(scene: Scene, answer: &A, ask: impl Fn(Scene) -> Result<A
             _ => format!("{} of the nodes", part.len()),
         };
         let again = match ask(Scene { batch: &batch, ..scene }) {
-            Ok(again) => again,
+            Ok(again) => again.answer,
             Err(failure) => return Some(format!("asked about {asked} it {failure}")),
         };
         let rows = part.iter().enumerate().map(|(at, &index)| (name(index), answer.row(index), again.row(at)));

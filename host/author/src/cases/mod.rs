@@ -10,8 +10,9 @@ use std::sync::Arc;
 pub use expect::Facts;
 pub use file::read_cases;
 use serde::Serialize;
-use wasched_cluster::{Cluster, Effect, Object, Scene, Trial};
-use wasched_sandbox::{Failure, Hook, Plugin, Setup, Verdicts};
+use wasched_cluster::{Cluster, Effect, Object, Row, Scene};
+use wasched_engine::{Filtered, Policy, Rehearsal, Transcript};
+use wasched_sandbox::{Failure, Hook, Plugin, Setup};
 
 /// A cluster, a pod, and what a policy should say about them.
 pub struct Case {
@@ -24,7 +25,7 @@ pub struct Case {
     setup: Setup,
     now: i64,
     /// The row that `reserve` is called with, if the case names one.
-    chosen: Option<u32>,
+    chosen: Option<Row>,
     expected: Facts,
 }
 
@@ -43,7 +44,7 @@ pub struct Outcome {
 
 impl Case {
     /// Calls each hook that `plugin` has, and checks the answers and any promise of independent rows.
-    pub fn run(&self, plugin: &Plugin) -> Outcome {
+    pub fn run(&mut self, plugin: &Plugin) -> Outcome {
         let mut outcome = Outcome { name: self.name.clone(), ..Outcome::default() };
         if let Err((hook, Failure { kind, log })) = self.call_hooks(plugin, &mut outcome) {
             outcome.found.set("error", format!("{hook} {kind}"));
@@ -53,71 +54,60 @@ impl Case {
         outcome
     }
 
-    fn call_hooks(&self, plugin: &Plugin, outcome: &mut Outcome) -> Result<(), (Hook, Failure)> {
-        let Self { cluster, pod, setup, now, .. } = self;
-        let scene = Scene { cluster, trial: &Trial::default(), pod, batch: cluster.rows(), capacity: None, now: *now };
-        plugin.validate(setup).map_err(|failure| (Hook::Validate, failure))?;
-
-        let mut verdicts = Verdicts::default();
-        if plugin.has(Hook::Filter) {
-            let called = plugin.filter(setup, scene, true).map_err(|failure| (Hook::Filter, failure))?;
-            if called.independent {
-                let ask = |scene: Scene| plugin.filter(setup, scene, false).map(|called| called.answer);
-                outcome.differences.extend(independence::check(scene, &called.answer, ask));
-            }
-            outcome.log.extend(called.log);
-            verdicts = called.answer;
+    fn call_hooks(&mut self, plugin: &Plugin, outcome: &mut Outcome) -> Result<(), (Hook, Failure)> {
+        plugin.validate(&self.setup).map_err(|failure| (Hook::Validate, failure))?;
+        let scores_lone_node = self.expected.has("scores");
+        let rehearsal = Rehearsal { pod: &self.pod, now: self.now, scores_lone_node, chosen: self.chosen };
+        let transcript = rehearsal.run(Policy::new(&self.name, plugin.clone(), self.setup.clone()), &mut self.cluster);
+        outcome.differences.extend(self.check_promises(plugin, &transcript));
+        outcome.log = transcript.log;
+        if let Some(verdicts) = &transcript.verdicts {
+            self.record_verdicts(verdicts, &mut outcome.found);
         }
-        self.record_verdicts(&verdicts, &mut outcome.found);
-        let passes = |row: &u32| verdicts.passes(*row as usize, self.name_of(*row));
-        let feasible: Arc<[u32]> = cluster.rows().iter().copied().filter(passes).collect();
-
-        let mut best = feasible.first().copied();
-        // The scheduler does not score a lone node, unless the policy promised independent rows.
-        let fewest = if self.expected.has("scores") { 1 } else { 2 };
-        if plugin.has(Hook::Score) && feasible.len() >= fewest {
-            let scene = Scene { batch: &feasible, capacity: Some(&verdicts.capacity), ..scene };
-            let called = plugin.score(setup, scene, true).map_err(|failure| (Hook::Score, failure))?;
-            if called.independent {
-                let ask = |scene: Scene| plugin.score(setup, scene, false).map(|called| called.answer);
-                outcome.differences.extend(independence::check(scene, &called.answer, ask));
-            }
-            outcome.log.extend(called.log);
-            if let Some(scores) = called.answer {
-                let scored = || feasible.iter().copied().zip(scores.iter().copied());
-                outcome.found.set("scores", self.by_name(scored()));
-                best = scored().rev().max_by_key(|(_, score)| *score).map(|(row, _)| row);
-            } else {
-                outcome.found.set("scores", expect::SKIPPED);
-            }
+        match transcript.scored {
+            Some((rows, Some(scores))) => outcome.found.set("scores", self.by_name(rows.iter().copied().zip(scores))),
+            Some((_, None)) => outcome.found.set("scores", expect::SKIPPED),
+            None => {}
         }
-
-        if let Some(row) = self.chosen.or(best).filter(|_| plugin.has(Hook::Reserve)) {
-            let scene = Scene { batch: &Arc::from([row]), ..scene };
-            let called = plugin.reserve(setup, scene, true).map_err(|failure| (Hook::Reserve, failure))?;
-            outcome.log.extend(called.log);
-            record_effects(called.answer, &mut outcome.found);
+        if let Some(effects) = transcript.effects {
+            record_effects(effects, &mut outcome.found);
         }
-        Ok(())
+        transcript.failure.map_or(Ok(()), |failed| Err((failed.hook, failed.failure)))
     }
 
-    fn name_of(&self, row: u32) -> &str {
+    /// Describes how each hook that promises independent rows breaks that promise, if it does.
+    fn check_promises(&self, plugin: &Plugin, transcript: &Transcript) -> Vec<String> {
+        let Self { cluster, pod, setup, now, .. } = self;
+        let scene = Scene { cluster, pod, batch: cluster.rows(), capacity: None, now: *now };
+        let mut broken = Vec::new();
+        if plugin.has(Hook::Filter) && transcript.verdicts.is_some() {
+            broken.extend(independence::check(scene, |scene| plugin.filter(setup, scene, false)));
+        }
+        if let Some((batch, _)) = &transcript.scored {
+            let scene = Scene { batch, capacity: Some(&transcript.capacity), ..scene };
+            broken.extend(independence::check(scene, |scene| plugin.score(setup, scene, false)));
+        }
+        broken
+    }
+
+    fn name_of(&self, row: Row) -> &str {
         self.cluster.node(row).name()
     }
 
-    fn by_name<T>(&self, rows: impl Iterator<Item = (u32, T)>) -> BTreeMap<&str, T> {
+    fn by_name<T>(&self, rows: impl Iterator<Item = (Row, T)>) -> BTreeMap<&str, T> {
         rows.map(|(row, fact)| (self.name_of(row), fact)).collect()
     }
 
-    fn record_verdicts(&self, verdicts: &Verdicts, found: &mut Facts) {
-        let causes = || self.cluster.rows().iter().filter_map(|&row| Some((row, verdicts.cause(row as usize)?)));
+    fn record_verdicts(&self, verdicts: &Filtered, found: &mut Facts) {
+        let rows = || self.cluster.rows().iter().copied();
+        let causes = || rows().filter_map(|row| Some((row, verdicts.cause(row)?)));
         let preemptible = causes().filter(|(_, cause)| cause.preemption_may_help).map(|(row, _)| self.name_of(row));
         found.set("podRejected", verdicts.veto.as_ref().map(|cause| &cause.reasons));
-        found.set("only", &verdicts.only);
+        found.set("only", verdicts.only.as_deref());
         found.set("rejected", self.by_name(causes().map(|(row, cause)| (row, &cause.reasons))));
         found.set("preemptible", preemptible.collect::<BTreeSet<_>>());
         found.set("details", self.by_name(verdicts.details.iter().map(|(row, text)| (*row, text))));
-        found.set("capacity", self.by_name((0..).zip(&verdicts.capacity)));
+        found.set("capacity", self.by_name(rows().filter_map(|row| Some((row, verdicts.capacity.get(row as usize)?)))));
     }
 }
 

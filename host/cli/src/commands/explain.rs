@@ -6,7 +6,8 @@ use std::process::ExitCode;
 
 use serde::Serialize;
 use wasched_cluster::{Cluster, Object, kind};
-use wasched_engine::{Explanation, NodeReport, Nomination, Outcome, Pending, Scheduler, queue_order};
+use wasched_driver::queue_order;
+use wasched_engine::{Explanation, NodeReport, Nomination, Outcome, Pending, Scheduler};
 
 use crate::input::Input;
 use crate::outcome::{IgnoredFailures, PodResult, names};
@@ -77,7 +78,7 @@ impl Args {
             place_those_ahead(&mut scheduler, &mut cluster, &pod, snapshot.now);
         }
 
-        let explanation = scheduler.explain(&cluster, &pod, snapshot.now);
+        let explanation = scheduler.explain(&mut cluster, &pod, snapshot.now);
         IgnoredFailures::default().warn(&pod, &explanation.decision);
         let report = Report::new(&pod, &explanation);
         self.output.print(&report, || self.tables(&report, &explanation.nodes))?;

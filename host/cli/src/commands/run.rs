@@ -6,8 +6,9 @@ use std::time::Duration;
 
 use wasched_cluster::syntax::is_name;
 use wasched_config::Config;
+use wasched_driver::Settings;
 use wasched_engine::{Options, Scheduler};
-use wasched_kube::{Lease, Live, LiveOptions, PolicyFeed};
+use wasched_kube::{Lease, Live, PolicyFeed};
 
 use crate::daemon::{Background, Kube, Logging, Peers, listen, terminated};
 use crate::failure::bad_input;
@@ -100,7 +101,9 @@ impl Args {
     async fn schedule(&self, background: &Background) -> anyhow::Result<()> {
         let stop = terminated()?;
         let config = self.rules.config(self.scheduler_name.as_deref().unwrap_or("wasched"))?;
-        let options = self.options(&config)?;
+        self.check_profiles(&config)?;
+        let settings = self.settings(&config)?;
+        let lease = self.lease(&config);
         let connection = self.kube.connect().await?;
         let profiles = self.rules.profiles(&config)?;
         let scheduler = Scheduler::new(profiles, Options { live: true, ..self.cycles.options() });
@@ -115,10 +118,10 @@ impl Args {
             tokio::spawn(monitor.clone().serve_alone(listen(self.listen)?));
         }
         tracing::info!(version = env!("CARGO_PKG_VERSION"), server = connection.url(), profiles = names, "starting");
-        Live::new(connection, scheduler, feed, monitor, options)?.run(&background.handle, stop).await
+        Live { connection, scheduler, feed, monitor, lease, settings }.run(&background.handle, stop).await
     }
 
-    fn options(&self, config: &Config) -> anyhow::Result<LiveOptions> {
+    fn check_profiles(&self, config: &Config) -> anyhow::Result<()> {
         let file = self.rules.config.clone().unwrap_or_default();
         config.check_no_extender_is_required()?;
         if let Some(wanted) = &self.scheduler_name
@@ -140,17 +143,24 @@ impl Args {
                 bad_input(format!("{}: profiles[{index}].schedulerName {why}, or no pod can name it", file.display()))
             })?;
         }
+        Ok(())
+    }
+
+    fn lease(&self, config: &Config) -> Option<Lease> {
         let Election { leader_elect, lease_name, lease_namespace, lease_duration } = &self.election;
-        let lease = leader_elect.then(|| Lease {
+        leader_elect.then(|| Lease {
             namespace: lease_namespace.clone(),
             name: lease_name.clone().unwrap_or_else(|| config.profiles[0].name.clone()),
             seconds: *lease_duration,
-        });
+        })
+    }
+
+    fn settings(&self, config: &Config) -> anyhow::Result<Settings> {
         let volume_timeouts = config.profiles.iter().filter_map(|profile| {
             let seconds = profile.args.get("VolumeBinding")?.get("bindTimeoutSeconds")?.as_u64()?;
             Some((profile.name.clone(), Duration::from_secs(seconds)))
         });
         let time_share = self.rules.settings()?.time_share();
-        Ok(LiveOptions { lease, time_share, volume_timeouts: volume_timeouts.collect() })
+        Ok(Settings { time_share, volume_timeouts: volume_timeouts.collect(), ..Settings::default() })
     }
 }

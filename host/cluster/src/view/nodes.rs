@@ -2,20 +2,20 @@
 
 use std::sync::Arc;
 
-use super::{Column, Fuel, Result, View, bounded, pick, renumber};
-use crate::Taint;
-use crate::cluster::NODES;
+use super::{Column, Result, View, bounded, pick, renumber};
 use crate::field::Field;
 use crate::field_columns::{ABSENT, Interned};
-use crate::reads::NodeRead;
-use crate::table::Tag;
+use crate::fuel::Fuel;
+use crate::node_read::NodeRead;
+use crate::table::{NODES, Tag};
+use crate::{Cluster, Row, Taint};
 
 /// Some rows of the cluster, in some order.
 #[derive(Clone, Debug)]
 pub struct NodeSet {
-    pub(super) rows: Arc<[u32]>,
+    pub(super) rows: Arc<[Row]>,
     /// These came from the call's batch and not from `all`.
-    of_batch: bool,
+    pub(super) of_batch: bool,
 }
 
 impl NodeSet {
@@ -47,8 +47,10 @@ impl View<'_> {
 
     pub fn positions(&mut self, nodes: &NodeSet) -> Result<Vec<u32>> {
         self.look_at(nodes);
+        self.reads.saw_all = true;
         self.fuel.spend(nodes.bytes())?;
-        Ok(nodes.rows.to_vec())
+        let positions = self.scene.cluster.positions();
+        Ok(nodes.rows.iter().map(|&row| positions[row as usize]).collect())
     }
 
     pub fn names(&mut self, nodes: &NodeSet) -> Result<Vec<String>> {
@@ -60,7 +62,8 @@ impl View<'_> {
     pub fn named(&mut self, nodes: &NodeSet, names: &[String]) -> Result<Vec<u32>> {
         self.look_at(nodes);
         self.fuel.spend(Fuel::VISIT * names.len())?;
-        let found = names.iter().filter_map(|name| Some((self.scene.cluster.row_of(name)?, ())));
+        let cluster = self.scene.cluster;
+        let found = names.iter().filter_map(|name| Some((cluster.positions()[cluster.row_of(name)? as usize], ())));
         let mut found: Vec<_> = found.collect();
         found.sort_unstable();
         found.dedup();
@@ -96,7 +99,7 @@ impl View<'_> {
     pub fn taints(&mut self, nodes: &NodeSet) -> Result<Column<Vec<Taint>>> {
         self.note(nodes, &NodeRead::Taints);
         let field = Field::Path(["spec".to_owned(), "taints".to_owned()].into());
-        self.node_ids_with(nodes, &field, |view, ids, interned| {
+        self.field_with(NODES, &nodes.rows, &field, |view, ids, interned| {
             let Column { values: used, index } = renumber(ids, interned.len());
             let texts = used.iter().map(|&id| interned[id as usize].text.as_deref().map_or(0, str::len));
             view.fuel.spend(texts.map(|bytes| Fuel::VISIT + 4 * bytes).sum::<usize>())?;
@@ -111,18 +114,16 @@ impl View<'_> {
     pub fn image(&mut self, nodes: &NodeSet, name: &str) -> Result<Vec<(u32, i64)>> {
         self.access.check_node_field(&Field::parse("/status/images")?)?;
         self.note(nodes, &NodeRead::Image(bounded(name)?));
-        let (table, layout) = (self.scene.cluster.table(NODES), self.scene.cluster.layout());
-        let holders = table.tagged(&Tag::Image(name));
+        let cluster = self.scene.cluster;
+        let images = &mut cluster.node_columns.borrow_mut().images;
+        if !images.contains_key(name) {
+            let holders = image_holders(cluster, name);
+            images.extend((!holders.is_empty()).then(|| (name.into(), holders)));
+        }
+        let holders = images.get(name).map_or(&[][..], Vec::as_slice);
         self.fuel.spend(4 * Fuel::VISIT * holders.len())?;
-        let mut known = layout.images.borrow_mut();
-        let found = known.get(name).cloned().unwrap_or_else(|| {
-            let sized = |slot| Some((layout.rows[slot as usize], table.at(slot)?.node().image_size(name)?));
-            let mut found: Vec<_> = holders.filter_map(sized).collect();
-            found.sort_unstable();
-            known.extend((!found.is_empty()).then(|| (name.into(), found.clone())));
-            found
-        });
-        self.within(nodes, found)
+        let positions = cluster.positions();
+        self.within(nodes, holders.iter().map(|&(row, size)| (positions[row as usize], size)).collect())
     }
 
     pub fn capacity(&mut self, nodes: &NodeSet) -> Result<Vec<u32>> {
@@ -140,37 +141,40 @@ impl View<'_> {
         self.reads.note_nodes(nodes.of_batch, read);
     }
 
-    /// Whether each row of `nodes` is the cluster's row of the same number.
+    /// Whether `nodes` are all of the cluster's, in the order of their names.
     pub(super) fn is_whole(&self, nodes: &NodeSet) -> bool {
         Arc::ptr_eq(&nodes.rows, self.scene.cluster.rows())
     }
 
-    /// Turns items that are sorted by the cluster's rows into items that are sorted by the rows of `nodes`.
+    /// Turns items that are sorted by their nodes' positions among all nodes into items that go by index in `nodes`.
     pub(super) fn within<T: Copy>(&mut self, nodes: &NodeSet, items: Vec<(u32, T)>) -> Result<Vec<(u32, T)>> {
         if self.is_whole(nodes) || items.is_empty() {
             return Ok(items);
         }
         self.fuel.spend(nodes.bytes())?;
-        let (mut found, mut next, mut previous) = (Vec::new(), 0, None);
-        for (index, &row) in (0..).zip(nodes.rows.iter()) {
-            // Rows nearly always ascend, which makes this a merge.
-            if previous >= Some(row) || items.get(next + 4).is_some_and(|(other, _)| *other < row) {
-                next = items.partition_point(|(other, _)| *other < row);
+        let positions = self.scene.cluster.positions();
+        let mut found = Vec::new();
+        let mut next = 0;
+        let mut previous = None;
+        for (index, position) in (0..).zip(nodes.rows.iter().map(|&row| positions[row as usize])) {
+            // Positions nearly always ascend, which makes this a merge.
+            if previous >= Some(position) || items.get(next + 4).is_some_and(|(other, _)| *other < position) {
+                next = items.partition_point(|(other, _)| *other < position);
             }
-            while items.get(next).is_some_and(|(other, _)| *other < row) {
+            while items.get(next).is_some_and(|(other, _)| *other < position) {
                 next += 1;
             }
-            while let Some((_, item)) = items.get(next).filter(|(other, _)| *other == row) {
+            while let Some((_, item)) = items.get(next).filter(|(other, _)| *other == position) {
                 self.fuel.spend(16)?;
                 found.push((index, *item));
                 next += 1;
             }
-            previous = Some(row);
+            previous = Some(position);
         }
         Ok(found)
     }
 
-    fn look_at(&mut self, nodes: &NodeSet) {
+    pub(super) fn look_at(&mut self, nodes: &NodeSet) {
         if nodes.of_batch {
             self.reads.saw_batch = true;
         } else {
@@ -186,20 +190,15 @@ impl View<'_> {
     ) -> Result<T> {
         self.access.check_node_field(&field)?;
         self.note(nodes, &NodeRead::Field(field.clone()));
-        self.node_ids_with(nodes, &field, finish)
+        self.field_with(NODES, &nodes.rows, &field, finish)
     }
+}
 
-    fn node_ids_with<T>(
-        &mut self,
-        nodes: &NodeSet,
-        field: &Field,
-        finish: impl FnOnce(&mut Self, Vec<u32>, &[Interned]) -> Result<T>,
-    ) -> Result<T> {
-        let slots = &self.scene.cluster.layout().slots;
-        if self.is_whole(nodes) {
-            return self.field_with(NODES, slots, field, finish);
-        }
-        let slots: Vec<_> = nodes.rows.iter().map(|&row| slots[row as usize]).collect();
-        self.field_with(NODES, &slots, field, finish)
-    }
+/// The nodes that hold an image, by name, each with the image's size.
+fn image_holders(cluster: &Cluster, name: &str) -> Vec<(Row, i64)> {
+    let tagged = cluster.table(NODES).tagged(&Tag::Image(name));
+    let mut holders: Vec<_> =
+        tagged.filter_map(|row| Some((row, cluster.node(row).node().image_size(name)?))).collect();
+    holders.sort_unstable_by_key(|&(row, _)| cluster.positions()[row as usize]);
+    holders
 }

@@ -2,20 +2,23 @@
 
 use std::sync::Arc;
 
-use super::{Column, Fuel, Result, View, bounded, pick};
-use crate::cluster::{CLAIMS, NODES, PODS, TableId};
+use super::{Column, Result, View, bounded, pick};
 use crate::field::Field;
 use crate::field_columns::Interned;
+use crate::fuel::Fuel;
 use crate::object::Time;
 use crate::reads::ObjectRead;
-use crate::table::Tag;
-use crate::{Key, Object, Requirement, Selector, Slot};
+use crate::table::{CLAIMS, NODES, PODS, TableId, Tag};
+use crate::{Key, Object, Requirement, Row, Selector, Slot};
 
 /// The slot of a row whose object does not exist.
 const MISSING: Slot = Slot::MAX;
 
 /// A read of more objects than this is recorded as a read of their whole kind.
 const TRACKED_BY_NAME: usize = 32;
+
+/// The price of looking up a value in the index of a field.
+pub(super) const INDEX_LOOKUP: usize = 4 * Fuel::VISIT;
 
 /// Some objects of one kind.
 ///
@@ -70,9 +73,10 @@ impl<'a> View<'a> {
 
     pub fn find(&mut self, kind: &str, pointer: &str, value: String) -> Result<ObjectSet> {
         let (table, field) = (self.granted(kind)?, Field::parse(pointer)?);
-        let holders = self.holders(table, &field, &value)?;
+        let holders = self.holders(table, &field, &value);
         self.reads.note_objects(ObjectRead::Found(kind.into(), field, value));
-        let visible = self.hide_foreign(ObjectSet::in_order(table, holders))?;
+        let visible = self.hide_foreign(ObjectSet::in_order(table, holders));
+        self.fuel.spend(INDEX_LOOKUP + visible.bytes())?;
         Ok(ObjectSet::in_order(table, visible.slots))
     }
 
@@ -109,9 +113,10 @@ impl<'a> View<'a> {
 
     pub fn node_position(&mut self, objects: &ObjectSet, pointer: &str) -> Result<Vec<Option<u32>>> {
         self.reads.saw_all = true;
-        let (cluster, rows) = (self.scene.cluster, &self.scene.cluster.layout().rows);
+        let cluster = self.scene.cluster;
+        let positions = cluster.positions();
         self.field_with(objects.table, &objects.slots, &Field::parse(pointer)?, |view, ids, values| {
-            view.convert(&ids, values, |name| Some(rows[named_by(name, cluster, NODES)? as usize]))
+            view.convert(&ids, values, |name| Some(positions[named_by(name, cluster, NODES)? as usize]))
         })
     }
 
@@ -149,7 +154,6 @@ impl<'a> View<'a> {
         if claims.table != CLAIMS {
             return Err("`users` applies to PersistentVolumeClaims alone".to_owned().into());
         }
-        self.reads.saw_all = true;
         let pods = self.scene.cluster.table(PODS);
         let mut found = ObjectSet { table: PODS, slots: Vec::new(), parents: Vec::new() };
         self.fuel.spend(4 * Fuel::VISIT * claims.slots.len())?;
@@ -159,7 +163,8 @@ impl<'a> View<'a> {
             let uses = |pod: &Arc<Object>| {
                 pod.namespace() == claim.namespace() && pod.pod().claims.iter().any(|own| *own.name == *claim.name())
             };
-            let candidates = self.placed(pods.tagged(&Tag::Claim(claim.namespace(), claim.name())).collect())?;
+            let candidates = self.placed(pods.tagged(&Tag::Claim(claim.namespace(), claim.name())).collect());
+            self.fuel.spend(4 * Fuel::VISIT * candidates.len())?;
             let mut users: Vec<Slot> =
                 candidates.into_iter().map(|(_, slot)| slot).filter(|&slot| pods.at(slot).is_some_and(uses)).collect();
             pods.sort(&mut users);
@@ -169,53 +174,24 @@ impl<'a> View<'a> {
         Ok(found)
     }
 
-    /// Looks up a field for each slot, and lets `finish` make an answer of the ids and the values that they stand for.
-    pub(super) fn field_with<T>(
-        &mut self,
-        id: TableId,
-        slots: &[Slot],
-        field: &Field,
-        finish: impl FnOnce(&mut Self, Vec<u32>, &[Interned]) -> Result<T>,
-    ) -> Result<T> {
+    /// The row and slot of each candidate that is a resident. A node whose residents are being tried gives all of them.
+    pub(super) fn placed(&self, candidates: Vec<Slot>) -> Vec<(Row, Slot)> {
         let cluster = self.scene.cluster;
-        if slots.is_empty() {
-            return finish(self, Vec::new(), &[Interned::default()]);
-        }
-        let mut columns = cluster.field_columns.borrow_mut();
-        let column = columns.column(id, cluster.table(id), field, cluster.cache_bytes(), &mut self.fuel)?;
-        let ids = column.ids(cluster.table(id), slots, &mut self.fuel)?;
-        finish(self, ids, column.values())
-    }
-
-    pub(super) fn quantities(&mut self, ids: Vec<u32>, values: &[Interned]) -> Result<Vec<Option<i64>>> {
-        self.convert(&ids, values, Interned::as_quantity)
-    }
-
-    pub(super) fn holders(&mut self, id: TableId, field: &Field, value: &str) -> Result<Vec<Slot>> {
-        let cluster = self.scene.cluster;
-        let mut columns = cluster.field_columns.borrow_mut();
-        let column = columns.column(id, cluster.table(id), field, cluster.cache_bytes(), &mut self.fuel)?;
-        let holders = column.holders(cluster.table(id), value, &mut self.fuel)?;
-        self.fuel.spend(4 * Fuel::VISIT + 8 * holders.len())?;
-        Ok(holders.to_vec())
+        let located = candidates.into_iter().filter_map(|slot| Some((cluster.residents.home(slot)?, slot)));
+        let tried = cluster.tried_residents.iter().flat_map(|(row, pods)| pods.iter().map(|&slot| (*row, slot)));
+        located.filter(|(row, _)| cluster.tried_residents_on(*row).is_none()).chain(tried).collect()
     }
 
     /// Leaves out the rows that lie outside the policy's namespace.
-    pub(super) fn hide_foreign(&mut self, objects: ObjectSet) -> Result<ObjectSet> {
+    pub(super) fn hide_foreign(&self, objects: ObjectSet) -> ObjectSet {
         if self.access.namespace.is_none() {
-            return Ok(objects);
+            return objects;
         }
-        self.fuel.spend(Fuel::VISIT * objects.slots.len())?;
         let visible =
             self.members(&objects).map(|object| object.is_some_and(|one| self.access.sees_namespace(one.namespace())));
         let rows = objects.slots.iter().zip(&objects.parents).zip(visible).filter(|(_, visible)| *visible);
         let (slots, parents) = rows.map(|((&slot, &parent), _)| (slot, parent)).unzip();
-        Ok(ObjectSet { table: objects.table, slots, parents })
-    }
-
-    fn convert<T>(&mut self, ids: &[u32], values: &[Interned], convert: impl Fn(&Interned) -> T) -> Result<Vec<T>> {
-        self.fuel.spend(16 * ids.len())?;
-        Ok(ids.iter().map(|&id| convert(&values[id as usize])).collect())
+        ObjectSet { table: objects.table, slots, parents }
     }
 
     fn members<'s>(

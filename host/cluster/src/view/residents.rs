@@ -1,15 +1,19 @@
-//! Reads of what stands on nodes: totals, counts and lists. These are the reads that a trial changes.
+//! Reads of what stands on nodes: totals, counts and lists.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::{Fuel, NodeSet, ObjectSet, Result, View, bounded};
-use crate::cluster::{CLAIMS, NODES, PODS, TableId};
+use super::nodes::NodeSet;
+use super::objects::ObjectSet;
+use super::{Result, View, bounded};
 use crate::field::Field;
-use crate::node_columns::{Cell, UNKNOWN};
+use crate::fuel::{Fuel, ReadError};
+use crate::node_columns::{NodeColumn, UNKNOWN};
+use crate::node_read::NodeRead;
 use crate::query::TermQuery;
-use crate::reads::{NodeRead, ObjectRead};
-use crate::{AffinityKind, Key, Labels, PodRead, Query, Slot, kind};
+use crate::reads::ObjectRead;
+use crate::table::{CLAIMS, PODS, TableId, Tag};
+use crate::{AffinityKind, Cluster, Key, Labels, PodRead, Query, Row, Slot, kind};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct TermGroup {
@@ -55,7 +59,7 @@ impl View<'_> {
         let namespace = Key::new("", self.pod(PodRead::Namespace).namespace());
         // Pods of a StatefulSet or a Job each have labels of their own, which terms hardly ever go by.
         let keys = Some(cluster.table(PODS).term_keys(kind));
-        let keys = keys.filter(|keys| keys.len() <= MAX_TERM_KEYS && self.scene.trial.is_empty());
+        let keys = keys.filter(|keys| keys.len() <= MAX_TERM_KEYS && cluster.tried_residents.is_empty());
         let keys: Option<Box<[_]>> = keys.map(|keys| keys.cloned().collect());
         match &keys {
             Some(keys) => keys.iter().for_each(|key| self.reads.note_pod(PodRead::Field(Field::Label(key.clone())))),
@@ -72,19 +76,26 @@ impl View<'_> {
             confined: self.access.namespace.is_some(),
         });
         self.reads.note_objects(ObjectRead::Named(kind::NAMESPACE.into(), namespace));
-        self.note(nodes, &NodeRead::Terms(query.clone()));
+        self.reads.note_nodes(nodes.of_batch, &NodeRead::Terms(query.clone()));
 
+        let candidates = self.placed(query.candidates(cluster.table(PODS)));
+        self.fuel.spend(Fuel::VISIT * self.visible_among(candidates.len()))?;
         let mut groups = BTreeMap::<_, Vec<_>>::new();
-        for (row, slot) in self.placed(query.candidates(cluster.table(PODS)))? {
+        for (row, slot) in candidates {
             for term in query.terms_of(cluster.pod(slot)) {
-                self.fuel.spend(Fuel::VISIT)?;
-                groups.entry((&term.topology_key, term.weight)).or_default().push((row, ()));
+                self.fuel.spend(4 * Fuel::VISIT)?;
+                let position = cluster.positions()[row as usize];
+                groups.entry((&term.topology_key, term.weight)).or_default().push((position, ()));
             }
         }
+        // "No resident of any node has such a term" stays true when nodes come and go, until such a resident arrives.
+        if nodes.of_batch || !groups.is_empty() {
+            self.look_at(nodes);
+        }
         let mut found = Vec::new();
-        for ((key, weight), mut rows) in groups {
-            rows.sort_unstable();
-            let rows: Vec<u32> = self.within(nodes, rows)?.into_iter().map(|(row, ())| row).collect();
+        for ((key, weight), mut positions) in groups {
+            positions.sort_unstable();
+            let rows: Vec<u32> = self.within(nodes, positions)?.into_iter().map(|(row, ())| row).collect();
             if !rows.is_empty() {
                 found.push(TermGroup { topology_key: key.clone(), weight, rows });
             }
@@ -92,150 +103,163 @@ impl View<'_> {
         Ok(found)
     }
 
-    /// The row and slot of each candidate that is a resident, with the trial's nodes holding what the trial says, whole.
-    pub(super) fn placed(&mut self, candidates: Vec<Slot>) -> Result<Vec<(u32, Slot)>> {
-        let (cluster, trial) = (self.scene.cluster, self.scene.trial);
-        let tried = trial.nodes().iter().flat_map(|(row, pods)| pods.iter().map(|&slot| (*row, slot)));
-        self.fuel.spend(4 * Fuel::VISIT * (candidates.len() + tried.clone().count()))?;
-        let located =
-            candidates.into_iter().filter_map(|slot| Some((cluster.row_of(cluster.pod(slot).resident_of()?)?, slot)));
-        Ok(located.filter(|(row, _)| trial.residents(*row).is_none()).chain(tried).collect())
+    /// How many of the `candidates` from an index of all namespaces to pay for. A tenant pays for its own residents.
+    fn visible_among(&self, candidates: usize) -> usize {
+        let own = self.access.namespace.as_deref();
+        own.map_or(candidates, |own| self.scene.cluster.table(PODS).tagged(&Tag::Namespace(own)).len())
+    }
+
+    /// Pays for each row, and for a query also for these nodes' share of the pods that it may have to be held against.
+    fn pay_for_rows(&mut self, nodes: &NodeSet, read: &NodeRead) -> Result<()> {
+        self.fuel.spend(8 * nodes.rows.len() + Fuel::VISIT * read.weight())?;
+        let (NodeRead::Count(query) | NodeRead::Residents(query)) = read else { return Ok(()) };
+        let cluster = self.scene.cluster;
+        let candidates = query.candidate_count(cluster.table(PODS)).unwrap_or(cluster.residents.count());
+        let share = self.visible_among(candidates).saturating_mul(nodes.rows.len()) / cluster.node_count().max(1);
+        self.fuel.spend(share.saturating_mul(Fuel::VISIT / 2 + 2 * query.weight()))
     }
 
     fn numbers(&mut self, nodes: &NodeSet, read: &NodeRead) -> Result<Vec<i64>> {
         self.note(nodes, read);
-        self.fuel.spend(8 * nodes.rows.len() + Fuel::VISIT * read.weight())?;
+        self.pay_for_rows(nodes, read)?;
         let cluster = self.scene.cluster;
-        let (slots, capacity) = (&cluster.layout().slots, cluster.table(NODES).capacity());
-        let mut columns = cluster.node_columns.borrow_mut();
-        let cells = i64::cache(&mut columns).cells(read, capacity, cluster.cache_bytes(), || -> Result<_> {
-            self.fuel.spend(8 * capacity)?;
-            let NodeRead::Count(query) = read else { return Ok(Vec::new()) };
-            let mut counts = vec![0; capacity];
-            self.matching(query)?.into_iter().for_each(|(node, _)| counts[node as usize] += 1);
-            Ok(counts)
-        })?;
-        let mut numbers = match (cluster.layout().rows_are_slots, self.is_whole(nodes)) {
-            (true, true) => cells[..slots.len()].to_vec(),
-            (true, false) => gather(cells, &nodes.rows),
-            (false, true) => gather(cells, slots),
-            (false, false) => gather(cells, &gather(slots, &nodes.rows)),
+        let is_whole = self.is_whole(nodes);
+        let look_up = |column: &mut NodeColumn<i64>| {
+            column.cells.resize(cluster.row_capacity(), UNKNOWN);
+            cached_numbers(cluster, read, &mut column.cells, &nodes.rows, is_whole)
         };
-        // Mostly one cell is unknown, that of the last placement, and a block without any is passed in a few steps.
-        for (numbers, rows) in numbers.chunks_mut(128).zip(nodes.rows.chunks(128)) {
-            if numbers.iter().fold(0, |bits, number| bits | number) < 0 {
-                for (number, &row) in numbers.iter_mut().zip(rows).filter(|(number, _)| **number == UNKNOWN) {
-                    *number = self.number(read, row, cluster.residents(row))?;
-                    cells[slots[row as usize] as usize] = *number;
-                }
+        let mut numbers =
+            cluster.node_columns.borrow_mut().numbers.with(read, self.reader(), || NodeColumn::new(read), look_up);
+        if is_whole {
+            for (row, residents) in &cluster.tried_residents {
+                numbers[cluster.positions()[*row as usize] as usize] = number_on(cluster, read, *row, residents);
             }
-        }
-        if !matches!(read, NodeRead::Allocatable(_)) {
-            for (index, row, residents) in self.tried_rows(nodes) {
-                numbers[index] = self.number(read, row, residents)?;
+        } else if !cluster.tried_residents.is_empty() {
+            for (number, &row) in numbers.iter_mut().zip(nodes.rows.iter()) {
+                if let Some(residents) = cluster.tried_residents_on(row) {
+                    *number = number_on(cluster, read, row, residents);
+                }
             }
         }
         Ok(numbers)
     }
 
-    fn number(&mut self, read: &NodeRead, row: u32, residents: &[Slot]) -> Result<i64> {
-        let cluster = self.scene.cluster;
-        if let NodeRead::Allocatable(resource) = read {
-            self.fuel.spend(2 * Fuel::VISIT)?;
-            return Ok(cluster.node(row).node().allocatable(resource));
-        }
-        self.fuel.spend((1 + residents.len()) * match_cost(read))?;
-        Ok(residents.iter().fold(0, |total, &slot| total.saturating_add(read.share(cluster.pod(slot)))))
-    }
-
     fn lists(&mut self, nodes: &NodeSet, read: &NodeRead, table: TableId) -> Result<ObjectSet> {
         self.note(nodes, read);
-        self.fuel.spend(8 * nodes.rows.len() + Fuel::VISIT * read.weight())?;
+        self.pay_for_rows(nodes, read)?;
+        let cluster = self.scene.cluster;
         let mut found = ObjectSet { table, slots: Vec::new(), parents: Vec::new() };
-        let (cluster, trial) = (self.scene.cluster, self.scene.trial);
         if cluster.table(table).len() == 0 {
             return Ok(found);
         }
-        let (slots, capacity) = (&cluster.layout().slots, cluster.table(NODES).capacity());
-        let mut columns = cluster.node_columns.borrow_mut();
-        let cells = List::cache(&mut columns).cells(read, capacity, cluster.cache_bytes(), || -> Result<_> {
-            self.fuel.spend(Fuel::VISIT * capacity)?;
-            let NodeRead::Residents(query) = read else { return Ok(Vec::new()) };
-            let mut lists = vec![Vec::new(); capacity];
-            self.matching(query)?.into_iter().for_each(|(node, pod)| lists[node as usize].push(pod));
-            lists.iter_mut().for_each(|list| cluster.table(PODS).sort(list));
-            Ok(lists.into_iter().map(|list| Some(list.into())).collect())
-        })?;
-        let expected = cluster.table(table).len().min(8 * nodes.rows.len());
-        found.slots.reserve(expected);
-        found.parents.reserve(expected);
-        for (index, &row) in (0..).zip(nodes.rows.iter()) {
-            let tried;
-            let list = match (trial.residents(row), &mut cells[slots[row as usize] as usize]) {
-                (Some(residents), _) => {
-                    tried = self.list_on(read, row, residents)?;
-                    &tried
+        // A set that names one node many times must not have its residents copied beyond what the call can pay for.
+        let most = usize::try_from(self.fuel.0 / 8).unwrap_or(usize::MAX).saturating_add(cluster.table(table).len());
+        let look_up = |column: &mut NodeColumn<List>| {
+            self.fill_lists(read, column, &nodes.rows);
+            for (index, &row) in (0..).zip(nodes.rows.iter()) {
+                let tried = cluster.tried_residents_on(row).map(|residents| self.list_on(read, row, residents));
+                let list = tried.as_deref().or(column.cells[row as usize].as_deref()).unwrap_or_default();
+                found.slots.extend(list);
+                found.parents.extend(list.iter().map(|_| index));
+                if found.slots.len() > most {
+                    return Err(ReadError::OutOfFuel);
                 }
-                (None, Some(list)) => &*list,
-                (None, empty) => &*empty.insert(self.list_on(read, row, cluster.residents(row))?),
-            };
-            self.fuel.spend(8 * list.len())?;
-            found.slots.extend(list.iter().copied());
-            found.parents.extend(list.iter().map(|_| index));
-        }
-        self.hide_foreign(found)
+            }
+            Ok(())
+        };
+        cluster.node_columns.borrow_mut().lists.with(read, self.reader(), || NodeColumn::new(read), look_up)?;
+        let found = self.hide_foreign(found);
+        self.fuel.spend(found.bytes())?;
+        Ok(found)
     }
 
-    fn list_on(&mut self, read: &NodeRead, row: u32, residents: &[Slot]) -> Result<Box<[Slot]>> {
+    /// Works out the lists of those of `rows` that have none.
+    fn fill_lists(&self, read: &NodeRead, column: &mut NodeColumn<List>, rows: &[Row]) {
         let cluster = self.scene.cluster;
-        if let NodeRead::Related(kind, field) = read {
-            return Ok(self.holders(cluster.table_id(kind), field, cluster.node(row).name())?.into());
-        }
-        self.fuel.spend((1 + residents.len()) * match_cost(read))?;
-        let (table, mut list): (_, Vec<Slot>) = if matches!(read, NodeRead::Claims) {
-            let keys = residents.iter().map(|&slot| cluster.pod(slot)).flat_map(|pod| {
-                pod.pod()
-                    .claims
-                    .iter()
-                    .map(|claim| Key { namespace: pod.key().namespace.clone(), name: claim.name.clone() })
-            });
-            (CLAIMS, keys.filter_map(|key| cluster.table(CLAIMS).slot_of(&key)).collect())
+        column.cells.resize(cluster.row_capacity(), None);
+        let unknown: Vec<Row> = rows.iter().copied().filter(|&row| column.cells[row as usize].is_none()).collect();
+        if let NodeRead::Residents(query) = read
+            && is_worth_the_index(cluster, unknown.len())
+        {
+            let mut lists = vec![Vec::new(); cluster.row_capacity()];
+            matching(cluster, query).for_each(|(row, pod)| lists[row as usize].push(pod));
+            lists.iter_mut().for_each(|list| cluster.table(PODS).sort(list));
+            column.cells = lists.into_iter().map(|list| Some(list.into())).collect();
         } else {
-            (PODS, residents.iter().copied().filter(|&slot| read.share(cluster.pod(slot)) > 0).collect())
+            for &row in &unknown {
+                column.cells[row as usize].get_or_insert_with(|| self.list_on(read, row, cluster.residents.on(row)));
+            }
+        }
+        if is_worth_the_index(cluster, unknown.len()) {
+            *column = NodeColumn::of_lists(read, std::mem::take(&mut column.cells));
+        }
+    }
+
+    fn list_on(&self, read: &NodeRead, row: Row, residents: &[Slot]) -> Box<[Slot]> {
+        let cluster = self.scene.cluster;
+        let (table, mut list): (_, Vec<Slot>) = match read {
+            NodeRead::Related(kind, field) => {
+                return self.holders(cluster.table_id(kind), field, cluster.node(row).name()).into();
+            }
+            NodeRead::Claims => {
+                let keys = residents.iter().map(|&slot| cluster.pod(slot)).flat_map(|pod| {
+                    let names = pod.pod().claims.iter().map(|claim| claim.name.clone());
+                    names.map(|name| Key { namespace: pod.key().namespace.clone(), name })
+                });
+                (CLAIMS, keys.filter_map(|key| cluster.table(CLAIMS).slot_of(&key)).collect())
+            }
+            _ => (PODS, residents.iter().copied().filter(|&slot| read.share(cluster.pod(slot)) > 0).collect()),
         };
         cluster.table(table).sort(&mut list);
         list.dedup();
-        Ok(list.into())
-    }
-
-    /// The node slot and pod slot of each true resident that matches, found through the index.
-    fn matching(&mut self, query: &Query) -> Result<Vec<(Slot, Slot)>> {
-        let cluster = self.scene.cluster;
-        let pods = cluster.table(PODS);
-        let mut found = Vec::new();
-        let cost = 2 * Fuel::VISIT + 8 * query.weight();
-        for (slot, pod) in query.candidates(pods).into_iter().filter_map(|slot| Some((slot, pods.at(slot)?))) {
-            self.fuel.spend(cost)?;
-            let node = pod.resident_of().filter(|_| query.matches(pod)).and_then(|name| cluster.node_slot(name));
-            found.extend(node.map(|node| (node, slot)));
-        }
-        Ok(found)
+        list.into()
     }
 }
 
-impl<'a> View<'a> {
-    /// The rows of `nodes` that the trial changes: each one's index in `nodes`, row in the cluster, and residents.
-    fn tried_rows(&self, nodes: &NodeSet) -> Vec<(usize, u32, &'a [Slot])> {
-        let trial = self.scene.trial;
-        if trial.nodes().is_empty() || self.is_whole(nodes) {
-            return trial.nodes().iter().map(|&(row, residents)| (row as usize, row, residents)).collect();
+/// The numbers of `rows` from a column, with the cells that are unknown worked out first.
+fn cached_numbers(cluster: &Cluster, read: &NodeRead, cells: &mut [i64], rows: &[Row], is_whole: bool) -> Vec<i64> {
+    let is_in_order = is_whole && cluster.rows_are_positions();
+    let mut numbers = if is_in_order { cells[..rows.len()].to_vec() } else { gather(cells, rows) };
+    let mut unknown = Vec::new();
+    // Mostly one cell is unknown, that of the last placement, and a block without any is passed in a few steps.
+    for (start, block) in (0..).step_by(128).zip(numbers.chunks(128)) {
+        if block.iter().fold(0, |bits, number| bits | number) < 0 {
+            unknown.extend((start..).zip(block).filter(|(_, number)| **number == UNKNOWN).map(|(index, _)| index));
         }
-        nodes.rows.iter().enumerate().filter_map(|(index, &row)| Some((index, row, trial.residents(row)?))).collect()
+    }
+    if let NodeRead::Count(query) = read
+        && is_worth_the_index(cluster, unknown.len())
+    {
+        cells.fill(0);
+        matching(cluster, query).for_each(|(row, _)| cells[row as usize] += 1);
+    }
+    for index in unknown {
+        let row: Row = rows[index];
+        if cells[row as usize] == UNKNOWN {
+            cells[row as usize] = number_on(cluster, read, row, cluster.residents.on(row));
+        }
+        numbers[index] = cells[row as usize];
+    }
+    numbers
+}
+
+fn number_on(cluster: &Cluster, read: &NodeRead, row: Row, residents: &[Slot]) -> i64 {
+    match read {
+        NodeRead::Allocatable(resource) => cluster.node(row).node().allocatable(resource),
+        _ => residents.iter().fold(0, |total, &slot| total.saturating_add(read.share(cluster.pod(slot)))),
     }
 }
 
-fn match_cost(read: &NodeRead) -> usize {
-    Fuel::VISIT + 8 * read.weight()
+/// Whether so many cells are unknown that one search of the index is quicker than going through each node's residents.
+fn is_worth_the_index(cluster: &Cluster, unknown_cells: usize) -> bool {
+    8 * unknown_cells > cluster.node_count()
+}
+
+/// The row and slot of each resident that matches, found through the index.
+fn matching<'a>(cluster: &'a Cluster, query: &'a Query) -> impl Iterator<Item = (Row, Slot)> + 'a {
+    let candidates = query.candidates(cluster.table(PODS)).into_iter();
+    let located = candidates.filter_map(|slot| Some((cluster.residents.home(slot)?, slot)));
+    located.filter(|&(_, slot)| query.matches(cluster.pod(slot)))
 }
 
 /// The values at `places`, which are all in range.

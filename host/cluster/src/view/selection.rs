@@ -1,10 +1,16 @@
 //! Label selectors that stand in objects' fields, held against nodes.
 
-use super::{Column, Fuel, NodeSet, ObjectSet, Result, View, renumber};
+use std::sync::Arc;
+
+use super::nodes::NodeSet;
+use super::objects::{INDEX_LOOKUP, ObjectSet};
+use super::{Column, Result, View, bounded, renumber};
 use crate::Selector;
-use crate::cluster::NODES;
 use crate::field::Field;
-use crate::reads::NodeRead;
+use crate::field_columns::{Interned, Selected};
+use crate::fuel::Fuel;
+use crate::node_read::NodeRead;
+use crate::table::NODES;
 
 /// Object `i` has selector `index[i]`, which picks the stretch of `rows` that stops at `ends[index[i]]`.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -14,78 +20,114 @@ pub struct Selections {
     pub rows: Vec<u32>,
 }
 
+/// What is known of one distinct selector before any node is looked at.
+enum Lookup {
+    Absent,
+    Remembered(Selected),
+    Unknown(Arc<str>),
+}
+
+impl Lookup {
+    fn of(value: &Interned, labels_version: u64) -> Self {
+        match (value.selected.get(), &value.text) {
+            (Some(selected), _) if selected.labels_version == labels_version => Self::Remembered(selected),
+            (_, Some(text)) => Self::Unknown(text.clone()),
+            (_, None) => Self::Absent,
+        }
+    }
+}
+
 impl View<'_> {
     pub fn selected_by(&mut self, nodes: &NodeSet, objects: &ObjectSet, pointer: &str) -> Result<Selections> {
         self.note(nodes, &NodeRead::Field(Field::parse("/metadata/labels")?));
-        self.fuel.spend(Fuel::VISIT * objects.slots.len() + nodes.bytes())?;
-        let (field, version) = (Field::parse(pointer)?, self.scene.cluster.node_labels_version());
-        // Selectors that come by the thousand pick a node each, so just those are remembered.
-        let (index, known, unknown) = self.field_with(objects.table, &objects.slots, &field, |_, ids, values| {
+        self.fuel.spend(nodes.bytes())?;
+        let cluster = self.scene.cluster;
+        let field = Field::parse(pointer)?;
+        let labels_version = cluster.node_labels_version();
+        let (index, lookups) = self.field_with(objects.table, &objects.slots, &field, |_, ids, values| {
             let Column { values: used, index } = renumber(ids, values.len());
-            let (mut known, mut unknown) = (vec![None; used.len()], Vec::new());
-            for (at, value) in used.iter().map(|&id| &values[id as usize]).enumerate() {
-                match (value.selected.get(), &value.text) {
-                    (Some((since, row)), _) if since == version => known[at] = row,
-                    (_, Some(text)) => unknown.push((at, text.clone())),
-                    (_, None) => {}
-                }
-            }
-            Ok((index, known, unknown))
+            Ok((index, Vec::from_iter(used.iter().map(|&id| Lookup::of(&values[id as usize], labels_version)))))
         })?;
 
-        // Each of the cluster's rows with its places in `nodes`, unless those are the same.
+        // Each position among all nodes with its places in `nodes`, unless those are the same.
         let places = (!self.is_whole(nodes)).then(|| {
-            let mut places: Vec<(u32, u32)> = nodes.rows.iter().copied().zip(0..).collect();
+            let positions = nodes.rows.iter().map(|&row| cluster.positions()[row as usize]);
+            let mut places: Vec<(u32, u32)> = positions.zip(0..).collect();
             places.sort_unstable();
             places
         });
-        let mut found = Selections { index, ends: Vec::with_capacity(known.len()), rows: Vec::new() };
-        let (mut unknown, mut learnt) = (unknown.into_iter().peekable(), Vec::new());
-        for (at, known) in known.iter().enumerate() {
-            let worked_out =
-                unknown.next_if(|(next, _)| *next == at).map(|(_, text)| self.picked(&text)).transpose()?;
-            learnt.extend(worked_out.iter().filter(|rows| rows.len() <= 1).map(|rows| (at, rows.first().copied())));
-            let picked = worked_out.as_deref().unwrap_or(known.as_slice());
+        let mut found = Selections { index, ends: Vec::with_capacity(lookups.len()), rows: Vec::new() };
+        let mut learnt = Vec::new();
+        for (number, lookup) in lookups.iter().enumerate() {
+            let worked_out;
+            let picked = match lookup {
+                Lookup::Absent => &[],
+                Lookup::Remembered(selected) => {
+                    self.fuel.spend(selected.price)?;
+                    selected.position.as_slice()
+                }
+                Lookup::Unknown(text) => {
+                    let fuel_before = self.fuel.0;
+                    worked_out = self.picked(text)?;
+                    // Selectors that come by the thousand pick a node each, so just those are remembered.
+                    if let (..=1, Ok(price)) = (worked_out.len(), u32::try_from(fuel_before - self.fuel.0)) {
+                        learnt
+                            .push((number, Selected { labels_version, position: worked_out.first().copied(), price }));
+                    }
+                    &worked_out
+                }
+            };
             match &places {
                 None => found.rows.extend_from_slice(picked),
                 Some(places) => self.add_places(picked, places, &mut found.rows)?,
             }
             found.ends.push(found.rows.len() as u32);
         }
-        if !learnt.is_empty() {
-            self.field_with(objects.table, &objects.slots, &field, |_, ids, values| {
-                let used = renumber(ids, values.len()).values;
-                learnt.into_iter().for_each(|(at, row)| values[used[at] as usize].selected.set(Some((version, row))));
-                Ok(())
-            })?;
-        }
+        self.remember(objects, &field, learnt);
         Ok(found)
     }
 
-    /// The cluster's rows that a selector picks, in ascending order. None, if the text is not a selector.
+    /// Stores what was learnt about distinct selectors, by their numbers. Keeping the cache is not charged for.
+    fn remember(&mut self, objects: &ObjectSet, field: &Field, learnt: Vec<(usize, Selected)>) {
+        if learnt.is_empty() {
+            return;
+        }
+        let fuel = std::mem::replace(&mut self.fuel, Fuel(u64::MAX));
+        let _ = self.field_with(objects.table, &objects.slots, field, |_, ids, values| {
+            let used = renumber(ids, values.len()).values;
+            learnt
+                .into_iter()
+                .for_each(|(number, selected)| values[used[number] as usize].selected.set(Some(selected)));
+            Ok(())
+        });
+        self.fuel = fuel;
+    }
+
+    /// The positions of the nodes that a selector picks, in ascending order. None, if the text is not a selector.
     fn picked(&mut self, text: &str) -> Result<Vec<u32>> {
-        self.fuel.spend(Fuel::VISIT * text.len())?;
+        self.fuel.spend(8 * text.len())?;
         let cluster = self.scene.cluster;
         let selector = Some(text).filter(|text| text.starts_with('{')).map(serde_json::from_str::<Selector>);
         let Some(Ok(selector)) = selector else { return Ok(Vec::new()) };
         let mut fewest: Option<Vec<_>> = None;
         for anchor in selector.anchors() {
-            let (field, mut slots) = (Field::Label(super::bounded(&anchor.key)?), Vec::new());
+            let field = Field::Label(bounded(&anchor.key)?);
+            let mut rows = Vec::new();
             for value in &anchor.values {
-                slots.extend(self.holders(NODES, &field, value)?);
+                let holders = self.holders(NODES, &field, value);
+                self.fuel.spend(INDEX_LOOKUP + 8 * holders.len())?;
+                rows.extend(holders);
             }
-            fewest = Some(fewest.filter(|fewest| fewest.len() <= slots.len()).unwrap_or(slots));
+            fewest = Some(fewest.filter(|fewest| fewest.len() <= rows.len()).unwrap_or(rows));
         }
-        let layout = cluster.layout();
-        let slots = fewest.as_ref().unwrap_or(&layout.slots);
-        self.fuel.spend(slots.len().saturating_mul(Fuel::VISIT + 8 * selector.weight()))?;
-        let mut rows: Vec<u32> = slots.iter().map(|&slot| layout.rows[slot as usize]).collect();
-        if fewest.is_none() || selector.requirements().len() > 1 {
-            rows.retain(|&row| selector.matches(cluster.node(row).labels()));
-        }
-        rows.sort_unstable();
-        rows.dedup();
-        Ok(rows)
+        let needs_matching = fewest.is_none() || selector.requirements().len() > 1;
+        let rows = fewest.as_deref().unwrap_or(cluster.rows());
+        self.fuel.spend(rows.len().saturating_mul(Fuel::VISIT + 8 * selector.weight()))?;
+        let picked = rows.iter().filter(|&&row| !needs_matching || selector.matches(cluster.node(row).labels()));
+        let mut positions: Vec<u32> = picked.map(|&row| cluster.positions()[row as usize]).collect();
+        positions.sort_unstable();
+        positions.dedup();
+        Ok(positions)
     }
 
     fn add_places(&mut self, picked: &[u32], places: &[(u32, u32)], rows: &mut Vec<u32>) -> Result<()> {
@@ -107,7 +149,7 @@ mod tests {
     use serde_json::{Value, json};
 
     use super::*;
-    use crate::{Access, Cluster, Key, Object, Scene, Trial, kind};
+    use crate::{Access, Cluster, Key, Object, Scene, kind};
 
     fn object(kind: &str, name: usize, labels: Value, spec: Value) -> Object {
         let metadata = json!({"name": format!("n{name}"), "labels": labels});
@@ -134,7 +176,8 @@ mod tests {
         for (name, selector) in selectors.iter().enumerate() {
             cluster.apply(object("Service", name, json!({}), json!({"nodes": selector})));
         }
-        let (pod, access, trial) = (object("Pod", 0, json!({}), json!({})), Access::default(), Trial::default());
+        let pod = object("Pod", 0, json!({}), json!({}));
+        let access = Access::default();
         for _ in 0..300 {
             let (name, zone) = (rng.usize(0..6), rng.bool().then(|| rng.u8(0..2).to_string()));
             match rng.u8(0..4) {
@@ -147,7 +190,7 @@ mod tests {
             }
             let some = cluster.rows().iter().filter_map(|_| rng.choice(cluster.rows().iter().copied())).collect();
             for batch in [cluster.rows(), &some] {
-                let scene = Scene { cluster: &cluster, trial: &trial, pod: &pod, batch, capacity: None, now: 0 };
+                let scene = Scene { cluster: &cluster, pod: &pod, batch, capacity: None, now: 0 };
                 let mut view = View::new(scene, &access);
                 *view.fuel() = u64::MAX;
                 let services = view.list("Service", None, Vec::new()).unwrap();

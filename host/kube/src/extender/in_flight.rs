@@ -9,15 +9,15 @@ use std::time::{Duration, Instant};
 
 use foldhash::HashMap;
 use wasched_cluster::{Cluster, Effect, Key, Object, Reads, Touch, kind};
+use wasched_driver::{Unscheduled, WatchEvent};
 
 use super::wire::Question;
-use crate::mirror::{Sighting, Unscheduled};
 
 /// kube-scheduler writes nothing when it turns a pod down for the same reason as before, so a pod cannot be awaited for
 /// ever. This is as long as a webhook may hold up a binding.
-const PATIENCE: Duration = Duration::from_secs(30);
+const TIMEOUT: Duration = Duration::from_secs(30);
 /// kube-scheduler's default `bindTimeoutSeconds`.
-const PATIENCE_WITH_VOLUMES: Duration = Duration::from_secs(600);
+const TIMEOUT_WITH_VOLUMES: Duration = Duration::from_secs(600);
 
 #[derive(Default)]
 pub struct InFlight(HashMap<Key, Passed>);
@@ -53,10 +53,10 @@ impl InFlight {
         self.0.insert(pod.key().clone(), passed);
     }
 
-    pub fn see(&mut self, sighting: &Sighting) {
-        match sighting {
-            Sighting::Gone(kind, key) if **kind == *kind::POD => drop(self.0.remove(key)),
-            Sighting::Present(seen) if seen.object.kind() == kind::POD => {
+    pub fn observe(&mut self, event: &WatchEvent) {
+        match event {
+            WatchEvent::Deleted(kind, key) if **kind == *kind::POD => drop(self.0.remove(key)),
+            WatchEvent::Applied(seen) if seen.object.kind() == kind::POD => {
                 let key = seen.object.key();
                 let Some(passed) = self.0.get(key).filter(|passed| passed.pod.uid() == seen.object.uid()) else {
                     return;
@@ -80,7 +80,7 @@ impl InFlight {
                 passed.pod = Arc::new(passed.pod.on_node(Some(node)));
                 passed.has_node = true;
             }
-            now < passed.since + if passed.has_node { PATIENCE_WITH_VOLUMES } else { PATIENCE }
+            now < passed.since + if passed.has_node { TIMEOUT_WITH_VOLUMES } else { TIMEOUT }
         });
     }
 

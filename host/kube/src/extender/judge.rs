@@ -1,22 +1,21 @@
 //! Answers kube-scheduler's questions from our own picture of the cluster.
 
-use std::collections::HashSet;
 use std::sync::Arc;
 
-use wasched_cluster::{Cluster, Object, Reads, kind};
-use wasched_engine::{FailurePolicy, Rejection, Scheduler, Totals, Verdicts};
+use wasched_cluster::{Cluster, Reads, Row};
+use wasched_engine::{Rejection, Scheduler, Totals, Verdicts};
 
 use super::wire::{Question, Refusal};
-use crate::PolicyFeed;
+use crate::feed::PolicyFeed;
 
 /// `MaxExtenderPriority`.
 const MAX_SCORE: u64 = 10;
 
 pub struct Judge<'a> {
-    pub scheduler: &'a mut Scheduler,
-    pub cluster: &'a Cluster,
-    pub feed: &'a mut PolicyFeed,
-    pub now: i64,
+    scheduler: &'a mut Scheduler,
+    cluster: &'a mut Cluster,
+    feed: &'a mut PolicyFeed,
+    now: i64,
 }
 
 /// The answer to a filter.
@@ -27,35 +26,30 @@ pub struct Filtered {
     pub reads: Vec<Arc<Reads>>,
 }
 
-impl Judge<'_> {
+impl<'a> Judge<'a> {
+    pub fn new(scheduler: &'a mut Scheduler, cluster: &'a mut Cluster, feed: &'a mut PolicyFeed) -> Self {
+        Self { scheduler, cluster, feed, now: jiff::Timestamp::now().as_second() }
+    }
+
     /// After an error kube-scheduler tries again soon; after refusals it may wait for minutes.
     pub fn filter(&mut self, question: &Question) -> Result<Filtered, String> {
         let (rows, known) = self.rows(question);
         let decision = self.scheduler.filter(self.cluster, &question.pod, &known, self.now);
         self.feed.report(&question.pod, None, &decision);
-        let Verdicts { rejections, reads } = decision.outcome?;
-        let passing = known.iter().zip(&rejections).filter(|(_, rejection)| rejection.is_none());
-        let passing: Vec<u32> = passing.map(|(&row, _)| row).collect();
-        if passing.is_empty()
+        let Verdicts { rejections, reads, bars_preemption } = decision.outcome?;
+        if rejections.iter().all(Option::is_some)
             && let Some(unknown) = rows.iter().position(Option::is_none)
         {
             return Err(format!("wasched has not seen node {:?} yet, and no other passes", question.nodes[unknown]));
         }
         // After refusals alone, kube-scheduler would evict pods elsewhere although there is room here.
-        if passing.is_empty()
-            && let Some(Rejection { plugin, reasons, .. }) = self.by_tenant(&rejections)
-            && self.could_preempt(&question.pod)
-        {
+        if let Some(Rejection { plugin, reasons, .. }) = bars_preemption {
             return Err(format!("{} ({plugin}); a namespace's policy causes no preemption", reasons.join(", ")));
-        }
-        // kube-scheduler shrugs off a failure to prioritize, so this is the only place to stop the pod.
-        if passing.len() > 1 && self.scheduler.policies().any(|policy| policy.on_failure == Some(FailurePolicy::Fail)) {
-            self.score(&question.pod, &passing)?;
         }
 
         let unknown = || Refusal { message: "node(s) were not yet seen by wasched".into(), preemption_may_help: false };
         let mut rejections = rejections.into_iter();
-        let verdict = |row: &Option<u32>| match row {
+        let verdict = |row: &Option<Row>| match row {
             Some(_) => rejections.next().flatten().map(refusal),
             None => Some(unknown()),
         };
@@ -68,30 +62,15 @@ impl Judge<'_> {
         if known.is_empty() {
             return Ok(vec![0; rows.len()]);
         }
-        let Totals { totals, greatest } = self.score(&question.pod, &known)?;
+        let decision = self.scheduler.score(self.cluster, &question.pod, &known, self.now);
+        self.feed.report(&question.pod, None, &decision);
+        let Totals { totals, greatest } = decision.outcome?;
         let mut scores = totals.into_iter().map(|total| scale(total, greatest));
         Ok(rows.iter().map(|row| row.and_then(|_| scores.next()).unwrap_or(0)).collect())
     }
 
-    fn score(&mut self, pod: &Object, rows: &[u32]) -> Result<Totals, String> {
-        let decision = self.scheduler.score(self.cluster, pod, rows, self.now);
-        self.feed.report(pod, None, &decision);
-        decision.outcome
-    }
-
-    fn by_tenant<'r>(&self, rejections: &'r [Option<Rejection>]) -> Option<&'r Rejection> {
-        let tenants = self.scheduler.policies().filter(|policy| policy.is_tenant());
-        let tenants: HashSet<&String> = tenants.map(|policy| &policy.name).collect();
-        rejections.iter().flatten().find(|rejection| tenants.contains(&rejection.plugin))
-    }
-
-    fn could_preempt(&self, pod: &Object) -> bool {
-        let is_lesser = |other: &Object| other.resident_of().is_some() && other.pod().priority < pod.pod().priority;
-        !pod.pod().never_preempts && self.cluster.objects(kind::POD).any(|other| is_lesser(other))
-    }
-
     /// The row of each node, and then those that exist.
-    fn rows(&self, question: &Question) -> (Vec<Option<u32>>, Vec<u32>) {
+    fn rows(&self, question: &Question) -> (Vec<Option<Row>>, Vec<Row>) {
         let rows: Vec<_> = question.nodes.iter().map(|name| self.cluster.row_of(name)).collect();
         let known = rows.iter().flatten().copied().collect();
         (rows, known)

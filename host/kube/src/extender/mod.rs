@@ -14,42 +14,43 @@ mod wire;
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
-use futures::FutureExt;
 use tokio::net::TcpListener;
 use tokio::sync::mpsc;
-use wasched_cluster::kind;
-use wasched_engine::{Awaited, Scheduler};
+use wasched_cluster::{Cluster, Transaction, kind};
+use wasched_engine::Scheduler;
 
 use self::in_flight::InFlight;
 use self::judge::{Filtered, Judge};
 use self::policy_reads::PolicyReads;
 use self::routes::{Job, Judgement};
 use self::wire::{Question, Verb};
-use crate::{Mirror, Monitor, PolicyFeed};
+use crate::feed::PolicyFeed;
+use crate::mirror::{Delivery, Mirror};
+use crate::monitor::Monitor;
 
 /// How long a question waits in all before it gets an error. kube-scheduler's default `httpTimeout` is 5 s.
-const PATIENCE: Duration = Duration::from_secs(4);
+const QUESTION_TIMEOUT: Duration = Duration::from_secs(4);
 /// kube-scheduler places nothing while a question waits. So once a pod has been in flight for this long, the pods that
 /// depend on it get an error at once, and are tried again after their backoff.
 const USUAL_FLIGHT: Duration = Duration::from_secs(2);
 /// How often questions that wait are looked at, when nothing else happens.
 const RETRY_INTERVAL: Duration = Duration::from_millis(20);
-const PULSE: Duration = Duration::from_secs(1);
+const IDLE_INTERVAL: Duration = Duration::from_secs(1);
 
 /// The half of an extender that calls plugins.
 pub struct Extender {
     scheduler: Scheduler,
+    cluster: Cluster,
     mirror: Mirror,
     feed: PolicyFeed,
     monitor: Monitor,
     jobs: mpsc::Receiver<Job>,
     /// Each with the moment at which this half received it, oldest first.
     waiting: Vec<(Job, Instant)>,
-    /// `None` before the first set of policies.
-    awaited: Option<Vec<Awaited>>,
+    has_policies: bool,
     policy_reads: PolicyReads,
     in_flight: InFlight,
-    next_pulse: Instant,
+    next_count: Instant,
 }
 
 impl Extender {
@@ -65,15 +66,16 @@ impl Extender {
         let server = monitor.clone().serve(listener, move |request| routes::respond(request, sender.clone()));
         let extender = Self {
             scheduler,
+            cluster: Cluster::default(),
             mirror,
             feed,
             monitor,
             jobs,
             waiting: Vec::new(),
-            awaited: None,
+            has_policies: false,
             policy_reads: PolicyReads::default(),
             in_flight: InFlight::default(),
-            next_pulse: Instant::now(),
+            next_count: Instant::now(),
         };
         (extender, server)
     }
@@ -81,10 +83,10 @@ impl Extender {
     /// Runs on the runtime of its mirror, and ends only if the other half or the source of policies does.
     pub async fn run(mut self) {
         loop {
-            let pause = if self.waiting.is_empty() { PULSE } else { RETRY_INTERVAL };
+            let pause = if self.waiting.is_empty() { IDLE_INTERVAL } else { RETRY_INTERVAL };
             tokio::select! {
                 () = tokio::time::sleep(pause) => {}
-                () = self.mirror.changed(|sighting| self.in_flight.see(sighting)) => {}
+                delivery = self.mirror.next() => self.take_in(delivery),
                 () = self.feed.changed() => {}
                 job = self.jobs.recv() => match job {
                     Some(job) => self.waiting.push((job, Instant::now())),
@@ -99,19 +101,30 @@ impl Extender {
         }
     }
 
+    fn take_in(&mut self, delivery: Delivery) {
+        for event in self.mirror.interpret(delivery, &self.cluster) {
+            self.in_flight.observe(&event);
+            event.apply_to(&mut self.cluster);
+        }
+    }
+
     /// Takes in all that has changed.
     fn refresh(&mut self) -> anyhow::Result<()> {
-        self.mirror.changed(|sighting| self.in_flight.see(sighting)).now_or_never();
+        while let Some(delivery) = self.mirror.try_next() {
+            self.take_in(delivery);
+        }
         if self.mirror.take_kinds_changed() | self.feed.refresh()?
             && let Some(declared) = self.feed.set()
         {
-            let admitted = self.mirror.admit(declared);
-            self.scheduler.set_policies(admitted.policies, admitted.awaited.clone());
+            for deletion in self.mirror.follow_grants(declared, &self.cluster) {
+                deletion.apply_to(&mut self.cluster);
+            }
+            self.scheduler.set_policies(self.mirror.runnable(declared));
             self.monitor.publish_costs(&self.scheduler);
-            self.awaited = Some(admitted.awaited);
+            self.has_policies = true;
         }
         self.policy_reads.refresh(&self.feed);
-        self.in_flight.review(self.mirror.cluster(), Instant::now());
+        self.in_flight.review(&self.cluster, Instant::now());
         Ok(())
     }
 
@@ -119,14 +132,14 @@ impl Extender {
         self.monitor.beat();
         self.monitor.set_ready(self.mirror.readiness().and(self.feed.readiness()));
         let now = Instant::now();
-        if now < self.next_pulse {
+        if now < self.next_count {
             return;
         }
-        self.next_pulse = now + PULSE;
+        self.next_count = now + IDLE_INTERVAL;
         let mut held_pods = BTreeMap::new();
-        if let Some(awaited @ [_, ..]) = self.awaited.as_deref() {
-            let pending = self.mirror.cluster().pending_pods();
-            for policy in pending.iter().filter_map(|pod| awaited.iter().find(|policy| policy.holds(pod))) {
+        let policies = self.scheduler.policies();
+        if !policies.awaited.is_empty() {
+            for policy in self.cluster.pending_pods().iter().filter_map(|pod| policies.holding(pod)) {
                 *held_pods.entry(policy.name.clone()).or_default() += 1;
             }
         }
@@ -146,26 +159,27 @@ impl Extender {
         }
         if self.waiting.iter().any(|(job, arrived)| !self.policy_reads.cover(&job.question.pod, *arrived)) {
             let pods = self.waiting.iter().map(|(job, _)| &job.question.pod);
-            self.policy_reads.request(&mut self.feed, self.mirror.cluster(), pods);
+            self.policy_reads.request(&mut self.feed, &self.cluster, pods);
         }
     }
 
     /// `None` if the question has to wait.
     fn try_answer(&mut self, Job { verb, question, .. }: &Job, arrived: Instant) -> Option<Result<Judgement, String>> {
         let now = Instant::now();
-        let may_wait = now < arrived + PATIENCE;
+        let may_wait = now < arrived + QUESTION_TIMEOUT;
         let not_ready = |why: String| Some(Err(format!("wasched is not ready: {why}")));
         if let Err(why) = self.mirror.readiness() {
             return not_ready(why);
         }
         if !self.policy_reads.cover(&question.pod, arrived) {
-            if may_wait && self.awaited.is_some() {
+            if may_wait && self.has_policies {
                 return None;
             }
             return not_ready(self.feed.readiness().err().unwrap_or("policy objects were not read in time".into()));
         }
         if *verb == Verb::Prioritize {
-            return Some(self.judge().prioritize(question).map(Judgement::Scores));
+            let mut judge = Judge::new(&mut self.scheduler, &mut self.cluster, &mut self.feed);
+            return Some(judge.prioritize(question).map(Judgement::Scores));
         }
 
         let mut filtered = self.filter(question);
@@ -179,30 +193,19 @@ impl Extender {
             }
             let verdicts = filtered.iter().flat_map(|filtered| &filtered.verdicts);
             let passing = question.nodes.iter().zip(verdicts).find(|(_, refusal)| refusal.is_none());
-            self.in_flight.answered(question, passing.map(|(node, _)| node.as_str()), self.mirror.cluster(), now);
+            self.in_flight.answered(question, passing.map(|(node, _)| node.as_str()), &self.cluster, now);
         }
         Some(filtered.map(|filtered| Judgement::Verdicts(filtered.verdicts)))
     }
 
     /// Filters with the pods that wait for their volumes counted on their nodes.
     fn filter(&mut self, question: &Question) -> Result<Filtered, String> {
-        let cluster = &mut self.mirror.cluster;
-        let mut as_seen = Vec::new();
+        let mut transaction = Transaction::begin(&mut self.cluster);
         for assumed in self.in_flight.on_known_nodes(question.pod.key()) {
-            if let Some(seen) = cluster.get(kind::POD, assumed.key()).filter(|seen| seen.uid() == assumed.uid()) {
-                as_seen.push(seen.clone());
-                cluster.apply(assumed.clone());
+            if transaction.get(kind::POD, assumed.key()).is_some_and(|shown| shown.uid() == assumed.uid()) {
+                transaction.apply(assumed.clone());
             }
         }
-        let filtered = self.judge().filter(question);
-        for pod in as_seen {
-            self.mirror.cluster.apply(pod);
-        }
-        filtered
-    }
-
-    fn judge(&mut self) -> Judge<'_> {
-        let now = jiff::Timestamp::now().as_second();
-        Judge { scheduler: &mut self.scheduler, cluster: self.mirror.cluster(), feed: &mut self.feed, now }
+        Judge::new(&mut self.scheduler, &mut transaction, &mut self.feed).filter(question)
     }
 }

@@ -9,10 +9,12 @@ use std::time::{Duration, Instant};
 use foldhash::HashSet;
 use wasched_cluster::{Cluster, Object};
 
-use crate::PolicyFeed;
+use crate::feed::PolicyFeed;
 
 /// How long a read serves the pods that it covers. It bounds the age of the policies for a pod that is tried again.
 const VALIDITY: Duration = Duration::from_secs(2);
+/// Reads begin at least this far apart.
+const INTERVAL: Duration = Duration::from_millis(20);
 
 #[derive(Default)]
 pub struct PolicyReads {
@@ -43,8 +45,7 @@ impl PolicyReads {
     /// Asks for a read, unless one is under way. `asked` must hold the pod of every question that waits.
     pub fn request<'a>(&mut self, feed: &mut PolicyFeed, cluster: &Cluster, asked: impl Iterator<Item = &'a Object>) {
         let began = Instant::now();
-        // Questions come one at a time, so no namespace needs a read ahead of the others.
-        if self.under_way.is_some() || began < feed.next_read([]) {
+        if self.under_way.is_some() || self.completed.as_ref().is_some_and(|last| began < last.began + INTERVAL) {
             return;
         }
         let mut namespaces = BTreeSet::new();

@@ -7,8 +7,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 use wasched_cluster::Object;
+use wasched_driver::Unscheduled;
 
-use crate::mirror::{Unscheduled, unscheduled};
+use crate::mirror::unscheduled;
 
 /// A parsed value takes many times the room of its text. No pod that etcd can store, nor any cluster's list of node
 /// names, comes near this.

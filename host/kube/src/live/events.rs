@@ -1,11 +1,10 @@
 //! Events about pods, worded as kube-scheduler's are.
 
-use std::sync::Arc;
-
 use serde::Serialize;
 use wasched_cluster::Object;
+use wasched_driver::{PodEvent, WriteError};
 
-use crate::api::{Api, ApiError, Pauses, micro_time};
+use crate::api::{Api, Pauses, micro_time};
 
 /// The API server's limits.
 const MAX_NOTE_BYTES: usize = 1024;
@@ -14,18 +13,18 @@ const MAX_TRIES: u32 = 4;
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Event {
+struct Event<'a> {
     metadata: Metadata,
     event_time: String,
-    reporting_controller: Box<str>,
-    pub reporting_instance: Arc<str>,
+    reporting_controller: &'a str,
+    reporting_instance: &'a str,
     r#type: &'static str,
     reason: &'static str,
     action: &'static str,
     note: String,
-    regarding: Reference,
+    regarding: Reference<'a>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    related: Option<Reference>,
+    related: Option<Reference<'a>>,
 }
 
 #[derive(Serialize)]
@@ -35,40 +34,58 @@ struct Metadata {
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
-struct Reference {
+struct Reference<'a> {
     api_version: &'static str,
     kind: &'static str,
-    namespace: Arc<str>,
-    name: Arc<str>,
-    uid: String,
+    namespace: &'a str,
+    name: &'a str,
+    uid: &'a str,
 }
 
-impl Reference {
-    fn to(pod: &Object) -> Self {
-        let key = pod.key().clone();
-        Self { api_version: "v1", kind: "Pod", namespace: key.namespace, name: key.name, uid: pod.uid().to_owned() }
+/// The event's name stays the same in each try, so a repeat cannot make two of it.
+pub async fn post_event(api: &Api, event: &PodEvent, identity: &str) -> Result<(), WriteError> {
+    let path = ["/apis/events.k8s.io/v1/namespaces/", event.pod().namespace(), "/events"].concat();
+    let body = Event { reporting_instance: identity, ..Event::of(event) };
+    let mut pauses = Pauses::default();
+    loop {
+        match api.post(&path, &body).await {
+            Ok(_) => return Ok(()),
+            Err(error) if error.is_stale() => return Ok(()),
+            Err(error) if !error.is_refusal() && pauses.count() + 1 < MAX_TRIES => pauses.next().await,
+            Err(error) => return Err(error.into()),
+        }
     }
 }
 
-impl Event {
-    pub fn scheduled(pod: &Object, node: &str) -> Self {
-        Self::new(pod, "Scheduled", "Binding", format!("Successfully assigned {} to {node}", pod.key()))
+impl<'a> Reference<'a> {
+    fn to(pod: &'a Object) -> Self {
+        Self { api_version: "v1", kind: "Pod", namespace: pod.namespace(), name: pod.name(), uid: pod.uid() }
     }
+}
 
-    pub fn failed(pod: &Object, message: &str) -> Self {
-        Self { r#type: "Warning", ..Self::new(pod, "FailedScheduling", "Scheduling", message.to_owned()) }
-    }
-
-    pub fn preempted(victim: &Object, preemptor: &Object, node: &str) -> Self {
-        let note = format!("Preempted by pod {} on node {node}", preemptor.uid());
-        Self {
-            reporting_controller: preemptor.pod().scheduler_name.clone(),
-            related: Some(Reference::to(preemptor)),
-            ..Self::new(victim, "Preempted", "Preempting", note)
+impl<'a> Event<'a> {
+    fn of(event: &'a PodEvent) -> Self {
+        match event {
+            PodEvent::Scheduled { pod, node } => {
+                Self::new(pod, "Scheduled", "Binding", format!("Successfully assigned {} to {node}", pod.key()))
+            }
+            PodEvent::FailedScheduling { pod, message } => {
+                Self { r#type: "Warning", ..Self::new(pod, "FailedScheduling", "Scheduling", message.clone()) }
+            }
+            PodEvent::Preempted { victim, preemptor, node } => Self {
+                reporting_controller: &preemptor.pod().scheduler_name,
+                related: Some(Reference::to(preemptor)),
+                ..Self::new(
+                    victim,
+                    "Preempted",
+                    "Preempting",
+                    format!("Preempted by pod {} on node {node}", preemptor.uid()),
+                )
+            },
         }
     }
 
-    fn new(pod: &Object, reason: &'static str, action: &'static str, mut note: String) -> Self {
+    fn new(pod: &'a Object, reason: &'static str, action: &'static str, mut note: String) -> Self {
         if note.len() > MAX_NOTE_BYTES {
             note.replace_range(note.floor_char_boundary(MAX_NOTE_BYTES - " ...".len()).., " ...");
         }
@@ -77,31 +94,14 @@ impl Event {
         Self {
             metadata: Metadata { name: [stem.trim_end_matches(['-', '.']), &suffix].concat() },
             event_time: micro_time(),
-            reporting_controller: pod.pod().scheduler_name.clone(),
-            reporting_instance: Arc::default(),
+            reporting_controller: &pod.pod().scheduler_name,
+            reporting_instance: "",
             r#type: "Normal",
             reason,
             action,
             note,
             regarding: Reference::to(pod),
             related: None,
-        }
-    }
-
-    pub fn namespace(&self) -> &Arc<str> {
-        &self.regarding.namespace
-    }
-
-    /// Its name stays the same, so a repeat cannot make two of it.
-    pub async fn write(self, api: Api) -> Result<(), ApiError> {
-        let path = ["/apis/events.k8s.io/v1/namespaces/", &self.regarding.namespace, "/events"].concat();
-        let mut pauses = Pauses::default();
-        loop {
-            match api.post(&path, &self).await {
-                Err(error) if error.is_stale() => return Ok(()),
-                Err(error) if !error.is_refusal() && pauses.count() + 1 < MAX_TRIES => pauses.next().await,
-                answer => return answer.map(drop),
-            }
         }
     }
 }

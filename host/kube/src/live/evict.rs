@@ -7,34 +7,20 @@ use std::sync::Arc;
 use futures::{StreamExt, stream};
 use serde_json::{Value, json};
 use wasched_cluster::Object;
+use wasched_driver::{Evictions, WriteError, WriteFailure};
 
 use crate::api::{Api, ApiError, pod_path, second_time};
 
 const VICTIMS_AT_ONCE: usize = 8;
 
-/// What came of one preemption's requests.
-pub struct Evictions {
-    pub node: String,
-    /// The victims that these requests deleted.
-    pub deleted: Vec<Arc<Object>>,
-    pub failed: Vec<(Arc<Object>, ApiError)>,
-    /// The victims that were left alone because another one cannot be deleted.
-    pub untouched: Vec<Arc<Object>>,
-}
-
-/// Whether admission or authorization has said no, which another try would not change.
-pub fn is_denial(error: &ApiError) -> bool {
-    error.is_refusal() && !matches!(error.code, Some(401 | 429))
-}
-
 /// If one of several victims may not be deleted, the others would go in vain. So each is tried in a dry run first.
-pub async fn evict_all(api: Api, scheduler: Box<str>, node: String, victims: Vec<Arc<Object>>) -> Evictions {
-    let mut evictions = Evictions { node, deleted: Vec::new(), failed: Vec::new(), untouched: Vec::new() };
+pub async fn evict_all(api: &Api, scheduler: &str, victims: &[Arc<Object>]) -> Evictions {
+    let mut evictions = Evictions::default();
     if victims.len() > 1 {
-        for (victim, result) in for_each(&victims, |victim| try_deleting(&api, victim)).await {
+        for (victim, result) in for_each(victims, |victim| try_deleting(api, victim)).await {
             match result {
                 Ok(_) => evictions.untouched.push(victim),
-                Err(error) => evictions.failed.push((victim, error)),
+                Err(error) => evictions.failed.push((victim, error.into())),
             }
         }
         if !evictions.failed.is_empty() {
@@ -42,7 +28,7 @@ pub async fn evict_all(api: Api, scheduler: Box<str>, node: String, victims: Vec
         }
         evictions.untouched.clear();
     }
-    for (victim, result) in for_each(&victims, |victim| evict(&api, victim, &scheduler)).await {
+    for (victim, result) in for_each(victims, |victim| evict(api, victim, scheduler)).await {
         match result {
             Ok(was_deleted) => evictions.deleted.extend(was_deleted.then_some(victim)),
             Err(error) => evictions.failed.push((victim, error)),
@@ -65,7 +51,7 @@ async fn try_deleting(api: &Api, victim: Arc<Object>) -> Result<bool, ApiError> 
 }
 
 /// Returns whether this is what deleted the victim.
-async fn evict(api: &Api, victim: Arc<Object>, scheduler: &str) -> Result<bool, ApiError> {
+async fn evict(api: &Api, victim: Arc<Object>, scheduler: &str) -> Result<bool, WriteError> {
     let mark = json!({
         "type": "DisruptionTarget",
         "status": "True",
@@ -79,8 +65,8 @@ async fn evict(api: &Api, victim: Arc<Object>, scheduler: &str) -> Result<bool, 
         Err(error) if error.code == Some(422) && error.to_string().contains("metadata.uid") => return Ok(false),
         answer => answer?,
     }
-    let deleted = delete(api, &victim, &[]).await;
-    if deleted.as_ref().is_err_and(is_denial) {
+    let deleted = delete(api, &victim, &[]).await.map_err(WriteError::from);
+    if deleted.as_ref().is_err_and(|error| error.failure == WriteFailure::Denied) {
         // The pod stays, and controllers must not take it for disrupted. If this fails, the disruption controller
         // clears the condition after two minutes.
         let _ = patch_condition(api, &victim, json!({"type": "DisruptionTarget", "$patch": "delete"})).await;

@@ -1,7 +1,7 @@
 //! Leader election on a Lease.
 //!
 //! Every write is conditional on the version read, and no clock is compared with another machine's. A candidate takes
-//! a lease that it has seen unchanged for its whole duration. The holder's mandate ends two thirds of a duration after
+//! a lease that it has seen unchanged for its whole duration. The holder's right to write ends two thirds of a duration after
 //! it *sent* its last successful renewal, which leaves a third for requests that are under way to end.
 
 use std::sync::{Arc, Mutex, PoisonError};
@@ -10,8 +10,8 @@ use std::time::{Duration, Instant};
 use serde_json::{Value, json};
 use tokio::sync::{oneshot, watch};
 
-use crate::Monitor;
 use crate::api::{Api, ApiError, micro_time, parse};
+use crate::monitor::Monitor;
 
 const DENIAL_HINT: &str = "; choose another --lease-namespace, or run a lone replica with --leader-elect=false";
 
@@ -28,13 +28,17 @@ pub struct Lease {
 
 /// The right to write to the cluster. Once it has lapsed it never holds again.
 #[derive(Clone, Debug)]
-pub struct Mandate(Option<Arc<Mutex<Instant>>>);
+pub struct LeaseGuard(Option<Arc<Mutex<Instant>>>);
 
-impl Mandate {
+impl LeaseGuard {
     pub const FOR_EVER: Self = Self(None);
 
     fn until(end: Instant) -> Self {
         Self(Some(Arc::new(Mutex::new(end))))
+    }
+
+    pub fn can_lapse(&self) -> bool {
+        self.0.is_some()
     }
 
     pub fn holds(&self) -> bool {
@@ -54,16 +58,16 @@ pub struct Candidate {
     api: Api,
     lease: Lease,
     identity: String,
-    mandates: watch::Sender<Option<Mandate>>,
+    guards: watch::Sender<Option<LeaseGuard>>,
     /// The object as it was last seen, and since when it has been so.
     seen: Option<(Value, Instant)>,
-    /// A write of ours may or may not have taken the lease, and no mandate has come of it.
+    /// A write of ours may or may not have taken the lease, and no guard has come of it.
     may_have_won: bool,
 }
 
 impl Candidate {
-    pub fn new(api: Api, lease: Lease, identity: String, mandates: watch::Sender<Option<Mandate>>) -> Self {
-        Self { api, lease, identity, mandates, seen: None, may_have_won: false }
+    pub fn new(api: Api, lease: Lease, identity: String, guards: watch::Sender<Option<LeaseGuard>>) -> Self {
+        Self { api, lease, identity, guards, seen: None, may_have_won: false }
     }
 
     /// Competes until `resign` comes or is dropped. Only if it comes is the lease given up before its time.
@@ -87,7 +91,7 @@ impl Candidate {
             }
         };
         let is_resigning = tokio::select! { answer = resign => answer.is_ok(), never = campaign => never };
-        self.end_mandate();
+        self.release_guard();
         if is_resigning && let Err(error) = self.release().await {
             tracing::warn!(lease = self.lease.name, %error, "cannot give up the lease; it will expire");
         }
@@ -95,26 +99,26 @@ impl Candidate {
 
     async fn round(&mut self, term: Duration) -> Result<(), ApiError> {
         let lease = self.read().await?;
-        let mandate = self.mandates.borrow().clone().filter(Mandate::holds);
+        let guard = self.guards.borrow().clone().filter(LeaseGuard::holds);
         let is_ours = lease.as_ref().is_some_and(|lease| self.is_holder(lease));
         // A lease that has vanished is made again by its holder; everybody else waits it out.
-        let mandate = mandate.filter(|_| is_ours || lease.is_none());
-        if mandate.is_none() {
-            self.end_mandate();
+        let guard = guard.filter(|_| is_ours || lease.is_none());
+        if guard.is_none() {
+            self.release_guard();
             if !(self.is_free() || is_ours && self.may_have_won) {
                 return Ok(());
             }
             self.may_have_won = true;
         }
         let sent = Instant::now();
-        match self.claim(lease, mandate.is_some()).await {
+        match self.claim(lease, guard.is_some()).await {
             Err(error) if error.code == Some(409) => return Ok(()),
             written => self.seen = Some((written?, Instant::now())),
         }
         self.may_have_won = false;
-        match mandate {
-            Some(mandate) => mandate.move_end(sent + term),
-            None => drop(self.mandates.send_replace(Some(Mandate::until(sent + term)))),
+        match guard {
+            Some(guard) => guard.move_end(sent + term),
+            None => drop(self.guards.send_replace(Some(LeaseGuard::until(sent + term)))),
         }
         Ok(())
     }
@@ -169,8 +173,8 @@ impl Candidate {
         Ok(())
     }
 
-    fn end_mandate(&self) {
-        self.mandates.send_if_modified(|held| held.take().map(|mandate| mandate.move_end(Instant::now())).is_some());
+    fn release_guard(&self) {
+        self.guards.send_if_modified(|held| held.take().map(|guard| guard.move_end(Instant::now())).is_some());
     }
 
     fn is_holder(&self, lease: &Value) -> bool {
@@ -191,12 +195,12 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_renewal_that_is_answered_too_late_does_not_revive_a_mandate() {
+    fn a_renewal_that_is_answered_too_late_does_not_revive_a_guard() {
         let (now, hour) = (Instant::now(), Duration::from_secs(3600));
         for (end, holds) in [(now + hour, true), (now, false)] {
-            let mandate = Mandate::until(end);
-            mandate.move_end(now + 2 * hour);
-            assert_eq!(mandate.holds(), holds);
+            let guard = LeaseGuard::until(end);
+            guard.move_end(now + 2 * hour);
+            assert_eq!(guard.holds(), holds);
         }
     }
 }

@@ -11,10 +11,8 @@ use prometheus_client::metrics::gauge::{ConstGauge, Gauge};
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::registry::{Metric, Registry};
 use tokio::sync::watch;
-use wasched_engine::PendingKind;
-
-use super::attempt::Parked;
-use super::queue::Queue;
+use wasched_driver::{AttemptResult, Census, Report};
+use wasched_engine::{Nomination, Outcome, Pending};
 
 type Labels<const N: usize> = [(&'static str, String); N];
 type Histograms<const N: usize> = Family<Labels<N>, Histogram, fn() -> Histogram>;
@@ -24,14 +22,14 @@ pub struct Metrics {
     attempt_seconds: Histograms<2>,
     pod_seconds: Histograms<1>,
     pod_attempts: Histogram,
-    pub algorithm_seconds: Histogram,
-    pub preemptions: Counter,
-    pub victims: Histogram,
+    algorithm_seconds: Histogram,
+    preemptions: Counter,
+    victims: Histogram,
     pending: Family<[(&'static str, &'static str); 1], Gauge>,
     unschedulable: Obstacles,
     cache: Family<[(&'static str, &'static str); 1], Gauge>,
     pub leading: Gauge,
-    pub dropped_events: Counter,
+    dropped_events: Counter,
 }
 
 /// Parked pods by plugin and profile. All series are replaced at once, so those of deleted policies go.
@@ -45,14 +43,6 @@ impl Collector for Obstacles {
         let series = self.0.borrow();
         series.iter().try_for_each(|(labels, count)| ConstGauge::new(*count).encode(family.encode_family(labels)?))
     }
-}
-
-/// How an attempt ended.
-#[derive(Clone, Copy, PartialEq)]
-pub enum Ending {
-    Scheduled,
-    Unschedulable,
-    Error,
 }
 
 fn add<M: Metric + Clone>(registry: &mut Registry, name: &str, help: &str, metric: M) -> M {
@@ -106,42 +96,56 @@ impl Metrics {
         }
     }
 
-    pub fn count_attempt(&self, profile: &str, ending: Ending, time: Duration) {
-        let result = match ending {
-            Ending::Scheduled => "scheduled",
-            Ending::Unschedulable => "unschedulable",
-            Ending::Error => "error",
-        };
-        let labels = [("profile", profile.to_owned()), ("result", result.to_owned())];
-        self.attempts.get_or_create(&labels).inc();
-        self.attempt_seconds.get_or_create(&labels).observe(time.as_secs_f64());
+    /// `step_time` is how long the step took that the report is about.
+    pub fn count(&self, report: &Report, step_time: Duration) {
+        match report {
+            Report::Decided { decision, .. } => {
+                self.algorithm_seconds.observe(step_time.as_secs_f64());
+                if let Outcome::Pending(Pending { nomination: Nomination::Node { victims, .. }, .. }) =
+                    &decision.outcome
+                {
+                    self.preemptions.inc();
+                    self.victims.observe(victims.len() as f64);
+                }
+            }
+            Report::AttemptEnded { profile, result, duration } => {
+                let result = match result {
+                    AttemptResult::Scheduled => "scheduled",
+                    AttemptResult::Unschedulable => "unschedulable",
+                    AttemptResult::Error => "error",
+                };
+                let labels = [("profile", profile.to_string()), ("result", result.to_owned())];
+                self.attempts.get_or_create(&labels).inc();
+                // The driver's time stands still during a step.
+                self.attempt_seconds.get_or_create(&labels).observe((*duration).max(step_time).as_secs_f64());
+            }
+            Report::Bound { attempts, waited } => {
+                let label = if *attempts < 15 { attempts.to_string() } else { "15+".to_owned() };
+                self.pod_seconds.get_or_create(&[("attempts", label)]).observe(waited.as_secs_f64());
+                self.pod_attempts.observe((*attempts).into());
+            }
+            Report::EventDropped => drop(self.dropped_events.inc()),
+            Report::Rechecked { .. } => {}
+        }
     }
 
     /// Sets the gauges.
-    pub fn show(&self, queue: &Queue<Parked>, nodes: usize, assumed: usize) {
-        let (active, backoff) = queue.lengths();
-        let gated = queue.parked().filter(|parked| parked.kind == PendingKind::Gated).count();
-        let unschedulable = queue.parked().count() - gated;
-        let queues = [("active", active), ("backoff", backoff), ("unschedulable", unschedulable), ("gated", gated)];
+    pub fn show(&self, census: &Census, nodes: usize) {
+        let queues = [
+            ("active", census.active),
+            ("backoff", census.backing_off),
+            ("unschedulable", census.unschedulable),
+            ("gated", census.gated),
+        ];
         for (name, length) in queues {
             self.pending.get_or_create(&[("queue", name)]).set(length as i64);
         }
-        for (name, count) in [("nodes", nodes), ("assumed_pods", assumed)] {
+        for (name, count) in [("nodes", nodes), ("assumed_pods", census.provisioning + census.binding)] {
             self.cache.get_or_create(&[("type", name)]).set(count as i64);
         }
-        let mut counts = foldhash::HashMap::<_, i64>::default();
-        for Parked { profile, policies, .. } in queue.parked() {
-            policies.iter().for_each(|policy| *counts.entry((policy, profile)).or_default() += 1);
-        }
-        let counts = counts
-            .into_iter()
-            .map(|((policy, profile), count)| ([("plugin", policy.clone()), ("profile", profile.to_string())], count));
-        self.unschedulable.0.send_replace(counts.collect());
-    }
-
-    pub fn count_pod(&self, attempts: u32, time: Duration) {
-        let label = if attempts < 15 { attempts.to_string() } else { "15+".to_owned() };
-        self.pod_seconds.get_or_create(&[("attempts", label)]).observe(time.as_secs_f64());
-        self.pod_attempts.observe(attempts.into());
+        let series = census.by_obstacle.iter().map(|((policy, profile), &count)| {
+            ([("plugin", policy.clone()), ("profile", profile.clone())], count as i64)
+        });
+        self.unschedulable.0.send_replace(series.collect());
     }
 }

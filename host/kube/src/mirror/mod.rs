@@ -1,8 +1,6 @@
-//! A [`Cluster`] that follows the API server.
+//! Watches every kind that decisions rest on, and says what a [`Cluster`] has to undergo to follow the API server.
 
-#[allow(dead_code, reason = "`Metadata::key` has no caller")]
-mod seen;
-mod sighting;
+mod observed;
 mod unreadable;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -12,24 +10,22 @@ use foldhash::HashSet;
 use kube::Client;
 use tokio::sync::mpsc;
 use wasched_cluster::{Cluster, Key, STANDARD_KINDS, kind};
-use wasched_engine::{Awaited, FailurePolicy, Policy};
+use wasched_driver::{Observed, WatchEvent};
+use wasched_engine::PolicySet;
 
-pub(crate) use self::seen::{Seen, Unscheduled, unscheduled};
-pub(crate) use self::sighting::Sighting;
+pub(crate) use self::observed::unscheduled;
 use self::unreadable::Unreadable;
 use crate::api::ApiError;
 use crate::connection::Connection;
-use crate::feed::PolicySet;
-use crate::watch::{self, Decode, Resource, Target, Update, Watcher, resource};
+use crate::watch::{self, Resource, Target, Update, Watcher};
 
-pub(crate) type Delivery = watch::Delivery<Seen>;
+pub(crate) type Delivery = watch::Delivery<Observed>;
 
 /// Beyond this many updates the watches wait, and so in the end does the API server.
 const MAX_UNAPPLIED: usize = 512;
 
 /// The cluster's nodes, unfinished pods and standard kinds, and any further kinds that are asked for.
 pub struct Mirror {
-    pub(crate) cluster: Cluster,
     client: Client,
     kinds: BTreeMap<Arc<str>, Followed>,
     sender: mpsc::Sender<Delivery>,
@@ -50,16 +46,6 @@ struct Followed {
     failure: Option<ApiError>,
 }
 
-impl Decode for Seen {
-    fn decode(text: &str, resource: &Resource) -> serde_json::Result<Self> {
-        Self::read(text, resource)
-    }
-
-    fn resource_version(&self) -> &str {
-        &self.version
-    }
-}
-
 fn always_followed() -> impl Iterator<Item = &'static str> {
     [kind::NODE, kind::POD].into_iter().chain(STANDARD_KINDS)
 }
@@ -74,7 +60,6 @@ impl Mirror {
     pub fn start(connection: &Connection) -> anyhow::Result<Self> {
         let (sender, inbox) = mpsc::channel(MAX_UNAPPLIED);
         let mut mirror = Self {
-            cluster: Cluster::default(),
             client: connection.client()?,
             kinds: BTreeMap::new(),
             sender,
@@ -82,23 +67,18 @@ impl Mirror {
             unreadable: Unreadable::default(),
             kinds_changed: false,
         };
-        mirror.follow([]);
+        mirror.follow([], &Cluster::default());
         Ok(mirror)
     }
 
-    /// The cluster, as far as updates have been applied.
-    pub fn cluster(&self) -> &Cluster {
-        &self.cluster
-    }
-
     /// Follows these kinds, as `Kind.group`, in place of those of the last call. Secrets are never followed.
-    pub fn follow(&mut self, kinds: impl IntoIterator<Item = String>) {
+    /// Returns the deletions of the objects in `cluster` that are no longer followed.
+    pub fn follow(&mut self, kinds: impl IntoIterator<Item = String>, cluster: &Cluster) -> Vec<WatchEvent> {
         let wanted: BTreeSet<String> = kinds.into_iter().chain(always_followed().map(String::from)).collect();
         let unwanted: Vec<_> = self.kinds.keys().filter(|kind| !wanted.contains(&***kind)).cloned().collect();
+        let mut deletions = Vec::new();
         for kind in unwanted {
-            let mut sightings = Vec::new();
-            self.drop_all_but(&kind, |_| false, &mut sightings);
-            sightings.into_iter().for_each(|sighting| sighting.apply_to(&mut self.cluster));
+            self.drop_all_but(&kind, |_| false, cluster, &mut deletions);
             self.kinds.remove(&kind);
         }
         for kind in wanted.into_iter().filter(|kind| kind != kind::SECRET).map(Arc::<str>::from) {
@@ -114,24 +94,11 @@ impl Mirror {
                 }
             });
         }
+        deletions
     }
 
-    /// Waits for updates, shows those that have come to `observe`, and applies them. Nothing is lost if it is cancelled.
-    pub(crate) async fn changed(&mut self, mut observe: impl FnMut(&Sighting)) {
-        let mut next = Some(self.next().await);
-        let mut sightings = Vec::new();
-        while let Some(delivery) = next {
-            self.interpret(delivery, &mut sightings);
-            for sighting in sightings.drain(..) {
-                observe(&sighting);
-                sighting.apply_to(&mut self.cluster);
-            }
-            next = self.try_next();
-        }
-    }
-
-    /// Applies updates until every followed kind has been listed, or one cannot be.
-    pub async fn synced(&mut self) -> Result<(), String> {
+    /// Applies updates to `cluster` until every followed kind has been listed, or one cannot be.
+    pub async fn list_into(&mut self, cluster: &mut Cluster) -> Result<(), String> {
         loop {
             let mut unlisted = self.kinds.iter().filter(|(_, followed)| !followed.is_listed).peekable();
             if unlisted.peek().is_none() {
@@ -140,7 +107,8 @@ impl Mirror {
             if let Some((kind, followed)) = unlisted.find(|(_, followed)| followed.failure.is_some()) {
                 return Err(followed.describe(kind));
             }
-            self.changed(|_| {}).await;
+            let delivery = self.next().await;
+            self.interpret(delivery, cluster).into_iter().for_each(|event| event.apply_to(cluster));
         }
     }
 
@@ -167,30 +135,25 @@ impl Mirror {
         self.unreadable.messages()
     }
 
-    /// Follows the kinds that `set` is granted, and returns it without the policies whose kinds cannot be read yet.
-    /// Such a policy counts as one that has failed: pods wait for it unless they would go on without it.
-    pub fn admit(&mut self, set: &PolicySet) -> PolicySet {
-        let granted: BTreeSet<&String> = set.policies.iter().flat_map(|policy| &policy.setup.access.kinds).collect();
-        self.follow(granted.into_iter().cloned());
-        let mut admitted = PolicySet { policies: Vec::new(), awaited: set.awaited.clone() };
-        for policy in &set.policies {
-            let mut kinds = policy.setup.access.kinds.iter().filter_map(|kind| self.kinds.get_key_value(&**kind));
-            match kinds.find(|(_, followed)| !followed.is_usable()) {
-                None => admitted.policies.push(policy.clone()),
-                Some((kind, followed)) if is_binding(policy) => admitted.awaited.push(Awaited {
-                    name: policy.name.clone(),
-                    scope: policy.scope.clone(),
-                    exempt_namespaces: Vec::new(),
-                    why: followed.describe(kind),
-                }),
-                Some(_) => {}
-            }
-        }
-        admitted
+    /// As [`follow`](Self::follow), for the kinds that the policies of `set` are granted.
+    pub(crate) fn follow_grants(&mut self, set: &PolicySet, cluster: &Cluster) -> Vec<WatchEvent> {
+        let granted: BTreeSet<&String> =
+            set.policies.iter().flat_map(|policy| &policy.privileges().reads.kinds).collect();
+        self.follow(granted.into_iter().cloned(), cluster)
     }
 
-    /// Whether [`admit`](Self::admit) might answer otherwise than when this was last asked.
-    pub fn take_kinds_changed(&mut self) -> bool {
+    /// `set`, with the policies suspended that are granted a kind which cannot be read at present.
+    pub(crate) fn runnable(&self, set: &PolicySet) -> PolicySet {
+        let mut runnable = set.clone();
+        runnable.suspend(|policy| {
+            let mut kinds = policy.privileges().reads.kinds.iter().filter_map(|kind| self.kinds.get_key_value(&**kind));
+            kinds.find(|(_, followed)| !followed.is_usable()).map(|(kind, followed)| followed.describe(kind))
+        });
+        runnable
+    }
+
+    /// Whether [`runnable`](Self::runnable) might answer otherwise than when this was last asked.
+    pub(crate) fn take_kinds_changed(&mut self) -> bool {
         std::mem::take(&mut self.kinds_changed)
     }
 
@@ -214,34 +177,35 @@ impl Mirror {
         self.inbox.try_recv().ok()
     }
 
-    /// Adds to `out` what a delivery means for the cluster. That must be applied before the next is interpreted.
-    pub(crate) fn interpret(&mut self, Delivery { kind, update }: Delivery, out: &mut Vec<Sighting>) {
+    /// What a delivery means for `cluster`. That must be applied before the next is interpreted.
+    pub(crate) fn interpret(&mut self, Delivery { kind, update }: Delivery, cluster: &Cluster) -> Vec<WatchEvent> {
+        let mut events = Vec::new();
         // A task that was ended may have left deliveries behind.
         let is_live = self.kinds.get_key_value(&kind).is_some_and(|(own, _)| Arc::ptr_eq(own, &kind));
-        let Some(followed) = self.kinds.get_mut(&kind).filter(|_| is_live) else { return };
+        let Some(followed) = self.kinds.get_mut(&kind).filter(|_| is_live) else { return events };
         match update {
             Update::Listing => {
                 followed.synced_request = None;
                 followed.listed_keys = Some(HashSet::default());
             }
-            Update::Applied(seen) => {
-                let key = seen.object.key().clone();
+            Update::Applied(observed) => {
+                let key = observed.object.key().clone();
                 if let Some(keys) = &mut followed.listed_keys {
                     keys.insert(key.clone());
                 }
-                self.unreadable.screen(&kind, key, Some(seen), &self.cluster, out);
+                self.unreadable.screen(&kind, key, Some(observed), cluster, &mut events);
             }
-            Update::Deleted(metadata) => self.unreadable.screen(&kind, metadata.key(), None, &self.cluster, out),
+            Update::Deleted(metadata) => self.unreadable.screen(&kind, metadata.key(), None, cluster, &mut events),
             Update::Listed { .. } => {
                 let keys = followed.listed_keys.take().unwrap_or_default();
                 self.kinds_changed |= followed.mark_listed();
-                self.drop_all_but(&kind, |key| keys.contains(key), out);
+                self.drop_all_but(&kind, |key| keys.contains(key), cluster, &mut events);
             }
             Update::Absent { request } => {
                 followed.listed_keys = None;
                 self.kinds_changed |= followed.mark_listed();
                 self.kinds_changed |= followed.mark_synced(&kind, request);
-                self.drop_all_but(&kind, |_| false, out);
+                self.drop_all_but(&kind, |_| false, cluster, &mut events);
             }
             Update::Watching { request } => self.kinds_changed |= followed.mark_synced(&kind, request),
             Update::Failed(_, error) => {
@@ -255,13 +219,20 @@ impl Mirror {
                 self.kinds_changed |= is_news && !followed.is_usable();
             }
         }
+        events
     }
 
     /// No deletion is ever delivered for an object that went while the watch was down.
-    fn drop_all_but(&mut self, kind: &Arc<str>, stays: impl Fn(&Key) -> bool, out: &mut Vec<Sighting>) {
-        let known = self.cluster.objects(kind).map(|object| object.key()).chain(self.unreadable.keys(kind));
+    fn drop_all_but(
+        &mut self,
+        kind: &Arc<str>,
+        stays: impl Fn(&Key) -> bool,
+        cluster: &Cluster,
+        out: &mut Vec<WatchEvent>,
+    ) {
+        let known = cluster.objects(kind).map(|object| object.key()).chain(self.unreadable.keys(kind));
         let gone: BTreeSet<Key> = known.filter(|key| !stays(key)).cloned().collect();
-        gone.into_iter().for_each(|key| self.unreadable.screen(kind, key, None, &self.cluster, out));
+        gone.into_iter().for_each(|key| self.unreadable.screen(kind, key, None, cluster, out));
     }
 }
 
@@ -290,9 +261,4 @@ impl Followed {
             None => format!("{kind} objects are still being read"),
         }
     }
-}
-
-/// Whether a pod must not be placed without the policy.
-fn is_binding(policy: &Policy) -> bool {
-    policy.plugin.hooks().any(|hook| policy.failure_policy(hook) == FailurePolicy::Fail)
 }

@@ -9,9 +9,7 @@ use std::sync::Arc;
 use foldhash::HashMap;
 use serde_json::json;
 use wasched_cluster::{Cluster, Key, Object, kind};
-
-use super::seen::Seen;
-use super::sighting::Sighting;
+use wasched_driver::{Observed, WatchEvent};
 
 #[derive(Default)]
 pub struct Unreadable {
@@ -39,14 +37,14 @@ impl Unreadable {
         &mut self,
         kind: &Arc<str>,
         key: Key,
-        seen: Option<Seen>,
+        observed: Option<Observed>,
         cluster: &Cluster,
-        out: &mut Vec<Sighting>,
+        out: &mut Vec<WatchEvent>,
     ) {
         let id = (kind.clone(), key);
         let earlier = self.objects.remove(&id);
         let mut nodes: Vec<Key> = earlier.iter().filter_map(|entry| entry.node.clone()).collect();
-        if let Some(Seen { object, problem: Some(problem), .. }) = &seen {
+        if let Some(Observed { object, problem: Some(problem), .. }) = &observed {
             let node = object.resident_of().map(|name| Key::new("", name));
             let outcome = node.as_ref().map_or("it is left out".into(), |node| format!("node {node} takes no pods"));
             let message = format!("{kind} {} cannot be read, so {outcome}: {problem}", id.1);
@@ -61,25 +59,25 @@ impl Unreadable {
         if *kind == *kind::NODE {
             self.closed.remove(&key);
         }
-        out.push(match seen.filter(|seen| seen.problem.is_none() || *kind == *kind::POD) {
-            Some(seen) if *kind == *kind::NODE => Sighting::Present(self.show_node(seen.object)),
-            Some(seen) => Sighting::Present(seen),
-            None => Sighting::Gone(kind, key),
+        out.push(match observed.filter(|observed| observed.problem.is_none() || *kind == *kind::POD) {
+            Some(observed) if *kind == *kind::NODE => WatchEvent::Applied(self.show_node(observed.object)),
+            Some(observed) => WatchEvent::Applied(observed),
+            None => WatchEvent::Deleted(kind, key),
         });
         nodes.dedup();
         for key in nodes {
             let real = self.closed.remove(&key).or_else(|| cluster.get(kind::NODE, &key).cloned());
-            out.extend(real.map(|node| Sighting::Present(self.show_node(node))));
+            out.extend(real.map(|node| WatchEvent::Applied(self.show_node(node))));
         }
     }
 
-    fn show_node(&mut self, node: Arc<Object>) -> Seen {
+    fn show_node(&mut self, node: Arc<Object>) -> Observed {
         if !self.objects.values().any(|entry| entry.node.as_ref() == Some(node.key())) {
-            return Seen::made_up(node);
+            return Observed::unversioned(node);
         }
         let emptied = node.with_field(&["status", "allocatable"], json!({})).expect("no amounts are valid amounts");
         self.closed.insert(node.key().clone(), node);
-        Seen::made_up(Arc::new(emptied))
+        Observed::unversioned(Arc::new(emptied))
     }
 }
 
@@ -88,7 +86,7 @@ mod tests {
     use serde_json::Value;
 
     use super::*;
-    use crate::watch::Resource;
+    use crate::watch::{Decode, Resource};
 
     #[derive(Default)]
     struct Scene(Unreadable, Cluster);
@@ -96,10 +94,11 @@ mod tests {
     impl Scene {
         /// Shows the object named `a`, or its end, and returns the CPU that the node then offers.
         fn show(&mut self, kind: &str, json: Option<Value>) -> Option<i64> {
-            let seen = json.map(|json| Seen::read(&json.to_string(), &Resource::built_in(kind).unwrap()).unwrap());
-            let mut sightings = Vec::new();
-            self.0.screen(&kind.into(), Key::new("", "a"), seen, &self.1, &mut sightings);
-            sightings.into_iter().for_each(|sighting| sighting.apply_to(&mut self.1));
+            let observed =
+                json.map(|json| Observed::decode(&json.to_string(), &Resource::built_in(kind).unwrap()).unwrap());
+            let mut events = Vec::new();
+            self.0.screen(&kind.into(), Key::new("", "a"), observed, &self.1, &mut events);
+            events.into_iter().for_each(|event| event.apply_to(&mut self.1));
             self.1.get(kind::NODE, &Key::new("", "a")).map(|node| node.node().allocatable("cpu"))
         }
     }

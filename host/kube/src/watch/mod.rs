@@ -6,7 +6,7 @@
 
 mod decode;
 mod list;
-pub(crate) mod resource;
+mod resource;
 mod stream;
 #[cfg(test)]
 mod tests;

@@ -7,8 +7,9 @@ use std::time::{Duration, Instant};
 
 use kube::Client;
 use tokio::sync::{mpsc, watch};
+use wasched_engine::PolicySet;
 use wasched_engine::{Awaited, Policy, Scope};
-use wasched_kube::{PolicySet, PolicySource, Report};
+use wasched_kube::{PolicySource, Report};
 use wasched_manifests::Problem;
 use wasched_sandbox::printable;
 

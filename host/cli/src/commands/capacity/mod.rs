@@ -11,7 +11,7 @@ use std::process::ExitCode;
 
 use serde::Serialize;
 use wasched_cluster::{Cluster, Object, kind};
-use wasched_engine::{Outcome, Scheduler, assume};
+use wasched_engine::{Outcome, Scheduler};
 
 use self::copies::Copies;
 use crate::input::Input;
@@ -111,7 +111,7 @@ impl Args {
             ignored.warn(&pod, &decision);
             match decision.outcome {
                 Outcome::Placed(placement) => {
-                    assume(cluster, &pod, &placement)?;
+                    placement.commit(cluster, &pod)?;
                     *report.nodes.entry(placement.node).or_default() += 1;
                     report.count += 1;
                     progress.advance();

@@ -51,7 +51,7 @@ impl Args {
         cases.iter().flat_map(|case| &case.warnings).collect::<BTreeSet<_>>().into_iter().for_each(output::warning);
         let plugin = self.subject.load()?;
 
-        let cases: Vec<Outcome> = cases.iter().map(|case| case.run(&plugin)).collect();
+        let cases: Vec<Outcome> = cases.iter_mut().map(|case| case.run(&plugin)).collect();
         let passed = cases.iter().filter(|case| case.differences.is_empty()).count();
         let report = Report { passed, failed: cases.len() - passed, cases };
         self.output.print(&report, || describe(&report))?;

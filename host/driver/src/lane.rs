@@ -3,9 +3,11 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use foldhash::HashMap;
+
+use crate::time::Uptime;
 
 /// A namespace with a request that has been waiting or in flight for this long is slow.
 const SLOW: Duration = Duration::from_millis(300);
@@ -27,7 +29,7 @@ pub struct Lane<T> {
 struct Requests<T> {
     queued: BTreeMap<(Reverse<i32>, u64), T>,
     /// By number, when each that is queued or in flight was pushed.
-    unfinished: BTreeMap<u64, Instant>,
+    unfinished: BTreeMap<u64, Uptime>,
 }
 
 /// A request in flight.
@@ -42,7 +44,7 @@ impl<T> Lane<T> {
     }
 
     /// A namespace's requests go by priority, and then in the order in which they were pushed.
-    pub fn push(&mut self, namespace: &Arc<str>, priority: i32, request: T, now: Instant) {
+    pub fn push(&mut self, namespace: &Arc<str>, priority: i32, request: T, now: Uptime) {
         let empty = || Requests { queued: BTreeMap::new(), unfinished: BTreeMap::new() };
         let requests = self.namespaces.entry(namespace.clone()).or_insert_with(empty);
         if requests.queued.is_empty() {
@@ -83,6 +85,10 @@ impl<T> Lane<T> {
         }
     }
 
+    pub fn has_queued(&self) -> bool {
+        !self.turns.is_empty()
+    }
+
     /// How many requests are queued or in flight.
     pub fn unfinished(&self) -> usize {
         self.unfinished
@@ -94,9 +100,9 @@ impl<T> Lane<T> {
     }
 
     /// How many unfinished requests the namespaces that are not slow have, and when the next of those would turn slow.
-    pub fn backlog(&self, now: Instant) -> (usize, Option<Instant>) {
+    pub fn backlog(&self, now: Uptime) -> (usize, Option<Uptime>) {
         let mut count = 0;
-        let mut next_change: Option<Instant> = None;
+        let mut next_change: Option<Uptime> = None;
         for requests in self.namespaces.values() {
             let turns_slow = requests.unfinished.first_key_value().map_or(now, |(_, pushed)| *pushed + SLOW);
             if now < turns_slow {
@@ -119,7 +125,7 @@ mod tests {
     #[test]
     fn namespaces_take_turns_and_an_urgent_request_goes_first_in_its_own() {
         let mut lane = Lane::new(2);
-        let now = Instant::now();
+        let now = Uptime::ZERO;
         for (namespace, priority, name) in [("a", 0, "a1"), ("a", 0, "a2"), ("a", 5, "urgent"), ("b", 0, "b1")] {
             lane.push(&namespace.into(), priority, name, now);
         }
@@ -132,7 +138,7 @@ mod tests {
     #[test]
     fn slow_namespaces_leave_room_for_another_and_do_not_count_as_backlog() {
         let mut lane = Lane::new(4);
-        let start = Instant::now();
+        let start = Uptime::ZERO;
         for namespace in ["a", "b", "c", "d"] {
             (0..100).for_each(|_| lane.push(&namespace.into(), 0, "slow", start));
         }

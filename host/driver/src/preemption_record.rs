@@ -3,9 +3,11 @@
 //! Another scheduler knows nothing of our nominations, and may give a victim's room to the victim's own replacement.
 //! Without a limit, the pod would evict replacements for ever and never run.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use wasched_engine::Spared;
+
+use crate::time::Uptime;
 
 /// A second try on one node is fair, as a more urgent pod may have taken the room. A third is a loop.
 const MAX_PER_NODE: usize = 2;
@@ -19,14 +21,14 @@ const REFUSAL_PAUSE: Duration = Duration::from_secs(5 * 60);
 pub struct PreemptionRecord {
     /// The node of each preemption since the last pause. The pod is still pending, so none has led to its binding.
     nodes: Vec<String>,
-    last: Option<Instant>,
+    last: Option<Uptime>,
     pauses: u32,
     /// The nodes on which a deletion was refused, with the end of each one's pause.
-    refusals: Vec<(String, Instant)>,
+    refusals: Vec<(String, Uptime)>,
 }
 
 impl PreemptionRecord {
-    pub fn begin(&mut self, node: &str, now: Instant) {
+    pub fn begin(&mut self, node: &str, now: Uptime) {
         self.nodes.push(node.to_owned());
         self.last = Some(now);
     }
@@ -38,11 +40,11 @@ impl PreemptionRecord {
         }
     }
 
-    pub fn refused(&mut self, node: &str, now: Instant) {
+    pub fn refused(&mut self, node: &str, now: Uptime) {
         self.refusals.push((node.to_owned(), now + REFUSAL_PAUSE));
     }
 
-    pub fn spared(&mut self, now: Instant) -> Spared {
+    pub fn spared(&mut self, now: Uptime) -> Spared {
         let pause = FIRST_PAUSE * (1 << self.pauses.min(4));
         if self.last.take_if(|last| now >= *last + pause).is_some() {
             self.pauses += u32::from(self.nodes.len() >= self.allowance().min(MAX_PER_NODE));
@@ -93,7 +95,7 @@ mod tests {
     #[test]
     fn a_node_gets_two_tries_the_cluster_three_and_each_doubling_pause_one_more() {
         let mut record = PreemptionRecord::default();
-        let mut now = Instant::now();
+        let mut now = Uptime::ZERO;
         for (node, spared) in [("a", vec![]), ("a", vec!["a"]), ("b", vec!["*"])] {
             record.begin(node, now);
             assert_eq!(names(record.spared(now)), spared);
@@ -109,7 +111,7 @@ mod tests {
     #[test]
     fn a_refused_deletion_spares_its_node_for_a_while_and_uses_up_no_try() {
         let mut record = PreemptionRecord::default();
-        let now = Instant::now();
+        let now = Uptime::ZERO;
         for node in ["a", "b", "c"] {
             record.begin(node, now);
             record.cancel(node);

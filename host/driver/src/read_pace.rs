@@ -5,29 +5,28 @@
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
+
+use crate::time::Uptime;
 
 const INTERVAL: Duration = Duration::from_millis(20);
 
+#[derive(Default)]
 pub struct ReadPace {
-    next_regular: Instant,
-    next_extra: Instant,
+    next_regular: Uptime,
+    next_extra: Uptime,
     /// The namespaces of the last regular read.
     served: BTreeSet<Arc<str>>,
 }
 
 impl ReadPace {
-    pub fn new(now: Instant) -> Self {
-        Self { next_regular: now, next_extra: now, served: BTreeSet::new() }
-    }
-
     /// The earliest moment for a read on behalf of pods in the `waiting` namespaces.
-    pub fn earliest<'a>(&self, waiting: impl IntoIterator<Item = &'a Arc<str>>) -> Instant {
+    pub fn earliest<'a>(&self, waiting: impl IntoIterator<Item = &'a Arc<str>>) -> Uptime {
         let has_newcomer = waiting.into_iter().any(|namespace| !self.served.contains(namespace));
         if has_newcomer { self.next_regular.min(self.next_extra) } else { self.next_regular }
     }
 
-    pub fn record(&mut self, namespaces: &BTreeSet<Arc<str>>, now: Instant) {
+    pub fn record(&mut self, namespaces: &BTreeSet<Arc<str>>, now: Uptime) {
         if now < self.next_regular {
             self.next_extra = now + INTERVAL;
         } else {
@@ -44,8 +43,8 @@ mod tests {
     #[test]
     fn a_flood_leaves_one_read_in_each_interval_to_the_others() {
         let [flood, quiet, third] = ["flood", "quiet", "third"].map(|name| BTreeSet::from([Arc::from(name)]));
-        let start = Instant::now();
-        let mut pace = ReadPace::new(start);
+        let start = Uptime::ZERO;
+        let mut pace = ReadPace::default();
         pace.record(&flood, start);
         assert_eq!(pace.earliest(&flood), start + INTERVAL);
         assert_eq!(pace.earliest(&quiet), start);

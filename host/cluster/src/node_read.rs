@@ -1,0 +1,75 @@
+//! The questions that have one answer per node, and which changes alter those answers.
+
+use std::borrow::Cow;
+use std::sync::Arc;
+
+use crate::field::Field;
+use crate::object::Object;
+use crate::query::{Query, TermQuery};
+
+/// A question that has one answer per node.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum NodeRead {
+    Field(Field),
+    Taints,
+    Allocatable(Arc<str>),
+    Image(Arc<str>),
+    /// The resource, and what a container that states no request counts for.
+    Requested(Arc<str>, i64),
+    Count(Arc<Query>),
+    Residents(Arc<Query>),
+    Terms(Arc<TermQuery>),
+    Claims,
+    Related(Arc<str>, Field),
+}
+
+impl NodeRead {
+    pub fn differs_between_nodes(&self, old: &Object, new: &Object) -> bool {
+        match self {
+            Self::Field(field) => field.read(old) != field.read(new),
+            Self::Taints => old.node().taints != new.node().taints,
+            Self::Allocatable(resource) => old.node().allocatable(resource) != new.node().allocatable(resource),
+            Self::Image(name) => old.node().image_size(name) != new.node().image_size(name),
+            _ => false,
+        }
+    }
+
+    pub fn differs_between_residents(&self, old: Option<&Object>, new: Option<&Object>) -> bool {
+        match self {
+            Self::Requested(..) | Self::Count(_) => {
+                old.map_or(0, |pod| self.share(pod)) != new.map_or(0, |pod| self.share(pod))
+            }
+            Self::Residents(query) => old.into_iter().chain(new).any(|pod| query.matches(pod)),
+            Self::Terms(query) => query.differs(old, new),
+            Self::Claims => {
+                old.map_or(&[][..], |pod| &pod.pod().claims) != new.map_or(&[][..], |pod| &pod.pod().claims)
+            }
+            _ => false,
+        }
+    }
+
+    /// What one resident adds to a total.
+    pub fn share(&self, resident: &Object) -> i64 {
+        match self {
+            Self::Requested(resource, fallback) => resident.pod().requests.as_resident(resource, *fallback),
+            Self::Count(query) | Self::Residents(query) => query.matches(resident).into(),
+            _ => 0,
+        }
+    }
+
+    pub fn weight(&self) -> usize {
+        match self {
+            Self::Count(query) | Self::Residents(query) => query.weight(),
+            Self::Field(field) | Self::Related(_, field) => field.weight(),
+            _ => 2,
+        }
+    }
+
+    /// The name of the node whose answer lists `object`, if this is a question about objects that name nodes.
+    pub fn node_named_by<'a>(&self, object: &'a Object) -> Option<Cow<'a, str>> {
+        match self {
+            Self::Related(kind, field) if object.kind() == &**kind => field.read(object),
+            _ => None,
+        }
+    }
+}

@@ -1,0 +1,155 @@
+//! All that a driver ever asks of its adapter.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+use std::time::Duration;
+
+use wasched_cluster::{Key, Object};
+use wasched_engine::{Decision, Spared};
+
+use crate::event::Unscheduled;
+
+/// The number by which a request is answered.
+pub type RequestId = u64;
+
+/// Something for the adapter to do.
+#[derive(Clone, Debug)]
+pub enum Action {
+    /// Make this request now, and tell the driver what came of it.
+    Send(RequestId, Arc<Request>),
+    /// Read the cluster's policy objects and these namespaces', as they are now, and then say that they were read.
+    ReadPolicies(BTreeSet<Arc<str>>),
+    /// Take note. No answer is expected.
+    Report(Report),
+}
+
+/// A write to the cluster.
+#[derive(Clone, Debug)]
+pub enum Request {
+    /// Gives a pod its node, if the pod is still at `version`.
+    Bind {
+        /// The pod.
+        pod: Arc<Object>,
+        /// Its `resourceVersion`.
+        version: Arc<str>,
+        /// The node's name.
+        node: String,
+        /// They land in the same write.
+        annotations: BTreeMap<String, String>,
+    },
+    /// Changes a pending pod's status.
+    Status(StatusWrite),
+    /// Marks each victim as preempted, and deletes it.
+    Evict {
+        /// The pod that they make room for.
+        preemptor: Arc<Object>,
+        /// Their node's name.
+        node: String,
+        /// Most important first.
+        victims: Vec<Arc<Object>>,
+    },
+    /// Makes a pod's writes to claims and volumes, in order, up to the first that fails.
+    WriteVolumes(Key, Vec<VolumeWrite>),
+    /// Takes back each of those writes that was made, unless it has led to a bound volume.
+    UndoVolumes(Key, Vec<VolumeWrite>),
+    /// Creates an Event object.
+    Event(PodEvent),
+}
+
+/// A change to a pod's status, if the pod is still at `version`.
+#[derive(Clone, Debug)]
+pub struct StatusWrite {
+    /// The pod.
+    pub pod: Key,
+    /// Its `resourceVersion`.
+    pub version: Arc<str>,
+    /// Its new `PodScheduled` condition, if that changes.
+    pub condition: Option<Arc<Unscheduled>>,
+    /// The pod has no such condition yet.
+    pub is_first_condition: bool,
+    /// It has to make a new version, so that a binding which is conditional on the old one can no longer happen.
+    pub is_fence: bool,
+    /// Its new `nominatedNodeName` or the removal of that, if it changes.
+    pub nomination: Option<Option<String>>,
+}
+
+/// An effect's change to one claim or volume, if that is still at `version`.
+#[derive(Clone, Debug)]
+pub struct VolumeWrite {
+    /// The object's `resourceVersion`.
+    pub version: Arc<str>,
+    /// The object as the cycle saw it.
+    pub before: Arc<Object>,
+    /// The object with the effect.
+    pub after: Arc<Object>,
+}
+
+/// What an Event object says.
+#[allow(missing_docs, reason = "the fields are what kube-scheduler's events of these reasons name")]
+#[derive(Clone, Debug)]
+pub enum PodEvent {
+    Scheduled { pod: Arc<Object>, node: String },
+    FailedScheduling { pod: Arc<Object>, message: String },
+    Preempted { victim: Arc<Object>, preemptor: Arc<Object>, node: String },
+}
+
+impl PodEvent {
+    /// The pod that it is about.
+    pub fn pod(&self) -> &Arc<Object> {
+        match self {
+            Self::Scheduled { pod, .. } | Self::FailedScheduling { pod, .. } | Self::Preempted { victim: pod, .. } => {
+                pod
+            }
+        }
+    }
+}
+
+/// What the driver has done, for metrics, logs and results.
+#[derive(Clone, Debug)]
+pub enum Report {
+    /// A cycle has run, on the cluster as it stood before this step.
+    Decided {
+        /// The pod as it was judged.
+        pod: Arc<Object>,
+        /// Where it was not allowed to preempt.
+        spared: Spared,
+        /// What the cycle concluded.
+        decision: Box<Decision>,
+    },
+    /// Policies were called for a pod that is parked, or whose volumes are ready.
+    Rechecked {
+        /// The pod.
+        pod: Arc<Object>,
+        /// With the pod's node, if it is confirmed in it.
+        decision: Decision<Option<String>>,
+    },
+    /// An attempt has ended, its binding included.
+    AttemptEnded {
+        /// The pod's `schedulerName`.
+        profile: Box<str>,
+        /// How it ended.
+        result: AttemptResult,
+        /// Since its cycle began.
+        duration: Duration,
+    },
+    /// The watch has shown a pod on the node that we gave it.
+    Bound {
+        /// How many it took.
+        attempts: u32,
+        /// Since it was first seen without scheduling gates.
+        waited: Duration,
+    },
+    /// An Event object was not created.
+    EventDropped,
+}
+
+/// How an attempt ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum AttemptResult {
+    /// The pod is bound.
+    Scheduled,
+    /// No node passed.
+    Unschedulable,
+    /// Something failed, or is missing, that more nodes would not cure.
+    Error,
+}

@@ -1,0 +1,446 @@
+//! Takes events, and decides what is done next: an attempt, a look at parked pods, or a look at pods' volumes.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use wasched_cluster::{Cluster, Effect, Key, Object, Tick, Transaction, kind};
+use wasched_engine::{Nomination, Outcome, Pending, PendingKind, Policy, Scheduler, Wait};
+
+use crate::action::{Action, AttemptResult, Report, Request};
+use crate::event::{Answer, Event, WatchEvent};
+use crate::lifecycle::{Census, Lifecycle};
+use crate::parked::GroupState;
+use crate::pod::{Assumed, PodState};
+use crate::queue::{GroupId, Line, Stage, Turn};
+use crate::read_pace::ReadPace;
+use crate::settings::Settings;
+use crate::shares::{Shares, Work};
+use crate::status::Message;
+use crate::time::Uptime;
+use crate::volumes::{are_claims_bound, claim_effects};
+
+/// How soon a pod is looked at again when its turn comes before the watch has shown what was done about it.
+const SETTLING_PAUSE: Duration = Duration::from_millis(50);
+/// A look at one pod's claims takes some 5 µs, so this keeps the looks at all of them to a tenth of the time.
+const VOLUME_PAUSE_PER_POD: Duration = Duration::from_micros(50);
+/// Without any change, pods that wait for volumes are looked at this often, for their timeouts.
+const IDLE_VOLUME_INTERVAL: Duration = Duration::from_secs(1);
+
+/// What came of [`Driver::step`].
+#[derive(Debug)]
+pub enum Step {
+    /// There may be more to do at once.
+    Worked(Work),
+    /// There is nothing to do before the next event, or before this moment.
+    Idle(Option<Uptime>),
+}
+
+/// Schedules the pods that it is told of. It starts as a standby that is not synced and has no policies.
+pub struct Driver<'a> {
+    scheduler: &'a mut Scheduler,
+    pods: Lifecycle<'a>,
+    settings: Settings,
+    shares: Shares,
+    read_pace: ReadPace,
+    unix_second: i64,
+    is_leading: bool,
+    is_synced: bool,
+    has_policies: bool,
+    is_reading_policies: bool,
+    /// When pods' volumes were last looked at, and the cluster's tick then unless a write has ended since.
+    volumes_checked: (Uptime, Option<Tick>),
+}
+
+/// What an attempt came to, as far as the pod's group cares.
+enum Attempted {
+    Placed,
+    Parked(GroupId, Wait, Message),
+    Other,
+}
+
+impl<'a> Driver<'a> {
+    /// The driver keeps `cluster` as the watches show it, with its own placements and nominations laid over that.
+    pub fn new(scheduler: &'a mut Scheduler, cluster: &'a mut Cluster, settings: Settings) -> Self {
+        Self {
+            scheduler,
+            pods: Lifecycle::new(cluster),
+            shares: Shares::new(settings.time_share),
+            settings,
+            read_pace: ReadPace::default(),
+            unix_second: 0,
+            is_leading: false,
+            is_synced: false,
+            has_policies: false,
+            is_reading_policies: false,
+            volumes_checked: (Uptime::ZERO, None),
+        }
+    }
+
+    /// The cluster as the next cycle would see it.
+    pub fn cluster(&self) -> &Cluster {
+        self.pods.cluster
+    }
+
+    /// For its policies and what they have cost.
+    pub fn scheduler(&self) -> &Scheduler {
+        self.scheduler
+    }
+
+    /// How many pods are in each condition.
+    pub fn census(&self) -> Census {
+        self.pods.census()
+    }
+
+    /// Whether a request of this replica's may yet take up room, so that no other should take over.
+    pub fn has_unsettled_placements(&self) -> bool {
+        self.pods.has_unsettled_placements()
+    }
+
+    /// Whether all that was begun has been seen through, so that the replica can stop.
+    pub fn is_settled(&self) -> bool {
+        self.pods.outbox.is_settled() && !self.has_unsettled_placements()
+    }
+
+    /// Whether the API server has so much to do for us that a short delay here leaves it no less busy.
+    pub fn is_far_ahead(&self) -> bool {
+        self.pods.outbox.is_far_ahead(self.pods.now)
+    }
+
+    /// Takes in one event. No policy is called.
+    pub fn handle(&mut self, event: Event) {
+        match event {
+            Event::Time { uptime, unix_second } => {
+                self.pods.now = self.pods.now.max(uptime);
+                self.unix_second = unix_second;
+            }
+            Event::TimeSpent { namespace, by_namespace, by_retries } => {
+                self.shares.charge(namespace, by_namespace, by_retries, self.pods.now);
+            }
+            Event::Watch(event) => self.observe(event),
+            Event::Synced(is_synced) => self.is_synced = is_synced,
+            Event::Policies(set) => {
+                self.pods.hurry_all_in(&set.differing_scopes(self.scheduler.policies()));
+                self.scheduler.set_policies(set);
+                self.has_policies = true;
+            }
+            Event::PoliciesRead => {
+                self.is_reading_policies = false;
+                self.pods.queue.end_read(self.pods.now);
+            }
+            Event::Leading(is_leading) => {
+                if std::mem::replace(&mut self.is_leading, is_leading) && !is_leading {
+                    self.pods.forget_own_work();
+                }
+            }
+            Event::Answered(id, answer) => {
+                if let Some(request) = self.pods.outbox.take_answered(id) {
+                    self.follow_answer(&request, answer);
+                }
+            }
+        }
+    }
+
+    /// The next thing for the adapter to do. It must take them all after its events and steps, before it waits.
+    pub fn next_action(&mut self) -> Option<Action> {
+        self.pods.outbox.pop_action().or_else(|| {
+            self.pods.send();
+            self.pods.outbox.pop_action()
+        })
+    }
+
+    /// Does the one most urgent piece of work, which calls policies for at most one pod.
+    pub fn step(&mut self) -> Step {
+        let now = self.pods.now;
+        let next_send = self.pods.outbox.next_send(now);
+        if !(self.is_leading && self.is_synced && self.has_policies) {
+            return Step::Idle(next_send);
+        }
+        if self.next_volume_check().is_some_and(|due| due <= now)
+            && let Some(work) = self.check_volumes()
+        {
+            return Step::Worked(work);
+        }
+        if let Some(until) = self.pods.outbox.congested_until(now).filter(|_| self.settings.is_paced) {
+            return Step::Idle(next_send.into_iter().chain([until]).min());
+        }
+        let next_read = self.read_policies_if_due();
+        // A read that is not paced ends at once, and the pods that it serves may be ahead of all that are ready.
+        if self.is_reading_policies && !self.settings.is_paced {
+            return Step::Idle(None);
+        }
+        if self.next_round().is_some_and(|due| due <= now) && (self.settings.is_paced || self.pods.queue.is_idle()) {
+            for group in self.pods.parked.begin_round(self.pods.cluster.tick(), now, &self.settings) {
+                self.pods.give_group_turn(group, Line::Retries, Stage::Ready(now));
+            }
+        }
+        let Some((turn, line)) = self.pods.queue.pop(now, &self.shares) else {
+            let next_release = self.pods.queue.next_release(&self.shares);
+            let moments = [next_send, next_read, next_release, self.next_round(), self.next_volume_check()];
+            return Step::Idle(moments.into_iter().flatten().min());
+        };
+        let mut work = Work { is_fruitless_retry: line == Line::Retries, ..Work::default() };
+        match turn {
+            Turn::Pod(pod) => drop(self.attempt(&pod, line, &mut work)),
+            Turn::Group(group) => self.serve_group(group, line, &mut work),
+        }
+        Step::Worked(work)
+    }
+
+    fn observe(&mut self, event: WatchEvent) {
+        match event {
+            WatchEvent::Applied(observed) if observed.object.kind() == kind::POD => {
+                let is_ours = self.is_ours(&observed.object);
+                self.pods.observe_pod(observed, is_ours);
+            }
+            WatchEvent::Deleted(kind, pod) if *kind == *kind::POD => self.pods.observe_pod_deleted(&pod),
+            other if self.pods.volumes.observe(&other) => other.apply_to(self.pods.cluster),
+            _ => {}
+        }
+    }
+
+    fn is_ours(&self, pod: &Object) -> bool {
+        let names_a_profile =
+            || self.scheduler.profiles().iter().any(|profile| *profile.name == *pod.pod().scheduler_name);
+        pod.is_pending() && (self.settings.takes_every_pod || !pod.is_terminating() && names_a_profile())
+    }
+
+    fn follow_answer(&mut self, request: &Request, answer: Answer) {
+        let pods = &mut self.pods;
+        match (request, answer) {
+            (Request::Bind { pod, version, .. }, Answer::Written(Err(error))) => {
+                pods.binding_failed(pod.key(), version, error)
+            }
+            (Request::Status(write), Answer::Status(result)) => pods.end_status_write(write, result),
+            (Request::Evict { preemptor, node, .. }, Answer::Evicted(evictions)) => {
+                pods.end_evictions(preemptor, node, evictions)
+            }
+            (Request::WriteVolumes(pod, _), Answer::Written(result)) => {
+                pods.end_volume_writes(pod, result);
+                self.volumes_checked.1 = None;
+            }
+            (Request::UndoVolumes(pod, _), Answer::Undone(has_moved_on)) => {
+                pods.volumes.end_undoing(pod, &has_moved_on, pods.cluster)
+            }
+            (Request::Event(_), Answer::Written(Err(error))) => pods.outbox.drop_event(&error, pods.now),
+            // A binding counts only once the watch shows it.
+            _ => {}
+        }
+    }
+
+    /// Asks for one read of the policy objects for all turns that are due. Returns when to ask, if that is later.
+    fn read_policies_if_due(&mut self) -> Option<Uptime> {
+        let now = self.pods.now;
+        let mut due = self.pods.queue.next_due(now).filter(|_| !self.is_reading_policies)?;
+        if self.settings.is_paced {
+            due = due.max(self.read_pace.earliest(self.pods.queue.due_namespaces()));
+        }
+        if now < due {
+            return Some(due);
+        }
+        let namespaces = self.pods.queue.begin_read(now);
+        self.read_pace.record(&namespaces, now);
+        self.pods.outbox.push_action(Action::ReadPolicies(namespaces));
+        self.is_reading_policies = true;
+        None
+    }
+
+    fn next_round(&self) -> Option<Uptime> {
+        self.pods.parked.next_round(self.pods.cluster.tick(), self.pods.now, self.unix_second)
+    }
+
+    fn serve_group(&mut self, id: GroupId, line: Line, work: &mut Work) {
+        let Some(group) = self.pods.parked.group(id) else { return };
+        let first = group.first().1.clone();
+        let wait = group.wait.clone();
+        if group.state == GroupState::InRound {
+            if group.is_overdue(self.pods.now) || self.is_worth_retrying(&first, &wait, work) {
+                self.pods.wake_group(id, |backoff| self.settings.paced(backoff));
+            } else {
+                self.pods.parked.set_state(id, GroupState::Asleep);
+            }
+            return;
+        }
+        self.pods.set_state(&first, PodState::Queued);
+        let next_turn = Stage::Ready(self.pods.now);
+        match self.attempt(&first, line, work) {
+            Attempted::Parked(into, new_wait, message) if into == id || new_wait.also_serves_pods_of(&wait) => {
+                work.new_messages += self.pods.share_attempt(id, into, &message);
+            }
+            Attempted::Placed if self.settings.is_paced => self.pods.give_group_turn(id, Line::Main, next_turn),
+            _ => self.pods.give_group_turn(id, Line::Retries, next_turn),
+        }
+    }
+
+    fn is_worth_retrying(&mut self, key: &Key, wait: &Wait, work: &mut Work) -> bool {
+        let Some(pod) = self.pods.cluster.get(kind::POD, key).cloned() else { return true };
+        let decision = self.scheduler.is_worth_retrying(self.pods.cluster, &pod, wait, self.unix_second);
+        work.namespace = key.namespace.clone();
+        work.tenant_time = decision.tenant_time;
+        let is_worth_it = decision.outcome;
+        if !decision.failures.is_empty() {
+            self.pods.outbox.report(Report::Rechecked { pod, decision: decision.map(|_| None) });
+        }
+        is_worth_it
+    }
+
+    /// Runs a cycle for a pod whose turn it is, and acts on the decision.
+    fn attempt(&mut self, key: &Key, line: Line, work: &mut Work) -> Attempted {
+        let now = self.pods.now;
+        if self.is_unsettled(key) {
+            self.pods.give_turn(key, line, Stage::Delayed(now + SETTLING_PAUSE));
+            return Attempted::Other;
+        }
+        self.pods.set_state(key, PodState::Queued);
+        let object = self.pods.cluster.get(kind::POD, key).cloned();
+        let Some((pod, object)) = self.pods.pod_mut(key).zip(object) else { return Attempted::Other };
+        pod.attempts = pod.attempts.saturating_add(object.pod().scheduling_gates.is_empty().into());
+        pod.attempted = now;
+        work.namespace = key.namespace.clone();
+        if let Some(problem) = &pod.observed.problem {
+            let pending =
+                Pending::new(PendingKind::Unsupported, format!("wasched cannot read this pod: {problem}"), Wait::Edit);
+            return self.leave_pending(object, pending, work);
+        }
+
+        let spared = pod.preemptions.spared(now);
+        let decision = self.scheduler.decide_sparing(self.pods.cluster, &object, self.unix_second, &spared);
+        work.tenant_time = decision.tenant_time;
+        let outcome = decision.outcome.clone();
+        self.pods.outbox.report(Report::Decided { pod: object.clone(), spared, decision: Box::new(decision) });
+        match outcome {
+            Outcome::Placed(placement) => {
+                work.is_fruitless_retry = false;
+                self.pods.place(object, placement);
+                Attempted::Placed
+            }
+            Outcome::Pending(pending) => self.leave_pending(object, pending, work),
+        }
+    }
+
+    /// Whether the watch has yet to show what was last done about a pod. A cycle now would go by what is out of date.
+    fn is_unsettled(&self, key: &Key) -> bool {
+        let Some(pod) = self.pods.pod(key) else { return false };
+        let is_staying =
+            |victim: &Arc<Object>| self.pods.find_victim(victim).is_some_and(|shown| !shown.is_terminating());
+        let awaits_victims = matches!(&pod.state, PodState::Evicting(victims) if victims.iter().any(is_staying));
+        awaits_victims || pod.status.is_being_written() || self.pods.volumes.is_busy_for(key)
+    }
+
+    fn leave_pending(&mut self, pod: Arc<Object>, pending: Pending, work: &mut Work) -> Attempted {
+        let key = pod.key();
+        // The API server has given a gated pod its condition.
+        if pending.kind == PendingKind::Gated {
+            self.pods.park(&pod, &pending);
+            return Attempted::Other;
+        }
+        tracing::debug!(pod = %key, reason = pending.message, "not scheduled");
+        let result = if pending.kind == PendingKind::Unschedulable {
+            AttemptResult::Unschedulable
+        } else {
+            AttemptResult::Error
+        };
+        let message = Message::new(result, pending.message.clone());
+        let is_tenants = |policy: &Arc<Policy>| policy.privileges().charged_to.is_some();
+        work.is_tenants_doing = pending.policies.iter().any(is_tenants);
+        work.new_messages = self.pods.tell(key, &message).into();
+        self.pods.report_attempt(&pod, result, self.pods.now);
+        match pending.nomination {
+            Nomination::Node { node, victims } => {
+                self.pods.preempt(pod, &node, victims);
+                return Attempted::Other;
+            }
+            Nomination::Clear => self.pods.nominate(key, None),
+            Nomination::Keep => {}
+        }
+        if matches!(pending.wait, Wait::Backoff) {
+            self.pods.back_off(key);
+            return Attempted::Other;
+        }
+        self.pods.park(&pod, &pending).map_or(Attempted::Other, |group| Attempted::Parked(group, pending.wait, message))
+    }
+
+    fn next_volume_check(&self) -> Option<Uptime> {
+        let waiting = self.pods.provisioning().len();
+        let (checked_at, checked_tick) = self.volumes_checked;
+        let has_changed = checked_tick != Some(self.pods.cluster.tick());
+        let pause = if has_changed { VOLUME_PAUSE_PER_POD * waiting as u32 } else { IDLE_VOLUME_INTERVAL };
+        (waiting > 0).then_some(checked_at + pause)
+    }
+
+    /// Gives up on the pods whose volumes will never be ready, up to the first whose volumes are. That one is bound.
+    fn check_volumes(&mut self) -> Option<Work> {
+        for key in self.pods.provisioning().clone() {
+            match self.are_volumes_ready(&key) {
+                Ok(false) => {}
+                Ok(true) => return Some(self.bind_after_volumes(&key)),
+                Err(why) => self.pods.give_up_provisioning(&key, &why),
+            }
+        }
+        self.volumes_checked = (self.pods.now, Some(self.pods.cluster.tick()));
+        None
+    }
+
+    fn are_volumes_ready(&self, key: &Key) -> Result<bool, String> {
+        let Some(pod) = self.pods.pod(key) else { return Ok(false) };
+        let PodState::Provisioning(assumed) = &pod.state else { return Ok(false) };
+        self.pods.cluster.row_of(&assumed.placement.node).ok_or("the node was deleted")?;
+        if self.pods.volumes.is_busy_for(key) {
+            return Ok(false);
+        }
+        if are_claims_bound(self.pods.cluster, &assumed.placement)? {
+            return pod.observed.problem.as_ref().map_or(Ok(true), |_| Err("the pod can no longer be read".into()));
+        }
+        let timeout = self.settings.volume_timeout(&pod.observed.object.pod().scheduler_name);
+        if self.pods.now > assumed.started + timeout {
+            return Err(format!("its claims were not bound in {} s", timeout.as_secs()));
+        }
+        Ok(false)
+    }
+
+    /// Waiting for volumes can take minutes, so the policies that are now in force judge the pod on its node again.
+    fn bind_after_volumes(&mut self, key: &Key) -> Work {
+        let mut work = Work { namespace: key.namespace.clone(), ..Work::default() };
+        let Some(object) = self.pods.pod(key).map(|pod| pod.unplaced()) else { return work };
+        let Some(PodState::Provisioning(mut assumed)) = self.pods.set_state(key, PodState::Queued) else { return work };
+        match self.judge_again(object, &mut assumed, &mut work) {
+            Ok(()) => {
+                self.pods.volumes.keep(key);
+                self.pods.bind(key, assumed);
+            }
+            Err(why) => {
+                self.pods.set_state(key, PodState::Provisioning(assumed));
+                self.pods.give_up_provisioning(key, &why);
+            }
+        }
+        work
+    }
+
+    fn judge_again(&mut self, pod: Arc<Object>, assumed: &mut Assumed, work: &mut Work) -> Result<(), String> {
+        let placement = &mut assumed.placement;
+        let mut transaction = Transaction::begin(self.pods.cluster);
+        transaction.apply(pod.clone());
+        let row = transaction.row_of(&placement.node).ok_or("the node was deleted")?;
+        let decision = self.scheduler.decide_on(&mut transaction, &pod, row, self.unix_second);
+        work.tenant_time = decision.tenant_time;
+        let outcome = decision.outcome.clone();
+        let decision = decision.map(|outcome| outcome.ok().map(|fresh| fresh.node));
+        self.pods.outbox.report(Report::Rechecked { pod: pod.clone(), decision });
+        let fresh = outcome?;
+        let is_provided = |claim: &Key| claim_effects(placement).any(|(_, earlier)| earlier == claim);
+        if let Some((_, claim)) = claim_effects(&fresh).find(|(_, claim)| !is_provided(claim)) {
+            return Err(format!("a policy now has an effect on claim {} too", claim.name));
+        }
+
+        // Later placements have counted on what was first reserved, so that stands unless its grounds have changed.
+        let has_same_policies = fresh.policies.iter().map(Arc::as_ptr).eq(placement.policies.iter().map(Arc::as_ptr));
+        let is_same_pod = assumed.judged.labels() == pod.labels() && assumed.judged.annotations() == pod.annotations();
+        if !has_same_policies || !is_same_pod {
+            *placement = fresh;
+        }
+        placement.effects.retain(|effect| matches!(effect, Effect::AnnotatePod { .. }));
+        transaction.place(&pod, &placement.node, &placement.effects).map_err(|error| error.to_string())?;
+        // Reverting this would only put the pod back on its node. Whoever unplaces it applies its last version anyway.
+        transaction.commit();
+        Ok(())
+    }
+}

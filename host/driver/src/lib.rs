@@ -1,0 +1,39 @@
+//! Everything that a scheduler does over time: the queue, each pod's state, nominations, waking and undoing.
+//!
+//! ```text
+//! adapter -> Event -> Driver::handle        Driver::step -> one cycle, or one look at parked pods
+//!    ^                                            |
+//!    \------------- Action <- Driver::next_action-/
+//! ```
+//!
+//! The [`Driver`] has no clock, socket, thread or entropy, so the same events and steps always give the same actions.
+//! `wasched run` connects it to an API server, and [`place_pending`] to a snapshot.
+
+mod action;
+mod driver;
+mod event;
+mod lane;
+mod lifecycle;
+mod offline;
+mod outbox;
+mod parked;
+mod pod;
+mod preemption_record;
+mod queue;
+mod read_pace;
+mod settings;
+mod shares;
+mod signature;
+mod status;
+mod time;
+mod volumes;
+
+pub use action::{Action, AttemptResult, PodEvent, Report, Request, RequestId, StatusWrite, VolumeWrite};
+pub use driver::{Driver, Step};
+pub use event::{Answer, Event, Evictions, Observed, Unscheduled, WatchEvent, WriteError, WriteFailure};
+pub use lifecycle::Census;
+pub use offline::{Settled, place_pending};
+pub use queue::queue_order;
+pub use settings::Settings;
+pub use shares::Work;
+pub use time::Uptime;

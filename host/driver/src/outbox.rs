@@ -1,0 +1,231 @@
+//! Which request is sent when. Namespaces take turns, and messages give way to bindings.
+
+use std::collections::{BTreeSet, VecDeque};
+use std::sync::Arc;
+use std::time::Duration;
+
+use foldhash::HashMap;
+use wasched_cluster::Key;
+
+use crate::action::{Action, PodEvent, Report, Request, RequestId};
+use crate::lane::{Lane, Ticket};
+use crate::time::Uptime;
+
+/// Cycles stop while this many placements are unanswered, so that a decision is never much older than its binding.
+/// Those of slow namespaces do not count: their pods are still judged in the queue's order, and their requests wait.
+const PLACEMENTS_WIDTH: usize = 64;
+const URGENT_STATUSES_WIDTH: usize = 16;
+const MESSAGES_WIDTH: usize = 4;
+const EVENTS_WIDTH: usize = 64;
+/// Beyond this for one namespace, or twice this for all, events are dropped rather than bindings held up.
+const MAX_UNSENT_EVENTS: usize = 10_000;
+/// For this long after a placement, messages are paced, so that thousands of them do not slow the next binding down.
+const BUSY_TIME: Duration = Duration::from_secs(10);
+/// Fifty a second, which is what kube-scheduler allows itself for all its requests by default.
+const MESSAGE_INTERVAL: Duration = Duration::from_millis(20);
+/// The messages of this much time may be saved up, and then go at once.
+const MESSAGE_SAVINGS: Duration = Duration::from_secs(10);
+const STATUS_RETRY_PAUSE: Duration = Duration::from_secs(1);
+const WARNING_INTERVAL: Duration = Duration::from_secs(10);
+
+/// A request's sort, each of which has its own limits.
+#[derive(Clone, Copy)]
+enum Sort {
+    Placement,
+    UrgentStatus,
+    Message,
+    Event,
+}
+
+/// Leave to write one pod's status now. It must be given back, by sending or by declining.
+pub struct StatusTurn {
+    pub pod: Key,
+    sort: Sort,
+    ticket: Ticket,
+}
+
+impl StatusTurn {
+    pub fn is_routine(&self) -> bool {
+        matches!(self.sort, Sort::Message)
+    }
+}
+
+pub struct Outbox {
+    /// Bindings, evictions, and writes to claims and volumes.
+    placements: Lane<Request>,
+    /// The pods that may have a status to write. What is written is decided only when their turn comes.
+    urgent_statuses: Lane<Key>,
+    messages: Lane<Key>,
+    events: Lane<Request>,
+    /// Pods whose status is tried again at that moment.
+    status_retries: BTreeSet<(Uptime, Key)>,
+    in_flight: HashMap<RequestId, (Sort, Ticket, Arc<Request>)>,
+    last_id: RequestId,
+    busy_until: Uptime,
+    /// Moves on by an interval with each message, and is never further ahead of the present than the savings.
+    messages_used_until: Uptime,
+    next_warning: Uptime,
+    actions: VecDeque<Action>,
+}
+
+impl Default for Outbox {
+    fn default() -> Self {
+        Self {
+            placements: Lane::new(PLACEMENTS_WIDTH),
+            urgent_statuses: Lane::new(URGENT_STATUSES_WIDTH),
+            messages: Lane::new(MESSAGES_WIDTH),
+            events: Lane::new(EVENTS_WIDTH),
+            status_retries: BTreeSet::new(),
+            in_flight: HashMap::default(),
+            last_id: 0,
+            busy_until: Uptime::ZERO,
+            messages_used_until: Uptime::ZERO,
+            next_warning: Uptime::ZERO,
+            actions: VecDeque::new(),
+        }
+    }
+}
+
+impl Outbox {
+    /// Gives up every request. Numbers are not used again, so a late answer is taken for no later request's.
+    pub fn abandon_requests(&mut self) {
+        let mut actions = std::mem::take(&mut self.actions);
+        actions.retain(|action| !matches!(action, Action::Send(..)));
+        *self = Self { last_id: self.last_id, actions, ..Self::default() };
+    }
+
+    pub fn push_action(&mut self, action: Action) {
+        self.actions.push_back(action);
+    }
+
+    pub fn report(&mut self, report: Report) {
+        self.push_action(Action::Report(report));
+    }
+
+    pub fn pop_action(&mut self) -> Option<Action> {
+        self.actions.pop_front()
+    }
+
+    /// Queues a request that is part of placing `pod`, or of undoing that.
+    pub fn queue_placement(&mut self, pod: &Key, priority: i32, request: Request, now: Uptime) {
+        self.busy_until = now + BUSY_TIME;
+        self.placements.push(&pod.namespace, priority, request, now);
+    }
+
+    pub fn queue_status(&mut self, pod: &Key, is_urgent: bool, now: Uptime) {
+        let lane = if is_urgent { &mut self.urgent_statuses } else { &mut self.messages };
+        lane.push(&pod.namespace, 0, pod.clone(), now);
+    }
+
+    pub fn retry_status_later(&mut self, pod: &Key, now: Uptime) {
+        self.status_retries.insert((now + STATUS_RETRY_PAUSE, pod.clone()));
+    }
+
+    /// A pod whose pause after a failed write of its status is over.
+    pub fn pop_status_retry(&mut self, now: Uptime) -> Option<Key> {
+        self.status_retries.first().filter(|(due, _)| *due <= now)?;
+        self.status_retries.pop_first().map(|(_, pod)| pod)
+    }
+
+    pub fn queue_event(&mut self, event: PodEvent, now: Uptime) {
+        let namespace = event.pod().key().namespace.clone();
+        if self.events.unfinished_in(&namespace) < MAX_UNSENT_EVENTS && self.events.unfinished() < 2 * MAX_UNSENT_EVENTS
+        {
+            self.events.push(&namespace, 0, Request::Event(event), now);
+        } else {
+            self.drop_event(&"too many are waiting for the API server", now);
+        }
+    }
+
+    pub fn drop_event(&mut self, error: &dyn std::fmt::Display, now: Uptime) {
+        self.report(Report::EventDropped);
+        self.warn("events are being dropped", error, now);
+    }
+
+    /// Logs a failure of a kind that comes in floods, though only now and then.
+    pub fn warn(&mut self, message: &str, error: &dyn std::fmt::Display, now: Uptime) {
+        if now >= self.next_warning {
+            self.next_warning = now + WARNING_INTERVAL;
+            tracing::warn!(%error, "{message}");
+        }
+    }
+
+    /// Sends the placements and events that there is room for.
+    pub fn send_queued(&mut self) {
+        while let Some((ticket, request)) = self.placements.pop() {
+            self.send(Sort::Placement, ticket, request);
+        }
+        while let Some((ticket, request)) = self.events.pop() {
+            self.send(Sort::Event, ticket, request);
+        }
+    }
+
+    /// The next pod whose status may be written now.
+    pub fn next_status_turn(&mut self, now: Uptime) -> Option<StatusTurn> {
+        if let Some((ticket, pod)) = self.urgent_statuses.pop() {
+            return Some(StatusTurn { pod, sort: Sort::UrgentStatus, ticket });
+        }
+        let (ticket, pod) = if now >= self.next_message() { self.messages.pop()? } else { return None };
+        Some(StatusTurn { pod, sort: Sort::Message, ticket })
+    }
+
+    /// Gives a turn back, with the request to send in it if there is any.
+    pub fn end_status_turn(&mut self, turn: StatusTurn, request: Option<Request>, now: Uptime) {
+        let Some(request) = request else { return self.finish(turn.sort, turn.ticket) };
+        if turn.is_routine() {
+            self.messages_used_until =
+                (self.messages_used_until.max(now) + MESSAGE_INTERVAL).min(now + MESSAGE_SAVINGS);
+        }
+        self.send(turn.sort, turn.ticket, request);
+    }
+
+    /// The request that has been answered, unless it was answered before or given up.
+    pub fn take_answered(&mut self, id: RequestId) -> Option<Arc<Request>> {
+        let (sort, ticket, request) = self.in_flight.remove(&id)?;
+        self.finish(sort, ticket);
+        Some(request)
+    }
+
+    /// When a request that waits only for time to pass may be sent.
+    pub fn next_send(&self, now: Uptime) -> Option<Uptime> {
+        let message = Some(self.next_message()).filter(|&moment| moment > now && self.messages.has_queued());
+        self.status_retries.first().map(|(due, _)| *due).into_iter().chain(message).min()
+    }
+
+    /// If cycles have to stop for now, the latest moment at which they may go on.
+    pub fn congested_until(&self, now: Uptime) -> Option<Uptime> {
+        let (backlog, next_change) = self.placements.backlog(now);
+        next_change.filter(|_| backlog >= PLACEMENTS_WIDTH)
+    }
+
+    /// Whether the API server has so much to do for us that a short delay here leaves it no less busy.
+    pub fn is_far_ahead(&self, now: Uptime) -> bool {
+        self.placements.backlog(now).0 > PLACEMENTS_WIDTH / 2
+    }
+
+    /// Whether nothing is left but messages that have not been sent, which the next leader would write anew.
+    pub fn is_settled(&self) -> bool {
+        self.in_flight.is_empty()
+            && self.placements.unfinished() + self.urgent_statuses.unfinished() + self.events.unfinished() == 0
+    }
+
+    fn next_message(&self) -> Uptime {
+        (self.messages_used_until + MESSAGE_INTERVAL).saturating_sub(MESSAGE_SAVINGS).min(self.busy_until)
+    }
+
+    fn send(&mut self, sort: Sort, ticket: Ticket, request: Request) {
+        self.last_id += 1;
+        let request = Arc::new(request);
+        self.in_flight.insert(self.last_id, (sort, ticket, request.clone()));
+        self.push_action(Action::Send(self.last_id, request));
+    }
+
+    fn finish(&mut self, sort: Sort, ticket: Ticket) {
+        match sort {
+            Sort::Placement => self.placements.finish(ticket),
+            Sort::UrgentStatus => self.urgent_statuses.finish(ticket),
+            Sort::Message => self.messages.finish(ticket),
+            Sort::Event => self.events.finish(ticket),
+        }
+    }
+}

@@ -1,0 +1,95 @@
+//! What the driver knows of one pod that it has to place.
+//!
+//! ```text
+//!              +--------------------(victims are leaving)------ Evicting
+//!              v                                                   ^
+//! (seen) -> Queued --------------------- a cycle ------------------+--> Parked --(woken, or edited)--> Queued
+//!            ^  ^                           |
+//!            |  +--(volumes fail)-- Provisioning <--(it has effects on volumes)
+//!            |                          |   |
+//!            +--(binding is void)---- Binding --> (the watch shows it bound)
+//! ```
+//!
+//! From any state, a pod that is deleted or bound by another is forgotten.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use wasched_cluster::{Committed, Object};
+use wasched_engine::Placement;
+
+use crate::event::{Observed, WriteError};
+use crate::preemption_record::PreemptionRecord;
+use crate::queue::{GroupId, Rank};
+use crate::status::PodStatus;
+use crate::time::Uptime;
+
+/// Doubles with each attempt, up to kube-scheduler's greatest.
+pub const FIRST_BACKOFF: Duration = Duration::from_millis(500);
+pub const LONGEST_BACKOFF: Duration = Duration::from_secs(10);
+
+pub enum PodState {
+    /// It has a turn in the queue, or is having it.
+    Queued,
+    /// It waits for a change, with the others of its group.
+    Parked(GroupId),
+    /// It is nominated, and the watch has yet to show these victims leaving. An attempt now would choose more.
+    Evicting(Vec<Arc<Object>>),
+    /// It takes up room on its node, and waits for its claims to be bound.
+    Provisioning(Box<Assumed>),
+    /// Its binding has been sent, on condition that the pod is still as it was seen. So the first other version that
+    /// the watch shows settles it for good. The room stays taken until then, unless the binding was plainly refused.
+    Binding(Box<Assumed>),
+}
+
+/// A placement that the cluster shows, and the API server does not yet.
+pub struct Assumed {
+    pub placement: Placement,
+    /// The pod as it was judged.
+    pub judged: Arc<Object>,
+    /// What took the pod to its node. Its effects on volumes are kept apart, as they take longer to undo.
+    pub committed: Committed,
+    /// When its attempt began.
+    pub started: Uptime,
+    /// The answer to the binding, if that was an error.
+    pub failure: Option<WriteError>,
+}
+
+pub struct Pod {
+    /// As the watch last showed it.
+    pub observed: Observed,
+    pub state: PodState,
+    pub rank: Rank,
+    /// When it was first seen without scheduling gates.
+    pub since: Uptime,
+    pub attempts: u32,
+    pub attempted: Uptime,
+    pub status: PodStatus,
+    pub preemptions: PreemptionRecord,
+}
+
+impl Pod {
+    pub fn new(observed: Observed, rank: Rank, now: Uptime) -> Self {
+        let mut status = PodStatus::default();
+        status.observe(&observed);
+        let preemptions = PreemptionRecord::default();
+        Self { observed, state: PodState::Queued, rank, since: now, attempts: 0, attempted: now, status, preemptions }
+    }
+
+    /// The pod as the cluster shows it while it has no node.
+    pub fn unplaced(&self) -> Arc<Object> {
+        self.status.with_nomination(&self.observed.object)
+    }
+
+    pub fn is_placed(&self) -> bool {
+        matches!(self.state, PodState::Provisioning(_) | PodState::Binding(_))
+    }
+
+    /// How long after its last attempt the next one waits.
+    pub fn backoff(&self) -> Duration {
+        match self.attempts.checked_sub(1) {
+            Some(doublings) => (FIRST_BACKOFF * (1 << doublings.min(8))).min(LONGEST_BACKOFF),
+            None => Duration::ZERO,
+        }
+    }
+}

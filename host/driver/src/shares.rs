@@ -1,0 +1,80 @@
+//! Shares of the scheduler's time: one for each namespace's policies, and one for all retries that come to nothing.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use foldhash::HashMap;
+
+use crate::event::Event;
+use crate::time::Uptime;
+
+/// A share may be saved up for this long. Any more would let its owner hold up others for several calls in a row.
+const SAVINGS: Duration = Duration::from_millis(50);
+const RETRY_SHARE: f64 = 0.1;
+/// About what a condition and an event cost the API server, which all tenants share too.
+const COST_OF_A_MESSAGE: Duration = Duration::from_millis(10);
+
+/// What one step did, as far as that bears on who pays for it.
+#[derive(Clone, Debug, Default)]
+pub struct Work {
+    pub(crate) namespace: Arc<str>,
+    pub(crate) tenant_time: Duration,
+    /// A tenant's policy keeps the pod pending. It can make such steps recur at will, even if its answers are reused.
+    pub(crate) is_tenants_doing: bool,
+    pub(crate) new_messages: u32,
+    pub(crate) is_fruitless_retry: bool,
+}
+
+impl Work {
+    /// Whether it was for a pod that had been tried before, and that is still pending.
+    pub fn is_fruitless_retry(&self) -> bool {
+        self.is_fruitless_retry
+    }
+
+    /// The event that tells the driver how long the step took.
+    pub fn took(self, time: Duration) -> Event {
+        let with_messages = time + COST_OF_A_MESSAGE * self.new_messages;
+        Event::TimeSpent {
+            namespace: self.namespace,
+            by_namespace: if self.is_tenants_doing { with_messages } else { self.tenant_time },
+            by_retries: if self.is_fruitless_retry && !self.is_tenants_doing { time } else { Duration::ZERO },
+        }
+    }
+}
+
+pub struct Shares {
+    namespace_share: f64,
+    /// The moment up to which each namespace has used its share.
+    namespaces: HashMap<Arc<str>, Uptime>,
+    retries: Uptime,
+}
+
+impl Shares {
+    pub fn new(namespace_share: f64) -> Self {
+        Self { namespace_share, namespaces: HashMap::default(), retries: Uptime::ZERO }
+    }
+
+    /// Charges for a step that began at `started`.
+    pub fn charge(&mut self, namespace: Arc<str>, by_namespace: Duration, by_retries: Duration, started: Uptime) {
+        let earliest = started.saturating_sub(SAVINGS);
+        self.retries = self.retries.max(earliest) + by_retries.div_f64(RETRY_SHARE);
+        if by_namespace.is_zero() {
+            return;
+        }
+        if !self.namespaces.contains_key(&namespace) {
+            self.namespaces.retain(|_, used_until| *used_until > earliest);
+        }
+        let used_until = self.namespaces.entry(namespace).or_default();
+        *used_until = earliest.max(*used_until) + by_namespace.div_f64(self.namespace_share);
+    }
+
+    /// From when a namespace is within its share.
+    pub fn namespace_release(&self, namespace: &str) -> Uptime {
+        self.namespaces.get(namespace).copied().unwrap_or_default()
+    }
+
+    /// From when retries are within their share.
+    pub fn retry_release(&self) -> Uptime {
+        self.retries
+    }
+}

@@ -1,0 +1,67 @@
+//! What goes wrong in calls to policies, and how that is worded.
+
+use std::fmt;
+use std::sync::Arc;
+
+use wasched_sandbox::{Failure, Hook};
+
+use crate::policy::{FailurePolicy, Policy};
+
+/// A call that gave no answer. It displays as one line that names the policy and the hook.
+#[derive(Clone, Debug)]
+pub struct PolicyFailure {
+    /// The policy that failed.
+    pub policy: Arc<Policy>,
+    /// Where it failed.
+    pub hook: Hook,
+    /// How it failed; for a policy that is resting, how it last did.
+    pub failure: Failure,
+    /// It was not called, because it has failed several times in a row for this namespace.
+    pub resting: bool,
+}
+
+impl PolicyFailure {
+    /// Whether the pod went on without the policy.
+    pub fn is_ignored(&self) -> bool {
+        self.policy.failure_policy(self.hook) == FailurePolicy::Ignore
+    }
+
+    /// The line for the pod's owner. It quotes no policy that can read what the owner may not.
+    pub fn for_owner(&self) -> String {
+        if self.policy.privileges().may_be_quoted {
+            return self.to_string();
+        }
+        format!("{}: it {}; the scheduler's log has the details", self.subject(), self.failure.redacted())
+    }
+
+    fn subject(&self) -> String {
+        let state = if self.resting { "is resting after repeated failures" } else { "failed" };
+        format!("plugin {:?} {state} in {}", self.policy.name, self.hook)
+    }
+}
+
+impl fmt::Display for PolicyFailure {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        write!(formatter, "{}: it {}", self.subject(), self.failure)
+    }
+}
+
+/// A hook that promised independent rows, and answered otherwise for a node when it was asked among others.
+#[derive(Clone, Debug)]
+pub struct BrokenPromise {
+    /// The policy. None of this version's answers is reused any more.
+    pub policy: Arc<Policy>,
+    /// The hook.
+    pub hook: Hook,
+}
+
+impl fmt::Display for BrokenPromise {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        write!(
+            formatter,
+            "plugin {:?} promises independent rows in {}, but its answer for a node depends on the others in the \
+             batch; its answers are no longer reused, and the promise should be removed",
+            self.policy.name, self.hook
+        )
+    }
+}

@@ -1,0 +1,126 @@
+//! Judges a pending pod again on just the nodes that have changed, and by just the predicates that refused it.
+//!
+//! The host cannot know whether a change helps, as it knows no rule. So it asks, and nearly always hears the same again.
+
+use std::sync::Arc;
+
+use fixedbitset::FixedBitSet;
+use wasched_cluster::{Cluster, PodRead, Row, Transaction};
+use wasched_sandbox::Verdicts;
+
+use crate::cycle::Cycle;
+use crate::rows::Rows;
+use crate::wait::{Rejecter, Watch};
+
+/// Brings `watch` up to date, and ends it if the pod may now fit, or be refused for other reasons.
+pub fn recheck(cycle: &mut Cycle, cluster: &mut Cluster, watch: &mut Watch) {
+    watch.is_over = still_refused(cycle, cluster, watch).is_none();
+}
+
+fn still_refused(cycle: &mut Cycle, cluster: &mut Cluster, watch: &mut Watch) -> Option<()> {
+    let touched = watch.touched_rows(cluster, cycle.now)?;
+    if touched.is_clear() {
+        return Some(());
+    }
+    if watch.is_vetoed {
+        // A new node matters only if evictions there could lift the veto.
+        return watch.hopeless.as_ref().is_none_or(FixedBitSet::is_clear).then_some(());
+    }
+    if watch.nominated_with.is_some() || cluster.node_count() == 0 {
+        return None;
+    }
+    let mut rows = Rows::of(cluster, touched.ones().map(|row| row as Row)).list(cluster).to_vec();
+    rows.retain(|&row| watch.admits(cluster.node(row).name()));
+    let curable = refused_as_they_are(cycle, cluster, watch, rows)?;
+    let has_lost_a_reason =
+        watch.rejecters.iter().flat_map(|rejecter| &rejecter.causes).any(|(_, rows)| rows.is_clear());
+    if has_lost_a_reason {
+        return None;
+    }
+    match &mut watch.hopeless {
+        Some(hopeless) => curable.iter().for_each(|&row| hopeless.grow_and_insert(row as usize)),
+        None => return Some(()),
+    }
+    refused_when_emptied(cycle, cluster, watch, curable)
+}
+
+/// `None` unless each row is refused for a cause that is known. Returns those on which preemption may help.
+fn refused_as_they_are(
+    cycle: &mut Cycle,
+    cluster: &Cluster,
+    watch: &mut Watch,
+    mut rows: Vec<Row>,
+) -> Option<Vec<Row>> {
+    for (_, refused) in watch.rejecters.iter_mut().flat_map(|rejecter| &mut rejecter.causes) {
+        refused.grow(cluster.row_capacity());
+        rows.iter().for_each(|&row| refused.remove(row as usize));
+    }
+    let mut curable = Vec::new();
+    for rejecter in watch.rejecters.iter_mut().filter(|rejecter| !rejecter.causes.is_empty()) {
+        if rows.is_empty() {
+            break;
+        }
+        let verdicts = ask(cycle, cluster, rejecter, watch.pod_reads.as_deref(), &rows)?;
+        let takes_part = rejecter.policy.privileges().takes_part_in_preemption;
+        for (index, row) in std::mem::take(&mut rows).into_iter().enumerate() {
+            let Some(cause) = verdicts.cause(index) else {
+                rows.push(row);
+                continue;
+            };
+            let (_, refused) = rejecter.causes.iter_mut().find(|(known, _)| known == cause)?;
+            refused.insert(row as usize);
+            rejecter.rows.grow_and_insert(row as usize);
+            curable.extend((cause.preemption_may_help && takes_part).then_some(row));
+        }
+    }
+    rows.is_empty().then_some(curable)
+}
+
+/// `None` unless each row is still refused with its pods of lower priority gone.
+fn refused_when_emptied(cycle: &mut Cycle, cluster: &mut Cluster, watch: &mut Watch, curable: Vec<Row>) -> Option<()> {
+    let mut trial = Transaction::begin(cluster);
+    let mut rows = Vec::new();
+    for &row in Rows::of(&trial, curable).list(&trial).clone().iter() {
+        let mut staying = trial.residents(row).to_vec();
+        staying.retain(|&pod| trial.pod(pod).pod().priority >= cycle.pod.pod().priority);
+        if staying.len() < trial.residents(row).len() {
+            trial.set_residents(row, &staying);
+            rows.push(row);
+        }
+    }
+    let is_one_node = rows.len() == 1;
+    for rejecter in watch.rejecters.iter_mut().filter(|rejecter| rejecter.policy.privileges().takes_part_in_preemption)
+    {
+        if rows.is_empty() {
+            break;
+        }
+        let verdicts = ask(cycle, &trial, rejecter, watch.pod_reads.as_deref(), &rows)?;
+        if !is_one_node && rejecter.reads.spans_residents() {
+            return None;
+        }
+        for (index, row) in std::mem::take(&mut rows).into_iter().enumerate() {
+            match verdicts.cause(index) {
+                Some(_) => rejecter.rows.grow_and_insert(row as usize),
+                None => rows.push(row),
+            }
+        }
+    }
+    rows.is_empty().then_some(())
+}
+
+/// `None` if the answer says nothing certain about these rows for every pod that shares the watch.
+fn ask(
+    cycle: &mut Cycle,
+    cluster: &Cluster,
+    rejecter: &mut Rejecter,
+    shared_reads: Option<&[PodRead]>,
+    rows: &[Row],
+) -> Option<Verdicts> {
+    let runner = *cycle.plan.predicates.iter().find(|&&runner| Arc::ptr_eq(cycle.policy(runner), &rejecter.policy))?;
+    let called =
+        cycle.call_filter(cluster, runner, &rows.into()).map_err(|failure| cycle.failures.push(failure)).ok()?;
+    let tells_pods_apart =
+        shared_reads.is_some_and(|shared| called.reads.of_pod().iter().any(|read| !shared.contains(read)));
+    Arc::make_mut(&mut rejecter.reads).join(&called.reads);
+    (called.independent && !tells_pods_apart).then_some(called.answer)
+}

@@ -1,0 +1,85 @@
+//! Runs one policy through a cycle's steps, and shows its author all that it said.
+
+use std::sync::Arc;
+
+use wasched_cluster::{Cluster, Effect, Object, Row};
+
+use crate::answer::Filtered;
+use crate::cycle::{Cycle, Mode, Plan};
+use crate::failure::PolicyFailure;
+use crate::filter::filter;
+use crate::policy::{FailurePolicy, Policy};
+use crate::reserve::reserve;
+use crate::runner::Runner;
+use crate::score::score;
+
+/// One pod and one policy.
+pub struct Rehearsal<'a> {
+    /// The pod being placed.
+    pub pod: &'a Object,
+    /// Seconds since 1970.
+    pub now: i64,
+    /// A lone feasible node is scored too, as it is when a policy with independent rows is asked about a changed node.
+    pub scores_lone_node: bool,
+    /// The node that `reserve` is called with, in place of the best. Of equals, the best is the first by name.
+    pub chosen: Option<Row>,
+}
+
+/// What a policy said, up to its first failure.
+#[derive(Default)]
+pub struct Transcript {
+    /// From `filter`. A policy without one rejects nothing.
+    pub verdicts: Option<Arc<Filtered>>,
+    /// The nodes that were scored, by name, and their scores unless the policy skipped.
+    pub scored: Option<(Arc<[Row]>, Option<Vec<u8>>)>,
+    /// The capacities that the scorer could read, by row.
+    pub capacity: Vec<u32>,
+    /// From `reserve`.
+    pub effects: Option<Vec<Effect>>,
+    /// What it logged or printed in the calls that succeeded.
+    pub log: Vec<String>,
+    /// The call that ended the rehearsal.
+    pub failure: Option<PolicyFailure>,
+}
+
+impl Rehearsal<'_> {
+    /// Calls each hook that the policy has, with nothing reused.
+    pub fn run(&self, policy: Policy, cluster: &mut Cluster) -> Transcript {
+        let policy = Arc::new(Policy { on_failure: Some(FailurePolicy::Fail), ..policy });
+        let mut plan = Plan::default();
+        plan.add(0, &policy);
+        let mut runners = [Runner::new(policy)];
+        let mode = Mode { reuse: false, is_live: false, wants_detail: true };
+        let mut cycle = Cycle::new(self.pod, self.now, &plan, &mut runners, mode, 0);
+        let mut transcript = Transcript::default();
+        transcript.failure = self.run_steps(&mut cycle, cluster, &mut transcript).err();
+        transcript.log = cycle.notes.logs.into_iter().map(|(_, line)| line).collect();
+        transcript
+    }
+
+    fn run_steps(
+        &self,
+        cycle: &mut Cycle,
+        cluster: &mut Cluster,
+        transcript: &mut Transcript,
+    ) -> Result<(), PolicyFailure> {
+        let feasibility = filter(cycle, cluster)?;
+        transcript.verdicts =
+            Some(feasibility.answers.first().map_or_else(Arc::default, |(_, reply)| reply.answer.clone()));
+        transcript.capacity.clone_from(&feasibility.capacity);
+        let feasible = feasibility.feasible.list(cluster);
+        let mut best = feasible.first().copied();
+        let fewest_scored = if self.scores_lone_node { 1 } else { 2 };
+        if !cycle.plan.scorers.is_empty() && feasible.len() >= fewest_scored {
+            let ranking = score(cycle, cluster, &feasibility.feasible, &feasibility.capacity)?;
+            let scores =
+                ranking.parts.first().map(|_| feasible.iter().map(|&row| ranking.totals[row as usize] as u8).collect());
+            transcript.scored = Some((feasible.clone(), scores));
+            best = ranking.best(&feasibility.feasible).into_iter().min_by_key(|&row| cluster.positions()[row as usize]);
+        }
+        if let Some(row) = self.chosen.or(best).filter(|_| !cycle.plan.reservers.is_empty()) {
+            transcript.effects = Some(reserve(cycle, cluster, row)?);
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,78 @@
+//! Finds the watch of earlier pods that no predicate could tell from this one, so that like pods wait together.
+
+use std::cell::RefCell;
+use std::rc::{Rc, Weak};
+
+use wasched_cluster::{Object, PodRead};
+
+use crate::cycle::Cycle;
+use crate::memo::{Memo, MemoEntry};
+use crate::wait::{Wait, Watch};
+
+/// Room for some ten thousand sorts of pods. Beyond it the oldest watches gain no more pods, and nothing else is lost.
+const MAX_BYTES: usize = 8 << 20;
+
+#[derive(Default)]
+pub struct SharedWaits {
+    memo: Memo<Shared>,
+    last_id: u64,
+}
+
+struct Shared {
+    id: u64,
+    /// It is dropped with the last pod that waits on it.
+    watch: Weak<RefCell<Watch>>,
+    predicates: Vec<usize>,
+    scheduler_name: Box<str>,
+    never_preempts: bool,
+}
+
+impl MemoEntry for Shared {
+    fn bytes(&self) -> usize {
+        size_of::<Self>() + size_of_val(&*self.predicates)
+    }
+
+    fn last_use(&self) -> u64 {
+        self.id
+    }
+}
+
+impl SharedWaits {
+    /// What the host itself goes by, whatever the predicates ask.
+    pub const HOST_READS: [PodRead; 2] = [PodRead::Namespace, PodRead::Priority];
+
+    /// A watch that was not over when it was last looked at.
+    pub fn find(&mut self, cycle: &Cycle) -> Option<Rc<RefCell<Watch>>> {
+        let pod = cycle.pod.pod();
+        let serves = |shared: &Shared| {
+            shared.predicates == cycle.plan.predicates
+                && shared.scheduler_name == pod.scheduler_name
+                && shared.never_preempts == pod.never_preempts
+                && shared.watch.upgrade().is_some_and(|watch| !watch.borrow().is_over)
+        };
+        let (entries, index) = self.memo.find(cycle.pod, serves)?;
+        entries[index].watch.upgrade()
+    }
+
+    /// Makes a wait of `watch`, and offers it to later pods unless it is this pod's alone.
+    pub fn add(&mut self, pod: &Object, predicates: &[usize], watch: Watch) -> Wait {
+        self.last_id += 1;
+        let watch = Rc::new(RefCell::new(Watch { id: self.last_id, ..watch }));
+        if let Some(reads) = &watch.borrow().pod_reads {
+            let shared = Shared {
+                id: self.last_id,
+                watch: Rc::downgrade(&watch),
+                predicates: predicates.to_vec(),
+                scheduler_name: pod.pod().scheduler_name.clone(),
+                never_preempts: pod.pod().never_preempts,
+            };
+            self.memo.insert(pod, reads, shared, MAX_BYTES);
+        }
+        Wait::Change(watch)
+    }
+
+    /// No more pods join the watches that there are, as the runners that those name have been renumbered.
+    pub fn close_all(&mut self) {
+        self.memo = Memo::default();
+    }
+}

@@ -1,0 +1,127 @@
+//! From an object's JSON, as the API server sends it, to what is kept of it.
+
+use std::fmt;
+use std::sync::Arc;
+
+use serde::Deserialize;
+use serde_json::{Map, Value, json};
+use wasched_cluster::json::Json;
+use wasched_cluster::{Object, kind};
+use wasched_driver::{Observed, Unscheduled};
+use wasched_sandbox::printable;
+
+use crate::watch::{Decode, Resource};
+
+/// What the API server vouches for in an object of any kind.
+#[derive(Deserialize)]
+struct Header {
+    metadata: Metadata,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Metadata {
+    name: String,
+    namespace: String,
+    uid: String,
+    resource_version: String,
+    labels: Map<String, Value>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Pod {
+    spec: PodSpec,
+    status: Value,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct PodSpec {
+    node_name: String,
+    scheduler_name: String,
+    priority: i32,
+}
+
+impl Decode for Observed {
+    /// An error means that `text` is no Kubernetes object at all.
+    fn decode(text: &str, resource: &Resource) -> serde_json::Result<Self> {
+        let mut json = match Json::parse_object(text) {
+            Ok(json) => json,
+            Err(error) => return stand_in(text, resource, &error),
+        };
+        // The items of a list do not say what they are.
+        if json.get("kind").is_none() {
+            json.insert("apiVersion", Json::String(resource.api_version.clone().into()));
+            json.insert("kind", Json::String(resource.kind.clone().into()));
+        }
+        let version = json["metadata"]["resourceVersion"].as_str().unwrap_or_default().into();
+        let unscheduled = find_unscheduled(&json["status"]);
+        match Object::from_tree(json) {
+            Ok(object) => Ok(Self { object: Arc::new(object), version, unscheduled, problem: None }),
+            Err(error) => stand_in(text, resource, &error),
+        }
+    }
+
+    fn resource_version(&self) -> &str {
+        &self.version
+    }
+}
+
+fn stand_in(text: &str, resource: &Resource, problem: &dyn fmt::Display) -> serde_json::Result<Observed> {
+    let Header { metadata: Metadata { name, namespace, uid, resource_version, labels } } = serde_json::from_str(text)?;
+    let is_pod = resource.kind == kind::POD && resource.api_version == "v1";
+    let Pod { spec, status } = if is_pod { serde_json::from_str(text)? } else { Pod::default() };
+    let object = Object::from_json(json!({
+        "apiVersion": resource.api_version,
+        "kind": resource.kind,
+        "metadata": {"name": name, "namespace": namespace, "uid": uid, "labels": labels},
+        "spec": {"nodeName": spec.node_name, "schedulerName": spec.scheduler_name, "priority": spec.priority},
+    }));
+    Ok(Observed {
+        object: Arc::new(object.map_err(serde::de::Error::custom)?),
+        version: resource_version.into(),
+        unscheduled: unscheduled(&status),
+        problem: Some(printable(&problem.to_string()).into()),
+    })
+}
+
+/// A pod's `PodScheduled` condition, if that is false.
+pub fn unscheduled(status: &Value) -> Option<Arc<Unscheduled>> {
+    find_unscheduled(&status.clone().into())
+}
+
+fn find_unscheduled(status: &Json) -> Option<Arc<Unscheduled>> {
+    let found = status["conditions"].elements().iter().find(|condition| {
+        condition["type"].as_str() == Some("PodScheduled") && condition["status"].as_str() == Some("False")
+    })?;
+    let text = |field: &str| found[field].as_str().unwrap_or_default().to_owned();
+    Some(Arc::new(Unscheduled { reason: text("reason"), message: text("message") }))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_item_of_a_list_gets_its_kind_and_keeps_its_version_and_condition() {
+        let condition = json!({"type": "PodScheduled", "status": "False", "reason": "Unschedulable", "message": "no"});
+        let metadata = json!({"name": "p", "namespace": "n", "resourceVersion": "7", "managedFields": [{}]});
+        let text = json!({"metadata": metadata, "status": {"conditions": [condition]}}).to_string();
+        let observed = Observed::decode(&text, &Resource::built_in(kind::POD).unwrap()).unwrap();
+        assert_eq!((observed.object.kind(), &*observed.version, observed.problem), ("Pod", "7", None));
+        assert_eq!(
+            *observed.unscheduled.unwrap(),
+            Unscheduled { reason: "Unschedulable".into(), message: "no".into() }
+        );
+    }
+
+    #[test]
+    fn an_object_too_deep_to_parse_gets_a_stand_in() {
+        let deep = "[".repeat(5000) + &"]".repeat(5000);
+        let text = format!(r#"{{"metadata": {{"name": "p"}}, "spec": {{"nodeName": "a", "future": {deep}}}}}"#);
+        let observed = Observed::decode(&text, &Resource::built_in(kind::POD).unwrap()).unwrap();
+        assert_eq!(observed.object.resident_of(), Some("a"));
+        assert!(observed.problem.unwrap().contains("recursion limit"));
+    }
+}
