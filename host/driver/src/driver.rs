@@ -302,7 +302,7 @@ impl<'a> Driver<'a> {
             return self.leave_pending(object, pending, work);
         }
 
-        let spared = pod.preemptions.spared(now);
+        let spared = self.pods.spared(key);
         let decision = self.scheduler.decide_sparing(self.pods.cluster, &object, self.unix_second, &spared);
         work.tenant_time = decision.tenant_time;
         let outcome = decision.outcome.clone();

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use foldhash::HashMap;
 use wasched_cluster::{Cluster, Key, Object, kind};
-use wasched_engine::{Pending, PendingKind, Placement, Scope};
+use wasched_engine::{Pending, PendingKind, Placement, Scope, Spared};
 use wasched_sandbox::printable;
 
 use crate::action::{AttemptResult, PodEvent, Report, Request, StatusWrite};
@@ -500,6 +500,13 @@ impl<'a> Lifecycle<'a> {
         self.queue_status(key);
     }
 
+    /// Where a pod may not preempt for now.
+    pub fn spared(&mut self, key: &Key) -> Spared {
+        let Some(pod) = self.pods.get_mut(key) else { return Spared::Nowhere };
+        pod.preemptions.confirm(self.cluster, self.now);
+        pod.preemptions.spared(self.now)
+    }
+
     pub fn preempt(&mut self, preemptor: Arc<Object>, node: &str, mut victims: Vec<Arc<Object>>) {
         let key = preemptor.key().clone();
         let priority = preemptor.pod().priority;
@@ -558,18 +565,17 @@ impl<'a> Lifecycle<'a> {
             let next = if is_denial(error) { "trying other nodes" } else { "trying again" };
             tracing::warn!(pod = %key, victim = %victim.key(), %error, "cannot evict; {next}");
         }
-        // A deletion that got no clear answer may have happened. The watch shows whether it has.
-        let has_left = |victim: &Object| self.find_victim(victim).is_none_or(|shown| shown.is_terminating());
-        let has_deleted_nobody = deleted.is_empty() && !failed.iter().any(|(victim, _)| has_left(victim));
-        for victim in deleted {
+        for victim in deleted.iter().cloned() {
             let event = PodEvent::Preempted { victim, preemptor: preemptor.clone(), node: node.to_owned() };
             self.outbox.queue_event(event, self.now);
         }
         let Some(pod) = self.pods.get_mut(key).filter(|pod| pod.observed.object.uid() == preemptor.uid()) else {
             return;
         };
-        if has_deleted_nobody {
-            pod.preemptions.cancel(node);
+        deleted.iter().for_each(|victim| pod.preemptions.forget_unconfirmed(victim));
+        if deleted.is_empty() {
+            let unclear = failed.iter().filter(|(_, error)| error.failure == WriteFailure::Unknown);
+            pod.preemptions.cancel(node, unclear.map(|(victim, _)| victim.clone()));
         }
         if failed.iter().any(|(_, error)| is_denial(error)) {
             pod.preemptions.refused(node, self.now);

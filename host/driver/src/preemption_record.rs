@@ -3,8 +3,10 @@
 //! Another scheduler knows nothing of our nominations, and may give a victim's room to the victim's own replacement.
 //! Without a limit, the pod would evict replacements for ever and never run.
 
+use std::sync::Arc;
 use std::time::Duration;
 
+use wasched_cluster::{Cluster, Object, kind};
 use wasched_engine::Spared;
 
 use crate::time::Uptime;
@@ -25,6 +27,8 @@ pub struct PreemptionRecord {
     pauses: u32,
     /// The nodes on which a deletion was refused, with the end of each one's pause.
     refusals: Vec<(String, Uptime)>,
+    /// The victims of cancelled preemptions whose deletion got no clear answer, each with its node.
+    unconfirmed: Vec<(String, Arc<Object>)>,
 }
 
 impl PreemptionRecord {
@@ -33,11 +37,26 @@ impl PreemptionRecord {
         self.last = Some(now);
     }
 
-    /// The last preemption on `node` deleted nobody, and does not count.
-    pub fn cancel(&mut self, node: &str) {
+    /// The last preemption on `node` is not known to have deleted anybody. It counts only if one of `unconfirmed` leaves.
+    pub fn cancel(&mut self, node: &str, unconfirmed: impl IntoIterator<Item = Arc<Object>>) {
         if let Some(index) = self.nodes.iter().rposition(|earlier| earlier == node) {
             self.nodes.remove(index);
         }
+        for victim in unconfirmed {
+            self.forget_unconfirmed(&victim);
+            self.unconfirmed.push((node.to_owned(), victim));
+        }
+    }
+
+    /// A later preemption accounts for this victim.
+    pub fn forget_unconfirmed(&mut self, victim: &Object) {
+        self.unconfirmed.retain(|(_, earlier)| earlier.uid() != victim.uid());
+    }
+
+    /// Counts the deletions that got no clear answer, and that `cluster` now shows to have happened.
+    pub fn confirm(&mut self, cluster: &Cluster, now: Uptime) {
+        let confirmed = Vec::from_iter(self.unconfirmed.extract_if(.., |(_, victim)| has_left(cluster, victim)));
+        confirmed.iter().for_each(|(node, _)| self.begin(node, now));
     }
 
     pub fn refused(&mut self, node: &str, now: Uptime) {
@@ -80,6 +99,11 @@ impl PreemptionRecord {
     }
 }
 
+/// Whether the victim is gone or terminating.
+fn has_left(cluster: &Cluster, victim: &Object) -> bool {
+    cluster.get(kind::POD, victim.key()).is_none_or(|shown| shown.uid() != victim.uid() || shown.is_terminating())
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -109,12 +133,32 @@ mod tests {
     }
 
     #[test]
+    fn a_deletion_without_a_clear_answer_counts_once_the_victim_has_left() {
+        let victim = Arc::new(Object::placeholder_pod());
+        let mut cluster = Cluster::default();
+        cluster.apply(victim.clone());
+        let mut record = PreemptionRecord::default();
+        let now = Uptime::ZERO;
+        record.begin("a", now);
+        for _ in 0..3 {
+            record.begin("a", now);
+            record.cancel("a", [victim.clone()]);
+            record.confirm(&cluster, now);
+        }
+        assert_eq!(record.spared(now), Spared::Nowhere);
+
+        cluster.remove(kind::POD, victim.key());
+        record.confirm(&cluster, now);
+        assert_eq!(names(record.spared(now)), ["a"]);
+    }
+
+    #[test]
     fn a_refused_deletion_spares_its_node_for_a_while_and_uses_up_no_try() {
         let mut record = PreemptionRecord::default();
         let now = Uptime::ZERO;
         for node in ["a", "b", "c"] {
             record.begin(node, now);
-            record.cancel(node);
+            record.cancel(node, []);
             record.refused(node, now);
         }
         assert_eq!(names(record.spared(now)), ["a", "b", "c"]);
