@@ -218,9 +218,7 @@ impl<'a> Driver<'a> {
                 pods.end_volume_writes(pod, result);
                 self.volumes_checked.1 = None;
             }
-            (Request::UndoVolumes(pod, _), Answer::Undone(has_moved_on)) => {
-                pods.volumes.end_undoing(pod, &has_moved_on, pods.cluster)
-            }
+            (Request::UndoVolumes(pod, _), Answer::Undone(results)) => pods.end_undoing(pod, results),
             (Request::Event(_), Answer::Written(Err(error))) => pods.outbox.drop_event(&error, pods.now),
             // A binding counts only once the watch shows it.
             _ => {}

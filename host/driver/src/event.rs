@@ -99,8 +99,9 @@ pub enum Answer {
     Status(Result<bool, WriteError>),
     /// For evictions.
     Evicted(Evictions),
-    /// For the undoing of writes to volumes: for each, whether the object has a later version than the write named.
-    Undone(Vec<bool>),
+    /// For the undoing of writes to volumes, one for each. On success, whether the object has a later version than the
+    /// write named.
+    Undone(Vec<Result<bool, WriteError>>),
 }
 
 /// What came of one preemption's requests.

@@ -13,7 +13,7 @@ use wasched_sandbox::printable;
 
 use crate::action::{AttemptResult, PodEvent, Report, Request, StatusWrite};
 use crate::event::{Evictions, Observed, WriteError, WriteFailure};
-use crate::outbox::Outbox;
+use crate::outbox::{Outbox, Retry};
 use crate::parked::{GroupState, Parked};
 use crate::pod::{Assumed, FIRST_BACKOFF, LONGEST_BACKOFF, Pod, PodState};
 use crate::queue::{GroupId, Line, Place, Queue, Stage, Turn, queue_order};
@@ -330,8 +330,13 @@ impl<'a> Lifecycle<'a> {
 
     /// Sends all requests that there is room for.
     pub fn send(&mut self) {
-        while let Some(key) = self.outbox.pop_status_retry(self.now) {
-            self.queue_status(&key);
+        while let Some(retry) = self.outbox.pop_retry(self.now) {
+            match retry {
+                Retry::Status(key) => self.queue_status(&key),
+                Retry::Undoing(key) => {
+                    self.volumes.undo_again(&key).into_iter().for_each(|undoing| self.queue_undoing(&key, undoing))
+                }
+            }
         }
         while let Some(turn) = self.outbox.next_status_turn(self.now) {
             let mut request = None;
@@ -359,7 +364,7 @@ impl<'a> Lifecycle<'a> {
         let pod = self.pods.get_mut(&write.pod).filter(|pod| pod.observed.version == write.version);
         let Some(pod) = pod.filter(|_| !matches!(result, Ok(true))) else { return };
         if pod.status.end_fruitless_write(result.is_err()) {
-            self.outbox.retry_status_later(&write.pod, self.now);
+            self.outbox.retry_later(Retry::Status(write.pod.clone()), self.now);
         } else {
             self.queue_status(&write.pod);
         }
@@ -441,6 +446,12 @@ impl<'a> Lifecycle<'a> {
             (Some(undoing), _) => self.queue_undoing(key, undoing),
             (None, Err(error)) => self.give_up_provisioning(key, &error.message),
             (None, Ok(())) => {}
+        }
+    }
+
+    pub fn end_undoing(&mut self, key: &Key, results: Vec<Result<bool, WriteError>>) {
+        if self.volumes.end_undoing(key, results, self.cluster) {
+            self.outbox.retry_later(Retry::Undoing(key.clone()), self.now);
         }
     }
 

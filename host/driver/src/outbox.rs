@@ -25,7 +25,7 @@ const BUSY_TIME: Duration = Duration::from_secs(10);
 const MESSAGE_INTERVAL: Duration = Duration::from_millis(20);
 /// The messages of this much time may be saved up, and then go at once.
 const MESSAGE_SAVINGS: Duration = Duration::from_secs(10);
-const STATUS_RETRY_PAUSE: Duration = Duration::from_secs(1);
+const RETRY_PAUSE: Duration = Duration::from_secs(1);
 const WARNING_INTERVAL: Duration = Duration::from_secs(10);
 
 /// A request's sort, each of which has its own limits.
@@ -35,6 +35,13 @@ enum Sort {
     UrgentStatus,
     Message,
     Event,
+}
+
+/// What has failed for a pod, and is tried again after a pause.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+pub enum Retry {
+    Status(Key),
+    Undoing(Key),
 }
 
 /// Leave to write one pod's status now. It must be given back, by sending or by declining.
@@ -57,8 +64,8 @@ pub struct Outbox {
     urgent_statuses: Lane<Key>,
     messages: Lane<Key>,
     events: Lane<Request>,
-    /// Pods whose status is tried again at that moment.
-    status_retries: BTreeSet<(Uptime, Key)>,
+    /// Each with the moment at which it is due.
+    retries: BTreeSet<(Uptime, Retry)>,
     in_flight: HashMap<RequestId, (Sort, Ticket, Arc<Request>)>,
     last_id: RequestId,
     busy_until: Uptime,
@@ -75,7 +82,7 @@ impl Default for Outbox {
             urgent_statuses: Lane::new(URGENT_STATUSES_WIDTH),
             messages: Lane::new(MESSAGES_WIDTH),
             events: Lane::new(EVENTS_WIDTH),
-            status_retries: BTreeSet::new(),
+            retries: BTreeSet::new(),
             in_flight: HashMap::default(),
             last_id: 0,
             busy_until: Uptime::ZERO,
@@ -117,14 +124,14 @@ impl Outbox {
         lane.push(&pod.namespace, 0, pod.clone(), now);
     }
 
-    pub fn retry_status_later(&mut self, pod: &Key, now: Uptime) {
-        self.status_retries.insert((now + STATUS_RETRY_PAUSE, pod.clone()));
+    pub fn retry_later(&mut self, retry: Retry, now: Uptime) {
+        self.retries.insert((now + RETRY_PAUSE, retry));
     }
 
-    /// A pod whose pause after a failed write of its status is over.
-    pub fn pop_status_retry(&mut self, now: Uptime) -> Option<Key> {
-        self.status_retries.first().filter(|(due, _)| *due <= now)?;
-        self.status_retries.pop_first().map(|(_, pod)| pod)
+    /// A retry whose pause is over.
+    pub fn pop_retry(&mut self, now: Uptime) -> Option<Retry> {
+        self.retries.first().filter(|(due, _)| *due <= now)?;
+        self.retries.pop_first().map(|(_, retry)| retry)
     }
 
     pub fn queue_event(&mut self, event: PodEvent, now: Uptime) {
@@ -189,7 +196,7 @@ impl Outbox {
     /// When a request that waits only for time to pass may be sent.
     pub fn next_send(&self, now: Uptime) -> Option<Uptime> {
         let message = Some(self.next_message()).filter(|&moment| moment > now && self.messages.has_queued());
-        self.status_retries.first().map(|(due, _)| *due).into_iter().chain(message).min()
+        self.retries.first().map(|(due, _)| *due).into_iter().chain(message).min()
     }
 
     /// If cycles have to stop for now, the latest moment at which they may go on.

@@ -11,7 +11,7 @@ use wasched_cluster::{Cluster, Committed, Effect, Key, Object, Write, kind};
 use wasched_engine::Placement;
 
 use crate::action::{Request, VolumeWrite};
-use crate::event::WatchEvent;
+use crate::event::{WatchEvent, WriteError, WriteFailure};
 
 const BIND_COMPLETED: &str = "pv.kubernetes.io/bind-completed";
 
@@ -123,19 +123,38 @@ impl Volumes {
         }
     }
 
-    /// `has_moved_on` tells for each write whether its object has a later version, which the watch will then show.
-    pub fn end_undoing(&mut self, pod: &Key, has_moved_on: &[bool], cluster: &mut Cluster) {
-        let Some(mut effects) = self.by_pod.remove(pod) else { return };
-        for (write, _) in effects.writes.iter().zip(has_moved_on).filter(|(_, has_moved_on)| !**has_moved_on) {
+    /// Takes in an [`Answer::Undone`](crate::Answer::Undone). Returns whether some write has yet to be undone.
+    pub fn end_undoing(&mut self, pod: &Key, results: Vec<Result<bool, WriteError>>, cluster: &mut Cluster) -> bool {
+        let Some(mut effects) = self.by_pod.remove(pod) else { return false };
+        for (write, result) in std::mem::take(&mut effects.writes).into_iter().zip(results) {
             let key = write.after.key();
-            if cluster.get(write.after.kind(), key).is_some_and(|shown| Arc::ptr_eq(shown, &write.after)) {
-                self.assumed.remove(key);
+            let is_assumed = cluster.get(write.after.kind(), key).is_some_and(|shown| Arc::ptr_eq(shown, &write.after));
+            match result {
+                // The object has a later version, which the watch will show.
+                Ok(true) => {}
+                Ok(false) => {
+                    if is_assumed {
+                        self.assumed.remove(key);
+                    }
+                    let is_to_object = |other: &Write| other.after.as_ref().is_some_and(|after| after.key() == key);
+                    effects.committed.split_off(is_to_object).revert(cluster);
+                }
+                // Another try would be denied too, and the cluster shows the object as the API server has it.
+                Err(error) if error.failure == WriteFailure::Denied && !is_assumed => {}
+                // The write may stand, so its room is not given away.
+                Err(_) => effects.writes.push(write),
             }
-            effects
-                .committed
-                .split_off(|other| other.after.as_ref().is_some_and(|after| after.key() == key))
-                .revert(cluster);
         }
+        let is_unfinished = !effects.writes.is_empty();
+        if is_unfinished {
+            self.by_pod.insert(pod.clone(), effects);
+        }
+        is_unfinished
+    }
+
+    /// The request that undoes what an earlier one has failed to.
+    pub fn undo_again(&self, pod: &Key) -> Option<Request> {
+        self.by_pod.get(pod).map(|effects| Request::UndoVolumes(pod.clone(), effects.writes.clone()))
     }
 
     /// Takes back every effect that the watch has not shown, as no request of ours will be answered any more.

@@ -19,12 +19,12 @@ pub async fn write_all(api: &Api, writes: &[VolumeWrite]) -> Result<(), WriteErr
 }
 
 /// Returns for each write whether its object has changed at all since the cycle saw it.
-pub async fn undo_all(api: &Api, pod: &Key, writes: &[VolumeWrite]) -> Vec<bool> {
+pub async fn undo_all(api: &Api, pod: &Key, writes: &[VolumeWrite]) -> Vec<Result<bool, WriteError>> {
     let mut has_changed = Vec::new();
     for write in writes {
-        has_changed.push(undo(api, write).await.unwrap_or_else(|error| {
+        has_changed.push(undo(api, write).await.map_err(|error| {
             tracing::warn!(%pod, kind = write.after.kind(), name = %write.after.key(), %error, "cannot undo an effect");
-            false
+            error.into()
         }));
     }
     has_changed
