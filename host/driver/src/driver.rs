@@ -366,16 +366,21 @@ impl<'a> Driver<'a> {
     }
 
     /// Gives up on the pods whose volumes will never be ready, up to the first whose volumes are. That one is bound.
+    /// Either ends the step, so that every cycle sees the cluster as it stood before its step.
     fn check_volumes(&mut self) -> Option<Work> {
+        let mut work = None;
         for key in self.pods.provisioning().clone() {
             match self.are_volumes_ready(&key) {
                 Ok(false) => {}
                 Ok(true) => return Some(self.bind_after_volumes(&key)),
-                Err(why) => self.pods.give_up_provisioning(&key, &why),
+                Err(why) => {
+                    self.pods.give_up_provisioning(&key, &why);
+                    work = Some(Work::default());
+                }
             }
         }
         self.volumes_checked = (self.pods.now, Some(self.pods.cluster.tick()));
-        None
+        work
     }
 
     fn are_volumes_ready(&self, key: &Key) -> Result<bool, String> {
