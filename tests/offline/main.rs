@@ -14,6 +14,7 @@ mod mutation;
 mod policy_objects;
 mod release;
 mod scene;
+mod simulation;
 mod support;
 mod vms;
 mod volumes;

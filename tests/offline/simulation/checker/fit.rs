@@ -1,0 +1,168 @@
+//! Whether a pod may go to a node, worked out from JSON alone. It shares no code with the engine or the plugins, and
+//! knows only the constraints that the simulated objects can have.
+
+use std::collections::BTreeMap;
+
+use serde_json::Value;
+
+use crate::simulation::objects::{
+    POOL_FREE, POOL_SIZE, VOLUME_NODE, amount, claims_of, is_lvm, is_reserved_for, selected_node, size_of, volume_of,
+};
+use crate::simulation::policies::{EXCLUSIVE, Policies, Rule};
+use crate::simulation::server::{
+    annotation, elements, is_terminating, key_of, label, name_of, namespace_of, node_of, nomination_of, uid_of,
+};
+
+/// The rule that is broken, if any.
+pub type Verdict = Result<(), &'static str>;
+
+/// A cluster, and the policies that are declared in it.
+pub struct State<'a> {
+    pub nodes: Vec<Value>,
+    pub pods: Vec<Value>,
+    pub claims: Vec<Value>,
+    pub volumes: Vec<Value>,
+    pub policies: &'a Policies,
+}
+
+/// Pods, each with the name of its node.
+type Placed<'a> = [(&'a Value, &'a str)];
+
+impl State<'_> {
+    pub fn node(&self, name: &str) -> &Value {
+        self.nodes.iter().find(|node| name_of(node) == name).unwrap_or_else(|| panic!("there is no node {name}"))
+    }
+
+    /// Whether the pod may not be placed at all for now.
+    pub fn is_held(&self, pod: &Value) -> bool {
+        let is_blocked = |(rule, is_loaded): (Rule, bool)| covers(rule, pod) && (!is_loaded || rule == Rule::Failing);
+        is_terminating(pod) || !pod["spec"]["schedulingGates"].is_null() || self.policies.rules().any(is_blocked)
+    }
+
+    /// A node on which the pod fits as things are.
+    pub fn node_with_room(&self, pod: &Value) -> Option<&str> {
+        self.nodes.iter().find(|node| self.fits(pod, node, &[]).is_ok()).map(name_of)
+    }
+
+    /// Judges the node without the pods whose UIDs are `evicted`, both with and without its nominated pods.
+    pub fn fits(&self, pod: &Value, node: &Value, evicted: &[&str]) -> Verdict {
+        let others = self.pods.iter().filter(|other| uid_of(other) != uid_of(pod) && !evicted.contains(&uid_of(other)));
+        let mut placed = Vec::from_iter(others.clone().filter_map(|other| Some((other, node_of(other)?))));
+        self.fits_among(pod, node, &placed)?;
+        let is_nominee = |other: &&Value| node_of(other).is_none() && nomination_of(other) == Some(name_of(node));
+        let nominees = others.filter(is_nominee).filter(|other| priority(other) >= priority(pod));
+        placed.extend(nominees.map(|nominee| (nominee, name_of(node))));
+        self.fits_among(pod, node, &placed)
+    }
+
+    fn fits_among(&self, pod: &Value, node: &Value, placed: &Placed) -> Verdict {
+        let neighbours = Vec::from_iter(placed.iter().filter(|(_, on)| *on == name_of(node)).map(|(other, _)| *other));
+        let zone = pod["spec"]["nodeSelector"]["zone"].as_str();
+        require(node["spec"]["taints"].is_null() || !pod["spec"]["tolerations"].is_null(), "taint")?;
+        require(zone.is_none() || zone == label(node, "zone"), "node selector")?;
+        has_room(node, neighbours.iter().copied().chain([pod]))?;
+        let is_repelled = neighbours.iter().any(|other| repels(pod, other) || repels(other, pod));
+        require(!is_repelled || self.skips_anti_affinity(pod), "anti-affinity")?;
+        require(self.keeps_spread(pod, node, placed), "topology spread")?;
+        for key in claims_of(pod) {
+            let claim = self.claims.iter().find(|claim| key_of(claim) == key).ok_or("missing claim")?;
+            self.serves_claim(claim, node, placed)?;
+        }
+        let is_kept = |rule| match rule {
+            Rule::DatabasesOnSsd => label(node, "disk") == Some("ssd"),
+            Rule::OneCachePerNode => neighbours.iter().all(|other| annotation(other, EXCLUSIVE).is_none()),
+            Rule::TenantInOneZone => label(node, "zone") == Some("x"),
+            Rule::Failing => false,
+        };
+        require(self.policies.rules().all(|(rule, _)| !covers(rule, pod) || is_kept(rule)), "policy")
+    }
+
+    /// As in kube-scheduler, nominated pods' terms count only for a pod on which its own or a resident's terms bear.
+    fn skips_anti_affinity(&self, pod: &Value) -> bool {
+        let is_resident = |other: &Value| self.nodes.iter().any(|node| node_of(other) == Some(name_of(node)));
+        pod["spec"]["affinity"].is_null() && !self.pods.iter().any(|other| repels(other, pod) && is_resident(other))
+    }
+
+    fn keeps_spread(&self, pod: &Value, node: &Value, placed: &Placed) -> bool {
+        let Some(constraint) = elements(&pod["spec"]["topologySpreadConstraints"]).first() else { return true };
+        let is_counted = |other: &Value| selects(constraint, pod, other) && !is_terminating(other);
+        let mut by_zone = BTreeMap::new();
+        for node in &self.nodes {
+            let count = placed.iter().filter(|(other, on)| *on == name_of(node) && is_counted(other)).count();
+            *by_zone.entry(label(node, "zone")).or_insert(0) += count;
+        }
+        let with_pod = by_zone[&label(node, "zone")] + usize::from(is_counted(pod));
+        by_zone.values().all(|count| with_pod <= count + 1)
+    }
+
+    fn serves_claim(&self, claim: &Value, node: &Value, placed: &Placed) -> Verdict {
+        let is_here = |volume: &Value| label(volume, VOLUME_NODE) == Some(name_of(node));
+        if volume_of(claim).is_some() {
+            return require(self.bound_volume(claim).is_some_and(is_here), "bound volume");
+        }
+        if is_lvm(claim) {
+            return match self.home(claim, placed) {
+                Some(home) => require(home == name_of(node), "home of the claim"),
+                None => require(size_of(claim) <= self.free_space(node, placed), "pool"),
+            };
+        }
+        if let Some(reserved) = self.volumes.iter().find(|volume| is_reserved_for(volume, claim)) {
+            return require(is_here(reserved), "reserved volume");
+        }
+        let mut free = self.volumes.iter().filter(|volume| !is_lvm(volume) && volume["spec"]["claimRef"].is_null());
+        require(free.any(|volume| is_here(volume) && size_of(volume) >= size_of(claim)), "no free volume")
+    }
+
+    fn bound_volume(&self, claim: &Value) -> Option<&Value> {
+        let key = volume_of(claim)?;
+        self.volumes.iter().find(|volume| *name_of(volume) == *key.name)
+    }
+
+    /// The node whose pool an LVM claim counts against, as `docs/lvm.md` defines it.
+    fn home<'a>(&'a self, claim: &'a Value, placed: &Placed<'a>) -> Option<&'a str> {
+        let of_volume = self.bound_volume(claim).and_then(|volume| label(volume, VOLUME_NODE));
+        let is_user = |pod: &Value| claims_of(pod).any(|used| used == key_of(claim));
+        of_volume.or(selected_node(claim)).or_else(|| placed.iter().find(|(pod, _)| is_user(pod)).map(|(_, on)| *on))
+    }
+
+    fn free_space(&self, node: &Value, placed: &Placed) -> u64 {
+        let homed = self.claims.iter().filter(|claim| is_lvm(claim) && self.home(claim, placed) == Some(name_of(node)));
+        let unmade: u64 = homed.clone().filter(|claim| self.bound_volume(claim).is_none()).map(size_of).sum();
+        let labels = &node["metadata"]["labels"];
+        let by_size = amount(&labels[POOL_SIZE]).saturating_sub(homed.map(size_of).sum());
+        by_size.min(amount(&labels[POOL_FREE]).saturating_sub(unmade))
+    }
+}
+
+/// Whether the node holds all these pods together.
+pub fn has_room<'a>(node: &Value, pods: impl Iterator<Item = &'a Value> + Clone) -> Verdict {
+    let allocatable = &node["status"]["allocatable"];
+    for resource in ["cpu", "memory"] {
+        let requests = pods.clone().map(|pod| amount(&pod["spec"]["containers"][0]["resources"]["requests"][resource]));
+        require(requests.sum::<u64>() <= amount(&allocatable[resource]), resource)?;
+    }
+    require(pods.count() as u64 <= amount(&allocatable["pods"]), "number of pods")
+}
+
+pub fn priority(pod: &Value) -> i64 {
+    pod["spec"]["priority"].as_i64().expect("every pod has a priority")
+}
+
+fn require(holds: bool, rule: &'static str) -> Verdict {
+    if holds { Ok(()) } else { Err(rule) }
+}
+
+fn covers(rule: Rule, pod: &Value) -> bool {
+    label(pod, "app") == Some(rule.app()) && (rule != Rule::TenantInOneZone || namespace_of(pod) == "t2")
+}
+
+fn repels(pod: &Value, other: &Value) -> bool {
+    let terms = &pod["spec"]["affinity"]["podAntiAffinity"]["requiredDuringSchedulingIgnoredDuringExecution"];
+    elements(terms).iter().any(|term| selects(term, pod, other))
+}
+
+/// Whether a term or constraint of `owner` selects `other`.
+fn selects(term: &Value, owner: &Value, other: &Value) -> bool {
+    namespace_of(owner) == namespace_of(other)
+        && term["labelSelector"]["matchLabels"]["app"].as_str() == label(other, "app")
+}

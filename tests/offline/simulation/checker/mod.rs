@@ -1,0 +1,294 @@
+//! Watches a history, and panics when wasched breaks a promise.
+//!
+//! - Each decision equals the one with reuse off and keeps every rule (`decisions`), and evicts nobody in vain
+//!   (`decisions`, `evictions`).
+//! - No write of ours overfills a node or a pool, or gives a volume to two claims (`room`).
+//! - Once the cluster is at rest, no pending pod fits, conditions are true, and nothing stays reserved (`rest`).
+
+mod decisions;
+mod evictions;
+mod fit;
+mod rest;
+mod room;
+mod snapshot;
+
+use std::collections::BTreeMap;
+
+use serde_json::Value;
+use wasched_cluster::{Key, Object, kind};
+use wasched_driver::{Answer, Report, Request, RequestId, WriteFailure};
+use wasched_engine::{Nomination, Outcome, PendingKind, Spared, digest_of_reasons};
+
+use self::evictions::Preemptions;
+use self::room::{Room, Shown};
+pub use self::snapshot::Snapshot;
+use super::network::Sent;
+use super::objects::selected_node;
+use super::policies::Policies;
+use super::replica::Replica;
+use super::server::{Change, Server, Version, first_version, is_terminating, key_of, uid_of};
+use super::trace;
+use super::world::World;
+
+/// After so many failed writes, the driver leaves a pod's condition as it is until the next attempt.
+const MOST_STATUS_TRIES: u32 = 8;
+
+#[derive(Default)]
+pub struct Checker {
+    room: Room,
+    /// For each version, the revision of the policies that were declared when it was written.
+    policy_revisions: Vec<u32>,
+    /// For each pod's name, its last placement.
+    placements: BTreeMap<Key, Placement>,
+    /// The placement that each request is part of. A late call outlives its pod's next placement.
+    requests: BTreeMap<RequestId, Placement>,
+    term: Term,
+}
+
+#[derive(Clone)]
+struct Placement {
+    pod_uid: String,
+    shown: Shown,
+    term: u32,
+    /// Its writes to storage have been answered.
+    is_answered: bool,
+}
+
+/// What a leader is answerable for only while it leads.
+#[derive(Default)]
+struct Term {
+    number: u32,
+    /// By the preemptor's UID.
+    preemptions: BTreeMap<String, Preemptions>,
+    /// By UID, each pod's last attempt.
+    attempts: BTreeMap<String, Attempt>,
+    /// The digest of the message of each attempt that left its pod pending.
+    messages: Vec<u64>,
+    failed_status_writes: BTreeMap<Key, u32>,
+    /// Each claim and volume that this leader has reserved, with its kind and the pod's UID, unless undoing was denied.
+    reserved: BTreeMap<Key, (&'static str, String)>,
+}
+
+struct Attempt {
+    /// Where its message is among the term's.
+    index: usize,
+    spared: Spared,
+}
+
+impl Checker {
+    pub fn end_term(&mut self) {
+        self.term = Term { number: self.term.number + 1, ..Term::default() };
+    }
+
+    pub fn note_change(&mut self, version: Version, change: &Change, declared: &Policies) {
+        self.room.note_change(version, change);
+        self.policy_revisions.push(declared.revision);
+    }
+
+    pub fn note_request(&mut self, Sent { id, request }: &Sent, replica: &Replica, world: &mut World) {
+        match &**request {
+            Request::Bind { pod, node, .. } => {
+                // Policies and nodes may have changed while the pod waited for its volumes.
+                decisions::check_placement(
+                    &pod.to_json(),
+                    node,
+                    &Snapshot::of(replica.driver.cluster()).state(&replica.policies),
+                );
+                self.requests.insert(*id, self.placements[pod.key()].clone());
+            }
+            Request::WriteVolumes(pod, _) => drop(self.requests.insert(*id, self.placements[pod].clone())),
+            Request::Evict { preemptor, victims, .. } => self.preemptions_of(preemptor).note_request(*id, victims),
+            Request::Status(write) if write.is_fence => world.count("binding is fenced"),
+            Request::Status(_) | Request::UndoVolumes(..) | Request::Event(_) => {}
+        }
+    }
+
+    pub fn note_answer(&mut self, Sent { id, request }: &Sent, answer: &Answer) {
+        match (&**request, answer) {
+            (Request::Evict { preemptor, .. }, Answer::Evicted(evictions)) => {
+                self.preemptions_of(preemptor).note_answer(*id, evictions)
+            }
+            (Request::WriteVolumes(..), _) => self.requests.get_mut(id).expect("it was sent").is_answered = true,
+            (Request::UndoVolumes(_, writes), Answer::Undone(results)) => {
+                for (write, result) in writes.iter().zip(results) {
+                    if result.as_ref().is_err_and(|error| error.failure == WriteFailure::Denied) {
+                        self.term.reserved.remove(write.after.key());
+                    }
+                }
+            }
+            (Request::Status(write), Answer::Status(Err(_))) => {
+                *self.term.failed_status_writes.entry(write.pod.clone()).or_default() += 1
+            }
+            _ => {}
+        }
+    }
+
+    /// `before` is the driver's cluster before the step that made the report.
+    pub fn check_report(&mut self, report: &Report, before: Option<&Snapshot>, replica: &Replica, world: &mut World) {
+        match report {
+            Report::Decided { pod, spared, decision } => {
+                world.note(format_args!("{} is decided: {}", pod.key(), trace::outcome(&decision.outcome)));
+                count_decision(&decision.outcome, spared, world);
+                let before = before.expect("only a step decides");
+                self.check_decision(pod, spared, &decision.outcome, before, replica, world);
+            }
+            Report::Rechecked { pod, decision } => {
+                world.note(format_args!("{} is judged again: {:?}", pod.key(), decision.outcome));
+                world.count(if decision.outcome.is_some() {
+                    "node confirmed after volumes"
+                } else {
+                    "node lost after volumes"
+                });
+            }
+            Report::AttemptEnded { .. } | Report::Bound { .. } | Report::EventDropped => {}
+        }
+    }
+
+    fn check_decision(
+        &mut self,
+        pod: &Object,
+        spared: &Spared,
+        outcome: &Outcome,
+        before: &Snapshot,
+        replica: &Replica,
+        world: &World,
+    ) {
+        let server = &world.server;
+        let policies = &replica.policies;
+        let required_revision = self.policy_revisions[first_version(pod.uid()) - 1];
+        assert!(
+            policies.revision >= required_revision,
+            "{} is judged without a policy that is older than it",
+            pod.key()
+        );
+        decisions::check_same(outcome, &before.decide_afresh(pod, spared, policies, server.unix_second()));
+        decisions::check_rules(&pod.to_json(), outcome, &before.state(policies));
+
+        self.term
+            .attempts
+            .insert(pod.uid().into(), Attempt { index: self.term.messages.len(), spared: spared.clone() });
+        match outcome {
+            Outcome::Placed(_) => {
+                let [nodes, pods, claims] =
+                    [kind::NODE, kind::POD, kind::CLAIM].map(|kind| replica.shown_up_to(kind, server));
+                let shown = Shown { nodes, pods, claims };
+                let placement =
+                    Placement { pod_uid: pod.uid().into(), shown, term: self.term.number, is_answered: false };
+                self.placements.insert(pod.key().clone(), placement);
+            }
+            Outcome::Pending(pending) => {
+                self.term.messages.push(digest_of_reasons(&pending.message));
+                if let Nomination::Node { node, .. } = &pending.nomination {
+                    self.preemptions_of(pod).check_another(pod, node, before);
+                }
+            }
+        }
+    }
+
+    /// A call of this request has made the server's latest change.
+    pub fn check_write(&mut self, Sent { id, request }: &Sent, world: &mut World) {
+        let server = &world.server;
+        let change = server.log().last().expect("a call has written");
+        let after = change.after.as_deref();
+        let what = match &**request {
+            Request::Bind { .. } => {
+                self.room.check_binding(after.expect("a binding keeps its pod"), self.requests[id].shown, server);
+                "pod is bound"
+            }
+            // Nothing fences a write to storage that has timed out, so the driver may have given its room away.
+            Request::WriteVolumes(..) if self.requests[id].is_answered => {
+                room::check_storage_write(change);
+                self.room.excuse(&change.key, server.version());
+                self.term.reserved.remove(&change.key);
+                "write to storage commits after its answer, and is excused"
+            }
+            Request::WriteVolumes(..) => {
+                room::check_storage_write(change);
+                let placement = &self.requests[id];
+                if placement.term == self.term.number {
+                    self.term.reserved.insert(change.key.clone(), (change.kind, placement.pod_uid.clone()));
+                }
+                let node = after.and_then(selected_node);
+                node.inspect(|node| self.room.check_pool(node, placement.shown, server));
+                if node.is_some() { "node is selected for a claim" } else { "volume is given to a claim" }
+            }
+            Request::UndoVolumes(..) => {
+                room::check_storage_write(change);
+                "write to storage is undone"
+            }
+            Request::Evict { preemptor, .. }
+                if after.is_none_or(is_terminating) && !change.before.as_deref().is_some_and(is_terminating) =>
+            {
+                self.preemptions_of(preemptor).note_deletion(*id, change.before.clone().expect("the victim existed"));
+                "victim is deleted"
+            }
+            Request::Evict { .. } | Request::Status(_) | Request::Event(_) => return,
+        };
+        world.count(what);
+    }
+
+    /// A parked pod waits only for what refused it, so its condition need not be the latest truth. But it must be the
+    /// outcome of the pod's last attempt, or of a later one for a like pod.
+    pub fn check_rest(&self, replica: &Replica, world: &World) {
+        for (pod, _) in self.check_nothing_is_left_to_do(replica, &world.server) {
+            let attempt = &self.term.attempts[uid_of(&pod)];
+            let said = rest::message_of(&pod);
+            let is_recent = self.term.messages[attempt.index..].contains(&digest_of_reasons(said));
+            let was_given_up = self.term.failed_status_writes.get(&key_of(&pod)) >= Some(&MOST_STATUS_TRIES);
+            assert!(
+                is_recent || was_given_up,
+                "the condition of {} is older than its last attempt: {said:?}",
+                key_of(&pod)
+            );
+        }
+    }
+
+    /// The safety net has had every parked pod attempted since the cluster came to rest.
+    pub fn check_end(&self, replica: &Replica, world: &mut World) {
+        for (pod, truth) in self.check_nothing_is_left_to_do(replica, &world.server) {
+            let said = rest::message_of(&pod);
+            let is_true = digest_of_reasons(said) == digest_of_reasons(&truth);
+            assert!(is_true, "the condition of {} says {said:?}, and the truth is {truth:?}", key_of(&pod));
+            world.count("pod is pending at the end");
+        }
+    }
+
+    /// Returns the pods that are unschedulable, each with its true message.
+    fn check_nothing_is_left_to_do(&self, replica: &Replica, server: &Server) -> Vec<(Value, String)> {
+        rest::check_driver(&replica.driver, server);
+        // A pod that another scheduler has bound keeps what was reserved for it.
+        for (key, (kind, _)) in self.term.reserved.iter().filter(|(_, (_, pod))| !self.room.was_bound(pod)) {
+            assert!(!server.get(kind, key).is_some_and(|storage| rest::is_reserved(storage)), "{key} stays reserved");
+        }
+        let cluster = Snapshot::of(replica.driver.cluster());
+        let state = cluster.state(&replica.policies);
+        let check = |pod: &Value| {
+            if let Some(node) = state.node_with_room(pod) {
+                panic!("{} is left pending, and fits on {node}", key_of(pod));
+            }
+            let object = Object::from_json(pod.clone()).unwrap();
+            let spared = &self.term.attempts[uid_of(pod)].spared;
+            let fresh = cluster.decide_afresh(&object, spared, &replica.policies, server.unix_second());
+            (pod.clone(), rest::check_pending_pod(pod, fresh))
+        };
+        rest::pending_pods(server).filter(|pod| !state.is_held(pod)).map(check).collect()
+    }
+
+    fn preemptions_of(&mut self, pod: &Object) -> &mut Preemptions {
+        self.term.preemptions.entry(pod.uid().into()).or_default()
+    }
+}
+
+fn count_decision(outcome: &Outcome, spared: &Spared, world: &mut World) {
+    world.count(match outcome {
+        Outcome::Placed(_) => "decision: placed",
+        Outcome::Pending(pending) => match pending.kind {
+            _ if matches!(pending.nomination, Nomination::Node { .. }) => "decision: preempt",
+            PendingKind::Unschedulable if *spared != Spared::Nowhere => "decision: unschedulable, with nodes spared",
+            PendingKind::Unschedulable => "decision: unschedulable",
+            PendingKind::Gated | PendingKind::Unsupported => "decision: gated",
+            PendingKind::PolicyNotLoaded => "decision: policy is not loaded",
+            PendingKind::PolicyFailed => "decision: policy failed",
+        },
+    });
+}

@@ -1,0 +1,56 @@
+//! What must hold once users and faults have stopped, and nothing has moved for a while.
+
+use serde_json::Value;
+use wasched_cluster::{Object, kind};
+use wasched_driver::Driver;
+use wasched_engine::{Nomination, Outcome};
+
+use super::snapshot::Snapshot;
+use crate::simulation::objects::{OUR_SCHEDULER, selected_node};
+use crate::simulation::server::{KINDS, Server, condition, key_of, node_of, nomination_of};
+use crate::simulation::trace;
+
+/// The driver has nothing under way, and assumes nothing that the API server does not have.
+pub fn check_driver(driver: &Driver, server: &Server) {
+    let stored = KINDS.into_iter().flat_map(|kind| server.list(kind));
+    let stored = Vec::from_iter(stored.map(|json| Object::from_json(Value::clone(json)).unwrap()));
+    let shown = Snapshot::of(driver.cluster());
+    for (shown, stored) in shown.objects().iter().zip(&stored) {
+        assert!(**shown == *stored, "the driver has\n{}\nwhere the server has\n{}", shown.to_json(), stored.to_json());
+    }
+    assert_eq!(shown.objects().len(), stored.len(), "the driver and the server have different numbers of objects");
+
+    let census = driver.census();
+    assert!(driver.is_settled(), "the driver has requests under way: {census:?}");
+    let parked = census.unschedulable + census.gated;
+    assert_eq!(parked, pending_pods(server).count(), "not every pending pod is parked: {census:?}");
+}
+
+pub fn pending_pods(server: &Server) -> impl Iterator<Item = &Value> {
+    let pods = server.list(kind::POD).map(|pod| &**pod);
+    pods.filter(|pod| node_of(pod).is_none() && pod["spec"]["schedulerName"] == OUR_SCHEDULER)
+}
+
+/// `fresh` is what a cycle would now decide about the pod. Returns its message.
+pub fn check_pending_pod(pod: &Value, fresh: Outcome) -> String {
+    let key = key_of(pod);
+    let pending = match fresh {
+        Outcome::Pending(pending) if !matches!(pending.nomination, Nomination::Node { .. }) => pending,
+        _ => panic!("{key} is left pending, and a cycle would decide: {}", trace::outcome(&fresh)),
+    };
+    if let Some(node) = nomination_of(pod) {
+        assert!(pending.nomination == Nomination::Keep, "{key} stays nominated for {node}: {}", pending.message);
+    }
+    pending.message
+}
+
+/// The message of the pod's `PodScheduled` condition.
+pub fn message_of(pod: &Value) -> &str {
+    condition(pod, "PodScheduled").and_then(|condition| condition["message"].as_str()).unwrap_or_default()
+}
+
+/// Whether a claim has a selected node, or a volume a claim, that has not led to a binding.
+pub fn is_reserved(storage: &Value) -> bool {
+    (selected_node(storage).is_some() || !storage["spec"]["claimRef"].is_null())
+        && storage["status"]["phase"] != "Bound"
+}
