@@ -74,7 +74,8 @@ pub struct Policies {
 impl Policies {
     /// Adds, replaces or removes one policy. Any that fails or is not loaded goes too.
     pub fn change(&mut self, world: &mut World) {
-        let rule = pick(&mut world.rng, &RULES);
+        // The one policy with an effect has to meet pods that are waiting for volumes, so it changes most often.
+        let rule = if world.one_in(3) { Rule::OneCachePerNode } else { pick(&mut world.rng, &RULES) };
         let earlier = self.declared.extract_if(.., |declared| declared.rule == rule).count();
         self.declared.retain(|declared| declared.rule != Rule::Failing && declared.is_loaded);
         if earlier == 0 || world.one_in(3) {

@@ -32,7 +32,7 @@ pub struct Watch {
 
 impl Watch {
     pub fn new(kind: &'static str, world: &mut World) -> Self {
-        let lag = Duration::from_millis(pick(&mut world.rng, &[1, 10, 100, 700]));
+        let lag = Duration::from_millis(pick(&mut world.rng, &[1, 10, 100, 700, 3000]));
         let state = State::Broken { needs_list: true };
         Self { kind, state, position: 0, goal: 0, lag, silent_until: world.server.now }
     }

@@ -1,5 +1,6 @@
 //! Holds one decision against the cluster that it was made on.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use serde_json::Value;
@@ -7,6 +8,7 @@ use wasched_cluster::Object;
 use wasched_engine::{Nomination, Outcome, Pending, PendingKind};
 
 use super::fit::{State, priority};
+use crate::simulation::policies::{EXCLUSIVE, Rule};
 use crate::simulation::server::{key_of, node_of};
 use crate::simulation::trace;
 
@@ -35,7 +37,19 @@ pub fn check_rules(pod: &Value, outcome: &Outcome, state: &State) {
     }
 }
 
-pub fn check_placement(pod: &Value, node: &str, state: &State) {
+/// Policies, nodes and the pod may have changed while it waited for its volumes. The binding must follow them.
+pub fn check_binding(pod: &Value, node: &str, annotations: &BTreeMap<String, String>, state: &State) {
+    check_placement(pod, node, state);
+    let is_required = state.is_covered_by(Rule::OneCachePerNode, pod);
+    assert_eq!(
+        annotations.contains_key(EXCLUSIVE),
+        is_required,
+        "the binding of {} has other effects than its policies",
+        key_of(pod)
+    );
+}
+
+fn check_placement(pod: &Value, node: &str, state: &State) {
     let key = key_of(pod);
     assert!(!state.is_held(pod), "{key} is placed, and should wait for a gate or a policy");
     if let Err(rule) = state.fits(pod, state.node(node), &[]) {

@@ -39,6 +39,10 @@ impl State<'_> {
         is_terminating(pod) || !pod["spec"]["schedulingGates"].is_null() || self.policies.rules().any(is_blocked)
     }
 
+    pub fn is_covered_by(&self, rule: Rule, pod: &Value) -> bool {
+        covers(rule, pod) && self.policies.rules().any(|(declared, _)| declared == rule)
+    }
+
     /// A node on which the pod fits as things are.
     pub fn node_with_room(&self, pod: &Value) -> Option<&str> {
         self.nodes.iter().find(|node| self.fits(pod, node, &[]).is_ok()).map(name_of)

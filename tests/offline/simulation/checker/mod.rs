@@ -87,13 +87,9 @@ impl Checker {
 
     pub fn note_request(&mut self, Sent { id, request }: &Sent, replica: &Replica, world: &mut World) {
         match &**request {
-            Request::Bind { pod, node, .. } => {
-                // Policies and nodes may have changed while the pod waited for its volumes.
-                decisions::check_placement(
-                    &pod.to_json(),
-                    node,
-                    &Snapshot::of(replica.driver.cluster()).state(&replica.policies),
-                );
+            Request::Bind { pod, node, annotations, .. } => {
+                let state = Snapshot::of(replica.driver.cluster()).state(&replica.policies);
+                decisions::check_binding(&pod.to_json(), node, annotations, &state);
                 self.requests.insert(*id, self.placements[pod.key()].clone());
             }
             Request::WriteVolumes(pod, _) => drop(self.requests.insert(*id, self.placements[pod].clone())),
@@ -162,7 +158,9 @@ impl Checker {
             pod.key()
         );
         decisions::check_same(outcome, &before.decide_afresh(pod, spared, policies, server.unix_second()));
-        decisions::check_rules(&pod.to_json(), outcome, &before.state(policies));
+        let state = before.state(policies);
+        decisions::check_rules(&pod.to_json(), outcome, &state);
+        self.room.check_is_held(&state, server);
 
         self.term
             .attempts
@@ -204,6 +202,7 @@ impl Checker {
             }
             Request::WriteVolumes(..) => {
                 room::check_storage_write(change);
+                self.room.note_reservation(change);
                 let placement = &self.requests[id];
                 if placement.term == self.term.number {
                     self.term.reserved.insert(change.key.clone(), (change.kind, placement.pod_uid.clone()));

@@ -4,16 +4,19 @@
 //! what it or an earlier leader did.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::rc::Rc;
 
 use serde_json::Value;
 use wasched_cluster::{Key, kind};
 
-use super::fit::has_room;
+use super::fit::{State, has_room};
 use crate::simulation::objects::{
-    POOL_SIZE, VOLUME_NODE, amount, claims_of, is_reserved_for, selected_node, size_of, volume_of,
+    POOL_SIZE, VOLUME_NODE, amount, claim_of, claims_of, is_reserved_for, selected_node, size_of, volume_of,
 };
 use crate::simulation::policies::EXCLUSIVE;
-use crate::simulation::server::{Change, Server, Version, annotation, first_version, key_of, label, node_of, uid_of};
+use crate::simulation::server::{
+    Change, Server, Version, annotation, first_version, key_of, kind_of, label, node_of, uid_of,
+};
 
 /// How far the watches had got at a decision.
 #[derive(Clone, Copy)]
@@ -30,6 +33,8 @@ pub struct Room {
     bound_by_us: BTreeSet<String>,
     /// By claim, the version of a write of ours that counts only once the watch has shown it.
     excused: BTreeMap<Key, Version>,
+    /// The claims and volumes as each other write of ours has left them.
+    reservations: Vec<Rc<Value>>,
 }
 
 impl Room {
@@ -45,6 +50,31 @@ impl Room {
 
     pub fn excuse(&mut self, claim: &Key, version: Version) {
         self.excused.insert(claim.clone(), version);
+    }
+
+    pub fn note_reservation(&mut self, change: &Change) {
+        self.reservations.extend(change.after.clone());
+    }
+
+    /// A decision must count all that we have taken, whatever the watches have shown. This fails long before an overfill
+    /// does, which also needs a pod that wants the forgotten room.
+    pub fn check_is_held(&self, cluster: &State, server: &Server) {
+        for pod in server.list(kind::POD).filter(|pod| self.bound_by_us.contains(uid_of(pod))) {
+            let is_held = cluster.pods.iter().any(|seen| uid_of(seen) == uid_of(pod) && node_of(seen) == node_of(pod));
+            assert!(is_held, "we have bound {}, and a decision takes its room for free", key_of(pod));
+        }
+        let is_latest = |storage: &&Rc<Value>| {
+            server.get(kind_of(storage), &key_of(storage)).is_some_and(|now| Rc::ptr_eq(now, storage))
+        };
+        for storage in self.reservations.iter().filter(is_latest) {
+            let is_alike = |seen: &Value| {
+                key_of(seen) == key_of(storage)
+                    && selected_node(seen) == selected_node(storage)
+                    && claim_of(seen) == claim_of(storage)
+            };
+            let is_held = cluster.claims.iter().chain(&cluster.volumes).any(is_alike);
+            assert!(is_held, "we have reserved {}, and a decision takes it for free", key_of(storage));
+        }
     }
 
     pub fn check_binding(&mut self, pod: &Value, shown: Shown, server: &Server) {
