@@ -52,7 +52,7 @@ impl Controllers {
     }
 
     pub fn take_turn(&mut self, world: &mut World) {
-        self.next_turn = world.server.now + world.pause(200);
+        self.next_turn = world.server.now + world.pause(if world.is_about_storage { 1000 } else { 200 });
         if world.chance(world.faults.controller) {
             let pause = world.pause(8000);
             self.next_turn += pause;

@@ -103,6 +103,9 @@ impl<'w> History<'w> {
                 replica.stand_by(self.world);
             }
             replica.tell_time(&self.world.server);
+            if self.network.take_broken_watches() {
+                replica.break_watches(self.world);
+            }
             let next_turn = self.next_turn(&replica);
             match next_turn {
                 // The live adapter too lets the driver take several steps while events wait.

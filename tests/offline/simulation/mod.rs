@@ -61,6 +61,7 @@ const EXERCISED: &[&str] = &[
     "leader dies",
     "lease lapses",
     "list lacks a known object",
+    "list overtakes a call",
     "node confirmed after volumes",
     "node is selected for a claim",
     "node lost after volumes",

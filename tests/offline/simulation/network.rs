@@ -51,6 +51,7 @@ pub struct Network {
     /// By time of arrival, and then in the order of sending.
     messages: BTreeMap<(Uptime, u64), (Sent, Message)>,
     posted: u64,
+    has_broken_watches: bool,
 }
 
 impl Network {
@@ -87,6 +88,12 @@ impl Network {
             }
             Message::Answer(answer) => Some(Arrival::Answered(sent, answer)),
         }
+    }
+
+    /// Whether what has delayed a call since this was last asked has also broken the watches. A list then overtakes
+    /// the call, and repeats the version that the call is about to replace.
+    pub fn take_broken_watches(&mut self) -> bool {
+        std::mem::take(&mut self.has_broken_watches)
     }
 
     /// The replica makes no further call. Those that are under way may still arrive, and so may answers.
@@ -139,6 +146,7 @@ impl Network {
             _ => ("call is answered late", Some(soon), Some(late), None),
         };
         world.fault(fault, format_args!("#{} {call}", sent.id));
+        self.has_broken_watches |= arrival == Some(late) && world.chance(5.0 * world.faults.watch);
         if let Some(delay) = arrival {
             self.post(start + delay, sent, Message::Call { call, reply_after });
         }

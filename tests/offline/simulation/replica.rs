@@ -92,6 +92,12 @@ impl<'a> Replica<'a> {
         self.tell_if_synced(world);
     }
 
+    pub fn break_watches(&mut self, world: &mut World) {
+        world.fault("list overtakes a call", "all watches break");
+        self.watches.iter_mut().for_each(Watch::list_again);
+        self.tell_if_synced(world);
+    }
+
     pub fn expect_new_policies(&mut self, world: &mut World) {
         self.policies_due.get_or_insert(world.server.now + world.pause(2000));
     }

@@ -29,6 +29,7 @@ pub fn act(world: &mut World) {
     let pending = world.server.list(kind::POD).filter(|pod| node_of(pod).is_none()).count();
     match world.rng.u8(..40) {
         0..16 if pending > MOST_PENDING => delete_pod(world),
+        0..16 if world.is_about_storage => add_pod_with_claims(world),
         0..8 => add_pod(world),
         8..14 => add_pod_with_claims(world),
         14..16 => add_replicas(world),

@@ -51,15 +51,19 @@ impl Watch {
     pub fn catch_up(&mut self, world: &mut World) {
         self.goal = world.server.version();
         if world.rng.bool() {
-            self.state = State::Broken { needs_list: true };
+            self.list_again();
         }
+    }
+
+    pub fn list_again(&mut self) {
+        self.state = State::Broken { needs_list: true };
     }
 
     pub fn suffer_fault(&mut self, world: &mut World) {
         let fault = world.rng.u8(..4);
         let pause = world.pause(if fault < 2 { 12_000 } else { 1500 });
         self.silent_until = world.server.now + pause;
-        let target = format_args!("{} for {pause:?}", self.kind);
+        let target = format!("{} for {pause:?}", self.kind);
         match fault {
             0 | 1 => world.fault("watch stalls", target),
             2 if matches!(self.state, State::Following) => {
@@ -67,7 +71,7 @@ impl Watch {
                 world.fault("watch breaks and resumes", target);
             }
             _ => {
-                self.state = State::Broken { needs_list: true };
+                self.list_again();
                 world.fault("watch breaks and relists", target);
             }
         }

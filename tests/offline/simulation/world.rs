@@ -29,6 +29,8 @@ pub struct World {
     pub rng: Rng,
     pub server: Server,
     pub faults: Faults,
+    /// Most pods have claims and the controllers are slow, so that many pods wait for volumes at once.
+    pub is_about_storage: bool,
     /// Users have stopped, and so have all faults.
     pub is_calm: bool,
     pub trace: Vec<String>,
@@ -44,8 +46,9 @@ impl World {
             leader: pick(&mut rng, &[0.0, 0.0, 0.002, 0.006]),
             controller: pick(&mut rng, &[0.0, 0.03, 0.1]),
         };
-        let trace = vec![format!("{faults:?}")];
-        Self { rng, server: Server::default(), faults, is_calm: false, trace, counts: Counts::new() }
+        let is_about_storage = one_in(&mut rng, 3);
+        let trace = vec![format!("{faults:?}, about storage: {is_about_storage}")];
+        Self { rng, server: Server::default(), faults, is_about_storage, is_calm: false, trace, counts: Counts::new() }
     }
 
     pub fn calm_down(&mut self) {

@@ -51,12 +51,17 @@ impl State<'_> {
     /// Judges the node without the pods whose UIDs are `evicted`, both with and without its nominated pods.
     pub fn fits(&self, pod: &Value, node: &Value, evicted: &[&str]) -> Verdict {
         let others = self.pods.iter().filter(|other| uid_of(other) != uid_of(pod) && !evicted.contains(&uid_of(other)));
-        let mut placed = Vec::from_iter(others.clone().filter_map(|other| Some((other, node_of(other)?))));
+        let mut placed = Vec::from_iter(others.clone().filter_map(|other| Some((other, self.resident_of(other)?))));
         self.fits_among(pod, node, &placed)?;
         let is_nominee = |other: &&Value| node_of(other).is_none() && nomination_of(other) == Some(name_of(node));
         let nominees = others.filter(is_nominee).filter(|other| priority(other) >= priority(pod));
         placed.extend(nominees.map(|nominee| (nominee, name_of(node))));
         self.fits_among(pod, node, &placed)
+    }
+
+    /// The pod's node, unless that has been deleted.
+    fn resident_of(&self, pod: &Value) -> Option<&str> {
+        self.nodes.iter().map(name_of).find(|name| node_of(pod) == Some(name))
     }
 
     fn fits_among(&self, pod: &Value, node: &Value, placed: &Placed) -> Verdict {
@@ -83,7 +88,7 @@ impl State<'_> {
 
     /// As in kube-scheduler, nominated pods' terms count only for a pod on which its own or a resident's terms bear.
     fn skips_anti_affinity(&self, pod: &Value) -> bool {
-        let is_resident = |other: &Value| self.nodes.iter().any(|node| node_of(other) == Some(name_of(node)));
+        let is_resident = |other: &Value| self.resident_of(other).is_some();
         pod["spec"]["affinity"].is_null() && !self.pods.iter().any(|other| repels(other, pod) && is_resident(other))
     }
 
@@ -122,15 +127,22 @@ impl State<'_> {
         self.volumes.iter().find(|volume| *name_of(volume) == *key.name)
     }
 
-    /// The node whose pool an LVM claim counts against, as `docs/lvm.md` defines it.
+    /// An LVM claim's home, as `docs/lvm.md` defines it.
     fn home<'a>(&'a self, claim: &'a Value, placed: &Placed<'a>) -> Option<&'a str> {
         let of_volume = self.bound_volume(claim).and_then(|volume| label(volume, VOLUME_NODE));
-        let is_user = |pod: &Value| claims_of(pod).any(|used| used == key_of(claim));
-        of_volume.or(selected_node(claim)).or_else(|| placed.iter().find(|(pod, _)| is_user(pod)).map(|(_, on)| *on))
+        of_volume.or(selected_node(claim)).or_else(|| node_of_user(claim, placed))
     }
 
     fn free_space(&self, node: &Value, placed: &Placed) -> u64 {
-        let homed = self.claims.iter().filter(|claim| is_lvm(claim) && self.home(claim, placed) == Some(name_of(node)));
+        let is_gone = |name: &str| self.nodes.iter().all(|node| name_of(node) != name);
+        let is_homed = |claim: &&Value| match self.home(claim, placed) {
+            // The plugin errs on the safe side with a claim that waits for a node which is gone.
+            Some(home) if is_gone(home) && self.bound_volume(claim).is_none() => {
+                node_of_user(claim, placed) == Some(name_of(node))
+            }
+            home => home == Some(name_of(node)),
+        };
+        let homed = self.claims.iter().filter(|claim| is_lvm(claim)).filter(is_homed);
         let unmade: u64 = homed.clone().filter(|claim| self.bound_volume(claim).is_none()).map(size_of).sum();
         let labels = &node["metadata"]["labels"];
         let by_size = amount(&labels[POOL_SIZE]).saturating_sub(homed.map(size_of).sum());
@@ -150,6 +162,10 @@ pub fn has_room<'a>(node: &Value, pods: impl Iterator<Item = &'a Value> + Clone)
 
 pub fn priority(pod: &Value) -> i64 {
     pod["spec"]["priority"].as_i64().expect("every pod has a priority")
+}
+
+fn node_of_user<'a>(claim: &Value, placed: &Placed<'a>) -> Option<&'a str> {
+    placed.iter().find(|(pod, _)| claims_of(pod).any(|used| used == key_of(claim))).map(|(_, node)| *node)
 }
 
 fn require(holds: bool, rule: &'static str) -> Verdict {
