@@ -63,3 +63,8 @@ pub fn exported_names(module: &[u8]) -> Result<Vec<&str>> {
     }
     Ok(Vec::new())
 }
+
+/// The error for a policy that would export nothing of the contract.
+pub fn no_hooks(remedy: &str) -> anyhow::Error {
+    anyhow::anyhow!("the policy has no hook that the scheduler would call; {remedy}")
+}

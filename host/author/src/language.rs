@@ -4,7 +4,7 @@ use std::fmt;
 use std::path::Path;
 use std::str::FromStr;
 
-use crate::Refusal;
+use crate::UnusablePath;
 
 /// A language that has an SDK and a scaffold.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -36,18 +36,18 @@ impl Language {
     }
 
     /// The language of the project in `directory`, and the file that shows it.
-    pub(crate) fn of(directory: &Path) -> Result<(Self, &'static str), Refusal> {
+    pub(crate) fn of(directory: &Path) -> Result<(Self, &'static str), UnusablePath> {
         let known = || Self::ALL.into_iter().flat_map(|it| it.markers().iter().map(move |marker| (it, *marker)));
         let found: Vec<_> = known().filter(|(_, marker)| directory.join(marker).is_file()).collect();
         match found[..] {
             [only] => Ok(only),
-            [] if !directory.is_dir() => Err(Refusal::of(directory, "there is no such directory")),
+            [] if !directory.is_dir() => Err(UnusablePath::of(directory, "there is no such directory")),
             [] => {
                 let markers = known().map(|(_, marker)| marker).collect::<Vec<_>>().join(", ");
-                Err(Refusal::of(directory, format!("it holds none of {markers}; start with `wasched plugin new`")))
+                Err(UnusablePath::of(directory, format!("it holds none of {markers}; start with `wasched plugin new`")))
             }
             [(_, first), (_, second), ..] => {
-                Err(Refusal::of(directory, format!("it holds both {first} and {second}; keep one policy there")))
+                Err(UnusablePath::of(directory, format!("it holds both {first} and {second}; keep one policy there")))
             }
         }
     }

@@ -10,10 +10,8 @@ mod contract;
 mod fleet;
 mod language;
 mod scaffold;
+mod unusable_path;
 mod vendor;
-
-use std::fmt::Display;
-use std::path::Path;
 
 pub use bench::{Bench, Cost};
 pub use build::{build, is_stale, replace};
@@ -21,14 +19,4 @@ pub use cases::{Case, Facts, Outcome, read_cases};
 pub use fleet::fleet;
 pub use language::Language;
 pub use scaffold::scaffold;
-
-/// A path that cannot be used as the user asked, as opposed to a failure along the way.
-#[derive(Debug, thiserror::Error)]
-#[error("{0}")]
-pub struct Refusal(String);
-
-impl Refusal {
-    fn of(path: &Path, why: impl Display) -> Self {
-        Self(format!("{}: {why}", path.display()))
-    }
-}
+pub use unusable_path::UnusablePath;

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use anyhow::Result;
 
-use crate::{Language, Refusal, vendor};
+use crate::{Language, UnusablePath, vendor};
 
 const EXAMPLE: &str = "prefer-label";
 
@@ -35,13 +35,13 @@ fn own(language: Language) -> (Files, &'static str) {
 /// Starts a project in `directory`, and returns the name of the file that holds its policy. No file is overwritten.
 pub fn scaffold(directory: &Path, language: Language) -> Result<&'static str> {
     if directory.exists() && !directory.is_dir() {
-        return Err(Refusal::of(directory, "it is not a directory; choose another name").into());
+        return Err(UnusablePath::of(directory, "it is not a directory; choose another name").into());
     }
     let (own, ignored) = own(language);
     let files = || own.iter().chain(SHARED);
     let mut taken = files().map(|(name, _)| *name).chain(Language::of(directory).ok().map(|(_, marker)| marker));
     if let Some(name) = taken.find(|name| directory.join(name).symlink_metadata().is_ok()) {
-        return Err(Refusal::of(directory, format!("it holds {name} already; choose another directory")).into());
+        return Err(UnusablePath::of(directory, format!("it holds {name} already; choose another directory")).into());
     }
     let name = project_name(&std::path::absolute(directory)?);
     files().try_for_each(|(file, text)| vendor::write(&directory.join(file), text.replace(EXAMPLE, &name)))?;

@@ -9,14 +9,15 @@ use foldhash::HashMap;
 use crate::column_cache::ColumnCache;
 use crate::field::Field;
 use crate::field_columns::FieldColumn;
+use crate::images::Images;
 use crate::journal::{Change, Journal, Tick};
 use crate::node_columns::NodeColumns;
 use crate::node_order::NodeOrder;
-use crate::node_read::NodeRead;
 use crate::object::{Key, Object, kind};
 use crate::pending_pods::{PendingPods, nomination};
 use crate::residents::Residents;
 use crate::table::{CLAIMS, NODES, PODS, Row, Slot, Table, TableId, Tag};
+use crate::topics::Topics;
 
 /// The table of every kind of which there has been no object. It stays empty.
 const UNSEEN: TableId = 3;
@@ -31,6 +32,7 @@ pub struct Cluster {
     rows_by_name: HashMap<Box<str>, Row>,
     order: OnceCell<NodeOrder>,
     node_labels_version: u64,
+    pub(crate) images: Images,
     pub(crate) residents: Residents,
     pending: PendingPods,
     pub(crate) journal: Journal,
@@ -61,6 +63,7 @@ impl Default for Cluster {
             rows_by_name: HashMap::default(),
             order: OnceCell::new(),
             node_labels_version: 0,
+            images: Images::default(),
             residents: Residents::default(),
             pending: PendingPods::default(),
             journal: Journal::default(),
@@ -245,23 +248,24 @@ impl Cluster {
 
     fn follow_node(&mut self, row: Row, old: Option<Arc<Object>>, new: Option<Arc<Object>>) {
         self.node_labels_version += u64::from(old.as_deref().map(Object::labels) != new.as_deref().map(Object::labels));
-        self.node_columns.get_mut().forget_images(old.as_deref(), new.as_deref());
+        self.images.follow_write(row, old.as_deref(), new.as_deref());
         match (old, new) {
             (Some(old), Some(new)) => {
-                self.node_columns.get_mut().forget(row, |read| read.differs_between_nodes(&old, &new));
-                self.journal.push(Change::Node { row, old, new });
+                let topics = Topics::of_node_change(&old, &new);
+                self.node_columns.get_mut().forget(row, topics, |read| read.differs_between_nodes(&old, &new));
+                self.journal.push(Change::Node { row, old, new, topics });
             }
             (None, Some(new)) => {
                 self.rows_by_name.insert(new.name().into(), row);
                 self.residents.add_node(new.name(), row);
                 self.follow_membership(row);
                 for pod in self.pods_on(row) {
-                    self.journal.push(Change::Resident { row, old: None, new: Some(pod) });
+                    self.follow_resident(Some(row), None, Some(pod));
                 }
             }
             (Some(old), None) => {
                 for pod in self.pods_on(row) {
-                    self.journal.push(Change::Resident { row, old: Some(pod), new: None });
+                    self.follow_resident(Some(row), Some(pod), None);
                 }
                 self.rows_by_name.remove(old.name());
                 self.residents.remove_node(old.name(), row);
@@ -277,7 +281,7 @@ impl Cluster {
 
     fn follow_membership(&mut self, row: Row) {
         self.order.take();
-        self.node_columns.get_mut().forget(row, |_| true);
+        self.node_columns.get_mut().forget_node(row);
         self.journal.push(Change::Membership { row });
     }
 
@@ -285,6 +289,11 @@ impl Cluster {
         self.pending.follow_write(&self.tables[PODS], slot, old.as_deref(), new.as_deref());
         if let Some(row) = nomination(old.as_deref()).and_then(|node| self.row_of(node)) {
             self.journal.push(Change::Nominee { row });
+        }
+        let [old_place, new_place] =
+            [&old, &new].map(|pod| pod.as_deref().map(|pod| (pod.resident_of(), pod.pod().priority)));
+        if old_place == new_place {
+            return self.follow_resident(self.residents.home(slot), old, new);
         }
         let old_row = old.as_deref().and_then(|pod| self.residents.remove(slot, pod, pod.resident_of()?));
         let new_row = new.as_deref().and_then(|pod| {
@@ -303,8 +312,11 @@ impl Cluster {
 
     fn follow_resident(&mut self, row: Option<Row>, old: Option<Arc<Object>>, new: Option<Arc<Object>>) {
         let Some(row) = row else { return };
-        self.node_columns.get_mut().forget(row, |read| read.differs_between_residents(old.as_deref(), new.as_deref()));
-        self.journal.push(Change::Resident { row, old, new });
+        let topics = Topics::of_resident_change(old.as_deref(), new.as_deref());
+        self.node_columns
+            .get_mut()
+            .forget(row, topics, |read| read.differs_between_residents(old.as_deref(), new.as_deref()));
+        self.journal.push(Change::Resident { row, old, new, topics });
     }
 
     fn follow_object(&mut self, table: TableId, old: Option<Arc<Object>>, new: Option<Arc<Object>>) {
@@ -314,7 +326,7 @@ impl Cluster {
         if let Some(claim) = old.as_ref().or(new.as_ref()).filter(|_| table == CLAIMS) {
             let users = self.tables[PODS].tagged(&Tag::Claim(claim.namespace(), claim.name()));
             for row in users.filter_map(|user| self.residents.home(user)) {
-                self.node_columns.get_mut().forget(row, |read| matches!(read, NodeRead::Claims));
+                self.node_columns.get_mut().forget(row, Topics::CLAIMS, |_| true);
                 self.journal.push(Change::ClaimInUse { row });
             }
         }

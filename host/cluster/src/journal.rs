@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use crate::object::Object;
 use crate::table::Row;
+use crate::topics::Topics;
 
 /// Enough for every replica of hundreds of interleaved applications to find its predecessor's answers, and little enough
 /// that going through all of it costs about as much as asking afresh.
@@ -30,6 +31,8 @@ pub enum Change {
         old: Arc<Object>,
         /// The node after.
         new: Arc<Object>,
+        /// What differs.
+        topics: Topics,
     },
     /// A resident arrived, changed or left.
     Resident {
@@ -39,6 +42,8 @@ pub enum Change {
         old: Option<Arc<Object>>,
         /// The pod after, if it is a resident of this node.
         new: Option<Arc<Object>>,
+        /// What may differ.
+        topics: Topics,
     },
     /// A claim that a resident uses appeared, changed or went away.
     ClaimInUse {

@@ -183,7 +183,7 @@ impl Text<'_> {
     }
 }
 
-pub(crate) fn needs_escape(byte: u8) -> bool {
+fn needs_escape(byte: u8) -> bool {
     byte < b' ' || byte == b'"' || byte == b'\\'
 }
 

@@ -15,6 +15,7 @@ mod effect;
 mod field;
 mod field_columns;
 mod fuel;
+mod images;
 mod journal;
 pub mod json;
 mod node;
@@ -34,6 +35,7 @@ mod selector;
 mod shrink;
 pub mod syntax;
 mod table;
+mod topics;
 mod transaction;
 mod view;
 

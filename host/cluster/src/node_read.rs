@@ -6,6 +6,7 @@ use std::sync::Arc;
 use crate::field::Field;
 use crate::object::Object;
 use crate::query::{Query, TermQuery};
+use crate::topics::Topics;
 
 /// A question that has one answer per node.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -45,6 +46,20 @@ impl NodeRead {
                 old.map_or(&[][..], |pod| &pod.pod().claims) != new.map_or(&[][..], |pod| &pod.pod().claims)
             }
             _ => false,
+        }
+    }
+
+    /// A change to a node or a resident that alters an answer has one of these topics.
+    pub fn topics(&self) -> Topics {
+        match self {
+            Self::Field(Field::Label(_)) => Topics::NODE_LABELS,
+            Self::Field(_) => Topics::NODE,
+            Self::Taints | Self::Allocatable(_) | Self::Image(_) => Topics::NODE_OFFER,
+            Self::Requested(..) => Topics::REQUESTS,
+            Self::Count(query) | Self::Residents(query) => query.topics(),
+            Self::Terms(query) => Topics::terms(query.kind),
+            Self::Claims => Topics::CLAIMS,
+            Self::Related(..) => Topics::default(),
         }
     }
 

@@ -1,27 +1,17 @@
 //! From an object's text, as the API server sends it, to its tree.
-//!
-//! An object is mostly short keys, which serde_json reads at half the speed of the parser here. This one reads only
-//! JSON without white space, as the API server writes it. serde_json reads all other text, and words every error.
 
 use std::borrow::Cow;
+use std::fmt;
 
-use serde::Deserialize;
-use serde::de::IgnoredAny;
-use serde_json::{Deserializer, Value};
+use serde::de::{DeserializeSeed, Deserializer, IgnoredAny, MapAccess, SeqAccess, Visitor};
+use serde_json::Number;
 
-use crate::json::{Json, Members, Text, needs_escape};
-
-/// The deepest nesting that serde_json accepts, which has to read the shrunk text again.
-const MAX_DEPTH: usize = 127;
+use crate::json::{Json, Members, Text};
 
 impl<'a> Json<'a> {
-    /// Parses a Kubernetes object. Its `managedFields`, which are often half of it, may be left out unchecked.
+    /// Parses a Kubernetes object without building its `managedFields`, which are often half of it.
     pub fn parse_object(text: &'a str) -> serde_json::Result<Self> {
-        let mut parser = Parser { rest: text };
-        match parser.value(Place::Root, 0) {
-            Some(json) if parser.rest.is_empty() => Ok(json),
-            _ => serde_json::from_str::<Value>(text).map(Self::from),
-        }
+        Place::Root.deserialize(&mut serde_json::Deserializer::from_str(text))
     }
 }
 
@@ -33,139 +23,80 @@ enum Place {
     Elsewhere,
 }
 
-/// Each method moves past what it reads, and returns `None` for text that it leaves to serde_json.
-struct Parser<'a> {
-    rest: &'a str,
+impl<'de> DeserializeSeed<'de> for Place {
+    type Value = Json<'de>;
+
+    fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<Json<'de>, D::Error> {
+        deserializer.deserialize_any(self)
+    }
 }
 
-impl<'a> Parser<'a> {
-    fn take(&mut self, expected: char) -> Option<()> {
-        self.rest = self.rest.strip_prefix(expected)?;
-        Some(())
+/// A key, which is borrowed unless it has escapes.
+#[derive(serde::Deserialize)]
+struct Key<'a>(#[serde(borrow)] Cow<'a, str>);
+
+impl<'de> Visitor<'de> for Place {
+    type Value = Json<'de>;
+
+    fn expecting(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        formatter.write_str("a JSON value")
     }
 
-    #[inline(always)]
-    fn value(&mut self, place: Place, depth: usize) -> Option<Json<'a>> {
-        match self.rest.bytes().next()? {
-            b'"' => self.string().map(Json::String),
-            b'{' if depth < MAX_DEPTH => self.object(place, depth + 1),
-            b'[' if depth < MAX_DEPTH => self.array(depth + 1),
-            _ => self.scalar(),
-        }
+    fn visit_unit<E>(self) -> Result<Json<'de>, E> {
+        Ok(Json::Null)
     }
 
-    fn object(&mut self, place: Place, depth: usize) -> Option<Json<'a>> {
-        self.take('{')?;
-        if self.take('}').is_some() {
-            return Some(Json::Object(Members::default()));
-        }
-        let mut members = Vec::with_capacity(4);
-        loop {
-            let key = self.string()?;
-            self.take(':')?;
-            let value = match (place, key.as_str()) {
-                (Place::Root, "metadata") => self.value(Place::Metadata, depth),
-                (Place::Metadata, "managedFields") => self.skip().map(|()| Json::Null),
-                _ => self.value(Place::Elsewhere, depth),
-            }?;
-            members.push((key, value));
-            if self.take(',').is_none() {
-                self.take('}')?;
-                return Some(Json::Object(Members::new(members)));
-            }
-        }
+    fn visit_bool<E>(self, value: bool) -> Result<Json<'de>, E> {
+        Ok(Json::Bool(value))
     }
 
-    fn array(&mut self, depth: usize) -> Option<Json<'a>> {
-        self.take('[')?;
+    fn visit_i64<E>(self, value: i64) -> Result<Json<'de>, E> {
+        Ok(Json::Number(value.into()))
+    }
+
+    fn visit_u64<E>(self, value: u64) -> Result<Json<'de>, E> {
+        Ok(Json::Number(value.into()))
+    }
+
+    fn visit_f64<E>(self, value: f64) -> Result<Json<'de>, E> {
+        Ok(Number::from_f64(value).map_or(Json::Null, Json::Number))
+    }
+
+    fn visit_borrowed_str<E>(self, text: &'de str) -> Result<Json<'de>, E> {
+        Ok(Json::String(Text(Cow::Borrowed(text))))
+    }
+
+    fn visit_str<E>(self, text: &str) -> Result<Json<'de>, E> {
+        Ok(Json::String(text.to_owned().into()))
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(self, mut access: A) -> Result<Json<'de>, A::Error> {
         let mut elements = Vec::new();
-        while self.take(']').is_none() {
-            if !elements.is_empty() {
-                self.take(',')?;
-            }
-            elements.push(self.value(Place::Elsewhere, depth)?);
+        while let Some(element) = access.next_element_seed(Self::Elsewhere)? {
+            elements.push(element);
         }
-        Some(Json::Array(elements))
+        Ok(Json::Array(elements))
     }
 
-    #[inline(always)]
-    fn string(&mut self) -> Option<Text<'a>> {
-        let inside = self.rest.strip_prefix('"')?;
-        let (plain, after) = inside.split_at(plain_length(inside.as_bytes()));
-        let Some(rest) = after.strip_prefix('"') else { return self.delegate::<String>().map(Text::from) };
-        self.rest = rest;
-        Some(Text(Cow::Borrowed(plain)))
-    }
-
-    fn scalar(&mut self) -> Option<Json<'a>> {
-        let length = self.rest.bytes().position(|byte| matches!(byte, b',' | b'}' | b']'))?;
-        let (word, rest) = self.rest.split_at(length);
-        self.rest = rest;
-        match word {
-            "null" => Some(Json::Null),
-            "true" => Some(Json::Bool(true)),
-            "false" => Some(Json::Bool(false)),
-            number => number.parse().ok().map(Json::Number),
+    fn visit_map<A: MapAccess<'de>>(self, mut access: A) -> Result<Json<'de>, A::Error> {
+        let mut members = Vec::new();
+        while let Some(Key(key)) = access.next_key()? {
+            let value = match (self, &*key) {
+                (Self::Root, "metadata") => access.next_value_seed(Self::Metadata)?,
+                (Self::Metadata, "managedFields") => access.next_value().map(|IgnoredAny| Json::Null)?,
+                _ => access.next_value_seed(Self::Elsewhere)?,
+            };
+            members.push((Text(key), value));
         }
+        Ok(Json::Object(Members::new(members)))
     }
-
-    fn skip(&mut self) -> Option<()> {
-        match flat_array_length(self.rest) {
-            Some(length) => self.rest = &self.rest[length..],
-            None => _ = self.delegate::<IgnoredAny>()?,
-        }
-        Some(())
-    }
-
-    /// Has serde_json read the next value.
-    #[cold]
-    fn delegate<T: Deserialize<'a>>(&mut self) -> Option<T> {
-        let mut values = Deserializer::from_str(self.rest).into_iter();
-        let value = values.next()?.ok()?;
-        self.rest = &self.rest[values.byte_offset()..];
-        Some(value)
-    }
-}
-
-/// The number of bytes before the first quote, backslash or control character. It tests eight bytes at a time.
-#[inline(always)]
-fn plain_length(bytes: &[u8]) -> usize {
-    const EACH_BYTE: u64 = u64::MAX / 0xff;
-    // Sets the high bit of the first byte that is below `limit`, and of no byte before it.
-    let below = |word: u64, limit: u8| word.wrapping_sub(EACH_BYTE * u64::from(limit)) & !word & (EACH_BYTE * 0x80);
-    let equal = |word: u64, byte: u8| below(word ^ (EACH_BYTE * u64::from(byte)), 1);
-    let mut length = 0;
-    while let Some(chunk) = bytes[length..].first_chunk() {
-        let word = u64::from_le_bytes(*chunk);
-        let found = below(word, b' ') | equal(word, b'"') | equal(word, b'\\');
-        if found != 0 {
-            return length + found.trailing_zeros() as usize / 8;
-        }
-        length += 8;
-    }
-    length + bytes[length..].iter().take_while(|byte| !needs_escape(**byte)).count()
-}
-
-/// The length of the array that `text` starts with, if the first `]` is sure to be its end.
-///
-/// That is so if no other array opens before it and an even number of quotes precedes it, escaped ones aside. Two
-/// backslashes in a row would hide which quotes are escaped. The loop has no branch, so the compiler vectorizes it.
-fn flat_array_length(text: &str) -> Option<usize> {
-    let end = text.strip_prefix('[')?.find(']')? + 1;
-    let bytes = &text.as_bytes()[..=end];
-    let mut is_in_string = false;
-    let mut is_unsure = false;
-    for (&previous, &byte) in bytes.iter().zip(&bytes[1..]) {
-        is_in_string ^= (byte == b'"') & (previous != b'\\');
-        is_unsure |= (byte == b'[') | ((byte == b'\\') & (previous == b'\\'));
-    }
-    (!is_in_string && !is_unsure).then_some(bytes.len())
 }
 
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;
     use proptest::test_runner::RngSeed;
+    use serde_json::Value;
 
     use super::*;
 
@@ -175,19 +106,11 @@ mod tests {
         text
     }
 
-    /// Without the fallback to serde_json, which would hide a parser that always gives up.
-    fn parse_alone(text: &str) -> Json<'_> {
-        let mut parser = Parser { rest: text };
-        let json = parser.value(Place::Root, 0).unwrap();
-        assert_eq!(parser.rest, "");
-        json
-    }
-
     fn any_string() -> impl Strategy<Value = String> + Clone {
         r#""([ab é\[\]{},:]|\\["\\/n]|\\u0061|\\u001f|\\ud83d\\ude00){0,12}""#
     }
 
-    /// Compact JSON, with keys that are out of order, repeated and escaped.
+    /// JSON with keys that are out of order, repeated and escaped.
     fn any_text() -> impl Strategy<Value = String> {
         let leaf = prop_oneof!["null|true|false", r"-?(0|[1-9][0-9]{0,20})(\.[0-9]{1,3})?(e-?[0-9])?", any_string()];
         leaf.prop_recursive(4, 40, 5, |inner| {
@@ -207,31 +130,16 @@ mod tests {
         fn text_and_values_give_one_tree_that_prints_as_serde_json_does(spec in any_text()) {
             let text = format!(r#"{{"spec":{spec}}}"#);
             let value: Value = serde_json::from_str(&text).unwrap();
-            prop_assert_eq!(printed(&parse_alone(&text)), value.to_string());
+            let parsed = Json::parse_object(&text).unwrap();
+            prop_assert_eq!(printed(&parsed), value.to_string());
             prop_assert_eq!(printed(&value.clone().into()), value.to_string());
-            prop_assert_eq!(parse_alone(&text), value.into());
-        }
-
-        #[test]
-        fn managed_fields_are_skipped_whatever_they_hold(manager in any_string(), fields in any_text()) {
-            let text = format!(r#"{{"metadata":{{"managedFields":[{{"manager":{manager}}},{fields}],"name":"p"}}}}"#);
-            prop_assert_eq!(printed(&parse_alone(&text)), r#"{"metadata":{"managedFields":null,"name":"p"}}"#);
-        }
-
-        #[test]
-        fn damaged_text_is_judged_as_by_serde_json(spec in any_text(), at: usize, patch in r#"[\[\]{},:"\\ \n0.-]?"#) {
-            let mut text = format!(r#"{{"spec":{spec}}}"#);
-            let start = text.floor_char_boundary(at % text.len());
-            text.replace_range(start..text.ceil_char_boundary(start + 1), &patch);
-            let expected = serde_json::from_str::<Value>(&text).map(Json::from).map_err(|error| error.to_string());
-            prop_assert_eq!(Json::parse_object(&text).map_err(|error| error.to_string()), expected);
+            prop_assert_eq!(parsed, value.into());
         }
     }
 
     #[test]
-    fn nesting_is_limited_as_by_serde_json() {
-        let nested = |depth| "[".repeat(depth) + &"]".repeat(depth);
-        assert!(serde_json::from_str::<Value>(&printed(&parse_alone(&nested(MAX_DEPTH)))).is_ok());
-        assert!(Json::parse_object(&nested(MAX_DEPTH + 1)).unwrap_err().to_string().contains("recursion limit"));
+    fn only_the_objects_own_managed_fields_are_left_out() {
+        let json = Json::parse_object(r#"{"metadata":{"managedFields":[1]},"spec":{"managedFields":[1]}}"#).unwrap();
+        assert_eq!(printed(&json), r#"{"metadata":{"managedFields":null},"spec":{"managedFields":[1]}}"#);
     }
 }

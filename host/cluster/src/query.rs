@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use crate::field::Field;
 use crate::table::{Slot, Table, Tag};
+use crate::topics::Topics;
 use crate::{AffinityKind, AffinityTerm, Labels, Object, Selector};
 
 /// The pods that match a selector and meet some conditions. [`View::query`](crate::View::query) makes one.
@@ -80,6 +81,12 @@ impl Query {
 
     pub(crate) fn matches(&self, pod: &Object) -> bool {
         self.selector.matches(pod.labels()) && self.conditions.iter().all(|condition| condition.holds(pod))
+    }
+
+    /// Every pod that matches has one of these topics.
+    pub(crate) fn topics(&self) -> Topics {
+        let Some(anchor) = self.selector.anchors().next() else { return Topics::RESIDENT };
+        anchor.values.iter().fold(Topics::default(), |topics, value| topics | Topics::label(&anchor.key, value))
     }
 
     /// A superset of the matching residents, from the most selective index that applies.

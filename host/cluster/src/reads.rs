@@ -9,6 +9,7 @@ use std::sync::Arc;
 
 use crate::field::Field;
 use crate::node_read::NodeRead;
+use crate::topics::Topics;
 use crate::{Change, Cluster, Key, Object, Query, Row, Selector};
 
 /// Checking a change against more than this costs the host more than reuse saves. See [`Query::weight`] for the unit.
@@ -69,8 +70,8 @@ impl PodRead {
 fn touched_rows(read: &NodeRead, cluster: &Cluster, change: &Change) -> [Option<Row>; 2] {
     let row_if = |row: Row, is_touched: bool| [is_touched.then_some(row), None];
     match change {
-        Change::Node { row, old, new } => row_if(*row, read.differs_between_nodes(old, new)),
-        Change::Resident { row, old, new } => {
+        Change::Node { row, old, new, .. } => row_if(*row, read.differs_between_nodes(old, new)),
+        Change::Resident { row, old, new, .. } => {
             row_if(*row, read.differs_between_residents(old.as_deref(), new.as_deref()))
         }
         Change::ClaimInUse { row } => row_if(*row, matches!(read, NodeRead::Claims)),
@@ -138,6 +139,8 @@ pub struct Reads {
     /// About the whole cluster.
     all: Vec<NodeRead>,
     objects: Vec<ObjectRead>,
+    /// Those of all the reads above.
+    topics: Topics,
     weight: usize,
     /// The call looked at its batch, if only to count it.
     pub(crate) saw_batch: bool,
@@ -157,6 +160,7 @@ impl Default for Reads {
             batch: Vec::new(),
             all: Vec::new(),
             objects: Vec::new(),
+            topics: Topics::default(),
             weight: 0,
             saw_batch: false,
             saw_all: false,
@@ -219,6 +223,11 @@ impl Reads {
     /// Tells how far `change` reaches. Short of [`Touch::Everything`], it calls `row` for each row that is touched.
     pub fn touch(&self, cluster: &Cluster, change: &Change, mut row: impl FnMut(Row)) -> Touch {
         let objects = match change {
+            Change::Node { topics, .. } | Change::Resident { topics, .. }
+                if !topics.meets(self.topics) && !self.untracked =>
+            {
+                return Touch::Nothing;
+            }
             Change::Membership { .. } if self.saw_all || self.untracked => return Touch::Everything,
             Change::Membership { row: changed } if self.saw_batch => {
                 row(*changed);
@@ -279,6 +288,7 @@ impl Reads {
         let reads = if of_batch { &mut self.batch } else { &mut self.all };
         if !self.untracked && !reads.contains(read) {
             reads.push(read.clone());
+            self.topics = self.topics | read.topics();
             self.add_weight(read.weight());
         }
     }
@@ -286,6 +296,9 @@ impl Reads {
     pub(crate) fn note_objects(&mut self, read: ObjectRead) {
         if !self.untracked && !self.objects.contains(&read) {
             self.add_weight(read.weight());
+            if matches!(read, ObjectRead::Users(_)) {
+                self.topics = self.topics | Topics::CLAIMS;
+            }
             self.objects.push(read);
         }
     }

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use foldhash::fast::RandomState;
 use foldhash::{HashMap, HashSet};
 
-use crate::{AffinityKind, Key, Object, kind};
+use crate::{AffinityKind, Key, Object};
 
 /// Where an object stands in its kind's table. Slots are reused, and plugins never see them.
 pub type Slot = u32;
@@ -30,7 +30,6 @@ pub enum Tag<'a> {
     Annotation(&'a str),
     Requests(&'a str),
     Claim(&'a str, &'a str),
-    Image(&'a str),
     /// The pod has an affinity term that selects only pods with this label, or without one, a term that may select any.
     Term(AffinityKind, Option<(&'a str, &'a str)>),
 }
@@ -134,12 +133,14 @@ impl Table {
             self.membership += 1;
             slot
         });
-        self.vacate(slot);
-        tags(&object, |tag| {
-            self.postings.entry(self.hasher.hash_one(&tag)).or_default().insert(slot);
-        });
-        for (kind, key) in term_keys(&object) {
-            *self.term_keys[kind as usize].entry(key.into()).or_default() += 1;
+        if !self.at(slot).is_some_and(|old| has_same_tags(old, &object)) {
+            self.vacate(slot);
+            tags(&object, |tag| {
+                self.postings.entry(self.hasher.hash_one(&tag)).or_default().insert(slot);
+            });
+            for (kind, key) in term_keys(&object) {
+                *self.term_keys[kind as usize].entry(key.into()).or_default() += 1;
+            }
         }
         self.sizes[slot as usize] = object.size() as u32;
         self.slots[slot as usize] = Some(object);
@@ -190,11 +191,18 @@ fn term_keys(object: &Object) -> impl Iterator<Item = (AffinityKind, &str)> {
     terms.flat_map(|(kind, term)| term.label_keys().map(|key| (*kind, key)))
 }
 
-/// Nodes are tagged with their images, and residents with all that a query or an affinity term can ask for.
+/// It is so after most updates of a pod's status, which then need not touch the index.
+fn has_same_tags(old: &Object, new: &Object) -> bool {
+    old.resident_of().is_some() == new.resident_of().is_some()
+        && old.labels() == new.labels()
+        && old.annotations() == new.annotations()
+        && old.pod().requests == new.pod().requests
+        && old.pod().claims == new.pod().claims
+        && old.pod().affinity_terms == new.pod().affinity_terms
+}
+
+/// Residents are tagged with all that a query or an affinity term can ask for.
 fn tags<'a>(object: &'a Object, mut each: impl FnMut(Tag<'a>)) {
-    if object.kind() == kind::NODE {
-        object.node().image_names().map(Tag::Image).for_each(&mut each);
-    }
     if object.resident_of().is_none() {
         return;
     }

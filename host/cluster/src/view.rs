@@ -8,6 +8,8 @@ pub mod nodes;
 pub mod objects;
 pub mod residents;
 pub mod selection;
+#[cfg(test)]
+mod tests;
 
 use std::collections::BTreeSet;
 use std::sync::Arc;

@@ -70,8 +70,7 @@ pub struct Pod {
 
 impl Pod {
     pub fn new(observed: Observed, rank: Rank, now: Uptime) -> Self {
-        let mut status = PodStatus::default();
-        status.observe(&observed);
+        let status = PodStatus::new(&observed, now);
         let preemptions = PreemptionRecord::default();
         Self { observed, state: PodState::Queued, rank, since: now, attempts: 0, attempted: now, status, preemptions }
     }

@@ -62,6 +62,12 @@ pub struct PodStatus {
 }
 
 impl PodStatus {
+    /// The pod is not told again what an earlier leader has told it.
+    pub fn new(observed: &Observed, now: Uptime) -> Self {
+        let shown = observed.unscheduled.clone().map(Message::of);
+        Self { told: shown.clone().map(|shown| (shown, now)), shown, ..Self::default() }
+    }
+
     pub fn is_being_written(&self) -> bool {
         self.is_being_written
     }
@@ -88,8 +94,7 @@ impl PodStatus {
 
     /// Returns whether that is news to the pod.
     pub fn tell(&mut self, message: &Message, now: Uptime) -> bool {
-        let earlier = self.told.as_ref().map(|(told, _)| told).or(self.shown.as_ref());
-        let is_news = !earlier.is_some_and(|earlier| earlier.says_the_same_as(message));
+        let is_news = !self.told.as_ref().is_some_and(|(told, _)| told.says_the_same_as(message));
         let last_event = self.told.as_ref().map_or(now, |(_, when)| *when);
         let is_event_due = is_news || now > last_event + EVENT_INTERVAL;
         self.needs_event |= is_event_due;

@@ -30,8 +30,10 @@ pub struct Rehearsal<'a> {
 pub struct Transcript {
     /// From `filter`. A policy without one rejects nothing.
     pub verdicts: Option<Arc<Filtered>>,
-    /// The nodes that were scored, by name, and their scores unless the policy skipped.
-    pub scored: Option<(Arc<[Row]>, Option<Vec<u8>>)>,
+    /// The nodes that `score` was asked about, in the order of their names.
+    pub scored: Option<Arc<[Row]>>,
+    /// One for each of `scored`, unless the policy skipped.
+    pub scores: Option<Vec<u8>>,
     /// The capacities that the scorer could read, by row.
     pub capacity: Vec<u32>,
     /// From `reserve`.
@@ -72,9 +74,9 @@ impl Rehearsal<'_> {
         let fewest_scored = if self.scores_lone_node { 1 } else { 2 };
         if !cycle.plan.scorers.is_empty() && feasible.len() >= fewest_scored {
             let ranking = score(cycle, cluster, &feasibility.feasible, &feasibility.capacity)?;
-            let scores =
+            transcript.scores =
                 ranking.parts.first().map(|_| feasible.iter().map(|&row| ranking.totals[row as usize] as u8).collect());
-            transcript.scored = Some((feasible.clone(), scores));
+            transcript.scored = Some(feasible.clone());
             best = ranking.best(&feasibility.feasible).into_iter().min_by_key(|&row| cluster.positions()[row as usize]);
         }
         if let Some(row) = self.chosen.or(best).filter(|_| !cycle.plan.reservers.is_empty()) {

@@ -48,7 +48,7 @@ impl ApiError {
     }
 
     /// The answer is not the JSON that was expected.
-    pub(crate) fn malformed(error: serde_json::Error) -> Self {
+    pub(crate) fn malformed(error: impl std::fmt::Display) -> Self {
         Self::new(None, &format!("the API server's answer cannot be read: {error}"))
     }
 

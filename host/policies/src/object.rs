@@ -14,7 +14,8 @@ use wasched_engine::{FailurePolicy, MAX_WEIGHT, Scope};
 use wasched_manifests::{Document, InputError, Origin, Problem, UnknownField, check_kinds, closest, decode};
 use wasched_sandbox::Budget;
 
-use crate::source::{Source, is_digest, object_key};
+use crate::oci::is_digest;
+use crate::source::{Source, object_key};
 
 pub const GROUP: &str = "wasched.io";
 pub const VERSION: &str = "v1alpha1";

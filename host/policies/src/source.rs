@@ -48,12 +48,6 @@ pub fn object_key(text: &str, namespace: Option<&str>) -> Option<Key> {
     (is_name(namespace) && is_name(name)).then(|| Key::new(namespace, name))
 }
 
-/// Whether this is `sha256:` and 64 lower-case hexadecimal digits.
-pub fn is_digest(text: &str) -> bool {
-    let is_hex = |hex: &str| hex.len() == 64 && hex.bytes().all(|byte| matches!(byte, b'0'..=b'9' | b'a'..=b'f'));
-    text.strip_prefix("sha256:").is_some_and(is_hex)
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;

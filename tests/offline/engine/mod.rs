@@ -6,6 +6,7 @@ mod preemption;
 pub mod random;
 mod reuse;
 mod safety;
+mod transactions;
 mod waking;
 
 use std::sync::{Arc, LazyLock};

@@ -74,7 +74,7 @@ impl World {
     }
 }
 
-fn gist(decision: &Decision) -> String {
+pub fn gist(decision: &Decision) -> String {
     assert!(decision.failures.is_empty(), "{}", decision.failures[0]);
     match &decision.outcome {
         Outcome::Placed(placed) => format!("{} of {}, {:?}", placed.node, placed.feasible, placed.effects),
@@ -164,6 +164,48 @@ fn after_one_replica_the_next_costs_only_calls_about_the_node_that_changed() {
         ("NodeResourcesBalancedAllocation", Hook::Score),
     ];
     assert_eq!(asked, expected.map(|(name, hook)| (name.to_owned(), hook)));
+}
+
+#[test]
+fn a_node_that_comes_costs_each_plugin_one_row_and_one_that_goes_costs_none() {
+    let mut cluster = cluster((0..20).map(|index| node(&format!("n{index}"))));
+    let mut scheduler = scheduler([puppet(json!({"filter": {"avoid": "licence"}}))], Options::default());
+    let pod = object(sized("p", 1, 0));
+    // By plugin and hook, the rows of the calls that were made, less those that only checked a promise.
+    let mut rows_asked = |cluster: &mut Cluster| {
+        let before: Vec<HookStats> = scheduler.stats().map(|(.., stats)| stats).collect();
+        super::node_of(&scheduler.decide(cluster, &pod, 0));
+        let rows = scheduler.stats().zip(before).map(|((policy, hook, after), before)| {
+            let checked = (after.checking_calls - before.checking_calls) * cluster.node_count() as u64;
+            (format!("{}.{hook}", policy.name), after.rows - before.rows - checked)
+        });
+        // An image is worth more the more nodes hold it, so that plugin does have to read all of them.
+        Vec::from_iter(rows.filter(|(name, rows)| *rows > 0 && name != "ImageLocality.score"))
+    };
+    rows_asked(&mut cluster);
+    cluster.apply(object(node("first-by-name")));
+    let asked = rows_asked(&mut cluster);
+    assert!(asked.len() > 5 && asked.iter().all(|(_, rows)| *rows == 1), "{asked:?}");
+    cluster.remove(kind::NODE, &Key::new("", "n3"));
+    assert_eq!(rows_asked(&mut cluster), []);
+}
+
+#[test]
+fn a_tenant_that_reads_hundreds_of_labels_does_not_change_what_another_pays() {
+    let mut cluster = cluster((0..200).map(|index| labelled(node(&format!("n{index}")), "label-0", "value")));
+    let modest = tenant(puppet(json!({"filter": {"readLabels": 3}})), "t1");
+    let mut greedy = tenant(puppet(json!({"filter": {"readLabels": 520}})), "t2");
+    greedy.setup.budget.fuel = 1_000_000_000;
+    let mut scheduler = scheduler([modest, greedy], Options { reuse: false, ..Options::default() });
+    let mut fuel_so_far = |namespace: &str| {
+        let mut pod = sized("p", 1, 0);
+        pod["metadata"]["namespace"] = namespace.into();
+        super::node_of(&scheduler.decide(&mut cluster, &object(pod), 0));
+        scheduler.stats().find(|(policy, hook, _)| policy.name == "t1/puppet" && *hook == Hook::Filter).unwrap().2.fuel
+    };
+    let totals = ["t1", "t1", "t2", "t1"].map(&mut fuel_so_far);
+    assert_eq!(totals, [1, 2, 2, 3].map(|calls| calls * totals[0]));
+    assert!(totals[0] > 0);
 }
 
 /// In a cluster of this size, calls about a few rows go to a copy of the code.

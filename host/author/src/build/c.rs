@@ -25,7 +25,7 @@ pub fn build(project: &Path, wasm: &Path) -> Result<Vec<u8>> {
     let hooks: Vec<_> =
         OPTIONAL_HOOKS.into_iter().filter(|hook| exported.contains(&&*format!("policy_{hook}"))).collect();
     if hooks.is_empty() {
-        return Err(super::no_hooks("define policy_filter, policy_score or policy_reserve"));
+        return Err(contract::no_hooks("define policy_filter, policy_score or policy_reserve"));
     }
     contract::component_with(module, &hooks)
 }

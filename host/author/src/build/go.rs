@@ -35,7 +35,7 @@ pub fn build(project: &Path, wasm: &Path) -> Result<Vec<u8>> {
     vendor::write(&project.join(MAIN), main_package(package, &hooks))?;
     hooks.retain(|hook| *hook != Hook::Validate);
     if hooks.is_empty() {
-        return Err(super::no_hooks("give the type Policy a method Filter, Score or Reserve"));
+        return Err(contract::no_hooks("give the type Policy a method Filter, Score or Reserve"));
     }
     let mut build = go(&["build", "-buildmode=c-shared", "-buildvcs=false", "-trimpath", "-ldflags=-s", "-o"])?;
     run(build.arg(wasm).arg(MAIN))?;

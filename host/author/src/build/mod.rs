@@ -82,7 +82,3 @@ fn newest_source(directory: &Path) -> Option<SystemTime> {
     });
     times.max()
 }
-
-fn no_hooks(remedy: &str) -> anyhow::Error {
-    anyhow::anyhow!("the policy has no hook that the scheduler would call; {remedy}")
-}

@@ -34,7 +34,7 @@ pub fn build(project: &Path) -> Result<Vec<u8>> {
         module.context("cargo made no .wasm file; set `crate-type = [\"cdylib\"]` under [lib] in Cargo.toml")?;
     let module = fs::read(&module).with_context(|| format!("cannot read {module}"))?;
     if !contract::exported_names(&module)?.iter().any(|name| name.starts_with("wasched:policy/")) {
-        return Err(super::no_hooks("name it in `export!`"));
+        return Err(contract::no_hooks("name it in `export!`"));
     }
     contract::component(&module)
 }

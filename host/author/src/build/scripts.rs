@@ -10,7 +10,7 @@ use anyhow::{Context, Result};
 use wasched_sandbox::Hook;
 
 use super::tool::{Tool, run_quietly};
-use crate::contract::{OPTIONAL_HOOKS, WORLD};
+use crate::contract::{self, OPTIONAL_HOOKS, WORLD};
 use crate::vendor;
 
 const COMPONENTIZE_PY: Tool = Tool { names: &["componentize-py"], install: "pip install componentize-py==0.25.1" };
@@ -73,7 +73,7 @@ fn with_right_hooks(
     if let Err(error) = attempt(&guess) {
         let hooks = named_hooks(&error.to_string()).ok_or(error)?;
         if hooks.is_empty() {
-            return Err(super::no_hooks("give its class a method `filter`, `score` or `reserve`"));
+            return Err(contract::no_hooks("give its class a method `filter`, `score` or `reserve`"));
         }
         attempt(&hooks)?;
     }

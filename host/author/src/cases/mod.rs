@@ -64,7 +64,7 @@ impl Case {
         if let Some(verdicts) = &transcript.verdicts {
             self.record_verdicts(verdicts, &mut outcome.found);
         }
-        match transcript.scored {
+        match transcript.scored.map(|rows| (rows, transcript.scores)) {
             Some((rows, Some(scores))) => outcome.found.set("scores", self.by_name(rows.iter().copied().zip(scores))),
             Some((_, None)) => outcome.found.set("scores", expect::SKIPPED),
             None => {}
@@ -83,7 +83,7 @@ impl Case {
         if plugin.has(Hook::Filter) && transcript.verdicts.is_some() {
             broken.extend(independence::check(scene, |scene| plugin.filter(setup, scene, false)));
         }
-        if let Some((batch, _)) = &transcript.scored {
+        if let Some(batch) = &transcript.scored {
             let scene = Scene { batch, capacity: Some(&transcript.capacity), ..scene };
             broken.extend(independence::check(scene, |scene| plugin.score(setup, scene, false)));
         }

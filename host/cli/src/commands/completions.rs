@@ -2,8 +2,6 @@
 
 use std::process::ExitCode;
 
-use clap::CommandFactory;
-
 /// Print a script that completes wasched's commands and flags in your shell
 #[derive(Debug, clap::Args)]
 #[command(after_help = "\
@@ -16,9 +14,9 @@ pub struct Args {
 }
 
 impl Args {
-    pub fn run(self) -> anyhow::Result<ExitCode> {
+    pub fn run(self, mut command: clap::Command) -> anyhow::Result<ExitCode> {
         let mut script = Vec::new();
-        clap_complete::generate(self.shell, &mut super::Cli::command(), "wasched", &mut script);
+        clap_complete::generate(self.shell, &mut command, "wasched", &mut script);
         crate::output::print(&String::from_utf8_lossy(&script))?;
         Ok(ExitCode::SUCCESS)
     }

@@ -12,7 +12,7 @@ mod schedule;
 use std::process::ExitCode;
 use std::sync::LazyLock;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 
 static VERSION: LazyLock<String> = LazyLock::new(|| {
     format!("{} (contract wasched:policy@{})", env!("CARGO_PKG_VERSION"), wasched_sandbox::CONTRACT_VERSION)
@@ -53,7 +53,7 @@ impl Command {
             Self::Run(args) => args.run(),
             Self::Extender(args) => args.run(),
             Self::Plugin(args) => args.run(),
-            Self::Completions(args) => args.run(),
+            Self::Completions(args) => args.run(Cli::command()),
         }
     }
 }

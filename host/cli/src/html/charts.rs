@@ -1,6 +1,6 @@
 //! Charts as inline SVG. Series `i` takes its colour from the class `s{i}`.
 
-use super::escape;
+use super::escape::escape;
 
 /// Charts scale with their column; this is the width at which text has its nominal size.
 const WIDTH: f64 = 520.0;

@@ -1,6 +1,7 @@
 //! One self-contained page about one run, or two side by side. It has no scripts and loads nothing.
 
 mod charts;
+mod escape;
 
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -8,7 +9,8 @@ use std::path::Path;
 use anyhow::Context;
 
 use self::charts::Group;
-use crate::output::{amount, count, duration, percent, printable};
+use self::escape::escape;
+use crate::output::{amount, count, duration, percent};
 use crate::simulate::{Move, Run, Summary};
 
 /// Rows of one table. Browsers crawl on very long ones, and `-o json` has them all.
@@ -27,10 +29,6 @@ pub struct Side<'a> {
 /// Writes the report. `moves` is for a comparison.
 pub fn write(path: &Path, sides: &[Side<'_>], moves: Option<&[Move<'_>]>) -> anyhow::Result<()> {
     std::fs::write(path, page(sides, moves)).with_context(|| format!("cannot write the report to {}", path.display()))
-}
-
-fn escape(text: &str) -> String {
-    printable(text).replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;").replace('"', "&quot;")
 }
 
 fn page(sides: &[Side<'_>], moves: Option<&[Move<'_>]>) -> String {

@@ -7,8 +7,8 @@ use crate::field::Field;
 use crate::field_columns::{ABSENT, Interned};
 use crate::fuel::Fuel;
 use crate::node_read::NodeRead;
-use crate::table::{NODES, Tag};
-use crate::{Cluster, Row, Taint};
+use crate::table::NODES;
+use crate::{Row, Taint};
 
 /// Some rows of the cluster, in some order.
 #[derive(Clone, Debug)]
@@ -115,15 +115,13 @@ impl View<'_> {
         self.access.check_node_field(&Field::parse("/status/images")?)?;
         self.note(nodes, &NodeRead::Image(bounded(name)?));
         let cluster = self.scene.cluster;
-        let images = &mut cluster.node_columns.borrow_mut().images;
-        if !images.contains_key(name) {
-            let holders = image_holders(cluster, name);
-            images.extend((!holders.is_empty()).then(|| (name.into(), holders)));
-        }
-        let holders = images.get(name).map_or(&[][..], Vec::as_slice);
+        let holders = cluster.images.holders(name);
         self.fuel.spend(4 * Fuel::VISIT * holders.len())?;
         let positions = cluster.positions();
-        self.within(nodes, holders.iter().map(|&(row, size)| (positions[row as usize], size)).collect())
+        let mut found: Vec<_> = holders.iter().map(|&(row, size)| (positions[row as usize], size)).collect();
+        // They are mostly in order, and this sort makes use of that.
+        found.sort_by_key(|(position, _)| *position);
+        self.within(nodes, found)
     }
 
     pub fn capacity(&mut self, nodes: &NodeSet) -> Result<Vec<u32>> {
@@ -192,13 +190,4 @@ impl View<'_> {
         self.note(nodes, &NodeRead::Field(field.clone()));
         self.field_with(NODES, &nodes.rows, &field, finish)
     }
-}
-
-/// The nodes that hold an image, by name, each with the image's size.
-fn image_holders(cluster: &Cluster, name: &str) -> Vec<(Row, i64)> {
-    let tagged = cluster.table(NODES).tagged(&Tag::Image(name));
-    let mut holders: Vec<_> =
-        tagged.filter_map(|row| Some((row, cluster.node(row).node().image_size(name)?))).collect();
-    holders.sort_unstable_by_key(|&(row, _)| cluster.positions()[row as usize]);
-    holders
 }

@@ -32,20 +32,34 @@ impl<T: Decode> Event<T> {
 
     /// An `ERROR` event becomes the error that it carries.
     fn decode(line: &[u8], resource: &Resource) -> Result<Self, ApiError> {
-        #[derive(Deserialize)]
-        struct RawEvent<'a> {
-            r#type: &'a str,
-            object: &'a RawValue,
-        }
-        let RawEvent { r#type, object } = serde_json::from_slice(line).map_err(ApiError::malformed)?;
-        let event = match r#type {
-            "ADDED" => T::decode(object.get(), resource).map(Self::Added),
-            "MODIFIED" => T::decode(object.get(), resource).map(Self::Modified),
-            "DELETED" => ObjectMeta::of(object.get()).map(Self::Deleted),
-            "BOOKMARK" => ObjectMeta::of(object.get()).map(Self::Bookmark),
-            _ => return Err(ApiError::from_status(None, object.get().as_bytes())),
+        let line = std::str::from_utf8(line).map_err(ApiError::malformed)?;
+        let (event_type, object) = type_and_object(line).map_err(ApiError::malformed)?;
+        let event = match event_type {
+            "ADDED" => T::decode(object, resource).map(Self::Added),
+            "MODIFIED" => T::decode(object, resource).map(Self::Modified),
+            "DELETED" => ObjectMeta::of(object).map(Self::Deleted),
+            "BOOKMARK" => ObjectMeta::of(object).map(Self::Bookmark),
+            _ => return Err(ApiError::from_status(None, object.as_bytes())),
         };
         event.map_err(ApiError::malformed)
+    }
+}
+
+/// Splits an event into its `type` and the text of its `object`.
+///
+/// kube-apiserver always spells the envelope in one way. Matching that spelling saves a pass over the object.
+fn type_and_object(line: &str) -> serde_json::Result<(&str, &str)> {
+    #[derive(Deserialize)]
+    struct Envelope<'a> {
+        r#type: &'a str,
+        object: &'a RawValue,
+    }
+    let fields = line.strip_prefix(r#"{"type":""#).and_then(|rest| rest.strip_suffix('}'));
+    let type_and_rest = fields.and_then(|fields| fields.split_once('"'));
+    let usual = type_and_rest.and_then(|(name, rest)| Some((name, rest.strip_prefix(r#","object":"#)?)));
+    match usual {
+        Some(parts) => Ok(parts),
+        None => serde_json::from_str(line).map(|Envelope { r#type, object }| (r#type, object.get())),
     }
 }
 
@@ -82,5 +96,22 @@ impl EventStream {
             let Some(frame) = self.body.frame().await else { return Ok(None) };
             self.unread = frame.map_err(|error| ApiError::unanswered(&error))?.into_data().unwrap_or_default();
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::type_and_object;
+
+    #[test]
+    fn an_event_is_split_however_its_envelope_is_spelled() {
+        for line in [
+            r#"{"type":"ADDED","object":{"a":"}"}}"#,
+            r#"{"object":{"a":"}"},"type":"ADDED"}"#,
+            r#"{"type": "ADDED", "object": {"a":"}"}} "#,
+        ] {
+            assert_eq!(type_and_object(line).unwrap(), ("ADDED", r#"{"a":"}"}"#), "{line}");
+        }
+        assert!(type_and_object(r#"{"type":"ADDED"}"#).is_err());
     }
 }

@@ -141,8 +141,8 @@ enum Presence {
     Served,
     /// Discovery has left it out since then, and its objects are kept for [`ABSENCE_GRACE`].
     MissingSince(Instant),
-    /// The owner has been told that it has no objects.
-    Absent,
+    /// It counts as having no objects. Discovery last left it out at this moment.
+    Absent(Instant),
 }
 
 impl<T: Decode> Task<T> {
@@ -191,7 +191,13 @@ impl<T: Decode> Task<T> {
             Err(error) if self.target.is_optional => error,
             result => return result,
         };
-        discovery::confirm_absent(&self.api, &self.target.kind, error, self.presence == Presence::Absent).await?;
+        // Each batch of pods asks for a list of the policy objects, and where those have no CRD, this halves its cost.
+        let is_confirmed = matches!(self.presence, Presence::Absent(when) if when.elapsed() < ABSENT_POLL_INTERVAL);
+        if is_confirmed && error.code == Some(404) {
+            return self.stay_absent(request).await;
+        }
+        discovery::confirm_absent(&self.api, &self.target.kind, error, matches!(self.presence, Presence::Absent(_)))
+            .await?;
         if self.presence == Presence::Served {
             self.presence = Presence::MissingSince(Instant::now());
         }
@@ -199,8 +205,12 @@ impl<T: Decode> Task<T> {
         if is_recent && self.object_count.load(Relaxed) > 0 {
             return Err(ApiError::new(Some(404), "the API server has stopped serving the kind"));
         }
+        self.presence = Presence::Absent(Instant::now());
+        self.stay_absent(request).await
+    }
+
+    async fn stay_absent(&mut self, request: u64) -> Result<(), ApiError> {
         self.deliver(Update::Absent { request }).await;
-        self.presence = Presence::Absent;
         self.object_count.store(0, Relaxed);
         self.backoff = Pauses::default();
         tokio::time::sleep(ABSENT_POLL_INTERVAL).await;

@@ -6,9 +6,9 @@ use std::io::{BufReader, Read};
 use serde::de::{self, DeserializeSeed, Deserializer, IgnoredAny, MapAccess, SeqAccess, Visitor};
 use serde_json::{Map, Value};
 
+use super::document::{Document, Parsed, Receiver};
 use super::text::Meter;
 use super::tree::{self, Tree};
-use super::{Document, Parsed, Receiver};
 use crate::error::{InputError, Origin, Place, Problem};
 
 /// Is this the start of JSON? What merely resembles it, such as YAML's flow style, is left to the YAML parser.

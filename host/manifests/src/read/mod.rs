@@ -1,5 +1,6 @@
 //! From bytes to JSON values. A list's items are handed over one by one, so that memory does not grow with the file.
 
+mod document;
 mod json;
 mod text;
 mod tree;
@@ -9,35 +10,10 @@ use std::fs::File;
 use std::io::Read;
 use std::path::Path;
 
-use serde_json::Value;
-
+pub use self::document::Document;
+pub(crate) use self::document::{Parsed, Receiver};
 use crate::error::{InputError, Origin, Problem};
 use crate::limits;
-
-/// One YAML or JSON document.
-#[derive(Clone, Debug)]
-pub struct Document {
-    /// Its content, which is never null.
-    pub value: Value,
-    /// Where it starts.
-    pub origin: Origin,
-}
-
-/// A value that the parser has finished.
-pub(crate) struct Parsed {
-    pub document: Document,
-    /// Whether this is an item of the document that follows, which then lacks it.
-    pub is_item: bool,
-    /// Keys that one map holds twice, with different values. The later value was kept.
-    pub repeated: Vec<Problem>,
-}
-
-/// Takes values from a parser.
-pub(crate) struct Receiver<'a> {
-    /// Whether to hand over the elements of a top-level array, or of a top-level `items`, separately.
-    pub split_lists: bool,
-    pub take: &'a mut dyn FnMut(Parsed) -> Result<(), InputError>,
-}
 
 /// Reads a file of YAML or JSON documents, in UTF-8 or UTF-16, leaving out the empty ones.
 ///

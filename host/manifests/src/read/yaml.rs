@@ -7,9 +7,10 @@ use std::io::{self, Read};
 use serde_json::{Map, Value};
 use serde_saphyr::granit_parser::{self, Event, Parser, ScalarStyle, ScanError, Span, Tag};
 
+use super::document::{Document, Parsed, Receiver};
+use super::json;
 use super::text::{self, Meter};
 use super::tree::{self, Tree};
-use super::{Document, Parsed, Receiver, json};
 use crate::error::{InputError, Origin, Place, Problem};
 use crate::limits;
 

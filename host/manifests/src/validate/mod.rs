@@ -17,6 +17,7 @@ use crate::error::Problem;
 use crate::kinds::{self, Kind};
 use crate::values::{entries, text};
 
+const STANDARD_RESOURCES: [&str; 3] = ["cpu", "memory", "ephemeral-storage"];
 const EFFECTS: &[&str] = &["NoSchedule", "PreferNoSchedule", "NoExecute"];
 const PREEMPTION_POLICIES: &[&str] = &["PreemptLowerPriority", "Never"];
 
@@ -147,8 +148,7 @@ impl Check<'_> {
             self.warnings.push(Problem::at("status.allocatable.pods", text));
         }
         for name in offered.into_iter().flat_map(|offered| offered.keys()) {
-            if let Some(known) =
-                crate::closest(name, pod::STANDARD_RESOURCES).filter(|known| known != name && name != "gpu")
+            if let Some(known) = crate::closest(name, STANDARD_RESOURCES).filter(|known| known != name && name != "gpu")
             {
                 let text = format!("unknown resource; did you mean {known:?}?");
                 self.warnings.push(Problem::at(format!("status.allocatable.{name}"), text));

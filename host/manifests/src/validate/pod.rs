@@ -9,10 +9,9 @@ use k8s_openapi::api::core::v1::{
 use k8s_openapi::apimachinery::pkg::api::resource::Quantity;
 use wasched_cluster::syntax::is_label_key;
 
-use super::{Check, EFFECTS, PREEMPTION_POLICIES, indexed, stated};
+use super::{Check, EFFECTS, PREEMPTION_POLICIES, STANDARD_RESOURCES, indexed, stated};
 use crate::error::{Problem, closest};
 
-pub(super) const STANDARD_RESOURCES: [&str; 3] = ["cpu", "memory", "ephemeral-storage"];
 const REQUIRED: &str = "requiredDuringSchedulingIgnoredDuringExecution";
 const PREFERRED: &str = "preferredDuringSchedulingIgnoredDuringExecution";
 

@@ -13,5 +13,5 @@ mod signatures;
 pub use artifact::{pull, push};
 pub use credentials::Credentials;
 pub use manifests::ManifestCache;
-pub use reference::{Reference, is_host, is_repository};
+pub use reference::{Reference, is_digest, is_host, is_repository};
 pub use registry::Registry;

@@ -5,8 +5,6 @@ use std::str::FromStr;
 
 use wasched_cluster::syntax::is_name;
 
-use crate::source::is_digest;
-
 /// `[oci://]HOST/REPOSITORY[:TAG][@DIGEST]`. No part can hold anything that has a meaning in a URL.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Reference {
@@ -94,6 +92,12 @@ pub fn is_repository(text: &str) -> bool {
             && segment.chars().all(|c| is_plain(c) || "-_.".contains(c))
     };
     text.len() <= 255 && text.split('/').all(is_segment)
+}
+
+/// Whether this is `sha256:` and 64 lower-case hexadecimal digits.
+pub fn is_digest(text: &str) -> bool {
+    let is_hex = |hex: &str| hex.len() == 64 && hex.bytes().all(|byte| matches!(byte, b'0'..=b'9' | b'a'..=b'f'));
+    text.strip_prefix("sha256:").is_some_and(is_hex)
 }
 
 #[cfg(test)]

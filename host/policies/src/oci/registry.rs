@@ -5,9 +5,9 @@ use reqwest::{Method, RequestBuilder, Response, StatusCode, Url};
 use serde_json::Value;
 use wasched_sandbox::digest;
 
+use super::reference::is_digest;
 use super::{Credentials, ManifestCache, Reference};
 use crate::refusal::{Reason, Refusal};
-use crate::source::is_digest;
 use crate::web::{self, Reach};
 
 pub const MANIFEST: &str = "application/vnd.oci.image.manifest.v1+json";

@@ -3,10 +3,10 @@
 use serde_json::Value;
 
 use super::Registry;
+use super::reference::is_digest;
 use super::registry::MAX_DOCUMENT_BYTES;
 use crate::refusal::{Reason, Refusal};
 use crate::signature::{SigningKey, bundle_signer, payload_signer};
-use crate::source::is_digest;
 
 /// Whoever can push to a repository can attach anything to an artifact, so only this many of each sort are looked at.
 const MAX_ATTACHMENTS: usize = 32;

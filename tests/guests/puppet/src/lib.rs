@@ -35,6 +35,8 @@ enum Act {
     Avoid(String),
     /// Rejects every node while this many residents of the cluster have this annotation; preemption may help.
     Quota(String, u32),
+    /// Reads this many labels of every node, and rejects none.
+    ReadLabels(u32),
     /// Rejects every node until this second.
     Until(i64),
     /// Rejects every node, giving this text as reason and detail.
@@ -86,6 +88,11 @@ impl Predicate for Puppet {
             Some(Act::Quota(key, most)) => {
                 let used: u32 = Nodes::all().count_pods(&annotated(&key)).iter().sum();
                 reject_where(&|_| used >= most, Rejection::new("the quota was used up").preemption_may_help());
+            }
+            Some(Act::ReadLabels(count)) => {
+                for number in 0..count {
+                    nodes.label(&format!("label-{number}"));
+                }
             }
             Some(Act::Until(moment)) => {
                 let early = !reached(moment);

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use wasched_author::Refusal;
+use wasched_author::UnusablePath;
 use wasched_cluster::quantity::Quantity;
 use wasched_sandbox::{Budget, Plugin};
 
@@ -71,5 +71,5 @@ pub fn build(directory: &Path, out: &Path) -> anyhow::Result<()> {
 
 /// Marks the errors that are the user's to mend.
 pub fn blame(error: anyhow::Error) -> anyhow::Error {
-    if error.is::<Refusal>() { bad_input(error) } else { error }
+    if error.is::<UnusablePath>() { bad_input(error) } else { error }
 }
