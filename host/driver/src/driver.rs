@@ -7,8 +7,9 @@ use wasched_cluster::{Cluster, Effect, Key, Object, Tick, Transaction, kind};
 use wasched_engine::{Nomination, Outcome, Pending, PendingKind, Policy, Scheduler, Wait};
 
 use crate::action::{Action, AttemptResult, Report, Request};
+use crate::census::Census;
 use crate::event::{Answer, Event, WatchEvent};
-use crate::lifecycle::{Census, Lifecycle};
+use crate::lifecycle::Lifecycle;
 use crate::parked::GroupState;
 use crate::pod::{Assumed, PodState};
 use crate::queue::{GroupId, Line, Stage, Turn};
@@ -18,6 +19,7 @@ use crate::shares::{Shares, Work};
 use crate::status::Message;
 use crate::time::Uptime;
 use crate::volumes::{are_claims_bound, claim_effects};
+use crate::{observing, placing, preempting};
 
 /// How soon a pod is looked at again when its turn comes before the watch has shown what was done about it.
 const SETTLING_PAUSE: Duration = Duration::from_millis(50);
@@ -88,7 +90,7 @@ impl<'a> Driver<'a> {
 
     /// How many pods are in each condition.
     pub fn census(&self) -> Census {
-        self.pods.census()
+        Census::of(&self.pods)
     }
 
     /// Whether a request of this replica's may yet take up room, so that no other should take over.
@@ -129,7 +131,7 @@ impl<'a> Driver<'a> {
             }
             Event::Leading(is_leading) => {
                 if std::mem::replace(&mut self.is_leading, is_leading) && !is_leading {
-                    self.pods.forget_own_work();
+                    observing::forget_own_work(&mut self.pods);
                 }
             }
             Event::Answered(id, answer) => {
@@ -190,9 +192,11 @@ impl<'a> Driver<'a> {
         match event {
             WatchEvent::Applied(observed) if observed.object.kind() == kind::POD => {
                 let is_ours = self.is_ours(&observed.object);
-                self.pods.observe_pod(observed, is_ours);
+                observing::observe_pod(&mut self.pods, observed, is_ours);
             }
-            WatchEvent::Deleted(kind, pod) if *kind == *kind::POD => self.pods.observe_pod_deleted(&pod),
+            WatchEvent::Deleted(kind, pod) if *kind == *kind::POD => {
+                observing::observe_pod_deleted(&mut self.pods, &pod)
+            }
             other if self.pods.volumes.observe(&other) => other.apply_to(self.pods.cluster),
             _ => {}
         }
@@ -208,17 +212,17 @@ impl<'a> Driver<'a> {
         let pods = &mut self.pods;
         match (request, answer) {
             (Request::Bind { pod, version, .. }, Answer::Written(Err(error))) => {
-                pods.binding_failed(pod.key(), version, error)
+                placing::binding_failed(pods, pod.key(), version, error)
             }
             (Request::Status(write), Answer::Status(result)) => pods.end_status_write(write, result),
             (Request::Evict { preemptor, node, .. }, Answer::Evicted(evictions)) => {
-                pods.end_evictions(preemptor, node, evictions)
+                preempting::end_evictions(pods, preemptor, node, evictions)
             }
             (Request::WriteVolumes(pod, _), Answer::Written(result)) => {
-                pods.end_volume_writes(pod, result);
+                placing::end_volume_writes(pods, pod, result);
                 self.volumes_checked.1 = None;
             }
-            (Request::UndoVolumes(pod, _), Answer::Undone(results)) => pods.end_undoing(pod, results),
+            (Request::UndoVolumes(pod, _), Answer::Undone(results)) => placing::end_undoing(pods, pod, results),
             (Request::Event(_), Answer::Written(Err(error))) => pods.outbox.drop_event(&error, pods.now),
             // A binding counts only once the watch shows it.
             _ => {}
@@ -300,7 +304,7 @@ impl<'a> Driver<'a> {
             return self.leave_pending(object, pending, work);
         }
 
-        let spared = self.pods.spared(key);
+        let spared = preempting::spared(&mut self.pods, key);
         let decision = self.scheduler.decide_sparing(self.pods.cluster, &object, self.unix_second, &spared);
         work.tenant_time = decision.tenant_time;
         let outcome = decision.outcome.clone();
@@ -308,7 +312,7 @@ impl<'a> Driver<'a> {
         match outcome {
             Outcome::Placed(placement) => {
                 work.is_fruitless_retry = false;
-                self.pods.place(object, placement);
+                placing::place(&mut self.pods, object, placement);
                 Attempted::Placed
             }
             Outcome::Pending(pending) => self.leave_pending(object, pending, work),
@@ -318,8 +322,9 @@ impl<'a> Driver<'a> {
     /// Whether the watch has yet to show what was last done about a pod. A cycle now would go by what is out of date.
     fn is_unsettled(&self, key: &Key) -> bool {
         let Some(pod) = self.pods.pod(key) else { return false };
-        let is_staying =
-            |victim: &Arc<Object>| self.pods.find_victim(victim).is_some_and(|shown| !shown.is_terminating());
+        let is_staying = |victim: &Arc<Object>| {
+            preempting::find_victim(&self.pods, victim).is_some_and(|shown| !shown.is_terminating())
+        };
         let awaits_victims = matches!(&pod.state, PodState::Evicting(victims) if victims.iter().any(is_staying));
         awaits_victims || pod.status.is_being_written() || self.pods.volumes.is_busy_for(key)
     }
@@ -344,10 +349,10 @@ impl<'a> Driver<'a> {
         self.pods.report_attempt(&pod, result, self.pods.now);
         match pending.nomination {
             Nomination::Node { node, victims } => {
-                self.pods.preempt(pod, &node, victims);
+                preempting::preempt(&mut self.pods, pod, &node, victims);
                 return Attempted::Other;
             }
-            Nomination::Clear => self.pods.nominate(key, None),
+            Nomination::Clear => preempting::nominate(&mut self.pods, key, None),
             Nomination::Keep => {}
         }
         if matches!(pending.wait, Wait::Backoff) {
@@ -374,7 +379,7 @@ impl<'a> Driver<'a> {
                 Ok(false) => {}
                 Ok(true) => return Some(self.bind_after_volumes(&key)),
                 Err(why) => {
-                    self.pods.give_up_provisioning(&key, &why);
+                    placing::give_up_provisioning(&mut self.pods, &key, &why);
                     work = Some(Work::default());
                 }
             }
@@ -408,11 +413,11 @@ impl<'a> Driver<'a> {
         match self.judge_again(object, &mut assumed, &mut work) {
             Ok(()) => {
                 self.pods.volumes.keep(key);
-                self.pods.bind(key, assumed);
+                placing::bind(&mut self.pods, key, assumed);
             }
             Err(why) => {
                 self.pods.set_state(key, PodState::Provisioning(assumed));
-                self.pods.give_up_provisioning(key, &why);
+                placing::give_up_provisioning(&mut self.pods, key, &why);
             }
         }
         work

@@ -10,14 +10,18 @@
 //! `wasched run` connects it to an API server, and [`place_pending`] to a snapshot.
 
 mod action;
+mod census;
 mod driver;
 mod event;
 mod lane;
 mod lifecycle;
+mod observing;
 mod offline;
 mod outbox;
 mod parked;
+mod placing;
 mod pod;
+mod preempting;
 mod preemption_record;
 mod queue;
 mod read_pace;
@@ -29,9 +33,9 @@ mod time;
 mod volumes;
 
 pub use action::{Action, AttemptResult, PodEvent, Report, Request, RequestId, StatusWrite, VolumeWrite};
+pub use census::Census;
 pub use driver::{Driver, Step};
 pub use event::{Answer, Event, Evictions, Observed, Unscheduled, WatchEvent, WriteError, WriteFailure};
-pub use lifecycle::Census;
 pub use offline::{Settled, place_pending};
 pub use queue::queue_order;
 pub use settings::Settings;
