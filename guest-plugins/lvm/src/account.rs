@@ -92,11 +92,11 @@ impl Account {
         }
     }
 
-    /// The space that a new volume can count on, in a pool that is not thin.
+    /// The space that a new volume can count on, in a pool that is not thin; negative if too much is promised.
     #[inline]
     pub fn free(&self, row: usize) -> i64 {
         let unpromised = self.published[row].unwrap_or(0) - self.outstanding[row];
-        self.total[row].map_or(unpromised, |total| unpromised.min(total - self.homed[row])).max(0)
+        self.total[row].map_or(unpromised, |total| unpromised.min(total - self.homed[row]))
     }
 
     /// The most that a thin pool may promise.

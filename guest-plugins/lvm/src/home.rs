@@ -12,7 +12,7 @@ pub const VOLUME_NAME: &str = "/spec/volumeName";
 
 /// The label agent sets this on a volume once it has made it, and lowered the node's figure.
 const MOUNTED_ON: &str = "/metadata/labels/NodeName";
-const SELECTED_NODE: &str = "/metadata/annotations/volume.kubernetes.io~1selected-node";
+pub const SELECTED_NODE: &str = "/metadata/annotations/volume.kubernetes.io~1selected-node";
 const AFFINITY_TERMS: &str = "/spec/nodeAffinity/required/nodeSelectorTerms";
 
 /// Each claim's volume.

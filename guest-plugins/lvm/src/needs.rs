@@ -15,7 +15,7 @@ pub const CLASS_NAME: &str = "/spec/storageClassName";
 pub struct Needs {
     /// The claims that already have a home.
     pub pins: Vec<Pin>,
-    /// The space that the other claims need.
+    /// The pools in which volumes have yet to be promised, with the space that the claims without a home need.
     pub demands: BTreeMap<Pool, Demand>,
 }
 
@@ -72,21 +72,33 @@ impl Needs {
 
         let sizes = size::of_claims(claims, &class, args);
         let volume_names = claims.text(home::VOLUME_NAME);
-        for (row, (claim, node)) in names.into_iter().zip(home::names(claims, class.pool.kind)).enumerate() {
-            // TopoLVM makes the logical volume before the PersistentVolume; the label agent only at the first mount.
-            let provisioned = matches!(class.pool.kind, Kind::TopoLvm { .. })
-                && volume_names.text(row).is_some_and(|name| !name.is_empty());
-            match node {
-                Some(node) => self.pins.push(Pin { claim, node }),
-                None if provisioned => {}
-                None => {
-                    let limits = class.thin_limits()?;
-                    let demand = self.demands.entry(class.pool.clone()).or_default();
-                    demand.bytes = demand.bytes.saturating_add(sizes[row]);
-                    demand.thin = limits.map(|limits| demand.thin.map_or(limits, |earlier| earlier.stricter(limits)));
+        let selected_nodes = claims.text(home::SELECTED_NODE);
+        let homes = home::names(claims, class.pool.kind);
+        for (row, (claim, home)) in names.into_iter().zip(homes).enumerate() {
+            let has_volume = volume_names.text(row).is_some_and(|name| !name.is_empty());
+            let is_selected = selected_nodes.text(row).is_some_and(|name| !name.is_empty());
+            match home {
+                Some(node) => {
+                    self.pins.push(Pin { claim, node });
+                    // Its other user may have been bound without a look at the pool, and selecting the node for this
+                    // one is what has the volume made. The claim is in the node's account already, so it adds nothing.
+                    if !has_volume && !is_selected {
+                        self.add_demand(&class, 0)?;
+                    }
                 }
+                // TopoLVM makes the logical volume before the PersistentVolume; the label agent only at the first mount.
+                None if has_volume && matches!(class.pool.kind, Kind::TopoLvm { .. }) => {}
+                None => self.add_demand(&class, sizes[row])?,
             }
         }
+        Ok(())
+    }
+
+    fn add_demand(&mut self, class: &Class, bytes: i64) -> Result<(), String> {
+        let limits = class.thin_limits()?;
+        let demand = self.demands.entry(class.pool.clone()).or_default();
+        demand.bytes = demand.bytes.saturating_add(bytes);
+        demand.thin = limits.map(|limits| demand.thin.map_or(limits, |earlier| earlier.stricter(limits)));
         Ok(())
     }
 }

@@ -24,7 +24,7 @@ pub fn rank(args: &Lvm, demands: &BTreeMap<Pool, Demand>, nodes: &Nodes) -> Scor
     for (pool, demand) in demands {
         let account = Account::read(pool, nodes, args);
         match demand.thin {
-            None => add(weight, rows().map(|row| account.free(row)).collect()),
+            None => add(weight, rows().map(|row| account.free(row).max(0)).collect()),
             Some(limits) => {
                 add(weight, account.published.iter().map(|bytes| bytes.unwrap_or(0)).collect());
                 add(1, rows().map(|row| account.room(row, limits.multiplier, demand.bytes).max(0)).collect());

@@ -44,6 +44,19 @@ fn the_volume_outranks_the_selected_node_which_outranks_a_user() {
 }
 
 #[test]
+fn a_claim_that_has_only_a_user_on_a_node_must_fit_its_pool() {
+    let node =
+        annotated(node("a", &[("lvm-a", 100), ("lvm-a/thin", 50), ("lvm-a/thin-total", 50)]), TOPOLVM_FREE, "100Gi");
+    let scene = cluster([node, on(pod("first", &["data"]), "a")]);
+    let fits = |claim: Value| !scene.clone().with([claim]).explain(pod("second", &["data"])).feasible().is_empty();
+    for class in ["lvm-a", "lvm-thin", "topo"] {
+        assert!(fits(claim("data", class, 100)), "{class}");
+        assert!(!fits(claim("data", class, 101)), "{class}");
+        assert!(fits(selected(claim("data", class, 101), "a")), "{class}");
+    }
+}
+
+#[test]
 fn a_finished_pod_gives_its_claim_no_home() {
     let mut finished = on(pod("old", &["data"]), "a");
     finished["status"] = json!({"phase": "Succeeded"});

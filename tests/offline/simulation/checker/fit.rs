@@ -111,8 +111,10 @@ impl State<'_> {
         }
         if is_lvm(claim) {
             return match self.home(claim, placed) {
-                Some(home) => require(home == name_of(node), "home of the claim"),
-                None => require(size_of(claim) <= self.free_space(node, placed), "pool"),
+                Some(home) if home != name_of(node) => Err("home of the claim"),
+                Some(_) if selected_node(claim).is_some() => Ok(()),
+                Some(_) => require(self.free_space(node, placed).is_some(), "pool"),
+                None => require(Some(size_of(claim)) <= self.free_space(node, placed), "pool"),
             };
         }
         if let Some(reserved) = self.volumes.iter().find(|volume| is_reserved_for(volume, claim)) {
@@ -133,7 +135,8 @@ impl State<'_> {
         of_volume.or(selected_node(claim)).or_else(|| node_of_user(claim, placed))
     }
 
-    fn free_space(&self, node: &Value, placed: &Placed) -> u64 {
+    /// `None` if more has been promised than the pool holds.
+    fn free_space(&self, node: &Value, placed: &Placed) -> Option<u64> {
         let is_gone = |name: &str| self.nodes.iter().all(|node| name_of(node) != name);
         let is_homed = |claim: &&Value| match self.home(claim, placed) {
             // The plugin errs on the safe side with a claim that waits for a node which is gone.
@@ -145,8 +148,8 @@ impl State<'_> {
         let homed = self.claims.iter().filter(|claim| is_lvm(claim)).filter(is_homed);
         let unmade: u64 = homed.clone().filter(|claim| self.bound_volume(claim).is_none()).map(size_of).sum();
         let labels = &node["metadata"]["labels"];
-        let by_size = amount(&labels[POOL_SIZE]).saturating_sub(homed.map(size_of).sum());
-        by_size.min(amount(&labels[POOL_FREE]).saturating_sub(unmade))
+        let by_size = amount(&labels[POOL_SIZE]).checked_sub(homed.map(size_of).sum());
+        by_size.min(amount(&labels[POOL_FREE]).checked_sub(unmade))
     }
 }
 
