@@ -95,11 +95,11 @@ pub fn preempt(
     let has_lower = cluster.lowest_priority().is_some_and(|lowest| lowest < cycle.pod.pod().priority);
     let onlookers = Onlookers::new(cycle, feasibility);
     if let Some(why) = onlookers.why_nobody_is_evicted(cycle, cluster) {
-        return Finding::nothing(
-            Nomination::Keep,
-            &why,
-            if has_lower { Search::Blocked } else { Search::Done(Vec::new()) },
-        );
+        // A nomination outlasts the refusal, unless its node is gone. It must be looked at again when the refusal ends.
+        let is_nominated = cycle.nominated_row(cluster).is_some();
+        let nomination = if is_nominated { Nomination::Keep } else { Nomination::Clear };
+        let search = if has_lower || is_nominated { Search::Blocked } else { Search::Done(Vec::new()) };
+        return Finding::nothing(nomination, &why, search);
     }
     if let Some(why) = why_it_waits_for_victims(cycle, cluster, feasibility) {
         return Finding::nothing(Nomination::Keep, &why, Search::NotAllowed);

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use serde_json::{Value, json};
 use wasched_cluster::{Cluster, Object, kind};
 use wasched_driver::place_pending;
-use wasched_engine::{FailurePolicy, Options, Outcome, Pending, Policy, Scheduler};
+use wasched_engine::{FailurePolicy, Nomination, Options, Outcome, Pending, Policy, Scheduler};
 
 use super::reuse::World;
 use super::{cluster, eviction, node_of, object, pending, puppet, random, scheduler, sized, tenant};
@@ -71,6 +71,27 @@ fn a_tenants_rejection_never_causes_an_eviction() {
 
     let avoids = tenant(puppet(json!({"filter": {"avoid": "licence"}})), NAMESPACE);
     assert_eq!(eviction(&preempt(avoids, [node("a"), licensed("holder", 0, "a")], sized("p", 1, 10))), None);
+}
+
+#[test]
+fn a_nomination_outlasts_a_tenants_refusal_only_while_it_is_of_use() {
+    let wants_ssd = || tenant(puppet(json!({"filter": {"require": ["disk", "ssd"]}})), NAMESPACE);
+    let nominated_for = |node: &str| {
+        let mut pod = sized("p", 1, 10);
+        pod["status"] = json!({"nominatedNodeName": node});
+        pod
+    };
+    let full_ssd = || [labelled(node("a"), "disk", "ssd"), on(sized("equal", 16, 10), "a"), node("b")];
+    assert_eq!(preempt(wants_ssd(), full_ssd(), nominated_for("gone")).nomination, Nomination::Clear);
+
+    let mut scheduler = scheduler([wants_ssd()], Options::default());
+    let mut cluster = cluster(full_ssd());
+    let pod = object(nominated_for("a"));
+    let refused = pending(scheduler.decide(&mut cluster, &pod, 0));
+    assert_eq!(refused.nomination, Nomination::Keep);
+    cluster.apply(object(on(sized("other", 16, 10), "b")));
+    assert!(scheduler.is_worth_retrying(&mut cluster, &pod, &refused.wait, 0).outcome);
+    assert_eq!(pending(scheduler.decide(&mut cluster, &pod, 0)).nomination, Nomination::Clear);
 }
 
 #[test]

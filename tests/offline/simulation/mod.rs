@@ -35,6 +35,9 @@ use self::history::History;
 use self::world::{Counts, World};
 
 const USUAL_SEEDS: Range<u64> = 0..300;
+/// Beyond the usual ones, those that have found a fault. A change to what histories hold gives them other meanings, so
+/// each fault has a test of its own too.
+const TELLING_SEEDS: [u64; 11] = [5466, 6159, 7525, 12877, 14562, 16758, 17865, 18130, 18704, 19302, 19579];
 /// A run ends early after this many failures.
 const MOST_FAILURES: usize = 20;
 const SHORT_TRACE_LINES: usize = 40;
@@ -95,12 +98,12 @@ struct Results {
     failures: Vec<Failure>,
 }
 
-fn seeds() -> Range<u64> {
-    let Ok(text) = std::env::var("WASCHED_SEEDS") else { return USUAL_SEEDS };
+fn seeds() -> Vec<u64> {
+    let Ok(text) = std::env::var("WASCHED_SEEDS") else { return USUAL_SEEDS.chain(TELLING_SEEDS).collect() };
     let number = |text: &str| text.parse::<u64>().expect("WASCHED_SEEDS is a seed, or a range such as 0..1000");
     match text.split_once("..") {
-        Some((first, end)) => number(first)..number(end),
-        None => number(&text)..number(&text) + 1,
+        Some((first, end)) => Vec::from_iter(number(first)..number(end)),
+        None => vec![number(&text)],
     }
 }
 
@@ -111,8 +114,8 @@ fn run(seed: u64) -> Result<World, Failure> {
     Err(Failure { seed, message: message.unwrap_or_default().into(), trace: world.trace })
 }
 
-fn run_on_all_cores(seeds: Range<u64>) -> Results {
-    let seeds = Mutex::new(seeds);
+fn run_on_all_cores(seeds: Vec<u64>) -> Results {
+    let seeds = Mutex::new(seeds.into_iter());
     let next_seed = || seeds.lock().unwrap().next();
     let results = Mutex::new(Results::default());
     let work = || {
@@ -152,7 +155,7 @@ fn describe(failures: &[Failure], trace_lines: usize) -> String {
 #[test]
 fn no_history_breaks_a_promise() {
     let seeds = seeds();
-    let histories = seeds.clone().count();
+    let histories = seeds.len();
     let Results { counts, mut failures } = run_on_all_cores(seeds);
     failures.sort_by_key(|failure| failure.seed);
     let trace_lines = if histories == 1 { usize::MAX } else { SHORT_TRACE_LINES };
@@ -168,7 +171,7 @@ fn no_history_breaks_a_promise() {
 #[test]
 fn a_seed_gives_the_same_history_twice() {
     let trace = |seed| run(seed).map_or_else(|failure| failure.trace, |world| world.trace);
-    for seed in seeds().take(10) {
+    for seed in seeds().into_iter().take(10) {
         let first = trace(seed);
         let second = trace(seed);
         let difference = first.iter().zip(&second).find(|(first, second)| first != second);
