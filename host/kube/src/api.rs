@@ -93,12 +93,17 @@ impl Api {
         self.call(Method::GET, path, JSON, Bytes::new()).await
     }
 
-    /// A GET of a large answer, which is appended to `buffer` as it comes and so is never in memory twice.
-    pub async fn get_into(&self, path: &str, media: &'static str, buffer: &mut Vec<u8>) -> Result<(), ApiError> {
+    /// A GET of a large answer, which is handed to `receive` piece by piece and so need never be in memory twice.
+    pub async fn get_pieces(
+        &self,
+        path: &str,
+        media: &'static str,
+        mut receive: impl FnMut(&[u8]),
+    ) -> Result<(), ApiError> {
         let mut body = self.stream(path, media).await?;
         with_timeout(async {
             while let Some(frame) = body.frame().await {
-                buffer.extend_from_slice(&frame?.into_data().unwrap_or_default());
+                receive(&frame?.into_data().unwrap_or_default());
             }
             Ok(())
         })

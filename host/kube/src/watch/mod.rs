@@ -6,6 +6,7 @@
 
 mod decode;
 mod list;
+mod page;
 mod resource;
 mod stream;
 #[cfg(test)]
