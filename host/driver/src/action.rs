@@ -82,6 +82,9 @@ pub struct VolumeWrite {
     pub before: Arc<Object>,
     /// The object with the effect.
     pub after: Arc<Object>,
+    /// It was sent without a clear answer, and may land for as long as the object is at `version`. Undoing it has to
+    /// make another version even if there is nothing to take back.
+    pub needs_fence: bool,
 }
 
 /// What an Event object says.

@@ -85,7 +85,7 @@ pub fn void_binding(pods: &mut Lifecycle, key: &Key) {
 }
 
 pub fn end_volume_writes(pods: &mut Lifecycle, key: &Key, result: Result<(), WriteError>) {
-    match (pods.volumes.end_writes(key), result) {
+    match (pods.volumes.end_writes(key, &result), result) {
         (Some(undoing), _) => pods.queue_undoing(key, undoing),
         (None, Err(error)) => give_up_provisioning(pods, key, &error.message),
         (None, Ok(())) => {}

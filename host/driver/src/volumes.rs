@@ -86,7 +86,8 @@ impl Volumes {
     pub fn begin(&mut self, pod: &Key, committed: Committed) -> Request {
         let writes = committed.writes().iter().filter_map(|write| {
             let (before, after) = write.before.clone().zip(write.after.clone())?;
-            Some(VolumeWrite { version: self.versions.get(after.key()).cloned().unwrap_or_default(), before, after })
+            let version = self.versions.get(after.key()).cloned().unwrap_or_default();
+            Some(VolumeWrite { version, before, after, needs_fence: false })
         });
         let writes: Vec<VolumeWrite> = writes.collect();
         self.assumed.extend(writes.iter().map(|write| write.after.key().clone()));
@@ -95,8 +96,11 @@ impl Volumes {
     }
 
     /// The pod's writes have ended, well or not. Returns the request that undoes them, if they were abandoned meanwhile.
-    pub fn end_writes(&mut self, pod: &Key) -> Option<Request> {
+    pub fn end_writes(&mut self, pod: &Key, result: &Result<(), WriteError>) -> Option<Request> {
         let effects = self.by_pod.get_mut(pod)?;
+        if result.as_ref().is_err_and(|error| error.failure == WriteFailure::Unknown) {
+            effects.writes.iter_mut().for_each(|write| write.needs_fence = true);
+        }
         let was_abandoned = std::mem::replace(&mut effects.progress, Progress::Written) == Progress::Abandoned;
         if was_abandoned { self.abandon(pod) } else { None }
     }

@@ -172,6 +172,24 @@ fn effects_on_volumes_are_undone_when_a_write_fails_time_runs_out_or_the_pod_or_
 }
 
 #[test]
+fn a_write_to_a_claim_that_had_no_clear_answer_cannot_land_after_it_is_given_up() {
+    let Some(plane) = Plane::start() else { return };
+    let api = &plane.api;
+    let (proxy, kubeconfig) = plane.proxy();
+    api.create(class("made", "example.com"));
+    api.create(node("a", 1));
+    let first_version = api.create(claim("data", "made", "1Gi"))["metadata"]["resourceVersion"].clone();
+    let _wasched = Wasched::run(&kubeconfig, &[]);
+
+    // The first try times out, and the second is refused. The fence is the third request.
+    let _timeout = proxy.inject("PATCH", "/persistentvolumeclaims/data", 1, Fault::Refuse(504));
+    let _refusal = proxy.inject("PATCH", "/persistentvolumeclaims/data", 1, Fault::Refuse(403));
+    api.create(user("db", "1", &["data"]));
+    let selected = wait_for_selection(api, "data", Some("a"));
+    assert_eq!(selected["metadata"]["annotations"]["wasched.io/fenced-version"], first_version);
+}
+
+#[test]
 fn an_lvm_burst_against_a_frozen_annotation_binds_only_what_fits_also_across_a_restart() {
     let Some(plane) = Plane::start() else { return };
     let (api, (proxy, kubeconfig), topology) = (&plane.api, plane.proxy(), "topology.topolvm.io/node");

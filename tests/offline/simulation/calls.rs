@@ -37,6 +37,11 @@ pub enum Call {
         like: Arc<Object>,
         version: Arc<str>,
     },
+    /// Makes a new version of a claim or volume, and changes nothing that matters.
+    FenceStorage {
+        like: Arc<Object>,
+        version: Arc<str>,
+    },
     CreateEvent,
 }
 
@@ -69,6 +74,9 @@ impl Call {
             }
             Self::Delete { is_dry_run: false, .. } => server.delete_pod(&object),
             Self::PatchStorage { like, .. } => server.update(&object, |storage| patch_storage(storage, like)),
+            Self::FenceStorage { version, .. } => server.update(&object, |storage| {
+                storage["metadata"]["annotations"]["wasched.io/fenced-version"] = (**version).into();
+            }),
             Self::Delete { is_dry_run: true, .. } | Self::Get(_) | Self::CreateEvent => {}
         }
         Ok(server.get(kind, key).cloned().unwrap_or_default())
@@ -78,7 +86,9 @@ impl Call {
         match self {
             Self::Bind { pod, .. } | Self::PatchStatus(StatusWrite { pod, .. }) => Some((kind::POD, pod)),
             Self::Mark { victim, .. } | Self::Delete { victim, .. } => Some((kind::POD, victim.key())),
-            Self::Get(storage) | Self::PatchStorage { like: storage, .. } => Some((storage.kind(), storage.key())),
+            Self::Get(storage)
+            | Self::PatchStorage { like: storage, .. }
+            | Self::FenceStorage { like: storage, .. } => Some((storage.kind(), storage.key())),
             Self::CreateEvent => None,
         }
     }
@@ -88,6 +98,7 @@ impl Call {
             Self::Bind { version, .. }
             | Self::PatchStatus(StatusWrite { version, .. })
             | Self::PatchStorage { version, .. }
+            | Self::FenceStorage { version, .. }
                 if **version != *version_of(object) =>
             {
                 Err(CallError::Conflict)
@@ -133,6 +144,7 @@ impl fmt::Display for Call {
             Self::Delete { is_dry_run: false, .. } => "delete",
             Self::Get(_) => "get",
             Self::PatchStorage { .. } => "patch",
+            Self::FenceStorage { .. } => "fence",
             Self::CreateEvent => "create an event",
         };
         formatter.write_str(verb)?;

@@ -83,6 +83,7 @@ const EXERCISED: &[&str] = &[
     "watch breaks and relists",
     "watch breaks and resumes",
     "watch stalls",
+    "write to storage is fenced",
     "write to storage is undone",
 ];
 

@@ -136,6 +136,7 @@ async fn write_one(api: &Api, write: &VolumeWrite) -> Result<(), CallError> {
         {
             Err(CallError::NotFound | CallError::Conflict) if failures > 0 => return Ok(()),
             Err(CallError::Timeout) if failures < MAX_RETRIES => failures += 1,
+            Err(_) if failures > 0 => return Err(CallError::Timeout),
             reply => return reply.map(drop),
         }
     }
@@ -154,6 +155,10 @@ async fn undo(api: &Api, write: &VolumeWrite) -> Result<bool, CallError> {
 
 async fn try_undo(api: &Api, write: &VolumeWrite, failures: u32) -> Result<bool, CallError> {
     let present = api.retry(failures, Call::Get(write.after.clone())).await?;
+    if write.needs_fence && *version_of(&present) == *write.version {
+        let fence = Call::FenceStorage { like: write.after.clone(), version: write.version.clone() };
+        return api.call(fence).await.map(|_| true);
+    }
     let is_undoable = if write.after.kind() == kind::CLAIM {
         selected_node(&present) == write.after.annotations().get(SELECTED_NODE) && volume_of(&present).is_none()
     } else {

@@ -2,11 +2,13 @@
 
 use serde_json::{Value, json};
 use wasched_cluster::{Effect, Key, Object, kind};
-use wasched_driver::{VolumeWrite, WriteError};
+use wasched_driver::{VolumeWrite, WriteError, WriteFailure};
 
 use crate::api::{Api, ApiError, Pauses, parse};
 
 const BOUND_BY_CONTROLLER: &str = "pv.kubernetes.io/bound-by-controller";
+/// Holds the last `resourceVersion` at which a write was given up. Setting it is what keeps that write from landing.
+const FENCE: &str = "wasched.io/fenced-version";
 /// For about a quarter of a minute.
 const MAX_TRIES: u32 = 7;
 
@@ -30,7 +32,7 @@ pub async fn undo_all(api: &Api, pod: &Key, writes: &[VolumeWrite]) -> Vec<Resul
     has_changed
 }
 
-async fn make(api: &Api, write: &VolumeWrite) -> Result<(), ApiError> {
+async fn make(api: &Api, write: &VolumeWrite) -> Result<(), WriteError> {
     let path = path(&write.after);
     let patch = patch(&write.after, &write.version);
     let mut pauses = Pauses::default();
@@ -38,7 +40,12 @@ async fn make(api: &Api, write: &VolumeWrite) -> Result<(), ApiError> {
         match api.patch(&path, &patch).await {
             // The earlier try may be what changed it. The watch will tell.
             Err(error) if error.is_stale() && pauses.count() > 0 => return Ok(()),
-            Err(error) if error.is_stale() || error.is_refusal() || pauses.count() == MAX_TRIES => return Err(error),
+            Err(error) if error.is_stale() || error.is_refusal() || pauses.count() == MAX_TRIES => {
+                let error = WriteError::from(error);
+                // Whatever became of this try, an earlier one may yet land.
+                let failure = if pauses.count() > 0 { WriteFailure::Unknown } else { error.failure };
+                return Err(WriteError { failure, ..error });
+            }
             Err(_) => pauses.next().await,
             Ok(_) => return Ok(()),
         }
@@ -61,6 +68,10 @@ async fn try_undo(api: &Api, write: &VolumeWrite) -> Result<bool, ApiError> {
     let path = path(&write.after);
     let present: Value = parse(&api.get(&path).await?)?;
     let version = present["metadata"]["resourceVersion"].as_str().unwrap_or_default();
+    if write.needs_fence && *version == *write.version {
+        let fence = json!({"metadata": {"resourceVersion": version, "annotations": {FENCE: version}}});
+        return api.patch(&path, &fence).await.map(|_| true);
+    }
     let (mark, is_bound) = match write.after.kind() {
         kind::CLAIM => {
             ("/metadata/annotations/volume.kubernetes.io~1selected-node", present["spec"]["volumeName"].is_string())

@@ -16,7 +16,7 @@ use std::collections::BTreeMap;
 
 use serde_json::Value;
 use wasched_cluster::{Key, Object, kind};
-use wasched_driver::{Answer, Report, Request, RequestId, WriteFailure};
+use wasched_driver::{Answer, Report, Request, RequestId, VolumeWrite, WriteFailure};
 use wasched_engine::{Nomination, Outcome, PendingKind, Spared, digest_of_reasons};
 
 use self::evictions::Preemptions;
@@ -26,7 +26,7 @@ use super::network::Sent;
 use super::objects::selected_node;
 use super::policies::Policies;
 use super::replica::Replica;
-use super::server::{Change, Server, Version, first_version, is_terminating, key_of, uid_of};
+use super::server::{Change, Server, Version, first_version, is_terminating, key_of, uid_of, version_of};
 use super::trace;
 use super::world::World;
 
@@ -50,8 +50,6 @@ struct Placement {
     pod_uid: String,
     shown: Shown,
     term: u32,
-    /// Its writes to storage have been answered.
-    is_answered: bool,
 }
 
 /// What a leader is answerable for only while it leads.
@@ -104,7 +102,6 @@ impl Checker {
             (Request::Evict { preemptor, .. }, Answer::Evicted(evictions)) => {
                 self.preemptions_of(preemptor).note_answer(*id, evictions)
             }
-            (Request::WriteVolumes(..), _) => self.requests.get_mut(id).expect("it was sent").is_answered = true,
             (Request::UndoVolumes(_, writes), Answer::Undone(results)) => {
                 for (write, result) in writes.iter().zip(results) {
                     if result.as_ref().is_err_and(|error| error.failure == WriteFailure::Denied) {
@@ -170,8 +167,7 @@ impl Checker {
                 let [nodes, pods, claims] =
                     [kind::NODE, kind::POD, kind::CLAIM].map(|kind| replica.shown_up_to(kind, server));
                 let shown = Shown { nodes, pods, claims };
-                let placement =
-                    Placement { pod_uid: pod.uid().into(), shown, term: self.term.number, is_answered: false };
+                let placement = Placement { pod_uid: pod.uid().into(), shown, term: self.term.number };
                 self.placements.insert(pod.key().clone(), placement);
             }
             Outcome::Pending(pending) => {
@@ -193,13 +189,6 @@ impl Checker {
                 self.room.check_binding(after.expect("a binding keeps its pod"), self.requests[id].shown, server);
                 "pod is bound"
             }
-            // Nothing fences a write to storage that has timed out, so the driver may have given its room away.
-            Request::WriteVolumes(..) if self.requests[id].is_answered => {
-                room::check_storage_write(change);
-                self.room.excuse(&change.key, server.version());
-                self.term.reserved.remove(&change.key);
-                "write to storage commits after its answer, and is excused"
-            }
             Request::WriteVolumes(..) => {
                 room::check_storage_write(change);
                 self.room.note_reservation(change);
@@ -210,6 +199,9 @@ impl Checker {
                 let node = after.and_then(selected_node);
                 node.inspect(|node| self.room.check_pool(node, placement.shown, server));
                 if node.is_some() { "node is selected for a claim" } else { "volume is given to a claim" }
+            }
+            Request::UndoVolumes(_, writes) if writes.iter().any(|write| is_fence_of(write, change)) => {
+                "write to storage is fenced"
             }
             Request::UndoVolumes(..) => {
                 room::check_storage_write(change);
@@ -276,6 +268,11 @@ impl Checker {
     fn preemptions_of(&mut self, pod: &Object) -> &mut Preemptions {
         self.term.preemptions.entry(pod.uid().into()).or_default()
     }
+}
+
+/// An undo changes the very version that its write named only to fence that write.
+fn is_fence_of(write: &VolumeWrite, change: &Change) -> bool {
+    change.before.as_deref().is_some_and(|before| *version_of(before) == *write.version)
 }
 
 fn count_decision(outcome: &Outcome, spared: &Spared, world: &mut World) {

@@ -31,9 +31,7 @@ pub struct Room {
     /// By UID, the version at which each pod got its node.
     bound_at: BTreeMap<String, Version>,
     bound_by_us: BTreeSet<String>,
-    /// By claim, the version of a write of ours that counts only once the watch has shown it.
-    excused: BTreeMap<Key, Version>,
-    /// The claims and volumes as each other write of ours has left them.
+    /// The claims and volumes as each write of ours has left them.
     reservations: Vec<Rc<Value>>,
 }
 
@@ -46,10 +44,6 @@ impl Room {
 
     pub fn was_bound(&self, uid: &str) -> bool {
         self.bound_at.contains_key(uid)
-    }
-
-    pub fn excuse(&mut self, claim: &Key, version: Version) {
-        self.excused.insert(claim.clone(), version);
     }
 
     pub fn note_reservation(&mut self, change: &Change) {
@@ -105,10 +99,7 @@ impl Room {
     pub fn check_pool(&self, node: &str, shown: Shown, server: &Server) {
         let is_in_pool = |claim: &Value| {
             let volume = server.list(kind::VOLUME).find(|volume| is_reserved_for(volume, claim));
-            let is_excused = self.excused.get(&key_of(claim)).is_some_and(|version| *version > shown.claims);
-            !is_excused
-                && selected_node(claim) == Some(node)
-                && volume.is_none_or(|volume| label(volume, VOLUME_NODE) == Some(node))
+            selected_node(claim) == Some(node) && volume.is_none_or(|volume| label(volume, VOLUME_NODE) == Some(node))
         };
         let promised: u64 =
             server.list(kind::CLAIM).filter(|claim| is_in_pool(claim)).map(|claim| size_of(claim)).sum();
