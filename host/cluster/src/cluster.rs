@@ -107,6 +107,11 @@ impl Cluster {
         self.tables[self.table_id(kind)].iter(None).map(|(_, object)| object)
     }
 
+    /// As [`objects`](Self::objects), in one namespace.
+    pub fn objects_in<'a>(&'a self, kind: &str, namespace: &'a str) -> impl Iterator<Item = &'a Arc<Object>> + use<'a> {
+        self.tables[self.table_id(kind)].iter(Some(namespace)).map(|(_, object)| object)
+    }
+
     /// The pods that wait for a node, in the order in which they were first applied.
     pub fn pending_pods(&self) -> Vec<Arc<Object>> {
         self.pending.in_order_of_arrival().map(|slot| self.pod(slot).clone()).collect()
@@ -160,6 +165,11 @@ impl Cluster {
     /// The rows for which pending pods are nominated, by name, each with those pods.
     pub fn nominees(&self) -> impl Iterator<Item = (Row, &[Slot])> {
         self.pending.nominees.iter().filter_map(|(node, pods)| Some((self.row_of(node)?, pods.as_slice())))
+    }
+
+    /// The pending pods that are nominated for the node of this name, sorted by key.
+    pub fn nominees_for(&self, node: &str) -> &[Slot] {
+        self.pending.nominees.get(node).map_or(&[], Vec::as_slice)
     }
 
     /// The pod in a slot that this cluster gave out since its last change. Panics otherwise.
@@ -325,9 +335,10 @@ impl Cluster {
         }
         if let Some(claim) = old.as_ref().or(new.as_ref()).filter(|_| table == CLAIMS) {
             let users = self.tables[PODS].tagged(&Tag::Claim(claim.namespace(), claim.name()));
-            for row in users.filter_map(|user| self.residents.home(user)) {
-                self.node_columns.get_mut().forget(row, Topics::CLAIMS, |_| true);
-                self.journal.push(Change::ClaimInUse { row });
+            let rows: Box<[Row]> = users.filter_map(|user| self.residents.home(user)).collect();
+            rows.iter().for_each(|&row| self.node_columns.get_mut().forget(row, Topics::CLAIMS, |_| true));
+            if !rows.is_empty() {
+                self.journal.push(Change::ClaimInUse { namespace: claim.key().namespace.clone(), rows });
             }
         }
         self.journal.push(Change::Object { old, new });

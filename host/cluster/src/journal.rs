@@ -10,6 +10,8 @@ use crate::topics::Topics;
 /// Enough for every replica of hundreds of interleaved applications to find its predecessor's answers, and little enough
 /// that going through all of it costs about as much as asking afresh.
 const KEPT_CHANGES: usize = 8192;
+/// A change keeps the object's old version alive, and anybody may rewrite a large object over and over.
+const KEPT_BYTES: usize = 64 << 20;
 
 /// A moment in the cluster's history.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -45,12 +47,15 @@ pub enum Change {
         /// What may differ.
         topics: Topics,
     },
-    /// A claim that a resident uses appeared, changed or went away.
+    /// A claim that residents use appeared, changed or went away.
     ClaimInUse {
-        /// The row of the resident's node.
-        row: Row,
+        /// The claim's namespace.
+        namespace: Arc<str>,
+        /// The row of each resident's node.
+        rows: Box<[Row]>,
     },
-    /// A pending pod that is nominated for a node changed, or is nominated for it no longer.
+    /// A pending pod that is nominated for a node changed, or is nominated for it no longer. A new nomination frees
+    /// nothing and alters no read, so it is not recorded.
     Nominee {
         /// The node's row.
         row: Row,
@@ -64,7 +69,21 @@ pub enum Change {
     },
 }
 
+impl Change {
+    /// Roughly the memory that only this change keeps alive. A new version is the cluster's, or the next change's.
+    fn bytes(&self) -> usize {
+        match self {
+            Self::Node { old, .. } | Self::Resident { old: Some(old), .. } | Self::Object { old: Some(old), .. } => {
+                old.size()
+            }
+            Self::ClaimInUse { rows, .. } => size_of_val(&**rows),
+            _ => 0,
+        }
+    }
+}
+
 struct Entry {
+    bytes: usize,
     change: Change,
     /// If a transaction began with this change and was dropped, how many entries it and its undoing take up.
     cancelled: usize,
@@ -75,6 +94,8 @@ pub struct Journal {
     entries: VecDeque<Entry>,
     /// The moment before the first of `entries`.
     start: u64,
+    /// The sum of the entries' own.
+    bytes: usize,
 }
 
 impl Journal {
@@ -83,11 +104,15 @@ impl Journal {
     }
 
     pub fn push(&mut self, change: Change) {
-        if self.entries.len() == KEPT_CHANGES {
-            self.entries.pop_front();
+        let bytes = change.bytes();
+        self.bytes += bytes;
+        while (self.entries.len() == KEPT_CHANGES || self.bytes > KEPT_BYTES)
+            && let Some(oldest) = self.entries.pop_front()
+        {
+            self.bytes -= oldest.bytes;
             self.start += 1;
         }
-        self.entries.push_back(Entry { change, cancelled: 0 });
+        self.entries.push_back(Entry { bytes, change, cancelled: 0 });
     }
 
     /// Records that the cluster is again as it was at `tick`. Whoever last looked before then is shown no change.
@@ -115,5 +140,24 @@ impl Journal {
     fn index_of(&self, tick: Tick) -> Option<usize> {
         let index = usize::try_from(tick.0.checked_sub(self.start)?).ok()?;
         (index <= self.entries.len()).then_some(index)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn old_versions_of_a_large_object_are_let_go_long_before_the_journal_is_full() {
+        let metadata = json!({"name": "s", "annotations": {"large": "x".repeat(256 << 10)}});
+        let service = Object::from_json(json!({"apiVersion": "v1", "kind": "Service", "metadata": metadata})).unwrap();
+        let service = Arc::new(service);
+        let mut journal = Journal::default();
+        (0..1000).for_each(|_| journal.push(Change::Object { old: Some(service.clone()), new: None }));
+        assert_eq!(Arc::strong_count(&service) - 1, KEPT_BYTES / service.size());
+        assert!(journal.since(Tick::default()).is_none());
+        assert_eq!(journal.since(Tick(900)).unwrap().count(), 100);
     }
 }

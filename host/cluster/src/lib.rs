@@ -35,6 +35,7 @@ mod selector;
 mod shrink;
 pub mod syntax;
 mod table;
+mod term_keys;
 mod topics;
 mod transaction;
 mod view;

@@ -16,9 +16,9 @@ pub struct PendingPods {
     last_arrival: u64,
 }
 
-/// The node that a pod is nominated for, while it is pending.
+/// The node that a pod is nominated for, while it is pending. One that is being deleted will never take its room.
 pub fn nomination(pod: Option<&Object>) -> Option<&str> {
-    pod.filter(|pod| pod.is_pending())?.pod().nominated_node.as_deref()
+    pod.filter(|pod| pod.is_pending() && !pod.is_terminating())?.pod().nominated_node.as_deref()
 }
 
 impl PendingPods {

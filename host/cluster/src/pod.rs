@@ -96,6 +96,12 @@ pub struct AffinityTerm {
 }
 
 impl AffinityTerm {
+    /// The namespaces in which the term can select pods, unless it has a selector for them or names many.
+    pub(crate) fn few_namespaces(&self) -> Option<&[String]> {
+        const FEW: usize = 4;
+        (self.namespace_selector.is_none() && self.namespaces.len() <= FEW).then_some(&self.namespaces)
+    }
+
     /// The labels of a pod that bear on whether the term selects it.
     pub fn label_keys(&self) -> impl Iterator<Item = &str> {
         self.label_selector.iter().flat_map(Selector::requirements).map(|requirement| requirement.key.as_str())

@@ -11,6 +11,8 @@ use crate::{AffinityKind, AffinityTerm, Labels, Object, Selector};
 /// The pods that match a selector and meet some conditions. [`View::query`](crate::View::query) makes one.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Query {
+    /// A tenant's namespace. It is tested first, so that a tenant's queries cost nothing when other pods change.
+    pub(crate) confined_to: Option<Arc<str>>,
     pub(crate) selector: Selector,
     pub(crate) conditions: Vec<Condition>,
 }
@@ -76,11 +78,14 @@ impl Query {
 
     /// Roughly the number of short string comparisons in one match, and of 64-byte blocks that the query takes up.
     pub fn weight(&self) -> usize {
-        1 + self.selector.weight() + self.conditions.iter().map(Condition::weight).sum::<usize>()
+        let conditions: usize = self.conditions.iter().map(Condition::weight).sum();
+        1 + usize::from(self.confined_to.is_some()) + self.selector.weight() + conditions
     }
 
     pub(crate) fn matches(&self, pod: &Object) -> bool {
-        self.selector.matches(pod.labels()) && self.conditions.iter().all(|condition| condition.holds(pod))
+        self.confined_to.as_ref().is_none_or(|own| **own == *pod.namespace())
+            && self.selector.matches(pod.labels())
+            && self.conditions.iter().all(|condition| condition.holds(pod))
     }
 
     /// Every pod that matches has one of these topics.
@@ -105,7 +110,8 @@ impl Query {
     fn best_index(&self, pods: &Table) -> Option<Vec<Tag<'_>>> {
         let by_label =
             self.selector.anchors().map(|one| one.values.iter().map(|value| Tag::Label(&one.key, value)).collect());
-        let choices = by_label.chain(self.conditions.iter().filter_map(Condition::tags));
+        let by_confinement = self.confined_to.iter().map(|own| vec![Tag::Namespace(own)]);
+        let choices = by_label.chain(by_confinement).chain(self.conditions.iter().filter_map(Condition::tags));
         choices.min_by_key(|tags: &Vec<Tag>| count_tagged(pods, tags))
     }
 }
@@ -115,7 +121,8 @@ impl Query {
 pub struct TermQuery {
     pub kind: AffinityKind,
     pub labels: Labels,
-    /// If given, the answer is shared with pods that agree on just these labels. No resident's term went by another.
+    /// If given, the answer is shared with pods that agree on just these labels. No resident's term that may
+    /// select pods of this namespace went by another.
     pub keys: Option<Box<[Arc<str>]>>,
     pub namespace: String,
     pub namespace_labels: Labels,
@@ -148,7 +155,9 @@ impl TermQuery {
 
     fn goes_by_other_labels(&self, resident: &Object) -> bool {
         let Some(keys) = self.keys.as_ref().filter(|_| self.sees(resident)) else { return false };
-        let mut used = resident.pod().terms(self.kind).flat_map(AffinityTerm::label_keys);
+        let may_select =
+            |term: &&AffinityTerm| term.few_namespaces().is_none_or(|names| names.contains(&self.namespace));
+        let mut used = resident.pod().terms(self.kind).filter(may_select).flat_map(AffinityTerm::label_keys);
         used.any(|used| !keys.iter().any(|key| **key == *used))
     }
 

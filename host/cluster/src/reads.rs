@@ -14,6 +14,8 @@ use crate::{Change, Cluster, Key, Object, Query, Row, Selector};
 
 /// Checking a change against more than this costs the host more than reuse saves. See [`Query::weight`] for the unit.
 const MAX_WEIGHT: usize = 2048;
+/// Each question about the pod is a level in the trees in which answers are kept.
+const MAX_POD_READS: usize = 256;
 
 /// A question about the pod being placed; there is one for each getter of the contract.
 #[allow(missing_docs, reason = "each is named for its getter")]
@@ -57,8 +59,14 @@ impl PodRead {
         }
     }
 
+    /// Roughly the bytes that the question takes up.
+    pub fn bytes(&self) -> usize {
+        64 * self.weight()
+    }
+
     fn weight(&self) -> usize {
         match self {
+            Self::RequestOr(resource, _) => 1 + resource.len() / 64,
             Self::Matches(query) => query.weight(),
             Self::Field(field) => field.weight(),
             _ => 1,
@@ -74,9 +82,8 @@ fn touched_rows(read: &NodeRead, cluster: &Cluster, change: &Change) -> [Option<
         Change::Resident { row, old, new, .. } => {
             row_if(*row, read.differs_between_residents(old.as_deref(), new.as_deref()))
         }
-        Change::ClaimInUse { row } => row_if(*row, matches!(read, NodeRead::Claims)),
         Change::Object { old, new } => [old, new].map(|object| cluster.row_of(&read.node_named_by(object.as_ref()?)?)),
-        Change::Membership { .. } | Change::Nominee { .. } => [None, None],
+        Change::ClaimInUse { .. } | Change::Membership { .. } | Change::Nominee { .. } => [None, None],
     }
 }
 
@@ -139,6 +146,8 @@ pub struct Reads {
     /// About the whole cluster.
     all: Vec<NodeRead>,
     objects: Vec<ObjectRead>,
+    /// If set, the call could see no object of another namespace.
+    pub(crate) confined_to: Option<Arc<str>>,
     /// Those of all the reads above.
     topics: Topics,
     weight: usize,
@@ -160,6 +169,7 @@ impl Default for Reads {
             batch: Vec::new(),
             all: Vec::new(),
             objects: Vec::new(),
+            confined_to: None,
             topics: Topics::default(),
             weight: 0,
             saw_batch: false,
@@ -233,11 +243,21 @@ impl Reads {
                 row(*changed);
                 return Touch::Row;
             }
+            Change::Object { old, new } if old.iter().chain(new).all(|one| self.is_hidden(one.namespace())) => {
+                return Touch::Nothing;
+            }
+            Change::ClaimInUse { namespace, .. } if self.is_hidden(namespace) => return Touch::Nothing,
+            Change::ClaimInUse { .. } if self.all.contains(&NodeRead::Claims) => return Touch::Everything,
+            Change::ClaimInUse { rows, .. } if !self.untracked && self.batch.contains(&NodeRead::Claims) => {
+                rows.iter().copied().for_each(row);
+                return Touch::Row;
+            }
             Change::Resident { old, new, .. } | Change::Object { old, new } => [old.as_deref(), new.as_deref()],
             _ => [None, None],
         };
+        let objects = objects.into_iter().flatten().filter(|object| !self.is_hidden(object.namespace()));
         if self.untracked
-            || self.objects.iter().any(|read| objects.iter().flatten().any(|object| read.concerns(object)))
+            || self.objects.iter().any(|read| objects.clone().any(|object| read.concerns(object)))
             || self.all.iter().any(|read| touched_rows(read, cluster, change) != [None, None])
         {
             return Touch::Everything;
@@ -281,6 +301,7 @@ impl Reads {
         if !self.untracked && !self.pod.contains(&read) {
             self.add_weight(read.weight());
             self.pod.push(read);
+            self.untracked |= self.pod.len() > MAX_POD_READS;
         }
     }
 
@@ -301,6 +322,10 @@ impl Reads {
             }
             self.objects.push(read);
         }
+    }
+
+    fn is_hidden(&self, namespace: &str) -> bool {
+        !self.untracked && self.confined_to.as_ref().is_some_and(|own| !namespace.is_empty() && **own != *namespace)
     }
 
     fn add_weight(&mut self, weight: usize) {

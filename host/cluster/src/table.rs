@@ -7,6 +7,7 @@ use std::sync::Arc;
 use foldhash::fast::RandomState;
 use foldhash::{HashMap, HashSet};
 
+use crate::term_keys::TermKeys;
 use crate::{AffinityKind, Key, Object};
 
 /// Where an object stands in its kind's table. Slots are reused, and plugins never see them.
@@ -46,8 +47,7 @@ pub struct Table {
     /// By the tag's hash. A collision only adds candidates, which whoever asks checks anyway.
     postings: HashMap<u64, HashSet<Slot>>,
     hasher: RandomState,
-    /// By [`AffinityKind`], how many requirements in residents' terms are about each label.
-    term_keys: [BTreeMap<Arc<str>, usize>; 4],
+    term_keys: TermKeys,
     /// Counts insertions and removals: while it stands still, so does the slot of every name.
     membership: u64,
 }
@@ -104,9 +104,8 @@ impl Table {
         self.postings.get(&self.hasher.hash_one(tag)).map(HashSet::iter).unwrap_or_default().copied()
     }
 
-    /// The labels that residents' terms of one kind go by, sorted.
-    pub fn term_keys(&self, kind: AffinityKind) -> impl ExactSizeIterator<Item = &Arc<str>> {
-        self.term_keys[kind as usize].keys()
+    pub fn term_keys(&self) -> &TermKeys {
+        &self.term_keys
     }
 
     /// Sorts occupied slots by the keys of their objects.
@@ -138,9 +137,7 @@ impl Table {
             tags(&object, |tag| {
                 self.postings.entry(self.hasher.hash_one(&tag)).or_default().insert(slot);
             });
-            for (kind, key) in term_keys(&object) {
-                *self.term_keys[kind as usize].entry(key.into()).or_default() += 1;
-            }
+            self.term_keys.add(&object);
         }
         self.sizes[slot as usize] = object.size() as u32;
         self.slots[slot as usize] = Some(object);
@@ -170,13 +167,7 @@ impl Table {
                 self.postings.remove(&hash);
             }
         });
-        for (kind, key) in term_keys(&object) {
-            let counts = &mut self.term_keys[kind as usize];
-            match counts.get_mut(key) {
-                Some(count @ 2..) => *count -= 1,
-                _ => drop(counts.remove(key)),
-            }
-        }
+        self.term_keys.remove(&object);
     }
 }
 
@@ -184,11 +175,6 @@ impl Table {
 pub fn withdraw(list: &mut Vec<Slot>, slot: Slot) -> bool {
     list.retain(|&other| other != slot);
     list.is_empty()
-}
-
-fn term_keys(object: &Object) -> impl Iterator<Item = (AffinityKind, &str)> {
-    let terms = object.resident_of().into_iter().flat_map(|_| &object.pod().affinity_terms);
-    terms.flat_map(|(kind, term)| term.label_keys().map(|key| (*kind, key)))
 }
 
 /// It is so after most updates of a pod's status, which then need not touch the index.

@@ -71,7 +71,7 @@ impl<'a> Transaction<'a> {
         Ok(())
     }
 
-    /// Has a node hold just these pods, each of which is its resident or is pending. Its other residents are evicted.
+    /// Has a node hold just these pods, each of which is its resident or is pending. Its other residents are left out.
     ///
     /// Preemption does this thousands of times for one pod. So nothing is written to the indexes, the caches or the
     /// journal until the transaction is committed, nested or changed in another way.

@@ -56,7 +56,9 @@ pub struct View<'a> {
 
 impl<'a> View<'a> {
     pub fn new(scene: Scene<'a>, access: &'a Access) -> Self {
-        Self { scene, access, reads: Reads::default(), fuel: Fuel::default() }
+        let mut reads = Reads::default();
+        reads.confined_to = access.namespace.as_deref().map(Arc::from);
+        Self { scene, access, reads, fuel: Fuel::default() }
     }
 
     pub fn scene(&self) -> Scene<'a> {
@@ -129,8 +131,8 @@ impl<'a> View<'a> {
 
     /// A query for the pods that match `selector` and that the policy may see.
     pub fn query(&self, selector: Vec<Requirement>) -> Result<Query> {
-        let confinement = self.access.namespace.iter().map(|own| Condition::InNamespaces([own.clone()].into()));
-        Ok(Query { selector: Selector::new(selector)?, conditions: confinement.collect() })
+        let confined_to = self.reads.confined_to.clone();
+        Ok(Query { confined_to, selector: Selector::new(selector)?, conditions: Vec::new() })
     }
 
     /// Narrows `query` to the named namespaces and those that match `selector` now.

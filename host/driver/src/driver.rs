@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use wasched_cluster::{Cluster, Effect, Key, Object, Tick, Transaction, kind};
+use wasched_cluster::{Cluster, Key, Object, kind};
 use wasched_engine::{Nomination, Outcome, Pending, PendingKind, Policy, Scheduler, Wait};
 
 use crate::action::{Action, AttemptResult, Report, Request};
@@ -11,22 +11,20 @@ use crate::census::Census;
 use crate::event::{Answer, Event, WatchEvent};
 use crate::lifecycle::Lifecycle;
 use crate::parked::GroupState;
-use crate::pod::{Assumed, PodState};
+use crate::pod::PodState;
+use crate::provisioning::{self, VolumeChecks};
 use crate::queue::{GroupId, Line, Stage, Turn};
 use crate::read_pace::ReadPace;
 use crate::settings::Settings;
 use crate::shares::{Shares, Work};
 use crate::status::Message;
 use crate::time::Uptime;
-use crate::volumes::{are_claims_bound, claim_effects};
 use crate::{observing, placing, preempting};
 
 /// How soon a pod is looked at again when its turn comes before the watch has shown what was done about it.
-const SETTLING_PAUSE: Duration = Duration::from_millis(50);
-/// A look at one pod's claims takes some 5 µs, so this keeps the looks at all of them to a tenth of the time.
-const VOLUME_PAUSE_PER_POD: Duration = Duration::from_micros(50);
-/// Without any change, pods that wait for volumes are looked at this often, for their timeouts.
-const IDLE_VOLUME_INTERVAL: Duration = Duration::from_secs(1);
+const FIRST_SETTLING_PAUSE: Duration = Duration::from_millis(50);
+/// The pause doubles up to this, as each look costs a read of the policy objects.
+const LONGEST_SETTLING_PAUSE: Duration = Duration::from_secs(1);
 
 /// What came of [`Driver::step`].
 #[derive(Debug)]
@@ -49,8 +47,7 @@ pub struct Driver<'a> {
     is_synced: bool,
     has_policies: bool,
     is_reading_policies: bool,
-    /// When pods' volumes were last looked at, and the cluster's tick then unless a write has ended since.
-    volumes_checked: (Uptime, Option<Tick>),
+    volume_checks: VolumeChecks,
 }
 
 /// What an attempt came to, as far as the pod's group cares.
@@ -74,7 +71,7 @@ impl<'a> Driver<'a> {
             is_synced: false,
             has_policies: false,
             is_reading_policies: false,
-            volumes_checked: (Uptime::ZERO, None),
+            volume_checks: VolumeChecks::default(),
         }
     }
 
@@ -157,9 +154,7 @@ impl<'a> Driver<'a> {
         if !(self.is_leading && self.is_synced && self.has_policies) {
             return Step::Idle(next_send);
         }
-        if self.next_volume_check().is_some_and(|due| due <= now)
-            && let Some(work) = self.check_volumes()
-        {
+        if let Some(work) = self.check_volumes() {
             return Step::Worked(work);
         }
         if let Some(until) = self.pods.outbox.congested_until(now).filter(|_| self.settings.is_paced) {
@@ -177,7 +172,8 @@ impl<'a> Driver<'a> {
         }
         let Some((turn, line)) = self.pods.queue.pop(now, &self.shares) else {
             let next_release = self.pods.queue.next_release(&self.shares);
-            let moments = [next_send, next_read, next_release, self.next_round(), self.next_volume_check()];
+            let moments =
+                [next_send, next_read, next_release, self.next_round(), self.volume_checks.next_due(&self.pods)];
             return Step::Idle(moments.into_iter().flatten().min());
         };
         let mut work = Work { is_fruitless_retry: line == Line::Retries, ..Work::default() };
@@ -186,6 +182,18 @@ impl<'a> Driver<'a> {
             Turn::Group(group) => self.serve_group(group, line, &mut work),
         }
         Step::Worked(work)
+    }
+
+    /// Either outcome ends the step, so that every cycle sees the cluster as it stood before its step.
+    fn check_volumes(&mut self) -> Option<Work> {
+        let (key, outcome) = self.volume_checks.next_ended(&self.pods, &self.settings)?;
+        Some(match outcome {
+            Ok(()) => provisioning::bind_after_volumes(&mut self.pods, &key, self.scheduler, self.unix_second),
+            Err(why) => {
+                placing::give_up_provisioning(&mut self.pods, &key, &why);
+                Work::default()
+            }
+        })
     }
 
     fn observe(&mut self, event: WatchEvent) {
@@ -220,7 +228,7 @@ impl<'a> Driver<'a> {
             }
             (Request::WriteVolumes(pod, _), Answer::Written(result)) => {
                 placing::end_volume_writes(pods, pod, result);
-                self.volumes_checked.1 = None;
+                self.volume_checks.note_change();
             }
             (Request::UndoVolumes(pod, _), Answer::Undone(results)) => placing::end_undoing(pods, pod, results),
             (Request::Event(_), Answer::Written(Err(error))) => pods.outbox.drop_event(&error, pods.now),
@@ -256,6 +264,7 @@ impl<'a> Driver<'a> {
         let wait = group.wait.clone();
         if group.state == GroupState::InRound {
             if group.is_overdue(self.pods.now) || self.is_worth_retrying(&first, &wait, work) {
+                wait.end();
                 self.pods.wake_group(id, |backoff| self.settings.paced(backoff));
             } else {
                 self.pods.parked.set_state(id, GroupState::Asleep);
@@ -289,14 +298,15 @@ impl<'a> Driver<'a> {
     fn attempt(&mut self, key: &Key, line: Line, work: &mut Work) -> Attempted {
         let now = self.pods.now;
         if self.is_unsettled(key) {
-            self.pods.give_turn(key, line, Stage::Delayed(now + SETTLING_PAUSE));
+            self.put_off(key, line);
             return Attempted::Other;
         }
         self.pods.set_state(key, PodState::Queued);
         let object = self.pods.cluster.get(kind::POD, key).cloned();
-        let Some((pod, object)) = self.pods.pod_mut(key).zip(object) else { return Attempted::Other };
+        let Some((pod, object)) = self.pods.by_key.get_mut(key).zip(object) else { return Attempted::Other };
         pod.attempts = pod.attempts.saturating_add(object.pod().scheduling_gates.is_empty().into());
         pod.attempted = now;
+        pod.settling_pause = Duration::ZERO;
         work.namespace = key.namespace.clone();
         if let Some(problem) = &pod.observed.problem {
             let pending =
@@ -321,12 +331,19 @@ impl<'a> Driver<'a> {
 
     /// Whether the watch has yet to show what was last done about a pod. A cycle now would go by what is out of date.
     fn is_unsettled(&self, key: &Key) -> bool {
-        let Some(pod) = self.pods.pod(key) else { return false };
+        let Some(pod) = self.pods.by_key.get(key) else { return false };
         let is_staying = |victim: &Arc<Object>| {
             preempting::find_victim(&self.pods, victim).is_some_and(|shown| !shown.is_terminating())
         };
-        let awaits_victims = matches!(&pod.state, PodState::Evicting(victims) if victims.iter().any(is_staying));
+        let awaits_victims = matches!(&pod.state, PodState::AwaitingVictims(victims) if victims.iter().any(is_staying));
         awaits_victims || pod.status.is_being_written() || self.pods.volumes.is_busy_for(key)
+    }
+
+    fn put_off(&mut self, key: &Key, line: Line) {
+        let Some(pod) = self.pods.by_key.get_mut(key) else { return };
+        pod.settling_pause = (2 * pod.settling_pause).clamp(FIRST_SETTLING_PAUSE, LONGEST_SETTLING_PAUSE);
+        let until = self.pods.now + pod.settling_pause;
+        self.pods.give_turn(key, line, Stage::Delayed(until));
     }
 
     fn leave_pending(&mut self, pod: Arc<Object>, pending: Pending, work: &mut Work) -> Attempted {
@@ -345,14 +362,13 @@ impl<'a> Driver<'a> {
         let message = Message::new(result, pending.message.clone());
         let is_tenants = |policy: &Arc<Policy>| policy.privileges().charged_to.is_some();
         work.is_tenants_doing = pending.policies.iter().any(is_tenants);
-        work.new_messages = self.pods.tell(key, &message).into();
-        self.pods.report_attempt(&pod, result, self.pods.now);
+        work.new_messages = self.pods.end_attempt(key, result, &message, self.pods.now).into();
         match pending.nomination {
             Nomination::Node { node, victims } => {
                 preempting::preempt(&mut self.pods, pod, &node, victims);
                 return Attempted::Other;
             }
-            Nomination::Clear => preempting::nominate(&mut self.pods, key, None),
+            Nomination::Clear => self.pods.nominate(key, None),
             Nomination::Keep => {}
         }
         if matches!(pending.wait, Wait::Backoff) {
@@ -360,95 +376,5 @@ impl<'a> Driver<'a> {
             return Attempted::Other;
         }
         self.pods.park(&pod, &pending).map_or(Attempted::Other, |group| Attempted::Parked(group, pending.wait, message))
-    }
-
-    fn next_volume_check(&self) -> Option<Uptime> {
-        let waiting = self.pods.provisioning().len();
-        let (checked_at, checked_tick) = self.volumes_checked;
-        let has_changed = checked_tick != Some(self.pods.cluster.tick());
-        let pause = if has_changed { VOLUME_PAUSE_PER_POD * waiting as u32 } else { IDLE_VOLUME_INTERVAL };
-        (waiting > 0).then_some(checked_at + pause)
-    }
-
-    /// Gives up on the pods whose volumes will never be ready, up to the first whose volumes are. That one is bound.
-    /// Either ends the step, so that every cycle sees the cluster as it stood before its step.
-    fn check_volumes(&mut self) -> Option<Work> {
-        let mut work = None;
-        for key in self.pods.provisioning().clone() {
-            match self.are_volumes_ready(&key) {
-                Ok(false) => {}
-                Ok(true) => return Some(self.bind_after_volumes(&key)),
-                Err(why) => {
-                    placing::give_up_provisioning(&mut self.pods, &key, &why);
-                    work = Some(Work::default());
-                }
-            }
-        }
-        self.volumes_checked = (self.pods.now, Some(self.pods.cluster.tick()));
-        work
-    }
-
-    fn are_volumes_ready(&self, key: &Key) -> Result<bool, String> {
-        let Some(pod) = self.pods.pod(key) else { return Ok(false) };
-        let PodState::Provisioning(assumed) = &pod.state else { return Ok(false) };
-        self.pods.cluster.row_of(&assumed.placement.node).ok_or("the node was deleted")?;
-        if self.pods.volumes.is_busy_for(key) {
-            return Ok(false);
-        }
-        if are_claims_bound(self.pods.cluster, &assumed.placement)? {
-            return pod.observed.problem.as_ref().map_or(Ok(true), |_| Err("the pod can no longer be read".into()));
-        }
-        let timeout = self.settings.volume_timeout(&pod.observed.object.pod().scheduler_name);
-        if self.pods.now > assumed.started + timeout {
-            return Err(format!("its claims were not bound in {} s", timeout.as_secs()));
-        }
-        Ok(false)
-    }
-
-    /// Waiting for volumes can take minutes, so the policies that are now in force judge the pod on its node again.
-    fn bind_after_volumes(&mut self, key: &Key) -> Work {
-        let mut work = Work { namespace: key.namespace.clone(), ..Work::default() };
-        let Some(object) = self.pods.pod(key).map(|pod| pod.unplaced()) else { return work };
-        let Some(PodState::Provisioning(mut assumed)) = self.pods.set_state(key, PodState::Queued) else { return work };
-        match self.judge_again(object, &mut assumed, &mut work) {
-            Ok(()) => {
-                self.pods.volumes.keep(key);
-                placing::bind(&mut self.pods, key, assumed);
-            }
-            Err(why) => {
-                self.pods.set_state(key, PodState::Provisioning(assumed));
-                placing::give_up_provisioning(&mut self.pods, key, &why);
-            }
-        }
-        work
-    }
-
-    fn judge_again(&mut self, pod: Arc<Object>, assumed: &mut Assumed, work: &mut Work) -> Result<(), String> {
-        let placement = &mut assumed.placement;
-        let mut transaction = Transaction::begin(self.pods.cluster);
-        transaction.apply(pod.clone());
-        let row = transaction.row_of(&placement.node).ok_or("the node was deleted")?;
-        let decision = self.scheduler.decide_on(&mut transaction, &pod, row, self.unix_second);
-        work.tenant_time = decision.tenant_time;
-        let outcome = decision.outcome.clone();
-        let decision = decision.map(|outcome| outcome.ok().map(|fresh| fresh.node));
-        self.pods.outbox.report(Report::Rechecked { pod: pod.clone(), decision });
-        let fresh = outcome?;
-        let is_provided = |claim: &Key| claim_effects(placement).any(|(_, earlier)| earlier == claim);
-        if let Some((_, claim)) = claim_effects(&fresh).find(|(_, claim)| !is_provided(claim)) {
-            return Err(format!("a policy now has an effect on claim {} too", claim.name));
-        }
-
-        // Later placements have counted on what was first reserved, so that stands unless its grounds have changed.
-        let has_same_policies = fresh.policies.iter().map(Arc::as_ptr).eq(placement.policies.iter().map(Arc::as_ptr));
-        let is_same_pod = assumed.judged.labels() == pod.labels() && assumed.judged.annotations() == pod.annotations();
-        if !has_same_policies || !is_same_pod {
-            *placement = fresh;
-        }
-        placement.effects.retain(|effect| matches!(effect, Effect::AnnotatePod { .. }));
-        transaction.place(&pod, &placement.node, &placement.effects).map_err(|error| error.to_string())?;
-        // Reverting this would only put the pod back on its node. Whoever unplaces it applies its last version anyway.
-        transaction.commit();
-        Ok(())
     }
 }

@@ -17,7 +17,7 @@ const GUARANTEED: usize = 2;
 /// Requests of one sort, each of which is queued, then in flight, then finished.
 pub struct Lane<T> {
     /// The most that one namespace has in flight. All together have three times that, or with guarantees six times.
-    width: usize,
+    per_namespace: usize,
     namespaces: HashMap<Arc<str>, Requests<T>>,
     /// The namespaces that have queued requests, next one first.
     turns: VecDeque<Arc<str>>,
@@ -32,6 +32,12 @@ struct Requests<T> {
     unfinished: BTreeMap<u64, Uptime>,
 }
 
+/// Stands for a request for as long as that has not been sent.
+pub struct Queued {
+    namespace: Arc<str>,
+    place: (Reverse<i32>, u64),
+}
+
 /// A request in flight.
 pub struct Ticket {
     namespace: Arc<str>,
@@ -39,12 +45,19 @@ pub struct Ticket {
 }
 
 impl<T> Lane<T> {
-    pub fn new(width: usize) -> Self {
-        Self { width, namespaces: HashMap::default(), turns: VecDeque::new(), in_flight: 0, unfinished: 0, pushed: 0 }
+    pub fn new(per_namespace: usize) -> Self {
+        Self {
+            per_namespace,
+            namespaces: HashMap::default(),
+            turns: VecDeque::new(),
+            in_flight: 0,
+            unfinished: 0,
+            pushed: 0,
+        }
     }
 
     /// A namespace's requests go by priority, and then in the order in which they were pushed.
-    pub fn push(&mut self, namespace: &Arc<str>, priority: i32, request: T, now: Uptime) {
+    pub fn push(&mut self, namespace: &Arc<str>, priority: i32, request: T, now: Uptime) -> Queued {
         let empty = || Requests { queued: BTreeMap::new(), unfinished: BTreeMap::new() };
         let requests = self.namespaces.entry(namespace.clone()).or_insert_with(empty);
         if requests.queued.is_empty() {
@@ -52,14 +65,30 @@ impl<T> Lane<T> {
         }
         self.pushed += 1;
         self.unfinished += 1;
-        requests.queued.insert((Reverse(priority), self.pushed), request);
+        let place = (Reverse(priority), self.pushed);
+        requests.queued.insert(place, request);
         requests.unfinished.insert(self.pushed, now);
+        Queued { namespace: namespace.clone(), place }
+    }
+
+    /// Returns whether the request was still queued.
+    pub fn withdraw(&mut self, Queued { namespace, place }: Queued) -> bool {
+        let Some(requests) = self.namespaces.get_mut(&namespace) else { return false };
+        if requests.queued.remove(&place).is_none() {
+            return false;
+        }
+        if requests.queued.is_empty() {
+            self.turns.retain(|other| *other != namespace);
+        }
+        let (_, number) = place;
+        self.forget(&namespace, number);
+        true
     }
 
     /// The next request that may be sent. It is in flight until its ticket is given to [`finish`](Self::finish).
     pub fn pop(&mut self) -> Option<(Ticket, T)> {
-        let allowance = match self.in_flight / self.width {
-            0..3 => self.width,
+        let allowance = match self.in_flight / self.per_namespace {
+            0..3 => self.per_namespace,
             3..6 => GUARANTEED,
             _ => return None,
         };
@@ -77,11 +106,15 @@ impl<T> Lane<T> {
 
     pub fn finish(&mut self, Ticket { namespace, number }: Ticket) {
         self.in_flight -= 1;
+        self.forget(&namespace, number);
+    }
+
+    fn forget(&mut self, namespace: &str, number: u64) {
         self.unfinished -= 1;
-        let Some(requests) = self.namespaces.get_mut(&namespace) else { return };
+        let Some(requests) = self.namespaces.get_mut(namespace) else { return };
         requests.unfinished.remove(&number);
         if requests.unfinished.is_empty() {
-            self.namespaces.remove(&namespace);
+            self.namespaces.remove(namespace);
         }
     }
 
@@ -140,7 +173,7 @@ mod tests {
         let mut lane = Lane::new(4);
         let start = Uptime::ZERO;
         for namespace in ["a", "b", "c", "d"] {
-            (0..100).for_each(|_| lane.push(&namespace.into(), 0, "slow", start));
+            (0..100).for_each(|_| drop(lane.push(&namespace.into(), 0, "slow", start)));
         }
         assert_eq!(send_all(&mut lane).1.len(), 12);
         assert_eq!(lane.backlog(start), (400, Some(start + SLOW)));

@@ -10,6 +10,7 @@
 //! `wasched run` connects it to an API server, and [`place_pending`] to a snapshot.
 
 mod action;
+mod annotations;
 mod census;
 mod driver;
 mod event;
@@ -23,11 +24,12 @@ mod placing;
 mod pod;
 mod preempting;
 mod preemption_record;
+mod preemptors;
+mod provisioning;
 mod queue;
 mod read_pace;
 mod settings;
 mod shares;
-mod signature;
 mod status;
 mod time;
 mod volumes;

@@ -11,13 +11,17 @@ use wasched_engine::{Pending, Scope};
 
 use crate::action::{AttemptResult, PodEvent, Report, Request, StatusWrite};
 use crate::event::{Observed, WriteError, WriteFailure};
-use crate::outbox::{Outbox, Retry};
+use crate::outbox::{FailedWrite, Outbox};
 use crate::parked::{GroupState, Parked};
 use crate::pod::{FIRST_BACKOFF, Pod, PodState};
+use crate::preemptors::Preemptors;
 use crate::queue::{GroupId, Line, Place, Queue, Stage, Turn, queue_order};
 use crate::status::Message;
 use crate::time::Uptime;
 use crate::volumes::Volumes;
+
+/// A nomination outlasts errors for this long, since its victims have gone for it. Then the room is left to others.
+const NOMINATION_PATIENCE: Duration = Duration::from_secs(30);
 
 pub struct Lifecycle<'a> {
     pub cluster: &'a mut Cluster,
@@ -28,7 +32,7 @@ pub struct Lifecycle<'a> {
     pub outbox: Outbox,
     pub by_key: HashMap<Key, Pod>,
     /// The preemptors that are queued as soon as their victims are going.
-    pub evicting: BTreeSet<Key>,
+    pub preemptors: Preemptors,
     provisioning: BTreeSet<Key>,
     /// How many pods are in [`PodState::Binding`].
     pub binding: usize,
@@ -45,19 +49,11 @@ impl<'a> Lifecycle<'a> {
             volumes: Volumes::default(),
             outbox: Outbox::default(),
             by_key: HashMap::default(),
-            evicting: BTreeSet::new(),
+            preemptors: Preemptors::default(),
             provisioning: BTreeSet::new(),
             binding: 0,
             arrivals: 0,
         }
-    }
-
-    pub fn pod(&self, key: &Key) -> Option<&Pod> {
-        self.by_key.get(key)
-    }
-
-    pub fn pod_mut(&mut self, key: &Key) -> Option<&mut Pod> {
-        self.by_key.get_mut(key)
     }
 
     pub fn provisioning(&self) -> &BTreeSet<Key> {
@@ -90,13 +86,13 @@ impl<'a> Lifecycle<'a> {
                 drop(self.queue.remove(&Turn::Group(*group)))
             }
             PodState::Queued | PodState::Parked(_) => {}
-            PodState::Evicting(_) => drop(self.evicting.remove(key)),
+            PodState::AwaitingVictims(victims) => self.preemptors.remove(key, victims),
             PodState::Provisioning(_) => drop(self.provisioning.remove(key)),
             PodState::Binding(_) => self.binding -= 1,
         }
         match &pod.state {
             PodState::Queued | PodState::Parked(_) => {}
-            PodState::Evicting(_) => drop(self.evicting.insert(key.clone())),
+            PodState::AwaitingVictims(victims) => self.preemptors.insert(key, victims),
             PodState::Provisioning(_) => drop(self.provisioning.insert(key.clone())),
             PodState::Binding(_) => self.binding += 1,
         }
@@ -187,6 +183,32 @@ impl<'a> Lifecycle<'a> {
         is_news
     }
 
+    /// Holds room for a pod that has no node, or stops doing so, from the next cycle on.
+    pub fn nominate(&mut self, key: &Key, node: Option<&str>) {
+        let Some(pod) = self.by_key.get_mut(key) else { return };
+        pod.status.nominate(&pod.observed.object, node);
+        self.cluster.apply(pod.unplaced());
+        self.queue_status(key);
+    }
+
+    /// An attempt has left a pod without a node. Returns whether the message is news to the pod.
+    pub fn end_attempt(&mut self, key: &Key, result: AttemptResult, message: &Message, started: Uptime) -> bool {
+        let Some(pod) = self.by_key.get_mut(key) else { return false };
+        let object = pod.observed.object.clone();
+        pod.failing_since = (result == AttemptResult::Error).then(|| pod.failing_since.unwrap_or(self.now));
+        if pod.failing_since.is_some_and(|since| self.now >= since + NOMINATION_PATIENCE) {
+            self.nominate(key, None);
+        }
+        self.report_attempt(&object, result, started);
+        self.tell(key, message)
+    }
+
+    /// Takes back the pod's binding, or the eviction of its victims, unless that has been sent. Returns whether it did.
+    pub fn withdraw_request(&mut self, key: &Key) -> bool {
+        let request = self.by_key.get_mut(key).and_then(|pod| pod.request.take());
+        request.is_some_and(|request| self.outbox.withdraw_placement(request))
+    }
+
     pub fn report_attempt(&mut self, pod: &Object, result: AttemptResult, started: Uptime) {
         let profile = pod.pod().scheduler_name.clone();
         self.outbox.report(Report::AttemptEnded { profile, result, duration: self.now - started });
@@ -210,8 +232,8 @@ impl<'a> Lifecycle<'a> {
     pub fn send(&mut self) {
         while let Some(retry) = self.outbox.pop_retry(self.now) {
             match retry {
-                Retry::Status(key) => self.queue_status(&key),
-                Retry::Undoing(key) => {
+                FailedWrite::Status(key) => self.queue_status(&key),
+                FailedWrite::Undoing(key) => {
                     self.volumes.undo_again(&key).into_iter().for_each(|undoing| self.queue_undoing(&key, undoing))
                 }
             }
@@ -242,7 +264,7 @@ impl<'a> Lifecycle<'a> {
         let pod = self.by_key.get_mut(&write.pod).filter(|pod| pod.observed.version == write.version);
         let Some(pod) = pod.filter(|_| !matches!(result, Ok(true))) else { return };
         if pod.status.end_fruitless_write(result.is_err()) {
-            self.outbox.retry_later(Retry::Status(write.pod.clone()), self.now);
+            self.outbox.retry_later(FailedWrite::Status(write.pod.clone()), self.now);
         } else {
             self.queue_status(&write.pod);
         }

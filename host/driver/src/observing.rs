@@ -20,19 +20,19 @@ pub fn observe_pod(pods: &mut Lifecycle, observed: Observed, is_ours: bool) {
         Some(_) if is_ours => observe_pending_again(pods, observed),
         _ => {
             forget(pods, object.key(), known.and(object.node_name()));
-            pods.cluster.apply(object);
+            pods.cluster.apply(object.clone());
             if is_ours {
                 pods.enter(observed);
             }
         }
     }
-    preempting::resume_preemptors(pods);
+    preempting::resume_preemptors_of(pods, object.key());
 }
 
 pub fn observe_pod_deleted(pods: &mut Lifecycle, key: &Key) {
     forget(pods, key, None);
     pods.cluster.remove(kind::POD, key);
-    preempting::resume_preemptors(pods);
+    preempting::resume_preemptors_of(pods, key);
 }
 
 fn observe_pending_again(pods: &mut Lifecycle, observed: Observed) {
@@ -48,7 +48,7 @@ fn observe_pending_again(pods: &mut Lifecycle, observed: Observed) {
         PodState::Binding(_) => placing::void_binding(pods, &key),
         // It is judged again, as it then is, before it is bound.
         PodState::Provisioning(_) => {}
-        PodState::Queued | PodState::Parked(_) | PodState::Evicting(_) => {
+        PodState::Queued | PodState::Parked(_) | PodState::AwaitingVictims(_) => {
             let is_edited = pods.cluster.apply(pod.unplaced()) || old.problem != pod.observed.problem;
             if was_gated {
                 // It is as good as new, and a read of the policies that has begun already does not serve it.
@@ -63,6 +63,7 @@ fn observe_pending_again(pods: &mut Lifecycle, observed: Observed) {
 
 /// The pod needs no node any more. `node` is the one that it has got, if any.
 fn forget(pods: &mut Lifecycle, key: &Key, node: Option<&str>) {
+    pods.withdraw_request(key);
     let state = pods.set_state(key, PodState::Queued);
     let Some(pod) = pods.by_key.remove(key) else { return };
     match state {

@@ -1,4 +1,6 @@
 //! Which request is sent when. Namespaces take turns, and messages give way to bindings.
+//!
+//! A *message* is a routine write of a pod's `PodScheduled` condition. Fences and nominations are urgent writes of it.
 
 use std::collections::{BTreeSet, VecDeque};
 use std::sync::Arc;
@@ -8,15 +10,17 @@ use foldhash::HashMap;
 use wasched_cluster::Key;
 
 use crate::action::{Action, PodEvent, Report, Request, RequestId};
-use crate::lane::{Lane, Ticket};
+use crate::lane::{Lane, Queued, Ticket};
 use crate::time::Uptime;
 
+// How many requests of each sort one namespace may have in flight.
+const PLACEMENTS_IN_FLIGHT: usize = 64;
+const URGENT_STATUSES_IN_FLIGHT: usize = 16;
+const ROUTINE_STATUSES_IN_FLIGHT: usize = 4;
+const EVENTS_IN_FLIGHT: usize = 64;
 /// Cycles stop while this many placements are unanswered, so that a decision is never much older than its binding.
 /// Those of slow namespaces do not count: their pods are still judged in the queue's order, and their requests wait.
-const PLACEMENTS_WIDTH: usize = 64;
-const URGENT_STATUSES_WIDTH: usize = 16;
-const MESSAGES_WIDTH: usize = 4;
-const EVENTS_WIDTH: usize = 64;
+const MAX_BACKLOG: usize = PLACEMENTS_IN_FLIGHT;
 /// Beyond this for one namespace, or twice this for all, events are dropped rather than bindings held up.
 const MAX_UNSENT_EVENTS: usize = 10_000;
 /// For this long after a placement, messages are paced, so that thousands of them do not slow the next binding down.
@@ -33,13 +37,13 @@ const WARNING_INTERVAL: Duration = Duration::from_secs(10);
 enum Sort {
     Placement,
     UrgentStatus,
-    Message,
+    RoutineStatus,
     Event,
 }
 
 /// What has failed for a pod, and is tried again after a pause.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
-pub enum Retry {
+pub enum FailedWrite {
     Status(Key),
     Undoing(Key),
 }
@@ -53,7 +57,7 @@ pub struct StatusTurn {
 
 impl StatusTurn {
     pub fn is_routine(&self) -> bool {
-        matches!(self.sort, Sort::Message)
+        matches!(self.sort, Sort::RoutineStatus)
     }
 }
 
@@ -62,10 +66,10 @@ pub struct Outbox {
     placements: Lane<Request>,
     /// The pods that may have a status to write. What is written is decided only when their turn comes.
     urgent_statuses: Lane<Key>,
-    messages: Lane<Key>,
+    routine_statuses: Lane<Key>,
     events: Lane<Request>,
     /// Each with the moment at which it is due.
-    retries: BTreeSet<(Uptime, Retry)>,
+    retries: BTreeSet<(Uptime, FailedWrite)>,
     in_flight: HashMap<RequestId, (Sort, Ticket, Arc<Request>)>,
     last_id: RequestId,
     busy_until: Uptime,
@@ -78,10 +82,10 @@ pub struct Outbox {
 impl Default for Outbox {
     fn default() -> Self {
         Self {
-            placements: Lane::new(PLACEMENTS_WIDTH),
-            urgent_statuses: Lane::new(URGENT_STATUSES_WIDTH),
-            messages: Lane::new(MESSAGES_WIDTH),
-            events: Lane::new(EVENTS_WIDTH),
+            placements: Lane::new(PLACEMENTS_IN_FLIGHT),
+            urgent_statuses: Lane::new(URGENT_STATUSES_IN_FLIGHT),
+            routine_statuses: Lane::new(ROUTINE_STATUSES_IN_FLIGHT),
+            events: Lane::new(EVENTS_IN_FLIGHT),
             retries: BTreeSet::new(),
             in_flight: HashMap::default(),
             last_id: 0,
@@ -114,22 +118,27 @@ impl Outbox {
     }
 
     /// Queues a request that is part of placing `pod`, or of undoing that.
-    pub fn queue_placement(&mut self, pod: &Key, priority: i32, request: Request, now: Uptime) {
+    pub fn queue_placement(&mut self, pod: &Key, priority: i32, request: Request, now: Uptime) -> Queued {
         self.busy_until = now + BUSY_TIME;
-        self.placements.push(&pod.namespace, priority, request, now);
+        self.placements.push(&pod.namespace, priority, request, now)
+    }
+
+    /// Returns whether the request was still waiting to be sent.
+    pub fn withdraw_placement(&mut self, request: Queued) -> bool {
+        self.placements.withdraw(request)
     }
 
     pub fn queue_status(&mut self, pod: &Key, is_urgent: bool, now: Uptime) {
-        let lane = if is_urgent { &mut self.urgent_statuses } else { &mut self.messages };
+        let lane = if is_urgent { &mut self.urgent_statuses } else { &mut self.routine_statuses };
         lane.push(&pod.namespace, 0, pod.clone(), now);
     }
 
-    pub fn retry_later(&mut self, retry: Retry, now: Uptime) {
+    pub fn retry_later(&mut self, retry: FailedWrite, now: Uptime) {
         self.retries.insert((now + RETRY_PAUSE, retry));
     }
 
     /// A retry whose pause is over.
-    pub fn pop_retry(&mut self, now: Uptime) -> Option<Retry> {
+    pub fn pop_retry(&mut self, now: Uptime) -> Option<FailedWrite> {
         self.retries.first().filter(|(due, _)| *due <= now)?;
         self.retries.pop_first().map(|(_, retry)| retry)
     }
@@ -172,8 +181,8 @@ impl Outbox {
         if let Some((ticket, pod)) = self.urgent_statuses.pop() {
             return Some(StatusTurn { pod, sort: Sort::UrgentStatus, ticket });
         }
-        let (ticket, pod) = if now >= self.next_message() { self.messages.pop()? } else { return None };
-        Some(StatusTurn { pod, sort: Sort::Message, ticket })
+        let (ticket, pod) = if now >= self.next_message() { self.routine_statuses.pop()? } else { return None };
+        Some(StatusTurn { pod, sort: Sort::RoutineStatus, ticket })
     }
 
     /// Gives a turn back, with the request to send in it if there is any.
@@ -195,19 +204,19 @@ impl Outbox {
 
     /// When a request that waits only for time to pass may be sent.
     pub fn next_send(&self, now: Uptime) -> Option<Uptime> {
-        let message = Some(self.next_message()).filter(|&moment| moment > now && self.messages.has_queued());
+        let message = Some(self.next_message()).filter(|&moment| moment > now && self.routine_statuses.has_queued());
         self.retries.first().map(|(due, _)| *due).into_iter().chain(message).min()
     }
 
     /// If cycles have to stop for now, the latest moment at which they may go on.
     pub fn congested_until(&self, now: Uptime) -> Option<Uptime> {
         let (backlog, next_change) = self.placements.backlog(now);
-        next_change.filter(|_| backlog >= PLACEMENTS_WIDTH)
+        next_change.filter(|_| backlog >= MAX_BACKLOG)
     }
 
     /// Whether the API server has so much to do for us that a short delay here leaves it no less busy.
     pub fn is_far_ahead(&self, now: Uptime) -> bool {
-        self.placements.backlog(now).0 > PLACEMENTS_WIDTH / 2
+        self.placements.backlog(now).0 > MAX_BACKLOG / 2
     }
 
     /// Whether nothing is left but messages that have not been sent, which the next leader would write anew.
@@ -231,7 +240,7 @@ impl Outbox {
         match sort {
             Sort::Placement => self.placements.finish(ticket),
             Sort::UrgentStatus => self.urgent_statuses.finish(ticket),
-            Sort::Message => self.messages.finish(ticket),
+            Sort::RoutineStatus => self.routine_statuses.finish(ticket),
             Sort::Event => self.events.finish(ticket),
         }
     }

@@ -15,6 +15,7 @@ use foldhash::HashMap;
 use wasched_cluster::{Key, Object, Tick};
 use wasched_engine::{Pending, PendingKind, Wait};
 
+use crate::pod::LONGEST_BACKOFF;
 use crate::queue::{GroupId, Rank};
 use crate::settings::Settings;
 use crate::time::Uptime;
@@ -26,8 +27,6 @@ const IDLE_ROUND_INTERVAL: Duration = Duration::from_secs(30);
 /// A group's turn takes some 50 µs, so this keeps rounds to about a hundredth of the time.
 const PAUSE_PER_GROUP: Duration = Duration::from_millis(5);
 const SHORTEST_PAUSE: Duration = Duration::from_millis(100);
-/// kube-scheduler's longest backoff.
-const LONGEST_PAUSE: Duration = Duration::from_secs(10);
 
 pub struct Group {
     pub wait: Wait,
@@ -53,8 +52,6 @@ pub struct Parked {
     groups: BTreeMap<GroupId, Group>,
     by_wait: HashMap<u64, GroupId>,
     last_id: GroupId,
-    /// How many groups have yet to have their turn in this round.
-    in_round: usize,
     round_began: Uptime,
     pause: Duration,
     /// Every group that is asleep has been held against the changes up to here.
@@ -132,16 +129,16 @@ impl Parked {
 
     pub fn set_state(&mut self, id: GroupId, state: GroupState) {
         let Some(group) = self.groups.get_mut(&id) else { return };
-        self.in_round -= usize::from(std::mem::replace(&mut group.state, state) == GroupState::InRound);
-        self.in_round += usize::from(state == GroupState::InRound);
+        group.state = state;
         if state == GroupState::Asleep {
             self.timer = self.timer.into_iter().chain(group.wait.timer()).min();
         }
     }
 
-    /// When the next round may begin, if the cluster stays at `tick`. `None` while one is under way or none is needed.
+    /// When the next round may begin, if the cluster stays at `tick`. It does not wait for the last one to end,
+    /// as a namespace that is over its share of time can put off its groups' turns for minutes.
     pub fn next_round(&self, tick: Tick, now: Uptime, unix_second: i64) -> Option<Uptime> {
-        if self.in_round > 0 || self.groups.is_empty() {
+        if self.groups.is_empty() {
             return None;
         }
         let earliest = self.round_began + self.pause;
@@ -160,14 +157,13 @@ impl Parked {
         let ids: Vec<GroupId> = self.groups.iter().filter(|(_, group)| needs_turn(group)).map(|(&id, _)| id).collect();
         ids.iter().for_each(|&id| self.set_state(id, GroupState::InRound));
         self.round_began = now;
-        self.pause = settings.paced((PAUSE_PER_GROUP * ids.len() as u32).clamp(SHORTEST_PAUSE, LONGEST_PAUSE));
+        self.pause = settings.paced((PAUSE_PER_GROUP * ids.len() as u32).clamp(SHORTEST_PAUSE, LONGEST_BACKOFF));
         self.checked = tick;
         self.timer = None;
         ids
     }
 
     fn remove(&mut self, id: GroupId) -> Option<Group> {
-        self.set_state(id, GroupState::Woken);
         let group = self.groups.remove(&id)?;
         if let Some(wait) = group.wait.id() {
             self.by_wait.remove(&wait);

@@ -7,11 +7,11 @@ use wasched_engine::Placement;
 use wasched_sandbox::printable;
 
 use crate::action::{AttemptResult, Request};
+use crate::annotations::annotations_to_bind;
 use crate::event::{Observed, WriteError, WriteFailure};
 use crate::lifecycle::Lifecycle;
-use crate::outbox::Retry;
+use crate::outbox::FailedWrite;
 use crate::pod::{Assumed, PodState};
-use crate::signature::annotations_to_bind;
 use crate::status::Message;
 use crate::time::Uptime;
 use crate::volumes::{claim_effects, is_to_storage};
@@ -48,7 +48,8 @@ pub fn bind(pods: &mut Lifecycle, key: &Key, assumed: Box<Assumed>) {
     let annotations = annotations_to_bind(&object, &assumed.placement);
     let priority = object.pod().priority;
     let request = Request::Bind { pod: object, version, node: assumed.placement.node.clone(), annotations };
-    pods.outbox.queue_placement(key, priority, request, pods.now);
+    let queued = pods.outbox.queue_placement(key, priority, request, pods.now);
+    pods.by_key.entry(key.clone()).and_modify(|pod| pod.request = Some(queued));
     pods.set_state(key, PodState::Binding(assumed));
 }
 
@@ -94,7 +95,7 @@ pub fn end_volume_writes(pods: &mut Lifecycle, key: &Key, result: Result<(), Wri
 
 pub fn end_undoing(pods: &mut Lifecycle, key: &Key, results: Vec<Result<bool, WriteError>>) {
     if pods.volumes.end_undoing(key, results, pods.cluster) {
-        pods.outbox.retry_later(Retry::Undoing(key.clone()), pods.now);
+        pods.outbox.retry_later(FailedWrite::Undoing(key.clone()), pods.now);
     }
 }
 
@@ -105,6 +106,21 @@ pub fn give_up_provisioning(pods: &mut Lifecycle, key: &Key, why: &str) {
         abandon_volumes(pods, key);
         fail(pods, key, &format!("binding volumes for {} failed: {why}", assumed.placement.node), assumed.started);
     }
+}
+
+/// Gives a pod's place to a preemptor, if the pod waits for its volumes or its binding has not been sent yet.
+/// Returns whether it did.
+pub fn displace(pods: &mut Lifecycle, key: &Key) -> bool {
+    let why = "its place went to a pod of higher priority";
+    match pods.by_key.get(key).map(|pod| &pod.state) {
+        Some(PodState::Provisioning(_)) => give_up_provisioning(pods, key, why),
+        Some(PodState::Binding(_)) => {
+            let Some(assumed) = pods.withdraw_request(key).then(|| unplace(pods, key)).flatten() else { return false };
+            fail(pods, key, &format!("binding to {} failed: {why}", assumed.placement.node), assumed.started);
+        }
+        _ => return false,
+    }
+    true
 }
 
 pub fn abandon_volumes(pods: &mut Lifecycle, key: &Key) {
@@ -120,6 +136,7 @@ pub fn unplace(pods: &mut Lifecycle, key: &Key) -> Option<Box<Assumed>> {
     else {
         return None;
     };
+    pods.withdraw_request(key);
     std::mem::take(&mut assumed.committed).revert(pods.cluster);
     let pod = pods.by_key.get_mut(key)?;
     pod.status.forget_unwritten();
@@ -130,10 +147,8 @@ pub fn unplace(pods: &mut Lifecycle, key: &Key) -> Option<Box<Assumed>> {
 
 /// Ends an attempt whose placement came to nothing.
 fn fail(pods: &mut Lifecycle, key: &Key, message: &str, started: Uptime) {
-    let Some(object) = pods.by_key.get(key).map(|pod| pod.observed.object.clone()) else { return };
     let message = printable(message);
-    pods.report_attempt(&object, AttemptResult::Error, started);
-    if pods.tell(key, &Message::new(AttemptResult::Error, message.clone())) {
+    if pods.end_attempt(key, AttemptResult::Error, &Message::new(AttemptResult::Error, message.clone()), started) {
         tracing::warn!(pod = %key, error = message, "a placement was undone");
     }
     pods.back_off(key);

@@ -1,7 +1,7 @@
 //! What the driver knows of one pod that it has to place.
 //!
 //! ```text
-//!              +--------------------(victims are leaving)------ Evicting
+//!              +--------------------(victims are leaving)------ AwaitingVictims
 //!              v                                                   ^
 //! (seen) -> Queued --------------------- a cycle ------------------+--> Parked --(woken, or edited)--> Queued
 //!            ^  ^                           |
@@ -19,6 +19,7 @@ use wasched_cluster::{Committed, Object};
 use wasched_engine::Placement;
 
 use crate::event::{Observed, WriteError};
+use crate::lane::Queued;
 use crate::preemption_record::PreemptionRecord;
 use crate::queue::{GroupId, Rank};
 use crate::status::PodStatus;
@@ -34,10 +35,10 @@ pub enum PodState {
     /// It waits for a change, with the others of its group.
     Parked(GroupId),
     /// It is nominated, and the watch has yet to show these victims leaving. An attempt now would choose more.
-    Evicting(Vec<Arc<Object>>),
+    AwaitingVictims(Vec<Arc<Object>>),
     /// It takes up room on its node, and waits for its claims to be bound.
     Provisioning(Box<Assumed>),
-    /// Its binding has been sent, on condition that the pod is still as it was seen. So the first other version that
+    /// Its binding is sent, on condition that the pod is still as it was seen. So the first other version that
     /// the watch shows settles it for good. The room stays taken until then, unless the binding was plainly refused.
     Binding(Box<Assumed>),
 }
@@ -64,15 +65,31 @@ pub struct Pod {
     pub since: Uptime,
     pub attempts: u32,
     pub attempted: Uptime,
+    /// Since when all its attempts have ended in an error.
+    pub failing_since: Option<Uptime>,
+    /// How long its turn was last put off, because the watch had yet to show what was done about it.
+    pub settling_pause: Duration,
+    /// Its last binding or eviction, which may still be waiting to be sent.
+    pub request: Option<Queued>,
     pub status: PodStatus,
     pub preemptions: PreemptionRecord,
 }
 
 impl Pod {
     pub fn new(observed: Observed, rank: Rank, now: Uptime) -> Self {
-        let status = PodStatus::new(&observed, now);
-        let preemptions = PreemptionRecord::default();
-        Self { observed, state: PodState::Queued, rank, since: now, attempts: 0, attempted: now, status, preemptions }
+        Self {
+            status: PodStatus::new(&observed, now),
+            observed,
+            state: PodState::Queued,
+            rank,
+            since: now,
+            attempts: 0,
+            attempted: now,
+            failing_since: None,
+            settling_pause: Duration::ZERO,
+            request: None,
+            preemptions: PreemptionRecord::default(),
+        }
     }
 
     /// The pod as the cluster shows it while it has no node.

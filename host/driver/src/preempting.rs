@@ -12,14 +12,6 @@ use crate::placing;
 use crate::pod::{LONGEST_BACKOFF, PodState};
 use crate::queue::{Line, Stage};
 
-/// Holds room for a pod that has no node, or stops doing so, from the next cycle on.
-pub fn nominate(pods: &mut Lifecycle, key: &Key, node: Option<&str>) {
-    let Some(pod) = pods.by_key.get_mut(key) else { return };
-    pod.status.nominate(&pod.observed.object, node);
-    pods.cluster.apply(pod.unplaced());
-    pods.queue_status(key);
-}
-
 /// Where a pod may not preempt for now.
 pub fn spared(pods: &mut Lifecycle, key: &Key) -> Spared {
     let Some(pod) = pods.by_key.get_mut(key) else { return Spared::Nowhere };
@@ -33,30 +25,32 @@ pub fn preempt(pods: &mut Lifecycle, preemptor: Arc<Object>, node: &str, mut vic
     let names = Vec::from_iter(victims.iter().map(|victim| victim.key().to_string())).join(",");
     tracing::info!(pod = %key, node, victims = names, "preempting");
 
-    let on_node = pods.cluster.nominees().filter(|(row, _)| pods.cluster.node(*row).name() == node);
-    let rivals = on_node.flat_map(|(_, slots)| slots).map(|&slot| pods.cluster.pod(slot));
+    let rivals = pods.cluster.nominees_for(node).iter().map(|&slot| pods.cluster.pod(slot));
     for rival in Vec::from_iter(rivals.filter(|rival| rival.pod().priority < priority).map(|rival| rival.key().clone()))
     {
-        nominate(pods, &rival, None);
+        pods.nominate(&rival, None);
         pods.hurry(&rival);
     }
-    nominate(pods, &key, Some(node));
+    pods.nominate(&key, Some(node));
 
-    victims.retain(|victim| {
-        // A pod that only waits for its volumes loses its place, and not its life.
-        let is_provisioning = pods.provisioning().contains(victim.key());
-        placing::give_up_provisioning(pods, victim.key(), "its place went to a pod of higher priority");
-        !(is_provisioning || victim.is_terminating() && victim.pod().preempted)
-    });
+    // A pod that is not bound, and has no binding on its way, loses its place and not its life.
+    victims.retain(|victim| !placing::displace(pods, victim.key()) && !is_going_for_preemption(victim));
     if !victims.is_empty() {
-        pods.by_key.get_mut(&key).into_iter().for_each(|pod| pod.preemptions.begin(node, pods.now));
         let request = Request::Evict { preemptor, node: node.to_owned(), victims: victims.clone() };
-        pods.outbox.queue_placement(&key, priority, request, pods.now);
+        let queued = pods.outbox.queue_placement(&key, priority, request, pods.now);
+        if let Some(pod) = pods.by_key.get_mut(&key) {
+            pod.preemptions.begin(node, pods.now);
+            pod.request = Some(queued);
+        }
     }
-    pods.set_state(&key, PodState::Evicting(victims));
+    pods.set_state(&key, PodState::AwaitingVictims(victims));
     // In case a victim leaves in a way that does not show as a preemption.
     pods.give_turn(&key, Line::Main, Stage::Delayed(pods.now + LONGEST_BACKOFF));
-    resume_preemptors(pods);
+    resume_if_victims_are_going(pods, &key);
+}
+
+fn is_going_for_preemption(victim: &Object) -> bool {
+    victim.is_terminating() && victim.pod().preempted
 }
 
 /// The victim as the cluster now shows it, unless it is gone.
@@ -64,15 +58,17 @@ pub fn find_victim<'p>(pods: &'p Lifecycle, victim: &Object) -> Option<&'p Arc<O
     pods.cluster.get(kind::POD, victim.key()).filter(|shown| shown.uid() == victim.uid())
 }
 
-/// Queues the preemptors whose victims are all gone, or shown to be going.
-pub fn resume_preemptors(pods: &mut Lifecycle) {
-    let is_going = |victim: &Arc<Object>| {
-        find_victim(pods, victim).is_none_or(|shown| shown.is_terminating() && shown.pod().preempted)
-    };
-    let is_done =
-        |key: &&Key| matches!(&pods.by_key[*key].state, PodState::Evicting(victims) if victims.iter().all(is_going));
-    for key in Vec::from_iter(pods.evicting.iter().filter(is_done).cloned()) {
-        pods.enqueue(&key, Line::Main, Stage::Due);
+/// The watch has shown something about this pod, which may be the last victim that a preemptor waits for.
+pub fn resume_preemptors_of(pods: &mut Lifecycle, victim: &Key) {
+    for preemptor in pods.preemptors.of(victim) {
+        resume_if_victims_are_going(pods, &preemptor);
+    }
+}
+
+fn resume_if_victims_are_going(pods: &mut Lifecycle, preemptor: &Key) {
+    let Some(PodState::AwaitingVictims(victims)) = pods.by_key.get(preemptor).map(|pod| &pod.state) else { return };
+    if victims.iter().all(|victim| find_victim(pods, victim).is_none_or(|shown| is_going_for_preemption(shown))) {
+        pods.enqueue(preemptor, Line::Main, Stage::Due);
     }
 }
 
@@ -98,14 +94,18 @@ pub fn end_evictions(pods: &mut Lifecycle, preemptor: &Arc<Object>, node: &str, 
     }
     if failed.iter().any(|(_, error)| is_denial(error)) {
         pod.preemptions.refused(node, pods.now);
+    } else if failed.is_empty() {
+        pod.preemptions.succeeded();
+    } else {
+        pod.preemptions.failed(node, pods.now);
     }
-    if let PodState::Evicting(victims) = &mut pod.state
+    if let PodState::AwaitingVictims(victims) = &mut pod.state
         && !failed.is_empty()
     {
+        // Were it resumed as soon as the others have left, it would repeat the failed request without a pause.
+        pods.preemptors.remove(key, victims);
         let staying = Vec::from_iter(failed.iter().map(|(victim, _)| victim).chain(&untouched));
         victims.retain(|victim| staying.iter().all(|other| other.key() != victim.key()));
-        // Were it resumed as soon as the others have left, it would repeat the failed request without a pause.
-        pods.evicting.remove(key);
         let until = pod.attempted + pod.backoff();
         pods.give_turn(key, Line::Retries, Stage::Delayed(until));
     }

@@ -18,6 +18,8 @@ const MAX_IN_ALL: usize = 3;
 const FIRST_PAUSE: Duration = Duration::from_secs(15 * 60);
 /// How long a node is left alone after the API server has refused to delete a victim there.
 const REFUSAL_PAUSE: Duration = Duration::from_secs(5 * 60);
+/// So many failures in a row count as a refusal. A webhook that is down answers 500 for as long as it is down.
+const MAX_FAILURES: u32 = 3;
 
 #[derive(Default)]
 pub struct PreemptionRecord {
@@ -27,6 +29,8 @@ pub struct PreemptionRecord {
     pauses: u32,
     /// The nodes on which a deletion was refused, with the end of each one's pause.
     refusals: Vec<(String, Uptime)>,
+    /// How many preemptions in a row have failed to delete a victim.
+    failures: u32,
     /// The victims of cancelled preemptions whose deletion got no clear answer, each with its node.
     unconfirmed: Vec<(String, Arc<Object>)>,
 }
@@ -59,7 +63,20 @@ impl PreemptionRecord {
         confirmed.iter().for_each(|(node, _)| self.begin(node, now));
     }
 
+    pub fn succeeded(&mut self) {
+        self.failures = 0;
+    }
+
+    /// A deletion on `node` has failed for a reason that may pass.
+    pub fn failed(&mut self, node: &str, now: Uptime) {
+        self.failures += 1;
+        if self.failures >= MAX_FAILURES {
+            self.refused(node, now);
+        }
+    }
+
     pub fn refused(&mut self, node: &str, now: Uptime) {
+        self.failures = 0;
         self.refusals.push((node.to_owned(), now + REFUSAL_PAUSE));
     }
 

@@ -5,7 +5,8 @@
 //! ```
 //!
 //! A turn that is due becomes ready only after a read of the policy objects that began later. Ready turns stand in two
-//! lines. Retries wait for the other line to be empty, so that they keep no new pod waiting.
+//! lines. Retries wait for the other line to be empty, so that they keep no new pod waiting. Behind a backlog, one goes
+//! first when it has been passed over for a tenth of a second.
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
@@ -82,7 +83,8 @@ pub struct Queue {
     reading: HashSet<Turn>,
     /// By `Line as usize`.
     ready: [ReadyTurns; 2],
-    last_retry: Uptime,
+    /// By namespace, since when its first retry has given way to the main line.
+    passed_over_since: HashMap<Arc<str>, Uptime>,
 }
 
 impl Queue {
@@ -105,6 +107,9 @@ impl Queue {
             Stage::Due => drop(self.due.remove(turn)),
             Stage::Reading => drop(self.reading.remove(turn)),
             Stage::Ready(_) => self.ready[place.line as usize].remove(&place.namespace, &place.position(turn)),
+        }
+        if self.ready[Line::Retries as usize].is_empty() {
+            self.passed_over_since.clear();
         }
         Some(place)
     }
@@ -149,13 +154,21 @@ impl Queue {
     /// Takes out the turn that is next, if any may be had now.
     pub fn pop(&mut self, now: Uptime, shares: &Shares) -> Option<(Turn, Line)> {
         let [main, retry] = self.ready.each_mut().map(|ready| ready.first(&self.places, now, shares));
-        let may_retry = now >= shares.retry_release() && (main.is_none() || now >= self.last_retry + LONGEST_RETRY_GAP);
-        if retry.is_none() || may_retry {
-            self.last_retry = now;
-        }
-        let turn = retry.filter(|_| may_retry).or(main)?;
+        let retry = retry.filter(|_| now >= shares.retry_release());
+        let turn = match (main, retry) {
+            (Some(main), Some(retry)) if !self.has_waited_long_enough(&retry, now) => main,
+            (main, retry) => retry.or(main)?,
+        };
         let place = self.remove(&turn)?;
+        if place.line == Line::Retries {
+            self.passed_over_since.remove(&place.namespace);
+        }
         Some((turn, place.line))
+    }
+
+    fn has_waited_long_enough(&mut self, retry: &Turn, now: Uptime) -> bool {
+        let since = self.passed_over_since.entry(self.places[retry].namespace.clone()).or_insert(now);
+        now >= *since + LONGEST_RETRY_GAP
     }
 
     /// After [`pop`](Self::pop) has found nothing: when a ready turn that waits for a share of time may be had.
@@ -189,6 +202,10 @@ impl Place {
 }
 
 impl ReadyTurns {
+    fn is_empty(&self) -> bool {
+        self.unthrottled.is_empty() && self.throttled.is_empty()
+    }
+
     fn remove(&mut self, namespace: &str, position: &Position) {
         if !self.unthrottled.remove(position)
             && self.throttled.get_mut(namespace).is_some_and(|own| own.remove(position) && own.is_empty())
@@ -253,7 +270,26 @@ mod tests {
             push(&mut queue, "a", &format!("new {number}"), 0, Line::Main, Stage::Ready(Uptime::ZERO));
             push(&mut queue, "a", &format!("retry {number}"), 0, Line::Retries, Stage::Ready(Uptime::ZERO));
         }
-        assert_eq!(drain(&mut queue, LONGEST_RETRY_GAP)[..5], ["retry 0", "new 0", "new 1", "new 2", "retry 1"]);
+        assert_eq!(pop(&mut queue, Uptime::ZERO, &Shares::new(1.0)), Some(Key::new("a", "new 0")));
+        assert_eq!(drain(&mut queue, LONGEST_RETRY_GAP), ["retry 0", "new 1", "new 2", "retry 1", "retry 2"]);
+    }
+
+    #[test]
+    fn a_namespace_whose_backlog_keeps_it_over_its_share_still_gets_its_retries() {
+        let mut queue = Queue::default();
+        let mut shares = Shares::new(0.1);
+        let ready = Stage::Ready(Uptime::ZERO);
+        (0..100).for_each(|number| push(&mut queue, "a", &number.to_string(), 0, Line::Main, ready));
+        push(&mut queue, "a", "retry", 0, Line::Retries, ready);
+        let mut now = Uptime::ZERO;
+        while queue.stage(&Turn::Pod(Key::new("a", "retry"))).is_some() {
+            if let Some(pod) = pop(&mut queue, now, &shares) {
+                shares.charge(pod.namespace, 10 * MILLISECOND, Duration::ZERO, now);
+            }
+            push(&mut queue, "b", "another's retry", 0, Line::Retries, Stage::Ready(now));
+            now += MILLISECOND;
+        }
+        assert!(now < 2 * LONGEST_RETRY_GAP, "{now:?}");
     }
 
     #[test]

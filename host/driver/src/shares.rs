@@ -34,10 +34,12 @@ impl Work {
     /// The event that tells the driver how long the step took.
     pub fn took(self, time: Duration) -> Event {
         let with_messages = time + COST_OF_A_MESSAGE * self.new_messages;
+        // What a tenant's policy takes is never charged to the retries, whose share all namespaces depend on.
+        let hosts_time = if self.is_tenants_doing { Duration::ZERO } else { time.saturating_sub(self.tenant_time) };
         Event::TimeSpent {
             namespace: self.namespace,
             by_namespace: if self.is_tenants_doing { with_messages } else { self.tenant_time },
-            by_retries: if self.is_fruitless_retry && !self.is_tenants_doing { time } else { Duration::ZERO },
+            by_retries: if self.is_fruitless_retry { hosts_time } else { Duration::ZERO },
         }
     }
 }
@@ -76,5 +78,17 @@ impl Shares {
     /// From when retries are within their share.
     pub fn retry_release(&self) -> Uptime {
         self.retries
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_tenants_calls_for_a_parked_pod_use_its_own_share_and_not_that_of_all_retries() {
+        let work = Work { tenant_time: Duration::from_millis(10), is_fruitless_retry: true, ..Work::default() };
+        let Event::TimeSpent { by_namespace, by_retries, .. } = work.took(Duration::from_millis(11)) else { panic!() };
+        assert_eq!((by_namespace.as_millis(), by_retries.as_millis()), (10, 1));
     }
 }

@@ -119,7 +119,8 @@ impl Volumes {
         None
     }
 
-    /// The pod's effects are there to stay. Writes that are still under way may fail, and so are seen to like abandoned ones.
+    /// The pod's effects are there to stay, if they have been written. Writes that are still under way may fail halfway,
+    /// so those are undone when they end.
     pub fn keep(&mut self, pod: &Key) {
         match self.by_pod.get_mut(pod) {
             Some(Effects { progress: progress @ Progress::Writing, .. }) => *progress = Progress::Abandoned,

@@ -74,6 +74,13 @@ impl Filtered {
         self.causes.iter().cloned().zip(by_cause)
     }
 
+    /// The memory that its reasons and names of nodes take up.
+    pub(crate) fn text_bytes(&self) -> usize {
+        let reasons = self.causes.iter().chain(&self.veto).flat_map(|cause| &cause.reasons);
+        let texts = reasons.chain(self.only.iter().flat_map(|names| names.iter()));
+        texts.map(|text| 64 + text.len()).sum()
+    }
+
     /// `known` gives the index in `self.causes` for each of the causes of `raw`.
     fn write(&mut self, raw: &Verdicts, known: &[u16], batch: &[Row], cluster: &Cluster) {
         if !raw.codes.is_empty() {
@@ -147,9 +154,7 @@ impl Answer for Filtered {
     }
 
     fn bytes(&self) -> usize {
-        let reasons = self.causes.iter().chain(&self.veto).flat_map(|cause| &cause.reasons);
-        let texts = reasons.chain(self.only.iter().flat_map(|names| names.iter()));
-        2 * self.codes.len() + 4 * self.capacity.len() + texts.map(|text| 64 + text.len()).sum::<usize>()
+        2 * self.codes.len() + 4 * self.capacity.len() + self.text_bytes()
     }
 }
 

@@ -8,7 +8,8 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 use wasched_cluster::{Cluster, Selector, Slot, kind};
 
-/// The cluster's budgets, by namespace.
+/// The budgets of the namespaces that have been asked about.
+#[derive(Default)]
 pub struct Budgets(HashMap<Arc<str>, Vec<Budget>>);
 
 #[derive(Default, Deserialize)]
@@ -32,27 +33,17 @@ struct Status {
 }
 
 impl Budgets {
-    /// As in kube-scheduler, a budget whose selector is empty or invalid protects nothing.
-    pub fn of(cluster: &Cluster) -> Self {
-        let mut budgets = HashMap::<_, Vec<_>>::default();
-        for object in cluster.objects(kind::DISRUPTION_BUDGET) {
-            let budget = Budget::deserialize(object.to_json()).unwrap_or_default();
-            if !budget.spec.selector.requirements().is_empty() {
-                budgets.entry(object.key().namespace.clone()).or_default().push(budget);
-            }
-        }
-        Self(budgets)
-    }
-
     /// For each of `pods`, whether evicting it after all those before it would overdraw a budget.
-    pub fn violations(&self, cluster: &Cluster, pods: &[Slot]) -> Vec<bool> {
+    pub fn violations(&mut self, cluster: &Cluster, pods: &[Slot]) -> Vec<bool> {
         let mut drawn = HashMap::<_, i64>::default();
         let mut violates = |&slot: &Slot| {
             let pod = cluster.pod(slot);
-            let budgets = self.0.get(pod.namespace()).filter(|_| pod.labels().iter().len() > 0).into_iter().flatten();
-            let counting = budgets.enumerate().filter(|(_, budget)| {
-                budget.spec.selector.matches(pod.labels()) && !budget.status.disrupted_pods.contains_key(pod.name())
-            });
+            let namespace = pod.key().namespace.clone();
+            let budgets = self.0.entry(namespace).or_insert_with(|| budgets_in(cluster, pod.namespace()));
+            let counting =
+                budgets.iter().filter(|_| pod.labels().iter().len() > 0).enumerate().filter(|(_, budget)| {
+                    budget.spec.selector.matches(pod.labels()) && !budget.status.disrupted_pods.contains_key(pod.name())
+                });
             counting.fold(false, |violates, (index, budget)| {
                 let drawn = drawn.entry((pod.namespace(), index)).or_default();
                 *drawn += 1;
@@ -61,4 +52,11 @@ impl Budgets {
         };
         pods.iter().map(&mut violates).collect()
     }
+}
+
+/// As in kube-scheduler, a budget whose selector is empty or invalid protects nothing.
+fn budgets_in(cluster: &Cluster, namespace: &str) -> Vec<Budget> {
+    let objects = cluster.objects_in(kind::DISRUPTION_BUDGET, namespace);
+    let budgets = objects.filter_map(|object| Budget::deserialize(object.to_json()).ok());
+    budgets.filter(|budget| !budget.spec.selector.requirements().is_empty()).collect()
 }

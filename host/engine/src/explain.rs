@@ -73,7 +73,8 @@ pub fn reports(cycle: &Cycle, cluster: &Cluster, results: &StepResults) -> Vec<N
 pub fn rejection(cycle: &Cycle, cluster: &Cluster, feasibility: &Feasibility, row: Row) -> Option<Rejection> {
     let (runner, cause) = feasibility.objection(row)?;
     let answer = feasibility.answers.iter().find(|(other, _)| *other == runner).map(|(_, reply)| &reply.answer);
-    let held = feasibility.held.get(&row).filter(|(objection, _)| Arc::ptr_eq(&objection.cause, cause));
+    let held =
+        feasibility.refused_with_nominees.get(&row).filter(|refusal| Arc::ptr_eq(&refusal.objection.cause, cause));
     let detail = if answer.is_some_and(|answer| answer.cause(row) == Some(cause)) {
         answer.and_then(|answer| answer.details.get(&row).cloned())
     } else {

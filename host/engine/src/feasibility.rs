@@ -26,6 +26,15 @@ pub struct Rejected {
     pub is_by_row: bool,
 }
 
+/// Why a node is refused once the pods that are nominated for it are counted.
+pub struct NomineeRefusal {
+    pub objection: Objection,
+    /// What that trial read.
+    pub reads: Arc<Reads>,
+    /// The predicate promised independent rows.
+    pub independent: bool,
+}
+
 /// What the predicates say together.
 pub struct Feasibility {
     pub feasible: Rows,
@@ -37,8 +46,7 @@ pub struct Feasibility {
     pub veto: Option<Objection>,
     /// The rows that `only` leaves, and the rejection of the others.
     pub only: Option<(FixedBitSet, Objection)>,
-    /// Rows that are rejected once the pods nominated for them are counted, each with what that trial read.
-    pub held: BTreeMap<Row, (Objection, Arc<Reads>)>,
+    pub refused_with_nominees: BTreeMap<Row, NomineeRefusal>,
     /// The rows for which pods are nominated that this one must leave room for, with those pods.
     pub nominees: BTreeMap<Row, Vec<Slot>>,
 }
@@ -48,7 +56,8 @@ impl Feasibility {
     pub fn objection(&self, row: Row) -> Option<(usize, &Arc<Cause>)> {
         let narrowed =
             self.only.as_ref().filter(|(left, _)| !left.contains(row as usize)).map(|(_, objection)| objection);
-        match self.veto.as_ref().or(narrowed).or_else(|| self.held.get(&row).map(|(objection, _)| objection)) {
+        let with_nominees = || self.refused_with_nominees.get(&row).map(|refusal| &refusal.objection);
+        match self.veto.as_ref().or(narrowed).or_else(with_nominees) {
             Some(objection) => Some((objection.runner, &objection.cause)),
             None => self.answers.iter().find_map(|(runner, reply)| Some((*runner, reply.answer.cause(row)?))),
         }
@@ -67,7 +76,7 @@ impl Feasibility {
             groups.push(together(objection, left.difference(allowed).map(|row| row as Row).collect()));
             left.intersect_with(allowed);
         }
-        for (&row, (objection, _)) in &self.held {
+        for (&row, NomineeRefusal { objection, .. }) in &self.refused_with_nominees {
             if left.contains(row as usize) {
                 groups.push(together(objection, vec![row]));
                 left.remove(row as usize);

@@ -4,12 +4,12 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use fixedbitset::FixedBitSet;
-use wasched_cluster::{Cluster, Reads, Row, Slot};
+use wasched_cluster::{Cluster, Row, Slot};
 
 use crate::answer::{Filtered, incurable, unsatisfied};
 use crate::cycle::Cycle;
 use crate::failure::PolicyFailure;
-use crate::feasibility::{Feasibility, Objection};
+use crate::feasibility::{Feasibility, NomineeRefusal, Objection};
 use crate::kept::Reply;
 use crate::rows::Rows;
 use crate::trials::{Move, Probe, Trials, Verdict};
@@ -37,9 +37,10 @@ pub fn filter(cycle: &mut Cycle, cluster: &mut Cluster) -> Result<Feasibility, P
         feasible.clear();
     }
     let nominees = nominees(cycle, cluster);
-    let held = if veto.is_none() { hold_room(cycle, cluster, &answers, &nominees) } else { BTreeMap::new() };
-    held.keys().for_each(|&row| feasible.remove(row as usize));
-    Ok(Feasibility { feasible: Rows::new(feasible), capacity, answers, veto, only, held, nominees })
+    let refused_with_nominees =
+        if veto.is_none() { try_with_nominees(cycle, cluster, &answers, &nominees) } else { BTreeMap::new() };
+    refused_with_nominees.keys().for_each(|&row| feasible.remove(row as usize));
+    Ok(Feasibility { feasible: Rows::new(feasible), capacity, answers, veto, only, refused_with_nominees, nominees })
 }
 
 /// Goes through `reject-pod` and `only` as kube-scheduler goes through its PreFilter plugins.
@@ -89,12 +90,12 @@ fn nominees(cycle: &Cycle, cluster: &Cluster) -> BTreeMap<Row, Vec<Slot>> {
 }
 
 /// A node must pass both without its nominees, which may never come, and with them.
-fn hold_room(
+fn try_with_nominees(
     cycle: &mut Cycle,
     cluster: &mut Cluster,
     answers: &Answers,
     nominees: &BTreeMap<Row, Vec<Slot>>,
-) -> BTreeMap<Row, (Objection, Arc<Reads>)> {
+) -> BTreeMap<Row, NomineeRefusal> {
     if nominees.is_empty() {
         return BTreeMap::new();
     }
@@ -104,11 +105,16 @@ fn hold_room(
     let verdicts = trials.step(cycle, cluster, moves.collect());
     let refused = nominees.keys().zip(verdicts).filter_map(|(&row, verdict)| match verdict {
         Verdict::Passes(_) => None,
-        Verdict::Refused { objection, reads, .. } => Some((row, (objection, reads))),
+        Verdict::Refused { objection, reads, independent } => {
+            Some((row, NomineeRefusal { objection, reads, independent }))
+        }
         Verdict::Unknown(runner) => {
             let name = &cycle.policy(runner).name;
             let cause = incurable(format!("node(s) could not be checked by {name} with their nominated pods"));
-            Some((row, (Objection { runner, cause }, Arc::default())))
+            Some((
+                row,
+                NomineeRefusal { objection: Objection { runner, cause }, reads: Arc::default(), independent: false },
+            ))
         }
     });
     refused.collect()

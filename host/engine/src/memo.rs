@@ -11,8 +11,8 @@ use wasched_cluster::{Object, PodRead};
 const MAX_FORKS: usize = 4;
 /// Entries for the same pods differ in the batch that they were asked about.
 const MAX_VARIANTS: usize = 8;
-/// What an entry's place in the tree takes up, roughly.
-const PLACE_BYTES: usize = 512;
+/// What a branch takes up, roughly, besides its question.
+const BRANCH_BYTES: usize = 512;
 
 /// What the memo needs to know of an entry.
 pub trait MemoEntry {
@@ -25,7 +25,7 @@ pub struct Memo<E> {
     root: Branch<E>,
     /// Answers are compared by a 128-bit hash. Its key is secret, so that nobody can craft pods that collide.
     hasher: SipHasher13,
-    /// At least what the entries take up.
+    /// At least what the entries and the branches take up.
     bytes: usize,
 }
 
@@ -59,16 +59,25 @@ impl<E: MemoEntry> Memo<E> {
         self.root.find(&|read| fingerprint(self.hasher, read, pod), &accept)
     }
 
-    /// Keeps `entry` for the pods that answer `reads` as `pod` does.
+    /// Keeps `entry` for the pods that answer `reads` as `pod` does, unless it alone is larger than `max_bytes`.
     pub fn insert(&mut self, pod: &Object, reads: &[PodRead], entry: E, max_bytes: usize) {
-        self.grew(entry.bytes() + PLACE_BYTES, max_bytes);
+        if entry.bytes() > max_bytes {
+            return;
+        }
+        if self.bytes + entry.bytes() > max_bytes {
+            self.shrink_to(max_bytes / 4 * 3);
+        }
+        self.bytes += entry.bytes();
         let branch = reads.iter().fold(&mut self.root, |branch, read| {
             let fork = branch.forks.iter().position(|(known, _)| known == read).unwrap_or_else(|| {
                 branch.forks.truncate(MAX_FORKS - 1);
                 branch.forks.insert(0, (read.clone(), HashMap::default()));
                 0
             });
-            branch.forks[fork].1.entry(fingerprint(self.hasher, read, pod)).or_default()
+            branch.forks[fork].1.entry(fingerprint(self.hasher, read, pod)).or_insert_with(|| {
+                self.bytes += BRANCH_BYTES + read.bytes();
+                Branch::default()
+            })
         });
         if branch.entries.len() == MAX_VARIANTS {
             branch.entries.sort_unstable_by_key(|entry| std::cmp::Reverse(entry.last_use()));
@@ -77,24 +86,19 @@ impl<E: MemoEntry> Memo<E> {
         branch.entries.push(entry);
     }
 
-    /// Counts more memory. Beyond `max_bytes`, the entries that were used last are kept, up to three quarters of that.
-    fn grew(&mut self, bytes: usize, max_bytes: usize) {
-        if self.bytes + bytes > max_bytes {
-            let mut entries = Vec::new();
-            self.root.visit(&mut |entry| entries.push((entry.last_use(), entry.bytes() + PLACE_BYTES)));
-            entries.sort_unstable_by(|left, right| right.cmp(left));
-            let mut oldest_kept = u64::MAX;
-            self.bytes = 0;
-            for (last_use, bytes) in entries {
-                if self.bytes + bytes > max_bytes / 4 * 3 {
-                    break;
-                }
-                self.bytes += bytes;
-                oldest_kept = last_use;
-            }
-            self.root.prune(oldest_kept);
-        }
-        self.bytes += bytes;
+    /// Keeps the entries that were used last, up to about `wanted_bytes`.
+    fn shrink_to(&mut self, wanted_bytes: usize) {
+        let mut entries = Vec::new();
+        self.root.visit(&mut 0, &mut |entry, bytes| entries.push((entry.last_use(), bytes)));
+        entries.sort_unstable_by(|left, right| right.cmp(left));
+        let mut total = 0;
+        let kept = entries.into_iter().take_while(|(_, bytes)| {
+            total += bytes;
+            total <= wanted_bytes
+        });
+        self.root.prune(kept.last().map_or(u64::MAX, |(last_use, _)| last_use));
+        self.bytes = 0;
+        self.root.visit(&mut 0, &mut |_, bytes| self.bytes += bytes);
     }
 }
 
@@ -112,9 +116,15 @@ impl<E: MemoEntry> Branch<E> {
         }
     }
 
-    fn visit(&self, each: &mut impl FnMut(&E)) {
-        self.entries.iter().for_each(&mut *each);
-        self.forks.iter().flat_map(|(_, branches)| branches.values()).for_each(|branch| branch.visit(each));
+    /// Shows `each` every entry with its bytes. Those of a branch are added to `uncounted`, which the next entry takes.
+    fn visit(&self, uncounted: &mut usize, each: &mut impl FnMut(&E, usize)) {
+        self.entries.iter().for_each(|entry| each(entry, entry.bytes() + std::mem::take(uncounted)));
+        for (read, branches) in &self.forks {
+            for branch in branches.values() {
+                *uncounted += BRANCH_BYTES + read.bytes();
+                branch.visit(uncounted, each);
+            }
+        }
     }
 
     /// Returns whether anything is left.
@@ -122,6 +132,7 @@ impl<E: MemoEntry> Branch<E> {
         self.entries.retain(|entry| entry.last_use() >= oldest_kept);
         self.forks.retain_mut(|(_, branches)| {
             branches.retain(|_, branch| branch.prune(oldest_kept));
+            branches.shrink_to_fit();
             !branches.is_empty()
         });
         !self.entries.is_empty() || !self.forks.is_empty()
@@ -173,7 +184,21 @@ mod tests {
         let mut memo = Memo::default();
         (0..1000).for_each(|name| memo.insert(&pod(name, 0), &[PodRead::Name], name, 30_000));
         let kept: Vec<u64> = (0..1000).filter_map(|name| found(&mut memo, &pod(name, 0))).collect();
-        assert!((14..=19).contains(&kept.len()), "{kept:?}"); // 30,000 bytes hold 19 entries of 1,512
+        assert!((14..=19).contains(&kept.len()), "{kept:?}"); // 30,000 bytes hold 19 entries of 1,576
         assert_eq!(kept, (1000 - kept.len() as u64..1000).collect::<Vec<_>>());
+    }
+
+    #[test]
+    fn an_entry_is_as_large_as_the_questions_that_lead_to_it_alone() {
+        let kept_of_a_hundred = |reads: &[PodRead]| {
+            let mut memo = Memo::default();
+            (0..100).for_each(|name| memo.insert(&pod(name, 0), reads, name, 300_000));
+            (0..100).filter_map(|name| found(&mut memo, &pod(name, 0))).count()
+        };
+        let mut reads = Vec::from_iter((0..100).map(|fallback| PodRead::RequestOr("cpu".into(), fallback)));
+        reads.push(PodRead::Name);
+        assert_eq!(kept_of_a_hundred(&reads), 100);
+        reads.reverse();
+        assert!((3..=6).contains(&kept_of_a_hundred(&reads)));
     }
 }

@@ -129,7 +129,7 @@ pub fn preempt(
     let offset = cycle.rng.usize(..rows.len());
     rows.rotate_left(offset);
     rows.retain(|&row| spared_nodes.iter().all(|(name, _)| name != cluster.node(row).name()));
-    let mut searcher = Searcher::new(cycle, cluster, feasibility);
+    let mut searcher = Searcher::new(cycle, feasibility);
     let candidates = searcher.candidates(cycle, cluster, &rows, settings);
     let search =
         if searcher.is_cut_short { Search::CutShort(searcher.obstacles) } else { Search::Done(searcher.obstacles) };
@@ -176,7 +176,7 @@ impl<'a> Onlookers<'a> {
     fn why_nobody_is_evicted(&self, cycle: &Cycle, cluster: &Cluster) -> Option<String> {
         self.onlookers.first()?;
         let has_room = |row: &Row| {
-            !self.feasibility.held.contains_key(row)
+            !self.feasibility.refused_with_nominees.contains_key(row)
                 && self.first_refusing(&self.others, cycle, cluster, *row).is_none()
         };
         let mut offered =
@@ -204,9 +204,9 @@ struct Searcher<'a> {
 }
 
 impl<'a> Searcher<'a> {
-    fn new(cycle: &Cycle, cluster: &Cluster, feasibility: &'a Feasibility) -> Self {
+    fn new(cycle: &Cycle, feasibility: &'a Feasibility) -> Self {
         let trials = Trials::new(cycle, &feasibility.answers);
-        Self { feasibility, trials, budgets: Budgets::of(cluster), obstacles: Vec::new(), is_cut_short: false }
+        Self { feasibility, trials, budgets: Budgets::default(), obstacles: Vec::new(), is_cut_short: false }
     }
 
     /// Goes through `rows` until there are enough candidates, at least one of which overdraws no budget.

@@ -122,5 +122,5 @@ fn ask(
     let tells_pods_apart =
         shared_reads.is_some_and(|shared| called.reads.of_pod().iter().any(|read| !shared.contains(read)));
     Arc::make_mut(&mut rejecter.reads).join(&called.reads);
-    (called.independent && !tells_pods_apart).then_some(called.answer)
+    (called.independent && !called.reads.is_untracked() && !tells_pods_apart).then_some(called.answer)
 }

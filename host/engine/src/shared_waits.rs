@@ -9,7 +9,7 @@ use crate::cycle::Cycle;
 use crate::memo::{Memo, MemoEntry};
 use crate::wait::{Wait, Watch};
 
-/// Room for some ten thousand sorts of pods. Beyond it the oldest watches gain no more pods, and nothing else is lost.
+/// Room for a thousand sorts of pods or more. Beyond it the oldest watches gain no more pods, and nothing else is lost.
 const MAX_BYTES: usize = 8 << 20;
 
 #[derive(Default)]

@@ -6,7 +6,7 @@
 
 use std::sync::Arc;
 
-use wasched_cluster::{Cluster, Reads, Row, Slot, Touch, Transaction};
+use wasched_cluster::{Cluster, Object, Reads, Row, Slot, Touch, Transaction};
 use wasched_sandbox::Cause;
 
 use crate::answer::{Answer, Filtered};
@@ -100,7 +100,7 @@ impl<'a> Trials<'a> {
                 let Verdict::Passes(probe) = verdict else { continue };
                 let Judgement { reads, independent, .. } = &probe.judgements[predicate.index];
                 let moved = one.added.iter().chain(one.removed).map(|&pod| cluster.pod(pod));
-                let heeded = moved.filter(|pod| !pod.is_pending() || !predicate.reply.answer.ignores_nominees);
+                let heeded = moved.filter(|pod| predicate.heeds(pod));
                 match heeded.map(|pod| reads.touch_of_resident(pod)).max().unwrap_or(Touch::Nothing) {
                     Touch::Nothing => {}
                     Touch::Row if *independent => together.push(verdict),
@@ -148,6 +148,10 @@ impl Probe {
 }
 
 impl Predicate<'_> {
+    fn heeds(&self, pod: &Object) -> bool {
+        !(self.reply.answer.ignores_nominees && pod.is_pending())
+    }
+
     /// Asks about passing probes in one call. Returns false if the answer could have mixed them up, and is of no use.
     fn ask(&mut self, cycle: &mut Cycle, cluster: &mut Cluster, verdicts: &mut [&mut Verdict]) -> bool {
         let mut probes: Vec<&mut Probe> = (verdicts.iter_mut())
@@ -159,7 +163,11 @@ impl Predicate<'_> {
         let batch = if is_narrow { probes.iter().map(|probe| probe.row).collect() } else { cluster.rows().clone() };
 
         let mut trial = Transaction::begin(cluster);
-        probes.iter().for_each(|probe| trial.set_residents(probe.row, &probe.residents));
+        for probe in &probes {
+            let mut residents = probe.residents.clone();
+            residents.retain(|&pod| self.heeds(trial.pod(pod)));
+            trial.set_residents(probe.row, &residents);
+        }
         let result = (self.fuel_left > 0).then(|| cycle.call_filter(&trial, self.runner, &batch));
         drop(trial);
         let Some(called) = result.and_then(|result| result.map_err(|failure| cycle.failures.push(failure)).ok()) else {

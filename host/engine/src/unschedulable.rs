@@ -8,6 +8,7 @@ use wasched_cluster::{Cluster, PodRead, Reads};
 
 use crate::cycle::Cycle;
 use crate::decision::{Nomination, Pending, PendingKind};
+use crate::failure::PolicyFailure;
 use crate::feasibility::{Feasibility, Rejected};
 use crate::message::{count_reasons, summary};
 use crate::preempt::{Finding, Obstacle, Search, Spared, preempt};
@@ -18,6 +19,10 @@ use crate::wait::{Rejecter, Wait, Watch};
 
 /// A watch has a set of rows for each cause. A predicate with more causes than this is watched as a whole instead.
 const MAX_WATCHED_CAUSES: usize = 16;
+/// So is one whose reasons and names of nodes take up more than this, since every parked group would keep them.
+const MAX_WATCHED_TEXT_BYTES: usize = 16 << 10;
+/// Pods whose predicates ask more questions than this about them wait alone.
+const MAX_SHARED_POD_READS: usize = 256;
 
 pub fn unschedulable(
     cycle: &mut Cycle,
@@ -43,9 +48,12 @@ pub fn unschedulable(
     let finding = preempt(cycle, cluster, feasibility, &curable, spared, is_known_to_fail);
     let has_victims = matches!(finding.nomination, Nomination::Node { .. });
 
+    let has_answered = |failure: &PolicyFailure| {
+        feasibility.answers.iter().any(|(runner, _)| Arc::ptr_eq(cycle.policy(*runner), &failure.policy))
+    };
     let wait = match shared.filter(|_| !has_victims) {
-        // A trial that failed has left no record of what it would have read.
-        _ if cycle.failures.iter().any(|failure| !failure.is_ignored()) => Wait::Backoff,
+        // Such a predicate has failed in a trial, which leaves no record of what it would have read.
+        _ if cycle.failures.iter().any(has_answered) => Wait::Backoff,
         Some(watch) => Wait::Change(watch),
         None => {
             let mut watch = watch(cycle, cluster, feasibility, &rejected, &curable, &finding);
@@ -91,13 +99,19 @@ fn watch(
     let mut watch = Watch {
         tick: cluster.tick(),
         pod_reads: pod_reads(feasibility, obstacles),
-        grounds: feasibility.held.values().map(|(_, reads)| reads.clone()).collect(),
         is_vetoed: feasibility.veto.is_some() && cluster.node_count() > 0,
         has_left_room: !feasibility.nominees.is_empty(),
         nominated_with: is_nominated.then(|| cycle.pod.pod().priority),
         hopeless,
         ..Watch::default()
     };
+    for (&row, refusal) in &feasibility.refused_with_nominees {
+        match watch.nominee_grounds.last_mut() {
+            _ if !refusal.independent => watch.grounds.push(refusal.reads.clone()),
+            Some((reads, rows)) if Arc::ptr_eq(reads, &refusal.reads) => rows.grow_and_insert(row as usize),
+            _ => watch.nominee_grounds.push((refusal.reads.clone(), FixedBitSet::from_iter([row as usize]))),
+        }
+    }
     for (runner, reply) in &feasibility.answers {
         let policy = cycle.policy(*runner);
         let refused: Vec<_> =
@@ -113,8 +127,8 @@ fn watch(
         // Any node that it refuses, though another was the first to, may be all that stands in the way of preemption.
         let bars_preemption =
             has_lower && !policy.privileges().takes_part_in_preemption && !reply.answer.rejected.is_clear();
-        let is_watched_whole =
-            (speaks_of_whole_pod || refuses_rows) && (!is_independent || refused.len() > MAX_WATCHED_CAUSES);
+        let is_large = refused.len() > MAX_WATCHED_CAUSES || reply.answer.text_bytes() > MAX_WATCHED_TEXT_BYTES;
+        let is_watched_whole = (speaks_of_whole_pod || refuses_rows) && (!is_independent || is_large);
         if is_watched_whole || bars_preemption || matches!(finding.search, Search::Blocked) {
             watch.grounds.push(reads);
             continue;
@@ -137,12 +151,12 @@ fn watch(
 /// Every question about the pod that its outcome rests on. `None` if a call read something that cannot be tracked.
 fn pod_reads(feasibility: &Feasibility, obstacles: &[Obstacle]) -> Option<Vec<PodRead>> {
     let mut all: Vec<&Arc<Reads>> = feasibility.answers.iter().map(|(_, reply)| &reply.reads).collect();
-    all.extend(feasibility.held.values().map(|(_, reads)| reads));
+    all.extend(feasibility.refused_with_nominees.values().map(|refusal| &refusal.reads));
     all.extend(obstacles.iter().map(|obstacle| &obstacle.reads));
     all.dedup_by(|left, right| Arc::ptr_eq(left, right));
     let mut questions = SharedWaits::HOST_READS.to_vec();
     for reads in all {
-        if reads.is_untracked() {
+        if reads.is_untracked() || questions.len() > MAX_SHARED_POD_READS {
             return None;
         }
         for question in reads.of_pod() {

@@ -39,6 +39,8 @@ pub struct Watch {
     pub grounds: Vec<Arc<Reads>>,
     /// These give verdicts on the whole pod, which only a change that touches every row can alter.
     pub whole_pod_grounds: Vec<Arc<Reads>>,
+    /// These refuse some rows for their nominated pods. A change that touches one of them on its rows ends the wait.
+    pub nominee_grounds: Vec<(Arc<Reads>, FixedBitSet)>,
     /// A predicate rejects the whole pod, so a new node changes nothing.
     pub is_vetoed: bool,
     /// A new node matters only if each of these lists names it.
@@ -80,6 +82,11 @@ impl Wait {
             (Some(own), Some(earlier)) => own.iter().all(|read| earlier.contains(read)),
             _ => false,
         }
+    }
+
+    /// Has the next attempt take nothing for granted that this wait knows.
+    pub fn end(&self) {
+        self.watch().into_iter().for_each(|watch| watch.borrow_mut().is_over = true);
     }
 
     pub(crate) fn watch(&self) -> Option<&Rc<RefCell<Watch>>> {
@@ -125,9 +132,17 @@ impl Watch {
             Change::Resident { old: Some(old), new: None, .. } => {
                 old.is_terminating() && self.nominated_with.is_some_and(|priority| old.pod().priority < priority)
             }
+            // A list can show a pod's namesake as a change to the pod, and that may be one that can be evicted.
+            Change::Resident { old: Some(old), new: Some(new), .. } => new.pod().priority < old.pod().priority,
             _ => false,
         };
+        let touches_own_rows = |(reads, rows): &(Arc<Reads>, FixedBitSet)| {
+            let mut is_touched = false;
+            let touch = reads.touch(cluster, change, |row| is_touched |= rows.contains(row as usize));
+            is_touched || touch == Touch::Everything
+        };
         frees_room
+            || self.nominee_grounds.iter().any(touches_own_rows)
             || self.grounds.iter().any(|reads| touch(reads) != Touch::Nothing)
             || self.whole_pod_grounds.iter().any(|reads| touch(reads) == Touch::Everything)
     }

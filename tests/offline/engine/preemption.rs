@@ -6,7 +6,7 @@ use std::sync::Arc;
 use serde_json::{Value, json};
 use wasched_cluster::{Cluster, Object, kind};
 use wasched_driver::place_pending;
-use wasched_engine::{FailurePolicy, Nomination, Options, Outcome, Pending, Policy, Scheduler};
+use wasched_engine::{FailurePolicy, Nomination, Options, Outcome, Pending, Policy, Scheduler, Wait};
 
 use super::reuse::World;
 use super::{cluster, eviction, node_of, object, pending, puppet, random, scheduler, sized, tenant};
@@ -53,6 +53,26 @@ fn a_policy_that_failed_and_is_ignored_does_not_stop_preemption() {
     let policy = Policy { on_failure: Some(FailurePolicy::Ignore), ..puppet(json!({"filter": "panic"})) };
     let found = preempt(policy, [node("a"), on(sized("victim", 16, 0), "a")], sized("p", 1, 10));
     assert_eq!(eviction(&found), Some(("a", vec!["victim"])));
+}
+
+#[test]
+fn a_policy_that_fails_only_in_a_trial_has_the_pod_tried_again_even_if_failures_are_ignored() {
+    let policy = Policy { on_failure: Some(FailurePolicy::Ignore), ..puppet(json!({"filter": {"miss": "licence"}})) };
+    let victim = annotated(on(sized("victim", 16, 0), "a"), "licence", "yes");
+    let found = preempt(policy, [node("a"), victim], sized("p", 1, 10));
+    assert_eq!(eviction(&found), None);
+    assert!(matches!(found.wait, Wait::Backoff));
+}
+
+#[test]
+fn a_policy_that_ignores_nominees_does_so_in_trials_too() {
+    let mut nominee = annotated(sized("nominee", 0, 20), "licence", "yes");
+    nominee["status"] = json!({"nominatedNodeName": "a"});
+    for (ignores, expected) in [(true, Some(("a", vec!["holder"]))), (false, None)] {
+        let policy = puppet(json!({"filter": {"avoid": "licence"}, "ignoreNominees": ignores}));
+        let found = preempt(policy, [node("a"), licensed("holder", 0, "a"), nominee.clone()], sized("p", 1, 10));
+        assert_eq!(eviction(&found), expected);
+    }
 }
 
 #[test]

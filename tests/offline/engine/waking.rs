@@ -150,6 +150,33 @@ fn a_freed_nomination_ends_the_wait() {
 }
 
 #[test]
+fn a_nominee_elsewhere_does_not_make_every_placement_end_the_wait() {
+    let mut nominee = sized("nominee", 16, 10);
+    nominee["status"] = json!({"nominatedNodeName": "a"});
+    let mut parked = Parked::new([node("a"), node("b"), on(sized("large", 10, 0), "b"), nominee], sized("p", 8, 0));
+    assert!(!parked.is_woken_by(on(sized("small", 1, 0), "b")));
+    let mut larger = node("a");
+    larger["status"]["allocatable"]["cpu"] = "24".into();
+    assert!(parked.is_woken_by(larger));
+}
+
+#[test]
+fn a_nominee_that_is_being_deleted_holds_no_room() {
+    let mut nominee = sized("nominee", 16, 10);
+    nominee["status"] = json!({"nominatedNodeName": "a"});
+    let mut parked = Parked::new([node("a"), nominee.clone()], sized("p", 1, 0));
+    nominee["metadata"]["deletionTimestamp"] = "2026-01-01T00:00:00Z".into();
+    assert!(parked.is_woken_by(nominee));
+    super::node_of(&parked.scheduler.decide(&mut parked.cluster, &parked.pod, 0));
+}
+
+#[test]
+fn a_resident_that_is_replaced_by_a_namesake_of_lower_priority_ends_the_wait() {
+    let mut parked = Parked::new(crowded(), sized("p", 8, 50));
+    assert!(parked.is_woken_by(on(sized("high-n7", 10, 0), "n7")));
+}
+
+#[test]
 fn a_pod_that_is_left_asleep_would_still_not_fit_nor_preempt() {
     let mut slept = 0;
     for seed in 0..8 {

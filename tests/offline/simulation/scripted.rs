@@ -1,11 +1,12 @@
-//! Short histories, written out event by event, for bugs that seeded ones have found.
+//! Short histories, written out event by event, for faults that seeded ones have found or are too small to reach.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use serde_json::{Value, json};
 use wasched_cluster::{Cluster, Key, kind};
 use wasched_driver::{
-    Action, Answer, Driver, Event, Report, Request, RequestId, Settings, Step, WatchEvent, WriteError,
+    Action, Answer, Driver, Event, Evictions, Report, Request, RequestId, Settings, Step, WatchEvent, WriteError,
 };
 use wasched_engine::PolicySet;
 
@@ -13,7 +14,8 @@ use super::calls::CallError;
 use super::objects::{self, LVM_CLASS, OUR_SCHEDULER, POOL_FREE, SELECTED_NODE};
 use super::policies;
 use super::watch::applied;
-use crate::scene::{self, NAMESPACE, NOW, labelled};
+use crate::engine;
+use crate::scene::{self, NAMESPACE, NOW, labelled, on};
 
 fn claim_key() -> Key {
     Key::new(NAMESPACE, "data")
@@ -47,26 +49,73 @@ fn make_ready(driver: &mut Driver, pod: &Value) {
     driver.handle(Event::PoliciesRead);
 }
 
-/// The driver has selected a node for the claim of the pod `db`. That write has succeeded, and no watch has shown it.
-fn while_provisioning(test: impl FnOnce(&mut Driver)) {
+/// Has a leader that has been shown `objects`.
+fn with_leader(objects: impl IntoIterator<Item = Value>, test: impl FnOnce(&mut Driver)) {
     let mut scheduler = policies::scheduler(true);
     let mut cluster = Cluster::default();
     let mut driver = Driver::new(&mut scheduler, &mut cluster, Settings::default());
     driver.handle(Event::Policies(PolicySet::default()));
     driver.handle(Event::Leading(true));
     driver.handle(Event::Synced(true));
-    let node = labelled(scene::node("a"), POOL_FREE, "4Gi");
-    for object in [node, objects::storage_class(LVM_CLASS), objects::claim(&claim_key(), LVM_CLASS, 3)] {
-        driver.handle(Event::Watch(applied(&object)));
-    }
-    let mut db = pod("db");
-    db["spec"]["volumes"] = json!([{"name": "data", "persistentVolumeClaim": {"claimName": "data"}}]);
-    make_ready(&mut driver, &db);
-    driver.step();
-    let write = sent(&mut driver, |request| matches!(request, Request::WriteVolumes(..))).unwrap();
-    driver.handle(Event::Answered(write, Answer::Written(Ok(()))));
-    driver.handle(Event::Time { uptime: Duration::from_secs(1), unix_second: NOW });
+    show(&mut driver, objects);
     test(&mut driver);
+}
+
+fn show(driver: &mut Driver, objects: impl IntoIterator<Item = Value>) {
+    objects.into_iter().for_each(|object| driver.handle(Event::Watch(applied(&object))));
+}
+
+/// Does all the work that there is at this second of the driver's life, and returns the requests that it sends.
+fn work_at(driver: &mut Driver, second: u64) -> Vec<(RequestId, Arc<Request>)> {
+    driver.handle(Event::Time { uptime: Duration::from_secs(second), unix_second: NOW });
+    let mut requests = Vec::new();
+    loop {
+        let mut is_idle = matches!(driver.step(), Step::Idle(_));
+        for action in actions(driver) {
+            match action {
+                Action::Send(id, request) => requests.push((id, request)),
+                Action::ReadPolicies(_) => {
+                    driver.handle(Event::PoliciesRead);
+                    is_idle = false;
+                }
+                Action::Report(_) => {}
+            }
+        }
+        if is_idle {
+            return requests;
+        }
+    }
+}
+
+/// As [`work_at`], and tells the driver that each status is as it wanted already. Returns the other requests.
+fn work_without_statuses(driver: &mut Driver, second: u64) -> Vec<(RequestId, Arc<Request>)> {
+    let mut requests = work_at(driver, second);
+    for (id, _) in requests.extract_if(.., |(_, request)| matches!(**request, Request::Status(_))) {
+        driver.handle(Event::Answered(id, Answer::Status(Ok(false))));
+    }
+    requests.retain(|(_, request)| !matches!(**request, Request::Event(_)));
+    requests
+}
+
+fn sized(name: &str, cores: u32, priority: i32) -> Value {
+    let mut pod = engine::sized(name, cores, priority);
+    pod["spec"]["schedulerName"] = OUR_SCHEDULER.into();
+    pod
+}
+
+/// The driver has selected a node for the claim of the pod `db`. That write has succeeded, and no watch has shown it.
+fn while_provisioning(test: impl FnOnce(&mut Driver)) {
+    let node = labelled(scene::node("a"), POOL_FREE, "4Gi");
+    with_leader([node, objects::storage_class(LVM_CLASS), objects::claim(&claim_key(), LVM_CLASS, 3)], |driver| {
+        let mut db = pod("db");
+        db["spec"]["volumes"] = json!([{"name": "data", "persistentVolumeClaim": {"claimName": "data"}}]);
+        make_ready(driver, &db);
+        driver.step();
+        let write = sent(driver, |request| matches!(request, Request::WriteVolumes(..))).unwrap();
+        driver.handle(Event::Answered(write, Answer::Written(Ok(()))));
+        driver.handle(Event::Time { uptime: Duration::from_secs(1), unix_second: NOW });
+        test(driver);
+    });
 }
 
 #[test]
@@ -101,5 +150,121 @@ fn a_step_that_takes_a_pod_off_its_node_runs_no_cycle() {
         assert!(!has_decided(driver));
         driver.step();
         assert!(has_decided(driver));
+    });
+}
+
+#[test]
+fn a_list_that_repeats_a_placed_pod_does_not_free_its_room() {
+    with_leader([scene::node("a"), sized("first", 16, 0)], |driver| {
+        assert_eq!(work_without_statuses(driver, 1).len(), 1);
+        show(driver, [sized("first", 16, 0), sized("second", 16, 0)]);
+        assert!(work_without_statuses(driver, 2).is_empty());
+        assert_eq!((driver.census().binding, driver.census().unschedulable), (1, 1));
+    });
+}
+
+#[test]
+fn a_namespace_that_is_over_its_share_keeps_no_other_namespaces_pod_parked() {
+    let mut others = sized("others", 20, 0);
+    others["metadata"]["namespace"] = "other".into();
+    with_leader([scene::node("a"), sized("greedy", 99, 0), others], |driver| {
+        work_without_statuses(driver, 1);
+        let by_namespace = Duration::from_secs(1000);
+        driver.handle(Event::TimeSpent { namespace: NAMESPACE.into(), by_namespace, by_retries: Duration::ZERO });
+        show(driver, [scene::node("b")]);
+        assert!(work_without_statuses(driver, 2).is_empty());
+
+        let mut large = scene::node("c");
+        large["status"]["allocatable"]["cpu"] = "32".into();
+        show(driver, [large]);
+        let [(_, request)] = &work_without_statuses(driver, 3)[..] else { panic!("one pod must be bound") };
+        assert!(matches!(&**request, Request::Bind { pod, .. } if pod.name() == "others"));
+    });
+}
+
+#[test]
+fn after_three_failures_to_delete_a_victim_another_node_is_tried() {
+    let full = |node: &str, priority| [scene::node(node), on(sized(&format!("on-{node}"), 16, priority), node)];
+    with_leader([full("a", 0), full("b", 1)].concat(), |driver| {
+        show(driver, [sized("urgent", 16, 10)]);
+        let nodes = [10, 20, 30, 40].map(|second| {
+            let [(id, request)] = &work_without_statuses(driver, second)[..] else { panic!("one eviction is due") };
+            let Request::Evict { node, victims, .. } = &**request else { panic!("{request:?}") };
+            let failed = vec![(victims[0].clone(), CallError::Timeout.into())];
+            driver.handle(Event::Answered(*id, Answer::Evicted(Evictions { failed, ..Evictions::default() })));
+            node.clone()
+        });
+        assert_eq!(nodes, ["a", "a", "a", "b"]);
+    });
+}
+
+#[test]
+fn a_nominee_whose_binding_is_always_denied_gives_up_its_room_after_half_a_minute() {
+    let mut nominee = sized("nominee", 16, 10);
+    nominee["status"] = json!({"nominatedNodeName": "a"});
+    with_leader([scene::node("a"), nominee], |driver| {
+        let holds_room = [1, 21, 31].map(|second| {
+            let requests = work_without_statuses(driver, second);
+            driver.handle(Event::Answered(requests[0].0, Answer::Written(Err(CallError::Forbidden.into()))));
+            work_without_statuses(driver, second);
+            !driver.cluster().nominees_for("a").is_empty()
+        });
+        assert_eq!(holds_room, [true, true, false]);
+    });
+}
+
+/// The namespace has as many bindings in flight as it may, and they are slow. Returns their numbers.
+fn clog_bindings(driver: &mut Driver) -> Vec<RequestId> {
+    show(driver, (0..64).map(|number| sized(&format!("slow-{number}"), 0, 99)));
+    Vec::from_iter(work_without_statuses(driver, 1).into_iter().map(|(id, _)| id))
+}
+
+/// Answers those bindings, and returns the requests that were waiting behind them.
+fn unclog_bindings(driver: &mut Driver, slow: Vec<RequestId>) -> Vec<Arc<Request>> {
+    slow.into_iter().for_each(|id| driver.handle(Event::Answered(id, Answer::Written(Ok(())))));
+    Vec::from_iter(work_without_statuses(driver, 10).into_iter().map(|(_, request)| request))
+}
+
+#[test]
+fn a_victim_whose_binding_has_not_been_sent_loses_its_place_and_is_not_deleted() {
+    with_leader([scene::node("a")], |driver| {
+        let slow = clog_bindings(driver);
+        for (second, pod) in [(2, sized("modest", 16, 0)), (3, sized("urgent", 16, 10))] {
+            show(driver, [pod]);
+            assert!(work_without_statuses(driver, second).is_empty());
+        }
+        let [request] = &unclog_bindings(driver, slow)[..] else { panic!("one pod must be bound") };
+        assert!(matches!(&**request, Request::Bind { pod, .. } if pod.name() == "urgent"));
+    });
+}
+
+#[test]
+fn an_eviction_that_has_not_been_sent_goes_with_its_preemptor() {
+    for (is_deleted, evictions) in [(false, 1), (true, 0)] {
+        with_leader([scene::node("a"), on(sized("victim", 16, 0), "a")], |driver| {
+            let slow = clog_bindings(driver);
+            show(driver, [sized("urgent", 16, 10)]);
+            assert!(work_without_statuses(driver, 2).is_empty());
+            if is_deleted {
+                driver.handle(deleted(kind::POD, Key::new(NAMESPACE, "urgent")));
+            }
+            assert_eq!(unclog_bindings(driver, slow).len(), evictions);
+        });
+    }
+}
+
+#[test]
+fn a_pod_whose_status_is_never_answered_is_looked_at_less_and_less_often() {
+    with_leader([scene::node("a"), sized("large", 20, 0)], |driver| {
+        work_at(driver, 1);
+        driver.handle(deleted(kind::NODE, Key::new("", "a")));
+        let mut reads = 0;
+        for millisecond in (2000..12_000).step_by(10) {
+            driver.handle(Event::Time { uptime: Duration::from_millis(millisecond), unix_second: NOW });
+            driver.step();
+            reads += actions(driver).iter().filter(|action| matches!(action, Action::ReadPolicies(_))).count();
+            driver.handle(Event::PoliciesRead);
+        }
+        assert!((10..20).contains(&reads), "{reads}");
     });
 }

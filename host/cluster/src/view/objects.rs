@@ -75,9 +75,9 @@ impl<'a> View<'a> {
         let (table, field) = (self.granted(kind)?, Field::parse(pointer)?);
         let holders = self.holders(table, &field, &value);
         self.reads.note_objects(ObjectRead::Found(kind.into(), field, value));
-        let visible = self.hide_foreign(ObjectSet::in_order(table, holders));
+        let visible = ObjectSet::in_order(table, self.visible_part(table, &holders).to_vec());
         self.fuel.spend(INDEX_LOOKUP + visible.bytes())?;
-        Ok(ObjectSet::in_order(table, visible.slots))
+        Ok(visible)
     }
 
     pub fn exists(&mut self, objects: &ObjectSet) -> Result<Vec<bool>> {
@@ -157,13 +157,14 @@ impl<'a> View<'a> {
         let pods = self.scene.cluster.table(PODS);
         let mut found = ObjectSet { table: PODS, slots: Vec::new(), parents: Vec::new() };
         self.fuel.spend(4 * Fuel::VISIT * claims.slots.len())?;
+        let added = self.added_in_trials();
         for (row, claim) in (0..).zip(self.members(claims)).filter_map(|(row, claim)| Some((row, claim?))) {
             let tracked = (claims.slots.len() <= TRACKED_BY_NAME).then(|| claim.key().clone());
             self.reads.note_objects(ObjectRead::Users(tracked));
             let uses = |pod: &Arc<Object>| {
                 pod.namespace() == claim.namespace() && pod.pod().claims.iter().any(|own| *own.name == *claim.name())
             };
-            let candidates = self.placed(pods.tagged(&Tag::Claim(claim.namespace(), claim.name())).collect());
+            let candidates = self.placed(pods.tagged(&Tag::Claim(claim.namespace(), claim.name())).collect(), &added);
             self.fuel.spend(4 * Fuel::VISIT * candidates.len())?;
             let mut users: Vec<Slot> =
                 candidates.into_iter().map(|(_, slot)| slot).filter(|&slot| pods.at(slot).is_some_and(uses)).collect();
@@ -174,24 +175,28 @@ impl<'a> View<'a> {
         Ok(found)
     }
 
-    /// The row and slot of each candidate that is a resident. A node whose residents are being tried gives all of them.
-    pub(super) fn placed(&self, candidates: Vec<Slot>) -> Vec<(Row, Slot)> {
+    /// The row and slot of each candidate that is a resident and that no trial leaves out, and then all of `added`.
+    pub(super) fn placed(&self, candidates: Vec<Slot>, added: &[(Row, Slot)]) -> Vec<(Row, Slot)> {
         let cluster = self.scene.cluster;
         let located = candidates.into_iter().filter_map(|slot| Some((cluster.residents.home(slot)?, slot)));
-        let tried = cluster.tried_residents.iter().flat_map(|(row, pods)| pods.iter().map(|&slot| (*row, slot)));
-        located.filter(|(row, _)| cluster.tried_residents_on(*row).is_none()).chain(tried).collect()
+        let stays = |(row, slot): &(Row, Slot)| cluster.tried_residents_on(*row).is_none_or(|pods| pods.contains(slot));
+        located.filter(stays).chain(added.iter().copied()).collect()
     }
 
-    /// Leaves out the rows that lie outside the policy's namespace.
-    pub(super) fn hide_foreign(&self, objects: ObjectSet) -> ObjectSet {
-        if self.access.namespace.is_none() {
-            return objects;
-        }
-        let visible =
-            self.members(&objects).map(|object| object.is_some_and(|one| self.access.sees_namespace(one.namespace())));
-        let rows = objects.slots.iter().zip(&objects.parents).zip(visible).filter(|(_, visible)| *visible);
-        let (slots, parents) = rows.map(|((&slot, &parent), _)| (slot, parent)).unzip();
-        ObjectSet { table: objects.table, slots, parents }
+    /// The pods that trials put on nodes, each with its row. No index knows of them.
+    pub(super) fn added_in_trials(&self) -> Vec<(Row, Slot)> {
+        let cluster = self.scene.cluster;
+        let tried = cluster.tried_residents.iter().flat_map(|(row, pods)| pods.iter().map(|&slot| (*row, slot)));
+        tried.filter(|&(row, slot)| cluster.residents.home(slot) != Some(row)).collect()
+    }
+
+    /// Those of `slots`, which are sorted by key, that the policy may see.
+    pub(super) fn visible_part<'s>(&self, table: TableId, slots: &'s [Slot]) -> &'s [Slot] {
+        let Some(own) = self.access.namespace.as_deref() else { return slots };
+        let namespace = |slot: &Slot| self.scene.cluster.table(table).at(*slot).map(|object| object.namespace());
+        let start = slots.partition_point(|slot| namespace(slot) < Some(own));
+        let end = slots.partition_point(|slot| namespace(slot) <= Some(own));
+        &slots[start..end]
     }
 
     fn members<'s>(

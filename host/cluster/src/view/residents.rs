@@ -24,9 +24,6 @@ pub struct TermGroup {
 
 type List = Option<Box<[Slot]>>;
 
-/// With more labels than this in residents' terms, hashing all of a pod's labels is cheaper than looking up each.
-const MAX_TERM_KEYS: usize = 16;
-
 impl View<'_> {
     pub fn allocatable(&mut self, nodes: &NodeSet, resource: &str) -> Result<Vec<i64>> {
         self.numbers(nodes, &NodeRead::Allocatable(bounded(resource)?))
@@ -58,9 +55,8 @@ impl View<'_> {
         let cluster = self.scene.cluster;
         let namespace = Key::new("", self.pod(PodRead::Namespace).namespace());
         // Pods of a StatefulSet or a Job each have labels of their own, which terms hardly ever go by.
-        let keys = Some(cluster.table(PODS).term_keys(kind));
-        let keys = keys.filter(|keys| keys.len() <= MAX_TERM_KEYS && cluster.tried_residents.is_empty());
-        let keys: Option<Box<[_]>> = keys.map(|keys| keys.cloned().collect());
+        let keys = cluster.table(PODS).term_keys().of(kind, &namespace.name);
+        let keys = keys.filter(|_| cluster.tried_residents.is_empty());
         match &keys {
             Some(keys) => keys.iter().for_each(|key| self.reads.note_pod(PodRead::Field(Field::Label(key.clone())))),
             None => self.reads.note_pod(PodRead::Labels),
@@ -78,7 +74,7 @@ impl View<'_> {
         self.reads.note_objects(ObjectRead::Named(kind::NAMESPACE.into(), namespace));
         self.reads.note_nodes(nodes.of_batch, &NodeRead::Terms(query.clone()));
 
-        let candidates = self.placed(query.candidates(cluster.table(PODS)));
+        let candidates = self.placed(query.candidates(cluster.table(PODS)), &self.added_in_trials());
         self.fuel.spend(Fuel::VISIT * self.visible_among(candidates.len()))?;
         let mut groups = BTreeMap::<_, Vec<_>>::new();
         for (row, slot) in candidates {
@@ -153,12 +149,13 @@ impl View<'_> {
             return Ok(found);
         }
         // A set that names one node many times must not have its residents copied beyond what the call can pay for.
-        let most = usize::try_from(self.fuel.0 / 8).unwrap_or(usize::MAX).saturating_add(cluster.table(table).len());
+        let most = usize::try_from(self.fuel.0 / 8).unwrap_or(usize::MAX);
         let look_up = |column: &mut NodeColumn<List>| {
             self.fill_lists(read, column, &nodes.rows);
             for (index, &row) in (0..).zip(nodes.rows.iter()) {
                 let tried = cluster.tried_residents_on(row).map(|residents| self.list_on(read, row, residents));
                 let list = tried.as_deref().or(column.cells[row as usize].as_deref()).unwrap_or_default();
+                let list = self.visible_part(table, list);
                 found.slots.extend(list);
                 found.parents.extend(list.iter().map(|_| index));
                 if found.slots.len() > most {
@@ -168,7 +165,6 @@ impl View<'_> {
             Ok(())
         };
         cluster.node_columns.borrow_mut().lists.with(read, self.reader(), || NodeColumn::new(read), look_up)?;
-        let found = self.hide_foreign(found);
         self.fuel.spend(found.bytes())?;
         Ok(found)
     }

@@ -1,11 +1,11 @@
-//! What reads cost.
+//! What reads cost, and what one namespace can do to the reads of another.
 
 use std::sync::Arc;
 
 use serde_json::{Value, json};
 
 use super::{Result, Scene, View};
-use crate::{Access, AffinityKind, Cluster, Key, Object, Requirement, kind};
+use crate::{Access, AffinityKind, Cluster, Key, Object, PodRead, Requirement, Touch, kind};
 
 const ATTACHMENT: &str = "Attachment.example.com";
 
@@ -132,4 +132,59 @@ fn a_tenants_read_costs_the_same_whatever_other_namespaces_hold() {
     add_namespace(&mut cluster, "other", 30);
     assert_eq!(prices(&cluster, Some("own")), alone[1]);
     assert_ne!(prices(&cluster, None), alone[0]);
+}
+
+/// A view of the tenant `own`, with this much fuel.
+fn as_tenant<T>(cluster: &Cluster, fuel: u64, read: impl FnOnce(View) -> T) -> T {
+    let pod = object(kind::POD, "own", "new", json!({}));
+    let access = Access { namespace: Some("own".into()), kinds: vec![kind::CLAIM.into()], node_fields: None };
+    let mut view = View::new(Scene { cluster, pod: &pod, batch: cluster.rows(), capacity: None, now: 0 }, &access);
+    *view.fuel() = fuel;
+    read(view)
+}
+
+#[test]
+fn other_namespaces_claims_cannot_run_a_tenant_out_of_fuel() {
+    let mut cluster = plain_cluster();
+    for namespace in 0..50 {
+        add_namespace(&mut cluster, &format!("{}-{namespace}", ["a", "z"][namespace % 2]), 1);
+    }
+    let found = as_tenant(&cluster, 25_000, |mut view| {
+        let one_node_many_times = view.select_nodes(&view.batch(), &[0; 1000])?;
+        view.claims(&one_node_many_times)
+    });
+    assert_eq!(found.unwrap().count(), 1000);
+}
+
+#[test]
+fn only_its_own_namespaces_objects_touch_a_tenants_reads() {
+    let mut cluster = plain_cluster();
+    add_namespace(&mut cluster, "other", 1);
+    let reads = as_tenant(&cluster, u64::MAX, |mut view| {
+        view.claims(&view.all()).unwrap();
+        view.find(kind::CLAIM, "/spec/storageClassName", "fast".into()).unwrap();
+        view.into_reads()
+    });
+    for (namespace, expected) in [("other", Touch::Nothing), ("own", Touch::Everything)] {
+        let tick = cluster.tick();
+        cluster.remove(kind::CLAIM, &Key::new(namespace, "n00"));
+        let touches = cluster.changes_since(tick).unwrap().map(|change| reads.touch(&cluster, change, |_| {}));
+        assert_eq!(Vec::from_iter(touches), [expected; 2]);
+    }
+}
+
+#[test]
+fn terms_that_select_in_another_namespace_do_not_tell_pods_apart() {
+    let labels_read = |term_namespace: &str| {
+        let selector = json!({"matchLabels": {"pod-name": "x"}});
+        let term = json!({"labelSelector": selector, "namespaces": [term_namespace], "topologyKey": "host"});
+        let affinity = json!({"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [term]}});
+        let mut cluster = plain_cluster();
+        cluster.apply(object(kind::POD, "own", "picky", json!({"nodeName": "n00", "affinity": affinity})));
+        as_tenant(&cluster, u64::MAX, |mut view| {
+            view.terms_selecting(&view.all(), AffinityKind::RequiredAntiAffinity).unwrap();
+            view.into_reads().of_pod().iter().filter(|read| matches!(read, PodRead::Field(_))).count()
+        })
+    };
+    assert_eq!([labels_read("other"), labels_read("own")], [1, 2]);
 }

@@ -24,6 +24,8 @@ struct Puppet {
     validate: Option<Mischief>,
     #[serde(default)]
     obey_pod: bool,
+    #[serde(default)]
+    ignore_nominees: bool,
 }
 
 #[derive(Clone, Deserialize)]
@@ -35,6 +37,8 @@ enum Act {
     Avoid(String),
     /// Rejects every node while this many residents of the cluster have this annotation; preemption may help.
     Quota(String, u32),
+    /// Fails unless some resident of the batch has this annotation, as none may in a preemption trial.
+    Miss(String),
     /// Reads this many labels of every node, and rejects none.
     ReadLabels(u32),
     /// Rejects every node until this second.
@@ -74,7 +78,13 @@ impl Predicate for Puppet {
             rows_are_independent();
             verdicts.each(nodes, |node| if rejected(node) { Err(rejection.clone()) } else { Ok(()) });
         };
+        if self.ignore_nominees {
+            verdicts.ignore_nominees();
+        }
         match self.act("filter", &self.filter, pod)? {
+            Some(Act::Miss(key)) if nodes.count_pods(&annotated(&key)).iter().all(|count| *count == 0) => {
+                return Err("the puppet misses somebody".into());
+            }
             Some(Act::Require(key, value)) => {
                 reject_where(&|node| node.label(&key) != Some(&value), Rejection::new("node(s) lacked the label"));
             }

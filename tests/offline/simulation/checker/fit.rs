@@ -54,7 +54,8 @@ impl State<'_> {
         let mut placed = Vec::from_iter(others.clone().filter_map(|other| Some((other, self.resident_of(other)?))));
         self.fits_among(pod, node, &placed)?;
         let is_nominee = |other: &&Value| node_of(other).is_none() && nomination_of(other) == Some(name_of(node));
-        let nominees = others.filter(is_nominee).filter(|other| priority(other) >= priority(pod));
+        let nominees =
+            others.filter(is_nominee).filter(|other| !is_terminating(other) && priority(other) >= priority(pod));
         placed.extend(nominees.map(|nominee| (nominee, name_of(node))));
         self.fits_among(pod, node, &placed)
     }

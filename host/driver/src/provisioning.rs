@@ -1,0 +1,138 @@
+//! Looks at the claims of the pods that wait for volumes, and judges each pod again once its claims are bound.
+
+use std::ops::Bound;
+use std::sync::Arc;
+use std::time::Duration;
+
+use wasched_cluster::{Effect, Key, Object, Tick, Transaction};
+use wasched_engine::Scheduler;
+
+use crate::action::Report;
+use crate::lifecycle::Lifecycle;
+use crate::placing;
+use crate::pod::{Assumed, PodState};
+use crate::settings::Settings;
+use crate::shares::Work;
+use crate::time::Uptime;
+use crate::volumes::{are_claims_bound, claim_effects};
+
+/// A look at one pod's claims takes some 5 µs, so this keeps the looks at all of them to a tenth of the time.
+const PAUSE_PER_POD: Duration = Duration::from_micros(50);
+/// Without any change, passes are this far apart, and serve only the pods' timeouts.
+const IDLE_INTERVAL: Duration = Duration::from_secs(1);
+
+/// Makes passes over the pods that wait for volumes. A pass takes one step for each pod whose wait has ended.
+#[derive(Default)]
+pub struct VolumeChecks {
+    /// The last pod that the pass under way has looked at.
+    cursor: Option<Key>,
+    /// The cluster's tick when the last pass began, unless something else has changed since.
+    checked: Option<Tick>,
+    last_pass_ended: Uptime,
+}
+
+impl VolumeChecks {
+    /// Something has happened that the cluster does not show.
+    pub fn note_change(&mut self) {
+        self.checked = None;
+    }
+
+    pub fn next_due(&self, pods: &Lifecycle) -> Option<Uptime> {
+        if self.cursor.is_some() {
+            return Some(pods.now);
+        }
+        let waiting = pods.provisioning().len();
+        let has_changed = self.checked != Some(pods.cluster.tick());
+        let pause = if has_changed { PAUSE_PER_POD * waiting as u32 } else { IDLE_INTERVAL };
+        (waiting > 0).then_some(self.last_pass_ended + pause)
+    }
+
+    /// If a pass is due, the next pod whose volumes are ready, or never will be for the reason in the error.
+    pub fn next_ended(&mut self, pods: &Lifecycle, settings: &Settings) -> Option<(Key, Result<(), String>)> {
+        self.next_due(pods).filter(|due| *due <= pods.now)?;
+        let start = self.cursor.take().map_or(Bound::Unbounded, Bound::Excluded);
+        if start == Bound::Unbounded {
+            self.checked = Some(pods.cluster.tick());
+        }
+        for key in pods.provisioning().range((start, Bound::Unbounded)) {
+            let readiness = are_volumes_ready(pods, key, settings);
+            if readiness != Ok(false) {
+                self.cursor = Some(key.clone());
+                return Some((key.clone(), readiness.map(drop)));
+            }
+        }
+        self.last_pass_ended = pods.now;
+        None
+    }
+}
+
+fn are_volumes_ready(pods: &Lifecycle, key: &Key, settings: &Settings) -> Result<bool, String> {
+    let Some(pod) = pods.by_key.get(key) else { return Ok(false) };
+    let PodState::Provisioning(assumed) = &pod.state else { return Ok(false) };
+    pods.cluster.row_of(&assumed.placement.node).ok_or("the node was deleted")?;
+    if pods.volumes.is_busy_for(key) {
+        return Ok(false);
+    }
+    if are_claims_bound(pods.cluster, &assumed.placement)? {
+        return pod.observed.problem.as_ref().map_or(Ok(true), |_| Err("the pod can no longer be read".into()));
+    }
+    let timeout = settings.volume_timeout(&pod.observed.object.pod().scheduler_name);
+    if pods.now > assumed.started + timeout {
+        return Err(format!("its claims were not bound in {} s", timeout.as_secs()));
+    }
+    Ok(false)
+}
+
+/// Waiting for volumes can take minutes, so the policies that are now in force judge the pod on its node again.
+pub fn bind_after_volumes(pods: &mut Lifecycle, key: &Key, scheduler: &mut Scheduler, now: i64) -> Work {
+    let mut work = Work { namespace: key.namespace.clone(), ..Work::default() };
+    let Some(object) = pods.by_key.get(key).map(|pod| pod.unplaced()) else { return work };
+    let Some(PodState::Provisioning(mut assumed)) = pods.set_state(key, PodState::Queued) else { return work };
+    match judge_again(pods, object, &mut assumed, scheduler, now, &mut work) {
+        Ok(()) => {
+            pods.volumes.keep(key);
+            placing::bind(pods, key, assumed);
+        }
+        Err(why) => {
+            pods.set_state(key, PodState::Provisioning(assumed));
+            placing::give_up_provisioning(pods, key, &why);
+        }
+    }
+    work
+}
+
+fn judge_again(
+    pods: &mut Lifecycle,
+    pod: Arc<Object>,
+    assumed: &mut Assumed,
+    scheduler: &mut Scheduler,
+    now: i64,
+    work: &mut Work,
+) -> Result<(), String> {
+    let placement = &mut assumed.placement;
+    let mut transaction = Transaction::begin(pods.cluster);
+    transaction.apply(pod.clone());
+    let row = transaction.row_of(&placement.node).ok_or("the node was deleted")?;
+    let decision = scheduler.decide_on(&mut transaction, &pod, row, now);
+    work.tenant_time = decision.tenant_time;
+    let outcome = decision.outcome.clone();
+    let decision = decision.map(|outcome| outcome.ok().map(|fresh| fresh.node));
+    pods.outbox.report(Report::Rechecked { pod: pod.clone(), decision });
+    let fresh = outcome?;
+    let is_provided = |claim: &Key| claim_effects(placement).any(|(_, earlier)| earlier == claim);
+    if let Some((_, claim)) = claim_effects(&fresh).find(|(_, claim)| !is_provided(claim)) {
+        return Err(format!("a policy now has an effect on claim {} too", claim.name));
+    }
+
+    // Later placements have counted on what was first reserved, so that stands unless its grounds have changed.
+    let has_same_policies = fresh.policies.iter().map(Arc::as_ptr).eq(placement.policies.iter().map(Arc::as_ptr));
+    let is_same_pod = assumed.judged.labels() == pod.labels() && assumed.judged.annotations() == pod.annotations();
+    if !has_same_policies || !is_same_pod {
+        *placement = fresh;
+    }
+    placement.effects.retain(|effect| matches!(effect, Effect::AnnotatePod { .. }));
+    transaction.place(&pod, &placement.node, &placement.effects).map_err(|error| error.to_string())?;
+    // Reverting this would only put the pod back on its node. Whoever unplaces it applies its last version anyway.
+    transaction.commit();
+    Ok(())
+}
