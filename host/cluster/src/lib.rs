@@ -48,7 +48,7 @@ pub use journal::{Change, Tick};
 pub use node::{Node, Taint};
 pub use object::{FieldError, Key, Object, kind};
 pub use pod::{AffinityKind, AffinityTerm, Claim, NodeSelectorTerm, Owner, Pod, PreferredNodeTerm, Toleration};
-pub use query::{Condition, Query};
+pub use query::{PodFilter, Query};
 pub use reads::{PodRead, Reads, Touch};
 pub use requests::Requests;
 pub use selector::{Labels, Requirement, Selector};

@@ -8,18 +8,18 @@ use crate::table::{Slot, Table, Tag};
 use crate::topics::Topics;
 use crate::{AffinityKind, AffinityTerm, Labels, Object, Selector};
 
-/// The pods that match a selector and meet some conditions. [`View::query`](crate::View::query) makes one.
+/// The pods that match a selector and meet some filters. [`View::query`](crate::View::query) makes one.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Query {
     /// A tenant's namespace. It is tested first, so that a tenant's queries cost nothing when other pods change.
     pub(crate) confined_to: Option<Arc<str>>,
     pub(crate) selector: Selector,
-    pub(crate) conditions: Vec<Condition>,
+    pub(crate) filters: Vec<PodFilter>,
 }
 
 /// One way to narrow a [`Query`].
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub enum Condition {
+pub enum PodFilter {
     /// The pod is in one of these namespaces.
     InNamespaces(BTreeSet<String>),
     /// Whether the pod is being deleted is as given.
@@ -30,7 +30,7 @@ pub enum Condition {
     Requesting(String),
 }
 
-impl Condition {
+impl PodFilter {
     /// Whether the pod has the field at this JSON Pointer is as given. The error says what is wrong with the pointer.
     pub fn has_field(pointer: &str, present: bool) -> Result<Self, String> {
         Ok(match pointer {
@@ -49,7 +49,7 @@ impl Condition {
         }
     }
 
-    /// Tags of which every pod that meets the condition has one.
+    /// Tags of which every pod that meets the filter has one.
     fn tags(&self) -> Option<Vec<Tag<'_>>> {
         match self {
             Self::InNamespaces(names) => Some(names.iter().map(|name| Tag::Namespace(name)).collect()),
@@ -71,21 +71,21 @@ impl Condition {
 }
 
 impl Query {
-    /// Keeps only the pods that also meet `condition`.
-    pub fn narrow(&mut self, condition: Condition) {
-        self.conditions.push(condition);
+    /// Keeps only the pods that also meet `filter`.
+    pub fn narrow(&mut self, filter: PodFilter) {
+        self.filters.push(filter);
     }
 
     /// Roughly the number of short string comparisons in one match, and of 64-byte blocks that the query takes up.
     pub fn weight(&self) -> usize {
-        let conditions: usize = self.conditions.iter().map(Condition::weight).sum();
-        1 + usize::from(self.confined_to.is_some()) + self.selector.weight() + conditions
+        let filters: usize = self.filters.iter().map(PodFilter::weight).sum();
+        1 + usize::from(self.confined_to.is_some()) + self.selector.weight() + filters
     }
 
     pub(crate) fn matches(&self, pod: &Object) -> bool {
         self.confined_to.as_ref().is_none_or(|own| **own == *pod.namespace())
             && self.selector.matches(pod.labels())
-            && self.conditions.iter().all(|condition| condition.holds(pod))
+            && self.filters.iter().all(|filter| filter.holds(pod))
     }
 
     /// Every pod that matches has one of these topics.
@@ -111,7 +111,7 @@ impl Query {
         let by_label =
             self.selector.anchors().map(|one| one.values.iter().map(|value| Tag::Label(&one.key, value)).collect());
         let by_confinement = self.confined_to.iter().map(|own| vec![Tag::Namespace(own)]);
-        let choices = by_label.chain(by_confinement).chain(self.conditions.iter().filter_map(Condition::tags));
+        let choices = by_label.chain(by_confinement).chain(self.filters.iter().filter_map(PodFilter::tags));
         choices.min_by_key(|tags: &Vec<Tag>| count_tagged(pods, tags))
     }
 }

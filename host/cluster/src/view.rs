@@ -20,7 +20,7 @@ use crate::field_columns::{FieldColumn, Interned};
 use crate::fuel::{Fuel, ReadError};
 use crate::reads::ObjectRead;
 use crate::table::{Slot, TableId};
-use crate::{Access, Cluster, Condition, Key, Object, PodRead, Query, Reads, Requirement, Row, Selector, kind};
+use crate::{Access, Cluster, Key, Object, PodFilter, PodRead, Query, Reads, Requirement, Row, Selector, kind};
 
 /// No name, label or resource in Kubernetes is nearly this long, and reads are kept, so their keys must be bounded.
 const MAX_KEY_BYTES: usize = 1024;
@@ -132,7 +132,7 @@ impl<'a> View<'a> {
     /// A query for the pods that match `selector` and that the policy may see.
     pub fn query(&self, selector: Vec<Requirement>) -> Result<Query> {
         let confined_to = self.reads.confined_to.clone();
-        Ok(Query { confined_to, selector: Selector::new(selector)?, conditions: Vec::new() })
+        Ok(Query { confined_to, selector: Selector::new(selector)?, filters: Vec::new() })
     }
 
     /// Narrows `query` to the named namespaces and those that match `selector` now.
@@ -157,7 +157,7 @@ impl<'a> View<'a> {
             names.extend(matching.map(|namespace| namespace.name().to_owned()));
             self.reads.note_objects(ObjectRead::Listed(kind::NAMESPACE.into(), None, selector));
         }
-        query.narrow(Condition::InNamespaces(names));
+        query.narrow(PodFilter::InNamespaces(names));
         Ok(())
     }
 

@@ -10,11 +10,11 @@ use wasched_cluster::{Cluster, Selector, Slot, kind};
 
 /// The budgets of the namespaces that have been asked about.
 #[derive(Default)]
-pub struct Budgets(HashMap<Arc<str>, Vec<Budget>>);
+pub struct DisruptionBudgets(HashMap<Arc<str>, Vec<DisruptionBudget>>);
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-struct Budget {
+struct DisruptionBudget {
     spec: Spec,
     status: Status,
 }
@@ -32,7 +32,7 @@ struct Status {
     disrupted_pods: BTreeMap<String, IgnoredAny>,
 }
 
-impl Budgets {
+impl DisruptionBudgets {
     /// For each of `pods`, whether evicting it after all those before it would overdraw a budget.
     pub fn violations(&mut self, cluster: &Cluster, pods: &[Slot]) -> Vec<bool> {
         let mut drawn = HashMap::<_, i64>::default();
@@ -55,8 +55,8 @@ impl Budgets {
 }
 
 /// As in kube-scheduler, a budget whose selector is empty or invalid protects nothing.
-fn budgets_in(cluster: &Cluster, namespace: &str) -> Vec<Budget> {
+fn budgets_in(cluster: &Cluster, namespace: &str) -> Vec<DisruptionBudget> {
     let objects = cluster.objects_in(kind::DISRUPTION_BUDGET, namespace);
-    let budgets = objects.filter_map(|object| Budget::deserialize(object.to_json()).ok());
+    let budgets = objects.filter_map(|object| DisruptionBudget::deserialize(object.to_json()).ok());
     budgets.filter(|budget| !budget.spec.selector.requirements().is_empty()).collect()
 }

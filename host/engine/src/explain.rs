@@ -73,12 +73,12 @@ pub fn reports(cycle: &Cycle, cluster: &Cluster, results: &StepResults) -> Vec<N
 pub fn rejection(cycle: &Cycle, cluster: &Cluster, feasibility: &Feasibility, row: Row) -> Option<Rejection> {
     let (runner, cause) = feasibility.objection(row)?;
     let answer = feasibility.answers.iter().find(|(other, _)| *other == runner).map(|(_, reply)| &reply.answer);
-    let held =
+    let refusal =
         feasibility.refused_with_nominees.get(&row).filter(|refusal| Arc::ptr_eq(&refusal.objection.cause, cause));
     let detail = if answer.is_some_and(|answer| answer.cause(row) == Some(cause)) {
         answer.and_then(|answer| answer.details.get(&row).cloned())
     } else {
-        held.and(feasibility.nominees.get(&row)).map(|pods| {
+        refusal.and(feasibility.nominees.get(&row)).map(|pods| {
             let names: Vec<String> = pods.iter().map(|&slot| cluster.pod(slot).key().to_string()).collect();
             format!("room is held for nominated {}", names.join(", "))
         })

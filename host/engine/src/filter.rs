@@ -12,7 +12,7 @@ use crate::failure::PolicyFailure;
 use crate::feasibility::{Feasibility, NomineeRefusal, Objection};
 use crate::kept::Reply;
 use crate::rows::Rows;
-use crate::trials::{Move, Probe, Trials, Verdict};
+use crate::trials::{Move, Trials, TriedNode, Verdict};
 
 type Answers = [(usize, Reply<Filtered>)];
 
@@ -100,8 +100,8 @@ fn try_with_nominees(
         return BTreeMap::new();
     }
     let mut trials = Trials::new(cycle, answers);
-    let probes: Vec<Probe> = nominees.keys().map(|&row| trials.probe(cycle, cluster, row)).collect();
-    let moves = probes.iter().zip(nominees.values()).map(|(from, added)| Move { from, added, removed: &[] });
+    let tried_nodes: Vec<TriedNode> = nominees.keys().map(|&row| trials.as_it_is(cycle, cluster, row)).collect();
+    let moves = tried_nodes.iter().zip(nominees.values()).map(|(from, added)| Move { from, added, removed: &[] });
     let verdicts = trials.step(cycle, cluster, moves.collect());
     let refused = nominees.keys().zip(verdicts).filter_map(|(&row, verdict)| match verdict {
         Verdict::Passes(_) => None,

@@ -10,11 +10,11 @@ use wasched_cluster::{Cluster, Object, Reads, Row, Slot};
 
 use crate::cycle::Cycle;
 use crate::decision::Nomination;
-use crate::disruption::Budgets;
+use crate::disruption::DisruptionBudgets;
 use crate::feasibility::Feasibility;
 use crate::policy::Preemption;
 use crate::rows::Rows;
-use crate::trials::{Move, Probe, Trials, Verdict};
+use crate::trials::{Move, Trials, TriedNode, Verdict};
 
 /// Nodes are tried in waves that grow by this factor, so that a policy that runs out of fuel leaves some finished.
 const WAVE_GROWTH: usize = 8;
@@ -69,7 +69,7 @@ impl Finding {
 struct Candidate {
     row: Row,
     /// The node without the pods that are not put back yet: with its nominees if it has any, and without them.
-    variants: Vec<Probe>,
+    variants: Vec<TriedNode>,
     /// The pods that are still to be put back, next one last, each with whether its eviction overdraws a budget.
     absent: Vec<(Slot, bool)>,
     victims: Vec<Slot>,
@@ -93,8 +93,8 @@ pub fn preempt(
         return Finding::nothing(Nomination::Keep, "the pod's preemptionPolicy is Never", Search::NotAllowed);
     }
     let has_lower = cluster.lowest_priority().is_some_and(|lowest| lowest < cycle.pod.pod().priority);
-    let onlookers = Onlookers::new(cycle, feasibility);
-    if let Some(why) = onlookers.why_nobody_is_evicted(cycle, cluster) {
+    let tenants = TenantPredicates::new(cycle, feasibility);
+    if let Some(why) = tenants.why_nobody_is_evicted(cycle, cluster) {
         // A nomination outlasts the refusal, unless its node is gone. It must be looked at again when the refusal ends.
         let is_nominated = cycle.nominated_row(cluster).is_some();
         let nomination = if is_nominated { Nomination::Keep } else { Nomination::Clear };
@@ -105,7 +105,7 @@ pub fn preempt(
         return Finding::nothing(Nomination::Keep, &why, Search::NotAllowed);
     }
     let no_room = |why: &str| Finding::nothing(Nomination::Clear, why, Search::Done(Vec::new()));
-    let is_open = |row: &Row| onlookers.refusing(cycle, cluster, *row).is_none();
+    let is_open = |row: &Row| tenants.refusing(cycle, cluster, *row).is_none();
     if !curable.bits().ones().any(|row| is_open(&(row as Row))) {
         return no_room("evicting pods would not help on any node");
     }
@@ -152,29 +152,29 @@ fn why_it_waits_for_victims(cycle: &Cycle, cluster: &Cluster, feasibility: &Feas
 }
 
 /// The predicates that take no part in preemption, which are tenants'.
-struct Onlookers<'a> {
+struct TenantPredicates<'a> {
     feasibility: &'a Feasibility,
     /// Indexes into the feasibility's answers.
-    onlookers: Vec<usize>,
+    of_tenants: Vec<usize>,
     others: Vec<usize>,
 }
 
-impl<'a> Onlookers<'a> {
+impl<'a> TenantPredicates<'a> {
     fn new(cycle: &Cycle, feasibility: &'a Feasibility) -> Self {
         let takes_part =
             |&index: &usize| cycle.policy(feasibility.answers[index].0).privileges().takes_part_in_preemption;
-        let (others, onlookers) = (0..feasibility.answers.len()).partition(takes_part);
-        Self { feasibility, onlookers, others }
+        let (others, of_tenants) = (0..feasibility.answers.len()).partition(takes_part);
+        Self { feasibility, of_tenants, others }
     }
 
     /// The name of the first of them that refuses a node as it is.
     fn refusing<'c>(&self, cycle: &'c Cycle, cluster: &Cluster, row: Row) -> Option<&'c str> {
-        self.first_refusing(&self.onlookers, cycle, cluster, row)
+        self.first_refusing(&self.of_tenants, cycle, cluster, row)
     }
 
     /// A tenant must not be able to turn down a node that has room, or that was cleared for it, and get another emptied.
     fn why_nobody_is_evicted(&self, cycle: &Cycle, cluster: &Cluster) -> Option<String> {
-        self.onlookers.first()?;
+        self.of_tenants.first()?;
         let has_room = |row: &Row| {
             !self.feasibility.refused_with_nominees.contains_key(row)
                 && self.first_refusing(&self.others, cycle, cluster, *row).is_none()
@@ -198,7 +198,7 @@ impl<'a> Onlookers<'a> {
 struct Searcher<'a> {
     feasibility: &'a Feasibility,
     trials: Trials<'a>,
-    budgets: Budgets,
+    budgets: DisruptionBudgets,
     obstacles: Vec<Obstacle>,
     is_cut_short: bool,
 }
@@ -206,7 +206,7 @@ struct Searcher<'a> {
 impl<'a> Searcher<'a> {
     fn new(cycle: &Cycle, feasibility: &'a Feasibility) -> Self {
         let trials = Trials::new(cycle, &feasibility.answers);
-        Self { feasibility, trials, budgets: Budgets::default(), obstacles: Vec::new(), is_cut_short: false }
+        Self { feasibility, trials, budgets: DisruptionBudgets::default(), obstacles: Vec::new(), is_cut_short: false }
     }
 
     /// Goes through `rows` until there are enough candidates, at least one of which overdraws no budget.
@@ -238,11 +238,11 @@ impl<'a> Searcher<'a> {
             let mut pods = cluster.residents(row).to_vec();
             pods.retain(|&slot| cluster.pod(slot).pod().priority < cycle.pod.pod().priority);
             pods.sort_by_key(|&slot| importance(cluster, slot));
-            (!pods.is_empty()).then(|| (self.trials.probe(cycle, cluster, row), pods))
+            (!pods.is_empty()).then(|| (self.trials.as_it_is(cycle, cluster, row), pods))
         };
-        let starts: Vec<(Probe, Vec<Slot>)> = rows.iter().filter_map(with_lower).collect();
+        let starts: Vec<(TriedNode, Vec<Slot>)> = rows.iter().filter_map(with_lower).collect();
         let feasibility = self.feasibility;
-        let nominees = |probe: &Probe| feasibility.nominees.get(&probe.row);
+        let nominees = |tried: &TriedNode| feasibility.nominees.get(&tried.row);
         let plain = starts.iter().map(|(from, removed)| Move { from, added: &[], removed });
         let plain = self.trials.step(cycle, cluster, plain.collect());
         let crowded = starts.iter().filter_map(|(from, removed)| Some(Move { from, added: nominees(from)?, removed }));
@@ -258,10 +258,10 @@ impl<'a> Searcher<'a> {
         candidates.collect()
     }
 
-    /// The probe of an emptied node that passes. If it does not, notes why.
-    fn passing(&mut self, row: Row, verdict: Verdict) -> Option<Probe> {
+    /// An emptied node, if it passes. If it does not, notes why.
+    fn passing(&mut self, row: Row, verdict: Verdict) -> Option<TriedNode> {
         match verdict {
-            Verdict::Passes(probe) => return Some(probe),
+            Verdict::Passes(tried) => return Some(tried),
             Verdict::Refused { objection, reads, independent } => {
                 self.obstacles.push(Obstacle { row, runner: objection.runner, reads, independent });
             }
@@ -309,7 +309,7 @@ impl Candidate {
             return false;
         }
         let passing =
-            verdicts.into_iter().map(|verdict| if let Verdict::Passes(probe) = verdict { Some(probe) } else { None });
+            verdicts.into_iter().map(|verdict| if let Verdict::Passes(tried) = verdict { Some(tried) } else { None });
         match passing.collect() {
             Some(variants) => self.variants = variants,
             None => {

@@ -10,57 +10,57 @@ use wasched_sandbox::Verdicts;
 
 use crate::cycle::Cycle;
 use crate::rows::Rows;
-use crate::wait::{Rejecter, Watch};
+use crate::wait::{Rejecter, WakeRule};
 
-/// Brings `watch` up to date, and ends it if the pod may now fit, or be refused for other reasons.
-pub fn recheck(cycle: &mut Cycle, cluster: &mut Cluster, watch: &mut Watch) {
-    watch.is_over = still_refused(cycle, cluster, watch).is_none();
+/// Brings `rule` up to date, and ends it if the pod may now fit, or be refused for other reasons.
+pub fn recheck(cycle: &mut Cycle, cluster: &mut Cluster, rule: &mut WakeRule) {
+    rule.is_over = still_refused(cycle, cluster, rule).is_none();
 }
 
-fn still_refused(cycle: &mut Cycle, cluster: &mut Cluster, watch: &mut Watch) -> Option<()> {
-    let touched = watch.touched_rows(cluster, cycle.now)?;
+fn still_refused(cycle: &mut Cycle, cluster: &mut Cluster, rule: &mut WakeRule) -> Option<()> {
+    let touched = rule.touched_rows(cluster, cycle.now)?;
     if touched.is_clear() {
         return Some(());
     }
-    if watch.is_vetoed {
+    if rule.is_vetoed {
         // A new node matters only if evictions there could lift the veto.
-        return watch.hopeless.as_ref().is_none_or(FixedBitSet::is_clear).then_some(());
+        return rule.beyond_preemption.as_ref().is_none_or(FixedBitSet::is_clear).then_some(());
     }
-    if watch.nominated_with.is_some() || cluster.node_count() == 0 {
+    if rule.nominated_with.is_some() || cluster.node_count() == 0 {
         return None;
     }
     let mut rows = Rows::of(cluster, touched.ones().map(|row| row as Row)).list(cluster).to_vec();
-    rows.retain(|&row| watch.admits(cluster.node(row).name()));
-    let curable = refused_as_they_are(cycle, cluster, watch, rows)?;
+    rows.retain(|&row| rule.admits(cluster.node(row).name()));
+    let curable = refused_as_they_are(cycle, cluster, rule, rows)?;
     let has_lost_a_reason =
-        watch.rejecters.iter().flat_map(|rejecter| &rejecter.causes).any(|(_, rows)| rows.is_clear());
+        rule.rejecters.iter().flat_map(|rejecter| &rejecter.causes).any(|(_, rows)| rows.is_clear());
     if has_lost_a_reason {
         return None;
     }
-    match &mut watch.hopeless {
-        Some(hopeless) => curable.iter().for_each(|&row| hopeless.grow_and_insert(row as usize)),
+    match &mut rule.beyond_preemption {
+        Some(beyond_preemption) => curable.iter().for_each(|&row| beyond_preemption.grow_and_insert(row as usize)),
         None => return Some(()),
     }
-    refused_when_emptied(cycle, cluster, watch, curable)
+    refused_when_emptied(cycle, cluster, rule, curable)
 }
 
 /// `None` unless each row is refused for a cause that is known. Returns those on which preemption may help.
 fn refused_as_they_are(
     cycle: &mut Cycle,
     cluster: &Cluster,
-    watch: &mut Watch,
+    rule: &mut WakeRule,
     mut rows: Vec<Row>,
 ) -> Option<Vec<Row>> {
-    for (_, refused) in watch.rejecters.iter_mut().flat_map(|rejecter| &mut rejecter.causes) {
+    for (_, refused) in rule.rejecters.iter_mut().flat_map(|rejecter| &mut rejecter.causes) {
         refused.grow(cluster.row_capacity());
         rows.iter().for_each(|&row| refused.remove(row as usize));
     }
     let mut curable = Vec::new();
-    for rejecter in watch.rejecters.iter_mut().filter(|rejecter| !rejecter.causes.is_empty()) {
+    for rejecter in rule.rejecters.iter_mut().filter(|rejecter| !rejecter.causes.is_empty()) {
         if rows.is_empty() {
             break;
         }
-        let verdicts = ask(cycle, cluster, rejecter, watch.pod_reads.as_deref(), &rows)?;
+        let verdicts = ask(cycle, cluster, rejecter, rule.pod_reads.as_deref(), &rows)?;
         let takes_part = rejecter.policy.privileges().takes_part_in_preemption;
         for (index, row) in std::mem::take(&mut rows).into_iter().enumerate() {
             let Some(cause) = verdicts.cause(index) else {
@@ -77,7 +77,12 @@ fn refused_as_they_are(
 }
 
 /// `None` unless each row is still refused with its pods of lower priority gone.
-fn refused_when_emptied(cycle: &mut Cycle, cluster: &mut Cluster, watch: &mut Watch, curable: Vec<Row>) -> Option<()> {
+fn refused_when_emptied(
+    cycle: &mut Cycle,
+    cluster: &mut Cluster,
+    rule: &mut WakeRule,
+    curable: Vec<Row>,
+) -> Option<()> {
     let mut trial = Transaction::begin(cluster);
     let mut rows = Vec::new();
     for &row in Rows::of(&trial, curable).list(&trial).clone().iter() {
@@ -89,12 +94,11 @@ fn refused_when_emptied(cycle: &mut Cycle, cluster: &mut Cluster, watch: &mut Wa
         }
     }
     let is_one_node = rows.len() == 1;
-    for rejecter in watch.rejecters.iter_mut().filter(|rejecter| rejecter.policy.privileges().takes_part_in_preemption)
-    {
+    for rejecter in rule.rejecters.iter_mut().filter(|rejecter| rejecter.policy.privileges().takes_part_in_preemption) {
         if rows.is_empty() {
             break;
         }
-        let verdicts = ask(cycle, &trial, rejecter, watch.pod_reads.as_deref(), &rows)?;
+        let verdicts = ask(cycle, &trial, rejecter, rule.pod_reads.as_deref(), &rows)?;
         if !is_one_node && rejecter.reads.spans_residents() {
             return None;
         }
@@ -108,7 +112,7 @@ fn refused_when_emptied(cycle: &mut Cycle, cluster: &mut Cluster, watch: &mut Wa
     rows.is_empty().then_some(())
 }
 
-/// `None` if the answer says nothing certain about these rows for every pod that shares the watch.
+/// `None` if the answer says nothing certain about these rows for every pod that shares the wake rule.
 fn ask(
     cycle: &mut Cycle,
     cluster: &Cluster,

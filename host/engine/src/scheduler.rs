@@ -180,10 +180,10 @@ impl Scheduler {
     /// that share the wait. Only predicates that refused the pod are called, and only about nodes that have changed.
     pub fn is_worth_retrying(&mut self, cluster: &mut Cluster, pod: &Object, wait: &Wait, now: i64) -> Decision<bool> {
         self.in_cycle(pod, now, |cycle, _| {
-            wait.watch().is_some_and(|watch| {
-                let mut watch = watch.borrow_mut();
-                recheck(cycle, cluster, &mut watch);
-                watch.is_over
+            wait.wake_rule().is_some_and(|rule| {
+                let mut rule = rule.borrow_mut();
+                recheck(cycle, cluster, &mut rule);
+                rule.is_over
             })
         })
     }

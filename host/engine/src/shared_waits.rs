@@ -1,4 +1,4 @@
-//! Finds the watch of earlier pods that no predicate could tell from this one, so that like pods wait together.
+//! Finds the wake rule of earlier pods that no predicate could tell from this one, so that like pods wait together.
 
 use std::cell::RefCell;
 use std::rc::{Rc, Weak};
@@ -7,9 +7,9 @@ use wasched_cluster::{Object, PodRead};
 
 use crate::cycle::Cycle;
 use crate::memo::{Memo, MemoEntry};
-use crate::wait::{Wait, Watch};
+use crate::wait::{Wait, WakeRule};
 
-/// Room for a thousand sorts of pods or more. Beyond it the oldest watches gain no more pods, and nothing else is lost.
+/// Room for a thousand sorts of pods or more. Beyond it the oldest wake rules just gain no more pods.
 const MAX_BYTES: usize = 8 << 20;
 
 #[derive(Default)]
@@ -21,7 +21,7 @@ pub struct SharedWaits {
 struct Shared {
     id: u64,
     /// It is dropped with the last pod that waits on it.
-    watch: Weak<RefCell<Watch>>,
+    rule: Weak<RefCell<WakeRule>>,
     predicates: Vec<usize>,
     scheduler_name: Box<str>,
     never_preempts: bool,
@@ -41,37 +41,37 @@ impl SharedWaits {
     /// What the host itself goes by, whatever the predicates ask.
     pub const HOST_READS: [PodRead; 2] = [PodRead::Namespace, PodRead::Priority];
 
-    /// A watch that was not over when it was last looked at.
-    pub fn find(&mut self, cycle: &Cycle) -> Option<Rc<RefCell<Watch>>> {
+    /// A wake rule that was not over when it was last looked at.
+    pub fn find(&mut self, cycle: &Cycle) -> Option<Rc<RefCell<WakeRule>>> {
         let pod = cycle.pod.pod();
         let serves = |shared: &Shared| {
             shared.predicates == cycle.plan.predicates
                 && shared.scheduler_name == pod.scheduler_name
                 && shared.never_preempts == pod.never_preempts
-                && shared.watch.upgrade().is_some_and(|watch| !watch.borrow().is_over)
+                && shared.rule.upgrade().is_some_and(|rule| !rule.borrow().is_over)
         };
         let (entries, index) = self.memo.find(cycle.pod, serves)?;
-        entries[index].watch.upgrade()
+        entries[index].rule.upgrade()
     }
 
-    /// Makes a wait of `watch`, and offers it to later pods unless it is this pod's alone.
-    pub fn add(&mut self, pod: &Object, predicates: &[usize], watch: Watch) -> Wait {
+    /// Makes a wait of `rule`, and offers it to later pods unless it is this pod's alone.
+    pub fn add(&mut self, pod: &Object, predicates: &[usize], rule: WakeRule) -> Wait {
         self.last_id += 1;
-        let watch = Rc::new(RefCell::new(Watch { id: self.last_id, ..watch }));
-        if let Some(reads) = &watch.borrow().pod_reads {
+        let rule = Rc::new(RefCell::new(WakeRule { id: self.last_id, ..rule }));
+        if let Some(reads) = &rule.borrow().pod_reads {
             let shared = Shared {
                 id: self.last_id,
-                watch: Rc::downgrade(&watch),
+                rule: Rc::downgrade(&rule),
                 predicates: predicates.to_vec(),
                 scheduler_name: pod.pod().scheduler_name.clone(),
                 never_preempts: pod.pod().never_preempts,
             };
             self.memo.insert(pod, reads, shared, MAX_BYTES);
         }
-        Wait::Change(watch)
+        Wait::Change(rule)
     }
 
-    /// No more pods join the watches that there are, as the runners that those name have been renumbered.
+    /// No more pods join the wake rules that there are, as the runners that those name have been renumbered.
     pub fn close_all(&mut self) {
         self.memo = Memo::default();
     }

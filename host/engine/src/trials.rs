@@ -21,7 +21,7 @@ const FUEL_PER_POLICY: u64 = 10_000_000_000;
 const FUEL_PER_INSTANCE: u64 = 50_000;
 
 /// One node with some list of residents, and what each predicate makes of it.
-pub struct Probe {
+pub struct TriedNode {
     pub row: Row,
     residents: Vec<Slot>,
     /// In the order of [`Trials::predicates`].
@@ -35,15 +35,15 @@ struct Judgement {
     independent: bool,
 }
 
-/// A change to a probe's residents.
+/// A change to a tried node's residents.
 pub struct Move<'a> {
-    pub from: &'a Probe,
+    pub from: &'a TriedNode,
     pub added: &'a [Slot],
     pub removed: &'a [Slot],
 }
 
 pub enum Verdict {
-    Passes(Probe),
+    Passes(TriedNode),
     /// The first predicate that refuses, what it read, and whether it promised independent rows.
     Refused {
         objection: Objection,
@@ -81,13 +81,13 @@ impl<'a> Trials<'a> {
     }
 
     /// A node as it is.
-    pub fn probe(&self, cycle: &Cycle, cluster: &Cluster, row: Row) -> Probe {
+    pub fn as_it_is(&self, cycle: &Cycle, cluster: &Cluster, row: Row) -> TriedNode {
         let judgements = self.predicates.iter().map(|Predicate { runner, reply, .. }| Judgement {
             cause: reply.answer.refuses(&cycle.policy(*runner).name, row, cluster.node(row).name()),
             reads: reply.reads.clone(),
             independent: reply.independent,
         });
-        Probe { row, residents: cluster.residents(row).to_vec(), judgements: judgements.collect() }
+        TriedNode { row, residents: cluster.residents(row).to_vec(), judgements: judgements.collect() }
     }
 
     /// Judges each move on its own. No two may be on the same node.
@@ -97,8 +97,8 @@ impl<'a> Trials<'a> {
             let mut together = Vec::new();
             let mut alone = Vec::new();
             for (one, verdict) in moves.iter().zip(&mut verdicts) {
-                let Verdict::Passes(probe) = verdict else { continue };
-                let Judgement { reads, independent, .. } = &probe.judgements[predicate.index];
+                let Verdict::Passes(tried) = verdict else { continue };
+                let Judgement { reads, independent, .. } = &tried.judgements[predicate.index];
                 let moved = one.added.iter().chain(one.removed).map(|&pod| cluster.pod(pod));
                 let heeded = moved.filter(|pod| predicate.heeds(pod));
                 match heeded.map(|pod| reads.touch_of_resident(pod)).max().unwrap_or(Touch::Nothing) {
@@ -114,8 +114,8 @@ impl<'a> Trials<'a> {
                 predicate.ask(cycle, cluster, &mut [verdict]);
             }
             for verdict in &mut verdicts {
-                if let Verdict::Passes(probe) = verdict
-                    && let Judgement { cause: Some(cause), reads, independent } = &probe.judgements[predicate.index]
+                if let Verdict::Passes(tried) = verdict
+                    && let Judgement { cause: Some(cause), reads, independent } = &tried.judgements[predicate.index]
                 {
                     let objection = Objection { runner: predicate.runner, cause: cause.clone() };
                     *verdict = Verdict::Refused { objection, reads: reads.clone(), independent: *independent };
@@ -127,9 +127,9 @@ impl<'a> Trials<'a> {
 }
 
 impl Move<'_> {
-    fn result(&self) -> Probe {
+    fn result(&self) -> TriedNode {
         let staying = self.from.residents.iter().filter(|pod| !self.removed.contains(pod));
-        Probe {
+        TriedNode {
             row: self.from.row,
             residents: staying.chain(self.added).copied().collect(),
             judgements: self.from.judgements.clone(),
@@ -137,7 +137,7 @@ impl Move<'_> {
     }
 }
 
-impl Probe {
+impl TriedNode {
     /// Whether the pods that this trial adds or removes could alter, through `reads`, the answer for another node.
     fn reaches_other_nodes(&self, cluster: &Cluster, reads: &Reads) -> bool {
         let real = cluster.residents(self.row);
@@ -152,21 +152,22 @@ impl Predicate<'_> {
         !(self.reply.answer.ignores_nominees && pod.is_pending())
     }
 
-    /// Asks about passing probes in one call. Returns false if the answer could have mixed them up, and is of no use.
+    /// Asks in one call about the nodes that pass so far. Returns false if the answer could have mixed them up.
     fn ask(&mut self, cycle: &mut Cycle, cluster: &mut Cluster, verdicts: &mut [&mut Verdict]) -> bool {
-        let mut probes: Vec<&mut Probe> = (verdicts.iter_mut())
-            .filter_map(|verdict| if let Verdict::Passes(probe) = verdict { Some(probe) } else { None })
+        let mut tried_nodes: Vec<&mut TriedNode> = (verdicts.iter_mut())
+            .filter_map(|verdict| if let Verdict::Passes(tried) = verdict { Some(tried) } else { None })
             .collect();
-        probes.sort_unstable_by_key(|probe| cluster.positions()[probe.row as usize]);
+        tried_nodes.sort_unstable_by_key(|tried| cluster.positions()[tried.row as usize]);
         // Without the promise, a row's answer is the one that it gets among all the others.
-        let is_narrow = probes.iter().all(|probe| probe.judgements[self.index].independent);
-        let batch = if is_narrow { probes.iter().map(|probe| probe.row).collect() } else { cluster.rows().clone() };
+        let is_narrow = tried_nodes.iter().all(|tried| tried.judgements[self.index].independent);
+        let batch =
+            if is_narrow { tried_nodes.iter().map(|tried| tried.row).collect() } else { cluster.rows().clone() };
 
         let mut trial = Transaction::begin(cluster);
-        for probe in &probes {
-            let mut residents = probe.residents.clone();
+        for tried in &tried_nodes {
+            let mut residents = tried.residents.clone();
             residents.retain(|&pod| self.heeds(trial.pod(pod)));
-            trial.set_residents(probe.row, &residents);
+            trial.set_residents(tried.row, &residents);
         }
         let result = (self.fuel_left > 0).then(|| cycle.call_filter(&trial, self.runner, &batch));
         drop(trial);
@@ -178,18 +179,18 @@ impl Predicate<'_> {
         self.fuel_left = self.fuel_left.saturating_sub(called.fuel.saturating_add(FUEL_PER_INSTANCE));
 
         if is_narrow && !called.independent {
-            probes.iter_mut().for_each(|probe| probe.judgements[self.index].independent = false);
+            tried_nodes.iter_mut().for_each(|tried| tried.judgements[self.index].independent = false);
             return verdicts.len() == 1 && self.ask(cycle, cluster, verdicts);
         }
-        let may_be_mixed_up = probes.len() > 1 && called.reads.spans_residents();
-        if may_be_mixed_up && probes.iter().any(|probe| probe.reaches_other_nodes(cluster, &called.reads)) {
+        let may_be_mixed_up = tried_nodes.len() > 1 && called.reads.spans_residents();
+        if may_be_mixed_up && tried_nodes.iter().any(|tried| tried.reaches_other_nodes(cluster, &called.reads)) {
             return false;
         }
         let answer = Filtered::new(called.answer, &batch, cluster);
         let reads = Arc::new(called.reads);
-        for probe in probes {
-            let cause = answer.refuses(&cycle.policy(self.runner).name, probe.row, cluster.node(probe.row).name());
-            probe.judgements[self.index] = Judgement { cause, reads: reads.clone(), independent: called.independent };
+        for tried in tried_nodes {
+            let cause = answer.refuses(&cycle.policy(self.runner).name, tried.row, cluster.node(tried.row).name());
+            tried.judgements[self.index] = Judgement { cause, reads: reads.clone(), independent: called.independent };
         }
         true
     }

@@ -15,12 +15,12 @@ use crate::preempt::{Finding, Obstacle, Search, Spared, preempt};
 use crate::recheck::recheck;
 use crate::rows::Rows;
 use crate::shared_waits::SharedWaits;
-use crate::wait::{Rejecter, Wait, Watch};
+use crate::wait::{Rejecter, Wait, WakeRule};
 
-/// A watch has a set of rows for each cause. A predicate with more causes than this is watched as a whole instead.
-const MAX_WATCHED_CAUSES: usize = 16;
-/// So is one whose reasons and names of nodes take up more than this, since every parked group would keep them.
-const MAX_WATCHED_TEXT_BYTES: usize = 16 << 10;
+/// A wake rule has a set of rows for each cause. For a predicate with more causes, any touch ends the wait instead.
+const MAX_KEPT_CAUSES: usize = 16;
+/// Likewise if its reasons and names of nodes take up more than this, since every parked group would keep them.
+const MAX_KEPT_TEXT_BYTES: usize = 16 << 10;
 /// Pods whose predicates ask more questions than this about them wait alone.
 const MAX_SHARED_POD_READS: usize = 256;
 
@@ -39,12 +39,13 @@ pub fn unschedulable(
 
     let may_share = cycle.pod.pod().nominated_node.is_none() && *spared == Spared::Nowhere && cycle.failures.is_empty();
     let shared = if may_share { waits.find(cycle) } else { None };
-    let shared = shared.filter(|watch| {
-        let mut watch = watch.borrow_mut();
-        recheck(cycle, cluster, &mut watch);
-        !watch.is_over && watch.hopeless.as_ref().is_none_or(|hopeless| curable.bits().is_subset(hopeless))
+    let shared = shared.filter(|rule| {
+        let mut rule = rule.borrow_mut();
+        recheck(cycle, cluster, &mut rule);
+        !rule.is_over && rule.beyond_preemption.as_ref().is_none_or(|known| curable.bits().is_subset(known))
     });
-    let is_known_to_fail = cycle.mode.reuse && shared.as_ref().is_some_and(|watch| watch.borrow().hopeless.is_some());
+    let is_known_to_fail =
+        cycle.mode.reuse && shared.as_ref().is_some_and(|rule| rule.borrow().beyond_preemption.is_some());
     let finding = preempt(cycle, cluster, feasibility, &curable, spared, is_known_to_fail);
     let has_victims = matches!(finding.nomination, Nomination::Node { .. });
 
@@ -54,12 +55,12 @@ pub fn unschedulable(
     let wait = match shared.filter(|_| !has_victims) {
         // Such a predicate has failed in a trial, which leaves no record of what it would have read.
         _ if cycle.failures.iter().any(has_answered) => Wait::Backoff,
-        Some(watch) => Wait::Change(watch),
+        Some(rule) => Wait::Change(rule),
         None => {
-            let mut watch = watch(cycle, cluster, feasibility, &rejected, &curable, &finding);
+            let mut rule = wake_rule(cycle, cluster, feasibility, &rejected, &curable, &finding);
             let is_complete = cycle.failures.is_empty() && !matches!(finding.search, Search::CutShort(_));
-            watch.pod_reads.take_if(|_| !may_share || has_victims || !is_complete);
-            waits.add(cycle.pod, &cycle.plan.predicates, watch)
+            rule.pod_reads.take_if(|_| !may_share || has_victims || !is_complete);
+            waits.add(cycle.pod, &cycle.plan.predicates, rule)
         }
     };
     let message = match &feasibility.veto {
@@ -82,34 +83,34 @@ pub fn unschedulable(
     }
 }
 
-fn watch(
+fn wake_rule(
     cycle: &Cycle,
     cluster: &Cluster,
     feasibility: &Feasibility,
     rejected: &[Rejected],
     curable: &Rows,
     finding: &Finding,
-) -> Watch {
+) -> WakeRule {
     let is_nominated = cycle.nominated_row(cluster).is_some() || matches!(finding.nomination, Nomination::Node { .. });
-    let (obstacles, hopeless) = match &finding.search {
+    let (obstacles, beyond_preemption) = match &finding.search {
         Search::Done(obstacles) | Search::CutShort(obstacles) => (&obstacles[..], Some(curable.bits().clone())),
         Search::NotAllowed | Search::Blocked => (&[][..], None),
     };
     let has_lower = cluster.lowest_priority().is_some_and(|lowest| lowest < cycle.pod.pod().priority);
-    let mut watch = Watch {
+    let mut rule = WakeRule {
         tick: cluster.tick(),
         pod_reads: pod_reads(feasibility, obstacles),
         is_vetoed: feasibility.veto.is_some() && cluster.node_count() > 0,
         has_left_room: !feasibility.nominees.is_empty(),
         nominated_with: is_nominated.then(|| cycle.pod.pod().priority),
-        hopeless,
-        ..Watch::default()
+        beyond_preemption,
+        ..WakeRule::default()
     };
     for (&row, refusal) in &feasibility.refused_with_nominees {
-        match watch.nominee_grounds.last_mut() {
-            _ if !refusal.independent => watch.grounds.push(refusal.reads.clone()),
+        match rule.on_touch_of_own_rows.last_mut() {
+            _ if !refusal.independent => rule.on_any_touch.push(refusal.reads.clone()),
             Some((reads, rows)) if Arc::ptr_eq(reads, &refusal.reads) => rows.grow_and_insert(row as usize),
-            _ => watch.nominee_grounds.push((refusal.reads.clone(), FixedBitSet::from_iter([row as usize]))),
+            _ => rule.on_touch_of_own_rows.push((refusal.reads.clone(), FixedBitSet::from_iter([row as usize]))),
         }
     }
     for (runner, reply) in &feasibility.answers {
@@ -127,25 +128,25 @@ fn watch(
         // Any node that it refuses, though another was the first to, may be all that stands in the way of preemption.
         let bars_preemption =
             has_lower && !policy.privileges().takes_part_in_preemption && !reply.answer.rejected.is_clear();
-        let is_large = refused.len() > MAX_WATCHED_CAUSES || reply.answer.text_bytes() > MAX_WATCHED_TEXT_BYTES;
-        let is_watched_whole = (speaks_of_whole_pod || refuses_rows) && (!is_independent || is_large);
-        if is_watched_whole || bars_preemption || matches!(finding.search, Search::Blocked) {
-            watch.grounds.push(reads);
+        let is_large = refused.len() > MAX_KEPT_CAUSES || reply.answer.text_bytes() > MAX_KEPT_TEXT_BYTES;
+        let wakes_on_any_touch = (speaks_of_whole_pod || refuses_rows) && (!is_independent || is_large);
+        if wakes_on_any_touch || bars_preemption || matches!(finding.search, Search::Blocked) {
+            rule.on_any_touch.push(reads);
             continue;
         }
         if speaks_of_whole_pod {
-            watch.whole_pod_grounds.push(reads.clone());
-            watch.only.extend(reply.answer.only.clone());
+            rule.on_touch_of_all_rows.push(reads.clone());
+            rule.only.extend(reply.answer.only.clone());
         }
         if refuses_rows {
             let set_of = |group: &Rejected| group.rows.iter().map(|&row| row as usize).collect::<FixedBitSet>();
             let causes: Vec<_> = refused.iter().map(|group| (group.objection.cause.clone(), set_of(group))).collect();
             let mut rows: FixedBitSet = own_obstacles.iter().map(|obstacle| obstacle.row as usize).collect();
             causes.iter().for_each(|(_, refused)| rows.union_with(refused));
-            watch.rejecters.push(Rejecter { policy: policy.clone(), reads, causes, rows });
+            rule.rejecters.push(Rejecter { policy: policy.clone(), reads, causes, rows });
         }
     }
-    watch
+    rule
 }
 
 /// Every question about the pod that its outcome rests on. `None` if a call read something that cannot be tracked.

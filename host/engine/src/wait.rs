@@ -20,27 +20,27 @@ pub enum Wait {
     Edit,
     /// The attempt failed for a reason that no change is needed to cure.
     Backoff,
-    /// A change in the cluster, or the passing of time. Pods that the predicates cannot tell apart share one watch.
-    Change(Rc<RefCell<Watch>>),
+    /// A change in the cluster, or the passing of time. Pods that the predicates cannot tell apart share one wake rule.
+    Change(Rc<RefCell<WakeRule>>),
 }
 
-/// Why no node took a pod, in a form that can be held against changes.
+/// Which changes end a wait. It is made from what the predicates that refused the pod have read.
 #[derive(Debug, Default)]
-pub struct Watch {
+pub struct WakeRule {
     pub id: u64,
     /// Up to here the journal has been gone through.
     pub tick: Tick,
     pub is_over: bool,
-    /// Every question that the predicates asked about the pod. `None` if this watch is one pod's alone.
+    /// Every question that the predicates asked about the pod. `None` if this wake rule is one pod's alone.
     pub pod_reads: Option<Vec<PodRead>>,
     /// The predicates with independent rows that refuse nodes, in order.
     pub rejecters: Vec<Rejecter>,
     /// Any change that touches one of these ends the wait.
-    pub grounds: Vec<Arc<Reads>>,
+    pub on_any_touch: Vec<Arc<Reads>>,
     /// These give verdicts on the whole pod, which only a change that touches every row can alter.
-    pub whole_pod_grounds: Vec<Arc<Reads>>,
+    pub on_touch_of_all_rows: Vec<Arc<Reads>>,
     /// These refuse some rows for their nominated pods. A change that touches one of them on its rows ends the wait.
-    pub nominee_grounds: Vec<(Arc<Reads>, FixedBitSet)>,
+    pub on_touch_of_own_rows: Vec<(Arc<Reads>, FixedBitSet)>,
     /// A predicate rejects the whole pod, so a new node changes nothing.
     pub is_vetoed: bool,
     /// A new node matters only if each of these lists names it.
@@ -50,7 +50,7 @@ pub struct Watch {
     /// The pod's priority, if it is nominated. When a victim has left, it may be free to preempt again.
     pub nominated_with: Option<i32>,
     /// If the pod may preempt: the nodes on which evictions might help, and are known not to.
-    pub hopeless: Option<FixedBitSet>,
+    pub beyond_preemption: Option<FixedBitSet>,
 }
 
 /// A predicate with independent rows, and the nodes that it refuses.
@@ -65,19 +65,19 @@ pub struct Rejecter {
 }
 
 impl Wait {
-    /// The same for waits that share a watch, and for no others. `None` unless it is for a change.
+    /// The same for waits that share a wake rule, and for no others. `None` unless it is for a change.
     pub fn id(&self) -> Option<u64> {
-        self.watch().map(|watch| watch.borrow().id)
+        self.wake_rule().map(|rule| rule.borrow().id)
     }
 
     /// The moment, in seconds since 1970, at which a rejecter's `reached` turns true, if there is one.
     pub fn timer(&self) -> Option<i64> {
-        self.watch()?.borrow().timer()
+        self.wake_rule()?.borrow().timer()
     }
 
     /// Whether the attempt that gave this wait would have ended alike for every pod that shared `earlier` with its pod.
     pub fn also_serves_pods_of(&self, earlier: &Self) -> bool {
-        let Some((own, earlier)) = self.watch().zip(earlier.watch()) else { return false };
+        let Some((own, earlier)) = self.wake_rule().zip(earlier.wake_rule()) else { return false };
         match (&own.borrow().pod_reads, &earlier.borrow().pod_reads) {
             (Some(own), Some(earlier)) => own.iter().all(|read| earlier.contains(read)),
             _ => false,
@@ -86,15 +86,15 @@ impl Wait {
 
     /// Has the next attempt take nothing for granted that this wait knows.
     pub fn end(&self) {
-        self.watch().into_iter().for_each(|watch| watch.borrow_mut().is_over = true);
+        self.wake_rule().into_iter().for_each(|rule| rule.borrow_mut().is_over = true);
     }
 
-    pub(crate) fn watch(&self) -> Option<&Rc<RefCell<Watch>>> {
-        if let Self::Change(watch) = self { Some(watch) } else { None }
+    pub(crate) fn wake_rule(&self) -> Option<&Rc<RefCell<WakeRule>>> {
+        if let Self::Change(rule) = self { Some(rule) } else { None }
     }
 }
 
-impl Watch {
+impl WakeRule {
     /// Goes through the journal. Returns the rows that have to be judged again, or `None` if the whole pod has to be.
     pub fn touched_rows(&mut self, cluster: &Cluster, now: i64) -> Option<FixedBitSet> {
         if self.is_over || self.timer().is_some_and(|moment| now >= moment) {
@@ -142,9 +142,9 @@ impl Watch {
             is_touched || touch == Touch::Everything
         };
         frees_room
-            || self.nominee_grounds.iter().any(touches_own_rows)
-            || self.grounds.iter().any(|reads| touch(reads) != Touch::Nothing)
-            || self.whole_pod_grounds.iter().any(|reads| touch(reads) == Touch::Everything)
+            || self.on_touch_of_own_rows.iter().any(touches_own_rows)
+            || self.on_any_touch.iter().any(|reads| touch(reads) != Touch::Nothing)
+            || self.on_touch_of_all_rows.iter().any(|reads| touch(reads) == Touch::Everything)
     }
 
     fn forget_row(&mut self, row: Row) {
@@ -152,14 +152,15 @@ impl Watch {
             .rejecters
             .iter_mut()
             .flat_map(|rejecter| rejecter.causes.iter_mut().map(|(_, rows)| rows).chain([&mut rejecter.rows]));
-        for rows in of_rejecters.chain(&mut self.hopeless).filter(|rows| rows.contains(row as usize)) {
+        for rows in of_rejecters.chain(&mut self.beyond_preemption).filter(|rows| rows.contains(row as usize)) {
             rows.remove(row as usize);
         }
     }
 
     fn timer(&self) -> Option<i64> {
         let of_rejecters = self.rejecters.iter().map(|rejecter| &rejecter.reads);
-        let all = of_rejecters.chain(&self.grounds).chain(&self.whole_pod_grounds);
+        let of_nominees = self.on_touch_of_own_rows.iter().map(|(reads, _)| reads);
+        let all = of_rejecters.chain(of_nominees).chain(&self.on_any_touch).chain(&self.on_touch_of_all_rows);
         all.map(|reads| reads.period().end).min().filter(|&end| end < i64::MAX)
     }
 }

@@ -1,7 +1,7 @@
 //! Objects that the API server holds and that cannot be read, such as those of a later Kubernetes.
 //!
-//! Most are left out, with an error in the log, and then bear on no decision. A pod takes up room that nobody can measure, so its node is
-//! shown with nothing to offer for as long as it is there.
+//! Most are left out, with an error in the log, and then bear on no decision. A pod takes up room that
+//! nobody can measure, so its node is shown with nothing to offer for as long as it is there.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;

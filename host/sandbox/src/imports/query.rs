@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use wasched_cluster::{Condition, Query, ReadError, View};
+use wasched_cluster::{PodFilter, Query, ReadError, View};
 use wasmtime::Result;
 
 use super::bindings::cluster::HostPodQueryWithStore;
@@ -29,12 +29,12 @@ impl HostPodQueryWithStore<Call> for Contract {
 
     fn with_field(store: Store, query: PodQuery, pointer: String, present: bool) -> Result<()> {
         metered(store, query.size() + pointer.size() + present.size(), |call| {
-            narrow(call, &query, Condition::has_field(&pointer, present)?)
+            narrow(call, &query, PodFilter::has_field(&pointer, present)?)
         })
     }
 
     fn requesting(store: Store, query: PodQuery, resource: String) -> Result<()> {
-        metered(store, query.size() + resource.size(), |call| narrow(call, &query, Condition::Requesting(resource)))
+        metered(store, query.size() + resource.size(), |call| narrow(call, &query, PodFilter::Requesting(resource)))
     }
 
     fn drop(mut store: Store, query: PodQuery) -> Result<()> {
@@ -43,7 +43,7 @@ impl HostPodQueryWithStore<Call> for Contract {
     }
 }
 
-fn narrow(call: &mut Call, query: &PodQuery, condition: Condition) -> Result<(), ReadError> {
+fn narrow(call: &mut Call, query: &PodQuery, condition: PodFilter) -> Result<(), ReadError> {
     change(call, query, |_, query| {
         query.narrow(condition);
         Ok(())
