@@ -18,6 +18,8 @@ use crate::open_files::{HoldsFiles, OpenFiles};
 const MAX_COPIED_BYTES: usize = 2 << 20;
 /// With fewer nodes, whole columns are only a page or two each.
 const MIN_NODES: usize = 1000;
+/// Making a copy takes milliseconds, which only many calls win back. Most plugins' answers are reused instead.
+const NARROW_CALLS_BEFORE_COPY: u32 = 64;
 
 /// What all components of one sandbox are linked against.
 pub struct Runtime {
@@ -33,8 +35,8 @@ pub struct Code {
 /// From its first instance on, each copy keeps the image of its initial memory in an open file.
 struct Copies {
     original: Arc<Loaded>,
-    /// Made at the first narrow call.
     narrow: OnceLock<Option<Arc<Loaded>>>,
+    narrow_calls: u32,
     has_been_called: bool,
     was_called_lately: bool,
 }
@@ -74,7 +76,7 @@ impl Loaded {
 
 impl Copies {
     fn new(original: Arc<Loaded>) -> Self {
-        Self { original, narrow: OnceLock::new(), has_been_called: false, was_called_lately: false }
+        Self { original, narrow: OnceLock::new(), narrow_calls: 0, has_been_called: false, was_called_lately: false }
     }
 }
 
@@ -90,8 +92,9 @@ impl Code {
         copies.was_called_lately = true;
         let is_first_call = !std::mem::replace(&mut copies.has_been_called, true);
         let is_narrow = scene.cluster.node_count() >= MIN_NODES.max(8 * scene.batch.len());
+        copies.narrow_calls = copies.narrow_calls.saturating_add(is_narrow.into());
         let mut chosen = &copies.original;
-        if is_narrow && chosen.size() <= MAX_COPIED_BYTES {
+        if is_narrow && copies.narrow_calls > NARROW_CALLS_BEFORE_COPY && chosen.size() <= MAX_COPIED_BYTES {
             let narrow = copies.narrow.get_or_init(|| chosen.copy(&self.runtime.linker).ok());
             chosen = narrow.as_ref().unwrap_or(chosen);
         }

@@ -208,21 +208,22 @@ fn a_tenant_that_reads_hundreds_of_labels_does_not_change_what_another_pays() {
     assert!(totals[0] > 0);
 }
 
-/// In a cluster of this size, calls about a few rows go to a copy of the code.
+/// In a cluster of this size, calls about a few rows go to a copy of the code once there have been 64.
 #[test]
 fn calls_about_a_few_of_many_nodes_answer_as_whole_calls_do() {
     let mut rng = Rng::with_seed(1);
     let mut cluster = cluster((0..1100).map(|index| random::node(&mut rng, &format!("n{index}"))));
     let [mut reusing, mut fresh] = [true, false].map(|reuse| scheduler([], Options { reuse, ..Options::default() }));
-    for index in 0..10 {
-        let (pod, rows) = (object(sized(&format!("p{index}"), 1, 0)), cluster.rows().clone());
+    for index in 0..70 {
+        let pod = object(sized(&format!("p{index}"), 1, 0));
+        let rows = cluster.rows().clone();
         assert_eq!(
             reusing.score(&mut cluster, &pod, &rows, 0).outcome.unwrap(),
             fresh.score(&mut cluster, &pod, &rows, 0).outcome.unwrap()
         );
         cluster.apply(pod.on_node(Some(&random::node_name(&mut rng))));
     }
-    assert_eq!(totals(&reusing)[1], 9 * 3);
+    assert_eq!(totals(&reusing)[1], 69 * 3);
 }
 
 /// A pod with some of three labels and one of its own, and perhaps a term that goes by one of the three.
