@@ -183,8 +183,13 @@ impl<'a> View<'a> {
 
     /// The objects of all namespaces in which a field reads as `value`, sorted by key. The caller pays for them.
     fn holders(&self, id: TableId, field: &Field, value: &str) -> Vec<Slot> {
+        self.with_holders(id, field, value, <[Slot]>::to_vec)
+    }
+
+    /// Lends the [`holders`](Self::holders) to `take`, without a copy.
+    fn with_holders<T>(&self, id: TableId, field: &Field, value: &str, take: impl FnOnce(&[Slot]) -> T) -> T {
         let cluster = self.scene.cluster;
-        let read = |column: &mut FieldColumn| column.holders(cluster.table(id), value).to_vec();
+        let read = |column: &mut FieldColumn| take(column.holders(cluster.table(id), value));
         cluster.field_columns.borrow_mut().with(&(id, field.clone()), self.reader(), || FieldColumn::new(field), read)
     }
 

@@ -86,7 +86,7 @@ pub fn void_binding(pods: &mut Lifecycle, key: &Key) {
 }
 
 pub fn end_volume_writes(pods: &mut Lifecycle, key: &Key, result: Result<(), WriteError>) {
-    match (pods.volumes.end_writes(key, &result), result) {
+    match (pods.volumes.end_writes(key, &result, pods.now), result) {
         (Some(undoing), _) => pods.queue_undoing(key, undoing),
         (None, Err(error)) => give_up_provisioning(pods, key, &error.message),
         (None, Ok(())) => {}
@@ -94,7 +94,7 @@ pub fn end_volume_writes(pods: &mut Lifecycle, key: &Key, result: Result<(), Wri
 }
 
 pub fn end_undoing(pods: &mut Lifecycle, key: &Key, results: Vec<Result<bool, WriteError>>) {
-    if pods.volumes.end_undoing(key, results, pods.cluster) {
+    if pods.volumes.end_undoing(key, results, pods.cluster, pods.now) {
         pods.outbox.retry_later(FailedWrite::Undoing(key.clone()), pods.now);
     }
 }

@@ -25,16 +25,15 @@ pub fn preempt(pods: &mut Lifecycle, preemptor: Arc<Object>, node: &str, mut vic
     let names = Vec::from_iter(victims.iter().map(|victim| victim.key().to_string())).join(",");
     tracing::info!(pod = %key, node, victims = names, "preempting");
 
-    let rivals = pods.cluster.nominees_for(node).iter().map(|&slot| pods.cluster.pod(slot));
-    for rival in Vec::from_iter(rivals.filter(|rival| rival.pod().priority < priority).map(|rival| rival.key().clone()))
-    {
-        pods.nominate(&rival, None);
-        pods.hurry(&rival);
+    // A pod that is not bound, and has no binding on its way, loses its place and not its life.
+    victims.retain(|victim| !placing::displace(pods, victim.key()) && !is_going_for_preemption(victim));
+    let nominees = pods.cluster.nominees_for(node).iter().map(|&slot| pods.cluster.pod(slot));
+    let rivals = nominees.filter(|nominee| nominee.pod().priority < priority).map(|rival| rival.key().clone());
+    for rival in Vec::from_iter(rivals) {
+        take_nomination(pods, &rival, node);
     }
     pods.nominate(&key, Some(node));
 
-    // A pod that is not bound, and has no binding on its way, loses its place and not its life.
-    victims.retain(|victim| !placing::displace(pods, victim.key()) && !is_going_for_preemption(victim));
     if !victims.is_empty() {
         let request = Request::Evict { preemptor, node: node.to_owned(), victims: victims.clone() };
         let queued = pods.outbox.queue_placement(&key, priority, request, pods.now);
@@ -47,6 +46,17 @@ pub fn preempt(pods: &mut Lifecycle, preemptor: Arc<Object>, node: &str, mut vic
     // In case a victim leaves in a way that does not show as a preemption.
     pods.give_turn(&key, Line::Main, Stage::Delayed(pods.now + LONGEST_BACKOFF));
     resume_if_victims_are_going(pods, &key);
+}
+
+/// A pod of higher priority has been nominated for the rival's node.
+fn take_nomination(pods: &mut Lifecycle, rival: &Key, node: &str) {
+    pods.nominate(rival, None);
+    // Its own victims would now go for nothing.
+    if pods.withdraw_request(rival) {
+        pods.by_key.entry(rival.clone()).and_modify(|pod| pod.preemptions.cancel(node, []));
+        pods.back_off(rival);
+    }
+    pods.hurry(rival);
 }
 
 fn is_going_for_preemption(victim: &Object) -> bool {

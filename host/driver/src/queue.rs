@@ -154,10 +154,15 @@ impl Queue {
     /// Takes out the turn that is next, if any may be had now.
     pub fn pop(&mut self, now: Uptime, shares: &Shares) -> Option<(Turn, Line)> {
         let [main, retry] = self.ready.each_mut().map(|ready| ready.first(&self.places, now, shares));
-        let retry = retry.filter(|_| now >= shares.retry_release());
+        let have_retries_time = now >= shares.retry_release();
         let turn = match (main, retry) {
-            (Some(main), Some(retry)) if !self.has_waited_long_enough(&retry, now) => main,
-            (main, retry) => retry.or(main)?,
+            (Some(main), Some(retry)) => {
+                // A namespace that is over its share has its moments so seldom that retries may have no time at any.
+                let is_at_own_cost = self.places[&main].namespace == self.places[&retry].namespace;
+                let goes_first = self.has_waited_long_enough(&retry, now) && (have_retries_time || is_at_own_cost);
+                if goes_first { retry } else { main }
+            }
+            (main, retry) => main.or(retry.filter(|_| have_retries_time))?,
         };
         let place = self.remove(&turn)?;
         if place.line == Line::Retries {
@@ -284,7 +289,7 @@ mod tests {
         let mut now = Uptime::ZERO;
         while queue.stage(&Turn::Pod(Key::new("a", "retry"))).is_some() {
             if let Some(pod) = pop(&mut queue, now, &shares) {
-                shares.charge(pod.namespace, 10 * MILLISECOND, Duration::ZERO, now);
+                shares.charge(pod.namespace, 10 * MILLISECOND, 20 * MILLISECOND, now);
             }
             push(&mut queue, "b", "another's retry", 0, Line::Retries, Stage::Ready(now));
             now += MILLISECOND;

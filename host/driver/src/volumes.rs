@@ -5,6 +5,7 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::time::Duration;
 
 use foldhash::{HashMap, HashSet};
 use wasched_cluster::{Cluster, Committed, Effect, Key, Object, Write, kind};
@@ -12,8 +13,11 @@ use wasched_engine::Placement;
 
 use crate::action::{Request, VolumeWrite};
 use crate::event::{WatchEvent, WriteError, WriteFailure};
+use crate::time::Uptime;
 
 const BIND_COMPLETED: &str = "pv.kubernetes.io/bind-completed";
+/// The API server gives a request up after a minute. If a fence is denied, waiting for this long has to do instead.
+const LONGEST_WRITE: Duration = Duration::from_secs(60);
 
 /// A claim or a volume. Only claims have a namespace, so the key tells them apart.
 type Target = Key;
@@ -30,6 +34,8 @@ struct Effects {
     committed: Committed,
     writes: Vec<VolumeWrite>,
     progress: Progress,
+    /// When the writes ended.
+    written: Uptime,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -91,13 +97,15 @@ impl Volumes {
         });
         let writes: Vec<VolumeWrite> = writes.collect();
         self.assumed.extend(writes.iter().map(|write| write.after.key().clone()));
-        self.by_pod.insert(pod.clone(), Effects { committed, writes: writes.clone(), progress: Progress::Writing });
+        let effects = Effects { committed, writes: writes.clone(), progress: Progress::Writing, written: Uptime::ZERO };
+        self.by_pod.insert(pod.clone(), effects);
         Request::WriteVolumes(pod.clone(), writes)
     }
 
     /// The pod's writes have ended, well or not. Returns the request that undoes them, if they were abandoned meanwhile.
-    pub fn end_writes(&mut self, pod: &Key, result: &Result<(), WriteError>) -> Option<Request> {
+    pub fn end_writes(&mut self, pod: &Key, result: &Result<(), WriteError>, now: Uptime) -> Option<Request> {
         let effects = self.by_pod.get_mut(pod)?;
+        effects.written = now;
         if result.as_ref().is_err_and(|error| error.failure == WriteFailure::Unknown) {
             effects.writes.iter_mut().for_each(|write| write.needs_fence = true);
         }
@@ -129,7 +137,13 @@ impl Volumes {
     }
 
     /// Takes in an [`Answer::Undone`](crate::Answer::Undone). Returns whether some write has yet to be undone.
-    pub fn end_undoing(&mut self, pod: &Key, results: Vec<Result<bool, WriteError>>, cluster: &mut Cluster) -> bool {
+    pub fn end_undoing(
+        &mut self,
+        pod: &Key,
+        results: Vec<Result<bool, WriteError>>,
+        cluster: &mut Cluster,
+        now: Uptime,
+    ) -> bool {
         let Some(mut effects) = self.by_pod.remove(pod) else { return false };
         for (write, result) in std::mem::take(&mut effects.writes).into_iter().zip(results) {
             let key = write.after.key();
@@ -146,6 +160,9 @@ impl Volumes {
                 }
                 // Another try would be denied too, and the cluster shows the object as the API server has it.
                 Err(error) if error.failure == WriteFailure::Denied && !is_assumed => {}
+                Err(error) if error.failure == WriteFailure::Denied && now >= effects.written + LONGEST_WRITE => {
+                    effects.writes.push(VolumeWrite { needs_fence: false, ..write });
+                }
                 // The write may stand, so its room is not given away.
                 Err(_) => effects.writes.push(write),
             }

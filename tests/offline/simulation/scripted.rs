@@ -103,8 +103,8 @@ fn sized(name: &str, cores: u32, priority: i32) -> Value {
     pod
 }
 
-/// The driver has selected a node for the claim of the pod `db`. That write has succeeded, and no watch has shown it.
-fn while_provisioning(test: impl FnOnce(&mut Driver)) {
+/// The driver has selected a node for the claim of the pod `db`. That write has had this result, and no watch shows it.
+fn while_provisioning(result: Result<(), CallError>, test: impl FnOnce(&mut Driver)) {
     let node = labelled(scene::node("a"), POOL_FREE, "4Gi");
     with_leader([node, objects::storage_class(LVM_CLASS), objects::claim(&claim_key(), LVM_CLASS, 3)], |driver| {
         let mut db = pod("db");
@@ -112,7 +112,7 @@ fn while_provisioning(test: impl FnOnce(&mut Driver)) {
         make_ready(driver, &db);
         driver.step();
         let write = sent(driver, |request| matches!(request, Request::WriteVolumes(..))).unwrap();
-        driver.handle(Event::Answered(write, Answer::Written(Ok(()))));
+        driver.handle(Event::Answered(write, Answer::Written(result.map_err(WriteError::from))));
         driver.handle(Event::Time { uptime: Duration::from_secs(1), unix_second: NOW });
         test(driver);
     });
@@ -121,7 +121,7 @@ fn while_provisioning(test: impl FnOnce(&mut Driver)) {
 #[test]
 fn an_undo_that_fails_keeps_the_room_and_is_tried_again() {
     let is_undo = |request: &Request| matches!(request, Request::UndoVolumes(..));
-    while_provisioning(|driver| {
+    while_provisioning(Ok(()), |driver| {
         driver.handle(deleted(kind::POD, Key::new(NAMESPACE, "db")));
         let first = sent(driver, is_undo).unwrap();
         driver.handle(Event::Answered(first, Answer::Undone(vec![Err(WriteError::from(CallError::Timeout))])));
@@ -141,7 +141,7 @@ fn a_step_that_takes_a_pod_off_its_node_runs_no_cycle() {
     let has_decided = |driver: &mut Driver| {
         actions(driver).iter().any(|action| matches!(action, Action::Report(Report::Decided { .. })))
     };
-    while_provisioning(|driver| {
+    while_provisioning(Ok(()), |driver| {
         make_ready(driver, &pod("web"));
         driver.handle(deleted(kind::CLAIM, claim_key()));
         driver.handle(Event::Time { uptime: Duration::from_millis(1001), unix_second: NOW });
@@ -266,5 +266,34 @@ fn a_pod_whose_status_is_never_answered_is_looked_at_less_and_less_often() {
             driver.handle(Event::PoliciesRead);
         }
         assert!((10..20).contains(&reads), "{reads}");
+    });
+}
+
+#[test]
+fn a_fence_that_is_denied_is_given_up_when_the_write_can_no_longer_land() {
+    while_provisioning(Err(CallError::Timeout), |driver| {
+        let needs_fence = [1, 30, 61, 63].map(|second| {
+            let [(id, request)] = &work_without_statuses(driver, second)[..] else { panic!("one undo is due") };
+            let Request::UndoVolumes(_, writes) = &**request else { panic!("{request:?}") };
+            let result = if writes[0].needs_fence { Err(CallError::Forbidden.into()) } else { Ok(false) };
+            driver.handle(Event::Answered(*id, Answer::Undone(vec![result])));
+            writes[0].needs_fence
+        });
+        assert_eq!(needs_fence, [true, true, true, false]);
+        assert!(!driver.has_unsettled_placements());
+    });
+}
+
+#[test]
+fn an_eviction_that_has_not_been_sent_goes_with_its_preemptors_nomination() {
+    with_leader([scene::node("a"), on(sized("victim", 16, 0), "a")], |driver| {
+        let slow = clog_bindings(driver);
+        for (second, pod) in [(2, sized("urgent", 16, 10)), (3, sized("more-urgent", 16, 20))] {
+            show(driver, [pod]);
+            assert!(work_without_statuses(driver, second).is_empty());
+        }
+        let [request] = &unclog_bindings(driver, slow)[..] else { panic!("one eviction is due") };
+        assert!(matches!(&**request, Request::Evict { preemptor, .. } if preemptor.name() == "more-urgent"));
+        assert_eq!(driver.census().unschedulable, 1);
     });
 }

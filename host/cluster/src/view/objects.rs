@@ -73,9 +73,9 @@ impl<'a> View<'a> {
 
     pub fn find(&mut self, kind: &str, pointer: &str, value: String) -> Result<ObjectSet> {
         let (table, field) = (self.granted(kind)?, Field::parse(pointer)?);
-        let holders = self.holders(table, &field, &value);
+        let holders = self.with_holders(table, &field, &value, |all| self.visible_part(table, all).to_vec());
         self.reads.note_objects(ObjectRead::Found(kind.into(), field, value));
-        let visible = ObjectSet::in_order(table, self.visible_part(table, &holders).to_vec());
+        let visible = ObjectSet::in_order(table, holders);
         self.fuel.spend(INDEX_LOOKUP + visible.bytes())?;
         Ok(visible)
     }
