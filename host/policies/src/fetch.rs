@@ -8,6 +8,7 @@ use reqwest::StatusCode;
 use wasched_manifests::Problem;
 use wasched_sandbox::{MAX_COMPONENT_BYTES, digest};
 
+use crate::config_map::ConfigMapLocation;
 use crate::grants::Admitted;
 use crate::load::Loading;
 use crate::oci::{ManifestCache, Registry};
@@ -18,9 +19,9 @@ use crate::web::{self, Reach};
 
 /// For all the requests of one fetch together.
 const PATIENCE: Duration = Duration::from_secs(120);
-const MAX_SIGNATURE_BYTES: usize = 64 << 10;
+pub const MAX_SIGNATURE_BYTES: usize = 64 << 10;
 /// What the name of a component's signature adds to its own, outside registries.
-const SIGNATURE_SUFFIX: &str = ".sig";
+pub const SIGNATURE_SUFFIX: &str = ".sig";
 
 /// A component that is the one its policy means.
 pub struct Fetched {
@@ -82,11 +83,7 @@ impl Loading {
                 (wasm, read(signature_path(path), MAX_SIGNATURE_BYTES).await.ok())
             }
             Source::ConfigMap(object, key) => {
-                let mut entries = self.lookup.config_map(object).await?;
-                let wasm = entries.remove(key);
-                let wasm =
-                    wasm.ok_or_else(|| Reason::Unavailable.of_source(format!("ConfigMap {object} has no {key}")))?;
-                (wasm, entries.remove(&format!("{key}{SIGNATURE_SUFFIX}")))
+                ConfigMapLocation { object: object.clone(), key: key.clone() }.read(&self.lookup).await?
             }
             Source::Https(url) => {
                 let wasm = web::body(reach.get(url, |get| get).await?, "the component", MAX_COMPONENT_BYTES).await?;

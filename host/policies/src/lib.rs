@@ -8,6 +8,7 @@
 //! changes, away from the thread that schedules.
 
 mod cluster;
+mod config_map;
 mod fetch;
 mod files;
 mod grants;
@@ -27,6 +28,8 @@ mod standing;
 mod web;
 
 pub use cluster::cluster_documents;
+pub use config_map::{ConfigMapLocation, PushError, Pushed};
+pub use fetch::signature_path;
 pub use files::read_directory;
 pub use live::Following;
 pub use load::Loading;

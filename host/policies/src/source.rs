@@ -13,7 +13,7 @@ pub enum Source {
     /// As written, so it may be relative.
     File(PathBuf),
     Https(Url),
-    /// A ConfigMap, and a key of its `binaryData`.
+    /// A ConfigMap, and the key that holds the component or the index of its parts.
     ConfigMap(Key, String),
     Oci(Reference),
 }

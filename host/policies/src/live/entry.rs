@@ -10,6 +10,7 @@ use wasched_sandbox::printable;
 use super::activity::Activity;
 use super::attempt::{Outcome, Version};
 use super::directory::Stamps;
+use crate::config_map::is_part_of;
 use crate::object::Declared;
 use crate::oci::ManifestCache;
 use crate::refusal::Refusal;
@@ -84,6 +85,18 @@ impl Entry {
 
     pub fn is(&self, declared: &Declared, stamps: &Stamps) -> bool {
         self.declared == *declared && self.stamps == *stamps
+    }
+
+    /// Whether a change to this ConfigMap, or without a key to any, calls for another attempt.
+    pub fn depends_on(&self, changed: Option<&Key>) -> bool {
+        let Some(head) = self.config_map.as_ref().filter(|_| self.bar.is_none()) else { return false };
+        // A part counts only while one may be missing or altered, as a push writes all of them before the head.
+        let may_lack_a_part = match &self.state {
+            State::Loading | State::Overdue => true,
+            State::Refused(refused) => refused.refusal.reason.may_pass(),
+            State::Ready => false,
+        };
+        changed.is_none_or(|changed| changed == head || may_lack_a_part && is_part_of(head, changed))
     }
 
     /// The version in force stays until another has loaded.

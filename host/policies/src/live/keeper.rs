@@ -137,17 +137,8 @@ impl Keeper {
             Event::Problem(kind, Some(problem)) => drop(self.read_problems.insert(kind, problem)),
             Event::Problem(kind, None) => drop(self.read_problems.remove(kind)),
             Event::ConfigMap(changed) => {
-                let is_user = |entry: &Entry| {
-                    entry.bar.is_none()
-                        && entry
-                            .config_map
-                            .as_ref()
-                            .is_some_and(|own| changed.as_ref().is_none_or(|changed| changed == own))
-                };
-                self.entries
-                    .values_mut()
-                    .filter(|entry| is_user(entry))
-                    .for_each(|entry| entry.due = Some(Instant::now()));
+                let users = self.entries.values_mut().filter(|entry| entry.depends_on(changed.as_ref()));
+                users.for_each(|entry| entry.due = Some(Instant::now()));
             }
             Event::Attempted(slot, number, outcome) => {
                 let is_current = |entry: &&mut Entry| entry.attempt.as_ref().is_some_and(|own| own.number == number);

@@ -6,7 +6,9 @@ mod build;
 mod inspect;
 mod list;
 mod new;
-mod registry;
+mod pull;
+mod push;
+mod remote;
 mod test;
 
 use std::process::ExitCode;
@@ -30,8 +32,8 @@ enum Command {
     Test(test::Args),
     Inspect(inspect::Args),
     Bench(bench::Args),
-    Push(registry::Push),
-    Pull(registry::Pull),
+    Push(push::Args),
+    Pull(pull::Args),
 }
 
 impl Args {

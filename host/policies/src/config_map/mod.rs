@@ -1,0 +1,19 @@
+//! Components in ConfigMaps: as they are under one key, or compressed and in parts.
+//!
+//! ```text
+//! head NAME:  KEY = an index of digests --+-> part NAME-HASH: a piece of the zlib stream
+//!             KEY.sig                     +-> part NAME-HASH: the next piece
+//! ```
+//!
+//! A part's name follows from its head's name and its own digest. So an index leads to no other namespace, and a new
+//! version overwrites no part of the old one.
+
+mod compression;
+mod index;
+mod location;
+mod push;
+mod read;
+
+pub use index::is_part_of;
+pub use location::ConfigMapLocation;
+pub use push::{PushError, Pushed};

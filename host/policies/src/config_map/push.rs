@@ -1,0 +1,240 @@
+//! Writes a component into ConfigMaps, so that a reader finds one whole version at every moment.
+//!
+//! ```text
+//! read or create the head -> write the parts -> list all parts -> replace the head -> delete those that it does not need
+//! ```
+//!
+//! Pushes may overlap. Replacing the head and deleting a part are conditional on the version that was seen, and a push
+//! gives a new version to the head and to every part that it needs. So one push wins, and no other deletes its parts.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use k8s_openapi::ByteString;
+use k8s_openapi::api::core::v1::ConfigMap;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ObjectMeta, OwnerReference};
+use kube::api::{DeleteParams, ListParams, Patch, PatchParams, PostParams, Preconditions};
+use kube::{Api, Client, ResourceExt};
+use serde_json::json;
+use wasched_cluster::Key;
+use wasched_sandbox::digest;
+
+use super::compression::pack;
+use super::index::{Index, MAX_HEAD_NAME_BYTES, PART_BYTES, PART_KEY, is_part_of, part_of};
+use super::location::ConfigMapLocation;
+use crate::cluster::describe;
+use crate::fetch::{MAX_SIGNATURE_BYTES, SIGNATURE_SUFFIX};
+
+/// The label of the ConfigMaps that a push has made. No other is ever changed or deleted.
+const PUSHED: &str = "wasched.io/pushed";
+const HEAD: &str = "head";
+const PART: &str = "part";
+/// The annotation that makes each push's write a new version.
+const PUSHED_AT: &str = "wasched.io/pushed-at";
+/// For one request, which may carry a part over a slow link.
+const REQUEST_TIMEOUT: Duration = Duration::from_secs(120);
+
+/// Why a push has stopped. The head then names one whole version, or none yet.
+#[derive(Debug, thiserror::Error)]
+pub enum PushError {
+    /// It would overwrite what no push has made, or what it was given cannot be stored.
+    #[error("{0}")]
+    Invalid(String),
+    /// Somebody else has written one of its ConfigMaps since it was read.
+    #[error("ConfigMap {0} was changed during the push; push again")]
+    Conflict(Key),
+    /// A request has failed.
+    #[error("{0}")]
+    Request(String),
+}
+
+/// What a push has done.
+pub struct Pushed {
+    /// How many parts hold the component.
+    pub parts: usize,
+    /// What is left for the user to see to.
+    pub warnings: Vec<String>,
+}
+
+impl ConfigMapLocation {
+    /// Needs only the rights to ConfigMaps that a namespace's `edit` role has. It compresses on the calling thread.
+    pub async fn push(&self, client: &Client, wasm: &[u8], signature: Option<&[u8]>) -> Result<Pushed, PushError> {
+        if self.object.name.len() > MAX_HEAD_NAME_BYTES {
+            let text = format!("the ConfigMap's name must have at most {MAX_HEAD_NAME_BYTES} characters");
+            return Err(PushError::Invalid(text));
+        }
+        if signature.is_some_and(|signature| signature.len() > MAX_SIGNATURE_BYTES) {
+            return Err(PushError::Invalid(format!("a signature must have at most {MAX_SIGNATURE_BYTES} bytes")));
+        }
+        let stream = pack(wasm);
+        let parts = stream.chunks(PART_BYTES).map(digest).collect();
+        let index = Index::new(digest(wasm), wasm.len(), parts, signature.map(digest));
+        let push = Push {
+            api: Api::namespaced(client.clone(), &self.object.namespace),
+            location: self,
+            time: jiff::Timestamp::now().to_string(),
+        };
+
+        let mut head = push.open_head().await?;
+        let mut warnings = Vec::from_iter(push.edit_head(&mut head, index.clone(), signature)?);
+        for (digest, part) in index.parts.iter().zip(stream.chunks(PART_BYTES)) {
+            push.write_part(&head, &part_of(&self.object, digest), part).await?;
+        }
+        let unneeded = push.unneeded_parts(&head).await?;
+        request("update", &self.object, push.api.replace(&self.object.name, &PostParams::default(), &head)).await?;
+        for (part, version) in unneeded {
+            if let Err(error) = push.delete_part(&part, version).await {
+                warnings.push(format!("{error}; nothing needs it, and the next push will try again"));
+            }
+        }
+        Ok(Pushed { parts: index.parts.len(), warnings })
+    }
+}
+
+struct Push<'a> {
+    api: Api<ConfigMap>,
+    location: &'a ConfigMapLocation,
+    time: String,
+}
+
+impl Push<'_> {
+    /// A new head starts empty, as its parts need its UID to name it as their owner.
+    async fn open_head(&self) -> Result<ConfigMap, PushError> {
+        let object = &self.location.object;
+        if let Some(head) = request("get", object, self.api.get_opt(&object.name)).await? {
+            return check_is_pushed(object, &head.metadata, HEAD).map(|()| head);
+        }
+        let empty = ConfigMap { metadata: self.metadata(object, HEAD), ..ConfigMap::default() };
+        request("create", object, self.api.create(&PostParams::default(), &empty)).await
+    }
+
+    /// Puts the index and the signature into our copy of the head, and keeps its other keys. May return a warning.
+    fn edit_head(
+        &self,
+        head: &mut ConfigMap,
+        mut index: Index,
+        signature: Option<&[u8]>,
+    ) -> Result<Option<String>, PushError> {
+        let ConfigMapLocation { object, key } = self.location;
+        let earlier = take_entry(head, key).map(|bytes| Index::parse(&bytes).ok_or_else(|| not_pushed(object, key)));
+        let earlier = earlier.transpose()?.and_then(Result::ok);
+        let signature_key = format!("{key}{SIGNATURE_SUFFIX}");
+        let present = entry(head, &signature_key).map(digest);
+        let is_replaceable = present.is_none() || earlier.as_ref().is_some_and(|earlier| earlier.signature == present);
+        let mut warning = None;
+        match (signature, earlier) {
+            (Some(signature), _) if is_replaceable || present == index.signature => {
+                take_entry(head, &signature_key);
+                head.binary_data.get_or_insert_default().insert(signature_key, ByteString(signature.to_vec()));
+            }
+            (Some(_), _) => return Err(not_pushed(object, &signature_key)),
+            (None, _) if present.is_none() => {}
+            // The component is the same, so its signature still holds.
+            (None, Some(earlier)) if earlier.digest == index.digest => index.signature = earlier.signature,
+            (None, _) if is_replaceable => {
+                take_entry(head, &signature_key);
+                warning = Some("the earlier version was signed, and this one is not".into());
+            }
+            (None, _) => {
+                warning = Some(format!("ConfigMap {object} keeps its {signature_key}, which may sign another version"));
+            }
+        }
+        head.data.get_or_insert_default().insert(key.clone(), json!(index).to_string());
+        head.annotations_mut().insert(PUSHED_AT.into(), self.time.clone());
+        Ok(warning)
+    }
+
+    async fn write_part(&self, head: &ConfigMap, object: &Key, bytes: &[u8]) -> Result<(), PushError> {
+        let owner = OwnerReference {
+            api_version: "v1".into(),
+            kind: "ConfigMap".into(),
+            name: head.name_any(),
+            uid: head.uid().unwrap_or_default(),
+            ..OwnerReference::default()
+        };
+        let mut part = ConfigMap {
+            metadata: ObjectMeta { owner_references: Some(vec![owner]), ..self.metadata(object, PART) },
+            binary_data: Some([(PART_KEY.to_owned(), ByteString(bytes.to_vec()))].into()),
+            ..ConfigMap::default()
+        };
+        let Some(present) = request("get", object, self.api.get_metadata_opt(&object.name)).await? else {
+            return request("create", object, self.api.create(&PostParams::default(), &part)).await.map(drop);
+        };
+        check_is_pushed(object, &present.metadata, PART)?;
+        part.metadata.resource_version = present.metadata.resource_version;
+        let patch = Patch::Merge(part);
+        request("patch", object, self.api.patch_metadata(&object.name, &PatchParams::default(), &patch)).await.map(drop)
+    }
+
+    /// The head's parts that none of its indexes names, each with its present version.
+    async fn unneeded_parts(&self, head: &ConfigMap) -> Result<Vec<(Key, Preconditions)>, PushError> {
+        let object = &self.location.object;
+        let keys = head.data.iter().flat_map(|data| data.keys());
+        let keys = keys.chain(head.binary_data.iter().flat_map(|data| data.keys()));
+        let indexes = keys.filter_map(|key| Index::parse(entry(head, key)?)?.ok());
+        let needed: BTreeSet<Key> =
+            indexes.flat_map(|index| index.parts).map(|digest| part_of(object, &digest)).collect();
+        let selector = ListParams::default().labels(&format!("{PUSHED}={PART}"));
+        let listed = request("list the parts of", object, self.api.list_metadata(&selector)).await?;
+        let parts = listed.into_iter().map(|part| {
+            let version = Preconditions { resource_version: part.resource_version(), uid: part.uid() };
+            (Key::new(&object.namespace, &part.name_any()), version)
+        });
+        Ok(parts.filter(|(part, _)| is_part_of(object, part) && !needed.contains(part)).collect())
+    }
+
+    async fn delete_part(&self, object: &Key, version: Preconditions) -> Result<(), PushError> {
+        let params = DeleteParams::default().preconditions(version);
+        match request("delete", object, self.api.delete_opt(&object.name, &params)).await {
+            // After a conflict, a later push needs it.
+            Ok(_) | Err(PushError::Conflict(_)) => Ok(()),
+            Err(error) => Err(error),
+        }
+    }
+
+    fn metadata(&self, object: &Key, role: &str) -> ObjectMeta {
+        ObjectMeta {
+            name: Some(object.name.to_string()),
+            labels: Some([(PUSHED.to_owned(), role.to_owned())].into()),
+            annotations: Some([(PUSHED_AT.to_owned(), self.time.clone())].into()),
+            ..ObjectMeta::default()
+        }
+    }
+}
+
+fn check_is_pushed(object: &Key, metadata: &ObjectMeta, role: &str) -> Result<(), PushError> {
+    if metadata.labels.as_ref().and_then(|labels| labels.get(PUSHED)).is_some_and(|found| found == role) {
+        return Ok(());
+    }
+    Err(PushError::Invalid(format!(
+        "ConfigMap {object} exists and lacks the label {PUSHED}={role}, so `wasched plugin push` did not make it; \
+         delete it, or push to another name"
+    )))
+}
+
+fn not_pushed(object: &Key, key: &str) -> PushError {
+    PushError::Invalid(format!(
+        "ConfigMap {object} has a key {key} that `wasched plugin push` did not write; remove that, or push to another key"
+    ))
+}
+
+/// The value of a key, binary or not.
+fn entry<'a>(map: &'a ConfigMap, key: &str) -> Option<&'a [u8]> {
+    let plain = map.data.as_ref().and_then(|data| data.get(key)).map(String::as_bytes);
+    plain.or_else(|| Some(&map.binary_data.as_ref()?.get(key)?.0))
+}
+
+fn take_entry(map: &mut ConfigMap, key: &str) -> Option<Vec<u8>> {
+    let plain = map.data.as_mut().and_then(|data| data.remove(key)).map(String::into_bytes);
+    plain.or_else(|| Some(map.binary_data.as_mut()?.remove(key)?.0))
+}
+
+async fn request<T>(verb: &str, object: &Key, call: impl Future<Output = kube::Result<T>>) -> Result<T, PushError> {
+    let why = match tokio::time::timeout(REQUEST_TIMEOUT, call).await {
+        Ok(Ok(answer)) => return Ok(answer),
+        Ok(Err(kube::Error::Api(status))) if status.code == 409 => return Err(PushError::Conflict(object.clone())),
+        Ok(Err(error)) => describe(&error),
+        Err(_) => "the API server does not answer".into(),
+    };
+    Err(PushError::Request(format!("cannot {verb} ConfigMap {object}: {why}")))
+}

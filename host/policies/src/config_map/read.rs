@@ -1,0 +1,104 @@
+//! Reads a component from its ConfigMap, or puts it together from its parts.
+
+use wasched_cluster::Key;
+use wasched_sandbox::digest;
+
+use super::compression::{UnpackError, Unpacker};
+use super::index::{Index, PART_KEY, part_of};
+use super::location::ConfigMapLocation;
+use crate::fetch::SIGNATURE_SUFFIX;
+use crate::lookup::Lookup;
+use crate::refusal::{Reason, Refusal};
+
+/// What a ConfigMap holds under a component's key, and beside it.
+#[derive(PartialEq)]
+struct Head {
+    content: Vec<u8>,
+    signature: Option<Vec<u8>>,
+}
+
+impl ConfigMapLocation {
+    /// The component and its signature, which is not checked here. Parts are unpacked on the blocking pool.
+    pub async fn read(&self, lookup: &Lookup) -> Result<(Vec<u8>, Option<Vec<u8>>), Refusal> {
+        let head = self.head(lookup).await?;
+        let refusal = match self.follow(lookup, &head).await {
+            Ok(wasm) => return Ok((wasm, head.signature)),
+            Err(refusal) => refusal,
+        };
+        // A push may have replaced the head since it was read, and removed its parts.
+        let newer = self.head(lookup).await?;
+        if newer == head {
+            return Err(refusal);
+        }
+        Ok((self.follow(lookup, &newer).await?, newer.signature))
+    }
+
+    async fn head(&self, lookup: &Lookup) -> Result<Head, Refusal> {
+        let Self { object, key } = self;
+        let mut entries = lookup.config_map(object).await?;
+        let content = entries.remove(key).ok_or_else(|| no_such_key(object, key))?;
+        Ok(Head { content, signature: entries.remove(&format!("{key}{SIGNATURE_SUFFIX}")) })
+    }
+
+    async fn follow(&self, lookup: &Lookup, head: &Head) -> Result<Vec<u8>, Refusal> {
+        match Index::parse(&head.content) {
+            None => Ok(head.content.clone()),
+            Some(Ok(index)) => self.assemble(lookup, index).await,
+            Some(Err(why)) => Err(self.of_index(Reason::InvalidComponent, &why)),
+        }
+    }
+
+    async fn assemble(&self, lookup: &Lookup, index: Index) -> Result<Vec<u8>, Refusal> {
+        let mut unpacker = Unpacker::new(index.size);
+        for (number, wanted) in index.parts.iter().enumerate() {
+            let of_part = |reason, why: &str| self.of_index(reason, &format!("parts[{number}]: {why}"));
+            let object = part_of(&self.object, wanted);
+            let part = read_part(lookup, &object).await;
+            let part = part.map_err(|refusal| of_part(refusal.reason, &refusal.problem.text))?;
+            let (part, found) = with_digest(part).await?;
+            if found != *wanted {
+                let why = format!("ConfigMap {object} has been altered: its digest is {found}, not {wanted}");
+                return Err(of_part(Reason::Unverified, &why));
+            }
+            let added = blocking(move || unpacker.add(&part).map(|()| unpacker)).await?;
+            unpacker = added.map_err(|error| self.of_stream(&error))?;
+        }
+        let (wasm, found) = with_digest(unpacker.finish().map_err(|error| self.of_stream(&error))?).await?;
+        if found != index.digest {
+            // Every part is the one that it names, so it is the index that is wrong, and another try would not help.
+            let why = format!("digest is {}, but its parts unpack to {found}", index.digest);
+            return Err(self.of_index(Reason::InvalidComponent, &why));
+        }
+        Ok(wasm)
+    }
+
+    fn of_stream(&self, error: &UnpackError) -> Refusal {
+        // A machine that is very busy can make a sound stream slow, so that one is tried again.
+        let reason = if *error == UnpackError::TooSlow { Reason::Unavailable } else { Reason::InvalidComponent };
+        self.of_index(reason, &format!("its parts {error}"))
+    }
+
+    fn of_index(&self, reason: Reason, why: &str) -> Refusal {
+        reason.of_source(format!("ConfigMap {}, key {}: {why}", self.object, self.key))
+    }
+}
+
+async fn read_part(lookup: &Lookup, object: &Key) -> Result<Vec<u8>, Refusal> {
+    lookup.config_map(object).await?.remove(PART_KEY).ok_or_else(|| no_such_key(object, PART_KEY))
+}
+
+fn no_such_key(object: &Key, key: &str) -> Refusal {
+    Reason::Unavailable.of_source(format!("ConfigMap {object} has no {key}"))
+}
+
+async fn with_digest(bytes: Vec<u8>) -> Result<(Vec<u8>, String), Refusal> {
+    blocking(move || {
+        let found = digest(&bytes);
+        (bytes, found)
+    })
+    .await
+}
+
+async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> Result<T, Refusal> {
+    tokio::task::spawn_blocking(work).await.map_err(|error| Reason::Unavailable.of_source(error.to_string()))
+}
