@@ -126,7 +126,7 @@ rules:
 
 ---
 # Source: wasched/templates/rbac-write.yaml
-# What the scheduler writes. The extender writes nothing.
+# What the scheduler writes.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:

@@ -7,6 +7,7 @@ use wasched_cluster::{Cluster, Committed, Effect, FieldError, Object, Transactio
 
 use crate::failure::{BrokenPromise, PolicyFailure};
 use crate::policy::Policy;
+use crate::tenant_rejection::TenantRejection;
 use crate::wait::Wait;
 
 /// The result of one cycle, or of one step of it.
@@ -70,12 +71,14 @@ pub struct Pending {
     pub kind: PendingKind,
     /// One sentence. For an unschedulable pod it is kube-scheduler's: `0/8 nodes are available: 8 Insufficient cpu.`
     pub summary: String,
-    /// The summary, then what preemption would do or why it does nothing.
+    /// The summary, then what each tenant's policy refused, then what preemption would do or why it does nothing.
     pub message: String,
     /// Each reason with the number of nodes that gave it, sorted by reason. Empty unless the pod is unschedulable.
     pub reasons: Vec<(String, usize)>,
     /// The policies that rejected nodes, or the one that failed.
     pub policies: Vec<Arc<Policy>>,
+    /// What those of them that are a tenant's had against the pod, if it is unschedulable.
+    pub tenant_rejections: Vec<TenantRejection>,
     /// The name of the policy that is not loaded, if the pod waits for one.
     pub awaited: Option<String>,
     /// What to do about `status.nominatedNodeName`.
@@ -93,6 +96,7 @@ impl Pending {
             summary,
             reasons: Vec::new(),
             policies: Vec::new(),
+            tenant_rejections: Vec::new(),
             awaited: None,
             nomination: Nomination::Keep,
             wait,

@@ -1,4 +1,4 @@
-//! The message of a pod that fits nowhere, worded as kube-scheduler's is.
+//! The message of a pod that fits nowhere, worded as kube-scheduler's is, with a sentence for each tenant's policy.
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
@@ -7,10 +7,14 @@ use std::hash::{Hash, Hasher};
 use siphasher::sip::SipHasher13;
 
 use crate::feasibility::{Objection, Rejected};
+use crate::tenant_rejection::TenantRejection;
 
 /// A message lists no more reasons than this, the commonest, so that it stays fit for a pod's status.
 const MAX_REASONS: usize = 32;
 const AFTER_NODE_COUNT: &str = " nodes are available: ";
+const BEFORE_POLICY_NAME: &str = " SchedulingPolicy ";
+const AFTER_POLICY_NAME: &str = " refused: ";
+const ELLIPSIS: &str = " ...";
 
 /// Each reason with the number of nodes that gave it, sorted by reason.
 pub fn count_reasons(rejected: &[Rejected]) -> Vec<(String, usize)> {
@@ -44,6 +48,30 @@ pub fn summary(nodes: usize, veto: Option<&Objection>, reasons: &[(String, usize
     format!("0/{nodes}{AFTER_NODE_COUNT}{}.", clauses.join(", "))
 }
 
+/// Adds a sentence for each, such as `SchedulingPolicy shop/fast refused: 2 node(s) had no SSD.`
+pub fn with_tenant_rejections(summary: &str, rejections: &[TenantRejection]) -> String {
+    let mut message = summary.to_owned();
+    for TenantRejection { policy, reasons, omitted_reasons, .. } in rejections {
+        let mut clauses: Vec<String> = reasons.iter().map(|(reason, count)| format!("{count} {reason}")).collect();
+        clauses.extend((*omitted_reasons > 0).then(|| format!("and {omitted_reasons} more reasons")));
+        message += &format!("{BEFORE_POLICY_NAME}{}{AFTER_POLICY_NAME}{}.", policy.name, clauses.join(", "));
+    }
+    message
+}
+
+/// Cuts a pod's message to `most` bytes. A long first sentence gives up to half of them to what tenants' policies said.
+pub fn shorten_message(message: &str, most: usize) -> String {
+    let cut = |text: &str, most: usize| match text.len() > most {
+        true => [&text[..text.floor_char_boundary(most.saturating_sub(ELLIPSIS.len()))], ELLIPSIS].concat(),
+        false => text.to_owned(),
+    };
+    let start = message.find(BEFORE_POLICY_NAME).filter(|start| message[*start..].contains(AFTER_POLICY_NAME));
+    let (summary, rest) = message.split_at(start.unwrap_or(message.len()));
+    let summary = cut(summary, most - rest.len().min(most / 2));
+    let rest = cut(rest, most.saturating_sub(summary.len()));
+    summary + &rest
+}
+
 /// The same for two messages that differ only in how many nodes there are and how many gave each reason.
 ///
 /// It takes text, so that it also serves for the message that an earlier leader left in a pod's status.
@@ -52,6 +80,7 @@ pub fn digest_of_reasons(message: &str) -> u64 {
     match message.strip_prefix("0/").and_then(|rest| rest.split_once(AFTER_NODE_COUNT)) {
         Some((_, clauses)) => {
             let clauses = clauses.split(", ").flat_map(|clause| clause.split(". "));
+            let clauses = clauses.flat_map(|clause| clause.split(AFTER_POLICY_NAME));
             let reasons = clauses.map(|clause| clause.trim_start_matches(|letter: char| letter.is_ascii_digit()));
             reasons.map(|reason| reason.trim_end_matches('.')).collect::<BTreeSet<_>>().hash(&mut hasher);
         }
@@ -75,5 +104,24 @@ mod tests {
         assert_ne!(digest(3, 1, 2, note), digest(3, 3, 0, note));
         assert_ne!(digest(3, 1, 2, note), digest(3, 1, 2, " preemption: it fits on n1 once 2 pod(s) are gone."));
         assert_ne!(digest_of_reasons("1 claim is missing"), digest_of_reasons("2 claim is missing"));
+    }
+
+    #[test]
+    fn the_name_of_a_tenants_policy_makes_a_difference_and_its_counts_do_not() {
+        let digest = |sentence: &str| digest_of_reasons(&format!("0/3 nodes are available: 2 a, 1 b. {sentence}"));
+        let first = digest("SchedulingPolicy shop/x refused: 2 a, 1 b.");
+        assert_eq!(first, digest("SchedulingPolicy shop/x refused: 7 b, 4 a."));
+        assert_ne!(first, digest("SchedulingPolicy shop/y refused: 2 a, 1 b."));
+    }
+
+    #[test]
+    fn a_shortened_message_keeps_its_start_and_the_name_of_a_tenants_policy() {
+        let long = format!("0/3 nodes are available: 3 {}.", "é".repeat(100));
+        let sentence = " SchedulingPolicy shop/x refused: 3 a.";
+        assert_eq!(shorten_message(&long, long.len()), long);
+        assert_eq!(shorten_message(&long, 34), "0/3 nodes are available: 3 é ...");
+        assert_eq!(shorten_message(&(long.clone() + sentence), 76), format!("{} ...{sentence}", &long[..33]));
+        let both_long = shorten_message(&[&long, sentence, &long].concat(), 100);
+        assert!(both_long.len() <= 100 && both_long.contains(sentence), "{both_long}");
     }
 }

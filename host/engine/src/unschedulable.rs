@@ -10,11 +10,12 @@ use crate::cycle::Cycle;
 use crate::decision::{Nomination, Pending, PendingKind};
 use crate::failure::PolicyFailure;
 use crate::feasibility::{Feasibility, Rejected};
-use crate::message::{count_reasons, summary};
+use crate::message::{count_reasons, summary, with_tenant_rejections};
 use crate::preempt::{Finding, Obstacle, Search, Spared, preempt};
 use crate::recheck::recheck;
 use crate::rows::Rows;
 use crate::shared_waits::SharedWaits;
+use crate::tenant_rejection::TenantRejection;
 use crate::wait::{Rejecter, Wait, WakeRule};
 
 /// A wake rule has a set of rows for each cause. For a predicate with more causes, any touch ends the wait instead.
@@ -63,13 +64,20 @@ pub fn unschedulable(
             waits.add(cycle.pod, &cycle.plan.predicates, rule)
         }
     };
+    let rejecters: BTreeSet<usize> = rejected.iter().map(|group| group.objection.runner).collect();
+    let tenant_rejection = |&runner: &usize| {
+        let own = rejected.iter().filter(|group| group.objection.runner == runner);
+        let groups = own.map(|group| (&group.objection.cause.reasons[..], group.rows.len()));
+        TenantRejection::new(cycle.policy(runner), groups)
+    };
+    let tenant_rejections: Vec<_> = rejecters.iter().filter_map(tenant_rejection).collect();
+    let why = with_tenant_rejections(&summary, &tenant_rejections);
     let message = match &feasibility.veto {
         _ if cluster.node_count() == 0 => summary.clone(),
         // kube-scheduler ends its message so when a PreFilter rejects the pod for good, and tools match on it.
-        Some(veto) if !veto.cause.preemption_may_help => format!("{summary} not found"),
-        _ => format!("{summary} {}", finding.note),
+        Some(veto) if !veto.cause.preemption_may_help => format!("{why} not found"),
+        _ => format!("{why} {}", finding.note),
     };
-    let rejecters: BTreeSet<usize> = rejected.iter().map(|group| group.objection.runner).collect();
     let policies = rejecters.into_iter().map(|runner| cycle.policy(runner).clone()).collect();
     Pending {
         kind: PendingKind::Unschedulable,
@@ -77,6 +85,7 @@ pub fn unschedulable(
         message,
         reasons,
         policies,
+        tenant_rejections,
         awaited: None,
         nomination: finding.nomination,
         wait,

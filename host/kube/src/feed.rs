@@ -10,7 +10,7 @@ use std::sync::{Arc, Mutex};
 use prometheus_client::registry::Registry;
 use tokio::sync::{mpsc, watch};
 use wasched_cluster::{Key, Object};
-use wasched_engine::{BrokenPromise, Decision, Policy, PolicyFailure, PolicySet, ShadowNote};
+use wasched_engine::{BrokenPromise, Decision, Policy, PolicyFailure, PolicySet, ShadowNote, TenantRejection};
 
 use crate::failure_log::FailureLog;
 
@@ -39,6 +39,8 @@ pub struct ReadRequest {
 pub struct Report {
     /// The pod.
     pub pod: Key,
+    /// The pod's UID.
+    pub uid: String,
     /// Its node, if it was given one.
     pub node: Option<String>,
     /// As in [`Decision::failures`].
@@ -49,6 +51,23 @@ pub struct Report {
     pub broken_promises: Vec<BrokenPromise>,
     /// Policies that ran for this pod without a failure, for the first time since they last had one.
     pub recovered: Vec<Arc<Policy>>,
+    /// What tenants' policies had against the pod, if it fits nowhere.
+    pub tenant_rejections: Vec<TenantRejection>,
+}
+
+impl Report {
+    fn about(pod: &Object) -> Self {
+        Self {
+            pod: pod.key().clone(),
+            uid: pod.uid().to_owned(),
+            node: None,
+            failures: Vec::new(),
+            shadows: Vec::new(),
+            broken_promises: Vec::new(),
+            recovered: Vec::new(),
+            tenant_rejections: Vec::new(),
+        }
+    }
 }
 
 /// The loader's end.
@@ -156,12 +175,19 @@ impl PolicyFeed {
             return;
         }
         let _ = self.reports.send(Report {
-            pod: pod.key().clone(),
             node: node.map(str::to_owned),
             failures: failures.clone(),
             shadows: shadows.clone(),
             broken_promises: broken_promises.clone(),
             recovered,
+            ..Report::about(pod)
         });
+    }
+
+    /// Passes on what tenants' policies had against a pod that fits nowhere.
+    pub(crate) fn report_rejections(&self, pod: &Object, rejections: &[TenantRejection]) {
+        if !rejections.is_empty() {
+            let _ = self.reports.send(Report { tenant_rejections: rejections.to_vec(), ..Report::about(pod) });
+        }
     }
 }

@@ -27,6 +27,7 @@ spec:
         - {name: Would-Change, type: integer, jsonPath: .status.shadow.count}
         - {name: Degraded, type: string, jsonPath: '.status.conditions[?(@.type=="Degraded")].status'}
         - {name: Age, type: date, jsonPath: .metadata.creationTimestamp}
+        - {name: Refusals, type: integer, jsonPath: .status.refusals.count, priority: 1}
         - {name: Digest, type: string, jsonPath: .status.inForce.digest, priority: 1}
         - {name: Message, type: string, jsonPath: '.status.conditions[?(@.type=="Ready")].message', priority: 1}
       schema:
@@ -191,6 +192,58 @@ spec:
                           time: {type: string, format: date-time}
                           hook: {type: string}
                           message: {type: string}
+                refusals:
+                  description: >-
+                    For a SchedulingPolicy, the pods that fitted nowhere while the version in force rejected nodes for
+                    them, and the latest few.
+                  type: object
+                  properties:
+                    count:
+                      description: A pod counts again if it is refused for other reasons.
+                      type: integer
+                      format: int64
+                    samples:
+                      type: array
+                      items:
+                        type: object
+                        properties:
+                          pod: {type: string}
+                          time: {type: string, format: date-time}
+                          nodes: {description: How many nodes it was the first to reject., type: integer}
+                          reasons:
+                            description: The commonest reasons, each with its number of nodes.
+                            type: array
+                            items:
+                              type: object
+                              properties:
+                                reason: {type: string}
+                                nodes: {type: integer}
+                          omittedReasons: {description: How many more reasons it gave., type: integer}
+                extenderRefusals:
+                  description: The same for the pods that kube-scheduler has asked the extender about.
+                  type: object
+                  properties:
+                    count:
+                      description: A pod counts again if it is refused for other reasons.
+                      type: integer
+                      format: int64
+                    samples:
+                      type: array
+                      items:
+                        type: object
+                        properties:
+                          pod: {type: string}
+                          time: {type: string, format: date-time}
+                          nodes: {description: How many nodes it was the first to reject., type: integer}
+                          reasons:
+                            description: The commonest reasons, each with its number of nodes.
+                            type: array
+                            items:
+                              type: object
+                              properties:
+                                reason: {type: string}
+                                nodes: {type: integer}
+                          omittedReasons: {description: How many more reasons it gave., type: integer}
                 shadow:
                   description: In Shadow mode, the placements that it would have changed, and the latest few.
                   type: object

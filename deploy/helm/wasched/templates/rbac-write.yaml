@@ -1,5 +1,5 @@
 {{- with $name := (include "wasched.components" . | fromJson).scheduler -}}
-# What the scheduler writes. The extender writes nothing.
+# What the scheduler writes.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use wasched_cluster::{Cluster, Reads, Row};
-use wasched_engine::{Rejection, Scheduler, Totals, Verdicts};
+use wasched_engine::{Rejection, Scheduler, TenantRejection, Totals, Verdicts};
 
 use super::wire::{Question, Refusal};
 use crate::feed::PolicyFeed;
@@ -37,6 +37,8 @@ impl<'a> Judge<'a> {
         let decision = self.scheduler.filter(self.cluster, &question.pod, &known, self.now);
         self.feed.report(&question.pod, None, &decision);
         let Verdicts { rejections, reads, bars_preemption } = decision.outcome?;
+        let of_tenants = TenantRejection::of_verdicts(&rejections, self.scheduler.policies());
+        self.feed.report_rejections(&question.pod, &of_tenants);
         if rejections.iter().all(Option::is_some)
             && let Some(unknown) = rows.iter().position(Option::is_none)
         {

@@ -238,7 +238,10 @@ impl<'a> Adapter<'a> {
             Report::Decided { pod, decision, .. } => {
                 let node = match &decision.outcome {
                     Outcome::Placed(placement) => Some(placement.node.as_str()),
-                    Outcome::Pending(_) => None,
+                    Outcome::Pending(pending) => {
+                        self.feed.report_rejections(pod, &pending.tenant_rejections);
+                        None
+                    }
                 };
                 self.feed.report(pod, node, decision);
             }

@@ -3,6 +3,7 @@
 use serde::Serialize;
 use wasched_cluster::Object;
 use wasched_driver::{PodEvent, WriteError};
+use wasched_engine::shorten_message;
 
 use crate::api::{Api, Pauses, micro_time};
 
@@ -85,10 +86,7 @@ impl<'a> Event<'a> {
         }
     }
 
-    fn new(pod: &'a Object, reason: &'static str, action: &'static str, mut note: String) -> Self {
-        if note.len() > MAX_NOTE_BYTES {
-            note.replace_range(note.floor_char_boundary(MAX_NOTE_BYTES - " ...".len()).., " ...");
-        }
+    fn new(pod: &'a Object, reason: &'static str, action: &'static str, note: String) -> Self {
         let suffix = format!(".{:x}", jiff::Timestamp::now().as_nanosecond());
         let stem = &pod.name()[..pod.name().floor_char_boundary(MAX_NAME_BYTES - suffix.len())];
         Self {
@@ -99,7 +97,7 @@ impl<'a> Event<'a> {
             r#type: "Normal",
             reason,
             action,
-            note,
+            note: shorten_message(&note, MAX_NOTE_BYTES),
             regarding: Reference::to(pod),
             related: None,
         }

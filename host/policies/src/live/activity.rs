@@ -6,6 +6,8 @@ use std::time::{Duration, Instant};
 use serde_json::{Value, json};
 use wasched_engine::{PolicyFailure, ShadowNote};
 
+use super::refused_pods::RefusedPods;
+
 const MAX_SAMPLES: usize = 5;
 const MAX_REASONS: usize = 3;
 /// A policy that fails for some pods and not for others stays degraded, rather than changing with every pod.
@@ -17,6 +19,7 @@ pub struct Activity {
     /// How many pods were placed without it, because it failed for them.
     pub skipped_pods: u64,
     pub shadow: Tally,
+    pub refused_pods: RefusedPods,
     last_failure: Option<(PolicyFailure, Instant)>,
     /// It has run for a pod without a failure since then.
     has_recovered: bool,
@@ -31,12 +34,16 @@ pub struct Tally {
 }
 
 impl Tally {
-    fn add(&mut self, pod: &str, mut sample: Value) {
+    pub fn add(&mut self, pod: &str, mut sample: Value) {
         (sample["pod"], sample["time"]) = (pod.into(), now().into());
         self.count += 1;
         self.samples.retain(|earlier| earlier["pod"] != pod);
         self.samples.push_front(sample);
         self.samples.truncate(MAX_SAMPLES);
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.count == 0
     }
 
     pub fn to_json(&self) -> Value {

@@ -19,7 +19,7 @@ use super::entry::{Attempt, Bar, Entry};
 use super::event::{Event, Found, Home, Slot};
 use super::metrics::{Metrics, Overview, PolicyState};
 use super::status::{Said, Update};
-use super::status_writer::StatusWriter;
+use super::status_writer::{Role, StatusWriter};
 use crate::object::{CLUSTER_KIND, Declared, Id, TENANT_KIND};
 use crate::quota::{self, MAX_SURPLUS};
 use crate::refusal::Reason;
@@ -27,6 +27,8 @@ use crate::standing::{History, State};
 
 /// How far a status may lag behind failures and shadow decisions. Each write goes to etcd.
 const ACTIVITY_LAG: Duration = Duration::from_secs(2);
+/// Likewise for refusals, which are routine and can come in floods.
+const REFUSAL_LAG: Duration = Duration::from_secs(10);
 
 pub struct Keeper {
     loader: Arc<Loader>,
@@ -65,8 +67,10 @@ impl Keeper {
         let overview = watch::Sender::default();
         let metrics = Box::new(Metrics(overview.subscribe()));
         scheduler.metrics.lock().unwrap_or_else(PoisonError::into_inner).register_collector(metrics);
+        let role =
+            if writes_statuses { Role::Scheduler { leading: scheduler.leading.clone() } } else { Role::Extender };
         Self {
-            status_writer: StatusWriter::start(client.clone(), scheduler.leading.clone()),
+            status_writer: StatusWriter::start(client.clone(), role),
             writes_statuses,
             said: HashMap::new(),
             loader,
@@ -208,16 +212,30 @@ impl Keeper {
             let node = report.node.as_deref().unwrap_or_default();
             self.activity_of(&note.policy).into_iter().for_each(|entry| entry.activity.differed(&pod, node, note));
         }
+        for rejection in &report.tenant_rejections {
+            if let Some(entry) = self.entry_of(&rejection.policy)
+                && entry.activity.refused_pods.add(&report.pod, &report.uid, rejection)
+            {
+                entry.write_status_by(Instant::now() + REFUSAL_LAG);
+            }
+        }
     }
 
-    /// The entry in which this very version is in force. Its status will be written.
+    /// As `entry_of`, and its status will be written.
     fn activity_of(&mut self, policy: &Arc<Policy>) -> Option<&mut Entry> {
+        let lag = if self.writes_statuses { ACTIVITY_LAG } else { REFUSAL_LAG };
+        let entry = self.entry_of(policy)?;
+        entry.write_status_by(Instant::now() + lag);
+        Some(entry)
+    }
+
+    /// The entry in which this very version is in force.
+    fn entry_of(&mut self, policy: &Arc<Policy>) -> Option<&mut Entry> {
         let name = policy.name.rsplit('/').next()?.to_owned();
         let id = Id { namespace: policy.scope.namespace.clone(), name };
         let mut named = self.entries.range_mut((id.clone(), Home::Directory)..=(id, Home::Cluster));
         let (_, entry) =
             named.find(|(_, entry)| entry.in_force.as_ref().is_some_and(|own| Arc::ptr_eq(&own.policy, policy)))?;
-        entry.write_status_by(Instant::now() + ACTIVITY_LAG);
         Some(entry)
     }
 
@@ -243,9 +261,14 @@ impl Keeper {
                 && slot.1 == Home::Cluster
             {
                 let said = self.said.entry(slot.0.clone()).or_default();
-                let Update { status, warnings, next } = said.update(entry, &self.loader.loading.system_namespaces, now);
-                self.status_writer.write(&entry.declared, status, warnings);
-                entry.status_due = next;
+                if self.writes_statuses {
+                    let system_namespaces = &self.loader.loading.system_namespaces;
+                    let Update { status, warnings, next } = said.update(entry, system_namespaces, now);
+                    self.status_writer.write(&entry.declared, status, warnings);
+                    entry.status_due = next;
+                } else if let Some(status) = said.update_as_extender(entry) {
+                    self.status_writer.write(&entry.declared, status, Vec::new());
+                }
             }
             let due =
                 [entry.due.filter(|_| entry.attempt.is_none()), entry.status_due.filter(|_| self.unlisted.is_empty())];

@@ -20,6 +20,7 @@ mod keeper;
 mod lane;
 mod metrics;
 mod objects;
+mod refused_pods;
 mod status;
 mod status_writer;
 mod store;
@@ -55,7 +56,8 @@ pub struct Following {
     pub fixed: Vec<Arc<Policy>>,
     /// A directory for last good versions, private to this user and to this scheduler.
     pub state_dir: Option<PathBuf>,
-    /// An extender never learns where a pod goes, so it cannot use a plugin with a reserve step. It writes no statuses.
+    /// An extender never learns where a pod goes, so it cannot use a plugin with a reserve step. Of a status, it
+    /// writes only `extenderRefusals`.
     pub is_extender: bool,
 }
 

@@ -39,12 +39,14 @@ pub struct Update {
     pub next: Option<Instant>,
 }
 
-/// What has been said of one policy so far, by condition.
+/// What has been said of one policy so far.
 #[derive(Default)]
 pub struct Said {
-    /// Whether it is true, and since when.
+    /// By condition, whether it is true, and since when.
     transitions: HashMap<&'static str, (bool, String)>,
     warnings: HashMap<&'static str, (Warning, Instant)>,
+    /// The last that an extender has written.
+    extender_refusals: Option<Value>,
 }
 
 impl Said {
@@ -78,6 +80,14 @@ impl Said {
         let next = repeats.chain(entry.activity.recovery().filter(|recovery| moment < *recovery)).min();
         Update { status: status(entry, conditions, system_namespaces), warnings, next }
     }
+
+    /// The status that an extender writes, if that has changed. It has a field of its own, as `wasched run` may be
+    /// writing the rest. A replica that is not being asked refuses nothing, and so writes nothing.
+    pub fn update_as_extender(&mut self, entry: &Entry) -> Option<Value> {
+        let refusals = refusals(entry);
+        let earlier = std::mem::replace(&mut self.extender_refusals, refusals.clone());
+        (refusals != earlier).then(|| json!({"extenderRefusals": refusals}))
+    }
 }
 
 fn status(entry: &Entry, conditions: Vec<Value>, system_namespaces: &[String]) -> Value {
@@ -91,6 +101,7 @@ fn status(entry: &Entry, conditions: Vec<Value>, system_namespaces: &[String]) -
         "inForce": in_force.map(|version| InForce { spec: spec_in_force(entry, version), ..summary(version) }),
         "exemptNamespaces": Some(exempt_namespaces).filter(|namespaces| !namespaces.is_empty()),
         "failures": failures,
+        "refusals": refusals(entry),
         "shadow": in_force.is_some_and(|version| version.policy.shadow).then(|| entry.activity.shadow.to_json()),
     });
     // Unlike `inForce`, this outlasts a restart at which the policy cannot be loaded.
@@ -98,6 +109,11 @@ fn status(entry: &Entry, conditions: Vec<Value>, system_namespaces: &[String]) -
         status["lastEnforced"] = json!({"digest": digest, "generation": generation, "hooks": hooks});
     }
     status
+}
+
+fn refusals(entry: &Entry) -> Option<Value> {
+    let tally = &entry.activity.refused_pods.tally;
+    (!tally.is_empty()).then(|| tally.to_json())
 }
 
 /// The version's spec, with a tag replaced by what it led to, if that is not the object's own spec.

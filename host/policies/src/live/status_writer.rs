@@ -21,6 +21,14 @@ const MAX_NOTE_BYTES: usize = 1024;
 
 pub struct StatusWriter(mpsc::UnboundedSender<(Id, Write)>);
 
+/// Who writes.
+pub enum Role {
+    /// Only while it leads.
+    Scheduler { leading: watch::Receiver<bool> },
+    /// It may have been given no right to write, so a write that fails is not repeated.
+    Extender,
+}
+
 struct Write {
     /// It keeps the status off a later object of the same name.
     uid: String,
@@ -29,9 +37,9 @@ struct Write {
 }
 
 impl StatusWriter {
-    pub fn start(client: Client, leading: watch::Receiver<bool>) -> Self {
+    pub fn start(client: Client, role: Role) -> Self {
         let (sender, receiver) = mpsc::unbounded_channel();
-        tokio::spawn(write_all(client, leading, receiver));
+        tokio::spawn(write_all(client, role, receiver));
         Self(sender)
     }
 
@@ -40,10 +48,11 @@ impl StatusWriter {
     }
 }
 
-async fn write_all(client: Client, leading: watch::Receiver<bool>, mut inbox: mpsc::UnboundedReceiver<(Id, Write)>) {
+async fn write_all(client: Client, role: Role, mut inbox: mpsc::UnboundedReceiver<(Id, Write)>) {
     let mut order = VecDeque::new();
     let mut latest = HashMap::<Id, Write>::new();
     let mut arrived = Vec::new();
+    let mut has_failed = false;
     loop {
         if (order.is_empty() || !inbox.is_empty()) && inbox.recv_many(&mut arrived, usize::MAX).await == 0 {
             return;
@@ -59,7 +68,7 @@ async fn write_all(client: Client, leading: watch::Receiver<bool>, mut inbox: mp
             latest.insert(id, write);
         }
         let Some((id, mut write)) = order.pop_front().and_then(|id| latest.remove_entry(&id)) else { continue };
-        if !*leading.borrow() {
+        if matches!(&role, Role::Scheduler { leading } if !*leading.borrow()) {
             continue;
         }
         let written = write_status(&client, &id, &write).await;
@@ -68,11 +77,18 @@ async fn write_all(client: Client, leading: watch::Receiver<bool>, mut inbox: mp
                 tracing::warn!(policy = %id, error, "cannot write an event");
             }
         }
-        if let Err(error) = written {
-            tracing::warn!(policy = %id, error, "cannot write the status; trying again");
-            order.push_back(id.clone());
-            latest.insert(id, write);
-            tokio::time::sleep(Duration::from_secs(1)).await;
+        let had_failed = std::mem::replace(&mut has_failed, written.is_err());
+        match (written, &role) {
+            (Err(error), Role::Scheduler { .. }) => {
+                tracing::warn!(policy = %id, error, "cannot write the status; trying again");
+                order.push_back(id.clone());
+                latest.insert(id, write);
+                tokio::time::sleep(Duration::from_secs(1)).await;
+            }
+            (Err(error), Role::Extender) if !had_failed => {
+                tracing::warn!(policy = %id, error, "cannot record refusals in the status");
+            }
+            _ => {}
         }
     }
 }
