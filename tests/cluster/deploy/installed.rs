@@ -130,8 +130,11 @@ fn with_the_charts_rights_and_arguments_everything_works() {
     }
     let binding = json!({"metadata": {"name": "huge"}, "target": {"name": "a"}});
     let path = format!("{}/binding", Api::path("Pod", "huge"));
-    let refused = plane.service_account("system/wasched-extender").request("POST", &path, Some(&binding));
-    assert_eq!(refused.unwrap_err().code, 403);
+    let account = plane.service_account("system/wasched-extender");
+    assert_eq!(account.request("POST", &path, Some(&binding)).unwrap_err().code, 403);
+    account.patch_status("SchedulingPolicy", "own", json!({"extenderRefusals": {"count": 1}}));
+    let path = format!("{}/status", Api::path("ClusterSchedulingPolicy", "recorder"));
+    assert_eq!(account.request("PATCH", &path, Some(&json!({}))).unwrap_err().code, 403);
 
     let lease = || api.get("Lease", "system/wasched-scheduler")["spec"].take();
     let held = lease();

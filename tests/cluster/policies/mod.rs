@@ -7,6 +7,8 @@ mod failures;
 mod freshness;
 mod holding;
 mod logins;
+mod parts;
+mod refusals;
 mod servers;
 mod sources;
 mod swapping;

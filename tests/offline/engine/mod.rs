@@ -2,6 +2,7 @@
 
 mod failures;
 mod hazards;
+mod messages;
 mod preemption;
 pub mod random;
 mod reuse;
