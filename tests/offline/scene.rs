@@ -67,7 +67,7 @@ pub fn annotated(mut object: Value, key: &str, value: impl Into<String>) -> Valu
 
 pub static SANDBOX: LazyLock<Sandbox> = LazyLock::new(|| {
     let cache_dir = Some(Path::new(env!("CARGO_TARGET_TMPDIR")).join("scene-cache"));
-    Sandbox::new(Settings { cache_dir, compiler: env!("CARGO_BIN_EXE_wasched").into(), ..Settings::default() }).unwrap()
+    Sandbox::new(Settings { cache_dir, program: env!("CARGO_BIN_EXE_wasched").into(), ..Settings::default() }).unwrap()
 });
 
 #[derive(Clone)]

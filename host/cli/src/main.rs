@@ -21,8 +21,8 @@ use clap::Parser;
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 fn main() -> ExitCode {
-    if std::env::args_os().nth(1).is_some_and(|first| first == wasched_sandbox::COMPILE_ARGUMENT) {
-        return wasched_sandbox::compile_as_child();
+    if let Some(status) = wasched_sandbox::run_as_child() {
+        return status;
     }
     let command = commands::Cli::parse().command;
     // Plugins run on the calling thread's stack, and `ulimit -s` can make the main thread's too small for them.

@@ -137,6 +137,11 @@ impl Journal {
         }))
     }
 
+    /// Whether an eighth of what the journal can hold has been added since `tick`.
+    pub fn is_far_behind(&self, tick: Tick) -> bool {
+        self.now().0.saturating_sub(tick.0) > KEPT_CHANGES as u64 / 8
+    }
+
     fn index_of(&self, tick: Tick) -> Option<usize> {
         let index = usize::try_from(tick.0.checked_sub(self.start)?).ok()?;
         (index <= self.entries.len()).then_some(index)

@@ -8,6 +8,7 @@
 //! A [`Transaction`] makes changes that can be dropped again. This crate knows no placement rule, and nothing of wasm or of the API server.
 
 mod access;
+mod basis;
 mod cluster;
 mod column_cache;
 mod decode;
@@ -41,6 +42,7 @@ mod transaction;
 mod view;
 
 pub use access::{Access, STANDARD_KINDS};
+pub use basis::Basis;
 pub use cluster::Cluster;
 pub use effect::Effect;
 pub use fuel::ReadError;
@@ -56,6 +58,7 @@ pub use table::{Row, Slot};
 pub use transaction::{Committed, Transaction, Write};
 pub use view::nodes::NodeSet;
 pub use view::objects::ObjectSet;
+pub use view::paused::PausedView;
 pub use view::residents::TermGroup;
 pub use view::selection::Selections;
 pub use view::{Column, Scene, View};

@@ -3,6 +3,7 @@
 //! This is the one place that relates questions to changes. Cached columns, reuse of answers, the waking of parked pods
 //! and the skipping of preemption trials all rest on it, so it may report too much, and never too little.
 
+use std::borrow::Cow;
 use std::hash::{Hash, Hasher};
 use std::ops::Range;
 use std::sync::Arc;
@@ -159,7 +160,9 @@ pub struct Reads {
     /// The seconds within which every `reached` gives the same answer.
     pub(crate) period: Range<i64>,
     /// The call read something that cannot be tracked, or too much.
-    pub(crate) untracked: bool,
+    untracked: bool,
+    /// It is untracked for the clock's sake alone, so all else that it read is recorded here.
+    is_complete_but_for_clock: bool,
 }
 
 impl Default for Reads {
@@ -177,6 +180,7 @@ impl Default for Reads {
             saw_capacity: false,
             period: i64::MIN..i64::MAX,
             untracked: false,
+            is_complete_but_for_clock: false,
         }
     }
 }
@@ -227,6 +231,7 @@ impl Reads {
         self.saw_all |= other.saw_all;
         self.saw_capacity |= other.saw_capacity;
         self.untracked |= other.untracked;
+        self.is_complete_but_for_clock = false;
         self.period = self.period.start.max(other.period.start)..self.period.end.min(other.period.end);
     }
 
@@ -294,6 +299,20 @@ impl Reads {
             Touch::Row
         } else {
             Touch::Nothing
+        }
+    }
+
+    pub(crate) fn note_clock(&mut self) {
+        self.is_complete_but_for_clock = !self.untracked;
+        self.untracked = true;
+    }
+
+    /// What the call read of the cluster, whether or not it also read the clock.
+    pub(crate) fn without_clock(&self) -> Cow<'_, Self> {
+        if self.is_complete_but_for_clock {
+            Cow::Owned(Self { untracked: false, is_complete_but_for_clock: false, ..self.clone() })
+        } else {
+            Cow::Borrowed(self)
         }
     }
 

@@ -6,6 +6,7 @@
 
 pub mod nodes;
 pub mod objects;
+pub mod paused;
 pub mod residents;
 pub mod selection;
 #[cfg(test)]
@@ -14,6 +15,7 @@ mod tests;
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
+use self::paused::Continuity;
 use crate::column_cache::Reader;
 use crate::field::Field;
 use crate::field_columns::{FieldColumn, Interned};
@@ -52,13 +54,14 @@ pub struct View<'a> {
     access: &'a Access,
     reads: Reads,
     fuel: Fuel,
+    continuity: Continuity,
 }
 
 impl<'a> View<'a> {
     pub fn new(scene: Scene<'a>, access: &'a Access) -> Self {
         let mut reads = Reads::default();
         reads.confined_to = access.namespace.as_deref().map(Arc::from);
-        Self { scene, access, reads, fuel: Fuel::default() }
+        Self { scene, access, reads, fuel: Fuel::default(), continuity: Continuity::default() }
     }
 
     pub fn scene(&self) -> Scene<'a> {
@@ -70,13 +73,18 @@ impl<'a> View<'a> {
         &mut self.fuel.0
     }
 
-    pub fn into_reads(self) -> Reads {
-        self.reads
+    pub fn spend(&mut self, fuel: usize) -> Result<()> {
+        self.fuel.spend(fuel)
     }
 
-    /// Records that the call used something that differs from one call to the next, such as a clock.
-    pub fn note_untracked(&mut self) {
-        self.reads.untracked = true;
+    /// All that the call has read. Nothing may be read afterwards.
+    pub fn take_reads(&mut self) -> Reads {
+        std::mem::take(&mut self.reads)
+    }
+
+    /// Records, after its last read, that the call used the clock, which differs from one call to the next.
+    pub fn note_clock(&mut self) {
+        self.reads.note_clock();
     }
 
     /// Records that the answer speaks of rows, whether or not the call looked at them.

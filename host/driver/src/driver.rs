@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use wasched_cluster::{Cluster, Key, Object, kind};
-use wasched_engine::{Nomination, Outcome, Pending, PendingKind, Policy, Scheduler, Wait};
+use wasched_engine::{Nomination, Outcome, Pending, PendingKind, Policy, Scheduler, Wait, WorkerTime};
 
 use crate::action::{Action, AttemptResult, Report, Request};
 use crate::census::Census;
@@ -19,6 +19,7 @@ use crate::settings::Settings;
 use crate::shares::{Shares, Work};
 use crate::status::Message;
 use crate::time::Uptime;
+use crate::worker_waits::{Cycle, WorkerWait, WorkerWaits};
 use crate::{observing, placing, preempting};
 
 /// How soon a pod is looked at again when its turn comes before the watch has shown what was done about it.
@@ -48,6 +49,7 @@ pub struct Driver<'a> {
     has_policies: bool,
     is_reading_policies: bool,
     volume_checks: VolumeChecks,
+    worker_waits: WorkerWaits,
 }
 
 /// What an attempt came to, as far as the pod's group cares.
@@ -72,6 +74,7 @@ impl<'a> Driver<'a> {
             has_policies: false,
             is_reading_policies: false,
             volume_checks: VolumeChecks::default(),
+            worker_waits: WorkerWaits::default(),
         }
     }
 
@@ -101,8 +104,9 @@ impl<'a> Driver<'a> {
     }
 
     /// Whether the API server has so much to do for us that a short delay here leaves it no less busy.
+    /// That is never so while a pod waits for a worker, as each of its reads would meet the delay.
     pub fn is_far_ahead(&self) -> bool {
-        self.pods.outbox.is_far_ahead(self.pods.now)
+        self.worker_waits.is_empty() && self.pods.outbox.is_far_ahead(self.pods.now)
     }
 
     /// Takes in one event. No policy is called.
@@ -150,6 +154,12 @@ impl<'a> Driver<'a> {
     /// Does the one most urgent piece of work, which calls policies for at most one pod.
     pub fn step(&mut self) -> Step {
         let now = self.pods.now;
+        if let Some(WorkerTime { namespace, time, has_ended }) = self.scheduler.serve_workers(self.pods.cluster) {
+            if has_ended {
+                self.worker_waits.end_call(namespace.clone());
+            }
+            return Step::Worked(Work { namespace, tenant_time: time, ..Work::default() });
+        }
         let next_send = self.pods.outbox.next_send(now);
         if !(self.is_leading && self.is_synced && self.has_policies) {
             return Step::Idle(next_send);
@@ -170,15 +180,17 @@ impl<'a> Driver<'a> {
                 self.pods.give_group_turn(group, Line::Retries, Stage::Ready(now));
             }
         }
+        if let Some(wait) = self.worker_waits.pop(now, &mut self.shares) {
+            return Step::Worked(self.resume(&wait));
+        }
         let Some((turn, line)) = self.pods.queue.pop(now, &self.shares) else {
-            let next_release = self.pods.queue.next_release(&self.shares);
-            let moments =
-                [next_send, next_read, next_release, self.next_round(), self.volume_checks.next_due(&self.pods)];
-            return Step::Idle(moments.into_iter().flatten().min());
+            let releases = [self.pods.queue.next_release(&self.shares), self.worker_waits.next_due(&self.shares)];
+            let moments = [next_send, next_read, self.next_round(), self.volume_checks.next_due(&self.pods)];
+            return Step::Idle(moments.into_iter().chain(releases).flatten().min());
         };
         let mut work = Work { is_fruitless_retry: line == Line::Retries, ..Work::default() };
         match turn {
-            Turn::Pod(pod) => drop(self.attempt(&pod, line, &mut work)),
+            Turn::Pod(pod) => drop(self.attempt(&pod, line, None, &mut work)),
             Turn::Group(group) => self.serve_group(group, line, &mut work),
         }
         Step::Worked(work)
@@ -186,14 +198,45 @@ impl<'a> Driver<'a> {
 
     /// Either outcome ends the step, so that every cycle sees the cluster as it stood before its step.
     fn check_volumes(&mut self) -> Option<Work> {
-        let (key, outcome) = self.volume_checks.next_ended(&self.pods, &self.settings)?;
+        let (key, outcome) = self.volume_checks.next_ended(&self.pods, &self.settings, &self.shares)?;
         Some(match outcome {
-            Ok(()) => provisioning::bind_after_volumes(&mut self.pods, &key, self.scheduler, self.unix_second),
+            Ok(()) => self.bind_after_volumes(&key, None),
             Err(why) => {
                 placing::give_up_provisioning(&mut self.pods, &key, &why);
                 Work::default()
             }
         })
+    }
+
+    fn bind_after_volumes(&mut self, key: &Key, earlier: Option<&WorkerWait>) -> Work {
+        let work = provisioning::bind_after_volumes(&mut self.pods, key, self.scheduler, self.unix_second);
+        if work.awaits_worker {
+            self.worker_waits.begin(key, Cycle::BeforeBinding, earlier, &mut self.shares);
+        }
+        work
+    }
+
+    /// Runs the cycle again that started a call which has now ended, unless the pod has moved on since.
+    fn resume(&mut self, wait: &WorkerWait) -> Work {
+        let mut work = Work::default();
+        let turn = Turn::Pod(wait.pod.clone());
+        match wait.cycle {
+            Cycle::Attempt if matches!(self.pods.queue.stage(&turn), Some(Stage::Ready(_))) => {
+                let line = self.pods.queue.remove(&turn).map_or(Line::Main, |place| place.line);
+                work.is_fruitless_retry = line == Line::Retries;
+                self.attempt(&wait.pod, line, Some(wait), &mut work);
+            }
+            Cycle::BeforeBinding
+                if provisioning::are_volumes_ready(&self.pods, &wait.pod, &self.settings) == Ok(true) =>
+            {
+                work = self.bind_after_volumes(&wait.pod, Some(wait));
+            }
+            Cycle::Attempt | Cycle::BeforeBinding => {}
+        }
+        self.scheduler.forget_answers(&wait.pod.namespace);
+        // The namespace's pods that wait for volumes were passed over while it was held.
+        self.volume_checks.note_change();
+        work
     }
 
     fn observe(&mut self, event: WatchEvent) {
@@ -273,7 +316,7 @@ impl<'a> Driver<'a> {
         }
         self.pods.set_state(&first, PodState::Queued);
         let next_turn = Stage::Ready(self.pods.now);
-        match self.attempt(&first, line, work) {
+        match self.attempt(&first, line, None, work) {
             Attempted::Parked(into, new_wait, message) if into == id || new_wait.also_serves_pods_of(&wait) => {
                 work.new_messages += self.pods.share_attempt(id, into, &message);
             }
@@ -294,8 +337,8 @@ impl<'a> Driver<'a> {
         is_worth_it
     }
 
-    /// Runs a cycle for a pod whose turn it is, and acts on the decision.
-    fn attempt(&mut self, key: &Key, line: Line, work: &mut Work) -> Attempted {
+    /// Runs a cycle for a pod whose turn it is, and acts on the decision. `earlier` is the wait that has just ended.
+    fn attempt(&mut self, key: &Key, line: Line, earlier: Option<&WorkerWait>, work: &mut Work) -> Attempted {
         let now = self.pods.now;
         if self.is_unsettled(key) {
             self.put_off(key, line);
@@ -304,7 +347,8 @@ impl<'a> Driver<'a> {
         self.pods.set_state(key, PodState::Queued);
         let object = self.pods.cluster.get(kind::POD, key).cloned();
         let Some((pod, object)) = self.pods.by_key.get_mut(key).zip(object) else { return Attempted::Other };
-        pod.attempts = pod.attempts.saturating_add(object.pod().scheduling_gates.is_empty().into());
+        let is_new_attempt = earlier.is_none() && object.pod().scheduling_gates.is_empty();
+        pod.attempts = pod.attempts.saturating_add(is_new_attempt.into());
         pod.attempted = now;
         pod.settling_pause = Duration::ZERO;
         work.namespace = key.namespace.clone();
@@ -315,9 +359,18 @@ impl<'a> Driver<'a> {
         }
 
         let spared = preempting::spared(&mut self.pods, key);
-        let decision = self.scheduler.decide_sparing(self.pods.cluster, &object, self.unix_second, &spared);
+        let mut decision = self.scheduler.try_decide(self.pods.cluster, &object, self.unix_second, &spared);
         work.tenant_time = decision.tenant_time;
-        let outcome = decision.outcome.clone();
+        let Some(outcome) = decision.outcome.take() else {
+            if !decision.broken_promises.is_empty() {
+                self.pods.outbox.report(Report::Rechecked { pod: object, decision: decision.map(|_| None) });
+            }
+            work.awaits_worker = true;
+            self.pods.give_turn(key, line, Stage::Ready(now));
+            self.worker_waits.begin(key, Cycle::Attempt, earlier, &mut self.shares);
+            return Attempted::Other;
+        };
+        let decision = decision.map(|_| outcome.clone());
         self.pods.outbox.report(Report::Decided { pod: object.clone(), spared, decision: Box::new(decision) });
         match outcome {
             Outcome::Placed(placement) => {

@@ -33,6 +33,7 @@ mod shares;
 mod status;
 mod time;
 mod volumes;
+mod worker_waits;
 
 pub use action::{Action, AttemptResult, PodEvent, Report, Request, RequestId, StatusWrite, VolumeWrite};
 pub use census::Census;

@@ -12,7 +12,7 @@ use crate::lifecycle::Lifecycle;
 use crate::placing;
 use crate::pod::{Assumed, PodState};
 use crate::settings::Settings;
-use crate::shares::Work;
+use crate::shares::{Shares, Work};
 use crate::time::Uptime;
 use crate::volumes::{are_claims_bound, claim_effects};
 
@@ -48,7 +48,12 @@ impl VolumeChecks {
     }
 
     /// If a pass is due, the next pod whose volumes are ready, or never will be for the reason in the error.
-    pub fn next_ended(&mut self, pods: &Lifecycle, settings: &Settings) -> Option<(Key, Result<(), String>)> {
+    pub fn next_ended(
+        &mut self,
+        pods: &Lifecycle,
+        settings: &Settings,
+        shares: &Shares,
+    ) -> Option<(Key, Result<(), String>)> {
         self.next_due(pods).filter(|due| *due <= pods.now)?;
         let start = self.cursor.take().map_or(Bound::Unbounded, Bound::Excluded);
         if start == Bound::Unbounded {
@@ -56,7 +61,8 @@ impl VolumeChecks {
         }
         for key in pods.provisioning().range((start, Bound::Unbounded)) {
             let readiness = are_volumes_ready(pods, key, settings);
-            if readiness != Ok(false) {
+            let is_held = readiness.is_ok() && shares.is_held(&key.namespace);
+            if readiness != Ok(false) && !is_held {
                 self.cursor = Some(key.clone());
                 return Some((key.clone(), readiness.map(drop)));
             }
@@ -66,7 +72,7 @@ impl VolumeChecks {
     }
 }
 
-fn are_volumes_ready(pods: &Lifecycle, key: &Key, settings: &Settings) -> Result<bool, String> {
+pub fn are_volumes_ready(pods: &Lifecycle, key: &Key, settings: &Settings) -> Result<bool, String> {
     let Some(pod) = pods.by_key.get(key) else { return Ok(false) };
     let PodState::Provisioning(assumed) = &pod.state else { return Ok(false) };
     pods.cluster.row_of(&assumed.placement.node).ok_or("the node was deleted")?;
@@ -89,6 +95,7 @@ pub fn bind_after_volumes(pods: &mut Lifecycle, key: &Key, scheduler: &mut Sched
     let Some(object) = pods.by_key.get(key).map(|pod| pod.unplaced()) else { return work };
     let Some(PodState::Provisioning(mut assumed)) = pods.set_state(key, PodState::Queued) else { return work };
     match judge_again(pods, object, &mut assumed, scheduler, now, &mut work) {
+        Ok(()) if work.awaits_worker => drop(pods.set_state(key, PodState::Provisioning(assumed))),
         Ok(()) => {
             pods.volumes.keep(key);
             placing::bind(pods, key, assumed);
@@ -113,12 +120,15 @@ fn judge_again(
     let mut transaction = Transaction::begin(pods.cluster);
     transaction.apply(pod.clone());
     let row = transaction.row_of(&placement.node).ok_or("the node was deleted")?;
-    let decision = scheduler.decide_on(&mut transaction, &pod, row, now);
+    let decision = scheduler.try_decide_on(&mut transaction, &pod, row, now);
     work.tenant_time = decision.tenant_time;
     let outcome = decision.outcome.clone();
-    let decision = decision.map(|outcome| outcome.ok().map(|fresh| fresh.node));
+    let decision = decision.map(|outcome| outcome?.ok().map(|fresh| fresh.node));
     pods.outbox.report(Report::Rechecked { pod: pod.clone(), decision });
-    let fresh = outcome?;
+    let Some(fresh) = outcome.transpose()? else {
+        work.awaits_worker = true;
+        return Ok(());
+    };
     let is_provided = |claim: &Key| claim_effects(placement).any(|(_, earlier)| earlier == claim);
     if let Some((_, claim)) = claim_effects(&fresh).find(|(_, claim)| !is_provided(claim)) {
         return Err(format!("a policy now has an effect on claim {} too", claim.name));

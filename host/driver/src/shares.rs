@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 
 use crate::event::Event;
 use crate::time::Uptime;
@@ -23,6 +23,8 @@ pub struct Work {
     pub(crate) is_tenants_doing: bool,
     pub(crate) new_messages: u32,
     pub(crate) is_fruitless_retry: bool,
+    /// Its cycle has started a call in a worker, and has no outcome yet.
+    pub(crate) awaits_worker: bool,
 }
 
 impl Work {
@@ -35,10 +37,11 @@ impl Work {
     pub fn took(self, time: Duration) -> Event {
         let with_messages = time + COST_OF_A_MESSAGE * self.new_messages;
         // What a tenant's policy takes is never charged to the retries, whose share all namespaces depend on.
-        let hosts_time = if self.is_tenants_doing { Duration::ZERO } else { time.saturating_sub(self.tenant_time) };
+        let is_tenants_doing = self.is_tenants_doing || self.awaits_worker;
+        let hosts_time = if is_tenants_doing { Duration::ZERO } else { time.saturating_sub(self.tenant_time) };
         Event::TimeSpent {
             namespace: self.namespace,
-            by_namespace: if self.is_tenants_doing { with_messages } else { self.tenant_time },
+            by_namespace: if is_tenants_doing { with_messages } else { self.tenant_time },
             by_retries: if self.is_fruitless_retry { hosts_time } else { Duration::ZERO },
         }
     }
@@ -48,12 +51,14 @@ pub struct Shares {
     namespace_share: f64,
     /// The moment up to which each namespace has used its share.
     namespaces: HashMap<Arc<str>, Uptime>,
+    /// The namespaces in which a pod waits for a worker. They get no other turn meanwhile.
+    held: HashSet<Arc<str>>,
     retries: Uptime,
 }
 
 impl Shares {
     pub fn new(namespace_share: f64) -> Self {
-        Self { namespace_share, namespaces: HashMap::default(), retries: Uptime::ZERO }
+        Self { namespace_share, namespaces: HashMap::default(), held: HashSet::default(), retries: Uptime::ZERO }
     }
 
     /// Charges for a step that began at `started`.
@@ -70,8 +75,25 @@ impl Shares {
         *used_until = earliest.max(*used_until) + by_namespace.div_f64(self.namespace_share);
     }
 
-    /// From when a namespace is within its share.
+    pub fn hold(&mut self, namespace: &Arc<str>) {
+        self.held.insert(namespace.clone());
+    }
+
+    pub fn release(&mut self, namespace: &str) {
+        self.held.remove(namespace);
+    }
+
+    pub fn is_held(&self, namespace: &str) -> bool {
+        self.held.contains(namespace)
+    }
+
+    /// From when a namespace may have a turn.
     pub fn namespace_release(&self, namespace: &str) -> Uptime {
+        if self.is_held(namespace) { Uptime::MAX } else { self.used_until(namespace) }
+    }
+
+    /// From when a namespace is within its share.
+    pub fn used_until(&self, namespace: &str) -> Uptime {
         self.namespaces.get(namespace).copied().unwrap_or_default()
     }
 

@@ -4,18 +4,16 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use fixedbitset::FixedBitSet;
-use wasched_cluster::{Cluster, Effect, Reads, Row, Scene};
-use wasched_sandbox::{Called, Cause, Failure, Hook, Verdicts};
-
-use crate::policy::Policy;
+use wasched_cluster::{Cluster, Effect, Reads, Row};
+use wasched_sandbox::{Cause, Hook, Output, Verdicts};
 
 /// The answer of one hook.
-pub trait Answer: Clone {
+pub trait Answer: Clone + 'static {
     const HOOK: Hook;
     /// As the sandbox gives it: by the rows of the batch.
     type Raw;
 
-    fn call(policy: &Policy, scene: Scene, wants_detail: bool) -> Result<Called<Self::Raw>, Failure>;
+    fn part_of(output: Output) -> Self::Raw;
 
     fn new(raw: Self::Raw, batch: &[Row], cluster: &Cluster) -> Self;
 
@@ -102,8 +100,8 @@ impl Answer for Filtered {
     const HOOK: Hook = Hook::Filter;
     type Raw = Verdicts;
 
-    fn call(policy: &Policy, scene: Scene, wants_detail: bool) -> Result<Called<Verdicts>, Failure> {
-        policy.plugin.filter(&policy.setup, scene, wants_detail)
+    fn part_of(output: Output) -> Verdicts {
+        output.verdicts
     }
 
     fn new(raw: Verdicts, batch: &[Row], cluster: &Cluster) -> Self {
@@ -176,8 +174,8 @@ impl Answer for Scored {
     const HOOK: Hook = Hook::Score;
     type Raw = Option<Vec<u8>>;
 
-    fn call(policy: &Policy, scene: Scene, wants_detail: bool) -> Result<Called<Self::Raw>, Failure> {
-        policy.plugin.score(&policy.setup, scene, wants_detail)
+    fn part_of(output: Output) -> Self::Raw {
+        output.scores
     }
 
     fn new(raw: Self::Raw, batch: &[Row], cluster: &Cluster) -> Self {
@@ -221,8 +219,8 @@ impl Answer for Reserved {
     const HOOK: Hook = Hook::Reserve;
     type Raw = Vec<Effect>;
 
-    fn call(policy: &Policy, scene: Scene, wants_detail: bool) -> Result<Called<Self::Raw>, Failure> {
-        policy.plugin.reserve(&policy.setup, scene, wants_detail)
+    fn part_of(output: Output) -> Self::Raw {
+        output.effects
     }
 
     fn new(raw: Self::Raw, _batch: &[Row], _cluster: &Cluster) -> Self {

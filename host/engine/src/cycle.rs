@@ -8,8 +8,9 @@ use wasched_cluster::{Cluster, Object, Row};
 use wasched_sandbox::{Called, Hook, Verdicts};
 
 use crate::answer::Filtered;
+use crate::consultation::Consultation;
 use crate::decision::{Decision, ShadowNote};
-use crate::failure::PolicyFailure;
+use crate::failure::{Halt, PolicyFailure};
 use crate::kept::{Keepable, Reply};
 use crate::policy::{Policy, Preemption};
 use crate::rows::Rows;
@@ -62,6 +63,8 @@ pub struct Cycle<'a> {
     pub failures: Vec<PolicyFailure>,
     pub shadows: Vec<ShadowNote>,
     pub notes: CallNotes,
+    /// If there is one, the cycle does not wait for workers.
+    pub consultation: Option<Consultation>,
     runners: &'a mut [Runner],
 }
 
@@ -76,12 +79,18 @@ impl<'a> Cycle<'a> {
             failures: Vec::new(),
             shadows: Vec::new(),
             notes: CallNotes::default(),
+            consultation: None,
             runners,
         }
     }
 
     pub fn policy(&self, runner: usize) -> &Arc<Policy> {
         &self.runners[runner].policy
+    }
+
+    pub fn has_policy_in_worker(&self) -> bool {
+        let shadows = self.plan.shadows.iter().map(|&runner| self.policy(runner));
+        self.plan.added.iter().chain(shadows).any(|policy| policy.plugin.runs_in_worker())
     }
 
     /// A policy's answer about `rows`, reused as far as it can be. `capacity` is given while scoring.
@@ -91,9 +100,13 @@ impl<'a> Cycle<'a> {
         runner: usize,
         rows: &Rows,
         capacity: Option<&[u32]>,
-    ) -> Result<Reply<A>, PolicyFailure> {
+    ) -> Result<Reply<A>, Halt> {
         let question = Question { capacity, ..self.question(cluster) };
-        self.runners[runner].ask(question, rows, &mut self.notes)
+        let runner = &mut self.runners[runner];
+        match self.consultation.as_mut().filter(|_| runner.policy.plugin.runs_in_worker()) {
+            Some(consultation) => consultation.ask(runner, question, rows, &mut self.notes),
+            None => runner.ask(question, rows, &mut self.notes).map_err(Halt::Failed),
+        }
     }
 
     /// Calls a predicate with nothing reused or kept, and without particulars, as for a state that only might be.
@@ -113,16 +126,19 @@ impl<'a> Cycle<'a> {
     }
 
     /// Applies the failure policy: a failure is recorded, and becomes `None` if the pod may go on.
-    pub fn tolerate<T>(&mut self, result: Result<T, PolicyFailure>) -> Result<Option<T>, PolicyFailure> {
-        result.map(Some).or_else(|failure| {
-            self.failures.push(failure.clone());
-            if failure.is_ignored() { Ok(None) } else { Err(failure) }
-        })
+    pub fn tolerate<T>(&mut self, result: Result<T, Halt>) -> Result<Option<T>, Halt> {
+        let Err(Halt::Failed(failure)) = result else { return result.map(Some) };
+        self.failures.push(failure.clone());
+        if failure.is_ignored() { Ok(None) } else { Err(Halt::Failed(failure)) }
     }
 
-    /// What the pod is told of a failure.
-    pub fn message_of(&self, failure: &PolicyFailure) -> String {
-        if self.mode.is_live { failure.for_owner() } else { failure.to_string() }
+    /// What the pod is told of a cycle that has ended early.
+    pub fn message_of(&self, halt: &Halt) -> String {
+        match halt {
+            Halt::Failed(failure) if self.mode.is_live => failure.for_owner(),
+            Halt::Failed(failure) => failure.to_string(),
+            Halt::AwaitsWorker => "waiting for its namespace's policies to answer".into(),
+        }
     }
 
     /// The row of the node that the pod is nominated for.

@@ -65,3 +65,12 @@ impl fmt::Display for BrokenPromise {
         )
     }
 }
+
+/// Why a cycle ends before it has an outcome.
+#[derive(Clone, Debug)]
+pub enum Halt {
+    /// A policy has failed, and the pod may not go on without it.
+    Failed(PolicyFailure),
+    /// A call to a tenant's worker has been started. The cycle is to be run again when that has ended.
+    AwaitsWorker,
+}

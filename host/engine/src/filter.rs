@@ -8,7 +8,7 @@ use wasched_cluster::{Cluster, Row, Slot};
 
 use crate::answer::{Filtered, incurable, unsatisfied};
 use crate::cycle::Cycle;
-use crate::failure::PolicyFailure;
+use crate::failure::Halt;
 use crate::feasibility::{Feasibility, NomineeRefusal, Objection};
 use crate::kept::Reply;
 use crate::rows::Rows;
@@ -16,7 +16,7 @@ use crate::trials::{Move, Trials, TriedNode, Verdict};
 
 type Answers = [(usize, Reply<Filtered>)];
 
-pub fn filter(cycle: &mut Cycle, cluster: &mut Cluster) -> Result<Feasibility, PolicyFailure> {
+pub fn filter(cycle: &mut Cycle, cluster: &mut Cluster) -> Result<Feasibility, Halt> {
     let all = Rows::all(cluster);
     let mut answers = Vec::with_capacity(cycle.plan.predicates.len());
     for &runner in &cycle.plan.predicates {

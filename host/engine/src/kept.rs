@@ -6,7 +6,8 @@
 use std::sync::Arc;
 
 use fixedbitset::FixedBitSet;
-use wasched_cluster::{Cluster, Reads, Tick, Touch};
+use wasched_cluster::{Cluster, Reads, Row, Tick, Touch};
+use wasched_sandbox::Called;
 
 use crate::answer::{Answer, Filtered, Reserved, Scored};
 use crate::memo::{Memo, MemoEntry};
@@ -18,6 +19,14 @@ pub struct Reply<A> {
     pub answer: Arc<A>,
     pub reads: Arc<Reads>,
     pub independent: bool,
+}
+
+impl<A: Answer> Reply<A> {
+    /// The reply of one call about `batch`.
+    pub fn of(called: Called<A::Raw>, batch: &[Row], cluster: &Cluster) -> Self {
+        let answer = Arc::new(A::new(called.answer, batch, cluster));
+        Self { answer, reads: Arc::new(called.reads), independent: called.independent }
+    }
 }
 
 pub struct Kept<A> {

@@ -10,6 +10,7 @@
 
 mod answer;
 mod breaker;
+mod consultation;
 mod cycle;
 mod decide;
 mod decision;
@@ -51,6 +52,6 @@ pub use preempt::Spared;
 pub use privileges::{AllowedEffects, Privileges};
 pub use rehearsal::{Rehearsal, Transcript};
 pub use runner::HookStats;
-pub use scheduler::{Options, Scheduler, Totals, Verdicts};
+pub use scheduler::{Options, Scheduler, Totals, Verdicts, WorkerTime};
 pub use tenant_rejection::TenantRejection;
 pub use wait::Wait;

@@ -6,7 +6,7 @@ use wasched_cluster::{Cluster, Effect, Object, Row};
 
 use crate::answer::Filtered;
 use crate::cycle::{Cycle, Mode, Plan};
-use crate::failure::PolicyFailure;
+use crate::failure::{Halt, PolicyFailure};
 use crate::filter::filter;
 use crate::policy::{FailurePolicy, Policy};
 use crate::reserve::reserve;
@@ -54,17 +54,14 @@ impl Rehearsal<'_> {
         let mode = Mode { reuse: false, is_live: false, wants_detail: true };
         let mut cycle = Cycle::new(self.pod, self.now, &plan, &mut runners, mode, 0);
         let mut transcript = Transcript::default();
-        transcript.failure = self.run_steps(&mut cycle, cluster, &mut transcript).err();
+        if let Err(Halt::Failed(failure)) = self.run_steps(&mut cycle, cluster, &mut transcript) {
+            transcript.failure = Some(failure);
+        }
         transcript.log = cycle.notes.logs.into_iter().map(|(_, line)| line).collect();
         transcript
     }
 
-    fn run_steps(
-        &self,
-        cycle: &mut Cycle,
-        cluster: &mut Cluster,
-        transcript: &mut Transcript,
-    ) -> Result<(), PolicyFailure> {
+    fn run_steps(&self, cycle: &mut Cycle, cluster: &mut Cluster, transcript: &mut Transcript) -> Result<(), Halt> {
         let feasibility = filter(cycle, cluster)?;
         transcript.verdicts =
             Some(feasibility.answers.first().map_or_else(Arc::default, |(_, reply)| reply.answer.clone()));

@@ -5,11 +5,11 @@ use wasched_sandbox::{Failure, FailureKind, Hook, printable};
 
 use crate::answer::Reserved;
 use crate::cycle::Cycle;
-use crate::failure::PolicyFailure;
+use crate::failure::{Halt, PolicyFailure};
 use crate::policy::Policy;
 use crate::rows::Rows;
 
-pub fn reserve(cycle: &mut Cycle, cluster: &Cluster, row: Row) -> Result<Vec<Effect>, PolicyFailure> {
+pub fn reserve(cycle: &mut Cycle, cluster: &Cluster, row: Row) -> Result<Vec<Effect>, Halt> {
     let chosen = Rows::of(cluster, [row]);
     let mut effects = Vec::new();
     for &runner in &cycle.plan.reservers {
@@ -25,10 +25,10 @@ pub fn reserve(cycle: &mut Cycle, cluster: &Cluster, row: Row) -> Result<Vec<Eff
     Ok(effects)
 }
 
-fn violation(cycle: &mut Cycle, runner: usize, why: &str) -> PolicyFailure {
+fn violation(cycle: &mut Cycle, runner: usize, why: &str) -> Halt {
     cycle.count_failure(runner, Hook::Reserve);
     let failure = Failure { kind: FailureKind::Violation(printable(why)), log: Vec::new() };
-    PolicyFailure { policy: cycle.policy(runner).clone(), hook: Hook::Reserve, failure, resting: false }
+    Halt::Failed(PolicyFailure { policy: cycle.policy(runner).clone(), hook: Hook::Reserve, failure, resting: false })
 }
 
 fn problem_with<'a>(policy: &Policy, effect: &Effect, mut earlier: impl Iterator<Item = &'a Effect>) -> Option<String> {

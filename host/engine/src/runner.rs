@@ -1,10 +1,16 @@
 //! Gets one policy's answer at the least cost: from memory, by asking about changed rows alone, or by a whole call.
+//!
+//! ```text
+//! look_up -+-> Known
+//!          +-> Needs a call -> take_in -+-> Known
+//!                   ^-------------------+
+//! ```
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use wasched_cluster::{Cluster, Object, Row, Scene};
-use wasched_sandbox::{Called, FailureKind};
+use wasched_cluster::{Cluster, Object, Row, Scene, Tick, Touch};
+use wasched_sandbox::{Called, Failure, FailureKind, Hook, Output};
 
 use crate::answer::Answer;
 use crate::breaker::Breaker;
@@ -53,6 +59,49 @@ pub struct Question<'a> {
     pub wants_detail: bool,
 }
 
+impl<'a> Question<'a> {
+    pub fn scene(&self, batch: &'a Arc<[Row]>) -> Scene<'a> {
+        Scene { cluster: self.cluster, pod: self.pod, batch, capacity: self.capacity, now: self.now }
+    }
+}
+
+/// How far the getting of an answer has come.
+pub enum Step<A> {
+    Known(Reply<A>),
+    Needs(Need<A>),
+}
+
+/// A call that has to be made.
+pub struct Need<A> {
+    purpose: Purpose<A>,
+    /// The rows that the answer is wanted for.
+    pub wanted: Rows,
+    /// When all that it builds on was last known to hold. A call to a worker ends at a later tick.
+    pub tick: Tick,
+}
+
+enum Purpose<A> {
+    Whole,
+    /// The call is about these rows alone, and is written into the kept answer.
+    Patch(Box<Kept<A>>, Rows),
+    /// The call is compared with this answer, which rests on a promise of independent rows.
+    Check(Reply<A>),
+}
+
+impl<A> Need<A> {
+    pub fn batch(&self, cluster: &Cluster) -> &Arc<[Row]> {
+        match &self.purpose {
+            Purpose::Patch(_, missing) => missing.list(cluster),
+            Purpose::Whole | Purpose::Check(_) => self.wanted.list(cluster),
+        }
+    }
+
+    /// Whether the answer will rest on an earlier call too.
+    pub fn is_patch(&self) -> bool {
+        matches!(self.purpose, Purpose::Patch(..))
+    }
+}
+
 /// What the calls of one cycle have to report besides their answers.
 #[derive(Default)]
 pub struct CallNotes {
@@ -96,40 +145,87 @@ impl Runner {
         rows: &Rows,
         notes: &mut CallNotes,
     ) -> Result<Reply<A>, PolicyFailure> {
+        let mut step = self.look_up(question, rows);
+        loop {
+            let need = match step {
+                Step::Known(reply) => return Ok(reply),
+                Step::Needs(need) => need,
+            };
+            let batch = need.batch(question.cluster).clone();
+            let called = self.call::<A>(question, &batch, notes)?;
+            step = self.take_in(question, need, &batch, called, notes);
+        }
+    }
+
+    /// Finds what is kept for `rows`, and so what has still to be asked.
+    pub fn look_up<A: Keepable>(&mut self, question: Question, rows: &Rows) -> Step<A> {
         let Question { cluster, pod, .. } = question;
         self.uses += 1;
+        let needs = |purpose| Step::Needs(Need { purpose, wanted: rows.clone(), tick: cluster.tick() });
         let memo = A::memo(&mut self.kept);
         let found = if question.reuse { memo.find(pod, |kept| kept.may_serve(rows)) } else { None };
-        if let Some((entries, index)) = found {
-            let kept = &mut entries[index];
-            kept.last_use = self.uses;
-            let missing = kept.missing(cluster, question.now, rows, question.capacity.unwrap_or_default());
-            if missing.as_ref().is_some_and(|missing| missing.is_clear()) {
-                let reply = kept.reply.clone();
-                self.stats[A::HOOK as usize].reused += 1;
-                return if kept.rests_on_promise(rows) {
-                    self.check_promise(question, reply, rows, notes)
-                } else {
-                    Ok(reply)
-                };
+        let Some((entries, index)) = found else { return needs(Purpose::Whole) };
+        let kept = &mut entries[index];
+        kept.last_use = self.uses;
+        let missing = kept.missing(cluster, question.now, rows, question.capacity.unwrap_or_default());
+        if missing.as_ref().is_some_and(|missing| missing.is_clear()) {
+            let reply = kept.reply.clone();
+            self.stats[A::HOOK as usize].reused += 1;
+            let is_checked = kept.rests_on_promise(rows) && self.is_due_for_check::<A>();
+            return if is_checked { needs(Purpose::Check(reply)) } else { Step::Known(reply) };
+        }
+        let outdated = entries.swap_remove(index);
+        needs(missing.map_or(Purpose::Whole, |missing| Purpose::Patch(Box::new(outdated), Rows::new(missing))))
+    }
+
+    /// Makes what can be made of the call that `need` asked for. `batch` is what that call was about.
+    pub fn take_in<A: Keepable>(
+        &mut self,
+        question: Question,
+        need: Need<A>,
+        batch: &[Row],
+        called: Called<A::Raw>,
+        notes: &mut CallNotes,
+    ) -> Step<A> {
+        let Need { purpose, wanted, tick } = need;
+        let cluster = question.cluster;
+        match purpose {
+            Purpose::Whole => {
+                let reply = Reply::of(called, batch, cluster);
+                let known = wanted.bits().clone();
+                let batch_size = Some(wanted.count());
+                let kept = Kept { reply, known, batch_size, tick, capacity: Vec::new(), last_use: self.uses };
+                Step::Known(self.keep(question, kept))
             }
-            let outdated = entries.swap_remove(index);
-            if let Some(missing) = missing
-                && let Some(patched) = self.patch(question, outdated, &Rows::new(missing), notes)?
-            {
-                let reply = self.keep(question, patched);
-                return self.check_promise(question, reply, rows, notes);
+            Purpose::Patch(mut kept, missing) => {
+                self.stats[A::HOOK as usize].partial_calls += 1;
+                if !called.independent || !Arc::make_mut(&mut kept.reply.answer).patch(called.answer, batch, cluster) {
+                    return Step::Needs(Need { purpose: Purpose::Whole, wanted, tick });
+                }
+                Arc::make_mut(&mut kept.reply.reads).join(&called.reads);
+                kept.known.union_with(missing.bits());
+                kept.batch_size = None;
+                let reply = self.keep(question, *kept);
+                if self.is_due_for_check::<A>() {
+                    return Step::Needs(Need { purpose: Purpose::Check(reply), wanted, tick });
+                }
+                Step::Known(reply)
+            }
+            Purpose::Check(pieced) => {
+                self.stats[A::HOOK as usize].checking_calls += 1;
+                let whole = Reply::<A>::of(called, batch, cluster);
+                if !is_untouched(&pieced, question, tick) {
+                    return Step::Known(whole);
+                }
+                if whole.answer.agrees_with(&pieced.answer, batch) {
+                    return Step::Known(pieced);
+                }
+                self.has_broken_promise = true;
+                self.kept = KeptAnswers::default();
+                notes.broken_promises.push(BrokenPromise { policy: self.policy.clone(), hook: A::HOOK });
+                Step::Known(Reply { independent: false, ..whole })
             }
         }
-        let kept = Kept {
-            reply: self.ask_afresh(question, rows.list(cluster), notes)?,
-            known: rows.bits().clone(),
-            batch_size: Some(rows.count()),
-            tick: cluster.tick(),
-            capacity: Vec::new(),
-            last_use: self.uses,
-        };
-        Ok(self.keep(question, kept))
     }
 
     /// Calls into the sandbox, and accounts for it. The answer goes by the rows of `batch`.
@@ -139,72 +235,59 @@ impl Runner {
         batch: &Arc<[Row]>,
         notes: &mut CallNotes,
     ) -> Result<Called<A::Raw>, PolicyFailure> {
-        let Question { cluster, pod, now, capacity, .. } = question;
-        let stats = &mut self.stats[A::HOOK as usize];
-        let breaker = &mut self.breakers[A::HOOK as usize];
-        let failed = |failure, resting| PolicyFailure { policy: self.policy.clone(), hook: A::HOOK, failure, resting };
-        if let Some(last) = breaker.resting(pod.namespace(), now).filter(|_| question.may_rest) {
-            stats.failures += 1;
-            return Err(failed(last.clone(), true));
-        }
+        self.check_not_resting::<A>(question)?;
         let started = Instant::now();
-        let result = A::call(&self.policy, Scene { cluster, pod, batch, capacity, now }, question.wants_detail);
+        let result = self.policy.plugin.call(A::HOOK, &self.policy.setup, question.scene(batch), question.wants_detail);
         let time = started.elapsed();
-        stats.calls += 1;
-        stats.rows += batch.len() as u64;
-        stats.time += time;
         if self.policy.privileges().charged_to.is_some() {
             notes.tenant_time += time;
         }
+        self.count_call(A::HOOK, batch.len(), time);
+        self.account::<A>(question, result, notes)
+    }
+
+    pub fn check_not_resting<A: Answer>(&mut self, question: Question) -> Result<(), PolicyFailure> {
+        let last = self.breakers[A::HOOK as usize].resting(question.pod.namespace(), question.now);
+        let Some(failure) = last.filter(|_| question.may_rest).cloned() else { return Ok(()) };
+        self.stats[A::HOOK as usize].failures += 1;
+        Err(PolicyFailure { policy: self.policy.clone(), hook: A::HOOK, failure, resting: true })
+    }
+
+    pub fn count_call(&mut self, hook: Hook, rows: usize, time: Duration) {
+        let stats = &mut self.stats[hook as usize];
+        stats.calls += 1;
+        stats.rows += rows as u64;
+        stats.time += time;
+    }
+
+    /// Tells the statistics and the breaker how a call has ended.
+    pub fn account<A: Answer>(
+        &mut self,
+        question: Question,
+        result: Result<Called<Output>, Failure>,
+        notes: &mut CallNotes,
+    ) -> Result<Called<A::Raw>, PolicyFailure> {
+        let namespace = question.pod.namespace();
+        let stats = &mut self.stats[A::HOOK as usize];
+        let breaker = &mut self.breakers[A::HOOK as usize];
         match result {
             Ok(mut called) => {
                 called.independent &= !self.has_broken_promise;
                 stats.fuel += called.fuel;
-                breaker.succeeded(pod.namespace());
+                breaker.succeeded(namespace);
                 if question.wants_detail {
                     notes.logs.extend(called.log.iter().map(|line| (self.policy.name.clone(), line.clone())));
                 }
-                Ok(called)
+                Ok(called.map(A::part_of))
             }
             Err(failure) => {
                 stats.failures += 1;
                 if question.may_rest && !matches!(failure.kind, FailureKind::Host(_)) {
-                    breaker.failed(pod.namespace(), &failure, now);
+                    breaker.failed(namespace, &failure, question.now);
                 }
-                Err(failed(failure, false))
+                Err(PolicyFailure { policy: self.policy.clone(), hook: A::HOOK, failure, resting: false })
             }
         }
-    }
-
-    fn ask_afresh<A: Answer>(
-        &mut self,
-        question: Question,
-        batch: &Arc<[Row]>,
-        notes: &mut CallNotes,
-    ) -> Result<Reply<A>, PolicyFailure> {
-        let called = self.call::<A>(question, batch, notes)?;
-        let answer = Arc::new(A::new(called.answer, batch, question.cluster));
-        Ok(Reply { answer, reads: Arc::new(called.reads), independent: called.independent })
-    }
-
-    /// Asks about `missing` alone and writes that into `kept`, unless the call turns out not to be independent after all.
-    fn patch<A: Answer>(
-        &mut self,
-        question: Question,
-        mut kept: Kept<A>,
-        missing: &Rows,
-        notes: &mut CallNotes,
-    ) -> Result<Option<Kept<A>>, PolicyFailure> {
-        let batch = missing.list(question.cluster);
-        let called = self.call::<A>(question, batch, notes)?;
-        self.stats[A::HOOK as usize].partial_calls += 1;
-        if !called.independent || !Arc::make_mut(&mut kept.reply.answer).patch(called.answer, batch, question.cluster) {
-            return Ok(None);
-        }
-        Arc::make_mut(&mut kept.reply.reads).join(&called.reads);
-        kept.known.union_with(missing.bits());
-        kept.batch_size = None;
-        Ok(Some(kept))
     }
 
     fn keep<A: Keepable>(&mut self, question: Question, mut kept: Kept<A>) -> Reply<A> {
@@ -224,27 +307,17 @@ impl Runner {
 
     /// An answer that is pieced together from several calls, or that serves another batch than it was made for, is
     /// right only if the promise of independent rows is true. A sample of them is compared with a whole call.
-    fn check_promise<A: Answer>(
-        &mut self,
-        question: Question,
-        pieced: Reply<A>,
-        rows: &Rows,
-        notes: &mut CallNotes,
-    ) -> Result<Reply<A>, PolicyFailure> {
+    fn is_due_for_check<A: Answer>(&mut self) -> bool {
         let count = &mut self.pieced_answers[A::HOOK as usize];
         *count += 1;
-        if *count > ALWAYS_CHECKED && !count.is_multiple_of(CHECK_INTERVAL) {
-            return Ok(pieced);
-        }
-        let batch = rows.list(question.cluster);
-        let whole = self.ask_afresh::<A>(question, batch, notes)?;
-        self.stats[A::HOOK as usize].checking_calls += 1;
-        if whole.answer.agrees_with(&pieced.answer, batch) {
-            return Ok(pieced);
-        }
-        self.has_broken_promise = true;
-        self.kept = KeptAnswers::default();
-        notes.broken_promises.push(BrokenPromise { policy: self.policy.clone(), hook: A::HOOK });
-        Ok(Reply { independent: false, ..whole })
+        *count <= ALWAYS_CHECKED || count.is_multiple_of(CHECK_INTERVAL)
     }
+}
+
+/// Whether nothing that `reply` read has changed since `tick`, in any namespace.
+pub fn is_untouched<A>(reply: &Reply<A>, question: Question, tick: Tick) -> bool {
+    let cluster = question.cluster;
+    let leaves_alone = |change| reply.reads.touch(cluster, change, |_| {}) == Touch::Nothing;
+    reply.reads.period().contains(&question.now)
+        && cluster.changes_since(tick).is_some_and(|mut changes| changes.all(leaves_alone))
 }

@@ -3,16 +3,19 @@
 use std::borrow::Cow;
 use std::hash::Hasher;
 use std::sync::Arc;
+use std::task::Waker;
+use std::time::Duration;
 
 use foldhash::HashMap;
 use wasched_cluster::{Cluster, Object, Reads, Row};
 use wasched_sandbox::Hook;
 
+use crate::consultation::{Consultation, Service};
 use crate::cycle::{Cycle, Mode, Plan};
 use crate::decide::{StepResults, decide, place_on};
 use crate::decision::{Decision, Outcome, Placement};
 use crate::explain::{Explanation, Rejection, rejection, reports};
-use crate::failure::PolicyFailure;
+use crate::failure::Halt;
 use crate::filter::filter;
 use crate::hold::hold;
 use crate::policy::{FailurePolicy, Policy, Profile};
@@ -63,6 +66,17 @@ pub struct Totals {
     pub greatest: u32,
 }
 
+/// What [`Scheduler::serve_workers`] did.
+#[derive(Clone, Debug)]
+pub struct WorkerTime {
+    /// The namespace whose worker it served.
+    pub namespace: Arc<str>,
+    /// What that took, and at the end of a call what the worker took too.
+    pub time: Duration,
+    /// The call has ended, and the pod that waits for it can be tried again.
+    pub has_ended: bool,
+}
+
 /// Decides where pods go.
 ///
 /// It remembers answers about the [`Cluster`] that it is asked about, so it must always be the same one. Its methods try
@@ -77,6 +91,10 @@ pub struct Scheduler {
     added_from: usize,
     set: PolicySet,
     waits: SharedWaits,
+    /// If set, `try_decide` and `try_decide_on` wait for no worker.
+    waker: Option<Waker>,
+    /// By namespace. Each is about the one pod of its namespace that waits for a worker.
+    consultations: HashMap<Arc<str>, Consultation>,
 }
 
 impl Scheduler {
@@ -110,6 +128,8 @@ impl Scheduler {
             runners,
             set: PolicySet::default(),
             waits: SharedWaits::default(),
+            waker: None,
+            consultations: HashMap::default(),
         }
     }
 
@@ -155,25 +175,67 @@ impl Scheduler {
         self.in_cycle(pod, now, |cycle, waits| held.unwrap_or_else(|| decide(cycle, cluster, spared, waits).0))
     }
 
+    /// From now on [`try_decide`](Self::try_decide) and [`try_decide_on`](Self::try_decide_on) wait for no worker.
+    /// `waker` is woken whenever [`serve_workers`](Self::serve_workers) has something to do.
+    pub fn stop_waiting_for_workers(&mut self, waker: Waker) {
+        self.waker = Some(waker);
+    }
+
+    /// As [`decide_sparing`](Self::decide_sparing). The outcome is `None` if the pod has to wait for a worker.
+    ///
+    /// Ask again when [`serve_workers`](Self::serve_workers) says that the call has ended, or else
+    /// [`forget_answers`](Self::forget_answers). Until then, no other pod of its namespace gets an outcome.
+    pub fn try_decide(
+        &mut self,
+        cluster: &mut Cluster,
+        pod: &Object,
+        now: i64,
+        spared: &Spared,
+    ) -> Decision<Option<Outcome>> {
+        let held = hold(pod, &self.set).map(Outcome::Pending);
+        self.consulting(pod, now, |cycle, waits| held.unwrap_or_else(|| decide(cycle, cluster, spared, waits).0))
+    }
+
     /// Filters and reserves again for a pod whose node is chosen already. The error says why it may no longer go there.
-    pub fn decide_on(
+    /// The outcome is `None` as for [`try_decide`](Self::try_decide).
+    pub fn try_decide_on(
         &mut self,
         cluster: &mut Cluster,
         pod: &Object,
         row: Row,
         now: i64,
-    ) -> Decision<Result<Placement, String>> {
+    ) -> Decision<Option<Result<Placement, String>>> {
         let held = hold(pod, &self.set);
-        self.in_cycle(pod, now, |cycle, _| {
+        self.consulting(pod, now, |cycle, _| {
             if let Some(pending) = held {
                 return Err(pending.message);
             }
-            let feasibility = filter(cycle, cluster).map_err(|failure| cycle.message_of(&failure))?;
+            let feasibility = filter(cycle, cluster).map_err(|halt| cycle.message_of(&halt))?;
             if let Some(rejection) = rejection(cycle, cluster, &feasibility, row) {
                 return Err(format!("the node no longer fits: {}", rejection.reasons.join(", ")));
             }
-            place_on(cycle, cluster, row, &feasibility).map_err(|failure| cycle.message_of(&failure))
+            place_on(cycle, cluster, row, &feasibility).map_err(|halt| cycle.message_of(&halt))
         })
+    }
+
+    /// Serves one worker's read, or takes in the end of its call. `None` if no worker needs anything. It never waits.
+    pub fn serve_workers(&mut self, cluster: &mut Cluster) -> Option<WorkerTime> {
+        let mut consultations = self.consultations.iter_mut();
+        let (namespace, Service { time, ended }) =
+            consultations.find_map(|(namespace, consultation)| Some((namespace, consultation.serve(cluster)?)))?;
+        if let Some((policy, hook, rows, time)) = &ended
+            && let Some(runner) = self.runners.iter_mut().find(|runner| Arc::ptr_eq(&runner.policy, policy))
+        {
+            runner.count_call(*hook, *rows, *time);
+        }
+        Some(WorkerTime { namespace: namespace.clone(), time, has_ended: ended.is_some() })
+    }
+
+    /// Drops what a namespace's worker has said about a pod that will not be asked about again. A running call goes on.
+    pub fn forget_answers(&mut self, namespace: &str) {
+        if self.consultations.get(namespace).is_some_and(|consultation| !consultation.is_running()) {
+            self.consultations.remove(namespace);
+        }
     }
 
     /// Whether a pod that was given `wait` may now fit, or be refused for other reasons. The answer holds for all pods
@@ -215,7 +277,7 @@ impl Scheduler {
         let awaited = self.set.holding(pod).map(ToString::to_string);
         self.in_cycle(pod, now, |cycle, _| match awaited {
             Some(message) => Err(message),
-            None => verdicts(cycle, cluster, rows).map_err(|failure| cycle.message_of(&failure)),
+            None => verdicts(cycle, cluster, rows).map_err(|halt| cycle.message_of(&halt)),
         })
     }
 
@@ -230,11 +292,42 @@ impl Scheduler {
         self.in_cycle(pod, now, |cycle, _| {
             let scored = Rows::of(cluster, rows.iter().copied());
             let ranking = filter(cycle, cluster).and_then(|found| score(cycle, cluster, &scored, &found.capacity));
-            ranking.map_err(|failure| cycle.message_of(&failure)).map(|ranking| Totals {
+            ranking.map_err(|halt| cycle.message_of(&halt)).map(|ranking| Totals {
                 totals: rows.iter().map(|&row| ranking.totals.get(row as usize).copied().unwrap_or(0)).collect(),
                 greatest: ranking.parts.iter().fold(0_u32, |most, (_, weight, _)| most.saturating_add(100 * weight)),
             })
         })
+    }
+
+    /// Runs a cycle that starts calls to workers and does not wait for them.
+    fn consulting<T>(
+        &mut self,
+        pod: &Object,
+        now: i64,
+        steps: impl FnOnce(&mut Cycle, &mut SharedWaits) -> T,
+    ) -> Decision<Option<T>> {
+        let namespace = &pod.key().namespace;
+        let waker = self.waker.clone();
+        let mut consultation =
+            self.consultations.remove(namespace).filter(|earlier| earlier.is_running() || earlier.is_about(pod));
+        let mut decision = self.in_cycle(pod, now, |cycle, waits| {
+            if consultation.as_ref().is_some_and(Consultation::is_running) {
+                return None;
+            }
+            let waker = waker.filter(|_| cycle.has_policy_in_worker());
+            cycle.consultation =
+                waker.map(|waker| consultation.take().unwrap_or_else(|| Consultation::new(pod, &waker)));
+            let outcome = steps(cycle, waits);
+            consultation = cycle.consultation.take().filter(Consultation::is_running);
+            consultation.is_none().then_some(outcome)
+        });
+        if let Some(consultation) = consultation {
+            self.consultations.insert(namespace.clone(), consultation);
+            // The cycle that has an outcome meets them again.
+            decision.failures.clear();
+            decision.shadows.clear();
+        }
+        decision
     }
 
     fn in_cycle<T>(
@@ -260,7 +353,7 @@ impl Scheduler {
     }
 }
 
-fn verdicts(cycle: &mut Cycle, cluster: &mut Cluster, rows: &[Row]) -> Result<Verdicts, PolicyFailure> {
+fn verdicts(cycle: &mut Cycle, cluster: &mut Cluster, rows: &[Row]) -> Result<Verdicts, Halt> {
     let feasibility = filter(cycle, cluster)?;
     let passing = Rows::of(cluster, rows.iter().copied().filter(|&row| feasibility.feasible.contains(row)));
     // The caller may shrug off a failure to score, so a scorer that the pod must not go on without is tried here.

@@ -6,7 +6,7 @@ use wasched_cluster::{Cluster, Row};
 
 use crate::answer::Scored;
 use crate::cycle::Cycle;
-use crate::failure::PolicyFailure;
+use crate::failure::Halt;
 use crate::policy::MAX_WEIGHT;
 use crate::rows::Rows;
 
@@ -69,7 +69,7 @@ impl Ranking {
     }
 }
 
-pub fn score(cycle: &mut Cycle, cluster: &Cluster, rows: &Rows, capacity: &[u32]) -> Result<Ranking, PolicyFailure> {
+pub fn score(cycle: &mut Cycle, cluster: &Cluster, rows: &Rows, capacity: &[u32]) -> Result<Ranking, Halt> {
     let mut ranking = Ranking::new(cluster);
     for &(runner, weight) in &cycle.plan.scorers {
         let scores = ask_scorer(cycle, cluster, runner, rows, capacity);
@@ -86,7 +86,7 @@ pub fn ask_scorer(
     runner: usize,
     rows: &Rows,
     capacity: &[u32],
-) -> Result<Arc<Scored>, PolicyFailure> {
+) -> Result<Arc<Scored>, Halt> {
     let capacity = if cycle.policy(runner).privileges().shares_capacity { capacity } else { &[] };
     Ok(cycle.ask::<Scored>(cluster, runner, rows, Some(capacity))?.answer)
 }

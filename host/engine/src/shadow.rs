@@ -6,24 +6,27 @@ use wasched_sandbox::Hook;
 use crate::answer::Filtered;
 use crate::cycle::Cycle;
 use crate::decision::ShadowNote;
-use crate::failure::PolicyFailure;
-use crate::feasibility::Feasibility;
+use crate::failure::Halt;
 use crate::rows::Rows;
 use crate::score::{Ranking, ask_scorer};
 
+/// `offered` are the nodes among which `chosen` came first. A shadow's failure never halts the cycle.
 pub fn try_shadows(
     cycle: &mut Cycle,
     cluster: &Cluster,
     chosen: Row,
-    feasibility: &Feasibility,
+    offered: &Rows,
+    capacity: &[u32],
     ranking: Option<&Ranking>,
-) {
+) -> Result<(), Halt> {
     for &runner in &cycle.plan.shadows {
-        match try_shadow(cycle, cluster, runner, chosen, feasibility, ranking) {
+        match try_shadow(cycle, cluster, runner, chosen, offered, capacity, ranking) {
             Ok(note) => cycle.shadows.extend(note),
-            Err(failure) => cycle.failures.push(failure),
+            Err(Halt::Failed(failure)) => cycle.failures.push(failure),
+            Err(Halt::AwaitsWorker) => return Err(Halt::AwaitsWorker),
         }
     }
+    Ok(())
 }
 
 /// The other scorers are not asked again about the nodes that are left, so their normalization stays as it was.
@@ -32,11 +35,12 @@ fn try_shadow(
     cluster: &Cluster,
     runner: usize,
     chosen: Row,
-    feasibility: &Feasibility,
+    offered: &Rows,
+    capacity: &[u32],
     ranking: Option<&Ranking>,
-) -> Result<Option<ShadowNote>, PolicyFailure> {
+) -> Result<Option<ShadowNote>, Halt> {
     let policy = cycle.policy(runner).clone();
-    let mut left = feasibility.feasible.clone();
+    let mut left = offered.clone();
     let mut reasons = Vec::new();
     if policy.plugin.has(Hook::Filter) {
         let verdicts = cycle.ask::<Filtered>(cluster, runner, &Rows::all(cluster), None)?.answer;
@@ -46,7 +50,7 @@ fn try_shadow(
     }
     let mut ranking = ranking.cloned().unwrap_or_else(|| Ranking::new(cluster));
     if policy.plugin.has(Hook::Score) && left.count() > 1 {
-        ranking.add(runner, policy.weight, ask_scorer(cycle, cluster, runner, &left, &feasibility.capacity)?);
+        ranking.add(runner, policy.weight, ask_scorer(cycle, cluster, runner, &left, capacity)?);
     }
     let best = ranking.best(&left);
     let instead = best.iter().map(|&row| cluster.node(row).name()).min().map(str::to_owned);

@@ -79,7 +79,7 @@ impl Loading {
     pub(crate) async fn load(&self, declared: &Declared) -> Result<Arc<Policy>, Refused> {
         let admitted = self.admit(declared)?;
         let fetched = self.fetch(&admitted, &ManifestCache::default()).await?;
-        validate(&admitted, self.compile(&fetched.wasm, self.settings.compile_limits(declared))?)
+        validate(&admitted, self.compile(declared, &fetched.wasm, self.settings.compile_limits(declared))?)
     }
 
     pub(crate) fn admit(&self, declared: &Declared) -> Result<Admitted, Refusal> {
@@ -91,14 +91,18 @@ impl Loading {
     }
 
     /// Blocks until the compiler has ended.
-    pub(crate) fn compile(&self, wasm: &[u8], limits: CompileLimits) -> Result<Plugin, Refusal> {
-        self.sandbox.load(wasm, limits).map_err(|error| {
-            let reason = match error {
-                LoadError::Invalid(_) => Reason::InvalidComponent,
-                LoadError::TooCostly(_) => Reason::TooCostly,
-                LoadError::Host(_) => Reason::Unavailable,
-            };
-            reason.of_source(error.to_string())
+    ///
+    /// With a live cluster this process holds credentials, so a tenant's component goes to its namespace's workers.
+    pub(crate) fn compile(&self, declared: &Declared, wasm: &[u8], limits: CompileLimits) -> Result<Plugin, Refusal> {
+        let loaded = match (&declared.id.namespace, &self.lookup) {
+            (Some(namespace), Lookup::Cluster(_)) => self.sandbox.load_for_tenant(namespace, wasm, limits),
+            _ => self.sandbox.load(wasm, limits),
+        };
+        loaded.map_err(|error| match error {
+            LoadError::Invalid(_) => Reason::InvalidComponent.of_source(error.to_string()),
+            LoadError::TooCostly(_) | LoadError::NoRoom(_) => Reason::TooCostly.of_source(error.to_string()),
+            LoadError::Unconfined(_) => Reason::NotConfined.because(Problem::new(error.to_string())),
+            LoadError::Host(_) => Reason::Unavailable.of_source(error.to_string()),
         })
     }
 }
@@ -107,7 +111,7 @@ impl Loading {
 pub fn validate(Admitted { declared, spec, setup }: &Admitted, plugin: Plugin) -> Result<Arc<Policy>, Refused> {
     plugin.validate(setup).map_err(|failure| {
         let (reason, field) = match failure.kind {
-            FailureKind::Host(_) => (Reason::Unavailable, "spec.source"),
+            FailureKind::Host(_) | FailureKind::Worker(_) => (Reason::Unavailable, "spec.source"),
             FailureKind::Reported(_) => (Reason::ValidationFailed, "spec.args"),
             FailureKind::OutOfFuel(_) | FailureKind::OutOfTime(_) | FailureKind::OutOfMemory { .. } => {
                 (Reason::ValidationFailed, "spec.budget")

@@ -17,6 +17,8 @@ pub enum Reason {
     TooCostly,
     /// The component did not start, or refused its arguments.
     ValidationFailed,
+    /// It is a tenant's, and the kernel cannot confine its processes.
+    NotConfined,
 }
 
 impl Reason {
@@ -29,12 +31,21 @@ impl Reason {
             Self::InvalidComponent => "InvalidComponent",
             Self::TooCostly => "TooCostly",
             Self::ValidationFailed => "ValidationFailed",
+            Self::NotConfined => "NotConfined",
         }
     }
 
     pub fn from_name(name: &str) -> Option<Self> {
-        use Reason::{Forbidden, InvalidComponent, InvalidSpec, TooCostly, Unavailable, Unverified, ValidationFailed};
-        let all = [InvalidSpec, Forbidden, Unavailable, Unverified, InvalidComponent, TooCostly, ValidationFailed];
+        let all = [
+            Self::InvalidSpec,
+            Self::Forbidden,
+            Self::Unavailable,
+            Self::Unverified,
+            Self::InvalidComponent,
+            Self::TooCostly,
+            Self::ValidationFailed,
+            Self::NotConfined,
+        ];
         all.into_iter().find(|reason| reason.name() == name)
     }
 

@@ -2,8 +2,12 @@
 
 use std::time::Duration;
 
+use serde::{Deserialize, Serialize};
+
+use crate::failure::FailureKind;
+
 /// The limits of one call, instantiation included.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Budget {
     /// About one unit per wasm instruction, or per byte that the host copies. Guests burn 1 to 7 units a nanosecond.
     pub fuel: u64,
@@ -18,6 +22,20 @@ impl Budget {
     /// The backstop for work that fuel does not see, such as page faults: far more CPU time than the fuel should buy.
     pub(crate) fn cpu_time(&self) -> Duration {
         Duration::from_millis(100).saturating_add(Duration::from_nanos(self.fuel.saturating_mul(3)))
+    }
+
+    /// What one read may cost a tenant. The scheduler does nothing else during a read, and 20 million take it some 10 ms.
+    pub(crate) fn tenant_read_fuel(&self) -> u64 {
+        (self.fuel / 20).max(20_000_000)
+    }
+
+    pub(crate) fn memory_limit(&self) -> usize {
+        self.memory.min(Self::MAX_MEMORY)
+    }
+
+    pub(crate) fn check_memory(&self, wanted: usize) -> Result<(), FailureKind> {
+        let limit = self.memory_limit();
+        if wanted > limit { Err(FailureKind::OutOfMemory { wanted, limit }) } else { Ok(()) }
     }
 }
 

@@ -1,19 +1,21 @@
 //! Compiled code on disk. Loading it runs it natively, so the directory must be one that nobody else can write to.
 //!
 //! A file holds wasmtime's artifact and then the SHA-256 of that artifact. One that is damaged is compiled afresh.
+//! A tenant's artifact is named for its namespace too, so that it is never found for a policy from anywhere else.
 
+use std::collections::HashMap;
 use std::fmt::Display;
 use std::fs::{self, DirBuilder};
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::io::{self, Write};
 use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::{Path, PathBuf};
-use std::sync::Once;
+use std::sync::{Arc, Mutex, MutexGuard, Once, PoisonError, Weak};
 
 use sha2::{Digest, Sha256};
 use wasmtime::Engine;
 
-/// Beyond this the oldest files go. A plugin in Python takes about 50 MB.
+/// Beyond this the oldest files go, unless they are in use. A plugin in Python takes about 50 MB.
 const MAX_BYTES: u64 = 1 << 30;
 const EXTENSION: &str = "cwasm";
 
@@ -30,6 +32,17 @@ pub struct Cache {
     flavour: u64,
     warn: fn(&str),
     warning: Once,
+    /// The files that workers are started from. They are never pruned.
+    in_use: Mutex<HashMap<PathBuf, Weak<PathBuf>>>,
+}
+
+/// What an artifact is kept under.
+#[derive(Clone, Copy)]
+pub struct Name<'a> {
+    /// The component's.
+    pub digest: &'a str,
+    /// That of the tenant whose compiler made it.
+    pub namespace: Option<&'a str>,
 }
 
 impl Cache {
@@ -37,18 +50,13 @@ impl Cache {
     pub fn open(directory: PathBuf, engine: &Engine, warn: fn(&str)) -> Option<Self> {
         let mut hasher = DefaultHasher::new();
         engine.precompile_compatibility_hash().hash(&mut hasher);
-        let cache = Self { directory, flavour: hasher.finish(), warn, warning: Once::new() };
-        match DirBuilder::new().recursive(true).mode(0o700).create(&cache.directory) {
-            Ok(()) if is_private(&cache.directory) => return Some(cache),
-            Ok(()) => cache.report(&"others can write to it; it must belong to this user, with mode 700"),
-            Err(error) => cache.report(&error),
-        }
-        None
+        let cache = Self { directory, flavour: hasher.finish(), warn, warning: Once::new(), in_use: Mutex::default() };
+        cache.make_directory().inspect_err(|error| cache.report(error)).is_ok().then_some(cache)
     }
 
     /// The artifact, if it is there and whole.
-    pub fn get(&self, digest: &str) -> Option<Vec<u8>> {
-        let path = self.path(digest);
+    pub fn get(&self, name: Name) -> Option<Vec<u8>> {
+        let path = self.path(name);
         let mut contents = fs::read(&path).ok().filter(|_| is_private(&path))?;
         let (artifact, checksum) = contents.split_last_chunk::<32>()?;
         if Sha256::digest(artifact)[..] != *checksum {
@@ -58,18 +66,42 @@ impl Cache {
         Some(contents)
     }
 
-    pub fn put(&self, digest: &str, artifact: &[u8]) {
+    /// Returns whether the artifact is now there.
+    pub fn put(&self, name: Name, artifact: &[u8]) -> bool {
         let _ = self.prune();
-        if let Err(error) = self.write(digest, artifact) {
-            self.report(&error);
-        }
+        self.write(name, artifact).inspect_err(|error| self.report(error)).is_ok()
     }
 
-    fn write(&self, digest: &str, artifact: &[u8]) -> io::Result<()> {
+    /// The path of an artifact. It is not pruned while the path is held.
+    pub fn hold(&self, name: Name) -> Arc<PathBuf> {
+        let path = self.path(name);
+        let mut in_use = self.in_use();
+        in_use.retain(|_, held| held.strong_count() > 0);
+        in_use.get(&path).and_then(Weak::upgrade).unwrap_or_else(|| {
+            let held = Arc::new(path.clone());
+            in_use.insert(path, Arc::downgrade(&held));
+            held
+        })
+    }
+
+    fn in_use(&self) -> MutexGuard<'_, HashMap<PathBuf, Weak<PathBuf>>> {
+        self.in_use.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn make_directory(&self) -> io::Result<()> {
+        DirBuilder::new().recursive(true).mode(0o700).create(&self.directory)?;
+        if !is_private(&self.directory) {
+            return Err(io::Error::other("others can write to it; it must belong to this user, with mode 700"));
+        }
+        Ok(())
+    }
+
+    fn write(&self, name: Name, artifact: &[u8]) -> io::Result<()> {
+        self.make_directory()?;
         let mut file = tempfile::NamedTempFile::new_in(&self.directory)?;
         file.write_all(artifact)?;
         file.write_all(&Sha256::digest(artifact))?;
-        file.persist(self.path(digest))?;
+        file.persist(self.path(name))?;
         Ok(())
     }
 
@@ -79,8 +111,12 @@ impl Cache {
         self.warning.call_once(|| (self.warn)(&text));
     }
 
-    fn path(&self, digest: &str) -> PathBuf {
-        self.directory.join(format!("{}-{:016x}.{EXTENSION}", digest.replace(':', "-"), self.flavour))
+    fn path(&self, Name { digest, namespace }: Name) -> PathBuf {
+        let component = digest.replace(':', "-");
+        // Hashing makes any text a fit part of a file's name.
+        let tenant =
+            namespace.map(|namespace| crate::plugin::digest(namespace.as_bytes()).replace("sha256:", "tenant-") + "-");
+        self.directory.join(format!("{}{component}-{:016x}.{EXTENSION}", tenant.unwrap_or_default(), self.flavour))
     }
 
     fn prune(&self) -> io::Result<()> {
@@ -91,7 +127,7 @@ impl Cache {
         let mut total = 0;
         for (metadata, path) in files {
             total += metadata.len();
-            if total > MAX_BYTES {
+            if total > MAX_BYTES && self.in_use().get(&path).is_none_or(|held| held.strong_count() == 0) {
                 fs::remove_file(path)?;
             }
         }

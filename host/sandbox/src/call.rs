@@ -1,101 +1,112 @@
-//! The host's side of one call: what the guest has been lent, has said and has used.
+//! What one call is asked, and what the guest has said and used, apart from all that has to do with the cluster.
 
-use std::sync::Arc;
 use std::time::Duration;
 
-use wasched_cluster::{Effect, NodeSet, ObjectSet, Query, ReadError, View};
+use serde::{Deserialize, Serialize};
+use wasched_cluster::{ReadError, View};
 use wasmtime::{ResourceLimiter, Result, UpdateDeadline};
 
 use crate::budget::Budget;
+use crate::child::Link;
+use crate::contract::Hook;
 use crate::engine::{MAX_CORE_INSTANCES, MAX_TABLE_ELEMENTS, MAX_TABLES};
 use crate::failure::FailureKind;
+use crate::holdings::Holdings;
 use crate::text::Log;
-use crate::verdicts::Collector;
 
-/// A store's data, which wasmtime requires to be `'static`. It really borrows the cluster and the policy's arguments:
-/// `Plugin::run` drops the store before those borrows end, so an import must not keep a reference taken from it.
-pub type Call = CallState<'static>;
-
-pub struct CallState<'a> {
-    pub view: View<'a>,
+/// All that an instance is given before it asks for anything.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Job<'a> {
+    pub hook: Hook,
     pub args: &'a str,
     pub budget: Budget,
     pub wants_detail: bool,
-    pub independent: bool,
+    /// Seconds since 1970.
+    pub now: i64,
+    /// The most that the guest may hand to one imported function, in bytes.
+    pub max_argument_bytes: usize,
+}
+
+/// How an instance ended. A worker's is not to be trusted.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Ending {
+    /// Only `score` returns anything.
+    pub result: Result<Option<Vec<u8>>, FailureKind>,
     pub log: Log,
-    pub verdicts: Collector,
-    pub effects: Vec<Effect>,
+    pub fuel_left: u64,
+    /// The greatest size of the guest's memory.
+    pub memory: usize,
+    pub independent: bool,
+    pub has_read_clock: bool,
+}
+
+/// Where the guest's reads and answers go.
+pub enum Host<'a, 'v> {
+    InProcess(&'a mut View<'v>, &'a mut Holdings),
+    /// The instance is in a worker.
+    Scheduler(&'a mut Link),
+}
+
+/// A store's data, which wasmtime requires to be `'static`. It really borrows the cluster and the policy's arguments:
+/// `instance::run` drops the store before those borrows end, so an import must not keep a reference taken from it.
+pub type Call = CallState<'static, 'static>;
+
+pub struct CallState<'a, 'v> {
+    pub job: Job<'a>,
+    pub host: Host<'a, 'v>,
+    /// The store's fuel, while an imported function runs.
+    pub fuel: u64,
+    pub independent: bool,
+    pub has_read_clock: bool,
+    pub log: Log,
     pub rng: fastrand::Rng,
     pub limiter: Limiter,
-    pub nodes: Handles<NodeSet>,
-    pub objects: Handles<ObjectSet>,
-    pub queries: Handles<Arc<Query>>,
     /// The thread's CPU time at the first epoch. Most calls end before that, and so never pay for reading it.
     cpu_start: Option<Duration>,
 }
 
-impl<'a> CallState<'a> {
-    pub fn new(view: View<'a>, args: &'a str, budget: Budget, wants_detail: bool) -> Self {
+impl<'a, 'v> CallState<'a, 'v> {
+    pub fn new(job: Job<'a>, host: Host<'a, 'v>) -> Self {
         Self {
-            view,
-            args,
-            budget,
-            wants_detail,
+            job,
+            host,
+            fuel: 0,
             independent: false,
+            has_read_clock: false,
             log: Log::default(),
-            verdicts: Collector::default(),
-            effects: Vec::new(),
             rng: fastrand::Rng::with_seed(0),
-            limiter: Limiter { limit: budget.memory.min(Budget::MAX_MEMORY), peak: 0 },
-            nodes: Handles::default(),
-            objects: Handles::default(),
-            queries: Handles::default(),
+            limiter: Limiter { budget: job.budget, peak: 0 },
             cpu_start: None,
         }
     }
 
     pub fn spend(&mut self, fuel: usize) -> Result<(), ReadError> {
-        let left = self.view.fuel();
-        *left = left.checked_sub(fuel as u64).ok_or(ReadError::OutOfFuel)?;
+        self.fuel = self.fuel.checked_sub(fuel as u64).ok_or(ReadError::OutOfFuel)?;
         Ok(())
-    }
-
-    pub fn batch_len(&self) -> usize {
-        self.view.scene().batch.len()
-    }
-
-    /// Fails if the guest's handles keep more in the host than the guest may have of its own.
-    pub fn check_held(&self) -> Result<()> {
-        self.limiter.check(self.nodes.bytes + self.objects.bytes + self.queries.bytes)
     }
 
     /// Goes by the thread's CPU time, so that a host that was stopped or starved does not blame the plugin.
     pub fn on_epoch(&mut self) -> Result<UpdateDeadline> {
         let now = rustix::time::clock_gettime(rustix::time::ClockId::ThreadCPUTime);
         let now = Duration::try_from(now).unwrap_or_default();
-        if now.saturating_sub(*self.cpu_start.get_or_insert(now)) > self.budget.cpu_time() {
-            return Err(FailureKind::OutOfTime(self.budget.cpu_time()).into());
+        let allowed = self.job.budget.cpu_time();
+        if now.saturating_sub(*self.cpu_start.get_or_insert(now)) > allowed {
+            return Err(FailureKind::OutOfTime(allowed).into());
         }
         Ok(UpdateDeadline::Continue(1))
     }
 }
 
 pub struct Limiter {
-    limit: usize,
+    budget: Budget,
     /// The greatest size of the guest's memory.
     pub peak: usize,
-}
-
-impl Limiter {
-    fn check(&self, wanted: usize) -> Result<()> {
-        if wanted > self.limit { Err(FailureKind::OutOfMemory { wanted, limit: self.limit }.into()) } else { Ok(()) }
-    }
 }
 
 /// A refusal traps at once: a guest that is merely told no tends to retry, or to abort without saying why.
 impl ResourceLimiter for Limiter {
     fn memory_growing(&mut self, _current: usize, desired: usize, _maximum: Option<usize>) -> Result<bool> {
-        self.check(desired)?;
+        self.budget.check_memory(desired)?;
         self.peak = desired;
         Ok(true)
     }
@@ -128,58 +139,6 @@ impl ResourceLimiter for Limiter {
     }
 }
 
-/// The host's values behind one type of resource, with a count of the bytes that they take up.
-pub struct Handles<T> {
-    values: Vec<Option<(T, usize)>>,
-    free: Vec<u32>,
-    bytes: usize,
-}
-
-impl<T> Default for Handles<T> {
-    fn default() -> Self {
-        Self { values: Vec::new(), free: Vec::new(), bytes: 0 }
-    }
-}
-
-impl<T> Handles<T> {
-    pub fn insert(&mut self, value: T, bytes: usize) -> u32 {
-        let index = self.free.pop().unwrap_or_else(|| {
-            self.values.push(None);
-            self.values.len() as u32 - 1
-        });
-        self.values[index as usize] = Some((value, bytes));
-        self.bytes += bytes;
-        index
-    }
-
-    pub fn get(&self, index: u32) -> Result<&T, ReadError> {
-        self.values.get(index as usize).and_then(Option::as_ref).map(|(value, _)| value).ok_or_else(stale)
-    }
-
-    /// Changes a value, and takes from `change` its new size.
-    pub fn update(
-        &mut self,
-        index: u32,
-        change: impl FnOnce(&mut T) -> Result<usize, ReadError>,
-    ) -> Result<(), ReadError> {
-        let (value, bytes) = self.values.get_mut(index as usize).and_then(Option::as_mut).ok_or_else(stale)?;
-        let new = change(value)?;
-        self.bytes = self.bytes - std::mem::replace(bytes, new) + new;
-        Ok(())
-    }
-
-    pub fn remove(&mut self, index: u32) {
-        if let Some((_, bytes)) = self.values.get_mut(index as usize).and_then(Option::take) {
-            self.bytes -= bytes;
-            self.free.push(index);
-        }
-    }
-}
-
-fn stale() -> ReadError {
-    ReadError::Refused("it used a handle that it had dropped".into())
-}
-
 #[cfg(test)]
 mod tests {
     use wasched_cluster::{Access, Cluster, Object, Scene};
@@ -193,7 +152,10 @@ mod tests {
         let access = Access::default();
         let scene = Scene { cluster: &cluster, pod: &pod, batch: cluster.rows(), capacity: None, now: 0 };
         let budget = Budget { fuel: 0, ..Budget::default() };
-        let mut call = CallState::new(View::new(scene, &access), "{}", budget, false);
+        let job = Job { hook: Hook::Filter, args: "{}", budget, wants_detail: false, now: 0, max_argument_bytes: 0 };
+        let mut view = View::new(scene, &access);
+        let mut holdings = Holdings::new(&view, &job, &access);
+        let mut call = CallState::new(job, Host::InProcess(&mut view, &mut holdings));
         assert!(call.on_epoch().is_ok());
         std::thread::sleep(2 * budget.cpu_time());
         assert!(call.on_epoch().is_ok());

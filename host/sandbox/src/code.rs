@@ -56,8 +56,8 @@ pub fn hooks(component: &Component) -> [Option<ComponentExportIndex>; 4] {
 }
 
 impl Loaded {
-    fn link(linker: &Linker<Call>, component: &Component) -> wasmtime::Result<Arc<Self>> {
-        Ok(Arc::new(Self { pre: imports::resolve(linker, component)?, hooks: hooks(component) }))
+    pub fn link(linker: &Linker<Call>, component: &Component) -> wasmtime::Result<Self> {
+        Ok(Self { pre: imports::resolve(linker, component)?, hooks: hooks(component) })
     }
 
     fn size(&self) -> usize {
@@ -70,7 +70,7 @@ impl Loaded {
         // SAFETY: these are the bytes of code that is already loaded.
         #[allow(unsafe_code)]
         let copy = unsafe { Component::deserialize(component.engine(), component.serialize()?) }?;
-        Self::link(linker, &copy)
+        Self::link(linker, &copy).map(Arc::new)
     }
 }
 
@@ -81,9 +81,8 @@ impl Copies {
 }
 
 impl Code {
-    pub fn link(runtime: &Arc<Runtime>, component: &Component) -> wasmtime::Result<Arc<Self>> {
-        let copies = Copies::new(Loaded::link(&runtime.linker, component)?);
-        Ok(Arc::new(Self { runtime: runtime.clone(), copies: Mutex::new(copies) }))
+    pub fn new(runtime: &Arc<Runtime>, loaded: Loaded) -> Arc<Self> {
+        Arc::new(Self { runtime: runtime.clone(), copies: Mutex::new(Copies::new(Arc::new(loaded))) })
     }
 
     /// Every copy gives the same answer for the same fuel.

@@ -1,32 +1,29 @@
 //! Compiling. A few hundred bytes of wasm can take gigabytes to compile, and a compilation cannot be cancelled, so a
-//! component from outside is compiled by a child process that is limited and, if need be, killed.
+//! component from outside is compiled by a child process that is limited, confined and, if need be, killed.
 
 use std::fs::File;
 use std::io::{self, Read, Seek, Write};
-use std::path::Path;
-use std::process::{Child, Command, ExitCode, ExitStatus};
+use std::os::unix::process::ExitStatusExt;
+use std::process::{Child, ExitStatus};
 use std::time::{Duration, Instant};
 
-use rustix::process::{Resource, Rlimit, setrlimit};
-use wasmtime::Engine;
-use wasmtime::component::Component;
-
 use crate::budget::CompileLimits;
-use crate::engine;
+use crate::child::{INVALID, Task, UNCONFINED};
+use crate::engine::Layout;
 use crate::failure::LoadError;
+use crate::os::{self, Role};
 use crate::text::printable;
-
-/// The first argument with which the compiler program is started.
-pub const COMPILE_ARGUMENT: &str = "__compile";
+use crate::workers::Workers;
 
 /// The largest component that is loaded. Those made from Python or JavaScript take up to 20 MB.
 pub const MAX_COMPONENT_BYTES: usize = 64 << 20;
 
-/// The child's exit status when it ran to the end and found the component invalid.
-const INVALID: u8 = 65;
-const MAX_ARTIFACT_BYTES: u64 = 256 << 20;
+/// An artifact may take up this fraction of the compiler's memory. Honest ones take up less than a tenth.
+const MEMORY_PER_ARTIFACT_BYTE: u64 = 6;
 /// The child runs at low priority, so on a busy machine it may take this many times its CPU time.
 const WALL_TIME_FACTOR: u32 = 4;
+/// How long it waits for other compilers to leave it room. The slowest of them are killed a little sooner.
+const ROOM_PATIENCE: Duration = Duration::from_secs(600);
 
 /// Tells the usual mistakes apart, before anything is spent on compiling.
 pub fn check_header(wasm: &[u8]) -> Result<(), LoadError> {
@@ -45,59 +42,55 @@ pub fn check_header(wasm: &[u8]) -> Result<(), LoadError> {
     }
 }
 
-pub fn here(engine: &Engine, wasm: &[u8]) -> Result<Vec<u8>, LoadError> {
-    // Unlike precompiling, making a `Component` checks it against the limits of the pool.
-    Component::from_binary(engine, wasm).and_then(|component| component.serialize()).map_err(|error| {
-        LoadError::Invalid(format!(
-            "it is damaged, cut short, or beyond what the sandbox allows; build or download it again ({error:#})"
-        ))
+/// Returns the artifact. `workers` has the program, and the memory that all children share.
+pub fn in_child(workers: &Workers, wasm: &[u8], limits: CompileLimits, layout: Layout) -> Result<Vec<u8>, LoadError> {
+    let fixed_bytes = workers.program_bytes + wasm.len() as u64;
+    // The scheduler's own memory moves a little while it waits, so not quite all of the share is asked for.
+    let share = (workers.room.share(Role::Compiler) / 16 * 15).saturating_sub(fixed_bytes);
+    let memory = limits.memory.min(share / (MEMORY_PER_ARTIFACT_BYTE + 1) * MEMORY_PER_ARTIFACT_BYTE);
+    let task = Task {
+        parent: std::process::id(),
+        memory,
+        max_artifact_bytes: memory / MEMORY_PER_ARTIFACT_BYTE,
+        cpu_seconds: limits.cpu_time.as_millis().div_ceil(1000) as u64,
+        when_idle: limits.when_idle,
+        layout,
+    };
+    let mut reservation = workers.room.open(Role::Compiler);
+    if !reservation.raise(fixed_bytes + memory + task.max_artifact_bytes, ROOM_PATIENCE, || workers.end_longest_idle())
+    {
+        return Err(LoadError::Host("the scheduler's memory limit leaves no room to compile it".into()));
+    }
+
+    let host_error =
+        |error: io::Error| LoadError::Host(format!("running the compiler {}: {error}", workers.program.display()));
+    let (status, output) = run_child(workers, wasm, &task).map_err(host_error)?;
+    let Some(status) = status else { return Err(LoadError::TooCostly(limits)) };
+    if status.success() {
+        return read_back(output, task.max_artifact_bytes).map_err(host_error);
+    }
+    let complaint = printable(String::from_utf8_lossy(&read_back(output, 1024).map_err(host_error)?).trim());
+    let is_out_of_time = matches!(status.signal(), Some(libc::SIGKILL | libc::SIGXCPU));
+    Err(match status.code() {
+        Some(code) if code == i32::from(INVALID) => LoadError::Invalid(complaint),
+        Some(code) if code == i32::from(UNCONFINED) => LoadError::Unconfined(complaint),
+        _ if memory < limits.memory && !is_out_of_time => LoadError::NoRoom(memory),
+        Some(code) => LoadError::Host(format!("the compiler exited with status {code}: {complaint}")),
+        None => LoadError::TooCostly(limits),
     })
 }
 
-pub fn in_child(compiler: &Path, wasm: &[u8], limits: CompileLimits) -> Result<Vec<u8>, LoadError> {
-    let host_error =
-        |error: io::Error| LoadError::Host(format!("running the compiler {}: {error}", compiler.display()));
-    let (status, artifact, complaint) = run_child(compiler, wasm, limits).map_err(host_error)?;
-    match status.and_then(|status| status.code()) {
-        Some(0) => Ok(artifact),
-        Some(code) if code == i32::from(INVALID) => Err(LoadError::Invalid(complaint)),
-        Some(code) => Err(LoadError::Host(format!("the compiler exited with status {code}: {complaint}"))),
-        None => Err(LoadError::TooCostly(limits)),
-    }
-}
-
-/// Returns the exit status unless the child had to be killed, and what it wrote to its two outputs.
-fn run_child(compiler: &Path, wasm: &[u8], limits: CompileLimits) -> io::Result<(Option<ExitStatus>, Vec<u8>, String)> {
+/// Returns the exit status unless the child had to be killed, and what it wrote: the artifact, or a complaint.
+fn run_child(workers: &Workers, wasm: &[u8], task: &Task) -> io::Result<(Option<ExitStatus>, File)> {
     // Files, unlike pipes, need nobody to keep them moving.
-    let (mut input, output, errors) = (scratch_file()?, scratch_file()?, scratch_file()?);
+    let mut input = os::scratch_file()?;
     input.write_all(wasm)?;
     input.rewind()?;
-    let cpu_seconds = limits.cpu_time.as_millis().div_ceil(1000);
-    let mut child = Command::new(compiler)
-        .args([COMPILE_ARGUMENT, &limits.memory.to_string(), &cpu_seconds.to_string()])
-        .arg(u8::from(limits.when_idle).to_string())
-        .env_clear()
-        // Every thread's stack and arena count towards the memory limit, however many cores there are.
-        .env("RAYON_NUM_THREADS", std::thread::available_parallelism().map_or(1, usize::from).min(4).to_string())
-        // The allocator would otherwise reserve a gibibyte before the limit is set, and then be free to fill it.
-        .env("MIMALLOC_ARENA_RESERVE", "32MiB")
-        .stdin(input)
-        .stdout(output.try_clone()?)
-        .stderr(errors.try_clone()?)
-        .spawn()?;
-    let status =
-        wait_or_kill(&mut child, limits.cpu_time.saturating_mul(WALL_TIME_FACTOR).max(Duration::from_secs(10)))?;
-    let complaint = printable(String::from_utf8_lossy(&read_back(errors, 1024)?).trim());
-    Ok((status, read_back(output, MAX_ARTIFACT_BYTES)?, complaint))
-}
-
-/// A file in memory where there is such a thing, since a container's file system is often read-only.
-fn scratch_file() -> io::Result<File> {
-    #[cfg(target_os = "linux")]
-    if let Ok(file) = rustix::fs::memfd_create("wasched-compile", rustix::fs::MemfdFlags::CLOEXEC) {
-        return Ok(file.into());
-    }
-    tempfile::tempfile()
+    let output = os::scratch_file()?;
+    let mut command = workers.command();
+    command.args(task.arguments()).stdin(input).stdout(output.try_clone()?).stderr(output.try_clone()?);
+    let patience = Duration::from_secs(task.cpu_seconds).saturating_mul(WALL_TIME_FACTOR).max(Duration::from_secs(10));
+    Ok((wait_or_kill(&mut command.spawn()?, patience)?, output))
 }
 
 fn wait_or_kill(child: &mut Child, patience: Duration) -> io::Result<Option<ExitStatus>> {
@@ -117,51 +110,4 @@ fn read_back(mut file: File, at_most: u64) -> io::Result<Vec<u8>> {
     file.rewind()?;
     file.take(at_most).read_to_end(&mut bytes)?;
     Ok(bytes)
-}
-
-/// The whole of the compiler program: limits itself as its arguments say, and compiles standard input to standard output.
-pub fn compile_as_child() -> ExitCode {
-    match serve() {
-        Ok(Ok(())) => ExitCode::SUCCESS,
-        Ok(Err(refusal)) => {
-            eprintln!("{refusal}");
-            ExitCode::from(INVALID)
-        }
-        Err(error) => {
-            eprintln!("{error:#}");
-            ExitCode::FAILURE
-        }
-    }
-}
-
-fn serve() -> wasmtime::Result<Result<(), LoadError>> {
-    let limits: Vec<u64> = std::env::args().skip(2).map(|limit| limit.parse()).collect::<Result<_, _>>()?;
-    let [memory, cpu_seconds, when_idle] = limits[..] else { wasmtime::bail!("this command is for wasched's own use") };
-    let limits = [
-        (Resource::Data, memory),
-        (Resource::Cpu, cpu_seconds),
-        (Resource::Fsize, MAX_ARTIFACT_BYTES),
-        (Resource::Core, 0),
-    ];
-    for (resource, limit) in limits {
-        let limit = Some(rustix::process::getrlimit(resource).maximum.map_or(limit, |inherited| inherited.min(limit)));
-        setrlimit(resource, Rlimit { current: limit, maximum: limit })?;
-    }
-    // Scheduling comes first. It does no harm if the priority cannot be lowered.
-    let _ = rustix::process::nice(5);
-    #[cfg(target_os = "linux")]
-    if when_idle != 0 {
-        // However nice it is, a thread of the usual class finishes its time slice while one that has just woken waits.
-        // SAFETY: the parameters are plain numbers, for which zero is valid, and they outlive the call.
-        #[allow(unsafe_code)]
-        unsafe {
-            libc::sched_setscheduler(0, libc::SCHED_IDLE, &std::mem::zeroed())
-        };
-    }
-    let mut wasm = Vec::new();
-    io::stdin().read_to_end(&mut wasm)?;
-    match here(&engine::for_compiling()?, &wasm) {
-        Ok(artifact) => Ok(Ok(io::stdout().write_all(&artifact).and_then(|()| io::stdout().flush())?)),
-        Err(refusal) => Ok(Err(refusal)),
-    }
 }

@@ -6,7 +6,7 @@ use std::fmt;
 pub const CONTRACT_VERSION: &str = "1.0.0";
 
 /// One of the functions that a component may export.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, serde::Serialize, serde::Deserialize)]
 pub enum Hook {
     /// `predicate.filter`.
     Filter,

@@ -1,8 +1,11 @@
 //! wasmtime, narrowed to what is deterministic and can be metered.
 
+use std::sync::Arc;
 use std::time::Duration;
 
-use wasmtime::{Config, Enabled, Engine, OperatorCost, PoolingAllocationConfig, Result};
+use rustix::mm::MprotectFlags;
+use wasmtime::component::Component;
+use wasmtime::{Config, CustomCodeMemory, Enabled, Engine, OperatorCost, PoolingAllocationConfig, Result};
 
 use crate::budget::Budget;
 
@@ -18,6 +21,13 @@ const SLOTS: u32 = 256;
 /// How often a running guest is made to check its CPU time.
 const EPOCH: Duration = Duration::from_millis(20);
 
+/// The process that code is compiled for. Code for one does not load in the other.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Layout {
+    Scheduler,
+    Worker,
+}
+
 pub fn for_running() -> Result<Engine> {
     let engine = with_pool(SLOTS)?;
     let weak = engine.weak();
@@ -31,9 +41,60 @@ pub fn for_running() -> Result<Engine> {
     Ok(engine)
 }
 
-/// Has the same limits per component, so that an oversized one is refused before it reaches the scheduler.
-pub fn for_compiling() -> Result<Engine> {
-    with_pool(1)
+/// A worker's code checks bounds itself and so needs no address space in reserve, which lets a limit on address space
+/// hold the worker's memory. It has no epochs, as the scheduler watches its CPU time.
+///
+/// No guest's memory grows by more than `max_growth` bytes.
+pub fn for_worker(max_growth: u64) -> Result<Engine> {
+    let mut config = config();
+    config
+        .epoch_interruption(false)
+        .memory_reservation(0)
+        .memory_reservation_for_growth(max_growth)
+        .memory_guard_size(64 << 10)
+        .with_custom_code_memory(Some(Arc::new(MappedCode)));
+    Engine::new(&config)
+}
+
+pub fn for_compiling(layout: Layout) -> Result<Engine> {
+    match layout {
+        // It has the same limits per component, so that an oversized one is refused before it reaches the scheduler.
+        Layout::Scheduler => with_pool(1),
+        Layout::Worker => for_worker(0),
+    }
+}
+
+/// The error says what is wrong with the component, and what to do.
+pub fn compile(engine: &Engine, wasm: &[u8]) -> Result<Vec<u8>, String> {
+    // Unlike precompiling, making a `Component` checks it against the limits of the pool.
+    Component::from_binary(engine, wasm).and_then(|component| component.serialize()).map_err(|error| {
+        format!("it is damaged, cut short, or beyond what the sandbox allows; build or download it again ({error:#})")
+    })
+}
+
+/// Lets wasmtime run code from a mapping that it did not make, as a worker cannot open its artifacts by their paths.
+struct MappedCode;
+
+impl MappedCode {
+    fn protect(start: *const u8, length: usize, flags: MprotectFlags) -> Result<()> {
+        // SAFETY: wasmtime passes whole pages that hold nothing but compiled code, none of which is running.
+        #[allow(unsafe_code)]
+        Ok(unsafe { rustix::mm::mprotect(start.cast_mut().cast(), length, flags) }?)
+    }
+}
+
+impl CustomCodeMemory for MappedCode {
+    fn required_alignment(&self) -> usize {
+        rustix::param::page_size()
+    }
+
+    fn publish_executable(&self, start: *const u8, length: usize) -> Result<()> {
+        Self::protect(start, length, MprotectFlags::READ | MprotectFlags::EXEC)
+    }
+
+    fn unpublish_executable(&self, start: *const u8, length: usize) -> Result<()> {
+        Self::protect(start, length, MprotectFlags::READ | MprotectFlags::WRITE)
+    }
 }
 
 /// Where there is no room for a pool, calls are slower and the limiter alone guards.

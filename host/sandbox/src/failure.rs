@@ -3,10 +3,12 @@
 use std::fmt;
 use std::time::Duration;
 
+use serde::{Deserialize, Serialize};
+use wasched_cluster::ReadError;
 use wasmtime::{OutOfMemory, PoolConcurrencyLimitError, Trap, WasmBacktrace};
 
 use crate::budget::{Budget, CompileLimits};
-use crate::text::line;
+use crate::text::{line, reline};
 
 /// Why a component cannot be used.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -21,13 +23,22 @@ pub enum LoadError {
         .0.cpu_time.as_secs()
     )]
     TooCostly(CompileLimits),
+    /// The container's memory limit leaves the compiler only this many bytes, and it needs more.
+    #[error(
+        "compiling it takes more than the {} MiB that the scheduler's memory limit leaves; an administrator can raise that",
+        .0 >> 20
+    )]
+    NoRoom(u64),
+    /// It is a tenant's, and the kernel cannot confine a process, for this reason.
+    #[error("tenants' policies do not run here, as the kernel cannot confine their processes: {0}")]
+    Unconfined(String),
     /// The host is at fault, and trying again may help.
     #[error("{0}")]
     Host(String),
 }
 
 /// Why a call gave no answer. It displays as what the plugin did, such as `ran out of fuel`.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
 pub enum FailureKind {
     /// It returned an error.
     #[error("reported an error: {0}")]
@@ -52,6 +63,9 @@ pub enum FailureKind {
         /// The bytes that it may have.
         limit: usize,
     },
+    /// Its worker ended, hung or sent nonsense.
+    #[error("lost its worker, which {0}")]
+    Worker(String),
     /// The host could not run it, through no fault of the plugin's.
     #[error("could not be run: {0}")]
     Host(String),
@@ -67,8 +81,31 @@ impl FailureKind {
             Self::OutOfFuel(_) => "fuel",
             Self::OutOfTime(_) => "time",
             Self::OutOfMemory { .. } => "memory",
+            Self::Worker(_) => "worker",
             Self::Host(_) => "host",
         }
+    }
+
+    pub(crate) fn of_read(error: ReadError, budget: Budget) -> Self {
+        match error {
+            ReadError::OutOfFuel => Self::OutOfFuel(budget.fuel),
+            ReadError::Refused(why) => Self::Violation(line(&why)),
+        }
+    }
+
+    /// Makes the text of a failure that a worker reports bounded and printable.
+    pub(crate) fn sanitized(mut self) -> Self {
+        match &mut self {
+            Self::Reported(text)
+            | Self::Trapped(text)
+            | Self::Violation(text)
+            | Self::Worker(text)
+            | Self::Host(text) => {
+                *text = reline(text);
+            }
+            Self::OutOfFuel(_) | Self::OutOfTime(_) | Self::OutOfMemory { .. } => {}
+        }
+        self
     }
 
     /// The kernel has refused the host memory or a file.
@@ -121,6 +158,7 @@ impl Failure {
             FailureKind::Trapped(_) => "crashed".into(),
             FailureKind::Violation(_) => "broke the contract".into(),
             FailureKind::OutOfMemory { .. } => "ran out of memory".into(),
+            FailureKind::Worker(_) => "lost its worker".into(),
             kind @ (FailureKind::OutOfFuel(_) | FailureKind::OutOfTime(_) | FailureKind::Host(_)) => kind.to_string(),
         }
     }

@@ -1,12 +1,13 @@
 //! The functions that guests import. Every one of them is charged for, and none blocks.
 //!
 //! `bindings` generates a trait for each interface and resource of `wit/policy.wit`, and the other modules implement
-//! them, so a function that the contract has and the host lacks is a compile error. Each implementation runs inside
-//! [`meter::metered`]. Only WASI is linked by name, because each component imports its own selection of it.
+//! them, so a function that the contract has and the host lacks is a compile error. `dispatch` runs those that need
+//! the cluster, and `meter` the others. Only WASI is linked by name, because each component imports its own selection of it.
 
-mod answers;
 mod bindings;
 mod context;
+mod dispatch;
+mod effects;
 mod meter;
 mod nodes;
 mod objects;
@@ -14,6 +15,7 @@ mod pod;
 mod query;
 mod size;
 mod types;
+mod verdicts;
 mod wasi;
 
 use wasmtime::component::{Component, InstancePre, Linker};
@@ -24,7 +26,14 @@ pub use self::bindings::cluster::{Nodes as NodesHandle, Pod as PodHandle};
 pub use self::bindings::predicate_types::Verdicts as VerdictsHandle;
 pub use self::bindings::reserver_types::Effects as EffectsHandle;
 use self::bindings::{Contract, Imports};
+pub use self::dispatch::{Delivery, Function};
 use crate::call::Call;
+
+/// The functions that a worker may ask the scheduler to run.
+pub fn functions() -> impl Iterator<Item = &'static Function> {
+    let of_cluster = [pod::FUNCTIONS, nodes::FUNCTIONS, objects::FUNCTIONS, query::FUNCTIONS];
+    [verdicts::FUNCTIONS, effects::FUNCTIONS, context::FUNCTIONS].into_iter().chain(of_cluster).flatten()
+}
 
 /// A linker with the whole contract.
 pub fn linker(engine: &Engine) -> Result<Linker<Call>> {

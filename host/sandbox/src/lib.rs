@@ -5,39 +5,55 @@
 //! Plugin + Setup + Scene -> new instance -> hook -> checked answer, with what it read -> instance dropped
 //! ```
 //!
+//! A tenant's component takes the same way, but is linked and instantiated only in its namespace's worker.
+//!
 //! Fuel is the budget, and covers the host's work too. Nothing that a component does makes the host panic, hang or grow
 //! without bound, provided that it is called on a thread with the stack of [`thread`].
 
 mod budget;
 mod cache;
 mod call;
+mod child;
 mod code;
 mod compile;
 mod contract;
+mod description;
 mod engine;
 mod failure;
+mod holdings;
 mod imports;
+mod instance;
 mod open_files;
+mod os;
 mod plugin;
+mod protocol;
+mod room;
 mod text;
 mod verdicts;
+mod workers;
 
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::time::Duration;
 
 pub use budget::{Budget, CompileLimits};
 pub use cache::default_cache_dir;
-pub use compile::{COMPILE_ARGUMENT, MAX_COMPONENT_BYTES, compile_as_child};
+pub use child::run_as_child;
+pub use compile::MAX_COMPONENT_BYTES;
 pub use contract::{CONTRACT_VERSION, Hook};
 pub use failure::{Failure, FailureKind, LoadError};
-pub use plugin::{Called, Plugin, Setup, digest};
+pub use plugin::{Called, Output, Plugin, Setup, digest};
 pub use text::printable;
 pub use verdicts::{Cause, Verdicts};
 use wasmtime::component::Component;
+pub use workers::{BackgroundCall, Progress};
 
-use crate::cache::Cache;
-use crate::code::Runtime;
+use crate::cache::{Cache, Name};
+use crate::code::{Code, Runtime};
+use crate::engine::Layout;
 use crate::open_files::OpenFiles;
+use crate::plugin::Home;
+use crate::workers::{Artifact, Place, TenantCode, Workers};
 
 /// Starts building a thread that may call plugins. A guest's recursion is stopped after 512 KiB of this stack, and with
 /// less than that to spare the whole process would abort. Rust's default of 2 MiB for new threads is also enough.
@@ -50,20 +66,26 @@ pub fn thread() -> std::thread::Builder {
 pub struct Settings {
     /// The directory for compiled code, if any. It must be private to this user.
     pub cache_dir: Option<PathBuf>,
-    /// A program that calls [`compile_as_child`] when its first argument is [`COMPILE_ARGUMENT`].
-    pub compiler: PathBuf,
+    /// The program of compilers and workers, which starts by calling [`run_as_child`].
+    pub program: PathBuf,
+    /// The bytes that this process, its compilers and its workers may use together.
+    pub memory_limit: Option<u64>,
+    /// A worker ends after this long without a call.
+    pub worker_idle_time: Duration,
     /// Is told, once, if the cache cannot be opened or written to.
     pub warn: fn(&str),
 }
 
 impl Default for Settings {
-    /// The user's cache directory, the running program as the compiler, and warnings on standard error.
+    /// The user's cache directory, the running program, its cgroup's memory limit, and warnings on standard error.
     fn default() -> Self {
         // This link still leads to the running program after an upgrade has replaced its file.
         let running = Some(PathBuf::from("/proc/self/exe")).filter(|path| path.exists());
         Self {
             cache_dir: default_cache_dir(),
-            compiler: running.or(std::env::current_exe().ok()).unwrap_or_default(),
+            program: running.or(std::env::current_exe().ok()).unwrap_or_default(),
+            memory_limit: room::cgroup_memory_limit(),
+            worker_idle_time: Duration::from_secs(60),
             warn: |text| eprintln!("warning: {text}"),
         }
     }
@@ -76,7 +98,7 @@ pub struct Sandbox(Arc<Shared>);
 struct Shared {
     runtime: Arc<Runtime>,
     cache: Option<Cache>,
-    compiler: PathBuf,
+    workers: Arc<Workers>,
 }
 
 impl Sandbox {
@@ -86,7 +108,8 @@ impl Sandbox {
         let engine = engine::for_running().map_err(host_error)?;
         let cache = settings.cache_dir.and_then(|directory| Cache::open(directory, &engine, settings.warn));
         let runtime = Runtime { linker: imports::linker(&engine).map_err(host_error)?, open_files: OpenFiles::new() };
-        Ok(Self(Arc::new(Shared { runtime: Arc::new(runtime), cache, compiler: settings.compiler })))
+        let workers = Workers::new(settings.program, settings.memory_limit, settings.worker_idle_time);
+        Ok(Self(Arc::new(Shared { runtime: Arc::new(runtime), cache, workers })))
     }
 
     /// Whether there is a cache directory, and nobody but this user can write to it.
@@ -96,12 +119,37 @@ impl Sandbox {
 
     /// Loads a component from outside, compiling it in a child process within `limits` unless it is cached.
     pub fn load(&self, wasm: &[u8], limits: CompileLimits) -> Result<Plugin, LoadError> {
-        self.load_with(wasm, || compile::in_child(&self.0.compiler, wasm, limits))
+        self.load_with(wasm, || compile::in_child(&self.0.workers, wasm, limits, Layout::Scheduler))
+    }
+
+    /// As [`load`](Self::load), for a tenant. This process never links or runs what the compiler returns: only workers
+    /// of `namespace` do, and the cache gives it to no other namespace.
+    pub fn load_for_tenant(&self, namespace: &str, wasm: &[u8], limits: CompileLimits) -> Result<Plugin, LoadError> {
+        compile::check_header(wasm)?;
+        let digest = digest(wasm);
+        let name = Name { digest: &digest, namespace: Some(namespace) };
+        let cache = self.0.cache.as_ref();
+        let path = cache.map(|cache| cache.hold(name));
+        let start = |compiled: Vec<u8>, is_cached: bool| {
+            let bytes = compiled.len() as u64;
+            let place = path.clone().filter(|_| is_cached).map_or(Place::InMemory(compiled), Place::Cached);
+            TenantCode::load(&self.0.workers, Artifact::new(namespace, bytes, place))
+        };
+        let (code, description) = match cache.and_then(|cache| cache.get(name)).map(|compiled| start(compiled, true)) {
+            // Code that another version of wasched compiled may not load.
+            None | Some(Err(LoadError::Invalid(_))) => {
+                let compiled = compile::in_child(&self.0.workers, wasm, limits, Layout::Worker)?;
+                let is_cached = cache.is_some_and(|cache| cache.put(name, &compiled));
+                start(compiled, is_cached)?
+            }
+            Some(started) => started?,
+        };
+        Ok(Plugin::new(Home::Worker(code), description, digest, wasm.len()))
     }
 
     /// Loads a component that is part of this program, and so may be compiled in this process.
     pub fn load_embedded(&self, wasm: &'static [u8]) -> Result<Plugin, LoadError> {
-        self.load_with(wasm, || compile::here(self.0.runtime.linker.engine(), wasm))
+        self.load_with(wasm, || engine::compile(self.0.runtime.linker.engine(), wasm).map_err(LoadError::Invalid))
     }
 
     fn load_with(
@@ -111,6 +159,7 @@ impl Sandbox {
     ) -> Result<Plugin, LoadError> {
         compile::check_header(wasm)?;
         let digest = digest(wasm);
+        let name = Name { digest: &digest, namespace: None };
         // The code is copied into memory. A mapped file would kill the process if it were cut short later.
         let deserialize = |artifact: Vec<u8>| {
             // SAFETY: the artifact is our own compiler's, just now or through a cache that only this user can write to.
@@ -119,19 +168,21 @@ impl Sandbox {
                 Component::deserialize(self.0.runtime.linker.engine(), artifact)
             }
         };
-        let cached = self.0.cache.as_ref().and_then(|cache| cache.get(&digest));
+        let cached = self.0.cache.as_ref().and_then(|cache| cache.get(name));
         let component = match cached.map(deserialize) {
             Some(Ok(component)) => component,
             _ => {
                 let artifact = compile()?;
                 if let Some(cache) = &self.0.cache {
-                    cache.put(&digest, &artifact);
+                    cache.put(name, &artifact);
                 }
                 deserialize(artifact).map_err(|error| {
                     LoadError::Host(format!("loading compiled code: {error:#}{}", engine::address_space_hint()))
                 })?
             }
         };
-        Plugin::link(&self.0.runtime, &component, digest, wasm.len())
+        let (loaded, description) =
+            description::link(&self.0.runtime.linker, &component).map_err(LoadError::Invalid)?;
+        Ok(Plugin::new(Home::InProcess(Code::new(&self.0.runtime, loaded)), description, digest, wasm.len()))
     }
 }

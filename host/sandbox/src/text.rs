@@ -23,8 +23,13 @@ pub fn line(text: &str) -> String {
     printable(kept) + if kept.len() < text.len() { "..." } else { "" }
 }
 
+/// As [`line`], for text that an honest worker has made of lines already. Such text stays as it is.
+pub fn reline(text: &str) -> String {
+    printable(&text[..text.floor_char_boundary(8 * MAX_TEXT_BYTES)])
+}
+
 /// The end of what a call logged or printed.
-#[derive(Default)]
+#[derive(Debug, Default, serde::Serialize, serde::Deserialize)]
 pub struct Log(Vec<u8>);
 
 impl Log {

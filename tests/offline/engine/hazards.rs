@@ -99,7 +99,13 @@ fn compiled_code_is_cached_privately_and_only_trusted_while_whole() {
     let directory = files.path("cache");
     let sandbox = |compiler: &str| {
         let warn = |text: &str| WARNINGS.lock().unwrap().push_str(text);
-        Sandbox::new(Settings { cache_dir: Some(directory.clone()), compiler: compiler.into(), warn }).unwrap()
+        Sandbox::new(Settings {
+            cache_dir: Some(directory.clone()),
+            program: compiler.into(),
+            warn,
+            ..Settings::default()
+        })
+        .unwrap()
     };
     let load_without_compiler = || sandbox("/nonexistent").load(&wasm, CompileLimits::default()).map(drop);
     let set_mode = |mode| std::fs::set_permissions(&directory, std::fs::Permissions::from_mode(mode)).unwrap();

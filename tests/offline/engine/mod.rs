@@ -9,6 +9,7 @@ mod reuse;
 mod safety;
 mod transactions;
 mod waking;
+mod workers;
 
 use std::sync::{Arc, LazyLock};
 

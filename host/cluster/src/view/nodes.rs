@@ -31,6 +31,7 @@ impl View<'_> {
     }
 
     pub fn all(&self) -> NodeSet {
+        self.continuity.has_all_nodes.set(true);
         NodeSet { rows: self.scene.cluster.rows().clone(), of_batch: false }
     }
 

@@ -30,7 +30,10 @@ impl View<'_> {
     }
 
     pub fn requested(&mut self, nodes: &NodeSet, resource: &str, fallback: i64) -> Result<Vec<i64>> {
-        self.numbers(nodes, &NodeRead::Requested(bounded(resource)?, fallback))
+        let read = NodeRead::Requested(bounded(resource)?, fallback);
+        let mut totals = self.numbers(nodes, &read)?;
+        self.continuity.turn_back(&read, &nodes.rows, &mut totals);
+        Ok(totals)
     }
 
     pub fn count_pods(&mut self, nodes: &NodeSet, query: &Arc<Query>) -> Result<Vec<u32>> {

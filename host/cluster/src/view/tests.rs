@@ -163,7 +163,7 @@ fn only_its_own_namespaces_objects_touch_a_tenants_reads() {
     let reads = as_tenant(&cluster, u64::MAX, |mut view| {
         view.claims(&view.all()).unwrap();
         view.find(kind::CLAIM, "/spec/storageClassName", "fast".into()).unwrap();
-        view.into_reads()
+        view.take_reads()
     });
     for (namespace, expected) in [("other", Touch::Nothing), ("own", Touch::Everything)] {
         let tick = cluster.tick();
@@ -183,7 +183,7 @@ fn terms_that_select_in_another_namespace_do_not_tell_pods_apart() {
         cluster.apply(object(kind::POD, "own", "picky", json!({"nodeName": "n00", "affinity": affinity})));
         as_tenant(&cluster, u64::MAX, |mut view| {
             view.terms_selecting(&view.all(), AffinityKind::RequiredAntiAffinity).unwrap();
-            view.into_reads().of_pod().iter().filter(|read| matches!(read, PodRead::Field(_))).count()
+            view.take_reads().of_pod().iter().filter(|read| matches!(read, PodRead::Field(_))).count()
         })
     };
     assert_eq!([labels_read("other"), labels_read("own")], [1, 2]);

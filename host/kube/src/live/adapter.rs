@@ -1,9 +1,10 @@
 //! The loop that tells the driver what happens, lets it work, and does what it asks.
 
 use std::sync::Arc;
+use std::task::Wake;
 use std::time::{Duration, Instant};
 
-use tokio::sync::watch;
+use tokio::sync::{Notify, watch};
 use wasched_driver::{Action, Driver, Event, Report, Step};
 use wasched_engine::Outcome;
 
@@ -22,6 +23,16 @@ const RETRY_SLICE: Duration = Duration::from_millis(1);
 /// more than the cycles do.
 const BATCH_DELAY: Duration = Duration::from_millis(15);
 
+/// Rung from other threads when a call to a worker needs the driver.
+#[derive(Default)]
+pub struct Doorbell(Notify);
+
+impl Wake for Doorbell {
+    fn wake(self: Arc<Self>) {
+        self.0.notify_one();
+    }
+}
+
 pub struct Adapter<'a> {
     driver: Driver<'a>,
     connection: Connection,
@@ -30,6 +41,7 @@ pub struct Adapter<'a> {
     publisher: Publisher,
     identity: Arc<str>,
     guards: watch::Receiver<Option<LeaseGuard>>,
+    worker_calls: Arc<Doorbell>,
     /// It is there while this replica leads.
     writer: Option<Writer>,
     /// The driver's times count from here.
@@ -49,6 +61,7 @@ impl<'a> Adapter<'a> {
         publisher: Publisher,
         identity: Arc<str>,
         guards: watch::Receiver<Option<LeaseGuard>>,
+        worker_calls: Arc<Doorbell>,
     ) -> anyhow::Result<Self> {
         Ok(Self {
             driver,
@@ -58,6 +71,7 @@ impl<'a> Adapter<'a> {
             publisher,
             identity,
             guards,
+            worker_calls,
             writer: None,
             started: Instant::now(),
             is_synced: false,
@@ -99,6 +113,7 @@ impl<'a> Adapter<'a> {
                 biased;
                 next = self.mirror.next() => delivery = Some(next),
                 next = next_answer(&mut self.writer) => answer = Some(next),
+                () = self.worker_calls.0.notified() => {}
                 () = self.feed.changed() => {}
                 Ok(()) = self.guards.changed() => {}
                 () = &mut alarm => {}

@@ -1,8 +1,8 @@
 //! The scheduler of a live cluster: the driver, fed by watches and served by requests to the API server.
 //!
 //! One task owns all state. Watches and requests are tasks of the same thread, so nothing is locked or handed between
-//! threads; only the lease and the listener live on another, where no cycle can hold them up. A standby is fed the same,
-//! and has no writer.
+//! threads; only the lease and the listener live on another, where no cycle can hold them up, and calls to tenants'
+//! workers are waited for on threads of their own. A standby is fed the same, and has no writer.
 
 mod adapter;
 mod events;
@@ -23,7 +23,7 @@ use wasched_cluster::Cluster;
 use wasched_driver::{Driver, Settings};
 use wasched_engine::Scheduler;
 
-use self::adapter::Adapter;
+use self::adapter::{Adapter, Doorbell};
 pub use self::lease::Lease;
 use self::lease::{Candidate, LeaseGuard};
 use self::publisher::Publisher;
@@ -62,8 +62,11 @@ impl Live {
         let (guard_sender, guards) = watch::channel(lease.is_none().then_some(LeaseGuard::FOR_EVER));
         let publisher = Publisher::new(monitor.clone(), lease.as_ref().map(|lease| lease.name.as_str()));
         let mut cluster = Cluster::default();
+        let worker_calls = Arc::new(Doorbell::default());
+        scheduler.stop_waiting_for_workers(worker_calls.clone().into());
         let driver = Driver::new(&mut scheduler, &mut cluster, settings);
-        let mut adapter = Adapter::start(driver, connection.clone(), feed, publisher, identity.clone(), guards)?;
+        let mut adapter =
+            Adapter::start(driver, connection.clone(), feed, publisher, identity.clone(), guards, worker_calls)?;
 
         let (resign, resignation) = oneshot::channel();
         let mut campaign = None;

@@ -70,8 +70,15 @@ pub struct Loader {
     /// In these each namespace is a party.
     tenant_lanes: Lanes,
     debts: Debts,
-    /// By digest, a policy whose plugin others with the same bytes can share.
-    loaded: Mutex<HashMap<String, Weak<Policy>>>,
+    /// For each component, a policy whose plugin others can share.
+    loaded: Mutex<HashMap<Component, Weak<Policy>>>,
+}
+
+/// What a tenant's compiler returns may be hostile, so a plugin is shared only within its namespace.
+#[derive(PartialEq, Eq, Hash)]
+struct Component {
+    namespace: Option<String>,
+    digest: String,
 }
 
 impl Loader {
@@ -201,7 +208,8 @@ impl Loader {
         fetched: &Fetched,
         limits: CompileLimits,
     ) -> Result<(Version, Staged), Refused> {
-        let shared = self.shared(&digest(&fetched.wasm));
+        let component = Component { namespace: admitted.declared.id.namespace.clone(), digest: digest(&fetched.wasm) };
+        let shared = self.shared(&component);
         let plugin = shared.map_or_else(|| self.compile_in_share(&admitted.declared, &fetched.wasm, limits), Ok)?;
         if plugin.has(Hook::Reserve) && !self.can_reserve {
             let text = "it has a reserve step, and an extender never learns where a pod goes; use `wasched run`";
@@ -211,25 +219,25 @@ impl Loader {
         let staged = self.store.stage(&admitted.declared, fetched);
         let mut loaded = self.loaded.lock().unwrap_or_else(PoisonError::into_inner);
         loaded.retain(|_, policy| policy.strong_count() > 0);
-        loaded.insert(policy.plugin.digest().to_owned(), Arc::downgrade(&policy));
+        loaded.insert(component, Arc::downgrade(&policy));
         Ok((Version { declared: admitted.declared, policy, manifest: fetched.manifest.clone() }, staged))
     }
 
     /// A namespace that has compiled for more than its share of time gets only what nothing else wants.
     fn compile_in_share(&self, declared: &Declared, wasm: &[u8], limits: CompileLimits) -> Result<Plugin, Refusal> {
-        let Some(namespace) = &declared.id.namespace else { return self.loading.compile(wasm, limits) };
+        let Some(namespace) = &declared.id.namespace else { return self.loading.compile(declared, wasm, limits) };
         let start = Instant::now();
         let when_idle = limits.when_idle || self.debts.is_overdrawn(namespace, start);
-        let compiled = self.loading.compile(wasm, CompileLimits { when_idle, ..limits });
+        let compiled = self.loading.compile(declared, wasm, CompileLimits { when_idle, ..limits });
         if !when_idle {
             self.debts.charge(namespace, start, start.elapsed());
         }
         compiled
     }
 
-    fn shared(&self, digest: &str) -> Option<Plugin> {
-        let policy = self.loaded.lock().unwrap_or_else(PoisonError::into_inner).get(digest)?.upgrade()?;
-        Some(policy.plugin.clone())
+    fn shared(&self, component: &Component) -> Option<Plugin> {
+        let policy = self.loaded.lock().unwrap_or_else(PoisonError::into_inner).get(component)?.upgrade()?;
+        Some(policy.plugin.clone()).filter(|plugin| !plugin.has_lost_its_code())
     }
 }
 

@@ -12,6 +12,7 @@ mod generated {
         world: "wasched:policy/imports",
         // `store` hands each function the store, which holds the fuel. `trappable` lets it fail the call.
         imports: { default: store | trappable },
+        additional_derives: [serde::Serialize, serde::Deserialize],
         wasmtime_crate: crate::imports::bindings::wasmtime_with_access,
     });
 }
@@ -61,10 +62,6 @@ mod wasmtime_with_access {
         impl<'a, T, D: HasData + ?Sized> Access<'a, T, D> {
             pub fn new(store: StoreContextMut<'a, T>, _get_data: fn(&mut T) -> D::Data<'_>) -> Self {
                 Self { store, implementer: PhantomData }
-            }
-
-            pub fn data_mut(&mut self) -> &mut T {
-                self.store.data_mut()
             }
         }
 

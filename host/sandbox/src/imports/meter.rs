@@ -1,19 +1,18 @@
-//! Charges the host's work to the guest's fuel.
+//! Charges the guest's fuel for the functions that need no cluster.
 
 use wasched_cluster::ReadError;
 use wasmtime::{AsContextMut, Result};
 
 use crate::call::Call;
 use crate::failure::FailureKind;
-use crate::text::line;
 
 /// The fuel for entering the host, which takes about as long as this many instructions.
-const CALL_FUEL: usize = 300;
+pub const CALL_FUEL: usize = 300;
 
 /// Runs `body` as one imported function. `argument_size` is the [`Size`](super::size::Size) of all its arguments.
 ///
 /// The guest pays for entering the host, for its arguments, and for whatever `body` spends. The call fails if the fuel
-/// runs out, if `body` refuses, or if the guest's handles then hold more memory than its budget allows.
+/// runs out, or if `body` refuses.
 pub fn metered<R>(
     mut store: impl AsContextMut<Data = Call>,
     argument_size: usize,
@@ -22,14 +21,10 @@ pub fn metered<R>(
     let mut store = store.as_context_mut();
     let fuel = store.get_fuel()?;
     let call = store.data_mut();
-    *call.view.fuel() = fuel;
+    call.fuel = fuel;
     let result = call.spend(CALL_FUEL + argument_size).and_then(|()| body(call));
-    let answer = result.map_err(|error| match error {
-        ReadError::OutOfFuel => FailureKind::OutOfFuel(call.budget.fuel),
-        ReadError::Refused(why) => FailureKind::Violation(line(&why)),
-    })?;
-    call.check_held()?;
-    let fuel_left = *call.view.fuel();
+    let answer = result.map_err(|error| FailureKind::of_read(error, call.job.budget))?;
+    let fuel_left = call.fuel;
     store.set_fuel(fuel_left)?;
     Ok(answer)
 }

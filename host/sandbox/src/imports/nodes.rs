@@ -1,137 +1,117 @@
 //! The resource `nodes`. A handle is an index into the call's table of node sets.
 
-use wasched_cluster::{NodeSet, ReadError, View};
-use wasmtime::Result;
+use wasched_cluster::View;
 
 use super::bindings::cluster::HostNodesWithStore;
-use super::bindings::{Contract, Store, wit};
-use super::meter::metered;
-use super::objects::new_objects;
-use super::size::Size;
+use super::bindings::wit;
+use super::dispatch::host_functions;
+use super::objects::hand_out;
 use super::types::{Nodes, Objects, Pod, PodQuery};
-use crate::call::Call;
+use crate::holdings::Holdings;
 
-impl HostNodesWithStore<Call> for Contract {
-    fn all(store: Store) -> Result<Nodes> {
-        metered(store, 0, |call| Ok(Nodes::new_own(call.nodes.insert(call.view.all(), 0))))
+host_functions!(
+    impl HostNodesWithStore for Contract {
+        fn all(view: &mut View, held: &mut Holdings) -> Result<Nodes> {
+            Ok(Nodes::new_own(held.nodes.insert(view.all(), 0)))
+        }
+
+        fn len(view: &mut View, held: &mut Holdings, nodes: Nodes) -> Result<u32> {
+            Ok(view.node_count(held.nodes.get(nodes.rep())?))
+        }
+
+        fn select(view: &mut View, held: &mut Holdings, nodes: Nodes, rows: Vec<u32>) -> Result<Nodes> {
+            let selected = view.select_nodes(held.nodes.get(nodes.rep())?, &rows)?;
+Ok(Nodes::new_own(held.nodes.insert(selected, size_of_val(rows.as_slice()))))
+        }
+
+        fn positions(view: &mut View, held: &mut Holdings, nodes: Nodes) -> Result<Vec<u32>> {
+            view.positions(held.nodes.get(nodes.rep())?)
+        }
+
+        fn names(view: &mut View, held: &mut Holdings, nodes: Nodes) -> Result<Vec<String>> {
+            view.names(held.nodes.get(nodes.rep())?)
+        }
+
+        fn named(view: &mut View, held: &mut Holdings, nodes: Nodes, names: Vec<String>) -> Result<Vec<u32>> {
+            view.named(held.nodes.get(nodes.rep())?, &names)
+        }
+
+        fn label(view: &mut View, held: &mut Holdings, nodes: Nodes, key: String) -> Result<wit::TextColumn> {
+            view.node_label(held.nodes.get(nodes.rep())?, &key).map(Into::into)
+        }
+
+        fn domains(view: &mut View, held: &mut Holdings, nodes: Nodes, key: String) -> Result<Vec<u32>> {
+            view.domains(held.nodes.get(nodes.rep())?, &key)
+        }
+
+        fn selected_by(view: &mut View, held: &mut Holdings, nodes: Nodes, objects: Objects, pointer: String) -> Result<wit::Selections> {
+            view.selected_by(held.nodes.get(nodes.rep())?, held.objects.get(objects.rep())?, &pointer).map(Into::into)
+        }
+
+        fn annotation(view: &mut View, held: &mut Holdings, nodes: Nodes, key: String) -> Result<wit::TextColumn> {
+            view.node_annotation(held.nodes.get(nodes.rep())?, &key).map(Into::into)
+        }
+
+        fn field(view: &mut View, held: &mut Holdings, nodes: Nodes, pointer: String) -> Result<wit::TextColumn> {
+            view.node_field(held.nodes.get(nodes.rep())?, &pointer).map(Into::into)
+        }
+
+        fn quantity(view: &mut View, held: &mut Holdings, nodes: Nodes, pointer: String) -> Result<Vec<Option<i64>>> {
+            view.node_quantity(held.nodes.get(nodes.rep())?, &pointer)
+        }
+
+        fn taints(view: &mut View, held: &mut Holdings, nodes: Nodes) -> Result<wit::TaintColumn> {
+            view.taints(held.nodes.get(nodes.rep())?).map(Into::into)
+        }
+
+        fn allocatable(view: &mut View, held: &mut Holdings, nodes: Nodes, resource: String) -> Result<Vec<i64>> {
+            view.allocatable(held.nodes.get(nodes.rep())?, &resource)
+        }
+
+        fn requested(view: &mut View, held: &mut Holdings, nodes: Nodes, resource: String) -> Result<Vec<i64>> {
+            view.requested(held.nodes.get(nodes.rep())?, &resource, 0)
+        }
+
+        fn requested_or(view: &mut View, held: &mut Holdings, nodes: Nodes, resource: String, fallback: i64) -> Result<Vec<i64>> {
+            view.requested(held.nodes.get(nodes.rep())?, &resource, fallback)
+        }
+
+        fn image(view: &mut View, held: &mut Holdings, nodes: Nodes, name: String) -> Result<Vec<(u32, i64)>> {
+            view.image(held.nodes.get(nodes.rep())?, &name)
+        }
+
+        fn count_pods(view: &mut View, held: &mut Holdings, nodes: Nodes, query: PodQuery) -> Result<Vec<u32>> {
+            view.count_pods(held.nodes.get(nodes.rep())?, held.queries.get(query.rep())?)
+        }
+
+        fn terms_selecting(view: &mut View, held: &mut Holdings, nodes: Nodes, _pod: Pod, kind: wit::AffinityKind) -> Result<Vec<wit::TermGroup>> {
+            let groups = view.terms_selecting(held.nodes.get(nodes.rep())?, kind.into())?;
+Ok(groups.into_iter().map(Into::into).collect())
+        }
+
+        fn capacity(view: &mut View, held: &mut Holdings, nodes: Nodes) -> Result<Vec<u32>> {
+            view.capacity(held.nodes.get(nodes.rep())?)
+        }
+
+        fn residents(view: &mut View, held: &mut Holdings, nodes: Nodes, query: PodQuery) -> Result<Objects> {
+            let found = view.residents(held.nodes.get(nodes.rep())?, held.queries.get(query.rep())?)?;
+Ok(hand_out(held, found))
+        }
+
+        fn claims(view: &mut View, held: &mut Holdings, nodes: Nodes) -> Result<Objects> {
+            let found = view.claims(held.nodes.get(nodes.rep())?)?;
+Ok(hand_out(held, found))
+        }
+
+        fn related(view: &mut View, held: &mut Holdings, nodes: Nodes, kind: String, node_name: String) -> Result<Objects> {
+            let found = view.related(held.nodes.get(nodes.rep())?, &kind, &node_name)?;
+Ok(hand_out(held, found))
+        }
+
+        #[delivery(Free)]
+        fn drop(_: &mut View, held: &mut Holdings, nodes: Nodes) -> Result<()> {
+            held.nodes.remove(nodes.rep());
+Ok(())
+        }
     }
-
-    fn len(store: Store, nodes: Nodes) -> Result<u32> {
-        read(store, nodes, 0, |view, nodes| Ok(view.node_count(nodes)))
-    }
-
-    fn select(store: Store, nodes: Nodes, rows: Vec<u32>) -> Result<Nodes> {
-        metered(store, nodes.size() + rows.size(), |call| {
-            let selected = call.view.select_nodes(call.nodes.get(nodes.rep())?, &rows)?;
-            Ok(Nodes::new_own(call.nodes.insert(selected, size_of_val(rows.as_slice()))))
-        })
-    }
-
-    fn positions(store: Store, nodes: Nodes) -> Result<Vec<u32>> {
-        read(store, nodes, 0, View::positions)
-    }
-
-    fn names(store: Store, nodes: Nodes) -> Result<Vec<String>> {
-        read(store, nodes, 0, View::names)
-    }
-
-    fn named(store: Store, nodes: Nodes, names: Vec<String>) -> Result<Vec<u32>> {
-        read(store, nodes, names.size(), |view, nodes| view.named(nodes, &names))
-    }
-
-    fn label(store: Store, nodes: Nodes, key: String) -> Result<wit::TextColumn> {
-        read(store, nodes, key.size(), |view, nodes| view.node_label(nodes, &key).map(Into::into))
-    }
-
-    fn domains(store: Store, nodes: Nodes, key: String) -> Result<Vec<u32>> {
-        read(store, nodes, key.size(), |view, nodes| view.domains(nodes, &key))
-    }
-
-    fn selected_by(store: Store, nodes: Nodes, objects: Objects, pointer: String) -> Result<wit::Selections> {
-        metered(store, nodes.size() + objects.size() + pointer.size(), |call| {
-            let nodes = call.nodes.get(nodes.rep())?;
-            let objects = call.objects.get(objects.rep())?;
-            call.view.selected_by(nodes, objects, &pointer).map(Into::into)
-        })
-    }
-
-    fn annotation(store: Store, nodes: Nodes, key: String) -> Result<wit::TextColumn> {
-        read(store, nodes, key.size(), |view, nodes| view.node_annotation(nodes, &key).map(Into::into))
-    }
-
-    fn field(store: Store, nodes: Nodes, pointer: String) -> Result<wit::TextColumn> {
-        read(store, nodes, pointer.size(), |view, nodes| view.node_field(nodes, &pointer).map(Into::into))
-    }
-
-    fn quantity(store: Store, nodes: Nodes, pointer: String) -> Result<Vec<Option<i64>>> {
-        read(store, nodes, pointer.size(), |view, nodes| view.node_quantity(nodes, &pointer))
-    }
-
-    fn taints(store: Store, nodes: Nodes) -> Result<wit::TaintColumn> {
-        read(store, nodes, 0, |view, nodes| view.taints(nodes).map(Into::into))
-    }
-
-    fn allocatable(store: Store, nodes: Nodes, resource: String) -> Result<Vec<i64>> {
-        read(store, nodes, resource.size(), |view, nodes| view.allocatable(nodes, &resource))
-    }
-
-    fn requested(store: Store, nodes: Nodes, resource: String) -> Result<Vec<i64>> {
-        read(store, nodes, resource.size(), |view, nodes| view.requested(nodes, &resource, 0))
-    }
-
-    fn requested_or(store: Store, nodes: Nodes, resource: String, fallback: i64) -> Result<Vec<i64>> {
-        read(store, nodes, resource.size() + fallback.size(), |view, nodes| view.requested(nodes, &resource, fallback))
-    }
-
-    fn image(store: Store, nodes: Nodes, name: String) -> Result<Vec<(u32, i64)>> {
-        read(store, nodes, name.size(), |view, nodes| view.image(nodes, &name))
-    }
-
-    fn count_pods(store: Store, nodes: Nodes, query: PodQuery) -> Result<Vec<u32>> {
-        metered(store, nodes.size() + query.size(), |call| {
-            call.view.count_pods(call.nodes.get(nodes.rep())?, call.queries.get(query.rep())?)
-        })
-    }
-
-    fn terms_selecting(store: Store, nodes: Nodes, pod: Pod, kind: wit::AffinityKind) -> Result<Vec<wit::TermGroup>> {
-        read(store, nodes, pod.size() + kind.size(), |view, nodes| {
-            let groups = view.terms_selecting(nodes, kind.into())?;
-            Ok(groups.into_iter().map(Into::into).collect())
-        })
-    }
-
-    fn capacity(store: Store, nodes: Nodes) -> Result<Vec<u32>> {
-        read(store, nodes, 0, View::capacity)
-    }
-
-    fn residents(store: Store, nodes: Nodes, query: PodQuery) -> Result<Objects> {
-        new_objects(store, nodes.size() + query.size(), |call| {
-            call.view.residents(call.nodes.get(nodes.rep())?, call.queries.get(query.rep())?)
-        })
-    }
-
-    fn claims(store: Store, nodes: Nodes) -> Result<Objects> {
-        new_objects(store, nodes.size(), |call| call.view.claims(call.nodes.get(nodes.rep())?))
-    }
-
-    fn related(store: Store, nodes: Nodes, kind: String, node_name: String) -> Result<Objects> {
-        new_objects(store, nodes.size() + kind.size() + node_name.size(), |call| {
-            call.view.related(call.nodes.get(nodes.rep())?, &kind, &node_name)
-        })
-    }
-
-    fn drop(mut store: Store, nodes: Nodes) -> Result<()> {
-        store.data_mut().nodes.remove(nodes.rep());
-        Ok(())
-    }
-}
-
-/// Runs a metered read of the nodes behind a handle. `other_argument_size` covers every argument but that handle.
-fn read<R>(
-    store: Store,
-    nodes: Nodes,
-    other_argument_size: usize,
-    body: impl FnOnce(&mut View<'static>, &NodeSet) -> Result<R, ReadError>,
-) -> Result<R> {
-    metered(store, nodes.size() + other_argument_size, |call| body(&mut call.view, call.nodes.get(nodes.rep())?))
-}
+);

@@ -24,17 +24,19 @@ macro_rules! plain {
 }
 plain!((), bool, u8, u32, u64, i64, wit::AffinityKind);
 
-impl<A: Size> Size for (A,) {
-    fn size(&self) -> usize {
-        self.0.size()
-    }
+macro_rules! tuple {
+    ($($member:ident $index:tt),*) => {
+        impl<$($member: Size),*> Size for ($($member,)*) {
+            fn size(&self) -> usize {
+                [$(self.$index.size()),*].iter().sum()
+            }
+        }
+    };
 }
-
-impl<A: Size, B: Size> Size for (A, B) {
-    fn size(&self) -> usize {
-        self.0.size() + self.1.size()
-    }
-}
+tuple!(A 0);
+tuple!(A 0, B 1);
+tuple!(A 0, B 1, C 2);
+tuple!(A 0, B 1, C 2, D 3);
 
 impl<T> Size for Resource<T> {
     fn size(&self) -> usize {

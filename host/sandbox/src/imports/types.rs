@@ -4,12 +4,19 @@ use wasched_cluster as model;
 use wasmtime::component::Resource;
 
 use super::bindings::{cluster, wit};
+use super::dispatch::Plain;
 
 // A guest's handles to the resources of the interface `cluster`.
 pub type Nodes = Resource<cluster::Nodes>;
 pub type Objects = Resource<cluster::Objects>;
 pub type Pod = Resource<cluster::Pod>;
 pub type PodQuery = Resource<cluster::PodQuery>;
+
+impl Plain for wit::AffinityKind {}
+impl Plain for wit::ObjectName {}
+impl Plain for wit::Selections {}
+impl Plain for wit::TaintColumn {}
+impl Plain for wit::TextColumn {}
 
 /// Converts each element.
 pub fn each<'a, T: 'a, U: From<&'a T>>(items: impl IntoIterator<Item = &'a T>) -> Vec<U> {

@@ -109,8 +109,8 @@ fn define_function(wasi: &mut Interface, interface: &str, name: &str) -> Result<
         ("clocks/monotonic-clock", "now") => wasi.function(name, |_, (): ()| Ok(MONOTONIC_NANOSECONDS)),
         ("clocks/monotonic-clock", "subscribe-duration") => wasi.function(name, move |_, _: (u64,)| handle()),
         ("clocks/wall-clock", "now") => wasi.function(name, |call, (): ()| {
-            call.view.note_untracked();
-            Ok(Datetime { seconds: call.view.scene().now.try_into().unwrap_or(0), nanoseconds: 0 })
+            call.has_read_clock = true;
+            Ok(Datetime { seconds: call.job.now.try_into().unwrap_or(0), nanoseconds: 0 })
         }),
         ("io/poll", "poll") => {
             wasi.function(name, |_, (pollables,): (Vec<Handle>,)| Ok((0..pollables.len() as u32).collect::<Vec<_>>()))

@@ -1,0 +1,72 @@
+//! Whether a tenant's call, or its answer, still stands while the cluster moves on.
+//!
+//! It stands while all that it read of nodes and of its own namespace is unchanged. Other namespaces' pods do not
+//! count: a tenant sees them only in nodes' totals, and on a busy cluster those never stand still for a whole call.
+
+use fixedbitset::FixedBitSet;
+
+use crate::{Change, Cluster, Key, Object, Reads, Row, Tick, Touch};
+
+/// The pod and the nodes that a call is about, and how far the journal has been held against its reads.
+#[derive(Clone, Debug)]
+pub struct Basis {
+    pod: Key,
+    rows: FixedBitSet,
+    /// `None` once a change has outdated the call.
+    checked: Option<Tick>,
+}
+
+impl Basis {
+    /// For a call about `pod` and `rows` that was exact at `tick`.
+    pub fn new(pod: &Key, rows: FixedBitSet, tick: Tick) -> Self {
+        Self { pod: pod.clone(), rows, checked: Some(tick) }
+    }
+
+    /// Goes through the journal, and returns whether a call that read `reads` still stands.
+    pub fn holds(&mut self, cluster: &Cluster, reads: &Reads) -> bool {
+        self.follow(cluster, reads, |_| true)
+    }
+
+    /// Whether so much has changed since the last look that the journal may soon forget some of it.
+    pub fn is_far_behind(&self, cluster: &Cluster) -> bool {
+        self.checked.is_some_and(|checked| cluster.journal.is_far_behind(checked))
+    }
+
+    /// As [`holds`](Self::holds). `allows` is shown each change that the reads survive, and may end the call too.
+    pub(crate) fn follow(&mut self, cluster: &Cluster, reads: &Reads, mut allows: impl FnMut(&Change) -> bool) -> bool {
+        let reads = reads.without_clock();
+        let changes = self.checked.and_then(|checked| cluster.changes_since(checked));
+        let holds = changes
+            .is_some_and(|mut changes| changes.all(|change| self.survives(cluster, &reads, change) && allows(change)));
+        self.checked = holds.then(|| cluster.tick());
+        holds
+    }
+
+    /// Whether a change is to pods or objects of other namespaces alone.
+    pub(crate) fn is_elsewhere(&self, change: &Change) -> bool {
+        let is_other = |namespace: &str| !namespace.is_empty() && *namespace != *self.pod.namespace;
+        match change {
+            Change::Resident { old, new, .. } | Change::Object { old, new } => {
+                old.iter().chain(new).all(|object| is_other(object.namespace()))
+            }
+            Change::ClaimInUse { namespace, .. } => is_other(namespace),
+            Change::Node { .. } | Change::Membership { .. } | Change::Nominee { .. } => false,
+        }
+    }
+
+    fn survives(&self, cluster: &Cluster, reads: &Reads, change: &Change) -> bool {
+        // A pod that waits for its volumes is taken off its node for each of its own reads, and put back afterwards.
+        let is_the_pod = |pod: &Object| *pod.key() == self.pod;
+        match change {
+            Change::Membership { row } if self.rows.contains(*row as usize) => false,
+            Change::Resident { old, new, .. } if old.iter().chain(new).all(|pod| is_the_pod(pod)) => true,
+            Change::Nominee { .. } => true,
+            _ if self.is_elsewhere(change) => true,
+            _ => {
+                let mut touches_batch = false;
+                let touch = reads.touch(cluster, change, |row: Row| touches_batch |= self.rows.contains(row as usize));
+                touch != Touch::Everything && !touches_batch
+            }
+        }
+    }
+}

@@ -1,0 +1,270 @@
+//! What tenants' workers have said about one pod so far, while other pods are being placed.
+//!
+//! A cycle that needs a worker's answer starts the call and is given up. It is run again from the start when the call has
+//! ended, and finds the answer here. Answers stay until the pod is decided, so each such cycle gets one call further.
+//! An answer stands while its [`Basis`] holds, and so may rest on totals that other namespaces have moved since.
+
+use std::any::Any;
+use std::sync::Arc;
+use std::task::Waker;
+use std::time::Duration;
+
+use fixedbitset::FixedBitSet;
+use wasched_cluster::{Basis, Cluster, Object, Reads, Row, Tick};
+use wasched_sandbox::{BackgroundCall, Called, Failure, FailureKind, Hook, Output, Progress};
+
+use crate::failure::{Halt, PolicyFailure};
+use crate::kept::{Keepable, Reply};
+use crate::policy::Policy;
+use crate::rows::Rows;
+use crate::runner::{CallNotes, Need, Question, Runner, Step, is_untouched};
+
+/// One hook is called at most this often for one decision. Then it has failed, and the namespace's next pod has its turn.
+const MAX_CALLS: u32 = 10;
+
+pub struct Consultation {
+    pod: Object,
+    waker: Waker,
+    entries: Vec<Entry>,
+    /// The call that the pod waits for, with the index of its entry.
+    running: Option<(BackgroundCall, usize)>,
+    /// The nodes that have been feasible in every cycle so far. Scorers are not asked again for the sake of another.
+    offered: Option<FixedBitSet>,
+    /// The node that reservers have been asked about.
+    chosen: Option<Row>,
+    /// A verdict in this cycle rests on totals that have changed since.
+    has_old_verdict: bool,
+}
+
+/// Where one hook of one policy stands.
+struct Entry {
+    policy: Arc<Policy>,
+    hook: Hook,
+    calls: u32,
+    state: State,
+}
+
+enum State {
+    Unasked,
+    Asked(Asked),
+    Ended(Asked, Box<Result<Called<Output>, Failure>>, Basis),
+    Answered(Answered),
+    Failed(PolicyFailure),
+}
+
+struct Asked {
+    /// A [`Need`] for the hook's type of answer.
+    need: Box<dyn Any>,
+    batch: Arc<[Row]>,
+}
+
+struct Answered {
+    /// A [`Reply`] of the hook's type of answer.
+    reply: Box<dyn Any>,
+    reads: Arc<Reads>,
+    rows: FixedBitSet,
+    basis: Basis,
+    /// It was exact for every namespace at some moment from this one on.
+    since: Tick,
+}
+
+/// What [`Consultation::serve`] did.
+pub struct Service {
+    pub time: Duration,
+    /// If the call has ended: its policy and hook, the size of its batch, and all its time.
+    pub ended: Option<(Arc<Policy>, Hook, usize, Duration)>,
+}
+
+impl Consultation {
+    pub fn new(pod: &Object, waker: &Waker) -> Self {
+        Self {
+            pod: pod.clone(),
+            waker: waker.clone(),
+            entries: Vec::new(),
+            running: None,
+            offered: None,
+            chosen: None,
+            has_old_verdict: false,
+        }
+    }
+
+    pub fn is_running(&self) -> bool {
+        self.running.is_some()
+    }
+
+    pub fn is_about(&self, pod: &Object) -> bool {
+        self.pod == *pod
+    }
+
+    /// Whether a verdict of the present cycle rests on totals that have moved, so that no later change need end a wait.
+    pub fn has_old_verdict(&self) -> bool {
+        self.has_old_verdict
+    }
+
+    /// Does what the running call needs, if that is anything.
+    pub fn serve(&mut self, cluster: &mut Cluster) -> Option<Service> {
+        for entry in &mut self.entries {
+            if let State::Answered(answered) = &mut entry.state
+                && answered.basis.is_far_behind(cluster)
+            {
+                answered.basis.holds(cluster, &answered.reads);
+            }
+        }
+        let (call, index) = self.running.as_mut()?;
+        let entry = &mut self.entries[*index];
+        let before = call.time();
+        let progress = call.serve(cluster);
+        let in_all = call.time();
+        let answer = match progress {
+            Progress::Running => return None,
+            Progress::Served => return Some(Service { time: in_all - before, ended: None }),
+            Progress::Ended(result, basis) => Some((result, basis)),
+            Progress::Outdated => None,
+        };
+        self.running = None;
+        let State::Asked(asked) = std::mem::replace(&mut entry.state, State::Unasked) else { return None };
+        let ended = Some((entry.policy.clone(), entry.hook, asked.batch.len(), in_all));
+        if let Some((result, basis)) = answer {
+            entry.state = State::Ended(asked, result, basis);
+        }
+        Some(Service { time: in_all - before, ended })
+    }
+
+    /// As [`Runner::ask`], but where that would call the policy, this starts the call and halts the cycle.
+    pub fn ask<A: Keepable>(
+        &mut self,
+        runner: &mut Runner,
+        question: Question,
+        rows: &Rows,
+        notes: &mut CallNotes,
+    ) -> Result<Reply<A>, Halt> {
+        let index = self.entry_for(&runner.policy, A::HOOK);
+        let earlier = std::mem::replace(&mut self.entries[index].state, State::Unasked);
+        let step = resume::<A>(earlier, runner, question, rows, notes);
+        let result = step.and_then(|step| match step {
+            Resumed::Answered(answered) => Ok(Some(answered)),
+            Resumed::Needs(need) => self.begin_call(index, runner, question, need, notes).map(|()| None),
+        });
+        match result {
+            Ok(None) => Err(Halt::AwaitsWorker),
+            Ok(Some(answered)) => {
+                let reply = answered.reply.downcast_ref::<Reply<A>>().expect("an entry is of one hook").clone();
+                self.has_old_verdict |= A::HOOK == Hook::Filter && !is_untouched(&reply, question, answered.since);
+                self.entries[index].state = State::Answered(answered);
+                Ok(reply)
+            }
+            Err(failure) => {
+                self.entries[index].state = State::Failed(failure.clone());
+                Err(Halt::Failed(failure))
+            }
+        }
+    }
+
+    /// Those of `feasible` that are to be scored, of which there must be some.
+    pub fn narrow(&mut self, feasible: &Rows) -> Rows {
+        let mut offered = feasible.bits().clone();
+        if let Some(earlier) = self.offered.as_ref().filter(|earlier| !earlier.is_disjoint(&offered)) {
+            offered.intersect_with(earlier);
+        }
+        self.offered = Some(offered.clone());
+        Rows::new(offered)
+    }
+
+    /// The node that a tenant's reserver has been asked about, while that is feasible. Or else `best`.
+    pub fn choose(&mut self, best: Row, feasible: &Rows) -> Row {
+        let has_asked_reserver = self.entries.iter().any(|entry| entry.hook == Hook::Reserve && entry.calls > 0);
+        *self.chosen.insert(self.chosen.filter(|&row| has_asked_reserver && feasible.contains(row)).unwrap_or(best))
+    }
+
+    fn entry_for(&mut self, policy: &Arc<Policy>, hook: Hook) -> usize {
+        let is_own = |entry: &Entry| entry.hook == hook && Arc::ptr_eq(&entry.policy, policy);
+        self.entries.iter().position(is_own).unwrap_or_else(|| {
+            self.entries.push(Entry { policy: policy.clone(), hook, calls: 0, state: State::Unasked });
+            self.entries.len() - 1
+        })
+    }
+
+    fn begin_call<A: Keepable>(
+        &mut self,
+        index: usize,
+        runner: &mut Runner,
+        question: Question,
+        need: Need<A>,
+        notes: &mut CallNotes,
+    ) -> Result<(), PolicyFailure> {
+        runner.check_not_resting::<A>(question)?;
+        let entry = &mut self.entries[index];
+        entry.calls += 1;
+        if entry.calls > MAX_CALLS {
+            let why = format!("nodes or its own namespace changed what it reads during each of {MAX_CALLS} calls");
+            let failure = Failure { kind: FailureKind::Host(why), log: Vec::new() };
+            return runner.account::<A>(question, Err(failure), notes).map(drop);
+        }
+        let batch = need.batch(question.cluster).clone();
+        let call = entry.policy.plugin.begin(A::HOOK, &entry.policy.setup, question.scene(&batch), &self.waker);
+        self.running = Some((call.expect("only policies in workers are consulted"), index));
+        entry.state = State::Asked(Asked { need: Box::new(need), batch });
+        Ok(())
+    }
+}
+
+enum Resumed<A> {
+    Answered(Answered),
+    Needs(Need<A>),
+}
+
+/// Takes a hook as far from `state` as it gets without another call.
+fn resume<A: Keepable>(
+    mut state: State,
+    runner: &mut Runner,
+    question: Question,
+    rows: &Rows,
+    notes: &mut CallNotes,
+) -> Result<Resumed<A>, PolicyFailure> {
+    let cluster = question.cluster;
+    if let State::Ended(Asked { need, batch }, result, mut basis) = state {
+        let need = *need.downcast::<Need<A>>().expect("an entry is of one hook");
+        let called = runner.account::<A>(question, *result, notes)?;
+        let wanted = need.wanted.bits().clone();
+        let since = need.tick;
+        // The rows that a patch leaves alone must have stood too.
+        if need.is_patch() {
+            basis = Basis::new(question.pod.key(), wanted.clone(), since);
+        }
+        state = State::Unasked;
+        if basis.clone().holds(cluster, &called.reads) {
+            match runner.take_in(question, need, &batch, called, notes) {
+                Step::Known(reply) => state = State::Answered(Answered::new(reply, wanted, basis, since)),
+                Step::Needs(further) => return Ok(Resumed::Needs(further)),
+            }
+        }
+    }
+    match state {
+        State::Failed(failure) => return Err(failure),
+        State::Answered(mut answered) => {
+            if answered.stands(question, rows) {
+                return Ok(Resumed::Answered(answered));
+            }
+        }
+        State::Unasked | State::Asked(_) | State::Ended(..) => {}
+    }
+    Ok(match runner.look_up::<A>(question, rows) {
+        Step::Known(reply) => {
+            let basis = Basis::new(question.pod.key(), rows.bits().clone(), cluster.tick());
+            Resumed::Answered(Answered::new(reply, rows.bits().clone(), basis, cluster.tick()))
+        }
+        Step::Needs(need) => Resumed::Needs(need),
+    })
+}
+
+impl Answered {
+    fn new<A: Keepable>(reply: Reply<A>, rows: FixedBitSet, basis: Basis, since: Tick) -> Self {
+        Self { reads: reply.reads.clone(), reply: Box::new(reply), rows, basis, since }
+    }
+
+    fn stands(&mut self, question: Question, rows: &Rows) -> bool {
+        (!self.reads.saw_batch() || rows.bits().is_subset(&self.rows))
+            && self.reads.period().contains(&question.now)
+            && self.basis.holds(question.cluster, &self.reads)
+    }
+}

@@ -1,0 +1,91 @@
+//! A worker's end of its channel.
+
+use std::collections::HashMap;
+use std::fs::File;
+use std::io;
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use crate::call::Ending;
+use crate::failure::FailureKind;
+use crate::imports::Delivery;
+use crate::protocol::{self, FromWorker, MAX_POSTED_BYTES, MAX_REQUESTS, Reply, Request, Served};
+
+/// Beyond this, further answers are asked for each time.
+const MAX_REMEMBERED_BYTES: usize = 1 << 20;
+
+pub struct Link {
+    pub channel: File,
+    /// The requests that go out with the next message.
+    posted: Vec<Request>,
+    posted_bytes: usize,
+    /// By function and arguments.
+    remembered: HashMap<(&'static str, Vec<u8>), Remembered>,
+    remembered_bytes: usize,
+}
+
+struct Remembered {
+    /// In fuel.
+    cost: u64,
+    answer: Vec<u8>,
+}
+
+impl Link {
+    pub fn new(channel: File) -> Self {
+        Self { channel, posted: Vec::new(), posted_bytes: 0, remembered: HashMap::new(), remembered_bytes: 0 }
+    }
+
+    /// Has the scheduler run an imported function, and takes what that costs from `fuel`.
+    ///
+    /// Where the fuel may not suffice, the scheduler is asked and waited for, so that it alone words the failure.
+    pub fn request<R: DeserializeOwned>(
+        &mut self,
+        function: &'static str,
+        delivery: Delivery,
+        fuel: &mut u64,
+        price: usize,
+        arguments: &impl Serialize,
+    ) -> Result<R, FailureKind> {
+        let key = (function, protocol::encode(arguments));
+        if let Some(Remembered { cost, answer }) = self.remembered.get(&key).filter(|known| known.cost <= *fuel) {
+            *fuel -= cost;
+            return protocol::decode(answer);
+        }
+        self.posted_bytes += key.1.len();
+        self.posted.push(Request { function: function.to_owned(), fuel: *fuel, arguments: key.1.clone() });
+        let has_room = self.posted.len() < MAX_REQUESTS && self.posted_bytes < MAX_POSTED_BYTES;
+        if !delivery.is_awaited() && has_room && price as u64 <= *fuel {
+            *fuel -= price as u64;
+            return protocol::decode(&[]);
+        }
+        let Served { fuel_left, answer } = self.exchange()?;
+        let cost = std::mem::replace(fuel, fuel_left) - fuel_left;
+        let value = protocol::decode(&answer);
+        if delivery == Delivery::Remembered && self.remembered_bytes < MAX_REMEMBERED_BYTES {
+            self.remembered_bytes += 128 + key.1.len() + answer.len();
+            self.remembered.insert(key, Remembered { cost, answer });
+        }
+        value
+    }
+
+    /// Reports the end of a call, and forgets all about it.
+    pub fn end_call(&mut self, ending: Ending) -> io::Result<()> {
+        self.remembered.clear();
+        self.remembered_bytes = 0;
+        let message = FromWorker::Ended(self.take_posted(), ending);
+        protocol::send(&mut self.channel, &message)
+    }
+
+    fn exchange(&mut self) -> Reply {
+        let message = FromWorker::Requests(self.take_posted());
+        let sent = protocol::send(&mut self.channel, &message);
+        let reply = sent.and_then(|()| protocol::receive(&mut self.channel, usize::MAX));
+        protocol::decode(&reply.map_err(|error| FailureKind::Host(error.to_string()))?)?
+    }
+
+    fn take_posted(&mut self) -> Vec<Request> {
+        self.posted_bytes = 0;
+        std::mem::take(&mut self.posted)
+    }
+}

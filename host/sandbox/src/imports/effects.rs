@@ -1,0 +1,52 @@
+//! The resource `effects`, through which `reserve` answers.
+
+use wasched_cluster::{Effect, ReadError, View};
+use wasmtime::component::Resource;
+
+use super::bindings::reserver_types::{self, HostEffectsWithStore};
+use super::bindings::wit;
+use super::dispatch::host_functions;
+use crate::holdings::Holdings;
+
+type Effects = Resource<reserver_types::Effects>;
+
+const MAX_EFFECTS: usize = 256;
+/// What the API server allows for all annotations of one object.
+const MAX_ANNOTATION_BYTES: usize = 256 << 10;
+
+host_functions!(
+    impl HostEffectsWithStore for Contract {
+        fn annotate_pod(view: &mut View, held: &mut Holdings, _out: Effects, key: String, value: String) -> Result<()> {
+            add_effect(view, held, Effect::AnnotatePod { key, value })
+        }
+
+        fn select_node_for_claim(view: &mut View, held: &mut Holdings, _out: Effects, claim: wit::ObjectName) -> Result<()> {
+            add_effect(view, held, Effect::SelectNodeForClaim { claim: claim.into() })
+        }
+
+        fn bind_volume(view: &mut View, held: &mut Holdings, _out: Effects, claim: wit::ObjectName, volume: String) -> Result<()> {
+            add_effect(view, held, Effect::BindVolume { claim: claim.into(), volume })
+        }
+
+        #[delivery(Free)]
+        fn drop(_: &mut View, _: &mut Holdings, _out: Effects) -> Result<()> {
+            Ok(())
+        }
+    }
+);
+
+fn add_effect(view: &mut View, held: &mut Holdings, effect: Effect) -> Result<(), ReadError> {
+    let scene = view.scene();
+    effect.check(scene.pod, scene.cluster)?;
+    held.effects.push(effect);
+    let bytes = |effect: &Effect| match effect {
+        Effect::AnnotatePod { key, value } => key.len() + value.len(),
+        _ => 0,
+    };
+    let annotation_bytes: usize = held.effects.iter().map(bytes).sum();
+    if held.effects.len() > MAX_EFFECTS || annotation_bytes > MAX_ANNOTATION_BYTES {
+        return Err(format!("it has more than {MAX_EFFECTS} effects, or more than 256 KiB of annotations").into());
+    }
+    // Carrying an effect out rewrites its object.
+    view.spend(16 * (scene.pod.size() + annotation_bytes))
+}

@@ -1,0 +1,51 @@
+//! The resource `verdicts`, through which `filter` answers.
+
+use wasched_cluster::View;
+use wasmtime::component::Resource;
+
+use super::bindings::predicate_types::{self, HostVerdictsWithStore};
+use super::dispatch::host_functions;
+use crate::holdings::Holdings;
+
+type Verdicts = Resource<predicate_types::Verdicts>;
+
+host_functions!(
+    impl HostVerdictsWithStore for Contract {
+        #[delivery(Posted)]
+        fn reject(view: &mut View, held: &mut Holdings, _out: Verdicts, rows: Vec<u32>, reasons: Vec<String>, may_help: bool) -> Result<()> {
+            Ok(held.verdicts.reject(view.scene().batch.len(), &rows, &reasons, may_help)?)
+        }
+
+        #[delivery(Posted)]
+        fn reject_pod(_: &mut View, held: &mut Holdings, _out: Verdicts, reasons: Vec<String>, may_help: bool) -> Result<()> {
+            Ok(held.verdicts.reject_pod(&reasons, may_help)?)
+        }
+
+        #[delivery(Posted)]
+        fn only(_: &mut View, held: &mut Holdings, _out: Verdicts, node_names: Vec<String>) -> Result<()> {
+            held.verdicts.only(node_names);
+Ok(())
+        }
+
+        #[delivery(Posted)]
+        fn ignore_nominees(_: &mut View, held: &mut Holdings, _out: Verdicts) -> Result<()> {
+            held.verdicts.verdicts.ignores_nominees = true;
+Ok(())
+        }
+
+        #[delivery(Posted)]
+        fn detail(view: &mut View, held: &mut Holdings, _out: Verdicts, row: u32, text: String) -> Result<()> {
+            Ok(held.verdicts.detail(view.scene().batch.len(), row, &text, held.wants_detail)?)
+        }
+
+        #[delivery(Posted)]
+        fn capacity(view: &mut View, held: &mut Holdings, _out: Verdicts, rows: Vec<u32>) -> Result<()> {
+            Ok(held.verdicts.capacity(view.scene().batch.len(), rows)?)
+        }
+
+        #[delivery(Free)]
+        fn drop(_: &mut View, _: &mut Holdings, _out: Verdicts) -> Result<()> {
+            Ok(())
+        }
+    }
+);

@@ -1,0 +1,45 @@
+//! What the kernel does for the scheduler's child processes: limits, confinement, priority and accounting.
+//!
+//! None of it takes a capability or a user namespace. Only Linux can confine a process, so elsewhere no worker starts.
+
+#[cfg(not(target_os = "linux"))]
+mod elsewhere;
+#[cfg(target_os = "linux")]
+mod linux;
+#[cfg(target_os = "linux")]
+mod seccomp;
+
+use std::io;
+
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+
+#[cfg(not(target_os = "linux"))]
+pub use self::elsewhere::*;
+#[cfg(target_os = "linux")]
+pub use self::{linux::*, seccomp::filter_system_calls};
+
+/// What a child process is for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Role {
+    Compiler,
+    Worker,
+}
+
+/// Sets one of this process's limits for good, to `most` or to what it has inherited if that is less.
+pub fn limit(resource: Resource, most: u64) -> io::Result<()> {
+    let most = Some(getrlimit(resource).maximum.map_or(most, |inherited| inherited.min(most)));
+    Ok(setrlimit(resource, Rlimit { current: most, maximum: most })?)
+}
+
+/// The first thing that a child does: it steps behind the scheduler, and keeps nothing of the scheduler's but its
+/// standard streams.
+pub fn detach(parent: u32) -> io::Result<()> {
+    limit(Resource::Core, 0)?;
+    // It does no harm if the priority cannot be lowered.
+    let _ = rustix::process::nice(5);
+    follow_parent()?;
+    if std::os::unix::process::parent_id() != parent {
+        return Err(io::Error::other("the scheduler has ended"));
+    }
+    Ok(())
+}

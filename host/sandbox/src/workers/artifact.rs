@@ -1,0 +1,70 @@
+//! A tenant's compiled code. The scheduler keeps it and hands it to workers, and never loads it itself.
+
+use std::fs::File;
+use std::io::{self, Write};
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use crate::os;
+
+pub struct Artifact {
+    pub namespace: Arc<str>,
+    pub bytes: u64,
+    place: Place,
+    /// The largest memory budget that it has been called with.
+    memory_budget: AtomicU64,
+    /// The memory that an instance starts with, by its worker's word.
+    initial_memory: AtomicU64,
+}
+
+pub enum Place {
+    Cached(Arc<PathBuf>),
+    /// There is no cache, or it cannot be written to.
+    InMemory(Vec<u8>),
+}
+
+impl Artifact {
+    pub fn new(namespace: &str, bytes: u64, place: Place) -> Arc<Self> {
+        let namespace = namespace.into();
+        Arc::new(Self { namespace, bytes, place, memory_budget: 0.into(), initial_memory: 0.into() })
+    }
+
+    /// A file for a worker to map. Through it the worker can change nothing that another process uses.
+    pub fn open(&self) -> io::Result<File> {
+        match &self.place {
+            Place::Cached(path) => {
+                let mut file = File::open(&**path)?;
+                if os::allows_execution(&file) {
+                    return Ok(file);
+                }
+                let mut copy = os::scratch_file()?;
+                io::copy(&mut file, &mut copy).map(|_| copy)
+            }
+            Place::InMemory(bytes) => {
+                let mut copy = os::scratch_file()?;
+                copy.write_all(bytes).map(|()| copy)
+            }
+        }
+    }
+
+    pub fn is_lost(&self) -> bool {
+        matches!(&self.place, Place::Cached(path) if !path.exists())
+    }
+
+    pub fn memory_budget(&self) -> u64 {
+        self.memory_budget.load(Ordering::Relaxed)
+    }
+
+    pub fn note_memory_budget(&self, bytes: u64) {
+        self.memory_budget.fetch_max(bytes, Ordering::Relaxed);
+    }
+
+    pub fn initial_memory(&self) -> u64 {
+        self.initial_memory.load(Ordering::Relaxed)
+    }
+
+    pub fn set_initial_memory(&self, bytes: u64) {
+        self.initial_memory.store(bytes, Ordering::Relaxed);
+    }
+}

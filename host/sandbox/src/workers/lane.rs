@@ -1,0 +1,75 @@
+//! Bounds how many workers run at once. Turns go in order of arrival, and a namespace waits for only one at a time.
+
+use std::collections::VecDeque;
+use std::sync::mpsc::{self, Sender};
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+pub struct Lane(Mutex<Line>);
+
+struct Line {
+    free: usize,
+    waiting: VecDeque<Sender<()>>,
+}
+
+/// The right to run a worker, until this is dropped.
+pub struct Turn<'a>(&'a Lane);
+
+impl Lane {
+    pub fn new(width: usize) -> Self {
+        Self(Mutex::new(Line { free: width, waiting: VecDeque::new() }))
+    }
+
+    pub fn enter(&self) -> Turn<'_> {
+        let mut line = self.line();
+        if line.free > 0 {
+            line.free -= 1;
+        } else {
+            let (call_up, called_up) = mpsc::channel();
+            line.waiting.push_back(call_up);
+            drop(line);
+            let _ = called_up.recv();
+        }
+        Turn(self)
+    }
+
+    fn line(&self) -> MutexGuard<'_, Line> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl Drop for Turn<'_> {
+    fn drop(&mut self) {
+        let mut line = self.0.line();
+        match line.waiting.pop_front() {
+            Some(next) => drop(next.send(())),
+            None => line.free += 1,
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn turns_go_in_order_of_arrival_and_one_who_comes_again_goes_last() {
+        let lane = &Lane::new(1);
+        let order = &Mutex::new(Vec::new());
+        std::thread::scope(|scope| {
+            let first = lane.enter();
+            for number in 1..=3 {
+                scope.spawn(move || {
+                    let _turn = lane.enter();
+                    order.lock().unwrap().push(number);
+                });
+                while lane.line().waiting.len() < number {
+                    std::thread::yield_now();
+                }
+            }
+            drop(first);
+            let _again = lane.enter();
+            order.lock().unwrap().push(0);
+        });
+        assert_eq!(*order.lock().unwrap(), [1, 2, 3, 0]);
+    }
+}

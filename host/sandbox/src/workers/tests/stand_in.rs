@@ -1,0 +1,95 @@
+//! The worker that has been taken over.
+
+use std::io::Write;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use super::escape::{self, Targets};
+use crate::call::Ending;
+use crate::child::{Allowance, Link, Unconfined};
+use crate::description::Description;
+use crate::failure::FailureKind;
+use crate::imports::Delivery;
+use crate::protocol::{self, FromWorker, Order};
+use crate::text::Log;
+
+pub const NAME: &str = "workers::tests::stand_in::serve";
+
+/// What it does with one call. It is told in the policy's arguments.
+#[derive(Serialize, Deserialize)]
+pub enum Act {
+    Answer,
+    /// Logs the name of each attempt that succeeds.
+    Escape(Targets),
+    Die,
+    Sleep,
+    Spin,
+    /// Begins a long message, and sends a byte of it now and then.
+    Trickle,
+    Send(Vec<u8>),
+    Flood,
+    /// Asks for what it may not have, and then says that all went well.
+    IgnoreRefusal,
+    Report(String),
+}
+
+#[test]
+#[ignore = "the other tests start this as their worker"]
+fn serve() {
+    let told = std::env::var("STAND_IN").expect("only the other tests can start it");
+    let numbers: Vec<u64> = told.split(' ').map(|number| number.parse().unwrap()).collect();
+    let worker = Unconfined::start(numbers[0] as u32, Allowance { guest: numbers[1], total: numbers[2] }).unwrap();
+    let mut link = if numbers[3] == 1 { worker.confine().unwrap().0.link } else { worker.link };
+    let description =
+        Description { has_hook: [true; 4], contract: String::new(), imports: Vec::new(), initial_memory: 0 };
+    protocol::send(&mut link.channel, &FromWorker::Started(vec![Ok(description)])).unwrap();
+    while let Ok(order) = protocol::receive(&mut link.channel, usize::MAX) {
+        let Order { job, .. } = protocol::decode(&order).unwrap();
+        let mut log = Log::default();
+        let result = perform(serde_json::from_str(job.args).unwrap(), &mut link, &mut log).map(|()| None);
+        link.end_call(Ending { result, log, fuel_left: 0, memory: 0, independent: false, has_read_clock: false })
+            .unwrap();
+    }
+}
+
+/// Calls an imported function, and claims to have all the fuel in the world.
+pub fn ask<R: serde::de::DeserializeOwned>(
+    link: &mut Link,
+    function: &'static str,
+    arguments: impl Serialize,
+) -> Result<R, FailureKind> {
+    let mut fuel = u64::MAX;
+    link.request(function, Delivery::Awaited, &mut fuel, 0, &arguments)
+}
+
+fn perform(act: Act, link: &mut Link, log: &mut Log) -> Result<(), FailureKind> {
+    // Sleeping by the clock is not among the allowed system calls, and waiting on a futex is.
+    let sleep = std::thread::park_timeout;
+    match act {
+        Act::Answer => {}
+        Act::Escape(targets) => {
+            escape::attempt(&targets, link).iter().for_each(|name| log.write(format!("{name}\n").as_bytes()))
+        }
+        Act::Die => std::process::exit(3),
+        Act::Sleep => loop {
+            sleep(Duration::from_secs(60));
+        },
+        Act::Spin => loop {
+            std::hint::spin_loop();
+        },
+        Act::Trickle => {
+            link.channel.write_all(&100_000_u32.to_le_bytes()).unwrap();
+            while link.channel.write_all(&[0]).is_ok() {
+                sleep(Duration::from_millis(2));
+            }
+        }
+        Act::Send(bytes) => link.channel.write_all(&bytes).unwrap(),
+        Act::Flood => loop {
+            ask::<Vec<String>>(link, "HostNodesWithStore::names", 0_u32)?;
+        },
+        Act::IgnoreRefusal => drop(ask::<u32>(link, "HostObjectsWithStore::find", ("ConfigMap", "/data/a", "b"))),
+        Act::Report(text) => return Err(FailureKind::Reported(text)),
+    }
+    Ok(())
+}
