@@ -42,5 +42,5 @@ pub use event::{Answer, Event, Evictions, Observed, Unscheduled, WatchEvent, Wri
 pub use offline::{Settled, place_pending};
 pub use queue::queue_order;
 pub use settings::Settings;
-pub use shares::Work;
+pub use shares::{Shares, Work};
 pub use time::Uptime;

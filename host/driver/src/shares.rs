@@ -47,8 +47,10 @@ impl Work {
     }
 }
 
+/// How far each namespace, and retries, have used their shares.
 pub struct Shares {
     namespace_share: f64,
+    savings: Duration,
     /// The moment up to which each namespace has used its share.
     namespaces: HashMap<Arc<str>, Uptime>,
     /// The namespaces in which a pod waits for a worker. They get no other turn meanwhile.
@@ -57,13 +59,25 @@ pub struct Shares {
 }
 
 impl Shares {
+    /// `namespace_share` is above 0, and at most 1.
     pub fn new(namespace_share: f64) -> Self {
-        Self { namespace_share, namespaces: HashMap::default(), held: HashSet::default(), retries: Uptime::ZERO }
+        Self::with_savings(namespace_share, SAVINGS)
+    }
+
+    /// As [`new`](Self::new), with shares that may be saved up for this long.
+    pub fn with_savings(namespace_share: f64, savings: Duration) -> Self {
+        Self {
+            namespace_share,
+            savings,
+            namespaces: HashMap::default(),
+            held: HashSet::default(),
+            retries: Uptime::ZERO,
+        }
     }
 
     /// Charges for a step that began at `started`.
     pub fn charge(&mut self, namespace: Arc<str>, by_namespace: Duration, by_retries: Duration, started: Uptime) {
-        let earliest = started.saturating_sub(SAVINGS);
+        let earliest = started.saturating_sub(self.savings);
         self.retries = self.retries.max(earliest) + by_retries.div_f64(RETRY_SHARE);
         if by_namespace.is_zero() {
             return;
@@ -75,15 +89,15 @@ impl Shares {
         *used_until = earliest.max(*used_until) + by_namespace.div_f64(self.namespace_share);
     }
 
-    pub fn hold(&mut self, namespace: &Arc<str>) {
+    pub(crate) fn hold(&mut self, namespace: &Arc<str>) {
         self.held.insert(namespace.clone());
     }
 
-    pub fn release(&mut self, namespace: &str) {
+    pub(crate) fn release(&mut self, namespace: &str) {
         self.held.remove(namespace);
     }
 
-    pub fn is_held(&self, namespace: &str) -> bool {
+    pub(crate) fn is_held(&self, namespace: &str) -> bool {
         self.held.contains(namespace)
     }
 

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use fixedbitset::FixedBitSet;
 use wasched_cluster::{Cluster, PodRead, Reads};
 
+use crate::consultation::Consultation;
 use crate::cycle::Cycle;
 use crate::decision::{Nomination, Pending, PendingKind};
 use crate::failure::PolicyFailure;
@@ -56,6 +57,8 @@ pub fn unschedulable(
     let wait = match shared.filter(|_| !has_victims) {
         // Such a predicate has failed in a trial, which leaves no record of what it would have read.
         _ if cycle.failures.iter().any(has_answered) => Wait::Backoff,
+        // The change that would end the wait may have come while the worker was answering.
+        _ if cycle.consultation.as_ref().is_some_and(Consultation::has_old_verdict) => Wait::Backoff,
         Some(rule) => Wait::Change(rule),
         None => {
             let mut rule = wake_rule(cycle, cluster, feasibility, &rejected, &curable, &finding);
@@ -138,7 +141,9 @@ fn wake_rule(
         let bars_preemption =
             has_lower && !policy.privileges().takes_part_in_preemption && !reply.answer.rejected.is_clear();
         let is_large = refused.len() > MAX_KEPT_CAUSES || reply.answer.text_bytes() > MAX_KEPT_TEXT_BYTES;
-        let wakes_on_any_touch = (speaks_of_whole_pod || refuses_rows) && (!is_independent || is_large);
+        // Only an attempt can be put off until a worker has answered, so such a policy is not asked about a wait.
+        let can_be_rechecked = is_independent && !is_large && !policy.plugin.runs_in_worker();
+        let wakes_on_any_touch = (speaks_of_whole_pod || refuses_rows) && !can_be_rechecked;
         if wakes_on_any_touch || bars_preemption || matches!(finding.search, Search::Blocked) {
             rule.on_any_touch.push(reads);
             continue;

@@ -42,6 +42,7 @@ pub use child::run_as_child;
 pub use compile::MAX_COMPONENT_BYTES;
 pub use contract::{CONTRACT_VERSION, Hook};
 pub use failure::{Failure, FailureKind, LoadError};
+pub use os::lower_thread_priority;
 pub use plugin::{Called, Output, Plugin, Setup, digest};
 pub use text::printable;
 pub use verdicts::{Cause, Verdicts};

@@ -13,6 +13,8 @@ mod servers;
 mod sources;
 mod swapping;
 mod tenants;
+#[cfg(target_os = "linux")]
+mod workers;
 
 use std::sync::atomic::{AtomicU32, Ordering};
 

@@ -271,3 +271,30 @@ fn a_policy_that_comes_while_a_pod_waits_for_its_volume_has_its_say_and_its_rese
     assert_eq!([&annotations["example.com/late"], &annotations["example.com/early"]], [&json!("1"), &Value::Null]);
     assert!(annotations["wasched.io/policies"].as_str().unwrap().starts_with("late@sha256:"), "{annotations}");
 }
+
+#[test]
+fn a_tenants_worker_judges_a_pod_again_once_its_volume_is_there_and_does_not_count_the_pod_itself() {
+    let Some(plane) = Plane::start() else { return };
+    let api = &plane.api;
+    plane.install_crds();
+    api.create(class("made", "example.com"));
+    api.create(node("a", 4));
+    api.create(config_map("default/code", "p.wasm", &std::fs::read(&*crate::guests::PUPPET).unwrap()));
+    let spec = json!({"source": "configmap://code/p.wasm", "args": {"filter": {"quota": ["counted", 1]}}});
+    api.create(object("SchedulingPolicy", "default/one").with(json!({"spec": spec})));
+    let _binder = plane.controller_manager(BINDER);
+    let _wasched = Wasched::run(&plane.kubeconfig(), &[]);
+    let waiting_claim = |name: &str| {
+        api.create(claim(name, "made", "1Gi"));
+        api.create(user(name, "0", &[name]).annotated("counted", "yes"));
+        wait_for_selection(api, name, Some("a"))
+    };
+
+    provision(api, &waiting_claim("alone"), host("a"));
+    assert_eq!(api.wait_until_bound("alone"), "a");
+    api.delete("Pod", "alone");
+    let overtaken = waiting_claim("overtaken");
+    api.create(pod("rival", "0").annotated("counted", "yes").with(json!({"spec": {"nodeName": "a"}})));
+    provision(api, &overtaken, host("a"));
+    api.wait_until_refused("overtaken", "the quota was used up");
+}

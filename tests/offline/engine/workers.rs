@@ -126,7 +126,11 @@ fn a_call_sees_one_state_while_the_cluster_moves_or_else_is_outdated() {
         (0..60).for_each(|_| world.change());
         for _ in 0..40 {
             let pod = object(random::pod(&mut world.rng, "p"));
-            let policy = in_worker(random::survey(&mut world.rng), pod.namespace());
+            let args = random::survey(&mut world.rng);
+            // Totals may be older than the rest, as the next test shows.
+            let reads = ["batch", "all"].into_iter().flat_map(|of| args["filter"]["survey"][of].as_array().unwrap());
+            let reads_totals = reads.map(|read| read.as_u64().unwrap() % 16).any(|read| [3, 4, 15].contains(&read));
+            let policy = in_worker(args.clone(), pod.namespace());
             let batch = world.cluster.rows().clone();
             let names =
                 |cluster: &Cluster| Vec::from_iter(batch.iter().map(|&row| cluster.node(row).name().to_owned()));
@@ -150,7 +154,6 @@ fn a_call_sees_one_state_while_the_cluster_moves_or_else_is_outdated() {
                     Progress::Outdated => break outdated += 1,
                     Progress::Ended(called, _) => {
                         let answer = Some(format!("{:?}", called.unwrap().answer.verdicts));
-                        let reads_totals = ["3", "4", "15"].iter().any(|read| policy.setup.args.contains(read));
                         assert!(
                             reads_totals || answers_on_the_way.last() == Some(&answer),
                             "seed {seed}: {}",
@@ -186,16 +189,14 @@ fn totals_stay_as_they_were_at_their_first_read_however_other_namespaces_move_th
             Progress::Ended(called, _) => break called.unwrap().answer.verdicts,
         }
         // By then it has a handle to all nodes, and their totals.
-        if reads >= FIRST_TOTALS {
+        if reads >= 2 {
             cluster.remove(kind::POD, &Key::new("elsewhere", "leaves"));
             cluster.apply(elsewhere(&format!("arrives-{reads}"), 1, &format!("n{reads}")));
         }
     };
-    assert!(reads > FIRST_TOTALS + 3);
+    assert!(reads > 5);
     assert_eq!(format!("{during:?}"), format!("{before:?}"));
 }
-
-const FIRST_TOTALS: usize = 3;
 
 #[test]
 fn decisions_are_the_same_whether_or_not_cycles_wait_for_workers() {
@@ -236,14 +237,14 @@ fn a_pod_is_placed_after_one_call_of_each_hook_on_a_cluster_that_never_stands_st
     for number in 0..10 {
         // Four nodes at a time are filled by another namespace, so the feasible nodes keep changing too.
         let churn = |cluster: &mut Cluster| {
-            drop(cluster.apply(elsewhere(&format!("big-{}", rng.u8(..4)), 16, &format!("n{}", rng.u8(..40)))))
+            cluster.apply(elsewhere(&format!("big-{}", rng.u8(..4)), 16, &format!("n{}", rng.u8(..40))));
         };
         let (decision, calls) =
             decide(&mut scheduler, &mut cluster, &object(sized(&format!("p{number}"), 1, 0)), churn);
         let row = cluster.row_of(node_of(&decision)).unwrap();
         assert_eq!(cluster.residents(row), [0; 0], "the cluster's own predicates are exact");
-        // If the chosen node is filled during `reserve`, that is called once more.
-        assert!((3..=4).contains(&calls), "{calls} calls");
+        // A kept answer may save one. If the chosen node is filled during `reserve`, that is called once more.
+        assert!((2..=4).contains(&calls), "{calls} calls");
     }
 }
 
@@ -266,7 +267,11 @@ fn a_kept_answer_needs_no_worker_and_a_change_in_the_tenants_own_namespace_is_ne
         });
         cluster.remove(kind::POD, rival().key());
         let mut moments = 0..;
-        let arrive = |cluster: &mut Cluster| drop(moments.next() == Some(moment) && cluster.apply(rival()));
+        let arrive = |cluster: &mut Cluster| {
+            if moments.next() == Some(moment) {
+                cluster.apply(rival());
+            }
+        };
         let (decision, _) = decide(&mut scheduler, &mut cluster, &pod("third"), arrive);
         if cluster.get(kind::POD, rival().key()).is_none() {
             assert!(moment > 5, "{moment}");
@@ -298,7 +303,9 @@ fn a_pod_refused_on_totals_that_have_moved_since_does_not_wait_for_another_chang
         let mut cluster = cluster([node("a")]);
         let mut numbers = 0..;
         let churn = |cluster: &mut Cluster| {
-            drop(is_moving && cluster.apply(elsewhere(&format!("p{:?}", numbers.next()), 1, "a")))
+            if is_moving {
+                cluster.apply(elsewhere(&format!("p{}", numbers.next().unwrap()), 1, "a"));
+            }
         };
         let (decision, _) = decide(&mut scheduler, &mut cluster, &object(sized("p", 1, 0)), churn);
         assert_eq!(matches!(pending(decision).wait, Wait::Backoff), is_moving);

@@ -69,7 +69,9 @@ impl Args {
             self.rules.follow(connection.client()?, &identity, connection.own_namespace(), true, source)?;
             listen(self.listen)?
         };
-        let (extender, server) = Extender::new(scheduler, Mirror::start(&connection)?, feed, monitor, listener);
+        let time_share = self.rules.settings()?.time_share();
+        let (extender, server) =
+            Extender::new(scheduler, Mirror::start(&connection)?, feed, monitor, listener, time_share);
         background.handle.spawn(server);
         tokio::select! {
             () = stop => Ok(ExitCode::SUCCESS),

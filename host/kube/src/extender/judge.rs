@@ -5,6 +5,7 @@ use std::sync::Arc;
 use wasched_cluster::{Cluster, Reads, Row};
 use wasched_engine::{Rejection, Scheduler, TenantRejection, Totals, Verdicts};
 
+use super::time_shares::TimeShares;
 use super::wire::{Question, Refusal};
 use crate::feed::PolicyFeed;
 
@@ -15,6 +16,7 @@ pub struct Judge<'a> {
     scheduler: &'a mut Scheduler,
     cluster: &'a mut Cluster,
     feed: &'a mut PolicyFeed,
+    shares: &'a mut TimeShares,
     now: i64,
 }
 
@@ -27,14 +29,20 @@ pub struct Filtered {
 }
 
 impl<'a> Judge<'a> {
-    pub fn new(scheduler: &'a mut Scheduler, cluster: &'a mut Cluster, feed: &'a mut PolicyFeed) -> Self {
-        Self { scheduler, cluster, feed, now: jiff::Timestamp::now().as_second() }
+    pub fn new(
+        scheduler: &'a mut Scheduler,
+        cluster: &'a mut Cluster,
+        feed: &'a mut PolicyFeed,
+        shares: &'a mut TimeShares,
+    ) -> Self {
+        Self { scheduler, cluster, feed, shares, now: jiff::Timestamp::now().as_second() }
     }
 
     /// After an error kube-scheduler tries again soon; after refusals it may wait for minutes.
     pub fn filter(&mut self, question: &Question) -> Result<Filtered, String> {
         let (rows, known) = self.rows(question);
         let decision = self.scheduler.filter(self.cluster, &question.pod, &known, self.now);
+        self.shares.charge(&question.pod, decision.tenant_time);
         self.feed.report(&question.pod, None, &decision);
         let Verdicts { rejections, reads, bars_preemption } = decision.outcome?;
         let of_tenants = TenantRejection::of_verdicts(&rejections, self.scheduler.policies());
@@ -65,6 +73,7 @@ impl<'a> Judge<'a> {
             return Ok(vec![0; rows.len()]);
         }
         let decision = self.scheduler.score(self.cluster, &question.pod, &known, self.now);
+        self.shares.charge(&question.pod, decision.tenant_time);
         self.feed.report(&question.pod, None, &decision);
         let Totals { totals, greatest } = decision.outcome?;
         let mut scores = totals.into_iter().map(|total| scale(total, greatest));

@@ -1,4 +1,4 @@
-//! Serves policies to a stock kube-scheduler. It follows the cluster itself, and writes nothing to it.
+//! Serves policies to a stock kube-scheduler. It follows the cluster itself, and writes only policies' refusals.
 //!
 //! ```text
 //! background runtime: read and parse a request --+                                            +-> encode the answer
@@ -9,6 +9,7 @@ mod in_flight;
 mod judge;
 mod policy_reads;
 mod routes;
+mod time_shares;
 mod wire;
 
 use std::collections::BTreeMap;
@@ -23,6 +24,7 @@ use self::in_flight::InFlight;
 use self::judge::{Filtered, Judge};
 use self::policy_reads::PolicyReads;
 use self::routes::{Job, Judgement};
+use self::time_shares::TimeShares;
 use self::wire::{Question, Verb};
 use crate::feed::PolicyFeed;
 use crate::mirror::{Delivery, Mirror};
@@ -50,17 +52,20 @@ pub struct Extender {
     has_policies: bool,
     policy_reads: PolicyReads,
     in_flight: InFlight,
+    shares: TimeShares,
     next_count: Instant,
 }
 
 impl Extender {
     /// Also returns the half that answers on `listener`, to be run on another thread. No policy may have a reserve step.
+    /// `time_share` is the share of time, above 0 and at most 1, that one namespace's policies may use.
     pub fn new(
         scheduler: Scheduler,
         mirror: Mirror,
         feed: PolicyFeed,
         monitor: Monitor,
         listener: TcpListener,
+        time_share: f64,
     ) -> (Self, impl Future<Output = ()> + Send) {
         let (sender, jobs) = mpsc::channel(1);
         let server = monitor.clone().serve(listener, move |request| routes::respond(request, sender.clone()));
@@ -75,6 +80,7 @@ impl Extender {
             has_policies: false,
             policy_reads: PolicyReads::default(),
             in_flight: InFlight::default(),
+            shares: TimeShares::new(time_share),
             next_count: Instant::now(),
         };
         (extender, server)
@@ -178,11 +184,14 @@ impl Extender {
             return not_ready(self.feed.readiness().err().unwrap_or("policy objects were not read in time".into()));
         }
         if *verb == Verb::Prioritize {
-            let mut judge = Judge::new(&mut self.scheduler, &mut self.cluster, &mut self.feed);
+            let mut judge = Judge::new(&mut self.scheduler, &mut self.cluster, &mut self.feed, &mut self.shares);
             return Some(judge.prioritize(question).map(Judgement::Scores));
         }
 
-        let mut filtered = self.filter(question);
+        // The other verbs follow a filter that was admitted, and kube-scheduler would go on without their answers.
+        let admitted =
+            if *verb == Verb::Filter { self.shares.admit(&question.pod, self.scheduler.policies()) } else { Ok(()) };
+        let mut filtered = admitted.and_then(|()| self.filter(question));
         if *verb == Verb::Filter {
             let reads = filtered.as_ref().map_or(&[][..], |filtered| &filtered.reads);
             if let Some(since) = self.in_flight.awaited_since(question.pod.key(), reads) {
@@ -206,6 +215,6 @@ impl Extender {
                 transaction.apply(assumed.clone());
             }
         }
-        Judge::new(&mut self.scheduler, &mut transaction, &mut self.feed).filter(question)
+        Judge::new(&mut self.scheduler, &mut transaction, &mut self.feed, &mut self.shares).filter(question)
     }
 }

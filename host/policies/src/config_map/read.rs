@@ -18,7 +18,7 @@ struct Head {
 }
 
 impl ConfigMapLocation {
-    /// The component and its signature, which is not checked here. Parts are unpacked on the blocking pool.
+    /// The component and its signature, which is not checked here.
     pub async fn read(&self, lookup: &Lookup) -> Result<(Vec<u8>, Option<Vec<u8>>), Refusal> {
         let head = self.head(lookup).await?;
         let refusal = match self.follow(lookup, &head).await {
@@ -99,6 +99,13 @@ async fn with_digest(bytes: Vec<u8>) -> Result<(Vec<u8>, String), Refusal> {
     .await
 }
 
+/// A tenant chooses how long this takes, so it runs behind the scheduler, on a thread that is not used again.
 async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> Result<T, Refusal> {
-    tokio::task::spawn_blocking(work).await.map_err(|error| Reason::Unavailable.of_source(error.to_string()))
+    let (sender, result) = tokio::sync::oneshot::channel();
+    let thread = std::thread::Builder::new().name("unpack".into()).spawn(move || {
+        wasched_sandbox::lower_thread_priority();
+        let _ = sender.send(work());
+    });
+    thread.map_err(|error| Reason::Unavailable.of_source(format!("no thread can be started to unpack it: {error}")))?;
+    result.await.map_err(|error| Reason::Unavailable.of_source(error.to_string()))
 }

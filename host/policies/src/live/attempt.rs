@@ -47,9 +47,9 @@ pub enum Outcome {
 }
 
 struct Lanes {
-    /// Files and ConfigMaps.
+    /// Files and ConfigMaps. A slot is held until the bytes are compiled, which bounds their memory.
     near: Lane,
-    /// Servers, which may hang. A slot is held until the bytes are compiled, which bounds their memory.
+    /// Likewise for servers, which may hang.
     far: Lane,
     quick: Lane,
     slow: Lane,
@@ -57,7 +57,7 @@ struct Lanes {
 
 impl Lanes {
     fn new() -> Self {
-        Self { near: Lane::new(8), far: Lane::new(4), quick: Lane::new(2), slow: Lane::new(1) }
+        Self { near: Lane::new(3), far: Lane::new(4), quick: Lane::new(2), slow: Lane::new(1) }
     }
 }
 

@@ -11,7 +11,7 @@ use wasched_engine::PolicySet;
 use wasched_engine::{Awaited, Policy, Scope};
 use wasched_kube::{PolicySource, Report};
 use wasched_manifests::Problem;
-use wasched_sandbox::printable;
+use wasched_sandbox::{FailureKind, printable};
 
 use super::attempt::Loader;
 use super::directory::{Listing, Stamps};
@@ -196,6 +196,9 @@ impl Keeper {
         for (index, failure) in report.failures.iter().enumerate() {
             let Some(entry) = self.activity_of(&failure.policy) else { continue };
             entry.activity.failed(&pod, failure, Instant::now());
+            if matches!(failure.failure.kind, FailureKind::Host(_)) && failure.policy.plugin.has_lost_its_code() {
+                entry.due.get_or_insert_with(Instant::now);
+            }
             let is_first =
                 !report.failures[..index].iter().any(|earlier| Arc::ptr_eq(&earlier.policy, &failure.policy));
             entry.activity.skipped_pods += u64::from(is_first && report.node.is_some() && !failure.policy.shadow);

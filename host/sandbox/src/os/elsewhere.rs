@@ -43,3 +43,6 @@ pub fn allows_execution(_file: &File) -> bool {
 pub fn scratch_file() -> io::Result<File> {
     tempfile::tempfile()
 }
+
+/// Does nothing, as priorities are the whole process's here.
+pub fn lower_thread_priority() {}

@@ -108,3 +108,8 @@ pub fn allows_execution(file: &File) -> bool {
 pub fn scratch_file() -> io::Result<File> {
     rustix::fs::memfd_create("wasched", MemfdFlags::CLOEXEC).map(File::from).or_else(|_| tempfile::tempfile())
 }
+
+/// Puts the calling thread behind the process's others, for good.
+pub fn lower_thread_priority() {
+    let _ = rustix::process::nice(10);
+}
