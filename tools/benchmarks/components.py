@@ -1,9 +1,10 @@
-"""The components of tools/bench-tenants: an honest policy, a rogue one, and one that is slow to compile."""
+"""The components of the benchmarks of tenants: an honest policy, a rogue one, and one that is slow to compile."""
 
 from __future__ import annotations
 
 import subprocess
 import tempfile
+from collections.abc import Callable
 from pathlib import Path
 
 ROGUE = """
@@ -13,17 +14,19 @@ use wasched_sdk::prelude::*;
 
 #[derive(serde::Deserialize)]
 struct Policy {
-    forever: bool,
+    steps: u32,
+    names: usize,
 }
 
 impl Predicate for Policy {
-    fn filter(&self, pod: &Pod, _nodes: &Nodes, _verdicts: &Verdicts) -> Result {
-        // Every pod has its own value, so no answer is reused.
-        black_box(pod.label("job"));
+    fn filter(&self, pod: &Pod, nodes: &Nodes, _verdicts: &Verdicts) -> Result {
+        black_box(pod.name());
         let mut steps = 0_u32;
-        // This many take nine tenths of the fuel that a tenant gets by default.
-        while self.forever || steps < 1_000_000 {
+        while steps < self.steps {
             steps = black_box(steps.wrapping_add(1));
+        }
+        for _ in 0..self.names / nodes.len() {
+            black_box(Nodes::all().names());
         }
         Ok(())
     }
@@ -35,19 +38,31 @@ CUSTOM, CORE_MODULE = 0, 1
 TYPES, FUNCTIONS, CODE = 1, 3, 10
 
 
-def build(wasched: Path) -> tuple[bytes, bytes]:
-    """The Rust policy that `wasched plugin new` writes, and the rogue."""
+def honest(wasched: Path, language: str) -> bytes:
+    """The policy that `wasched plugin new` writes, made to read the pod's name in each hook so that nothing is reused."""
+    source, read_name = {
+        "rust": ("src/lib.rs", "std::hint::black_box(_pod.name()); "),
+        "python": ("policy.py", "pod.name(); "),
+    }[language]
+    promise = "    rows_are_independent()"
+    return _build(wasched, language, source, lambda text: text.replace(promise, "    " + read_name + promise.strip()))
+
+
+def rogue(wasched: Path) -> bytes:
+    """It takes `steps` steps of a loop, and then reads `names` names of nodes."""
+    return _build(wasched, "rust", "src/lib.rs", lambda _: ROGUE)
+
+
+def _build(wasched: Path, language: str, source: str, edit: Callable[[str], str]) -> bytes:
     with tempfile.TemporaryDirectory() as directory:
         project = Path(directory, "prefer-label")
-
-        def built() -> bytes:
-            subprocess.run([wasched, "plugin", "build", project], check=True)
-            return (project / "policy.wasm").read_bytes()
-
-        subprocess.run([wasched, "plugin", "new", project, "--lang=rust"], check=True, stdout=subprocess.DEVNULL)
-        honest = built()
-        (project / "src/lib.rs").write_text(ROGUE)
-        return honest, built()
+        subprocess.run([wasched, "plugin", "new", project, f"--lang={language}"], check=True, stdout=subprocess.DEVNULL)
+        written = (project / source).read_text()
+        if edit(written) == written:
+            raise SystemExit(f"{source} of a new {language} policy is not as expected")
+        (project / source).write_text(edit(written))
+        subprocess.run([wasched, "plugin", "build", project], check=True)
+        return (project / "policy.wasm").read_bytes()
 
 
 def edition(component: bytes, name: str) -> bytes:

@@ -31,7 +31,7 @@ pub enum Progress {
 
 enum Need {
     Reads(Vec<Request>),
-    /// With the worker's time.
+    /// With all the time that the call has taken, its reads included.
     End(Report, Duration),
 }
 
@@ -106,12 +106,12 @@ impl BackgroundCall {
                 let _ = self.replies.send((reply, began.elapsed()));
                 Progress::Served
             }
-            Need::End(report, in_worker) => {
+            Need::End(report, time) => {
                 let called = subject.read(cluster, view, |view| {
                     let ending = service.end(view, holdings, report);
                     holdings.conclude(view, ending)
                 });
-                self.time += in_worker + began.elapsed();
+                self.time = self.time.max(time) + began.elapsed();
                 called.map_or(Progress::Outdated, |called| Progress::Ended(Box::new(called), self.view.basis().clone()))
             }
         }

@@ -55,7 +55,7 @@ impl TenantCode {
         service.end(view, holdings, report)
     }
 
-    /// Waits for the namespace's turn, and then runs a call to its end. Also returns the worker's time.
+    /// Waits for the namespace's turn, and then runs a call to its end. Also returns all that it has taken.
     pub(super) fn run_in_turn(&self, job: Job, serve: Serve) -> (Report, Duration) {
         let standing = if self.workers.was_slow(&self.artifact.namespace) {
             Standing::Slow { _turn: self.workers.slow.enter() }
@@ -83,7 +83,7 @@ impl TenantCode {
             worker.iter_mut().for_each(|worker| worker.stop(&self.workers));
             self.workers.put_back(&self.artifact.namespace, worker, usage.is_slow());
         }
-        (report, start.total() + usage.cpu_time + usage.asleep)
+        (report, start.total() + usage.total())
     }
 
     /// A running worker, with the artifact's index in it.

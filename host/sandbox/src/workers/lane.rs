@@ -32,6 +32,10 @@ impl Lane {
         Turn(self)
     }
 
+    pub fn has_waiters(&self) -> bool {
+        !self.line().waiting.is_empty()
+    }
+
     fn line(&self) -> MutexGuard<'_, Line> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }

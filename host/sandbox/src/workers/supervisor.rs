@@ -17,6 +17,16 @@ use crate::protocol::{self, FromWorker};
 const QUICK_TIME: Duration = Duration::from_millis(10);
 /// In the slow lane, each serving of reads is followed by a pause this many times as long.
 const PAUSE_PER_SERVING: u32 = 9;
+/// Shorter pauses are put together.
+const SHORTEST_PAUSE: Duration = Duration::from_millis(1);
+/// What a request costs the scheduler besides the read itself: it is woken, and goes once round its loop.
+const WAKING_TIME: Duration = Duration::from_micros(10);
+/// A request costs a worker some system calls, which fuel does not pay for. So each adds this to the call's time...
+const GRACE_PER_REQUEST: Duration = Duration::from_micros(50);
+/// ... up to this much in all.
+const MAX_GRACE: Duration = Duration::from_secs(1);
+/// After this long in the slow lane, a call goes to the back of the line if others are waiting.
+const SLOW_TURN: Duration = Duration::from_millis(50);
 const LOOK_INTERVAL: Duration = Duration::from_millis(10);
 const SHORTEST_LOOK_INTERVAL: Duration = Duration::from_millis(1);
 /// An honest worker never sleeps while the scheduler waits for it.
@@ -63,6 +73,9 @@ pub struct Supervisor<'a, 'w> {
     max_cpu_time: Duration,
     /// The worker's CPU time at the last look.
     cpu_clock: Duration,
+    grace: Duration,
+    pause_owed: Duration,
+    turn_began: Instant,
     waited: Duration,
     waited_at_last_look: Duration,
     pub usage: Usage,
@@ -82,6 +95,9 @@ impl<'a, 'w> Supervisor<'a, 'w> {
             standing,
             max_cpu_time,
             cpu_clock,
+            grace: Duration::ZERO,
+            pause_owed: Duration::ZERO,
+            turn_began: Instant::now(),
             waited: Duration::ZERO,
             waited_at_last_look: Duration::ZERO,
             usage: Usage::default(),
@@ -101,9 +117,14 @@ impl<'a, 'w> Supervisor<'a, 'w> {
 
     /// Counts the time that the scheduler has spent on the worker's requests, and keeps that to a small share.
     pub fn pace(&mut self, serving: Duration) -> Result<(), FailureKind> {
+        let serving = serving + WAKING_TIME;
         self.usage.serving += serving;
+        self.grace = MAX_GRACE.min(self.grace + GRACE_PER_REQUEST);
         if let Standing::Slow { .. } = self.standing {
-            std::thread::sleep(serving * PAUSE_PER_SERVING);
+            self.pause_owed += serving * PAUSE_PER_SERVING;
+        }
+        if self.pause_owed >= SHORTEST_PAUSE {
+            std::thread::sleep(std::mem::take(&mut self.pause_owed));
         }
         self.change_lanes()
     }
@@ -116,7 +137,7 @@ impl<'a, 'w> Supervisor<'a, 'w> {
         if let Standing::Quick { .. } | Standing::Slow { .. } = self.standing {
             self.worker.spend(used);
         }
-        if self.usage.cpu_time + self.usage.serving > self.max_cpu_time {
+        if self.usage.cpu_time + self.usage.serving > self.max_cpu_time + self.grace {
             return Err(FailureKind::OutOfTime(self.max_cpu_time));
         }
         if self.usage.asleep > MAX_ASLEEP {
@@ -129,13 +150,19 @@ impl<'a, 'w> Supervisor<'a, 'w> {
     }
 
     fn change_lanes(&mut self) -> Result<(), FailureKind> {
-        if !matches!(self.standing, Standing::Quick { .. }) || !self.usage.is_slow() {
+        let is_turn_over = match self.standing {
+            Standing::Awaited => false,
+            Standing::Quick { .. } => self.usage.is_slow(),
+            Standing::Slow { .. } => self.turn_began.elapsed() > SLOW_TURN && self.workers.slow.has_waiters(),
+        };
+        if !is_turn_over {
             return Ok(());
         }
         self.worker.stop(self.workers);
-        // The quick turn is given up before the wait for a slow one.
+        // One turn is given up before the wait for the next.
         *self.standing = Standing::Awaited;
         *self.standing = Standing::Slow { _turn: self.workers.slow.enter() };
+        self.turn_began = Instant::now();
         self.worker.resume(self.workers)
     }
 

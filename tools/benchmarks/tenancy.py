@@ -1,0 +1,129 @@
+"""Tenants with a policy each on a real API server, and the waits of their pods."""
+
+from __future__ import annotations
+
+import base64
+import itertools
+import os
+import subprocess
+import threading
+import time
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from pathlib import Path
+
+import workloads
+from api_client import ApiClient, Json
+from benchmarks import components
+from benchmarks.binaries import ROOT
+from control_plane import ControlPlane, find_binary, running
+
+PATIENCE_SECONDS = 300
+# Without a version, a watch first waits for its cache to reach the latest write of any kind, and may time out.
+BOUND = "spec.nodeName!%3D&resourceVersion=0"
+
+
+def config_map(tenant: str, wasm: bytes, name: str = "rule") -> Json:
+    data = {"policy.wasm": base64.b64encode(wasm).decode()}
+    return {
+        "apiVersion": "v1",
+        "kind": "ConfigMap",
+        "metadata": {"name": name, "namespace": tenant},
+        "binaryData": data,
+    }
+
+
+def policy(tenant: str, name: str = "rule", args: Json | None = None) -> Json:
+    args = args or {"label": workloads.ZONE, "value": f"zone-{'abc'[sum(tenant.encode()) % 3]}", "required": True}
+    return {
+        "apiVersion": "wasched.io/v1alpha1",
+        "kind": "SchedulingPolicy",
+        "metadata": {"name": name, "namespace": tenant},
+        "spec": {"source": f"configmap://{name}/policy.wasm", "args": args},
+    }
+
+
+def pod(tenant: str, name: str, labels: dict[str, str], scheduler_name: str = "wasched") -> Json:
+    manifest = workloads.pods("basic", 1, scheduler_name, seed=1)[0]
+    return {**manifest, "metadata": {"name": name, "namespace": tenant, "labels": labels}}
+
+
+def populate(plane: ControlPlane, nodes: int, tenants: list[str], honest: bytes) -> None:
+    kubectl = [find_binary("kubectl"), f"--kubeconfig={plane.kubeconfig()}", f"--cache-dir={plane.directory}"]
+    for words in (["create"], ["wait", "--for=condition=Established"]):
+        subprocess.run(
+            [*kubectl, *words, "-f", ROOT / "deploy/helm/wasched/crds"], check=True, stdout=subprocess.DEVNULL
+        )
+    for node in workloads.nodes(nodes, seed=1):
+        plane.api.create(node)
+    for tenant in tenants:
+        plane.api.create({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": tenant}})
+        plane.api.create(config_map(tenant, components.edition(honest, tenant)))
+        plane.api.create(policy(tenant))
+
+
+@contextmanager
+def scheduler(plane: ControlPlane, binary: Path, prefix: Sequence[str] = ()) -> Iterator[int]:
+    """With an empty cache, so that everything is compiled. Yields its process id. `prefix` is a command to run it by."""
+    os.environ["WASCHED_CACHE_DIR"] = str(plane.directory / "cache")
+    log = plane.directory / "wasched.log"
+    command = [*prefix, str(binary), "run", f"--kubeconfig={plane.kubeconfig()}", "--listen=127.0.0.1:0"]
+    with running(command, log) as process:
+        try:
+            yield process.pid
+        except BaseException:
+            print(log.read_text(errors="replace")[-2000:])
+            raise
+
+
+def wait_until_ready(api: ApiClient, manifest: Json) -> Json:
+    """Returns the status."""
+    deadline = time.monotonic() + PATIENCE_SECONDS
+    while (status := api.get(manifest).get("status", {})).get("conditions", [{}])[0].get("status") != "True":
+        if time.monotonic() > deadline:
+            raise SystemExit(f"{api.path_of(manifest)} is not ready: {status}")
+        time.sleep(0.01)
+    return dict(status)
+
+
+def ticks(rate: float) -> Iterator[int]:
+    """Counts at a steady rate, and catches up after a delay."""
+    start = time.monotonic()
+    for number in itertools.count():
+        time.sleep(max(0.0, start + number / rate - time.monotonic()))
+        yield number
+
+
+def waits(plane: ControlPlane, phase: str, tenants: list[str], rate: float, count: int) -> list[float]:
+    """Creates pods for the tenants in turn, and returns how long each waited. Each must have met its policy."""
+    created: dict[str, float] = {}
+    bound: dict[str, float] = {}
+
+    def observe() -> None:
+        for event in plane.api.watch("/api/v1/pods", f"labelSelector=phase%3D{phase}&fieldSelector={BOUND}"):
+            metadata = event["object"]["metadata"]
+            bound.setdefault(metadata["name"], time.monotonic())
+            if not metadata["annotations"]["wasched.io/policies"].startswith(f"{metadata['namespace']}/rule@"):
+                raise SystemExit(f"{metadata['name']} was placed without its policy")
+            if len(bound) == count:
+                return
+
+    clients = threading.local()
+
+    def create(number: int) -> None:
+        if not hasattr(clients, "api"):
+            clients.api = plane.connect()
+        name = f"{phase}-{number}"
+        manifest = pod(tenants[number % len(tenants)], name, {"phase": phase})
+        created[name] = time.monotonic()
+        clients.api.create(manifest)
+
+    # A slow answer must not put off the next request, or the worst moments would be sampled least.
+    with ThreadPoolExecutor(1) as observer, ThreadPoolExecutor(8) as writers:
+        observed = observer.submit(observe)
+        time.sleep(0.5)
+        for written in [writers.submit(create, number) for number in itertools.islice(ticks(rate), count)]:
+            written.result()
+        observed.result()
+    return [bound[name] - start for name, start in created.items()]
