@@ -39,7 +39,7 @@ TYPES, FUNCTIONS, CODE = 1, 3, 10
 
 
 def honest(wasched: Path, language: str) -> bytes:
-    """The policy that `wasched plugin new` writes, made to read the pod's name in each hook so that nothing is reused."""
+    """The policy that `wasched plugin new` writes, made to read the pod's name so that nothing is reused."""
     source, read_name = {
         "rust": ("src/lib.rs", "std::hint::black_box(_pod.name()); "),
         "python": ("policy.py", "pod.name(); "),

@@ -65,7 +65,7 @@ def populate(plane: ControlPlane, nodes: int, tenants: list[str], honest: bytes)
 
 @contextmanager
 def scheduler(plane: ControlPlane, binary: Path, prefix: Sequence[str] = ()) -> Iterator[int]:
-    """With an empty cache, so that everything is compiled. Yields its process id. `prefix` is a command to run it by."""
+    """With an empty cache, so that everything is compiled. Yields its id. `prefix` is a command to run it by."""
     os.environ["WASCHED_CACHE_DIR"] = str(plane.directory / "cache")
     log = plane.directory / "wasched.log"
     command = [*prefix, str(binary), "run", f"--kubeconfig={plane.kubeconfig()}", "--listen=127.0.0.1:0"]

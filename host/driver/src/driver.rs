@@ -14,7 +14,7 @@ use crate::parked::GroupState;
 use crate::pod::PodState;
 use crate::provisioning::{self, VolumeChecks};
 use crate::queue::{GroupId, Line, Stage, Turn};
-use crate::read_pace::ReadPace;
+use crate::read_pace::{ReadPace, next_shared_read};
 use crate::settings::Settings;
 use crate::shares::{Shares, Work};
 use crate::status::Message;
@@ -243,13 +243,28 @@ impl<'a> Driver<'a> {
         match event {
             WatchEvent::Applied(observed) if observed.object.kind() == kind::POD => {
                 let is_ours = self.is_ours(&observed.object);
+                let key = observed.object.key().clone();
                 observing::observe_pod(&mut self.pods, observed, is_ours);
+                if is_ours {
+                    self.put_off_if_held_back(key);
+                }
             }
             WatchEvent::Deleted(kind, pod) if *kind == *kind::POD => {
                 observing::observe_pod_deleted(&mut self.pods, &pod)
             }
             other if self.pods.volumes.observe(&other) => other.apply_to(self.pods.cluster),
             _ => {}
+        }
+    }
+
+    /// A new pod of a namespace that its own policies hold back would gain nothing from a read of its own.
+    fn put_off_if_held_back(&mut self, key: Key) {
+        let shared_read = next_shared_read(self.pods.now);
+        let is_held_back = self.shares.used_until(&key.namespace) > shared_read
+            || self.pods.outbox.has_backlog_of_tenant(&key.namespace);
+        let turn = Turn::Pod(key);
+        if is_held_back && self.settings.is_paced && self.pods.queue.stage(&turn) == Some(Stage::Due) {
+            self.pods.queue.set_stage(&turn, Stage::Delayed(shared_read));
         }
     }
 
@@ -318,7 +333,7 @@ impl<'a> Driver<'a> {
         let next_turn = Stage::Ready(self.pods.now);
         match self.attempt(&first, line, None, work) {
             Attempted::Parked(into, new_wait, message) if into == id || new_wait.also_serves_pods_of(&wait) => {
-                work.new_messages += self.pods.share_attempt(id, into, &message);
+                self.pods.share_attempt(id, into, &message);
             }
             Attempted::Placed if self.settings.is_paced => self.pods.give_group_turn(id, Line::Main, next_turn),
             _ => self.pods.give_group_turn(id, Line::Retries, next_turn),
@@ -412,10 +427,10 @@ impl<'a> Driver<'a> {
         } else {
             AttemptResult::Error
         };
-        let message = Message::new(result, pending.message.clone());
         let is_tenants = |policy: &Arc<Policy>| policy.privileges().charged_to.is_some();
         work.is_tenants_doing = pending.policies.iter().any(is_tenants);
-        work.new_messages = self.pods.end_attempt(key, result, &message, self.pods.now).into();
+        let message = Message::new(result, pending.message.clone()).caused_by_tenant(work.is_tenants_doing);
+        self.pods.end_attempt(key, result, &message, self.pods.now);
         match pending.nomination {
             Nomination::Node { node, victims } => {
                 preempting::preempt(&mut self.pods, pod, &node, victims);

@@ -16,6 +16,7 @@ mod driver;
 mod event;
 mod lane;
 mod lifecycle;
+mod message_pace;
 mod observing;
 mod offline;
 mod outbox;

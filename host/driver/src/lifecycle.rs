@@ -11,11 +11,12 @@ use wasched_engine::{Pending, Scope};
 
 use crate::action::{AttemptResult, PodEvent, Report, Request, StatusWrite};
 use crate::event::{Observed, WriteError, WriteFailure};
-use crate::outbox::{FailedWrite, Outbox};
+use crate::outbox::{FailedWrite, Outbox, StatusCause};
 use crate::parked::{GroupState, Parked};
 use crate::pod::{FIRST_BACKOFF, Pod, PodState};
 use crate::preemptors::Preemptors;
 use crate::queue::{GroupId, Line, Place, Queue, Stage, Turn, queue_order};
+use crate::read_pace::next_shared_read;
 use crate::status::Message;
 use crate::time::Uptime;
 use crate::volumes::Volumes;
@@ -107,6 +108,7 @@ impl<'a> Lifecycle<'a> {
     /// Gives a pod a turn, and leaves its state as it is.
     pub fn give_turn(&mut self, key: &Key, line: Line, stage: Stage) {
         if let Some(pod) = self.by_key.get(key) {
+            let stage = self.aligned(key, stage);
             self.queue
                 .push(Turn::Pod(key.clone()), Place { namespace: key.namespace.clone(), rank: pod.rank, line, stage });
         }
@@ -114,7 +116,20 @@ impl<'a> Lifecycle<'a> {
 
     pub fn give_group_turn(&mut self, id: GroupId, line: Line, stage: Stage) {
         if let Some((rank, first)) = self.parked.group(id).map(|group| group.first()) {
+            let stage = self.aligned(first, stage);
             self.queue.push(Turn::Group(id), Place { namespace: first.namespace.clone(), rank: *rank, line, stage });
+        }
+    }
+
+    /// A tenant's policy can have any number of its pods tried again and again, so such retries share their reads.
+    fn aligned(&self, key: &Key, stage: Stage) -> Stage {
+        match stage {
+            Stage::Delayed(until)
+                if until > self.now && self.by_key.get(key).is_some_and(|pod| pod.status.is_tenants_doing()) =>
+            {
+                Stage::Delayed(next_shared_read(until))
+            }
+            stage => stage,
         }
     }
 
@@ -153,15 +168,13 @@ impl<'a> Lifecycle<'a> {
         Some(group)
     }
 
-    /// The attempt that parked a pod in `into` stands for the pods of `from` too. Returns to how many that is news.
-    pub fn share_attempt(&mut self, from: GroupId, into: GroupId, message: &Message) -> u32 {
+    /// The attempt that parked a pod in `into` stands for the pods of `from` too.
+    pub fn share_attempt(&mut self, from: GroupId, into: GroupId, message: &Message) {
         self.queue.remove(&Turn::Group(from));
-        let mut news = 0;
         for key in self.parked.merge(from, into, self.now) {
             self.by_key.get_mut(&key).into_iter().for_each(|pod| pod.state = PodState::Parked(into));
-            news += u32::from(self.tell(&key, message));
+            self.tell(&key, message);
         }
-        news
     }
 
     /// Has a group's pods attempted, once the first of them has waited for `backoff` of its own.
@@ -217,9 +230,10 @@ impl<'a> Lifecycle<'a> {
     pub fn queue_status(&mut self, key: &Key) {
         let Some(status) = self.by_key.get_mut(key).map(|pod| &mut pod.status) else { return };
         if status.is_urgent() {
-            self.outbox.queue_status(key, true, self.now);
+            self.outbox.queue_status(key, StatusCause::Urgent, self.now);
         } else if status.is_behind() && !std::mem::replace(&mut status.is_in_line, true) {
-            self.outbox.queue_status(key, false, self.now);
+            let cause = if status.is_tenants_doing() { StatusCause::TenantsMessage } else { StatusCause::Message };
+            self.outbox.queue_status(key, cause, self.now);
         }
     }
 

@@ -11,6 +11,7 @@ use wasched_cluster::Key;
 
 use crate::action::{Action, PodEvent, Report, Request, RequestId};
 use crate::lane::{Lane, Queued, Ticket};
+use crate::message_pace::MessagePace;
 use crate::time::Uptime;
 
 // How many requests of each sort one namespace may have in flight.
@@ -23,12 +24,8 @@ const EVENTS_IN_FLIGHT: usize = 64;
 const MAX_BACKLOG: usize = PLACEMENTS_IN_FLIGHT;
 /// Beyond this for one namespace, or twice this for all, events are dropped rather than bindings held up.
 const MAX_UNSENT_EVENTS: usize = 10_000;
-/// For this long after a placement, messages are paced, so that thousands of them do not slow the next binding down.
+/// For this long after a placement, messages are paced.
 const BUSY_TIME: Duration = Duration::from_secs(10);
-/// Fifty a second, which is what kube-scheduler allows itself for all its requests by default.
-const MESSAGE_INTERVAL: Duration = Duration::from_millis(20);
-/// The messages of this much time may be saved up, and then go at once.
-const MESSAGE_SAVINGS: Duration = Duration::from_secs(10);
 const RETRY_PAUSE: Duration = Duration::from_secs(1);
 const WARNING_INTERVAL: Duration = Duration::from_secs(10);
 
@@ -38,7 +35,17 @@ enum Sort {
     Placement,
     UrgentStatus,
     RoutineStatus,
+    TenantsStatus,
     Event,
+}
+
+/// Why a pod's status has to be written.
+#[derive(Clone, Copy)]
+pub enum StatusCause {
+    Urgent,
+    Message,
+    /// A tenant's policy is among the message's reasons.
+    TenantsMessage,
 }
 
 /// What has failed for a pod, and is tried again after a pause.
@@ -57,7 +64,7 @@ pub struct StatusTurn {
 
 impl StatusTurn {
     pub fn is_routine(&self) -> bool {
-        matches!(self.sort, Sort::RoutineStatus)
+        matches!(self.sort, Sort::RoutineStatus | Sort::TenantsStatus)
     }
 }
 
@@ -67,14 +74,15 @@ pub struct Outbox {
     /// The pods that may have a status to write. What is written is decided only when their turn comes.
     urgent_statuses: Lane<Key>,
     routine_statuses: Lane<Key>,
+    tenants_statuses: Lane<Key>,
     events: Lane<Request>,
     /// Each with the moment at which it is due.
     retries: BTreeSet<(Uptime, FailedWrite)>,
     in_flight: HashMap<RequestId, (Sort, Ticket, Arc<Request>)>,
     last_id: RequestId,
     busy_until: Uptime,
-    /// Moves on by an interval with each message, and is never further ahead of the present than the savings.
-    messages_used_until: Uptime,
+    messages: MessagePace,
+    tenants_messages: MessagePace,
     next_warning: Uptime,
     actions: VecDeque<Action>,
 }
@@ -85,12 +93,14 @@ impl Default for Outbox {
             placements: Lane::new(PLACEMENTS_IN_FLIGHT),
             urgent_statuses: Lane::new(URGENT_STATUSES_IN_FLIGHT),
             routine_statuses: Lane::new(ROUTINE_STATUSES_IN_FLIGHT),
+            tenants_statuses: Lane::new(ROUTINE_STATUSES_IN_FLIGHT),
             events: Lane::new(EVENTS_IN_FLIGHT),
             retries: BTreeSet::new(),
             in_flight: HashMap::default(),
             last_id: 0,
             busy_until: Uptime::ZERO,
-            messages_used_until: Uptime::ZERO,
+            messages: MessagePace::OF_ALL,
+            tenants_messages: MessagePace::OF_TENANTS,
             next_warning: Uptime::ZERO,
             actions: VecDeque::new(),
         }
@@ -128,9 +138,18 @@ impl Outbox {
         self.placements.withdraw(request)
     }
 
-    pub fn queue_status(&mut self, pod: &Key, is_urgent: bool, now: Uptime) {
-        let lane = if is_urgent { &mut self.urgent_statuses } else { &mut self.routine_statuses };
+    pub fn queue_status(&mut self, pod: &Key, cause: StatusCause, now: Uptime) {
+        let lane = match cause {
+            StatusCause::Urgent => &mut self.urgent_statuses,
+            StatusCause::Message => &mut self.routine_statuses,
+            StatusCause::TenantsMessage => &mut self.tenants_statuses,
+        };
         lane.push(&pod.namespace, 0, pod.clone(), now);
+    }
+
+    /// Whether a namespace's policies cause messages faster than they are sent.
+    pub fn has_backlog_of_tenant(&self, namespace: &str) -> bool {
+        self.tenants_statuses.unfinished_in(namespace) > ROUTINE_STATUSES_IN_FLIGHT
     }
 
     pub fn retry_later(&mut self, retry: FailedWrite, now: Uptime) {
@@ -181,7 +200,13 @@ impl Outbox {
         if let Some((ticket, pod)) = self.urgent_statuses.pop() {
             return Some(StatusTurn { pod, sort: Sort::UrgentStatus, ticket });
         }
-        let (ticket, pod) = if now >= self.next_message() { self.routine_statuses.pop()? } else { return None };
+        if now >= self.next_message(&self.tenants_messages)
+            && let Some((ticket, pod)) = self.tenants_statuses.pop()
+        {
+            return Some(StatusTurn { pod, sort: Sort::TenantsStatus, ticket });
+        }
+        let (ticket, pod) =
+            if now >= self.next_message(&self.messages) { self.routine_statuses.pop()? } else { return None };
         Some(StatusTurn { pod, sort: Sort::RoutineStatus, ticket })
     }
 
@@ -189,8 +214,10 @@ impl Outbox {
     pub fn end_status_turn(&mut self, turn: StatusTurn, request: Option<Request>, now: Uptime) {
         let Some(request) = request else { return self.finish(turn.sort, turn.ticket) };
         if turn.is_routine() {
-            self.messages_used_until =
-                (self.messages_used_until.max(now) + MESSAGE_INTERVAL).min(now + MESSAGE_SAVINGS);
+            self.messages.record(now);
+        }
+        if matches!(turn.sort, Sort::TenantsStatus) {
+            self.tenants_messages.record(now);
         }
         self.send(turn.sort, turn.ticket, request);
     }
@@ -204,8 +231,10 @@ impl Outbox {
 
     /// When a request that waits only for time to pass may be sent.
     pub fn next_send(&self, now: Uptime) -> Option<Uptime> {
-        let message = Some(self.next_message()).filter(|&moment| moment > now && self.routine_statuses.has_queued());
-        self.retries.first().map(|(due, _)| *due).into_iter().chain(message).min()
+        let lanes = [(&self.routine_statuses, &self.messages), (&self.tenants_statuses, &self.tenants_messages)];
+        let waiting = lanes.into_iter().filter(|(lane, _)| lane.has_queued());
+        let messages = waiting.map(|(_, pace)| self.next_message(pace)).filter(|&moment| moment > now);
+        self.retries.first().map(|(due, _)| *due).into_iter().chain(messages).min()
     }
 
     /// If cycles have to stop for now, the latest moment at which they may go on.
@@ -225,8 +254,8 @@ impl Outbox {
             && self.placements.unfinished() + self.urgent_statuses.unfinished() + self.events.unfinished() == 0
     }
 
-    fn next_message(&self) -> Uptime {
-        (self.messages_used_until + MESSAGE_INTERVAL).saturating_sub(MESSAGE_SAVINGS).min(self.busy_until)
+    fn next_message(&self, pace: &MessagePace) -> Uptime {
+        pace.next().min(self.busy_until)
     }
 
     fn send(&mut self, sort: Sort, ticket: Ticket, request: Request) {
@@ -241,6 +270,7 @@ impl Outbox {
             Sort::Placement => self.placements.finish(ticket),
             Sort::UrgentStatus => self.urgent_statuses.finish(ticket),
             Sort::RoutineStatus => self.routine_statuses.finish(ticket),
+            Sort::TenantsStatus => self.tenants_statuses.finish(ticket),
             Sort::Event => self.events.finish(ticket),
         }
     }

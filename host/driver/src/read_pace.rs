@@ -11,6 +11,15 @@ use crate::time::Uptime;
 
 const INTERVAL: Duration = Duration::from_millis(20);
 
+/// Pods that tenants' own policies hold back are in no hurry, and become due only this often, all together.
+const SHARED_INTERVAL: Duration = Duration::from_millis(250);
+
+/// The first moment from `earliest` on at which such pods become due.
+pub fn next_shared_read(earliest: Uptime) -> Uptime {
+    let intervals = earliest.as_nanos().div_ceil(SHARED_INTERVAL.as_nanos());
+    Duration::from_nanos_u128(intervals * SHARED_INTERVAL.as_nanos())
+}
+
 #[derive(Default)]
 pub struct ReadPace {
     next_regular: Uptime,

@@ -11,8 +11,6 @@ use crate::time::Uptime;
 /// A share may be saved up for this long. Any more would let its owner hold up others for several calls in a row.
 const SAVINGS: Duration = Duration::from_millis(50);
 const RETRY_SHARE: f64 = 0.1;
-/// About what a condition and an event cost the API server, which all tenants share too.
-const COST_OF_A_MESSAGE: Duration = Duration::from_millis(10);
 
 /// What one step did, as far as that bears on who pays for it.
 #[derive(Clone, Debug, Default)]
@@ -21,7 +19,6 @@ pub struct Work {
     pub(crate) tenant_time: Duration,
     /// A tenant's policy keeps the pod pending. It can make such steps recur at will, even if its answers are reused.
     pub(crate) is_tenants_doing: bool,
-    pub(crate) new_messages: u32,
     pub(crate) is_fruitless_retry: bool,
     /// Its cycle has started a call in a worker, and has no outcome yet.
     pub(crate) awaits_worker: bool,
@@ -35,13 +32,12 @@ impl Work {
 
     /// The event that tells the driver how long the step took.
     pub fn took(self, time: Duration) -> Event {
-        let with_messages = time + COST_OF_A_MESSAGE * self.new_messages;
         // What a tenant's policy takes is never charged to the retries, whose share all namespaces depend on.
         let is_tenants_doing = self.is_tenants_doing || self.awaits_worker;
         let hosts_time = if is_tenants_doing { Duration::ZERO } else { time.saturating_sub(self.tenant_time) };
         Event::TimeSpent {
             namespace: self.namespace,
-            by_namespace: if is_tenants_doing { with_messages } else { self.tenant_time },
+            by_namespace: if is_tenants_doing { time } else { self.tenant_time },
             by_retries: if self.is_fruitless_retry { hosts_time } else { Duration::ZERO },
         }
     }

@@ -23,6 +23,7 @@ const MAX_TRIES: u32 = 8;
 pub struct Message {
     condition: Arc<Unscheduled>,
     digest: u64,
+    is_tenants_doing: bool,
 }
 
 impl Message {
@@ -33,7 +34,12 @@ impl Message {
     }
 
     fn of(condition: Arc<Unscheduled>) -> Self {
-        Self { digest: digest_of_reasons(&condition.message), condition }
+        Self { digest: digest_of_reasons(&condition.message), condition, is_tenants_doing: false }
+    }
+
+    /// Marks it as one that a tenant's policy has caused.
+    pub fn caused_by_tenant(self, is_tenants_doing: bool) -> Self {
+        Self { is_tenants_doing, ..self }
     }
 
     fn says_the_same_as(&self, other: &Self) -> bool {
@@ -70,6 +76,11 @@ impl PodStatus {
 
     pub fn is_being_written(&self) -> bool {
         self.is_being_written
+    }
+
+    /// Whether a tenant's policy is among the reasons that the pod was last given.
+    pub fn is_tenants_doing(&self) -> bool {
+        self.told.as_ref().is_some_and(|(told, _)| told.is_tenants_doing)
     }
 
     /// Whether there is something to write or to post.

@@ -12,6 +12,7 @@ use crate::contract::Hook;
 use crate::engine::{MAX_CORE_INSTANCES, MAX_TABLE_ELEMENTS, MAX_TABLES};
 use crate::failure::FailureKind;
 use crate::holdings::Holdings;
+use crate::os;
 use crate::text::Log;
 
 /// All that an instance is given before it asks for anything.
@@ -87,8 +88,7 @@ impl<'a, 'v> CallState<'a, 'v> {
 
     /// Goes by the thread's CPU time, so that a host that was stopped or starved does not blame the plugin.
     pub fn on_epoch(&mut self) -> Result<UpdateDeadline> {
-        let now = rustix::time::clock_gettime(rustix::time::ClockId::ThreadCPUTime);
-        let now = Duration::try_from(now).unwrap_or_default();
+        let now = os::thread_cpu_time();
         let allowed = self.job.budget.cpu_time();
         if now.saturating_sub(*self.cpu_start.get_or_insert(now)) > allowed {
             return Err(FailureKind::OutOfTime(allowed).into());

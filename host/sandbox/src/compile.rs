@@ -5,7 +5,9 @@ use std::fs::File;
 use std::io::{self, Read, Seek, Write};
 use std::os::unix::process::ExitStatusExt;
 use std::process::{Child, ExitStatus};
-use std::time::{Duration, Instant};
+use std::time::Duration;
+
+use rustix::process::{Pid, Signal, kill_process};
 
 use crate::budget::CompileLimits;
 use crate::child::{INVALID, Task, UNCONFINED};
@@ -13,7 +15,7 @@ use crate::engine::Layout;
 use crate::failure::LoadError;
 use crate::os::{self, Role};
 use crate::text::printable;
-use crate::workers::Workers;
+use crate::workers::{Turn, Workers};
 
 /// The largest component that is loaded. Those made from Python or JavaScript take up to 20 MB.
 pub const MAX_COMPONENT_BYTES: usize = 64 << 20;
@@ -22,6 +24,7 @@ pub const MAX_COMPONENT_BYTES: usize = 64 << 20;
 const MEMORY_PER_ARTIFACT_BYTE: u64 = 6;
 /// The child runs at low priority, so on a busy machine it may take this many times its CPU time.
 const WALL_TIME_FACTOR: u32 = 4;
+const LOOK_INTERVAL: Duration = Duration::from_millis(5);
 /// How long it waits for other compilers to leave it room. The slowest of them are killed a little sooner.
 const ROOM_PATIENCE: Duration = Duration::from_secs(600);
 
@@ -90,16 +93,23 @@ fn run_child(workers: &Workers, wasm: &[u8], task: &Task) -> io::Result<(Option<
     let mut command = workers.command();
     command.args(task.arguments()).stdin(input).stdout(output.try_clone()?).stderr(output.try_clone()?);
     let patience = Duration::from_secs(task.cpu_seconds).saturating_mul(WALL_TIME_FACTOR).max(Duration::from_secs(10));
-    Ok((wait_or_kill(&mut command.spawn()?, patience)?, output))
+    let turn = task.when_idle.then(|| workers.slow.enter());
+    Ok((wait_or_kill(&mut command.spawn()?, patience, turn)?, output))
 }
 
-fn wait_or_kill(child: &mut Child, patience: Duration) -> io::Result<Option<ExitStatus>> {
-    let started = Instant::now();
-    while started.elapsed() < patience {
+/// With a turn, the child runs only during its turns in that lane, and only those count towards `patience`.
+fn wait_or_kill(child: &mut Child, mut patience: Duration, mut turn: Option<Turn>) -> io::Result<Option<ExitStatus>> {
+    while !patience.is_zero() {
         if let Some(status) = child.try_wait()? {
             return Ok(Some(status));
         }
-        std::thread::sleep(Duration::from_millis(5));
+        if let Some(over) = turn.take_if(|turn| turn.is_over()) {
+            let _ = kill_process(Pid::from_child(child), Signal::STOP);
+            turn = Some(over.queue_again());
+            let _ = kill_process(Pid::from_child(child), Signal::CONT);
+        }
+        std::thread::sleep(LOOK_INTERVAL);
+        patience = patience.saturating_sub(LOOK_INTERVAL);
     }
     child.kill()?;
     child.wait().map(|_| None)

@@ -229,9 +229,7 @@ impl Loader {
         let start = Instant::now();
         let when_idle = limits.when_idle || self.debts.is_overdrawn(namespace, start);
         let compiled = self.loading.compile(declared, wasm, CompileLimits { when_idle, ..limits });
-        if !when_idle {
-            self.debts.charge(namespace, start, start.elapsed());
-        }
+        self.debts.charge(namespace, start, start.elapsed());
         compiled
     }
 

@@ -7,6 +7,9 @@ use std::time::{Duration, Instant};
 /// What a namespace may use at once, whatever its share: enough for a few components from Rust.
 const ALLOWANCE: Duration = Duration::from_secs(1);
 
+/// However much a namespace has compiled, it is within its share again after this long without compiling.
+const LONGEST_DEBT: Duration = Duration::from_secs(60);
+
 pub struct Debts {
     /// Above 0, and at most 1.
     share: f64,
@@ -27,7 +30,9 @@ impl Debts {
     pub fn charge(&self, namespace: &str, start: Instant, used: Duration) {
         let mut paid_off = self.paid_off.lock().unwrap_or_else(PoisonError::into_inner);
         paid_off.retain(|_, moment| *moment > start);
-        *paid_off.entry(namespace.to_owned()).or_insert(start) += used.div_f64(self.share);
+        let latest = start + used + LONGEST_DEBT + ALLOWANCE.div_f64(self.share);
+        let moment = paid_off.entry(namespace.to_owned()).or_insert(start);
+        *moment = latest.min(*moment + used.div_f64(self.share));
     }
 }
 
@@ -44,5 +49,8 @@ mod tests {
         debts.charge("a", start, seconds(2));
         assert_eq!([7, 8].map(|later| debts.is_overdrawn("a", start + seconds(later))), [true, false]);
         assert!(!debts.is_overdrawn("b", start));
+        // It ends at 100 s, and is forgiven a minute later.
+        debts.charge("b", start, seconds(100));
+        assert_eq!([159, 160].map(|later| debts.is_overdrawn("b", start + seconds(later))), [true, false]);
     }
 }

@@ -60,7 +60,8 @@ fn compile(numbers: &[u64]) -> Result<(), (u8, String)> {
         os::run_when_idle(0);
     }
     let engine = engine::for_compiling(task.layout).map_err(|error| (1, format!("{error:#}")))?;
-    let threads = std::thread::available_parallelism().map_or(1, usize::from).min(MAX_THREADS);
+    let cores = std::thread::available_parallelism().map_or(1, usize::from);
+    let threads = MAX_THREADS.min(if task.when_idle { os::cores_for_slow_work() } else { cores });
     let limits =
         [(Resource::Data, task.memory), (Resource::Cpu, task.cpu_seconds), (Resource::Fsize, task.max_artifact_bytes)];
     limits.into_iter().try_for_each(|(resource, most)| os::limit(resource, most)).map_err(failed)?;

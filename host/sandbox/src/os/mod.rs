@@ -10,6 +10,7 @@ mod linux;
 mod seccomp;
 
 use std::io;
+use std::time::Duration;
 
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
@@ -29,6 +30,16 @@ pub enum Role {
 pub fn limit(resource: Resource, most: u64) -> io::Result<()> {
     let most = Some(getrlimit(resource).maximum.map_or(most, |inherited| inherited.min(most)));
     Ok(setrlimit(resource, Rlimit { current: most, maximum: most })?)
+}
+
+/// The processor time that the calling thread has used.
+pub fn thread_cpu_time() -> Duration {
+    Duration::try_from(rustix::time::clock_gettime(rustix::time::ClockId::ThreadCPUTime)).unwrap_or_default()
+}
+
+/// How many processors the long calls and compilations of all tenants may keep busy together: half of them.
+pub fn cores_for_slow_work() -> usize {
+    std::thread::available_parallelism().map_or(1, |cores| cores.get() / 2).clamp(1, 8)
 }
 
 /// The first thing that a child does: it steps behind the scheduler, and keeps nothing of the scheduler's but its

@@ -5,7 +5,7 @@
 use std::sync::Arc;
 use std::sync::mpsc::{self, Receiver, Sender, TryRecvError};
 use std::task::Waker;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use wasched_cluster::{Access, Basis, Cluster, Object, PausedView, Row, Scene, Transaction, View, kind};
 
@@ -14,6 +14,7 @@ use super::service::{Report, Service};
 use crate::call::Job;
 use crate::failure::{Failure, FailureKind};
 use crate::holdings::Holdings;
+use crate::os;
 use crate::plugin::{Called, Output};
 use crate::protocol::{Reply, Request};
 
@@ -96,14 +97,15 @@ impl BackgroundCall {
                 return Progress::Running;
             }
         };
-        let began = Instant::now();
+        let began = os::thread_cpu_time();
+        let spent = || os::thread_cpu_time().saturating_sub(began);
         let Self { subject, view, holdings, service, .. } = self;
         match need {
             Need::Reads(requests) => {
                 let reply = subject.read(cluster, view, |view| service.serve(view, holdings, &requests));
                 let reply = reply.unwrap_or_else(|| Err(FailureKind::Host("the cluster has changed".into())));
-                self.time += began.elapsed();
-                let _ = self.replies.send((reply, began.elapsed()));
+                self.time += spent();
+                let _ = self.replies.send((reply, spent()));
                 Progress::Served
             }
             Need::End(report, time) => {
@@ -111,7 +113,7 @@ impl BackgroundCall {
                     let ending = service.end(view, holdings, report);
                     holdings.conclude(view, ending)
                 });
-                self.time = self.time.max(time) + began.elapsed();
+                self.time = self.time.max(time) + spent();
                 called.map_or(Progress::Outdated, |called| Progress::Ended(Box::new(called), self.view.basis().clone()))
             }
         }

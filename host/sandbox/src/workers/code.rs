@@ -1,7 +1,7 @@
 //! A tenant's component, and the course of one call to it.
 
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use wasched_cluster::View;
 
@@ -15,6 +15,7 @@ use crate::contract::Hook;
 use crate::description::Description;
 use crate::failure::{FailureKind, LoadError};
 use crate::holdings::Holdings;
+use crate::os;
 use crate::protocol::{FromWorker, MAX_POSTED_BYTES, Order, Reply, Request, nonsense};
 use crate::text::reline;
 
@@ -49,8 +50,8 @@ impl TenantCode {
     pub fn call(&self, job: Job, view: &mut View, holdings: &mut Holdings) -> Ending {
         let mut service = Service::new(job.budget.fuel);
         let (report, _) = self.run(job, Standing::Awaited, &mut |requests| {
-            let began = Instant::now();
-            (service.serve(view, holdings, &requests), began.elapsed())
+            let began = os::thread_cpu_time();
+            (service.serve(view, holdings, &requests), os::thread_cpu_time().saturating_sub(began))
         });
         service.end(view, holdings, report)
     }
@@ -58,7 +59,7 @@ impl TenantCode {
     /// Waits for the namespace's turn, and then runs a call to its end. Also returns all that it has taken.
     pub(super) fn run_in_turn(&self, job: Job, serve: Serve) -> (Report, Duration) {
         let standing = if self.workers.was_slow(&self.artifact.namespace) {
-            Standing::Slow { _turn: self.workers.slow.enter() }
+            Standing::Slow(self.workers.slow.enter())
         } else {
             Standing::Quick { _turn: self.workers.quick.enter() }
         };

@@ -3,6 +3,10 @@
 use std::collections::VecDeque;
 use std::sync::mpsc::{self, Sender};
 use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
+
+/// How long a turn lasts while others are waiting.
+const TURN_TIME: Duration = Duration::from_millis(25);
 
 pub struct Lane(Mutex<Line>);
 
@@ -12,7 +16,23 @@ struct Line {
 }
 
 /// The right to run a worker, until this is dropped.
-pub struct Turn<'a>(&'a Lane);
+pub struct Turn<'a> {
+    lane: &'a Lane,
+    began: Instant,
+}
+
+impl Turn<'_> {
+    /// Whether whoever has it should pause, and go to the back of the line.
+    pub fn is_over(&self) -> bool {
+        self.began.elapsed() > TURN_TIME && !self.lane.line().waiting.is_empty()
+    }
+
+    pub fn queue_again(self) -> Self {
+        let lane = self.lane;
+        drop(self);
+        lane.enter()
+    }
+}
 
 impl Lane {
     pub fn new(width: usize) -> Self {
@@ -29,11 +49,7 @@ impl Lane {
             drop(line);
             let _ = called_up.recv();
         }
-        Turn(self)
-    }
-
-    pub fn has_waiters(&self) -> bool {
-        !self.line().waiting.is_empty()
+        Turn { lane: self, began: Instant::now() }
     }
 
     fn line(&self) -> MutexGuard<'_, Line> {
@@ -43,7 +59,7 @@ impl Lane {
 
 impl Drop for Turn<'_> {
     fn drop(&mut self) {
-        let mut line = self.0.line();
+        let mut line = self.lane.line();
         match line.waiting.pop_front() {
             Some(next) => drop(next.send(())),
             None => line.free += 1,

@@ -32,7 +32,9 @@ pub use self::artifact::{Artifact, Place};
 pub use self::background::{BackgroundCall, Progress};
 pub use self::code::TenantCode;
 use self::lane::Lane;
+pub use self::lane::Turn;
 use self::worker::Worker;
+use crate::os;
 use crate::protocol::MAX_ARTIFACTS;
 use crate::room::Room;
 
@@ -50,8 +52,9 @@ pub struct Workers {
     pub room: Arc<Room>,
     /// For calls until they have taken long.
     quick: Lane,
-    /// For the rest of those calls, and for each call of a namespace whose last one was such.
-    slow: Lane,
+    /// For the rest of those calls, and for each call of a namespace whose last one was such, and for compilers that
+    /// run when idle.
+    pub slow: Lane,
     idle_time: Duration,
     tenants: Mutex<HashMap<Arc<str>, Tenant>>,
     /// The kernel ends a worker with the thread that started it, so one lasting thread starts them all.
@@ -73,7 +76,7 @@ impl Workers {
             program,
             room: Room::new(memory_limit),
             quick: Lane::new(cores.clamp(4, 16)),
-            slow: Lane::new((cores / 2).clamp(2, 8)),
+            slow: Lane::new(os::cores_for_slow_work()),
             idle_time,
             tenants: Mutex::default(),
             starter: OnceLock::new(),

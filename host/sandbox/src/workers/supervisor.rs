@@ -25,8 +25,6 @@ const WAKING_TIME: Duration = Duration::from_micros(10);
 const GRACE_PER_REQUEST: Duration = Duration::from_micros(50);
 /// ... up to this much in all.
 const MAX_GRACE: Duration = Duration::from_secs(1);
-/// After this long in the slow lane, a call goes to the back of the line if others are waiting.
-const SLOW_TURN: Duration = Duration::from_millis(50);
 const LOOK_INTERVAL: Duration = Duration::from_millis(10);
 const SHORTEST_LOOK_INTERVAL: Duration = Duration::from_millis(1);
 /// An honest worker never sleeps while the scheduler waits for it.
@@ -61,9 +59,7 @@ pub enum Standing<'a> {
     Quick {
         _turn: Turn<'a>,
     },
-    Slow {
-        _turn: Turn<'a>,
-    },
+    Slow(Turn<'a>),
 }
 
 pub struct Supervisor<'a, 'w> {
@@ -75,7 +71,6 @@ pub struct Supervisor<'a, 'w> {
     cpu_clock: Duration,
     grace: Duration,
     pause_owed: Duration,
-    turn_began: Instant,
     waited: Duration,
     waited_at_last_look: Duration,
     pub usage: Usage,
@@ -97,7 +92,6 @@ impl<'a, 'w> Supervisor<'a, 'w> {
             cpu_clock,
             grace: Duration::ZERO,
             pause_owed: Duration::ZERO,
-            turn_began: Instant::now(),
             waited: Duration::ZERO,
             waited_at_last_look: Duration::ZERO,
             usage: Usage::default(),
@@ -120,7 +114,7 @@ impl<'a, 'w> Supervisor<'a, 'w> {
         let serving = serving + WAKING_TIME;
         self.usage.serving += serving;
         self.grace = MAX_GRACE.min(self.grace + GRACE_PER_REQUEST);
-        if let Standing::Slow { .. } = self.standing {
+        if let Standing::Slow(_) = self.standing {
             self.pause_owed += serving * PAUSE_PER_SERVING;
         }
         if self.pause_owed >= SHORTEST_PAUSE {
@@ -134,7 +128,7 @@ impl<'a, 'w> Supervisor<'a, 'w> {
         let clock = os::cpu_time(self.worker.id()).unwrap_or(self.cpu_clock);
         let used = clock.saturating_sub(std::mem::replace(&mut self.cpu_clock, clock));
         self.usage.cpu_time += used;
-        if let Standing::Quick { .. } | Standing::Slow { .. } = self.standing {
+        if let Standing::Quick { .. } | Standing::Slow(_) = self.standing {
             self.worker.spend(used);
         }
         if self.usage.cpu_time + self.usage.serving > self.max_cpu_time + self.grace {
@@ -150,10 +144,10 @@ impl<'a, 'w> Supervisor<'a, 'w> {
     }
 
     fn change_lanes(&mut self) -> Result<(), FailureKind> {
-        let is_turn_over = match self.standing {
+        let is_turn_over = match &*self.standing {
             Standing::Awaited => false,
             Standing::Quick { .. } => self.usage.is_slow(),
-            Standing::Slow { .. } => self.turn_began.elapsed() > SLOW_TURN && self.workers.slow.has_waiters(),
+            Standing::Slow(turn) => turn.is_over(),
         };
         if !is_turn_over {
             return Ok(());
@@ -161,8 +155,7 @@ impl<'a, 'w> Supervisor<'a, 'w> {
         self.worker.stop(self.workers);
         // One turn is given up before the wait for the next.
         *self.standing = Standing::Awaited;
-        *self.standing = Standing::Slow { _turn: self.workers.slow.enter() };
-        self.turn_began = Instant::now();
+        *self.standing = Standing::Slow(self.workers.slow.enter());
         self.worker.resume(self.workers)
     }
 
