@@ -15,7 +15,7 @@ use crate::engine::Layout;
 use crate::failure::LoadError;
 use crate::os::{self, Role};
 use crate::text::printable;
-use crate::workers::{Turn, Workers};
+use crate::workers::{Pace, Turn, Workers};
 
 /// The largest component that is loaded. Those made from Python or JavaScript take up to 20 MB.
 pub const MAX_COMPONENT_BYTES: usize = 64 << 20;
@@ -93,7 +93,7 @@ fn run_child(workers: &Workers, wasm: &[u8], task: &Task) -> io::Result<(Option<
     let mut command = workers.command();
     command.args(task.arguments()).stdin(input).stdout(output.try_clone()?).stderr(output.try_clone()?);
     let patience = Duration::from_secs(task.cpu_seconds).saturating_mul(WALL_TIME_FACTOR).max(Duration::from_secs(10));
-    let turn = task.when_idle.then(|| workers.slow.enter());
+    let turn = task.when_idle.then(|| workers.enter(Pace::Slow));
     Ok((wait_or_kill(&mut command.spawn()?, patience, turn)?, output))
 }
 

@@ -58,12 +58,8 @@ impl TenantCode {
 
     /// Waits for the namespace's turn, and then runs a call to its end. Also returns all that it has taken.
     pub(super) fn run_in_turn(&self, job: Job, serve: Serve) -> (Report, Duration) {
-        let standing = if self.workers.was_slow(&self.artifact.namespace) {
-            Standing::Slow(self.workers.slow.enter())
-        } else {
-            Standing::Quick { _turn: self.workers.quick.enter() }
-        };
-        self.run(job, standing, serve)
+        let pace = self.workers.pace_of(&self.artifact.namespace);
+        self.run(job, Standing::InLane(pace, self.workers.enter(pace)), serve)
     }
 
     fn run<'a>(&'a self, job: Job, mut standing: Standing<'a>, serve: Serve) -> (Report, Duration) {

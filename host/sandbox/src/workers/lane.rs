@@ -8,6 +8,26 @@ use std::time::{Duration, Instant};
 /// How long a turn lasts while others are waiting.
 const TURN_TIME: Duration = Duration::from_millis(25);
 
+/// The lanes. A worker that has lost its priority may get no processor for long, so it keeps nobody from a quick turn.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Pace {
+    Quick,
+    /// For short calls of a worker that has had so many that it has lost its priority.
+    Busy,
+    /// For a call that has taken long, for the next call of its namespace, and for compilers that run when idle.
+    Slow,
+}
+
+impl Pace {
+    pub fn of(is_slow: bool, has_priority: bool) -> Self {
+        match (is_slow, has_priority) {
+            (true, _) => Self::Slow,
+            (false, false) => Self::Busy,
+            (false, true) => Self::Quick,
+        }
+    }
+}
+
 pub struct Lane(Mutex<Line>);
 
 struct Line {

@@ -32,7 +32,7 @@ pub use self::artifact::{Artifact, Place};
 pub use self::background::{BackgroundCall, Progress};
 pub use self::code::TenantCode;
 use self::lane::Lane;
-pub use self::lane::Turn;
+pub use self::lane::{Pace, Turn};
 use self::worker::Worker;
 use crate::os;
 use crate::protocol::MAX_ARTIFACTS;
@@ -50,11 +50,8 @@ pub struct Workers {
     /// The memory that any child may come to use besides what it is allowed for its job.
     pub program_bytes: u64,
     pub room: Arc<Room>,
-    /// For calls until they have taken long.
-    quick: Lane,
-    /// For the rest of those calls, and for each call of a namespace whose last one was such, and for compilers that
-    /// run when idle.
-    pub slow: Lane,
+    /// By `Pace as usize`.
+    lanes: [Lane; 3],
     idle_time: Duration,
     tenants: Mutex<HashMap<Arc<str>, Tenant>>,
     /// The kernel ends a worker with the thread that started it, so one lasting thread starts them all.
@@ -75,8 +72,7 @@ impl Workers {
             program_bytes: START_BYTES + std::fs::metadata(&program).map_or(0, |file| file.len()),
             program,
             room: Room::new(memory_limit),
-            quick: Lane::new(cores.clamp(4, 16)),
-            slow: Lane::new(os::cores_for_slow_work()),
+            lanes: [cores.clamp(4, 16), os::cores_for_slow_work(), os::cores_for_slow_work()].map(Lane::new),
             idle_time,
             tenants: Mutex::default(),
             starter: OnceLock::new(),
@@ -91,6 +87,11 @@ impl Workers {
         // A terminal's signals are for the scheduler alone, and a stopped member can get a whole group hung up on.
         command.arg0("wasched").process_group(0);
         command
+    }
+
+    /// Waits for a turn.
+    pub fn enter(&self, pace: Pace) -> Turn<'_> {
+        self.lanes[pace as usize].enter()
     }
 
     /// Ends the worker that has been idle for longest. Returns false if none is idle.
@@ -118,8 +119,11 @@ impl Workers {
         [artifact.clone()].into_iter().chain(siblings).take(MAX_ARTIFACTS).collect()
     }
 
-    fn was_slow(&self, namespace: &str) -> bool {
-        self.tenants().get(namespace).is_some_and(|tenant| tenant.was_slow)
+    /// The lane in which a namespace's next call starts.
+    fn pace_of(&self, namespace: &str) -> Pace {
+        let pace =
+            |tenant: &Tenant| Pace::of(tenant.was_slow, tenant.idle_worker.as_ref().is_none_or(Worker::has_priority));
+        self.tenants().get(namespace).map_or(Pace::Quick, pace)
     }
 
     fn take_idle(&self, namespace: &str) -> Option<Worker> {

@@ -7,7 +7,7 @@ use rustix::event::{PollFd, PollFlags, Timespec};
 use serde::Serialize;
 
 use super::Workers;
-use super::lane::Turn;
+use super::lane::{Pace, Turn};
 use super::worker::Worker;
 use crate::failure::FailureKind;
 use crate::os;
@@ -56,10 +56,7 @@ impl Usage {
 pub enum Standing<'a> {
     /// The caller does nothing else until the call ends. So it takes no turn, and the worker keeps its priority.
     Awaited,
-    Quick {
-        _turn: Turn<'a>,
-    },
-    Slow(Turn<'a>),
+    InLane(Pace, Turn<'a>),
 }
 
 pub struct Supervisor<'a, 'w> {
@@ -114,7 +111,7 @@ impl<'a, 'w> Supervisor<'a, 'w> {
         let serving = serving + WAKING_TIME;
         self.usage.serving += serving;
         self.grace = MAX_GRACE.min(self.grace + GRACE_PER_REQUEST);
-        if let Standing::Slow(_) = self.standing {
+        if let Standing::InLane(Pace::Slow, _) = self.standing {
             self.pause_owed += serving * PAUSE_PER_SERVING;
         }
         if self.pause_owed >= SHORTEST_PAUSE {
@@ -128,7 +125,7 @@ impl<'a, 'w> Supervisor<'a, 'w> {
         let clock = os::cpu_time(self.worker.id()).unwrap_or(self.cpu_clock);
         let used = clock.saturating_sub(std::mem::replace(&mut self.cpu_clock, clock));
         self.usage.cpu_time += used;
-        if let Standing::Quick { .. } | Standing::Slow(_) = self.standing {
+        if let Standing::InLane(..) = self.standing {
             self.worker.spend(used);
         }
         if self.usage.cpu_time + self.usage.serving > self.max_cpu_time + self.grace {
@@ -144,18 +141,15 @@ impl<'a, 'w> Supervisor<'a, 'w> {
     }
 
     fn change_lanes(&mut self) -> Result<(), FailureKind> {
-        let is_turn_over = match &*self.standing {
-            Standing::Awaited => false,
-            Standing::Quick { .. } => self.usage.is_slow(),
-            Standing::Slow(turn) => turn.is_over(),
-        };
-        if !is_turn_over {
+        let Standing::InLane(pace, turn) = &*self.standing else { return Ok(()) };
+        let next_pace = Pace::of(self.usage.is_slow(), self.worker.has_priority()).max(*pace);
+        if next_pace == *pace && (*pace == Pace::Quick || !turn.is_over()) {
             return Ok(());
         }
         self.worker.stop(self.workers);
         // One turn is given up before the wait for the next.
         *self.standing = Standing::Awaited;
-        *self.standing = Standing::Slow(self.workers.slow.enter());
+        *self.standing = Standing::InLane(next_pace, self.workers.enter(next_pace));
         self.worker.resume(self.workers)
     }
 

@@ -120,6 +120,10 @@ impl Worker {
         }
     }
 
+    pub fn has_priority(&self) -> bool {
+        self.savings.is_some()
+    }
+
     pub fn savings(&self) -> Option<Duration> {
         self.savings
     }
@@ -134,7 +138,7 @@ impl Worker {
 
     /// Whether it has been idle for long enough to be ended.
     pub fn is_due(&self, idle_time: Duration, was_slow: bool) -> bool {
-        let deserves_priority = self.savings.is_none() && !was_slow;
+        let deserves_priority = !self.has_priority() && !was_slow;
         self.stopped.elapsed() > if deserves_priority { idle_time.min(DEMOTED_IDLE_TIME) } else { idle_time }
     }
 
