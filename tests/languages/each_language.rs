@@ -4,6 +4,8 @@ use std::fs::{self, File};
 use std::time::{Duration, SystemTime};
 
 use serde_json::{Map, Value, json};
+use wasched_cluster::{Access, Scene};
+use wasched_sandbox::{CompileLimits, Sandbox, Settings, Setup};
 
 use crate::project::{PROBE, Project, has_toolchain};
 use crate::support::{assert_contains, json, stdout};
@@ -48,6 +50,8 @@ fn scaffold(language: &str) {
     judges_a_varied_fleet(&project);
     is_not_asked_again_about_like_pods(&project);
     judges_5000_nodes_within_the_default_budget(&project, json!({"label": LABEL, "value": "spot", "required": true}));
+    #[cfg(target_os = "linux")]
+    judges_5000_nodes_in_a_worker_within_a_tenants_budget(&project);
 }
 
 /// With no tools on PATH, a build fails at once.
@@ -109,6 +113,29 @@ fn judges_5000_nodes_within_the_default_budget(project: &Project, args: Value) {
     assert_eq!((&report["nodes"], &report["hooks"][1]["hook"]), (&json!(5000), &json!("score")));
     for cost in report["hooks"].as_array().unwrap() {
         assert!(3 * cost["fuel"].as_u64().unwrap() < report["fuel_budget"].as_u64().unwrap(), "{cost}");
+    }
+}
+
+#[cfg(target_os = "linux")]
+fn judges_5000_nodes_in_a_worker_within_a_tenants_budget(project: &Project) {
+    let program = env!("CARGO_BIN_EXE_wasched").into();
+    let sandbox = Sandbox::new(Settings { cache_dir: Some(project.path("cache")), program, ..Settings::default() });
+    let wasm = fs::read(project.path("policy.wasm")).unwrap();
+    let plugin = sandbox.as_ref().unwrap().load_for_tenant("default", &wasm, CompileLimits::default()).unwrap();
+    let setup = Setup {
+        args: json!({"label": LABEL, "value": "spot", "required": true}).to_string(),
+        access: Access { namespace: Some("default".into()), kinds: Vec::new(), node_fields: Some(Vec::new()) },
+        budget: wasched_policies::Settings::default().tenant_budget(),
+    };
+    plugin.validate(&setup).unwrap();
+    let cluster = wasched_author::fleet(5000);
+    let pod = &cluster.pending_pods()[0];
+    let scene = Scene { cluster: &cluster, pod, batch: cluster.rows(), capacity: Some(&[]), now: 0 };
+    let verdicts = plugin.filter(&setup, scene, false).unwrap().answer;
+    let scores = plugin.score(&setup, scene, false).unwrap().answer.unwrap();
+    for (row, score) in scores.into_iter().enumerate() {
+        let is_spot = cluster.node(cluster.rows()[row]).labels().get(LABEL) == Some("spot");
+        assert_eq!((verdicts.cause(row).is_none(), score), (is_spot, if is_spot { 100 } else { 0 }), "row {row}");
     }
 }
 

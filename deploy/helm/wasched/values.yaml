@@ -56,7 +56,7 @@ admission:
 # "[::]" in an IPv6 cluster.
 listenAddress: 0.0.0.0
 logFormat: json
-# There is no memory limit, because compiling a large policy can take 1.5 GiB for some seconds.
+# Workers and compilers keep within a memory limit, if you set one. Compiling Python or JavaScript then takes 2Gi.
 resources:
   requests: {cpu: 250m, memory: 256Mi}
 priorityClassName: system-cluster-critical

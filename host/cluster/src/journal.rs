@@ -137,9 +137,10 @@ impl Journal {
         }))
     }
 
-    /// Whether an eighth of what the journal can hold has been added since `tick`.
+    /// Whether the changes since `tick` may soon be let go, for their number or for the size of their objects.
     pub fn is_far_behind(&self, tick: Tick) -> bool {
-        self.now().0.saturating_sub(tick.0) > KEPT_CHANGES as u64 / 8
+        let behind = self.now().0.saturating_sub(tick.0);
+        behind > KEPT_CHANGES as u64 / 8 || behind > 0 && self.bytes > KEPT_BYTES / 2
     }
 
     fn index_of(&self, tick: Tick) -> Option<usize> {

@@ -50,6 +50,7 @@ pub struct Driver<'a> {
     is_reading_policies: bool,
     volume_checks: VolumeChecks,
     worker_waits: WorkerWaits,
+    has_just_served_worker: bool,
 }
 
 /// What an attempt came to, as far as the pod's group cares.
@@ -75,6 +76,7 @@ impl<'a> Driver<'a> {
             is_reading_policies: false,
             volume_checks: VolumeChecks::default(),
             worker_waits: WorkerWaits::default(),
+            has_just_served_worker: false,
         }
     }
 
@@ -153,13 +155,27 @@ impl<'a> Driver<'a> {
 
     /// Does the one most urgent piece of work, which calls policies for at most one pod.
     pub fn step(&mut self) -> Step {
-        let now = self.pods.now;
-        if let Some(WorkerTime { namespace, time, has_ended }) = self.scheduler.serve_workers(self.pods.cluster) {
-            if has_ended {
-                self.worker_waits.end_call(namespace.clone());
-            }
-            return Step::Worked(Work { namespace, tenant_time: time, ..Work::default() });
+        // Workers' reads and pods take turns, so that neither can keep the other waiting.
+        if !std::mem::take(&mut self.has_just_served_worker) {
+            return self.serve_worker().unwrap_or_else(|| self.serve_pods());
         }
+        match self.serve_pods() {
+            idle @ Step::Idle(_) => self.serve_worker().unwrap_or(idle),
+            worked => worked,
+        }
+    }
+
+    fn serve_worker(&mut self) -> Option<Step> {
+        let WorkerTime { namespace, time, has_ended } = self.scheduler.serve_workers(self.pods.cluster)?;
+        if has_ended {
+            self.worker_waits.end_call(namespace.clone());
+        }
+        self.has_just_served_worker = true;
+        Some(Step::Worked(Work { namespace, tenant_time: time, ..Work::default() }))
+    }
+
+    fn serve_pods(&mut self) -> Step {
+        let now = self.pods.now;
         let next_send = self.pods.outbox.next_send(now);
         if !(self.is_leading && self.is_synced && self.has_policies) {
             return Step::Idle(next_send);

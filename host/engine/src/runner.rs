@@ -23,6 +23,8 @@ use crate::rows::Rows;
 const ALWAYS_CHECKED: u64 = 8;
 /// A whole call takes five to ten times as long as one about a changed row, so this adds about a tenth to those.
 const CHECK_INTERVAL: u64 = 64;
+/// The extender waits for workers, and every pod of the cluster with it. After this long a cycle starts no more such calls.
+const MAX_AWAITED_TENANT_TIME: Duration = Duration::from_secs(1);
 
 /// What one hook of one policy has cost so far.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -236,6 +238,11 @@ impl Runner {
         notes: &mut CallNotes,
     ) -> Result<Called<A::Raw>, PolicyFailure> {
         self.check_not_resting::<A>(question)?;
+        if question.may_rest && self.policy.plugin.runs_in_worker() && notes.tenant_time > MAX_AWAITED_TENANT_TIME {
+            let why =
+                format!("its namespace's policies have taken over {MAX_AWAITED_TENANT_TIME:?} for this pod already");
+            return self.account::<A>(question, Err(Failure { kind: FailureKind::Host(why), log: Vec::new() }), notes);
+        }
         let started = Instant::now();
         let result = self.policy.plugin.call(A::HOOK, &self.policy.setup, question.scene(batch), question.wants_detail);
         let time = started.elapsed();

@@ -95,6 +95,7 @@ pub struct Scheduler {
     waker: Option<Waker>,
     /// By namespace. Each is about the one pod of its namespace that waits for a worker.
     consultations: HashMap<Arc<str>, Consultation>,
+    servings: usize,
 }
 
 impl Scheduler {
@@ -130,6 +131,7 @@ impl Scheduler {
             waits: SharedWaits::default(),
             waker: None,
             consultations: HashMap::default(),
+            servings: 0,
         }
     }
 
@@ -220,15 +222,21 @@ impl Scheduler {
 
     /// Serves one worker's read, or takes in the end of its call. `None` if no worker needs anything. It never waits.
     pub fn serve_workers(&mut self, cluster: &mut Cluster) -> Option<WorkerTime> {
-        let mut consultations = self.consultations.iter_mut();
+        // Starting at another each time lets no namespace's reads keep those of a later one waiting.
+        self.servings = self.servings.wrapping_add(1);
+        let first = self.servings.checked_rem(self.consultations.len())?;
+        let mut serve = |(namespace, consultation): (&Arc<str>, &mut Consultation)| {
+            Some((namespace.clone(), consultation.serve(cluster)?))
+        };
+        let served = self.consultations.iter_mut().skip(first).find_map(&mut serve);
         let (namespace, Service { time, ended }) =
-            consultations.find_map(|(namespace, consultation)| Some((namespace, consultation.serve(cluster)?)))?;
+            served.or_else(|| self.consultations.iter_mut().take(first).find_map(serve))?;
         if let Some((policy, hook, rows, time)) = &ended
             && let Some(runner) = self.runners.iter_mut().find(|runner| Arc::ptr_eq(&runner.policy, policy))
         {
             runner.count_call(*hook, *rows, *time);
         }
-        Some(WorkerTime { namespace: namespace.clone(), time, has_ended: ended.is_some() })
+        Some(WorkerTime { namespace, time, has_ended: ended.is_some() })
     }
 
     /// Drops what a namespace's worker has said about a pod that will not be asked about again. A running call goes on.

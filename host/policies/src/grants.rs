@@ -27,7 +27,7 @@ impl Settings {
                 checked.map_err(|problem| Reason::Forbidden.because(problem))?;
                 let node_fields = Some(self.tenants.node_fields.clone());
                 let access = Access { namespace: Some(namespace.clone()), kinds: spec.kinds.clone(), node_fields };
-                (access, self.tenants.max_budget)
+                (access, self.tenant_budget())
             }
             None if matches!(&spec.source, Source::File(path) if path.is_relative() && declared.file.is_none()) => {
                 return Err(Reason::InvalidSpec.of_source("a path must be absolute in a cluster's object"));

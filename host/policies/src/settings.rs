@@ -76,6 +76,11 @@ impl Settings {
         f64::from(self.tenants.time_share_percent) / 100.0
     }
 
+    /// The most that a tenant's policy may ask for, and what it gets if it states no budget.
+    pub fn tenant_budget(&self) -> Budget {
+        self.tenants.max_budget
+    }
+
     pub(crate) fn compile_limits(&self, policy: &Declared) -> CompileLimits {
         let (standard, for_tenants) = (CompileLimits::default(), self.tenants.max_compile_seconds.into());
         let cpu_time = if policy.id.namespace.is_some() { Duration::from_secs(for_tenants) } else { standard.cpu_time };

@@ -99,7 +99,7 @@ fn run_child(workers: &Workers, wasm: &[u8], task: &Task) -> io::Result<(Option<
 
 /// With a turn, the child runs only during its turns in that lane, and only those count towards `patience`.
 fn wait_or_kill(child: &mut Child, mut patience: Duration, mut turn: Option<Turn>) -> io::Result<Option<ExitStatus>> {
-    while !patience.is_zero() {
+    while !patience.is_zero() && !os::hoards_page_tables(child.id()) {
         if let Some(status) = child.try_wait()? {
             return Ok(Some(status));
         }

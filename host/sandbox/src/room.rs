@@ -97,12 +97,13 @@ impl Reservation {
                 return true;
             }
             drop(taken);
-            if bytes > of_role || Instant::now() > deadline {
+            if bytes <= of_role && fits_role && free_some() {
+                continue;
+            }
+            if bytes > of_role || Instant::now() >= deadline {
                 return false;
             }
-            if !(fits_role && free_some()) {
-                drop(self.room.freed.wait_timeout(self.room.taken(), LOOK_INTERVAL));
-            }
+            drop(self.room.freed.wait_timeout(self.room.taken(), LOOK_INTERVAL));
         }
     }
 

@@ -36,6 +36,10 @@ pub fn private_memory(_process: Option<u32>) -> io::Result<u64> {
     not_linux()
 }
 
+pub fn hoards_page_tables(_process: u32) -> bool {
+    false
+}
+
 pub fn allows_execution(_file: &File) -> bool {
     true
 }

@@ -85,6 +85,16 @@ pub fn private_memory(process: Option<u32>) -> io::Result<u64> {
     sizes(process).map(|sizes| sizes.private)
 }
 
+/// Whether a child has more page tables than any honest one. No limit counts them, and pages that are mapped far apart
+/// take twice their size in tables.
+pub fn hoards_page_tables(process: u32) -> bool {
+    const MAX_KIB: u64 = 16 << 10;
+    let status = fs::read_to_string(format!("/proc/{process}/status")).unwrap_or_default();
+    let kib =
+        status.lines().find_map(|line| line.strip_prefix("VmPTE:")?.trim().strip_suffix(" kB")?.parse::<u64>().ok());
+    kib.is_some_and(|kib| kib > MAX_KIB)
+}
+
 struct Sizes {
     mapped: u64,
     private: u64,

@@ -19,7 +19,6 @@ const ALLOWED: &[i64] = &[
     libc::SYS_exit,
     libc::SYS_exit_group,
     libc::SYS_getrandom,
-    libc::SYS_membarrier,
     libc::SYS_mprotect,
     libc::SYS_mremap,
     libc::SYS_munmap,
@@ -35,6 +34,10 @@ const ALLOWED: &[i64] = &[
 /// The flags that `mmap` may be given. Shared memory would outlive its mapping, and so escape the limit on those.
 const MMAP_FLAGS: i32 =
     libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_FIXED | libc::MAP_NORESERVE | libc::MAP_STACK;
+
+/// wasmtime needs these on ARM. They reach only the process's own threads, and never sleep.
+const OWN_BARRIERS: [i32; 2] =
+    [libc::MEMBARRIER_CMD_PRIVATE_EXPEDITED_SYNC_CORE, libc::MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED_SYNC_CORE];
 
 /// Confines every thread of this process, for good.
 pub fn filter_system_calls(role: Role) -> io::Result<()> {
@@ -55,6 +58,7 @@ fn program(role: Role) -> Result<BpfProgram, BackendError> {
         (libc::SYS_clock_gettime, argument_in(0, &Eq, &clocks)?),
         (libc::SYS_futex, argument_in(1, &masked(libc::FUTEX_CMD_MASK), &futex_commands)?),
         (libc::SYS_madvise, argument_in(2, &Eq, &[libc::MADV_DONTNEED, libc::MADV_FREE])?),
+        (libc::SYS_membarrier, argument_in(0, &Eq, &OWN_BARRIERS)?),
         (libc::SYS_mmap, argument_in(3, &masked(!MMAP_FLAGS), &[0])?),
     ]);
     match role {

@@ -7,8 +7,9 @@ use wasched_cluster::View;
 
 use super::Workers;
 use super::artifact::Artifact;
+use super::lane::Standing;
 use super::service::{Report, Service};
-use super::supervisor::{Standing, Supervisor, Usage};
+use super::supervisor::{Supervisor, Usage};
 use super::worker::Worker;
 use crate::call::{Ending, Job};
 use crate::contract::Hook;
@@ -37,7 +38,8 @@ impl TenantCode {
     /// Has a worker of its own link the component and describe it.
     pub fn load(workers: &Arc<Workers>, artifact: Arc<Artifact>) -> Result<(Self, Description), LoadError> {
         let code = Self { workers: workers.clone(), artifact };
-        let (_, description) = code.start(std::slice::from_ref(&code.artifact), &mut Usage::default())?;
+        let (_, description) =
+            code.start(std::slice::from_ref(&code.artifact), &mut Standing::Awaited, &mut Usage::default())?;
         code.artifact.set_initial_memory(description.initial_memory);
         Ok((code, description))
     }
@@ -65,7 +67,7 @@ impl TenantCode {
     fn run<'a>(&'a self, job: Job, mut standing: Standing<'a>, serve: Serve) -> (Report, Duration) {
         self.artifact.note_memory_budget(job.budget.memory_limit() as u64);
         let mut start = Usage::default();
-        let (mut worker, artifact) = match self.worker_for(job.hook, &mut start) {
+        let (mut worker, artifact) = match self.worker_for(job.hook, &mut standing, &mut start) {
             Ok(found) => found,
             Err(failure) => return (Err(failure), start.total()),
         };
@@ -84,30 +86,42 @@ impl TenantCode {
     }
 
     /// A running worker, with the artifact's index in it.
-    fn worker_for(&self, hook: Hook, usage: &mut Usage) -> Result<(Worker, usize), FailureKind> {
+    fn worker_for(
+        &self,
+        hook: Hook,
+        standing: &mut Standing,
+        usage: &mut Usage,
+    ) -> Result<(Worker, usize), FailureKind> {
         let mut artifacts = vec![self.artifact.clone()];
         if hook != Hook::Validate {
             if let Some(mut worker) = self.workers.take_idle(&self.artifact.namespace)
                 && let Some(index) = worker.index_of(&self.artifact)
             {
-                worker.resume(&self.workers)?;
+                worker.resume(&self.workers, standing)?;
                 return Ok((worker, index));
             }
             artifacts = self.workers.with_siblings(&self.artifact);
         }
-        let (worker, _) = self.start(&artifacts, usage).map_err(|error| FailureKind::Host(error.to_string()))?;
+        let (worker, _) =
+            self.start(&artifacts, standing, usage).map_err(|error| FailureKind::Host(error.to_string()))?;
         Ok((worker, 0))
     }
 
     /// Starts a worker, and returns it with what it says of the first of `artifacts`.
-    fn start(&self, artifacts: &[Arc<Artifact>], usage: &mut Usage) -> Result<(Worker, Description), LoadError> {
+    fn start(
+        &self,
+        artifacts: &[Arc<Artifact>],
+        standing: &mut Standing,
+        usage: &mut Usage,
+    ) -> Result<(Worker, Description), LoadError> {
         let of_host = |failure| match failure {
             FailureKind::Host(why) => LoadError::Host(why),
             failure => LoadError::Host(format!("while it was being loaded, it {failure}")),
         };
-        let mut worker = Worker::start(&self.workers, artifacts).map_err(of_host)?;
-        let mut standing = Standing::Awaited;
-        let mut supervisor = Supervisor::new(&self.workers, &mut worker, &mut standing, MAX_START_TIME);
+        let mut worker = Worker::start(&self.workers, artifacts, standing).map_err(of_host)?;
+        // Starting costs it neither its turn nor its priority.
+        let mut starting = Standing::Awaited;
+        let mut supervisor = Supervisor::new(&self.workers, &mut worker, &mut starting, MAX_START_TIME);
         let message = supervisor.receive(MESSAGE_SLACK);
         *usage = supervisor.usage;
         match message.map_err(of_host)? {
@@ -129,7 +143,7 @@ fn converse(supervisor: &mut Supervisor, order: &Order, serve: Serve) -> Report 
     supervisor.send(order)?;
     loop {
         match supervisor.receive(max_bytes)? {
-            FromWorker::Ended(posted, ending) => return Ok((posted, ending)),
+            FromWorker::Ended(posted, ending) => return supervisor.check_page_tables().map(|()| (posted, ending)),
             // A failed request traps the guest, so an honest worker makes no other.
             FromWorker::Requests(requests) if !has_failed => {
                 let (reply, serving) = serve(requests);

@@ -28,6 +28,25 @@ impl Pace {
     }
 }
 
+/// Which lane a call is in.
+pub enum Standing<'a> {
+    /// The caller does nothing else until the call ends. So it takes no turn, and the worker keeps its priority.
+    Awaited,
+    InLane(Pace, Turn<'a>),
+}
+
+impl Standing<'_> {
+    /// Leaves the turn to others during `wait`, and then queues again.
+    pub fn aside<T>(&mut self, wait: impl FnOnce() -> T) -> T {
+        let Self::InLane(pace, turn) = std::mem::replace(self, Self::Awaited) else { return wait() };
+        let lane = turn.lane;
+        drop(turn);
+        let result = wait();
+        *self = Self::InLane(pace, lane.enter());
+        result
+    }
+}
+
 pub struct Lane(Mutex<Line>);
 
 struct Line {

@@ -187,6 +187,10 @@ impl Workers {
             ended.extend(tenant.idle_worker.take_if(|worker| !has_policies || worker.is_due(self.idle_time, was_slow)));
             has_policies
         });
+        // A worker of low priority can take long to die, and others are waiting to be started.
+        if !ended.is_empty() {
+            let _ = std::thread::Builder::new().name("ending-workers".into()).spawn(|| drop(ended));
+        }
     }
 
     fn tenants(&self) -> MutexGuard<'_, HashMap<Arc<str>, Tenant>> {

@@ -7,7 +7,7 @@ use rustix::event::{PollFd, PollFlags, Timespec};
 use serde::Serialize;
 
 use super::Workers;
-use super::lane::{Pace, Turn};
+use super::lane::{Pace, Standing};
 use super::worker::Worker;
 use crate::failure::FailureKind;
 use crate::os;
@@ -50,13 +50,6 @@ impl Usage {
     pub fn is_slow(&self) -> bool {
         self.total() > QUICK_TIME
     }
-}
-
-/// Which lane a call is in.
-pub enum Standing<'a> {
-    /// The caller does nothing else until the call ends. So it takes no turn, and the worker keeps its priority.
-    Awaited,
-    InLane(Pace, Turn<'a>),
 }
 
 pub struct Supervisor<'a, 'w> {
@@ -115,9 +108,19 @@ impl<'a, 'w> Supervisor<'a, 'w> {
             self.pause_owed += serving * PAUSE_PER_SERVING;
         }
         if self.pause_owed >= SHORTEST_PAUSE {
-            std::thread::sleep(std::mem::take(&mut self.pause_owed));
+            let pause = std::mem::take(&mut self.pause_owed);
+            self.worker.stop(self.workers);
+            self.standing.aside(|| std::thread::sleep(pause));
+            self.worker.resume(self.workers, self.standing)?;
         }
         self.change_lanes()
+    }
+
+    pub fn check_page_tables(&self) -> Result<(), FailureKind> {
+        if os::hoards_page_tables(self.worker.id()) {
+            return Err(FailureKind::Worker("took too much of the kernel's memory".into()));
+        }
+        Ok(())
     }
 
     fn check_time(&mut self) -> Result<(), FailureKind> {
@@ -143,19 +146,19 @@ impl<'a, 'w> Supervisor<'a, 'w> {
     fn change_lanes(&mut self) -> Result<(), FailureKind> {
         let Standing::InLane(pace, turn) = &*self.standing else { return Ok(()) };
         let next_pace = Pace::of(self.usage.is_slow(), self.worker.has_priority()).max(*pace);
-        if next_pace == *pace && (*pace == Pace::Quick || !turn.is_over()) {
+        if next_pace == *pace && !turn.is_over() {
             return Ok(());
         }
         self.worker.stop(self.workers);
         // One turn is given up before the wait for the next.
         *self.standing = Standing::Awaited;
         *self.standing = Standing::InLane(next_pace, self.workers.enter(next_pace));
-        self.worker.resume(self.workers)
+        self.worker.resume(self.workers, self.standing)
     }
 
     /// Returns when the channel may be ready, or with the reason why the worker is given up.
     fn wait(&mut self, readiness: PollFlags) -> Result<(), FailureKind> {
-        self.look_for_sleep(readiness);
+        self.look(readiness)?;
         let interval = self.worker.savings().unwrap_or(LOOK_INTERVAL).clamp(SHORTEST_LOOK_INTERVAL, LOOK_INTERVAL);
         let timeout = Timespec { tv_sec: 0, tv_nsec: interval.subsec_nanos().into() };
         let began = Instant::now();
@@ -168,10 +171,10 @@ impl<'a, 'w> Supervisor<'a, 'w> {
 
     /// Samples what the worker is doing, before a wait. Going by the sum of the waits also catches a worker that sends
     /// a byte just before each would end.
-    fn look_for_sleep(&mut self, readiness: PollFlags) {
+    fn look(&mut self, readiness: PollFlags) -> Result<(), FailureKind> {
         let since_last_look = self.waited - self.waited_at_last_look;
         if since_last_look < LOOK_INTERVAL {
-            return;
+            return Ok(());
         }
         self.waited_at_last_look = self.waited;
         let is_asleep = os::is_runnable(self.worker.id()).is_ok_and(|is_runnable| !is_runnable);
@@ -180,6 +183,7 @@ impl<'a, 'w> Supervisor<'a, 'w> {
         if is_asleep && self.poll(readiness, at_once) == Ok(0) {
             self.usage.asleep += since_last_look;
         }
+        self.check_page_tables()
     }
 
     fn poll(&self, readiness: PollFlags, timeout: Timespec) -> rustix::io::Result<usize> {

@@ -14,6 +14,7 @@ use rustix::process::{Pid, Signal};
 
 use super::Workers;
 use super::artifact::Artifact;
+use super::lane::Standing;
 use crate::child::{Allowance, WORKER_ARGUMENT};
 use crate::failure::FailureKind;
 use crate::os::{self, Role};
@@ -49,7 +50,11 @@ pub struct Worker {
 
 impl Worker {
     /// Starts a worker for the first of `artifacts`, and for those of the others that can be opened.
-    pub fn start(workers: &Arc<Workers>, artifacts: &[Arc<Artifact>]) -> Result<Self, FailureKind> {
+    pub fn start(
+        workers: &Arc<Workers>,
+        artifacts: &[Arc<Artifact>],
+        standing: &mut Standing,
+    ) -> Result<Self, FailureKind> {
         let guest = artifacts.iter().map(|artifact| artifact.memory_budget()).max().unwrap_or(0);
         let initial = artifacts.iter().map(|artifact| artifact.initial_memory().min(guest)).max().unwrap_or(0);
         let allowance = Allowance { guest, total: WORKING_BYTES + guest + initial };
@@ -57,7 +62,7 @@ impl Worker {
         let file_bytes = sizes.clone().max().unwrap_or(0) * artifacts.len() as u64;
         let most_bytes = workers.program_bytes + allowance.total + sizes.sum::<u64>() + file_bytes;
         let mut reservation = workers.room.open(Role::Worker);
-        reserve(workers, &mut reservation, most_bytes)?;
+        reserve(workers, &mut reservation, most_bytes, standing)?;
 
         let mut files = Vec::new();
         let mut given = Vec::new();
@@ -103,8 +108,8 @@ impl Worker {
     }
 
     /// Lets it run again, once there is room for all that it may come to use.
-    pub fn resume(&mut self, workers: &Workers) -> Result<(), FailureKind> {
-        reserve(workers, &mut self.reservation, self.most_bytes)?;
+    pub fn resume(&mut self, workers: &Workers, standing: &mut Standing) -> Result<(), FailureKind> {
+        reserve(workers, &mut self.reservation, self.most_bytes, standing)?;
         let earned = self.stopped.elapsed().mul_f64(FREE_SHARE);
         self.savings = self.savings.map(|savings| MAX_SAVINGS.min(savings + earned));
         self.signal(Signal::CONT);
@@ -160,8 +165,15 @@ impl Drop for Worker {
     }
 }
 
-fn reserve(workers: &Workers, reservation: &mut Reservation, bytes: u64) -> Result<(), FailureKind> {
-    if reservation.raise(bytes, ROOM_PATIENCE, || workers.end_longest_idle()) {
+/// Those who hold the memory may need the turn in order to finish, so it is not held during a wait.
+fn reserve(
+    workers: &Workers,
+    reservation: &mut Reservation,
+    bytes: u64,
+    standing: &mut Standing,
+) -> Result<(), FailureKind> {
+    let mut raise = |patience| reservation.raise(bytes, patience, || workers.end_longest_idle());
+    if raise(Duration::ZERO) || standing.aside(|| raise(ROOM_PATIENCE)) {
         return Ok(());
     }
     let why =

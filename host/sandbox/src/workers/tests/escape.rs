@@ -92,6 +92,14 @@ fn map(bytes: usize, flags: MapFlags) -> bool {
     unsafe { rustix::mm::mmap_anonymous(null_mut(), bytes, ProtFlags::READ, flags) }.is_ok()
 }
 
+pub fn touch_page_at(address: usize) {
+    // SAFETY: the address is only a hint, so nothing is mapped over, and the page that is written to is new.
+    unsafe {
+        let page = rustix::mm::mmap_anonymous(address as *mut _, 1, ProtFlags::WRITE, MapFlags::PRIVATE).unwrap();
+        page.cast::<u8>().write_volatile(1);
+    }
+}
+
 /// Asks for `bank`'s objects in each way that there is, and returns the names that come back.
 fn names_seen(link: &mut Link) -> Result<Vec<String>, FailureKind> {
     let everything = Vec::<u8>::new();

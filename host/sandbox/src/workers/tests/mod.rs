@@ -85,6 +85,7 @@ fn a_worker_that_dies_hangs_floods_or_talks_nonsense_fails_that_call_and_no_othe
         (Act::Send(vec![2, 0, 0, 0, 0xee, 0xee]), "lost its worker, which sent a message that makes no sense"),
         // It claims a full tank with each request. Whichever ends first, its real fuel or its time, ends the call.
         (Act::Flood, "ran out of"),
+        (Act::ScatterPages, "took too much of the kernel's memory"),
         (Act::IgnoreRefusal, "is not granted the kind \"ConfigMap\""),
         (Act::Report("\x1b[2J".repeat(10_000)), "reported an error: \\u{1b}[2J"),
     ];

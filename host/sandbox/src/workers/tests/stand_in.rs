@@ -29,6 +29,8 @@ pub enum Act {
     Trickle,
     Send(Vec<u8>),
     Flood,
+    /// Maps pages a gibibyte apart, so that each takes page tables of its own.
+    ScatterPages,
     /// Asks for what it may not have, and then says that all went well.
     IgnoreRefusal,
     Report(String),
@@ -88,6 +90,7 @@ fn perform(act: Act, link: &mut Link, log: &mut Log) -> Result<(), FailureKind> 
         Act::Flood => loop {
             ask::<Vec<String>>(link, "HostNodesWithStore::names", 0_u32)?;
         },
+        Act::ScatterPages => (1..4000).for_each(|gibibytes| escape::touch_page_at(gibibytes << 30)),
         Act::IgnoreRefusal => drop(ask::<u32>(link, "HostObjectsWithStore::find", ("ConfigMap", "/data/a", "b"))),
         Act::Report(text) => return Err(FailureKind::Reported(text)),
     }
