@@ -70,7 +70,7 @@ def edition(component: bytes, name: str) -> bytes:
     return component + _section(CUSTOM, _sized(name.encode()))
 
 
-def slow_to_compile(component: bytes, functions: int = 100, depth: int = 250) -> bytes:
+def slow_to_compile(component: bytes, functions: int = 20, depth: int = 250) -> bytes:
     """Adds a module that is never run. Its functions nest loops over many locals, which is quadratic to compile."""
     locals_ = b"\x01" + _number(depth) + b"\x7f"
     # loop; local[i] += local[i + 1]

@@ -1,45 +1,18 @@
-//! What one call is asked, and what the guest has said and used, apart from all that has to do with the cluster.
+//! What the guest of one call has said and used, apart from all that has to do with the cluster.
 
 use std::time::Duration;
 
-use serde::{Deserialize, Serialize};
 use wasched_cluster::{ReadError, View};
 use wasmtime::{ResourceLimiter, Result, UpdateDeadline};
 
 use crate::budget::Budget;
-use crate::child::Link;
-use crate::contract::Hook;
 use crate::engine::{MAX_CORE_INSTANCES, MAX_TABLE_ELEMENTS, MAX_TABLES};
 use crate::failure::FailureKind;
 use crate::holdings::Holdings;
+use crate::job::Job;
+use crate::link::Link;
 use crate::os;
 use crate::text::Log;
-
-/// All that an instance is given before it asks for anything.
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
-pub struct Job<'a> {
-    pub hook: Hook,
-    pub args: &'a str,
-    pub budget: Budget,
-    pub wants_detail: bool,
-    /// Seconds since 1970.
-    pub now: i64,
-    /// The most that the guest may hand to one imported function, in bytes.
-    pub max_argument_bytes: usize,
-}
-
-/// How an instance ended. A worker's is not to be trusted.
-#[derive(Debug, Serialize, Deserialize)]
-pub struct Ending {
-    /// Only `score` returns anything.
-    pub result: Result<Option<Vec<u8>>, FailureKind>,
-    pub log: Log,
-    pub fuel_left: u64,
-    /// The greatest size of the guest's memory.
-    pub memory: usize,
-    pub independent: bool,
-    pub has_read_clock: bool,
-}
 
 /// Where the guest's reads and answers go.
 pub enum Host<'a, 'v> {
@@ -144,6 +117,7 @@ mod tests {
     use wasched_cluster::{Access, Cluster, Object, Scene};
 
     use super::*;
+    use crate::contract::Hook;
 
     #[test]
     fn the_backstop_counts_cpu_time_and_not_time_spent_waiting() {

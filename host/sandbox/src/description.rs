@@ -1,16 +1,11 @@
-//! What a component exports and imports, checked against the contract.
+//! What a component exports and imports.
 
 use serde::{Deserialize, Serialize};
-use wasmtime::component::{Component, Linker};
 
-use crate::call::Call;
-use crate::code::{self, Loaded};
-use crate::contract::{CONTRACT_VERSION, Hook};
 use crate::text::line;
 
 /// More are not shown. Stock toolchains import about thirty interfaces.
 const MAX_IMPORTS: usize = 200;
-const WASM_PAGE_BYTES: u64 = 64 << 10;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Description {
@@ -29,53 +24,4 @@ impl Description {
         let imports = self.imports.iter().take(MAX_IMPORTS).map(|name| line(name)).collect();
         Self { contract: line(&self.contract), imports, ..self }
     }
-}
-
-/// Links a component. The error says what is wrong with it, and what to do.
-pub fn link(linker: &Linker<Call>, component: &Component) -> Result<(Loaded, Description), String> {
-    let engine = linker.engine();
-    let signature = component.component_type();
-    let imports: Vec<String> = signature.imports(engine).map(|(name, _)| name.to_owned()).collect();
-    let exports: Vec<String> = signature.exports(engine).map(|(name, _)| name.to_owned()).collect();
-    let contract = contract_version(imports.iter().chain(&exports))?;
-    let hooks = code::hooks(component);
-    if hooks[Hook::Validate as usize].iter().count() == hooks.iter().flatten().count() {
-        let found = if exports.is_empty() { "nothing".to_owned() } else { line(&exports.join(", ")) };
-        return Err(format!(
-            "it exports {found}, and no predicate, scorer or reserver; build it for a world of \
-             wasched:policy@{CONTRACT_VERSION}, such as `policy`"
-        ));
-    }
-    let loaded = Loaded::link(linker, component).map_err(|error| {
-        let why = line(&format!("{error:#}"));
-        format!("{why}; a plugin may import only wasched:policy@{CONTRACT_VERSION} and WASI 0.2")
-    })?;
-    let has_hook = hooks.map(|export| export.is_some());
-    let pages = component.resources_required().map_or(u64::MAX, |needs| needs.max_initial_memory_size.unwrap_or(0));
-    let initial_memory = pages.saturating_mul(WASM_PAGE_BYTES);
-    Ok((loaded, Description { has_hook, contract, imports, initial_memory }.sanitized()))
-}
-
-/// The newest version of the contract that any of the interface names has, if this host implements them all.
-fn contract_version<'a>(interfaces: impl Iterator<Item = &'a String>) -> Result<String, String> {
-    let major_minor = |version: &str| {
-        let mut numbers = version.split('.').map(|number| number.parse::<u64>().ok());
-        numbers.next().flatten().zip(numbers.next().flatten())
-    };
-    let ours = major_minor(CONTRACT_VERSION);
-    let mut newest = None;
-    for interface in interfaces.filter(|name| name.starts_with("wasched:policy/")) {
-        let version = interface.split_once('@').map_or("(no version)", |(_, version)| version);
-        let theirs = major_minor(version);
-        if theirs > ours || theirs.map(|(major, _)| major) != ours.map(|(major, _)| major) {
-            let advice = if theirs > ours { "upgrade wasched, or build it" } else { "build it again" };
-            return Err(format!(
-                "it was built for wasched:policy@{}, and this wasched implements {CONTRACT_VERSION}; {advice} against \
-                 {CONTRACT_VERSION}",
-                line(version)
-            ));
-        }
-        newest = newest.max(Some((theirs, version)));
-    }
-    Ok(newest.map_or(CONTRACT_VERSION, |(_, version)| version).to_owned())
 }

@@ -5,10 +5,10 @@ use std::sync::Arc;
 use wasched_cluster::{Access, Effect, NodeSet, ObjectSet, Query, ReadError, View};
 
 use crate::budget::Budget;
-use crate::call::{Ending, Job};
+use crate::called::{Called, Output};
 use crate::contract::Hook;
 use crate::failure::{Failure, FailureKind};
-use crate::plugin::{Called, Output};
+use crate::job::{Ending, Job};
 use crate::verdicts::Collector;
 
 /// The handle of the nodes that the call is asked about.

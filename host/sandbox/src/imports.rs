@@ -26,7 +26,7 @@ pub use self::bindings::cluster::{Nodes as NodesHandle, Pod as PodHandle};
 pub use self::bindings::predicate_types::Verdicts as VerdictsHandle;
 pub use self::bindings::reserver_types::Effects as EffectsHandle;
 use self::bindings::{Contract, Imports};
-pub use self::dispatch::{Delivery, Function};
+pub use self::dispatch::Function;
 use crate::call::Call;
 
 /// The functions that a worker may ask the scheduler to run.

@@ -3,12 +3,13 @@
 use wasmtime::Store;
 use wasmtime::component::{ComponentNamedList, Instance, Lift, Lower, Resource};
 
-use crate::call::{Call, CallState, Ending, Host, Job};
+use crate::call::{Call, CallState, Host};
 use crate::code::Loaded;
 use crate::contract::Hook;
 use crate::failure::FailureKind;
 use crate::holdings::BATCH;
 use crate::imports::{EffectsHandle, NodesHandle, PodHandle, VerdictsHandle};
+use crate::job::{Ending, Job};
 use crate::text::line;
 
 /// Garbage-collected languages drop handles late, so this leaves room for several per node.

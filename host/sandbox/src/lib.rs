@@ -13,6 +13,7 @@
 mod budget;
 mod cache;
 mod call;
+mod called;
 mod child;
 mod code;
 mod compile;
@@ -23,6 +24,9 @@ mod failure;
 mod holdings;
 mod imports;
 mod instance;
+mod job;
+mod link;
+mod linking;
 mod open_files;
 mod os;
 mod plugin;
@@ -38,12 +42,13 @@ use std::time::Duration;
 
 pub use budget::{Budget, CompileLimits};
 pub use cache::default_cache_dir;
+pub use called::{Called, Output};
 pub use child::run_as_child;
 pub use compile::MAX_COMPONENT_BYTES;
 pub use contract::{CONTRACT_VERSION, Hook};
 pub use failure::{Failure, FailureKind, LoadError};
 pub use os::lower_thread_priority;
-pub use plugin::{Called, Output, Plugin, Setup, digest};
+pub use plugin::{Plugin, Setup, digest};
 pub use text::printable;
 pub use verdicts::{Cause, Verdicts};
 use wasmtime::component::Component;
@@ -182,8 +187,7 @@ impl Sandbox {
                 })?
             }
         };
-        let (loaded, description) =
-            description::link(&self.0.runtime.linker, &component).map_err(LoadError::Invalid)?;
+        let (loaded, description) = linking::link(&self.0.runtime.linker, &component).map_err(LoadError::Invalid)?;
         Ok(Plugin::new(Home::InProcess(Code::new(&self.0.runtime, loaded)), description, digest, wasm.len()))
     }
 }

@@ -5,16 +5,18 @@ use std::sync::Arc;
 use std::task::Waker;
 
 use sha2::{Digest, Sha256};
-use wasched_cluster::{Access, Cluster, Effect, Object, Reads, Scene, View};
+use wasched_cluster::{Access, Cluster, Effect, Object, Scene, View};
 
 use crate::budget::Budget;
-use crate::call::{Host, Job};
+use crate::call::Host;
+use crate::called::{Called, Output};
 use crate::code::Code;
 use crate::contract::Hook;
 use crate::description::Description;
 use crate::failure::Failure;
 use crate::holdings::Holdings;
 use crate::instance;
+use crate::job::Job;
 use crate::verdicts::Verdicts;
 use crate::workers::{BackgroundCall, TenantCode};
 
@@ -34,42 +36,6 @@ impl Default for Setup {
     fn default() -> Self {
         Self { args: "{}".into(), access: Access::default(), budget: Budget::default() }
     }
-}
-
-/// A call that gave an answer, checked against the contract.
-#[derive(Debug)]
-pub struct Called<T> {
-    /// The answer.
-    pub answer: T,
-    /// What it depends on.
-    pub reads: Reads,
-    /// The call promised independent rows.
-    pub independent: bool,
-    /// The last lines that it logged or printed.
-    pub log: Vec<String>,
-    /// The fuel that it used.
-    pub fuel: u64,
-    /// The greatest size of its memory, in bytes.
-    pub memory: usize,
-}
-
-impl<T> Called<T> {
-    /// The same call, with its answer in another form.
-    pub fn map<U>(self, convert: impl FnOnce(T) -> U) -> Called<U> {
-        let Self { answer, reads, independent, log, fuel, memory } = self;
-        Called { answer: convert(answer), reads, independent, log, fuel, memory }
-    }
-}
-
-/// What a hook answered. The parts that belong to other hooks are empty.
-#[derive(Debug, Default)]
-pub struct Output {
-    /// From `filter`.
-    pub verdicts: Verdicts,
-    /// From `score`: at most 100 for each row of the batch, or `None` to skip.
-    pub scores: Option<Vec<u8>>,
-    /// From `reserve`. Each has passed [`Effect::check`].
-    pub effects: Vec<Effect>,
 }
 
 /// `sha256:` and the hash of `wasm` in hexadecimal.

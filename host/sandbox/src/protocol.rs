@@ -11,9 +11,9 @@ use std::io::{self, Read, Write};
 
 use serde::{Deserialize, Serialize};
 
-use crate::call::{Ending, Job};
 use crate::description::Description;
 use crate::failure::FailureKind;
+use crate::job::{Ending, Job};
 
 /// A worker is given at most this many components.
 pub const MAX_ARTIFACTS: usize = 32;
@@ -51,6 +51,25 @@ pub struct Request {
     /// What the guest had left before it.
     pub fuel: u64,
     pub arguments: Vec<u8>,
+}
+
+/// How a worker sends a function's request.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Delivery {
+    /// It waits for the answer.
+    Awaited,
+    /// It waits the first time. The same arguments then give the same answer, for the same fuel, until the call ends.
+    Remembered,
+    /// It goes on, and sends the request with the next. The function returns nothing and costs only its arguments.
+    Posted,
+    /// As `Posted`, and it costs nothing. This is for dropping a handle.
+    Free,
+}
+
+impl Delivery {
+    pub fn is_awaited(self) -> bool {
+        matches!(self, Self::Awaited | Self::Remembered)
+    }
 }
 
 /// The scheduler's answer to [`FromWorker::Requests`].

@@ -1,13 +1,11 @@
 //! The code that runs in the scheduler's child processes, which are this same program with another first argument.
 
 mod compiler;
-mod link;
 mod worker;
 
 use std::process::ExitCode;
 
 pub use self::compiler::{INVALID, Task, UNCONFINED};
-pub use self::link::Link;
 #[cfg(test)]
 pub use self::worker::Unconfined;
 pub use self::worker::{Allowance, WORKER_ARGUMENT};

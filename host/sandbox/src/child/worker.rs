@@ -14,13 +14,13 @@ use rustix::net::{RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags};
 use rustix::process::Resource;
 use wasmtime::component::{Component, Linker};
 
-use super::link::Link;
 use crate::call::{Call, Host};
 use crate::code::Loaded;
-use crate::description::{self, Description};
+use crate::description::Description;
+use crate::link::Link;
 use crate::os::{self, Role};
 use crate::protocol::{self, FromWorker, MAX_ARTIFACTS, Order};
-use crate::{engine, imports, instance};
+use crate::{engine, imports, instance, linking};
 
 pub const WORKER_ARGUMENT: &str = "__worker";
 
@@ -126,5 +126,5 @@ fn load(linker: &Linker<Call>, artifact: NonNull<[u8]>) -> Result<(Loaded, Descr
     // that assumption.
     #[allow(unsafe_code)]
     let component = unsafe { Component::deserialize_raw(linker.engine(), artifact) };
-    description::link(linker, &component.map_err(|error| format!("its compiled code does not load: {error:#}"))?)
+    linking::link(linker, &component.map_err(|error| format!("its compiled code does not load: {error:#}"))?)
 }

@@ -13,25 +13,9 @@ use super::size::Size;
 use crate::call::{Call, Host};
 use crate::failure::FailureKind;
 use crate::holdings::Holdings;
-
-/// How a worker sends a function's request.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Delivery {
-    /// It waits for the answer.
-    Awaited,
-    /// It waits the first time. The same arguments then give the same answer, for the same fuel, until the call ends.
-    Remembered,
-    /// It goes on, and sends the request with the next. The function returns nothing and costs only its arguments.
-    Posted,
-    /// As `Posted`, and it costs nothing. This is for dropping a handle.
-    Free,
-}
+pub use crate::protocol::Delivery;
 
 impl Delivery {
-    pub fn is_awaited(self) -> bool {
-        matches!(self, Self::Awaited | Self::Remembered)
-    }
-
     /// The fuel for entering the host with these arguments.
     pub fn price(self, arguments: &impl Size) -> usize {
         if self == Self::Free { 0 } else { CALL_FUEL + arguments.size() }

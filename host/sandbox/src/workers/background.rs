@@ -11,11 +11,11 @@ use wasched_cluster::{Access, Basis, Cluster, Object, PausedView, Row, Scene, Tr
 
 use super::code::TenantCode;
 use super::service::{Report, Service};
-use crate::call::Job;
+use crate::called::{Called, Output};
 use crate::failure::{Failure, FailureKind};
 use crate::holdings::Holdings;
+use crate::job::Job;
 use crate::os;
-use crate::plugin::{Called, Output};
 use crate::protocol::{Reply, Request};
 
 /// What came of [`BackgroundCall::serve`].

@@ -2,10 +2,10 @@
 
 use wasched_cluster::View;
 
-use crate::call::Ending;
 use crate::failure::FailureKind;
 use crate::holdings::Holdings;
 use crate::imports;
+use crate::job::Ending;
 use crate::protocol::{MAX_REQUESTS, Reply, Request, Served, nonsense};
 use crate::text::Log;
 

@@ -16,8 +16,8 @@ use wasched_cluster::Access;
 
 use super::stand_in::{Act, ask};
 use super::{Escaped, tenant};
-use crate::child::Link;
 use crate::failure::FailureKind;
+use crate::link::Link;
 
 static SECRET: [u8; 8] = *b"hunter2!";
 

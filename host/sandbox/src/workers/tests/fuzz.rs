@@ -4,8 +4,8 @@ use fastrand::Rng;
 use wasched_cluster::{Object, Scene, View};
 
 use super::{cluster, tenant};
-use crate::call::{Ending, Job};
 use crate::holdings::Holdings;
+use crate::job::{Ending, Job};
 use crate::protocol::{self, FromWorker, Request};
 use crate::text::Log;
 use crate::workers::service::Service;

@@ -6,12 +6,12 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::escape::{self, Targets};
-use crate::call::Ending;
-use crate::child::{Allowance, Link, Unconfined};
+use crate::child::{Allowance, Unconfined};
 use crate::description::Description;
 use crate::failure::FailureKind;
-use crate::imports::Delivery;
-use crate::protocol::{self, FromWorker, Order};
+use crate::job::Ending;
+use crate::link::Link;
+use crate::protocol::{self, Delivery, FromWorker, Order};
 use crate::text::Log;
 
 pub const NAME: &str = "workers::tests::stand_in::serve";

@@ -7,10 +7,9 @@ use std::io;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use crate::call::Ending;
 use crate::failure::FailureKind;
-use crate::imports::Delivery;
-use crate::protocol::{self, FromWorker, MAX_POSTED_BYTES, MAX_REQUESTS, Reply, Request, Served};
+use crate::job::Ending;
+use crate::protocol::{self, Delivery, FromWorker, MAX_POSTED_BYTES, MAX_REQUESTS, Reply, Request, Served};
 
 /// Beyond this, further answers are asked for each time.
 const MAX_REMEMBERED_BYTES: usize = 1 << 20;
