@@ -105,7 +105,8 @@ fn wait_or_kill(child: &mut Child, mut patience: Duration, mut turn: Option<Turn
         }
         if let Some(over) = turn.take_if(|turn| turn.is_over()) {
             let _ = kill_process(Pid::from_child(child), Signal::STOP);
-            turn = Some(over.queue_again());
+            let (next, ()) = over.aside(|| ());
+            turn = Some(next);
             let _ = kill_process(Pid::from_child(child), Signal::CONT);
         }
         std::thread::sleep(LOOK_INTERVAL);

@@ -36,13 +36,11 @@ pub enum Standing<'a> {
 }
 
 impl Standing<'_> {
-    /// Leaves the turn to others during `wait`, and then queues again.
+    /// As [`Turn::aside`], if there is a turn.
     pub fn aside<T>(&mut self, wait: impl FnOnce() -> T) -> T {
         let Self::InLane(pace, turn) = std::mem::replace(self, Self::Awaited) else { return wait() };
-        let lane = turn.lane;
-        drop(turn);
-        let result = wait();
-        *self = Self::InLane(pace, lane.enter());
+        let (turn, result) = turn.aside(wait);
+        *self = Self::InLane(pace, turn);
         result
     }
 }
@@ -66,10 +64,12 @@ impl Turn<'_> {
         self.began.elapsed() > TURN_TIME && !self.lane.line().waiting.is_empty()
     }
 
-    pub fn queue_again(self) -> Self {
+    /// Leaves the turn to others during `wait`, and then queues again.
+    pub fn aside<T>(self, wait: impl FnOnce() -> T) -> (Self, T) {
         let lane = self.lane;
         drop(self);
-        lane.enter()
+        let result = wait();
+        (lane.enter(), result)
     }
 }
 

@@ -68,11 +68,12 @@ struct Tenant {
 impl Workers {
     pub fn new(program: PathBuf, memory_limit: Option<u64>, idle_time: Duration) -> Arc<Self> {
         let cores = std::thread::available_parallelism().map_or(1, usize::from);
+        let slow_cores = os::cores_for_slow_work();
         Arc::new(Self {
             program_bytes: START_BYTES + std::fs::metadata(&program).map_or(0, |file| file.len()),
             program,
             room: Room::new(memory_limit),
-            lanes: [cores.clamp(4, 16), os::cores_for_slow_work(), os::cores_for_slow_work()].map(Lane::new),
+            lanes: [cores.clamp(4, 16), slow_cores, slow_cores].map(Lane::new),
             idle_time,
             tenants: Mutex::default(),
             starter: OnceLock::new(),
