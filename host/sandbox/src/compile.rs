@@ -13,7 +13,7 @@ use crate::budget::CompileLimits;
 use crate::child::{INVALID, Task, UNCONFINED};
 use crate::engine::Layout;
 use crate::failure::LoadError;
-use crate::os::{self, Role};
+use crate::os;
 use crate::text::printable;
 use crate::workers::{Pace, Turn, Workers};
 
@@ -47,9 +47,10 @@ pub fn check_header(wasm: &[u8]) -> Result<(), LoadError> {
 
 /// Returns the artifact. `workers` has the program, and the memory that all children share.
 pub fn in_child(workers: &Workers, wasm: &[u8], limits: CompileLimits, layout: Layout) -> Result<Vec<u8>, LoadError> {
+    let role = workers.role_of_compiler(layout);
     let fixed_bytes = workers.program_bytes + wasm.len() as u64;
     // The scheduler's own memory moves a little while it waits, so not quite all of the share is asked for.
-    let share = (workers.room.share(Role::Compiler) / 16 * 15).saturating_sub(fixed_bytes);
+    let share = (workers.room.share(role) / 16 * 15).saturating_sub(fixed_bytes);
     let memory = limits.memory.min(share / (MEMORY_PER_ARTIFACT_BYTE + 1) * MEMORY_PER_ARTIFACT_BYTE);
     let task = Task {
         parent: std::process::id(),
@@ -59,7 +60,7 @@ pub fn in_child(workers: &Workers, wasm: &[u8], limits: CompileLimits, layout: L
         when_idle: limits.when_idle,
         layout,
     };
-    let mut reservation = workers.room.open(Role::Compiler);
+    let mut reservation = workers.room.open(role);
     if !reservation.raise(fixed_bytes + memory + task.max_artifact_bytes, ROOM_PATIENCE, || workers.end_longest_idle())
     {
         return Err(LoadError::Host("the scheduler's memory limit leaves no room to compile it".into()));

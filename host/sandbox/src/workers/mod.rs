@@ -34,7 +34,8 @@ pub use self::code::TenantCode;
 use self::lane::Lane;
 pub use self::lane::{Pace, Turn};
 use self::worker::Worker;
-use crate::os;
+use crate::engine::Layout;
+use crate::os::{self, Role};
 use crate::protocol::MAX_ARTIFACTS;
 use crate::room::Room;
 
@@ -88,6 +89,11 @@ impl Workers {
         // A terminal's signals are for the scheduler alone, and a stopped member can get a whole group hung up on.
         command.arg0("wasched").process_group(0);
         command
+    }
+
+    /// Whose share of memory a compiler may use. Without tenants there are no workers to leave room for, so it has theirs.
+    pub fn role_of_compiler(&self, layout: Layout) -> Role {
+        if layout == Layout::Scheduler && self.tenants().is_empty() { Role::Worker } else { Role::Compiler }
     }
 
     /// Waits for a turn.

@@ -14,6 +14,8 @@ use wasched_cluster::{Access, Cluster, Object, Scene};
 
 use self::stand_in::Act;
 use super::{Artifact, Place, TenantCode, Workers};
+use crate::engine::Layout;
+use crate::os::Role;
 use crate::plugin::Home;
 use crate::{Budget, Called, Failure, FailureKind, Plugin, Setup, Verdicts};
 
@@ -96,4 +98,15 @@ fn a_worker_that_dies_hangs_floods_or_talks_nonsense_fails_that_call_and_no_othe
         assert!(!matches!(failure.kind, FailureKind::Host(_)), "the breaker must count it: {message}");
         escaped.call(&Act::Answer, tenant()).unwrap();
     }
+}
+
+#[test]
+fn a_compiler_leaves_memory_to_workers_only_where_there_are_tenants() {
+    let workers = Workers::new("unused".into(), Some(100 << 30), Duration::from_secs(60));
+    let leaves_room = |layout| workers.room.share(workers.role_of_compiler(layout)) <= (90 << 30) - (512 << 20);
+    assert!(leaves_room(Layout::Worker));
+    assert_eq!(workers.role_of_compiler(Layout::Scheduler), Role::Worker);
+    let artifact = Artifact::new("shop", 1, Place::InMemory(vec![0]));
+    workers.enlist(&artifact);
+    assert!(leaves_room(Layout::Scheduler));
 }
