@@ -1,10 +1,10 @@
-//! Compiles the crates in `guest-plugins/` for wasm, and makes each a component in `OUT_DIR`.
+//! Compiles the crates in `guest-plugins/` for wasm, and makes each a component in `OUT_DIR`, and writes their catalogue.
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::{env, fs};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 
 const TARGET: &str = "wasm32-unknown-unknown";
 
@@ -28,43 +28,71 @@ fn build() -> Result<()> {
     let root = Path::new(&env::var("CARGO_MANIFEST_DIR")?).join("../..").canonicalize()?;
     let guests = root.join("guest-plugins");
     let out = PathBuf::from(env::var("OUT_DIR")?);
-    let crates = listed_crates()?;
-    for input in ["Cargo.toml", ".cargo", "sdk/Cargo.toml", "sdk/src", "storage", "support", "../wit"]
-        .into_iter()
-        .chain(crates.iter().map(String::as_str))
-    {
-        println!("cargo::rerun-if-changed={}", guests.join(input).display());
+    let listed = read_list(&guests.join("builtins.txt"))?;
+    println!("cargo::rerun-if-changed={}", root.join("wit").display());
+    for entry in fs::read_dir(&guests)? {
+        let path = entry?.path();
+        // Building rewrites the lock file, and a contributor's own build may leave `target`.
+        if !path.ends_with("Cargo.lock") && !path.ends_with("target") {
+            println!("cargo::rerun-if-changed={}", path.display());
+        }
     }
-    println!("cargo::rerun-if-changed=src/lib.rs");
     check_target()?;
 
     // OUT_DIR is <target>/<profile>/build/<crate>/out. Guests are the same in every profile, so they are built once.
     let target_dir = out.ancestors().nth(4).context("OUT_DIR is not inside a target directory")?.join("guests");
     let mut cargo = Command::new(env::var("CARGO")?);
     cargo.current_dir(&guests).args(["build", "--release", "--target", TARGET, "--target-dir"]).arg(&target_dir);
-    cargo.args(crates.iter().map(|name| format!("--package={name}")));
+    cargo.args(listed.iter().map(|entry| format!("--package={}", entry.package)));
     for variable in HOST_ONLY {
         cargo.env_remove(variable);
     }
     ensure!(cargo.status().context("running cargo")?.success(), "the built-in plugins did not compile");
 
-    for name in &crates {
-        let module = target_dir.join(TARGET).join("release").join(name.replace('-', "_")).with_extension("wasm");
+    let mut catalogue = String::new();
+    for Listed { name, package, usage } in &listed {
+        let module = target_dir.join(TARGET).join("release").join(package.replace('-', "_")).with_extension("wasm");
         let module = fs::read(&module).with_context(|| format!("reading {}", module.display()))?;
         let component = wit_component::ComponentEncoder::default().module(&module)?.encode();
-        fs::write(
-            out.join(name).with_extension("wasm"),
-            component.with_context(|| format!("making {name} a component"))?,
-        )?;
+        let component = component.with_context(|| format!("making {package} a component"))?;
+        let exports = exported_interfaces(&component)?;
+        let path = out.join(package).with_extension("wasm");
+        fs::write(&path, component)?;
+        catalogue += &format!(
+            "Builtin {{ name: {name:?}, usage: Usage::{usage}, exports: &{exports:?}, wasm: include_bytes!({path:?}) }},\n"
+        );
     }
-    Ok(())
+    Ok(fs::write(out.join("catalogue.rs"), format!("&[\n{catalogue}]"))?)
 }
 
-/// The crates that the catalogue names, each as the last argument of a `builtin!(...)` line.
-fn listed_crates() -> Result<Vec<String>> {
-    let catalogue = fs::read_to_string("src/lib.rs")?;
-    let entries = catalogue.lines().filter(|line| line.trim_start().starts_with("builtin!("));
-    Ok(entries.filter_map(|line| line.rsplit('"').nth(1)).map(str::to_owned).collect())
+/// A line of `builtins.txt`.
+struct Listed {
+    name: String,
+    package: String,
+    /// A variant of `Usage`.
+    usage: &'static str,
+}
+
+fn read_list(path: &Path) -> Result<Vec<Listed>> {
+    let text = fs::read_to_string(path).with_context(|| format!("reading {}", path.display()))?;
+    let read_line = |line: &str| {
+        let (name, package, usage) = match line.split_whitespace().collect::<Vec<_>>()[..] {
+            [name, package, "upstream"] => (name, package, "Upstream"),
+            [name, package, "default"] => (name, package, "Default"),
+            [name, package, "policy"] => (name, package, "Policy"),
+            _ => bail!("{}: {line:?} is not a name, a crate and a use", path.display()),
+        };
+        Ok(Listed { name: name.to_owned(), package: package.to_owned(), usage })
+    };
+    text.lines().filter(|line| !line.is_empty() && !line.starts_with('#')).map(read_line).collect()
+}
+
+fn exported_interfaces(component: &[u8]) -> Result<Vec<String>> {
+    let wit_component::DecodedWasm::Component(resolve, world) = wit_component::decode(component)? else {
+        bail!("the encoder made no component");
+    };
+    let names = resolve.worlds[world].exports.keys().map(|key| resolve.name_world_key(key));
+    Ok(names.filter_map(|name| Some(name.strip_prefix("wasched:policy/")?.split('@').next()?.to_owned())).collect())
 }
 
 fn check_target() -> Result<()> {

@@ -82,11 +82,11 @@ fn inspect_describes_the_file() {
     let wasm = fs::read(&*PROBE).unwrap();
     let report = json(wasched().args(["plugin", "inspect"]).arg(&*PROBE));
     assert_eq!(report["hooks"], json!(["filter", "score", "reserve", "validate"]));
-    assert_eq!(report["contract"], "1.0.0");
+    assert_eq!(report["contract"], "1.1.0");
     assert_eq!(report["size"], wasm.len());
     assert_eq!(report["digest"], wasched_sandbox::digest(&wasm));
-    assert!(report["imports"].as_array().unwrap().contains(&json!("wasched:policy/cluster@1.0.0")), "{report}");
-    assert_contains(&stdout(wasched().args(["plugin", "inspect"]).arg(&*PROBE)), "Contract:  wasched:policy@1.0.0\n");
+    assert!(report["imports"].as_array().unwrap().contains(&json!("wasched:policy/cluster@1.1.0")), "{report}");
+    assert_contains(&stdout(wasched().args(["plugin", "inspect"]).arg(&*PROBE)), "Contract:  wasched:policy@1.1.0\n");
 }
 
 fn bench(act: &str, flags: &str) -> assert_cmd::Command {

@@ -19,6 +19,11 @@ macro_rules! in_each_language {
             }
 
             #[test]
+            fn the_example_of_the_first_release_still_builds_and_passes_its_cases() {
+                super::released_example(stringify!($language));
+            }
+
+            #[test]
             fn the_sdk_reaches_the_whole_contract_and_failures_reach_the_operator() {
                 super::probe(stringify!($language));
             }
@@ -39,6 +44,8 @@ fn scaffold(language: &str) {
     assert_contains(&stdout(project.plugin("test").arg("policy.wasm")), "6 passed, 0 failed");
     assert_eq!(json(project.plugin("inspect").arg("policy.wasm"))["hooks"], json!(["filter", "score", "validate"]));
 
+    describes_its_arguments(&project);
+
     if ["python", "js"].contains(&language) {
         is_not_built_again_for_a_change_to_its_cases(&project);
     }
@@ -50,8 +57,27 @@ fn scaffold(language: &str) {
     judges_a_varied_fleet(&project);
     is_not_asked_again_about_like_pods(&project);
     judges_5000_nodes_within_the_default_budget(&project, json!({"label": LABEL, "value": "spot", "required": true}));
+    takes_little_fuel_for_each_node(&project);
     #[cfg(target_os = "linux")]
     judges_5000_nodes_in_a_worker_within_a_tenants_budget(&project);
+}
+
+fn describes_its_arguments(project: &Project) {
+    let schema = json(project.plugin("inspect").arg("policy.wasm"))["arguments"].take();
+    let types = ["label", "value", "required"].map(|name| &schema["properties"][name]["type"]);
+    assert_eq!(json!([types, schema["required"]]), json!([["string", "string", "boolean"], ["label", "value"]]));
+}
+
+/// The host charges about 50 for each node. A loop over them in the guest would take 300 in Rust, and far more elsewhere.
+fn takes_little_fuel_for_each_node(project: &Project) {
+    let args = json!({"label": LABEL, "value": "spot", "required": true}).to_string();
+    let [small, large] = ["50", "1050"].map(|nodes| {
+        json(project.plugin("bench").args(["policy.wasm", "--calls", "1", "--nodes", nodes, "--args", &args]))
+    });
+    for hook in 0..2 {
+        let [before, after] = [&small, &large].map(|report| report["hooks"][hook]["fuel"].as_u64().unwrap());
+        assert!(after.saturating_sub(before) < 100 * 1000, "from {before} to {after}");
+    }
 }
 
 /// With no tools on PATH, a build fails at once.
@@ -139,6 +165,13 @@ fn judges_5000_nodes_in_a_worker_within_a_tenants_budget(project: &Project) {
     }
 }
 
+fn released_example(language: &str) {
+    if has_toolchain(language) {
+        let project = Project::copy_of("tests/fixtures/1.0.0/prefer-label", language);
+        assert_contains(&stdout(&mut project.plugin("test")), "6 passed, 0 failed");
+    }
+}
+
 fn probe(language: &str) {
     if !has_toolchain(language) {
         return;
@@ -149,7 +182,7 @@ fn probe(language: &str) {
     } else {
         project.plugin("build").assert().success();
     }
-    assert_contains(&stdout(project.plugin("test").arg("policy.wasm")), "13 passed, 0 failed");
+    assert_contains(&stdout(project.plugin("test").arg("policy.wasm")), "20 passed, 0 failed");
     judges_5000_nodes_within_the_default_budget(&project, json!({"act": "fit"}));
     if language == "go" {
         // Its heap grows while the host copies these in, when a call to the host would trap.

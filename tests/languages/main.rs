@@ -7,6 +7,7 @@ mod cases;
 mod commands;
 mod docs;
 mod each_language;
+mod examples;
 mod project;
 mod refusals;
 #[path = "../offline/support.rs"]

@@ -85,6 +85,15 @@ impl Project {
         project
     }
 
+    /// One language's directory of an example in the checkout, with the files that its languages share.
+    pub fn copy_of(example: &str, language: &str) -> Self {
+        let project = Self { files: Files::new(), name: "example".to_owned() };
+        let example = repository().join(example);
+        copy_files(&example, &project.path(""), false);
+        copy_files(&example.join(language), &project.path(""), true);
+        project
+    }
+
     pub fn path(&self, name: &str) -> PathBuf {
         self.files.path(&self.name).join(name)
     }
@@ -103,5 +112,21 @@ impl Project {
         let mut command = self.wasched();
         command.args(["plugin", subcommand]);
         command
+    }
+}
+
+/// What a contributor's own build has left in the checkout is not copied.
+fn copy_files(from: &Path, to: &Path, with_directories: bool) {
+    fs::create_dir_all(to).unwrap();
+    for entry in fs::read_dir(from).unwrap().map(Result::unwrap) {
+        let name = entry.file_name();
+        if [".wasched", "target", "policy.wasm"].iter().any(|built| name == *built) {
+            continue;
+        }
+        if !entry.path().is_dir() {
+            fs::copy(entry.path(), to.join(name)).unwrap();
+        } else if with_directories {
+            copy_files(&entry.path(), &to.join(name), true);
+        }
     }
 }

@@ -52,12 +52,12 @@ fn source_code() {
 #[test]
 fn a_wrong_world() {
     let wasm = renamed("wasched:policy/", "example:server/");
-    assert_refused(&wasm, ["it exports example:server/", "build it for a world of wasched:policy@1.0.0"]);
+    assert_refused(&wasm, ["it exports example:server/", "build it for a world of wasched:policy@1.1.0"]);
 }
 
 #[test]
 fn a_newer_contract() {
     for version in ["@1.9.0", "@2.0.0"] {
-        assert_refused(&renamed("@1.0.0", version), [&format!("built for wasched:policy{version}"), "upgrade wasched"]);
+        assert_refused(&renamed("@1.1.0", version), [&format!("built for wasched:policy{version}"), "upgrade wasched"]);
     }
 }

@@ -13,6 +13,7 @@ mod score;
 mod size;
 
 use serde::Deserialize;
+use wasched_sdk::Description;
 use wasched_sdk::prelude::*;
 
 use crate::account::Account;
@@ -46,6 +47,14 @@ impl Default for Lvm {
             _kubeconfig: None,
             _master: None,
         }
+    }
+}
+
+impl Describer for Lvm {
+    fn describe(&self, description: &Description) {
+        // TopoLVM's webhook marks pods with one of these resources, which no node offers.
+        description.accounts_for("topolvm.io/capacity");
+        description.accounts_for("topolvm.cybozu.com/capacity");
     }
 }
 
@@ -97,4 +106,4 @@ impl Reserver for Lvm {
     }
 }
 
-export!(Lvm: Predicate, Scorer, Reserver, Validator);
+export!(Lvm: Predicate, Scorer, Reserver, Validator, Describer);

@@ -17,6 +17,11 @@ impl Predicate for NodeResourcesFit {
 
         let mut requests = pod.requests();
         requests.retain(|(resource, request)| *request > 0 && resource != "pods" && !self.ignores(resource));
+        // Only an extended resource can be another policy's to account for, and most pods request none.
+        if requests.iter().any(|(resource, _)| resource.contains('/')) {
+            let accounted = pod.accounted_resources();
+            requests.retain(|(resource, _)| !accounted.contains(resource));
+        }
         // Reasons come in kube-scheduler's order.
         let rank = |name: &str| ["cpu", "memory", "ephemeral-storage"].iter().position(|first| *first == name);
         requests.sort_by_key(|(resource, _)| rank(resource).unwrap_or(usize::MAX));

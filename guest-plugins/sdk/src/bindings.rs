@@ -10,10 +10,10 @@ pub mod predicate {
         pub_export_macro: true,
         export_macro_name: "export_predicate",
         with: {
-            "wasched:policy/cluster@1.0.0": crate::bindings::wasched::policy::cluster,
-            "wasched:policy/context@1.0.0": crate::bindings::wasched::policy::context,
-            "wasched:policy/predicate-types@1.0.0": crate::bindings::wasched::policy::predicate_types,
-            "wasched:policy/types@1.0.0": crate::bindings::wasched::policy::types,
+            "wasched:policy/cluster@1.1.0": crate::bindings::wasched::policy::cluster,
+            "wasched:policy/context@1.1.0": crate::bindings::wasched::policy::context,
+            "wasched:policy/predicate-types@1.1.0": crate::bindings::wasched::policy::predicate_types,
+            "wasched:policy/types@1.1.0": crate::bindings::wasched::policy::types,
         },
     });
 }
@@ -24,9 +24,9 @@ pub mod scorer {
         pub_export_macro: true,
         export_macro_name: "export_scorer",
         with: {
-            "wasched:policy/cluster@1.0.0": crate::bindings::wasched::policy::cluster,
-            "wasched:policy/context@1.0.0": crate::bindings::wasched::policy::context,
-            "wasched:policy/types@1.0.0": crate::bindings::wasched::policy::types,
+            "wasched:policy/cluster@1.1.0": crate::bindings::wasched::policy::cluster,
+            "wasched:policy/context@1.1.0": crate::bindings::wasched::policy::context,
+            "wasched:policy/types@1.1.0": crate::bindings::wasched::policy::types,
         },
     });
 }
@@ -37,10 +37,10 @@ pub mod reserver {
         pub_export_macro: true,
         export_macro_name: "export_reserver",
         with: {
-            "wasched:policy/cluster@1.0.0": crate::bindings::wasched::policy::cluster,
-            "wasched:policy/context@1.0.0": crate::bindings::wasched::policy::context,
-            "wasched:policy/reserver-types@1.0.0": crate::bindings::wasched::policy::reserver_types,
-            "wasched:policy/types@1.0.0": crate::bindings::wasched::policy::types,
+            "wasched:policy/cluster@1.1.0": crate::bindings::wasched::policy::cluster,
+            "wasched:policy/context@1.1.0": crate::bindings::wasched::policy::context,
+            "wasched:policy/reserver-types@1.1.0": crate::bindings::wasched::policy::reserver_types,
+            "wasched:policy/types@1.1.0": crate::bindings::wasched::policy::types,
         },
     });
 }
@@ -50,6 +50,28 @@ pub mod validator {
         world: "validator-policy",
         pub_export_macro: true,
         export_macro_name: "export_validator",
-        with: { "wasched:policy/context@1.0.0": crate::bindings::wasched::policy::context },
+        with: { "wasched:policy/context@1.1.0": crate::bindings::wasched::policy::context },
+    });
+}
+
+pub mod describer {
+    wit_bindgen::generate!({
+        world: "describer-policy",
+        pub_export_macro: true,
+        export_macro_name: "export_describer",
+        with: {
+            "wasched:policy/context@1.1.0": crate::bindings::wasched::policy::context,
+            "wasched:policy/describer-types@1.1.0": crate::bindings::wasched::policy::describer_types,
+            "wasched:policy/types@1.1.0": crate::bindings::wasched::policy::types,
+        },
+    });
+}
+
+pub mod deriver {
+    wit_bindgen::generate!({
+        world: "deriver-policy",
+        pub_export_macro: true,
+        export_macro_name: "export_deriver",
+        with: { "wasched:policy/context@1.1.0": crate::bindings::wasched::policy::context },
     });
 }

@@ -26,6 +26,12 @@ pub fn log(message: &str) {
     context::log(message);
 }
 
+/// What the policy's own [`Deriver`](crate::Deriver) returns for `key`. The host keeps the value for later calls, for as
+/// long as what `derive` read is unchanged, so this suits work that is the same for every pod, such as parsing.
+pub fn derived(key: &str) -> Vec<u8> {
+    context::derived(key)
+}
+
 /// Reads a Kubernetes quantity such as `1.5Gi`, rounded up to a whole number.
 pub fn parse_quantity(text: &str) -> Option<i64> {
     context::parse_quantity(text, 0)

@@ -14,7 +14,7 @@
 //! impl Predicate for RequireLabel {
 //!     fn filter(&self, _pod: &Pod, nodes: &Nodes, verdicts: &Verdicts) -> Result {
 //!         rows_are_independent();
-//!         verdicts.each(nodes, |node| match node.label(&self.label) {
+//!         verdicts.check(nodes, |node| match node.label(&self.label) {
 //!             Some(_) => Ok(()),
 //!             None => Err(Rejection::new("node(s) lacked a required label")),
 //!         });
@@ -25,21 +25,30 @@
 //! export!(RequireLabel: Predicate);
 //! ```
 //!
-//! The rule speaks of one [`Node`], and each column crosses from the host once, when the rule first uses it.
+//! The rule speaks of one [`Node`], and runs once for each distinct set of the values that it reads.
 //! kube-scheduler's steps map onto a hook in order: PreFilter and PreScore are its first lines, Filter and Score the
-//! closure given to [`Verdicts::each`] or [`Scores::each`], and NormalizeScore a method of [`Scores`].
+//! closure given to [`Verdicts::check`] or [`Nodes::scores`], and NormalizeScore a method of [`Scores`].
+//! [`Object`] reads any other object, and [`Pods`] counts and sums over the pods that are running.
 //!
 //! Every call runs in a fresh instance, so there is no state to keep, and a panic's text reaches the operator.
+//! To print to the call's log, import this crate's macros by name: `use wasched_sdk::{dbg, println};`.
 
 mod bindings;
 mod column;
 mod context;
+mod export;
+mod fetched;
 mod hooks;
+mod node;
 pub mod node_affinity;
 mod nodes;
+mod object;
 mod objects;
+mod parts;
 mod peers;
 mod pod;
+mod pods;
+mod print;
 mod scores;
 pub mod scoring;
 mod selector;
@@ -47,17 +56,21 @@ mod taints;
 mod verdicts;
 
 pub use bindings::wasched::policy::cluster::{Pod, PodQuery};
+pub use bindings::wasched::policy::describer_types::Description;
 pub use bindings::wasched::policy::reserver_types::Effects;
 pub use bindings::wasched::policy::types::{
     AffinityKind, Claim, NodeSelectorTerm, ObjectName, Owner, PreferredNodeTerm, Requirement, Selections, Taint,
     TermGroup, Toleration,
 };
 pub use column::{Column, TextColumn};
-pub use context::{log, parse_millis, parse_quantity, reached, rows_are_independent, wants_detail};
-pub use hooks::{Predicate, Reserver, Scorer, Validator};
-pub use nodes::{Node, Nodes};
+pub use context::{derived, log, parse_millis, parse_quantity, reached, rows_are_independent, wants_detail};
+pub use hooks::{Deriver, Describer, Predicate, Reserver, Scorer, Validator};
+pub use node::Node;
+pub use nodes::Nodes;
+pub use object::Object;
 pub use objects::Objects;
 pub use pod::escape_key;
+pub use pods::Pods;
 pub use scores::{MAX_SCORE, Scores};
 pub use selector::{LabelSelector, is_label_key};
 pub use verdicts::{Rejection, Verdict, Verdicts};
@@ -77,14 +90,19 @@ pub type Result<T = ()> = std::result::Result<T, Error>;
 /// What nearly every policy needs.
 pub mod prelude {
     pub use crate::{
-        Effects, Node, Nodes, Objects, Pod, PodQuery, Predicate, Rejection, Reserver, Result, Scorer, Scores,
-        Validator, Verdict, Verdicts, export, rows_are_independent,
+        Describer, Effects, Node, Nodes, Object, Objects, Pod, PodQuery, Pods, Predicate, Rejection, Reserver, Result,
+        Scorer, Scores, Validator, Verdict, Verdicts, export, rows_are_independent,
     };
+    // The standard library's macros of these names print nowhere on this target. With these beside them, using one
+    // fails to compile until it is imported from this crate by name.
+    #[cfg(all(target_arch = "wasm32", target_os = "unknown"))]
+    pub use crate::{dbg, eprint, eprintln, print, println};
 }
 
 /// Used by [`export!`]. Not part of the SDK's interface.
 #[doc(hidden)]
 pub mod __private {
-    pub use crate::bindings::{predicate, reserver, scorer, validator};
-    pub use crate::hooks::{Adapter, Missing, Probe, lists};
+    pub use crate::bindings::{deriver, describer, predicate, reserver, scorer, validator};
+    pub use crate::export::{Adapter, Missing, Probe, Traits, describe, lists};
+    pub use crate::print::write;
 }

@@ -1,9 +1,11 @@
-//! Nodes, as columns that are fetched on first use, and as single rows of those columns.
+//! Nodes, as columns that are fetched on first use.
 
-use std::cell::{OnceCell, RefCell};
+use std::cell::OnceCell;
 
 use crate::bindings::wasched::policy::cluster;
-use crate::{AffinityKind, Column, Objects, Pod, PodQuery, Selections, Taint, TermGroup, TextColumn};
+use crate::fetched::Fetched;
+use crate::parts::{Parts, Split};
+use crate::{AffinityKind, Column, Node, Objects, Pod, PodQuery, Pods, Selections, Taint, TermGroup, TextColumn};
 
 /// Some nodes of the cluster. Methods answer for every row at once, in row order.
 ///
@@ -20,6 +22,8 @@ pub struct Nodes<'a> {
     domains: Fetched<Vec<u32>>,
     annotations: Fetched<TextColumn>,
     fields: Fetched<TextColumn>,
+    json_fields: Fetched<TextColumn>,
+    counts: Fetched<Vec<u32>>,
     allocatable: Fetched<Vec<i64>>,
     requested: Fetched<Vec<i64>>,
 }
@@ -27,6 +31,8 @@ pub struct Nodes<'a> {
 enum Handle<'a> {
     Lent(&'a cluster::Nodes),
     Owned(cluster::Nodes),
+    /// The first row of each part. Every read through a [`Node`] splits the parts by its column.
+    Firsts(cluster::Nodes, &'a Parts<'a>),
 }
 
 impl<'a> Nodes<'a> {
@@ -46,6 +52,8 @@ impl<'a> Nodes<'a> {
             domains: Fetched::new(),
             annotations: Fetched::new(),
             fields: Fetched::new(),
+            json_fields: Fetched::new(),
+            counts: Fetched::new(),
             allocatable: Fetched::new(),
             requested: Fetched::new(),
         }
@@ -58,8 +66,47 @@ impl<'a> Nodes<'a> {
     fn host(&self) -> &cluster::Nodes {
         match &self.handle {
             Handle::Lent(handle) => handle,
-            Handle::Owned(handle) => handle,
+            Handle::Owned(handle) | Handle::Firsts(handle, _) => handle,
         }
+    }
+
+    /// The handle, for a read of `column`.
+    fn host_for(&self, column: Split) -> &cluster::Nodes {
+        if let Handle::Firsts(_, parts) = &self.handle {
+            parts.split(column);
+        }
+        self.host()
+    }
+
+    /// Where a row stands in the nodes that the policy knows of.
+    #[inline]
+    pub(crate) fn original_row(&self, row: usize) -> usize {
+        match &self.handle {
+            Handle::Firsts(_, parts) => parts.only_row_of(row),
+            _ => row,
+        }
+    }
+
+    /// Applies `rule` once for each set of nodes that it cannot tell apart. The answers go by part, or by row if there is
+    /// no partition.
+    pub(crate) fn decide<T>(&self, rule: impl Fn(Node) -> T) -> (Vec<T>, Option<cluster::Partition>) {
+        /// Up to here, the calls to the host that a partition takes cost more than they save.
+        const FEW: usize = 4;
+        if self.len() <= FEW {
+            return (self.iter().map(rule).collect(), None);
+        }
+        let parts = Parts::of(self.host());
+        let mut answers = Vec::new();
+        while answers.len() < parts.count() {
+            // Parts that these splits add get their turn in the next round.
+            let known = parts.count();
+            let firsts = Nodes::new(Handle::Firsts(parts.firsts(), &parts));
+            for part in answers.len()..known {
+                parts.begin(part);
+                answers.push(rule(firsts.get(part)));
+            }
+        }
+        (answers, Some(parts.into_partition()))
     }
 
     /// The whole cluster, sorted by name, for rules that span nodes.
@@ -84,7 +131,7 @@ impl<'a> Nodes<'a> {
 
     /// One row. Reading from it panics if there is no such row.
     pub fn get(&self, row: usize) -> Node<'_> {
-        Node { nodes: self, row }
+        Node::new(self, row)
     }
 
     /// Every row, in order.
@@ -94,29 +141,29 @@ impl<'a> Nodes<'a> {
 
     /// Where each row stands in [`all`](Self::all).
     pub fn positions(&self) -> &[u32] {
-        self.positions.get_or_init(|| self.host().positions())
+        self.positions.get_or_init(|| self.host_for(Split::Row).positions())
     }
 
     /// Each node's name. This costs a string per node: prefer [`named`](Self::named) where it will do.
     pub fn names(&self) -> &[String] {
-        self.names.get_or_init(|| self.host().names())
+        self.names.get_or_init(|| self.host_for(Split::Row).names())
     }
 
     /// The rows whose node has one of these names, in ascending order.
     pub fn named(&self, names: &[String]) -> Vec<u32> {
-        self.host().named(names)
+        self.host_for(Split::Row).named(names)
     }
 
     /// Each node's value of a label.
     #[inline]
     pub fn label(&self, key: &str) -> &TextColumn {
-        self.labels.get(key, || TextColumn::from_host(self.host().label(key)))
+        self.labels.get(key, || TextColumn::from_host(self.host_for(Split::Label(key)).label(key)))
     }
 
     /// The topology domains of a label, without their text: 0 where a node lacks the label, and otherwise a number from
     /// 1, in order of first appearance, that rows share when their values are equal.
     pub fn domains(&self, key: &str) -> &[u32] {
-        self.domains.get(key, || self.host().domains(key))
+        self.domains.get(key, || self.host_for(Split::Label(key)).domains(key))
     }
 
     /// Reads a field of each object as a label selector, and finds the rows whose labels match. No text crosses, so this
@@ -128,13 +175,20 @@ impl<'a> Nodes<'a> {
     /// Each node's value of an annotation.
     #[inline]
     pub fn annotation(&self, key: &str) -> &TextColumn {
-        self.annotations.get(key, || TextColumn::from_host(self.host().annotation(key)))
+        self.annotations.get(key, || TextColumn::from_host(self.host_for(Split::Annotation(key)).annotation(key)))
     }
 
     /// Any field, by JSON Pointer: a string as itself, other values as JSON.
     #[inline]
     pub fn field(&self, pointer: &str) -> &TextColumn {
-        self.fields.get(pointer, || TextColumn::from_host(self.host().field(pointer)))
+        self.fields.get(pointer, || TextColumn::from_host(self.host_for(Split::Field(pointer)).field(pointer)))
+    }
+
+    /// As [`field`](Self::field), but a string keeps its quotes, so that `"8"` and `8` can be told apart.
+    #[inline]
+    pub fn field_json(&self, pointer: &str) -> &TextColumn {
+        self.json_fields
+            .get(pointer, || TextColumn::from_host(self.host_for(Split::Field(pointer)).field_json(pointer)))
     }
 
     /// A field read as a quantity, rounded up; `None` where it is absent or not a quantity.
@@ -145,7 +199,7 @@ impl<'a> Nodes<'a> {
     /// Each node's taints.
     pub fn taints(&self) -> &Column<Vec<Taint>> {
         self.taints.get_or_init(|| {
-            let column = self.host().taints();
+            let column = self.host_for(Split::Field("/spec/taints")).taints();
             Column::new(column.values, column.index)
         })
     }
@@ -153,13 +207,13 @@ impl<'a> Nodes<'a> {
     /// How much of a resource each node offers to pods.
     #[inline]
     pub fn allocatable(&self, resource: &str) -> &[i64] {
-        self.allocatable.get(resource, || self.host().allocatable(resource))
+        self.allocatable.get(resource, || self.host_for(Split::Allocatable(resource)).allocatable(resource))
     }
 
     /// How much of a resource each node's residents request. Every resident requests 1 of `pods`.
     #[inline]
     pub fn requested(&self, resource: &str) -> &[i64] {
-        self.requested.get(resource, || self.host().requested(resource))
+        self.requested.get(resource, || self.host_for(Split::Requested(resource)).requested(resource))
     }
 
     /// As [`requested`](Self::requested), if each container that states no request asked for `fallback`.
@@ -177,6 +231,12 @@ impl<'a> Nodes<'a> {
         self.host().count_pods(query)
     }
 
+    /// How many of `pods` each node holds.
+    pub fn count(&self, pods: &Pods) -> &[u32] {
+        let (query, number) = pods.numbered_query();
+        self.counts.get(&number.to_string(), || self.host_for(Split::Count(query, *number)).count_pods(query))
+    }
+
     /// The residents' own affinity terms of one kind that select `pod`.
     pub fn terms_selecting(&self, pod: &Pod, kind: AffinityKind) -> Vec<TermGroup> {
         self.host().terms_selecting(pod, kind)
@@ -184,7 +244,7 @@ impl<'a> Nodes<'a> {
 
     /// While scoring: the least capacity that any predicate reported, or `u32::MAX` if none did.
     pub fn capacity(&self) -> &[u32] {
-        self.capacity.get_or_init(|| self.host().capacity())
+        self.capacity.get_or_init(|| self.host_for(Split::Capacity).capacity())
     }
 
     /// The residents that the query describes. [`Objects::parents`] gives the row of each one's node.
@@ -200,133 +260,5 @@ impl<'a> Nodes<'a> {
     /// The objects of `kind` that name one of these nodes in the field at `node_name`.
     pub fn related(&self, kind: &str, node_name: &str) -> Objects {
         Objects(self.host().related(kind, node_name))
-    }
-}
-
-/// One row of [`Nodes`]. Each method fetches its whole column the first time that any row asks.
-#[derive(Clone, Copy)]
-pub struct Node<'a> {
-    nodes: &'a Nodes<'a>,
-    row: usize,
-}
-
-impl<'a> Node<'a> {
-    pub(crate) fn nodes(self) -> &'a Nodes<'a> {
-        self.nodes
-    }
-
-    /// The node's index into the columns of its [`Nodes`].
-    #[inline]
-    pub fn row(self) -> usize {
-        self.row
-    }
-
-    /// The node's index into the columns of [`Nodes::all`].
-    #[inline]
-    pub fn position(self) -> usize {
-        self.nodes.positions()[self.row] as usize
-    }
-
-    /// The node's name.
-    pub fn name(self) -> &'a str {
-        &self.nodes.names()[self.row]
-    }
-
-    /// The value of a label.
-    #[inline]
-    pub fn label(self, key: &str) -> Option<&'a str> {
-        self.nodes.label(key).text(self.row)
-    }
-
-    /// The value of an annotation.
-    #[inline]
-    pub fn annotation(self, key: &str) -> Option<&'a str> {
-        self.nodes.annotation(key).text(self.row)
-    }
-
-    /// Any field, by JSON Pointer: a string as itself, other values as JSON.
-    #[inline]
-    pub fn field(self, pointer: &str) -> Option<&'a str> {
-        self.nodes.field(pointer).text(self.row)
-    }
-
-    /// The node's taints.
-    #[inline]
-    pub fn taints(self) -> &'a [Taint] {
-        self.nodes.taints().get(self.row)
-    }
-
-    /// How much of a resource the node offers to pods.
-    #[inline]
-    pub fn allocatable(self, resource: &str) -> i64 {
-        self.nodes.allocatable(resource)[self.row]
-    }
-
-    /// How much of a resource the node's residents request.
-    #[inline]
-    pub fn requested(self, resource: &str) -> i64 {
-        self.nodes.requested(resource)[self.row]
-    }
-
-    /// While scoring: the least capacity that any predicate reported, or `u32::MAX` if none did.
-    #[inline]
-    pub fn capacity(self) -> u32 {
-        self.nodes.capacity()[self.row]
-    }
-}
-
-/// Columns by key. They are leaked so that references outlive later insertions; an instance serves one call only.
-struct Fetched<T: 'static>(RefCell<Vec<(String, &'static T)>>);
-
-impl<T> Fetched<T> {
-    fn new() -> Self {
-        Self(RefCell::new(Vec::new()))
-    }
-
-    #[inline]
-    fn get(&self, key: &str, fetch: impl FnOnce() -> T) -> &'static T {
-        let known =
-            self.0.borrow().iter().find(|(known, _)| same_key(known.as_bytes(), key.as_bytes())).map(|entry| entry.1);
-        known.unwrap_or_else(|| self.insert(key, fetch()))
-    }
-
-    #[cold]
-    fn insert(&self, key: &str, column: T) -> &'static T {
-        let column = Box::leak(Box::new(column));
-        self.0.borrow_mut().push((key.to_owned(), column));
-        column
-    }
-}
-
-/// Equality, eight bytes at a time. It runs once per node and column, and `memcmp` on wasm goes byte by byte.
-#[inline]
-fn same_key(left: &[u8], right: &[u8]) -> bool {
-    let word = |bytes: &[u8; 8]| u64::from_ne_bytes(*bytes);
-    left.len() == right.len()
-        && match (left.last_chunk(), right.last_chunk()) {
-            (Some(left_end), Some(right_end)) => {
-                let mut words = left.as_chunks().0.iter().zip(right.as_chunks().0);
-                word(left_end) == word(right_end) && words.all(|(left, right)| word(left) == word(right))
-            }
-            _ => left.iter().zip(right).all(|(left, right)| left == right),
-        }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn keys_that_differ_in_any_one_byte_are_told_apart() {
-        for length in 0..30 {
-            let key = vec![b'a'; length];
-            assert!(same_key(&key, &key.clone()));
-            assert!(!same_key(&key, &vec![b'a'; length + 1]));
-            for at in 0..length {
-                let mut other = key.clone();
-                other[at] = b'b';
-                assert!(!same_key(&key, &other), "length {length}, byte {at}");
-            }
-        }
     }
 }

@@ -55,6 +55,11 @@ impl Objects {
         TextColumn::from_host(self.0.text(pointer))
     }
 
+    /// As [`text`](Self::text), but a string keeps its quotes, so that `"8"` and `8` can be told apart.
+    pub fn field_json(&self, pointer: &str) -> TextColumn {
+        TextColumn::from_host(self.0.field_json(pointer))
+    }
+
     /// Each object's value of a label.
     pub fn label(&self, key: &str) -> TextColumn {
         self.text(&format!("/metadata/labels/{}", crate::escape_key(key)))

@@ -1,5 +1,8 @@
 //! A scorer's answer.
 
+use std::sync::Arc;
+
+use crate::bindings::wasched::policy::cluster::Partition;
 use crate::{Node, Nodes, Result, scoring};
 
 /// The best score that a node can get from one policy.
@@ -14,6 +17,32 @@ enum Rows {
     Skipped,
     Wide(Vec<i64>),
     Bytes(Vec<u8>),
+    /// One for each part.
+    Parts(Vec<i64>, SharedPartition),
+}
+
+#[derive(Clone, Debug)]
+struct SharedPartition(Arc<Partition>);
+
+impl PartialEq for SharedPartition {
+    fn eq(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
+    }
+}
+
+impl Eq for SharedPartition {}
+
+impl Nodes<'_> {
+    /// Scores these nodes by a rule about one node.
+    ///
+    /// The rule runs once for each distinct set of the values that it reads of a node, so it must depend on nothing else
+    /// that changes, such as how often it has run.
+    pub fn scores(&self, rule: impl Fn(Node) -> i64) -> Scores {
+        match self.decide(rule) {
+            (scores, Some(partition)) => Scores(Rows::Parts(scores, SharedPartition(Arc::new(partition)))),
+            (scores, None) => scores.into(),
+        }
+    }
 }
 
 impl Scores {
@@ -27,7 +56,7 @@ impl Scores {
         Self(Rows::Bytes(scores))
     }
 
-    /// Applies a rule about one node to each of `nodes`.
+    /// As [`Nodes::scores`], but the rule runs for every node, in order. That is quicker where few nodes are alike.
     pub fn each<'n>(nodes: &'n Nodes, rule: impl FnMut(Node<'n>) -> i64) -> Self {
         nodes.iter().map(rule).collect()
     }
@@ -39,6 +68,7 @@ impl Scores {
             Rows::Skipped => return self,
             Rows::Wide(scores) => scores,
             Rows::Bytes(scores) => scores.into_iter().map(i64::from).collect(),
+            Rows::Parts(scores, partition) => partition.0.index().iter().map(|&part| scores[part as usize]).collect(),
         };
         normalize(&mut scores);
         scores.into()
@@ -48,30 +78,44 @@ impl Scores {
     #[doc(alias = "DefaultNormalizeScore")]
     #[must_use]
     pub fn normalize(self) -> Self {
-        self.normalize_with(scoring::normalize)
+        self.rescale(scoring::normalize)
     }
 
     /// Scales the scores so that the greatest becomes 0, and 0 becomes 100. Do not promise independent rows with this.
     #[must_use]
     pub fn normalize_reversed(self) -> Self {
-        self.normalize_with(scoring::normalize_reversed)
+        self.rescale(scoring::normalize_reversed)
+    }
+
+    /// `rescale` goes by the greatest and the least score alone, so one score can stand for its whole part.
+    fn rescale(mut self, rescale: impl FnOnce(&mut [i64])) -> Self {
+        let Rows::Parts(scores, _) = &mut self.0 else { return self.normalize_with(rescale) };
+        rescale(scores);
+        self
     }
 
     pub(crate) fn finish(self) -> Result<Option<Vec<u8>>> {
-        let scores = match self.0 {
+        let (scores, partition) = match self.0 {
             Rows::Skipped => return Ok(None),
             // The host checks the range; only a wider score could wrap on the way.
             Rows::Bytes(scores) => return Ok(Some(scores)),
-            Rows::Wide(scores) => scores,
+            Rows::Wide(scores) => (scores, None),
+            Rows::Parts(scores, partition) => (scores, Some(partition.0)),
         };
         let out_of_range = |score: &i64| !(0..=MAX_SCORE).contains(score);
         // Unlike `any`, a fold has no early exit, so it is vectorized.
         if scores.iter().fold(false, |found, score| found | out_of_range(score))
-            && let Some(row) = scores.iter().position(out_of_range)
+            && let Some(at) = scores.iter().position(out_of_range)
         {
-            return Err(format!("score {} for row {row} is not from 0 to 100; normalize it", scores[row]).into());
+            let first_row = |partition: Arc<Partition>| partition.index().iter().position(|&part| part as usize == at);
+            let row = partition.and_then(first_row).unwrap_or(at);
+            return Err(format!("score {} for row {row} is not from 0 to 100; normalize it", scores[at]).into());
         }
-        Ok(Some(scores.iter().map(|&score| score as u8).collect()))
+        let scores: Vec<u8> = scores.iter().map(|&score| score as u8).collect();
+        Ok(Some(match partition {
+            Some(partition) => partition.spread(&scores),
+            None => scores,
+        }))
     }
 }
 

@@ -82,7 +82,34 @@ impl<'a> Verdicts<'a> {
         Self(out)
     }
 
-    /// Applies a rule about one node to each of `nodes`, which must be the batch that the hook was given.
+    /// Judges `nodes`, which must be the batch that the hook was given, by a rule about one node.
+    ///
+    /// The rule runs once for each distinct set of the values that it reads of a node, so it must depend on nothing else
+    /// that changes, such as how often it has run.
+    pub fn check(&self, nodes: &Nodes, rule: impl Fn(Node) -> Verdict) {
+        assert!(nodes.is_batch(), "only nodes of the batch that `filter` was given can be rejected");
+        let (verdicts, partition) = nodes.decide(rule);
+        let mut groups = Groups::default();
+        let mut details = Vec::new();
+        for (part, verdict) in (0..).zip(verdicts) {
+            if let Err(Rejection { cause, detail }) = verdict {
+                details.extend(detail.map(|text| (part, text)));
+                groups.add(cause, part);
+            }
+        }
+        for (cause, parts) in &groups.rows {
+            match &partition {
+                Some(partition) => self.0.reject_parts(partition, parts, &cause.reasons(), cause.preemption_may_help),
+                None => self.0.reject(parts, &cause.reasons(), cause.preemption_may_help),
+            }
+        }
+        match &partition {
+            Some(partition) if !details.is_empty() => self.0.detail_parts(partition, &details),
+            _ => details.iter().for_each(|(row, text)| self.0.detail(*row, text)),
+        }
+    }
+
+    /// As [`check`](Self::check), but the rule runs for every node, in order. That is quicker where few nodes are alike.
     ///
     /// Panics for the result of [`Nodes::select`] or [`Nodes::all`], whose rows stand for other nodes.
     pub fn each<'n>(&self, nodes: &'n Nodes, mut rule: impl FnMut(Node<'n>) -> Verdict) {
@@ -90,7 +117,7 @@ impl<'a> Verdicts<'a> {
         let mut groups = Groups::default();
         for node in nodes.iter() {
             if let Err(Rejection { cause, detail }) = rule(node) {
-                let row = node.row() as u32;
+                let row = node.index() as u32;
                 if let Some(text) = detail {
                     self.0.detail(row, &text);
                 }

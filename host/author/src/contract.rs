@@ -14,12 +14,14 @@ pub const WIT: &str = include_str!("../../../wit/policy.wit");
 /// The name of the world that [`world`] describes.
 pub const WORLD: &str = "plugin";
 
-/// The hooks that a policy may or may not have. Every component that is built here exports `validate` too.
-pub const OPTIONAL_HOOKS: [Hook; 3] = [Hook::Filter, Hook::Score, Hook::Reserve];
+/// The hooks that a policy may or may not have. Every component that is built here exports `validate` and
+/// `describe` too.
+pub const OPTIONAL_HOOKS: [Hook; 4] = [Hook::Filter, Hook::Score, Hook::Reserve, Hook::Derive];
 
-/// A world of the contract's package that exports these hooks and `validate`.
+/// A world of the contract's package that exports these hooks, `validate` and `describe`.
 pub fn world(hooks: &[Hook]) -> String {
-    let exports = hooks.iter().chain([&Hook::Validate]).map(|hook| format!("  export {};\n", hook.interface()));
+    let exports =
+        hooks.iter().chain(&[Hook::Validate, Hook::Describe]).map(|hook| format!("  export {};\n", hook.interface()));
     format!("world {WORLD} {{\n  include imports;\n{}}}\n", exports.collect::<String>())
 }
 
@@ -38,7 +40,7 @@ pub fn bindings(mut generator: Box<dyn WorldGenerator>) -> Result<Vec<(String, S
     Ok(files.iter().map(|(name, bytes)| (name.to_owned(), String::from_utf8_lossy(bytes).into_owned())).collect())
 }
 
-/// Makes a component of a core module that was built with [`bindings`]. It exports only `hooks` and `validate`.
+/// Makes a component of a core module that was built with [`bindings`]. It exports what [`world`] lists.
 pub fn component_with(mut module: Vec<u8>, hooks: &[Hook]) -> Result<Vec<u8>> {
     let (resolve, world) = resolve(hooks)?;
     wit_component::embed_component_metadata(&mut module, &resolve, world, StringEncoding::UTF8)?;

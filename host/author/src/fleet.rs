@@ -7,6 +7,7 @@ const RESIDENTS_PER_NODE: usize = 4;
 const APPS: usize = 50;
 
 /// Nodes in three zones, a third of them spot capacity and a tenth tainted, each with four pods, and one pending pod.
+/// The pods are replicas of 50 workloads in the namespace `default`.
 pub fn fleet(nodes: usize) -> Cluster {
     let residents = (0..nodes * RESIDENTS_PER_NODE).map(|index| pod(index, Some(index / RESIDENTS_PER_NODE)));
     let namespace = json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "default"}});
@@ -47,10 +48,12 @@ fn pod(index: usize, node: Option<usize>) -> Value {
     let app = format!("app-{}", index % APPS);
     let requests =
         json!({"cpu": format!("{}m", 250 * (1 + index % 5)), "memory": format!("{}Mi", 512 * (1 + index % 7))});
+    let owner = json!({"apiVersion": "apps/v1", "kind": "ReplicaSet", "name": app, "uid": app, "controller": true});
+    let name = format!("{app}-{index}");
     json!({
         "apiVersion": "v1",
         "kind": "Pod",
-        "metadata": {"name": format!("{app}-{index}"), "namespace": "default", "labels": {"app": app}},
+        "metadata": {"name": name, "namespace": "default", "labels": {"app": app}, "ownerReferences": [owner]},
         "spec": {
             "nodeName": node.map(node_name),
             "containers": [{"name": "main", "image": format!("example.com/{app}:1"), "resources": {"requests": requests}}],

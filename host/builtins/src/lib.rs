@@ -1,45 +1,46 @@
-//! The built-in plugins, compiled from `guest-plugins/` and embedded.
+//! The built-in plugins that `guest-plugins/builtins.txt` lists, compiled and embedded.
 //!
 //! They are ordinary components: nothing here or elsewhere gives them what a third party's plugin lacks.
 
 /// A plugin that ships inside the binary.
 #[derive(Clone, Copy, Debug)]
 pub struct Builtin {
-    /// Its name in a KubeSchedulerConfiguration.
+    /// Its name in a KubeSchedulerConfiguration, and after `builtin://`.
     pub name: &'static str,
+    /// Where it runs without a policy object.
+    pub usage: Usage,
+    /// The interfaces of the contract that it exports, such as `predicate`.
+    pub exports: &'static [&'static str],
     /// The component.
     pub wasm: &'static [u8],
 }
 
-/// Takes a plugin's name and its crate in `guest-plugins/`. The build script compiles the crates named by these lines.
-macro_rules! builtin {
-    ($name:literal, $guest:literal) => {
-        Builtin { name: $name, wasm: include_bytes!(concat!(env!("OUT_DIR"), "/", $guest, ".wasm")) }
-    };
+/// Where a built-in plugin runs without a policy object.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Usage {
+    /// In the place that kube-scheduler's default profile has for its name.
+    Upstream,
+    /// In the default profile, after kube-scheduler's plugins.
+    Default,
+    /// Nowhere.
+    Policy,
 }
 
 /// Every built-in plugin.
-#[rustfmt::skip]
-pub static BUILTINS: &[Builtin] = &[
-    builtin!("NodeUnschedulable", "node-unschedulable"),
-    builtin!("NodeName", "node-name"),
-    builtin!("TaintToleration", "taint-toleration"),
-    builtin!("NodeAffinity", "node-affinity"),
-    builtin!("NodePorts", "node-ports"),
-    builtin!("NodeResourcesFit", "node-resources-fit"),
-    builtin!("NodeResourcesBalancedAllocation", "node-resources-balanced-allocation"),
-    builtin!("ImageLocality", "image-locality"),
-    builtin!("PodTopologySpread", "pod-topology-spread"),
-    builtin!("InterPodAffinity", "inter-pod-affinity"),
-    builtin!("NodeVolumeLimits", "node-volume-limits"),
-    builtin!("VolumeBinding", "volume-binding"),
-    builtin!("VolumeRestrictions", "volume-restrictions"),
-    builtin!("VolumeZone", "volume-zone"),
-    builtin!("lvm", "lvm"),
-    builtin!("VMPredicates", "vm-predicates"),
-];
+pub static BUILTINS: &[Builtin] = include!(concat!(env!("OUT_DIR"), "/catalogue.rs"));
 
 /// The built-in plugin of this name.
 pub fn find(name: &str) -> Option<&'static Builtin> {
     BUILTINS.iter().find(|builtin| builtin.name == name)
+}
+
+/// As [`find`], for the name in `builtin://NAME`. The error lists the names that there are.
+pub fn named(name: &str) -> Result<&'static Builtin, String> {
+    let names = || BUILTINS.iter().map(|builtin| builtin.name).collect::<Vec<_>>().join(", ");
+    find(name).ok_or_else(|| format!("no such built-in plugin; there are {}", names()))
+}
+
+/// The names of those that profiles run, which no other plugin may have.
+pub fn names_in_profiles() -> impl Iterator<Item = &'static str> {
+    BUILTINS.iter().filter(|builtin| builtin.usage != Usage::Policy).map(|builtin| builtin.name)
 }

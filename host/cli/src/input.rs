@@ -84,10 +84,15 @@ impl Snapshot {
     /// A cluster to work on. Several of them share their objects.
     pub fn cluster(&self) -> Cluster {
         let mut cluster = Cluster::default();
+        self.add_to(&mut cluster);
+        cluster
+    }
+
+    /// Applies its objects to a cluster.
+    pub fn add_to(&self, cluster: &mut Cluster) {
         for object in &self.objects {
             cluster.apply(object.clone());
         }
-        cluster
     }
 
     /// Reads further kinds from a live cluster. Files hold what they hold.

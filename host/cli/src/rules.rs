@@ -142,7 +142,7 @@ impl Rules {
 
     /// What loads policy objects, to run beside the built-in plugins and `plugins`.
     pub fn loading(&self, plugins: &[Arc<Policy>], lookup: Lookup) -> anyhow::Result<Loading> {
-        let builtins = wasched_builtins::BUILTINS.iter().map(|builtin| builtin.name.to_owned());
+        let builtins = wasched_builtins::names_in_profiles().map(str::to_owned);
         let taken_names = builtins.chain(plugins.iter().map(|plugin| plugin.name.clone())).collect();
         let system_namespaces = vec!["kube-system".to_owned()];
         Ok(Loading { sandbox: sandbox()?.clone(), settings: self.settings()?, lookup, taken_names, system_namespaces })
@@ -154,7 +154,8 @@ impl Rules {
         for path in &self.plugins {
             let name = path.file_stem().unwrap_or_default().to_string_lossy();
             let name = output::printable(&name);
-            if wasched_builtins::find(&name).is_some() || policies.iter().any(|earlier| earlier.name == name) {
+            let is_builtin = wasched_builtins::names_in_profiles().any(|builtin| builtin == name);
+            if is_builtin || policies.iter().any(|earlier| earlier.name == name) {
                 return Err(bad_input(format!("{}: another plugin is called {name}; rename the file", path.display())));
             }
             policies.push(Arc::new(load(path, &name)?));
@@ -190,7 +191,9 @@ pub fn component(path: &Path) -> anyhow::Result<wasched_sandbox::Plugin> {
 
 fn load(path: &Path, name: &str) -> anyhow::Result<Policy> {
     let refuse = |why: String| bad_input(format!("{}: {why}", path.display()));
-    let (plugin, setup) = (component(path)?, Setup::default());
-    plugin.validate(&setup).map_err(|failure| refuse(format!("when checked without arguments, it {failure}")))?;
+    let setup = Setup::default();
+    let plugin = component(path)?
+        .validate(&setup)
+        .map_err(|failure| refuse(format!("when checked without arguments, it {failure}")))?;
     Ok(Policy::new(name, plugin, setup))
 }

@@ -42,7 +42,8 @@ impl Access {
         self.namespace.as_ref().is_none_or(|own| own == namespace)
     }
 
-    pub(crate) fn check_kind(&self, wanted: &str) -> Result<(), String> {
+    /// The error says why objects of this kind may not be read.
+    pub fn check_kind(&self, wanted: &str) -> Result<(), String> {
         match wanted {
             kind::SECRET => Err("no policy may read Secrets".into()),
             kind::POD => Err("pods are read through `nodes.residents`, not as a kind".into()),
@@ -50,6 +51,11 @@ impl Access {
             _ if self.kinds.iter().any(|granted| granted == wanted) => Ok(()),
             _ => Err(format!("its policy is not granted the kind {wanted:?} (a kind is written as Kind.group)")),
         }
+    }
+
+    /// The error says why the field at this JSON Pointer may not be read of nodes.
+    pub fn check_node_pointer(&self, pointer: &str) -> Result<(), String> {
+        self.check_node_field(&Field::parse(pointer)?)
     }
 
     pub(crate) fn check_node_field(&self, field: &Field) -> Result<(), String> {

@@ -7,6 +7,7 @@ use fixedbitset::FixedBitSet;
 use foldhash::HashMap;
 
 use crate::column_cache::ColumnCache;
+use crate::derived::{DerivedId, KeptValue};
 use crate::field::Field;
 use crate::field_columns::FieldColumn;
 use crate::images::Images;
@@ -43,6 +44,7 @@ pub struct Cluster {
     pub(crate) tried_residents: Vec<(Row, Box<[Slot]>)>,
     pub(crate) field_columns: RefCell<ColumnCache<(TableId, Field), FieldColumn>>,
     pub(crate) node_columns: RefCell<NodeColumns>,
+    pub(crate) derived_values: RefCell<ColumnCache<DerivedId, Option<KeptValue>>>,
 }
 
 /// What stood under a key before a write.
@@ -71,6 +73,7 @@ impl Default for Cluster {
             tried_residents: Vec::new(),
             field_columns: RefCell::default(),
             node_columns: RefCell::default(),
+            derived_values: RefCell::default(),
         }
     }
 }

@@ -25,6 +25,8 @@ pub enum Field {
     Path(Arc<[String]>),
     /// A pod's effective request for a resource. No pointer leads to it, but it is cached as fields are.
     Request(Arc<str>),
+    /// Another field, read so that a string keeps its quotes.
+    Json(Arc<Field>),
 }
 
 impl Field {
@@ -45,6 +47,10 @@ impl Field {
         })
     }
 
+    pub fn as_json(self) -> Self {
+        Self::Json(Arc::new(self))
+    }
+
     /// The unescaped segments of the pointer.
     pub fn segments(&self) -> Vec<&str> {
         match self {
@@ -54,6 +60,7 @@ impl Field {
             Self::Label(key) => vec!["metadata", "labels", key],
             Self::Annotation(key) => vec!["metadata", "annotations", key],
             Self::Request(_) => Vec::new(),
+            Self::Json(field) => field.segments(),
             Self::Path(segments) => segments.iter().map(String::as_str).collect(),
         }
     }
@@ -70,25 +77,40 @@ impl Field {
             Self::Label(key) => object.labels().get(key),
             Self::Annotation(key) => object.annotations().get(key),
             Self::Request(resource) => return Some(object.pod().requests.get(resource).to_string().into()),
-            // The node's name is kept apart from the text, and belongs inside this one value.
-            Self::Path(segments) if **segments == ["spec"] && object.node_name().is_some() => {
-                return Some(object.to_json()["spec"].to_string().into());
-            }
-            Self::Path(segments) if lacks_a_key(object.text(), segments) => None,
-            Self::Path(segments) => return walk(object.text(), segments).map(unquote),
+            Self::Path(segments) => return json_at(object, segments).map(unquote),
+            Self::Json(field) => return field.read_json(object),
         };
         typed.map(Cow::Borrowed)
     }
 
+    fn read_json<'a>(&self, object: &'a Object) -> Option<Cow<'a, str>> {
+        match self {
+            Self::Path(segments) => json_at(object, segments),
+            Self::NodeName if may_hide_node_name(object) => self.read(object),
+            _ => self.read(object).map(|text| serde_json::Value::from(text).to_string().into()),
+        }
+    }
+
     /// Whether a read may have to search the object's text.
     pub fn is_in_text(&self) -> bool {
-        matches!(self, Self::Path(_))
+        match self {
+            Self::Json(field) => field.is_in_text(),
+            _ => matches!(self, Self::Path(_)),
+        }
     }
 
     /// Roughly the number of short string comparisons in one read.
     pub fn weight(&self) -> usize {
         if self.is_in_text() { 16 } else { 2 }
     }
+}
+
+fn json_at<'a>(object: &'a Object, segments: &[String]) -> Option<Cow<'a, str>> {
+    // The node's name is kept apart from the text, and belongs inside this one value.
+    if segments == ["spec"] && object.node_name().is_some() {
+        return Some(object.to_json()["spec"].to_string().into());
+    }
+    if lacks_a_key(object.text(), segments) { None } else { walk(object.text(), segments) }
 }
 
 /// A custom resource's `spec.nodeName` need not be a string, and then it stays in the text.
@@ -225,6 +247,17 @@ mod tests {
         assert!(read(&object, "/spec").unwrap().contains(r#""nodeName":"n""#));
         assert_eq!(read(&widget(&json!({"nodeName": ["a"]})), "/spec/nodeName").as_deref(), Some(r#"["a"]"#));
         assert!(Field::parse("spec").is_err());
+    }
+
+    #[test]
+    fn json_tells_a_string_from_the_value_that_it_spells() {
+        let object = widget(&json!({"nodeName": "n", "text": "8", "number": 8}));
+        let json = |pointer| Field::parse(pointer).unwrap().as_json().read(&object).map(Cow::into_owned);
+        assert_eq!(json("/spec/text").as_deref(), Some(r#""8""#));
+        assert_eq!(json("/spec/number").as_deref(), Some("8"));
+        assert_eq!(json("/spec/nodeName").as_deref(), Some(r#""n""#));
+        assert_eq!(json("/metadata/labels/a~1b").as_deref(), Some(r#""c""#));
+        assert_eq!(json("/metadata/labels/other"), None);
     }
 
     fn any_json() -> impl Strategy<Value = Value> {

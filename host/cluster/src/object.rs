@@ -58,6 +58,8 @@ pub struct Object {
     node_name: Option<Arc<str>>,
     text: Arc<str>,
     facts: Facts,
+    /// See [`Self::with_accounted_resources`].
+    accounted_resources: Option<Arc<[String]>>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -129,6 +131,7 @@ impl Object {
             node_name,
             text: text.into(),
             facts,
+            accounted_resources: None,
         })
     }
 
@@ -157,7 +160,29 @@ impl Object {
     /// A copy of this pod with `spec.nodeName` set to `node`, or without it.
     #[must_use]
     pub fn on_node(&self, node: Option<&str>) -> Self {
-        Self { node_name: node.map(Arc::from), ..self.clone() }
+        Self { node_name: node.map(Arc::from), accounted_resources: None, ..self.clone() }
+    }
+
+    /// A copy of this pod for one cycle, whose policies account for these of its requests themselves.
+    #[must_use]
+    pub fn with_accounted_resources(&self, resources: Vec<String>) -> Self {
+        Self { accounted_resources: Some(resources.into()), ..self.clone() }
+    }
+
+    /// As given to [`with_accounted_resources`](Self::with_accounted_resources).
+    pub fn accounted_resources(&self) -> &[String] {
+        self.accounted_resources.as_deref().unwrap_or_default()
+    }
+
+    /// The kind and name of what this pod is a replica of. A Deployment stands for its ReplicaSets, and a pod without
+    /// a controller for itself.
+    pub fn workload(&self) -> (&str, &str) {
+        let Some(owner) = &self.pod().controller else { return (kind::POD, self.name()) };
+        let revision = self.labels.get("pod-template-hash").filter(|_| owner.kind == "ReplicaSet.apps");
+        match revision.and_then(|hash| owner.name.strip_suffix(hash)?.strip_suffix('-')) {
+            Some(deployment) => ("Deployment.apps", deployment),
+            None => (&owner.kind, &owner.name),
+        }
     }
 
     /// The kind, with its API group unless that is the core group: `Pod`, `StorageClass.storage.k8s.io`.
@@ -278,6 +303,22 @@ mod tests {
             Object::from_json(json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "p"}, "spec": spec}));
         let text = error.unwrap_err().to_string();
         assert!(text.starts_with(r#"spec.containers[0].resources.requests.memory is "2GB": not a quantity"#), "{text}");
+    }
+
+    #[test]
+    fn the_replica_sets_of_a_deployment_are_one_workload() {
+        let workload = |kind: &str, name: &str| {
+            let owner = json!({"apiVersion": "apps/v1", "kind": kind, "name": name, "uid": "u", "controller": true});
+            let owners = Vec::from_iter(Some(owner).filter(|_| !kind.is_empty()));
+            let metadata = json!({"name": "p", "labels": {"pod-template-hash": "5d4"}, "ownerReferences": owners});
+            let pod = Object::from_json(json!({"apiVersion": "v1", "kind": "Pod", "metadata": metadata})).unwrap();
+            let (kind, name) = pod.workload();
+            format!("{kind}/{name}")
+        };
+        assert_eq!(workload("ReplicaSet", "web-5d4"), "Deployment.apps/web");
+        assert_eq!(workload("ReplicaSet", "web"), "ReplicaSet.apps/web");
+        assert_eq!(workload("StatefulSet", "db-5d4"), "StatefulSet.apps/db-5d4");
+        assert_eq!(workload("", ""), "Pod/p");
     }
 
     #[test]

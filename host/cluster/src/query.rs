@@ -28,6 +28,8 @@ pub enum PodFilter {
     Field(Field, bool),
     /// The pod requests more than 0 of this resource.
     Requesting(String),
+    /// The pod's workload is this, written as `kind/name`.
+    InWorkload(String),
 }
 
 impl PodFilter {
@@ -46,6 +48,7 @@ impl PodFilter {
             Self::Terminating(terminating) => pod.is_terminating() == *terminating,
             Self::Field(field, present) => field.read(pod).is_some() == *present,
             Self::Requesting(resource) => pod.pod().requests.get(resource) > 0,
+            Self::InWorkload(workload) => workload.split_once('/') == Some(pod.workload()),
         }
     }
 
@@ -66,6 +69,7 @@ impl PodFilter {
             Self::Field(Field::Label(key) | Field::Annotation(key), _) => 1 + key.len() / 64,
             Self::Field(..) => 32,
             Self::Requesting(resource) => 1 + resource.len() / 64,
+            Self::InWorkload(workload) => 4 + workload.len() / 64,
         }
     }
 }

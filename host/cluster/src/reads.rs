@@ -34,6 +34,8 @@ pub enum PodRead {
     RequiredNodeTerms,
     PreferredNodeTerms,
     Claims,
+    Workload,
+    AccountedResources,
     Matches(Arc<Query>),
     Field(Field),
 }
@@ -55,6 +57,8 @@ impl PodRead {
             Self::RequiredNodeTerms => pod.required_node_terms.hash(hasher),
             Self::PreferredNodeTerms => pod.preferred_node_terms.hash(hasher),
             Self::Claims => pod.claims.hash(hasher),
+            Self::Workload => object.workload().hash(hasher),
+            Self::AccountedResources => object.accounted_resources().hash(hasher),
             Self::Matches(query) => query.matches(object).hash(hasher),
             Self::Field(field) => field.read(object).hash(hasher),
         }

@@ -4,8 +4,10 @@
 
 #![allow(missing_docs, reason = "wit/policy.wit documents each read")]
 
+mod derivation;
 pub mod nodes;
 pub mod objects;
+pub mod partition;
 pub mod paused;
 pub mod residents;
 pub mod selection;
@@ -68,6 +70,10 @@ impl<'a> View<'a> {
         self.scene
     }
 
+    pub fn access(&self) -> &'a Access {
+        self.access
+    }
+
     /// The fuel that reads may spend.
     pub fn fuel(&mut self) -> &mut u64 {
         &mut self.fuel.0
@@ -118,6 +124,10 @@ impl<'a> View<'a> {
 
     pub fn pod_field(&mut self, pointer: &str) -> Result<Option<String>> {
         self.pod_text(Field::parse(pointer)?)
+    }
+
+    pub fn pod_field_json(&mut self, pointer: &str) -> Result<Option<String>> {
+        self.pod_text(Field::parse(pointer)?.as_json())
     }
 
     pub fn pod_request_or(&mut self, resource: &str, fallback: i64) -> Result<i64> {

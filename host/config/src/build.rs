@@ -56,8 +56,8 @@ impl Config {
         let builtin = wasched_builtins::find(name).ok_or_else(|| broken("is missing from this build".to_owned()))?;
         let plugin = sandbox.load_embedded(builtin.wasm).map_err(|error| broken(format!("does not load: {error}")))?;
         let setup = Setup { args: args.to_owned(), ..Setup::default() };
-        plugin.validate(&setup).map_err(|failure| match failure.kind {
-            FailureKind::Reported(text) => {
+        let plugin = plugin.validate(&setup).map_err(|failure| match failure.kind {
+            FailureKind::Reported(text) | FailureKind::Arguments(text) => {
                 let field = format!("profiles[{profile}].pluginConfig[{name}].args");
                 BuildError::Arguments(self.origin.error(Problem::at(field, text)))
             }

@@ -13,8 +13,6 @@ use crate::points::{self, Step};
 
 const API_VERSION: &str = "kubescheduler.config.k8s.io/v1";
 const KIND: &str = "KubeSchedulerConfiguration";
-/// TopoLVM's webhook marks pods with one of these resources, which no node offers.
-const TOPOLVM_MARKERS: [&str; 2] = ["topolvm.io/capacity", "topolvm.cybozu.com/capacity"];
 
 /// A checked KubeSchedulerConfiguration.
 #[derive(Clone, Debug)]
@@ -272,15 +270,6 @@ fn arguments(
         if all.insert(name.clone(), args).is_some() {
             return Err(Problem::invalid(field("name"), &**name, "is configured twice"));
         }
-    }
-
-    let ignored =
-        all.entry("NodeResourcesFit".to_owned()).or_default().entry("ignoredResources").or_insert(Value::Null);
-    match ignored {
-        Value::Null => *ignored = TOPOLVM_MARKERS.as_slice().into(),
-        Value::Array(list) => list.extend(TOPOLVM_MARKERS.map(Value::from)),
-        // The plugin's validator refuses it.
-        _ => {}
     }
     Ok(all)
 }

@@ -1,5 +1,10 @@
 //! Which plugins run at an extension point, and in what order, by kube-scheduler's rules.
 
+use std::sync::LazyLock;
+
+use wasched_builtins::{BUILTINS, Builtin, Usage};
+use wasched_sandbox::Hook;
+
 use crate::file::{Plugin, PluginSet};
 
 /// The step of a cycle at which a plugin works.
@@ -12,9 +17,9 @@ pub(crate) enum Step {
 
 use Step::{Filter, Reserve, Score};
 
-/// The default profile: kube-scheduler 1.34's, then ours. Each plugin has its weight, and the steps for which a
-/// configuration may enable it. Those without steps name work that the host does itself.
-pub(crate) const DEFAULTS: [(&str, i32, &[Step]); 21] = [
+/// kube-scheduler 1.34's default profile. Each plugin has its weight, and the steps for which a configuration may enable
+/// it. Those without steps name work that the host does itself.
+const UPSTREAM: [(&str, i32, &[Step]); 19] = [
     ("SchedulingGates", 0, &[]),
     ("PrioritySort", 0, &[]),
     ("NodeUnschedulable", 0, &[Filter]),
@@ -34,9 +39,19 @@ pub(crate) const DEFAULTS: [(&str, i32, &[Step]); 21] = [
     ("NodeResourcesBalancedAllocation", 1, &[Score]),
     ("ImageLocality", 1, &[Score]),
     ("DefaultBinder", 0, &[]),
-    ("lvm", 1, &[Filter, Score, Reserve]),
-    ("VMPredicates", 1, &[Filter, Score, Reserve]),
 ];
+
+/// The default profile, laid out as [`UPSTREAM`] is: that, and then the other built-in plugins that run by default.
+static DEFAULTS: LazyLock<Vec<(&str, i32, Vec<Step>)>> = LazyLock::new(|| {
+    let upstream = UPSTREAM.into_iter().map(|(name, weight, steps)| (name, weight, steps.to_vec()));
+    let others = BUILTINS.iter().filter(|builtin| builtin.usage == Usage::Default);
+    upstream.chain(others.map(|builtin| (builtin.name, 1, exported_steps(builtin)))).collect()
+});
+
+fn exported_steps(builtin: &Builtin) -> Vec<Step> {
+    let steps = [(Hook::Filter, Filter), (Hook::Score, Score), (Hook::Reserve, Reserve)].into_iter();
+    steps.filter(|(hook, _)| builtin.exports.contains(&hook.interface())).map(|(_, step)| step).collect()
+}
 
 pub(crate) fn names() -> impl Iterator<Item = &'static str> {
     DEFAULTS.iter().map(|(name, ..)| *name)
@@ -44,7 +59,7 @@ pub(crate) fn names() -> impl Iterator<Item = &'static str> {
 
 /// `None` for an unknown plugin.
 pub(crate) fn steps(name: &str) -> Option<&'static [Step]> {
-    DEFAULTS.iter().find(|(known, ..)| *known == name).map(|(.., steps)| *steps)
+    DEFAULTS.iter().find(|(known, ..)| *known == name).map(|(.., steps)| steps.as_slice())
 }
 
 /// The defaults that `custom` does not disable, then its other plugins. A default that it enables again keeps its

@@ -84,7 +84,7 @@ fn arguments_reach_the_plugin_and_topolvm_markers_stay_ignored() {
     .unwrap()
     .profiles
     .remove(0);
-    let ignored = json!({"ignoredResources": ["a.io/b", "topolvm.io/capacity", "topolvm.cybozu.com/capacity"]});
+    let ignored = json!({"ignoredResources": ["a.io/b"]});
     assert_eq!(json!(plan.args["NodeResourcesFit"]), ignored);
     assert_eq!(plan.preemption, Some(Preemption { min_candidate_percentage: 10, min_candidate_count: 3 }));
 }

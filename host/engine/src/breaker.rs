@@ -46,7 +46,7 @@ mod tests {
 
     #[test]
     fn rests_begin_at_the_third_failure_double_and_spare_other_namespaces() {
-        let (mut breaker, failure) = (Breaker::default(), Failure { kind: FailureKind::OutOfFuel(1), log: Vec::new() });
+        let (mut breaker, failure) = (Breaker::default(), Failure::from(FailureKind::OutOfFuel(1)));
         let mut rest_after_failure = || {
             breaker.failed("a", &failure, 0);
             assert!(breaker.resting("b", 0).is_none());

@@ -197,7 +197,7 @@ impl Consultation {
         entry.calls += 1;
         if entry.calls > MAX_CALLS {
             let why = format!("nodes or its own namespace changed what it reads during each of {MAX_CALLS} calls");
-            let failure = Failure { kind: FailureKind::Host(why), log: Vec::new() };
+            let failure = Failure::from(FailureKind::Host(why));
             return runner.account::<A>(question, Err(failure), notes).map(drop);
         }
         let batch = need.batch(question.cluster).clone();

@@ -2,6 +2,7 @@
 //!
 //! Each step is a function in a file of its own, which takes the cycle and the cluster.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use wasched_cluster::{Cluster, Object, Row};
@@ -39,6 +40,17 @@ impl Plan {
         self.scorers.extend(policy.plugin.has(Hook::Score).then_some((runner, policy.weight)));
         self.reservers.extend(policy.plugin.has(Hook::Reserve).then_some(runner));
         self.added.push(policy.clone());
+    }
+
+    /// `pod` as the planned policies see it, if any of them accounts for one of its requests.
+    pub fn with_accounted_resources(&self, pod: &Object, runners: &[Runner]) -> Option<Object> {
+        let mut accounted = BTreeSet::new();
+        for policy in self.predicates.iter().map(|&runner| &runners[runner].policy) {
+            let resources = policy.plugin.description().accounts_for.iter();
+            let requested = resources.filter(|resource| pod.pod().requests.get(resource) > 0);
+            accounted.extend(requested.filter(|_| policy.privileges().may_account_for_resources).cloned());
+        }
+        (!accounted.is_empty()).then(|| pod.with_accounted_resources(accounted.into_iter().collect()))
     }
 }
 

@@ -8,6 +8,7 @@ use crate::cycle::Cycle;
 use crate::decide::StepResults;
 use crate::decision::Decision;
 use crate::feasibility::Feasibility;
+use crate::runner::TracedCall;
 
 /// A decision, and how it came about.
 #[derive(Debug)]
@@ -18,6 +19,8 @@ pub struct Explanation {
     pub nodes: Vec<NodeReport>,
     /// A policy's name with a line that it logged, in order.
     pub logs: Vec<(String, String)>,
+    /// Every call but those of preemption trials, in order.
+    pub calls: Vec<TracedCall>,
 }
 
 /// What became of one node.

@@ -51,7 +51,7 @@ pub use policy_set::{Awaited, PolicySet};
 pub use preempt::Spared;
 pub use privileges::{AllowedEffects, Privileges};
 pub use rehearsal::{Rehearsal, Transcript};
-pub use runner::HookStats;
+pub use runner::{HookStats, TracedCall};
 pub use scheduler::{Options, Scheduler, Totals, Verdicts, WorkerTime};
 pub use tenant_rejection::TenantRejection;
 pub use wait::Wait;

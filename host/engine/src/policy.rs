@@ -77,7 +77,7 @@ pub struct Policy {
 }
 
 impl Policy {
-    /// A cluster policy of weight 1, enforced for every pod. Call [`Plugin::validate`] before using it.
+    /// A cluster policy of weight 1, enforced for every pod. `plugin` is what [`Plugin::validate`] returned.
     pub fn new(name: impl Into<String>, plugin: Plugin, setup: Setup) -> Self {
         Self { name: name.into(), plugin, setup, scope: Scope::default(), weight: 1, shadow: false, on_failure: None }
     }

@@ -19,6 +19,8 @@ pub struct Privileges<'a> {
     pub takes_part_in_preemption: bool,
     /// The capacities that it reports count, and it may read those of others. They rest on every namespace's pods.
     pub shares_capacity: bool,
+    /// Other policies leave to it the resources that it says it accounts for. Every namespace's pods use those up.
+    pub may_account_for_resources: bool,
     /// Its errors may be quoted in a pod's status, as it reads nothing that the pod's owner may not.
     pub may_be_quoted: bool,
     /// How many eighths of the usual memory its kept answers may take.
@@ -49,6 +51,7 @@ impl<'a> Privileges<'a> {
             charged_to: None,
             takes_part_in_preemption: true,
             shares_capacity: true,
+            may_account_for_resources: true,
             may_be_quoted: false,
             memory_eighths: 8,
         };
@@ -58,6 +61,7 @@ impl<'a> Privileges<'a> {
             charged_to: Some(namespace),
             takes_part_in_preemption: false,
             shares_capacity: false,
+            may_account_for_resources: false,
             may_be_quoted: true,
             memory_eighths: 1,
             ..of_cluster

@@ -10,7 +10,7 @@ use crate::failure::{Halt, PolicyFailure};
 use crate::filter::filter;
 use crate::policy::{FailurePolicy, Policy};
 use crate::reserve::reserve;
-use crate::runner::Runner;
+use crate::runner::{Runner, TracedCall};
 use crate::score::score;
 
 /// One pod and one policy.
@@ -40,6 +40,10 @@ pub struct Transcript {
     pub effects: Option<Vec<Effect>>,
     /// What it logged or printed in the calls that succeeded.
     pub log: Vec<String>,
+    /// Its calls, with their reads.
+    pub calls: Vec<TracedCall>,
+    /// The node that it would have the pod go to: the best, and of equals the first by name.
+    pub best: Option<Row>,
     /// The call that ended the rehearsal.
     pub failure: Option<PolicyFailure>,
 }
@@ -52,11 +56,13 @@ impl Rehearsal<'_> {
         plan.add(0, &policy);
         let mut runners = [Runner::new(policy)];
         let mode = Mode { reuse: false, is_live: false, wants_detail: true };
-        let mut cycle = Cycle::new(self.pod, self.now, &plan, &mut runners, mode, 0);
+        let accounted = plan.with_accounted_resources(self.pod, &runners);
+        let mut cycle = Cycle::new(accounted.as_ref().unwrap_or(self.pod), self.now, &plan, &mut runners, mode, 0);
         let mut transcript = Transcript::default();
         if let Err(Halt::Failed(failure)) = self.run_steps(&mut cycle, cluster, &mut transcript) {
             transcript.failure = Some(failure);
         }
+        transcript.calls = cycle.notes.calls;
         transcript.log = cycle.notes.logs.into_iter().map(|(_, line)| line).collect();
         transcript
     }
@@ -76,6 +82,7 @@ impl Rehearsal<'_> {
             transcript.scored = Some(feasible.clone());
             best = ranking.best(&feasibility.feasible).into_iter().min_by_key(|&row| cluster.positions()[row as usize]);
         }
+        transcript.best = best;
         if let Some(row) = self.chosen.or(best).filter(|_| !cycle.plan.reservers.is_empty()) {
             transcript.effects = Some(reserve(cycle, cluster, row)?);
         }

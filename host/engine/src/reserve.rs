@@ -27,7 +27,7 @@ pub fn reserve(cycle: &mut Cycle, cluster: &Cluster, row: Row) -> Result<Vec<Eff
 
 fn violation(cycle: &mut Cycle, runner: usize, why: &str) -> Halt {
     cycle.count_failure(runner, Hook::Reserve);
-    let failure = Failure { kind: FailureKind::Violation(printable(why)), log: Vec::new() };
+    let failure = Failure::from(FailureKind::Violation(printable(why)));
     Halt::Failed(PolicyFailure { policy: cycle.policy(runner).clone(), hook: Hook::Reserve, failure, resting: false })
 }
 

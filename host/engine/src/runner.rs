@@ -10,7 +10,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use wasched_cluster::{Cluster, Object, Row, Scene, Tick, Touch};
-use wasched_sandbox::{Called, Failure, FailureKind, Hook, Output};
+use wasched_sandbox::{Called, Failure, FailureKind, Hook, Output, TracedRead};
 
 use crate::answer::Answer;
 use crate::breaker::Breaker;
@@ -104,11 +104,24 @@ impl<A> Need<A> {
     }
 }
 
+/// One call, with each of its reads.
+#[derive(Clone, Debug)]
+pub struct TracedCall {
+    /// The policy's name.
+    pub policy: String,
+    /// The hook that was called.
+    pub hook: Hook,
+    /// In order, up to the end of the call or its failure.
+    pub reads: Vec<TracedRead>,
+}
+
 /// What the calls of one cycle have to report besides their answers.
 #[derive(Default)]
 pub struct CallNotes {
     /// If details are wanted, each policy's name with a line that it logged.
     pub logs: Vec<(String, String)>,
+    /// If details are wanted.
+    pub calls: Vec<TracedCall>,
     pub broken_promises: Vec<BrokenPromise>,
     pub tenant_time: Duration,
 }
@@ -241,7 +254,7 @@ impl Runner {
         if question.may_rest && self.policy.plugin.runs_in_worker() && notes.tenant_time > MAX_AWAITED_TENANT_TIME {
             let why =
                 format!("its namespace's policies have taken over {MAX_AWAITED_TENANT_TIME:?} for this pod already");
-            return self.account::<A>(question, Err(Failure { kind: FailureKind::Host(why), log: Vec::new() }), notes);
+            return self.account::<A>(question, Err(Failure::from(FailureKind::Host(why))), notes);
         }
         let started = Instant::now();
         let result = self.policy.plugin.call(A::HOOK, &self.policy.setup, question.scene(batch), question.wants_detail);
@@ -277,6 +290,10 @@ impl Runner {
         let namespace = question.pod.namespace();
         let stats = &mut self.stats[A::HOOK as usize];
         let breaker = &mut self.breakers[A::HOOK as usize];
+        if question.wants_detail {
+            let reads = result.as_ref().map_or_else(|failure| &failure.trace, |called| &called.trace).clone();
+            notes.calls.push(TracedCall { policy: self.policy.name.clone(), hook: A::HOOK, reads });
+        }
         match result {
             Ok(mut called) => {
                 called.independent &= !self.has_broken_promise;

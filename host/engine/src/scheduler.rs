@@ -263,14 +263,16 @@ impl Scheduler {
         let held = hold(pod, &self.set).map(|pending| (Outcome::Pending(pending), StepResults::default()));
         let mut nodes = Vec::new();
         let mut logs = Vec::new();
+        let mut calls = Vec::new();
         let decision = self.in_cycle(pod, now, |cycle, waits| {
             cycle.mode = Mode { reuse: false, wants_detail: true, ..cycle.mode };
             let (outcome, results) = held.unwrap_or_else(|| decide(cycle, cluster, &Spared::default(), waits));
             nodes = reports(cycle, cluster, &results);
             logs = std::mem::take(&mut cycle.notes.logs);
+            calls = std::mem::take(&mut cycle.notes.calls);
             outcome
         });
-        Explanation { decision, nodes, logs }
+        Explanation { decision, nodes, logs, calls }
     }
 
     /// All that can keep a pod off `rows`, for a caller that scores, picks and preempts by itself.
@@ -351,6 +353,8 @@ impl Scheduler {
                 plan.to_mut().add(index, policy);
             }
         }
+        let accounted = plan.with_accounted_resources(pod, &self.runners);
+        let pod = accounted.as_ref().unwrap_or(pod);
         // SipHash is specified, so a seed means the same on every machine and in every release.
         let mut seed = siphasher::sip::SipHasher13::new_with_keys(self.options.seed, 0);
         [pod.namespace(), "/", pod.name()].iter().for_each(|part| seed.write(part.as_bytes()));

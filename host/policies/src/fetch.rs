@@ -32,6 +32,14 @@ pub struct Fetched {
     pub manifest: Option<String>,
 }
 
+impl Fetched {
+    /// A built-in plugin is as trustworthy as the program that holds it, so it needs no signature.
+    pub fn builtin(name: &str) -> Self {
+        let builtin = wasched_builtins::find(name).expect("a source names only plugins that are built in");
+        Self { wasm: builtin.wasm.to_vec(), signer: None, manifest: None }
+    }
+}
+
 /// Where the signature of the component at `path` is.
 pub fn signature_path(path: &Path) -> PathBuf {
     let mut name = path.as_os_str().to_owned();
@@ -62,6 +70,7 @@ impl Loading {
         let only = declared.id.namespace.as_ref().map(|_| self.settings.tenants.redirect_hosts.clone());
         let reach = Reach { plain_http: self.settings.plain_http.clone(), only };
         let (wasm, proof) = match &spec.source {
+            Source::Builtin(name) => return Ok(Fetched::builtin(name)),
             Source::Oci(reference) => {
                 let credentials = match &spec.pull_secret {
                     Some(secret) => self.lookup.credentials(secret, reference).await?,

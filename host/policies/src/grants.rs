@@ -52,6 +52,7 @@ impl Tenants {
             return Err(Problem::at("spec.pullSecret", "must be in the policy's own namespace"));
         }
         let text = match (&spec.source, declared.directory()) {
+            (Source::Builtin(_), _) => return Ok(()),
             (Source::ConfigMap(key, _), _) if is_own(key) => return Ok(()),
             (Source::ConfigMap(..), _) => "the ConfigMap must be in the policy's own namespace".into(),
             (Source::Oci(reference), _) if !self.registries.iter().any(|listed| reference.is_under(listed)) => {
@@ -72,7 +73,7 @@ impl Tenants {
                 "a tenant's component must be in or under the directory of its policy's file".into()
             }
             (Source::File(_) | Source::Https(_), _) => {
-                "a tenant's component must come from a ConfigMap or a listed registry".into()
+                "a tenant's component must be built in, or come from a ConfigMap or a listed registry".into()
             }
         };
         Err(Problem::invalid("spec.source", declared.body["spec"]["source"].clone(), text))

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use wasched_engine::{Policy, Scope};
 use wasched_manifests::{Document, InputError, Origin, Problem};
-use wasched_sandbox::{CompileLimits, FailureKind, LoadError, Plugin, Sandbox};
+use wasched_sandbox::{CompileLimits, FailureKind, Hook, LoadError, Plugin, Sandbox};
 
 use crate::grants::Admitted;
 use crate::lookup::Lookup;
@@ -79,7 +79,7 @@ impl Loading {
     pub(crate) async fn load(&self, declared: &Declared) -> Result<Arc<Policy>, Refused> {
         let admitted = self.admit(declared)?;
         let fetched = self.fetch(&admitted, &ManifestCache::default()).await?;
-        validate(&admitted, self.compile(declared, &fetched.wasm, self.settings.compile_limits(declared))?)
+        validate(&admitted, &self.compile(declared, &fetched.wasm, self.settings.compile_limits(declared))?)
     }
 
     pub(crate) fn admit(&self, declared: &Declared) -> Result<Admitted, Refusal> {
@@ -108,18 +108,23 @@ impl Loading {
 }
 
 /// Calls the plugin, so it blocks, and needs a stack of 2 MiB.
-pub fn validate(Admitted { declared, spec, setup }: &Admitted, plugin: Plugin) -> Result<Arc<Policy>, Refused> {
-    plugin.validate(setup).map_err(|failure| {
+pub fn validate(Admitted { declared, spec, setup }: &Admitted, plugin: &Plugin) -> Result<Arc<Policy>, Refused> {
+    let plugin = plugin.validate(setup).map_err(|failure| {
         let (reason, field) = match failure.kind {
             FailureKind::Host(_) | FailureKind::Worker(_) => (Reason::Unavailable, "spec.source"),
-            FailureKind::Reported(_) => (Reason::ValidationFailed, "spec.args"),
+            FailureKind::Reported(_) | FailureKind::Arguments(_) => (Reason::ValidationFailed, "spec.args"),
+            FailureKind::NeedsKind(_) => (Reason::ValidationFailed, "spec.kinds"),
+            FailureKind::NeedsNodeField(_) => (Reason::Forbidden, "spec"),
             FailureKind::OutOfFuel(_) | FailureKind::OutOfTime(_) | FailureKind::OutOfMemory { .. } => {
                 (Reason::ValidationFailed, "spec.budget")
             }
             _ => (Reason::ValidationFailed, "spec.source"),
         };
         let refusal = reason.because(Problem::at(field, format!("when the plugin was checked, it {failure}")));
-        Refused { refusal, only_scores: Some(plugin.only_scores()) }
+        // Arguments that are refused may still show that the plugin would only have scored.
+        let described = plugin.described(setup);
+        let has_only_score = !plugin.exports(Hook::Filter) && !plugin.exports(Hook::Reserve);
+        Refused { refusal, only_scores: Some(described.map_or(has_only_score, |plugin| plugin.only_scores())) }
     })?;
     Ok(Arc::new(Policy {
         scope: Scope { namespace: declared.id.namespace.clone(), selector: spec.selector.clone() },

@@ -240,6 +240,12 @@ impl WrittenSpec {
             Some(digest) if !is_digest(digest) => {
                 return Err(Problem::invalid("digest", &**digest, "must be sha256: and 64 hexadecimal digits"));
             }
+            Some(_) if matches!(source, Source::Builtin(_)) => {
+                return Err(Problem::at(
+                    "digest",
+                    "must be left out for a built-in plugin, which changes with wasched",
+                ));
+            }
             None if matches!(source, Source::Https(_)) => {
                 return Err(Problem::at("digest", "is required for an https source; `sha256sum` prints it"));
             }

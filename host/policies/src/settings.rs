@@ -81,6 +81,16 @@ impl Settings {
         self.tenants.max_budget
     }
 
+    /// The kinds that a tenant's policy may ask to read.
+    pub fn tenant_kinds(&self) -> &[String] {
+        &self.tenants.kinds
+    }
+
+    /// What a tenant's policy may read of nodes, besides names, labels, taints and totals.
+    pub fn tenant_node_fields(&self) -> &[String] {
+        &self.tenants.node_fields
+    }
+
     pub(crate) fn compile_limits(&self, policy: &Declared) -> CompileLimits {
         let (standard, for_tenants) = (CompileLimits::default(), self.tenants.max_compile_seconds.into());
         let cpu_time = if policy.id.namespace.is_some() { Duration::from_secs(for_tenants) } else { standard.cpu_time };

@@ -16,6 +16,8 @@ pub enum Source {
     /// A ConfigMap, and the key that holds the component or the index of its parts.
     ConfigMap(Key, String),
     Oci(Reference),
+    /// A plugin that is part of this program, by name.
+    Builtin(&'static str),
 }
 
 impl Source {
@@ -25,6 +27,7 @@ impl Source {
             _ if text.is_empty() => Err("must not be empty".into()),
             None => Ok(Self::File(text.into())),
             Some(("oci", _)) => text.parse().map(Self::Oci),
+            Some(("builtin", name)) => Ok(Self::Builtin(wasched_builtins::named(name)?.name)),
             Some(("https", _)) => match Url::parse(text) {
                 Ok(url) if url.username().is_empty() && url.password().is_none() => Ok(Self::Https(url)),
                 Ok(_) => Err("must not hold a user name or password".into()),
@@ -37,7 +40,7 @@ impl Source {
                 let object = object_key(object, namespace).filter(|_| is_key);
                 Ok(Self::ConfigMap(object.ok_or(format!("must be written as configmap://{form}"))?, key.to_owned()))
             }
-            Some(_) => Err("must be a file's path, or start with oci://, https:// or configmap://".into()),
+            Some(_) => Err("must be a file's path, or start with builtin://, oci://, https:// or configmap://".into()),
         }
     }
 }

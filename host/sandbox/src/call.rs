@@ -9,7 +9,7 @@ use crate::budget::Budget;
 use crate::engine::{MAX_CORE_INSTANCES, MAX_TABLE_ELEMENTS, MAX_TABLES};
 use crate::failure::FailureKind;
 use crate::holdings::Holdings;
-use crate::job::Job;
+use crate::job::{Ending, Job};
 use crate::link::Link;
 use crate::os;
 use crate::text::Log;
@@ -21,6 +21,19 @@ pub enum Host<'a, 'v> {
     Scheduler(&'a mut Link),
 }
 
+impl<'v> Host<'_, 'v> {
+    /// The same host, for a second instance while the first one waits.
+    pub fn lend(&mut self) -> Host<'_, 'v> {
+        match self {
+            Self::InProcess(view, holdings) => Host::InProcess(view, holdings),
+            Self::Scheduler(link) => Host::Scheduler(link),
+        }
+    }
+}
+
+/// Runs `derive` for a key, with this much fuel, in another instance of the call's component.
+pub type Derive<'a> = &'a (dyn Fn(Host, &str, u64) -> Ending + 'a);
+
 /// A store's data, which wasmtime requires to be `'static`. It really borrows the cluster and the policy's arguments:
 /// `instance::run` drops the store before those borrows end, so an import must not keep a reference taken from it.
 pub type Call = CallState<'static, 'static>;
@@ -28,6 +41,9 @@ pub type Call = CallState<'static, 'static>;
 pub struct CallState<'a, 'v> {
     pub job: Job<'a>,
     pub host: Host<'a, 'v>,
+    pub derive: Derive<'a>,
+    /// Where a derivation was when it ran out of fuel or time.
+    pub deriving_in: Vec<String>,
     /// The store's fuel, while an imported function runs.
     pub fuel: u64,
     pub independent: bool,
@@ -40,10 +56,12 @@ pub struct CallState<'a, 'v> {
 }
 
 impl<'a, 'v> CallState<'a, 'v> {
-    pub fn new(job: Job<'a>, host: Host<'a, 'v>) -> Self {
+    pub fn new(job: Job<'a>, host: Host<'a, 'v>, derive: Derive<'a>) -> Self {
         Self {
             job,
             host,
+            derive,
+            deriving_in: Vec::new(),
             fuel: 0,
             independent: false,
             has_read_clock: false,
@@ -62,7 +80,7 @@ impl<'a, 'v> CallState<'a, 'v> {
     /// Goes by the thread's CPU time, so that a host that was stopped or starved does not blame the plugin.
     pub fn on_epoch(&mut self) -> Result<UpdateDeadline> {
         let now = os::thread_cpu_time();
-        let allowed = self.job.budget.cpu_time();
+        let allowed = self.job.cpu_time();
         if now.saturating_sub(*self.cpu_start.get_or_insert(now)) > allowed {
             return Err(FailureKind::OutOfTime(allowed).into());
         }
@@ -126,10 +144,18 @@ mod tests {
         let access = Access::default();
         let scene = Scene { cluster: &cluster, pod: &pod, batch: cluster.rows(), capacity: None, now: 0 };
         let budget = Budget { fuel: 0, ..Budget::default() };
-        let job = Job { hook: Hook::Filter, args: "{}", budget, wants_detail: false, now: 0, max_argument_bytes: 0 };
+        let job = Job {
+            hook: Hook::Filter,
+            args: "{}",
+            budget,
+            wants_detail: false,
+            now: 0,
+            max_argument_bytes: 0,
+            may_derive: false,
+        };
         let mut view = View::new(scene, &access);
-        let mut holdings = Holdings::new(&view, &job, &access);
-        let mut call = CallState::new(job, Host::InProcess(&mut view, &mut holdings));
+        let mut holdings = Holdings::new(&view, &job, "");
+        let mut call = CallState::new(job, Host::InProcess(&mut view, &mut holdings), &|_, _, _| unreachable!());
         assert!(call.on_epoch().is_ok());
         std::thread::sleep(2 * budget.cpu_time());
         assert!(call.on_epoch().is_ok());

@@ -2,6 +2,8 @@
 
 use wasched_cluster::{Effect, Reads};
 
+use crate::description::Description;
+use crate::trace::TracedRead;
 use crate::verdicts::Verdicts;
 
 /// A call that gave an answer, checked against the contract.
@@ -15,7 +17,9 @@ pub struct Called<T> {
     pub independent: bool,
     /// The last lines that it logged or printed.
     pub log: Vec<String>,
-    /// The fuel that it used.
+    /// If details were wanted, its reads with their answers.
+    pub trace: Vec<TracedRead>,
+    /// The fuel that it used, apart from what its derived values took.
     pub fuel: u64,
     /// The greatest size of its memory, in bytes.
     pub memory: usize,
@@ -24,8 +28,8 @@ pub struct Called<T> {
 impl<T> Called<T> {
     /// The same call, with its answer in another form.
     pub fn map<U>(self, convert: impl FnOnce(T) -> U) -> Called<U> {
-        let Self { answer, reads, independent, log, fuel, memory } = self;
-        Called { answer: convert(answer), reads, independent, log, fuel, memory }
+        let Self { answer, reads, independent, log, trace, fuel, memory } = self;
+        Called { answer: convert(answer), reads, independent, log, trace, fuel, memory }
     }
 }
 
@@ -38,4 +42,6 @@ pub struct Output {
     pub scores: Option<Vec<u8>>,
     /// From `reserve`. Each has passed [`Effect::check`].
     pub effects: Vec<Effect>,
+    /// From `describe`.
+    pub description: Option<Box<Description>>,
 }

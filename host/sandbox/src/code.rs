@@ -44,11 +44,11 @@ struct Copies {
 pub struct Loaded {
     pub pre: InstancePre<Call>,
     /// By `Hook as usize`.
-    pub hooks: [Option<ComponentExportIndex>; 4],
+    pub hooks: [Option<ComponentExportIndex>; Hook::ALL.len()],
 }
 
 /// Where the component exports each hook that it has.
-pub fn hooks(component: &Component) -> [Option<ComponentExportIndex>; 4] {
+pub fn hooks(component: &Component) -> [Option<ComponentExportIndex>; Hook::ALL.len()] {
     Hook::ALL.map(|hook| {
         let interface = format!("wasched:policy/{}@{CONTRACT_VERSION}", hook.interface());
         component.get_export_index(Some(&component.get_export_index(None, &interface)?), hook.name())

@@ -3,7 +3,7 @@
 use std::fmt;
 
 /// The version of `wasched:policy` that this host implements.
-pub const CONTRACT_VERSION: &str = "1.0.0";
+pub const CONTRACT_VERSION: &str = "1.1.0";
 
 /// One of the functions that a component may export.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, serde::Serialize, serde::Deserialize)]
@@ -16,20 +16,32 @@ pub enum Hook {
     Reserve,
     /// `validator.validate`.
     Validate,
+    /// `describer.describe`.
+    Describe,
+    /// `deriver.derive`.
+    Derive,
 }
 
 impl Hook {
     /// Every hook, in the order of `Hook as usize`.
-    pub const ALL: [Self; 4] = [Self::Filter, Self::Score, Self::Reserve, Self::Validate];
+    pub const ALL: [Self; 6] = [Self::Filter, Self::Score, Self::Reserve, Self::Validate, Self::Describe, Self::Derive];
+
+    /// The hooks that a cycle calls. A component exports at least one.
+    pub const OF_CYCLE: [Self; 3] = [Self::Filter, Self::Score, Self::Reserve];
+
+    /// Whether it is called when a policy is loaded, and not for a pod.
+    pub fn is_called_at_load(self) -> bool {
+        matches!(self, Self::Validate | Self::Describe)
+    }
 
     /// The function's name.
     pub fn name(self) -> &'static str {
-        ["filter", "score", "reserve", "validate"][self as usize]
+        ["filter", "score", "reserve", "validate", "describe", "derive"][self as usize]
     }
 
     /// The name of the interface that exports it.
     pub fn interface(self) -> &'static str {
-        ["predicate", "scorer", "reserver", "validator"][self as usize]
+        ["predicate", "scorer", "reserver", "validator", "describer", "deriver"][self as usize]
     }
 }
 

@@ -1,27 +1,46 @@
-//! What a component exports and imports.
+//! What a policy says of itself, and whether its setup gives it what it needs.
 
-use serde::{Deserialize, Serialize};
+use std::collections::BTreeSet;
 
+use serde_json::Value;
+use wasched_cluster::Access;
+
+use crate::contract::Hook;
+use crate::failure::FailureKind;
+use crate::schema;
 use crate::text::line;
 
-/// More are not shown. Stock toolchains import about thirty interfaces.
-const MAX_IMPORTS: usize = 200;
-
-#[derive(Clone, Debug, Serialize, Deserialize)]
+/// The answer of `describe`. All of it is empty for a component that lacks that hook.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Description {
-    /// By `Hook as usize`.
-    pub has_hook: [bool; 4],
-    /// The version of `wasched:policy` that it was built for.
-    pub contract: String,
-    pub imports: Vec<String>,
-    /// The bytes of memory that an instance starts with, at most.
-    pub initial_memory: u64,
+    /// The plugin's own name, which need not be its policy's.
+    pub name: Option<String>,
+    /// The plugin's version.
+    pub version: Option<String>,
+    /// A JSON Schema of its arguments.
+    pub arguments: Option<Value>,
+    /// The kinds that it reads.
+    pub kinds: BTreeSet<String>,
+    /// The fields that it reads of nodes, as JSON Pointers.
+    pub node_fields: BTreeSet<String>,
+    /// The extended resources for which its `filter` answers, so that nodes need not offer them.
+    pub accounts_for: BTreeSet<String>,
+    /// The hooks that it exports and that do not apply under its arguments.
+    pub omitted_hooks: BTreeSet<Hook>,
 }
 
 impl Description {
-    /// Makes its text bounded and printable.
-    pub fn sanitized(self) -> Self {
-        let imports = self.imports.iter().take(MAX_IMPORTS).map(|name| line(name)).collect();
-        Self { contract: line(&self.contract), imports, ..self }
+    pub(crate) fn check_grants(&self, access: &Access) -> Result<(), FailureKind> {
+        if let Some(kind) = self.kinds.iter().find(|kind| access.check_kind(kind).is_err()) {
+            return Err(FailureKind::NeedsKind(kind.clone()));
+        }
+        let refused = self.node_fields.iter().find(|pointer| access.check_node_pointer(pointer).is_err());
+        refused.map_or(Ok(()), |pointer| Err(FailureKind::NeedsNodeField(pointer.clone())))
+    }
+
+    pub(crate) fn check_arguments(&self, args: &str) -> Result<(), FailureKind> {
+        let Some(schema) = &self.arguments else { return Ok(()) };
+        let args = serde_json::from_str(args).map_err(|error| error.to_string());
+        args.and_then(|args| schema::check(schema, &args)).map_err(|why| FailureKind::Arguments(line(&why)))
     }
 }

@@ -3,12 +3,14 @@
 use std::fmt;
 use std::time::Duration;
 
+use rustc_demangle::demangle;
 use serde::{Deserialize, Serialize};
 use wasched_cluster::ReadError;
 use wasmtime::{OutOfMemory, PoolConcurrencyLimitError, Trap, WasmBacktrace};
 
 use crate::budget::{Budget, CompileLimits};
-use crate::text::{line, reline};
+use crate::text::{brief, line, reline};
+use crate::trace::{MAX_RUNNING, TracedRead};
 
 /// Why a component cannot be used.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -49,6 +51,15 @@ pub enum FailureKind {
     /// It broke a rule of the contract, or read what it is not granted.
     #[error("broke the contract: {0}")]
     Violation(String),
+    /// Its arguments do not fit its schema. The text starts with the field.
+    #[error("refused its arguments: {0}")]
+    Arguments(String),
+    /// It says that it reads this kind, which is not granted.
+    #[error("needs to read {0}, which its policy is not granted; add that to `kinds`")]
+    NeedsKind(String),
+    /// It says that it reads this field of nodes, which is not granted.
+    #[error("needs to read {0} of nodes; an administrator can add that to the settings' `tenants.nodeFields`")]
+    NeedsNodeField(String),
     /// It used up this much fuel.
     #[error("ran out of fuel ({0} units; check it for a loop, or raise its budget)")]
     OutOfFuel(u64),
@@ -75,15 +86,20 @@ impl FailureKind {
     /// A short, fixed name for the kind, fit for a metric's label.
     pub fn label(&self) -> &'static str {
         match self {
-            Self::Reported(_) => "error",
+            Self::Reported(_) | Self::Arguments(_) => "error",
             Self::Trapped(_) => "crash",
-            Self::Violation(_) => "contract",
+            Self::Violation(_) | Self::NeedsKind(_) | Self::NeedsNodeField(_) => "contract",
             Self::OutOfFuel(_) => "fuel",
             Self::OutOfTime(_) => "time",
             Self::OutOfMemory { .. } => "memory",
             Self::Worker(_) => "worker",
             Self::Host(_) => "host",
         }
+    }
+
+    /// Whether it ran for too long.
+    pub(crate) fn is_overrun(&self) -> bool {
+        matches!(self, Self::OutOfFuel(_) | Self::OutOfTime(_))
     }
 
     pub(crate) fn of_read(error: ReadError, budget: Budget) -> Self {
@@ -99,6 +115,9 @@ impl FailureKind {
             Self::Reported(text)
             | Self::Trapped(text)
             | Self::Violation(text)
+            | Self::Arguments(text)
+            | Self::NeedsKind(text)
+            | Self::NeedsNodeField(text)
             | Self::Worker(text)
             | Self::Host(text) => {
                 *text = reline(text);
@@ -133,12 +152,24 @@ impl FailureKind {
                     .first()
                     .and_then(|frame| frame.func_name())
                     .filter(|_| *trap != Trap::UnreachableCodeReached);
-                Self::Trapped(line(&place.map_or_else(|| trap.to_string(), |name| format!("{trap}, in {name}"))))
+                Self::Trapped(line(
+                    &place.map_or_else(|| trap.to_string(), |name| format!("{trap}, in {:#}", demangle(name))),
+                ))
             }
             // What is left comes from reading the guest's values: invalid text, a stale handle, an oversized list.
             None => Self::Violation(line(&error.root_cause().to_string())),
         }
     }
+}
+
+/// The names of the guest's functions that were running, innermost first.
+pub(crate) fn innermost_functions(error: &wasmtime::Error) -> Vec<String> {
+    let frames = error.downcast_ref::<WasmBacktrace>().map_or(&[][..], WasmBacktrace::frames);
+    // The component's own glue between the guest and the host has names too.
+    let names = frames.iter().filter_map(|frame| frame.func_name()).filter(|name| !name.starts_with("indirect-"));
+    let mut names: Vec<&str> = names.map(|name| &name[..name.floor_char_boundary(1024)]).collect();
+    names.dedup();
+    names.into_iter().take(MAX_RUNNING).map(|name| brief(&format!("{:#}", demangle(name)))).collect()
 }
 
 /// A failed call. It displays on one line, with the start and the end of the log, where a crash's own message stands.
@@ -148,13 +179,32 @@ pub struct Failure {
     pub kind: FailureKind,
     /// The last lines that the call logged or printed.
     pub log: Vec<String>,
+    /// If details were wanted, its reads with their answers.
+    pub trace: Vec<TracedRead>,
+    /// If it ran out of fuel or time: where it was, and which reads had cost most.
+    pub spending: Option<Box<str>>,
+}
+
+impl From<FailureKind> for Failure {
+    fn from(kind: FailureKind) -> Self {
+        Self { kind, log: Vec::new(), trace: Vec::new(), spending: None }
+    }
 }
 
 impl Failure {
+    /// What happened, without the log.
+    pub fn summary(&self) -> String {
+        match &self.spending {
+            Some(spending) => format!("{}; {spending}", self.kind),
+            None => self.kind.to_string(),
+        }
+    }
+
     /// What happened, without any text that the plugin chose, since that may quote whatever the plugin can read.
     pub fn redacted(&self) -> String {
         match &self.kind {
-            FailureKind::Reported(_) => "reported an error".into(),
+            FailureKind::Reported(_) | FailureKind::Arguments(_) => "reported an error".into(),
+            FailureKind::NeedsKind(_) | FailureKind::NeedsNodeField(_) => "needs what it is not granted".into(),
             FailureKind::Trapped(_) => "crashed".into(),
             FailureKind::Violation(_) => "broke the contract".into(),
             FailureKind::OutOfMemory { .. } => "ran out of memory".into(),
@@ -167,7 +217,7 @@ impl Failure {
 impl fmt::Display for Failure {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
         const END_BYTES: usize = 320;
-        write!(formatter, "{}", self.kind)?;
+        formatter.write_str(&self.summary())?;
         let log = self.log.iter().map(|line| line.trim()).collect::<Vec<_>>().join(" | ");
         match log.len() {
             0 => Ok(()),

@@ -1,41 +1,49 @@
 //! What the scheduler holds for one call: the values behind its handles, and its answer so far.
 
-use std::sync::Arc;
-
-use wasched_cluster::{Access, Effect, NodeSet, ObjectSet, Query, ReadError, View};
+use wasched_cluster::{Effect, ReadError, View};
 
 use crate::budget::Budget;
 use crate::called::{Called, Output};
 use crate::contract::Hook;
+use crate::derivation::Derivations;
+use crate::description::Description;
 use crate::failure::{Failure, FailureKind};
+use crate::handles::HandleTables;
 use crate::job::{Ending, Job};
+use crate::protocol::nonsense;
+use crate::trace::Trace;
 use crate::verdicts::Collector;
 
 /// The handle of the nodes that the call is asked about.
 pub const BATCH: u32 = 0;
 
 pub struct Holdings {
-    pub nodes: Handles<NodeSet>,
-    pub objects: Handles<ObjectSet>,
-    pub queries: Handles<Arc<Query>>,
+    pub handles: HandleTables,
     pub verdicts: Collector,
     pub effects: Vec<Effect>,
+    pub description: Option<Box<Description>>,
+    /// `None` if the component exports no `derive`.
+    pub derivations: Option<Box<Derivations>>,
+    pub trace: Trace,
     pub wants_detail: bool,
+    pub budget: Budget,
     hook: Hook,
-    budget: Budget,
     max_read_fuel: u64,
 }
 
 impl Holdings {
-    pub fn new(view: &View, job: &Job, access: &Access) -> Self {
-        let mut nodes = Handles::default();
-        nodes.insert(view.batch(), 0);
+    /// `digest` is the component's.
+    pub fn new(view: &View, job: &Job, digest: &str) -> Self {
+        let access = view.access();
+        let mut handles = HandleTables::default();
+        handles.nodes.insert(view.batch(), 0);
         Self {
-            nodes,
-            objects: Handles::default(),
-            queries: Handles::default(),
+            handles,
             verdicts: Collector::default(),
             effects: Vec::new(),
+            description: (job.hook == Hook::Describe).then(Box::default),
+            derivations: job.may_derive.then(|| Box::new(Derivations::new(digest, job, access))),
+            trace: Trace::default(),
             wants_detail: job.wants_detail,
             hook: job.hook,
             budget: job.budget,
@@ -62,28 +70,36 @@ impl Holdings {
                 "one of its reads costs more than {granted} units of fuel, the most that a tenant's may; read less at once"
             )),
             error => FailureKind::of_read(error, self.budget),
-        })?;
+        });
         *fuel -= granted - *view.fuel();
-        self.budget.check_memory(self.nodes.bytes + self.objects.bytes + self.queries.bytes)?;
+        let answer = answer?;
+        self.budget.check_memory(self.handles.bytes())?;
         Ok(answer)
     }
 
     /// Checks how the instance ended against the contract, and gathers the call's answer.
     pub fn conclude(&mut self, view: &mut View, ending: Ending) -> Result<Called<Output>, Failure> {
         let log = ending.log.into_lines();
+        let trace = self.trace.take_reads();
         let answer = match ending.result.and_then(|scores| self.take_output(view, scores)) {
             Ok(answer) => answer,
-            Err(kind) => return Err(Failure { kind, log }),
+            Err(kind) => {
+                let spending = kind.is_overrun().then(|| self.trace.spending(&ending.running));
+                return Err(Failure { kind, log, trace, spending });
+            }
         };
         if ending.has_read_clock {
             view.note_clock();
         }
         let fuel = self.budget.fuel.saturating_sub(ending.fuel_left);
         let memory = ending.memory.min(self.budget.memory);
-        Ok(Called { answer, reads: view.take_reads(), independent: ending.independent, log, fuel, memory })
+        Ok(Called { answer, reads: view.take_reads(), independent: ending.independent, log, trace, fuel, memory })
     }
 
     fn take_output(&mut self, view: &mut View, scores: Option<Vec<u8>>) -> Result<Output, FailureKind> {
+        if self.derivations.as_ref().is_some_and(|derivations| derivations.is_open()) {
+            return Err(nonsense());
+        }
         let mut output = Output::default();
         match self.hook {
             Hook::Filter => output.verdicts = std::mem::take(&mut self.verdicts.verdicts),
@@ -91,7 +107,8 @@ impl Holdings {
                 output.scores = scores.map(|scores| checked(scores, view.scene().batch.len())).transpose()?
             }
             Hook::Reserve => output.effects = std::mem::take(&mut self.effects),
-            Hook::Validate => {}
+            Hook::Describe => output.description = self.description.take(),
+            Hook::Validate | Hook::Derive => {}
         }
         if !output.verdicts.codes.is_empty() || !output.verdicts.capacity.is_empty() || output.scores.is_some() {
             view.note_batch();
@@ -110,56 +127,4 @@ fn checked(scores: Vec<u8>, nodes: usize) -> Result<Vec<u8>, FailureKind> {
         }
         _ => Ok(scores),
     }
-}
-
-/// The host's values behind one type of resource, with a count of the bytes that they take up.
-pub struct Handles<T> {
-    values: Vec<Option<(T, usize)>>,
-    free: Vec<u32>,
-    bytes: usize,
-}
-
-impl<T> Default for Handles<T> {
-    fn default() -> Self {
-        Self { values: Vec::new(), free: Vec::new(), bytes: 0 }
-    }
-}
-
-impl<T> Handles<T> {
-    pub fn insert(&mut self, value: T, bytes: usize) -> u32 {
-        let index = self.free.pop().unwrap_or_else(|| {
-            self.values.push(None);
-            self.values.len() as u32 - 1
-        });
-        self.values[index as usize] = Some((value, bytes));
-        self.bytes += bytes;
-        index
-    }
-
-    pub fn get(&self, index: u32) -> Result<&T, ReadError> {
-        self.values.get(index as usize).and_then(Option::as_ref).map(|(value, _)| value).ok_or_else(stale)
-    }
-
-    /// Changes a value, and takes from `change` its new size.
-    pub fn update(
-        &mut self,
-        index: u32,
-        change: impl FnOnce(&mut T) -> Result<usize, ReadError>,
-    ) -> Result<(), ReadError> {
-        let (value, bytes) = self.values.get_mut(index as usize).and_then(Option::as_mut).ok_or_else(stale)?;
-        let new = change(value)?;
-        self.bytes = self.bytes - std::mem::replace(bytes, new) + new;
-        Ok(())
-    }
-
-    pub fn remove(&mut self, index: u32) {
-        if let Some((_, bytes)) = self.values.get_mut(index as usize).and_then(Option::take) {
-            self.bytes -= bytes;
-            self.free.push(index);
-        }
-    }
-}
-
-fn stale() -> ReadError {
-    ReadError::Refused("it used a handle that it had dropped".into())
 }

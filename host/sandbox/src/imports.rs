@@ -6,13 +6,17 @@
 
 mod bindings;
 mod context;
+mod derived;
+mod description;
 mod dispatch;
 mod effects;
 mod meter;
 mod nodes;
 mod objects;
+mod partition;
 mod pod;
 mod query;
+mod shown;
 mod size;
 mod types;
 mod verdicts;
@@ -21,8 +25,9 @@ mod wasi;
 use wasmtime::component::{Component, InstancePre, Linker};
 use wasmtime::{Engine, Result};
 
-// The types of the handles that hooks take. A call has one pod, one `verdicts` and one `effects`, each with handle 0.
+// The types of the handles that hooks take. A call has one of each at most, with handle 0.
 pub use self::bindings::cluster::{Nodes as NodesHandle, Pod as PodHandle};
+pub use self::bindings::describer_types::Description as DescriptionHandle;
 pub use self::bindings::predicate_types::Verdicts as VerdictsHandle;
 pub use self::bindings::reserver_types::Effects as EffectsHandle;
 use self::bindings::{Contract, Imports};
@@ -31,8 +36,9 @@ use crate::call::Call;
 
 /// The functions that a worker may ask the scheduler to run.
 pub fn functions() -> impl Iterator<Item = &'static Function> {
-    let of_cluster = [pod::FUNCTIONS, nodes::FUNCTIONS, objects::FUNCTIONS, query::FUNCTIONS];
-    [verdicts::FUNCTIONS, effects::FUNCTIONS, context::FUNCTIONS].into_iter().chain(of_cluster).flatten()
+    let of_cluster = [pod::FUNCTIONS, nodes::FUNCTIONS, objects::FUNCTIONS, query::FUNCTIONS, partition::FUNCTIONS];
+    let of_answers = [verdicts::FUNCTIONS, effects::FUNCTIONS, description::FUNCTIONS];
+    of_answers.into_iter().chain([context::FUNCTIONS, derived::FUNCTIONS]).chain(of_cluster).flatten()
 }
 
 /// A linker with the whole contract.

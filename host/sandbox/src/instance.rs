@@ -6,9 +6,9 @@ use wasmtime::component::{ComponentNamedList, Instance, Lift, Lower, Resource};
 use crate::call::{Call, CallState, Host};
 use crate::code::Loaded;
 use crate::contract::Hook;
-use crate::failure::FailureKind;
+use crate::failure::{FailureKind, innermost_functions};
 use crate::holdings::BATCH;
-use crate::imports::{EffectsHandle, NodesHandle, PodHandle, VerdictsHandle};
+use crate::imports::{DescriptionHandle, EffectsHandle, NodesHandle, PodHandle, VerdictsHandle};
 use crate::job::{Ending, Job};
 use crate::text::line;
 
@@ -20,10 +20,19 @@ type Subject = (Resource<PodHandle>, Resource<NodesHandle>);
 type SubjectAnd<T> = (Resource<PodHandle>, Resource<NodesHandle>, Resource<T>);
 
 pub fn run(code: &Loaded, job: Job, host: Host) -> Ending {
+    run_on(code, job, host, "", job.budget.fuel)
+}
+
+/// `key` is the argument of `derive`.
+fn run_on(code: &Loaded, job: Job, host: Host, key: &str, fuel: u64) -> Ending {
+    // A value is kept for calls with and without details, so it must not depend on which this is.
+    let derivation = Job { hook: Hook::Derive, wants_detail: false, ..job };
+    let derive = |host: Host, key: &str, fuel: u64| run_on(code, derivation, host, key, fuel);
+    let mut host = host;
     // SAFETY: a store's data must be 'static. This store is dropped before this function returns or unwinds, the
     // imports keep no reference that they take from it, and all that is taken out below owns its data.
     #[allow(unsafe_code)]
-    let call = unsafe { std::mem::transmute::<CallState<'_, '_>, Call>(CallState::new(job, host)) };
+    let call = unsafe { std::mem::transmute::<CallState<'_, '_>, Call>(CallState::new(job, host.lend(), &derive)) };
     let mut store = Store::new(code.pre.engine(), call);
     store.limiter(|call| &mut call.limiter);
     // Start functions run during instantiation, so every limit is set before it.
@@ -31,14 +40,21 @@ pub fn run(code: &Loaded, job: Job, host: Host) -> Ending {
     store.epoch_deadline_callback(|mut store| store.data_mut().on_epoch());
     store.set_hostcall_fuel(job.max_argument_bytes);
     store.set_max_component_handles(MAX_HANDLES);
-    let result = store.set_fuel(job.budget.fuel).and_then(|()| {
+    let result = store.set_fuel(fuel).and_then(|()| {
         let instance = code.pre.instantiate(&mut store)?;
-        Session { code, store: &mut store, instance }.run(job.hook)
+        Session { code, store: &mut store, instance }.run(job.hook, key)
     });
     let fuel_left = store.get_fuel().unwrap_or(0);
-    let Call { independent, has_read_clock, log, limiter, .. } = store.into_data();
-    let result = result.map_err(|error| FailureKind::classify(&error, job.budget));
-    Ending { result, log, fuel_left, memory: limiter.peak, independent, has_read_clock }
+    let Call { independent, has_read_clock, log, limiter, deriving_in, .. } = store.into_data();
+    let mut running = deriving_in;
+    let result = result.map_err(|error| {
+        let kind = FailureKind::classify(&error, job.budget);
+        if kind.is_overrun() && running.is_empty() {
+            running = innermost_functions(&error);
+        }
+        kind
+    });
+    Ending { result, log, running, fuel_left, memory: limiter.peak, independent, has_read_clock }
 }
 
 /// One fresh instance.
@@ -49,7 +65,7 @@ struct Session<'s> {
 }
 
 impl Session<'_> {
-    fn run(&mut self, hook: Hook) -> wasmtime::Result<Option<Vec<u8>>> {
+    fn run(&mut self, hook: Hook, key: &str) -> wasmtime::Result<Option<Vec<u8>>> {
         let pod = Resource::<PodHandle>::new_borrow(0);
         let batch = Resource::<NodesHandle>::new_borrow(BATCH);
         match hook {
@@ -57,6 +73,8 @@ impl Session<'_> {
             Hook::Filter => self.call(hook, (pod, batch, Resource::<VerdictsHandle>::new_borrow(0)))?,
             Hook::Reserve => self.call(hook, (pod, batch, Resource::<EffectsHandle>::new_borrow(0)))?,
             Hook::Validate => self.validate()?,
+            Hook::Describe => self.call(hook, (Resource::<DescriptionHandle>::new_borrow(0),))?,
+            Hook::Derive => return self.call(hook, (key,)).map(Some),
         }
         Ok(None)
     }
@@ -65,6 +83,7 @@ impl Session<'_> {
         self.check_type::<SubjectAnd<VerdictsHandle>, Outcome<()>>(Hook::Filter)?;
         self.check_type::<Subject, Outcome<Option<Vec<u8>>>>(Hook::Score)?;
         self.check_type::<SubjectAnd<EffectsHandle>, Outcome<()>>(Hook::Reserve)?;
+        self.check_type::<(&str,), Outcome<Vec<u8>>>(Hook::Derive)?;
         if self.code.hooks[Hook::Validate as usize].is_some() { self.call(Hook::Validate, ()) } else { Ok(()) }
     }
 

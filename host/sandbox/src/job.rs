@@ -1,5 +1,7 @@
 //! What an instance is given, and how it ends. Both cross a worker's channel.
 
+use std::time::Duration;
+
 use serde::{Deserialize, Serialize};
 
 use crate::budget::Budget;
@@ -18,14 +20,25 @@ pub struct Job<'a> {
     pub now: i64,
     /// The most that the guest may hand to one imported function, in bytes.
     pub max_argument_bytes: usize,
+    /// The component exports `derive`, so the call may run a second instance on a second budget.
+    pub may_derive: bool,
+}
+
+impl Job<'_> {
+    /// The backstop on the call's CPU time, with that of the values that it derives.
+    pub fn cpu_time(&self) -> Duration {
+        self.budget.cpu_time().saturating_mul(if self.may_derive { 2 } else { 1 })
+    }
 }
 
 /// How an instance ended. A worker's is not to be trusted.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Ending {
-    /// Only `score` returns anything.
+    /// Only `score` and `derive` return anything.
     pub result: Result<Option<Vec<u8>>, FailureKind>,
     pub log: Log,
+    /// If it ran out of fuel or time, the guest's innermost functions that have names.
+    pub running: Vec<String>,
     pub fuel_left: u64,
     /// The greatest size of the guest's memory.
     pub memory: usize,

@@ -17,10 +17,13 @@ mod called;
 mod child;
 mod code;
 mod compile;
+mod component_info;
 mod contract;
+mod derivation;
 mod description;
 mod engine;
 mod failure;
+mod handles;
 mod holdings;
 mod imports;
 mod instance;
@@ -32,7 +35,9 @@ mod os;
 mod plugin;
 mod protocol;
 mod room;
+mod schema;
 mod text;
+mod trace;
 mod verdicts;
 mod workers;
 
@@ -46,10 +51,12 @@ pub use called::{Called, Output};
 pub use child::run_as_child;
 pub use compile::MAX_COMPONENT_BYTES;
 pub use contract::{CONTRACT_VERSION, Hook};
+pub use description::Description;
 pub use failure::{Failure, FailureKind, LoadError};
 pub use os::lower_thread_priority;
 pub use plugin::{Plugin, Setup, digest};
 pub use text::printable;
+pub use trace::TracedRead;
 pub use verdicts::{Cause, Verdicts};
 use wasmtime::component::Component;
 pub use workers::{BackgroundCall, Progress};
@@ -141,7 +148,7 @@ impl Sandbox {
             let place = path.clone().filter(|_| is_cached).map_or(Place::InMemory(compiled), Place::Cached);
             TenantCode::load(&self.0.workers, Artifact::new(namespace, bytes, place))
         };
-        let (code, description) = match cache.and_then(|cache| cache.get(name)).map(|compiled| start(compiled, true)) {
+        let (code, info) = match cache.and_then(|cache| cache.get(name)).map(|compiled| start(compiled, true)) {
             // Code that another version of wasched compiled may not load.
             None | Some(Err(LoadError::Invalid(_))) => {
                 let compiled = compile::in_child(&self.0.workers, wasm, limits, Layout::Worker)?;
@@ -150,7 +157,7 @@ impl Sandbox {
             }
             Some(started) => started?,
         };
-        Ok(Plugin::new(Home::Worker(code), description, digest, wasm.len()))
+        Ok(Plugin::new(Home::Worker(code), info, digest, wasm.len()))
     }
 
     /// Loads a component that is part of this program, and so may be compiled in this process.
@@ -187,7 +194,7 @@ impl Sandbox {
                 })?
             }
         };
-        let (loaded, description) = linking::link(&self.0.runtime.linker, &component).map_err(LoadError::Invalid)?;
-        Ok(Plugin::new(Home::InProcess(Code::new(&self.0.runtime, loaded)), description, digest, wasm.len()))
+        let (loaded, info) = linking::link(&self.0.runtime.linker, &component).map_err(LoadError::Invalid)?;
+        Ok(Plugin::new(Home::InProcess(Code::new(&self.0.runtime, loaded)), info, digest, wasm.len()))
     }
 }

@@ -59,7 +59,7 @@ impl Link {
             return protocol::decode(&[]);
         }
         let Served { fuel_left, answer } = self.exchange()?;
-        let cost = std::mem::replace(fuel, fuel_left) - fuel_left;
+        let cost = std::mem::replace(fuel, fuel_left).saturating_sub(fuel_left);
         let value = protocol::decode(&answer);
         if delivery == Delivery::Remembered && self.remembered_bytes < MAX_REMEMBERED_BYTES {
             self.remembered_bytes += 128 + key.1.len() + answer.len();
@@ -68,10 +68,15 @@ impl Link {
         value
     }
 
-    /// Reports the end of a call, and forgets all about it.
-    pub fn end_call(&mut self, ending: Ending) -> io::Result<()> {
+    /// Has every read that follows go to the scheduler, which records a derivation's reads apart from its caller's.
+    pub fn forget_answers(&mut self) {
         self.remembered.clear();
         self.remembered_bytes = 0;
+    }
+
+    /// Reports the end of a call, and forgets all about it.
+    pub fn end_call(&mut self, ending: Ending) -> io::Result<()> {
+        self.forget_answers();
         let message = FromWorker::Ended(self.take_posted(), ending);
         protocol::send(&mut self.channel, &message)
     }

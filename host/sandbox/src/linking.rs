@@ -4,21 +4,24 @@ use wasmtime::component::{Component, Linker};
 
 use crate::call::Call;
 use crate::code::{self, Loaded};
+use crate::component_info::ComponentInfo;
 use crate::contract::{CONTRACT_VERSION, Hook};
-use crate::description::Description;
 use crate::text::line;
 
 const WASM_PAGE_BYTES: u64 = 64 << 10;
 
 /// Links a component. The error says what is wrong with it, and what to do.
-pub fn link(linker: &Linker<Call>, component: &Component) -> Result<(Loaded, Description), String> {
+pub fn link(linker: &Linker<Call>, component: &Component) -> Result<(Loaded, ComponentInfo), String> {
     let engine = linker.engine();
     let signature = component.component_type();
     let imports: Vec<String> = signature.imports(engine).map(|(name, _)| name.to_owned()).collect();
     let exports: Vec<String> = signature.exports(engine).map(|(name, _)| name.to_owned()).collect();
     let contract = contract_version(imports.iter().chain(&exports))?;
     let hooks = code::hooks(component);
-    if hooks[Hook::Validate as usize].iter().count() == hooks.iter().flatten().count() {
+    if let Some(unknown) = exports.iter().find(|name| is_unknown_hook(name)) {
+        return Err(format!("it exports {}, which this wasched would never call; upgrade wasched", line(unknown)));
+    }
+    if Hook::OF_CYCLE.iter().all(|hook| hooks[*hook as usize].is_none()) {
         let found = if exports.is_empty() { "nothing".to_owned() } else { line(&exports.join(", ")) };
         return Err(format!(
             "it exports {found}, and no predicate, scorer or reserver; build it for a world of \
@@ -32,7 +35,13 @@ pub fn link(linker: &Linker<Call>, component: &Component) -> Result<(Loaded, Des
     let has_hook = hooks.map(|export| export.is_some());
     let pages = component.resources_required().map_or(u64::MAX, |needs| needs.max_initial_memory_size.unwrap_or(0));
     let initial_memory = pages.saturating_mul(WASM_PAGE_BYTES);
-    Ok((loaded, Description { has_hook, contract, imports, initial_memory }.sanitized()))
+    Ok((loaded, ComponentInfo { has_hook, contract, imports, initial_memory }.sanitized()))
+}
+
+/// A rule in a hook that the contract has only as a design must not be left out in silence.
+fn is_unknown_hook(export: &str) -> bool {
+    let interface = export.strip_prefix("wasched:policy/").and_then(|rest| rest.split('@').next());
+    interface.is_some_and(|interface| Hook::ALL.iter().all(|hook| hook.interface() != interface))
 }
 
 /// The newest version of the contract that any of the interface names has, if this host implements them all.

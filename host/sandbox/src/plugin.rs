@@ -11,9 +11,10 @@ use crate::budget::Budget;
 use crate::call::Host;
 use crate::called::{Called, Output};
 use crate::code::Code;
+use crate::component_info::ComponentInfo;
 use crate::contract::Hook;
 use crate::description::Description;
-use crate::failure::Failure;
+use crate::failure::{Failure, FailureKind};
 use crate::holdings::Holdings;
 use crate::instance;
 use crate::job::Job;
@@ -45,11 +46,15 @@ pub fn digest(wasm: &[u8]) -> String {
 
 /// A component that is ready to be called. Cloning is cheap.
 #[derive(Clone)]
-pub struct Plugin(Arc<Linked>);
+pub struct Plugin {
+    linked: Arc<Linked>,
+    /// What it has said of itself, under the arguments that it was last described with.
+    description: Arc<Description>,
+}
 
 struct Linked {
     home: Home,
-    description: Description,
+    info: ComponentInfo,
     digest: String,
     size: usize,
 }
@@ -62,18 +67,23 @@ pub(crate) enum Home {
 
 impl fmt::Debug for Plugin {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        formatter.debug_tuple("Plugin").field(&self.0.digest).finish()
+        formatter.debug_tuple("Plugin").field(&self.linked.digest).finish()
     }
 }
 
 impl Plugin {
-    pub(crate) fn new(home: Home, description: Description, digest: String, size: usize) -> Self {
-        Self(Arc::new(Linked { home, description, digest, size }))
+    pub(crate) fn new(home: Home, info: ComponentInfo, digest: String, size: usize) -> Self {
+        Self { linked: Arc::new(Linked { home, info, digest, size }), description: Arc::default() }
     }
 
-    /// Whether the component exports `hook`.
+    /// Whether the component exports `hook`, and has not said that it does not apply.
     pub fn has(&self, hook: Hook) -> bool {
-        self.0.description.has_hook[hook as usize]
+        self.exports(hook) && !self.description.omitted_hooks.contains(&hook)
+    }
+
+    /// Whether the component exports `hook`, whatever its arguments.
+    pub fn exports(&self, hook: Hook) -> bool {
+        self.linked.info.has_hook[hook as usize]
     }
 
     /// Whether a pod can be placed without it and break no rule.
@@ -81,48 +91,76 @@ impl Plugin {
         !self.has(Hook::Filter) && !self.has(Hook::Reserve)
     }
 
-    /// The hooks that the component exports, in order.
+    /// Those of `filter`, `score`, `reserve` and `validate` that it [has](Self::has), in that order.
     pub fn hooks(&self) -> impl Iterator<Item = Hook> {
-        Hook::ALL.into_iter().filter(|hook| self.has(*hook))
+        Hook::OF_CYCLE.into_iter().chain([Hook::Validate]).filter(|hook| self.has(*hook))
+    }
+
+    /// Empty unless this plugin came from [`described`](Self::described) or [`validate`](Self::validate).
+    pub fn description(&self) -> &Description {
+        &self.description
     }
 
     /// The [`digest`] of the component.
     pub fn digest(&self) -> &str {
-        &self.0.digest
+        &self.linked.digest
     }
 
     /// The size of the component in bytes.
     pub fn size(&self) -> usize {
-        self.0.size
+        self.linked.size
     }
 
     /// The version of `wasched:policy` that it was built for.
     pub fn contract_version(&self) -> &str {
-        &self.0.description.contract
+        &self.linked.info.contract
     }
 
     /// The interfaces that it imports.
     pub fn imports(&self) -> &[String] {
-        &self.0.description.imports
+        &self.linked.info.imports
     }
 
     /// Whether its calls run in its namespace's worker, and not in this process.
     pub fn runs_in_worker(&self) -> bool {
-        matches!(self.0.home, Home::Worker(_))
+        matches!(self.linked.home, Home::Worker(_))
     }
 
     /// Whether somebody has removed its compiled code from the cache. Loading the component again puts that back.
     pub fn has_lost_its_code(&self) -> bool {
-        matches!(&self.0.home, Home::Worker(code) if code.is_lost())
+        matches!(&self.linked.home, Home::Worker(code) if code.is_lost())
     }
 
-    /// Checks that the component starts within its budget, that its hooks have the right types, and that it accepts
-    /// its arguments. Do this once before a policy is used.
-    pub fn validate(&self, setup: &Setup) -> Result<(), Failure> {
+    /// The same component, with what it says of itself under `setup`. Nothing is checked against that.
+    pub fn described(&self, setup: &Setup) -> Result<Self, Failure> {
+        let mut description = None;
+        if self.exports(Hook::Describe) {
+            description = self.call_at_load(Hook::Describe, setup)?.description;
+        }
+        Ok(Self { linked: self.linked.clone(), description: description.unwrap_or_default().into() })
+    }
+
+    /// Checks that the component starts within its budget, that its hooks have the right types, that it accepts its
+    /// arguments, and that it is granted what it needs. Returns it [`described`](Self::described), for use with `setup`.
+    pub fn validate(&self, setup: &Setup) -> Result<Self, Failure> {
+        let plugin = self.described(setup)?;
+        match self.call_at_load(Hook::Validate, setup) {
+            // The plugin's own words are likely to say more than its schema does.
+            Err(failure) if matches!(failure.kind, FailureKind::Reported(_)) => return Err(failure),
+            validated => {
+                plugin.description.check_arguments(&setup.args)?;
+                plugin.description.check_grants(&setup.access)?;
+                validated?;
+            }
+        }
+        Ok(plugin)
+    }
+
+    fn call_at_load(&self, hook: Hook, setup: &Setup) -> Result<Output, Failure> {
         let cluster = Cluster::default();
         let pod = Object::placeholder_pod();
         let scene = Scene { cluster: &cluster, pod: &pod, batch: cluster.rows(), capacity: None, now: 0 };
-        self.call(Hook::Validate, setup, scene, false).map(drop)
+        self.call(hook, setup, scene, false).map(|called| called.answer)
     }
 
     /// Calls `filter`. Details are kept only if `wants_detail`.
@@ -142,10 +180,10 @@ impl Plugin {
 
     /// Calls a hook, and waits for its answer even if that comes from a worker.
     pub fn call(&self, hook: Hook, setup: &Setup, scene: Scene, wants_detail: bool) -> Result<Called<Output>, Failure> {
-        let job = setup.job(hook, scene, wants_detail);
+        let job = self.job(hook, setup, scene, wants_detail);
         let mut view = View::new(scene, &setup.access);
-        let mut holdings = Holdings::new(&view, &job, &setup.access);
-        let ending = match &self.0.home {
+        let mut holdings = Holdings::new(&view, &job, self.digest());
+        let ending = match &self.linked.home {
             Home::InProcess(code) => {
                 instance::run(&code.for_scene(&scene), job, Host::InProcess(&mut view, &mut holdings))
             }
@@ -158,14 +196,21 @@ impl Plugin {
     ///
     /// `waker` is woken whenever the call needs [`BackgroundCall::serve`].
     pub fn begin(&self, hook: Hook, setup: &Setup, scene: Scene, waker: &Waker) -> Option<BackgroundCall> {
-        let Home::Worker(code) = &self.0.home else { return None };
-        Some(BackgroundCall::begin(code, setup.job(hook, scene, false), scene, &setup.access, waker))
+        let Home::Worker(code) = &self.linked.home else { return None };
+        let job = self.job(hook, setup, scene, false);
+        let view = View::new(scene, &setup.access);
+        Some(BackgroundCall::begin(code, job, Holdings::new(&view, &job, self.digest()), &view, waker))
     }
-}
 
-impl Setup {
-    fn job(&self, hook: Hook, scene: Scene, wants_detail: bool) -> Job<'_> {
-        let max_argument_bytes = (1 << 20) + 16 * scene.cluster.node_count();
-        Job { hook, args: &self.args, budget: self.budget, wants_detail, now: scene.now, max_argument_bytes }
+    fn job<'a>(&self, hook: Hook, setup: &'a Setup, scene: Scene, wants_detail: bool) -> Job<'a> {
+        Job {
+            hook,
+            args: &setup.args,
+            budget: setup.budget,
+            wants_detail,
+            now: scene.now,
+            max_argument_bytes: (1 << 20) + 16 * scene.cluster.node_count(),
+            may_derive: self.exports(Hook::Derive),
+        }
     }
 }

@@ -11,7 +11,7 @@ use std::io::{self, Read, Write};
 
 use serde::{Deserialize, Serialize};
 
-use crate::description::Description;
+use crate::component_info::ComponentInfo;
 use crate::failure::FailureKind;
 use crate::job::{Ending, Job};
 
@@ -34,7 +34,7 @@ pub struct Order<'a> {
 #[derive(Debug, Serialize, Deserialize)]
 pub enum FromWorker {
     /// It is confined, and has linked each component or found what is wrong with it.
-    Started(Vec<Result<Description, String>>),
+    Started(Vec<Result<ComponentInfo, String>>),
     /// The kernel cannot confine it, for this reason. It has read no component, and ends.
     Unconfined(String),
     /// It waits for the answer to the last. The others are of functions that return nothing.

@@ -2,6 +2,7 @@
 
 /// The longest reason, detail or error that is kept.
 const MAX_TEXT_BYTES: usize = 1024;
+pub const MAX_BRIEF_BYTES: usize = 120;
 const MAX_LOG_BYTES: usize = 4096;
 
 /// Writes control characters, and those that reorder text, as escapes such as `\n` and `\u{1b}`.
@@ -19,7 +20,16 @@ pub fn printable(text: &str) -> String {
 
 /// One printable line of bounded length.
 pub fn line(text: &str) -> String {
-    let kept = &text[..text.floor_char_boundary(MAX_TEXT_BYTES)];
+    cut(text, MAX_TEXT_BYTES)
+}
+
+/// As [`line`], for a name or a value that is one of several in a line.
+pub fn brief(text: &str) -> String {
+    cut(text, MAX_BRIEF_BYTES)
+}
+
+fn cut(text: &str, max_bytes: usize) -> String {
+    let kept = &text[..text.floor_char_boundary(max_bytes)];
     printable(kept) + if kept.len() < text.len() { "..." } else { "" }
 }
 
@@ -39,6 +49,10 @@ impl Log {
         if self.0.len() > 2 * MAX_LOG_BYTES {
             self.0.drain(..self.0.len() - MAX_LOG_BYTES);
         }
+    }
+
+    pub fn append(&mut self, other: &Self) {
+        self.write(&other.0);
     }
 
     pub fn into_lines(self) -> Vec<String> {

@@ -31,7 +31,7 @@ fn what_wasched_pushes_oras_pulls_and_the_other_way_round() {
         [&config["architecture"], &config["os"], &config["layerDigests"][0]],
         ["wasm", "wasip2", &digest(&puppet(0))]
     );
-    assert_eq!(config["component"]["exports"][0], "wasched:policy/predicate@1.0.0");
+    assert_eq!(config["component"]["exports"][0], "wasched:policy/predicate@1.1.0");
 
     registry.files.write("notes.txt", "not a component");
     for (name, files) in [("typed", "mine.wasm:application/wasm notes.txt"), ("untyped", "mine.wasm")] {

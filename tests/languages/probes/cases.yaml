@@ -93,3 +93,62 @@ cases:
   - name: an endless loop runs out of fuel
     args: {act: loop}
     expect: {error: ran out of fuel}
+
+  - name: a rule runs once for each distinct set of the values that it reads
+    args: {act: parts}
+    nodes: &more-nodes
+      d: {labels: {zone: zone-1}, allocatable: {cpu: 8}}
+      e: {labels: {zone: zone-1}, allocatable: {cpu: 2}}
+      f: {}
+      g: {labels: {zone: zone-2}}
+      h: {allocatable: {cpu: 16}}
+    expect:
+      rejected: {a: in zone-1, d: in zone-1, e: in zone-1, b: has pods}
+      preemptible: [b]
+      details: {a: "8000", d: "8000", e: "2000"}
+      # The nodes in each part: a and d, b, c and g, e, f, h.
+      log: the rule ran 6 times
+      scores: {c: 25, f: 25, g: 25, h: 100}
+
+  - name: a rule that reads all there is to read of a node tells every node apart
+    args: {act: apart}
+    nodes: *more-nodes
+    expect:
+      rejected:
+        a: a zone-1 frägile a dedicated 8000 0
+        b: b - - b - 4000 3000
+        c: c zone-2 - c - 4000 0
+        d: d zone-1 - d - 8000 0
+        e: e zone-1 - e - 2000 0
+        f: f - - f - 4000 0
+        g: g zone-2 - g - 4000 0
+        h: h - - h - 16000 0
+      details: {a: "0", b: "1", c: "2", d: "3", e: "4", f: "5", g: "6", h: "7"}
+
+  - name: counts and sums over pods, and reads one object
+    args: {act: pods}
+    pod:
+      metadata: {name: web, labels: {app: web}}
+      spec:
+        containers: [{name: main, image: image, resources: {requests: {cpu: 250m}}}]
+    replicas: 3
+    expect:
+      placed: {web-1: a, web-2: a, web-3: a}
+      # The workload, its replicas in all, in zone-1 and in zone-2, the cpu of app=web and of the namespace, its team.
+      log: ReplicaSet.apps/web 2 2 0 500 3500 shop
+
+  - name: derives a value in an instance of its own
+    args: {act: derive}
+    expect: {podRejected: é of shop}
+
+  - name: a derivation that fails fails its call
+    args: {act: derive, text: fail}
+    expect: {error: "filter reported an error: nothing to derive"}
+
+  - name: a hook that it omits is not called
+    args: {act: scorer}
+    expect: {scores: skip}
+
+  - name: a kind that it needs and lacks is refused at load
+    args: {act: needy}
+    expect: {error: validate needs to read ConfigMap}

@@ -70,7 +70,7 @@ fn plugin_list_shows_every_built_in_by_default() {
     let listing = json(wasched().args(["plugin", "list"]));
     let mut listed: Vec<&str> =
         listing["plugins"].as_array().unwrap().iter().map(|plugin| plugin["name"].as_str().unwrap()).collect();
-    let mut built_in: Vec<&str> = wasched_builtins::BUILTINS.iter().map(|builtin| builtin.name).collect();
+    let mut built_in: Vec<&str> = wasched_builtins::names_in_profiles().collect();
     listed.sort_unstable();
     built_in.sort_unstable();
     assert_eq!(listed, built_in);

@@ -15,7 +15,7 @@ fn start_with(code: &str) -> Result<(), FailureKind> {
     let wasm = scorer(&format!("{MEMORY} (table 1 funcref) (func $start {code}) (start $start)"), "");
     let mut setup = Setup::default();
     setup.budget.fuel = 20_000_000;
-    SANDBOX.load(&wasm, CompileLimits::default()).unwrap().validate(&setup).map_err(|failure| failure.kind)
+    SANDBOX.load(&wasm, CompileLimits::default()).unwrap().validate(&setup).map(drop).map_err(|failure| failure.kind)
 }
 
 #[test]

@@ -31,8 +31,7 @@ pub fn puppet(args: Value) -> Policy {
         LazyLock::new(|| SANDBOX.load(&std::fs::read(&*PUPPET).unwrap(), CompileLimits::default()).unwrap());
     let mut setup = Setup { args: args.to_string(), ..Setup::default() };
     setup.budget.fuel = 50_000_000;
-    PLUGIN.validate(&setup).unwrap();
-    Policy::new("puppet", PLUGIN.clone(), setup)
+    Policy::new("puppet", PLUGIN.validate(&setup).unwrap(), setup)
 }
 
 /// Makes a policy a tenant's of this namespace.

@@ -334,7 +334,7 @@ fn filter_with(plugin: &Plugin, namespace: &str) -> Result<(), Failure> {
     let pod = object(sized("p", 1, 0));
     let scene = Scene { cluster: &cluster, pod: &pod, batch: cluster.rows(), capacity: None, now: 0 };
     let setup = tenant(puppet(json!({})), namespace).setup;
-    plugin.validate(&setup).and_then(|()| plugin.filter(&setup, scene, false)).map(drop)
+    plugin.validate(&setup).and_then(|plugin| plugin.filter(&setup, scene, false)).map(drop)
 }
 
 #[test]

@@ -52,9 +52,10 @@ spec:
               properties:
                 source:
                   description: >-
-                    Where the component is: oci://HOST/REPOSITORY@sha256:..., configmap://[NAMESPACE/]NAME/KEY,
-                    an https URL, or an absolute path in the scheduler's container. A SchedulingPolicy may use a
-                    ConfigMap of its namespace, or a digest in a registry that the administrator lists.
+                    Where the component is: builtin://cel, oci://HOST/REPOSITORY@sha256:...,
+                    configmap://[NAMESPACE/]NAME/KEY, an https URL, or an absolute path in the scheduler's container.
+                    A SchedulingPolicy may use a built-in plugin, a ConfigMap of its namespace, or a digest in a
+                    registry that the administrator lists.
                   type: string
                   minLength: 1
                   maxLength: 2048

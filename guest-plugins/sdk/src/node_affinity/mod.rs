@@ -103,7 +103,7 @@ impl LazyErrorNodeSelector {
     /// Whether one node matches, or an error if it matches no valid term and there is an invalid one.
     #[doc(alias = "Match")]
     pub fn matches_node(&self, node: Node) -> Result<bool, ParseError> {
-        self.matches_row(node.nodes(), node.row())
+        self.matches_row(node.nodes(), node.index())
     }
 
     /// What is wrong with the invalid terms, if there are any.
@@ -113,7 +113,7 @@ impl LazyErrorNodeSelector {
 
     /// Why a node does not match, in words for [`Rejection::detail`](crate::Rejection::detail). `None` if it does.
     pub fn mismatch(&self, node: Node) -> Option<String> {
-        self.row_mismatch(node.nodes(), node.row())
+        self.row_mismatch(node.nodes(), node.index())
     }
 
     fn mask(&self, nodes: &impl Columns) -> Vec<bool> {
@@ -170,7 +170,7 @@ impl PreferredSchedulingTerms {
     /// The sum of the weights of the terms that one node matches.
     #[doc(alias = "Score")]
     pub fn score_node(&self, node: Node) -> i64 {
-        self.sum(node.nodes(), node.row())
+        self.sum(node.nodes(), node.index())
     }
 
     fn sums(&self, nodes: &impl Columns) -> Vec<i64> {
@@ -220,12 +220,12 @@ impl RequiredNodeAffinity {
     /// Whether one node matches. Errors are those of [`LazyErrorNodeSelector::matches_node`].
     #[doc(alias = "Match")]
     pub fn matches_node(&self, node: Node) -> Result<bool, ParseError> {
-        self.matches_row(node.nodes(), node.row())
+        self.matches_row(node.nodes(), node.index())
     }
 
     /// Why a node does not match, in words for [`Rejection::detail`](crate::Rejection::detail). `None` if it does.
     pub fn mismatch(&self, node: Node) -> Option<String> {
-        let labels = self.labels.mismatch(node.nodes(), node.row());
+        let labels = self.labels.mismatch(node.nodes(), node.index());
         labels.map(|mismatch| format!("nodeSelector {mismatch}")).or_else(|| self.affinity.as_ref()?.mismatch(node))
     }
 

@@ -21,6 +21,7 @@ pub struct Expect {
     scores: Option<Value>,
     annotations: Option<BTreeMap<String, String>>,
     claims: Option<BTreeMap<String, String>>,
+    placed: Option<BTreeMap<String, String>>,
 }
 
 /// Facts about a case, under the names of the fields of `expect`. Each is a scalar, a list, or a map by node or key.
@@ -60,6 +61,7 @@ impl Expect {
         facts.set("scores", self.scores);
         facts.set("annotations", self.annotations);
         facts.set("claims", self.claims);
+        facts.set("placed", self.placed);
         if let Some(field) = facts.0.keys().next().filter(|_| self.error.is_some()) {
             return Err(Problem::at(*field, "a call that fails gives no answer; expect either this or `error`"));
         }
@@ -85,11 +87,23 @@ impl Facts {
 
     /// Each node that a fact is about, with the fact's name.
     pub(crate) fn nodes(&self) -> impl Iterator<Item = (&'static str, &str)> {
-        ["rejected", "preemptible", "details", "capacity", "scores"].into_iter().flat_map(|field| {
+        let placed = self.get("placed").as_object().into_iter().flat_map(|nodes| nodes.values());
+        let by_node = ["rejected", "preemptible", "details", "capacity", "scores"].into_iter().flat_map(|field| {
             let keys = self.get(field).as_object().into_iter().flatten().map(|(node, _)| node.as_str());
             let listed = self.get(field).as_array().into_iter().flatten().filter_map(Value::as_str);
             keys.chain(listed).map(move |node| (field, node))
-        })
+        });
+        by_node.chain(placed.filter_map(Value::as_str).map(|node| ("placed", node)))
+    }
+
+    /// Each node that has a detail, with it.
+    pub(crate) fn details(&self) -> impl Iterator<Item = (&String, &str)> {
+        self.get("details").as_object().into_iter().flatten().filter_map(|(node, text)| Some((node, text.as_str()?)))
+    }
+
+    /// The pods that are expected to get a node.
+    pub(crate) fn placed_pods(&self) -> impl Iterator<Item = &str> {
+        self.get("placed").as_object().into_iter().flat_map(|nodes| nodes.keys()).map(String::as_str)
     }
 
     /// A line for each way in which `found`, with its log, is not what these facts expect.

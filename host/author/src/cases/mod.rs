@@ -3,6 +3,7 @@
 mod expect;
 mod file;
 mod independence;
+mod pods;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -10,18 +11,21 @@ use std::sync::Arc;
 pub use expect::Facts;
 pub use file::read_cases;
 use serde::Serialize;
-use wasched_cluster::{Cluster, Effect, Object, Row, Scene};
+use wasched_cluster::{Cluster, Effect, Object, Row, Scene, Transaction};
 use wasched_engine::{Filtered, Policy, Rehearsal, Transcript};
-use wasched_sandbox::{Failure, Hook, Plugin, Setup};
+use wasched_sandbox::{Failure, FailureKind, Hook, Plugin, Setup, TracedRead, printable};
 
-/// A cluster, a pod, and what a policy should say about them.
+/// A cluster, one or more pods, and what a policy should say about them.
 pub struct Case {
     /// As it was written.
     pub name: String,
     /// About its manifests, such as a field that Kubernetes does not have.
     pub warnings: Vec<String>,
     cluster: Cluster,
-    pod: Arc<Object>,
+    /// In the order in which they are placed. What is expected, `placed` apart, is about the last.
+    pods: Vec<Arc<Object>>,
+    /// A tenant's annotations have it in their keys.
+    policy_name: String,
     setup: Setup,
     now: i64,
     /// The row that `reserve` is called with, if the case names one.
@@ -40,27 +44,75 @@ pub struct Outcome {
     pub found: Facts,
     /// What it logged or printed.
     pub log: Vec<String>,
+    /// If the case failed: for the last pod that was asked about, each hook's reads with their answers.
+    pub trace: Vec<HookTrace>,
+}
+
+/// The reads of one call.
+#[derive(Debug, Serialize)]
+pub struct HookTrace {
+    hook: &'static str,
+    reads: Vec<TracedRead>,
+}
+
+impl Outcome {
+    /// What the policy read, and the details that it gave, as lines for the author of a case that has failed.
+    pub fn evidence(&self) -> impl Iterator<Item = String> {
+        let reads =
+            self.trace.iter().flat_map(|call| call.reads.iter().map(|read| format!("{} read {read}", call.hook)));
+        reads.chain(self.found.details().map(|(node, text)| format!("detail for {node}: {text}")))
+    }
 }
 
 impl Case {
     /// Calls each hook that `plugin` has, and checks the answers and any promise of independent rows.
     pub fn run(&mut self, plugin: &Plugin) -> Outcome {
         let mut outcome = Outcome { name: self.name.clone(), ..Outcome::default() };
-        if let Err((hook, Failure { kind, log })) = self.call_hooks(plugin, &mut outcome) {
-            outcome.found.set("error", format!("{hook} {kind}"));
-            outcome.log.extend(log);
+        if let Err((hook, failure)) = self.place_pods(plugin, &mut outcome) {
+            outcome.found.set("error", format!("{hook} {}", failure.summary()));
+            outcome.log.extend(failure.log);
         }
         outcome.differences.splice(..0, self.expected.differences(&outcome.found, &outcome.log));
+        if outcome.differences.is_empty() {
+            outcome.trace.clear();
+        }
         outcome
     }
 
-    fn call_hooks(&mut self, plugin: &Plugin, outcome: &mut Outcome) -> Result<(), (Hook, Failure)> {
-        plugin.validate(&self.setup).map_err(|failure| (Hook::Validate, failure))?;
-        let scores_lone_node = self.expected.has("scores");
-        let rehearsal = Rehearsal { pod: &self.pod, now: self.now, scores_lone_node, chosen: self.chosen };
-        let transcript = rehearsal.run(Policy::new(&self.name, plugin.clone(), self.setup.clone()), &mut self.cluster);
-        outcome.differences.extend(self.check_promises(plugin, &transcript));
-        outcome.log = transcript.log;
+    /// Each pod goes to the node that the policy likes best, with its effects, before the next is asked about.
+    fn place_pods(&mut self, plugin: &Plugin, outcome: &mut Outcome) -> Result<(), (Hook, Failure)> {
+        let plugin = plugin.validate(&self.setup).map_err(|failure| (Hook::Validate, failure))?;
+        let mut placed = BTreeMap::new();
+        for (pod, later_pods) in self.pods.clone().iter().zip((0..self.pods.len()).rev()) {
+            let is_last = later_pods == 0;
+            let scores_lone_node = is_last && self.expected.has("scores");
+            let chosen = self.chosen.filter(|_| is_last);
+            let rehearsal = Rehearsal { pod, now: self.now, scores_lone_node, chosen };
+            let policy = Policy::new(&self.policy_name, plugin.clone(), self.setup.clone());
+            let mut transcript = rehearsal.run(policy, &mut self.cluster);
+            if outcome.differences.is_empty() {
+                outcome.differences = self.check_promises(&plugin, pod, &transcript);
+            }
+            let node = chosen.or(transcript.best).map(|row| self.name_of(row).to_owned());
+            let effects = transcript.effects.clone().unwrap_or_default();
+            outcome.log.append(&mut transcript.log);
+            if is_last || transcript.failure.is_some() {
+                self.record(transcript, outcome)?;
+            }
+            let Some(node) = node else { continue };
+            let mut placement = Transaction::begin(&mut self.cluster);
+            let violation = |error| FailureKind::Violation(printable(&format!("its effects spoil an object: {error}")));
+            placement.place(pod, &node, &effects).map_err(|error| (Hook::Reserve, violation(error).into()))?;
+            placement.commit();
+            placed.insert(pod.name().to_owned(), node);
+        }
+        outcome.found.set("placed", placed);
+        Ok(())
+    }
+
+    fn record(&self, transcript: Transcript, outcome: &mut Outcome) -> Result<(), (Hook, Failure)> {
+        let calls = transcript.calls.into_iter();
+        outcome.trace = calls.map(|call| HookTrace { hook: call.hook.name(), reads: call.reads }).collect();
         if let Some(verdicts) = &transcript.verdicts {
             self.record_verdicts(verdicts, &mut outcome.found);
         }
@@ -76,8 +128,8 @@ impl Case {
     }
 
     /// Describes how each hook that promises independent rows breaks that promise, if it does.
-    fn check_promises(&self, plugin: &Plugin, transcript: &Transcript) -> Vec<String> {
-        let Self { cluster, pod, setup, now, .. } = self;
+    fn check_promises(&self, plugin: &Plugin, pod: &Object, transcript: &Transcript) -> Vec<String> {
+        let Self { cluster, setup, now, .. } = self;
         let scene = Scene { cluster, pod, batch: cluster.rows(), capacity: None, now: *now };
         let mut broken = Vec::new();
         if plugin.has(Hook::Filter) && transcript.verdicts.is_some() {

@@ -19,6 +19,11 @@ pub struct NodeSet {
 }
 
 impl NodeSet {
+    /// How many rows it has. Unlike [`View::node_count`], this is not recorded as a read.
+    pub fn count(&self) -> usize {
+        self.rows.len()
+    }
+
     /// The memory that the set takes up.
     pub fn bytes(&self) -> usize {
         size_of_val(&*self.rows)
@@ -81,6 +86,10 @@ impl View<'_> {
 
     pub fn node_field(&mut self, nodes: &NodeSet, pointer: &str) -> Result<Column<Option<String>>> {
         self.node_field_with(nodes, Field::parse(pointer)?, Self::text_column)
+    }
+
+    pub fn node_field_json(&mut self, nodes: &NodeSet, pointer: &str) -> Result<Column<Option<String>>> {
+        self.node_field_with(nodes, Field::parse(pointer)?.as_json(), Self::text_column)
     }
 
     pub fn node_quantity(&mut self, nodes: &NodeSet, pointer: &str) -> Result<Vec<Option<i64>>> {
@@ -181,7 +190,7 @@ impl View<'_> {
         }
     }
 
-    fn node_field_with<T>(
+    pub(super) fn node_field_with<T>(
         &mut self,
         nodes: &NodeSet,
         field: Field,

@@ -39,6 +39,11 @@ impl ObjectSet {
         self.slots.len() as u32
     }
 
+    /// How many of its rows stand for an object that does not exist.
+    pub fn missing(&self) -> usize {
+        self.slots.iter().filter(|&&slot| slot == MISSING).count()
+    }
+
     /// The memory that the set takes up.
     pub fn bytes(&self) -> usize {
         8 * self.slots.len()
@@ -97,6 +102,10 @@ impl<'a> View<'a> {
 
     pub fn text(&mut self, objects: &ObjectSet, pointer: &str) -> Result<Column<Option<String>>> {
         self.field_with(objects.table, &objects.slots, &Field::parse(pointer)?, Self::text_column)
+    }
+
+    pub fn field_json(&mut self, objects: &ObjectSet, pointer: &str) -> Result<Column<Option<String>>> {
+        self.field_with(objects.table, &objects.slots, &Field::parse(pointer)?.as_json(), Self::text_column)
     }
 
     pub fn quantity(&mut self, objects: &ObjectSet, pointer: &str) -> Result<Vec<Option<i64>>> {

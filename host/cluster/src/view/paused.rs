@@ -4,6 +4,7 @@
 //! and slots behind its handles valid. Totals are kept as they were when it first read one, by taking out again what
 //! other namespaces' pods have done to them since.
 
+use std::borrow::Cow;
 use std::cell::Cell;
 use std::sync::Arc;
 
@@ -32,6 +33,8 @@ pub(super) struct Continuity {
     pub has_all_nodes: Cell<bool>,
     /// What has moved totals since the call first read one. `None` until then.
     pub moves: Option<Vec<Move>>,
+    /// While a value is being derived, what the call had read before.
+    pub caller_reads: Option<Reads>,
 }
 
 pub struct PausedView {
@@ -51,9 +54,13 @@ impl PausedView {
 
     /// Goes through the journal, and returns whether the call can go on.
     pub fn catch_up(&mut self, cluster: &Cluster) -> bool {
-        let Continuity { has_all_nodes, moves } = &mut self.continuity;
+        let Continuity { has_all_nodes, moves, caller_reads } = &mut self.continuity;
+        let mut reads = Cow::Borrowed(&self.reads);
+        if let Some(caller_reads) = caller_reads {
+            reads.to_mut().join(caller_reads);
+        }
         let before = self.basis.clone();
-        self.basis.follow(cluster, &self.reads, |change| match (change, &mut *moves) {
+        self.basis.follow(cluster, &reads, |change| match (change, &mut *moves) {
             (Change::Membership { .. }, _) => !has_all_nodes.get(),
             (Change::Resident { row, old, new, topics }, Some(moves))
                 if topics.meets(Topics::REQUESTS) && before.is_elsewhere(change) =>

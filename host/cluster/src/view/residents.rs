@@ -13,7 +13,7 @@ use crate::node_read::NodeRead;
 use crate::query::TermQuery;
 use crate::reads::ObjectRead;
 use crate::table::{CLAIMS, PODS, TableId, Tag};
-use crate::{AffinityKind, Cluster, Key, Labels, PodRead, Query, Row, Slot, kind};
+use crate::{AffinityKind, Cluster, Key, Labels, PodFilter, PodRead, Query, Row, Slot, kind};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct TermGroup {
@@ -38,6 +38,31 @@ impl View<'_> {
 
     pub fn count_pods(&mut self, nodes: &NodeSet, query: &Arc<Query>) -> Result<Vec<u32>> {
         Ok(self.numbers(nodes, &NodeRead::Count(query.clone()))?.iter().map(|&count| count as u32).collect())
+    }
+
+    pub fn total_pods(&mut self, nodes: &NodeSet, query: &Arc<Query>) -> Result<u32> {
+        Ok(self.count_pods(nodes, query)?.into_iter().fold(0, u32::saturating_add))
+    }
+
+    pub fn total_pods_by(&mut self, nodes: &NodeSet, query: &Arc<Query>, key: &str) -> Result<Vec<(String, u32)>> {
+        let domains = self.node_label(nodes, key)?;
+        let mut totals = vec![0_u32; domains.values.len()];
+        for (count, domain) in self.count_pods(nodes, query)?.into_iter().zip(domains.index) {
+            totals[domain as usize] = totals[domain as usize].saturating_add(count);
+        }
+        self.fuel.spend(4 * Fuel::VISIT * totals.len())?;
+        let labelled = domains.values.into_iter().zip(totals).filter_map(|(value, total)| Some((value?, total)));
+        let mut totals: Vec<_> = labelled.collect();
+        totals.sort_unstable();
+        Ok(totals)
+    }
+
+    pub fn total_request(&mut self, nodes: &NodeSet, query: &Arc<Query>, resource: &str) -> Result<i64> {
+        // Pods that request none of it then neither cost anything nor outdate the answer when they come and go.
+        let mut requesting = Query::clone(query);
+        requesting.narrow(PodFilter::Requesting(bounded(resource)?.to_string()));
+        let pods = self.residents(nodes, &Arc::new(requesting))?;
+        Ok(self.request(&pods, resource)?.into_iter().fold(0, i64::saturating_add))
     }
 
     pub fn residents(&mut self, nodes: &NodeSet, query: &Arc<Query>) -> Result<ObjectSet> {

@@ -160,9 +160,13 @@ impl Loader {
     async fn last_good(self: &Arc<Self>, declared: &Declared) -> Option<(Admitted, Fetched)> {
         let (loader, declared) = (self.clone(), declared.clone());
         let (earlier, fetched) = tokio::task::spawn_blocking(move || loader.store.get(&declared)).await.ok()??;
+        let admitted = self.loading.admit(&earlier).ok()?;
+        if let Source::Builtin(name) = admitted.spec.source {
+            return Some((admitted, Fetched::builtin(name)));
+        }
         let keys = &self.loading.settings.signing_keys;
         let is_trusted = keys.is_empty() || keys.iter().any(|key| Some(&key.fingerprint) == fetched.signer.as_ref());
-        Some((self.loading.admit(&earlier).ok()?, fetched)).filter(|_| is_trusted)
+        is_trusted.then_some((admitted, fetched))
     }
 
     fn lanes<'a>(&'a self, declared: &'a Declared) -> (&'a Lanes, &'a str) {
@@ -211,11 +215,11 @@ impl Loader {
         let component = Component { namespace: admitted.declared.id.namespace.clone(), digest: digest(&fetched.wasm) };
         let shared = self.shared(&component);
         let plugin = shared.map_or_else(|| self.compile_in_share(&admitted.declared, &fetched.wasm, limits), Ok)?;
-        if plugin.has(Hook::Reserve) && !self.can_reserve {
+        let policy = validate(&admitted, &plugin)?;
+        if policy.plugin.has(Hook::Reserve) && !self.can_reserve {
             let text = "it has a reserve step, and an extender never learns where a pod goes; use `wasched run`";
             return Err(Reason::InvalidComponent.of_source(text).into());
         }
-        let policy = validate(&admitted, plugin)?;
         let staged = self.store.stage(&admitted.declared, fetched);
         let mut loaded = self.loaded.lock().unwrap_or_else(PoisonError::into_inner);
         loaded.retain(|_, policy| policy.strong_count() > 0);

@@ -16,7 +16,7 @@ use wasmtime::component::{Component, Linker};
 
 use crate::call::{Call, Host};
 use crate::code::Loaded;
-use crate::description::Description;
+use crate::component_info::ComponentInfo;
 use crate::link::Link;
 use crate::os::{self, Role};
 use crate::protocol::{self, FromWorker, MAX_ARTIFACTS, Order};
@@ -86,8 +86,8 @@ impl Confined {
     fn serve(self) -> io::Result<()> {
         let Unconfined { mut link, linker, artifacts, .. } = self.0;
         let components: Vec<_> = artifacts.into_iter().map(|artifact| load(&linker, artifact)).collect();
-        let descriptions = components.iter().map(|component| Ok(component.as_ref().map_err(String::clone)?.1.clone()));
-        protocol::send(&mut link.channel, &FromWorker::Started(descriptions.collect()))?;
+        let infos = components.iter().map(|component| Ok(component.as_ref().map_err(String::clone)?.1.clone()));
+        protocol::send(&mut link.channel, &FromWorker::Started(infos.collect()))?;
         loop {
             let order = protocol::receive(&mut link.channel, usize::MAX)?;
             let Order { artifact, job } = protocol::decode(&order).map_err(io::Error::other)?;
@@ -121,7 +121,7 @@ fn map(file: &File) -> io::Result<NonNull<[u8]>> {
     Ok(NonNull::slice_from_raw_parts(start, length))
 }
 
-fn load(linker: &Linker<Call>, artifact: NonNull<[u8]>) -> Result<(Loaded, Description), String> {
+fn load(linker: &Linker<Call>, artifact: NonNull<[u8]>) -> Result<(Loaded, ComponentInfo), String> {
     // SAFETY: the mapping is never written to or removed. The artifact may be hostile, and this process is confined on
     // that assumption.
     #[allow(unsafe_code)]

@@ -3,7 +3,9 @@
 use wasmtime::component::HasData;
 
 pub use self::generated::Imports;
-pub use self::generated::wasched::policy::{cluster, context, predicate_types, reserver_types, types as wit};
+pub use self::generated::wasched::policy::{
+    cluster, context, describer_types, predicate_types, reserver_types, types as wit,
+};
 use crate::call::Call;
 
 mod generated {
@@ -31,9 +33,12 @@ impl HasData for Contract {
 impl cluster::Host for Call {}
 impl cluster::HostNodes for Call {}
 impl cluster::HostObjects for Call {}
+impl cluster::HostPartition for Call {}
 impl cluster::HostPod for Call {}
 impl cluster::HostPodQuery for Call {}
 impl context::Host for Call {}
+impl describer_types::Host for Call {}
+impl describer_types::HostDescription for Call {}
 impl predicate_types::Host for Call {}
 impl predicate_types::HostVerdicts for Call {}
 impl reserver_types::Host for Call {}

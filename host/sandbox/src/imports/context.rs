@@ -45,6 +45,10 @@ host_functions!(
             })
         }
 
+        fn derived(store: Store, key: String) -> Result<Vec<u8>> {
+            super::derived::derived(store, &key)
+        }
+
         fn log(store: Store, message: String) -> Result<()> {
             metered(store, message.size(), |call| {
                 call.log.write(message.as_bytes());

@@ -9,6 +9,7 @@ use wasmtime::component::Resource;
 use wasmtime::{AsContextMut, Result};
 
 use super::meter::CALL_FUEL;
+use super::shown::Shown;
 use super::size::Size;
 use crate::call::{Call, Host};
 use crate::failure::FailureKind;
@@ -84,7 +85,7 @@ impl Plain for String {}
 
 /// Runs a function for the guest in `store`. `forms` gives the arguments as a worker sends them.
 #[inline]
-pub fn invoke<A: Size, F: Serialize, R: Portable>(
+pub fn invoke<A: Size + Shown, F: Serialize, R: Portable + Shown>(
     mut store: impl AsContextMut<Data = Call>,
     (name, delivery): (&'static str, Delivery),
     arguments: A,
@@ -93,15 +94,47 @@ pub fn invoke<A: Size, F: Serialize, R: Portable>(
 ) -> Result<R> {
     let mut store = store.as_context_mut();
     let mut fuel = store.get_fuel()?;
-    let price = delivery.price(&arguments);
     let answer = match &mut store.data_mut().host {
-        Host::InProcess(view, holdings) => {
-            holdings.metered(view, &mut fuel, price, |view, holdings| body(view, holdings, arguments))?
+        Host::InProcess(view, held) => perform(view, held, &mut fuel, (name, delivery), arguments, body)?,
+        Host::Scheduler(link) => {
+            let price = delivery.price(&arguments);
+            R::from_form(link.request(name, delivery, &mut fuel, price, &forms(arguments))?)
         }
-        Host::Scheduler(link) => R::from_form(link.request(name, delivery, &mut fuel, price, &forms(arguments))?),
     };
     store.set_fuel(fuel)?;
     Ok(answer)
+}
+
+/// Runs a function where the cluster is, charges for it, and enters it in the call's trace if it is a read.
+#[inline]
+pub fn perform<A: Size + Shown, R: Shown>(
+    view: &mut View,
+    held: &mut Holdings,
+    fuel: &mut u64,
+    (name, delivery): (&'static str, Delivery),
+    arguments: A,
+    body: impl FnOnce(&mut View, &mut Holdings, A) -> Result<R, ReadError>,
+) -> Result<R, FailureKind> {
+    let price = delivery.price(&arguments);
+    let is_read = delivery.is_awaited();
+    let is_traced = is_read && held.wants_detail && held.trace.has_room();
+    let shown = is_traced.then(|| arguments.shown_as_argument(held).unwrap_or_default());
+    if is_read {
+        held.trace.begin_read(arguments.subject().unwrap_or_default());
+    }
+    let fuel_before = *fuel;
+    let answer = held.metered(view, fuel, price, |view, held| body(view, held, arguments));
+    if is_read {
+        let cost = fuel_before - *fuel;
+        held.trace.end_read(name, cost);
+        if let Some(arguments) = shown {
+            let answer = answer.as_ref().map_or_else(|_| "failed".to_owned(), |answer| answer.shown(held));
+            held.trace.record(name, &arguments, answer, cost);
+        } else if held.wants_detail {
+            held.trace.count_untraced(cost);
+        }
+    }
+    answer
 }
 
 /// Implements one of the generated traits, and lists its functions in `FUNCTIONS` for workers' requests.
@@ -155,9 +188,11 @@ macro_rules! host_functions {
                     use super::dispatch::Portable;
                     let ($($argument,)*) = crate::protocol::decode(encoded)?;
                     let arguments = ($(<$type>::from_form($argument),)*);
-                    let price = host_functions!(@delivery $($delivery)?).price(&arguments);
-                    let ($($argument,)*) = arguments;
-                    let answer = held.metered(view, fuel, price, |view, held| Bodies::$name(view, held $(, $argument)*))?;
+                    let function = (host_functions!(@name $interface $name), host_functions!(@delivery $($delivery)?));
+                    let answer = super::dispatch::perform(view, held, fuel, function, arguments, |view, held, arguments| {
+                        let ($($argument,)*) = arguments;
+                        Bodies::$name(view, held $(, $argument)*)
+                    })?;
                     Ok(crate::protocol::encode(&answer.into_form()))
                 },
             },

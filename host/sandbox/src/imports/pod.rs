@@ -81,12 +81,29 @@ host_functions!(
         }
 
         fn matches(view: &mut View, held: &mut Holdings, _pod: Pod, query: PodQuery) -> Result<bool> {
-            view.pod_matches(held.queries.get(query.rep())?)
+            view.pod_matches(held.handles.queries.get(query.rep())?)
         }
 
         #[delivery(Remembered)]
         fn field(view: &mut View, _: &mut Holdings, _pod: Pod, pointer: String) -> Result<Option<String>> {
             view.pod_field(&pointer)
+        }
+
+        #[delivery(Remembered)]
+        fn field_json(view: &mut View, _: &mut Holdings, _pod: Pod, pointer: String) -> Result<Option<String>> {
+            view.pod_field_json(&pointer)
+        }
+
+        #[delivery(Remembered)]
+        fn workload(view: &mut View, _: &mut Holdings, _pod: Pod) -> Result<String> {
+            let (kind, name) = view.pod(PodRead::Workload).workload();
+            view.spend(kind.len() + name.len())?;
+            Ok(format!("{kind}/{name}"))
+        }
+
+        #[delivery(Remembered)]
+        fn accounted_resources(view: &mut View, _: &mut Holdings, _pod: Pod) -> Result<Vec<String>> {
+            read(view, PodRead::AccountedResources, |pod| pod.accounted_resources().to_vec())
         }
 
         #[delivery(Free)]

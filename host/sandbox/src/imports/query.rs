@@ -14,8 +14,8 @@ host_functions!(
     impl HostPodQueryWithStore for Contract {
         fn new(view: &mut View, held: &mut Holdings, selector: wit::Selector) -> Result<PodQuery> {
             let query = view.query(requirements(selector))?;
-let bytes = bytes(&query);
-Ok(PodQuery::new_own(held.queries.insert(Arc::new(query), bytes)))
+            let bytes = bytes(&query);
+            Ok(PodQuery::new_own(held.handles.queries.insert(Arc::new(query), bytes)))
         }
 
         fn in_namespaces(view: &mut View, held: &mut Holdings, query: PodQuery, names: Vec<String>, selector: Option<wit::Selector>) -> Result<()> {
@@ -30,10 +30,14 @@ Ok(PodQuery::new_own(held.queries.insert(Arc::new(query), bytes)))
             narrow(view, held, &query, PodFilter::Requesting(resource))
         }
 
+        fn in_workload(view: &mut View, held: &mut Holdings, query: PodQuery, workload: String) -> Result<()> {
+            narrow(view, held, &query, PodFilter::InWorkload(workload))
+        }
+
         #[delivery(Free)]
         fn drop(_: &mut View, held: &mut Holdings, query: PodQuery) -> Result<()> {
-            held.queries.remove(query.rep());
-Ok(())
+            held.handles.queries.remove(query.rep());
+            Ok(())
         }
     }
 );
@@ -52,8 +56,8 @@ fn change(
     edit: impl FnOnce(&mut View, &mut Query) -> Result<(), ReadError>,
 ) -> Result<(), ReadError> {
     // The guest pays for a copy, which `make_mut` makes if a recorded read still refers to the query.
-    view.spend(bytes(held.queries.get(query.rep())?))?;
-    held.queries.update(query.rep(), |query| {
+    view.spend(bytes(held.handles.queries.get(query.rep())?))?;
+    held.handles.queries.update(query.rep(), |query| {
         edit(view, Arc::make_mut(query))?;
         Ok(bytes(query))
     })

@@ -9,6 +9,7 @@ use super::dispatch::Plain;
 // A guest's handles to the resources of the interface `cluster`.
 pub type Nodes = Resource<cluster::Nodes>;
 pub type Objects = Resource<cluster::Objects>;
+pub type Partition = Resource<cluster::Partition>;
 pub type Pod = Resource<cluster::Pod>;
 pub type PodQuery = Resource<cluster::PodQuery>;
 

@@ -1,10 +1,14 @@
 //! The resource `verdicts`, through which `filter` answers.
 
+use std::collections::BTreeMap;
+
 use wasched_cluster::View;
 use wasmtime::component::Resource;
 
 use super::bindings::predicate_types::{self, HostVerdictsWithStore};
 use super::dispatch::host_functions;
+use super::size::Size;
+use super::types::Partition;
 use crate::holdings::Holdings;
 
 type Verdicts = Resource<predicate_types::Verdicts>;
@@ -24,13 +28,13 @@ host_functions!(
         #[delivery(Posted)]
         fn only(_: &mut View, held: &mut Holdings, _out: Verdicts, node_names: Vec<String>) -> Result<()> {
             held.verdicts.only(node_names);
-Ok(())
+            Ok(())
         }
 
         #[delivery(Posted)]
         fn ignore_nominees(_: &mut View, held: &mut Holdings, _out: Verdicts) -> Result<()> {
             held.verdicts.verdicts.ignores_nominees = true;
-Ok(())
+            Ok(())
         }
 
         #[delivery(Posted)]
@@ -41,6 +45,27 @@ Ok(())
         #[delivery(Posted)]
         fn capacity(view: &mut View, held: &mut Holdings, _out: Verdicts, rows: Vec<u32>) -> Result<()> {
             Ok(held.verdicts.capacity(view.scene().batch.len(), rows)?)
+        }
+
+        fn reject_parts(view: &mut View, held: &mut Holdings, _out: Verdicts, of: Partition, parts: Vec<u32>, reasons: Vec<String>, may_help: bool) -> Result<()> {
+            let rows = view.batch_rows_in(held.handles.partitions.get(of.rep())?, &parts)?;
+            Ok(held.verdicts.reject(view.scene().batch.len(), &rows, &reasons, may_help)?)
+        }
+
+        fn detail_parts(view: &mut View, held: &mut Holdings, _out: Verdicts, of: Partition, texts: Vec<(u32, String)>) -> Result<()> {
+            let partition = held.handles.partitions.get(of.rep())?;
+            let mut by_part = BTreeMap::<u32, Vec<String>>::new();
+            for (part, text) in texts {
+                by_part.entry(part).or_default().push(text);
+            }
+            let parts: Vec<u32> = by_part.keys().copied().collect();
+            for row in view.batch_rows_in(partition, &parts)? {
+                for text in &by_part[&partition.index()[row as usize]] {
+                    view.spend(text.size())?;
+                    held.verdicts.detail(view.scene().batch.len(), row, text, held.wants_detail)?;
+                }
+            }
+            Ok(())
         }
 
         #[delivery(Free)]

@@ -6,6 +6,8 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
+use crate::component_info::ComponentInfo;
+use crate::contract::Hook;
 use crate::os;
 
 pub struct Artifact {
@@ -16,6 +18,8 @@ pub struct Artifact {
     memory_budget: AtomicU64,
     /// The memory that an instance starts with, by its worker's word.
     initial_memory: AtomicU64,
+    /// How many instances one call may have at once.
+    instances: AtomicU64,
 }
 
 pub enum Place {
@@ -27,7 +31,14 @@ pub enum Place {
 impl Artifact {
     pub fn new(namespace: &str, bytes: u64, place: Place) -> Arc<Self> {
         let namespace = namespace.into();
-        Arc::new(Self { namespace, bytes, place, memory_budget: 0.into(), initial_memory: 0.into() })
+        Arc::new(Self {
+            namespace,
+            bytes,
+            place,
+            memory_budget: 0.into(),
+            initial_memory: 0.into(),
+            instances: 1.into(),
+        })
     }
 
     /// A file for a worker to map. Through it the worker can change nothing that another process uses.
@@ -64,7 +75,12 @@ impl Artifact {
         self.initial_memory.load(Ordering::Relaxed)
     }
 
-    pub fn set_initial_memory(&self, bytes: u64) {
-        self.initial_memory.store(bytes, Ordering::Relaxed);
+    pub fn instances(&self) -> u64 {
+        self.instances.load(Ordering::Relaxed)
+    }
+
+    pub fn set_needs(&self, info: &ComponentInfo) {
+        self.initial_memory.store(info.initial_memory, Ordering::Relaxed);
+        self.instances.store(if info.has_hook[Hook::Derive as usize] { 2 } else { 1 }, Ordering::Relaxed);
     }
 }

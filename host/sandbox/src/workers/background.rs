@@ -57,7 +57,9 @@ struct Subject {
 }
 
 impl BackgroundCall {
-    pub(crate) fn begin(code: &TenantCode, job: Job, scene: Scene, access: &Access, waker: &Waker) -> Self {
+    pub(crate) fn begin(code: &TenantCode, job: Job, holdings: Holdings, view: &View, waker: &Waker) -> Self {
+        let scene = view.scene();
+        let access = view.access();
         let (need_sender, needs) = mpsc::channel();
         let (replies, reply_receiver) = mpsc::channel();
         if let Err(error) = start_thread(code.clone(), job, need_sender.clone(), reply_receiver, waker.clone()) {
@@ -77,7 +79,7 @@ impl BackgroundCall {
             replies,
             subject,
             view: PausedView::new(scene, access),
-            holdings: Holdings::new(&View::new(scene, access), &job, access),
+            holdings,
             service: Service::new(job.budget.fuel),
             time: Duration::ZERO,
         }

@@ -11,8 +11,8 @@ use super::lane::Standing;
 use super::service::{Report, Service};
 use super::supervisor::{Supervisor, Usage};
 use super::worker::Worker;
+use crate::component_info::ComponentInfo;
 use crate::contract::Hook;
-use crate::description::Description;
 use crate::failure::{FailureKind, LoadError};
 use crate::holdings::Holdings;
 use crate::job::{Ending, Job};
@@ -36,12 +36,12 @@ pub struct TenantCode {
 
 impl TenantCode {
     /// Has a worker of its own link the component and describe it.
-    pub fn load(workers: &Arc<Workers>, artifact: Arc<Artifact>) -> Result<(Self, Description), LoadError> {
+    pub fn load(workers: &Arc<Workers>, artifact: Arc<Artifact>) -> Result<(Self, ComponentInfo), LoadError> {
         let code = Self { workers: workers.clone(), artifact };
-        let (_, description) =
+        let (_, info) =
             code.start(std::slice::from_ref(&code.artifact), &mut Standing::Awaited, &mut Usage::default())?;
-        code.artifact.set_initial_memory(description.initial_memory);
-        Ok((code, description))
+        code.artifact.set_needs(&info);
+        Ok((code, info))
     }
 
     pub fn is_lost(&self) -> bool {
@@ -71,11 +71,11 @@ impl TenantCode {
             Ok(found) => found,
             Err(failure) => return (Err(failure), start.total()),
         };
-        let mut supervisor = Supervisor::new(&self.workers, &mut worker, &mut standing, job.budget.cpu_time());
+        let mut supervisor = Supervisor::new(&self.workers, &mut worker, &mut standing, job.cpu_time());
         let report = converse(&mut supervisor, &Order { artifact, job }, serve);
         let usage = supervisor.usage;
         // A policy is validated when it is loaded, and most namespaces have no pod to place then.
-        if job.hook == Hook::Validate {
+        if job.hook.is_called_at_load() {
             self.workers.enlist(&self.artifact);
         } else {
             let mut worker = report.is_ok().then_some(worker);
@@ -93,7 +93,7 @@ impl TenantCode {
         usage: &mut Usage,
     ) -> Result<(Worker, usize), FailureKind> {
         let mut artifacts = vec![self.artifact.clone()];
-        if hook != Hook::Validate {
+        if !hook.is_called_at_load() {
             if let Some(mut worker) = self.workers.take_idle(&self.artifact.namespace)
                 && let Some(index) = worker.index_of(&self.artifact)
             {
@@ -113,7 +113,7 @@ impl TenantCode {
         artifacts: &[Arc<Artifact>],
         standing: &mut Standing,
         usage: &mut Usage,
-    ) -> Result<(Worker, Description), LoadError> {
+    ) -> Result<(Worker, ComponentInfo), LoadError> {
         let of_host = |failure| match failure {
             FailureKind::Host(why) => LoadError::Host(why),
             failure => LoadError::Host(format!("while it was being loaded, it {failure}")),
@@ -125,8 +125,8 @@ impl TenantCode {
         let message = supervisor.receive(MESSAGE_SLACK);
         *usage = supervisor.usage;
         match message.map_err(of_host)? {
-            FromWorker::Started(descriptions) => match descriptions.into_iter().next() {
-                Some(Ok(description)) => Ok((worker, description.sanitized())),
+            FromWorker::Started(infos) => match infos.into_iter().next() {
+                Some(Ok(info)) => Ok((worker, info.sanitized())),
                 Some(Err(why)) => Err(LoadError::Invalid(reline(&why))),
                 None => Err(of_host(nonsense())),
             },

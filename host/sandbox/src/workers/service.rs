@@ -14,7 +14,7 @@ pub type Report = Result<(Vec<Request>, Ending), FailureKind>;
 
 /// The scheduler's own account of one call.
 pub struct Service {
-    /// The worker's word can lower this, and never raise it.
+    /// The worker's word can lower this, and never raise it. Only a derivation exchanges it, for the call's second budget.
     fuel: u64,
     /// After one request has failed, the call has, whatever the worker goes on to say.
     failure: Option<FailureKind>,
@@ -72,6 +72,7 @@ fn failed(failure: FailureKind) -> Ending {
     Ending {
         result: Err(failure),
         log: Log::default(),
+        running: Vec::new(),
         fuel_left: 0,
         memory: 0,
         independent: false,

@@ -57,7 +57,8 @@ impl Worker {
     ) -> Result<Self, FailureKind> {
         let guest = artifacts.iter().map(|artifact| artifact.memory_budget()).max().unwrap_or(0);
         let initial = artifacts.iter().map(|artifact| artifact.initial_memory().min(guest)).max().unwrap_or(0);
-        let allowance = Allowance { guest, total: WORKING_BYTES + guest + initial };
+        let instances = artifacts.iter().map(|artifact| artifact.instances()).max().unwrap_or(1);
+        let allowance = Allowance { guest, total: WORKING_BYTES + instances * (guest + initial) };
         let sizes = artifacts.iter().map(|artifact| artifact.bytes);
         let file_bytes = sizes.clone().max().unwrap_or(0) * artifacts.len() as u64;
         let most_bytes = workers.program_bytes + allowance.total + sizes.sum::<u64>() + file_bytes;

@@ -2,8 +2,10 @@
 
 use std::path::{Path, PathBuf};
 
-use wasched_author::UnusablePath;
+use wasched_author::{Grants, UnusablePath};
 use wasched_cluster::quantity::Quantity;
+use wasched_manifests::parse_documents;
+use wasched_policies::Settings;
 use wasched_sandbox::{Budget, Plugin};
 
 use crate::failure::bad_input;
@@ -15,15 +17,24 @@ pub const COMPONENT: &str = "policy.wasm";
 /// A component, or a project to build one from.
 #[derive(Debug, clap::Args)]
 pub struct Subject {
-    /// A component, or a project, which is first built into its policy.wasm if that may be out of date
+    /// A component; a project, which is first built into its policy.wasm if that may be out of date; or builtin://NAME
     #[arg(value_name = "FILE.wasm|DIR", default_value = ".")]
     pub path: PathBuf,
 }
 
 impl Subject {
+    pub fn builtin_name(&self) -> Option<&str> {
+        self.path.to_str()?.strip_prefix("builtin://")
+    }
+
     pub fn load(&self) -> anyhow::Result<Plugin> {
         /// Beyond this size, compiling takes long enough to be taken for a hang.
         const SLOW_BYTES: u64 = 8 << 20;
+        if let Some(name) = self.builtin_name() {
+            let builtin =
+                wasched_builtins::named(name).map_err(|why| bad_input(format!("{}: {why}", self.path.display())))?;
+            return Ok(crate::rules::sandbox()?.load_embedded(builtin.wasm)?);
+        }
         if !self.path.is_dir() {
             return crate::rules::component(&self.path);
         }
@@ -38,22 +49,45 @@ impl Subject {
     }
 }
 
-/// What one call may use.
+/// What a policy may read and use.
 #[derive(Debug, clap::Args)]
-#[command(next_help_heading = "Budget")]
+#[command(next_help_heading = "Grants and budget")]
 pub struct Limits {
-    /// Fuel for one call, as in a policy's spec.budget [default: 1G]
+    /// Run it as a SchedulingPolicy of the pod's namespace, with a tenant's grants and budget
+    #[arg(long)]
+    pub tenant: bool,
+    /// The administrator's settings, which say what tenants may read and use
+    #[arg(long, value_name = "FILE")]
+    policy_settings: Option<PathBuf>,
+    /// Fuel for one call, as in a policy's spec.budget [default: 1G, or a tenant's most]
     #[arg(long, value_name = "QUANTITY", value_parser = |text: &str| positive(text, i64::MAX as u64))]
     fuel: Option<u64>,
-    /// Memory for one call, as in a policy's spec.budget [default: 64Mi]
+    /// Memory for one call, as in a policy's spec.budget [default: 64Mi, or a tenant's most]
     #[arg(long, value_name = "QUANTITY", value_parser = |text: &str| positive(text, Budget::MAX_MEMORY as u64))]
     memory: Option<u64>,
 }
 
 impl Limits {
-    pub fn budget(&self) -> Budget {
-        let Budget { fuel, memory } = Budget::default();
-        Budget { fuel: self.fuel.unwrap_or(fuel), memory: self.memory.map_or(memory, |bytes| bytes as usize) }
+    pub fn grants(&self) -> anyhow::Result<Grants> {
+        let settings = self.policy_settings.as_deref().map(Settings::read).transpose()?.unwrap_or_default();
+        let unless_given = |standard: Budget| Budget {
+            fuel: self.fuel.unwrap_or(standard.fuel),
+            memory: self.memory.map_or(standard.memory, |bytes| bytes as usize),
+        };
+        Ok(Grants {
+            budget: unless_given(Budget::default()),
+            tenant_budget: unless_given(settings.tenant_budget()),
+            tenant_kinds: settings.tenant_kinds().to_vec(),
+            tenant_node_fields: settings.tenant_node_fields().to_vec(),
+        })
+    }
+}
+
+/// Reads the value of `--args`, and returns it as JSON.
+pub fn arguments(text: &str) -> Result<String, String> {
+    match &parse_documents("--args", text.as_bytes()).map_err(|error| error.to_string())?[..] {
+        [only] if only.value.is_object() => Ok(only.value.to_string()),
+        _ => Err("it must be a map, such as '{label: example.com/spot}'".into()),
     }
 }
 

@@ -6,13 +6,11 @@ use std::sync::Arc;
 
 use anyhow::anyhow;
 use serde::Serialize;
-use serde_json::Value;
-use wasched_author::{Bench, Cost};
+use wasched_author::{Bench, Cost, FleetLimit, LARGEST_FLEET, fleet_limit};
 use wasched_cluster::{Cluster, Object};
-use wasched_manifests::{check_kinds, parse_documents};
-use wasched_sandbox::Setup;
+use wasched_manifests::check_kinds;
 
-use super::author::{Limits, Subject};
+use super::author::{Limits, Subject, arguments};
 use crate::failure::bad_input;
 use crate::input::Input;
 use crate::output::{Output, Table, amount, count, duration, percent, printable};
@@ -24,6 +22,7 @@ Every call is a fresh one about all the nodes. The scheduler makes far fewer, si
 
 Examples:
   wasched plugin bench mine.wasm --nodes 5000 --args '{label: example.com/capacity, value: spot}'
+  wasched plugin bench mine.wasm --nodes 5000 -f prices.yaml --kind ConfigMap
   wasched plugin bench mine.wasm -f dump.json --pod shop/cart")]
 pub struct Args {
     #[command(flatten)]
@@ -34,11 +33,11 @@ pub struct Args {
     /// A further kind that the policy may read, as in its spec.kinds
     #[arg(long = "kind", value_name = "KIND.GROUP")]
     kinds: Vec<String>,
-    /// The size of a made-up fleet
-    #[arg(long, value_name = "NUMBER", default_value_t = 5000, value_parser = clap::value_parser!(u32).range(1..=100_000))]
-    nodes: u32,
-    /// Manifests or a dump to use instead of a made-up fleet
-    #[arg(short = 'f', long = "filename", value_name = "PATH", conflicts_with = "nodes")]
+    /// The size of a made-up fleet [default: 5000, or none with -f]
+    #[arg(long, value_name = "NUMBER", value_parser = clap::value_parser!(u32).range(1..=100_000))]
+    nodes: Option<u32>,
+    /// Manifests or a dump to use; with --nodes, they are added to the made-up fleet
+    #[arg(short = 'f', long = "filename", value_name = "PATH")]
     files: Vec<PathBuf>,
     /// The pod to ask about [default: the first pending one]
     #[arg(long, value_name = "[NAMESPACE/]NAME", requires = "files")]
@@ -59,57 +58,69 @@ struct Report {
     fuel_budget: u64,
     memory_budget: usize,
     hooks: Vec<Cost>,
+    fleet_limit: Option<FleetLimit>,
 }
 
 impl Args {
     pub fn run(self) -> anyhow::Result<ExitCode> {
         check_kinds("--kind", &self.kinds).map_err(bad_input)?;
-        let (cluster, pod, now) = self.scene()?;
-        let plugin = self.subject.load()?;
-        let mut setup = Setup { args: self.args, budget: self.limits.budget(), ..Setup::default() };
-        setup.access.kinds.extend(self.kinds);
+        let (mut cluster, pod, now) = self.scene()?;
+        let tenant = self.limits.tenant.then(|| pod.namespace());
+        let setup = self.limits.grants()?.setup(tenant, self.args, &self.kinds).map_err(bad_input)?;
         let path = self.subject.path.display();
-        plugin
-            .validate(&setup)
-            .map_err(|failure| bad_input(format!("{path}: with --args '{}', it {failure}", printable(&setup.args))))?;
+        let refuse = |failure| bad_input(format!("{path}: with --args '{}', it {failure}", printable(&setup.args)));
+        let plugin = self.subject.load()?.validate(&setup).map_err(refuse)?;
 
         let calls = self.calls.map(|calls| calls as usize);
         let hooks = Bench { plugin: &plugin, setup: &setup, cluster: &cluster, pod: &pod, now, calls }.run();
+        let limit = fleet_limit(&plugin, &setup, &mut cluster, &pod, now);
+        let hooks = hooks.map_err(|(hook, failure)| {
+            let limit = limit.map(|limit| format!("\n{}", describe_limit(limit)));
+            anyhow!("{path}: in {hook}, it {failure}{}", limit.unwrap_or_default())
+        })?;
         let report = Report {
             nodes: cluster.node_count(),
             pod: pod.key().to_string(),
             fuel_budget: setup.budget.fuel,
             memory_budget: setup.budget.memory,
-            hooks: hooks.map_err(|(hook, failure)| anyhow!("{path}: in {hook}, it {failure}"))?,
+            hooks,
+            fleet_limit: limit,
         };
         self.output.print(&report, || describe(&report))?;
         Ok(ExitCode::SUCCESS)
     }
 
     fn scene(&self) -> anyhow::Result<(Cluster, Arc<Object>, i64)> {
-        let (cluster, named, now) = if self.files.is_empty() {
-            (wasched_author::fleet(self.nodes as usize), None, jiff::Timestamp::now().as_second())
-        } else {
+        const USUAL_NODES: u32 = 5000;
+        let mut given = Cluster::default();
+        let mut named = None;
+        let mut now = jiff::Timestamp::now().as_second();
+        let nodes = self.nodes.or(self.files.is_empty().then_some(USUAL_NODES));
+        let mut cluster = nodes.map(|nodes| wasched_author::fleet(nodes as usize));
+        if !self.files.is_empty() {
             let snapshot = Input { files: self.files.clone(), ..Input::default() }.load()?;
-            let cluster = snapshot.cluster();
-            snapshot.warn_of_gaps(&cluster);
-            let named = self.pod.as_ref().map(|name| snapshot.find_pod(&cluster, name)).transpose()?;
-            (cluster, named, snapshot.now)
-        };
-        let pod = named.or_else(|| cluster.pending_pods().into_iter().next());
-        Ok((
-            cluster,
-            pod.ok_or_else(|| bad_input("the input has no pending pod; name one to ask about with --pod"))?,
-            now,
-        ))
+            given = snapshot.cluster();
+            match &mut cluster {
+                Some(fleet) => snapshot.add_to(fleet),
+                None => snapshot.warn_of_gaps(&given),
+            }
+            named = self.pod.as_ref().map(|name| snapshot.find_pod(&given, name)).transpose()?;
+            now = snapshot.now;
+        }
+        let first_pending = |cluster: &Cluster| cluster.pending_pods().into_iter().next();
+        let pod = named.or_else(|| first_pending(&given)).or_else(|| first_pending(cluster.as_ref()?));
+        let pod = pod.ok_or_else(|| bad_input("the input has no pending pod; name one to ask about with --pod"))?;
+        Ok((cluster.unwrap_or(given), pod, now))
     }
 }
 
-fn arguments(text: &str) -> Result<String, String> {
-    match &parse_documents("--args", text.as_bytes()).map_err(|error| error.to_string())?[..] {
-        [only] if matches!(only.value, Value::Object(_)) => Ok(only.value.to_string()),
-        _ => Err("it must be a map, such as '{label: example.com/spot}'".into()),
-    }
+fn describe_limit(limit: FleetLimit) -> String {
+    let Some(resource) = limit.bound_by else {
+        return format!("At this rate the budget holds beyond {}.", count(LARGEST_FLEET, "node"));
+    };
+    // An estimate deserves two digits.
+    let unit = 10_usize.pow(limit.nodes.checked_ilog10().unwrap_or(0).saturating_sub(1));
+    format!("The budget holds up to about {}, where the {resource} runs out.", count(limit.nodes / unit * unit, "node"))
 }
 
 fn describe(report: &Report) -> String {
@@ -138,11 +149,12 @@ fn describe(report: &Report) -> String {
         ]);
     }
     format!(
-        "Pod {} against {}, with a budget of {} fuel and {} of memory for each call\n\n{table}",
+        "Pod {} against {}, with a budget of {} fuel and {} of memory for each call\n\n{table}{}",
         printable(&report.pod),
         count(report.nodes, "node"),
         fuel(report.fuel_budget),
         amount("memory", report.memory_budget as i64),
+        report.fleet_limit.map(|limit| format!("\n{}\n", describe_limit(limit))).unwrap_or_default(),
     )
 }
 

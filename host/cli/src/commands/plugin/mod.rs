@@ -9,6 +9,7 @@ mod new;
 mod pull;
 mod push;
 mod remote;
+mod schema_table;
 mod test;
 
 use std::process::ExitCode;

@@ -75,7 +75,8 @@ impl Component {
 
     async fn push_artifact(&self, reference: &Reference, plain_http: bool) -> anyhow::Result<String> {
         let export = |hook: Hook| format!("wasched:policy/{}@{}", hook.interface(), self.plugin.contract_version());
-        let exports: Vec<String> = self.plugin.hooks().map(export).collect();
+        let exports: Vec<String> =
+            Hook::ALL.into_iter().filter(|hook| self.plugin.exports(*hook)).map(export).collect();
         let pushed = wasched_policies::push(reference, plain_http, &self.wasm, self.plugin.imports(), &exports).await;
         let pushed = pushed.with_context(|| format!("cannot push {reference}"))?;
         note(format_args!("Pushed {} to {reference}", self.describe()));

@@ -13,11 +13,12 @@ use crate::output::{self, Output, printable};
 /// Hold a policy against cases written in YAML, and against its promise of independent rows
 #[derive(Debug, clap::Args)]
 #[command(after_help = "\
-It exits with status 1 if a case fails.
+It exits with status 1 if a case fails, and lists what the policy read in that case.
 
 Examples:
   wasched plugin test
-  wasched plugin test mine.wasm -f cases.yaml -f more-cases.yaml")]
+  wasched plugin test mine.wasm -f cases.yaml -f more-cases.yaml
+  wasched plugin test builtin://cel --tenant")]
 pub struct Args {
     #[command(flatten)]
     subject: Subject,
@@ -41,12 +42,17 @@ impl Args {
     pub fn run(mut self) -> anyhow::Result<ExitCode> {
         if self.files.is_empty() {
             let path = &self.subject.path;
-            self.files.push(if path.is_dir() { path.join("cases.yaml") } else { path.with_file_name("cases.yaml") });
+            self.files.push(match self.subject.builtin_name() {
+                Some(_) => "cases.yaml".into(),
+                None if path.is_dir() => path.join("cases.yaml"),
+                None => path.with_file_name("cases.yaml"),
+            });
         }
         // Reading cases is quick and loading may be slow, so a mistake in them is reported first.
+        let grants = self.limits.grants()?;
         let mut cases = Vec::new();
         for file in &self.files {
-            cases.extend(read_cases(file, self.limits.budget())?);
+            cases.extend(read_cases(file, &grants, self.limits.tenant)?);
         }
         cases.iter().flat_map(|case| &case.warnings).collect::<BTreeSet<_>>().into_iter().for_each(output::warning);
         let plugin = self.subject.load()?;
@@ -67,6 +73,7 @@ fn describe(report: &Report) -> String {
         } else {
             lines.push(format!("FAIL  {}", case.name));
             lines.extend(case.differences.iter().map(|line| format!("        {line}")));
+            lines.extend(case.evidence().map(|line| format!("          {line}")));
             lines.extend(case.log.iter().map(|line| format!("        | {line}")));
         }
     }

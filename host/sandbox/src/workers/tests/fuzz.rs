@@ -35,6 +35,7 @@ fn any_message(rng: &mut Rng) -> Vec<u8> {
     let mut log = Log::default();
     log.write(&any_arguments(rng));
     let ending = Ending {
+        running: vec!["\u{1b}[2J".into()],
         result,
         log,
         fuel_left: rng.u64(..),
@@ -73,9 +74,9 @@ fn no_message_from_a_worker_makes_the_scheduler_panic_or_tells_of_another_namesp
     for seed in 0..400 {
         let mut rng = Rng::with_seed(seed);
         let hook = rng.choice(Hook::ALL).unwrap();
-        let job = Job { hook, args: "{}", budget, wants_detail: true, now: 0, max_argument_bytes: 0 };
+        let job = Job { hook, args: "{}", budget, wants_detail: true, now: 0, max_argument_bytes: 0, may_derive: true };
         let mut view = View::new(scene, &access);
-        let mut holdings = Holdings::new(&view, &job, &access);
+        let mut holdings = Holdings::new(&view, &job, "");
         for _ in 0..500 {
             // The handles stay from one message to the next, and a refusal does not.
             let mut service = Service::new(budget.fuel);

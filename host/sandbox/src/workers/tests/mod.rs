@@ -40,9 +40,8 @@ impl Escaped {
         // A program that this process wrote itself could still be open in another test's child, and then would not start.
         assert!(Command::new("install").args([&text, &program]).status().unwrap().success());
         let workers = Workers::new(program, None, Duration::from_secs(60));
-        let (code, description) =
-            TenantCode::load(&workers, Artifact::new("shop", 1, Place::InMemory(vec![0]))).unwrap();
-        let plugin = Plugin::new(Home::Worker(code), description, String::new(), 0);
+        let (code, info) = TenantCode::load(&workers, Artifact::new("shop", 1, Place::InMemory(vec![0]))).unwrap();
+        let plugin = Plugin::new(Home::Worker(code), info, String::new(), 0);
         Self { plugin, directory }
     }
 

@@ -7,7 +7,8 @@ use serde::{Deserialize, Serialize};
 
 use super::escape::{self, Targets};
 use crate::child::{Allowance, Unconfined};
-use crate::description::Description;
+use crate::component_info::ComponentInfo;
+use crate::contract::Hook;
 use crate::failure::FailureKind;
 use crate::job::Ending;
 use crate::link::Link;
@@ -43,15 +44,27 @@ fn serve() {
     let numbers: Vec<u64> = told.split(' ').map(|number| number.parse().unwrap()).collect();
     let worker = Unconfined::start(numbers[0] as u32, Allowance { guest: numbers[1], total: numbers[2] }).unwrap();
     let mut link = if numbers[3] == 1 { worker.confine().unwrap().0.link } else { worker.link };
-    let description =
-        Description { has_hook: [true; 4], contract: String::new(), imports: Vec::new(), initial_memory: 0 };
-    protocol::send(&mut link.channel, &FromWorker::Started(vec![Ok(description)])).unwrap();
+    let info = ComponentInfo {
+        has_hook: Hook::ALL.map(|hook| hook <= Hook::Validate),
+        contract: String::new(),
+        imports: Vec::new(),
+        initial_memory: 0,
+    };
+    protocol::send(&mut link.channel, &FromWorker::Started(vec![Ok(info)])).unwrap();
     while let Ok(order) = protocol::receive(&mut link.channel, usize::MAX) {
         let Order { job, .. } = protocol::decode(&order).unwrap();
         let mut log = Log::default();
         let result = perform(serde_json::from_str(job.args).unwrap(), &mut link, &mut log).map(|()| None);
-        link.end_call(Ending { result, log, fuel_left: 0, memory: 0, independent: false, has_read_clock: false })
-            .unwrap();
+        link.end_call(Ending {
+            result,
+            log,
+            running: Vec::new(),
+            fuel_left: 0,
+            memory: 0,
+            independent: false,
+            has_read_clock: false,
+        })
+        .unwrap();
     }
 }
 

@@ -1,9 +1,11 @@
 //! See ../../cases.yaml.
 
-use wasched_sdk::prelude::*;
-use wasched_sdk::{ObjectName, log, parse_quantity, reached};
+use std::cell::Cell;
 
-#[derive(serde::Deserialize)]
+use wasched_sdk::prelude::*;
+use wasched_sdk::{Deriver, Description, ObjectName, derived, log, parse_quantity, println, reached};
+
+#[derive(serde::Deserialize, schemars::JsonSchema)]
 struct Policy {
     act: String,
     #[serde(default)]
@@ -15,6 +17,26 @@ struct Policy {
 impl Validator for Policy {
     fn validate(&self) -> Result {
         if self.act == "invalid" { Err("no such act".into()) } else { Ok(()) }
+    }
+}
+
+impl Describer for Policy {
+    fn describe(&self, description: &Description) {
+        match self.act.as_str() {
+            "scorer" => description.omit_hook("filter"),
+            "needy" => description.needs_kind("ConfigMap"),
+            _ => {}
+        }
+    }
+}
+
+impl Deriver for Policy {
+    fn derive(&self, key: &str) -> Result<Vec<u8>> {
+        if self.text == "fail" {
+            return Err("nothing to derive".into());
+        }
+        let team = Object::get("Namespace", "", "default").label("team").unwrap_or_default();
+        Ok(format!("{key} of {team}").into_bytes())
     }
 }
 
@@ -35,7 +57,31 @@ impl Predicate for Policy {
                 Err(Rejection::new(reason(0)).and(reason(1)))
             }),
             "others" => verdicts.each(&nodes.select(&[1]), |_| Err(Rejection::new("the second"))),
-            "veto" => verdicts.reject_pod(&Rejection::new("not today")),
+            "parts" => {
+                let runs = Cell::new(0);
+                let pods = Pods::all();
+                verdicts.check(nodes, |node| {
+                    runs.set(runs.get() + 1);
+                    match node.label("zone") {
+                        Some("zone-1") => Err(Rejection::new("in zone-1").detail(|| node.allocatable("cpu").to_string())),
+                        None if node.count(&pods) > 0 => Err(Rejection::new("has pods").preemption_may_help()),
+                        _ => Ok(()),
+                    }
+                });
+                log(&format!("the rule ran {} times", runs.get()));
+            }
+            "apart" => verdicts.check(nodes, |node| Err(Rejection::new(describe(node)).detail(|| node.row().to_string()))),
+            "pods" => {
+                let replicas = pod.replicas();
+                let by_zone = [replicas.count_by("zone")["zone-1"], replicas.count_on("zone", "zone-2")];
+                let counts = format!("{} {} {}", replicas.count(), by_zone[0], by_zone[1]);
+                let of_app = Pods::all().with_label("app", "web").request("cpu");
+                let of_namespace = Pods::in_namespace("default").request("cpu");
+                let team = Object::get("Namespace", "", "default").field("/metadata/labels/team").unwrap_or_default();
+                log(&format!("{} {counts} {of_app} {of_namespace} {team}", pod.workload()));
+            }
+            "derive" => verdicts.reject_pod(&Rejection::new(String::from_utf8(derived("é"))?)),
+            "veto" | "scorer" => verdicts.reject_pod(&Rejection::new("not today")),
             "echo" => verdicts.reject_pod(&Rejection::new(format!("{} {}", self.text, self.number))),
             "raw" => {
                 verdicts.only(&[Nodes::all().get(2).name().into()]);
@@ -56,8 +102,8 @@ impl Predicate for Policy {
                     }
                 });
             }
-            // This target has no standard output, clock or entropy.
-            "print" | "random" => log("printed by the probe"),
+            // This target has no clock or entropy.
+            "print" | "random" => println!("printed by the {}", "probe"),
             "clock" => {
                 log(&format!("the time is {}", (1_893_455_990..).take_while(|&time| reached(time)).last().unwrap_or(0)))
             }
@@ -80,6 +126,7 @@ impl Predicate for Policy {
 impl Scorer for Policy {
     fn score(&self, pod: &Pod, nodes: &Nodes) -> Result<Scores> {
         Ok(match self.act.as_str() {
+            "parts" => nodes.scores(|node| node.allocatable("cpu")).normalize(),
             "overflow" => Scores::each(nodes, |_| 300),
             "fit" => {
                 rows_are_independent();
@@ -108,4 +155,4 @@ fn describe(node: Node) -> String {
     format!("{} {} {}", texts.map(|text| text.unwrap_or("-")).join(" "), node.allocatable("cpu"), node.requested("cpu"))
 }
 
-export!(Policy: Predicate, Scorer, Reserver, Validator);
+export!(Policy: Predicate, Scorer, Reserver, Validator, Describer, Deriver);

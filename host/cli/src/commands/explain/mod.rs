@@ -1,5 +1,7 @@
 //! `wasched explain`.
 
+mod trace;
+
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashMap};
 use std::process::ExitCode;
@@ -9,6 +11,7 @@ use wasched_cluster::{Cluster, Object, kind};
 use wasched_driver::queue_order;
 use wasched_engine::{Explanation, NodeReport, Nomination, Outcome, Pending, Scheduler};
 
+use self::trace::Call;
 use crate::input::Input;
 use crate::outcome::{IgnoredFailures, PodResult, names};
 use crate::output::{self, Output, Table, count, printable};
@@ -20,7 +23,8 @@ use crate::simulate;
 #[command(after_help = "\
 Examples:
   wasched explain shop/recommender -f examples/clusters/shop
-  wasched explain web -n shop -f cluster.json -f web.yaml -o json")]
+  wasched explain web -n shop -f cluster.json -f web.yaml -o json
+  wasched explain web -f cluster.json -f policy.yaml --trace=my-policy")]
 pub struct Args {
     /// A pod, or a workload to take a pod of. One that has a node is judged as if it had none
     #[arg(value_name = "[NAMESPACE/]POD")]
@@ -39,6 +43,9 @@ pub struct Args {
     /// Show every row of long tables
     #[arg(long)]
     all: bool,
+    /// List each plugin's reads with their answers; --trace=NAME lists one plugin's
+    #[arg(long, value_name = "PLUGIN", num_args = 0..=1, require_equals = true, default_missing_value = "")]
+    trace: Option<String>,
 }
 
 #[derive(Serialize)]
@@ -53,6 +60,8 @@ struct Report<'a> {
     nominated: Option<&'a str>,
     victims: Option<Vec<String>>,
     logs: BTreeMap<&'a str, Vec<&'a str>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    trace: Option<Vec<Call<'a>>>,
 }
 
 #[derive(Serialize)]
@@ -80,7 +89,8 @@ impl Args {
 
         let explanation = scheduler.explain(&mut cluster, &pod, snapshot.now);
         IgnoredFailures::default().warn(&pod, &explanation.decision);
-        let report = Report::new(&pod, &explanation);
+        let trace = self.trace.as_deref().map(|plugin| trace::calls_of(&explanation.calls, plugin)).transpose()?;
+        let report = Report { trace, ..Report::new(&pod, &explanation) };
         self.output.print(&report, || self.tables(&report, &explanation.nodes))?;
         Ok(ExitCode::SUCCESS)
     }
@@ -105,6 +115,7 @@ impl Args {
             .iter()
             .flat_map(|(policy, lines)| lines.iter().map(move |line| format!("log of {policy}: {line}")));
         parts.extend((!report.logs.is_empty()).then(|| paragraph(logs)));
+        parts.extend(report.trace.iter().flatten().map(|call| paragraph(call.lines())));
         parts.join("\n")
     }
 
@@ -179,7 +190,7 @@ fn place_those_ahead(scheduler: &mut Scheduler, cluster: &mut Cluster, pod: &Obj
 }
 
 impl<'a> Report<'a> {
-    fn new(pod: &Object, Explanation { decision, nodes, logs }: &'a Explanation) -> Self {
+    fn new(pod: &Object, Explanation { decision, nodes, logs, .. }: &'a Explanation) -> Self {
         let scored = || nodes.iter().filter(|node| node.total.is_some());
         let is_scored = scored().next().is_some();
         let scores =
@@ -206,6 +217,7 @@ impl<'a> Report<'a> {
             nominated,
             victims,
             logs: by_policy,
+            trace: None,
         }
     }
 }

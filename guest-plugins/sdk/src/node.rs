@@ -1,0 +1,97 @@
+//! One node, as a row of columns.
+
+use crate::{Nodes, Pods, Taint};
+
+/// One row of [`Nodes`]. Each method fetches its whole column the first time that any row asks.
+#[derive(Clone, Copy)]
+pub struct Node<'a> {
+    nodes: &'a Nodes<'a>,
+    row: usize,
+}
+
+impl<'a> Node<'a> {
+    pub(crate) fn new(nodes: &'a Nodes<'a>, row: usize) -> Self {
+        Self { nodes, row }
+    }
+
+    /// Its index into the columns of [`nodes`](Self::nodes). Unlike [`row`](Self::row), this tells no nodes apart.
+    #[inline]
+    pub(crate) fn index(self) -> usize {
+        self.row
+    }
+
+    pub(crate) fn nodes(self) -> &'a Nodes<'a> {
+        self.nodes
+    }
+
+    /// The node's index into the columns of its [`Nodes`].
+    #[inline]
+    pub fn row(self) -> usize {
+        self.nodes.original_row(self.row)
+    }
+
+    /// The node's index into the columns of [`Nodes::all`].
+    #[inline]
+    pub fn position(self) -> usize {
+        self.nodes.positions()[self.row] as usize
+    }
+
+    /// The node's name.
+    pub fn name(self) -> &'a str {
+        &self.nodes.names()[self.row]
+    }
+
+    /// The value of a label.
+    #[inline]
+    pub fn label(self, key: &str) -> Option<&'a str> {
+        self.nodes.label(key).text(self.row)
+    }
+
+    /// The value of an annotation.
+    #[inline]
+    pub fn annotation(self, key: &str) -> Option<&'a str> {
+        self.nodes.annotation(key).text(self.row)
+    }
+
+    /// Any field, by JSON Pointer: a string as itself, other values as JSON.
+    #[inline]
+    pub fn field(self, pointer: &str) -> Option<&'a str> {
+        self.nodes.field(pointer).text(self.row)
+    }
+
+    /// As [`field`](Self::field), but a string keeps its quotes, so that `"8"` and `8` can be told apart.
+    #[inline]
+    pub fn field_json(self, pointer: &str) -> Option<&'a str> {
+        self.nodes.field_json(pointer).text(self.row)
+    }
+
+    /// How many of `pods` are on the node.
+    #[inline]
+    pub fn count(self, pods: &Pods) -> u32 {
+        self.nodes.count(pods)[self.row]
+    }
+
+    /// The node's taints.
+    #[inline]
+    pub fn taints(self) -> &'a [Taint] {
+        self.nodes.taints().get(self.row)
+    }
+
+    /// How much of a resource the node offers to pods.
+    #[inline]
+    pub fn allocatable(self, resource: &str) -> i64 {
+        self.nodes.allocatable(resource)[self.row]
+    }
+
+    /// How much of a resource the node's residents request.
+    #[inline]
+    pub fn requested(self, resource: &str) -> i64 {
+        self.nodes.requested(resource)[self.row]
+    }
+
+    /// While scoring: the least capacity that any predicate reported, or `u32::MAX` if none did.
+    #[inline]
+    pub fn capacity(self) -> u32 {
+        self.nodes.capacity()[self.row]
+    }
+}

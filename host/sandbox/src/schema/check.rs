@@ -1,0 +1,273 @@
+//! Holds arguments against a schema, within a number of steps.
+
+use std::collections::HashSet;
+
+use serde_json::{Map, Value};
+
+use crate::text::brief;
+
+/// A step takes some 50 ns. The largest object that the API server stores takes under half of these.
+const MAX_STEPS: usize = 4_000_000;
+/// Wording a mismatch takes about as long as this many steps, besides what it quotes.
+const MISMATCH_STEPS: usize = 16;
+/// Through `$ref`, a schema can nest without end.
+const MAX_DEPTH: usize = 128;
+
+/// The error starts with the field that is wrong. `schema` must have passed `schema::parse`.
+pub fn check(schema: &Value, args: &Value) -> Result<(), String> {
+    match (Checker { root: schema, steps_left: MAX_STEPS }).check(schema, args, 0) {
+        Ok(()) => Ok(()),
+        Err(Stop::TooManySteps) => Err("checking them against its schema takes too many steps".into()),
+        Err(Stop::Mismatch(Mismatch { path, found, rule })) => {
+            let field: String = path.iter().rev().map(String::as_str).collect();
+            let field = if field.is_empty() { "args" } else { field.strip_prefix('.').unwrap_or(&field) };
+            Err(found.map_or_else(|| format!("{field}: {rule}"), |found| format!("{field} is {found}: {rule}")))
+        }
+    }
+}
+
+/// The schema that a `$ref` names: the whole, or one of its definitions.
+pub fn resolve<'a>(root: &'a Value, reference: &Value) -> Option<&'a Value> {
+    let pointer = reference.as_str()?.strip_prefix('#')?;
+    let definition = pointer.strip_prefix("/$defs/").or(pointer.strip_prefix("/definitions/"));
+    root.pointer(pointer).filter(|_| pointer.is_empty() || definition.is_some_and(|name| !name.contains('/')))
+}
+
+enum Stop {
+    Mismatch(Mismatch),
+    TooManySteps,
+}
+
+struct Mismatch {
+    /// Innermost first, each as `.key` or `[index]`.
+    path: Vec<String>,
+    /// The value, if it is a scalar.
+    found: Option<String>,
+    rule: String,
+}
+
+impl Stop {
+    fn within(mut self, segment: impl FnOnce() -> String) -> Self {
+        if let Self::Mismatch(mismatch) = &mut self {
+            mismatch.path.push(segment());
+        }
+        self
+    }
+}
+
+struct Checker<'a> {
+    root: &'a Value,
+    steps_left: usize,
+}
+
+impl Checker<'_> {
+    fn check(&mut self, schema: &Value, value: &Value, depth: usize) -> Result<(), Stop> {
+        self.spend(if depth > MAX_DEPTH { usize::MAX } else { 1 + schema.as_object().map_or(0, Map::len) })?;
+        match schema {
+            Value::Bool(false) => return self.refuse(value, "is not allowed".into()),
+            Value::Object(_) => {}
+            _ => return Ok(()),
+        }
+        self.check_type(schema, value)?;
+        self.check_choices(schema, value)?;
+        self.check_bounds(schema, value)?;
+        match value {
+            Value::Object(members) => self.check_members(schema, members, depth + 1)?,
+            Value::Array(items) => self.check_items(schema, items, depth + 1)?,
+            _ => {}
+        }
+        self.spend(text_steps(schema["$ref"].as_str().unwrap_or_default()))?;
+        for other in resolve(self.root, &schema["$ref"]).into_iter().chain(list(&schema["allOf"])) {
+            self.check(other, value, depth + 1)?;
+        }
+        self.check_alternatives(list(&schema["anyOf"]), false, value, depth + 1)?;
+        self.check_alternatives(list(&schema["oneOf"]), true, value, depth + 1)
+    }
+
+    fn check_type(&mut self, schema: &Value, value: &Value) -> Result<(), Stop> {
+        let Some(written) = schema.get("type") else { return Ok(()) };
+        let types = written.as_array().map_or(std::slice::from_ref(written), Vec::as_slice);
+        self.spend(types.len())?;
+        let forms = || types.iter().map(|name| form(name.as_str().unwrap_or_default(), value));
+        if forms().any(|(fits, _)| fits) {
+            return Ok(());
+        }
+        self.refuse(value, format!("must be {}", forms().map(|(_, words)| words).collect::<Vec<_>>().join(" or ")))
+    }
+
+    fn check_choices(&mut self, schema: &Value, value: &Value) -> Result<(), Stop> {
+        if let Some(only) = schema.get("const")
+            && self.canonical(only)? != self.canonical(value)?
+        {
+            return self.refuse(value, format!("must be {}", brief(&only.to_string())));
+        }
+        let Some(choices) = schema.get("enum") else { return Ok(()) };
+        let wanted = self.canonical(value)?;
+        for choice in list(choices) {
+            if self.canonical(choice)? == wanted {
+                return Ok(());
+            }
+        }
+        self.refuse(value, format!("must be one of {}", brief(&choices.to_string())))
+    }
+
+    fn check_bounds(&mut self, schema: &Value, value: &Value) -> Result<(), Stop> {
+        let (amount, verb, unit, [least, most]) = match value {
+            Value::Number(number) => (number.as_f64().unwrap_or_default(), "be", "", ["minimum", "maximum"]),
+            Value::Array(items) => (items.len() as f64, "have", " item(s)", ["minItems", "maxItems"]),
+            Value::String(text) => {
+                self.spend(text_steps(text))?;
+                (text.chars().count() as f64, "have", " character(s)", ["minLength", "maxLength"])
+            }
+            _ => return Ok(()),
+        };
+        let breaks = |keyword: &str, holds: fn(&f64, &f64) -> bool| {
+            schema.get(keyword).filter(|bound| bound.as_f64().is_some_and(|bound| !holds(&amount, &bound)))
+        };
+        let broken = [
+            (breaks(least, f64::ge), "at least"),
+            (breaks(most, f64::le), "at most"),
+            (breaks("exclusiveMinimum", f64::gt).filter(|_| value.is_number()), "more than"),
+            (breaks("exclusiveMaximum", f64::lt).filter(|_| value.is_number()), "less than"),
+        ];
+        match broken.into_iter().find_map(|(bound, words)| Some((bound?, words))) {
+            Some((bound, words)) => self.refuse(value, format!("must {verb} {words} {bound}{unit}")),
+            None => Ok(()),
+        }
+    }
+
+    fn check_members(&mut self, schema: &Value, members: &Map<String, Value>, depth: usize) -> Result<(), Stop> {
+        let properties = &schema["properties"];
+        for (key, member) in members {
+            self.spend(text_steps(key))?;
+            let checked = match (properties.get(key), &schema["additionalProperties"]) {
+                (None, Value::Bool(false)) => {
+                    let hint = self.likeliest(key, properties)?.map(|known| format!("; did you mean {known:?}?"));
+                    self.refuse_absent(format!("no such argument{}", hint.unwrap_or_default()))
+                }
+                (Some(own), _) | (None, own) => self.check(own, member, depth),
+            };
+            checked.map_err(|stop| stop.within(|| format!(".{}", brief(key))))?;
+        }
+        for key in list(&schema["required"]).iter().filter_map(Value::as_str) {
+            self.spend(text_steps(key))?;
+            if !members.contains_key(key) {
+                return self
+                    .refuse_absent("is required".into())
+                    .map_err(|stop| stop.within(|| format!(".{}", brief(key))));
+            }
+        }
+        Ok(())
+    }
+
+    fn check_items(&mut self, schema: &Value, items: &[Value], depth: usize) -> Result<(), Stop> {
+        let mut seen = HashSet::new();
+        for (index, item) in items.iter().enumerate() {
+            let own = schema["prefixItems"].get(index).unwrap_or(&schema["items"]);
+            self.check(own, item, depth).map_err(|stop| stop.within(|| format!("[{index}]")))?;
+            if schema["uniqueItems"] == true && !seen.insert(self.canonical(item)?) {
+                return self.refuse_absent(format!("must not hold {} twice", brief(&item.to_string())));
+            }
+        }
+        Ok(())
+    }
+
+    fn check_alternatives(
+        &mut self,
+        forms: &[Value],
+        is_exclusive: bool,
+        value: &Value,
+        depth: usize,
+    ) -> Result<(), Stop> {
+        let mut mismatches = Vec::new();
+        for form in forms {
+            match self.check(form, value, depth) {
+                Ok(()) => {}
+                Err(Stop::Mismatch(mismatch)) => mismatches.push(mismatch),
+                Err(Stop::TooManySteps) => return Err(Stop::TooManySteps),
+            }
+        }
+        match forms.len() - mismatches.len() {
+            0 => {}
+            2.. if is_exclusive => {
+                return self.refuse(value, "fits more than one of the forms that are allowed".into());
+            }
+            _ => return Ok(()),
+        }
+        // The form that got furthest into the value is most likely the one that was meant.
+        let Some(furthest) = mismatches.iter().map(|mismatch| mismatch.path.len()).max() else { return Ok(()) };
+        mismatches.retain(|mismatch| mismatch.path.len() == furthest);
+        if furthest > 0 {
+            return Err(Stop::Mismatch(mismatches.swap_remove(0)));
+        }
+        let rules: Vec<String> = mismatches.iter().take(8).map(|mismatch| brief(&mismatch.rule)).collect();
+        self.refuse(value, rules.join(", or "))
+    }
+
+    /// A text that is the same for equal values, such as 1 and 1.0.
+    fn canonical(&mut self, value: &Value) -> Result<String, Stop> {
+        let text = match value {
+            Value::Number(number) if number.is_f64() => number.as_f64().unwrap_or_default().to_string(),
+            Value::Array(items) => {
+                let items = items.iter().map(|item| self.canonical(item));
+                format!("[{}]", items.collect::<Result<Vec<_>, _>>()?.join(","))
+            }
+            Value::Object(members) => {
+                let members = members.iter().map(|(key, member)| Ok(format!("{key:?}:{}", self.canonical(member)?)));
+                let mut members = members.collect::<Result<Vec<_>, Stop>>()?;
+                members.sort_unstable();
+                format!("{{{}}}", members.join(","))
+            }
+            scalar => scalar.to_string(),
+        };
+        self.spend(text_steps(&text)).map(|()| text)
+    }
+
+    fn likeliest<'k>(&mut self, key: &str, properties: &'k Value) -> Result<Option<&'k String>, Stop> {
+        let known = properties.as_object().into_iter().flat_map(Map::keys);
+        self.spend(known.clone().map(|known| 1 + key.len() * known.len() / 16).sum())?;
+        let distances = known.map(|known| (strsim::damerau_levenshtein(key, known), known));
+        Ok(distances.min().filter(|(distance, _)| *distance <= 2).map(|(_, known)| known))
+    }
+
+    fn refuse(&mut self, value: &Value, rule: String) -> Result<(), Stop> {
+        self.spend(MISMATCH_STEPS + text_steps(&rule))?;
+        let found = match value {
+            Value::Array(_) | Value::Object(_) => None,
+            Value::String(text) => Some(format!("\"{}\"", brief(text))),
+            scalar => Some(scalar.to_string()),
+        };
+        Err(Stop::Mismatch(Mismatch { path: Vec::new(), found, rule }))
+    }
+
+    /// Refuses without quoting a value.
+    fn refuse_absent(&mut self, rule: String) -> Result<(), Stop> {
+        self.refuse(&Value::Array(Vec::new()), rule)
+    }
+
+    fn spend(&mut self, steps: usize) -> Result<(), Stop> {
+        self.steps_left = self.steps_left.checked_sub(steps).ok_or(Stop::TooManySteps)?;
+        Ok(())
+    }
+}
+
+/// Whether `value` is of the type that has this name, and the type in words.
+fn form(name: &str, value: &Value) -> (bool, &'static str) {
+    match name {
+        "null" => (value.is_null(), "null"),
+        "boolean" => (value.is_boolean(), "true or false"),
+        "integer" => (value.as_f64().is_some_and(|number| number.fract() == 0.0), "a whole number"),
+        "number" => (value.is_number(), "a number"),
+        "string" => (value.is_string(), "a string"),
+        "array" => (value.is_array(), "a list"),
+        _ => (value.is_object(), "a map"),
+    }
+}
+
+fn list(value: &Value) -> &[Value] {
+    value.as_array().map_or(&[], Vec::as_slice)
+}
+
+fn text_steps(text: &str) -> usize {
+    1 + text.len() / 32
+}
