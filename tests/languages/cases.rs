@@ -19,7 +19,60 @@ fn run(files: &Files, fields: &str) -> Command {
 #[track_caller]
 fn assert_differences(fields: &str, lines: &[&str]) {
     let lines: String = lines.iter().map(|line| format!("        {line}\n")).collect();
-    run(&Files::new(), fields).assert().code(1).stdout(format!("FAIL  mine\n{lines}0 passed, 1 failed\n"));
+    let is_evidence = |line: &&str| line.starts_with("          ");
+    let printed: String = failure(fields).split_inclusive('\n').filter(|line| !is_evidence(line)).collect();
+    assert_eq!(printed, format!("FAIL  mine\n{lines}0 passed, 1 failed\n"));
+}
+
+/// What a case that must fail prints.
+#[track_caller]
+fn failure(fields: &str) -> String {
+    String::from_utf8(run(&Files::new(), fields).assert().code(1).get_output().stdout.clone()).unwrap()
+}
+
+#[test]
+fn a_failed_case_shows_what_the_policy_read_and_its_details() {
+    let printed = failure("args: {act: read}, pod: {metadata: {labels: {app: web}}}, expect: {}");
+    for line in [
+        r#"filter read pod.label("app") -> "web""#,
+        r#"filter read pod.annotation("owner") -> absent"#,
+        r#"filter read nodes.allocatable("cpu") -> [8000, 4000, 4000]"#,
+        "detail for a: web  default-scheduler 0",
+    ] {
+        assert_contains(&printed, &format!("\n          {line}\n"));
+    }
+}
+
+#[test]
+fn pods_are_placed_in_turn_and_each_sees_those_before_it() {
+    // The probe takes the node with the greatest share of its cpu left: a has 8, and b has 4.
+    let pod = "{spec: {containers: [{name: c, image: i, resources: {requests: {cpu: 4}}}]}}";
+    let burst = |expect: &str| format!("args: {{act: fit}}, pod: {pod}, replicas: 4, expect: {{{expect}}}");
+    let rejected = "rejected: {a: full, b: full, c: tainted}";
+    run(&Files::new(), &burst(&format!("placed: {{pod-1: a, pod-2: a, pod-3: b}}, {rejected}"))).assert().success();
+    assert_differences(
+        &burst(&format!("placed: {{pod-1: a, pod-2: a, pod-4: b}}, {rejected}")),
+        &[r#"placed.pod-3: expected none, got "b""#, r#"placed.pod-4: expected "b", got none"#],
+    );
+}
+
+#[test]
+fn a_tenants_case_has_a_tenants_effects_budget_and_kinds() {
+    let files = Files::new();
+    let own_annotations = "expect: {error: policy.default.tenant.wasched.io/}";
+    run(&files, &format!("tenant: true, args: {{act: nothing}}, {own_annotations}")).assert().success();
+    run(&files, &format!("args: {{act: nothing}}, {own_annotations}")).arg("--tenant").assert().success();
+    run(&files, "tenant: true, args: {act: raw}, expect: {error: not granted the kind}").assert().success();
+
+    let settings = files.write("settings.yaml", "tenants: {maxBudget: {fuel: 3M}, kinds: [ConfigMap]}");
+    let mut looping = run(&files, "tenant: true, args: {act: loop}, expect: {error: (3000000 units}");
+    looping.arg("--policy-settings").arg(&settings).assert().success();
+
+    let cases = "{kinds: [ConfigMap], tenant: true, args: {act: needy}, cases: [{name: mine, expect: {}}]}";
+    let mut needy = wasched();
+    needy.args(["plugin", "test"]).arg(&*PROBE).arg("-f").arg(files.write("needy.yaml", cases));
+    assert_contains(&stderr(&mut needy, 2), "tenants may not read it");
+    needy.arg("--policy-settings").arg(&settings).assert().success();
 }
 
 #[test]
@@ -69,9 +122,9 @@ fn json_holds_all_that_the_policy_said() {
     let report = json(&mut run(&Files::new(), "args: {act: fit}, chosen: b, expect: {rejected: {c: tainted}}"));
     let found = json!({
         "rejected": {"c": ["tainted"]}, "preemptible": [], "details": {}, "capacity": {},
-        "scores": {"a": 100, "b": 100}, "annotations": {"example.com/node": "b"}, "claims": {},
+        "scores": {"a": 100, "b": 100}, "annotations": {"example.com/node": "b"}, "claims": {}, "placed": {"pod": "b"},
     });
-    let case = json!({"name": "mine", "differences": [], "found": found, "log": []});
+    let case = json!({"name": "mine", "differences": [], "found": found, "log": [], "trace": []});
     assert_eq!(report, json!({"cases": [case], "passed": 1, "failed": 0}));
 }
 
@@ -102,6 +155,13 @@ fn a_mistake_in_the_cases_names_the_file_and_the_field() {
         ("expect: {preemptible: [d]}", "no such node"),
         ("expect: {rejected: {a: []}}", "expect.rejected.a"),
         ("expect: {error: oops, scores: skip}", "either this or `error`"),
+        ("replicas: 2, expect: {}", "expect.placed"),
+        ("replicas: 0, expect: {placed: {}}", "from 1 to 1000"),
+        ("replicas: 2, expect: {placed: {pod: a}}", "no such pod"),
+        ("replicas: 2, expect: {placed: {pod-1: d}}", "no such node"),
+        ("pod: {}, pods: [{}], expect: {placed: {}}", "either this"),
+        ("pods: [{}, {metadata: {name: pod-1}}], expect: {placed: {}}", "two pods have this name"),
+        ("tenant: true, pods: [{}, {metadata: {namespace: b}}], expect: {placed: {}}", "in one namespace"),
         ("chosen: d, expect: {}", "chosen"),
         ("now: noon, expect: {}", "must be a time"),
         ("pod: {spec: 1}, expect: {}", "pod.spec"),

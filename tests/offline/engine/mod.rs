@@ -1,5 +1,7 @@
 //! The sandbox and the cycle, with real components and without the command line.
 
+mod derived;
+mod described;
 mod failures;
 mod hazards;
 mod messages;
@@ -7,6 +9,7 @@ mod preemption;
 pub mod random;
 mod reuse;
 mod safety;
+mod traces;
 mod transactions;
 mod waking;
 mod workers;

@@ -149,7 +149,10 @@ pub fn survey(rng: &mut Rng) -> Value {
         let mut reads = |count: usize| (0..count).map(|_| rng.u8(..)).collect::<Vec<_>>();
         let (batch, all, others) = (reads(2), reads(1), reads(1));
         let (all, others) = (&all[..usize::from(one_in(rng, 4))], &others[..usize::from(rng.bool())]);
-        json!({"survey": {"batch": batch, "all": all, "others": others, "independent": !one_in(rng, 4)}})
+        let derived = Vec::from_iter(one_in(rng, 3).then(|| rng.u8(..8)));
+        let by_part = if one_in(rng, 3) { vec![rng.u8(..8), rng.u8(..8)] } else { Vec::new() };
+        json!({"survey": {"batch": batch, "all": all, "others": others, "derived": derived, "byPart": by_part,
+            "independent": !one_in(rng, 4)}})
     };
     json!({"filter": one(), "score": one()})
 }

@@ -23,7 +23,7 @@ fn load(sandbox: &Sandbox, namespace: &str) -> Result<Plugin, LoadError> {
 }
 
 /// The puppet as a tenant's policy, in a worker.
-fn in_worker(args: Value, namespace: &str) -> Policy {
+pub fn in_worker(args: Value, namespace: &str) -> Policy {
     static PLUGIN: LazyLock<Plugin> = LazyLock::new(|| load(&SANDBOX, NAMESPACE).unwrap());
     let mut policy = Policy { plugin: PLUGIN.clone(), ..tenant(puppet(args), namespace) };
     policy.setup.access.node_fields = None;
@@ -103,6 +103,8 @@ fn a_call_gives_the_same_answer_reads_and_fuel_in_a_worker_as_in_this_process() 
     let mut all_args =
         Vec::from_iter(mischief.iter().chain(&of_answers).map(|act| json!({"filter": act, "score": act})));
     all_args.push(json!({"reserve": {"annotate": ["example.com/a", "b"]}, "filter": {"say": "no"}}));
+    let keys = [json!(["bytes 9", "spin 1000", "bytes 9"]), json!(["nested"]), json!(["spin 99999999"]), json!(["no"])];
+    all_args.extend(keys.map(|keys| json!({"filter": {"derive": keys}})));
     all_args.extend((0..40).map(|_| random::survey(&mut world.rng)));
     for args in all_args {
         (0..5).for_each(|_| world.change());
@@ -130,6 +132,9 @@ fn a_call_sees_one_state_while_the_cluster_moves_or_else_is_outdated() {
             // Totals may be older than the rest, as the next test shows.
             let reads = ["batch", "all"].into_iter().flat_map(|of| args["filter"]["survey"][of].as_array().unwrap());
             let reads_totals = reads.map(|read| read.as_u64().unwrap() % 16).any(|read| [3, 4, 15].contains(&read));
+            let mut other_reads =
+                ["derived", "byPart"].into_iter().flat_map(|of| args["filter"]["survey"][of].as_array().unwrap());
+            let reads_totals = reads_totals || other_reads.any(|read| read == 0);
             let policy = in_worker(args.clone(), pod.namespace());
             let batch = world.cluster.rows().clone();
             let names =
@@ -171,7 +176,9 @@ fn a_call_sees_one_state_while_the_cluster_moves_or_else_is_outdated() {
 #[test]
 fn totals_stay_as_they_were_at_their_first_read_however_other_namespaces_move_them() {
     // It reads the requests of cpu and of memory, and the number of pods.
-    let survey = json!({"survey": {"batch": [3, 4, 15, 3], "all": [3], "others": [], "independent": true}});
+    let reads =
+        json!({"batch": [3, 4, 15, 3], "all": [3], "others": [], "derived": [0], "byPart": [0], "independent": true});
+    let survey = json!({"survey": reads});
     let policy = in_worker(json!({"filter": survey}), NAMESPACE);
     let mut cluster = cluster((0..20).map(|index| node(&format!("n{index}"))));
     cluster.apply(elsewhere("leaves", 3, "n1"));
@@ -196,6 +203,12 @@ fn totals_stay_as_they_were_at_their_first_read_however_other_namespaces_move_th
     };
     assert!(reads > 5);
     assert_eq!(format!("{during:?}"), format!("{before:?}"));
+
+    // A value that was derived from the old totals is not kept for later calls.
+    let scene = Scene { cluster: &cluster, pod: &pod, batch: &batch, capacity: None, now: 0 };
+    let [reused, afresh] =
+        [false, true].map(|afresh| policy.plugin.filter(&policy.setup, scene, afresh).unwrap().answer);
+    assert_eq!(reused.capacity, afresh.capacity);
 }
 
 #[test]

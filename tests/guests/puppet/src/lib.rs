@@ -3,13 +3,14 @@
 //! Each hook performs the [`Act`] under its name in the arguments, such as `{"filter": {"require": ["disk", "ssd"]}}`.
 //! With `"obeyPod": true`, the pod's annotation `puppet/<hook>` overrides that, and holds the same JSON.
 
+mod derive;
 mod mischief;
 mod script;
 mod survey;
 
 use serde::Deserialize;
 use wasched_sdk::prelude::*;
-use wasched_sdk::{ObjectName, reached};
+use wasched_sdk::{Deriver, Description, ObjectName, derived, reached};
 
 use crate::mischief::Mischief;
 use crate::script::{Step, play};
@@ -23,14 +24,32 @@ struct Puppet {
     reserve: Option<Act>,
     validate: Option<Mischief>,
     #[serde(default)]
+    describe: Described,
+    #[serde(default)]
     obey_pod: bool,
     #[serde(default)]
     ignore_nominees: bool,
 }
 
+/// What it says of itself.
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+struct Described {
+    name: Option<String>,
+    schema: Option<serde_json::Value>,
+    kinds: Vec<String>,
+    node_fields: Vec<String>,
+    accounts_for: Vec<String>,
+    omit: Vec<String>,
+}
+
 #[derive(Clone, Deserialize)]
 #[serde(rename_all = "camelCase")]
 enum Act {
+    /// Rejects the pod, giving the start of these derived values as the reason.
+    Derive(Vec<String>),
+    /// Reads this field of every node, again and again, until its fuel runs out.
+    Reread(String),
     /// Rejects nodes that lack this label and value, or scores 100 for those that have it.
     Require(String, String),
     /// Rejects nodes with a resident that has this annotation; preemption may help.
@@ -72,6 +91,13 @@ fn annotated(key: &str) -> PodQuery {
     query
 }
 
+#[inline(never)]
+fn reread(pointer: &str) {
+    loop {
+        Nodes::all().quantity(pointer);
+    }
+}
+
 impl Predicate for Puppet {
     fn filter(&self, pod: &Pod, nodes: &Nodes, verdicts: &Verdicts) -> Result {
         let reject_where = |rejected: &dyn Fn(Node) -> bool, rejection: Rejection| {
@@ -104,6 +130,12 @@ impl Predicate for Puppet {
                     nodes.label(&format!("label-{number}"));
                 }
             }
+            Some(Act::Derive(keys)) => {
+                let start = |value: Vec<u8>| String::from_utf8_lossy(&value[..value.len().min(20)]).into_owned();
+                let values: Vec<String> = keys.iter().map(|key| start(derived(key))).collect();
+                verdicts.reject_pod(&Rejection::new(format!("derived {}", values.join(", "))));
+            }
+            Some(Act::Reread(pointer)) => reread(&pointer),
             Some(Act::Until(moment)) => {
                 let early = !reached(moment);
                 reject_where(&|_| early, Rejection::new("it was too early"));
@@ -154,4 +186,22 @@ impl Validator for Puppet {
     }
 }
 
-export!(Puppet: Predicate, Scorer, Reserver, Validator);
+impl Describer for Puppet {
+    fn describe(&self, description: &Description) {
+        let Described { name, schema, kinds, node_fields, accounts_for, omit } = &self.describe;
+        name.iter().for_each(|name| description.name(name));
+        schema.iter().for_each(|schema| description.arguments(&schema.to_string()));
+        kinds.iter().for_each(|kind| description.needs_kind(kind));
+        node_fields.iter().for_each(|pointer| description.needs_node_field(pointer));
+        accounts_for.iter().for_each(|resource| description.accounts_for(resource));
+        omit.iter().for_each(|hook| description.omit_hook(hook));
+    }
+}
+
+impl Deriver for Puppet {
+    fn derive(&self, key: &str) -> Result<Vec<u8>> {
+        derive::derive(key)
+    }
+}
+
+export!(Puppet: Predicate, Scorer, Reserver, Validator, Describer, Deriver);

@@ -4,12 +4,13 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 
 use serde::Deserialize;
 use wasched_sdk::prelude::*;
-use wasched_sdk::{AffinityKind, ObjectName, Requirement, reached};
+use wasched_sdk::{AffinityKind, ObjectName, Requirement, derived, reached};
 
 const CLAIM: &str = "PersistentVolumeClaim";
 const VOLUME: &str = "PersistentVolume";
 
 #[derive(Clone, Deserialize)]
+#[serde(rename_all = "camelCase")]
 pub struct Survey {
     /// The numbers of the reads that it makes of the batch, modulo how many there are.
     batch: Vec<usize>,
@@ -17,6 +18,12 @@ pub struct Survey {
     all: Vec<usize>,
     /// Likewise of the pod and of objects.
     others: Vec<usize>,
+    /// Likewise of the whole cluster, each within a derived value.
+    #[serde(default)]
+    derived: Vec<usize>,
+    /// Likewise of one node, by a rule that runs once for each part of a partition.
+    #[serde(default)]
+    by_part: Vec<usize>,
     /// Without the promise, each row's answer also depends on all others of the batch.
     independent: bool,
 }
@@ -104,10 +111,44 @@ fn read_other(read: usize, pod: &Pod) -> u64 {
     }
 }
 
+/// A read that needs no pod.
+pub fn derive(read: usize) -> u64 {
+    let web = || Pods::all().with_label("app", "web");
+    match read % 8 {
+        0 => hash(Nodes::all().requested("cpu")),
+        1 => hash(hashes(Nodes::all().label("zone").iter())),
+        2 => hash(web().count_by("zone")),
+        3 => hash(web().request("cpu")),
+        4 => hash(hashes(Objects::find(VOLUME, "/status/phase", "Available").field_json("/metadata/name").iter())),
+        5 => hash([20, 40, 60].map(reached)),
+        6 => hash(Nodes::all().len()),
+        _ => 7,
+    }
+}
+
+fn read_node(read: usize, node: Node, replicas: &Pods) -> u64 {
+    match read % 8 {
+        0 => hash(node.requested("cpu")),
+        1 => hash(node.label("zone")),
+        2 => hash(node.taints()),
+        3 => hash(node.allocatable("cpu")),
+        4 => hash(node.field_json("/spec/unschedulable")),
+        5 => hash(node.count(replicas)),
+        6 => hash(node.name()),
+        // What it reads next depends on what it has read.
+        _ => hash(node.label("zone").filter(|zone| hash(zone).is_multiple_of(2)).map(|_| node.taints())),
+    }
+}
+
 impl Survey {
+    fn digest_of(&self, node: Node, replicas: &Pods) -> u64 {
+        self.by_part.iter().fold(0, |digest, &read| hash((digest, read_node(read, node, replicas))))
+    }
+
     fn digests(&self, pod: &Pod, nodes: &Nodes) -> Vec<u64> {
         let of_all: Vec<_> = self.all.iter().map(|&read| read_nodes(read, pod, &Nodes::all())).collect();
-        let shared = hash((of_all, self.others.iter().map(|&read| read_other(read, pod)).collect::<Vec<_>>()));
+        let kept: Vec<_> = self.derived.iter().map(|read| derived(&format!("survey {read}"))).collect();
+        let shared = hash((of_all, kept, self.others.iter().map(|&read| read_other(read, pod)).collect::<Vec<_>>()));
         let columns: Vec<_> = self.batch.iter().map(|&read| read_nodes(read, pod, nodes)).collect();
         let shared = if self.independent { shared } else { hash((shared, &columns)) };
         if self.independent {
@@ -123,6 +164,15 @@ impl Survey {
             reason @ 0..4 => Err(Rejection::new(format!("survey {reason}")).preemption_may_help()),
             _ => Ok(()),
         });
+        if !self.by_part.is_empty() {
+            let replicas = pod.replicas();
+            let is_rejected = |node: Node| self.digest_of(node, &replicas).is_multiple_of(8);
+            verdicts
+                .check(nodes, |node| if is_rejected(node) { Err(Rejection::new("survey of parts")) } else { Ok(()) });
+            let by_node = Scores::each(nodes, |node| (self.digest_of(node, &replicas) % 101) as i64);
+            let by_part = nodes.scores(|node| (self.digest_of(node, &replicas) % 101) as i64);
+            assert_eq!(by_part.normalize_with(|_| {}), by_node, "a partition must give each node its own answer");
+        }
         verdicts.capacity(&digests.iter().map(|digest| (digest >> 60) as u32).collect::<Vec<_>>());
     }
 
