@@ -1,0 +1,116 @@
+//! Equality and order of values. Numbers compare by value, whichever of the three numeric types they have.
+
+use std::cmp::Ordering;
+
+use crate::error::{Result, fail};
+use crate::library::Context;
+use crate::value::Entry;
+use crate::{MAX_DEPTH, Value};
+
+impl Context<'_> {
+    /// CEL's `==`. Values of different types are unequal.
+    pub fn equal(&mut self, left: Value, right: Value) -> Result<bool> {
+        self.equal_within(left, right, MAX_DEPTH)
+    }
+
+    fn equal_within(&mut self, left: Value, right: Value, depth: usize) -> Result<bool> {
+        self.charge(1)?;
+        let Some(depth) = depth.checked_sub(1) else { fail!("a value is nested more than {MAX_DEPTH} deep") };
+        Ok(match (left, right) {
+            (Value::String(left), Value::String(right)) | (Value::Type(left), Value::Type(right)) => {
+                self.charge_bytes(left.len().min(right.len()))?;
+                left == right
+            }
+            (Value::Bytes(left), Value::Bytes(right)) => {
+                self.charge_bytes(left.len().min(right.len()))?;
+                left == right
+            }
+            (Value::List(left), Value::List(right)) if left.len() == right.len() => {
+                for (left, right) in left.iter().zip(right) {
+                    if !self.equal_within(*left, *right, depth)? {
+                        return Ok(false);
+                    }
+                }
+                true
+            }
+            (Value::Map(left), Value::Map(right)) if left.len() == right.len() => {
+                for (left, right) in left.iter().zip(right) {
+                    if !self.equal_within(left.0, right.0, depth)? || !self.equal_within(left.1, right.1, depth)? {
+                        return Ok(false);
+                    }
+                }
+                true
+            }
+            (Value::Optional(Some(left)), Value::Optional(Some(right))) => self.equal_within(*left, *right, depth)?,
+            (Value::Optional(None), Value::Optional(None)) | (Value::Null, Value::Null) => true,
+            (Value::Quantity(left), Value::Quantity(right)) => left.compare(right).is_eq(),
+            (Value::Semver(left), Value::Semver(right)) => left.compare(right).is_eq(),
+            (Value::Url(left), Value::Url(right)) => left.text == right.text,
+            (Value::Ip(left), Value::Ip(right)) => left == right,
+            (Value::Cidr(left), Value::Cidr(right)) => left == right,
+            (Value::Format(left), Value::Format(right)) => left.name == right.name,
+            _ => partial_order(left, right) == Some(Ordering::Equal),
+        })
+    }
+
+    /// The position of the first item that equals `wanted`.
+    pub fn position(&mut self, items: &[Value], wanted: Value) -> Result<Option<usize>> {
+        for (index, item) in items.iter().enumerate() {
+            if self.equal(*item, wanted)? {
+                return Ok(Some(index));
+            }
+        }
+        Ok(None)
+    }
+}
+
+/// The order behind `<` and the like.
+pub(crate) fn order(left: Value, right: Value) -> Result<Ordering> {
+    match partial_order(left, right) {
+        Some(order) => Ok(order),
+        None => fail!("{left} and {right} cannot be ordered"),
+    }
+}
+
+fn partial_order(left: Value, right: Value) -> Option<Ordering> {
+    match (left, right) {
+        (Value::String(left), Value::String(right)) => Some(left.cmp(right)),
+        (Value::Int(left), Value::Int(right)) | (Value::Duration(left), Value::Duration(right)) => {
+            Some(left.cmp(&right))
+        }
+        (Value::Uint(left), Value::Uint(right)) => Some(left.cmp(&right)),
+        (Value::Int(left), Value::Uint(right)) => Some(i128::from(left).cmp(&right.into())),
+        (Value::Uint(left), Value::Int(right)) => Some(i128::from(left).cmp(&right.into())),
+        (Value::Bool(left), Value::Bool(right)) => Some(left.cmp(&right)),
+        (Value::Bytes(left), Value::Bytes(right)) => Some(left.cmp(right)),
+        (Value::Timestamp(left), Value::Timestamp(right)) => Some(left.cmp(right)),
+        _ => as_double(left)?.partial_cmp(&as_double(right)?),
+    }
+}
+
+pub(crate) fn as_double(value: Value) -> Option<f64> {
+    match value {
+        Value::Int(number) => Some(number as f64),
+        Value::Uint(number) => Some(number as f64),
+        Value::Double(number) => Some(number),
+        _ => None,
+    }
+}
+
+/// The order of a map's keys: booleans, numbers, strings. What cannot be a key comes after all that can.
+pub(crate) fn key_order(left: Value, right: Value) -> Ordering {
+    let rank = |value| match value {
+        Value::Bool(_) => 0,
+        Value::Int(_) | Value::Uint(_) => 1,
+        Value::Double(number) if !number.is_nan() => 1,
+        Value::String(_) => 2,
+        _ => 3,
+    };
+    partial_order(left, right).unwrap_or_else(|| rank(left).cmp(&rank(right)))
+}
+
+/// A stable sort. It is the crate's only one, as each further use of `sort_by` would add kilobytes of code.
+#[inline(never)]
+pub(crate) fn sort_by_key(entries: &mut [Entry]) {
+    entries.sort_by(|left, right| key_order(left.0, right.0));
+}

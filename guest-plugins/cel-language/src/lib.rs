@@ -1,0 +1,63 @@
+//! The Common Expression Language (CEL), with the libraries that Kubernetes 1.34 adds to it.
+//!
+//! [`Program::compile`] parses an expression and checks it against an [`Environment`], which declares the variables.
+//! A [`Program`] turns into bytes and back without parsing, and asks [`Variables`] for just the fields that an
+//! evaluation reaches.
+//!
+//! ```
+//! use cel_language::{Arena, Environment, Program, Type, Value, Variables};
+//!
+//! struct Labels;
+//!
+//! impl<'a> Variables<'a> for Labels {
+//!     fn read(&mut self, _variable: usize, path: &[&str]) -> Result<Option<Value<'a>>, String> {
+//!         Ok((path == ["zone"]).then_some(Value::String("eu-1")))
+//!     }
+//! }
+//!
+//! let arena = Arena::new();
+//! let variables = [("labels", Type::Map(&Type::String, &Type::String))];
+//! let environment = Environment { variables: &variables, ..Environment::default() };
+//! let bytes = Program::compile("labels.zone.startsWith('eu-')", &environment, &[Type::Bool], &arena)?.to_bytes();
+//!
+//! let program = Program::from_bytes(&bytes, &arena)?;
+//! assert!(matches!(program.evaluate(&mut Labels, &arena)?, Value::Bool(true)));
+//! # Ok::<(), cel_language::Error>(())
+//! ```
+//!
+//! Programs and values live in an [`Arena`], so a [`Value`] is copied freely and nothing is freed one by one. To
+//! evaluate many times, keep the program in one arena, and reset another between evaluations.
+//!
+//! The crate is written for a guest with 64 KiB of stack, whose code is compiled on first use. Every recursion is
+//! bounded by [`MAX_DEPTH`], and every loop by [`MAX_COST`].
+
+mod check;
+mod compare;
+mod encoding;
+mod environment;
+mod error;
+mod evaluate;
+mod json;
+mod library;
+mod program;
+mod syntax;
+mod types;
+mod value;
+
+pub use bumpalo::Bump as Arena;
+pub use environment::{Environment, Function, Variables};
+pub use error::Error;
+pub use library::{Quantity, Semver};
+pub use program::Program;
+pub use types::{Shape, Type};
+pub use value::Value;
+
+/// The longest expression, in bytes. Kubernetes has the same limit for device selectors.
+pub const MAX_SOURCE_BYTES: usize = 10 * 1024;
+
+/// How deeply an expression or a value may nest. A chain of `&&` or of `||` is one level, however long.
+pub const MAX_DEPTH: usize = 48;
+
+/// What one evaluation may spend: a unit for each operation, each list element, and each 8 bytes of text that it
+/// handles. Kubernetes has the same figure, in units that are close to these.
+pub const MAX_COST: usize = 1_000_000;

@@ -1,0 +1,58 @@
+//! Arithmetic, comparison and membership. Those of times are with their types.
+
+use super::Overload;
+use crate::compare::order;
+use crate::error::{Result, fail};
+use crate::{Error, Value};
+
+pub const OVERLOADS: &[Overload] = overloads! { context;
+    fn "!"(value: Bool) -> Bool = !value;
+    fn "=="(left: Any, right: Any) -> Bool = context.equal(left, right)?;
+    fn "!="(left: Any, right: Any) -> Bool = !context.equal(left, right)?;
+    fn "<"(left: Ordered, right: Ordered) -> Bool = order(left, right)?.is_lt();
+    fn "<="(left: Ordered, right: Ordered) -> Bool = order(left, right)?.is_le();
+    fn ">"(left: Ordered, right: Ordered) -> Bool = order(left, right)?.is_gt();
+    fn ">="(left: Ordered, right: Ordered) -> Bool = order(left, right)?.is_ge();
+    fn "in"(item: Any, items: List<Any>) -> Bool = context.position(items, item)?.is_some();
+    fn "in"(key: Any, entries: Map<Any, Dyn>) -> Bool = Value::Map(entries).get(key).is_some();
+
+    fn "-"(number: Int) -> Int = in_range(number.checked_neg())?;
+    fn "+"(left: Int, right: Int) -> Int = in_range(left.checked_add(right))?;
+    fn "-"(left: Int, right: Int) -> Int = in_range(left.checked_sub(right))?;
+    fn "*"(left: Int, right: Int) -> Int = in_range(left.checked_mul(right))?;
+    fn "/"(left: Int, right: Int) -> Int = in_range(left.checked_div(divisor(right)?))?;
+    fn "%"(left: Int, right: Int) -> Int = in_range(left.checked_rem(divisor(right)?))?;
+
+    fn "+"(left: Uint, right: Uint) -> Uint = in_range(left.checked_add(right))?;
+    fn "-"(left: Uint, right: Uint) -> Uint = in_range(left.checked_sub(right))?;
+    fn "*"(left: Uint, right: Uint) -> Uint = in_range(left.checked_mul(right))?;
+    fn "/"(left: Uint, right: Uint) -> Uint = left / divisor(right)?;
+    fn "%"(left: Uint, right: Uint) -> Uint = left % divisor(right)?;
+
+    fn "-"(number: Double) -> Double = -number;
+    fn "+"(left: Double, right: Double) -> Double = left + right;
+    fn "-"(left: Double, right: Double) -> Double = left - right;
+    fn "*"(left: Double, right: Double) -> Double = left * right;
+    fn "/"(left: Double, right: Double) -> Double = left / right;
+
+    fn "+"(left: Text, right: Text) -> Text = context.text(&[left, right].concat())?;
+    fn "+"(left: Bytes, right: Bytes) -> Bytes = context.arena.alloc_slice_copy(&[left, right].concat());
+    fn "+"(left: List<Any>, right: List<Any>) -> List<Any> = context.list(&[left, right].concat())?;
+};
+
+/// Turns the outcome of checked arithmetic into CEL's error.
+pub fn in_range<T>(result: Option<T>) -> Result<T> {
+    result.ok_or_else(overflow)
+}
+
+#[cold]
+fn overflow() -> Error {
+    Error::new("overflow: the result is out of range")
+}
+
+fn divisor<T: Default + PartialEq>(number: T) -> Result<T> {
+    if number == T::default() {
+        fail!("division by zero");
+    }
+    Ok(number)
+}

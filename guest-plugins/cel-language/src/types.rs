@@ -1,0 +1,205 @@
+//! Types, as far as they are known before an expression runs.
+
+use std::{fmt, mem, ptr};
+
+use crate::{Arena, Value};
+
+/// Types that nest deeper than this are cut off with `dyn`, which bounds every recursion over a type.
+const MAX_TYPE_DEPTH: usize = 8;
+
+/// The type of a variable, a field or an expression.
+#[derive(Clone, Copy, Debug)]
+pub enum Type<'a> {
+    /// Known only when the expression runs.
+    Dyn,
+    Null,
+    Bool,
+    Int,
+    Uint,
+    Double,
+    String,
+    Bytes,
+    List(&'a Type<'a>),
+    /// With the types of its keys and of its values.
+    Map(&'a Type<'a>, &'a Type<'a>),
+    /// A map from strings whose fields are declared.
+    Object(&'a Shape<'a>),
+    Optional(&'a Type<'a>),
+    Type,
+    Duration,
+    Timestamp,
+    Quantity,
+    Semver,
+    Url,
+    Ip,
+    Cidr,
+    Format,
+    /// In a function's signature: any type, but the same one wherever it appears.
+    Any,
+    /// As `Any`, for a type whose values can be ordered.
+    Ordered,
+}
+
+/// The fields of an object.
+///
+/// Kubernetes leaves empty lists and maps out of its objects, so a declared list or map that is absent reads as empty.
+#[derive(Debug)]
+pub struct Shape<'a> {
+    /// What messages call it.
+    pub name: &'a str,
+    pub fields: &'a [(&'a str, Type<'a>)],
+    /// Whether there can be no other fields. If so, an expression that names another is refused.
+    pub closed: bool,
+}
+
+impl<'a> Type<'a> {
+    /// The type of a constant, with the types of what it contains.
+    pub(crate) fn of(value: Value, arena: &'a Arena) -> Self {
+        let common = |values: &mut dyn Iterator<Item = Value>| {
+            Self::common(&mut values.map(|value| Self::of(value, arena)), arena).stored(arena)
+        };
+        match value {
+            Value::List(items) => Self::List(common(&mut items.iter().copied())),
+            Value::Map(entries) => Self::Map(
+                common(&mut entries.iter().map(|entry| entry.0)),
+                common(&mut entries.iter().map(|entry| entry.1)),
+            ),
+            Value::Optional(Some(value)) => Self::Optional(Self::of(*value, arena).stored(arena)),
+            _ => value.outer_type(),
+        }
+    }
+
+    /// Moves the type into the arena, to be part of another.
+    pub(crate) fn stored(self, arena: &'a Arena) -> &'a Self {
+        if self.depth() < MAX_TYPE_DEPTH { arena.alloc(self) } else { &Type::Dyn }
+    }
+
+    fn depth(self) -> usize {
+        match self {
+            Self::List(inner) | Self::Optional(inner) => 1 + inner.depth(),
+            Self::Map(key, value) => 1 + key.depth().max(value.depth()),
+            _ => 0,
+        }
+    }
+
+    /// Whether both are the same type, whatever they contain.
+    pub(crate) fn is(self, other: Type) -> bool {
+        mem::discriminant(&self) == mem::discriminant(&other)
+    }
+
+    /// Whether a value of this type may turn out to be an `other`.
+    pub(crate) fn may_be(self, other: Type) -> bool {
+        self.is(Type::Dyn) || self.is(other)
+    }
+
+    pub(crate) fn is_number(self) -> bool {
+        matches!(self, Self::Int | Self::Uint | Self::Double)
+    }
+
+    pub(crate) fn may_be_ordered(self) -> bool {
+        self.is_number()
+            || matches!(self, Self::Dyn | Self::Bool | Self::String | Self::Bytes | Self::Duration | Self::Timestamp)
+    }
+
+    /// Whether it makes sense to compare values of the two types.
+    pub(crate) fn is_comparable_to(self, other: Self) -> bool {
+        match (self, other) {
+            (Self::Dyn, _) | (_, Self::Dyn) => true,
+            (Self::List(left), Self::List(right)) | (Self::Optional(left), Self::Optional(right)) => {
+                left.is_comparable_to(*right)
+            }
+            (Self::Map(left_key, left), Self::Map(right_key, right)) => {
+                left_key.is_comparable_to(*right_key) && left.is_comparable_to(*right)
+            }
+            (Self::Object(_), Self::Map(..)) | (Self::Map(..), Self::Object(_)) => true,
+            // Kubernetes' checker lets these be compared with null.
+            (Self::Null, Self::Optional(_) | Self::Duration | Self::Timestamp | Self::Quantity | Self::Semver) => true,
+            (Self::Optional(_) | Self::Duration | Self::Timestamp | Self::Quantity | Self::Semver, Self::Null) => true,
+            _ => self.is(other) || (self.is_number() && other.is_number()),
+        }
+    }
+
+    /// The narrowest type that covers both.
+    pub(crate) fn join(self, other: Self, arena: &'a Arena) -> Self {
+        let join = |left: &Self, right: &Self| left.join(*right, arena).stored(arena);
+        match (self, other) {
+            (Self::List(left), Self::List(right)) => Self::List(join(left, right)),
+            (Self::Optional(left), Self::Optional(right)) => Self::Optional(join(left, right)),
+            (Self::Map(left_key, left), Self::Map(right_key, right)) => {
+                Self::Map(join(left_key, right_key), join(left, right))
+            }
+            (Self::Object(left), Self::Object(right)) if !ptr::eq(left, right) => Self::Dyn,
+            _ if self.is(other) => self,
+            _ => Self::Dyn,
+        }
+    }
+
+    /// The narrowest type that covers all, or `dyn` if there is none.
+    pub(crate) fn common(types: &mut dyn Iterator<Item = Self>, arena: &'a Arena) -> Self {
+        types.reduce(|left, right| left.join(right, arena)).unwrap_or(Self::Dyn)
+    }
+
+    /// The name that `type()` gives to values of this type.
+    pub(crate) fn name(self) -> &'static str {
+        match self {
+            Self::Dyn => "dyn",
+            Self::Null => "null_type",
+            Self::Bool => "bool",
+            Self::Int => "int",
+            Self::Uint => "uint",
+            Self::Double => "double",
+            Self::String => "string",
+            Self::Bytes => "bytes",
+            Self::List(_) => "list",
+            Self::Map(..) | Self::Object(_) => "map",
+            Self::Optional(_) => "optional_type",
+            Self::Type => "type",
+            Self::Duration => "google.protobuf.Duration",
+            Self::Timestamp => "google.protobuf.Timestamp",
+            Self::Quantity => "kubernetes.Quantity",
+            Self::Semver => "kubernetes.Semver",
+            Self::Url => "kubernetes.URL",
+            Self::Ip => "net.IP",
+            Self::Cidr => "net.CIDR",
+            Self::Format => "kubernetes.NamedFormat",
+            Self::Any | Self::Ordered => "T",
+        }
+    }
+
+    /// The name, if an expression can use it to speak of a type, as in `type(x) == string`.
+    pub(crate) fn named(name: &str) -> Option<&'static str> {
+        const NAMED: [Type; 15] = [
+            Type::Null,
+            Type::Bool,
+            Type::Int,
+            Type::Uint,
+            Type::Double,
+            Type::String,
+            Type::Bytes,
+            Type::List(&Type::Dyn),
+            Type::Map(&Type::Dyn, &Type::Dyn),
+            Type::Optional(&Type::Dyn),
+            Type::Type,
+            Type::Duration,
+            Type::Timestamp,
+            Type::Ip,
+            Type::Cidr,
+        ];
+        NAMED.iter().map(|known| known.name()).find(|known| *known == name)
+    }
+}
+
+impl fmt::Display for Type<'_> {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::List(Type::Dyn) | Self::Map(Type::Dyn, Type::Dyn) => formatter.write_str(self.name()),
+            Self::List(item) => write!(formatter, "list({item})"),
+            Self::Map(key, value) => write!(formatter, "map({key}, {value})"),
+            Self::Optional(Type::Dyn) => formatter.write_str("optional"),
+            Self::Optional(value) => write!(formatter, "optional({value})"),
+            Self::Object(shape) => formatter.write_str(shape.name),
+            Self::Null => formatter.write_str("null"),
+            _ => formatter.write_str(self.name().rsplit('.').next().unwrap_or_default()),
+        }
+    }
+}
