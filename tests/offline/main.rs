@@ -1,6 +1,7 @@
 //! Tests of the `wasched` binary that need nothing but cargo.
 
 mod builtins;
+mod cel;
 mod cli;
 mod conformance;
 mod engine;
