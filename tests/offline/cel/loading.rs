@@ -23,7 +23,8 @@ fn bad_arguments_are_refused_with_the_place() {
         ),
         (
             filter("node.metadata.lables.a == ''"),
-            "filter: line 1, column 15, in `node.metadata.lables`: metadata has no field 'lables'; did you mean 'labels'?",
+            "filter: line 1, column 15, in `node.metadata.lables`: metadata has no field 'lables'; \
+             did you mean 'labels'?",
         ),
         (filter("node.spec.taints.all(t, t.efect == '')"), "did you mean 'effect'?"),
         (filter("node.metadata.name"), "the result must be bool, and is string"),

@@ -104,8 +104,9 @@ impl Rule {
 
 impl Machine {
     fn random(rng: &mut Rng) -> Self {
-        let labels = KEYS.into_iter().filter_map(|key| (rng.u8(..8) > 0).then(|| (key, rng.choice(VALUES).unwrap())));
-        Self { labels: labels.collect(), is_tainted: rng.bool(), used_cores: rng.u32(..3) }
+        let mut labels = KEYS.map(|key| (key, rng.choice(VALUES).unwrap())).to_vec();
+        labels.retain(|_| rng.u8(..8) > 0);
+        Self { labels, is_tainted: rng.bool(), used_cores: rng.u32(..3) }
     }
 
     /// The node, and the one pod on it.

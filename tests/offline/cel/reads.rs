@@ -38,7 +38,8 @@ fn only_a_change_to_the_label_that_is_named_causes_a_call() {
 
 #[test]
 fn a_rule_that_the_pod_settles_reads_no_node() {
-    let rule = "cel.bind(used, node.requested('cpu'), !has(pod.metadata.labels.picky) || used == 0 && has(node.metadata.labels.disk))";
+    let rule = "cel.bind(used, node.requested('cpu'),
+        !has(pod.metadata.labels.picky) || used == 0 && has(node.metadata.labels.disk))";
     let mut session = Session::new(&filter(rule), nodes());
     assert_eq!(session.passing(&pod("a")).len(), 6);
     session.apply(node("n0"));

@@ -55,6 +55,14 @@ impl<'a> Checker<'a> {
         {
             return self.select(map, key, Access::Presence, span);
         }
+        // A constant's type is that of the value that it has this time, and another time it may be null.
+        if let ("==" | "!=", [left, right]) = (name, arguments)
+            && [(left, right), (right, left)].iter().any(|(a, b)| a.is_declared_constant && b.ty.is(Type::Null))
+            && let (Some(left), Some(right)) = (left.node.constant(), right.node.constant())
+        {
+            let are_both_null = matches!((left, right), (Value::Null, Value::Null));
+            return Ok(self.constant(Value::Bool(are_both_null == (name == "==")), Type::Bool, span));
+        }
         if let Some(call) = self.declared_call(name, is_method, arguments, span) {
             return call;
         }

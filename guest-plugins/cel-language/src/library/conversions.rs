@@ -19,7 +19,8 @@ pub const OVERLOADS: &[Overload] = overloads! { context;
     fn "uint"(text: Text) -> Uint = parsed(text.parse().ok().filter(|_| !text.starts_with('+')), text, "a uint")?;
     fn "uint"(number: Uint) -> Uint = number;
     fn "uint"(number: Int) -> Uint = in_range(number.try_into().ok())?;
-    fn "uint"(number: Double) -> Uint = in_range((0.0..2.0 * TWO_TO_THE_63).contains(&number).then_some(number as u64))?;
+    fn "uint"(number: Double) -> Uint =
+        in_range((0.0..2.0 * TWO_TO_THE_63).contains(&number).then_some(number as u64))?;
 
     fn "double"(text: Text) -> Double = parsed(parse_double(text), text, "a double")?;
     fn "double"(number: Double) -> Double = number;

@@ -89,7 +89,7 @@ impl Quantity {
         while scale < FINEST_SCALE.into() {
             has_remainder |= digits % 10 != 0;
             digits /= 10;
-            scale += 1;
+            scale = if digits == 0 { FINEST_SCALE.into() } else { scale + 1 };
         }
         let scale = i16::try_from(scale).ok().filter(|&scale| scale <= MAX_EXPONENT)?;
         let mut amount = Self::new(digits + i128::from(has_remainder), scale);

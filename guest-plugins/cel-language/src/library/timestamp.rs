@@ -42,7 +42,8 @@ pub const OVERLOADS: &[Overload] = overloads! { context;
     method "getSeconds"(time: Timestamp) -> Int = time.local("UTC")?.seconds_into_day % 60;
     method "getSeconds"(time: Timestamp, zone: Text) -> Int = time.local(zone)?.seconds_into_day % 60;
     method "getMilliseconds"(time: Timestamp) -> Int = (time.nanos / 1_000_000).into();
-    method "getMilliseconds"(time: Timestamp, zone: Text) -> Int = time.local(zone).map(|_| time.nanos / 1_000_000)?.into();
+    method "getMilliseconds"(time: Timestamp, zone: Text) -> Int =
+        time.local(zone).map(|_| time.nanos / 1_000_000)?.into();
 };
 
 /// A moment, counted from the start of 1970.

@@ -74,6 +74,7 @@ fn mistakes_are_named() {
 fn what_may_be_right_is_accepted() {
     assert_true(&[
         "!has(device.parts[0].later)",
+        "params.key != null && !(null == params.count) && (params.unset == null || params.unset > 1)",
         "!has(params.absent) || params.absent > 1",
         "(has(params.absent) ? params.absent.x : 1) == 1",
         "!(isQuantity(params.bad) && sign(quantity(params.bad)) > 0)",

@@ -14,7 +14,8 @@ const DEVICE: &str = r#"{
     "extra": {"list": [10, 20], "grid": [{"a": 1}], "one": 1, "text": "1", "pattern": "("}
 }"#;
 
-const PARAMS: &str = r#"{"key": "gpu", "count": 8, "whole": 2.0, "half": 0.5, "bad": "(", "prices": {"a100": 3}}"#;
+const PARAMS: &str = r#"{"key": "gpu", "count": 8, "whole": 2.0, "half": 0.5, "bad": "(", "unset": null,
+    "prices": {"a100": 3}}"#;
 
 const STRING_MAP: Type = Type::Map(&Type::String, &Type::String);
 const LIMITS: Type = Type::Object(&Shape { name: "Limits", closed: false, fields: &[("tags", STRING_MAP)] });

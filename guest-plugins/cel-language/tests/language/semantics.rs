@@ -153,7 +153,7 @@ fn quantities_are_exact() {
     ]);
     assert_true(&[
         "quantity('1Ki') == quantity('1024') && quantity(params.count) == quantity('8')",
-        "quantity('0.1n') == quantity('1n') && quantity('9Ei').asInteger() == 9223372036854775807",
+        "quantity('1e-30000') == quantity('1n') && quantity('9Ei').asInteger() == 9223372036854775807",
         "quantity('1E').add(quantity('1n')).isGreaterThan(quantity('1E'))",
         "quantity('1e999').compareTo(quantity('1n')) == 1 && quantity('-1e999').isLessThan(quantity('0'))",
         "sign(quantity('-1m')) == -1 && !quantity('1m').isInteger() && !quantity('10E').isInteger()",
@@ -168,7 +168,8 @@ fn versions_are_ordered_by_precedence() {
             all.all(i, a, all.all(j, b, semver(a).compareTo(semver(b)) == (i < j ? -1 : i > j ? 1 : 0))))",
         "semver('1.2.3+a') == semver('1.2.3+b') && semver('v01.2', true) == semver('1.2.0')",
         "semver('v1.34.3-gke.100', true).minor() == 34",
-        "!['v1.2.3', '1.2', '01.2.3', '1.2.3-01', '1.2.3-', '1.2.3.4'].exists(v, isSemver(v)) && !isSemver('1-a', true)",
+        "!['v1.2.3', '1.2', '01.2.3', '1.2.3-01', '1.2.3-', '1.2.3.4'].exists(v, isSemver(v))",
+        "!isSemver('1-a', true)",
     ]);
 }
 
@@ -193,7 +194,8 @@ fn times() {
 fn urls_addresses_and_formats() {
     assert_values(&[
         (
-            "[url('HTTP://u@[2001:db8::1]:80/a b#f')].map(u, [u.getScheme(), u.getHostname(), u.getPort(), u.getEscapedPath()])",
+            "[url('HTTP://u@[2001:db8::1]:80/a b#f')]
+                .map(u, [u.getScheme(), u.getHostname(), u.getPort(), u.getEscapedPath()])",
             "[['http', '2001:db8::1', '80', '/a%20b']]",
         ),
         ("url('/p?k=1&j=a+b%21&k=2').getQuery()", "{'j': ['a b!'], 'k': ['1', '2']}"),
@@ -205,7 +207,8 @@ fn urls_addresses_and_formats() {
         "!['01.2.3.4', 'fe80::1%eth0', '::ffff:1.2.3.4'].exists(a, isIP(a)) && !isCIDR('10.0.0.0/33')",
         "cidr('10.0.0.0/8').containsIP('10.9.9.9') && !cidr('0.0.0.0/0').containsIP(ip('::1'))",
         "cidr('10.0.0.0/8').containsCIDR('10.1.0.0/16') && !cidr('10.0.0.0/16').containsCIDR('10.0.0.0/8')",
-        "ip('10.0.0.1').isGlobalUnicast() && ip('fe80::1').isLinkLocalUnicast() && ip('ff02::1').isLinkLocalMulticast()",
+        "ip('10.0.0.1').isGlobalUnicast() && ip('fe80::1').isLinkLocalUnicast()",
+        "ip('ff02::1').isLinkLocalMulticast()",
         "!format.qualifiedName().validate('example.com/A_b').hasValue() && !format.named('other').hasValue()",
         "format.named('date').value().validate('2023-02-29').hasValue()",
         "!format.dns1123LabelPrefix().validate('web-').hasValue() && format.dns1123Label().validate('web-').hasValue()",
