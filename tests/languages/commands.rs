@@ -89,6 +89,36 @@ fn inspect_describes_the_file() {
     assert_contains(&stdout(wasched().args(["plugin", "inspect"]).arg(&*PROBE)), "Contract:  wasched:policy@1.1.0\n");
 }
 
+#[test]
+fn inspect_shows_the_arguments_and_what_applies_under_given_ones() {
+    let inspect = |flags: &[&str]| {
+        let mut inspect = wasched();
+        inspect.args(["plugin", "inspect"]).arg(&*PROBE).args(flags);
+        inspect
+    };
+    let text = stdout(&mut inspect(&[]));
+    assert_contains(&text, "Name:      probe-in-rust 0.1.0\n");
+    let rows: Vec<Vec<&str>> = text.lines().map(|line| line.split_whitespace().collect()).collect();
+    for row in [["act", "string", "required"], ["number", "integer", "0"]] {
+        assert!(rows.contains(&row.to_vec()), "{text}");
+    }
+    assert_eq!(json(&mut inspect(&["--args", "{act: scorer}"]))["hooks"], json!(["score", "reserve", "validate"]));
+    assert_eq!(json(&mut inspect(&["--args", "{act: needy}"]))["kinds"], json!(["ConfigMap"]));
+}
+
+#[test]
+fn rusts_own_println_does_not_compile_and_the_error_names_the_one_that_reaches_the_log() {
+    let project = Project::new("prints", "rust");
+    let source = fs::read_to_string(project.path("src/lib.rs")).unwrap();
+    let printing = source.replacen("rows_are_independent();", "dbg!(&self.label);", 1);
+    project.write("src/lib.rs", &printing);
+    assert_contains(&stderr(&mut project.plugin("build"), 1), "add `use wasched_sdk::dbg;`");
+
+    project.write("src/lib.rs", printing + "use wasched_sdk::dbg;\n");
+    let log = json(&mut project.plugin("test"))["cases"][0]["log"].take();
+    assert_contains(log[0].as_str().unwrap(), r#"&self.label = "example.com/capacity""#);
+}
+
 fn bench(act: &str, flags: &str) -> assert_cmd::Command {
     let mut bench = wasched();
     bench.args(["plugin", "bench", "--calls", "3", "--args", &format!("{{act: {act}}}")]).arg(&*PROBE);
@@ -115,6 +145,33 @@ fn bench_measures_each_hook_and_its_fuel_follows_the_fleet() {
 fn bench_takes_a_cluster_and_a_pod_from_files() {
     let report = json(&mut bench("fit", "-f examples/policies/prefer-label/cluster.yaml --pod db"));
     assert_eq!((&report["nodes"], &report["pod"]), (&json!(2), &json!("default/db")));
+}
+
+#[test]
+fn bench_adds_the_objects_of_files_to_a_made_up_fleet() {
+    let report = json(&mut bench("fit", "--nodes 50 -f examples/policies/prefer-label/cluster.yaml"));
+    assert_eq!((&report["nodes"], &report["pod"]), (&json!(52), &json!("default/web")));
+
+    // The file has no pod, so the fleet's own is asked about.
+    let files = Files::new();
+    let namespace = "{apiVersion: v1, kind: Namespace, metadata: {name: default, labels: {team: shop}}}";
+    let report = json(bench("derive", "--nodes 50 -f").arg(files.write("namespace.yaml", namespace)));
+    assert_eq!((&report["nodes"], &report["pod"]), (&json!(50), &json!("default/app-0-200")));
+}
+
+#[test]
+fn bench_says_up_to_what_fleet_the_budget_holds_and_is_right_within_a_tenth() {
+    let limit = json(&mut bench("fit", "--nodes 200 --fuel 1M"))["fleet_limit"].take();
+    assert_eq!(limit["bound_by"], "fuel");
+    let nodes = limit["nodes"].as_u64().unwrap();
+    assert!(nodes > 400, "it must be beyond what was measured: {limit}");
+    bench("fit", &format!("--nodes {} --fuel 1M", nodes * 9 / 10)).assert().success();
+    let error = stderr(&mut bench("fit", &format!("--nodes {} --fuel 1M", nodes * 11 / 10)), 1);
+    let (_, found) = error.split_once("The budget holds up to about ").unwrap_or_else(|| panic!("{error}"));
+    assert!(found.split(' ').next().unwrap().parse::<u64>().unwrap().abs_diff(nodes) < nodes / 10, "{error}");
+
+    assert_contains(&stdout(&mut bench("nothing", "--nodes 200")), "the budget holds beyond 100000 nodes");
+    assert_eq!(json(&mut bench("veto", "--nodes 3 --tenant"))["fuel_budget"], 400_000_000);
 }
 
 #[test]

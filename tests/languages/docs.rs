@@ -3,13 +3,15 @@
 use std::fs;
 
 use crate::project::{Project, as_author, has_toolchain};
-use crate::support::{Files, assert_contains};
+use crate::support::{Files, assert_contains, repository};
 
 /// A block marked `title="NAME"` is saved as that file. In a `console` block each line after `$ ` is run, and the lines
 /// below it must be among what it prints. It must succeed, unless they show a failed case. Returns how many were run.
 fn follow(page: &str) -> usize {
     let files = Files::new();
-    let (mut directory, mut commands) = (files.path(""), 0);
+    std::os::unix::fs::symlink(repository().join("examples"), files.path("examples")).unwrap();
+    let mut directory = files.path("");
+    let mut commands = 0;
     for block in page.split("```").skip(1).step_by(2) {
         let (info, body) = block.split_once('\n').unwrap();
         if let Some(name) = info.split('"').nth(1) {
@@ -39,9 +41,9 @@ fn every_command_prints_what_the_tutorial_shows() {
 }
 
 #[test]
-fn the_readmes_policy_has_the_effect_that_it_shows() {
-    let section = include_str!("../../README.md").split("\n## ").find(|section| section.starts_with("A policy"));
-    assert_eq!(follow(section.unwrap()), 3);
+fn the_readmes_policies_have_the_effects_that_it_shows() {
+    let sections = include_str!("../../README.md").split("\n## ").filter(|section| section.starts_with("A policy"));
+    assert_eq!(Vec::from_iter(sections.map(follow)), [1, 3]);
 }
 
 #[test]

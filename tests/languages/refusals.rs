@@ -61,3 +61,9 @@ fn a_newer_contract() {
         assert_refused(&renamed("@1.1.0", version), [&format!("built for wasched:policy{version}"), "upgrade wasched"]);
     }
 }
+
+#[test]
+fn a_hook_that_the_contract_lacks() {
+    let wasm = renamed("policy/reserver@", "policy/proposer@");
+    assert_refused(&wasm, ["it exports wasched:policy/proposer@1.1.0, which this wasched would never call", "upgrade"]);
+}

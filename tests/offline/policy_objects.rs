@@ -135,6 +135,16 @@ fn a_policy_that_cannot_load_is_bad_input_that_names_file_object_and_field() {
         (json!({"source": "/dev/zero"}), "spec.source: cannot read /dev/zero: it is not a regular file"),
         (json!({"source": "rule.json"}), "spec.source: it is not WebAssembly"),
         (json!({"source": "https://127.0.0.1/p.wasm"}), "spec.digest: is required for an https source"),
+        (json!({"source": "builtin://CEL"}), "spec.source: \"builtin://CEL\": no such built-in plugin; there are "),
+        (json!({"source": "builtin://lvm", "digest": zeros}), "spec.digest: must be left out for a built-in plugin"),
+        (
+            json!({"args": {"describe": {"kinds": ["ConfigMap"]}}}),
+            "spec.kinds: when the plugin was checked, it needs to read",
+        ),
+        (
+            json!({"args": {"describe": {"schema": {"required": ["a"]}}}}),
+            "spec.args: when the plugin was checked, it refused",
+        ),
         (json!({"digest": zeros}), "spec.digest: the component has been altered"),
         (json!({"pullSecret": "a/b"}), "spec.pullSecret: is only for an oci:// source"),
     ];
@@ -150,6 +160,16 @@ fn a_policy_that_cannot_load_is_bad_input_that_names_file_object_and_field() {
     rule["metadata"] = json!({"name": "rule", "namepsace": "shop"});
     let error = stderr(&mut command(&files, &["schedule"], rule), 2);
     assert_contains(&error, "metadata.namepsace: unknown field; did you mean \"namespace\"?");
+}
+
+#[test]
+fn a_built_in_plugin_is_a_source_for_administrators_and_tenants_and_leaves_its_name_free() {
+    let files = cluster();
+    let spec = json!({"source": "builtin://cel", "args": {"filter": "pod.metadata.labels.tier != 'web'"}});
+    let mut named_cel = policy(None, spec.clone());
+    named_cel["metadata"]["name"] = "cel".into();
+    assert_eq!(placed(&mut command(&files, &["schedule"], named_cel)), [false, true, false]);
+    assert_eq!(placed(&mut command(&files, &["schedule"], policy(Some("shop"), spec))), [false, true, true]);
 }
 
 #[test]

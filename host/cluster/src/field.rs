@@ -47,7 +47,8 @@ impl Field {
         })
     }
 
-    pub fn as_json(self) -> Self {
+    /// The same field, read so that a string keeps its quotes.
+    pub fn quoted(self) -> Self {
         Self::Json(Arc::new(self))
     }
 
@@ -252,7 +253,7 @@ mod tests {
     #[test]
     fn json_tells_a_string_from_the_value_that_it_spells() {
         let object = widget(&json!({"nodeName": "n", "text": "8", "number": 8}));
-        let json = |pointer| Field::parse(pointer).unwrap().as_json().read(&object).map(Cow::into_owned);
+        let json = |pointer| Field::parse(pointer).unwrap().quoted().read(&object).map(Cow::into_owned);
         assert_eq!(json("/spec/text").as_deref(), Some(r#""8""#));
         assert_eq!(json("/spec/number").as_deref(), Some("8"));
         assert_eq!(json("/spec/nodeName").as_deref(), Some(r#""n""#));

@@ -127,7 +127,7 @@ impl<'a> View<'a> {
     }
 
     pub fn pod_field_json(&mut self, pointer: &str) -> Result<Option<String>> {
-        self.pod_text(Field::parse(pointer)?.as_json())
+        self.pod_text(Field::parse(pointer)?.quoted())
     }
 
     pub fn pod_request_or(&mut self, resource: &str, fallback: i64) -> Result<i64> {

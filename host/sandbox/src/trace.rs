@@ -77,7 +77,14 @@ impl Trace {
     }
 
     pub fn record(&mut self, function: &str, arguments: &str, answer: String, fuel: u64) {
-        self.reads.push(TracedRead { read: format!("{}({arguments})", contract_name(function)), answer, fuel });
+        let name = contract_name(function);
+        let answer = match name.split_once('.') {
+            Some(("partition", method)) if method.starts_with("split-") => format!("{answer} part(s)"),
+            // An SDK's bookkeeping would hide the reads that the rule makes.
+            Some(("partition" | "verdicts", _)) => return,
+            _ => answer,
+        };
+        self.reads.push(TracedRead { read: format!("{name}({arguments})"), answer, fuel });
     }
 
     pub fn count_untraced(&mut self, fuel: u64) {

@@ -1,6 +1,7 @@
 //! Policies that come and go while the scheduler runs, where they come from, and what a tenant's may do.
 
 mod artifacts;
+mod built_in;
 mod directory;
 mod explaining;
 mod failures;

@@ -87,3 +87,20 @@ fn plugins_see_the_time_that_is_given() {
     let chosen = |time| json(given(input.clone(), "explain p").args(["--now", time]))["node"].take();
     assert_eq!((chosen("1999-12-31T23:59:59Z"), chosen("2000-01-01T00:00:00Z")), (Value::Null, json!("a")));
 }
+
+#[test]
+fn a_trace_lists_each_read_so_that_a_mistyped_label_shows_as_absent() {
+    let input =
+        node("a", 1) + &node("b", 1) + &pod("p", "1", "") + &puppet("filter: {require: [kubernetes.io/hostnme, a]}");
+    let read = r#"nodes.label("kubernetes.io/hostnme")"#;
+    let text = stdout(&mut given(input.clone(), "explain p --trace=puppet"));
+    assert_contains(&text, &format!("\npuppet, in filter, read:\n  nodes.len() -> 2\n  {read} -> absent (2 rows)\n"));
+    assert!(!text.contains("NodeResourcesFit, in"), "{text}");
+
+    let calls = json(&mut given(input.clone(), "explain --trace p"))["trace"].take();
+    let last = calls.as_array().unwrap().last().unwrap();
+    assert_eq!((&calls[0]["plugin"], &last["plugin"]), (&json!("NodeUnschedulable"), &json!("puppet")));
+    assert_eq!((&last["reads"][1]["read"], &last["reads"][1]["answer"]), (&json!(read), &json!("absent (2 rows)")));
+    assert_eq!(json(&mut given(input.clone(), "explain p")).get("trace"), None);
+    assert_contains(&stderr(&mut given(input, "explain p --trace=pupet"), 2), "no plugin called \"pupet\" ran");
+}

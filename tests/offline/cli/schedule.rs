@@ -148,3 +148,15 @@ fn a_false_promise_of_independent_rows_is_noticed_and_changes_no_decision() {
     let warnings = stderr(&mut given(input, "schedule"), 0);
     assert_eq!(warnings.matches(r#"plugin "puppet" promises independent rows in filter"#).count(), 1, "{warnings}");
 }
+
+#[test]
+fn topolvms_marker_needs_no_room_for_as_long_as_lvm_accounts_for_it() {
+    let marked = pod("p", "1, topolvm.io/capacity: 1}, limits: {topolvm.io/capacity: 1", "");
+    let input = node("a", 4) + &marked;
+    assert_eq!(json(&mut given(input.clone(), "schedule"))["results"][0]["node"], "a");
+
+    let files = Files::new();
+    let without_lvm = files.write("config.yaml", config("{plugins: {multiPoint: {disabled: [{name: lvm}]}}}"));
+    let report = json(given(input, "schedule").arg("--config").arg(without_lvm));
+    assert_contains(report["results"][0]["message"].as_str().unwrap(), "Insufficient topolvm.io/capacity");
+}

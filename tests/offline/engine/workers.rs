@@ -91,6 +91,8 @@ fn essence(called: &Result<Called<Output>, Failure>) -> String {
         Ok(Called { answer, reads, independent, log, fuel, .. }) => {
             format!("{answer:?} {reads:?} {independent} {log:?} {fuel}")
         }
+        // Unoptimised and on a busy machine, the host's part of a call can reach the backstop before the fuel ends.
+        Err(Failure { kind: FailureKind::OutOfFuel(_) | FailureKind::OutOfTime(_), .. }) => "ran for too long".into(),
         Err(failure) => failure.kind.to_string(),
     }
 }

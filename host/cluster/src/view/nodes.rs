@@ -89,7 +89,7 @@ impl View<'_> {
     }
 
     pub fn node_field_json(&mut self, nodes: &NodeSet, pointer: &str) -> Result<Column<Option<String>>> {
-        self.node_field_with(nodes, Field::parse(pointer)?.as_json(), Self::text_column)
+        self.node_field_with(nodes, Field::parse(pointer)?.quoted(), Self::text_column)
     }
 
     pub fn node_quantity(&mut self, nodes: &NodeSet, pointer: &str) -> Result<Vec<Option<i64>>> {

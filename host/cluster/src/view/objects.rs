@@ -105,7 +105,7 @@ impl<'a> View<'a> {
     }
 
     pub fn field_json(&mut self, objects: &ObjectSet, pointer: &str) -> Result<Column<Option<String>>> {
-        self.field_with(objects.table, &objects.slots, &Field::parse(pointer)?.as_json(), Self::text_column)
+        self.field_with(objects.table, &objects.slots, &Field::parse(pointer)?.quoted(), Self::text_column)
     }
 
     pub fn quantity(&mut self, objects: &ObjectSet, pointer: &str) -> Result<Vec<Option<i64>>> {

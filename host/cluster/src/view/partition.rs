@@ -70,7 +70,7 @@ impl View<'_> {
     pub fn split_by_field(&mut self, partition: &mut Partition, start: u32, pointer: &str) -> Result<()> {
         let field = Field::parse(pointer)?;
         // Names, labels and annotations are always strings, so their plain column will do.
-        self.split_by(partition, start, if field.is_in_text() { field.as_json() } else { field })
+        self.split_by(partition, start, if field.is_in_text() { field.quoted() } else { field })
     }
 
     pub fn split_by_values(&mut self, partition: &mut Partition, start: u32, values: &[i64]) -> Result<()> {

@@ -34,8 +34,20 @@ macro_rules! by_debug {
         })*
     };
 }
-by_debug!(bool, u8, i32, u32, i64, wit::AffinityKind, wit::Claim, wit::Owner, wit::Taint, wit::Toleration);
+by_debug!(bool, u8, i32, u32, i64, wit::Claim, wit::Owner, wit::Taint, wit::Toleration);
 by_debug!(wit::NodeSelectorTerm, wit::PreferredNodeTerm);
+
+impl Shown for wit::AffinityKind {
+    fn shown(&self, _: &Holdings) -> String {
+        let name = match self {
+            Self::RequiredAffinity => "required-affinity",
+            Self::RequiredAntiAffinity => "required-anti-affinity",
+            Self::PreferredAffinity => "preferred-affinity",
+            Self::PreferredAntiAffinity => "preferred-anti-affinity",
+        };
+        name.into()
+    }
+}
 
 macro_rules! tuple {
     ($($member:ident $index:tt),*) => {
