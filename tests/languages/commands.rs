@@ -104,6 +104,7 @@ fn inspect_shows_the_arguments_and_what_applies_under_given_ones() {
     }
     assert_eq!(json(&mut inspect(&["--args", "{act: scorer}"]))["hooks"], json!(["score", "reserve", "validate"]));
     assert_eq!(json(&mut inspect(&["--args", "{act: needy}"]))["kinds"], json!(["ConfigMap"]));
+    assert_contains(&stderr(&mut inspect(&["--args", "{act: invalid}"]), 2), "no such act");
 }
 
 #[test]

@@ -46,9 +46,8 @@ impl Plan {
     pub fn with_accounted_resources(&self, pod: &Object, runners: &[Runner]) -> Option<Object> {
         let mut accounted = BTreeSet::new();
         for policy in self.predicates.iter().map(|&runner| &runners[runner].policy) {
-            let resources = policy.plugin.description().accounts_for.iter();
-            let requested = resources.filter(|resource| pod.pod().requests.get(resource) > 0);
-            accounted.extend(requested.filter(|_| policy.privileges().may_account_for_resources).cloned());
+            let resources = policy.accounted_resources();
+            accounted.extend(resources.filter(|resource| pod.pod().requests.get(resource) > 0).cloned());
         }
         (!accounted.is_empty()).then(|| pod.with_accounted_resources(accounted.into_iter().collect()))
     }

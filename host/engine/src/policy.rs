@@ -93,6 +93,13 @@ impl Policy {
         Enforcement { is_shadow: self.shadow, on_failure: self.on_failure, only_scores }
     }
 
+    /// The resources that other policies leave to it. If pods could go on without its `filter`, nobody would check them.
+    pub(crate) fn accounted_resources(&self) -> impl Iterator<Item = &String> {
+        self.plugin.description().accounts_for.iter().filter(|_| {
+            self.privileges().may_account_for_resources && self.failure_policy(Hook::Filter) == FailurePolicy::Fail
+        })
+    }
+
     /// What becomes of a pod when `hook` fails on it.
     pub fn failure_policy(&self, hook: Hook) -> FailurePolicy {
         let of_hook = Enforcement { only_scores: hook == Hook::Score, ..self.enforcement() };

@@ -33,6 +33,7 @@ pub struct Derivations {
     known: HashMap<DerivedId, Arc<[u8]>>,
     known_bytes: usize,
     open: Option<Open>,
+    is_overdrawn: bool,
 }
 
 /// A derivation in progress, and what its caller gets back afterwards.
@@ -47,11 +48,24 @@ impl Derivations {
         let Access { namespace, kinds, node_fields } = access;
         let policy = crate::protocol::encode(&(digest, job.args, job.budget, namespace, kinds, node_fields));
         let policy = Sha256::new_with_prefix(policy);
-        Self { policy, budget: job.budget, fuel: job.budget.fuel, known: HashMap::new(), known_bytes: 0, open: None }
+        Self {
+            policy,
+            budget: job.budget,
+            fuel: job.budget.fuel,
+            known: HashMap::new(),
+            known_bytes: 0,
+            open: None,
+            is_overdrawn: false,
+        }
     }
 
     pub fn is_open(&self) -> bool {
         self.open.is_some()
+    }
+
+    /// Whether a call that has run out did so of its second budget.
+    pub fn has_run_out(&self) -> bool {
+        self.is_open() || self.is_overdrawn
     }
 
     pub fn id(&self, key: &str) -> DerivedId {
@@ -100,6 +114,7 @@ impl Derivations {
     }
 
     fn spend(&mut self, fuel: u64) -> Result<(), FailureKind> {
+        self.is_overdrawn = fuel > self.fuel;
         self.fuel = self.fuel.checked_sub(fuel).ok_or(FailureKind::OutOfFuel(self.budget.fuel))?;
         Ok(())
     }

@@ -84,7 +84,8 @@ impl Holdings {
         let answer = match ending.result.and_then(|scores| self.take_output(view, scores)) {
             Ok(answer) => answer,
             Err(kind) => {
-                let spending = kind.is_overrun().then(|| self.trace.spending(&ending.running));
+                let was_deriving = self.derivations.as_ref().is_some_and(|derivations| derivations.has_run_out());
+                let spending = kind.is_overrun().then(|| self.trace.spending(&ending.running, was_deriving));
                 return Err(Failure { kind, log, trace, spending });
             }
         };

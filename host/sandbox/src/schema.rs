@@ -139,6 +139,13 @@ mod tests {
     }
 
     #[test]
+    fn only_short_names_are_compared_for_a_hint() {
+        let name = "a".repeat(100);
+        let schema = json!({"additionalProperties": false, "properties": {&name: true}});
+        assert!(problem(&schema, &json!({&name[1..]: 1})).unwrap().ends_with("a: no such argument"));
+    }
+
+    #[test]
     fn a_schema_that_never_ends_or_doubles_at_each_level_is_given_up_on() {
         let level = |depth: usize| {
             let next = json!({"$ref": format!("#/$defs/{}", depth + 1)});

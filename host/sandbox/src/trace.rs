@@ -101,19 +101,23 @@ impl Trace {
     }
 
     /// Words where a call was when its budget ended, and what it had spent most on.
-    pub fn spending(&mut self, running: &[String]) -> Box<str> {
+    pub fn spending(&mut self, running: &[String], was_deriving: bool) -> Box<str> {
         let running: Vec<String> = running.iter().take(MAX_RUNNING).map(|name| brief(name)).collect();
         self.costs.sort_by_key(|cost| std::cmp::Reverse(cost.fuel));
         let notable = self.costs.iter().filter(|cost| cost.fuel >= NOTABLE_FUEL);
         let dearest: Vec<String> = notable.take(MAX_DEAREST).map(Cost::to_string).collect();
         let mut parts = Vec::new();
+        if was_deriving {
+            parts.push("the values that it derives took more than their own budget, which is of that size".to_owned());
+        }
         if !running.is_empty() {
             parts.push(format!("it was in {}", running.join(", called by ")));
         }
-        parts.push(match dearest[..] {
-            [] => "its own code took the fuel, and its reads next to none".to_owned(),
-            _ => format!("the reads that cost most: {}", dearest.join(", ")),
-        });
+        if !dearest.is_empty() {
+            parts.push(format!("the reads that cost most: {}", dearest.join(", ")));
+        } else if !was_deriving {
+            parts.push("its own code took the fuel, and its reads next to none".to_owned());
+        }
         parts.join("; ").into()
     }
 }

@@ -137,7 +137,7 @@ fn a_derivation_that_goes_wrong_fails_its_call_with_its_own_message() {
         ("other", "reported an error: the puppet cannot derive that; its log: deriving other"),
         ("nested", "it asked for a derived value within `derive`"),
         ("kind ConfigMap", "not granted the kind \"ConfigMap\""),
-        ("spin 4000000000", "it was in puppet::derive::spin"),
+        ("spin 4000000000", "own budget, which is of that size; it was in puppet::derive::spin"),
         ("bytes 2000000", "broke the contract"),
         (&long_key, "key is longer than 64 KiB"),
     ];

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 use wasched_cluster::Selector;
-use wasched_engine::{Options, Outcome, Policy};
+use wasched_engine::{FailurePolicy, Options, Outcome, Policy};
 use wasched_sandbox::{Hook, Setup};
 
 use super::workers::in_worker;
@@ -102,9 +102,10 @@ fn nodes_need_not_offer_a_resource_to_the_pods_of_a_policy_that_accounts_for_it(
 }
 
 #[test]
-fn a_tenant_a_shadow_or_a_policy_without_a_filter_cannot_account_for_a_resource() {
+fn only_a_cluster_policy_whose_filter_a_pod_must_pass_can_account_for_a_resource() {
     let shadow = Policy { shadow: true, ..accounting(&[]) };
-    for policy in [tenant(accounting(&[]), NAMESPACE), shadow, accounting(&["filter"])] {
+    let ignorable = Policy { on_failure: Some(FailurePolicy::Ignore), ..accounting(&[]) };
+    for policy in [tenant(accounting(&[]), NAMESPACE), shadow, ignorable, accounting(&["filter"])] {
         let mut cluster = cluster([node("a")]);
         let decision = scheduler([policy], Options::default()).decide(&mut cluster, &object(licensed("p", "web")), 0);
         assert_contains(&pending(decision).message, "Insufficient example.com/licences");

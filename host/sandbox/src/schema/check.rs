@@ -224,10 +224,15 @@ impl Checker<'_> {
     }
 
     fn likeliest<'k>(&mut self, key: &str, properties: &'k Value) -> Result<Option<&'k String>, Stop> {
+        const MAX_EDITS: usize = 2;
+        // The distance takes time in proportion to both lengths.
+        const MAX_KEY_BYTES: usize = 64;
         let known = properties.as_object().into_iter().flat_map(Map::keys);
-        self.spend(known.clone().map(|known| 1 + key.len() * known.len() / 16).sum())?;
-        let distances = known.map(|known| (strsim::damerau_levenshtein(key, known), known));
-        Ok(distances.min().filter(|(distance, _)| *distance <= 2).map(|(_, known)| known))
+        self.spend(known.clone().count())?;
+        let similar = known.filter(|known| key.len() <= MAX_KEY_BYTES && known.len().abs_diff(key.len()) <= MAX_EDITS);
+        self.spend(similar.clone().count() * (key.len() + MAX_EDITS).pow(2))?;
+        let distances = similar.map(|known| (strsim::damerau_levenshtein(key, known), known));
+        Ok(distances.min().filter(|(distance, _)| *distance <= MAX_EDITS).map(|(_, known)| known))
     }
 
     fn refuse(&mut self, value: &Value, rule: String) -> Result<(), Stop> {

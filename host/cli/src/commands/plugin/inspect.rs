@@ -9,6 +9,7 @@ use wasched_sandbox::{Hook, Setup};
 
 use super::author::{Subject, arguments};
 use super::schema_table::schema_table;
+use crate::failure::bad_input;
 use crate::output::{self, Output, amount, printable};
 
 /// Show a component's hooks, arguments and needs, contract version, imports, size and digest
@@ -20,7 +21,7 @@ Examples:
 pub struct Args {
     #[command(flatten)]
     subject: Subject,
-    /// Show what applies under these arguments, given as a map in YAML or JSON
+    /// Check these arguments, given as a map in YAML or JSON, and show what applies under them
     #[arg(long, value_name = "MAP", value_parser = arguments)]
     args: Option<String>,
     #[command(flatten)]
@@ -52,6 +53,12 @@ impl Args {
             component.clone()
         });
         let description = plugin.description();
+        if self.args.is_some() {
+            // The report lists the kinds that it needs, so only its arguments are in question.
+            let mut granted = setup.clone();
+            granted.access.kinds.extend(description.kinds.iter().cloned());
+            plugin.validate(&granted).map_err(|failure| bad_input(format!("with these --args, it {failure}")))?;
+        }
         let with_hooks = if self.args.is_some() { &plugin } else { &component };
         let report = Report {
             name: description.name.as_deref(),
