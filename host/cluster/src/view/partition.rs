@@ -5,8 +5,10 @@ use std::sync::Arc;
 use foldhash::HashMap;
 
 use super::nodes::NodeSet;
-use super::{Result, View, bounded};
+use super::{Column, Result, View, bounded, renumber};
 use crate::field::Field;
+use crate::node_read::NodeRead;
+use crate::table::NODES;
 
 /// Sorting one row into its part takes a comparison, and for some rows a look-up in a hash table.
 const SPLIT_FUEL: usize = 8;
@@ -53,6 +55,16 @@ impl Partition {
             }
         }
     }
+
+    /// As [`split`](Self::split) from part 0, for a partition that has one part and for ids below `bound`.
+    fn split_only_part(&mut self, ids: Vec<u32>, bound: usize) {
+        let Column { values, index } = renumber(ids, bound);
+        // Parts are numbered in order of first appearance, so each is found after the one before it.
+        let mut rows = (0..).zip(&index);
+        let first_row = |part: u32| rows.find(|(_, found)| **found == part).map(|(row, _)| row);
+        self.firsts = (0..values.len() as u32).filter_map(first_row).collect();
+        self.index = index;
+    }
 }
 
 impl View<'_> {
@@ -69,6 +81,14 @@ impl View<'_> {
 
     pub fn split_by_field(&mut self, partition: &mut Partition, start: u32, pointer: &str) -> Result<()> {
         let field = Field::parse(pointer)?;
+        if pointer == "/spec/taints" {
+            // This is the column behind `taints`, so that other changes to a node need no look at its text.
+            self.note(&partition.nodes, &NodeRead::Taints);
+            let rows = partition.nodes.rows.clone();
+            return self.field_with(NODES, &rows, &field, |view, ids, values| {
+                view.split_by_ids(partition, start, ids, values.len())
+            });
+        }
         // Names, labels and annotations are always strings, so their plain column will do.
         self.split_by(partition, start, if field.is_in_text() { field.quoted() } else { field })
     }
@@ -106,14 +126,35 @@ impl View<'_> {
         for &part in parts {
             *is_wanted.get_mut(part as usize).ok_or_else(|| format!("it named part {part} of {count}"))? = true;
         }
-        let rows = (0..).zip(&partition.index).filter(|(_, part)| is_wanted[**part as usize]);
-        Ok(rows.map(|(row, _)| row).collect())
+        // Writing every row and advancing past the wanted ones has no branch to mispredict.
+        let mut rows = vec![0; partition.index.len()];
+        let mut found = 0;
+        for (row, &part) in (0..).zip(&partition.index) {
+            rows[found] = row;
+            found += usize::from(is_wanted[part as usize]);
+        }
+        rows.truncate(found);
+        Ok(rows)
     }
 
     fn split_by(&mut self, partition: &mut Partition, start: u32, field: Field) -> Result<()> {
-        let ids = self.node_field_with(&partition.nodes, field, |_, ids, _| Ok(ids))?;
-        self.fuel.spend(SPLIT_FUEL * ids.len())?;
-        partition.split(start, &ids);
+        let nodes = partition.nodes.clone();
+        self.node_field_with(&nodes, field, |view, ids, values| view.split_by_ids(partition, start, ids, values.len()))
+    }
+
+    /// The price of reading a column includes numbering its values, which is all that the first split takes.
+    fn split_by_ids(&mut self, partition: &mut Partition, start: u32, ids: Vec<u32>, bound: usize) -> Result<()> {
+        // Every id equals the next. Comparing two slices is a `memcmp`.
+        let has_one_value = ids.is_empty() || ids[1..] == ids[..ids.len() - 1];
+        if has_one_value {
+            return Ok(());
+        }
+        if partition.part_count() == 1 && start == 0 {
+            partition.split_only_part(ids, bound);
+        } else {
+            self.fuel.spend(SPLIT_FUEL * ids.len())?;
+            partition.split(start, &ids);
+        }
         Ok(())
     }
 }
@@ -121,6 +162,20 @@ impl View<'_> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn the_first_split_gives_the_parts_that_the_general_one_would() {
+        let mut rng = fastrand::Rng::with_seed(1);
+        for rows in 1..60 {
+            let ids: Vec<u32> = (0..rows).map(|_| rng.u32(0..7)).collect();
+            let nodes = NodeSet { rows: (0..rows as u32).collect(), of_batch: true };
+            let mut general = Partition { nodes, index: vec![0; rows], firsts: vec![0] };
+            let mut first = general.clone();
+            general.split(0, &ids);
+            first.split_only_part(ids, 7);
+            assert_eq!((first.index, first.firsts), (general.index, general.firsts));
+        }
+    }
 
     /// A rule that reads a second and a third column only for some values of the earlier ones, as an SDK would run it.
     #[test]
