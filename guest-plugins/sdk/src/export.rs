@@ -49,8 +49,10 @@ macro_rules! export {
                     fn describe(out: &$crate::Description) -> ::core::result::Result<(), ::std::string::String> {
                         out.name(env!("CARGO_PKG_NAME"));
                         out.version(env!("CARGO_PKG_VERSION"));
-                        let traits =
-                            $crate::__private::Traits { schema: Probe::<$policy>::SCHEMA, describe: Probe::<$policy>::DESCRIBE };
+                        let schema = const {
+                            if Probe::<$policy>::HAS_OWN_SCHEMA { None } else { Probe::<$policy>::SCHEMA }
+                        };
+                        let traits = $crate::__private::Traits { schema, describe: Probe::<$policy>::DESCRIBE };
                         $crate::__private::describe(out, traits);
                         ::core::result::Result::Ok(())
                     }
@@ -86,6 +88,7 @@ pub trait Missing {
     const VALIDATOR: bool = false;
     const DERIVER: bool = false;
     const DESCRIBE: Option<fn(&Description)> = None;
+    const HAS_OWN_SCHEMA: bool = false;
     const SCHEMA: Option<fn() -> String> = None;
 }
 
@@ -112,7 +115,11 @@ impl<P: Deriver> Probe<P> {
 }
 
 impl<P: Describer + DeserializeOwned> Probe<P> {
+    pub const HAS_OWN_SCHEMA: bool = P::SCHEMA.is_some();
     pub const DESCRIBE: Option<fn(&Description)> = Some(|description| {
+        if let Some(schema) = P::SCHEMA {
+            description.arguments(schema);
+        }
         P::KINDS.iter().for_each(|kind| description.needs_kind(kind));
         // `validate` reports arguments that do not deserialize.
         if let Ok(policy) = from_arguments::<P>() {

@@ -32,6 +32,10 @@ pub trait Describer {
     /// The kinds that it reads, such as `ConfigMap`. A policy that is not granted one is refused when it is loaded.
     const KINDS: &[&str] = &[];
 
+    /// A ready-made JSON Schema of the arguments. It takes the place of a derived one, whose generator adds about
+    /// 100 KiB to a component.
+    const SCHEMA: Option<&str> = None;
+
     /// Says what depends on the arguments, such as a hook that does not apply. It is not called if they do not deserialize.
     fn describe(&self, _description: &Description) {}
 }

@@ -1,5 +1,6 @@
 //! One node, as a row of columns.
 
+use crate::parts::Parts;
 use crate::{Nodes, Pods, Taint};
 
 /// One row of [`Nodes`]. Each method fetches its whole column the first time that any row asks.
@@ -7,11 +8,19 @@ use crate::{Nodes, Pods, Taint};
 pub struct Node<'a> {
     nodes: &'a Nodes<'a>,
     row: usize,
+    /// Set if the node stands for a whole part.
+    parts: Option<&'a Parts<'a>>,
 }
 
 impl<'a> Node<'a> {
+    #[inline]
     pub(crate) fn new(nodes: &'a Nodes<'a>, row: usize) -> Self {
-        Self { nodes, row }
+        Self { nodes, row, parts: None }
+    }
+
+    /// `firsts` holds the first row of each of `parts`.
+    pub(crate) fn first_of_part(firsts: &'a Nodes<'a>, parts: &'a Parts<'a>, part: usize) -> Self {
+        Self { nodes: firsts, row: part, parts: Some(parts) }
     }
 
     /// Its index into the columns of [`nodes`](Self::nodes). Unlike [`row`](Self::row), this tells no nodes apart.
@@ -27,7 +36,7 @@ impl<'a> Node<'a> {
     /// The node's index into the columns of its [`Nodes`].
     #[inline]
     pub fn row(self) -> usize {
-        self.nodes.original_row(self.row)
+        self.parts.map_or(self.row, |parts| parts.only_row_of(self.row))
     }
 
     /// The node's index into the columns of [`Nodes::all`].
@@ -39,6 +48,12 @@ impl<'a> Node<'a> {
     /// The node's name.
     pub fn name(self) -> &'a str {
         &self.nodes.names()[self.row]
+    }
+
+    /// Whether the node has this name. Unlike comparing [`name`](Self::name), this leaves all other nodes alike.
+    #[inline]
+    pub fn is_named(self, name: &str) -> bool {
+        self.nodes.rows_named(name).contains(&(self.row as u32))
     }
 
     /// The value of a label.

@@ -18,6 +18,7 @@ pub struct Nodes<'a> {
     names: OnceCell<Vec<String>>,
     taints: OnceCell<Column<Vec<Taint>>>,
     capacity: OnceCell<Vec<u32>>,
+    named: Fetched<Vec<u32>>,
     labels: Fetched<TextColumn>,
     domains: Fetched<Vec<u32>>,
     annotations: Fetched<TextColumn>,
@@ -48,6 +49,7 @@ impl<'a> Nodes<'a> {
             names: OnceCell::new(),
             taints: OnceCell::new(),
             capacity: OnceCell::new(),
+            named: Fetched::new(),
             labels: Fetched::new(),
             domains: Fetched::new(),
             annotations: Fetched::new(),
@@ -71,20 +73,12 @@ impl<'a> Nodes<'a> {
     }
 
     /// The handle, for a read of `column`.
+    #[inline(always)]
     fn host_for(&self, column: Split) -> &cluster::Nodes {
         if let Handle::Firsts(_, parts) = &self.handle {
             parts.split(column);
         }
         self.host()
-    }
-
-    /// Where a row stands in the nodes that the policy knows of.
-    #[inline]
-    pub(crate) fn original_row(&self, row: usize) -> usize {
-        match &self.handle {
-            Handle::Firsts(_, parts) => parts.only_row_of(row),
-            _ => row,
-        }
     }
 
     /// Applies `rule` once for each set of nodes that it cannot tell apart. The answers go by part, or by row if there is
@@ -103,10 +97,24 @@ impl<'a> Nodes<'a> {
             let firsts = Nodes::new(Handle::Firsts(parts.firsts(), &parts));
             for part in answers.len()..known {
                 parts.begin(part);
-                answers.push(rule(firsts.get(part)));
+                answers.push(rule(Node::first_of_part(&firsts, &parts, part)));
             }
         }
         (answers, Some(parts.into_partition()))
+    }
+
+    /// Each node's answer to a rule about one node, as a column.
+    ///
+    /// The rule runs once for each distinct set of the values that it reads of a node, so it must depend on nothing
+    /// else that changes, such as how often it has run. Equal answers may repeat among the column's values.
+    pub fn map<T>(&self, rule: impl Fn(Node) -> T) -> Column<T> {
+        let (answers, partition) = self.decide(rule);
+        let index = match partition {
+            Some(_) if answers.len() == 1 => vec![0; self.len()],
+            Some(partition) => partition.index(),
+            None => (0..self.len() as u32).collect(),
+        };
+        Column::new(answers, index)
     }
 
     /// The whole cluster, sorted by name, for rules that span nodes.
@@ -130,6 +138,7 @@ impl<'a> Nodes<'a> {
     }
 
     /// One row. Reading from it panics if there is no such row.
+    #[inline]
     pub fn get(&self, row: usize) -> Node<'_> {
         Node::new(self, row)
     }
@@ -151,7 +160,16 @@ impl<'a> Nodes<'a> {
 
     /// The rows whose node has one of these names, in ascending order.
     pub fn named(&self, names: &[String]) -> Vec<u32> {
-        self.host_for(Split::Row).named(names)
+        for name in names {
+            self.host_for(Split::Name(name));
+        }
+        self.host().named(names)
+    }
+
+    /// As [`named`](Self::named) for one name, asking the host only the first time.
+    #[inline]
+    pub(crate) fn rows_named(&self, name: &str) -> &[u32] {
+        self.named.get(name, || self.named(&[name.to_owned()]))
     }
 
     /// Each node's value of a label.

@@ -1,5 +1,6 @@
 //! A `partition` while a rule goes through its parts, split by each column that the rule reads.
 
+use std::borrow::Cow;
 use std::cell::{Cell, OnceCell, RefCell};
 
 use crate::bindings::wasched::policy::cluster::{Nodes, Partition, PodQuery};
@@ -16,21 +17,25 @@ pub enum Split<'a> {
     /// With the number of the query.
     Count(&'a PodQuery, u32),
     Capacity,
+    /// Whether a node has this name.
+    Name(&'a str),
     /// Something that no two nodes share.
     Row,
 }
 
-impl Split<'_> {
-    fn identity(self) -> (u8, String) {
+impl<'a> Split<'a> {
+    #[inline(always)]
+    fn identity(self) -> (u8, Cow<'a, str>) {
         match self {
             Self::Label(key) => (0, key.into()),
             Self::Annotation(key) => (1, key.into()),
             Self::Field(pointer) => (2, pointer.into()),
             Self::Allocatable(resource) => (3, resource.into()),
             Self::Requested(resource) => (4, resource.into()),
-            Self::Count(_, number) => (5, number.to_string()),
-            Self::Capacity => (6, String::new()),
-            Self::Row => (7, String::new()),
+            Self::Count(_, number) => (5, number.to_string().into()),
+            Self::Capacity => (6, "".into()),
+            Self::Name(name) => (7, name.into()),
+            Self::Row => (8, "".into()),
         }
     }
 }
@@ -75,12 +80,12 @@ impl<'a> Parts<'a> {
         self.partition
     }
 
+    /// Inlined so that a component imports only the splits that it can reach: every call pays to set up each import.
+    #[inline(always)]
     pub fn split(&self, column: Split) {
-        let identity = column.identity();
-        if self.split_by.borrow().contains(&identity) {
+        if !self.note(column.identity()) {
             return;
         }
-        self.split_by.borrow_mut().push(identity);
         let start = self.current.get();
         let by_values = |values: Vec<i64>| self.partition.split_by_values(start, &values);
         self.count.set(match column {
@@ -93,8 +98,28 @@ impl<'a> Parts<'a> {
             Split::Requested(resource) => self.partition.split_by_requested(start, resource),
             Split::Count(query, _) => self.partition.split_by_count(start, query),
             Split::Capacity => by_values(self.nodes.capacity().into_iter().map(i64::from).collect()),
+            Split::Name(name) => by_values(self.marks_of_name(name)),
             Split::Row => by_values((0..i64::from(self.nodes.len())).collect()),
         });
+    }
+
+    /// Returns whether this is the first split by the column.
+    fn note(&self, (kind, key): (u8, Cow<str>)) -> bool {
+        let mut split_by = self.split_by.borrow_mut();
+        let is_new = !split_by.iter().any(|(known_kind, known_key)| *known_kind == kind && *known_key == key);
+        if is_new {
+            split_by.push((kind, key.into_owned()));
+        }
+        is_new
+    }
+
+    /// 1 for the row whose node has this name, and 0 for the others.
+    fn marks_of_name(&self, name: &str) -> Vec<i64> {
+        let mut marks = vec![0; self.nodes.len() as usize];
+        for row in self.nodes.named(&[name.to_owned()]) {
+            marks[row as usize] = 1;
+        }
+        marks
     }
 
     /// Gives every row that is left a part of its own, and returns the row of `part`.

@@ -22,11 +22,24 @@ enum Rows {
 }
 
 #[derive(Clone, Debug)]
-struct SharedPartition(Arc<Partition>);
+struct SharedPartition {
+    handle: Arc<Partition>,
+    rows: usize,
+}
+
+impl SharedPartition {
+    /// Turns a score for each part into a score for each row.
+    fn spread(&self, scores: &[u8]) -> Vec<u8> {
+        match scores {
+            [first, rest @ ..] if rest.iter().all(|score| score == first) => vec![*first; self.rows],
+            _ => self.handle.spread(scores),
+        }
+    }
+}
 
 impl PartialEq for SharedPartition {
     fn eq(&self, other: &Self) -> bool {
-        Arc::ptr_eq(&self.0, &other.0)
+        Arc::ptr_eq(&self.handle, &other.handle)
     }
 }
 
@@ -39,7 +52,9 @@ impl Nodes<'_> {
     /// that changes, such as how often it has run.
     pub fn scores(&self, rule: impl Fn(Node) -> i64) -> Scores {
         match self.decide(rule) {
-            (scores, Some(partition)) => Scores(Rows::Parts(scores, SharedPartition(Arc::new(partition)))),
+            (scores, Some(partition)) => {
+                Scores(Rows::Parts(scores, SharedPartition { handle: Arc::new(partition), rows: self.len() }))
+            }
             (scores, None) => scores.into(),
         }
     }
@@ -61,6 +76,16 @@ impl Scores {
         nodes.iter().map(rule).collect()
     }
 
+    /// Whether no node scores anything but 0. Normalizing then gives each node the same score in any batch, so a scorer
+    /// that normalizes may still promise [independent rows](crate::rows_are_independent).
+    pub fn are_all_zero(&self) -> bool {
+        match &self.0 {
+            Rows::Skipped => true,
+            Rows::Wide(scores) | Rows::Parts(scores, _) => scores.iter().all(|&score| score == 0),
+            Rows::Bytes(scores) => scores.iter().all(|&score| score == 0),
+        }
+    }
+
     /// Rescales the scores with a function that sees them all. Do not promise independent rows with this.
     #[must_use]
     pub fn normalize_with(self, normalize: impl FnOnce(&mut [i64])) -> Self {
@@ -68,7 +93,9 @@ impl Scores {
             Rows::Skipped => return self,
             Rows::Wide(scores) => scores,
             Rows::Bytes(scores) => scores.into_iter().map(i64::from).collect(),
-            Rows::Parts(scores, partition) => partition.0.index().iter().map(|&part| scores[part as usize]).collect(),
+            Rows::Parts(scores, partition) => {
+                partition.handle.index().iter().map(|&part| scores[part as usize]).collect()
+            }
         };
         normalize(&mut scores);
         scores.into()
@@ -100,14 +127,15 @@ impl Scores {
             // The host checks the range; only a wider score could wrap on the way.
             Rows::Bytes(scores) => return Ok(Some(scores)),
             Rows::Wide(scores) => (scores, None),
-            Rows::Parts(scores, partition) => (scores, Some(partition.0)),
+            Rows::Parts(scores, partition) => (scores, Some(partition)),
         };
         let out_of_range = |score: &i64| !(0..=MAX_SCORE).contains(score);
         // Unlike `any`, a fold has no early exit, so it is vectorized.
         if scores.iter().fold(false, |found, score| found | out_of_range(score))
             && let Some(at) = scores.iter().position(out_of_range)
         {
-            let first_row = |partition: Arc<Partition>| partition.index().iter().position(|&part| part as usize == at);
+            let first_row =
+                |partition: SharedPartition| partition.handle.index().iter().position(|&part| part as usize == at);
             let row = partition.and_then(first_row).unwrap_or(at);
             return Err(format!("score {} for row {row} is not from 0 to 100; normalize it", scores[at]).into());
         }
@@ -134,6 +162,13 @@ impl FromIterator<i64> for Scores {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn equal_scores_are_not_all_zero_unless_they_are_zero() {
+        assert!(Scores::from(vec![0, 0]).are_all_zero());
+        assert!(!Scores::from(vec![1, 1]).are_all_zero());
+        assert!(!Scores::from_bytes(vec![0, 1]).are_all_zero());
+    }
 
     #[test]
     fn a_score_out_of_range_is_an_error_and_never_wraps() {

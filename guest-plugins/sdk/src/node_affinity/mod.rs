@@ -11,6 +11,7 @@
 //! assert!(error.to_string().starts_with("nodeSelectorTerms[0].matchExpressions[0].operator: "));
 //! ```
 
+mod schema;
 mod term;
 #[cfg(test)]
 mod tests;
