@@ -22,29 +22,46 @@ impl Scorer for ImageLocality {
         }
         let plenty = PLENTY_PER_CONTAINER * images.len() as i64;
         let all = Nodes::all();
-        let worth = |image: String| {
-            let image = with_tag(image);
-            let holders = all.image(&image);
-            // Where nodes disagree on the size, kube-scheduler keeps the first that it saw.
-            let &(_, size) = holders.first()?;
-            let share = holders.len() as f64 / all.len() as f64;
-            Some((image, ((size as f64 * share) as i64).clamp(0, plenty)))
-        };
-        let held: Vec<(String, i64)> = images.into_iter().flatten().filter_map(worth).collect();
+        let held: Vec<_> =
+            images.into_iter().flatten().filter_map(|name| HeldImage::find(name, &all, plenty)).collect();
 
+        // Most nodes hold none of the images and score 0, so this visits the holders and not every node.
         let mut scores = vec![0; nodes.len()];
-        if held.iter().fold(0, |sum: i64, (_, bytes)| sum.saturating_add(*bytes)) > WORTHLESS {
+        if held.iter().fold(0, |sum: i64, image| sum.saturating_add(image.worth)) > WORTHLESS {
             let mut sums = vec![0; nodes.len()];
-            for (image, bytes) in &held {
-                for (row, _) in nodes.image(image) {
-                    let sum = &mut sums[row as usize];
-                    *sum = plenty.min(*sum + bytes);
-                    scores[row as usize] = (MAX_SCORE * (*sum - WORTHLESS).max(0) / (plenty - WORTHLESS)) as u8;
+            for image in &held {
+                for (holder, _) in nodes.image(&image.name) {
+                    let sum = &mut sums[holder as usize];
+                    *sum = plenty.min(*sum + image.worth);
+                    scores[holder as usize] = score(*sum, plenty);
                 }
             }
         }
         Ok(Scores::from_bytes(scores))
     }
+}
+
+/// An image of the pod that some node of the cluster holds.
+struct HeldImage {
+    name: String,
+    /// The bytes that it counts for, as kube-scheduler's `scaledImageScore`.
+    worth: i64,
+}
+
+impl HeldImage {
+    fn find(name: String, all: &Nodes, plenty: i64) -> Option<Self> {
+        let name = with_tag(name);
+        let holders = all.image(&name);
+        // Where nodes disagree on the size, kube-scheduler keeps the first that it saw.
+        let &(_, size) = holders.first()?;
+        let share = holders.len() as f64 / all.len() as f64;
+        Some(Self { name, worth: ((size as f64 * share) as i64).clamp(0, plenty) })
+    }
+}
+
+/// The score of a node whose images are worth `bytes`, at most `plenty`, as kube-scheduler's `calculatePriority`.
+fn score(bytes: i64, plenty: i64) -> u8 {
+    (MAX_SCORE * (bytes - WORTHLESS).max(0) / (plenty - WORTHLESS)) as u8
 }
 
 /// Nodes list images with a tag or digest. A colon before the last slash belongs to a registry's port.

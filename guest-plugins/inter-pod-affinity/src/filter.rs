@@ -3,7 +3,9 @@
 
 use std::slice;
 
-use support::rows::{Sieve, for_each_occupied, table_len};
+use support::domains::{ByDomain, are_single_nodes};
+use support::rows::for_each_occupied;
+use support::sieve::Sieve;
 use wasched_sdk::AffinityKind;
 use wasched_sdk::prelude::*;
 
@@ -13,7 +15,7 @@ use crate::terms::{self, AffinityTerm, describe, domain, query};
 impl Predicate for InterPodAffinity {
     fn filter(&self, pod: &Pod, nodes: &Nodes, verdicts: &Verdicts) -> Result {
         rows_are_independent();
-        let mut filter = Filter { pod, nodes, all: &Nodes::all(), verdicts, sieve: Sieve::default() };
+        let mut filter = Filter { pod, nodes, all: &Nodes::all(), sieve: Sieve::new(nodes, verdicts) };
         let affinity = terms::of_pod(pod, AffinityKind::RequiredAffinity)?;
         let anti_affinity = terms::of_pod(pod, AffinityKind::RequiredAntiAffinity)?;
         filter.own_affinity(&affinity);
@@ -32,11 +34,10 @@ struct Filter<'a> {
     pod: &'a Pod,
     nodes: &'a Nodes<'a>,
     all: &'a Nodes<'a>,
-    verdicts: &'a Verdicts<'a>,
-    sieve: Sieve,
+    sieve: Sieve<'a>,
 }
 
-impl Filter<'_> {
+impl<'a> Filter<'a> {
     /// For each term, the node's domain must hold a pod that matches all the terms.
     fn own_affinity(&mut self, terms: &[AffinityTerm]) {
         if terms.is_empty() {
@@ -46,16 +47,13 @@ impl Filter<'_> {
         let counts = query.as_ref().map(|query| self.all.count_pods(query)).unwrap_or_default();
         let occupied: Vec<_> = terms.iter().map(|term| self.occupied(&term.topology_key, &counts)).collect();
         // The first of a group of pods that want each other has nobody to join, and may start anywhere.
-        let is_first = occupied.iter().all(|domains| !domains.contains(&true))
+        let is_first = occupied.iter().all(|occupied| !occupied.labelled().contains(&true))
             && query.is_some_and(|query| self.pod.matches(&query));
 
         for (AffinityTerm { topology_key: key, .. }, occupied) in terms.iter().zip(occupied) {
-            let mut fails: Vec<bool> = occupied.into_iter().map(|occupied| !occupied & !is_first).collect();
-            fails[0] = true;
-            let rows = self.newly_failing(key, &fails);
-            self.verdicts.reject(&rows, &Rejection::new("node(s) didn't match pod affinity rules"));
-            self.verdicts.details(&rows, |row| {
-                let node = self.nodes.get(row);
+            let fails = occupied.map(|occupied| !occupied && !is_first).with_unlabelled(true);
+            let rejection = Rejection::new("node(s) didn't match pod affinity rules");
+            self.sieve.reject(fails.of_each(self.nodes), rejection, |node| {
                 let wanted: Vec<_> = terms.iter().map(describe).collect();
                 match node.label(key) {
                     Some(_) => format!("{} has no pod that matches {}", domain(node, key), wanted.join(" and ")),
@@ -65,60 +63,46 @@ impl Filter<'_> {
         }
     }
 
+    /// The node's domain must hold no pod that matches the term.
     fn own_anti_affinity(&mut self, term: &AffinityTerm) {
         let Some(query) = query(slice::from_ref(term)) else { return };
         let key = &term.topology_key;
-        let domains = self.all.domains(key);
-        // Domains are numbered in order, so this says that each node is one of its own. Then only the batch's residents
-        // matter, and the answer for a node outlasts placements on others.
-        let rows = if domains.last().is_some_and(|&last| last as usize == domains.len()) {
-            let mut rows = Vec::new();
-            for_each_occupied(&self.nodes.count_pods(&query), |row, _| rows.push(row as u32));
-            self.sieve.newly_among(rows)
+        let rejection = Rejection::new("node(s) didn't match pod anti-affinity rules").preemption_may_help();
+        let detail = |node: Node| format!("{} has a pod that matches {}", domain(node, key), describe(term));
+        if are_single_nodes(self.all, key) {
+            // Only the batch's residents matter, so the answer for a node outlasts placements on others.
+            let mut occupied = Vec::new();
+            for_each_occupied(&self.nodes.count_pods(&query), |row, _| occupied.push(row as u32));
+            self.sieve.reject_rows(occupied, rejection, detail);
         } else {
             let occupied = self.occupied(key, &self.all.count_pods(&query));
-            self.newly_failing(key, &occupied)
-        };
-        let rejection = Rejection::new("node(s) didn't match pod anti-affinity rules");
-        self.verdicts.reject(&rows, &rejection.preemption_may_help());
-        self.verdicts.details(&rows, |row| {
-            format!("{} has a pod that matches {}", domain(self.nodes.get(row), key), describe(term))
-        });
+            self.sieve.reject(occupied.of_each(self.nodes), rejection, detail);
+        }
     }
 
-    /// Returns whether any domain of the cluster is closed to the pod.
+    /// The node's domain must hold no pod whose anti-affinity selects this one. Returns whether any domain does.
     fn residents_anti_affinity(&mut self) -> bool {
         let mut is_repelled = false;
         for group in self.all.terms_selecting(self.pod, AffinityKind::RequiredAntiAffinity) {
             let key = &group.topology_key;
-            let domains = self.all.domains(key);
-            let mut guarded = vec![false; domains.len() + 1];
-            group.rows.iter().for_each(|&row| guarded[domains[row as usize] as usize] = true);
-            guarded[0] = false;
-            is_repelled |= guarded.contains(&true);
-            let rows = self.newly_failing(key, &guarded);
+            let mut closed = ByDomain::new(self.all, key, false);
+            for &position in &group.rows {
+                *closed.at_mut(position as usize) = true;
+            }
+            let closed = closed.with_unlabelled(false);
+            is_repelled |= group.rows.iter().any(|&position| closed.at(position as usize));
             let rejection = Rejection::new("node(s) didn't satisfy existing pods anti-affinity rules");
-            self.verdicts.reject(&rows, &rejection.preemption_may_help());
-            self.verdicts.details(&rows, |row| {
-                format!("{} has a pod whose anti-affinity selects this one", domain(self.nodes.get(row), key))
+            self.sieve.reject(closed.of_each(self.nodes), rejection.preemption_may_help(), |node| {
+                format!("{} has a pod whose anti-affinity selects this one", domain(node, key))
             });
         }
         is_repelled
     }
 
     /// For each domain of `key`, whether any of its nodes has a count. Nodes without the label are in no domain.
-    fn occupied(&self, key: &str, counts: &[u32]) -> Vec<bool> {
-        let domains = self.all.domains(key);
-        let mut occupied = vec![false; table_len(domains)];
-        for_each_occupied(counts, |row, _| occupied[domains[row] as usize] = true);
-        occupied[0] = false;
-        occupied
-    }
-
-    /// The rows of the batch that are in a domain that fails, and that nothing has rejected yet.
-    fn newly_failing(&mut self, key: &str, fails: &[bool]) -> Vec<u32> {
-        let domains = self.all.domains(key);
-        let positions = self.nodes.positions().iter();
-        self.sieve.newly_failing(positions.map(|&position| fails[domains[position as usize] as usize]))
+    fn occupied(&self, key: &str, counts: &[u32]) -> ByDomain<'a, bool> {
+        let mut occupied = ByDomain::new(self.all, key, false);
+        for_each_occupied(counts, |position, _| *occupied.at_mut(position) = true);
+        occupied.with_unlabelled(false)
     }
 }

@@ -2,8 +2,9 @@
 
 use std::slice;
 
+use support::domains::ByDomain;
 use support::float::{from_small, to_byte};
-use support::rows::{for_each_occupied, table_len};
+use support::rows::for_each_occupied;
 use wasched_sdk::AffinityKind::{PreferredAffinity, PreferredAntiAffinity, RequiredAffinity};
 use wasched_sdk::prelude::*;
 
@@ -19,10 +20,9 @@ impl Scorer for InterPodAffinity {
             return Ok(Scores::skip());
         }
         let mut sums = vec![0i64; nodes.len()];
-        for (key, by_domain) in &tallies.by_key {
-            let domains = all.domains(key);
-            for (sum, &position) in sums.iter_mut().zip(nodes.positions()) {
-                *sum += by_domain[domains[position as usize] as usize];
+        for (_, domain_sums) in &tallies.by_key {
+            for (sum, domain_sum) in sums.iter_mut().zip(domain_sums.of_each(nodes)) {
+                *sum += domain_sum;
             }
         }
         Ok(Scores::from_bytes(stretch(&sums)))
@@ -53,7 +53,7 @@ impl InterPodAffinity {
             for group in all.terms_selecting(pod, kind) {
                 let weight = if kind == RequiredAffinity { 1 } else { i64::from(group.weight) };
                 let mut add = tallies.adder(&group.topology_key, i64::from(factor) * weight);
-                group.rows.iter().for_each(|&row| add(row as usize, 1));
+                group.rows.iter().for_each(|&position| add(position as usize, 1));
             }
         }
         Ok(tallies)
@@ -63,23 +63,23 @@ impl InterPodAffinity {
 struct Tallies<'a> {
     all: &'a Nodes<'a>,
     /// For each topology key, the sum of every domain. That of nodes without the label stays 0.
-    by_key: Vec<(String, Vec<i64>)>,
+    by_key: Vec<(String, ByDomain<'a, i64>)>,
     /// Whether anything was added, even if the sums came to 0.
     any_match: bool,
 }
 
 impl Tallies<'_> {
-    /// A function that takes a row of `all` and a count of matches on it.
+    /// A function that takes a node's position in `all` and a count of matches on it.
     fn adder(&mut self, key: &str, weight: i64) -> impl FnMut(usize, u32) {
-        let domains = self.all.domains(key);
         let index = self.by_key.iter().position(|(known, _)| known == key).unwrap_or_else(|| {
-            self.by_key.push((key.to_owned(), vec![0; table_len(domains)]));
+            self.by_key.push((key.to_owned(), ByDomain::new(self.all, key, 0)));
             self.by_key.len() - 1
         });
-        let (sums, any_match) = (&mut self.by_key[index].1, &mut self.any_match);
-        move |row, count| {
-            if domains[row] != 0 {
-                sums[domains[row] as usize] += weight * i64::from(count);
+        let (_, sums) = &mut self.by_key[index];
+        let any_match = &mut self.any_match;
+        move |position, count| {
+            if sums.is_labelled(position) {
+                *sums.at_mut(position) += weight * i64::from(count);
                 *any_match = true;
             }
         }

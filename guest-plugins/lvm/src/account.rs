@@ -94,22 +94,50 @@ impl Account {
 
     /// The space that a new volume can count on, in a pool that is not thin; negative if too much is promised.
     #[inline]
-    pub fn free(&self, row: usize) -> i64 {
+    pub fn free(&self, node: Node) -> i64 {
+        let row = node.row();
         let unpromised = self.published[row].unwrap_or(0) - self.outstanding[row];
         self.total[row].map_or(unpromised, |total| unpromised.min(total - self.homed[row]))
     }
 
+    /// Whether at least this share of a thin pool's physical space is free.
+    #[inline]
+    pub fn has_percent_free(&self, node: Node, percent: i64) -> bool {
+        let published = self.published[node.row()].unwrap_or(0);
+        let total = self.total[node.row()].unwrap_or(0);
+        i128::from(published) * 100 >= i128::from(total) * i128::from(percent)
+    }
+
     /// The most that a thin pool may promise.
     #[inline]
-    pub fn limit(&self, row: usize, multiplier: i64) -> i64 {
-        self.total[row].unwrap_or(0).saturating_mul(multiplier)
+    pub fn limit(&self, node: Node, multiplier: i64) -> i64 {
+        self.total[node.row()].unwrap_or(0).saturating_mul(multiplier)
     }
 
     /// What a thin pool could still promise after `demand`; negative if the demand is too much.
     #[inline]
-    pub fn room(&self, row: usize, multiplier: i64, demand: i64) -> i64 {
-        (self.limit(row, multiplier) - self.homed[row]).saturating_sub(demand)
+    pub fn room(&self, node: Node, multiplier: i64, demand: i64) -> i64 {
+        (self.limit(node, multiplier) - self.homed[node.row()]).saturating_sub(demand)
     }
+
+    /// The figures of one node.
+    pub fn on(&self, node: Node) -> Figures {
+        let row = node.row();
+        Figures {
+            published: self.published[row],
+            total: self.total[row],
+            homed: self.homed[row],
+            outstanding: self.outstanding[row],
+        }
+    }
+}
+
+/// One node's row of an [`Account`].
+pub struct Figures {
+    pub published: Option<i64>,
+    pub total: Option<i64>,
+    pub homed: i64,
+    pub outstanding: i64,
 }
 
 /// What the claims of one class have homed, which is left incomplete unless it is needed, and what is outstanding.

@@ -12,12 +12,12 @@ pub fn judge(args: &Lvm, needs: &Needs, nodes: &Nodes, verdicts: &Verdicts) {
         return;
     }
     let mut sieve = Sieve { nodes, verdicts, left: (0..nodes.len() as u32).collect() };
-    for Pin { claim, node } in &needs.pins {
-        let home = nodes.named(std::slice::from_ref(node)).first().map(|&row| row as usize);
+    for Pin { claim, node: home_name } in &needs.pins {
+        let home = nodes.named(std::slice::from_ref(home_name)).first().map(|&row| row as usize);
         sieve.keep(
             "node(s) did not hold the pod's LVM volumes".to_owned(),
-            |row| Some(row) == home,
-            |_| format!("claim {claim} is on node {node}"),
+            |node| Some(node.row()) == home,
+            |_| format!("claim {claim} is on node {home_name}"),
         );
     }
     for (pool, demand) in &needs.demands {
@@ -29,7 +29,9 @@ pub fn judge(args: &Lvm, needs: &Needs, nodes: &Nodes, verdicts: &Verdicts) {
     }
 }
 
-/// The rows that have passed so far. A row is rejected once, for the first test that it fails.
+/// The nodes that have passed so far. A node is rejected once, for the first test that it fails.
+///
+/// Nodes differ in their free space, so [`Verdicts::check`] would find none alike.
 struct Sieve<'a> {
     nodes: &'a Nodes<'a>,
     verdicts: &'a Verdicts<'a>,
@@ -37,18 +39,18 @@ struct Sieve<'a> {
 }
 
 impl Sieve<'_> {
-    fn keep(&mut self, reason: String, passes: impl Fn(usize) -> bool, detail: impl Fn(usize) -> String) {
-        let failed: Vec<u32> = self.left.extract_if(.., |row| !passes(*row as usize)).collect();
+    fn keep(&mut self, reason: String, passes: impl Fn(Node) -> bool, detail: impl Fn(Node) -> String) {
+        let nodes = self.nodes;
+        let failed: Vec<u32> = self.left.extract_if(.., |row| !passes(nodes.get(*row as usize))).collect();
         self.verdicts.reject(&failed, &Rejection::new(reason));
-        self.verdicts.details(&failed, detail);
+        self.verdicts.details(&failed, |row| detail(nodes.get(row)));
     }
 
     fn keep_publishing(&mut self, pool: &Pool, key: &Key, figures: &[Option<i64>]) {
-        let nodes = self.nodes;
         self.keep(
             format!("node(s) had no valid {key} for LVM pool {}", pool.name),
-            |row| figures[row].is_some(),
-            |row| match nodes.field(&key.pointer()).text(row) {
+            |node| figures[node.row()].is_some(),
+            |node| match node.field(&key.pointer()) {
                 Some(text) => format!("{key} is {text:?}, not a quantity of 0 or more"),
                 None => format!("{key} is absent"),
             },
@@ -56,39 +58,41 @@ impl Sieve<'_> {
     }
 
     fn keep_with_room(&mut self, pool: &Pool, demand: &Demand, account: &Account) {
-        let (name, bytes) = (&pool.name, demand.bytes);
-        let published = |row: usize| account.published[row].unwrap_or(0);
+        let name = &pool.name;
+        let bytes = demand.bytes;
         self.keep_publishing(pool, &pool.free_key(), &account.published);
 
         let (Some(limits), Some(total_key)) = (demand.thin, pool.total_key()) else {
-            let detail = |row: usize| {
-                let [bytes, published, outstanding] = [bytes, published(row), account.outstanding[row]].map(show);
+            let detail = |node: Node| {
+                let figures = account.on(node);
+                let [bytes, published, outstanding] =
+                    [bytes, figures.published.unwrap_or(0), figures.outstanding].map(show);
                 let mut text = format!("pool {name}: demand {bytes}, published {published}, outstanding {outstanding}");
-                if let Some(total) = account.total[row] {
-                    text += &format!(", total {}, homed {}", show(total), show(account.homed[row]));
+                if let Some(total) = figures.total {
+                    text += &format!(", total {}, homed {}", show(total), show(figures.homed));
                 }
                 text
             };
             let reason = format!("node(s) had too little free space in LVM pool {name}");
-            return self.keep(reason, |row| bytes <= account.free(row), detail);
+            return self.keep(reason, |node| bytes <= account.free(node), detail);
         };
 
         self.keep_publishing(pool, &total_key, &account.total);
-        let total = |row: usize| account.total[row].unwrap_or(0);
         self.keep(
             format!("node(s) had too little physical space in LVM thin pool {name}"),
-            |row| i128::from(published(row)) * 100 >= i128::from(total(row)) * i128::from(limits.minimum_free),
-            |row| {
-                let [published, total] = [published(row), total(row)].map(show);
+            |node| account.has_percent_free(node, limits.minimum_free),
+            |node| {
+                let figures = account.on(node);
+                let [published, total] = [figures.published, figures.total].map(|bytes| show(bytes.unwrap_or(0)));
                 format!("pool {name}: published {published}, minimum {}% of {total}", limits.minimum_free)
             },
         );
         self.keep(
             format!("node(s) would overprovision LVM thin pool {name}"),
-            |row| account.room(row, limits.multiplier, bytes) >= 0,
-            |row| {
+            |node| account.room(node, limits.multiplier, bytes) >= 0,
+            |node| {
                 let [bytes, homed, limit] =
-                    [bytes, account.homed[row], account.limit(row, limits.multiplier)].map(show);
+                    [bytes, account.on(node).homed, account.limit(node, limits.multiplier)].map(show);
                 format!("pool {name}: demand {bytes}, homed {homed}, limit {limit}")
             },
         );

@@ -94,11 +94,11 @@ impl Reserver for Lvm {
     fn reserve(&self, pod: &Pod, chosen: &Nodes, effects: &Effects) -> Result {
         let Ok(needs) = Needs::of(pod, self) else { return Ok(()) };
         for pool in needs.demands.keys().filter(|pool| matches!(pool.kind, Kind::TopoLvm { .. })) {
-            let account = Account::read_whole(pool, chosen, self);
-            if let Some(published) = account.published[0] {
-                let shown = account.homed[0] - account.outstanding[0];
+            let balance = Account::read_whole(pool, chosen, self).on(chosen.get(0));
+            if let Some(published) = balance.published {
+                let shown = balance.homed - balance.outstanding;
                 // While earlier records hold, the figure may not show the volumes that seem to have settled.
-                let size = account.total[0].unwrap_or(published.saturating_add(shown));
+                let size = balance.total.unwrap_or(published.saturating_add(shown));
                 Records::of(pool).write(chosen, published, size, effects);
             }
         }

@@ -14,7 +14,6 @@ const FREE_SPACE_WEIGHT: i64 = 5;
 
 pub fn rank(args: &Lvm, demands: &BTreeMap<Pool, Demand>, nodes: &Nodes) -> Scores {
     let weight = if demands.values().any(|demand| demand.thin.is_some()) { FREE_SPACE_WEIGHT } else { 1 };
-    let rows = || 0..nodes.len();
     let mut raw = vec![0; nodes.len()];
     let mut add = |weight: i64, term: Vec<i64>| {
         for (sum, percent) in raw.iter_mut().zip(percent_of_greatest(term)) {
@@ -24,10 +23,10 @@ pub fn rank(args: &Lvm, demands: &BTreeMap<Pool, Demand>, nodes: &Nodes) -> Scor
     for (pool, demand) in demands {
         let account = Account::read(pool, nodes, args);
         match demand.thin {
-            None => add(weight, rows().map(|row| account.free(row).max(0)).collect()),
+            None => add(weight, nodes.iter().map(|node| account.free(node).max(0)).collect()),
             Some(limits) => {
                 add(weight, account.published.iter().map(|bytes| bytes.unwrap_or(0)).collect());
-                add(1, rows().map(|row| account.room(row, limits.multiplier, demand.bytes).max(0)).collect());
+                add(1, nodes.iter().map(|node| account.room(node, limits.multiplier, demand.bytes).max(0)).collect());
             }
         }
     }

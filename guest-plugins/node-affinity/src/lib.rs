@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use serde::Deserialize;
 use support::args::{TypeMeta, or_default};
-use support::rows::Sieve;
+use support::sieve::Sieve;
 use wasched_sdk::node_affinity::{NodeSelector, PreferredSchedulingTerms, RequiredNodeAffinity};
 use wasched_sdk::prelude::*;
 use wasched_sdk::{NodeSelectorTerm, PreferredNodeTerm};
@@ -48,18 +48,17 @@ impl Predicate for NodeAffinity {
             Some(names) => verdicts.only(&names),
             None => {}
         }
-        let mut sieve = Sieve::default();
+        let mut sieve = Sieve::new(nodes, verdicts);
         if let Some(added) = &self.added_affinity.required {
-            let rows = sieve.newly_failing(added.matches(nodes).into_iter().map(|matches| !matches));
-            verdicts.reject(&rows, &Rejection::new("node(s) didn't match scheduler-enforced node affinity"));
-            verdicts
-                .details(&rows, |row| format!("addedAffinity: {}", added.mismatch(nodes.get(row)).unwrap_or_default()));
+            let rejection = Rejection::new("node(s) didn't match scheduler-enforced node affinity");
+            sieve.require(added.matches(nodes), rejection, |node| {
+                format!("addedAffinity: {}", added.mismatch(node).unwrap_or_default())
+            });
         }
         let required = RequiredNodeAffinity::new(&pod.node_selector(), terms);
         if !required.is_empty() {
-            let rows = sieve.newly_failing(required.matches(nodes).into_iter().map(|matches| !matches));
-            verdicts.reject(&rows, &Rejection::new("node(s) didn't match Pod's node affinity/selector"));
-            verdicts.details(&rows, |row| required.mismatch(nodes.get(row)).unwrap_or_default());
+            let rejection = Rejection::new("node(s) didn't match Pod's node affinity/selector");
+            sieve.require(required.matches(nodes), rejection, |node| required.mismatch(node).unwrap_or_default());
         }
         Ok(())
     }

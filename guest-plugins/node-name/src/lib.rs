@@ -11,10 +11,13 @@ impl Predicate for NodeName {
     fn filter(&self, pod: &Pod, nodes: &Nodes, verdicts: &Verdicts) -> Result {
         let Some(wanted) = pod.field("/spec/nodeName").filter(|name| !name.is_empty()) else { return Ok(()) };
         rows_are_independent();
-        let named = nodes.named(std::slice::from_ref(&wanted));
-        let others: Vec<u32> = (0..nodes.len() as u32).filter(|row| !named.contains(row)).collect();
-        let rejection = Rejection::new("node(s) didn't match the requested node name");
-        verdicts.reject(&others, &rejection.detail(|| format!("spec.nodeName is {wanted}")));
+        verdicts.check(nodes, |node| {
+            if node.is_named(&wanted) {
+                return Ok(());
+            }
+            let rejection = Rejection::new("node(s) didn't match the requested node name");
+            Err(rejection.detail(|| format!("spec.nodeName is {wanted}")))
+        });
         Ok(())
     }
 }

@@ -2,6 +2,9 @@
 //!
 //! The score is 100 times one less the standard deviation of the shares in use. It is rounded down, so the order of
 //! the floating-point operations matters, and is kube-scheduler's.
+//!
+//! Nearly all nodes differ in what is requested of them, so the rule is applied to whole columns, in a form that
+//! compiles to wasm SIMD, and not through [`Nodes::scores`].
 
 use serde::Deserialize;
 use support::args::{Problems, TypeMeta, or_default};
@@ -23,7 +26,8 @@ impl Validator for BalancedAllocation {
     fn validate(&self) -> Result {
         let mut problems = Problems::default();
         for (index, resource) in self.resources.iter().enumerate() {
-            let (name, weight) = (&resource.name, resource.weight());
+            let name = &resource.name;
+            let weight = resource.weight();
             let is_first = self.resources[..index].iter().all(|earlier| earlier.name != *name);
             problems.check(is_first, || format!("resources[{index}].name: {name:?} is listed twice"));
             problems.check(weight == 1, || format!("resources[{index}].weight: must be 1, not {weight}"));

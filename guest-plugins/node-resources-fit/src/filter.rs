@@ -1,4 +1,7 @@
 //! Whether a node has room.
+//!
+//! Nearly all nodes differ in what is requested of them, and this runs for every pod. So the rule, [`Usage::lacks`], is
+//! applied to whole columns, which compiles to wasm SIMD, and not through [`Verdicts::check`].
 
 use support::resources::amount;
 use support::rows::rows_where;
@@ -9,10 +12,11 @@ use crate::NodeResourcesFit;
 impl Predicate for NodeResourcesFit {
     fn filter(&self, pod: &Pod, nodes: &Nodes, verdicts: &Verdicts) -> Result {
         rows_are_independent();
-        let full = short_rows(nodes, "pods", 1);
+        let full = rows_that_lack(nodes, "pods", 1);
         verdicts.reject(&full, &Rejection::new("Too many pods").preemption_may_help());
         verdicts.details(&full, |row| {
-            format!("holds {} pod(s), and allows {}", nodes.requested("pods")[row], nodes.allocatable("pods")[row])
+            let node = nodes.get(row);
+            format!("holds {} pod(s), and allows {}", node.requested("pods"), node.allocatable("pods"))
         });
 
         let mut requests = pod.requests();
@@ -42,39 +46,54 @@ impl NodeResourcesFit {
     }
 }
 
+/// One resource on one node.
+#[derive(Clone, Copy)]
+struct Usage {
+    allocatable: i64,
+    requested: i64,
+}
+
+impl Usage {
+    /// Whether less than `request`, which must be positive, is free.
+    #[inline]
+    fn lacks(self, request: i64) -> bool {
+        // The difference can wrap only if the first test holds. Unlike `||`, `|` is no branch.
+        (request > self.allocatable) | (self.requested > self.allocatable.wrapping_sub(request))
+    }
+}
+
+fn rows_that_lack(nodes: &Nodes, resource: &str, request: i64) -> Vec<u32> {
+    let columns = nodes.allocatable(resource).iter().zip(nodes.requested(resource));
+    let lacking = columns.map(|(&allocatable, &requested)| Usage { allocatable, requested }.lacks(request));
+    // Mostly every node has room. Unlike `any`, a fold has no early exit, so it is vectorized.
+    let any_lacks = lacking.clone().fold(false, |found, lacks| found | lacks);
+    if any_lacks { rows_where(lacking) } else { Vec::new() }
+}
+
 fn require(nodes: &Nodes, verdicts: &Verdicts, resource: &str, request: i64) {
-    let short = short_rows(nodes, resource, request);
+    let short = rows_that_lack(nodes, resource, request);
     if short.is_empty() {
         return;
     }
-    let (offered, used) = (nodes.allocatable(resource), nodes.requested(resource));
-    let (too_small, too_full): (Vec<u32>, Vec<u32>) = short.iter().partition(|&&row| offered[row as usize] < request);
+    let allocatable = nodes.allocatable(resource);
+    let (too_small, too_full): (Vec<u32>, Vec<u32>) =
+        short.iter().partition(|&&row| request > allocatable[row as usize]);
     let rejection = Rejection::new(format!("Insufficient {resource}"));
     verdicts.reject(&too_small, &rejection);
     verdicts.reject(&too_full, &rejection.preemption_may_help());
-
-    let show = |number| amount(resource, number);
-    verdicts.details(&too_small, |row| match offered[row] {
-        0 => format!("{resource}: needs {}, but the node has none", show(request)),
-        all => format!("{resource}: needs {}, but the node has only {} in all", show(request), show(all)),
-    });
-    verdicts.details(&too_full, |row| {
-        let free = offered[row].saturating_sub(used[row]);
-        let [needed, left, all, missing] = [request, free.max(0), offered[row], request.saturating_sub(free)].map(show);
-        format!("{resource}: needs {needed}, but {left} of {all} is free ({missing} short)")
-    });
+    verdicts.details(&short, |row| describe_shortfall(nodes.get(row), resource, request));
 }
 
-/// The rows with less than `request` free, which must be positive.
-fn short_rows(nodes: &Nodes, resource: &str, request: i64) -> Vec<u32> {
-    // Negative exactly where a row is short: the second difference can wrap only where the first is negative already.
-    let slack = |(&offered, &used): (&i64, &i64)| {
-        let room = offered.wrapping_sub(request);
-        offered | room | room.wrapping_sub(used)
-    };
-    let slacks = || nodes.allocatable(resource).iter().zip(nodes.requested(resource)).map(slack);
-    if slacks().fold(0, |signs, slack| signs | slack) >= 0 {
-        return Vec::new();
+fn describe_shortfall(node: Node, resource: &str, request: i64) -> String {
+    let allocatable = node.allocatable(resource);
+    let free = allocatable.saturating_sub(node.requested(resource));
+    let amounts = [request, free.max(0), allocatable, request.saturating_sub(free)];
+    let [needed, left, all, missing] = amounts.map(|number| amount(resource, number));
+    if allocatable == 0 {
+        format!("{resource}: needs {needed}, but the node has none")
+    } else if request > allocatable {
+        format!("{resource}: needs {needed}, but the node has only {all} in all")
+    } else {
+        format!("{resource}: needs {needed}, but {left} of {all} is free ({missing} short)")
     }
-    rows_where(slacks().map(|slack| slack < 0))
 }

@@ -1,4 +1,7 @@
 //! How full a node would be: a weighted mean of whole percentages, one for each resource that the node offers.
+//!
+//! [`Share::any`] is the rule for one resource on one node. Nearly all nodes differ, so it is applied to whole columns,
+//! in a form that compiles to wasm SIMD, and not through [`Nodes::scores`].
 
 use std::borrow::Cow;
 

@@ -8,15 +8,20 @@ support::policy_without_arguments!(NodeUnschedulable);
 impl Predicate for NodeUnschedulable {
     fn filter(&self, pod: &Pod, nodes: &Nodes, verdicts: &Verdicts) -> Result {
         rows_are_independent();
-        let cordoned = nodes.field("/spec/unschedulable").rows_where(|value| value.as_deref() == Some("true"));
-        let cordon =
-            Taint { key: "node.kubernetes.io/unschedulable".into(), value: String::new(), effect: "NoSchedule".into() };
-        if !cordoned.is_empty() && !cordon.is_tolerated(&pod.tolerations()) {
+        verdicts.check(nodes, |node| {
+            if node.field("/spec/unschedulable") != Some("true") || tolerates_cordon(pod) {
+                return Ok(());
+            }
             let rejection = Rejection::new("node(s) were unschedulable");
-            verdicts.reject(&cordoned, &rejection.detail(|| "the node is cordoned (spec.unschedulable)".into()));
-        }
+            Err(rejection.detail(|| "the node is cordoned (spec.unschedulable)".into()))
+        });
         Ok(())
     }
+}
+
+fn tolerates_cordon(pod: &Pod) -> bool {
+    let key = "node.kubernetes.io/unschedulable".into();
+    Taint { key, value: String::new(), effect: "NoSchedule".into() }.is_tolerated(&pod.tolerations())
 }
 
 export!(NodeUnschedulable: Predicate);

@@ -3,7 +3,8 @@
 use std::cell::OnceCell;
 
 use serde::Deserialize;
-use support::rows::{for_each_occupied, table_len};
+use support::domains::{ByDomain, any_unlabelled};
+use support::rows::for_each_occupied;
 use wasched_sdk::node_affinity::RequiredNodeAffinity;
 use wasched_sdk::prelude::*;
 use wasched_sdk::{LabelSelector, Requirement, Taint};
@@ -159,9 +160,8 @@ impl<'a> Census<'a> {
         let all = Nodes::all();
         let needed = constraints.list.iter().filter(|_| constraints.need_every_key);
         let labelled = needed
-            .map(|constraint| all.domains(&constraint.key))
-            .filter(|domains| any_unlabelled(domains))
-            .map(|domains| domains.iter().map(|&domain| domain != 0).collect::<Vec<_>>())
+            .filter(|constraint| any_unlabelled(&all, &constraint.key))
+            .map(|constraint| all.domains(&constraint.key).iter().map(|&domain| domain != 0).collect::<Vec<_>>())
             .reduce(|mask, other| both(mask, &other));
         Self { pod, all, labelled, affine: OnceCell::new(), tolerated: OnceCell::new() }
     }
@@ -185,20 +185,15 @@ impl<'a> Census<'a> {
         let first = masks.next()?.clone();
         Some(masks.fold(first, |mask, other| both(mask, other)))
     }
-}
 
-/// The sum of the eligible nodes' counts for each domain.
-pub fn totals(domains: &[u32], counts: &[u32], eligible: Option<&[bool]>) -> Vec<u32> {
-    let mut totals = vec![0; table_len(domains)];
-    for_each_occupied(counts, |row, count| {
-        totals[domains[row] as usize] += count * u32::from(eligible.is_none_or(|eligible| eligible[row]));
-    });
-    totals
-}
-
-/// Unlike `contains`, this is vectorized.
-pub fn any_unlabelled(domains: &[u32]) -> bool {
-    domains.iter().fold(1, |least, &domain| domain.min(least)) == 0
+    /// For each domain, the sum of its eligible nodes' counts. `counts` and `eligible` go by position.
+    pub fn totals(&self, key: &str, counts: &[u32], eligible: Option<&[bool]>) -> ByDomain<'_, u32> {
+        let mut totals = ByDomain::new(&self.all, key, 0);
+        for_each_occupied(counts, |position, count| {
+            *totals.at_mut(position) += count * u32::from(eligible.is_none_or(|eligible| eligible[position]));
+        });
+        totals
+    }
 }
 
 fn both(mut mask: Vec<bool>, other: &[bool]) -> Vec<bool> {

@@ -1,9 +1,10 @@
 //! `DoNotSchedule`: with the pod in it, a domain may be at most `maxSkew` pods ahead of the emptiest.
 
-use support::rows::Sieve;
+use support::domains::{ByDomain, any_unlabelled};
+use support::sieve::Sieve;
 use wasched_sdk::prelude::*;
 
-use crate::constraint::{Census, Constraint, any_unlabelled, totals};
+use crate::constraint::{Census, Constraint};
 use crate::{Action, PodTopologySpread};
 
 const SKEWED: &str = "node(s) didn't match pod topology spread constraints";
@@ -21,54 +22,43 @@ impl Predicate for PodTopologySpread {
             }
         };
         let census = Census::new(pod, &constraints);
-        let mut sieve = Sieve::default();
+        let mut sieve = Sieve::new(nodes, verdicts);
         for constraint in &constraints.list {
             let key = &constraint.key;
-            let domains = census.all.domains(key);
-            let batch = || nodes.positions().iter().map(|&position| domains[position as usize] as usize);
-            if any_unlabelled(domains) {
-                let rows = sieve.newly_failing(batch().map(|domain| domain == 0));
-                verdicts
-                    .reject(&rows, &Rejection::new(UNLABELLED).detail(|| format!("the node lacks the label {key}")));
-            }
-
             let skew = Skew::measure(constraint, pod, &census);
-            let too_full: Vec<bool> =
-                skew.totals.iter().map(|&total| skew.of(total) > constraint.max_skew.into()).collect();
-            if too_full.contains(&true) {
-                let rows = sieve.newly_failing(batch().map(|domain| too_full[domain]));
-                verdicts.reject(&rows, &Rejection::new(SKEWED).preemption_may_help());
-                verdicts.details(&rows, |row| {
-                    let node = nodes.get(row);
-                    skew.describe(constraint, node, skew.totals[domains[node.position()] as usize])
-                });
+            if any_unlabelled(&census.all, key) {
+                let has_label = nodes.positions().iter().map(|&position| skew.totals.is_labelled(position as usize));
+                sieve.require(has_label, Rejection::new(UNLABELLED), |_| format!("the node lacks the label {key}"));
+            }
+            let too_full = skew.totals.map(|total| skew.of(total) > constraint.max_skew.into());
+            if too_full.labelled().contains(&true) {
+                let rejection = Rejection::new(SKEWED).preemption_may_help();
+                sieve.reject(too_full.of_each(nodes), rejection, |node| skew.describe(constraint, node));
             }
         }
         Ok(())
     }
 }
 
-struct Skew {
-    /// Matching pods by domain.
-    totals: Vec<u32>,
+struct Skew<'a> {
+    /// Matching pods.
+    totals: ByDomain<'a, u32>,
     eligible_domains: usize,
     /// The total of the emptiest eligible domain; `None`, which counts as 0, if there are fewer than `minDomains`.
     least: Option<u32>,
     counts_itself: bool,
 }
 
-impl Skew {
-    fn measure(constraint: &Constraint, pod: &Pod, census: &Census) -> Self {
-        let domains = census.all.domains(&constraint.key);
+impl<'a> Skew<'a> {
+    fn measure(constraint: &Constraint, pod: &Pod, census: &'a Census) -> Self {
         let eligible = census.eligible(constraint);
-        let totals = totals(domains, &constraint.count_pods(pod, &census.all), eligible.as_deref());
+        let totals = census.totals(&constraint.key, &constraint.count_pods(pod, &census.all), eligible.as_deref());
 
-        let mut is_eligible = vec![eligible.is_none(); totals.len()];
-        for (&domain, &eligible) in domains.iter().zip(eligible.as_deref().unwrap_or_default()) {
-            // A plain store, with ineligible nodes sent to the entry that stands for no domain.
-            is_eligible[(domain * u32::from(eligible)) as usize] = true;
+        let mut is_eligible = totals.map(|_| eligible.is_none());
+        if let Some(eligible) = &eligible {
+            is_eligible.mark(eligible);
         }
-        let candidates = || totals.iter().zip(&is_eligible).skip(1).filter(|(_, eligible)| **eligible);
+        let candidates = || totals.labelled().iter().zip(is_eligible.labelled()).filter(|(_, eligible)| **eligible);
         let eligible_domains = candidates().count();
         let enough = eligible_domains as i64 >= constraint.min_domains.into();
         let least = candidates().map(|(&total, _)| total).min().filter(|_| enough);
@@ -81,7 +71,8 @@ impl Skew {
         i64::from(total) + i64::from(self.counts_itself) - i64::from(self.least.unwrap_or(0))
     }
 
-    fn describe(&self, Constraint { key, max_skew, min_domains, .. }: &Constraint, node: Node, total: u32) -> String {
+    fn describe(&self, Constraint { key, max_skew, min_domains, .. }: &Constraint, node: Node) -> String {
+        let total = self.totals.of(node);
         let value = node.label(key).unwrap_or_default();
         let baseline = match self.least {
             Some(least) => format!("the emptiest domain has {least}"),

@@ -1,9 +1,10 @@
 //! `ScheduleAnyway`: a node costs more for each matching pod in its domains, and the cheapest scores best.
 
+use support::domains::any_unlabelled;
 use support::float::to_byte;
 use wasched_sdk::prelude::*;
 
-use crate::constraint::{Census, Constraint, HOSTNAME, any_unlabelled, totals};
+use crate::constraint::{Census, Constraint, HOSTNAME};
 use crate::{Action, PodTopologySpread};
 
 impl Scorer for PodTopologySpread {
@@ -46,7 +47,8 @@ impl Scorer for PodTopologySpread {
 /// The cost of a domain with some count of pods. A pod weighs more where there are more domains to choose from, and a
 /// greater `maxSkew` waters the differences down.
 fn cost_function(constraint: &Constraint, domain_count: usize) -> impl Fn(u32) -> f64 + use<> {
-    let (weight, base) = (((domain_count + 2) as f64).ln(), f64::from(constraint.max_skew - 1));
+    let weight = ((domain_count + 2) as f64).ln();
+    let base = f64::from(constraint.max_skew - 1);
     move |count| f64::from(count) * weight + base
 }
 
@@ -69,25 +71,26 @@ fn add_domain_costs(
     census: &Census,
     need_every_key: bool,
 ) {
-    let domains = census.all.domains(&constraint.key);
-    let mut totals = totals(domains, counts, census.eligible(constraint).as_deref());
-    let mut in_use = vec![false; totals.len()];
+    let key = &constraint.key;
+    let mut totals = census.totals(key, counts, census.eligible(constraint).as_deref());
+    let mut in_use = totals.map(|_| false);
     for &position in ranked {
-        in_use[domains[position as usize] as usize] = true;
+        *in_use.at_mut(position as usize) = true;
     }
     // Nodes without the label are counted as if its value were empty, and so share a domain with any where it is.
-    if !need_every_key && totals.len() > 1 && any_unlabelled(domains) {
-        let mut values = census.all.label(&constraint.key).values().iter().flatten();
-        if let Some(empty) = values.position(String::is_empty).map(|index| index + 1) {
-            totals[empty] += totals[0];
-            in_use[empty] |= std::mem::take(&mut in_use[0]);
-        }
+    if !need_every_key
+        && !totals.labelled().is_empty()
+        && any_unlabelled(&census.all, key)
+        && let Some(&empty) = census.all.label(key).rows_where(|value| value.as_deref() == Some("")).first()
+    {
+        *totals.at_mut(empty as usize) += totals.unlabelled();
+        *in_use.at_mut(empty as usize) |= in_use.unlabelled();
+        in_use = in_use.with_unlabelled(false);
     }
-    let cost_of = cost_function(constraint, in_use.iter().filter(|&&used| used).count());
-    let mut by_domain: Vec<f64> = totals.into_iter().map(cost_of).collect();
-    by_domain[0] = 0.0;
-    for (cost, &position) in costs.iter_mut().zip(ranked) {
-        *cost += by_domain[domains[position as usize] as usize];
+    let domain_count = in_use.labelled().iter().filter(|&&used| used).count() + usize::from(in_use.unlabelled());
+    let domain_costs = totals.map(cost_function(constraint, domain_count)).with_unlabelled(0.0);
+    for (cost, domain_cost) in costs.iter_mut().zip(domain_costs.at_each(ranked)) {
+        *cost += domain_cost;
     }
 }
 

@@ -1,6 +1,8 @@
 //! Code that several built-ins share and that is too particular for the SDK. It uses only the SDK's public interface.
 
 pub mod args;
+pub mod domains;
 pub mod float;
 pub mod resources;
 pub mod rows;
+pub mod sieve;

@@ -1,7 +1,7 @@
 //! The running verdict: how many such guests each host could take, by the predicates so far.
 
-use wasched_sdk::Column;
 use wasched_sdk::prelude::*;
+use wasched_sdk::{Column, wants_detail};
 
 use crate::args::Check;
 use crate::values::Parsed;
@@ -16,7 +16,30 @@ pub enum Cure {
     Preemption,
 }
 
+/// What a rule says about one host.
+pub type Outcome = std::result::Result<(), Failure>;
+
+/// Why a host cannot take the guest, whatever is evicted from it.
+pub struct Failure {
+    reason: String,
+    /// Empty unless somebody is going to read it.
+    detail: String,
+}
+
+impl Failure {
+    pub fn new(reason: impl Into<String>, detail: impl FnOnce() -> String) -> Self {
+        Self { reason: reason.into(), detail: if wants_detail() { detail() } else { String::new() } }
+    }
+}
+
+/// A host's label, parsed. One that is malformed fails the host.
+pub fn parsed_label<T>(host: Node, key: &str, parse: fn(&str) -> Parsed<T>) -> std::result::Result<Option<T>, Failure> {
+    let malformed = |fault| Failure::new(format!("malformed {key}"), || format!("{key}: {fault}"));
+    host.label(key).map(parse).transpose().map_err(malformed)
+}
+
 pub struct Hosts<'a> {
+    nodes: &'a Nodes<'a>,
     verdicts: &'a Verdicts<'a>,
     /// 0 for a host that has failed, which later predicates pass over.
     capacity: Vec<u32>,
@@ -25,8 +48,8 @@ pub struct Hosts<'a> {
 }
 
 impl<'a> Hosts<'a> {
-    pub fn new(count: usize, verdicts: &'a Verdicts<'a>) -> Self {
-        Self { verdicts, capacity: vec![MAX_CAPACITY; count], left: count, check: Check::Status }
+    pub fn new(nodes: &'a Nodes<'a>, verdicts: &'a Verdicts<'a>) -> Self {
+        Self { nodes, verdicts, capacity: vec![MAX_CAPACITY; nodes.len()], left: nodes.len(), check: Check::Status }
     }
 
     /// Names the predicate that the next reasons come from. False if no host is left to judge.
@@ -37,6 +60,33 @@ impl<'a> Hosts<'a> {
 
     pub fn report_capacity(self) {
         self.verdicts.capacity(&self.capacity);
+    }
+
+    /// Judges the hosts by a rule about one host, which runs as under [`Verdicts::check`].
+    pub fn check(&mut self, rule: &dyn Fn(Node) -> Outcome) {
+        self.check_all(&[rule]);
+    }
+
+    /// As [`check`](Self::check), but a host gets a reason from each rule that it fails.
+    pub fn check_all(&mut self, rules: &[&dyn Fn(Node) -> Outcome]) {
+        let mut failed = Vec::new();
+        for rule in rules {
+            let failures = self.nodes.map(|host| rule(host).err());
+            let mut reasons = Vec::new();
+            for Failure { reason, .. } in failures.values().iter().flatten() {
+                if !reasons.contains(&reason) {
+                    reasons.push(reason);
+                }
+            }
+            for reason in reasons {
+                let mut rows = failures.rows_where(|failure| failure.as_ref().is_some_and(|own| own.reason == *reason));
+                rows.retain(|&row| self.capacity[row as usize] > 0);
+                let detail = |row| failures.get(row).as_ref().map(|own| own.detail.clone()).unwrap_or_default();
+                self.report(&rows, reason, Cure::Never, detail);
+                failed.push(rows);
+            }
+        }
+        failed.iter().for_each(|rows| self.retire(rows));
     }
 
     /// Lowers each host's capacity to `copies(row, its capacity so far)`, and fails those that this leaves at 0.
@@ -72,7 +122,7 @@ impl<'a> Hosts<'a> {
     }
 
     /// Gives rows a reason, whatever others they have. They stay in the running until they are [retired](Self::retire).
-    pub fn report(&self, rows: &[u32], reason: &str, cure: Cure, detail: impl FnMut(usize) -> String) {
+    fn report(&self, rows: &[u32], reason: &str, cure: Cure, detail: impl FnMut(usize) -> String) {
         if rows.is_empty() {
             return;
         }
@@ -81,7 +131,7 @@ impl<'a> Hosts<'a> {
         self.verdicts.details(rows, detail);
     }
 
-    pub fn retire(&mut self, rows: &[u32]) {
+    fn retire(&mut self, rows: &[u32]) {
         for &row in rows {
             self.left -= usize::from(std::mem::take(&mut self.capacity[row as usize]) > 0);
         }

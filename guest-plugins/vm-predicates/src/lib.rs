@@ -58,7 +58,7 @@ impl Predicate for Args {
             Ok(None) => {}
             Ok(Some(guest)) => {
                 let case = Case::new(self, pod, guest, nodes);
-                let mut hosts = Hosts::new(nodes.len(), verdicts);
+                let mut hosts = Hosts::new(nodes, verdicts);
                 for (check, rule) in RULES {
                     if self.runs(check) && hosts.begin(check) {
                         rule(&case, &mut hosts);

@@ -1,7 +1,6 @@
 //! `VolumeZone`: a volume with zone or region labels is usable only from nodes that carry the same.
 
 use storage::{BETA_REGION, BETA_ZONE, ClassNames, PodClaims, REGION, VOLUME, ZONE, ZONE_SEPARATOR, not_found};
-use support::rows::rows_where;
 use wasched_sdk::prelude::*;
 
 /// Each label of a volume, and the label of a node that stands in where the node lacks it.
@@ -15,6 +14,13 @@ struct Demand {
     key: &'static str,
     stand_in: &'static str,
     values: Vec<String>,
+}
+
+impl Demand {
+    fn is_met_by(&self, node: Node) -> bool {
+        let label = node.label(self.key).or_else(|| node.label(self.stand_in));
+        label.is_some_and(|label| self.values.iter().any(|value| value == label))
+    }
 }
 
 impl Predicate for VolumeZone {
@@ -31,25 +37,18 @@ impl Predicate for VolumeZone {
             return Ok(());
         }
 
-        // A node without any of the labels is taken to be in a cluster of one zone.
-        let mut open = vec![false; nodes.len()];
-        for (key, _) in LABELS {
-            for row in nodes.label(key).rows_where(Option::is_some) {
-                open[row as usize] = true;
+        verdicts.check(nodes, |node| {
+            // A node without any of the labels is taken to be in a cluster of one zone.
+            if LABELS.iter().all(|(key, _)| node.label(key).is_none()) {
+                return Ok(());
             }
-        }
-        for Demand { claim, key, stand_in, values } in demands {
-            let judge = |key| nodes.label(key).map(|value| value.as_ref().map(|value| values.contains(value)));
-            let (direct, indirect) = (judge(key), judge(stand_in));
-            let fails = |row: usize| direct.get(row).or(*indirect.get(row)) != Some(true);
-            let rows = rows_where((0..open.len()).map(|row| open[row] && fails(row)));
-            rows.iter().for_each(|&row| open[row as usize] = false);
-            let rejection = Rejection::new("node(s) had no available volume zone").detail(|| {
-                let (volume, claim) = (storage::name_of(&volumes, claim), &claims.named[claim].name);
-                format!("volume {volume} of claim {claim} needs {key} to be {}", values.join(" or "))
-            });
-            verdicts.reject(&rows, &rejection);
-        }
+            let Some(unmet) = demands.iter().find(|demand| !demand.is_met_by(node)) else { return Ok(()) };
+            Err(Rejection::new("node(s) had no available volume zone").detail(|| {
+                let volume = storage::name_of(&volumes, unmet.claim);
+                let claim = &claims.named[unmet.claim].name;
+                format!("volume {volume} of claim {claim} needs {} to be {}", unmet.key, unmet.values.join(" or "))
+            }))
+        });
         Ok(())
     }
 }

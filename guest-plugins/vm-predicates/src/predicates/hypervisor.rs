@@ -2,28 +2,25 @@
 
 use crate::case::Case;
 use crate::guest::KVM;
-use crate::hosts::{Cure, Hosts};
+use crate::hosts::{Failure, Hosts, parsed_label};
 use crate::{keys, values};
 
 pub fn check(case: &Case, hosts: &mut Hosts) {
-    let (nodes, wanted) = (case.nodes, case.guest.hypervisor.as_str());
-    let is_container = wanted == "container";
-    let labels = nodes.label(keys::HYPERVISOR);
-    hosts.fail_malformed(keys::HYPERVISOR, &labels.map(|text| text.as_deref().map(values::word).transpose()));
-
-    let has_kvm = |row: usize| labels.get(row).is_none() && nodes.allocatable(keys::KVM_DEVICE)[row] > 0;
-    let mut others = labels
-        .rows_where(|kind| !kind.as_deref().is_some_and(|kind| kind == wanted || (is_container && kind == "kubelet")));
-    if wanted == KVM {
-        others.retain(|&row| !has_kvm(row as usize));
-    }
-    if is_container {
-        let allowed = nodes.label(keys::ALLOW_CONTAINERS).map(|text| text.as_deref().map_or(Ok(false), values::flag));
-        hosts.fail_malformed(keys::ALLOW_CONTAINERS, &allowed);
-        others.retain(|&row| *allowed.get(row as usize) != Ok(true));
-    }
-    hosts.fail(others, "another host type", Cure::Never, |row| {
-        let kind = labels.text(row).unwrap_or(if has_kvm(row) { KVM } else { "none" });
-        format!("host type is {kind}, wanted {wanted}")
+    let wanted = case.guest.hypervisor.as_str();
+    hosts.check(&|host| {
+        let kind = parsed_label(host, keys::HYPERVISOR, values::word)?;
+        let has_kvm = || host.allocatable(keys::KVM_DEVICE) > 0;
+        let mut fits = kind.as_deref().map_or_else(|| wanted == KVM && has_kvm(), |kind| kind == wanted);
+        if wanted == "container" {
+            fits |= kind.as_deref() == Some("kubelet");
+            fits |= parsed_label(host, keys::ALLOW_CONTAINERS, values::flag)? == Some(true);
+        }
+        if fits {
+            return Ok(());
+        }
+        Err(Failure::new("another host type", || {
+            let kind = kind.as_deref().unwrap_or_else(|| if has_kvm() { KVM } else { "none" });
+            format!("host type is {kind}, wanted {wanted}")
+        }))
     });
 }

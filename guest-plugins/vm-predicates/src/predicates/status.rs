@@ -1,39 +1,41 @@
 //! Status: the host is running, online and enabled. Tolerations do not help.
 
-use wasched_sdk::Column;
+use wasched_sdk::Node;
 
 use crate::case::Case;
-use crate::hosts::{Cure, Hosts, rows_where};
-use crate::keys;
+use crate::hosts::{Failure, Hosts, Outcome};
+use crate::keys::SCHEDULABLE;
 
-pub fn check(case: &Case, hosts: &mut Hosts) {
-    let nodes = case.nodes;
-    let schedulable = nodes.label(keys::SCHEDULABLE);
-    let stopped = schedulable.rows_where(|value| value.as_deref().is_some_and(|value| value != "true"));
-    hosts.report(&stopped, &format!("{} is not true", keys::SCHEDULABLE), Cure::Never, |row| {
-        format!("label {} is {:?}, expected \"true\"", keys::SCHEDULABLE, schedulable.text(row).unwrap_or_default())
-    });
+pub fn check(_: &Case, hosts: &mut Hosts) {
+    hosts.check_all(&[&running, &online, &enabled]);
+}
 
+fn running(host: Node) -> Outcome {
+    match host.label(SCHEDULABLE) {
+        None | Some("true") => Ok(()),
+        Some(value) => Err(Failure::new(format!("{SCHEDULABLE} is not true"), || {
+            format!("label {SCHEDULABLE} is {value:?}, expected \"true\"")
+        })),
+    }
+}
+
+fn online(host: Node) -> Outcome {
     // Whole conditions carry times, which would make every node's value distinct.
-    let of_conditions = |field: &str| -> Column<Vec<Option<String>>> {
-        let lists = nodes.field(&format!("/status/conditions/*/{field}"));
-        lists.map(|json| json.as_deref().and_then(|json| serde_json::from_str(json).ok()).unwrap_or_default())
+    let list = |pointer| -> Vec<Option<String>> {
+        host.field(pointer).and_then(|json| serde_json::from_str(json).ok()).unwrap_or_default()
     };
-    let ready_at = of_conditions("type").map(|types| types.iter().position(|kind| kind.as_deref() == Some("Ready")));
-    let statuses = of_conditions("status");
-    let is_true: Column<Vec<bool>> =
-        statuses.map(|list| list.iter().map(|one| one.as_deref() == Some("True")).collect());
-    let offline =
-        rows_where(nodes.len(), |row| ready_at.get(row).and_then(|at| is_true.get(row).get(at)) != Some(&true));
-    hosts.report(&offline, "not Ready", Cure::Never, |row| {
-        let status = ready_at.get(row).and_then(|at| statuses.get(row).get(at)?.as_deref());
-        format!("condition Ready is {}, expected True", status.unwrap_or("absent"))
-    });
+    let types = list("/status/conditions/*/type");
+    let statuses = list("/status/conditions/*/status");
+    let ready = types.iter().zip(&statuses).find(|(kind, _)| kind.as_deref() == Some("Ready"));
+    match ready.and_then(|(_, status)| status.as_deref()).unwrap_or("absent") {
+        "True" => Ok(()),
+        status => Err(Failure::new("not Ready", || format!("condition Ready is {status}, expected True"))),
+    }
+}
 
-    let cordoned = nodes.field("/spec/unschedulable").rows_where(|value| value.as_deref() == Some("true"));
-    hosts.report(&cordoned, "cordoned", Cure::Never, |_| "spec.unschedulable is true, expected false".to_owned());
-
-    for rows in [stopped, offline, cordoned] {
-        hosts.retire(&rows);
+fn enabled(host: Node) -> Outcome {
+    match host.field("/spec/unschedulable") {
+        Some("true") => Err(Failure::new("cordoned", || "spec.unschedulable is true, expected false".to_owned())),
+        _ => Ok(()),
     }
 }
