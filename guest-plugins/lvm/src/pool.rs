@@ -131,7 +131,8 @@ impl Class {
             .text("/parameters")
             .map(|json| json.as_deref().and_then(|json| serde_json::from_str(json).ok()).unwrap_or_default());
         let class = |row| {
-            let (name, parameters) = (names.text(row)?, parameters.get(row));
+            let name = names.text(row)?;
+            let parameters = parameters.get(row);
             let pool = pool_of(name, provisioners.text(row), parameters, args)?;
             Some(Self { name: name.to_owned(), pool, parameters: parameters.clone() })
         };
@@ -156,7 +157,8 @@ impl Class {
                 format!("parameter {key} of storage class {:?} is {text:?}, not a non-negative integer", self.name)
             }),
         };
-        let (minimum_free, multiplier) = (whole("storageMinAvaiER", 0)?, whole("overProvisioningPer", 1)?);
+        let minimum_free = whole("storageMinAvaiER", 0)?;
+        let multiplier = whole("overProvisioningPer", 1)?;
         Ok(Some(ThinLimits { minimum_free, multiplier }))
     }
 }

@@ -51,7 +51,8 @@ impl Containers {
             let requests = container.resources.as_ref().and_then(|resources| resources.requests.as_ref());
             millis(requests, resource).unwrap_or(i128::from(fallback) * unit)
         };
-        let (mut sidecars, mut peak) = (0, 0);
+        let mut sidecars = 0;
+        let mut peak = 0;
         for container in &self.init {
             let asked = asked(container);
             peak = i128::max(peak, sidecars + asked);

@@ -74,7 +74,8 @@ fn scores(strategy: &Strategy, usages: &[Usage], len: usize) -> Vec<u8> {
         let mut sums = Sums { scores: [0.0; CHUNK], weights: [0.0; CHUNK] };
         for usage in usages {
             let rows = start..start + scores.len();
-            let (offered, used) = (&usage.offered[rows.clone()], &usage.used[rows]);
+            let offered = &usage.offered[rows.clone()];
+            let used = &usage.used[rows];
             let rows = offered.iter().copied().zip(used.iter().copied());
             if all_small(offered, used, usage.request) {
                 sums.add(
@@ -187,7 +188,8 @@ mod tests {
 
     #[test]
     fn a_huge_node_is_scored_exactly_and_leaves_other_rows_alone() {
-        let (mut offered, mut used) = (vec![1000; 600], vec![199; 600]);
+        let mut offered = vec![1000; 600];
+        let mut used = vec![199; 600];
         (offered[300], used[300]) = (i64::MAX, i64::MAX / 2);
         (offered[599], used[599]) = (i64::MAX, i64::MAX);
         let mut expected = vec![80; 600];

@@ -54,8 +54,11 @@ pub fn inline_in_pod(pod: &Pod) -> Result<Vec<Volume>> {
 /// The volumes of claims, each with its claim's row. Those that no driver attaches, such as local ones, are left out.
 pub fn behind_claims(claims: &Objects) -> Vec<(u32, Volume)> {
     let volumes = claims.follow("/spec/volumeName", VOLUME);
-    let (drivers, handles) = (volumes.text("/spec/csi/driver"), volumes.text(HANDLE));
-    let (mut found, mut other, mut unbound) = (Vec::new(), Vec::new(), Vec::new());
+    let drivers = volumes.text("/spec/csi/driver");
+    let handles = volumes.text(HANDLE);
+    let mut found = Vec::new();
+    let mut other = Vec::new();
+    let mut unbound = Vec::new();
     for (row, exists) in (0..).zip(volumes.exists()) {
         match (drivers.get(row as usize), handles.get(row as usize)) {
             (Some(driver), Some(handle)) => {
@@ -91,7 +94,8 @@ fn in_tree(volumes: &Objects) -> Vec<(usize, Volume)> {
 /// A claim without a volume is going to need one from its class's provisioner.
 fn yet_to_be_made(claims: &Objects) -> Vec<(usize, Volume)> {
     let provisioners = ClassNames::of(claims).classes().text("/provisioner");
-    let (namespaces, names) = (claims.text("/metadata/namespace"), claims.text("/metadata/name"));
+    let namespaces = claims.text("/metadata/namespace");
+    let names = claims.text("/metadata/name");
     let volume = |row| {
         let provisioner = provisioners.text(row)?;
         let plugin = IN_TREE.iter().find(|plugin| plugin.name == provisioner);

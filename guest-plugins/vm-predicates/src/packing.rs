@@ -87,7 +87,8 @@ impl Plan {
     /// Placing up to 256 copies on each of thousands of hosts is slow, and most of the time two estimates agree.
     #[inline]
     pub fn copies<'a>(&'a self, free: &'a [i64], hold: i64, bound: u32, trials: &mut Trials<'a>) -> u32 {
-        let (mut at_least, mut at_most) = (bound, bound);
+        let mut at_least = bound;
+        let mut at_most = bound;
         for &Bound { item, might_take, must_take } in &self.bounds {
             let Item { size, candidates, .. } = &self.items[item];
             // An item fails only when every candidate has less than its size, so up to that much of each is lost.

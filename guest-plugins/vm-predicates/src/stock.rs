@@ -45,7 +45,8 @@ impl<'a> Ledger<'a> {
         let bounds = std::iter::once(0).chain(ends).collect();
         let used = PerEntry { bounds, amounts: vec![0; end] };
         let malformed = offers.values().iter().map(Result::is_err).collect();
-        let (unlisted, open) = (vec![0; names.len()], vec![(NO_HOST, 0); names.len()]);
+        let unlisted = vec![0; names.len()];
+        let open = vec![(NO_HOST, 0); names.len()];
         Self { names, lists, list_of: offers.index(), used, malformed, unlisted, open, open_host: NO_HOST }
     }
 

@@ -68,10 +68,12 @@ impl<'a> Claims<'a> {
 
 fn first_unusable(pod: &Pod, claims: &PodClaims) -> Result<Option<String>> {
     let objects = &claims.objects;
-    let (exists, phases, deleted) =
-        (objects.exists(), objects.text("/status/phase"), objects.text("/metadata/deletionTimestamp"));
+    let exists = objects.exists();
+    let phases = objects.text("/status/phase");
+    let deleted = objects.text("/metadata/deletionTimestamp");
     for (row, claim) in claims.named.iter().enumerate() {
-        let (namespace, name) = (&claims.namespace, &claim.name);
+        let namespace = &claims.namespace;
+        let name = &claim.name;
         let reason = if !exists[row] && claim.ephemeral {
             format!("waiting for ephemeral volume controller to create the persistentvolumeclaim \"{name}\"")
         } else if !exists[row] {

@@ -52,7 +52,8 @@ impl Checks {
     fn require(&mut self, passes: impl Fn(usize) -> bool, cause: Cause, detail: impl FnOnce() -> String) {
         // Both lists are written for every row, which leaves no branch to mispredict.
         let mut rows = vec![0; self.passing.len()];
-        let (mut kept, mut failed) = (0, 0);
+        let mut kept = 0;
+        let mut failed = 0;
         for at in 0..self.passing.len() {
             let row = self.passing[at];
             let passes = passes(row as usize);

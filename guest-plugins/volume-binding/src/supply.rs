@@ -122,7 +122,8 @@ pub fn for_each_reach(
     let mut selector_visits = vec![0; selections.ends.len()];
 
     let others = volumes.select(&is_selector.rows_where(|is_selector| !is_selector));
-    let (affinities, mut other) = (others.text(TERMS), 0);
+    let affinities = others.text(TERMS);
+    let mut other = 0;
     let mut known: Vec<(usize, Vec<u32>)> = vec![Default::default(); affinities.values().len()];
 
     for (at, &volume) in offers.ranked.iter().enumerate() {

@@ -18,7 +18,8 @@ pub fn check(case: &Case, hosts: &mut Hosts) {
     let is_device = |resource: &str| case.args.device_prefixes.iter().any(|prefix| resource.starts_with(prefix));
     for (resource, request) in case.pod.requests().into_iter().filter(|(name, request)| *request > 0 && is_device(name))
     {
-        let (allocatable, requested) = (case.nodes.allocatable(&resource), case.nodes.requested(&resource));
+        let allocatable = case.nodes.allocatable(&resource);
+        let requested = case.nodes.requested(&resource);
         let free = |row: usize| allocatable[row].saturating_sub(requested[row]).max(0);
         hosts.limit(
             &format!("too few free {resource}"),

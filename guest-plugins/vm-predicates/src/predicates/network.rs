@@ -159,7 +159,8 @@ fn named_nics(text: &str) -> Parsed<Vec<NetworkName>> {
 }
 
 fn charge_named(residents: &Residents, key: &str, parse: NamedNics, ledger: &mut Ledger) {
-    let (nics, namespaces) = (residents.parse(key, parse), residents.namespaces());
+    let nics = residents.parse(key, parse);
+    let namespaces = residents.namespaces();
     // The same text names other networks in another namespace.
     let mut resolved: BTreeMap<(u32, u32), Vec<Option<Name>>> = BTreeMap::new();
     for (row, &host) in residents.hosts.iter().enumerate() {
