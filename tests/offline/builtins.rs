@@ -1,7 +1,11 @@
 //! What the recorded cases do not show about the built-ins: refused arguments, details and extreme amounts.
 
-use serde_json::{Value, json};
+use std::collections::BTreeSet;
 
+use serde_json::{Value, json};
+use wasched_engine::{Options, Outcome};
+
+use crate::engine;
 use crate::support::{self, Files, wasched};
 
 const ZONE: &str = "topology.kubernetes.io/zone";
@@ -201,6 +205,64 @@ fn null_arguments_and_zero_weights_mean_the_defaults() {
     assert_eq!(*scores, explain(&objects)["scores"]);
     // Half of the CPU and none of the memory deviate by a quarter.
     assert_eq!(scores["b"]["NodeResourcesBalancedAllocation"], 75);
+}
+
+#[test]
+fn a_schema_allows_null_wherever_the_plugin_does() {
+    let requirement = json!({"key": "gpu", "operator": "DoesNotExist", "values": null});
+    let terms = json!([{"matchExpressions": [requirement], "matchFields": null}]);
+    let affinity = json!({REQUIRED: {"nodeSelectorTerms": terms}, PREFERRED: [{"weight": null, "preference": null}]});
+    let strategy = json!({"type": "MostAllocated", "resources": null, "requestedToCapacityRatio": null});
+    let constraint = json!({
+        "maxSkew": 1, "topologyKey": ZONE, "whenUnsatisfiable": "ScheduleAnyway", "minDomains": null,
+        "nodeAffinityPolicy": null, "nodeTaintsPolicy": null, "labelSelector": null, "matchLabelKeys": null,
+    });
+    let config = [
+        ("NodeAffinity", json!({"addedAffinity": affinity})),
+        ("NodeResourcesFit", json!({"ignoredResources": null, "scoringStrategy": strategy})),
+        ("NodeResourcesBalancedAllocation", json!({"resources": null})),
+        ("PodTopologySpread", json!({"defaultingType": "List", "defaultConstraints": [constraint]})),
+        ("InterPodAffinity", json!({"ignorePreferredTermsOfExistingPods": null})),
+        ("VolumeBinding", json!({"bindTimeoutSeconds": null, "shape": null})),
+    ];
+    let config = config.map(|(name, args)| {
+        let type_meta = json!({"apiVersion": "kubescheduler.config.k8s.io/v1", "kind": format!("{name}Args")});
+        json!({"name": name, "args": merged(args, type_meta)})
+    });
+    let result = explain_with(&[node("a", json!({})), pod("web", "web", json!({}))], json!(config));
+    assert!(result["rejected"]["a"].is_null(), "{result:#}");
+}
+
+#[test]
+fn each_plugin_of_the_default_profile_describes_itself_by_its_name() {
+    let profile = &engine::DEFAULT_PROFILE[0];
+    let mut with_schema = BTreeSet::new();
+    for policy in profile.predicates.iter().chain(profile.scorers.iter().map(|(policy, _)| policy)) {
+        let description = policy.plugin.description();
+        assert_eq!(description.name.as_ref(), Some(&policy.name));
+        let properties = description.arguments.iter().flat_map(|schema| schema["properties"].as_object().unwrap());
+        for (argument, schema) in properties {
+            assert!(schema["description"].is_string(), "{} does not describe {argument}", policy.name);
+            with_schema.insert(&policy.name);
+        }
+    }
+    assert_eq!(with_schema.len(), 8, "{with_schema:?}");
+}
+
+#[test]
+fn a_pod_that_names_its_node_fits_that_one_alone() {
+    let mut cluster = engine::cluster(["a", "b", "c", "d", "e", "f"].map(|name| node(name, json!({}))));
+    let mut scheduler = engine::scheduler([], Options::default());
+    for (name, expected) in [("a", Some("a")), ("e", Some("e")), ("gone", None)] {
+        let pod = engine::object(pod("web", "web", on(name, json!({}))));
+        match scheduler.decide(&mut cluster, &pod, 0).outcome {
+            Outcome::Placed(placed) => assert_eq!((Some(&*placed.node), placed.feasible), (expected, 1)),
+            Outcome::Pending(pending) => {
+                assert_eq!(expected, None, "{}", pending.message);
+                support::assert_contains(&pending.message, "6 node(s) didn't match the requested node name");
+            }
+        }
+    }
 }
 
 #[test]

@@ -3,8 +3,8 @@
 //! An image counts for its size times the share of all nodes that hold it, so that the few nodes with a rare image do
 //! not draw all of its pods.
 
-use wasched_sdk::MAX_SCORE;
 use wasched_sdk::prelude::*;
+use wasched_sdk::{Description, MAX_SCORE};
 
 /// Up to this many bytes a node scores 0.
 const WORTHLESS: i64 = 23 << 20;
@@ -12,6 +12,12 @@ const WORTHLESS: i64 = 23 << 20;
 const PLENTY_PER_CONTAINER: i64 = 1000 << 20;
 
 support::policy_without_arguments!(ImageLocality);
+
+impl Describer for ImageLocality {
+    fn describe(&self, description: &Description) {
+        description.name("ImageLocality");
+    }
+}
 
 impl Scorer for ImageLocality {
     fn score(&self, pod: &Pod, nodes: &Nodes) -> Result<Scores> {
@@ -72,4 +78,4 @@ fn with_tag(mut image: String) -> String {
     image
 }
 
-export!(ImageLocality: Scorer);
+export!(ImageLocality: Scorer, Describer);

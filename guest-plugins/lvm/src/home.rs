@@ -8,6 +8,7 @@ use wasched_sdk::prelude::*;
 
 use crate::pool::Kind;
 
+pub const VOLUME: &str = "PersistentVolume";
 pub const VOLUME_NAME: &str = "/spec/volumeName";
 
 /// The label agent sets this on a volume once it has made it, and lowered the node's figure.
@@ -17,13 +18,13 @@ const AFFINITY_TERMS: &str = "/spec/nodeAffinity/required/nodeSelectorTerms";
 
 /// Each claim's volume.
 pub fn volumes_of(claims: &Objects) -> Objects {
-    claims.follow(VOLUME_NAME, "PersistentVolume")
+    claims.follow(VOLUME_NAME, VOLUME)
 }
 
 /// The volumes of a class that were retained when their claims went, in a group for each phase.
 pub fn volumes_without_claim(class: &str) -> impl Iterator<Item = Objects> {
     ["Released", "Available", "Failed"].into_iter().map(move |phase| {
-        let volumes = Objects::find("PersistentVolume", "/status/phase", phase);
+        let volumes = Objects::find(VOLUME, "/status/phase", phase);
         volumes.select(&volumes.text("/spec/storageClassName").rows_where(|name| name.as_deref() == Some(class)))
     })
 }
@@ -76,7 +77,8 @@ pub fn topolvm_positions(claims: &Objects, provisioner: &str) -> Vec<Option<u32>
     // TopoLVM writes one term with one expression, which the host can resolve without sending names.
     let first = format!("{AFFINITY_TERMS}/0/matchExpressions/0");
     let mut homes = volumes.node_position(&format!("{first}/values/0"));
-    let (keys, operators) = (volumes.text(&format!("{first}/key")), volumes.text(&format!("{first}/operator")));
+    let keys = volumes.text(&format!("{first}/key"));
+    let operators = volumes.text(&format!("{first}/operator"));
     let keys = keys.map(|text| text.as_ref() == Some(&key));
     let operators = operators.map(|text| text.as_deref() == Some("In"));
     let others: Vec<u32> =

@@ -12,28 +12,32 @@ mod record;
 mod score;
 mod size;
 
+use schemars::JsonSchema;
 use serde::Deserialize;
 use wasched_sdk::Description;
 use wasched_sdk::prelude::*;
 
 use crate::account::Account;
-use crate::needs::Needs;
-use crate::pool::{Kind, TOPOLVM_DEFAULT};
+use crate::home::VOLUME;
+use crate::needs::{CLAIM, Needs};
+use crate::pool::{CLASS, Kind, TOPOLVM_DEFAULT};
 use crate::record::Records;
 use crate::size::Minimums;
 
 /// The policy's arguments.
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct Lvm {
     /// How long after TopoLVM creates a volume the node's annotation is taken to show it.
     settle_seconds: u32,
     /// The pool of a TopoLVM class that names no device class.
     default_device_class: String,
+    /// By file system, or `block`, the least that TopoLVM allocates, where that is not its default.
     minimum_sizes: Minimums,
-    // Configurations for the plugin that this one replaces carry these two.
+    /// Ignored. Configurations for the plugin that this one replaces carry it.
     #[serde(rename = "kubeconfig")]
     _kubeconfig: Option<String>,
+    /// Ignored, as kubeconfig is.
     #[serde(rename = "master")]
     _master: Option<String>,
 }
@@ -51,7 +55,11 @@ impl Default for Lvm {
 }
 
 impl Describer for Lvm {
+    const KINDS: &[&str] = &[CLAIM, CLASS, VOLUME];
+    const SCHEMA: Option<&str> = Some(include_str!("../schema.json"));
+
     fn describe(&self, description: &Description) {
+        description.name("lvm");
         // TopoLVM's webhook marks pods with one of these resources, which no node offers.
         description.accounts_for("topolvm.io/capacity");
         description.accounts_for("topolvm.cybozu.com/capacity");
@@ -94,11 +102,11 @@ impl Reserver for Lvm {
     fn reserve(&self, pod: &Pod, chosen: &Nodes, effects: &Effects) -> Result {
         let Ok(needs) = Needs::of(pod, self) else { return Ok(()) };
         for pool in needs.demands.keys().filter(|pool| matches!(pool.kind, Kind::TopoLvm { .. })) {
-            let balance = Account::read_whole(pool, chosen, self).on(chosen.get(0));
-            if let Some(published) = balance.published {
-                let shown = balance.homed - balance.outstanding;
+            let figures = Account::read_whole(pool, chosen, self).on(chosen.get(0));
+            if let Some(published) = figures.published {
+                let shown = figures.homed - figures.outstanding;
                 // While earlier records hold, the figure may not show the volumes that seem to have settled.
-                let size = balance.total.unwrap_or(published.saturating_add(shown));
+                let size = figures.total.unwrap_or(published.saturating_add(shown));
                 Records::of(pool).write(chosen, published, size, effects);
             }
         }
@@ -107,3 +115,4 @@ impl Reserver for Lvm {
 }
 
 export!(Lvm: Predicate, Scorer, Reserver, Validator, Describer);
+support::test_schema!(Lvm);

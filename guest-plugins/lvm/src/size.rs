@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use schemars::JsonSchema;
 use serde::Deserialize;
 use wasched_sdk::parse_quantity;
 use wasched_sdk::prelude::*;
@@ -20,7 +21,7 @@ const TOPOLVM_MINIMUMS: [(&str, i64); 4] =
     [(BLOCK, 8 << 20), ("btrfs", 200 << 20), ("ext4", 32 << 20), ("xfs", 300 << 20)];
 
 /// By file system, the least that TopoLVM allocates, where that is not its default.
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, JsonSchema)]
 pub struct Minimums(BTreeMap<String, String>);
 
 impl Minimums {

@@ -2,32 +2,48 @@
 
 use std::collections::BTreeSet;
 
+use schemars::JsonSchema;
 use serde::Deserialize;
 use support::args::{TypeMeta, or_default};
 use support::sieve::Sieve;
 use wasched_sdk::node_affinity::{NodeSelector, PreferredSchedulingTerms, RequiredNodeAffinity};
 use wasched_sdk::prelude::*;
-use wasched_sdk::{NodeSelectorTerm, PreferredNodeTerm};
+use wasched_sdk::{Description, NodeSelectorTerm, PreferredNodeTerm};
 
 const PREFERRED: &str = "preferredDuringSchedulingIgnoredDuringExecution";
 
 /// The policy, as kube-scheduler's `NodeAffinityArgs`.
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 pub struct NodeAffinity {
+    /// A node affinity that applies to every pod, as well as the pod's own.
     #[serde(default, deserialize_with = "or_default")]
+    #[schemars(with = "Option<AddedAffinity>")]
     added_affinity: AddedAffinity,
+    /// Ignored.
     _api_version: TypeMeta,
+    /// Ignored.
     _kind: TypeMeta,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, expecting = "a node affinity")]
 struct AddedAffinity {
+    /// Terms of which a node must match one.
     #[serde(rename = "requiredDuringSchedulingIgnoredDuringExecution")]
     required: Option<NodeSelector>,
+    /// Terms whose weights count towards the score of the nodes that match them.
     #[serde(rename = "preferredDuringSchedulingIgnoredDuringExecution", deserialize_with = "or_default")]
+    #[schemars(with = "Option<Vec<PreferredNodeTerm>>")]
     preferred: Vec<PreferredNodeTerm>,
+}
+
+impl Describer for NodeAffinity {
+    const SCHEMA: Option<&str> = Some(include_str!("../schema.json"));
+
+    fn describe(&self, description: &Description) {
+        description.name("NodeAffinity");
+    }
 }
 
 impl Validator for NodeAffinity {
@@ -92,4 +108,5 @@ fn only_names(terms: &[NodeSelectorTerm]) -> Option<Vec<String>> {
     (!terms.is_empty()).then(|| names.into_iter().cloned().collect())
 }
 
-export!(NodeAffinity: Predicate, Scorer, Validator);
+export!(NodeAffinity: Predicate, Scorer, Validator, Describer);
+support::test_schema!(NodeAffinity);

@@ -1,11 +1,18 @@
 //! `NodeName`: a pod that names its node may run nowhere else.
 
+use wasched_sdk::Description;
 use wasched_sdk::prelude::*;
 
 /// The policy, which has no arguments.
 #[derive(serde::Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct NodeName {}
+
+impl Describer for NodeName {
+    fn describe(&self, description: &Description) {
+        description.name("NodeName");
+    }
+}
 
 impl Predicate for NodeName {
     fn filter(&self, pod: &Pod, nodes: &Nodes, verdicts: &Verdicts) -> Result {
@@ -22,4 +29,4 @@ impl Predicate for NodeName {
     }
 }
 
-export!(NodeName: Predicate);
+export!(NodeName: Predicate, Describer);

@@ -1,6 +1,7 @@
 //! `NodePorts`: no two pods on a node may hold the same host port.
 
 use serde::Deserialize;
+use wasched_sdk::Description;
 use wasched_sdk::prelude::*;
 
 const ANY_ADDRESS: &str = "0.0.0.0";
@@ -43,6 +44,12 @@ type Ports = Vec<Option<Vec<Port>>>;
 type Policies = Vec<Option<String>>;
 
 support::policy_without_arguments!(NodePorts);
+
+impl Describer for NodePorts {
+    fn describe(&self, description: &Description) {
+        description.name("NodePorts");
+    }
+}
 
 impl Predicate for NodePorts {
     fn filter(&self, pod: &Pod, nodes: &Nodes, verdicts: &Verdicts) -> Result {
@@ -139,4 +146,4 @@ impl Port {
     }
 }
 
-export!(NodePorts: Predicate);
+export!(NodePorts: Predicate, Describer);

@@ -6,20 +6,34 @@
 //! Nearly all nodes differ in what is requested of them, so the rule is applied to whole columns, in a form that
 //! compiles to wasm SIMD, and not through [`Nodes::scores`].
 
+use schemars::JsonSchema;
 use serde::Deserialize;
 use support::args::{Problems, TypeMeta, or_default};
 use support::float::{all_small, from_small, max, min, to_byte};
 use support::resources::ResourceSpec;
+use wasched_sdk::Description;
 use wasched_sdk::prelude::*;
 
 /// The policy, as kube-scheduler's `NodeResourcesBalancedAllocationArgs`.
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 pub struct BalancedAllocation {
+    /// The resources to keep equally full, each as {name}; cpu and memory if there are none.
     #[serde(default, deserialize_with = "or_default")]
+    #[schemars(with = "Option<Vec<ResourceSpec>>")]
     resources: Vec<ResourceSpec>,
+    /// Ignored.
     _api_version: TypeMeta,
+    /// Ignored.
     _kind: TypeMeta,
+}
+
+impl Describer for BalancedAllocation {
+    const SCHEMA: Option<&str> = Some(include_str!("../schema.json"));
+
+    fn describe(&self, description: &Description) {
+        description.name("NodeResourcesBalancedAllocation");
+    }
 }
 
 impl Validator for BalancedAllocation {
@@ -117,7 +131,8 @@ fn deviation(shares: &[f64]) -> f64 {
     }
 }
 
-export!(BalancedAllocation: Scorer, Validator);
+export!(BalancedAllocation: Scorer, Validator, Describer);
+support::test_schema!(BalancedAllocation);
 
 #[cfg(test)]
 mod tests {
@@ -126,8 +141,10 @@ mod tests {
     #[test]
     fn the_form_without_branches_equals_the_general_one() {
         let column = |factor: i64, limit: i64| (0..20_000).map(|row| row * factor % limit).collect::<Vec<_>>();
-        let (cores, used_cores) = (column(7, 41), column(13, 37));
-        let (bytes, used_bytes) = (column(3 << 30, 101 << 30), column(977 << 20, 97 << 30));
+        let cores = column(7, 41);
+        let used_cores = column(13, 37);
+        let bytes = column(3 << 30, 101 << 30);
+        let used_bytes = column(977 << 20, 97 << 30);
         let usages = [
             Usage { offered: &cores, used: &used_cores, request: 1 },
             Usage { offered: &bytes, used: &used_bytes, request: 1 << 28 },

@@ -4,37 +4,50 @@ mod containers;
 mod filter;
 mod score;
 
+use schemars::JsonSchema;
 use serde::Deserialize;
 use support::args::{Problems, TypeMeta, or_default};
 use support::resources::ResourceSpec;
-use wasched_sdk::is_label_key;
 use wasched_sdk::prelude::*;
 use wasched_sdk::scoring::BrokenLinear;
+use wasched_sdk::{Description, is_label_key};
 
 /// The policy, as kube-scheduler's `NodeResourcesFitArgs`.
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 pub struct NodeResourcesFit {
+    /// Extended resources for which a node need not have room.
     #[serde(default, deserialize_with = "or_default")]
+    #[schemars(with = "Option<Vec<String>>")]
     ignored_resources: Vec<String>,
+    /// As ignoredResources, by the part of the name before the "/".
     #[serde(default, deserialize_with = "or_default")]
+    #[schemars(with = "Option<Vec<String>>")]
     ignored_resource_groups: Vec<String>,
+    /// Its type is LeastAllocated (the default), MostAllocated or RequestedToCapacityRatio.
     #[serde(default, deserialize_with = "or_default")]
+    #[schemars(with = "Option<ScoringStrategy>")]
     scoring_strategy: ScoringStrategy,
+    /// Ignored.
     _api_version: TypeMeta,
+    /// Ignored.
     _kind: TypeMeta,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "camelCase", expecting = "a scoring strategy")]
 struct ScoringStrategy {
+    /// Whether to prefer empty nodes, full nodes, or those that requestedToCapacityRatio favours.
     r#type: StrategyType,
+    /// The resources to score, with weights from 1 to 100; cpu and memory if there are none.
     #[serde(default, deserialize_with = "or_default")]
+    #[schemars(with = "Option<Vec<ResourceSpec>>")]
     resources: Vec<ResourceSpec>,
+    /// The score for each utilization, under the type RequestedToCapacityRatio.
     requested_to_capacity_ratio: Option<Ratio>,
 }
 
-#[derive(Clone, Copy, Default, Deserialize, PartialEq)]
+#[derive(Clone, Copy, Default, Deserialize, JsonSchema, PartialEq)]
 enum StrategyType {
     #[default]
     LeastAllocated,
@@ -42,16 +55,19 @@ enum StrategyType {
     RequestedToCapacityRatio,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, expecting = "an object with a shape")]
 struct Ratio {
+    /// Points in order of rising utilization, joined by straight lines.
     #[serde(default, deserialize_with = "or_default")]
+    #[schemars(with = "Option<Vec<Point>>")]
     shape: Vec<Point>,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, expecting = "a utilization and a score")]
 struct Point {
+    /// The percentage in use, from 0 to 100.
     utilization: i32,
     /// From 0 to 10.
     score: i32,
@@ -68,6 +84,14 @@ impl ScoringStrategy {
     fn function(&self) -> Result<BrokenLinear> {
         let points = self.points().iter().map(|point| (point.utilization, point.score.saturating_mul(10)));
         BrokenLinear::new(points).map_err(|error| format!("{SHAPE}: {error}").into())
+    }
+}
+
+impl Describer for NodeResourcesFit {
+    const SCHEMA: Option<&str> = Some(include_str!("../schema.json"));
+
+    fn describe(&self, description: &Description) {
+        description.name("NodeResourcesFit");
     }
 }
 
@@ -104,4 +128,5 @@ impl Validator for NodeResourcesFit {
     }
 }
 
-export!(NodeResourcesFit: Predicate, Scorer, Validator);
+export!(NodeResourcesFit: Predicate, Scorer, Validator, Describer);
+support::test_schema!(NodeResourcesFit);

@@ -1,9 +1,15 @@
 //! `NodeUnschedulable`: keeps pods off cordoned nodes, unless they tolerate the taint that stands for a cordon.
 
-use wasched_sdk::Taint;
 use wasched_sdk::prelude::*;
+use wasched_sdk::{Description, Taint};
 
 support::policy_without_arguments!(NodeUnschedulable);
+
+impl Describer for NodeUnschedulable {
+    fn describe(&self, description: &Description) {
+        description.name("NodeUnschedulable");
+    }
+}
 
 impl Predicate for NodeUnschedulable {
     fn filter(&self, pod: &Pod, nodes: &Nodes, verdicts: &Verdicts) -> Result {
@@ -24,4 +30,4 @@ fn tolerates_cordon(pod: &Pod) -> bool {
     Taint { key, value: String::new(), effect: "NoSchedule".into() }.is_tolerated(&pod.tolerations())
 }
 
-export!(NodeUnschedulable: Predicate);
+export!(NodeUnschedulable: Predicate, Describer);

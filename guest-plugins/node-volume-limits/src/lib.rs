@@ -7,8 +7,9 @@ mod volumes;
 
 use std::collections::BTreeSet;
 
-use storage::{CSI_NODE, IN_TREE, InTree, PodClaims, VOLUME, malformed, not_found};
+use storage::{CLAIM, CSI_NODE, IN_TREE, InTree, PodClaims, VOLUME, malformed, not_found};
 use support::rows::rows_where;
+use wasched_sdk::Description;
 use wasched_sdk::prelude::*;
 
 use crate::volumes::{Volume, inline_pointer};
@@ -16,6 +17,14 @@ use crate::volumes::{Volume, inline_pointer};
 const ATTACHMENT: &str = "VolumeAttachment.storage.k8s.io";
 
 support::policy_without_arguments!(NodeVolumeLimits);
+
+impl Describer for NodeVolumeLimits {
+    const KINDS: &[&str] = &[ATTACHMENT, CLAIM, CSI_NODE, VOLUME];
+
+    fn describe(&self, description: &Description) {
+        description.name("NodeVolumeLimits");
+    }
+}
 
 impl Predicate for NodeVolumeLimits {
     fn filter(&self, pod: &Pod, nodes: &Nodes, verdicts: &Verdicts) -> Result {
@@ -66,7 +75,8 @@ impl Driver<'_> {
         let nodes = nodes.select(&doubtful);
         let migrated =
             self.in_tree.filter(|plugin| plugin.limited_once_migrated).map(|plugin| plugin.migrated_rows(&nodes));
-        let (used, attached) = (self.used_by_residents(&nodes)?, self.attached(&nodes));
+        let used = self.used_by_residents(&nodes)?;
+        let attached = self.attached(&nodes);
         let mut full = Vec::new();
         for (at, &row) in doubtful.iter().enumerate() {
             let counts = |volume: &&Volume| !volume.in_tree || migrated.as_ref().is_none_or(|migrated| migrated[at]);
@@ -75,7 +85,8 @@ impl Driver<'_> {
             new.retain(|handle| present.binary_search(handle).is_err());
             // As in kube-scheduler, a wanted volume that is attached but not in use counts both as present and as new.
             present = distinct(present.into_iter().chain(attached[at].iter().map(String::as_str)));
-            let (present, limit) = (present.len(), limits[row as usize] as usize);
+            let present = present.len();
+            let limit = limits[row as usize] as usize;
             if !new.is_empty() && present + new.len() > limit {
                 verdicts.details(&[row], |_| {
                     format!("{} allows {limit} volume(s) and has {present}; the pod adds {}", self.name, new.join(", "))
@@ -168,4 +179,4 @@ fn distinct<'a>(handles: impl Iterator<Item = &'a str>) -> Vec<&'a str> {
     handles
 }
 
-export!(NodeVolumeLimits: Predicate);
+export!(NodeVolumeLimits: Predicate, Describer);

@@ -4,26 +4,33 @@ mod constraint;
 mod filter;
 mod score;
 
+use schemars::JsonSchema;
 use serde::Deserialize;
-use serde::de::IgnoredAny;
-use support::args::{Problems, TypeMeta, or_default};
-use wasched_sdk::is_label_key;
+use support::args::{Ignored, Problems, TypeMeta, or_default};
 use wasched_sdk::prelude::*;
+use wasched_sdk::{Description, is_label_key};
 
 /// The policy, as kube-scheduler's `PodTopologySpreadArgs`.
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 pub struct PodTopologySpread {
+    /// For a pod without constraints: System spreads over hosts and zones, List uses defaultConstraints.
     #[serde(default, deserialize_with = "or_default")]
+    #[schemars(with = "Option<Defaulting>", extend("default" = "System"))]
     defaulting_type: Defaulting,
+    /// Constraints as in a pod, without labelSelector. They count the pods of its Services and controller.
     #[serde(default, deserialize_with = "or_default")]
+    #[schemars(with = "Option<Vec<DefaultConstraint>>")]
     default_constraints: Vec<DefaultConstraint>,
+    /// Ignored.
     _api_version: TypeMeta,
+    /// Ignored.
     _kind: TypeMeta,
 }
 
 /// Where the constraints of a pod that has none come from.
-#[derive(Default, Deserialize, PartialEq)]
+#[derive(Default, Deserialize, JsonSchema, PartialEq)]
+#[schemars(extend("enum" = ["System", "List", ""]))]
 enum Defaulting {
     #[default]
     #[serde(alias = "")]
@@ -31,7 +38,7 @@ enum Defaulting {
     List,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "camelCase", expecting = "a topology spread constraint")]
 struct DefaultConstraint {
     max_skew: i32,
@@ -40,21 +47,30 @@ struct DefaultConstraint {
     min_domains: Option<i32>,
     node_affinity_policy: Option<Inclusion>,
     node_taints_policy: Option<Inclusion>,
-    label_selector: Option<IgnoredAny>,
+    /// Must be left out, since it is worked out for each pod.
+    label_selector: Option<Ignored>,
     /// Has no effect, in kube-scheduler either: the pod's default selector takes the place of what these would add.
     _match_label_keys: Option<Vec<String>>,
 }
 
-#[derive(Clone, Copy, Deserialize, PartialEq)]
+#[derive(Clone, Copy, Deserialize, JsonSchema, PartialEq)]
 enum Action {
     DoNotSchedule,
     ScheduleAnyway,
 }
 
-#[derive(Clone, Copy, Deserialize, PartialEq)]
+#[derive(Clone, Copy, Deserialize, JsonSchema, PartialEq)]
 enum Inclusion {
     Honor,
     Ignore,
+}
+
+impl Describer for PodTopologySpread {
+    const SCHEMA: Option<&str> = Some(include_str!("../schema.json"));
+
+    fn describe(&self, description: &Description) {
+        description.name("PodTopologySpread");
+    }
 }
 
 impl Validator for PodTopologySpread {
@@ -81,4 +97,5 @@ impl Validator for PodTopologySpread {
     }
 }
 
-export!(PodTopologySpread: Predicate, Scorer, Validator);
+export!(PodTopologySpread: Predicate, Scorer, Validator, Describer);
+support::test_schema!(PodTopologySpread);

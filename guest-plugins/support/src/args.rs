@@ -1,15 +1,38 @@
 //! Arguments, read as kube-scheduler reads them.
 
+use std::borrow::Cow;
+
+use schemars::{JsonSchema, Schema, SchemaGenerator};
 use serde::de::IgnoredAny;
 use serde::{Deserialize, Deserializer};
 
-/// For `deserialize_with`: null means the same as leaving the field out.
+/// For `deserialize_with`: null means the same as leaving the field out. Tell the schema so too, with
+/// `#[schemars(with = "Option<…>")]`.
 pub fn or_default<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(field: D) -> Result<T, D::Error> {
     Ok(Option::deserialize(field)?.unwrap_or_default())
 }
 
 /// The type of `apiVersion` and `kind`, which a configuration may state in any plugin's arguments.
-pub type TypeMeta = Option<IgnoredAny>;
+pub type TypeMeta = Option<Ignored>;
+
+/// Any value, which is not kept.
+#[derive(Deserialize)]
+#[serde(transparent)]
+pub struct Ignored(IgnoredAny);
+
+impl JsonSchema for Ignored {
+    fn inline_schema() -> bool {
+        true
+    }
+
+    fn schema_name() -> Cow<'static, str> {
+        "Ignored".into()
+    }
+
+    fn json_schema(_: &mut SchemaGenerator) -> Schema {
+        true.into()
+    }
+}
 
 /// Declares a policy that has no arguments of its own.
 #[macro_export]

@@ -5,4 +5,5 @@ pub mod domains;
 pub mod float;
 pub mod resources;
 pub mod rows;
+pub mod schema;
 pub mod sieve;

@@ -2,16 +2,20 @@
 
 use std::borrow::Cow;
 
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::args::or_default;
 
-/// A resource to score, from a plugin's arguments.
-#[derive(Clone, Deserialize)]
+/// A resource to score.
+#[derive(Clone, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, expecting = "a name and a weight")]
 pub struct ResourceSpec {
+    /// The resource, such as `cpu` or `nvidia.com/gpu`.
     pub name: Cow<'static, str>,
+    /// How much it counts. A weight that is left out, or 0, is 1.
     #[serde(default, deserialize_with = "or_default")]
+    #[schemars(with = "Option<i64>")]
     weight: i64,
 }
 

@@ -2,10 +2,16 @@
 
 use std::cell::LazyCell;
 
-use wasched_sdk::Taint;
 use wasched_sdk::prelude::*;
+use wasched_sdk::{Description, Taint};
 
 support::policy_without_arguments!(TaintToleration);
+
+impl Describer for TaintToleration {
+    fn describe(&self, description: &Description) {
+        description.name("TaintToleration");
+    }
+}
 
 impl Predicate for TaintToleration {
     fn filter(&self, pod: &Pod, nodes: &Nodes, verdicts: &Verdicts) -> Result {
@@ -39,4 +45,4 @@ impl Scorer for TaintToleration {
     }
 }
 
-export!(TaintToleration: Predicate, Scorer);
+export!(TaintToleration: Predicate, Scorer, Describer);

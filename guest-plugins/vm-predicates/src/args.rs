@@ -2,18 +2,22 @@
 
 use std::fmt;
 
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::values::Bytes;
 
-#[derive(Deserialize)]
+/// The policy's arguments.
+#[derive(Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct Args {
+    /// The predicates to switch off, by the names that their reasons carry, such as Network or IsolatedDevice.
     disabled: Vec<Check>,
     /// Guests of these types are sized by their cloud, so CPU, Memory and Storage leave them alone.
     pub cloud_hypervisors: Vec<String>,
     /// Resources under these prefixes are devices that a device plugin manages.
     pub device_prefixes: Vec<String>,
+    /// The vcpus, memory and disk that each passthrough device keeps from guests without devices.
     pub hold_per_device: Hold,
 }
 
@@ -35,11 +39,13 @@ impl Default for Args {
 }
 
 /// What each passthrough device sets aside, so that guests without devices cannot strand it.
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Hold {
     pub vcpus: u32,
+    #[schemars(extend("default" = "8Gi"))]
     pub memory: Bytes,
+    #[schemars(extend("default" = "100Gi"))]
     pub disk: Bytes,
 }
 
@@ -50,7 +56,7 @@ impl Default for Hold {
 }
 
 /// The name of a predicate.
-#[derive(Clone, Copy, Debug, Deserialize, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Deserialize, JsonSchema, PartialEq, Eq)]
 pub enum Check {
     Status,
     Hypervisor,

@@ -18,6 +18,7 @@ mod spread;
 mod stock;
 mod values;
 
+use wasched_sdk::Description;
 use wasched_sdk::prelude::*;
 
 use crate::args::{Args, Check};
@@ -96,6 +97,14 @@ impl Reserver for Args {
     }
 }
 
+impl Describer for Args {
+    const SCHEMA: Option<&str> = Some(include_str!("../schema.json"));
+
+    fn describe(&self, description: &Description) {
+        description.name("VMPredicates");
+    }
+}
+
 impl Validator for Args {
     fn validate(&self) -> Result {
         if self.device_prefixes.iter().any(|prefix| !prefix.contains('/')) {
@@ -105,4 +114,5 @@ impl Validator for Args {
     }
 }
 
-export!(Args: Predicate, Scorer, Reserver, Validator);
+export!(Args: Predicate, Scorer, Reserver, Validator, Describer);
+support::test_schema!(Args);

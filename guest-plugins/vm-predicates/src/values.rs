@@ -1,5 +1,6 @@
 //! The kinds of value that labels and annotations hold.
 
+use schemars::JsonSchema;
 use serde::de::{DeserializeOwned, Error};
 use serde::{Deserialize, Deserializer};
 use wasched_sdk::parse_quantity;
@@ -44,7 +45,8 @@ pub fn at_most<T>(limit: usize, entries: Vec<T>) -> Parsed<Vec<T>> {
 }
 
 /// A quantity in JSON: a string or a number, and not negative.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, JsonSchema)]
+#[schemars(with = "String", extend("type" = ["string", "number"]))]
 pub struct Bytes(pub i64);
 
 impl<'de> Deserialize<'de> for Bytes {

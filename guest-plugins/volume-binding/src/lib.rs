@@ -10,27 +10,40 @@ mod provision;
 mod supply;
 mod topology;
 
+use schemars::JsonSchema;
 use serde::Deserialize;
-use serde::de::IgnoredAny;
-use storage::PodClaims;
-use support::args::TypeMeta;
-use wasched_sdk::ObjectName;
+use storage::{CLAIM, CLASS, PodClaims, VOLUME};
+use support::args::{Ignored, TypeMeta};
 use wasched_sdk::prelude::*;
+use wasched_sdk::{Description, ObjectName};
 
 use crate::claims::Claims;
 use crate::plan::Plan;
 
 /// The policy, with the arguments of kube-scheduler's.
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 pub struct VolumeBinding {
+    /// Ignored.
     #[serde(rename = "apiVersion")]
     _api_version: TypeMeta,
+    /// Ignored.
     #[serde(rename = "kind")]
     _kind: TypeMeta,
-    /// For the host, which does the waiting.
+    /// How long the scheduler waits for a placed pod's claims to be bound.
+    #[schemars(extend("default" = 600))]
     bind_timeout_seconds: Option<i64>,
-    shape: Option<IgnoredAny>,
+    /// Must be left out: scoring by storage capacity is not implemented.
+    shape: Option<Ignored>,
+}
+
+impl Describer for VolumeBinding {
+    const KINDS: &[&str] = &[CLAIM, CLASS, VOLUME];
+    const SCHEMA: Option<&str> = Some(include_str!("../schema.json"));
+
+    fn describe(&self, description: &Description) {
+        description.name("VolumeBinding");
+    }
 }
 
 impl Validator for VolumeBinding {
@@ -90,4 +103,5 @@ impl Reserver for VolumeBinding {
     }
 }
 
-export!(VolumeBinding: Predicate, Reserver, Validator);
+export!(VolumeBinding: Predicate, Reserver, Validator, Describer);
+support::test_schema!(VolumeBinding);

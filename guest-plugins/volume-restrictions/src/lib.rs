@@ -1,7 +1,8 @@
 //! `VolumeRestrictions`: some disks cannot be shared within a node, and a `ReadWriteOncePod` claim not at all.
 
 use serde::Deserialize;
-use storage::{PodClaims, malformed, not_found};
+use storage::{CLAIM, PodClaims, malformed, not_found};
+use wasched_sdk::Description;
 use wasched_sdk::prelude::*;
 
 const DISK_IN_USE: &str = "node(s) had no available disk";
@@ -50,6 +51,14 @@ impl Disk {
 
 support::policy_without_arguments!(VolumeRestrictions);
 
+impl Describer for VolumeRestrictions {
+    const KINDS: &[&str] = &[CLAIM];
+
+    fn describe(&self, description: &Description) {
+        description.name("VolumeRestrictions");
+    }
+}
+
 impl Predicate for VolumeRestrictions {
     fn filter(&self, pod: &Pod, nodes: &Nodes, verdicts: &Verdicts) -> Result {
         rows_are_independent();
@@ -59,7 +68,8 @@ impl Predicate for VolumeRestrictions {
             return Ok(());
         }
 
-        let (mut taken, mut has_disks) = (Vec::new(), false);
+        let mut taken = Vec::new();
+        let mut has_disks = false;
         for source in &SOURCES {
             if let Some(wanted) = pod.json::<Vec<Option<Disk>>>(source.pointer)? {
                 has_disks = true;
@@ -123,4 +133,4 @@ fn pod_name(pods: &Objects, row: usize) -> String {
     format!("pod {}/{}", namespace.text(0).unwrap_or_default(), storage::name_of(pods, row))
 }
 
-export!(VolumeRestrictions: Predicate);
+export!(VolumeRestrictions: Predicate, Describer);

@@ -1,6 +1,7 @@
 //! `VolumeZone`: a volume with zone or region labels is usable only from nodes that carry the same.
 
-use storage::{BETA_REGION, BETA_ZONE, ClassNames, PodClaims, REGION, VOLUME, ZONE, ZONE_SEPARATOR, not_found};
+use storage::{BETA_REGION, BETA_ZONE, CLAIM, ClassNames, PodClaims, REGION, VOLUME, ZONE, ZONE_SEPARATOR, not_found};
+use wasched_sdk::Description;
 use wasched_sdk::prelude::*;
 
 /// Each label of a volume, and the label of a node that stands in where the node lacks it.
@@ -20,6 +21,14 @@ impl Demand {
     fn is_met_by(&self, node: Node) -> bool {
         let label = node.label(self.key).or_else(|| node.label(self.stand_in));
         label.is_some_and(|label| self.values.iter().any(|value| value == label))
+    }
+}
+
+impl Describer for VolumeZone {
+    const KINDS: &[&str] = &[CLAIM, VOLUME];
+
+    fn describe(&self, description: &Description) {
+        description.name("VolumeZone");
     }
 }
 
@@ -55,14 +64,16 @@ impl Predicate for VolumeZone {
 
 /// Why the volume of some claim cannot be known, unless the claim is waiting for this pod to have a node.
 fn first_obstacle(claims: &PodClaims, volumes: &Objects) -> Option<String> {
-    let (claim_exists, volume_exists) = (claims.objects.exists(), volumes.exists());
+    let claim_exists = claims.objects.exists();
+    let volume_exists = volumes.exists();
     if !volume_exists.contains(&false) {
         return None;
     }
     let volume_names = claims.objects.text("/spec/volumeName");
     let class_names = ClassNames::of(&claims.objects);
     let classes = class_names.classes();
-    let (class_exists, waits) = (classes.exists(), storage::waits_for_consumer(&classes));
+    let class_exists = classes.exists();
+    let waits = storage::waits_for_consumer(&classes);
     (0..claims.named.len()).filter(|&row| !volume_exists[row]).find_map(|row| {
         if !claim_exists[row] {
             return Some(not_found("persistentvolumeclaim", &claims.named[row].name));
@@ -91,4 +102,4 @@ fn demands(volumes: &Objects) -> Vec<Demand> {
     demands
 }
 
-export!(VolumeZone: Predicate);
+export!(VolumeZone: Predicate, Describer);
