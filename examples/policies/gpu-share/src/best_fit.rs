@@ -2,12 +2,13 @@
 
 use std::num::NonZeroU32;
 
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::devices::WHOLE;
 
 /// The largest node of the cluster, against which what is left of CPU and of GPU is weighed.
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct LargestNode {
     cpus: NonZeroU32,

@@ -3,6 +3,7 @@
 //! A node's fragmentation is the free GPU that a typical pod could not use there, averaged over the expected workload.
 //! Each pod goes to the node and GPU where it raises that figure least.
 
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::devices::{self, Ask, Devices, MAX_DEVICES, Selection, WHOLE};
@@ -11,13 +12,15 @@ use crate::devices::{self, Ask, Devices, MAX_DEVICES, Selection, WHOLE};
 const MAX_SHAPES: usize = 256;
 
 /// The pods that the cluster expects.
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, JsonSchema)]
 pub struct Workload(Vec<Shape>);
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 struct Shape {
     milli_cpu: u32,
+    /// Under 1000 for part of one GPU, or a multiple of 1000 for whole ones.
+    #[schemars(with = "u32")]
     milli_gpu: Ask,
     /// How common it is, relative to the other shapes.
     weight: u32,

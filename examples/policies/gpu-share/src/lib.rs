@@ -9,6 +9,7 @@ mod fragmentation;
 
 use std::collections::HashMap;
 
+use schemars::JsonSchema;
 use serde::Deserialize;
 use wasched_sdk::prelude::*;
 
@@ -17,24 +18,28 @@ use crate::devices::{Ask, Devices, Gpus, WHOLE};
 use crate::fragmentation::Workload;
 
 /// The policy's arguments.
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct GpuShare {
     /// The extended resource that counts thousandths of a GPU.
     resource: String,
     /// The pod annotation that records its devices, as in `0,3`.
     annotation: String,
+    /// How a node and its GPUs are chosen.
+    #[schemars(extend("default" = "BestFit"))]
     mode: Mode,
+    /// The cpus and gpus of the largest node: the scale on which best fit weighs what is left of each.
+    #[schemars(extend("default" = {"cpus": 128, "gpus": 8}))]
     largest_node: LargestNode,
+    /// For FragmentationAware: the pods that the cluster expects, each as {milliCpu, milliGpu, weight}.
     workload: Workload,
     /// How much best fit counts in the fragmentation-aware mode, in GPUs of fragmentation per empty largest node.
-    ///
-    /// Fragmentation alone ties on many nodes. The host breaks ties at random, which would start on every empty node
-    /// and leave none for the pods that need a whole one.
+    // Fragmentation alone ties on many nodes. The host breaks ties at random, which would start on every empty node
+    // and leave none for the pods that need a whole one.
     packing: f64,
 }
 
-#[derive(Clone, Copy, Deserialize, PartialEq, Eq)]
+#[derive(Clone, Copy, Deserialize, JsonSchema, PartialEq, Eq)]
 enum Mode {
     BestFit,
     FragmentationAware,
@@ -120,12 +125,14 @@ impl Scorer for GpuShare {
     fn score(&self, pod: &Pod, nodes: &Nodes) -> Result<Scores> {
         // Both modes score on a fixed scale, not against the other nodes, so only changed nodes need a new score.
         rows_are_independent();
-        let (ask, cpu) = (self.ask(pod)?, pod.request("cpu"));
+        let ask = self.ask(pod)?;
+        let cpu = pod.request("cpu");
         let gpus = self.gpus(nodes);
         // Many nodes are in the same state, above all the empty ones and the full ones.
         let mut known: HashMap<(i64, &Devices), i64> = HashMap::new();
         Ok(Scores::each(nodes, |node| {
-            let (free_cpu, free) = (free_cpu(node), gpus.free(node.row()));
+            let free_cpu = free_cpu(node);
+            let free = gpus.free(node.row());
             let leftover = self.largest_node.leftover(free_cpu - cpu, devices::total(free) - ask.total());
             match self.mode {
                 Mode::BestFit => best_fit::score(leftover),
