@@ -7,8 +7,10 @@ use crate::library::Context;
 use crate::value::Entry;
 use crate::{MAX_DEPTH, Value};
 
+pub(crate) const OPTIONAL_HINT: &str = "; take the value of an optional with orValue()";
+
 impl Context<'_> {
-    /// CEL's `==`. Values of different types are unequal.
+    /// CEL's `==`. Values of different types are unequal, unless strictness makes an error of an optional among them.
     pub fn equal(&mut self, left: Value, right: Value) -> Result<bool> {
         self.equal_within(left, right, MAX_DEPTH)
     }
@@ -43,6 +45,10 @@ impl Context<'_> {
             }
             (Value::Optional(Some(left)), Value::Optional(Some(right))) => self.equal_within(*left, *right, depth)?,
             (Value::Optional(None), Value::Optional(None)) | (Value::Null, Value::Null) => true,
+            (Value::Optional(_), Value::Optional(_)) => false,
+            (optional @ Value::Optional(_), plain) | (plain, optional @ Value::Optional(_)) if self.strict => {
+                fail!("{optional} cannot be compared with {plain}{OPTIONAL_HINT}")
+            }
             (Value::Quantity(left), Value::Quantity(right)) => left.compare(right).is_eq(),
             (Value::Semver(left), Value::Semver(right)) => left.compare(right).is_eq(),
             (Value::Url(left), Value::Url(right)) => left.text == right.text,
@@ -51,6 +57,14 @@ impl Context<'_> {
             (Value::Format(left), Value::Format(right)) => left.name == right.name,
             _ => partial_order(left, right) == Some(Ordering::Equal),
         })
+    }
+
+    /// The value under a key of a map.
+    pub fn entry<'v>(&self, map: Value<'v>, key: Value) -> Result<Option<Value<'v>>> {
+        if self.strict && matches!(key, Value::Optional(_)) {
+            fail!("{key} cannot be the key of a map{OPTIONAL_HINT}");
+        }
+        Ok(map.get(key))
     }
 
     /// The position of the first item that equals `wanted`.

@@ -10,8 +10,16 @@ use crate::program::{Access, Loop, Node, Operation};
 use crate::{Arena, Error, MAX_DEPTH, Program, Value};
 
 // These two are in the order of the variants.
-const ACCESSES: [Access; 5] =
-    [Access::Required, Access::OrEmptyList, Access::OrEmptyMap, Access::Optional, Access::Presence];
+const ACCESSES: [Access; 8] = [
+    Access::Required,
+    Access::OrEmptyList,
+    Access::OrEmptyMap,
+    Access::OrEmptyString,
+    Access::OrZero,
+    Access::OrFalse,
+    Access::Optional,
+    Access::Presence,
+];
 const LOOPS: [Loop; 8] =
     [Loop::All, Loop::Exists, Loop::ExistsOne, Loop::Filter, Loop::List, Loop::Map, Loop::MergedMap, Loop::SortBy];
 
@@ -20,6 +28,7 @@ impl<'a> Program<'a> {
     pub fn to_bytes(&self) -> Vec<u8> {
         let mut writer = Writer::default();
         writer.short(self.slots);
+        writer.tag(self.strict.into());
         writer.bytes(self.source);
         writer.node(&self.root);
         writer.output
@@ -167,9 +176,10 @@ struct Reader<'a> {
 impl<'a> Reader<'a> {
     fn program(&mut self) -> Option<Program<'a>> {
         let slots = self.short()?;
+        let strict = self.tag()? > 0;
         let source = self.bytes()?;
         let root = self.node(MAX_DEPTH)?;
-        self.input.is_empty().then(|| Program { root, slots, source, patterns: Patterns::default() })
+        self.input.is_empty().then(|| Program { root, slots, strict, source, patterns: Patterns::default() })
     }
 
     fn raw<const N: usize>(&mut self) -> Option<[u8; N]> {

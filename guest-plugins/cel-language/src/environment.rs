@@ -11,6 +11,10 @@ pub struct Environment<'a> {
     pub constants: &'a [(&'a str, Value<'a>)],
     /// [`Variables::call`] knows each by its position here.
     pub functions: &'a [Function<'a>],
+    /// Whether to reject likely mistakes that Kubernetes lets pass. Comparing an optional with null is then refused,
+    /// and so is a near miss of a field in an open shape. Comparing an optional with a plain value, or using it as a
+    /// key, fails the evaluation.
+    pub strict: bool,
 }
 
 /// A function that the caller implements.

@@ -40,16 +40,19 @@ mod evaluate;
 mod json;
 mod library;
 mod program;
+mod shape;
 mod syntax;
 mod types;
 mod value;
 
 pub use bumpalo::Bump as Arena;
+pub use check::misspelled;
 pub use environment::{Environment, Function, Variables};
 pub use error::Error;
 pub use library::{Quantity, Semver};
 pub use program::Program;
-pub use types::{Shape, Type};
+pub use shape::{Absence, Field, Shape};
+pub use types::Type;
 pub use value::Value;
 
 /// The longest expression, in bytes. Kubernetes has the same limit for device selectors.

@@ -10,6 +10,8 @@ pub struct Program<'a> {
     pub(crate) root: Node<'a>,
     /// How many variables its macros declare.
     pub(crate) slots: u16,
+    /// As its environment was.
+    pub(crate) strict: bool,
     /// Only for messages, so a program that is loaded does not check that it is UTF-8.
     pub(crate) source: &'a [u8],
     pub(crate) patterns: Patterns,
@@ -69,6 +71,9 @@ pub(crate) enum Access {
     Required,
     OrEmptyList,
     OrEmptyMap,
+    OrEmptyString,
+    OrZero,
+    OrFalse,
     Optional,
     /// Whether the key is there.
     Presence,
@@ -118,9 +123,10 @@ impl<'a> Program<'a> {
         if source.len() > MAX_SOURCE_BYTES {
             fail!("the expression has {} bytes, and the limit is {MAX_SOURCE_BYTES}", source.len());
         }
-        let checked = syntax::parse(source, arena).and_then(|tree| check::check(tree, environment, results, arena));
+        let checked =
+            syntax::parse(source, arena).and_then(|tree| check::check(tree, source, environment, results, arena));
         let (root, slots) = checked.map_err(|error| error.located_in(source))?;
-        Ok(Self { root, slots, source: source.as_bytes(), patterns: Patterns::default() })
+        Ok(Self { root, slots, strict: environment.strict, source: source.as_bytes(), patterns: Patterns::default() })
     }
 
     /// Runs the expression. Each regular expression is compiled when it is first used, and kept with the program.
@@ -128,7 +134,7 @@ impl<'a> Program<'a> {
     where
         'a: 'e,
     {
-        let mut context = Context::new(arena, self.patterns.clone(), MAX_COST);
+        let mut context = Context::new(arena, self.patterns.clone(), MAX_COST, self.strict);
         let result = Evaluator::new(&mut context, variables, self.slots).evaluate(&self.root);
         result.map_err(|error| error.located_in(str::from_utf8(self.source).unwrap_or_default()))
     }

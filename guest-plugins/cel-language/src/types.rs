@@ -1,8 +1,8 @@
 //! Types, as far as they are known before an expression runs.
 
-use std::{fmt, mem, ptr};
+use std::{fmt, mem};
 
-use crate::{Arena, Value};
+use crate::{Arena, Shape, Value};
 
 /// Types that nest deeper than this are cut off with `dyn`, which bounds every recursion over a type.
 const MAX_TYPE_DEPTH: usize = 8;
@@ -18,6 +18,11 @@ pub enum Type<'a> {
     Uint,
     Double,
     String,
+    /// A string that spells a quantity. Comparing it as text is refused.
+    QuantityText,
+    /// A string that names a resource. A constant that cannot is refused in its place. A function from one to an int
+    /// is taken to give `cpu` in millicores.
+    ResourceName,
     Bytes,
     List(&'a Type<'a>),
     /// With the types of its keys and of its values.
@@ -38,18 +43,6 @@ pub enum Type<'a> {
     Any,
     /// As `Any`, for a type whose values can be ordered.
     Ordered,
-}
-
-/// The fields of an object.
-///
-/// Kubernetes leaves empty lists and maps out of its objects, so a declared list or map that is absent reads as empty.
-#[derive(Debug)]
-pub struct Shape<'a> {
-    /// What messages call it.
-    pub name: &'a str,
-    pub fields: &'a [(&'a str, Type<'a>)],
-    /// Whether there can be no other fields. If so, an expression that names another is refused.
-    pub closed: bool,
 }
 
 impl<'a> Type<'a> {
@@ -84,7 +77,11 @@ impl<'a> Type<'a> {
 
     /// Whether both are the same type, whatever they contain.
     pub(crate) fn is(self, other: Type) -> bool {
-        mem::discriminant(&self) == mem::discriminant(&other)
+        mem::discriminant(&self) == mem::discriminant(&other) || (self.is_string() && other.is_string())
+    }
+
+    fn is_string(self) -> bool {
+        matches!(self, Self::String | Self::QuantityText | Self::ResourceName)
     }
 
     /// Whether a value of this type may turn out to be an `other`.
@@ -98,7 +95,13 @@ impl<'a> Type<'a> {
 
     pub(crate) fn may_be_ordered(self) -> bool {
         self.is_number()
-            || matches!(self, Self::Dyn | Self::Bool | Self::String | Self::Bytes | Self::Duration | Self::Timestamp)
+            || self.is_string()
+            || matches!(self, Self::Dyn | Self::Bool | Self::Bytes | Self::Duration | Self::Timestamp)
+    }
+
+    /// Kubernetes' checker lets these be compared with null, though none of their values equals it.
+    pub(crate) fn is_comparable_to_null(self) -> bool {
+        matches!(self, Self::Optional(_) | Self::Duration | Self::Timestamp | Self::Quantity | Self::Semver)
     }
 
     /// Whether it makes sense to compare values of the two types.
@@ -112,9 +115,7 @@ impl<'a> Type<'a> {
                 left_key.is_comparable_to(*right_key) && left.is_comparable_to(*right)
             }
             (Self::Object(_), Self::Map(..)) | (Self::Map(..), Self::Object(_)) => true,
-            // Kubernetes' checker lets these be compared with null.
-            (Self::Null, Self::Optional(_) | Self::Duration | Self::Timestamp | Self::Quantity | Self::Semver) => true,
-            (Self::Optional(_) | Self::Duration | Self::Timestamp | Self::Quantity | Self::Semver, Self::Null) => true,
+            (Self::Null, other) | (other, Self::Null) if other.is_comparable_to_null() => true,
             _ => self.is(other) || (self.is_number() && other.is_number()),
         }
     }
@@ -128,7 +129,9 @@ impl<'a> Type<'a> {
             (Self::Map(left_key, left), Self::Map(right_key, right)) => {
                 Self::Map(join(left_key, right_key), join(left, right))
             }
-            (Self::Object(left), Self::Object(right)) if !ptr::eq(left, right) => Self::Dyn,
+            (Self::Object(left), Self::Object(right)) if left.name != right.name => Self::Dyn,
+            (Self::QuantityText, text) | (text, Self::QuantityText) if text.is_string() => Self::QuantityText,
+            (Self::ResourceName, Self::String) => Self::String,
             _ if self.is(other) => self,
             _ => Self::Dyn,
         }
@@ -148,7 +151,7 @@ impl<'a> Type<'a> {
             Self::Int => "int",
             Self::Uint => "uint",
             Self::Double => "double",
-            Self::String => "string",
+            Self::String | Self::QuantityText | Self::ResourceName => "string",
             Self::Bytes => "bytes",
             Self::List(_) => "list",
             Self::Map(..) | Self::Object(_) => "map",

@@ -3,23 +3,20 @@
 //! `derive` compiles an expression, with `params` as a constant in it, and the host keeps the program. A call loads
 //! that, and runs it once for each set of nodes that agree in all that it reads.
 
+mod arguments;
 mod environment;
 mod pointer;
 mod reads;
 mod rule;
+mod shapes;
 
 use cel_language::{Arena, Program, Type, Value};
-use serde::{Deserialize, Deserializer};
-use serde_json::value::RawValue;
+use serde::Deserialize;
 use wasched_sdk::prelude::*;
 use wasched_sdk::{Deriver, Describer, Description, MAX_SCORE};
 
+use crate::arguments::{Arguments, FILTER, SCORE};
 use crate::rule::Rule;
-
-const FILTER: &str = "filter";
-const SCORE: &str = "score";
-
-const DEFAULT_REASON: &str = "node(s) didn't match the policy's filter expression";
 
 /// What the contract allows a derived value in a cluster of any size.
 const MAX_PROGRAM_BYTES: usize = 1 << 20;
@@ -27,34 +24,16 @@ const MAX_PROGRAM_BYTES: usize = 1 << 20;
 /// A description may have 256 entries in all. Fields beyond these are still checked when they are read.
 const MAX_DESCRIBED_FIELDS: usize = 200;
 
-#[derive(Default, Deserialize)]
-#[serde(default, deny_unknown_fields)]
+#[derive(Deserialize)]
+#[serde(transparent)]
 pub struct Cel {
-    #[serde(deserialize_with = "expression")]
-    filter: Option<String>,
-    reason: Option<String>,
-    #[serde(deserialize_with = "expression")]
-    score: Option<String>,
-    /// Only compiling needs the values, so a call just skips over their text.
-    params: Option<Box<RawValue>>,
-}
-
-/// Null is refused, and not taken for "no expression": to YAML, an unquoted `!has(a.b)` is a tag without a value.
-fn expression<'de, D: Deserializer<'de>>(field: D) -> std::result::Result<Option<String>, D::Error> {
-    String::deserialize(field).map(Some)
+    arguments: Arguments,
 }
 
 impl Cel {
-    /// The hooks that have an expression, each with its text.
-    fn expressions(&self) -> impl Iterator<Item = (&'static str, &str)> {
-        [(FILTER, &self.filter), (SCORE, &self.score)]
-            .into_iter()
-            .filter_map(|(hook, text)| Some((hook, &**text.as_ref()?)))
-    }
-
-    fn compile<'a>(&'a self, hook: &str, source: &'a str, arena: &'a Arena) -> Result<Program<'a>> {
-        let params = self.params.as_deref().map_or("{}", RawValue::get);
-        let params = Value::from_json(params, arena).map_err(|error| format!("params: {error}"))?;
+    fn compile<'a>(&'a self, hook: &str, arena: &'a Arena) -> Result<Program<'a>> {
+        let source = arena.alloc_str(&self.arguments.expression(hook)?);
+        let params = Value::from_json(self.arguments.params(), arena).map_err(|error| format!("params: {error}"))?;
         let results: &[Type] = if hook == FILTER { &[Type::Bool] } else { &[Type::Int, Type::Uint, Type::Double] };
         let program = Program::compile(source, &environment::with_params(params, arena), results, arena);
         Ok(program.map_err(|error| format!("{hook}: {error}"))?)
@@ -62,19 +41,19 @@ impl Cel {
 }
 
 impl Describer for Cel {
-    /// Arguments with an unknown key never get here, so a mistyped `filter` does not make the policy a mere scorer.
     fn describe(&self, description: &Description) {
         description.arguments(include_str!("arguments.schema.json"));
-        match (&self.filter, &self.score) {
-            (Some(_), None) => description.omit_hook(SCORE),
-            (None, Some(_)) => description.omit_hook(FILTER),
-            _ => {}
+        if !self.arguments.may_filter() {
+            description.omit_hook(FILTER);
+        }
+        if self.arguments.has(FILTER) && !self.arguments.has(SCORE) {
+            description.omit_hook(SCORE);
         }
 
         let arena = Arena::new();
         let mut pointers = Vec::new();
         // `validate` reports an expression that does not compile.
-        for program in self.expressions().filter_map(|(hook, source)| self.compile(hook, source, &arena).ok()) {
+        for program in self.arguments.hooks().filter_map(|hook| self.compile(hook, &arena).ok()) {
             for pointer in program.constant_paths(environment::NODE).iter().flat_map(|path| pointer::of_node(path)) {
                 // Every policy may read labels, and a rule may name more of them than a description can hold.
                 if !pointer.starts_with("/metadata/labels") && !pointers.contains(&pointer) {
@@ -88,20 +67,14 @@ impl Describer for Cel {
 
 impl Validator for Cel {
     fn validate(&self) -> Result {
-        if self.expressions().next().is_none() {
-            return Err("at least one of `filter` and `score` is required".into());
-        }
-        if self.reason.as_ref().is_some_and(|reason| reason.trim().is_empty()) {
-            return Err("reason: it must not be empty".into());
-        }
-        self.expressions().try_for_each(|(hook, _)| self.derive(hook).map(drop))
+        self.arguments.check()?;
+        self.arguments.hooks().try_for_each(|hook| self.derive(hook).map(drop))
     }
 }
 
 impl Deriver for Cel {
     fn derive(&self, hook: &str) -> Result<Vec<u8>> {
-        let (_, source) = self.expressions().find(|given| given.0 == hook).ok_or("the hook has no expression")?;
-        let program = self.compile(hook, source, &Arena::new())?.to_bytes();
+        let program = self.compile(hook, &Arena::new())?.to_bytes();
         if program.len() > MAX_PROGRAM_BYTES {
             return Err(format!("{hook}: with the params that it uses, it compiles to more than 1 MiB").into());
         }
@@ -114,8 +87,8 @@ impl Predicate for Cel {
         rows_are_independent();
         let arena = Arena::new();
         let rule = Rule::load(FILTER, pod, &arena)?;
-        // A rejection that borrows its reason is not copied or compared for each node. The instance ends with the call.
-        let reason = self.reason.as_ref().map_or(DEFAULT_REASON, |text| text.trim().to_owned().leak());
+        // A rejection that borrows its reason is not copied or compared for each node.
+        let reason = self.arguments.reason()?;
         verdicts.check(nodes, |node| {
             rule.decide(node, Ok(()), |value, reads| match value {
                 Value::Bool(true) => Ok(Ok(())),

@@ -128,6 +128,9 @@ fn field<'a>(variable: usize, path: &[&str], json: &dyn Fn(&str) -> Option<&'a s
     } else {
         let Some(text) = json(&pointer.text) else { return Ok(None) };
         let value = Value::from_json(text, arena).map_err(|error| format!("{}: {error}", pointer.text))?;
+        if matches!(value, Value::Null) {
+            return Ok(None);
+        }
         as_served(value, pointer.declared, arena)
     };
     Ok(pointer.rest.iter().try_fold(value, |value, key| value.get(Value::String(key))))
@@ -137,7 +140,9 @@ fn field<'a>(variable: usize, path: &[&str], json: &dyn Fn(&str) -> Option<&'a s
 /// quantity in `cpu: 2` becomes a string, and fields that are null go.
 fn as_served<'a>(value: Value<'a>, declared: Type<'static>, arena: &'a Arena) -> Value<'a> {
     match (value, declared) {
-        (Value::Int(_) | Value::Double(_), Type::String) => Value::String(arena.alloc_str(&value.to_string())),
+        (Value::Int(_) | Value::Double(_), Type::String | Type::QuantityText) => {
+            Value::String(arena.alloc_str(&value.to_string()))
+        }
         (Value::List(items), Type::List(item)) => {
             Value::List(arena.alloc_slice_fill_iter(items.iter().map(|value| as_served(*value, *item, arena))))
         }

@@ -5,17 +5,27 @@ use serde_json::{Value, json};
 use crate::scene::{annotated, labelled, node, offering, pod, requesting};
 use crate::support::{self, Files, repository, wasched};
 
+/// An example that failed for the joining node, or for the one without labels, would leave no node feasible.
 fn cluster() -> Value {
     let machine = |name: &str, zone: &str, memory_gib: u64, kubelet: &str| {
         let mut node = offering(node(name), "memory", memory_gib << 30);
         node["status"]["nodeInfo"] = json!({"kubeletVersion": kubelet});
         labelled(labelled(node, "topology.kubernetes.io/zone", zone), "node.kubernetes.io/instance-type", name)
     };
+    let joining = json!({
+        "apiVersion": "v1",
+        "kind": "Node",
+        "metadata": {"name": "joining"},
+        "spec": {"unschedulable": true},
+        "status": {"nodeInfo": {"kubeletVersion": ""}},
+    });
     let database = requesting(labelled(pod("db"), "tier", "database"), "memory", "7Gi");
     json!([
-        offering(machine("gpu", "b", 64, "v1.34.3-gke.100"), "nvidia.com/gpu", 4),
+        offering(machine("gpu", "b", 64, "v1.33.0-eks-abc"), "nvidia.com/gpu", 4),
         labelled(machine("large", "a", 32, "v1.32.9"), "example.com/capacity", "spot"),
         machine("small", "a", 8, "v1.33.0"),
+        joining,
+        node("unlabelled"),
         annotated(database, "example.com/zone", "a"),
     ])
 }
@@ -41,13 +51,13 @@ fn each_example_does_what_the_manual_says() {
     let reports: Vec<Value> = examples.map(explain).collect();
     let feasible: Value = reports.iter().map(|report| report["feasible"].clone()).collect();
     let expected = json!([
-        ["gpu", "small"],
+        ["gpu", "small", "unlabelled"],
         ["large", "small"],
         // 7 of 8 GiB is more than 80%.
-        ["gpu", "large"],
-        ["large", "small"],
+        ["gpu", "large", "unlabelled"],
+        ["large", "small", "unlabelled"],
         ["gpu"],
-        ["gpu", "large", "small"],
+        ["gpu", "large", "small", "unlabelled"],
     ]);
     assert_eq!(feasible, expected);
     // No price, 100 - 50 * 1, and 100 - 50 * 0.25 rounded.

@@ -12,9 +12,15 @@ fn bad_arguments_are_refused_with_the_place() {
     let cases = [
         (json!({}), "at least one of `filter` and `score` is required"),
         (json!({"filtre": "true", "score": "1"}), "unknown field `filtre`"),
-        (json!({"filter": null, "score": "1"}), "filter: invalid type: null, expected a string"),
+        (json!({"filter": null, "score": "1"}), "quote an expression that starts with `!`"),
+        (json!({"score": "1", "param": {}}), "unknown field `param`; did you mean `params`?"),
+        (json!({"score": "1", "weight": 2}), "unknown field `weight`; the fields are filter, reason, score, params"),
+        (json!({"score": [1]}), "score: it must be a string"),
+        (json!({"score": true}), "the result must be int or uint or double, and is bool"),
+        (json!({"filter": 1}), "the result must be bool, and is int"),
+        (json!({"filter": true, "reason": 1}), "reason: it must be a string"),
         (json!({"filter": "true", "reason": " "}), "reason: it must not be empty"),
-        (json!({"filter": "true", "params": [1]}), "params"),
+        (json!({"filter": "true", "params": [1]}), "params: it must be a map"),
         (filter(""), "filter: the expression is empty"),
         (filter("true &&\n  (1 < 2"), "filter: line 2, column 9, in `(1 < 2`: expected `)`, but the expression ends"),
         (
@@ -28,7 +34,9 @@ fn bad_arguments_are_refused_with_the_place() {
         ),
         (filter("node.spec.taints.all(t, t.efect == '')"), "did you mean 'effect'?"),
         (filter("node.metadata.name"), "the result must be bool, and is string"),
-        (filter("node.status.allocatable.cpu > 4"), "string > int is not defined"),
+        (filter("node.metadata.labels.cores > 4"), "string > int is not defined"),
+        (filter("node.metadata.labels.topology.kubernetes.io/zone == 'a'"), "labels['topology.kubernetes.io/zone']"),
+        (filter("node.status.capacity.nvidia.com/gpu != ''"), "capacity['nvidia.com/gpu']"),
         (filter("pod.requested('cpu') > 0"), "there is node.requested(string)"),
         (filter("node.metadata.name.matches('(')"), "column 28, in `'('`: '(' is not a regular expression"),
         (
@@ -51,10 +59,47 @@ fn a_rule_has_only_the_hooks_that_it_has_expressions_for() {
     assert_eq!(hooks(filter("true")), [true, false]);
     assert_eq!(hooks(json!({"filter": "true", "score": "1"})), [true, true]);
     assert_eq!(hooks(json!({"score": "1"})), [false, true]);
-    assert_eq!(hooks(json!({"score": "1 +"})), [false, true]);
+
+    let refused_scorers = [
+        json!({"score": "1 +"}),
+        json!({"score": null}),
+        json!({"score": 50, "params": []}),
+        json!({"score": "50", "param": {}}),
+        json!({"score": "50", "Params": {"zone": "a"}}),
+        json!({"score": "50", "weight": 2}),
+    ];
+    for args in refused_scorers {
+        assert_eq!(hooks(args.clone()), [false, true], "{args}");
+        scene(args).refusal();
+    }
+
     // These may have been meant to filter, so they must hold pods while they are refused.
-    assert_eq!(hooks(json!({"filtre": "true", "score": "1"})), [true, true]);
-    assert_eq!(hooks(json!({})), [true, true]);
+    let possible_filters = [
+        json!({}),
+        json!({"score": "1", "filter": null}),
+        json!({"score": "1", "filtre": "true"}),
+        json!({"score": "1", "Filters": {}}),
+        json!({"score": "1", "reasons": 1}),
+        json!({"score": "1", "predicate": "true"}),
+        json!({"score": "1", "require": false}),
+        json!({"score": "1", "where": null}),
+        json!({"score": "1", "rules": ["true"]}),
+        json!({"score": "1", "match": {"expression": "true"}}),
+        json!({"score": "1", "param": "true"}),
+    ];
+    for args in possible_filters {
+        assert_eq!(hooks(args.clone()), [true, true], "{args}");
+        scene(args).refusal();
+    }
+}
+
+#[test]
+fn a_bool_or_a_number_is_the_expression_that_it_spells() {
+    let session = |args: Value| Session::new(&args, nodes());
+    assert_eq!(session(json!({"filter": true})).passing(&pod("p")).len(), 6);
+    assert_eq!(session(json!({"filter": false})).passing(&pod("p")).len(), 0);
+    assert_eq!(session(json!({"score": 50})).scores(&pod("p")).unwrap(), [50; 6]);
+    assert_eq!(session(json!({"score": 12.5})).scores(&pod("p")).unwrap(), [13; 6]);
 }
 
 #[test]

@@ -2,6 +2,7 @@
 
 mod examples;
 mod loading;
+mod pitfalls;
 mod properties;
 mod reads;
 mod verdicts;

@@ -58,7 +58,8 @@ fn a_tenant_reads_what_it_is_granted_and_no_more() {
         setup
     };
     let granted = "node.metadata.name != 'n0' && size(node.metadata.labels) > 0 && size(node.spec.taints) == 0 &&
-        node.requested('cpu') < node.allocatable('cpu') && !has(node.metadata.annotations.open)";
+        node.requested('cpu') < node.allocatable('cpu') && !has(node.metadata.annotations.open) &&
+        has(node.metadata) && has(node.spec) && 'status' in node && !(has(node.spec) && has(node.spec.taints))";
     assert_eq!(Session::with(as_tenant(granted), Options::default(), nodes()).passing(&pod("p")), [1, 3, 4]);
 
     for (rule, field) in

@@ -33,9 +33,45 @@ fn what_kubernetes_leaves_out_is_absent_or_empty() {
         "pod.spec.containers.all(c, !('nvidia.com/gpu' in c.resources.limits) && !has(c.securityContext.privileged))",
         "pod.request('example.com/none') + node.allocatable('example.com/none') + node.requested('cpu') == 0",
         "size(params) == 0",
+        "!pod.spec.hostNetwork && !has(pod.spec.hostNetwork) && !node.spec.unschedulable",
+        "pod.spec.priorityClassName == '' && !pod.spec.?priorityClassName.hasValue() && node.metadata.generation == 0",
+        "node.status.nodeInfo.kubeletVersion == '' && pod.spec.containers.all(c, !c.tty && c.workingDir == '')",
     ];
     for rule in rules {
         assert_eq!(Session::new(&filter(rule), [node("bare")]).passing(&pod("p")), [0], "{rule}");
+    }
+}
+
+#[test]
+fn a_scalar_in_an_item_of_a_list_reads_as_zero_too() {
+    let mut tainted = node("n");
+    tainted["spec"] = json!({"taints": [{"key": "busy", "effect": "PreferNoSchedule"}], "unschedulable": null});
+    let mut serving = pod("p");
+    serving["spec"]["containers"][0]["ports"] = json!([{"containerPort": 80}]);
+    serving["spec"]["volumes"] = json!([{"name": "data", "persistentVolumeClaim": {"claimName": "data"}}]);
+    let rules = [
+        "!node.spec.taints.exists(t, t.value == 'gpu') && !has(node.spec.taints[0].value) && !node.spec.unschedulable",
+        "(pod.spec.containers + pod.spec.initContainers).all(c, c.ports[0].hostPort == 0)",
+        "!pod.spec.volumes.exists(v, v.persistentVolumeClaim.readOnly || v.emptyDir.medium == 'Memory')",
+    ];
+    for rule in rules {
+        assert_eq!(Session::new(&filter(rule), [tainted.clone()]).passing(&serving), [0], "{rule}");
+    }
+}
+
+#[test]
+fn a_field_that_is_unset_rather_than_zero_stays_missing() {
+    let cases = [
+        ("pod.spec.hostUsers", "hostUsers"),
+        ("pod.spec.runtimeClassName == ''", "runtimeClassName"),
+        ("pod.spec.containers[0].securityContext.runAsUser == 0", "runAsUser"),
+        ("node.metadata.annotations.note == ''", "note"),
+        ("node.status.capacity.cpu == ''", "cpu"),
+    ];
+    for (rule, key) in cases {
+        let failure = Session::new(&filter(rule), [node("bare")]).verdicts(&pod("p")).unwrap_err();
+        assert_contains(&failure, "for node bare");
+        assert_contains(&failure, &format!("no such key '{key}'"));
     }
 }
 
@@ -50,8 +86,9 @@ fn fields_have_the_types_that_an_api_server_gives_them() {
         "node.spec.later.map['0'] + node.spec.later.map['*'] + node.spec.later.list[0] == 'bca'",
         "!node.spec.later.list[?'0'].hasValue() && !node.spec.later.list[?'*'].hasValue()",
         // The manifest has the number 2.
-        "pod.spec.containers[0].resources.requests.cpu == '2' && pod.request('cpu') == 2000 && pod.spec.priority == 7",
-        "[node].all(n, n.kind == 'Node' && n.metadata.name == 'n' && n.status.allocatable.pods == '110')",
+        "pod.spec.containers[0].resources.requests.cpu + '' == '2' && pod.request('cpu') == 2000",
+        "pod.spec.priority == 7",
+        "[node].all(n, n.kind == 'Node' && n.metadata.name == 'n' && int(n.status.allocatable.pods) == 110)",
     ];
     for rule in rules {
         assert_eq!(Session::new(&filter(rule), [odd.clone()]).passing(&sized("p", 2, 7)), [0], "{rule}");

@@ -1,6 +1,7 @@
 //! Functions, methods and operators: which overloads a call may mean, and what it returns.
 
 use super::{Checked, Checker, Typed, macros, suggest};
+use crate::compare::OPTIONAL_HINT;
 use crate::error::{Result, Span};
 use crate::library::{self, Overload, signature_text};
 use crate::program::{Access, Operation};
@@ -50,11 +51,11 @@ impl<'a> Checker<'a> {
     #[inline(never)]
     pub(super) fn resolve(&mut self, name: &str, is_method: bool, arguments: &[&Typed<'a>], span: Span) -> Checked<'a> {
         if let ("in", [key, map]) = (name, arguments)
-            && matches!(map.node.operation, Operation::Read(..))
-            && matches!(map.ty, Type::Map(..) | Type::Object(_))
+            && matches!((map.node.operation, map.ty), (Operation::Read(..), Type::Map(..)) | (_, Type::Object(_)))
         {
             return self.select(map, key, Access::Presence, span);
         }
+        self.refuse_pitfalls(name, arguments, span)?;
         // A constant's type is that of the value that it has this time, and another time it may be null.
         if let ("==" | "!=", [left, right]) = (name, arguments)
             && [(left, right), (right, left)].iter().any(|(a, b)| a.is_declared_constant && b.ty.is(Type::Null))
@@ -113,7 +114,9 @@ impl<'a> Checker<'a> {
             let is_meant = function.name == name && function.receiver == receiver;
             let result =
                 result_type(function.parameters, function.result, arguments, self.arena).filter(|_| is_meant)?;
-            Some(self.build(Operation::CallDeclared(index as u16), arguments, result, span))
+            let mut pairs = function.parameters.iter().zip(arguments);
+            let names = pairs.try_for_each(|(parameter, argument)| self.check_resource_name(*parameter, argument));
+            Some(names.and_then(|()| self.build(Operation::CallDeclared(index as u16), arguments, result, span)))
         })
     }
 
@@ -133,7 +136,7 @@ impl<'a> Checker<'a> {
         let has = |wanted: Type| types.iter().any(|given| given.is(wanted));
         let is_operator = library::is_operator(name);
         let hint = if has(Type::Optional(&Type::Dyn)) {
-            "; take the value of an optional with orValue()".to_owned()
+            OPTIONAL_HINT.to_owned()
         } else if !is_operator {
             format!("; there is {}", forms.join(", "))
         } else if has(Type::Null) {

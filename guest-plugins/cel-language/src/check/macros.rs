@@ -1,6 +1,6 @@
 //! Macros: what looks like a method, but declares variables or evaluates an argument only when it is needed.
 
-use super::{Checked, Checker, Typed};
+use super::{Checked, Checker, Typed, pitfalls};
 use crate::error::{Result, Span, fail_at};
 use crate::program::{Loop, Operation};
 use crate::syntax::{Form, Syntax};
@@ -87,7 +87,8 @@ impl<'a> Checker<'a> {
         if !content.is_comparable_to(default) {
             return Err(unlike_default(content, second));
         }
-        let joined = content.join(default, self.arena);
+        // `[]` and `{}` say nothing of their items, and must not erase what is known of the optional's.
+        let joined = if second.is_empty() { content } else { content.join(default, self.arena) };
         let (operation, ty) = match stays_optional {
             true => (Operation::OrOptional, Type::Optional(joined.stored(self.arena))),
             false => (Operation::OrValue, joined),
@@ -155,6 +156,7 @@ impl<'a> Checker<'a> {
             Loop::List => Ok(Type::List(body.ty.stored(self.arena))),
             Loop::Map => Ok(Type::Map(first, body.ty.stored(self.arena))),
             Loop::MergedMap => body.require(Type::Map(&Type::Dyn, &Type::Dyn)).map(|()| body.ty),
+            Loop::SortBy if matches!(body.ty, Type::QuantityText) => Err(pitfalls::compared_as_text(body.node.span)),
             Loop::SortBy if body.ty.may_be_ordered() => Ok(Type::List(first)),
             Loop::SortBy => fail_at!(body.node.span, "values of type {} cannot be ordered", body.ty),
         }

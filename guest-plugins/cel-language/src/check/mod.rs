@@ -4,8 +4,11 @@
 
 mod calls;
 mod macros;
+mod pitfalls;
 mod select;
 mod suggest;
+
+pub use suggest::misspelled;
 
 use crate::error::{Result, Span, fail_at};
 use crate::evaluate::Evaluator;
@@ -23,6 +26,7 @@ const MAX_FOLDED_SIZE: usize = crate::MAX_SOURCE_BYTES;
 /// Returns the root of the program, and how many slots it needs.
 pub(crate) fn check<'a>(
     tree: &Syntax<'a>,
+    source: &'a str,
     environment: &Environment<'a>,
     results: &[Type],
     arena: &'a Arena,
@@ -32,8 +36,9 @@ pub(crate) fn check<'a>(
             return Err(Error::new(format!("the value of `{name}` cannot be part of a program")));
         }
     }
-    let folding = Context::new(arena, Patterns::default(), FOLDING_BUDGET);
-    let mut checker = Checker { environment: *environment, arena, folding, scope: Vec::new(), slots: 0, live: true };
+    let folding = Context::new(arena, Patterns::default(), FOLDING_BUDGET, environment.strict);
+    let mut checker =
+        Checker { source, environment: *environment, arena, folding, scope: Vec::new(), slots: 0, live: true };
     let root = checker.check(tree)?;
     if !results.is_empty() && !results.iter().any(|wanted| root.ty.may_be(*wanted)) {
         let wanted: Vec<String> = results.iter().map(Type::to_string).collect();
@@ -59,6 +64,7 @@ struct Typed<'a> {
 type Checked<'a> = Result<&'a Typed<'a>>;
 
 struct Checker<'a> {
+    source: &'a str,
     environment: Environment<'a>,
     arena: &'a Arena,
     folding: Context<'a>,
@@ -238,6 +244,14 @@ impl<'a> Typed<'a> {
             fail_at!(self.node.span, "expected {wanted}, found {}", self.ty);
         }
         Ok(())
+    }
+
+    /// Whether it is a constant with nothing in it.
+    fn is_empty(&self) -> bool {
+        matches!(
+            self.node.constant(),
+            Some(Value::String("") | Value::List([]) | Value::Map([]) | Value::Optional(None))
+        )
     }
 
     /// The type within what must be an optional.

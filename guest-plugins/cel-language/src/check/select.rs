@@ -7,7 +7,7 @@ use super::{Checked, Checker, Typed, suggest};
 use crate::error::{Result, Span, fail_at};
 use crate::program::{Access, Node, Operation};
 use crate::syntax::{Form, Syntax};
-use crate::{Error, Type, Value};
+use crate::{Absence, Error, Type, Value};
 
 impl<'a> Checker<'a> {
     #[inline(never)]
@@ -16,8 +16,23 @@ impl<'a> Checker<'a> {
             return Ok(self.constant(Value::Type(type_name), Type::Type, tree.span));
         }
         let target = self.check(tree.children[0])?;
+        self.refuse_unquoted_key(target, name, optional, tree.span)?;
         let key = self.constant(Value::String(name), Type::String, tree.span);
         self.select(target, key, if optional { Access::Optional } else { Access::Required }, tree.span)
+    }
+
+    /// A string has no fields and cannot be divided, so `labels.example.com/a` is an error however it is parsed.
+    #[inline(never)]
+    fn refuse_unquoted_key(&self, target: &Typed<'a>, name: &str, optional: bool, span: Span) -> Result<()> {
+        let container = if let Type::Optional(content) = target.ty { *content } else { target.ty };
+        let key = suggest::qualified_key(self.source.get(span.focus.into()..).unwrap_or_default());
+        if matches!(container, Type::Map(_, value) if value.is(Type::String)) && key.len() > name.len() {
+            let map = self.source.get(target.node.span.focus.into()..target.node.span.end.into()).unwrap_or_default();
+            let map = if map.len() < 32 && map.bytes().all(|byte| byte.is_ascii_alphabetic()) { map } else { "" };
+            let mark = if optional { "?" } else { "" };
+            fail_at!(span, "a key with `.`, `-` or `/` goes in brackets; write {map}[{mark}{}]", Value::String(key));
+        }
+        Ok(())
     }
 
     #[inline(never)]
@@ -51,12 +66,22 @@ impl<'a> Checker<'a> {
             Type::Optional(content) => (*content, access),
             plain => (plain, access),
         };
-        let member = member_type(container, key).map_err(|error| error.at(span))?;
-        let (access, ty) = match (access, container, member) {
+        let member = member_type(container, key, self.environment.strict).map_err(|error| error.at(span))?;
+        if let Type::Map(keys, _) = container {
+            self.check_resource_name(*keys, key)?;
+        }
+        let is_variable = matches!((target.node.operation, target.node.operands), (Operation::Read(..), []));
+        let (access, ty) = match (access, absence(container, key), member) {
+            (Access::Presence, Absence::Never, _) if is_variable => {
+                return Ok(self.constant(Value::Bool(true), Type::Bool, span));
+            }
             (Access::Presence, ..) => (access, Type::Bool),
             (Access::Optional, ..) => (access, Type::Optional(member.stored(self.arena))),
-            (_, Type::Object(_), Type::List(_)) => (Access::OrEmptyList, member),
-            (_, Type::Object(_), Type::Map(..)) => (Access::OrEmptyMap, member),
+            (_, Absence::Zero, Type::List(_)) => (Access::OrEmptyList, member),
+            (_, Absence::Zero, Type::Map(..)) => (Access::OrEmptyMap, member),
+            (_, Absence::Zero, Type::String) => (Access::OrEmptyString, member),
+            (_, Absence::Zero, Type::Int) => (Access::OrZero, member),
+            (_, Absence::Zero, Type::Bool) => (Access::OrFalse, member),
             _ => (access, member),
         };
 
@@ -91,18 +116,29 @@ fn is_field(select: &Node) -> bool {
     matches!(select.operands[1].constant(), Some(Value::String(_)))
 }
 
-fn member_type<'a>(container: Type<'a>, key: &Typed<'a>) -> Result<Type<'a>> {
+fn absence(container: Type, key: &Typed) -> Absence {
+    let (Type::Object(shape), Some(Value::String(name))) = (container, key.node.constant()) else {
+        return Absence::Missing;
+    };
+    shape.field(name).map_or(Absence::Missing, |field| field.absence)
+}
+
+fn member_type<'a>(container: Type<'a>, key: &Typed<'a>, strict: bool) -> Result<Type<'a>> {
     let name = if let Some(Value::String(name)) = key.node.constant() { Some(name) } else { None };
     let message = match (container, name) {
         (Type::Dyn, _) => return Ok(Type::Dyn),
         (Type::List(item), _) if key.ty.may_be(Type::Int) || key.ty.is(Type::Uint) => return Ok(*item),
         (Type::Map(keys, value), _) if keys.is_comparable_to(key.ty) => return Ok(*value),
         (Type::Object(_), None) if key.ty.may_be(Type::String) => return Ok(Type::Dyn),
-        (Type::Object(shape), Some(name)) => match shape.fields.iter().find(|field| field.0 == name) {
-            Some(field) => return Ok(field.1),
-            None if !shape.closed => return Ok(Type::Dyn),
+        (Type::Object(shape), Some(name)) => match shape.field(name) {
+            Some(field) => return Ok(field.ty),
             None => {
-                let known: Vec<&str> = shape.fields.iter().map(|field| field.0).collect();
+                let known: Vec<&str> = shape.fields.iter().map(|field| field.name).collect();
+                let is_refused =
+                    shape.closed || (strict && suggest::misspelled(name, &mut known.iter().copied()).is_some());
+                if !is_refused {
+                    return Ok(Type::Dyn);
+                }
                 let hint = suggest::closest(name, &mut known.iter().copied());
                 let hint = hint.unwrap_or_else(|| suggest::listing("fields", &known));
                 format!("{} has no field {}{hint}", shape.name, Value::String(name))

@@ -2,6 +2,7 @@
 
 use super::{Evaluator, wrong_type};
 use crate::error::{Result, fail};
+use crate::library::Context;
 use crate::program::{Access, Node};
 use crate::{Error, Value};
 
@@ -38,7 +39,7 @@ impl<'a> Evaluator<'_, 'a> {
             return self.deliver(None, Value::String(path.last().unwrap_or(&"")), access);
         };
         for later in later_keys {
-            let Some(inner) = look_up(target, key)? else { return self.deliver(None, key, access) };
+            let Some(inner) = look_up(self.context, target, key)? else { return self.deliver(None, key, access) };
             target = inner;
             key = self.evaluate(later)?;
         }
@@ -50,10 +51,10 @@ impl<'a> Evaluator<'_, 'a> {
         match target {
             // Once a chain of selections is optional, all the rest of it is.
             Value::Optional(inner) => {
-                let found = inner.map(|inner| look_up(*inner, key)).transpose()?.flatten();
+                let found = inner.map(|inner| look_up(self.context, *inner, key)).transpose()?.flatten();
                 self.deliver(found, key, if access == Access::Presence { access } else { Access::Optional })
             }
-            _ => match (look_up(target, key)?, target) {
+            _ => match (look_up(self.context, target, key)?, target) {
                 (None, Value::List(items)) if access == Access::Required => {
                     fail!("index {key} is out of range for a list of {}", items.len())
                 }
@@ -67,15 +68,18 @@ impl<'a> Evaluator<'_, 'a> {
             Access::Required => found.ok_or_else(|| Error::missing_key(key)),
             Access::OrEmptyList => Ok(found.unwrap_or(Value::List(&[]))),
             Access::OrEmptyMap => Ok(found.unwrap_or(Value::Map(&[]))),
+            Access::OrEmptyString => Ok(found.unwrap_or(Value::String(""))),
+            Access::OrZero => Ok(found.unwrap_or(Value::Int(0))),
+            Access::OrFalse => Ok(found.unwrap_or(Value::Bool(false))),
             Access::Optional => Ok(Value::Optional(self.context.optional(found))),
             Access::Presence => Ok(Value::Bool(found.is_some())),
         }
     }
 }
 
-fn look_up<'a>(target: Value<'a>, key: Value) -> Result<Option<Value<'a>>> {
+fn look_up<'a>(context: &Context, target: Value<'a>, key: Value) -> Result<Option<Value<'a>>> {
     let items = match target {
-        Value::Map(_) => return Ok(target.get(key)),
+        Value::Map(_) => return context.entry(target, key),
         Value::List(items) => items,
         _ => fail!("cannot select {key} from {target}"),
     };

@@ -10,12 +10,14 @@ use crate::{Arena, Error, Value};
 pub(crate) struct Context<'a> {
     pub arena: &'a Arena,
     pub patterns: Patterns,
+    /// See [`Environment::strict`](crate::Environment::strict).
+    pub strict: bool,
     budget: usize,
 }
 
 impl<'a> Context<'a> {
-    pub fn new(arena: &'a Arena, patterns: Patterns, budget: usize) -> Self {
-        Self { arena, patterns, budget }
+    pub fn new(arena: &'a Arena, patterns: Patterns, budget: usize, strict: bool) -> Self {
+        Self { arena, patterns, strict, budget }
     }
 
     pub fn charge(&mut self, cost: usize) -> Result<()> {

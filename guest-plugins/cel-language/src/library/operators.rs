@@ -14,7 +14,7 @@ pub const OVERLOADS: &[Overload] = overloads! { context;
     fn ">"(left: Ordered, right: Ordered) -> Bool = order(left, right)?.is_gt();
     fn ">="(left: Ordered, right: Ordered) -> Bool = order(left, right)?.is_ge();
     fn "in"(item: Any, items: List<Any>) -> Bool = context.position(items, item)?.is_some();
-    fn "in"(key: Any, entries: Map<Any, Dyn>) -> Bool = Value::Map(entries).get(key).is_some();
+    fn "in"(key: Any, entries: Map<Any, Dyn>) -> Bool = context.entry(Value::Map(entries), key)?.is_some();
 
     fn "-"(number: Int) -> Int = in_range(number.checked_neg())?;
     fn "+"(left: Int, right: Int) -> Int = in_range(left.checked_add(right))?;

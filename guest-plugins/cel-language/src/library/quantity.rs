@@ -19,9 +19,6 @@ const MAX_EXPONENT: i16 = 9_999;
 
 pub const OVERLOADS: &[Overload] = overloads! { context;
     fn "quantity"(text: Text) -> Quantity = context.arena.alloc(parse(text)?);
-    // A manifest that no API server has rewritten may have `cpu: 2`, where a live object has `cpu: "2"`.
-    fn "quantity"(number: Int) -> Quantity = context.arena.alloc(whole(number));
-    fn "quantity"(number: Double) -> Quantity = context.arena.alloc(parse(&number.to_string())?);
     fn "isQuantity"(text: Text) -> Bool = self::Quantity::parse(text).is_some();
     fn "sign"(amount: Quantity) -> Int = amount.digits.signum() as i64;
     method "sign"(amount: Quantity) -> Int = amount.digits.signum() as i64;

@@ -60,6 +60,11 @@ fn mistakes_are_named() {
         ("device.driver.matches('[a')", "column 23, in `'[a'`: '[a' is not a regular expression"),
         ("device.driver.matches(params.bad)", "'(' is not a regular expression"),
         ("quantity('4GB')", "'4GB' is not a quantity"),
+        ("quantity(8)", "quantity(int) is not defined; there is quantity(string)"),
+        ("device.labels.example.com/zone == 'a'", "write labels['example.com/zone']"),
+        ("device.labels.node-role.kubernetes.io/gpu.size()", "write labels['node-role.kubernetes.io/gpu']"),
+        ("device.labels.?my-key.orValue('')", "write labels[?'my-key']"),
+        ("has(device.labels.app.name)", "write labels['app.name']"),
         ("semver('v1.2')", "semver(text, true) takes it"),
         ("duration('1d')", "is not a duration"),
         ("params.cuont", "no such key 'cuont'; did you mean 'count'?"),
@@ -74,6 +79,7 @@ fn mistakes_are_named() {
 fn what_may_be_right_is_accepted() {
     assert_true(&[
         "!has(device.parts[0].later)",
+        "{'a': 'b'}.a.size() == 1 && {'a': 'b'}.a. size () == 1 && {'a': 4}.a/2 == 2 && {'a': 'b'}.a//c.d\n == 'b'",
         "params.key != null && !(null == params.count) && (params.unset == null || params.unset > 1)",
         "!has(params.absent) || params.absent > 1",
         "(has(params.absent) ? params.absent.x : 1) == 1",

@@ -4,8 +4,9 @@ mod limits;
 mod loading;
 mod reading;
 mod semantics;
+mod strictness;
 
-use cel_language::{Arena, Environment, Error, Function, Program, Shape, Type, Value, Variables};
+use cel_language::{Absence, Arena, Environment, Error, Field, Function, Program, Shape, Type, Value, Variables};
 
 const DEVICE: &str = r#"{
     "driver": "gpu.example.com",
@@ -17,22 +18,27 @@ const DEVICE: &str = r#"{
 const PARAMS: &str = r#"{"key": "gpu", "count": 8, "whole": 2.0, "half": 0.5, "bad": "(", "unset": null,
     "prices": {"a100": 3}}"#;
 
+const fn field(name: &'static str, ty: Type<'static>) -> Field<'static> {
+    let absence = if matches!(ty, Type::List(_) | Type::Map(..)) { Absence::Zero } else { Absence::Missing };
+    Field { name, ty, absence }
+}
+
 const STRING_MAP: Type = Type::Map(&Type::String, &Type::String);
-const LIMITS: Type = Type::Object(&Shape { name: "Limits", closed: false, fields: &[("tags", STRING_MAP)] });
+const LIMITS: Type = Type::Object(&Shape { name: "Limits", closed: false, fields: &[field("tags", STRING_MAP)] });
 const PART: Type = Type::Object(&Shape {
     name: "Part",
     closed: false,
-    fields: &[("name", Type::String), ("ports", Type::List(&Type::Int)), ("limits", LIMITS)],
+    fields: &[field("name", Type::String), field("ports", Type::List(&Type::Int)), field("limits", LIMITS)],
 });
 const DEVICE_TYPE: Type = Type::Object(&Shape {
     name: "device",
     closed: true,
     fields: &[
-        ("driver", Type::String),
-        ("attributes", Type::Map(&Type::String, &Type::Map(&Type::String, &Type::Dyn))),
-        ("labels", STRING_MAP),
-        ("parts", Type::List(&PART)),
-        ("extra", Type::Dyn),
+        field("driver", Type::String),
+        field("attributes", Type::Map(&Type::String, &Type::Map(&Type::String, &Type::Dyn))),
+        field("labels", STRING_MAP),
+        field("parts", Type::List(&PART)),
+        field("extra", Type::Dyn),
     ],
 });
 
@@ -62,13 +68,17 @@ impl<'a> Variables<'a> for Device<'a> {
     }
 }
 
-fn compile<'a>(source: &'a str, results: &[Type], arena: &'a Arena) -> Result<Program<'a>, Error> {
-    let environment = Environment {
+fn environment(arena: &Arena) -> Environment<'_> {
+    Environment {
         variables: &[("device", DEVICE_TYPE)],
         constants: arena.alloc([("params", Value::from_json(PARAMS, arena).unwrap())]),
         functions: &[Function { receiver: Some(0), name: "free", parameters: &[Type::String], result: Type::Int }],
-    };
-    Program::compile(source, &environment, results, arena)
+        strict: false,
+    }
+}
+
+fn compile<'a>(source: &'a str, results: &[Type], arena: &'a Arena) -> Result<Program<'a>, Error> {
+    Program::compile(source, &environment(arena), results, arena)
 }
 
 /// The value or the error of an expression that compiles, and the paths that it read.

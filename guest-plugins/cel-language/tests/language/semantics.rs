@@ -152,7 +152,7 @@ fn quantities_are_exact() {
         ("['1', '1Ki', '.5', '1K', '1 ', '', '1e'].filter(q, isQuantity(q))", "['1', '1Ki', '.5']"),
     ]);
     assert_true(&[
-        "quantity('1Ki') == quantity('1024') && quantity(params.count) == quantity('8')",
+        "quantity('1Ki') == quantity('1024') && quantity(string(params.count)) == quantity('8')",
         "quantity('1e-30000') == quantity('1n') && quantity('9Ei').asInteger() == 9223372036854775807",
         "quantity('1E').add(quantity('1n')).isGreaterThan(quantity('1E'))",
         "quantity('1e999').compareTo(quantity('1n')) == 1 && quantity('-1e999').isLessThan(quantity('0'))",
