@@ -129,7 +129,7 @@ impl<P: Describer + DeserializeOwned> Probe<P> {
 }
 
 impl<P: JsonSchema> Probe<P> {
-    pub const SCHEMA: Option<fn() -> String> = Some(|| schemars::schema_for!(P).as_value().to_string());
+    pub const SCHEMA: Option<fn() -> String> = Some(crate::schema::of::<P>);
 }
 
 /// What [`Probe`] has found for `describe`.

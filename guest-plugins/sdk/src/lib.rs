@@ -49,6 +49,7 @@ mod peers;
 mod pod;
 mod pods;
 mod print;
+mod schema;
 mod scores;
 pub mod scoring;
 mod selector;

@@ -73,7 +73,7 @@ impl Tenants {
                 "a tenant's component must be in or under the directory of its policy's file".into()
             }
             (Source::File(_) | Source::Https(_), _) => {
-                "a tenant's component must be built in, or come from a ConfigMap or a listed registry".into()
+                "a tenant's component must come from a ConfigMap or a listed registry, or be built in".into()
             }
         };
         Err(Problem::invalid("spec.source", declared.body["spec"]["source"].clone(), text))

@@ -7,7 +7,7 @@ use crate::output::Table;
 /// Types within types are followed this far, which also ends a schema that refers to itself.
 const MAX_DEPTH: usize = 3;
 /// A longer list of alternatives is cut.
-const MAX_ALTERNATIVES: usize = 8;
+const MAX_ALTERNATIVES: usize = 12;
 
 /// A row for each argument. `None` if the schema names none.
 pub fn schema_table(schema: &Value) -> Option<Table> {
@@ -56,6 +56,10 @@ fn type_name(root: &Value, schema: &Value, depth: usize) -> String {
     } else {
         Vec::from_iter(schema.get("type").map(simple))
     };
+    let is_cut = |keyword: &str| schema[keyword].as_array().is_some_and(|list| list.len() > MAX_ALTERNATIVES);
+    if ["enum", "anyOf", "oneOf"].into_iter().any(is_cut) {
+        names.push("...".into());
+    }
     // Null only says that the argument may be left out.
     if names.len() > 1 {
         names.retain(|name| name != "null");
