@@ -4,32 +4,44 @@ import json
 import os
 import sys
 import traceback
-from collections.abc import Callable, Iterable
-from typing import Any, TypeVar
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
 
 import policy
 from componentize_py_types import Err
 from wit_world import exports
-from wit_world.imports import cluster, context, predicate_types, reserver_types
+from wit_world.imports import cluster, context, describer_types, predicate_types, reserver_types
 
-from wasched._arguments import PolicyError, constructor
-from wasched._nodes import Nodes
-from wasched._verdicts import Verdicts
+from wasched import Nodes, Pod, PolicyError, Verdicts, _describer
+from wasched._arguments import constructor
+from wasched._schema import schema_writer
+from wasched._scores import pack
 
 _T = TypeVar("_T")
 
-_INTERFACES = {"filter": "Predicate", "score": "Scorer", "reserve": "Reserver"}
+_INTERFACES = {"filter": "Predicate", "score": "Scorer", "reserve": "Reserver", "derive": "Deriver"}
 _implemented = [hook for hook in _INTERFACES if hasattr(policy.Policy, hook)]
 if _implemented != [hook for hook, interface in _INTERFACES.items() if hasattr(exports, interface)]:
     # `wasched plugin build` reads this, and builds again for the right world.
     raise RuntimeError(f"wasched-hooks=[{','.join(_implemented)}]")
 
 _construct = constructor(policy.Policy)
+_write_schema = schema_writer(policy.Policy)
+_project = _describer.read_project(policy.__file__)
+
+_class: type[Any] = policy.Policy
+_kinds = _class.KINDS if issubclass(_class, _describer.Describer) else ()
+if isinstance(_kinds, str):
+    raise TypeError(f'`KINDS` must be a tuple, as in ("{_kinds}",)')
 
 
-def _run(hook: Callable[[Any], _T]) -> _T:
+def _instance() -> Any:
+    return _construct(json.loads(context.args()))
+
+
+def _run(hook: Callable[[Any], _T], make: Callable[[], Any] = _instance) -> _T:
     try:
-        return hook(_construct(json.loads(context.args())))
+        return hook(make())
     except PolicyError as error:
         raise Err(str(error)) from None
     except Exception as error:
@@ -43,15 +55,10 @@ def _run(hook: Callable[[Any], _T]) -> _T:
         sys.stderr.flush()
 
 
-def _pack(scores: Iterable[int] | None) -> bytes | None:
-    if scores is None:
-        return None
-    scores = list(scores)
-    try:
-        return bytes(scores)
-    except (TypeError, ValueError):
-        row = next(row for row, score in enumerate(scores) if not isinstance(score, int) or not 0 <= score <= 100)
-        raise PolicyError(f"score {scores[row]!r} for row {row} is not a whole number from 0 to 100") from None
+def _with_methods(pod: cluster.Pod) -> Pod:
+    """Changes the class, since a wrapper could not be handed to the contract's reads that take a pod."""
+    pod.__class__ = Pod
+    return cast(Pod, pod)
 
 
 class Predicate:
@@ -60,7 +67,7 @@ class Predicate:
             nodes = Nodes(batch)
             verdicts = Verdicts(out, nodes)
             # A generator or coroutine has not run, and a list of nodes is not a verdict: either would pass every node.
-            if instance.filter(pod, nodes, verdicts) is not None:
+            if instance.filter(_with_methods(pod), nodes, verdicts) is not None:
                 raise PolicyError("`filter` must return None, and answer through `verdicts`")
             verdicts._send()
 
@@ -69,13 +76,13 @@ class Predicate:
 
 class Scorer:
     def score(self, pod: cluster.Pod, feasible: cluster.Nodes) -> bytes | None:
-        return _run(lambda instance: _pack(instance.score(pod, Nodes(feasible))))
+        return _run(lambda instance: pack(instance.score(_with_methods(pod), Nodes(feasible)), feasible))
 
 
 class Reserver:
     def reserve(self, pod: cluster.Pod, chosen: cluster.Nodes, out: reserver_types.Effects) -> None:
         def hook(instance: Any) -> None:
-            if instance.reserve(pod, Nodes(chosen)[0], out) is not None:
+            if instance.reserve(_with_methods(pod), Nodes(chosen)[0], out) is not None:
                 raise PolicyError("`reserve` must return None, and answer through `effects`")
 
         _run(hook)
@@ -88,3 +95,40 @@ class Validator:
                 raise PolicyError("`validate` must return None, and raise an exception to refuse the arguments")
 
         _run(hook)
+
+
+class Describer:
+    def describe(self, out: describer_types.Description) -> None:
+        if "name" in _project:
+            out.name(_project["name"])
+        if "version" in _project:
+            out.version(_project["version"])
+        if schema := _write_schema():
+            out.arguments(schema)
+        for kind in _kinds:
+            out.needs_kind(kind)
+        # Only a hook of its own is worth constructing the policy for.
+        if not issubclass(_class, _describer.Describer) or _class.describe is _describer.Describer.describe:
+            return
+        try:
+            instance = _instance()
+        except Exception:
+            # `validate` reports what is wrong with the arguments.
+            return
+
+        def hook(instance: Any) -> None:
+            if instance.describe(out) is not None:
+                raise PolicyError("`describe` must return None, and answer through `description`")
+
+        _run(hook, lambda: instance)
+
+
+class Deriver:
+    def derive(self, key: str) -> bytes:
+        def hook(instance: Any) -> bytes:
+            value = instance.derive(key)
+            if not isinstance(value, bytes | bytearray):
+                raise PolicyError(f"`derive` must return bytes, not {type(value).__name__}")
+            return bytes(value)
+
+        return _run(hook)

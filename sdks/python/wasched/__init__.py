@@ -8,31 +8,56 @@ call, and has one or more of these methods::
     def reserve(self, pod: Pod, node: Node, effects: Effects) -> None: ...
     def validate(self) -> None: ...
 
+Give a rule about one node to ``verdicts.check``, or return ``nodes.scores(rule)``: it then runs once for all the nodes
+that it cannot tell apart. `Object` reads one object, and `Pods` counts pods and sums their requests.
+
+``wasched plugin inspect`` shows a dataclass's fields as the arguments, each with the docstring below it. A policy that
+inherits from `Describer` can also say what it needs. Work that is the same for every pod, such as parsing, goes in::
+
+    def derive(self, key: str) -> bytes: ...
+
+It has no pod, and may read ``Nodes.all()`` and objects. Other hooks get its value from ``derived(key)``, and the host
+keeps that for as long as all that it read is unchanged.
+
 An exception fails the call, and its text reaches the operator. Import modules at the top of a file: the sandbox has no
 files to import from later. The whole contract is in ``wit_world.imports``.
 """
 
-from wit_world.imports.cluster import Objects, Pod, PodQuery
-from wit_world.imports.context import log, parse_quantity, reached, rows_are_independent, wants_detail
+from wit_world.imports.cluster import Objects, PodQuery
+from wit_world.imports.context import derived, log, parse_quantity, reached, rows_are_independent, wants_detail
+from wit_world.imports.describer_types import Description
 from wit_world.imports.reserver_types import Effects
 from wit_world.imports.types import ObjectName, Requirement, Taint
 
-from ._arguments import PolicyError
-from ._nodes import Node, Nodes
-from ._verdicts import Verdicts
+from ._describer import Describer
+from ._errors import PolicyError
+from ._node import Node
+from ._nodes import Nodes
+from ._object import Object, escape_key
+from ._pods import Pod, Pods
+from ._scores import Scores
+from ._verdicts import Rejection, Verdicts
 
 __all__ = [
+    "Describer",
+    "Description",
     "Effects",
     "Node",
     "Nodes",
+    "Object",
     "ObjectName",
     "Objects",
     "Pod",
     "PodQuery",
+    "Pods",
     "PolicyError",
+    "Rejection",
     "Requirement",
+    "Scores",
     "Taint",
     "Verdicts",
+    "derived",
+    "escape_key",
     "log",
     "parse_quantity",
     "reached",

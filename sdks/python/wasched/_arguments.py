@@ -6,8 +6,10 @@ import typing
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Literal, Union
 
+from ._errors import PolicyError
+
 # What each annotation accepts from JSON.
-_PLAIN: dict[object, tuple[type, ...]] = {
+PLAIN: dict[type, tuple[type, ...]] = {
     bool: (bool,),
     int: (int,),
     float: (int, float),
@@ -21,22 +23,27 @@ _PLAIN: dict[object, tuple[type, ...]] = {
 _WORDS: dict[object, str] = {bool: "true or false", int: "a whole number", float: "a number", str: "a string"}
 
 
-class PolicyError(Exception):
-    """Fails the call with this message alone, where any other exception is reported with its traceback."""
-
-
-def _fits(value: Any, hint: object) -> bool:
-    """Whether JSON is of a type. Annotations that JSON has no counterpart for accept anything."""
-    origin, parts = typing.get_origin(hint) or hint, typing.get_args(hint)
+def _checker(hint: object) -> Callable[[Any], bool]:
+    """Returns what tells whether JSON is of a type. Annotations that JSON has no counterpart for accept anything."""
+    origin = typing.get_origin(hint) or hint
+    parts = typing.get_args(hint)
     if origin in (Union, types.UnionType):
-        return any(_fits(value, part) for part in parts)
+        alternatives = [_checker(part) for part in parts]
+        return lambda value: any(fits(value) for fits in alternatives)
     if origin is Literal:
-        return value in parts
-    if origin not in _PLAIN:
-        return True
-    if type(value) not in _PLAIN[origin]:
-        return False
-    return not parts or all(_fits(item, parts[-1]) for item in (value.values() if type(value) is dict else value))
+        return lambda value: value in parts
+    if not isinstance(origin, type) or origin not in PLAIN:
+        return lambda _: True
+    accepted = PLAIN[origin]
+    if not parts:
+        return lambda value: type(value) in accepted
+    fits = _checker(parts[-1])
+    return lambda value: type(value) in accepted and all(map(fits, value.values() if type(value) is dict else value))
+
+
+def is_required(field: dataclasses.Field[Any]) -> bool:
+    """Whether a field lacks a default."""
+    return field.default is field.default_factory is dataclasses.MISSING
 
 
 def constructor(policy: type[Any]) -> Callable[[dict[str, Any]], Any]:
@@ -44,17 +51,19 @@ def constructor(policy: type[Any]) -> Callable[[dict[str, Any]], Any]:
     if not dataclasses.is_dataclass(policy):
         return lambda arguments: policy(**arguments)
 
-    fields = {field.name: field for field in dataclasses.fields(policy) if field.init}
+    fields = [field for field in dataclasses.fields(policy) if field.init]
     hints = typing.get_type_hints(policy)
+    checkers = {field.name: _checker(hints[field.name]) for field in fields}
+    required = [field.name for field in fields if is_required(field)]
 
     def construct(arguments: dict[str, Any]) -> Any:
         for name, value in arguments.items():
-            if name not in fields:
+            if name not in checkers:
                 raise PolicyError(f"unknown argument `{name}`")
-            if not _fits(value, hints[name]):
+            if not checkers[name](value):
                 raise PolicyError(f"argument `{name}` must be {_WORDS.get(hints[name]) or f'of type {hints[name]}'}")
-        for name, field in fields.items():
-            if name not in arguments and field.default is field.default_factory is dataclasses.MISSING:
+        for name in required:
+            if name not in arguments:
                 raise PolicyError(f"missing argument `{name}`")
         return policy(**arguments)
 

@@ -1,49 +1,65 @@
-"""Nodes, as columns that are fetched on first use, and as single rows of those columns."""
+"""Nodes, as columns that are fetched on first use."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 from itertools import repeat
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from wit_world.imports import cluster
-from wit_world.imports.types import Taint, TextColumn
+from wit_world.imports.types import Taint
+
+from . import _columns
+from ._node import Node
+from ._parts import Parts
+from ._scores import Scores
 
 _T = TypeVar("_T")
 
 
-class _Columns(dict[str, Sequence[_T]]):
+class _Fetched(dict[Any, Sequence[_T]]):
     """Columns by key. Only a key's first use leaves the dictionary's own code, which matters once per node."""
 
-    def __init__(self, fetch: Callable[[str], Sequence[_T]]) -> None:
-        self._fetch = fetch
+    def __init__(self, raw: cluster.Nodes, column: _columns.Column[_T]) -> None:
+        self._raw = raw
+        self._column = column
 
-    def __missing__(self, key: str) -> Sequence[_T]:
-        column = self[key] = self._fetch(key)
-        return column
-
-
-def _texts(column: TextColumn) -> list[str | None]:
-    return list(map(column.values.__getitem__, column.index))
+    def __missing__(self, key: Any) -> Sequence[_T]:
+        values = self[key] = self._column.fetch(self._raw, key)
+        return values
 
 
 class Nodes:
-    """Some nodes of the cluster. Iterating gives each `Node`."""
+    """Some nodes of the cluster. Iterating gives each `Node`, for rules that span nodes.
+
+    A rule about one node costs far less through `scores` or `Verdicts.check`.
+    """
 
     def __init__(self, raw: cluster.Nodes) -> None:
         self.raw = raw
         """The contract's `nodes`, for whole columns and for every read that `Node` lacks."""
-        self._labels = _Columns(lambda key: _texts(raw.label(key)))
-        self._annotations = _Columns(lambda key: _texts(raw.annotation(key)))
-        self._fields = _Columns(lambda pointer: _texts(raw.field(pointer)))
-        self._allocatable = _Columns(raw.allocatable)
-        self._requested = _Columns(raw.requested)
+        self._labels = _Fetched(raw, _columns.LABEL)
+        self._annotations = _Fetched(raw, _columns.ANNOTATION)
+        self._fields = _Fetched(raw, _columns.FIELD)
+        self._json_fields = _Fetched(raw, _columns.JSON_FIELD)
+        self._counts = _Fetched(raw, _columns.COUNT)
+        self._allocatable = _Fetched(raw, _columns.ALLOCATABLE)
+        self._requested = _Fetched(raw, _columns.REQUESTED)
 
     @classmethod
     def all(cls) -> Nodes:
         """The whole cluster, sorted by name, for rules that span nodes."""
         return cls(cluster.Nodes.all())
+
+    def scores(self, rule: Callable[[Node], int]) -> Scores:
+        """Scores these nodes by a rule about one node, which returns a whole number.
+
+        The rule runs once for each distinct set of the values that it reads of a node. So it must depend on nothing
+        else that changes, such as how often it has run, and its node can be read only until it returns.
+        """
+        parts = Parts(self)
+        return Scores(parts, parts.decide(rule))
 
     def __len__(self) -> int:
         return self._length
@@ -64,48 +80,4 @@ class Nodes:
 
     @cached_property
     def _taints(self) -> Sequence[Sequence[Taint]]:
-        column = self.raw.taints()
-        return list(map(column.values.__getitem__, column.index))
-
-
-class Node:
-    """One row of `Nodes`. Each read fetches its whole column the first time that any row asks.
-
-    Amounts are in millicores for `cpu`, and in whole units for other resources.
-    """
-
-    __slots__ = ("nodes", "row")
-
-    def __init__(self, nodes: Nodes, row: int) -> None:
-        self.nodes = nodes
-        self.row = row
-
-    @property
-    def name(self) -> str:
-        """The node's name."""
-        return self.nodes._names[self.row]
-
-    @property
-    def taints(self) -> Sequence[Taint]:
-        """The node's taints."""
-        return self.nodes._taints[self.row]
-
-    def label(self, key: str) -> str | None:
-        """The value of a label."""
-        return self.nodes._labels[key][self.row]
-
-    def annotation(self, key: str) -> str | None:
-        """The value of an annotation."""
-        return self.nodes._annotations[key][self.row]
-
-    def field(self, pointer: str) -> str | None:
-        """Any field, by JSON Pointer: a string as itself, other values as JSON."""
-        return self.nodes._fields[pointer][self.row]
-
-    def allocatable(self, resource: str) -> int:
-        """How much of a resource the node offers to pods."""
-        return self.nodes._allocatable[resource][self.row]
-
-    def requested(self, resource: str) -> int:
-        """How much of a resource the node's residents request."""
-        return self.nodes._requested[resource][self.row]
+        return _columns.TAINTS.fetch(self.raw, None)

@@ -2,14 +2,31 @@
 
 import random
 import time
+from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import Any
 
 import wasched
-from wasched import Effects, Node, Nodes, ObjectName, Objects, Pod, PodQuery, PolicyError, Verdicts
+from wasched import (
+    Describer,
+    Description,
+    Effects,
+    Node,
+    Nodes,
+    Object,
+    ObjectName,
+    Objects,
+    Pod,
+    PodQuery,
+    Pods,
+    PolicyError,
+    Rejection,
+    Verdicts,
+)
 
 
 @dataclass
-class Policy:
+class Policy(Describer):
     act: str
     text: str = ""
     number: int = 0
@@ -19,8 +36,19 @@ class Policy:
         if self.act == "invalid":
             raise PolicyError("no such act")
 
+    def describe(self, description: Description) -> None:
+        if self.act == "scorer":
+            description.omit_hook("filter")
+        if self.act == "needy":
+            description.needs_kind("ConfigMap")
+
+    def derive(self, key: str) -> bytes:
+        if self.text == "fail":
+            raise PolicyError("nothing to derive")
+        return f"{key} of {Object.get('Namespace', '', 'default').label('team')}".encode()
+
     def filter(self, pod: Pod, nodes: Nodes, verdicts: Verdicts) -> None:
-        cpu = pod.request_or("cpu", 0)
+        cpu = pod.request("cpu")
         match self.act:
             case "read":
                 detail = f"{pod.label('app')} {pod.annotation('owner')} {pod.field('/spec/schedulerName')} {cpu}"
@@ -30,7 +58,21 @@ class Policy:
                 for node in nodes:
                     for turn in range(2):
                         verdicts.reject(node, "odd" if (node.row + turn) % 2 else "even")
-            case "veto":
+            case "parts":
+                check_in_parts(verdicts)
+            case "apart":
+                verdicts.check(lambda node: Rejection(describe(node), detail=lambda: str(node.row)))
+            case "pods":
+                log_pods(pod)
+            case "derive":
+                verdicts.reject_pod(wasched.derived("é").decode())
+            case "slip":
+                verdicts.check(SLIPS[self.text])
+            case "escape":
+                kept: list[Node] = []
+                verdicts.check(kept.append)
+                verdicts.reject(kept[0], "kept")
+            case "veto" | "scorer":
                 verdicts.reject_pod("not today")
             case "echo":
                 verdicts.reject_pod(f"{self.text} {self.number}")
@@ -63,7 +105,13 @@ class Policy:
                 while True:
                     pass
 
-    def score(self, pod: Pod, nodes: Nodes) -> list[int] | None:
+    def score(self, pod: Pod, nodes: Nodes) -> Iterable[int] | None:
+        if self.act == "parts":
+            return nodes.scores(lambda node: node.allocatable("cpu")).normalize()
+        if self.act == "score-slip":
+            return nodes.scores(SLIPS[self.text])
+        if self.act == "others":
+            return Nodes.all().scores(lambda _: 0)
         if self.act == "overflow":
             return [300 for _ in nodes]
         if self.act != "fit":
@@ -74,6 +122,45 @@ class Policy:
 
     def reserve(self, pod: Pod, node: Node, effects: Effects) -> None:
         effects.annotate_pod("example.com/node", node.name)
+
+
+def check_in_parts(verdicts: Verdicts) -> None:
+    runs = 0
+
+    def rule(node: Node) -> Rejection | None:
+        nonlocal runs
+        runs += 1
+        zone = node.label("zone")
+        if zone == "zone-1":
+            return Rejection("in zone-1", detail=lambda: str(node.allocatable("cpu")))
+        if zone is None and node.count(Pods.all()) > 0:
+            return Rejection("has pods", preemption_may_help=True)
+        return None
+
+    verdicts.check(rule)
+    wasched.log(f"the rule ran {runs} times")
+
+
+def log_pods(pod: Pod) -> None:
+    replicas = pod.replicas()
+    counts = f"{replicas.count()} {replicas.count_by('zone')['zone-1']} {replicas.count_on('zone', 'zone-2')}"
+    of_app = Pods.all().with_label("app", "web").request("cpu")
+    of_namespace = Pods.in_namespace("default").request("cpu")
+    team = Object.get("Namespace", "", "default").field("/metadata/labels/team")
+    wasched.log(f"{pod.workload()} {counts} {of_app} {of_namespace} {team}")
+
+
+async def pass_later(node: Node) -> None:
+    pass
+
+
+# Rules that a type checker would refuse, or whose scores are out of range.
+SLIPS: dict[str, Any] = {
+    "async": pass_later,
+    "boolean": lambda node: node.label("zone") is None,
+    "fraction": lambda _: 0.5,
+    "large": lambda _: 300,
+}
 
 
 def describe(node: Node) -> str:
