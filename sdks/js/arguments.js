@@ -1,5 +1,7 @@
-/** Fails the call with this message alone, where any other exception is reported with its stack. */
-export class PolicyError extends Error {}
+import { PolicyError } from "./errors.js";
+
+/** @type {((given: object, shape: Record<string, unknown>) => void) | undefined} */
+let onRead;
 
 /**
  * @template T
@@ -12,7 +14,8 @@ export class PolicyError extends Error {}
 
 /**
  * Checks a policy's arguments against a shape such as `{ label: String, required: false }`, in which a constructor
- * stands for an argument that must be given, and any other value for a default.
+ * stands for an argument that must be given, and any other value for a default. Call it in the policy's constructor, on
+ * the object that this is given, and `wasched plugin inspect` shows the shape.
  *
  * @template {Record<string, Function | string | number | boolean | object>} Shape
  * @param {Record<string, unknown>} given
@@ -20,6 +23,54 @@ export class PolicyError extends Error {}
  * @returns {{ [Name in keyof Shape]: Argument<Shape[Name]> }}
  */
 export function readArguments(given, shape) {
+  onRead?.(given, shape);
+  return check(given, shape);
+}
+
+/**
+ * Constructs a policy, and finds the shape that its constructor holds the arguments to. No `policy` means that it threw.
+ *
+ * @template Policy
+ * @param {new (args: Record<string, unknown>) => Policy} Class
+ * @param {string} json The arguments.
+ * @returns {{ policy?: Policy, shape?: Record<string, unknown> }}
+ */
+export function constructWithShape(Class, json) {
+  const args = JSON.parse(json);
+  /** @type {Record<string, unknown>[]} */
+  const shapes = [];
+  onRead = (given, shape) => {
+    if (given === args) shapes.push(shape);
+  };
+  try {
+    const policy = new Class(args);
+    // A constructor may change the arguments first, or try several shapes, so a shape counts only if they fit it.
+    return { policy, shape: shapes.findLast((shape) => fits(JSON.parse(json), shape)) };
+  } catch {
+    return { shape: shapes.at(-1) };
+  } finally {
+    onRead = undefined;
+  }
+}
+
+/**
+ * @param {Record<string, unknown>} given
+ * @param {Record<string, unknown>} shape
+ */
+function fits(given, shape) {
+  try {
+    check(given, shape);
+    return true;
+  } catch {
+    return false;
+  }
+}
+
+/**
+ * @param {Record<string, unknown>} given
+ * @param {Record<string, unknown>} shape
+ */
+function check(given, shape) {
   const unknown = Object.keys(given).find((name) => !Object.hasOwn(shape, name));
   if (unknown !== undefined) throw new PolicyError(`unknown argument \`${unknown}\``);
 
@@ -36,8 +87,11 @@ export function readArguments(given, shape) {
   return Object.fromEntries(entries);
 }
 
-/** @param {unknown} value */
-function typeOf(value) {
+/**
+ * As `typeof`, but with JSON's words for null and arrays.
+ * @param {unknown} value
+ */
+export function typeOf(value) {
   if (value === null) return "null";
   return Array.isArray(value) ? "array" : typeof value;
 }

@@ -1,34 +1,46 @@
 /** Turns a policy's class into the exports of a component. The entry module that `wasched plugin build` writes uses it. */
 
-import { args, log } from "wasched:policy/context@1.0.0";
-import { PolicyError } from "./arguments.js";
+import { Pod as RawPod } from "wasched:policy/cluster@1.1.0";
+import { args, log } from "wasched:policy/context@1.1.0";
+import { constructWithShape } from "./arguments.js";
+import { Describer } from "./describer.js";
+import { PolicyError } from "./errors.js";
 import { Nodes } from "./nodes.js";
+import { podMethods } from "./pods.js";
+import { schemaOf } from "./schema.js";
+import { pack } from "./scores.js";
 import { send, Verdicts } from "./verdicts.js";
 
-/** @import { Nodes as RawNodes } from "wasched:policy/cluster@1.0.0" */
-/** @import { Verdicts as RawVerdicts } from "wasched:policy/predicate-types@1.0.0" */
-/** @import { Effects, Pod, Policy } from "./index.js" */
+/** @import { Nodes as RawNodes } from "wasched:policy/cluster@1.1.0" */
+/** @import { Verdicts as RawVerdicts } from "wasched:policy/predicate-types@1.1.0" */
+/** @import { Deriver, Description, Effects, Pod, Policy } from "./index.js" */
 
-const HOOKS = /** @type {const} */ (["filter", "score", "reserve"]);
+const CYCLE_HOOKS = ["filter", "score", "reserve"];
+const HOOKS = [...CYCLE_HOOKS, "derive"];
 
 /**
- * @param {new (args: Record<string, unknown>) => Policy} Class
+ * @param {new (args: Record<string, unknown>) => Policy & Partial<Deriver>} Class
  * @param {string[]} exported The hooks of the world that is being built.
+ * @param {{ name: string | null, version: string | null }} project From its `package.json`.
  */
-export function exportsOf(Class, exported) {
+export function exportsOf(Class, exported, project) {
   if (typeof Class !== "function" || !Class.prototype)
     throw new TypeError("the policy's default export must be a class");
   const implemented = HOOKS.filter((hook) => hook in Class.prototype);
   // `wasched plugin build` reads this, and builds again for the right world.
   if (implemented.join() !== exported.join()) throw new Error(`wasched-hooks=[${implemented.join()}]`);
+  const kinds = Class.prototype instanceof Describer ? Reflect.get(Class, "kinds") : [];
+  if (!Array.isArray(kinds)) throw new TypeError('`kinds` must be an array, as in `static kinds = ["ConfigMap"]`');
+  Object.assign(RawPod.prototype, podMethods);
 
   /**
    * @template T
-   * @param {(policy: Policy) => T} hook
+   * @param {(policy: Policy & Partial<Deriver>) => T} hook
+   * @param {Policy} [policy] One that is constructed already.
    */
-  function run(hook) {
+  function run(hook, policy) {
     try {
-      return hook(new Class(JSON.parse(args())));
+      return hook(policy ?? new Class(JSON.parse(args())));
     } catch (error) {
       if (error instanceof Error && !(error instanceof PolicyError)) logStack(error);
       // A string becomes the hook's error, where an `Error` would be a trap.
@@ -49,7 +61,7 @@ export function exportsOf(Class, exported) {
     },
     scorer: {
       /** @type {(pod: Pod, feasible: RawNodes) => Uint8Array | undefined} */
-      score: (pod, feasible) => run((policy) => pack(policy.score?.(pod, new Nodes(feasible)))),
+      score: (pod, feasible) => run((policy) => pack(policy.score?.(pod, new Nodes(feasible)), feasible)),
     },
     reserver: {
       /** @type {(pod: Pod, chosen: RawNodes, out: Effects) => void} */
@@ -59,9 +71,31 @@ export function exportsOf(Class, exported) {
     validator: {
       validate: () =>
         run((policy) => {
-          const missed = HOOKS.find((hook) => hook in policy && !implemented.includes(hook));
+          const missed = CYCLE_HOOKS.find((hook) => hook in policy && !implemented.includes(hook));
           if (missed) throw new PolicyError(`\`${missed}\` would never be called; declare it as a method, not a field`);
           expectNothing("validate", policy.validate?.());
+        }),
+    },
+    describer: {
+      /** @param {Description} out */
+      describe(out) {
+        if (project.name) out.name(project.name);
+        if (project.version) out.version(project.version);
+        for (const kind of kinds) out.needsKind(kind);
+        // If the constructor throws, `validate` reports that.
+        const { policy, shape } = constructWithShape(Class, args());
+        const schema = shape && schemaOf(shape);
+        if (schema) out.arguments(schema);
+        if (policy instanceof Describer) run(() => expectNothing("describe", policy.describe(out)), policy);
+      },
+    },
+    deriver: {
+      /** @param {string} key */
+      derive: (key) =>
+        run((policy) => {
+          const value = policy.derive?.(key);
+          if (value instanceof Uint8Array) return value;
+          throw new PolicyError("`derive` must return a Uint8Array, and cannot be async");
         }),
     },
   };
@@ -86,19 +120,4 @@ function logStack(error) {
  */
 function expectNothing(hook, result) {
   if (result !== undefined) throw new PolicyError(`\`${hook}\` must return nothing, and cannot be async`);
-}
-
-/** @param {ArrayLike<number> | undefined} scores */
-function pack(scores) {
-  if (scores === undefined || scores instanceof Uint8Array) return scores;
-  const length = scores?.length;
-  if (typeof length !== "number")
-    throw new PolicyError("`score` must return an array or undefined, and cannot be async");
-  const bytes = new Uint8Array(scores);
-  for (let row = 0; row < length; row++) {
-    if (bytes[row] !== scores[row]) {
-      throw new PolicyError(`score ${scores[row]} for row ${row} is not a whole number from 0 to 100`);
-    }
-  }
-  return bytes;
 }

@@ -1,22 +1,12 @@
-import { Nodes as RawNodes } from "wasched:policy/cluster@1.0.0";
-
-/** @import { TaintColumn, TextColumn } from "wasched:policy/types@1.0.0" */
+import { Nodes as RawNodes } from "wasched:policy/cluster@1.1.0";
+import { Fetched, Node } from "./node.js";
+import { Parts } from "./parts.js";
+import { Scores } from "./scores.js";
 
 /**
- * The columns that the rows of one {@link Nodes} have fetched so far. The engine is an interpreter, so a row looks
- * here directly rather than through a further call.
+ * Some nodes of the cluster. A rule about one node costs least through `scores` or `verdicts.check`. For rules that span
+ * nodes, `forEach` and `map` take far less fuel than `for...of`.
  */
-class Fetched {
-  /** @type {Record<string, TextColumn>} */ labels = Object.create(null);
-  /** @type {Record<string, TextColumn>} */ annotations = Object.create(null);
-  /** @type {Record<string, TextColumn>} */ fields = Object.create(null);
-  /** @type {Record<string, BigInt64Array>} */ allocatable = Object.create(null);
-  /** @type {Record<string, BigInt64Array>} */ requested = Object.create(null);
-  /** @type {string[] | undefined} */ names;
-  /** @type {TaintColumn | undefined} */ taints;
-}
-
-/** Some nodes of the cluster. `forEach` and `map` take far less fuel than `for...of`. */
 export class Nodes {
   #fetched = new Fetched();
   /** @type {number | undefined} */
@@ -40,6 +30,23 @@ export class Nodes {
   get length() {
     this.#length ??= this.raw.len();
     return this.#length;
+  }
+
+  /**
+   * Scores these nodes by a rule about one node, which returns a whole number.
+   *
+   * The rule runs once for each distinct set of the values that it reads of a node. So it must depend on nothing else
+   * that changes, such as how often it has run, and its node can be read only until it returns.
+   *
+   * @param {(node: Node) => number} rule
+   * @returns {Scores}
+   */
+  scores(rule) {
+    const parts = new Parts(this);
+    return new Scores(
+      parts,
+      parts.decide((node) => rule(node)),
+    );
   }
 
   /** @param {number} row */
@@ -70,91 +77,5 @@ export class Nodes {
 
   [Symbol.iterator]() {
     return this.map((node) => node).values();
-  }
-}
-
-/**
- * One row of {@link Nodes}. Each read fetches its whole column the first time that any row asks.
- * Amounts are in millicores for `cpu`, and in whole units for other resources.
- */
-export class Node {
-  /**
-   * @param {Nodes} nodes
-   * @param {number} row
-   * @param {Fetched} fetched
-   */
-  constructor(nodes, row, fetched) {
-    /** @readonly */
-    this.nodes = nodes;
-    /** @readonly */
-    this.row = row;
-    /** @private */
-    this.fetched = fetched;
-  }
-
-  /** The node's name. */
-  get name() {
-    this.fetched.names ??= this.nodes.raw.names();
-    return this.fetched.names[this.row];
-  }
-
-  /** The node's taints. */
-  get taints() {
-    this.fetched.taints ??= this.nodes.raw.taints();
-    const { values, index } = this.fetched.taints;
-    return values[index[this.row]];
-  }
-
-  /**
-   * The value of a label.
-   * @param {string} key
-   */
-  label(key) {
-    const { labels } = this.fetched;
-    labels[key] ??= this.nodes.raw.label(key);
-    const { values, index } = labels[key];
-    return values[index[this.row]];
-  }
-
-  /**
-   * The value of an annotation.
-   * @param {string} key
-   */
-  annotation(key) {
-    const { annotations } = this.fetched;
-    annotations[key] ??= this.nodes.raw.annotation(key);
-    const { values, index } = annotations[key];
-    return values[index[this.row]];
-  }
-
-  /**
-   * Any field, by JSON Pointer: a string as itself, other values as JSON.
-   * @param {string} pointer
-   */
-  field(pointer) {
-    const { fields } = this.fetched;
-    fields[pointer] ??= this.nodes.raw.field(pointer);
-    const { values, index } = fields[pointer];
-    return values[index[this.row]];
-  }
-
-  /**
-   * How much of a resource the node offers to pods. The contract's own reads give a `bigint` instead.
-   * @param {string} resource
-   */
-  allocatable(resource) {
-    const { allocatable } = this.fetched;
-    allocatable[resource] ??= this.nodes.raw.allocatable(resource);
-    return Number(allocatable[resource][this.row]);
-  }
-
-  /**
-   * How much of a resource the node's residents request.
-   * @param {string} resource
-   */
-  requested(resource) {
-    const { requested } = this.fetched;
-    requested[resource] ??= this.nodes.raw.requested(resource);
-    return Number(requested[resource][this.row]);
   }
 }

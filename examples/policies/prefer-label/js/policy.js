@@ -12,15 +12,16 @@ export default class Policy {
 
   /**
    * @param {Pod} _pod
-   * @param {Nodes} nodes
+   * @param {Nodes} _nodes
    * @param {Verdicts} verdicts
    */
-  filter(_pod, nodes, verdicts) {
+  filter(_pod, _nodes, verdicts) {
     const { label, value, required } = this.args;
     rowsAreIndependent();
     if (!required) return;
-    nodes.forEach((node) => {
-      if (node.label(label) !== value) verdicts.reject(node, "node(s) didn't have the required label");
+    // A rule runs once for each distinct set of the values that it reads, however many nodes there are.
+    verdicts.check((node) => {
+      if (node.label(label) !== value) return "node(s) didn't have the required label";
     });
   }
 
@@ -31,6 +32,6 @@ export default class Policy {
   score(_pod, nodes) {
     const { label, value } = this.args;
     rowsAreIndependent();
-    return nodes.map((node) => (node.label(label) === value ? 100 : 0));
+    return nodes.scores((node) => (node.label(label) === value ? 100 : 0));
   }
 }

@@ -7,6 +7,7 @@ use std::fs;
 use std::path::Path;
 
 use anyhow::{Context, Result};
+use serde_json::{Value, json};
 use wasched_sandbox::Hook;
 
 use super::tool::{Tool, run_quietly};
@@ -20,6 +21,7 @@ const WIT: &str = ".wasched/wit";
 /// Bindings for editors and type checkers. The build makes its own.
 const TYPES: &str = ".wasched/types";
 const JS_ENTRY: &str = ".wasched/entry.js";
+const JS_BUNDLE_CONFIG: &str = ".wasched/sdk/bundle.mjs";
 
 pub fn python(project: &Path, wasm: &Path) -> Result<Vec<u8>> {
     let componentize = || -> Result<_> {
@@ -40,18 +42,25 @@ pub fn python(project: &Path, wasm: &Path) -> Result<Vec<u8>> {
 
 pub fn js(project: &Path, source: &str, wasm: &Path) -> Result<Vec<u8>> {
     write_types(project, JCO.command(project)?.args(["guest-types", WIT, "--world-name", WORLD, "--out-dir", TYPES]))?;
+    let package = name_and_version(&fs::read(project.join("package.json")).unwrap_or_default());
     with_right_hooks(project, source, wasm, |hooks| {
         let names: Vec<&str> = hooks.iter().map(|hook| hook.name()).collect();
         let entry = format!(
             "import Policy from \"../{source}\";\nimport {{ exportsOf }} from \"./sdk/exports.js\";\n\n\
-             export const {{ predicate, scorer, reserver, validator }} = exportsOf(Policy, {names:?});\n"
+             export const {{ predicate, scorer, reserver, validator, describer, deriver }} =\n  \
+             exportsOf(Policy, {names:?}, {package});\n"
         );
         vendor::write(&project.join(JS_ENTRY), entry)?;
         let mut jco = JCO.command(project)?;
-        run_quietly(
-            jco.args(["componentize", JS_ENTRY, "--bundle", "--wit", WIT, "--world-name", WORLD, "--out"]).arg(wasm),
-        )
+        jco.args(["componentize", JS_ENTRY, "--bundle", "--bundle-config", JS_BUNDLE_CONFIG]);
+        run_quietly(jco.args(["--wit", WIT, "--world-name", WORLD, "--out"]).arg(wasm))
     })
+}
+
+/// What a `package.json` has of these two. A project needs none, and the bundler reports one that is malformed.
+fn name_and_version(package: &[u8]) -> Value {
+    let package: Value = serde_json::from_slice(package).unwrap_or_default();
+    json!({"name": package["name"].as_str(), "version": package["version"].as_str()})
 }
 
 fn write_types(project: &Path, generator: &mut std::process::Command) -> Result<()> {
@@ -72,7 +81,7 @@ fn with_right_hooks(
     let guess = guess_hooks(&String::from_utf8_lossy(&text));
     if let Err(error) = attempt(&guess) {
         let hooks = named_hooks(&error.to_string()).ok_or(error)?;
-        if hooks.is_empty() {
+        if !has_cycle_hook(&hooks) {
             return Err(contract::no_hooks("give its class a method `filter`, `score` or `reserve`"));
         }
         attempt(&hooks)?;
@@ -80,12 +89,17 @@ fn with_right_hooks(
     Ok(fs::read(wasm)?)
 }
 
-/// The hooks that some line seems to declare. It is never empty, so that a policy without hooks fails its first build.
+/// The scheduler calls `derive` only on behalf of another hook.
+fn has_cycle_hook(hooks: &[Hook]) -> bool {
+    hooks.iter().any(|hook| *hook != Hook::Derive)
+}
+
+/// The hooks that some line seems to declare. One is a cycle's, so that a policy without any fails its first build.
 fn guess_hooks(source: &str) -> Vec<Hook> {
     let starts = || source.lines().map(|line| line.trim_start().trim_start_matches("def "));
     let is_declared = |hook: &Hook| starts().any(|line| line.starts_with(&format!("{hook}(")));
     let hooks: Vec<Hook> = OPTIONAL_HOOKS.into_iter().filter(is_declared).collect();
-    if hooks.is_empty() { vec![Hook::Filter] } else { hooks }
+    if has_cycle_hook(&hooks) { hooks } else { vec![Hook::Filter] }
 }
 
 /// Reads `wasched-hooks=[filter,score]`. A traceback may also quote the line of the SDK that says it.
@@ -106,6 +120,18 @@ mod tests {
         let js = include_str!("../../../../examples/policies/prefer-label/js/policy.js");
         assert_eq!([python, js].map(guess_hooks), [[Hook::Filter, Hook::Score]; 2]);
         assert_eq!(guess_hooks("  score(pod, nodes) {\n    return nodes\n      .filter(isBig)"), [Hook::Score]);
+    }
+
+    #[test]
+    fn derive_is_guessed_only_beside_a_hook_of_a_cycle() {
+        assert_eq!(guess_hooks("def derive(self, key):\ndef score(self, pod, nodes):"), [Hook::Score, Hook::Derive]);
+        assert_eq!(guess_hooks("def derive(self, key):"), [Hook::Filter]);
+    }
+
+    #[test]
+    fn a_package_gives_what_it_has_of_a_name_and_a_version() {
+        assert_eq!(name_and_version(br#"{"name": "a", "version": 1}"#), json!({"name": "a", "version": null}));
+        assert_eq!(name_and_version(b""), json!({"name": null, "version": null}));
     }
 
     #[test]

@@ -1,10 +1,12 @@
 // See ../cases.yaml. One hook is inherited, so the build's first guess at the world is wrong.
 
-import type { Node, Pod, Policy, Verdicts } from "#wasched";
+// Source may name the contract by an earlier version.
+import { reached } from "wasched:policy/context@1.0.0";
+import type { Deriver, Description, Node, Pod, Policy, Verdicts } from "#wasched";
 import * as wasched from "#wasched";
 import { Reserving } from "./reserving.ts";
 
-export default class Probe extends Reserving implements Policy {
+export default class Probe extends Reserving implements Policy, Deriver {
   args;
 
   constructor(args: Record<string, unknown>) {
@@ -16,8 +18,18 @@ export default class Probe extends Reserving implements Policy {
     if (this.args.act === "invalid") throw new wasched.PolicyError("no such act");
   }
 
+  describe(description: Description) {
+    if (this.args.act === "scorer") description.omitHook("filter");
+    if (this.args.act === "needy") description.needsKind("ConfigMap");
+  }
+
+  derive(key: string) {
+    if (this.args.text === "fail") throw new wasched.PolicyError("nothing to derive");
+    return new TextEncoder().encode(`${key} of ${wasched.KubeObject.get("Namespace", "", "default").label("team")}`);
+  }
+
   filter(pod: Pod, nodes: wasched.Nodes, verdicts: Verdicts) {
-    const cpu = Number(pod.requestOr("cpu", 0n));
+    const cpu = pod.request("cpu");
     switch (this.args.act) {
       case "read": {
         const detail = [pod.label("app"), pod.annotation("owner"), pod.field("/spec/schedulerName"), cpu].join(" ");
@@ -34,7 +46,29 @@ export default class Probe extends Reserving implements Policy {
       case "unreasoned":
         verdicts.reject(nodes.at(0), undefined as unknown as string);
         break;
+      case "parts":
+        checkInParts(verdicts);
+        break;
+      case "apart":
+        verdicts.check((node) => new wasched.Rejection(describe(node), { detail: () => String(node.row) }));
+        break;
+      case "pods":
+        logPods(pod);
+        break;
+      case "derive":
+        verdicts.rejectPod(new TextDecoder().decode(wasched.derived("é")));
+        break;
+      case "slip":
+        verdicts.check(SLIPS[this.args.text] as () => string);
+        break;
+      case "escape": {
+        const kept: Node[] = [];
+        verdicts.check((node) => void kept.push(node));
+        verdicts.reject(kept[0], "kept");
+        break;
+      }
       case "veto":
+      case "scorer":
         verdicts.rejectPod("not today");
         break;
       case "echo":
@@ -45,9 +79,7 @@ export default class Probe extends Reserving implements Policy {
         verdicts.raw.capacity(nodes.raw.countPods(new wasched.PodQuery([])));
         const namespaces = wasched.Objects.get("Namespace", [{ namespace: "", name: "default" }]);
         const team = namespaces.text("/metadata/labels/team").values[0];
-        wasched.log(
-          [team, wasched.parseQuantity("1.5Ki", 0), wasched.reached(0n), wasched.reached(1n << 40n)].join(" "),
-        );
+        wasched.log([team, wasched.parseQuantity("1.5Ki", 0), reached(0n), wasched.reached(1n << 40n)].join(" "));
         break;
       }
       case "fit":
@@ -79,6 +111,9 @@ export default class Probe extends Reserving implements Policy {
   }
 
   score(pod: Pod, nodes: wasched.Nodes) {
+    if (this.args.act === "parts") return nodes.scores((node) => node.allocatable("cpu")).normalize();
+    if (this.args.act === "score-slip") return nodes.scores(SLIPS[this.args.text] as () => number);
+    if (this.args.act === "others") return wasched.Nodes.all().scores(() => 0);
     if (this.args.act === "overflow") return nodes.map(() => 300);
     if (this.args.act !== "fit") return undefined;
     wasched.rowsAreIndependent();
@@ -86,6 +121,36 @@ export default class Probe extends Reserving implements Policy {
     const used = (node: Node) => Math.floor((100 * (node.requested("cpu") + cpu)) / node.allocatable("cpu"));
     return nodes.map((node) => Math.max(0, 100 - used(node)));
   }
+}
+
+/** Rules that a type checker would refuse, or whose scores are out of range. */
+const SLIPS: Record<string, (node: Node) => unknown> = {
+  async: async () => {},
+  boolean: (node) => node.label("zone") === undefined,
+  fraction: () => 0.5,
+  large: () => 300,
+};
+
+function checkInParts(verdicts: Verdicts) {
+  let runs = 0;
+  verdicts.check((node) => {
+    runs++;
+    const zone = node.label("zone");
+    if (zone === "zone-1") return new wasched.Rejection("in zone-1", { detail: () => String(node.allocatable("cpu")) });
+    if (zone === undefined && node.count(wasched.Pods.all()) > 0) {
+      return new wasched.Rejection("has pods", { preemptionMayHelp: true });
+    }
+  });
+  wasched.log(`the rule ran ${runs} times`);
+}
+
+function logPods(pod: Pod) {
+  const replicas = pod.replicas();
+  const counts = [replicas.count(), replicas.countBy("zone").get("zone-1"), replicas.countOn("zone", "zone-2")];
+  const ofApp = wasched.Pods.all().withLabel("app", "web").request("cpu");
+  const ofNamespace = wasched.Pods.inNamespace("default").request("cpu");
+  const team = wasched.KubeObject.get("Namespace", "", "default").field("/metadata/labels/team");
+  wasched.log([pod.workload(), ...counts, ofApp, ofNamespace, team].join(" "));
 }
 
 function describe(node: Node) {

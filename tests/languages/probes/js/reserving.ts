@@ -1,6 +1,6 @@
-import type { Effects, Node, Pod } from "#wasched";
+import { Describer, type Effects, type Node, type Pod } from "#wasched";
 
-export class Reserving {
+export class Reserving extends Describer {
   reserve(_pod: Pod, node: Node, effects: Effects) {
     effects.annotatePod("example.com/node", node.name);
   }
