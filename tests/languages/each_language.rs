@@ -206,6 +206,18 @@ fn probe(language: &str) {
         ("python", "{act: nothing, zones: east}", "`zones` must be of type list[str] | None"),
         ("python", "{act: nothing, zones: [east, 2]}", "`zones` must be of type"),
         ("python", "{act: error, zones: [east]}", "the probe gave up"),
+        ("python", "{act: slip, text: async}", "a rule cannot be async"),
+        ("python", "{act: slip, text: boolean}", "a rule returned True, and must return"),
+        ("python", "{act: escape}", "can be read only until the rule returns"),
+        ("python", "{act: score-slip, text: fraction}", "returned 0.5, and must return a whole number"),
+        ("python", "{act: score-slip, text: large}", "score 300 for row 0 is not from 0 to 100"),
+        ("python", "{act: others}", "only scores of the nodes that `score` was given"),
+        ("js", "{act: slip, text: async}", "a rule cannot be async"),
+        ("js", "{act: slip, text: boolean}", "a rule returned true, and must return"),
+        ("js", "{act: escape}", "can be read only until the rule returns"),
+        ("js", "{act: score-slip, text: fraction}", "returned 0.5, and must return a whole number"),
+        ("js", "{act: score-slip, text: large}", "score 300 for row 0 is not from 0 to 100"),
+        ("js", "{act: others}", "only scores of the nodes that `score` was given"),
     ];
     for (_, args, part) in slips.into_iter().filter(|slip| slip.0 == language) {
         let run = project.plugin("bench").args(["policy.wasm", "--nodes", "3", "--args", args]).assert().failure();
