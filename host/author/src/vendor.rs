@@ -99,6 +99,8 @@ fn go_bindings() -> Result<Vec<(String, String)>> {
     let relink = |text: String| {
         let text = text.replace("go.bytecodealliance.org/pkg/wit/runtime", "wasched.io/sdk/internal/abi");
         let text = text.replace("go.bytecodealliance.org/pkg/wit/types", "wasched.io/sdk/wit");
+        // This call unpins what the host has copied in, and our allocator pins nothing.
+        let text = text.replace("witRuntime.Unpin()", "");
         Hook::ALL.iter().fold(text.replace("witTypes.Unit", "struct{}"), |text, hook| {
             let package = format!("export_wasched_policy_{}", hook.interface());
             text.replace(

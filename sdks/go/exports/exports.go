@@ -3,6 +3,7 @@ package exports
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 	"reflect"
 	"slices"
@@ -19,6 +20,8 @@ import (
 var (
 	// Policy points to the zero value of the policy's type.
 	Policy any
+	// Name is the last part of the module's path.
+	Name string
 	// Hooks names the methods that the build found.
 	Hooks []string
 )
@@ -40,14 +43,8 @@ func Score(pod *cluster.Pod, feasible *cluster.Nodes) wit.Result[wit.Option[[]ui
 		if err != nil || scores == nil {
 			return wit.None[[]uint8](), err
 		}
-		bytes := make([]uint8, len(scores))
-		for row, score := range scores {
-			if score < 0 || score > 100 {
-				return wit.None[[]uint8](), fmt.Errorf("score %d for row %d is not from 0 to 100", score, row)
-			}
-			bytes[row] = uint8(score)
-		}
-		return wit.Some(bytes), nil
+		bytes, err := narrow(scores)
+		return wit.Some(bytes), err
 	})
 }
 
@@ -81,10 +78,25 @@ func Validate() wit.Result[struct{}, string] {
 	})
 }
 
-func run[T any](hook func() (T, error)) wit.Result[T, string] {
+// Derive is the export of that name.
+func Derive(key string) wit.Result[[]uint8, string] {
+	return run(func() ([]uint8, error) {
+		deriver, ok := Policy.(wasched.Deriver)
+		if !ok {
+			return nil, errors.New("wasched.Derived needs the method Derive(key string) ([]byte, error)")
+		}
+		return deriver.Derive(key)
+	})
+}
+
+func readArguments() error {
 	decoder := json.NewDecoder(strings.NewReader(context.Args()))
 	decoder.DisallowUnknownFields()
-	if err := decoder.Decode(Policy); err != nil {
+	return decoder.Decode(Policy)
+}
+
+func run[T any](hook func() (T, error)) wit.Result[T, string] {
+	if err := readArguments(); err != nil {
 		return wit.Err[T](strings.TrimPrefix(err.Error(), "json: "))
 	}
 	answer, err := hook()

@@ -1,53 +1,37 @@
 // Package policy prefers, or requires, nodes that carry a label.
 package policy
 
-import (
-	"errors"
-
-	"wasched.io/sdk/wasched"
-)
+import "wasched.io/sdk/wasched"
 
 // Policy holds the policy's arguments.
 type Policy struct {
-	Label    *string `json:"label"`
-	Value    *string `json:"value"`
-	Required bool    `json:"required"`
-}
-
-// Validate refuses arguments that are missing.
-func (p *Policy) Validate() error {
-	if p.Label == nil || p.Value == nil {
-		return errors.New("the arguments `label` and `value` are both needed")
-	}
-	return nil
+	Label    string `json:"label" wasched:"required" description:"The key of a node label."`
+	Value    string `json:"value" wasched:"required" description:"The value that nodes should have for it."`
+	Required bool   `json:"required" wasched:"optional" description:"Whether other nodes are rejected, and not only ranked lower."`
 }
 
 // Filter rejects nodes without the label, if it is required.
-func (p *Policy) Filter(_ *wasched.Pod, nodes *wasched.Nodes, verdicts *wasched.Verdicts) error {
+func (p *Policy) Filter(_ *wasched.Pod, _ *wasched.Nodes, verdicts *wasched.Verdicts) error {
 	wasched.RowsAreIndependent()
 	if !p.Required {
 		return nil
 	}
-	for node := range nodes.Each() {
-		if !p.isOn(node) {
-			verdicts.Reject(node, wasched.Rejection{Reason: "node(s) didn't have the required label"})
+	verdicts.Check(func(node wasched.Node) *wasched.Rejection {
+		if node.HasLabel(p.Label, p.Value) {
+			return nil
 		}
-	}
+		return &wasched.Rejection{Reason: "node(s) didn't have the required label"}
+	})
 	return nil
 }
 
 // Score prefers nodes with the label.
 func (p *Policy) Score(_ *wasched.Pod, nodes *wasched.Nodes) ([]int, error) {
 	wasched.RowsAreIndependent()
-	return nodes.Scores(func(node wasched.Node) int {
-		if p.isOn(node) {
+	return nodes.ScoreBy(func(node wasched.Node) int {
+		if node.HasLabel(p.Label, p.Value) {
 			return 100
 		}
 		return 0
 	}), nil
-}
-
-func (p *Policy) isOn(node wasched.Node) bool {
-	value, ok := node.Label(*p.Label)
-	return ok && value == *p.Value
 }

@@ -1,4 +1,4 @@
-// Package policy is described in ../cases.yaml.
+// Package policy is described in ../cases.yaml, and in the files of cases beside it.
 package policy
 
 import (
@@ -15,9 +15,10 @@ import (
 
 // Policy holds the arguments.
 type Policy struct {
-	Act    string `json:"act"`
+	Act    string `json:"act" wasched:"required"`
 	Text   string `json:"text"`
 	Number int64  `json:"number"`
+	Shapes Shapes `json:"shapes"`
 }
 
 // Validate refuses one act.
@@ -28,9 +29,28 @@ func (p *Policy) Validate() error {
 	return nil
 }
 
+// Describe omits a hook for one act, and needs a kind for another.
+func (p *Policy) Describe(description *wasched.Description) {
+	switch p.Act {
+	case "scorer":
+		description.OmitHook("filter")
+	case "needy":
+		description.NeedsKind("ConfigMap")
+	}
+}
+
+// Derive joins the key to a label of the namespace.
+func (p *Policy) Derive(key string) ([]byte, error) {
+	if p.Text == "fail" {
+		return nil, errors.New("nothing to derive")
+	}
+	team, _ := wasched.GetObject("Namespace", "", "default").Label("team")
+	return []byte(key + " of " + team), nil
+}
+
 // Filter does as it is told.
 func (p *Policy) Filter(pod *wasched.Pod, nodes *wasched.Nodes, verdicts *wasched.Verdicts) error {
-	cpu := pod.RequestOr("cpu", 0)
+	cpu := pod.Request("cpu")
 	switch p.Act {
 	case "read":
 		detail := fmt.Sprintf("%s %s %s %d",
@@ -45,7 +65,32 @@ func (p *Policy) Filter(pod *wasched.Pod, nodes *wasched.Nodes, verdicts *wasche
 				verdicts.Reject(node, wasched.Rejection{Reason: []string{"even", "odd"}[(node.Row()+turn)%2]})
 			}
 		}
-	case "veto":
+	case "parts":
+		checkParts(verdicts)
+	case "apart":
+		verdicts.Check(func(node wasched.Node) *wasched.Rejection {
+			return &wasched.Rejection{Reason: describe(node), Detail: fmt.Sprint(node.Row())}
+		})
+	case "column":
+		verdicts.Check(p.byOneColumn)
+	case "mixed":
+		verdicts.Reject(nodes.At(0), wasched.Rejection{Reason: "before"})
+		verdicts.Check(p.byOneColumn)
+		verdicts.Reject(nodes.At(0), wasched.Rejection{Reason: "after"})
+	case "escape":
+		var kept wasched.Node
+		verdicts.Check(func(node wasched.Node) *wasched.Rejection {
+			kept = node
+			return nil
+		})
+		kept.Label("zone")
+	case "object":
+		verdicts.RejectPod(wasched.Rejection{Reason: readObject()})
+	case "pods":
+		logPods(pod)
+	case "derive":
+		verdicts.RejectPod(wasched.Rejection{Reason: string(wasched.Derived("é"))})
+	case "veto", "scorer":
 		verdicts.RejectPod(wasched.Rejection{Reason: "not today"})
 	case "echo":
 		verdicts.RejectPod(wasched.Rejection{Reason: fmt.Sprintf("%s %d", p.Text, p.Number)})
@@ -86,15 +131,27 @@ func (p *Policy) Filter(pod *wasched.Pod, nodes *wasched.Nodes, verdicts *wasche
 	case "crash":
 		panic("the probe crashed")
 	case "loop":
-		for {
-			p.Number++
-		}
+		p.spin()
 	}
 	return nil
 }
 
 // Score prefers nodes with room.
 func (p *Policy) Score(pod *wasched.Pod, nodes *wasched.Nodes) ([]int, error) {
+	if p.Act == "parts" {
+		return nodes.ScoreBy(func(node wasched.Node) int { return int(node.Allocatable("cpu")) }).Normalize(), nil
+	}
+	if p.Act == "reversed" {
+		return nodes.ScoreBy(func(node wasched.Node) int { return int(node.Allocatable("cpu") << 50) }).NormalizeReversed(), nil
+	}
+	if p.Act == "numbered" {
+		return nodes.ScoreBy(func(node wasched.Node) int {
+			if node.Row() == 5 {
+				return int(p.Number)
+			}
+			return node.Row()
+		}), nil
+	}
 	if p.Act == "overflow" {
 		return nodes.Scores(func(wasched.Node) int { return 300 }), nil
 	}
@@ -112,6 +169,86 @@ func (p *Policy) Score(pod *wasched.Pod, nodes *wasched.Nodes) ([]int, error) {
 func (p *Policy) Reserve(_ *wasched.Pod, node wasched.Node, effects *wasched.Effects) error {
 	effects.AnnotatePod("example.com/node", node.Name())
 	return nil
+}
+
+//go:noinline
+func (p *Policy) spin() {
+	for {
+		p.Number++
+	}
+}
+
+func (p *Policy) byOneColumn(node wasched.Node) *wasched.Rejection {
+	var reason string
+	switch p.Text {
+	case "annotation":
+		reason, _ = node.Annotation("example.com/note")
+	case "field":
+		reason, _ = node.Field("/metadata/labels/zone")
+	case "json":
+		reason, _ = node.FieldJSON("/metadata/labels/zone")
+	case "name":
+		reason = node.Name()
+	case "taints":
+		if taints := node.Taints(); len(taints) > 0 {
+			reason = taints[0].Key
+		}
+	case "requested":
+		if node.Requested("cpu") > 0 {
+			reason = "requested"
+		}
+	case "count":
+		tiered := wasched.AllPods().Matching(wasched.Requirement{Key: "tier", Operator: "Exists"})
+		if node.Count(tiered.WithLabel("app", "web")) < node.Count(tiered.WithLabel("app", "db")) {
+			reason = "counted"
+		}
+	case "row":
+		if node.Row() == 2 {
+			reason = "third"
+		}
+	}
+	if reason == "" {
+		return nil
+	}
+	return &wasched.Rejection{Reason: reason}
+}
+
+func readObject() string {
+	sizes := wasched.GetObject("ConfigMap", "default", "sizes")
+	other := wasched.GetObject("ConfigMap", "default", "other")
+	small, _ := sizes.Data("small")
+	bytes, _ := sizes.Quantity("/data/small")
+	note, _ := sizes.Annotation("example.com/a~b")
+	var name string
+	if _, err := sizes.JSON("/metadata/name", &name); err != nil {
+		return err.Error()
+	}
+	return fmt.Sprintf("%t %t %s %d %s %q", sizes.Exists(), other.Exists(), small, bytes, note, name)
+}
+
+func checkParts(verdicts *wasched.Verdicts) {
+	runs := 0
+	verdicts.Check(func(node wasched.Node) *wasched.Rejection {
+		runs++
+		zone, hasZone := node.Label("zone")
+		if zone == "zone-1" {
+			return &wasched.Rejection{Reason: "in zone-1", Detail: fmt.Sprint(node.Allocatable("cpu"))}
+		}
+		if !hasZone && node.Count(wasched.AllPods()) > 0 {
+			return &wasched.Rejection{Reason: "has pods", PreemptionMayHelp: true}
+		}
+		return nil
+	})
+	fmt.Println("the rule ran", runs, "times")
+}
+
+func logPods(pod *wasched.Pod) {
+	replicas := wasched.Replicas(pod)
+	ofApp := wasched.AllPods().WithLabel("app", "web").Request("cpu")
+	ofNamespace := wasched.PodsIn("default").Request("cpu")
+	team, _ := wasched.GetObject("Namespace", "", "default").Field("/metadata/labels/team")
+	fmt.Println(pod.Workload(), replicas.Count(), replicas.CountBy("zone")["zone-1"], replicas.CountOn("zone", "zone-2"),
+		ofApp, ofNamespace, team)
 }
 
 func describe(node wasched.Node) string {
