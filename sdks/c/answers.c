@@ -51,47 +51,83 @@ static group *group_for(group **link, uint32_t earlier, ws_rejection why) {
   return added;
 }
 
-static void require(bool condition, const char *message) {
-  if (!condition) {
-    ws_log(message);
-    abort();
+static void add_row(group *to, uint32_t row) {
+  if (to->rows.len == to->room) {
+    to->room = to->room ? 4 * to->room : 64;
+    uint32_t *larger = realloc(to->rows.ptr, to->room * sizeof *larger);
+    ws_require(larger, "out of memory");
+    to->rows.ptr = larger;
   }
+  to->rows.ptr[to->rows.len++] = row;
 }
 
 void ws_reject(ws_verdicts *verdicts, ws_node node, ws_rejection why) {
-  require(node.nodes == verdicts->batch && node.row < ws_len(node.nodes),
-          "only nodes of the batch that policy_filter was given can be rejected");
-  require(why.reason, "a rejection needs a reason");
+  ws_require(node.nodes == verdicts->batch && node.row < ws_len(node.nodes),
+             "only nodes of the batch that policy_filter was given can be rejected");
+  ws_require(why.reason, "a rejection needs a reason");
   if (!verdicts->rejections) {
     verdicts->rejections = ws_allocate(ws_len(node.nodes), sizeof *verdicts->rejections);
   }
-  group *found = group_for(&verdicts->groups, verdicts->rejections[node.row]++, why);
-  if (found->rows.len == found->room) {
-    found->room = found->room ? 4 * found->room : 64;
-    uint32_t *larger = realloc(found->rows.ptr, found->room * sizeof *larger);
-    require(larger, "out of memory");
-    found->rows.ptr = larger;
-  }
-  found->rows.ptr[found->rows.len++] = node.row;
+  add_row(group_for(&verdicts->groups, verdicts->rejections[node.row]++, why), node.row);
   if (verdicts->wants_detail && why.detail) {
     contract_string_t detail = ws_string(why.detail);
     wasched_policy_predicate_types_method_verdicts_detail(verdicts->raw, node.row, &detail);
   }
 }
 
+static void reject_parts(ws_verdicts *verdicts, ws_partition partition, group *groups) {
+  // Each row's reasons keep the order given.
+  ws_send_verdicts(verdicts);
+  for (group *each = groups; each; each = each->next) {
+    contract_list_string_t reasons = {&each->reason, 1};
+    wasched_policy_predicate_types_method_verdicts_reject_parts(verdicts->raw, partition, &each->rows, &reasons,
+                                                                each->preemption_may_help);
+  }
+}
+
+WS_API void ws_check(ws_verdicts *verdicts, ws_filter_rule *rule, void *context) {
+  ws_part part = ws_first_part(verdicts->batch);
+  const ws_partition *partition = ws_partition_of(part);
+  // Their rows are the numbers of parts.
+  group *groups = NULL;
+  size_t most_details = verdicts->wants_detail ? ws_len(verdicts->batch) : 0;
+  contract_list_tuple2_u32_string_t details = {ws_allocate(most_details, sizeof *details.ptr), 0};
+  for (; ws_begin_part(part); part.number++) {
+    ws_rejection why = rule(part, context);
+    if (!why.reason) {
+      ws_require(!why.detail && !why.preemption_may_help, "a rejection needs a reason");
+    } else if (!partition) {
+      ws_reject(verdicts, ws_node_of(part), why);
+    } else {
+      add_row(group_for(&groups, 0, why), part.number);
+      if (verdicts->wants_detail && why.detail) {
+        contract_string_t detail = ws_string(ws_text(ws_string(why.detail)));
+        details.ptr[details.len++] = (contract_tuple2_u32_string_t){part.number, detail};
+      }
+    }
+  }
+  if (partition) {
+    reject_parts(verdicts, *partition, groups);
+    if (details.len) {
+      wasched_policy_predicate_types_method_verdicts_detail_parts(verdicts->raw, *partition, &details);
+    }
+  }
+}
+
 void ws_reject_pod(ws_verdicts *verdicts, ws_rejection why) {
-  require(why.reason, "a rejection needs a reason");
+  ws_require(why.reason, "a rejection needs a reason");
   contract_string_t reason = ws_string(why.reason);
   contract_list_string_t reasons = {&reason, 1};
   wasched_policy_predicate_types_method_verdicts_reject_pod(verdicts->raw, &reasons, why.preemption_may_help);
 }
 
-void ws_send_verdicts(const ws_verdicts *verdicts) {
+void ws_send_verdicts(ws_verdicts *verdicts) {
   for (group *each = verdicts->groups; each; each = each->next) {
     contract_list_string_t reasons = {&each->reason, 1};
     wasched_policy_predicate_types_method_verdicts_reject(verdicts->raw, &each->rows, &reasons,
                                                           each->preemption_may_help);
   }
+  verdicts->groups = NULL;
 }
 
 void ws_annotate_pod(ws_effects effects, const char *key, const char *value) {

@@ -3,6 +3,7 @@
 #include "internal.h"
 
 #include <stdio.h>
+#include <string.h>
 
 // For a policy that takes none.
 __attribute__((weak)) const ws_argument policy_arguments[] = {{0}};
@@ -29,6 +30,17 @@ bool exports_wasched_policy_predicate_filter(ws_pod pod, wasched_policy_cluster_
   return finish(error, err);
 }
 
+static ws_error narrow(const int *scores, uint8_t *bytes, uint32_t len) {
+#pragma clang loop unroll_count(8)
+  for (uint32_t row = 0; row < len; row++) {
+    if (scores[row] < 0 || scores[row] > 100) {
+      return ws_format("score %d for row %u is not from 0 to 100", scores[row], row);
+    }
+    bytes[row] = (uint8_t)scores[row];
+  }
+  return NULL;
+}
+
 bool exports_wasched_policy_scorer_score(ws_pod pod, wasched_policy_cluster_borrow_nodes_t feasible,
                                          contract_option_list_u8_t *ret, contract_string_t *err) {
   ws_nodes *nodes = ws_wrap_nodes(feasible);
@@ -37,12 +49,7 @@ bool exports_wasched_policy_scorer_score(ws_pod pod, wasched_policy_cluster_borr
   ws_error error = ws_read_arguments();
   error = error ? error : policy_score(pod, nodes, scores);
   *ret = (contract_option_list_u8_t){.is_some = !error, .val = {ws_allocate(len, 1), len}};
-  for (uint32_t row = 0; row < len && !error; row++) {
-    if (scores[row] < 0 || scores[row] > 100) {
-      error = ws_format("score %d for row %u is not from 0 to 100", scores[row], row);
-    }
-    ret->val.ptr[row] = (uint8_t)scores[row];
-  }
+  error = error ? error : narrow(scores, ret->val.ptr, len);
   return finish(error == WS_SKIP ? NULL : error, err);
 }
 
@@ -55,6 +62,23 @@ bool exports_wasched_policy_reserver_reserve(ws_pod pod, wasched_policy_cluster_
 bool exports_wasched_policy_validator_validate(contract_string_t *err) {
   ws_error error = ws_read_arguments();
   return finish(error || !policy_validate ? error : policy_validate(), err);
+}
+
+bool exports_wasched_policy_describer_describe(ws_description out, contract_string_t *err) {
+  ws_describe_policy(out);
+  return finish(NULL, err);
+}
+
+bool exports_wasched_policy_deriver_derive(contract_string_t *key, contract_list_u8_t *ret, contract_string_t *err) {
+  ws_bytes value = {"", 0};
+  ws_error error = ws_read_arguments();
+  error = error ? error : policy_derive(ws_text(*key), &value);
+  if (!error) {
+    // The bindings free the value.
+    *ret = (contract_list_u8_t){ws_allocate(value.len, 1), value.len};
+    memcpy(ret->ptr, value.ptr, value.len);
+  }
+  return finish(error, err);
 }
 
 // The bindings refer to this, to pull in an object file that describes the world. The build adds that by other means.

@@ -2,8 +2,6 @@
 
 #include "internal.h"
 
-#include <stdlib.h>
-
 typedef wasched_policy_cluster_borrow_nodes_t raw_nodes;
 
 typedef struct column {
@@ -12,6 +10,7 @@ typedef struct column {
   const char **texts;
   const uint32_t *index;
   const int64_t *amounts;
+  const uint32_t *counts;
 } column;
 
 struct ws_nodes {
@@ -20,7 +19,7 @@ struct ws_nodes {
   uint32_t len;
   const char **names;
   wasched_policy_cluster_taint_column_t taints;
-  column *labels, *annotations, *fields, *allocatable, *requested;
+  column *labels, *annotations, *fields, *json_fields, *allocatable, *requested, *counts;
 };
 
 ws_nodes *ws_wrap_nodes(raw_nodes raw) {
@@ -44,10 +43,7 @@ uint32_t ws_len(ws_nodes *nodes) {
 }
 
 static uint32_t checked_row(ws_node node) {
-  if (node.row >= ws_len(node.nodes)) {
-    ws_log("a node's row is out of range");
-    abort();
-  }
+  ws_require(node.row < ws_len(node.nodes), "a node's row is out of range");
   return node.row;
 }
 
@@ -119,6 +115,10 @@ const char *ws_field(ws_node node, const char *pointer) {
   return text_of(node, &node.nodes->fields, pointer, wasched_policy_cluster_method_nodes_field);
 }
 
+WS_API const char *ws_field_json(ws_node node, const char *pointer) {
+  return text_of(node, &node.nodes->json_fields, pointer, wasched_policy_cluster_method_nodes_field_json);
+}
+
 wasched_policy_types_list_taint_t ws_taints(ws_node node) {
   ws_nodes *nodes = node.nodes;
   if (!nodes->has_taints) {
@@ -134,6 +134,16 @@ int64_t ws_allocatable(ws_node node, const char *resource) {
 
 int64_t ws_requested(ws_node node, const char *resource) {
   return amount_of(node, &node.nodes->requested, resource, wasched_policy_cluster_method_nodes_requested);
+}
+
+WS_API uint32_t ws_count(ws_node node, ws_pods *pods) {
+  column *found = find(&node.nodes->counts, ws_key_of(pods));
+  if (!found->counts) {
+    contract_list_u32_t fetched;
+    wasched_policy_cluster_method_nodes_count_pods(node.nodes->raw, ws_raw_query(pods), &fetched);
+    found->counts = fetched.ptr;
+  }
+  return found->counts[checked_row(node)];
 }
 
 static const char *pod_text(ws_pod pod, const char *key, bool read(ws_pod, contract_string_t *, contract_string_t *)) {

@@ -9,10 +9,7 @@
 
 void *ws_allocate(size_t count, size_t size) {
   void *memory = calloc(count ? count : 1, size);
-  if (!memory) {
-    ws_log("out of memory");
-    abort();
-  }
+  ws_require(memory, "out of memory");
   return memory;
 }
 
@@ -35,6 +32,21 @@ const char *ws_text(contract_string_t string) {
   char *text = ws_allocate(string.len + 1, 1);
   memcpy(text, string.ptr, string.len);
   return text;
+}
+
+WS_API const char *ws_join(const char *start, const char *end) {
+  size_t size = strlen(start) + strlen(end) + 1;
+  char *text = ws_allocate(size, 1);
+  strlcpy(text, start, size);
+  strlcat(text, end, size);
+  return text;
+}
+
+WS_API ws_bytes ws_derived(const char *key) {
+  contract_string_t raw_key = ws_string(key);
+  contract_list_u8_t value;
+  wasched_policy_context_derived(&raw_key, &value);
+  return (ws_bytes){ws_text((contract_string_t){value.ptr, value.len}), value.len};
 }
 
 void ws_rows_are_independent(void) { wasched_policy_context_rows_are_independent(); }

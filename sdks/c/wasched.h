@@ -2,7 +2,15 @@
 //
 // A policy defines one or more of the hooks below, and `policy_arguments` if it takes any. Each call runs in a fresh
 // instance, so nothing needs freeing. What a policy prints, a failed `assert` included, reaches the operator.
-// The whole contract is in contract.h.
+//
+// Further headers declare their names only for a policy that includes them:
+//
+//     wasched/rules.h     Rules that run once for all the nodes that they cannot tell apart
+//     wasched/pods.h      Counts and sums over running pods
+//     wasched/objects.h   The fields of a ConfigMap or any other object
+//     wasched/describe.h  The policy's name, and what it needs
+//     wasched/derive.h    Doing once what is the same for every pod
+//     contract.h          The whole contract
 
 #ifndef WASCHED_H
 #define WASCHED_H
@@ -12,6 +20,11 @@
 #include <stdint.h>
 
 #include "contract.h"
+
+// The further headers mark their names with these. Both change the name that the linker sees, so a policy that does not
+// include a header may use its names for its own ends. The first also lets one name serve for a node and for a part.
+#define WS_API __attribute__((overloadable))
+#define WS_SYMBOL(name) __asm__("wasched." #name)
 
 // NULL for success, or the message with which the call fails.
 typedef const char *ws_error;
@@ -56,9 +69,11 @@ typedef struct {
   const char **json;
   // If the argument is optional and not given, the variable keeps its initial value.
   bool optional;
+  // What `wasched plugin inspect` says of it. It may be NULL.
+  const char *description;
 } ws_argument;
 
-// Ends with `{0}`. Arguments that it does not list are refused.
+// Ends with `{0}`. Arguments that it does not list are refused. It is also the schema that loading checks.
 extern const ws_argument policy_arguments[];
 
 // ---- Reading. Texts are NULL where absent. Amounts are in millicores for "cpu", and in whole units otherwise.

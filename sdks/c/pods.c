@@ -1,0 +1,131 @@
+// Sets of pods. Each is a description, from which a read makes the contract's query.
+
+#include "internal.h"
+
+#include <string.h>
+
+struct wasched_pods {
+  wasched_policy_cluster_selector_t selector;
+  const char *namespace_name;
+  const char *workload;
+  const char *key;
+};
+
+static const struct wasched_pods ALL = {.key = ""};
+
+// The text's length is given, so that no text can pass for several parts.
+static void extend_key(struct wasched_pods *pods, const char *name, const char *text) {
+  pods->key = ws_format("%s%s%zu:%s", pods->key, name, strlen(text), text);
+}
+
+static struct wasched_pods *copy_of(ws_pods *pods) {
+  struct wasched_pods *copy = ws_allocate(1, sizeof *copy);
+  *copy = *pods;
+  return copy;
+}
+
+static contract_string_t kept(const char *text) { return ws_string(ws_text(ws_string(text))); }
+
+WS_API const char *ws_key_of(ws_pods *pods) { return pods->key; }
+
+WS_API const char *ws_pod_namespace(ws_pod pod) {
+  contract_string_t name;
+  wasched_policy_cluster_method_pod_namespace(pod, &name);
+  return ws_text(name);
+}
+
+WS_API const char *ws_pod_workload(ws_pod pod) {
+  contract_string_t workload;
+  wasched_policy_cluster_method_pod_workload(pod, &workload);
+  return ws_text(workload);
+}
+
+WS_API ws_pods *ws_all_pods(void) { return &ALL; }
+
+WS_API ws_pods *ws_pods_in(const char *namespace_name) {
+  ws_require(namespace_name, "ws_pods_in needs a namespace");
+  struct wasched_pods *pods = copy_of(&ALL);
+  pods->namespace_name = ws_text(ws_string(namespace_name));
+  extend_key(pods, "namespace", namespace_name);
+  return pods;
+}
+
+WS_API ws_pods *ws_replicas(ws_pod pod) {
+  struct wasched_pods *pods = copy_of(ws_pods_in(ws_pod_namespace(pod)));
+  pods->workload = ws_pod_workload(pod);
+  extend_key(pods, "workload", pods->workload);
+  return pods;
+}
+
+WS_API ws_pods *ws_with_label(ws_pods *pods, const char *key, const char *value) {
+  ws_require(value, "ws_with_label needs a value");
+  return ws_matching(pods, key, "In", (const char *[]){value, NULL});
+}
+
+WS_API ws_pods *ws_matching(ws_pods *pods, const char *key, const char *operator_name, const char *const *values) {
+  struct wasched_pods *fewer = copy_of(pods);
+  extend_key(fewer, "key", key);
+  extend_key(fewer, "operator", operator_name);
+  size_t count = 0;
+  while (values && values[count]) {
+    count++;
+  }
+  contract_list_string_t list = {ws_allocate(count, sizeof *list.ptr), count};
+  for (size_t index = 0; index < count; index++) {
+    list.ptr[index] = kept(values[index]);
+    extend_key(fewer, "value", values[index]);
+  }
+
+  size_t earlier = pods->selector.len;
+  wasched_policy_types_requirement_t *requirements = ws_allocate(earlier + 1, sizeof *requirements);
+  for (size_t index = 0; index < earlier; index++) {
+    requirements[index] = pods->selector.ptr[index];
+  }
+  requirements[earlier] = (wasched_policy_types_requirement_t){kept(key), kept(operator_name), list};
+  fewer->selector = (wasched_policy_cluster_selector_t){requirements, earlier + 1};
+  return fewer;
+}
+
+WS_API wasched_policy_cluster_borrow_pod_query_t ws_raw_query(ws_pods *pods) {
+  wasched_policy_cluster_selector_t selector = pods->selector;
+  wasched_policy_cluster_borrow_pod_query_t query =
+      wasched_policy_cluster_borrow_pod_query(wasched_policy_cluster_constructor_pod_query(&selector));
+  if (pods->namespace_name) {
+    contract_string_t name = ws_string(pods->namespace_name);
+    wasched_policy_cluster_method_pod_query_in_namespaces(query, &(contract_list_string_t){&name, 1}, NULL);
+  }
+  if (pods->workload) {
+    contract_string_t workload = ws_string(pods->workload);
+    wasched_policy_cluster_method_pod_query_in_workload(query, &workload);
+  }
+  return query;
+}
+
+WS_API uint32_t ws_count_all(ws_pods *pods) {
+  return wasched_policy_cluster_method_nodes_total_pods(ws_raw_nodes(ws_all_nodes()), ws_raw_query(pods));
+}
+
+WS_API const ws_label_count *ws_count_by(ws_pods *pods, const char *node_label) {
+  contract_string_t key = ws_string(node_label);
+  contract_list_tuple2_string_u32_t totals;
+  wasched_policy_cluster_method_nodes_total_pods_by(ws_raw_nodes(ws_all_nodes()), ws_raw_query(pods), &key, &totals);
+  ws_label_count *counts = ws_allocate(totals.len + 1, sizeof *counts);
+  for (size_t index = 0; index < totals.len; index++) {
+    counts[index] = (ws_label_count){ws_text(totals.ptr[index].f0), totals.ptr[index].f1};
+  }
+  return counts;
+}
+
+WS_API uint32_t ws_count_on(ws_pods *pods, const char *node_label, const char *value) {
+  ws_require(value, "ws_count_on needs a value");
+  const ws_label_count *found = ws_count_by(pods, node_label);
+  while (found->value && strcmp(found->value, value) != 0) {
+    found++;
+  }
+  return found->count;
+}
+
+WS_API int64_t ws_pods_request(ws_pods *pods, const char *resource) {
+  contract_string_t name = ws_string(resource);
+  return wasched_policy_cluster_method_nodes_total_request(ws_raw_nodes(ws_all_nodes()), ws_raw_query(pods), &name);
+}

@@ -1,0 +1,1 @@
+../go/rule-cases.yaml
