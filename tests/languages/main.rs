@@ -12,3 +12,4 @@ mod project;
 mod refusals;
 #[path = "../offline/support.rs"]
 mod support;
+mod without_sdk;
