@@ -178,5 +178,6 @@ fn bench_says_up_to_what_fleet_the_budget_holds_and_is_right_within_a_tenth() {
 #[test]
 fn bench_fails_when_the_policy_does() {
     assert_contains(&stderr(&mut bench("fit", "--nodes 2000 --fuel 100k"), 1), "in filter, it ran out of fuel");
+    assert!(!stderr(&mut bench("loop", "--nodes 50 --fuel 1M"), 1).contains("The budget holds"));
     assert_contains(&stderr(&mut bench("invalid", "--nodes 1"), 2), "no such act");
 }

@@ -183,6 +183,9 @@ fn probe(language: &str) {
         project.plugin("build").assert().success();
     }
     assert_contains(&stdout(project.plugin("test").arg("policy.wasm")), "20 passed, 0 failed");
+    for file in ["rule-cases.yaml", "argument-cases.yaml"].into_iter().filter(|file| project.path(file).exists()) {
+        assert_contains(&stdout(project.plugin("test").args(["policy.wasm", "-f", file])), " passed, 0 failed");
+    }
     judges_5000_nodes_within_the_default_budget(&project, json!({"act": "fit"}));
     if language == "go" {
         // Its heap grows while the host copies these in, when a call to the host would trap.

@@ -78,7 +78,8 @@ fn search(
             }
         }
     }
-    Some(FleetLimit { nodes: holds_for, bound_by: Some(resource) })
+    // A policy that runs out with one node is no better off with a smaller fleet.
+    (holds_for > 0).then_some(FleetLimit { nodes: holds_for, bound_by: Some(resource) })
 }
 
 /// Fits `fixed + factor * nodes^power` to what a quarter, half and all of `nodes` take, and solves that for `budget`.

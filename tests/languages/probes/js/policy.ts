@@ -49,6 +49,11 @@ export default class Probe extends Reserving implements Policy, Deriver {
       case "parts":
         checkInParts(verdicts);
         break;
+      case "json":
+        verdicts.check(
+          (node) => (node.json("/spec/taints/0/key") as string) ?? node.fieldJson("/metadata/labels/zone"),
+        );
+        break;
       case "apart":
         verdicts.check((node) => new wasched.Rejection(describe(node), { detail: () => String(node.row) }));
         break;
@@ -112,6 +117,7 @@ export default class Probe extends Reserving implements Policy, Deriver {
 
   score(pod: Pod, nodes: wasched.Nodes) {
     if (this.args.act === "parts") return nodes.scores((node) => node.allocatable("cpu")).normalize();
+    if (this.args.act === "json") return nodes.scores((node) => node.allocatable("cpu")).normalizeReversed();
     if (this.args.act === "score-slip") return nodes.scores(SLIPS[this.args.text] as () => number);
     if (this.args.act === "others") return wasched.Nodes.all().scores(() => 0);
     if (this.args.act === "overflow") return nodes.map(() => 300);

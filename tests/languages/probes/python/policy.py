@@ -60,6 +60,8 @@ class Policy(Describer):
                         verdicts.reject(node, "odd" if (node.row + turn) % 2 else "even")
             case "parts":
                 check_in_parts(verdicts)
+            case "json":
+                verdicts.check(lambda node: node.json("/spec/taints/0/key") or node.field_json("/metadata/labels/zone"))
             case "apart":
                 verdicts.check(lambda node: Rejection(describe(node), detail=lambda: str(node.row)))
             case "pods":
@@ -108,6 +110,8 @@ class Policy(Describer):
     def score(self, pod: Pod, nodes: Nodes) -> Iterable[int] | None:
         if self.act == "parts":
             return nodes.scores(lambda node: node.allocatable("cpu")).normalize()
+        if self.act == "json":
+            return nodes.scores(lambda node: node.allocatable("cpu")).normalize_reversed()
         if self.act == "score-slip":
             return nodes.scores(SLIPS[self.text])
         if self.act == "others":

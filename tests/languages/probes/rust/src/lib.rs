@@ -63,14 +63,18 @@ impl Predicate for Policy {
                 verdicts.check(nodes, |node| {
                     runs.set(runs.get() + 1);
                     match node.label("zone") {
-                        Some("zone-1") => Err(Rejection::new("in zone-1").detail(|| node.allocatable("cpu").to_string())),
+                        Some("zone-1") => {
+                            Err(Rejection::new("in zone-1").detail(|| node.allocatable("cpu").to_string()))
+                        }
                         None if node.count(&pods) > 0 => Err(Rejection::new("has pods").preemption_may_help()),
                         _ => Ok(()),
                     }
                 });
                 log(&format!("the rule ran {} times", runs.get()));
             }
-            "apart" => verdicts.check(nodes, |node| Err(Rejection::new(describe(node)).detail(|| node.row().to_string()))),
+            "apart" => {
+                verdicts.check(nodes, |node| Err(Rejection::new(describe(node)).detail(|| node.row().to_string())))
+            }
             "pods" => {
                 let replicas = pod.replicas();
                 let by_zone = [replicas.count_by("zone")["zone-1"], replicas.count_on("zone", "zone-2")];
