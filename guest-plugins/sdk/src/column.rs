@@ -43,6 +43,10 @@ impl<T> Column<T> {
         self.index.iter().map(|&value| &self.values[value as usize])
     }
 
+    pub(crate) fn into_parts(self) -> (Vec<T>, Vec<u32>) {
+        (self.values, self.index)
+    }
+
     /// Converts each distinct value once.
     pub fn map<'a, U>(&'a self, convert: impl FnMut(&'a T) -> U) -> Column<U> {
         Column { values: self.values.iter().map(convert).collect(), index: self.index.clone() }

@@ -1,6 +1,5 @@
 //! One node, as a row of columns.
 
-use crate::parts::Parts;
 use crate::{Nodes, Pods, Taint};
 
 /// One row of [`Nodes`]. Each method fetches its whole column the first time that any row asks.
@@ -8,19 +7,12 @@ use crate::{Nodes, Pods, Taint};
 pub struct Node<'a> {
     nodes: &'a Nodes<'a>,
     row: usize,
-    /// Set if the node stands for a whole part.
-    parts: Option<&'a Parts<'a>>,
 }
 
 impl<'a> Node<'a> {
     #[inline]
     pub(crate) fn new(nodes: &'a Nodes<'a>, row: usize) -> Self {
-        Self { nodes, row, parts: None }
-    }
-
-    /// `firsts` holds the first row of each of `parts`.
-    pub(crate) fn first_of_part(firsts: &'a Nodes<'a>, parts: &'a Parts<'a>, part: usize) -> Self {
-        Self { nodes: firsts, row: part, parts: Some(parts) }
+        Self { nodes, row }
     }
 
     /// Its index into the columns of [`nodes`](Self::nodes). Unlike [`row`](Self::row), this tells no nodes apart.
@@ -36,7 +28,10 @@ impl<'a> Node<'a> {
     /// The node's index into the columns of its [`Nodes`].
     #[inline]
     pub fn row(self) -> usize {
-        self.parts.map_or(self.row, |parts| parts.only_row_of(self.row))
+        if let Some(parts) = self.nodes.parts() {
+            parts.split_by_row();
+        }
+        self.row
     }
 
     /// The node's index into the columns of [`Nodes::all`].

@@ -2,9 +2,9 @@
 
 use std::cell::OnceCell;
 
-use crate::bindings::wasched::policy::cluster;
+use crate::bindings::wasched::policy::{cluster, types};
 use crate::fetched::Fetched;
-use crate::parts::{Parts, Split};
+use crate::parts::{Decided, Parts};
 use crate::{AffinityKind, Column, Node, Objects, Pod, PodQuery, Pods, Selections, Taint, TermGroup, TextColumn};
 
 /// Some nodes of the cluster. Methods answer for every row at once, in row order.
@@ -32,8 +32,8 @@ pub struct Nodes<'a> {
 enum Handle<'a> {
     Lent(&'a cluster::Nodes),
     Owned(cluster::Nodes),
-    /// The first row of each part. Every read through a [`Node`] splits the parts by its column.
-    Firsts(cluster::Nodes, &'a Parts<'a>),
+    /// Every column that is read of these splits the parts.
+    InParts(&'a cluster::Nodes, &'a Parts),
 }
 
 impl<'a> Nodes<'a> {
@@ -67,40 +67,48 @@ impl<'a> Nodes<'a> {
 
     fn host(&self) -> &cluster::Nodes {
         match &self.handle {
-            Handle::Lent(handle) => handle,
-            Handle::Owned(handle) | Handle::Firsts(handle, _) => handle,
+            Handle::Lent(handle) | Handle::InParts(handle, _) => handle,
+            Handle::Owned(handle) => handle,
         }
     }
 
-    /// The handle, for a read of `column`.
-    #[inline(always)]
-    fn host_for(&self, column: Split) -> &cluster::Nodes {
-        if let Handle::Firsts(_, parts) = &self.handle {
-            parts.split(column);
+    /// Set while a rule goes through parts of these nodes.
+    #[inline]
+    pub(crate) fn parts(&self) -> Option<&Parts> {
+        match self.handle {
+            Handle::InParts(_, parts) => Some(parts),
+            _ => None,
         }
-        self.host()
     }
 
-    /// Applies `rule` once for each set of nodes that it cannot tell apart. The answers go by part, or by row if there is
-    /// no partition.
-    pub(crate) fn decide<T>(&self, rule: impl Fn(Node) -> T) -> (Vec<T>, Option<cluster::Partition>) {
-        /// Up to here, the calls to the host that a partition takes cost more than they save.
+    /// Passes on a column that has just crossed, once the parts are split by it.
+    fn splitting<T>(&self, column: T, split: impl FnOnce(&Parts, &T)) -> T {
+        if let Some(parts) = self.parts() {
+            split(parts, &column);
+        }
+        column
+    }
+
+    fn text_column(&self, column: types::TextColumn) -> TextColumn {
+        self.splitting(TextColumn::from_host(column), Parts::split_by_column)
+    }
+
+    fn numbers<T: Copy + Into<i64>>(&self, numbers: Vec<T>) -> Vec<T> {
+        self.splitting(numbers, |parts, numbers| parts.split_by_values(numbers))
+    }
+
+    /// Applies `rule` once for each set of nodes that it cannot tell apart.
+    pub(crate) fn decide<T>(&self, rule: impl Fn(Node) -> T) -> Decided<T> {
+        /// Up to here, sorting the nodes into parts costs more than it saves.
         const FEW: usize = 4;
-        if self.len() <= FEW {
-            return (self.iter().map(rule).collect(), None);
+        let rows = self.len();
+        if rows <= FEW {
+            return Decided::ByPart(Column::new(self.iter().map(rule).collect(), (0..rows as u32).collect()));
         }
-        let parts = Parts::of(self.host());
-        let mut answers = Vec::new();
-        while answers.len() < parts.count() {
-            // Parts that these splits add get their turn in the next round.
-            let known = parts.count();
-            let firsts = Nodes::new(Handle::Firsts(parts.firsts(), &parts));
-            for part in answers.len()..known {
-                parts.begin(part);
-                answers.push(rule(Node::first_of_part(&firsts, &parts, part)));
-            }
-        }
-        (answers, Some(parts.into_partition()))
+        // These have no columns yet, so each one that the rule reads splits the parts.
+        let parts = Parts::of(rows);
+        let in_parts = Nodes::new(Handle::InParts(self.host(), &parts));
+        parts.decide(|row| rule(in_parts.get(row)))
     }
 
     /// Each node's answer to a rule about one node, as a column.
@@ -108,13 +116,10 @@ impl<'a> Nodes<'a> {
     /// The rule runs once for each distinct set of the values that it reads of a node, so it must depend on nothing
     /// else that changes, such as how often it has run. Equal answers may repeat among the column's values.
     pub fn map<T>(&self, rule: impl Fn(Node) -> T) -> Column<T> {
-        let (answers, partition) = self.decide(rule);
-        let index = match partition {
-            Some(_) if answers.len() == 1 => vec![0; self.len()],
-            Some(partition) => partition.index(),
-            None => (0..self.len() as u32).collect(),
-        };
-        Column::new(answers, index)
+        match self.decide(rule) {
+            Decided::Same(answer) => Column::new(vec![answer], vec![0; self.len()]),
+            Decided::ByPart(answers) => answers,
+        }
     }
 
     /// The whole cluster, sorted by name, for rules that span nodes.
@@ -150,38 +155,43 @@ impl<'a> Nodes<'a> {
 
     /// Where each row stands in [`all`](Self::all).
     pub fn positions(&self) -> &[u32] {
-        self.positions.get_or_init(|| self.host_for(Split::Row).positions())
+        self.positions.get_or_init(|| self.splitting(self.host().positions(), |parts, _| parts.split_by_row()))
     }
 
     /// Each node's name. This costs a string per node: prefer [`named`](Self::named) where it will do.
     pub fn names(&self) -> &[String] {
-        self.names.get_or_init(|| self.host_for(Split::Row).names())
+        self.names.get_or_init(|| self.splitting(self.host().names(), |parts, _| parts.split_by_row()))
     }
 
     /// The rows whose node has one of these names, in ascending order.
     pub fn named(&self, names: &[String]) -> Vec<u32> {
-        for name in names {
-            self.host_for(Split::Name(name));
+        if self.parts().is_none() {
+            return self.host().named(names);
         }
-        self.host().named(names)
+        // A rule asks once for each part, and only the first time should cost a split.
+        let mut rows: Vec<u32> = names.iter().flat_map(|name| self.rows_named(name)).copied().collect();
+        rows.sort_unstable();
+        rows.dedup();
+        rows
     }
 
     /// As [`named`](Self::named) for one name, asking the host only the first time.
     #[inline]
     pub(crate) fn rows_named(&self, name: &str) -> &[u32] {
-        self.named.get(name, || self.named(&[name.to_owned()]))
+        self.named
+            .get(name, || self.splitting(self.host().named(&[name.to_owned()]), |parts, rows| parts.split_off(rows)))
     }
 
     /// Each node's value of a label.
     #[inline]
     pub fn label(&self, key: &str) -> &TextColumn {
-        self.labels.get(key, || TextColumn::from_host(self.host_for(Split::Label(key)).label(key)))
+        self.labels.get(key, || self.text_column(self.host().label(key)))
     }
 
     /// The topology domains of a label, without their text: 0 where a node lacks the label, and otherwise a number from
     /// 1, in order of first appearance, that rows share when their values are equal.
     pub fn domains(&self, key: &str) -> &[u32] {
-        self.domains.get(key, || self.host_for(Split::Label(key)).domains(key))
+        self.domains.get(key, || self.numbers(self.host().domains(key)))
     }
 
     /// Reads a field of each object as a label selector, and finds the rows whose labels match. No text crosses, so this
@@ -193,20 +203,19 @@ impl<'a> Nodes<'a> {
     /// Each node's value of an annotation.
     #[inline]
     pub fn annotation(&self, key: &str) -> &TextColumn {
-        self.annotations.get(key, || TextColumn::from_host(self.host_for(Split::Annotation(key)).annotation(key)))
+        self.annotations.get(key, || self.text_column(self.host().annotation(key)))
     }
 
     /// Any field, by JSON Pointer: a string as itself, other values as JSON.
     #[inline]
     pub fn field(&self, pointer: &str) -> &TextColumn {
-        self.fields.get(pointer, || TextColumn::from_host(self.host_for(Split::Field(pointer)).field(pointer)))
+        self.fields.get(pointer, || self.text_column(self.host().field(pointer)))
     }
 
     /// As [`field`](Self::field), but a string keeps its quotes, so that `"8"` and `8` can be told apart.
     #[inline]
     pub fn field_json(&self, pointer: &str) -> &TextColumn {
-        self.json_fields
-            .get(pointer, || TextColumn::from_host(self.host_for(Split::Field(pointer)).field_json(pointer)))
+        self.json_fields.get(pointer, || self.text_column(self.host().field_json(pointer)))
     }
 
     /// A field read as a quantity, rounded up; `None` where it is absent or not a quantity.
@@ -217,21 +226,21 @@ impl<'a> Nodes<'a> {
     /// Each node's taints.
     pub fn taints(&self) -> &Column<Vec<Taint>> {
         self.taints.get_or_init(|| {
-            let column = self.host_for(Split::Field("/spec/taints")).taints();
-            Column::new(column.values, column.index)
+            let column = self.host().taints();
+            self.splitting(Column::new(column.values, column.index), Parts::split_by_column)
         })
     }
 
     /// How much of a resource each node offers to pods.
     #[inline]
     pub fn allocatable(&self, resource: &str) -> &[i64] {
-        self.allocatable.get(resource, || self.host_for(Split::Allocatable(resource)).allocatable(resource))
+        self.allocatable.get(resource, || self.numbers(self.host().allocatable(resource)))
     }
 
     /// How much of a resource each node's residents request. Every resident requests 1 of `pods`.
     #[inline]
     pub fn requested(&self, resource: &str) -> &[i64] {
-        self.requested.get(resource, || self.host_for(Split::Requested(resource)).requested(resource))
+        self.requested.get(resource, || self.numbers(self.host().requested(resource)))
     }
 
     /// As [`requested`](Self::requested), if each container that states no request asked for `fallback`.
@@ -252,7 +261,7 @@ impl<'a> Nodes<'a> {
     /// How many of `pods` each node holds.
     pub fn count(&self, pods: &Pods) -> &[u32] {
         let (query, number) = pods.numbered_query();
-        self.counts.get(&number.to_string(), || self.host_for(Split::Count(query, *number)).count_pods(query))
+        self.counts.get(&number.to_string(), || self.numbers(self.host().count_pods(query)))
     }
 
     /// The residents' own affinity terms of one kind that select `pod`.
@@ -262,7 +271,7 @@ impl<'a> Nodes<'a> {
 
     /// While scoring: the least capacity that any predicate reported, or `u32::MAX` if none did.
     pub fn capacity(&self) -> &[u32] {
-        self.capacity.get_or_init(|| self.host_for(Split::Capacity).capacity())
+        self.capacity.get_or_init(|| self.numbers(self.host().capacity()))
     }
 
     /// The residents that the query describes. [`Objects::parents`] gives the row of each one's node.

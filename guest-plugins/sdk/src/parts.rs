@@ -1,137 +1,157 @@
-//! A `partition` while a rule goes through its parts, split by each column that the rule reads.
+//! Sorts nodes into parts that a rule cannot tell apart, while the rule goes through those parts.
+//!
+//! This is what the contract's `partition` does. Rust does it here, because a loop over a column costs it less than the
+//! further imports and calls to the host would.
 
-use std::borrow::Cow;
-use std::cell::{Cell, OnceCell, RefCell};
+use std::cell::{Cell, RefCell};
+use std::collections::BTreeMap;
 
-use crate::bindings::wasched::policy::cluster::{Nodes, Partition, PodQuery};
-use crate::escape_key;
+use crate::Column;
 
-/// A column that tells nodes apart.
-#[derive(Clone, Copy)]
-pub enum Split<'a> {
-    Label(&'a str),
-    Annotation(&'a str),
-    Field(&'a str),
-    Allocatable(&'a str),
-    Requested(&'a str),
-    /// With the number of the query.
-    Count(&'a PodQuery, u32),
-    Capacity,
-    /// Whether a node has this name.
-    Name(&'a str),
-    /// Something that no two nodes share.
-    Row,
-}
-
-impl<'a> Split<'a> {
-    #[inline(always)]
-    fn identity(self) -> (u8, Cow<'a, str>) {
-        match self {
-            Self::Label(key) => (0, key.into()),
-            Self::Annotation(key) => (1, key.into()),
-            Self::Field(pointer) => (2, pointer.into()),
-            Self::Allocatable(resource) => (3, resource.into()),
-            Self::Requested(resource) => (4, resource.into()),
-            Self::Count(_, number) => (5, number.to_string().into()),
-            Self::Capacity => (6, "".into()),
-            Self::Name(name) => (7, name.into()),
-            Self::Row => (8, "".into()),
-        }
-    }
-}
-
-pub struct Parts<'a> {
-    nodes: &'a Nodes,
-    partition: Partition,
-    count: Cell<u32>,
+/// A split leaves every part its number and its first row, and numbers new parts after all others.
+pub struct Parts {
+    rows: usize,
+    /// For each row, its part. It is empty while there is only one.
+    index: RefCell<Vec<u32>>,
+    /// For each part, its first row.
+    firsts: RefCell<Vec<u32>>,
     /// The part that the rule is deciding. Those before it are never split again.
     current: Cell<u32>,
-    split_by: RefCell<Vec<(u8, String)>>,
-    /// For each part, its first row. It is known once every row that is left has a part of its own.
-    first_rows: OnceCell<Vec<u32>>,
+    /// Every row that is left has a part of its own.
+    is_by_row: Cell<bool>,
 }
 
-impl<'a> Parts<'a> {
-    /// `nodes` must have a row.
-    pub fn of(nodes: &'a Nodes) -> Self {
+/// A rule's answers.
+pub enum Decided<T> {
+    /// It could tell no two rows apart.
+    Same(T),
+    ByPart(Column<T>),
+}
+
+impl Parts {
+    /// One part that holds all of the rows, of which there is at least one.
+    pub fn of(rows: usize) -> Self {
         Self {
-            nodes,
-            partition: Partition::new(nodes),
-            count: Cell::new(1),
+            rows,
+            index: RefCell::default(),
+            firsts: vec![0].into(),
             current: Cell::new(0),
-            split_by: RefCell::default(),
-            first_rows: OnceCell::new(),
+            is_by_row: Cell::new(false),
         }
     }
 
-    pub fn count(&self) -> usize {
-        self.count.get() as usize
+    /// Calls `rule` with the first row of each part. The rule splits the parts by each column that it reads.
+    pub fn decide<T>(&self, rule: impl Fn(usize) -> T) -> Decided<T> {
+        let mut answers = Vec::new();
+        while let Some(row) = self.first_row(answers.len()) {
+            self.current.set(answers.len() as u32);
+            answers.push(rule(row));
+        }
+        if answers.len() == 1 {
+            return Decided::Same(answers.remove(0));
+        }
+        Decided::ByPart(Column::new(answers, self.index.take()))
     }
 
-    pub fn firsts(&self) -> Nodes {
-        self.partition.firsts()
-    }
-
-    pub fn begin(&self, part: usize) {
-        self.current.set(part as u32);
-    }
-
-    pub fn into_partition(self) -> Partition {
-        self.partition
-    }
-
-    /// Inlined so that a component imports only the splits that it can reach: every call pays to set up each import.
-    #[inline(always)]
-    pub fn split(&self, column: Split) {
-        if !self.note(column.identity()) {
+    /// The host numbers a column's values in order of first appearance, which is how parts are numbered.
+    pub fn split_by_column<T>(&self, column: &Column<T>) {
+        let distinct = column.values().len();
+        if distinct == 1 {
             return;
         }
-        let start = self.current.get();
-        let by_values = |values: Vec<i64>| self.partition.split_by_values(start, &values);
-        self.count.set(match column {
-            Split::Label(key) => self.partition.split_by_label(start, key),
-            Split::Annotation(key) => {
-                self.partition.split_by_field(start, &format!("/metadata/annotations/{}", escape_key(key)))
-            }
-            Split::Field(pointer) => self.partition.split_by_field(start, pointer),
-            Split::Allocatable(resource) => self.partition.split_by_allocatable(start, resource),
-            Split::Requested(resource) => self.partition.split_by_requested(start, resource),
-            Split::Count(query, _) => self.partition.split_by_count(start, query),
-            Split::Capacity => by_values(self.nodes.capacity().into_iter().map(i64::from).collect()),
-            Split::Name(name) => by_values(self.marks_of_name(name)),
-            Split::Row => by_values((0..i64::from(self.nodes.len())).collect()),
-        });
-    }
-
-    /// Returns whether this is the first split by the column.
-    fn note(&self, (kind, key): (u8, Cow<str>)) -> bool {
-        let mut split_by = self.split_by.borrow_mut();
-        let is_new = !split_by.iter().any(|(known_kind, known_key)| *known_kind == kind && *known_key == key);
-        if is_new {
-            split_by.push((kind, key.into_owned()));
+        let mut firsts = self.firsts.borrow_mut();
+        if firsts.len() > 1 {
+            drop(firsts);
+            return self.split_by(|row| column.index()[row].into());
         }
-        is_new
-    }
-
-    /// 1 for the row whose node has this name, and 0 for the others.
-    fn marks_of_name(&self, name: &str) -> Vec<i64> {
-        let mut marks = vec![0; self.nodes.len() as usize];
-        for row in self.nodes.named(&[name.to_owned()]) {
-            marks[row as usize] = 1;
-        }
-        marks
-    }
-
-    /// Gives every row that is left a part of its own, and returns the row of `part`.
-    pub fn only_row_of(&self, part: usize) -> usize {
-        let first_rows = self.first_rows.get_or_init(|| {
-            self.split(Split::Row);
-            let mut first_rows = vec![0; self.count()];
-            for (row, part) in self.partition.index().into_iter().enumerate().rev() {
-                first_rows[part as usize] = row as u32;
+        for (row, &value) in (0..).zip(column.index()) {
+            if value as usize == firsts.len() {
+                firsts.push(row);
+                if firsts.len() == distinct {
+                    break;
+                }
             }
-            first_rows
-        });
-        first_rows[part] as usize
+        }
+        self.index.replace(column.index().to_vec());
+    }
+
+    pub fn split_by_values<T: Copy + Into<i64>>(&self, values: &[T]) {
+        self.split_by(|row| values[row].into());
+    }
+
+    /// `rows` are in ascending order.
+    pub fn split_off(&self, rows: &[u32]) {
+        if !rows.is_empty() {
+            self.split_by(|row| rows.binary_search(&(row as u32)).is_ok().into());
+        }
+    }
+
+    pub fn split_by_row(&self) {
+        if !self.is_by_row.replace(true) {
+            self.move_rows(|row, first, _| (row != first).then_some(NewPart::Own));
+        }
+    }
+
+    fn split_by(&self, value_of: impl Fn(usize) -> i64) {
+        if !self.is_by_row.get() {
+            self.move_rows(|row, first, part| {
+                let value = value_of(row);
+                (value != value_of(first)).then_some(NewPart::SharedBy(part, value))
+            });
+        }
+    }
+
+    /// `new_part` is given a row, the first row of its part and that part, and says where the row goes if it leaves.
+    fn move_rows(&self, new_part: impl Fn(usize, usize, u32) -> Option<NewPart>) {
+        let mut index = self.index.borrow_mut();
+        let mut firsts = self.firsts.borrow_mut();
+        let mut shared = BTreeMap::new();
+        index.resize(self.rows, 0);
+        for (row, part) in index.iter_mut().enumerate().filter(|(_, part)| **part >= self.current.get()) {
+            let leaves_for = new_part(row, firsts[*part as usize] as usize, *part);
+            let mut add_part = || {
+                firsts.push(row as u32);
+                firsts.len() as u32 - 1
+            };
+            match leaves_for {
+                Some(NewPart::Own) => *part = add_part(),
+                Some(NewPart::SharedBy(old, value)) => *part = *shared.entry((old, value)).or_insert_with(add_part),
+                None => {}
+            }
+        }
+    }
+
+    fn first_row(&self, part: usize) -> Option<usize> {
+        self.firsts.borrow().get(part).map(|&row| row as usize)
+    }
+}
+
+enum NewPart {
+    Own,
+    /// The rows of this old part that have this value.
+    SharedBy(u32, i64),
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_part_that_is_decided_is_not_split_by_what_later_parts_read() {
+        let zones = Column::new(vec!["a", "b"], vec![0, 1, 0, 1, 1, 0]);
+        let loads = [1_i64, 2, 3, 2, 4, 5];
+        let parts = Parts::of(6);
+        let Decided::ByPart(answers) = parts.decide(|row| {
+            parts.split_by_column(&zones);
+            if *zones.get(row) == "a" {
+                return 0;
+            }
+            parts.split_by_values(&loads);
+            loads[row]
+        }) else {
+            panic!("the rows differ");
+        };
+        assert_eq!(answers.values(), [0, 2, 4]);
+        assert_eq!(Vec::from_iter(answers.iter().copied()), [0, 2, 0, 2, 4, 0]);
     }
 }

@@ -1,8 +1,6 @@
 //! A scorer's answer.
 
-use std::sync::Arc;
-
-use crate::bindings::wasched::policy::cluster::Partition;
+use crate::parts::Decided;
 use crate::{Node, Nodes, Result, scoring};
 
 /// The best score that a node can get from one policy.
@@ -18,32 +16,28 @@ enum Rows {
     Wide(Vec<i64>),
     Bytes(Vec<u8>),
     /// One for each part.
-    Parts(Vec<i64>, SharedPartition),
+    Parts(Vec<i64>, PartOfRow),
 }
 
-#[derive(Clone, Debug)]
-struct SharedPartition {
-    handle: Arc<Partition>,
-    rows: usize,
+#[derive(Clone, Debug, PartialEq, Eq)]
+enum PartOfRow {
+    /// This many rows are all in one part.
+    Same(usize),
+    Index(Vec<u32>),
 }
 
-impl SharedPartition {
+impl PartOfRow {
     /// Turns a score for each part into a score for each row.
-    fn spread(&self, scores: &[u8]) -> Vec<u8> {
-        match scores {
-            [first, rest @ ..] if rest.iter().all(|score| score == first) => vec![*first; self.rows],
-            _ => self.handle.spread(scores),
+    fn spread<T: Copy + PartialEq>(&self, scores: &[T]) -> Vec<T> {
+        match self {
+            Self::Same(rows) => vec![scores[0]; *rows],
+            Self::Index(index) => match scores {
+                [first, rest @ ..] if rest.iter().all(|score| score == first) => vec![*first; index.len()],
+                _ => index.iter().map(|&part| scores[part as usize]).collect(),
+            },
         }
     }
 }
-
-impl PartialEq for SharedPartition {
-    fn eq(&self, other: &Self) -> bool {
-        Arc::ptr_eq(&self.handle, &other.handle)
-    }
-}
-
-impl Eq for SharedPartition {}
 
 impl Nodes<'_> {
     /// Scores these nodes by a rule about one node.
@@ -51,12 +45,13 @@ impl Nodes<'_> {
     /// The rule runs once for each distinct set of the values that it reads of a node, so it must depend on nothing else
     /// that changes, such as how often it has run.
     pub fn scores(&self, rule: impl Fn(Node) -> i64) -> Scores {
-        match self.decide(rule) {
-            (scores, Some(partition)) => {
-                Scores(Rows::Parts(scores, SharedPartition { handle: Arc::new(partition), rows: self.len() }))
+        Scores(match self.decide(rule) {
+            Decided::Same(score) => Rows::Parts(vec![score], PartOfRow::Same(self.len())),
+            Decided::ByPart(scores) => {
+                let (scores, index) = scores.into_parts();
+                Rows::Parts(scores, PartOfRow::Index(index))
             }
-            (scores, None) => scores.into(),
-        }
+        })
     }
 }
 
@@ -93,9 +88,7 @@ impl Scores {
             Rows::Skipped => return self,
             Rows::Wide(scores) => scores,
             Rows::Bytes(scores) => scores.into_iter().map(i64::from).collect(),
-            Rows::Parts(scores, partition) => {
-                partition.handle.index().iter().map(|&part| scores[part as usize]).collect()
-            }
+            Rows::Parts(scores, parts) => parts.spread(&scores),
         };
         normalize(&mut scores);
         scores.into()
@@ -122,26 +115,23 @@ impl Scores {
     }
 
     pub(crate) fn finish(self) -> Result<Option<Vec<u8>>> {
-        let (scores, partition) = match self.0 {
+        let (scores, parts) = match self.0 {
             Rows::Skipped => return Ok(None),
             // The host checks the range; only a wider score could wrap on the way.
             Rows::Bytes(scores) => return Ok(Some(scores)),
             Rows::Wide(scores) => (scores, None),
-            Rows::Parts(scores, partition) => (scores, Some(partition)),
+            Rows::Parts(scores, parts) => (scores, Some(parts)),
         };
         let out_of_range = |score: &i64| !(0..=MAX_SCORE).contains(score);
         // Unlike `any`, a fold has no early exit, so it is vectorized.
-        if scores.iter().fold(false, |found, score| found | out_of_range(score))
-            && let Some(at) = scores.iter().position(out_of_range)
-        {
-            let first_row =
-                |partition: SharedPartition| partition.handle.index().iter().position(|&part| part as usize == at);
-            let row = partition.and_then(first_row).unwrap_or(at);
-            return Err(format!("score {} for row {row} is not from 0 to 100; normalize it", scores[at]).into());
+        if scores.iter().fold(false, |found, score| found | out_of_range(score)) {
+            let by_row = parts.map_or_else(|| scores.clone(), |parts| parts.spread(&scores));
+            let row = by_row.iter().position(out_of_range).unwrap_or(0);
+            return Err(format!("score {} for row {row} is not from 0 to 100; normalize it", by_row[row]).into());
         }
         let scores: Vec<u8> = scores.iter().map(|&score| score as u8).collect();
-        Ok(Some(match partition {
-            Some(partition) => partition.spread(&scores),
+        Ok(Some(match parts {
+            Some(parts) => parts.spread(&scores),
             None => scores,
         }))
     }

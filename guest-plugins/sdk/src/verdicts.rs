@@ -4,7 +4,8 @@ use std::borrow::Cow;
 use std::collections::BTreeMap;
 
 use crate::bindings::wasched::policy::predicate_types;
-use crate::{Node, Nodes, wants_detail};
+use crate::parts::Decided;
+use crate::{Column, Node, Nodes, wants_detail};
 
 /// What a rule says about one node. Rules chain with `?`, so that the first rejection wins.
 pub type Verdict = Result<(), Rejection>;
@@ -88,24 +89,38 @@ impl<'a> Verdicts<'a> {
     /// that changes, such as how often it has run.
     pub fn check(&self, nodes: &Nodes, rule: impl Fn(Node) -> Verdict) {
         assert!(nodes.is_batch(), "only nodes of the batch that `filter` was given can be rejected");
-        let (verdicts, partition) = nodes.decide(rule);
+        let verdicts = match nodes.decide(rule) {
+            Decided::Same(Ok(())) => return,
+            Decided::Same(Err(rejection)) => return self.reject(&Vec::from_iter(0..nodes.len() as u32), &rejection),
+            Decided::ByPart(verdicts) => verdicts,
+        };
+        let mut causes = verdicts.values().iter().filter_map(|verdict| Some(&verdict.as_ref().err()?.cause));
+        let Some(first) = causes.next() else { return };
+        if causes.all(|cause| cause == first) {
+            // Most rules have one reason, and this way they need no branch for each row.
+            self.0.reject(&verdicts.rows_where(Verdict::is_err), &first.reasons(), first.preemption_may_help);
+        } else {
+            self.reject_by_cause(&verdicts);
+        }
+        let has_detail = |verdict: &Verdict| verdict.as_ref().err().is_some_and(|rejection| rejection.detail.is_some());
+        for row in verdicts.rows_where(has_detail) {
+            if let Err(Rejection { detail: Some(text), .. }) = verdicts.get(row as usize) {
+                self.0.detail(row, text);
+            }
+        }
+    }
+
+    fn reject_by_cause(&self, verdicts: &Column<Verdict>) {
         let mut groups = Groups::default();
-        let mut details = Vec::new();
-        for (part, verdict) in (0..).zip(verdicts) {
-            if let Err(Rejection { cause, detail }) = verdict {
-                details.extend(detail.map(|text| (part, text)));
-                groups.add(cause, part);
+        let group_of = |verdict: &Verdict| Some(groups.group_by_text(verdict.as_ref().err()?.cause.clone()));
+        let by_part: Vec<Option<usize>> = verdicts.values().iter().map(group_of).collect();
+        for (row, &part) in (0..).zip(verdicts.index()) {
+            if let Some(group) = by_part[part as usize] {
+                groups.rows[group].1.push(row);
             }
         }
-        for (cause, parts) in &groups.rows {
-            match &partition {
-                Some(partition) => self.0.reject_parts(partition, parts, &cause.reasons(), cause.preemption_may_help),
-                None => self.0.reject(parts, &cause.reasons(), cause.preemption_may_help),
-            }
-        }
-        match &partition {
-            Some(partition) if !details.is_empty() => self.0.detail_parts(partition, &details),
-            _ => details.iter().for_each(|(row, text)| self.0.detail(*row, text)),
+        for (cause, rows) in &groups.rows {
+            self.0.reject(rows, &cause.reasons(), cause.preemption_may_help);
         }
     }
 

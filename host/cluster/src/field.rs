@@ -36,7 +36,7 @@ impl Field {
         }
         let path =
             pointer.strip_prefix('/').ok_or_else(|| format!("JSON Pointer {pointer:?} must start with \"/\""))?;
-        let segments: Vec<String> = path.split('/').map(|part| part.replace("~1", "/").replace("~0", "~")).collect();
+        let segments: Vec<String> = path.split('/').map(unescape).collect();
         Ok(match segments.iter().map(String::as_str).collect::<Vec<_>>()[..] {
             ["metadata", "name"] => Self::Name,
             ["metadata", "namespace"] => Self::Namespace,
@@ -104,6 +104,10 @@ impl Field {
     pub fn weight(&self) -> usize {
         if self.is_in_text() { 16 } else { 2 }
     }
+}
+
+fn unescape(segment: &str) -> String {
+    if segment.contains('~') { segment.replace("~1", "/").replace("~0", "~") } else { segment.to_owned() }
 }
 
 fn json_at<'a>(object: &'a Object, segments: &[String]) -> Option<Cow<'a, str>> {

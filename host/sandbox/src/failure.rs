@@ -169,7 +169,14 @@ pub(crate) fn innermost_functions(error: &wasmtime::Error) -> Vec<String> {
     let names = frames.iter().filter_map(|frame| frame.func_name()).filter(|name| !name.starts_with("indirect-"));
     let mut names: Vec<&str> = names.map(|name| &name[..name.floor_char_boundary(1024)]).collect();
     names.dedup();
-    names.into_iter().take(MAX_RUNNING).map(|name| brief(&format!("{:#}", demangle(name)))).collect()
+    let names = names.into_iter().take(MAX_RUNNING).map(|name| format!("{:#}", demangle(name)));
+    // From the bindings on, the callers only say which hook this is.
+    let is_binding = |name: &str| name.contains("wasched:policy/") || name.contains("wasched::policy::");
+    names
+        .enumerate()
+        .take_while(|(depth, name)| *depth == 0 || !is_binding(name))
+        .map(|(_, name)| brief(&name))
+        .collect()
 }
 
 /// A failed call. It displays on one line, with the start and the end of the log, where a crash's own message stands.

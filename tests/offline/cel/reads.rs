@@ -101,10 +101,10 @@ fn a_call_neither_parses_nor_evaluates_for_each_node() {
     let long = format!("{simple} && [{}].size() > 0", "1 + 1, ".repeat(500));
     assert!(cost(&long, 30) < cost(simple, 30) + 100_000);
 
-    // The same three parts, among ten times the nodes: the heavier rule adds the same to both.
+    // The same three parts, among ten times the nodes: the heavier rule adds the same, but for the allocator.
     let heavy = format!("lists.range(200).all(i, i >= 0) && {simple}");
     let added = [30, 300].map(|fleet| cost(&heavy, fleet) - cost(simple, fleet));
-    assert!(added[0] > 100_000 && added[0] == added[1], "{added:?}");
+    assert!(added[0] > 100_000 && added[0].abs_diff(added[1]) < 1000, "{added:?}");
 }
 
 #[test]

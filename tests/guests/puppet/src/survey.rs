@@ -21,7 +21,7 @@ pub struct Survey {
     /// Likewise of the whole cluster, each within a derived value.
     #[serde(default)]
     derived: Vec<usize>,
-    /// Likewise of one node, by a rule that runs once for each part of a partition.
+    /// Likewise of one node, by a rule that runs once for all the nodes that it cannot tell apart.
     #[serde(default)]
     by_part: Vec<usize>,
     /// Without the promise, each row's answer also depends on all others of the batch.
@@ -171,7 +171,7 @@ impl Survey {
                 .check(nodes, |node| if is_rejected(node) { Err(Rejection::new("survey of parts")) } else { Ok(()) });
             let by_node = Scores::each(nodes, |node| (self.digest_of(node, &replicas) % 101) as i64);
             let by_part = nodes.scores(|node| (self.digest_of(node, &replicas) % 101) as i64);
-            assert_eq!(by_part.normalize_with(|_| {}), by_node, "a partition must give each node its own answer");
+            assert_eq!(by_part.normalize_with(|_| {}), by_node, "deciding by part must give each node its own answer");
         }
         verdicts.capacity(&digests.iter().map(|digest| (digest >> 60) as u32).collect::<Vec<_>>());
     }

@@ -13,7 +13,8 @@ use crate::{Budget, FailureKind, Hook, imports};
 
 /// Values of the types that arguments have, some of them sensible, in any order.
 fn any_arguments(rng: &mut Rng) -> Vec<u8> {
-    let texts = ["", "Service", "Pod", "cpu", "a", "shop", "/metadata/name", "/spec/*/~", "\x1b"];
+    let texts =
+        ["", "Service", "Pod", "cpu", "a", "shop", "/metadata/name", "/spec/*/~", "\x1b", "{}", "a.io/b", "score"];
     let mut bytes = Vec::new();
     for _ in 0..rng.usize(0..5) {
         bytes.extend(match rng.u8(0..8) {
@@ -71,10 +72,12 @@ fn no_message_from_a_worker_makes_the_scheduler_panic_or_tells_of_another_namesp
     let budget = Budget { fuel: 1_000_000, memory: 1 << 20 };
     let mut answered = std::collections::BTreeSet::new();
     let mut undecodable = 0;
-    for seed in 0..400 {
+    for seed in 0..800 {
         let mut rng = Rng::with_seed(seed);
         let hook = rng.choice(Hook::ALL).unwrap();
-        let job = Job { hook, args: "{}", budget, wants_detail: true, now: 0, max_argument_bytes: 0, may_derive: true };
+        // An open derivation takes the batch's handle away, and with it most functions.
+        let may_derive = seed % 8 == 0;
+        let job = Job { hook, args: "{}", budget, wants_detail: true, now: 0, max_argument_bytes: 0, may_derive };
         let mut view = View::new(scene, &access);
         let mut holdings = Holdings::new(&view, &job, "");
         for _ in 0..500 {
