@@ -45,7 +45,7 @@ impl Default for Tenants {
             max_policies: 5,
             // As much as a spreading rule of the default profile, and less than its taints.
             max_weight: 2,
-            // For 5,000 nodes a simple policy takes 61 million in Python, and 273 million in JavaScript.
+            // A simple loop over 5,000 nodes takes 61 million in Python, and 273 million in JavaScript.
             max_budget: Budget { fuel: 400_000_000, memory: 64 << 20 },
             max_compile_seconds: CompileLimits::default().cpu_time.as_secs() as u32,
             time_share_percent: 10,

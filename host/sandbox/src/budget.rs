@@ -40,7 +40,7 @@ impl Budget {
 }
 
 impl Default for Budget {
-    /// A simple policy in JavaScript takes about 100 million units for 5,000 nodes, and the first read of a field of
+    /// A simple loop in JavaScript takes about 100 million units over 5,000 nodes, and the first read of a field of
     /// 150,000 pods about 300 million. An endless loop is ended in about half a second.
     fn default() -> Self {
         Self { fuel: 1_000_000_000, memory: 64 << 20 }
