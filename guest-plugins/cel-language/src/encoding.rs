@@ -5,8 +5,10 @@
 use std::ptr;
 
 use crate::error::{Result, Span};
-use crate::library::{OverloadId, Patterns, Quantity, Semver, Timestamp};
-use crate::program::{Access, Loop, Node, Operation};
+use crate::library::OverloadId;
+use crate::patterns::Patterns;
+use crate::scalars::{Quantity, Semver, Timestamp};
+use crate::tree::{Access, Loop, Node, Operation};
 use crate::{Arena, Error, MAX_DEPTH, Program, Value};
 
 // These two are in the order of the variants.
@@ -38,26 +40,6 @@ impl<'a> Program<'a> {
     pub fn from_bytes(bytes: &'a [u8], arena: &'a Arena) -> Result<Self> {
         let mut reader = Reader { input: bytes, arena, collections: Vec::new() };
         reader.program().ok_or_else(|| Error::new("the compiled expression is damaged"))
-    }
-}
-
-/// Whether a program can hold the value as a constant, within `room` items and bytes and `depth` levels.
-pub(crate) fn fits(value: Value, room: &mut usize, depth: usize) -> bool {
-    let size = match value {
-        Value::String(text) => text.len(),
-        Value::Bytes(bytes) => bytes.len(),
-        _ => 0,
-    };
-    if depth == 0 || size >= *room {
-        return false;
-    }
-    *room -= size + 1;
-    match value {
-        Value::List(items) => items.iter().all(|item| fits(*item, room, depth - 1)),
-        Value::Map(entries) => entries.iter().all(|entry| fits(entry.0, room, 1) && fits(entry.1, room, depth - 1)),
-        Value::Optional(Some(value)) => fits(*value, room, depth - 1),
-        Value::Url(_) | Value::Ip(_) | Value::Cidr(_) | Value::Format(_) => false,
-        _ => true,
     }
 }
 

@@ -2,8 +2,6 @@
 
 use std::fmt;
 
-use crate::Value;
-
 pub(crate) type Result<T> = std::result::Result<T, Error>;
 
 /// The most characters of an expression that a message quotes.
@@ -48,7 +46,7 @@ impl Error {
         Self(Box::new(Details { message: message.into(), cause: Cause::Other, span: None }))
     }
 
-    pub(crate) fn missing_key(key: Value) -> Self {
+    pub(crate) fn missing_key(key: impl fmt::Display) -> Self {
         Self::new(format!("no such key {key}")).caused_by(Cause::MissingKey)
     }
 
@@ -95,6 +93,16 @@ impl Error {
         };
         self
     }
+}
+
+/// Turns the outcome of checked arithmetic into CEL's error.
+pub(crate) fn in_range<T>(result: Option<T>) -> Result<T> {
+    result.ok_or_else(overflow)
+}
+
+#[cold]
+fn overflow() -> Error {
+    Error::new("overflow: the result is out of range")
 }
 
 /// The text of a span on one line. Of a long one, the part around its focus.

@@ -30,18 +30,30 @@
 //!
 //! The crate is written for a guest with 64 KiB of stack, whose code is compiled on first use. Every recursion is
 //! bounded by [`MAX_DEPTH`], and every loop by [`MAX_COST`].
+//!
+//! The modules are in layers, and no layer uses a later one:
+//!
+//! 1. Foundations: `error`, `types`, and `scalars` such as quantities and timestamps.
+//! 2. Values: `value`, their `order`, and the `environment` and `json` that they come from.
+//! 3. Functions: `patterns`, the `context` of an evaluation, `equality`, and the `library` of overloads.
+//! 4. Trees: `syntax` parses one, `check` turns it into a `tree` of operations, and `evaluate` runs that.
+//! 5. Programs: `program` drives those steps, and `encoding` turns the result into bytes and back.
 
 mod check;
-mod compare;
+mod context;
 mod encoding;
 mod environment;
+mod equality;
 mod error;
 mod evaluate;
 mod json;
 mod library;
+mod order;
+mod patterns;
 mod program;
-mod shape;
+mod scalars;
 mod syntax;
+mod tree;
 mod types;
 mod value;
 
@@ -49,10 +61,9 @@ pub use bumpalo::Bump as Arena;
 pub use check::misspelled;
 pub use environment::{Environment, Function, Variables};
 pub use error::Error;
-pub use library::{Quantity, Semver};
 pub use program::Program;
-pub use shape::{Absence, Field, Shape};
-pub use types::Type;
+pub use scalars::{Quantity, Semver};
+pub use types::{Absence, Field, Shape, Type};
 pub use value::Value;
 
 /// The longest expression, in bytes. Kubernetes has the same limit for device selectors.

@@ -1,8 +1,8 @@
-//! Types, as far as they are known before an expression runs.
+//! Types, as far as they are known before an expression runs, with the declared fields of objects.
 
 use std::{fmt, mem};
 
-use crate::{Arena, Shape, Value};
+use crate::Arena;
 
 /// Types that nest deeper than this are cut off with `dyn`, which bounds every recursion over a type.
 const MAX_TYPE_DEPTH: usize = 8;
@@ -45,23 +45,41 @@ pub enum Type<'a> {
     Ordered,
 }
 
-impl<'a> Type<'a> {
-    /// The type of a constant, with the types of what it contains.
-    pub(crate) fn of(value: Value, arena: &'a Arena) -> Self {
-        let common = |values: &mut dyn Iterator<Item = Value>| {
-            Self::common(&mut values.map(|value| Self::of(value, arena)), arena).stored(arena)
-        };
-        match value {
-            Value::List(items) => Self::List(common(&mut items.iter().copied())),
-            Value::Map(entries) => Self::Map(
-                common(&mut entries.iter().map(|entry| entry.0)),
-                common(&mut entries.iter().map(|entry| entry.1)),
-            ),
-            Value::Optional(Some(value)) => Self::Optional(Self::of(*value, arena).stored(arena)),
-            _ => value.outer_type(),
-        }
-    }
+/// The fields of an object.
+#[derive(Debug)]
+pub struct Shape<'a> {
+    /// What messages call it. Shapes with the same name count as the same.
+    pub name: &'a str,
+    pub fields: &'a [Field<'a>],
+    /// Whether there can be no other fields. If so, an expression that names another is refused.
+    pub closed: bool,
+}
 
+#[derive(Debug)]
+pub struct Field<'a> {
+    pub name: &'a str,
+    pub ty: Type<'a>,
+    pub absence: Absence,
+}
+
+/// What it means that an object lacks a field.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Absence {
+    /// Selecting the field is an error.
+    Missing,
+    /// A bool, int, string, list or map reads as its zero value, which Kubernetes leaves out. `has()` is still false.
+    Zero,
+    /// The field is always there, so for a field of a variable `has()` is true without a read.
+    Never,
+}
+
+impl<'a> Shape<'a> {
+    pub fn field(&self, name: &str) -> Option<&'a Field<'a>> {
+        self.fields.iter().find(|field| field.name == name)
+    }
+}
+
+impl<'a> Type<'a> {
     /// Moves the type into the arena, to be part of another.
     pub(crate) fn stored(self, arena: &'a Arena) -> &'a Self {
         if self.depth() < MAX_TYPE_DEPTH { arena.alloc(self) } else { &Type::Dyn }

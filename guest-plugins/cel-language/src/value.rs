@@ -3,9 +3,8 @@
 use std::fmt::{self, Write};
 use std::net::IpAddr;
 
-use crate::compare::{key_order, sort_by_key};
 use crate::error::shortened;
-use crate::library::{Cidr, Format, Quantity, Semver, Timestamp, Url, double_text, duration_text};
+use crate::scalars::{Cidr, Format, Quantity, Semver, Timestamp, Url, double_text, duration_text};
 use crate::{Arena, Type};
 
 /// The most bytes of a value that a message shows.
@@ -40,20 +39,7 @@ pub enum Value<'a> {
     Format(&'static Format),
 }
 
-impl<'a> Value<'a> {
-    /// Makes a map of entries whose keys are distinct strings, integers or booleans.
-    pub fn map(entries: &[Entry<'a>], arena: &'a Arena) -> Self {
-        let entries = arena.alloc_slice_copy(entries);
-        sort_by_key(entries);
-        Self::Map(entries)
-    }
-
-    /// The value under a key, if this is a map that has the key.
-    pub fn get(self, key: Value) -> Option<Value<'a>> {
-        let Self::Map(entries) = self else { return None };
-        entries.binary_search_by(|entry| key_order(entry.0, key)).ok().map(|index| entries[index].1)
-    }
-
+impl Value<'_> {
     /// The value's type, with `dyn` for whatever it contains.
     pub fn outer_type(self) -> Type<'static> {
         match self {
@@ -76,6 +62,22 @@ impl<'a> Value<'a> {
             Self::Ip(_) => Type::Ip,
             Self::Cidr(_) => Type::Cidr,
             Self::Format(_) => Type::Format,
+        }
+    }
+
+    /// The type of a constant, with the types of what it contains.
+    pub(crate) fn full_type(self, arena: &Arena) -> Type<'_> {
+        let common = |values: &mut dyn Iterator<Item = Value>| {
+            Type::common(&mut values.map(|value| value.full_type(arena)), arena).stored(arena)
+        };
+        match self {
+            Self::List(items) => Type::List(common(&mut items.iter().copied())),
+            Self::Map(entries) => Type::Map(
+                common(&mut entries.iter().map(|entry| entry.0)),
+                common(&mut entries.iter().map(|entry| entry.1)),
+            ),
+            Self::Optional(Some(value)) => Type::Optional(value.full_type(arena).stored(arena)),
+            _ => self.outer_type(),
         }
     }
 

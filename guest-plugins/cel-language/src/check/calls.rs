@@ -1,11 +1,12 @@
 //! Functions, methods and operators: which overloads a call may mean, and what it returns.
 
 use super::{Checked, Checker, Typed, macros, suggest};
-use crate::compare::OPTIONAL_HINT;
+use crate::equality::OPTIONAL_HINT;
 use crate::error::{Result, Span};
 use crate::library::{self, Overload, signature_text};
-use crate::program::{Access, Operation};
+use crate::patterns::compile_pattern;
 use crate::syntax::{Form, Syntax};
+use crate::tree::{Access, Operation};
 use crate::{Arena, Error, Function, Type, Value};
 
 /// Functions that parse a text. A constant one that they cannot parse is a mistake wherever it stands.
@@ -95,7 +96,7 @@ impl<'a> Checker<'a> {
             && MATCHERS.contains(&name)
             && let Some(Value::String(pattern)) = call.node.operands[1].constant()
         {
-            library::compile_pattern(pattern).map_err(|error| error.at(call.node.operands[1].span))?;
+            compile_pattern(pattern).map_err(|error| error.at(call.node.operands[1].span))?;
         }
         Ok(())
     }

@@ -2,8 +2,8 @@
 
 use super::{Checked, Checker, Typed, pitfalls};
 use crate::error::{Result, Span, fail_at};
-use crate::program::{Loop, Operation};
 use crate::syntax::{Form, Syntax};
+use crate::tree::{Loop, Operation};
 use crate::{Error, Type};
 
 /// The forms of each comprehension. `x` and `y` are variables, and a `condition` comes before the body.

@@ -10,12 +10,13 @@ mod suggest;
 
 pub use suggest::misspelled;
 
+use crate::context::Context;
 use crate::error::{Result, Span, fail_at};
 use crate::evaluate::Evaluator;
-use crate::library::{Context, Patterns};
-use crate::program::{Access, Node, Operation};
+use crate::patterns::Patterns;
 use crate::syntax::{Form, Syntax, too_deep};
-use crate::{Arena, Environment, Error, MAX_DEPTH, Type, Value, Variables, encoding};
+use crate::tree::{Access, Node, Operation, fits};
+use crate::{Arena, Environment, Error, MAX_DEPTH, Type, Value, Variables};
 
 /// What all folding of one expression may cost. What is left over is computed when the expression runs.
 const FOLDING_BUDGET: usize = 200_000;
@@ -32,7 +33,7 @@ pub(crate) fn check<'a>(
     arena: &'a Arena,
 ) -> Result<(Node<'a>, u16)> {
     for (name, value) in environment.constants {
-        if !encoding::fits(*value, &mut { usize::MAX }, MAX_DEPTH - 1) {
+        if !fits(*value, &mut { usize::MAX }, MAX_DEPTH - 1) {
             return Err(Error::new(format!("the value of `{name}` cannot be part of a program")));
         }
     }
@@ -126,7 +127,7 @@ impl<'a> Checker<'a> {
 
     #[inline(never)]
     fn declared_constant(&self, value: Value<'a>, span: Span) -> &'a Typed<'a> {
-        let constant = self.leaf(Operation::Constant(value), Type::of(value, self.arena), span);
+        let constant = self.leaf(Operation::Constant(value), value.full_type(self.arena), span);
         constant.is_declared_constant = true;
         constant
     }
@@ -150,7 +151,7 @@ impl<'a> Checker<'a> {
     #[inline(never)]
     fn fold(&mut self, typed: &'a Typed<'a>) -> &'a Typed<'a> {
         match self.evaluate_now(typed) {
-            Some(Ok(value)) if encoding::fits(value, &mut { MAX_FOLDED_SIZE }, MAX_DEPTH - 1) => {
+            Some(Ok(value)) if fits(value, &mut { MAX_FOLDED_SIZE }, MAX_DEPTH - 1) => {
                 self.constant(value, typed.ty, typed.node.span)
             }
             _ => typed,

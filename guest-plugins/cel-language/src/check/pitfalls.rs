@@ -5,7 +5,7 @@
 use super::{Checker, Typed, suggest};
 use crate::error::{Result, Span, fail_at};
 use crate::library;
-use crate::program::{Node, Operation};
+use crate::tree::{Node, Operation};
 use crate::{Error, Quantity, Type, Value};
 
 /// Functions that order their arguments, or the items of a list.

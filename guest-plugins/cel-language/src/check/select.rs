@@ -5,8 +5,8 @@
 
 use super::{Checked, Checker, Typed, suggest};
 use crate::error::{Result, Span, fail_at};
-use crate::program::{Access, Node, Operation};
 use crate::syntax::{Form, Syntax};
+use crate::tree::{Access, Node, Operation};
 use crate::{Absence, Error, Type, Value};
 
 impl<'a> Checker<'a> {

@@ -3,7 +3,7 @@
 use super::{Evaluator, wrong_type};
 use crate::Value;
 use crate::error::Result;
-use crate::program::{Loop, Node};
+use crate::tree::{Loop, Node};
 use crate::value::Entry;
 
 pub(super) struct Parts<'a> {

@@ -3,10 +3,10 @@
 mod loops;
 mod select;
 
+use crate::context::Context;
 use crate::error::Result;
-use crate::library::{self, Context};
-use crate::program::{Node, Operation};
-use crate::{Error, Value, Variables};
+use crate::tree::{Node, Operation};
+use crate::{Error, Value, Variables, library};
 
 /// A variable of a macro.
 #[derive(Clone, Copy)]

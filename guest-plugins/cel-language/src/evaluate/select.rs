@@ -1,9 +1,9 @@
 //! Fields, keys and indexes, of values and of the environment's variables.
 
 use super::{Evaluator, wrong_type};
+use crate::context::Context;
 use crate::error::{Result, fail};
-use crate::library::Context;
-use crate::program::{Access, Node};
+use crate::tree::{Access, Node};
 use crate::{Error, Value};
 
 impl<'a> Evaluator<'_, 'a> {

@@ -1,8 +1,8 @@
 //! Conversions between the basic types.
 
-use super::Overload;
-use super::operators::in_range;
-use crate::error::Result;
+use super::overload::{Overload, overloads};
+use crate::error::{Result, in_range};
+use crate::scalars::double_text;
 use crate::{Error, Value};
 
 const TWO_TO_THE_63: f64 = (1u64 << 63) as f64;
@@ -63,15 +63,4 @@ fn parse_bool(text: &str) -> Option<bool> {
 /// Digits that are too great for a double are an error, though "Inf" is not.
 fn parse_double(text: &str) -> Option<f64> {
     text.parse().ok().filter(|number: &f64| number.is_finite() || !text.bytes().any(|byte| byte.is_ascii_digit()))
-}
-
-/// A double as Go's `%g` writes it.
-pub fn double_text(number: f64) -> String {
-    let scientific = format!("{number:e}");
-    match scientific.split_once('e').and_then(|(digits, exponent)| Some((digits, exponent.parse::<i32>().ok()?))) {
-        Some((_, -4..6)) => number.to_string(),
-        Some((digits, exponent)) => format!("{digits}e{exponent:+03}"),
-        None if number.is_nan() => "NaN".into(),
-        None => if number > 0.0 { "+Inf" } else { "-Inf" }.into(),
-    }
 }

@@ -1,9 +1,11 @@
 //! `'%s has %d'.format([a, b])`, as version 2 of CEL's strings extension has it. Later versions print lists, maps and
 //! doubles differently, but Kubernetes has not taken them up.
 
+use super::overload::{Overload, overloads};
 use super::strings::quote;
-use super::{Context, Overload, double_text, duration_text};
+use crate::context::Context;
 use crate::error::{Result, fail};
+use crate::scalars::{double_text, duration_text};
 use crate::{MAX_DEPTH, Value};
 
 /// More digits after the point than any double needs.

@@ -4,7 +4,7 @@ use std::marker::PhantomData;
 use std::net::IpAddr;
 
 use crate::value::Entry;
-use crate::{Type, Value};
+use crate::{Type, Value, scalars};
 
 pub trait Kind {
     const TYPE: Type<'static>;
@@ -43,13 +43,13 @@ variants! {
     Bytes: Bytes(&'a [u8]);
     TypeName: Type(&'a str);
     Duration: Duration(i64);
-    Timestamp: Timestamp(&'a super::Timestamp);
-    Quantity: Quantity(&'a super::Quantity);
-    Semver: Semver(&'a super::Semver<'a>);
-    Url: Url(&'a super::Url<'a>);
+    Timestamp: Timestamp(&'a scalars::Timestamp);
+    Quantity: Quantity(&'a scalars::Quantity);
+    Semver: Semver(&'a scalars::Semver<'a>);
+    Url: Url(&'a scalars::Url<'a>);
     Ip: Ip(&'a IpAddr);
-    Cidr: Cidr(&'a super::Cidr);
-    Format: Format(&'static super::Format);
+    Cidr: Cidr(&'a scalars::Cidr);
+    Format: Format(&'static scalars::Format);
 }
 
 /// Declares kinds that take every value, and differ only for the checker.

@@ -2,11 +2,11 @@
 
 use std::cmp::Ordering;
 
-use super::operators::in_range;
-use super::{Context, Overload};
+use super::overload::{Overload, overloads};
 use crate::Value;
-use crate::compare::order;
-use crate::error::{Result, fail};
+use crate::context::Context;
+use crate::error::{Result, fail, in_range};
+use crate::order::order;
 
 pub const OVERLOADS: &[Overload] = overloads! { context;
     fn "size"(items: List<Dyn>) -> Int = items.len() as i64;

@@ -1,11 +1,11 @@
-//! IP addresses and CIDR ranges. As in Kubernetes, zones and IPv4 addresses in IPv6's form are refused.
+//! Functions of IP addresses and CIDR ranges.
 
-use std::fmt;
-use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
+use std::net::{IpAddr, Ipv4Addr};
 
-use super::Overload;
 use super::conversions::parsed;
+use super::overload::{Overload, overloads};
 use crate::error::Result;
+use crate::scalars::network::{Cidr, parse_address, parse_range};
 
 pub const OVERLOADS: &[Overload] = overloads! { context;
     fn "ip"(text: Text) -> Ip = context.arena.alloc(address(text)?);
@@ -31,56 +31,12 @@ pub const OVERLOADS: &[Overload] = overloads! { context;
     method "containsCIDR"(outer: Cidr, text: Text) -> Bool = outer.contains(&range(text)?);
 };
 
-/// An address and the length of its prefix. Bits after the prefix may be set.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Cidr {
-    address: IpAddr,
-    length: u8,
-}
-
-impl Cidr {
-    fn masked(&self) -> Self {
-        let length = self.length.into();
-        let address = match self.address {
-            IpAddr::V4(address) => Ipv4Addr::from_bits(address.to_bits() & !u32::MAX.unbounded_shr(length)).into(),
-            IpAddr::V6(address) => Ipv6Addr::from_bits(address.to_bits() & !u128::MAX.unbounded_shr(length)).into(),
-        };
-        Self { address, ..*self }
-    }
-
-    fn contains_address(&self, address: IpAddr) -> bool {
-        Self { address, ..*self }.masked() == self.masked()
-    }
-
-    fn contains(&self, inner: &Self) -> bool {
-        self.length <= inner.length && self.contains_address(inner.address)
-    }
-}
-
-impl fmt::Display for Cidr {
-    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        write!(formatter, "{}/{}", self.address, self.length)
-    }
-}
-
 fn address(text: &str) -> Result<IpAddr> {
     parsed(parse_address(text), text, "an IP address")
 }
 
 fn range(text: &str) -> Result<Cidr> {
     parsed(parse_range(text), text, "a CIDR range such as '10.0.0.0/8'")
-}
-
-fn parse_address(text: &str) -> Option<IpAddr> {
-    text.parse().ok().filter(|address: &IpAddr| address.to_canonical() == *address)
-}
-
-fn parse_range(text: &str) -> Option<Cidr> {
-    let (address, digits) = text.split_once('/')?;
-    let address = parse_address(address)?;
-    let length: u8 = digits.parse().ok()?;
-    let is_plain = digits == "0" || !digits.starts_with(['0', '+']);
-    (is_plain && length <= if address.is_ipv4() { 32 } else { 128 }).then_some(Cidr { address, length })
 }
 
 fn is_link_local_multicast(address: &IpAddr) -> bool {

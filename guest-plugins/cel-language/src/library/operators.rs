@@ -1,9 +1,9 @@
 //! Arithmetic, comparison and membership. Those of times are with their types.
 
-use super::Overload;
-use crate::compare::order;
-use crate::error::{Result, fail};
-use crate::{Error, Value};
+use super::overload::{Overload, overloads};
+use crate::Value;
+use crate::error::{Result, fail, in_range};
+use crate::order::order;
 
 pub const OVERLOADS: &[Overload] = overloads! { context;
     fn "!"(value: Bool) -> Bool = !value;
@@ -39,16 +39,6 @@ pub const OVERLOADS: &[Overload] = overloads! { context;
     fn "+"(left: Bytes, right: Bytes) -> Bytes = context.arena.alloc_slice_copy(&[left, right].concat());
     fn "+"(left: List<Any>, right: List<Any>) -> List<Any> = context.list(&[left, right].concat())?;
 };
-
-/// Turns the outcome of checked arithmetic into CEL's error.
-pub fn in_range<T>(result: Option<T>) -> Result<T> {
-    result.ok_or_else(overflow)
-}
-
-#[cold]
-fn overflow() -> Error {
-    Error::new("overflow: the result is out of range")
-}
 
 fn divisor<T: Default + PartialEq>(number: T) -> Result<T> {
     if number == T::default() {

@@ -1,7 +1,9 @@
 //! Functions of optional values. `or`, `orValue`, `optMap` and `optFlatMap` are macros, which the checker expands.
 
-use super::{Context, Overload};
+use super::overload::{Overload, overloads};
+use crate::context::Context;
 use crate::error::{Result, fail};
+use crate::scalars::Timestamp;
 use crate::{Error, Value};
 
 pub const OVERLOADS: &[Overload] = overloads! { context;
@@ -21,7 +23,7 @@ fn is_zero(value: Value) -> bool {
         Value::Null | Value::Bool(false) | Value::Int(0) | Value::Uint(0) | Value::Duration(0) => true,
         Value::String("") | Value::Bytes([]) | Value::List([]) | Value::Map([]) => true,
         Value::Double(number) => number == 0.0,
-        Value::Timestamp(time) => *time == super::Timestamp::EARLIEST,
+        Value::Timestamp(time) => *time == Timestamp::EARLIEST,
         _ => false,
     }
 }

@@ -1,7 +1,8 @@
 //! Functions of strings: CEL's own, and version 2 of its strings extension. Positions count characters, not bytes.
 
-use super::{Context, Overload};
+use super::overload::{Overload, overloads};
 use crate::Value;
+use crate::context::Context;
 use crate::error::{Result, fail};
 
 pub const OVERLOADS: &[Overload] = overloads! { context;

@@ -1,7 +1,7 @@
 //! CEL's grammar, by recursive descent.
 
 use super::lexer::{Token, tokens};
-use super::{Form, Syntax};
+use super::tree::{Form, Syntax};
 use crate::error::{Result, Span, fail_at};
 use crate::{Arena, Error, MAX_DEPTH, Value};
 

@@ -1,8 +1,8 @@
 //! What functions share during one evaluation: the arena, the budget and the compiled patterns.
 
-use super::Patterns;
-use crate::compare::{key_order, order, sort_by_key};
 use crate::error::{Result, fail};
+use crate::order::{key_order, order, sort_by_key};
+use crate::patterns::Patterns;
 use crate::value::Entry;
 use crate::{Arena, Error, Value};
 

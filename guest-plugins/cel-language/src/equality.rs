@@ -1,10 +1,10 @@
-//! Equality and order of values. Numbers compare by value, whichever of the three numeric types they have.
+//! Equality of values, and the searches that rest on it, charged to an evaluation.
 
 use std::cmp::Ordering;
 
+use crate::context::Context;
 use crate::error::{Result, fail};
-use crate::library::Context;
-use crate::value::Entry;
+use crate::order::partial_order;
 use crate::{MAX_DEPTH, Value};
 
 pub(crate) const OPTIONAL_HINT: &str = "; take the value of an optional with orValue()";
@@ -76,55 +76,4 @@ impl Context<'_> {
         }
         Ok(None)
     }
-}
-
-/// The order behind `<` and the like.
-pub(crate) fn order(left: Value, right: Value) -> Result<Ordering> {
-    match partial_order(left, right) {
-        Some(order) => Ok(order),
-        None => fail!("{left} and {right} cannot be ordered"),
-    }
-}
-
-fn partial_order(left: Value, right: Value) -> Option<Ordering> {
-    match (left, right) {
-        (Value::String(left), Value::String(right)) => Some(left.cmp(right)),
-        (Value::Int(left), Value::Int(right)) | (Value::Duration(left), Value::Duration(right)) => {
-            Some(left.cmp(&right))
-        }
-        (Value::Uint(left), Value::Uint(right)) => Some(left.cmp(&right)),
-        (Value::Int(left), Value::Uint(right)) => Some(i128::from(left).cmp(&right.into())),
-        (Value::Uint(left), Value::Int(right)) => Some(i128::from(left).cmp(&right.into())),
-        (Value::Bool(left), Value::Bool(right)) => Some(left.cmp(&right)),
-        (Value::Bytes(left), Value::Bytes(right)) => Some(left.cmp(right)),
-        (Value::Timestamp(left), Value::Timestamp(right)) => Some(left.cmp(right)),
-        _ => as_double(left)?.partial_cmp(&as_double(right)?),
-    }
-}
-
-pub(crate) fn as_double(value: Value) -> Option<f64> {
-    match value {
-        Value::Int(number) => Some(number as f64),
-        Value::Uint(number) => Some(number as f64),
-        Value::Double(number) => Some(number),
-        _ => None,
-    }
-}
-
-/// The order of a map's keys: booleans, numbers, strings. What cannot be a key comes after all that can.
-pub(crate) fn key_order(left: Value, right: Value) -> Ordering {
-    let rank = |value| match value {
-        Value::Bool(_) => 0,
-        Value::Int(_) | Value::Uint(_) => 1,
-        Value::Double(number) if !number.is_nan() => 1,
-        Value::String(_) => 2,
-        _ => 3,
-    };
-    partial_order(left, right).unwrap_or_else(|| rank(left).cmp(&rank(right)))
-}
-
-/// A stable sort. It is the crate's only one, as each further use of `sort_by` would add kilobytes of code.
-#[inline(never)]
-pub(crate) fn sort_by_key(entries: &mut [Entry]) {
-    entries.sort_by(|left, right| key_order(left.0, right.0));
 }
