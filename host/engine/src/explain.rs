@@ -8,6 +8,7 @@ use crate::cycle::Cycle;
 use crate::decide::StepResults;
 use crate::decision::Decision;
 use crate::feasibility::Feasibility;
+use crate::rejection::Rejection;
 use crate::runner::TracedCall;
 
 /// A decision, and how it came about.
@@ -38,19 +39,6 @@ pub struct NodeReport {
     pub scores: Vec<(String, u32)>,
     /// The sum of `scores`. `None` unless it is one of at least two feasible nodes.
     pub total: Option<u32>,
-}
-
-/// Why a node was rejected.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Rejection {
-    /// The first policy that rejected it.
-    pub plugin: String,
-    /// As counted in the pod's message.
-    pub reasons: Vec<String>,
-    /// The particulars, if they were asked for and the policy gave any.
-    pub detail: Option<String>,
-    /// Evicting pods might cure it.
-    pub preemption_may_help: bool,
 }
 
 pub fn reports(cycle: &Cycle, cluster: &Cluster, results: &StepResults) -> Vec<NodeReport> {

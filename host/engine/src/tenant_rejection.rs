@@ -4,9 +4,9 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use crate::explain::Rejection;
 use crate::policy::Policy;
 use crate::policy_set::PolicySet;
+use crate::rejection::Rejection;
 
 /// These two keep a policy's part of a pod's message, and of its own status, to about a kilobyte.
 const MAX_REASONS: usize = 5;
