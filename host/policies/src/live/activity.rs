@@ -1,14 +1,13 @@
 //! What the version in force has done, as its status shows it.
 
-use std::collections::VecDeque;
 use std::time::{Duration, Instant};
 
-use serde_json::{Value, json};
+use serde_json::json;
 use wasched_engine::{PolicyFailure, ShadowNote};
 
 use super::refused_pods::RefusedPods;
+use super::tally::Tally;
 
-const MAX_SAMPLES: usize = 5;
 const MAX_REASONS: usize = 3;
 /// A policy that fails for some pods and not for others stays degraded, rather than changing with every pod.
 const RECOVERY_TIME: Duration = Duration::from_secs(30);
@@ -26,36 +25,11 @@ pub struct Activity {
     pub broken_promise: Option<String>,
 }
 
-/// A count, and the latest few of what it counts.
-#[derive(Default)]
-pub struct Tally {
-    count: u64,
-    samples: VecDeque<Value>,
-}
-
-impl Tally {
-    pub fn add(&mut self, pod: &str, mut sample: Value) {
-        (sample["pod"], sample["time"]) = (pod.into(), now().into());
-        self.count += 1;
-        self.samples.retain(|earlier| earlier["pod"] != pod);
-        self.samples.push_front(sample);
-        self.samples.truncate(MAX_SAMPLES);
-    }
-
-    pub fn is_empty(&self) -> bool {
-        self.count == 0
-    }
-
-    pub fn to_json(&self) -> Value {
-        json!({"count": self.count, "samples": self.samples})
-    }
-}
-
 impl Activity {
     /// A call that was not made because the hook was resting counts too, but is no sample: it says nothing of its pod.
     pub fn failed(&mut self, pod: &str, failure: &PolicyFailure, now: Instant) {
         if failure.resting {
-            self.failures.count += 1;
+            self.failures.add_without_sample();
         } else {
             self.failures.add(pod, json!({"hook": failure.hook.name(), "message": failure.failure.to_string()}));
         }
@@ -86,9 +60,4 @@ impl Activity {
         }
         self.shadow.add(pod, sample);
     }
-}
-
-/// To the second, as Kubernetes writes times.
-pub fn now() -> String {
-    format!("{:.0}", jiff::Timestamp::now())
 }

@@ -11,6 +11,7 @@
 
 mod activity;
 mod attempt;
+mod clock;
 mod config_maps;
 mod debts;
 mod directory;
@@ -24,6 +25,7 @@ mod refused_pods;
 mod status;
 mod status_writer;
 mod store;
+mod tally;
 
 use std::path::PathBuf;
 use std::sync::Arc;

@@ -8,7 +8,7 @@ use wasched_cluster::Key;
 use wasched_engine::TenantRejection;
 use wasched_sandbox::printable;
 
-use super::activity::Tally;
+use super::tally::Tally;
 
 /// So many of the latest refusals are recognised when a pod is tried again, for 8 KiB a policy.
 const MAX_REMEMBERED: usize = 1024;

@@ -5,8 +5,8 @@ use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
 
-use super::activity::now;
 use super::attempt::Version;
+use super::clock::now;
 use super::entry::{Entry, summary};
 use crate::oci::Reference;
 use crate::reported::{DEGRADED, HOLDING_PODS, InForce, READY};
