@@ -4,8 +4,6 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::failure::FailureKind;
-
 /// The limits of one call, instantiation included.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Budget {
@@ -31,11 +29,6 @@ impl Budget {
 
     pub(crate) fn memory_limit(&self) -> usize {
         self.memory.min(Self::MAX_MEMORY)
-    }
-
-    pub(crate) fn check_memory(&self, wanted: usize) -> Result<(), FailureKind> {
-        let limit = self.memory_limit();
-        if wanted > limit { Err(FailureKind::OutOfMemory { wanted, limit }) } else { Ok(()) }
     }
 }
 

@@ -97,7 +97,7 @@ pub struct Limiter {
 /// A refusal traps at once: a guest that is merely told no tends to retry, or to abort without saying why.
 impl ResourceLimiter for Limiter {
     fn memory_growing(&mut self, _current: usize, desired: usize, _maximum: Option<usize>) -> Result<bool> {
-        self.budget.check_memory(desired)?;
+        FailureKind::check_memory(desired, self.budget)?;
         self.peak = desired;
         Ok(true)
     }

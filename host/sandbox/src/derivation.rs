@@ -108,7 +108,7 @@ impl Derivations {
     fn take_in(&mut self, id: DerivedId, value: DerivedValue) -> Result<Arc<[u8]>, FailureKind> {
         self.spend(value.fuel)?;
         self.known_bytes += value.bytes.len();
-        self.budget.check_memory(self.known_bytes)?;
+        FailureKind::check_memory(self.known_bytes, self.budget)?;
         self.known.insert(id, value.bytes.clone());
         Ok(value.bytes)
     }

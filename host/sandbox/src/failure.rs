@@ -102,6 +102,11 @@ impl FailureKind {
         matches!(self, Self::OutOfFuel(_) | Self::OutOfTime(_))
     }
 
+    pub(crate) fn check_memory(wanted: usize, budget: Budget) -> Result<(), Self> {
+        let limit = budget.memory_limit();
+        if wanted > limit { Err(Self::OutOfMemory { wanted, limit }) } else { Ok(()) }
+    }
+
     pub(crate) fn of_read(error: ReadError, budget: Budget) -> Self {
         match error {
             ReadError::OutOfFuel => Self::OutOfFuel(budget.fuel),

@@ -73,7 +73,7 @@ impl Holdings {
         });
         *fuel -= granted - *view.fuel();
         let answer = answer?;
-        self.budget.check_memory(self.handles.bytes())?;
+        FailureKind::check_memory(self.handles.bytes(), self.budget)?;
         Ok(answer)
     }
 
