@@ -100,32 +100,3 @@ WS_API wasched_policy_cluster_borrow_pod_query_t ws_raw_query(ws_pods *pods) {
   }
   return query;
 }
-
-WS_API uint32_t ws_count_all(ws_pods *pods) {
-  return wasched_policy_cluster_method_nodes_total_pods(ws_raw_nodes(ws_all_nodes()), ws_raw_query(pods));
-}
-
-WS_API const ws_label_count *ws_count_by(ws_pods *pods, const char *node_label) {
-  contract_string_t key = ws_string(node_label);
-  contract_list_tuple2_string_u32_t totals;
-  wasched_policy_cluster_method_nodes_total_pods_by(ws_raw_nodes(ws_all_nodes()), ws_raw_query(pods), &key, &totals);
-  ws_label_count *counts = ws_allocate(totals.len + 1, sizeof *counts);
-  for (size_t index = 0; index < totals.len; index++) {
-    counts[index] = (ws_label_count){ws_text(totals.ptr[index].f0), totals.ptr[index].f1};
-  }
-  return counts;
-}
-
-WS_API uint32_t ws_count_on(ws_pods *pods, const char *node_label, const char *value) {
-  ws_require(value, "ws_count_on needs a value");
-  const ws_label_count *found = ws_count_by(pods, node_label);
-  while (found->value && strcmp(found->value, value) != 0) {
-    found++;
-  }
-  return found->count;
-}
-
-WS_API int64_t ws_pods_request(ws_pods *pods, const char *resource) {
-  contract_string_t name = ws_string(resource);
-  return wasched_policy_cluster_method_nodes_total_request(ws_raw_nodes(ws_all_nodes()), ws_raw_query(pods), &name);
-}
