@@ -12,8 +12,6 @@
  * @module
  */
 
-/// <reference path="./earlier-contracts.d.ts" />
-
 export { Objects, PodQuery } from "wasched:policy/cluster@1.1.0";
 export { derived, log, parseQuantity, reached, rowsAreIndependent, wantsDetail } from "wasched:policy/context@1.1.0";
 export { readArguments } from "./arguments.js";

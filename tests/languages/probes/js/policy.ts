@@ -1,7 +1,5 @@
 // See ../cases.yaml. One hook is inherited, so the build's first guess at the world is wrong.
 
-// Source may name the contract by an earlier version.
-import { reached } from "wasched:policy/context@1.0.0";
 import type { Deriver, Description, Node, Pod, Policy, Verdicts } from "#wasched";
 import * as wasched from "#wasched";
 import { Reserving } from "./reserving.ts";
@@ -84,7 +82,9 @@ export default class Probe extends Reserving implements Policy, Deriver {
         verdicts.raw.capacity(nodes.raw.countPods(new wasched.PodQuery([])));
         const namespaces = wasched.Objects.get("Namespace", [{ namespace: "", name: "default" }]);
         const team = namespaces.text("/metadata/labels/team").values[0];
-        wasched.log([team, wasched.parseQuantity("1.5Ki", 0), reached(0n), wasched.reached(1n << 40n)].join(" "));
+        wasched.log(
+          [team, wasched.parseQuantity("1.5Ki", 0), wasched.reached(0n), wasched.reached(1n << 40n)].join(" "),
+        );
         break;
       }
       case "fit":
