@@ -102,8 +102,11 @@ impl Footprint {
 #[cfg_attr(not(target_os = "linux"), ignore = "it reads /proc")]
 fn a_thousand_swaps_under_load_mix_no_versions_lose_no_pod_and_leak_nothing() {
     const SWAPS: usize = 1000;
-    /// By then each of the sandbox's 256 slots for memory has been used, and has its mappings.
+    /// By then the scheduler's caches and buffers have their full size.
     const WARM: usize = 300;
+    /// Each of the sandbox's slots for memory keeps up to three mappings once it has been used. How soon all have been
+    /// used depends on how long bindings keep old versions alive.
+    const SLOT_MAPPINGS: usize = 3 * 256;
     /// How many pods exist at a time.
     const BACKLOG: usize = 20;
     let Some(plane) = Plane::start() else { return };
@@ -128,6 +131,7 @@ fn a_thousand_swaps_under_load_mix_no_versions_lose_no_pod_and_leak_nothing() {
     api.enforce(object("ClusterSchedulingPolicy", "rule").with(spec(0)));
     let images_of_one_version = memory_images(&wasched);
     assert!(images_of_one_version > 0);
+    let start = Footprint::of(&wasched);
 
     let settle = |number: usize| {
         let name = format!("p{number}");
@@ -157,8 +161,8 @@ fn a_thousand_swaps_under_load_mix_no_versions_lose_no_pod_and_leak_nothing() {
     // Versions with the same bytes share their code, so one that is never freed would keep its edition's memory image.
     wait_until("old code to be freed", || memory_images(&wasched) == images_of_one_version);
     let (warm, end) = (warm.unwrap(), Footprint::of(&wasched));
-    println!("after {WARM} swaps: {warm:?}\nafter {SWAPS}: {end:?}");
+    println!("at the start: {start:?}\nafter {WARM} swaps: {warm:?}\nafter {SWAPS}: {end:?}");
     assert!(end.descriptors < warm.descriptors + 20, "{warm:?}, then {end:?}");
-    assert!(end.mappings < warm.mappings + 100, "{warm:?}, then {end:?}");
+    assert!(end.mappings < start.mappings + SLOT_MAPPINGS + 100, "{start:?}, then {end:?}");
     assert!(end.heap_kib < warm.heap_kib + (12 << 10), "{warm:?}, then {end:?}");
 }
