@@ -265,6 +265,13 @@ fn renumber(mut ids: Vec<u32>, bound: usize) -> Column<u32> {
     Column { values: used, index: ids }
 }
 
+/// For each of the `count` values of a column that [`renumber`] has made, the first row that holds it.
+fn first_rows(index: &[u32], count: usize) -> impl Iterator<Item = u32> {
+    // Values are numbered in order of first appearance, so each is found after the one before it.
+    let mut rows = (0..).zip(index);
+    (0..count as u32).filter_map(move |value| rows.find(|(_, found)| **found == value).map(|(row, _)| row))
+}
+
 /// The given rows of `column`.
 fn pick<T: Copy>(column: &[T], rows: &[u32]) -> Result<Vec<T>> {
     let out_of_range = |row| format!("row {row} is out of range: there are {} rows", column.len()).into();

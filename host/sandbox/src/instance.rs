@@ -24,11 +24,10 @@ pub fn run(code: &Loaded, job: Job, host: Host) -> Ending {
 }
 
 /// `key` is the argument of `derive`.
-fn run_on(code: &Loaded, job: Job, host: Host, key: &str, fuel: u64) -> Ending {
+fn run_on(code: &Loaded, job: Job, mut host: Host, key: &str, fuel: u64) -> Ending {
     // A value is kept for calls with and without details, so it must not depend on which this is.
     let derivation = Job { hook: Hook::Derive, wants_detail: false, ..job };
     let derive = |host: Host, key: &str, fuel: u64| run_on(code, derivation, host, key, fuel);
-    let mut host = host;
     // SAFETY: a store's data must be 'static. This store is dropped before this function returns or unwinds, the
     // imports keep no reference that they take from it, and all that is taken out below owns its data.
     #[allow(unsafe_code)]

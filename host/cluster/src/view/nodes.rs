@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{Column, Result, View, bounded, pick, renumber};
+use super::{Column, Result, View, bounded, first_rows, pick, renumber};
 use crate::field::Field;
 use crate::field_columns::{ABSENT, Interned};
 use crate::fuel::Fuel;
@@ -113,10 +113,8 @@ impl View<'_> {
             let Column { values: used, index } = renumber(ids, interned.len());
             let texts = used.iter().map(|&id| interned[id as usize].text.as_deref().map_or(0, str::len));
             view.fuel.spend(texts.map(|bytes| Fuel::VISIT + 4 * bytes).sum::<usize>())?;
-            // Values are numbered in order of first appearance, so each is found after the one before it.
-            let mut rows = index.iter().zip(nodes.rows.iter());
-            let firsts = (0..used.len() as u32).filter_map(|number| rows.find(|(found, _)| **found == number));
-            let values = firsts.map(|(_, &row)| view.scene.cluster.node(row).node().taints.clone()).collect();
+            let taints_of = |row: u32| view.scene.cluster.node(nodes.rows[row as usize]).node().taints.clone();
+            let values = first_rows(&index, used.len()).map(taints_of).collect();
             Ok(Column { values, index })
         })
     }

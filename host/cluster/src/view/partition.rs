@@ -5,7 +5,7 @@ use std::sync::Arc;
 use foldhash::HashMap;
 
 use super::nodes::NodeSet;
-use super::{Column, Result, View, bounded, renumber};
+use super::{Column, Result, View, bounded, first_rows, renumber};
 use crate::field::Field;
 use crate::node_read::NodeRead;
 use crate::table::NODES;
@@ -59,10 +59,7 @@ impl Partition {
     /// As [`split`](Self::split) from part 0, for a partition that has one part and for ids below `bound`.
     fn split_only_part(&mut self, ids: Vec<u32>, bound: usize) {
         let Column { values, index } = renumber(ids, bound);
-        // Parts are numbered in order of first appearance, so each is found after the one before it.
-        let mut rows = (0..).zip(&index);
-        let first_row = |part: u32| rows.find(|(_, found)| **found == part).map(|(row, _)| row);
-        self.firsts = (0..values.len() as u32).filter_map(first_row).collect();
+        self.firsts = first_rows(&index, values.len()).collect();
         self.index = index;
     }
 }
