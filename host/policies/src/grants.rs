@@ -4,7 +4,7 @@ use wasched_cluster::{Access, Key};
 use wasched_manifests::Problem;
 use wasched_sandbox::{Budget, Setup};
 
-use crate::object::{Declared, Spec};
+use crate::object::{Declared, Spec, WrittenBudget};
 use crate::refusal::{Reason, Refusal};
 use crate::settings::{Settings, Tenants};
 use crate::source::Source;
@@ -42,6 +42,25 @@ impl Settings {
         let budget =
             Budget { fuel: spec.fuel.unwrap_or(standard.fuel), memory: spec.memory.unwrap_or(standard.memory) };
         Ok(Admitted { declared: declared.clone(), setup: Setup { args: spec.args.clone(), access, budget }, spec })
+    }
+
+    /// The refusal of a policy that is over its namespace's quota.
+    pub(crate) fn too_many(&self, _declared: &Declared) -> Refusal {
+        let text = format!("the administrator allows a namespace at most {} policies", self.tenants.max_policies);
+        Reason::Forbidden.because(Problem::new(text))
+    }
+
+    /// The greatest budget that a policy may ask for.
+    pub(crate) fn greatest_budget(&self, declared: &Declared) -> Budget {
+        match declared.id.namespace {
+            Some(_) => self.tenants.max_budget,
+            None => Budget { fuel: WrittenBudget::MAX_FUEL.unsigned_abs(), memory: Budget::MAX_MEMORY },
+        }
+    }
+
+    /// Whether a policy may have a component that was verified earlier. `signer` is as in `Fetched`.
+    pub(crate) fn trusts(&self, _declared: &Declared, signer: Option<&str>) -> bool {
+        self.signing_keys.is_empty() || self.signing_keys.iter().any(|key| Some(&*key.fingerprint) == signer)
     }
 }
 
@@ -96,10 +115,5 @@ impl Tenants {
             }
             None => Ok(()),
         }
-    }
-
-    pub(crate) fn too_many(&self) -> Refusal {
-        let text = format!("the administrator allows a namespace at most {} policies", self.max_policies);
-        Reason::Forbidden.because(Problem::new(text))
     }
 }

@@ -27,7 +27,7 @@ impl Loading {
         mut warn: impl FnMut(InputError),
     ) -> Result<PolicySet, InputError> {
         let chosen = choose(documents, namespace)?;
-        let over_quota = self.settings.tenants.over_quota(chosen.iter().map(|one| &one.declared));
+        let over_quota = self.settings.over_quota(chosen.iter().map(|one| &one.declared));
         let mut set = PolicySet::default();
         let mut surplus = Vec::new();
         for Chosen { declared, origin, reported } in &chosen {
@@ -41,7 +41,7 @@ impl Loading {
                         continue;
                     }
                 },
-                None if is_over_quota => (State::Refused(self.settings.tenants.too_many().into()), None),
+                None if is_over_quota => (State::Refused(self.settings.too_many(declared).into()), None),
                 None => match self.load(declared).await {
                     Ok(policy) => (State::Ready, Some(policy)),
                     Err(refused) => {

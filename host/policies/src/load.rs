@@ -65,11 +65,11 @@ impl Loading {
     /// `namespace` is for a `SchedulingPolicy` that names none. It compiles on the calling thread's time.
     pub async fn load_all(&self, documents: &[Document], namespace: &str) -> Result<Vec<Arc<Policy>>, InputError> {
         let chosen = choose(documents, namespace)?;
-        let over_quota = self.settings.tenants.over_quota(chosen.iter().map(|one| &one.declared));
+        let over_quota = self.settings.over_quota(chosen.iter().map(|one| &one.declared));
         let mut policies = Vec::new();
         for Chosen { declared, origin, .. } in &chosen {
             if over_quota.contains(&declared.id) {
-                return Err(origin.error(self.settings.tenants.too_many().problem));
+                return Err(origin.error(self.settings.too_many(declared).problem));
             }
             policies.push(self.load(declared).await.map_err(|refused| origin.error(refused.refusal.problem))?);
         }

@@ -297,7 +297,7 @@ pub struct WrittenBudget {
 
 impl WrittenBudget {
     /// About a minute of one call, during which nothing else is scheduled.
-    const MAX_FUEL: i64 = 100_000_000_000;
+    pub const MAX_FUEL: i64 = 100_000_000_000;
 
     /// The fuel and the memory.
     pub fn check(&self) -> Result<(Option<u64>, Option<usize>), Problem> {

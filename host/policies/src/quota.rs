@@ -5,13 +5,13 @@ use std::collections::{BTreeMap, BTreeSet};
 use wasched_engine::{Awaited, Scope};
 
 use crate::object::{Declared, Id};
-use crate::settings::Tenants;
+use crate::settings::Settings;
 
 /// Every pod is compared with the list of awaited policies. So a namespace that is over its quota by more than this
 /// many gets a single place in the list, which holds all of its pods.
 pub const MAX_SURPLUS: usize = 8;
 
-impl Tenants {
+impl Settings {
     /// The oldest count, and among equals the first by name. So every replica and command picks the same.
     pub(crate) fn over_quota<'a>(&self, policies: impl Iterator<Item = &'a Declared>) -> BTreeSet<Id> {
         let mut by_namespace = BTreeMap::<&String, Vec<&Declared>>::new();
@@ -23,7 +23,7 @@ impl Tenants {
         let mut surplus = BTreeSet::new();
         for mut policies in by_namespace.into_values() {
             policies.sort_by_key(|declared| (&declared.created, &declared.id));
-            surplus.extend(policies.iter().skip(self.max_policies as usize).map(|declared| declared.id.clone()));
+            surplus.extend(policies.iter().skip(self.tenants.max_policies as usize).map(|declared| declared.id.clone()));
         }
         surplus
     }

@@ -164,9 +164,7 @@ impl Loader {
         if let Source::Builtin(name) = admitted.spec.source {
             return Some((admitted, Fetched::builtin(name)));
         }
-        let keys = &self.loading.settings.signing_keys;
-        let is_trusted = keys.is_empty() || keys.iter().any(|key| Some(&key.fingerprint) == fetched.signer.as_ref());
-        is_trusted.then_some((admitted, fetched))
+        self.loading.settings.trusts(declared, fetched.signer.as_deref()).then_some((admitted, fetched))
     }
 
     fn lanes<'a>(&'a self, declared: &'a Declared) -> (&'a Lanes, &'a str) {

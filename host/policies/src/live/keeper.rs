@@ -281,18 +281,18 @@ impl Keeper {
     }
 
     fn bar(&mut self) {
-        let tenants = &self.loader.loading.settings.tenants;
+        let settings = &self.loader.loading.settings;
         let in_directories = self.entries.keys().filter(|(_, home)| *home == Home::Directory);
         let in_directories: BTreeSet<Id> = in_directories.map(|(id, _)| id.clone()).collect();
         let is_outranked = |(id, home): &Slot| *home == Home::Cluster && in_directories.contains(id);
         let counted = self.entries.iter().filter(|(slot, _)| !is_outranked(slot));
-        let over_quota = tenants.over_quota(counted.map(|(_, entry)| &entry.declared));
+        let over_quota = settings.over_quota(counted.map(|(_, entry)| &entry.declared));
         for (slot, entry) in &mut self.entries {
             entry.set_bar(if is_outranked(slot) {
                 let problem = Problem::at("metadata.name", "a policy in the scheduler's directory has this name");
                 Some((Bar::Name, Reason::InvalidSpec.because(problem)))
             } else {
-                over_quota.contains(&slot.0).then(|| (Bar::Quota, tenants.too_many()))
+                over_quota.contains(&slot.0).then(|| (Bar::Quota, settings.too_many(&entry.declared)))
             });
         }
     }
