@@ -31,11 +31,11 @@ pub struct Description {
 
 impl Description {
     pub(crate) fn check_grants(&self, access: &Access) -> Result<(), FailureKind> {
-        if let Some(kind) = self.kinds.iter().find(|kind| access.check_kind(kind).is_err()) {
-            return Err(FailureKind::NeedsKind(kind.clone()));
+        if let Some(kinds) = listed(self.kinds.iter().filter(|kind| access.check_kind(kind).is_err())) {
+            return Err(FailureKind::NeedsKind(kinds));
         }
-        let refused = self.node_fields.iter().find(|pointer| access.check_node_pointer(pointer).is_err());
-        refused.map_or(Ok(()), |pointer| Err(FailureKind::NeedsNodeField(pointer.clone())))
+        let refused = listed(self.node_fields.iter().filter(|pointer| access.check_node_pointer(pointer).is_err()));
+        refused.map_or(Ok(()), |pointers| Err(FailureKind::NeedsNodeField(pointers)))
     }
 
     pub(crate) fn check_arguments(&self, args: &str) -> Result<(), FailureKind> {
@@ -43,4 +43,10 @@ impl Description {
         let args = serde_json::from_str(args).map_err(|error| error.to_string());
         args.and_then(|args| schema::check(schema, &args)).map_err(|why| FailureKind::Arguments(line(&why)))
     }
+}
+
+/// The names in one line, if there are any.
+fn listed<'a>(names: impl Iterator<Item = &'a String>) -> Option<String> {
+    let names: Vec<&str> = names.map(String::as_str).collect();
+    (!names.is_empty()).then(|| line(&names.join(", ")))
 }

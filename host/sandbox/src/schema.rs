@@ -124,6 +124,17 @@ mod tests {
     }
 
     #[test]
+    fn every_wrong_argument_is_named_up_to_a_limit() {
+        let properties = json!({"limit": {"type": "integer"}, "pools": {"items": {"type": "string"}}});
+        let schema = json!({"required": ["label"], "additionalProperties": false, "properties": properties});
+        let all = "limit is true: must be a whole number; also other: no such argument; \
+            also pools[0] is 1: must be a string; also pools[2] is 3: must be a string; also label: is required";
+        assert_eq!(problem(&schema, &json!({"limit": true, "other": 1, "pools": [1, "b", 3]})).as_deref(), Some(all));
+        let many = problem(&schema, &json!({"pools": vec![1; 1000]})).unwrap();
+        assert_eq!(many.matches("must be a string").count(), 16);
+    }
+
+    #[test]
     fn a_schema_that_cannot_be_enforced_is_refused() {
         let cases = [
             (json!({"properties": {"a": {"pattern": "^a"}}}), r#"has the keyword "pattern""#),

@@ -12,17 +12,15 @@ const MAX_STEPS: usize = 4_000_000;
 const MISMATCH_STEPS: usize = 16;
 /// Through `$ref`, a schema can nest without end.
 const MAX_DEPTH: usize = 128;
+/// About as many as fit in a line of a message.
+const MAX_MISMATCHES: usize = 16;
 
-/// The error starts with the field that is wrong. `schema` must have passed `schema::parse`.
+/// The error lists what is wrong, and each part starts with its field. `schema` must have passed `schema::parse`.
 pub fn check(schema: &Value, args: &Value) -> Result<(), String> {
-    match (Checker { root: schema, steps_left: MAX_STEPS }).check(schema, args, 0) {
+    match (Checker { root: schema, steps_left: MAX_STEPS, is_trying_forms: false }).check(schema, args, 0) {
         Ok(()) => Ok(()),
         Err(Stop::TooManySteps) => Err("checking them against its schema takes too many steps".into()),
-        Err(Stop::Mismatch(Mismatch { path, found, rule })) => {
-            let field: String = path.iter().rev().map(String::as_str).collect();
-            let field = if field.is_empty() { "args" } else { field.strip_prefix('.').unwrap_or(&field) };
-            Err(found.map_or_else(|| format!("{field}: {rule}"), |found| format!("{field} is {found}: {rule}")))
-        }
+        Err(Stop::Mismatches(all)) => Err(all.iter().map(Mismatch::words).collect::<Vec<_>>().join("; also ")),
     }
 }
 
@@ -34,7 +32,8 @@ pub fn resolve<'a>(root: &'a Value, reference: &Value) -> Option<&'a Value> {
 }
 
 enum Stop {
-    Mismatch(Mismatch),
+    /// At least one.
+    Mismatches(Vec<Mismatch>),
     TooManySteps,
 }
 
@@ -46,18 +45,33 @@ struct Mismatch {
     rule: String,
 }
 
+impl Mismatch {
+    fn words(&self) -> String {
+        let Self { path, found, rule } = self;
+        let field: String = path.iter().rev().map(String::as_str).collect();
+        let field = if field.is_empty() { "args" } else { field.strip_prefix('.').unwrap_or(&field) };
+        found.as_ref().map_or_else(|| format!("{field}: {rule}"), |found| format!("{field} is {found}: {rule}"))
+    }
+}
+
 impl Stop {
-    fn within(mut self, segment: impl FnOnce() -> String) -> Self {
-        if let Self::Mismatch(mismatch) = &mut self {
-            mismatch.path.push(segment());
+    fn within(mut self, segment: impl Fn() -> String) -> Self {
+        if let Self::Mismatches(all) = &mut self {
+            all.iter_mut().for_each(|mismatch| mismatch.path.push(segment()));
         }
         self
+    }
+
+    fn if_any(mismatches: Vec<Mismatch>) -> Result<(), Self> {
+        if mismatches.is_empty() { Ok(()) } else { Err(Self::Mismatches(mismatches)) }
     }
 }
 
 struct Checker<'a> {
     root: &'a Value,
     steps_left: usize,
+    /// Within `anyOf` or `oneOf`, where valid arguments mismatch too, and must not pay for a list that nobody reads.
+    is_trying_forms: bool,
 }
 
 impl Checker<'_> {
@@ -138,6 +152,7 @@ impl Checker<'_> {
 
     fn check_members(&mut self, schema: &Value, members: &Map<String, Value>, depth: usize) -> Result<(), Stop> {
         let properties = &schema["properties"];
+        let mut mismatches = Vec::new();
         for (key, member) in members {
             self.spend(text_steps(key))?;
             let checked = match (properties.get(key), &schema["additionalProperties"]) {
@@ -147,29 +162,48 @@ impl Checker<'_> {
                 }
                 (Some(own), _) | (None, own) => self.check(own, member, depth),
             };
-            checked.map_err(|stop| stop.within(|| format!(".{}", brief(key))))?;
+            self.gather(&mut mismatches, checked.map_err(|stop| stop.within(|| format!(".{}", brief(key)))))?;
         }
         for key in list(&schema["required"]).iter().filter_map(Value::as_str) {
             self.spend(text_steps(key))?;
             if !members.contains_key(key) {
-                return self
-                    .refuse_absent("is required".into())
-                    .map_err(|stop| stop.within(|| format!(".{}", brief(key))));
+                let missing = self.refuse_absent("is required".into());
+                self.gather(&mut mismatches, missing.map_err(|stop| stop.within(|| format!(".{}", brief(key)))))?;
             }
         }
-        Ok(())
+        Stop::if_any(mismatches)
     }
 
     fn check_items(&mut self, schema: &Value, items: &[Value], depth: usize) -> Result<(), Stop> {
         let mut seen = HashSet::new();
+        let mut mismatches = Vec::new();
         for (index, item) in items.iter().enumerate() {
             let own = schema["prefixItems"].get(index).unwrap_or(&schema["items"]);
-            self.check(own, item, depth).map_err(|stop| stop.within(|| format!("[{index}]")))?;
+            let checked = self.check(own, item, depth).map_err(|stop| stop.within(|| format!("[{index}]")));
+            self.gather(&mut mismatches, checked)?;
             if schema["uniqueItems"] == true && !seen.insert(self.canonical(item)?) {
-                return self.refuse_absent(format!("must not hold {} twice", brief(&item.to_string())));
+                let repeated = self.refuse_absent(format!("must not hold {} twice", brief(&item.to_string())));
+                self.gather(&mut mismatches, repeated)?;
             }
         }
-        Ok(())
+        Stop::if_any(mismatches)
+    }
+
+    /// Adds the mismatches of a member or item to those of its siblings. It fails if the others need not be checked.
+    fn gather(&self, mismatches: &mut Vec<Mismatch>, checked: Result<(), Stop>) -> Result<(), Stop> {
+        match checked {
+            Ok(()) => return Ok(()),
+            Err(Stop::TooManySteps) if mismatches.is_empty() => return Err(Stop::TooManySteps),
+            Err(Stop::TooManySteps) => {}
+            Err(Stop::Mismatches(more)) => {
+                mismatches.extend(more);
+                if !self.is_trying_forms && mismatches.len() < MAX_MISMATCHES {
+                    return Ok(());
+                }
+            }
+        }
+        mismatches.truncate(MAX_MISMATCHES);
+        Err(Stop::Mismatches(std::mem::take(mismatches)))
     }
 
     fn check_alternatives(
@@ -181,9 +215,12 @@ impl Checker<'_> {
     ) -> Result<(), Stop> {
         let mut mismatches = Vec::new();
         for form in forms {
-            match self.check(form, value, depth) {
+            let was_trying_forms = std::mem::replace(&mut self.is_trying_forms, true);
+            let checked = self.check(form, value, depth);
+            self.is_trying_forms = was_trying_forms;
+            match checked {
                 Ok(()) => {}
-                Err(Stop::Mismatch(mismatch)) => mismatches.push(mismatch),
+                Err(Stop::Mismatches(mut only)) => mismatches.push(only.swap_remove(0)),
                 Err(Stop::TooManySteps) => return Err(Stop::TooManySteps),
             }
         }
@@ -198,7 +235,7 @@ impl Checker<'_> {
         let Some(furthest) = mismatches.iter().map(|mismatch| mismatch.path.len()).max() else { return Ok(()) };
         mismatches.retain(|mismatch| mismatch.path.len() == furthest);
         if furthest > 0 {
-            return Err(Stop::Mismatch(mismatches.swap_remove(0)));
+            return Err(Stop::Mismatches(vec![mismatches.swap_remove(0)]));
         }
         let rules: Vec<String> = mismatches.iter().take(8).map(|mismatch| brief(&mismatch.rule)).collect();
         self.refuse(value, rules.join(", or "))
@@ -242,7 +279,7 @@ impl Checker<'_> {
             Value::String(text) => Some(format!("\"{}\"", brief(text))),
             scalar => Some(scalar.to_string()),
         };
-        Err(Stop::Mismatch(Mismatch { path: Vec::new(), found, rule }))
+        Err(Stop::Mismatches(vec![Mismatch { path: Vec::new(), found, rule }]))
     }
 
     /// Refuses without quoting a value.
