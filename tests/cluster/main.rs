@@ -15,4 +15,6 @@ mod mutation;
 mod policies;
 mod reading;
 mod run;
+#[path = "../offline/sigstore/mod.rs"]
+mod sigstore;
 mod support;

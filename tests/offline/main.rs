@@ -15,6 +15,8 @@ mod mutation;
 mod policy_objects;
 mod release;
 mod scene;
+mod signatures;
+mod sigstore;
 mod simulation;
 mod support;
 mod vms;

@@ -234,3 +234,113 @@ fn a_tenants_policy_reads_no_file_but_those_beside_its_own() {
     let error = stderr(&mut command(&files, &["schedule"], dumped), 2);
     assert_contains(&error, "must come from a ConfigMap or a listed registry");
 }
+
+#[test]
+fn a_refused_policy_lists_every_wrong_field_and_every_limit_that_it_exceeds() {
+    let expressions = json!([{"key": "a", "operator": "In"}, {"key": "b", "operator": "Is", "valeus": []}, 3]);
+    let spec = json!({"source": "oci://registry.example/rule:1", "wieght": 1, "colour": 1, "digest": "abc", "args": [],
+        "pullSecret": "bank/login", "podSelector": {"matchLabels": {"a b": "c", "d": 1}, "matchExpressions": expressions},
+        "weight": 3, "mode": "shadow", "failurePolicy": true, "kinds": ["Secret", 4, "Service"],
+        "budget": {"fuel": "1G", "memory": "lots", "time": 1}});
+    let error = stderr(&mut command(&cluster(), &["schedule"], policy(Some("shop"), spec)), 2);
+    let (_, message) = error.split_once("SchedulingPolicy shop/rule: ").unwrap();
+    let wanted = [
+        "spec.colour: unknown field.",
+        "spec.wieght: unknown field; did you mean \"weight\"?",
+        "spec.digest: \"abc\": must be sha256:",
+        "spec.args: []: must be a map",
+        "spec.podSelector.matchLabels.d: 1: must be text",
+        "spec.podSelector.matchExpressions[0].values: must not be empty",
+        "spec.podSelector.matchExpressions[1].valeus: unknown field",
+        "spec.podSelector.matchExpressions: operator \"Is\" is not one of",
+        "spec.podSelector.matchExpressions[2]: 3: must be a map",
+        "spec.podSelector: \"a b\": not a label's key",
+        "spec.mode: \"shadow\": must be one of",
+        "spec.failurePolicy: true: must be one of",
+        "spec.kinds[0]: \"Secret\": no policy may read Secrets",
+        "spec.kinds[1]: 4: must be text",
+        "spec.budget.time: unknown field",
+        "spec.budget.memory: \"lots\": ",
+        "spec.pullSecret: must be in the policy's own namespace",
+        "spec.source: \"oci://registry.example/rule:1\": not in a registry",
+        "spec.source: \"oci://registry.example/rule:1\": a tenant's artifact must be named by digest",
+        "spec.weight: 3: the administrator allows tenants at most 2",
+        "spec.budget.fuel: 1000000000: the administrator allows",
+        "spec.kinds[2]: \"Service\": not among the kinds",
+    ];
+    let parts: Vec<&str> = message.split(" Also ").collect();
+    assert_eq!(parts.len(), wanted.len(), "{message}");
+    for (part, wanted) in parts.into_iter().zip(wanted) {
+        assert!(part.starts_with(wanted), "expected {wanted:?}, got {part:?}");
+    }
+}
+
+#[test]
+fn a_list_of_problems_fits_in_a_status_and_counts_those_that_it_leaves_out() {
+    let spec = Value::from_iter((0..1000).map(|number| (format!("{number:04}{}", "\u{e9}".repeat(500)), 1)));
+    let error = stderr(&mut command(&cluster(), &["schedule"], policy(None, spec)), 2);
+    let (_, message) = error.split_once("ClusterSchedulingPolicy rule: ").unwrap();
+    assert!(message.len() < 2048, "{message}");
+    assert_contains(message, &format!(" And {} more.", 1000 - message.matches("spec.").count()));
+}
+
+#[test]
+fn a_misspelt_field_is_not_also_called_missing_and_a_plugin_names_all_that_it_lacks() {
+    let files = cluster();
+    let mut rule = policy(None, json!({}));
+    rule["spec"] = json!({"sorce": "puppet.wasm"});
+    let error = stderr(&mut command(&files, &["schedule"], rule), 2);
+    assert!(error.ends_with("rule: spec.sorce: unknown field; did you mean \"source\"?\n"), "{error}");
+
+    let cases = [
+        (json!({"kinds": ["ConfigMap", "Service"]}), "needs to read ConfigMap, Service, which"),
+        (json!({"nodeFields": ["/spec/podCIDR", "/status/images"]}), "read /spec/podCIDR, /status/images of nodes"),
+    ];
+    for (needs, wanted) in cases {
+        let rule = policy(Some("shop"), json!({"args": {"describe": needs}}));
+        assert_contains(&stderr(&mut command(&files, &["schedule"], rule), 2), wanted);
+    }
+}
+
+#[test]
+fn a_namespace_has_its_own_limits_and_wrong_settings_list_every_problem() {
+    let files = cluster();
+    let settings = "{tenants: {maxWeight: 3}, namespaces: {shop: {kinds: [Service], maxBudget: {fuel: 1G}}}}";
+    let settings = files.write("settings.yaml", settings);
+    let schedule = |namespace| {
+        let spec = json!({"weight": 3, "kinds": ["Service"], "budget": {"fuel": "1G"}});
+        let mut command = command(&files, &["schedule"], policy(Some(namespace), spec));
+        command.arg("--policy-settings").arg(&settings);
+        command
+    };
+    assert_eq!(placed(&mut schedule("shop")), [true; 3]);
+    let wanted =
+        "rule: spec.budget.fuel: 1000000000: the administrator allows tenants at most 400000000. Also spec.kinds";
+    assert_contains(&stderr(&mut schedule("bank"), 2), wanted);
+
+    files.write("settings.yaml", "{tenants: {maxWeight: 0}, namespaces: {shop: {kinds: Service}}}");
+    let wanted = "settings.yaml: tenants.maxWeight: 0: must be from 1 to 100000. \
+        Also namespaces.shop.kinds: \"Service\": must be a list.";
+    assert_contains(&stderr(&mut schedule("shop"), 2), wanted);
+}
+
+#[test]
+fn an_authors_test_has_the_limits_of_its_pods_namespace() {
+    let files = Files::new();
+    let settings = "{tenants: {maxBudget: {fuel: 5M}}, namespaces: {shop: {kinds: [Service], maxBudget: {fuel: 7M}}}}";
+    let settings = files.write("settings.yaml", settings);
+    let test = |namespace: &str, kinds: Value, fuel: &str| {
+        let pod = json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "p", "namespace": namespace},
+            "spec": {"containers": [{"name": "c", "image": "i"}]}});
+        let cases = json!({"tenant": true, "kinds": kinds, "args": {"filter": "loop"}, "nodes": {"a": {}},
+            "cases": [{"name": "loops", "pod": pod, "expect": {"error": format!("({fuel} units")}}]});
+        let mut command = wasched();
+        command.args(["plugin", "test"]).arg(&*PUPPET).arg("-f").arg(files.write("cases.json", cases.to_string()));
+        command.arg("--policy-settings").arg(&settings);
+        command
+    };
+    stderr(&mut test("shop", json!(["Service"]), "7000000"), 0);
+    stderr(&mut test("bank", json!([]), "5000000"), 0);
+    assert_contains(&stderr(&mut test("bank", json!(["Service"]), ""), 2), "list it under tenants.kinds");
+    assert_contains(&stderr(&mut test("shop", json!(["ConfigMap"]), ""), 2), "list it under namespaces.shop.kinds");
+}

@@ -1,5 +1,7 @@
 //! What a policy under test is given: a cluster policy's grants and budget, or a tenant's.
 
+use std::collections::BTreeMap;
+
 use wasched_cluster::Access;
 use wasched_manifests::Problem;
 use wasched_sandbox::{Budget, Setup};
@@ -9,12 +11,21 @@ use wasched_sandbox::{Budget, Setup};
 pub struct Grants {
     /// For a cluster policy.
     pub budget: Budget,
-    /// For a tenant's policy.
-    pub tenant_budget: Budget,
-    /// The kinds that the administrator lets tenants read.
-    pub tenant_kinds: Vec<String>,
-    /// Likewise, the further fields of nodes.
-    pub tenant_node_fields: Vec<String>,
+    /// For a tenant's policy, unless its namespace has an entry in `namespaces`.
+    pub tenants: TenantGrants,
+    /// For the policies of the namespaces that have settings of their own.
+    pub namespaces: BTreeMap<String, TenantGrants>,
+}
+
+/// What the administrator gives the policies of a namespace.
+#[derive(Clone, Debug, Default)]
+pub struct TenantGrants {
+    /// For one call.
+    pub budget: Budget,
+    /// The kinds that they may ask to read.
+    pub kinds: Vec<String>,
+    /// The further fields of nodes that they may read.
+    pub node_fields: Vec<String>,
 }
 
 impl Grants {
@@ -25,12 +36,15 @@ impl Grants {
             access.kinds.extend_from_slice(kinds);
             return Ok(Setup { args, access, budget: self.budget });
         };
-        if let Some(index) = kinds.iter().position(|kind| !self.tenant_kinds.contains(kind)) {
-            let text = "tenants may not read it; give --policy-settings that list it under tenants.kinds";
+        let own = self.namespaces.get(namespace);
+        let tenant = own.unwrap_or(&self.tenants);
+        if let Some(index) = kinds.iter().position(|kind| !tenant.kinds.contains(kind)) {
+            let section = if own.is_some() { format!("namespaces.{namespace}") } else { "tenants".to_owned() };
+            let text = format!("tenants may not read it; give --policy-settings that list it under {section}.kinds");
             return Err(Problem::invalid(format!("kinds[{index}]"), &*kinds[index], text));
         }
-        let node_fields = Some(self.tenant_node_fields.clone());
+        let node_fields = Some(tenant.node_fields.clone());
         let access = Access { namespace: Some(namespace.to_owned()), kinds: kinds.to_vec(), node_fields };
-        Ok(Setup { args, access, budget: self.tenant_budget })
+        Ok(Setup { args, access, budget: tenant.budget })
     }
 }

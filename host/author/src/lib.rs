@@ -20,7 +20,7 @@ pub use build::{build, is_stale, replace};
 pub use cases::{Case, Facts, Outcome, read_cases};
 pub use fleet::fleet;
 pub use fleet_limit::{FleetLimit, LARGEST_FLEET, fleet_limit};
-pub use grants::Grants;
+pub use grants::{Grants, TenantGrants};
 pub use language::Language;
 pub use scaffold::scaffold;
 pub use unusable_path::UnusablePath;

@@ -13,9 +13,8 @@ use crate::grants::Admitted;
 use crate::load::Loading;
 use crate::oci::{ManifestCache, Registry};
 use crate::refusal::{Reason, Refusal};
-use crate::signature::blob_signer;
 use crate::source::Source;
-use crate::web::{self, Reach};
+use crate::web;
 
 /// For all the requests of one fetch together.
 const PATIENCE: Duration = Duration::from_secs(120);
@@ -26,7 +25,8 @@ pub const SIGNATURE_SUFFIX: &str = ".sig";
 /// A component that is the one its policy means.
 pub struct Fetched {
     pub wasm: Vec<u8>,
-    /// The fingerprint of the key that signed it, if signatures are required.
+    /// Who signed it, if signatures are required: a key's fingerprint, or the record of a keyless signature, which
+    /// takes some kilobytes. It is for `Settings::trusts`, and not for people.
     pub signer: Option<String>,
     /// The digest of its manifest, if it came from a registry.
     pub manifest: Option<String>,
@@ -66,9 +66,9 @@ impl Loading {
         Admitted { declared, spec, .. }: &Admitted,
         manifests: &ManifestCache,
     ) -> Result<Fetched, Refusal> {
-        let keys = &self.settings.signing_keys;
-        let only = declared.id.namespace.as_ref().map(|_| self.settings.tenants.redirect_hosts.clone());
-        let reach = Reach { plain_http: self.settings.plain_http.clone(), only };
+        let signers = self.settings.signers(declared);
+        let is_required = signers.are_required();
+        let reach = self.settings.reach(declared);
         let (wasm, proof) = match &spec.source {
             Source::Builtin(name) => return Ok(Fetched::builtin(name)),
             Source::Oci(reference) => {
@@ -78,7 +78,7 @@ impl Loading {
                 };
                 let mut registry = Registry::new(reference, "pull", credentials, reach, manifests.clone())?;
                 let (layer, digest) = registry.resolve(reference).await?;
-                let signer = if keys.is_empty() { None } else { Some(registry.signer(&digest, keys).await?) };
+                let signer = if is_required { Some(registry.signer(&digest, signers).await?) } else { None };
                 return Ok(Fetched {
                     wasm: registry.blob(&layer, "the component", MAX_COMPONENT_BYTES).await?,
                     signer,
@@ -98,18 +98,22 @@ impl Loading {
                 let wasm = web::body(reach.get(url, |get| get).await?, "the component", MAX_COMPONENT_BYTES).await?;
                 let mut beside = url.clone();
                 beside.set_path(&format!("{}{SIGNATURE_SUFFIX}", url.path()));
-                let response = if keys.is_empty() { None } else { Some(reach.get(&beside, |get| get).await?) };
+                let response = if is_required { Some(reach.get(&beside, |get| get).await?) } else { None };
                 match response.filter(|response| response.status() != StatusCode::NOT_FOUND) {
                     Some(response) => (wasm, Some(web::body(response, "the signature", MAX_SIGNATURE_BYTES).await?)),
                     None => (wasm, None),
                 }
             }
         };
-        let text = match proof.map(|proof| blob_signer(keys, &wasm, &proof)) {
-            _ if keys.is_empty() => return Ok(Fetched { wasm, signer: None, manifest: None }),
-            Some(Some(signer)) => return Ok(Fetched { wasm, signer: Some(signer), manifest: None }),
-            Some(None) => "the component's signature is not a valid one by a key that the administrator lists",
-            None => "the component is not signed, and the administrator requires a signature beside it, as NAME.sig",
+        if !is_required {
+            return Ok(Fetched { wasm, signer: None, manifest: None });
+        }
+        let text = match proof.map(|proof| signers.of_blob(&wasm, &proof)) {
+            Some(Ok(signer)) => return Ok(Fetched { wasm, signer: Some(signer), manifest: None }),
+            Some(Err(rejection)) => format!("the component's signature is not {}", signers.wanted(&rejection)),
+            None => {
+                "the component is not signed, and the administrator requires a signature beside it, as NAME.sig".into()
+            }
         };
         Err(Reason::Unverified.of_source(text))
     }

@@ -9,7 +9,9 @@
 
 mod cluster;
 mod config_map;
+mod draft;
 mod fetch;
+mod field;
 mod files;
 mod grants;
 mod in_force;
@@ -18,6 +20,8 @@ mod load;
 mod lookup;
 mod object;
 mod oci;
+mod pod_selector;
+mod problems;
 mod quota;
 mod refusal;
 mod reported;
@@ -36,4 +40,4 @@ pub use load::Loading;
 pub use lookup::Lookup;
 pub use oci::{Reference, pull, push};
 pub use refusal::Refusal;
-pub use settings::Settings;
+pub use settings::{Settings, TenantLimits};

@@ -1,34 +1,25 @@
-//! `SchedulingPolicy` and `ClusterSchedulingPolicy`, read strictly.
+//! `SchedulingPolicy` and `ClusterSchedulingPolicy` objects, and what can be known of one whose spec is wrong.
 
-use std::collections::BTreeMap;
 use std::fmt;
 use std::path::{Path, PathBuf};
 
-use serde::de::{DeserializeOwned, IgnoredAny};
 use serde::{Deserialize, Serialize};
-use serde_json::{Map, Value};
-use wasched_cluster::quantity::Quantity;
-use wasched_cluster::syntax::{is_label_key, is_label_value, is_name};
-use wasched_cluster::{Key, Requirement, Selector};
-use wasched_engine::{FailurePolicy, MAX_WEIGHT, Scope};
-use wasched_manifests::{Document, InputError, Origin, Problem, UnknownField, check_kinds, closest, decode};
-use wasched_sandbox::Budget;
+use serde_json::Value;
+use wasched_cluster::syntax::is_name;
+use wasched_cluster::{Key, Selector};
+use wasched_engine::{FailurePolicy, Scope};
+use wasched_manifests::{Document, InputError, Origin, Problem};
 
-use crate::oci::is_digest;
-use crate::source::{Source, object_key};
+use crate::field::Field;
+use crate::pod_selector;
+use crate::problems::Problems;
+use crate::source::Source;
 
 pub const GROUP: &str = "wasched.io";
 pub const VERSION: &str = "v1alpha1";
 pub const API_VERSION: &str = "wasched.io/v1alpha1";
 pub const TENANT_KIND: &str = "SchedulingPolicy";
 pub const CLUSTER_KIND: &str = "ClusterSchedulingPolicy";
-
-/// A name is part of the prefix of a tenant's annotations, which must stay a valid key.
-const MAX_NAME_BYTES: usize = 63;
-/// Arguments are copied into every call.
-const MAX_ARGS_BYTES: usize = 256 << 10;
-/// Selectors are matched outside any budget, so their keys and values are counted.
-const MAX_SELECTOR_WORDS: usize = 256;
 
 /// Names a policy. It displays as `name`, or for a tenant's as `namespace/name`. Cluster policies sort first.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -84,34 +75,31 @@ impl Declared {
         if object["apiVersion"] != API_VERSION {
             return Err(Problem::invalid("apiVersion", object["apiVersion"].clone(), format!("must be {API_VERSION}")));
         }
-        let metadata = &object["metadata"];
-        let text = |field: &str| metadata[field].as_str().unwrap_or_default();
-        let name = |field: &str, name: &str| match is_name(name) {
-            true => Ok(name.to_owned()),
-            false if metadata[field].is_null() => Err(Problem::at(format!("metadata.{field}"), "is required")),
-            false => {
-                let text = "must be a name of lower-case letters, digits, '-' and '.'";
-                Err(Problem::invalid(format!("metadata.{field}"), metadata[field].clone(), text))
-            }
-        };
+        let metadata = Field::root(object).get("metadata");
+        let text = |field: &str| metadata.value[field].as_str().unwrap_or_default();
+        let mut problems = Problems::default();
         if text("uid").is_empty() {
-            check_metadata(metadata)?;
+            check_metadata(&metadata, &mut problems);
         }
-        let is_unset = metadata["namespace"].is_null() || metadata["namespace"] == "";
-        let namespace = match object["kind"].as_str() {
-            Some(TENANT_KIND) => Some(name("namespace", if is_unset { namespace } else { text("namespace") })?),
-            Some(CLUSTER_KIND) => None,
+        let is_unset = metadata.value["namespace"].is_null() || metadata.value["namespace"] == "";
+        let namespace = if is_unset { namespace } else { text("namespace") };
+        match object["kind"].as_str() {
+            Some(TENANT_KIND) => check_name(&metadata.get("namespace"), namespace, &mut problems),
+            Some(CLUSTER_KIND) => {}
             _ => {
                 let text = format!("must be {TENANT_KIND} or {CLUSTER_KIND}");
-                return Err(Problem::invalid("kind", object["kind"].clone(), text));
+                problems.add(Problem::invalid("kind", object["kind"].clone(), text));
             }
-        };
+        }
+        check_name(&metadata.get("name"), text("name"), &mut problems);
+        problems.finish()?;
+        let namespace = (object["kind"] == TENANT_KIND).then(|| namespace.to_owned());
         let mut body = object.as_object().cloned().unwrap_or_default();
         body.retain(|field, _| field != "metadata" && field != "status");
         Ok(Self {
-            id: Id { namespace, name: name("name", text("name"))? },
+            id: Id { namespace, name: text("name").to_owned() },
             uid: text("uid").to_owned(),
-            generation: metadata["generation"].as_i64().unwrap_or_default(),
+            generation: metadata.value["generation"].as_i64().unwrap_or_default(),
             created: text("creationTimestamp").to_owned(),
             file: None,
             body: body.into(),
@@ -137,10 +125,7 @@ impl Declared {
 
     /// The selector alone, if it can be read.
     pub fn selector(&self) -> Option<Selector> {
-        match &self.body["spec"]["podSelector"] {
-            Value::Null => Some(Selector::default()),
-            written => strictly::<LabelSelector>(written).and_then(LabelSelector::check).ok(),
-        }
+        pod_selector::read(&Field::root(&self.body["spec"]["podSelector"]), &mut Problems::default())
     }
 
     /// The pods that it is meant for. Where its selector cannot be read, that may be any.
@@ -152,32 +137,6 @@ impl Declared {
     pub fn says(&self, field: &str, value: &str) -> bool {
         self.body["spec"][field] == value
     }
-
-    pub fn spec(&self) -> Result<Spec, Problem> {
-        if self.id.name.len() > MAX_NAME_BYTES {
-            return Err(Problem::at("metadata.name", format!("must be at most {MAX_NAME_BYTES} characters")));
-        }
-        let written = strictly::<Body>(&self.body)?.spec.ok_or_else(|| Problem::at("spec", "is required"))?;
-        written.source.as_ref().ok_or_else(|| Problem::at("spec.source", "is required"))?;
-        written.check(self.source()?, self.id.namespace.as_deref()).map_err(|problem| problem.within("spec"))
-    }
-}
-
-/// A misspelt `namespace` would make it another namespace's policy.
-fn check_metadata(metadata: &Value) -> Result<(), Problem> {
-    const FIELDS: &str = "annotations creationTimestamp deletionGracePeriodSeconds deletionTimestamp finalizers \
-        generateName generation labels managedFields name namespace ownerReferences resourceVersion selfLink uid";
-    let mut written = metadata.as_object().into_iter().flat_map(Map::keys);
-    written.find(|field| !FIELDS.split(' ').any(|known| known == *field)).map_or(Ok(()), |field| {
-        Err(UnknownField { field: format!("metadata.{field}"), suggestion: closest(field, FIELDS.split(' ')) }
-            .problem())
-    })
-}
-
-/// As [`decode`], with an unknown field as an error.
-pub fn strictly<T: DeserializeOwned>(value: &Value) -> Result<T, Problem> {
-    let (decoded, unknown) = decode(value)?;
-    unknown.first().map_or(Ok(decoded), |field| Err(field.problem()))
 }
 
 /// A spec that is well formed. Whether its author may have all that it asks for is another matter.
@@ -198,152 +157,22 @@ pub struct Spec {
     pub memory: Option<usize>,
 }
 
-#[derive(Deserialize)]
-struct Body {
-    #[serde(rename = "apiVersion")]
-    _api_version: IgnoredAny,
-    #[serde(rename = "kind")]
-    _kind: IgnoredAny,
-    spec: Option<WrittenSpec>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct WrittenSpec {
-    source: Option<String>,
-    digest: Option<String>,
-    pull_secret: Option<String>,
-    args: Map<String, Value>,
-    pod_selector: LabelSelector,
-    weight: Option<i64>,
-    mode: Option<Mode>,
-    failure_policy: Option<OnFailure>,
-    kinds: Vec<String>,
-    budget: WrittenBudget,
-}
-
-#[derive(Deserialize, PartialEq)]
-enum Mode {
-    Enforce,
-    Shadow,
-}
-
-#[derive(Deserialize)]
-enum OnFailure {
-    Fail,
-    Ignore,
-}
-
-impl WrittenSpec {
-    fn check(self, source: Source, namespace: Option<&str>) -> Result<Spec, Problem> {
-        match &self.digest {
-            Some(digest) if !is_digest(digest) => {
-                return Err(Problem::invalid("digest", &**digest, "must be sha256: and 64 hexadecimal digits"));
-            }
-            Some(_) if matches!(source, Source::Builtin(_)) => {
-                return Err(Problem::at(
-                    "digest",
-                    "must be left out for a built-in plugin, which changes with wasched",
-                ));
-            }
-            None if matches!(source, Source::Https(_)) => {
-                return Err(Problem::at("digest", "is required for an https source; `sha256sum` prints it"));
-            }
-            _ => {}
-        }
-        let secret = |text: String| match (&source, object_key(&text, namespace)) {
-            (Source::Oci(_), Some(key)) => Ok(key),
-            (Source::Oci(_), None) => {
-                let form = if namespace.is_some() { "a Secret's name" } else { "written as NAMESPACE/NAME" };
-                Err(Problem::invalid("pullSecret", text, format!("must be {form}")))
-            }
-            _ => Err(Problem::at("pullSecret", "is only for an oci:// source")),
-        };
-        let args = Value::Object(self.args).to_string();
-        if args.len() > MAX_ARGS_BYTES {
-            return Err(Problem::at("args", format!("must be at most {} KiB of JSON", MAX_ARGS_BYTES >> 10)));
-        }
-        check_kinds("kinds", &self.kinds)?;
-        let (fuel, memory) = self.budget.check().map_err(|problem| problem.within("budget"))?;
-        Ok(Spec {
-            digest: self.digest,
-            pull_secret: self.pull_secret.map(secret).transpose()?,
-            args,
-            selector: self.pod_selector.check().map_err(|problem| problem.within("podSelector"))?,
-            weight: in_range("weight", self.weight.unwrap_or(1), 1, MAX_WEIGHT)?,
-            shadow: self.mode == Some(Mode::Shadow),
-            on_failure: self.failure_policy.map(|written| match written {
-                OnFailure::Fail => FailurePolicy::Fail,
-                OnFailure::Ignore => FailurePolicy::Ignore,
-            }),
-            kinds: self.kinds,
-            fuel,
-            memory,
-            source,
-        })
+/// A misspelt `namespace` would make it another namespace's policy.
+fn check_metadata(metadata: &Field<'_>, problems: &mut Problems) {
+    const FIELDS: &str = "annotations creationTimestamp deletionGracePeriodSeconds deletionTimestamp finalizers \
+        generateName generation labels managedFields name namespace ownerReferences resourceVersion selfLink uid";
+    if metadata.value.is_object() {
+        metadata.check_keys(&FIELDS.split(' ').collect::<Vec<_>>(), problems);
     }
 }
 
-pub fn in_range(field: &str, number: i64, least: u32, most: u32) -> Result<u32, Problem> {
-    let fitting = u32::try_from(number).ok().filter(|number| (least..=most).contains(number));
-    fitting.ok_or_else(|| Problem::invalid(field, number, format!("must be from {least} to {most}")))
-}
-
-#[derive(Default, Deserialize)]
-pub struct WrittenBudget {
-    fuel: Option<Quantity>,
-    memory: Option<Quantity>,
-}
-
-impl WrittenBudget {
-    /// About a minute of one call, during which nothing else is scheduled.
-    pub const MAX_FUEL: i64 = 100_000_000_000;
-
-    /// The fuel and the memory.
-    pub fn check(&self) -> Result<(Option<u64>, Option<usize>), Problem> {
-        let amount = |field: &str, amount: Option<Quantity>, most: i64, text: &str| match amount.map(Quantity::value) {
-            Some(amount) if !(1..=most).contains(&amount) => {
-                Err(Problem::invalid(field, amount, format!("must be more than 0 and at most {text}")))
-            }
-            amount => Ok(amount.map(i64::unsigned_abs)),
-        };
-        let most_memory = format!("{}Mi", Budget::MAX_MEMORY >> 20);
-        let memory = amount("memory", self.memory, Budget::MAX_MEMORY as i64, &most_memory)?;
-        Ok((amount("fuel", self.fuel, Self::MAX_FUEL, "100G")?, memory.map(|bytes| bytes as usize)))
-    }
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct LabelSelector {
-    match_labels: BTreeMap<String, String>,
-    match_expressions: Vec<Requirement>,
-}
-
-impl LabelSelector {
-    fn check(self) -> Result<Selector, Problem> {
-        for (index, Requirement { operator, values, .. }) in self.match_expressions.iter().enumerate() {
-            let text = match (operator.as_str(), values.is_empty()) {
-                ("In" | "NotIn", true) => "must not be empty for In or NotIn",
-                ("Exists" | "DoesNotExist", false) => "must be empty for Exists or DoesNotExist",
-                _ => continue,
-            };
-            return Err(Problem::at(format!("matchExpressions[{index}].values"), text));
+/// `name` is the field's text, or what stands in for it.
+fn check_name(field: &Field<'_>, name: &str, problems: &mut Problems) {
+    match is_name(name) {
+        true => {}
+        false if field.is_given() => {
+            problems.add(field.invalid("must be a name of lower-case letters, digits, '-' and '.'"));
         }
-        let exact = |(key, value)| Requirement { key, operator: "In".into(), values: vec![value] };
-        let all: Vec<_> = self.match_labels.into_iter().map(exact).chain(self.match_expressions).collect();
-        if all.iter().map(|requirement| 1 + requirement.values.len()).sum::<usize>() > MAX_SELECTOR_WORDS {
-            return Err(Problem::new(format!("must have at most {MAX_SELECTOR_WORDS} keys and values in all")));
-        }
-        // A key or value that no pod can have would quietly turn the policy off.
-        for Requirement { key, values, .. } in &all {
-            if !is_label_key(key) {
-                return Err(Problem::invalid("", &**key, "not a label's key"));
-            }
-            if let Some(value) = values.iter().find(|value| !is_label_value(value)) {
-                return Err(Problem::invalid("", &**value, "not a label's value"));
-            }
-        }
-        Selector::new(all).map_err(|text| Problem::at("matchExpressions", text))
+        false => problems.add(field.problem("is required")),
     }
 }

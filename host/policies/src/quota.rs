@@ -21,9 +21,10 @@ impl Settings {
             }
         }
         let mut surplus = BTreeSet::new();
-        for mut policies in by_namespace.into_values() {
+        for (namespace, mut policies) in by_namespace {
             policies.sort_by_key(|declared| (&declared.created, &declared.id));
-            surplus.extend(policies.iter().skip(self.tenants.max_policies as usize).map(|declared| declared.id.clone()));
+            let allowed = self.tenant(namespace).limits.max_policies as usize;
+            surplus.extend(policies.iter().skip(allowed).map(|declared| declared.id.clone()));
         }
         surplus
     }

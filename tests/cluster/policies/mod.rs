@@ -7,6 +7,7 @@ mod explaining;
 mod failures;
 mod freshness;
 mod holding;
+mod keyless;
 mod logins;
 mod parts;
 mod refusals;

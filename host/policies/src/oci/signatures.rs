@@ -6,18 +6,17 @@ use super::Registry;
 use super::reference::is_digest;
 use super::registry::MAX_DOCUMENT_BYTES;
 use crate::refusal::{Reason, Refusal};
-use crate::signature::{SigningKey, bundle_signer, payload_signer};
+use crate::signature::{Rejection, SIGNATURE_PREDICATE, Signers};
 
 /// Whoever can push to a repository can attach anything to an artifact, so only this many of each sort are looked at.
 const MAX_ATTACHMENTS: usize = 32;
-/// What tells the bundle of a signature from that of an attestation.
-const SIGNATURE_PREDICATE: &str = "https://sigstore.dev/cosign/sign/v1";
 
 impl Registry {
-    /// The fingerprint of a listed key that has signed the manifest with this digest.
-    pub async fn signer(&mut self, digest: &str, keys: &[SigningKey]) -> Result<String, Refusal> {
+    /// The listed signer that has signed the manifest with this digest, as in `Fetched`.
+    pub async fn signer(&mut self, digest: &str, signers: &Signers) -> Result<String, Refusal> {
         let tag = digest.replace(':', "-");
         let mut is_signed = false;
+        let mut rejection = Rejection::default();
 
         // Where the list cannot be had, a signature may still be found under a tag. But "not signed" would be a guess.
         let listed = self.referrers(digest).await;
@@ -36,23 +35,24 @@ impl Registry {
             let layers = entries(self.manifest(referrer).await?, "layers");
             if let Some(bundle) = self.attachment(layers.iter().find(|layer| is_bundle(&layer["mediaType"]))).await? {
                 is_signed = true;
-                if let Some(signer) = bundle_signer(keys, digest, &bundle) {
-                    return Ok(signer);
+                match signers.of_bundle(digest, &bundle) {
+                    Ok(signer) => return Ok(signer),
+                    Err(next) => rejection = rejection.or(next),
                 }
             }
         }
 
         let layers = entries(self.manifest(&format!("{tag}.sig")).await?, "layers");
         for layer in layers.iter().take(MAX_ATTACHMENTS) {
-            let signature = layer["annotations"]["dev.cosignproject.cosign/signature"].as_str().unwrap_or_default();
             is_signed = true;
             let payload = self.attachment(Some(layer)).await?.unwrap_or_default();
-            if let Some(signer) = payload_signer(keys, digest, &payload, signature) {
-                return Ok(signer);
+            match signers.of_payload(digest, &payload, &layer["annotations"]) {
+                Ok(signer) => return Ok(signer),
+                Err(next) => rejection = rejection.or(next),
             }
         }
 
-        let valid = "a valid one by a key that the administrator lists";
+        let valid = signers.wanted(&rejection);
         let text = if referrers.len().max(layers.len()) > MAX_ATTACHMENTS {
             format!("only {MAX_ATTACHMENTS} attachments of {digest} are looked at, and no signature there is {valid}")
         } else if is_signed {

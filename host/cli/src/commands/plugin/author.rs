@@ -2,10 +2,10 @@
 
 use std::path::{Path, PathBuf};
 
-use wasched_author::{Grants, UnusablePath};
+use wasched_author::{Grants, TenantGrants, UnusablePath};
 use wasched_cluster::quantity::Quantity;
 use wasched_manifests::parse_documents;
-use wasched_policies::Settings;
+use wasched_policies::{Settings, TenantLimits};
 use wasched_sandbox::{Budget, Plugin};
 
 use crate::failure::bad_input;
@@ -74,11 +74,15 @@ impl Limits {
             fuel: self.fuel.unwrap_or(standard.fuel),
             memory: self.memory.map_or(standard.memory, |bytes| bytes as usize),
         };
+        let grants = |limits: &TenantLimits| TenantGrants {
+            budget: unless_given(limits.max_budget),
+            kinds: limits.kinds.clone(),
+            node_fields: limits.node_fields.clone(),
+        };
         Ok(Grants {
             budget: unless_given(Budget::default()),
-            tenant_budget: unless_given(settings.tenant_budget()),
-            tenant_kinds: settings.tenant_kinds().to_vec(),
-            tenant_node_fields: settings.tenant_node_fields().to_vec(),
+            tenants: grants(settings.tenant_limits()),
+            namespaces: settings.namespace_limits().map(|(name, limits)| (name.to_owned(), grants(limits))).collect(),
         })
     }
 }
