@@ -164,7 +164,7 @@ impl Loader {
         if let Source::Builtin(name) = admitted.spec.source {
             return Some((admitted, Fetched::builtin(name)));
         }
-        self.loading.settings.trusts(declared, fetched.signer.as_deref()).then_some((admitted, fetched))
+        self.loading.settings.trusts(&earlier, fetched.signer.as_deref()).then_some((admitted, fetched))
     }
 
     fn lanes<'a>(&'a self, declared: &'a Declared) -> (&'a Lanes, &'a str) {
