@@ -180,6 +180,21 @@ roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: wasched-
 subjects:
   - {kind: ServiceAccount, name: wasched-scheduler, namespace: "kube-system"}
 ---
+# Source: wasched/templates/last-good.yaml
+# The last good versions of cluster policies are kept in ConfigMaps, so that they outlast every pod.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: wasched-last-good
+  namespace: "kube-system"
+  labels:
+    app.kubernetes.io/name: wasched
+    app.kubernetes.io/instance: "wasched"
+rules:
+  - apiGroups: [""]
+    resources: [configmaps]
+    verbs: [create, update, patch, delete]
+---
 # Source: wasched/templates/rbac-write.yaml
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
@@ -198,6 +213,19 @@ rules:
     resources: [leases]
     resourceNames: [wasched-scheduler]
     verbs: [get, update]
+---
+# Source: wasched/templates/last-good.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: wasched-last-good
+  namespace: "kube-system"
+  labels:
+    app.kubernetes.io/name: wasched
+    app.kubernetes.io/instance: "wasched"
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: wasched-last-good}
+subjects:
+  - {kind: ServiceAccount, name: wasched-scheduler, namespace: "kube-system"}
 ---
 # Source: wasched/templates/rbac-write.yaml
 apiVersion: rbac.authorization.k8s.io/v1
@@ -255,8 +283,8 @@ spec:
         app.kubernetes.io/instance: "wasched"
         app.kubernetes.io/component: scheduler
       annotations:
-        # The files are read once, so a change to them has to replace the pods.
-        checksum/config: "102421017b382694d903bd74cb282cfeb5d83dd06d3be922c13700b74d77aa3b"
+        # The configuration is read once, so a change to it has to replace the pods. The settings are followed.
+        checksum/config: "44136fa355b3678a1146ad16f7e8649e94fb4fc21fe77e8310c060f61caaff8a"
     spec:
       serviceAccountName: wasched-scheduler
       priorityClassName: "system-cluster-critical"
@@ -290,6 +318,8 @@ spec:
             - --leader-elect
             - --lease-name=wasched-scheduler
             - --lease-namespace=kube-system
+            - --record=/var/lib/wasched/recording
+            - --record-size=512Mi
             - --policy-settings=/etc/wasched/policy-settings.yaml
             - "--listen=0.0.0.0:10280"
             - "--allow-from=127.0.0.1,::1"
@@ -322,6 +352,7 @@ spec:
             - {name: config, mountPath: /etc/wasched, readOnly: true}
             - {name: cache, mountPath: /var/cache/wasched}
             - {name: tmp, mountPath: /tmp}
+            - {name: recording, mountPath: /var/lib/wasched}
       volumes:
         - name: config
           configMap: {name: wasched}
@@ -329,6 +360,8 @@ spec:
         - name: tmp
           emptyDir: {}
         - name: cache
+          emptyDir: {}
+        - name: recording
           emptyDir: {}
 ---
 # Source: wasched/templates/admission.yaml
@@ -398,6 +431,33 @@ spec:
       message: only a scheduler or a provisioner may set, change or remove the annotation volume.kubernetes.io/selected-node
       reason: Forbidden
 ---
+# Source: wasched/templates/last-good.yaml
+# A role cannot be limited to a prefix, and in kube-system other ConfigMaps say who administers the cluster.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: wasched-last-good
+  labels:
+    app.kubernetes.io/name: wasched
+    app.kubernetes.io/instance: "wasched"
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    namespaceSelector:
+      matchLabels: {kubernetes.io/metadata.name: "kube-system"}
+    resourceRules:
+      - apiGroups: [""]
+        apiVersions: [v1]
+        operations: [CREATE, UPDATE, DELETE]
+        resources: [configmaps]
+  matchConditions:
+    - name: by-wasched
+      expression: "request.userInfo.username in [\"system:serviceaccount:kube-system:wasched-scheduler\"]"
+  validations:
+    - expression: "(object != null ? object : oldObject).metadata.name.startsWith('wasched-last-good-')"
+      message: wasched may write only the ConfigMaps whose names start with wasched-last-good-
+      reason: Forbidden
+---
 # Source: wasched/templates/admission.yaml
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding
@@ -408,4 +468,17 @@ metadata:
     app.kubernetes.io/instance: "wasched"
 spec:
   policyName: wasched-annotations
+  validationActions: [Deny]
+
+---
+# Source: wasched/templates/last-good.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: wasched-last-good
+  labels:
+    app.kubernetes.io/name: wasched
+    app.kubernetes.io/instance: "wasched"
+spec:
+  policyName: wasched-last-good
   validationActions: [Deny]

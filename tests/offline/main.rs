@@ -13,6 +13,7 @@ mod handmade;
 mod lvm;
 mod mutation;
 mod policy_objects;
+mod recording;
 mod release;
 mod scene;
 mod signatures;

@@ -67,7 +67,8 @@ pub fn annotated(mut object: Value, key: &str, value: impl Into<String>) -> Valu
 
 pub static SANDBOX: LazyLock<Sandbox> = LazyLock::new(|| {
     let cache_dir = Some(Path::new(env!("CARGO_TARGET_TMPDIR")).join("scene-cache"));
-    Sandbox::new(Settings { cache_dir, program: env!("CARGO_BIN_EXE_wasched").into(), ..Settings::default() }).unwrap()
+    let settings = Settings { cache_dir, program: env!("CARGO_BIN_EXE_wasched").into(), ..Settings::default() };
+    Sandbox::new(settings).unwrap().keeping_components()
 });
 
 #[derive(Clone)]

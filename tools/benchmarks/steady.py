@@ -10,6 +10,7 @@ from __future__ import annotations
 import itertools
 import random
 import time
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import workloads
@@ -64,11 +65,14 @@ def run(schedulers: list[Scheduler], node_count: int, resident_count: int, stuck
             delete_all(plane, stuck)
             stuck = with_cpu(full_size_pods(f"stuck{turn}", stuck_count, SEED), "100")
             create_all(plane, stuck)
-            figures = _measure(cluster, scheduler, load, f"new{turn}")
+            figures = measure(cluster, scheduler, load, f"new{turn}")
             table.add({"Stuck pods": stuck_count, "Scheduler": scheduler.name, **figures})
 
 
-def _measure(cluster: Cluster, scheduler: Scheduler, load: Load, batch: str) -> dict[str, object]:
+def measure(
+    cluster: Cluster, scheduler: Scheduler, load: Load, batch: str, before_load: Callable[[], None] = lambda: None
+) -> dict[str, object]:
+    """One run of a scheduler, from its start. `batch` sets its pods' names apart."""
     plane = cluster.plane
     probe = plain_pods(f"{batch}-probe", 1, "100m")
     create_all(plane, probe)
@@ -80,11 +84,19 @@ def _measure(cluster: Cluster, scheduler: Scheduler, load: Load, batch: str) -> 
             "First binding, s": f"{time.monotonic() - launched:.1f}" if has_started else f"over {START_SECONDS}",
             "CPU until then, s": f"{process.cpu_seconds():.2f}",
         }
-        arrivals = Arrivals(plane, full_size_pods(batch, load.arrival_count, SEED + 1))
         time.sleep(WARM_UP_SECONDS)
-        figures |= _measure_load(cluster, process, load, arrivals, batch)
+        before_load()
+        figures |= add_load(cluster, process, load, batch)
+    delete_all(plane, probe)
+    return figures
+
+
+def add_load(cluster: Cluster, process: Process, load: Load, batch: str) -> dict[str, object]:
+    """Puts a running scheduler under load. The pods that it binds become residents."""
+    arrivals = Arrivals(cluster.plane, full_size_pods(batch, load.arrival_count, SEED + 1))
+    figures = _measure_load(cluster, process, load, arrivals, batch)
     cluster.residents += filter(arrivals.is_bound, arrivals.pods)
-    delete_all(plane, [*probe, *itertools.filterfalse(arrivals.is_bound, arrivals.pods)])
+    delete_all(cluster.plane, list(itertools.filterfalse(arrivals.is_bound, arrivals.pods)))
     return figures
 
 

@@ -49,12 +49,16 @@ def pod(tenant: str, name: str, labels: dict[str, str], scheduler_name: str = "w
     return {**manifest, "metadata": {"name": name, "namespace": tenant, "labels": labels}}
 
 
-def populate(plane: ControlPlane, nodes: int, tenants: list[str], honest: bytes) -> None:
+def install_crds(plane: ControlPlane) -> None:
     kubectl = [find_binary("kubectl"), f"--kubeconfig={plane.kubeconfig()}", f"--cache-dir={plane.directory}"]
     for words in (["create"], ["wait", "--for=condition=Established"]):
         subprocess.run(
             [*kubectl, *words, "-f", ROOT / "deploy/helm/wasched/crds"], check=True, stdout=subprocess.DEVNULL
         )
+
+
+def populate(plane: ControlPlane, nodes: int, tenants: list[str], honest: bytes) -> None:
+    install_crds(plane)
     for node in workloads.nodes(nodes, seed=1):
         plane.api.create(node)
     for tenant in tenants:

@@ -18,6 +18,14 @@ scheduler:
   # The peers that may read its metrics, which name every tenant's policies. Default: none.
   #   - namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: monitoring}}
   allowFrom: []
+  # Every decision, for `explain --recording` and `compare --recording`.
+  recording:
+    enabled: true
+    # The most that a replica keeps. Its oldest decisions go first.
+    size: 512Mi
+    # The spec of a claim for each replica, in place of an emptyDir. The workload then is a StatefulSet.
+    #   {resources: {requests: {storage: 1Gi}}}
+    claimTemplate: {}
   extraArgs: []
 
 # `wasched extender`, for a stock kube-scheduler to call.
@@ -32,7 +40,7 @@ extender:
   extraArgs: []
 
 policies:
-  # The contents of --policy-settings: signing keys, and what tenants may do.
+  # The contents of --policy-settings: signers, and what tenants may do. A change restarts no pod.
   settings: {}
   # The resources behind the kinds that policies are granted, besides the standard ones:
   #   - {apiGroup: kubevirt.io, resources: [virtualmachineinstances]}
@@ -43,7 +51,8 @@ policies:
   # Gives the `edit` and `admin` roles the right to manage their namespace's SchedulingPolicies.
   aggregateToEditors: true
 
-# Keeps owners from writing the annotations that accounting trusts.
+# Keeps owners from writing the annotations that accounting trusts, and wasched from writing others' ConfigMaps.
+# Without it, wasched gets no right to keep last good versions in ConfigMaps.
 admission:
   enabled: true
   # Pod annotations that only a scheduler may ever write. Those that a policy has written on a pod need no listing.

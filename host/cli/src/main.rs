@@ -8,6 +8,8 @@ mod input;
 mod live_input;
 mod outcome;
 mod output;
+mod recording;
+mod replay;
 mod rules;
 mod simulate;
 mod usage;

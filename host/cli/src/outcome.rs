@@ -5,11 +5,12 @@ use std::sync::Arc;
 
 use serde::Serialize;
 use wasched_cluster::{Effect, Object};
-use wasched_engine::{Decision, Outcome, PolicyFailure};
+use wasched_engine::{Decision, Outcome, PolicyFailure, ShadowNote};
+use wasched_recording::format;
 
 use crate::output;
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Default, Serialize)]
 pub struct PodResult {
     /// As `namespace/name`.
     pub pod: String,
@@ -30,9 +31,12 @@ pub struct PodResult {
     pub failures: Vec<String>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub shadows: Vec<Shadow>,
+    /// The policies whose candidates took part in place of their stable versions.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub candidates: Vec<String>,
 }
 
-/// What a policy in shadow mode would have done.
+/// What a policy in shadow mode, or a candidate that was only compared, would have done.
 #[derive(Debug, Serialize)]
 pub struct Shadow {
     policy: String,
@@ -42,41 +46,51 @@ pub struct Shadow {
 
 impl PodResult {
     pub fn new(pod: &Object, decision: &Decision, victims: &[Arc<Object>]) -> Self {
-        let shadows = decision.shadows.iter();
+        let shadow = |note: &ShadowNote| Shadow {
+            policy: note.policy.title().into_owned(),
+            node: note.instead.clone(),
+            reasons: note.reasons.clone(),
+        };
         let mut result = Self {
             pod: pod.key().to_string(),
-            node: None,
-            message: None,
-            annotations: BTreeMap::new(),
-            claims: BTreeMap::new(),
             preempted: names(victims),
             failures: decision.failures.iter().map(PolicyFailure::to_string).collect(),
-            shadows: shadows
-                .map(|note| Shadow {
-                    policy: note.policy.name.clone(),
-                    node: note.instead.clone(),
-                    reasons: note.reasons.clone(),
-                })
-                .collect(),
+            shadows: decision.shadows.iter().map(shadow).collect(),
+            candidates: decision.by_candidates.iter().map(|policy| policy.name.clone()).collect(),
+            ..Self::default()
         };
         match &decision.outcome {
             Outcome::Pending(pending) => result.message = Some(pending.message.clone()),
             Outcome::Placed(placement) => {
                 result.node = Some(placement.node.clone());
-                for effect in placement.effects.iter().cloned() {
-                    match effect {
-                        Effect::AnnotatePod { key, value } => drop(result.annotations.insert(key, value)),
-                        Effect::SelectNodeForClaim { claim } => {
-                            drop(result.claims.insert(claim.name.to_string(), None))
-                        }
-                        Effect::BindVolume { claim, volume } => {
-                            drop(result.claims.insert(claim.name.to_string(), Some(volume)))
-                        }
-                    }
-                }
+                placement.effects.iter().for_each(|effect| result.add_effect(effect.clone()));
             }
         }
         result
+    }
+
+    /// As a recording has stored it.
+    pub fn recorded(decision: &format::Decision) -> Self {
+        let shadow = |format::Shadow { policy, node, reasons }| Shadow { policy, node, reasons };
+        let mut result = Self {
+            pod: decision.pod.name.clone(),
+            node: decision.outcome.node.clone(),
+            message: decision.outcome.message.clone(),
+            failures: decision.failures.iter().map(|failure| failure.message.clone()).collect(),
+            shadows: decision.shadows.iter().cloned().map(shadow).collect(),
+            candidates: decision.by_candidates.clone(),
+            ..Self::default()
+        };
+        decision.outcome.effects.iter().for_each(|effect| result.add_effect(effect.restored()));
+        result
+    }
+
+    fn add_effect(&mut self, effect: Effect) {
+        match effect {
+            Effect::AnnotatePod { key, value } => drop(self.annotations.insert(key, value)),
+            Effect::SelectNodeForClaim { claim } => drop(self.claims.insert(claim.name.to_string(), None)),
+            Effect::BindVolume { claim, volume } => drop(self.claims.insert(claim.name.to_string(), Some(volume))),
+        }
     }
 
     /// What goes with the placement, a phrase for each thing.
@@ -91,7 +105,8 @@ impl PodResult {
             Some(node) => format!("shadow policy {policy} would choose {node}"),
             None => format!("shadow policy {policy} would leave it pending"),
         });
-        preempted.into_iter().chain(claims).chain(annotations).chain(shadows).collect()
+        let candidates = self.candidates.iter().map(|policy| format!("decided with the candidate of {policy}"));
+        preempted.into_iter().chain(claims).chain(annotations).chain(candidates).chain(shadows).collect()
     }
 }
 
@@ -110,8 +125,9 @@ impl IgnoredFailures {
     pub fn warn(&mut self, pod: &Object, decision: &Decision) {
         decision.broken_promises.iter().for_each(output::warning);
         for failure in decision.failures.iter().filter(|failure| failure.is_ignored()) {
-            if self.0.insert((failure.policy.name.clone(), failure.hook.name())) {
-                output::warning(format_args!("pod {} went on without a policy: {failure}", pod.key()));
+            if self.0.insert((failure.policy.title().into_owned(), failure.hook.name())) {
+                let manner = if failure.policy.is_candidate { "with a stable version" } else { "without a policy" };
+                output::warning(format_args!("pod {} went on {manner}: {failure}", pod.key()));
             }
         }
     }

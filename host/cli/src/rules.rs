@@ -6,12 +6,12 @@ use std::sync::{Arc, OnceLock};
 
 use anyhow::anyhow;
 use wasched_config::{BuildError, Config};
-use wasched_engine::{Options, Policy, PolicySet, Profile, Scheduler};
-use wasched_kube::PolicySource;
+use wasched_engine::{Options, Policy, PolicySet, Profile, Provenance, Scheduler};
+use wasched_kube::{Connection, PolicySource};
 use wasched_manifests::Document;
 use wasched_policies::{Following, Loading, Lookup};
 use wasched_sandbox::{
-    CompileLimits, LoadError, MAX_COMPONENT_BYTES, Sandbox, Settings, Setup, default_cache_dir, digest,
+    CompileLimits, LoadError, MAX_COMPONENT_BYTES, Plugin, Sandbox, Settings, Setup, default_cache_dir, digest,
 };
 
 use crate::failure::bad_input;
@@ -31,7 +31,7 @@ pub struct Rules {
     /// A directory of SchedulingPolicy and ClusterSchedulingPolicy objects; `run` and `extender` follow its changes
     #[arg(long = "policy-dir", value_name = "DIR")]
     pub policy_dirs: Vec<PathBuf>,
-    /// The administrator's settings for policy objects: signing keys, and what tenants may do
+    /// The administrator's settings for policy objects: signers, and what tenants may do
     #[arg(long, value_name = "FILE")]
     pub policy_settings: Option<PathBuf>,
 }
@@ -68,7 +68,7 @@ impl Rules {
         let mut scheduler = Scheduler::new(self.profiles(&self.config("default-scheduler")?)?, cycles.options());
         let documents = [&snapshot.policies[..], more].concat();
         let set = self.policies(documents, &snapshot.namespace, snapshot.lookup())?;
-        let granted = set.policies.iter().flat_map(|policy| &policy.privileges().reads.kinds);
+        let granted = set.versions().flat_map(|policy| &policy.privileges().reads.kinds);
         snapshot.include(granted.map(String::as_str))?;
         scheduler.set_policies(set);
         Ok(scheduler)
@@ -106,33 +106,44 @@ impl Rules {
         let loaded = match loading.lookup {
             _ if documents.is_empty() => PolicySet::default(),
             Lookup::Cluster(_) => block_on(loading.load_in_force(&documents, namespace, output::warning))??,
-            Lookup::Given(_) => {
-                PolicySet { policies: block_on(loading.load_all(&documents, namespace))??, awaited: Vec::new() }
-            }
+            Lookup::Given(_) => block_on(loading.load_all(&documents, namespace))??,
         };
         Ok(PolicySet { policies: [plugins, loaded.policies].concat(), ..loaded })
     }
 
     /// Keeps `scheduler` supplied with `--plugin`, `--policy-dir` and the cluster's policies, from tasks on the current
-    /// runtime. Last good versions are kept under `identity`, which must differ between clusters and schedulers.
+    /// runtime. `name` tells this scheduler from the cluster's others, and its last good versions from theirs.
     pub fn follow(
         &self,
-        client: kube::Client,
-        identity: &str,
+        connection: &Connection,
+        name: &str,
         own_namespace: Option<&str>,
         is_extender: bool,
         scheduler: PolicySource,
     ) -> anyhow::Result<()> {
-        let fixed = self.plugins()?;
-        let mut loading = self.loading(&fixed, Lookup::Cluster(client.clone()))?;
+        // A recording, and the last good versions in ConfigMaps, need the components after they are loaded.
+        let sandbox = sandbox()?.keeping_components();
+        let client = connection.client()?;
+        let fixed = self.plugins_in(&sandbox)?;
+        let mut loading = Loading { sandbox, ..self.loading(&fixed, Lookup::Cluster(client.clone()))? };
+        let identity = format!("{} {name}", connection.url());
         loading.system_namespaces.extend(own_namespace.map(String::from));
         loading.system_namespaces.dedup();
         // What is kept there is trusted, so it has to be as private as compiled code.
         let cache_dir = default_cache_dir().filter(|_| loading.sandbox.has_private_cache());
         let state_dir =
             cache_dir.map(|cache| cache.join("last-good").join(digest(identity.as_bytes()).replace(':', "-")));
-        let directories = self.policy_dirs.clone();
-        Ok(Following { loading, client, directories, fixed, state_dir, is_extender }.start(scheduler)?)
+        let following = Following {
+            loading,
+            client,
+            directories: self.policy_dirs.clone(),
+            fixed,
+            state_dir,
+            own_config_maps: own_namespace.map(|namespace| (namespace.to_owned(), name.to_owned())),
+            settings_file: self.policy_settings.clone(),
+            is_extender,
+        };
+        Ok(following.start(scheduler)?)
     }
 
     /// Reads `--policy-settings`.
@@ -150,6 +161,10 @@ impl Rules {
 
     /// The policies of `--plugin`.
     pub fn plugins(&self) -> anyhow::Result<Vec<Arc<Policy>>> {
+        self.plugins_in(sandbox()?)
+    }
+
+    fn plugins_in(&self, sandbox: &Sandbox) -> anyhow::Result<Vec<Arc<Policy>>> {
         let mut policies: Vec<Arc<Policy>> = Vec::new();
         for path in &self.plugins {
             let name = path.file_stem().unwrap_or_default().to_string_lossy();
@@ -158,7 +173,7 @@ impl Rules {
             if is_builtin || policies.iter().any(|earlier| earlier.name == name) {
                 return Err(bad_input(format!("{}: another plugin is called {name}; rename the file", path.display())));
             }
-            policies.push(Arc::new(load(path, &name)?));
+            policies.push(Arc::new(load(sandbox, path, &name)?));
         }
         Ok(policies)
     }
@@ -176,24 +191,29 @@ pub fn block_on<T>(future: impl Future<Output = T>) -> anyhow::Result<T> {
 }
 
 /// Reads and compiles a component.
-pub fn component(path: &Path) -> anyhow::Result<wasched_sandbox::Plugin> {
+pub fn component(path: &Path) -> anyhow::Result<Plugin> {
+    component_in(sandbox()?, path)
+}
+
+fn component_in(sandbox: &Sandbox, path: &Path) -> anyhow::Result<Plugin> {
     let refuse = |why: String| bad_input(format!("{}: {why}", path.display()));
     let mut wasm = Vec::new();
     // One byte more than is allowed is enough for the sandbox to refuse it.
     std::fs::File::open(path)
         .and_then(|file| file.take(MAX_COMPONENT_BYTES as u64 + 1).read_to_end(&mut wasm))
         .map_err(|error| refuse(format!("cannot read it: {error}")))?;
-    sandbox()?.load(&wasm, CompileLimits::default()).map_err(|error| match error {
+    sandbox.load(&wasm, CompileLimits::default()).map_err(|error| match error {
         LoadError::Host(error) => anyhow!("{}: {error}", path.display()),
         error => refuse(error.to_string()),
     })
 }
 
-fn load(path: &Path, name: &str) -> anyhow::Result<Policy> {
+fn load(sandbox: &Sandbox, path: &Path, name: &str) -> anyhow::Result<Policy> {
     let refuse = |why: String| bad_input(format!("{}: {why}", path.display()));
     let setup = Setup::default();
-    let plugin = component(path)?
+    let plugin = component_in(sandbox, path)?
         .validate(&setup)
         .map_err(|failure| refuse(format!("when checked without arguments, it {failure}")))?;
-    Ok(Policy::new(name, plugin, setup))
+    let provenance = Provenance { generation: None, reference: Some(path.display().to_string()) };
+    Ok(Policy { provenance, ..Policy::new(name, plugin, setup) })
 }

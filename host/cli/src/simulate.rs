@@ -93,7 +93,7 @@ pub fn run(scheduler: &mut Scheduler, cluster: &mut Cluster, now: i64) -> Run {
 
     let mut policies = BTreeMap::<String, Cost>::new();
     for (policy, _, stats) in scheduler.stats() {
-        let cost = policies.entry(policy.name.clone()).or_default();
+        let cost = policies.entry(policy.title().into_owned()).or_default();
         cost.seconds += stats.time.as_secs_f64();
         cost.calls += stats.calls;
         cost.failures += stats.failures;

@@ -37,6 +37,8 @@ pub struct Cluster {
     pub(crate) residents: Residents,
     pending: PendingPods,
     pub(crate) journal: Journal,
+    /// While writes are tracked, some version of each object that has been written since they were last taken.
+    written: Option<Vec<Arc<Object>>>,
     /// While a transaction is open, what each write since the outermost one began has replaced.
     pub(crate) undo_log: Option<Vec<Replaced>>,
     /// The lists from [`Transaction::set_residents`](crate::Transaction::set_residents), sorted by row. Reads lay them
@@ -45,6 +47,15 @@ pub struct Cluster {
     pub(crate) field_columns: RefCell<ColumnCache<(TableId, Field), FieldColumn>>,
     pub(crate) node_columns: RefCell<NodeColumns>,
     pub(crate) derived_values: RefCell<ColumnCache<DerivedId, Option<KeptValue>>>,
+}
+
+/// How an object stands after a write.
+#[derive(Clone, Debug)]
+pub enum Written {
+    /// It is there, in this version.
+    Present(Arc<Object>),
+    /// It is gone, and this was one of its versions.
+    Removed(Arc<Object>),
 }
 
 /// What stood under a key before a write.
@@ -69,6 +80,7 @@ impl Default for Cluster {
             residents: Residents::default(),
             pending: PendingPods::default(),
             journal: Journal::default(),
+            written: None,
             undo_log: None,
             tried_residents: Vec::new(),
             field_columns: RefCell::default(),
@@ -113,6 +125,29 @@ impl Cluster {
     /// As [`objects`](Self::objects), in one namespace.
     pub fn objects_in<'a>(&'a self, kind: &str, namespace: &'a str) -> impl Iterator<Item = &'a Arc<Object>> + use<'a> {
         self.tables[self.table_id(kind)].iter(Some(namespace)).map(|(_, object)| object)
+    }
+
+    /// The objects of every kind.
+    pub fn all_objects(&self) -> impl Iterator<Item = &Arc<Object>> {
+        self.tables.iter().flat_map(|table| table.iter(None)).map(|(_, object)| object)
+    }
+
+    /// Starts afresh, or stops, keeping track of writes for [`take_writes`](Self::take_writes).
+    pub fn track_writes(&mut self, is_wanted: bool) {
+        self.written = is_wanted.then(Vec::new);
+    }
+
+    /// The objects that have been written since the last call, as they now stand. Unlike the journal, this shows every
+    /// pending pod and forgets nothing, so a copy of the cluster can follow it.
+    pub fn take_writes(&mut self) -> Vec<Written> {
+        let mut written = self.written.as_mut().map(std::mem::take).unwrap_or_default();
+        written.sort_by(|left, right| (left.kind(), left.key()).cmp(&(right.kind(), right.key())));
+        written.dedup_by(|left, right| left.kind() == right.kind() && left.key() == right.key());
+        let as_it_stands = |object: Arc<Object>| match self.get(object.kind(), object.key()) {
+            Some(present) => Written::Present(present.clone()),
+            None => Written::Removed(object),
+        };
+        written.into_iter().map(as_it_stands).collect()
     }
 
     /// The pods that wait for a node, in the order in which they were first applied.
@@ -245,6 +280,9 @@ impl Cluster {
             }
             (None, None) => return false,
         };
+        if let Some(written) = &mut self.written {
+            written.extend(new.as_ref().or(old.as_ref()).cloned());
+        }
         let written = &self.tables[table];
         self.field_columns.get_mut().retain(|(id, _), column| *id != table || column.follow_write(written, slot));
         match table {

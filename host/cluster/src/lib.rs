@@ -44,7 +44,7 @@ mod view;
 
 pub use access::{Access, STANDARD_KINDS};
 pub use basis::Basis;
-pub use cluster::Cluster;
+pub use cluster::{Cluster, Written};
 pub use derived::{DerivedId, DerivedValue};
 pub use effect::Effect;
 pub use fuel::ReadError;

@@ -268,7 +268,8 @@ impl Object {
         self.text.len()
     }
 
-    pub(crate) fn text(&self) -> &str {
+    /// Its JSON on one line, without `spec.nodeName`.
+    pub fn text(&self) -> &str {
         &self.text
     }
 }

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use serde_json::Value;
-use wasched_engine::{Policy, Profile};
+use wasched_engine::{Policy, Profile, Provenance};
 use wasched_manifests::{InputError, Problem};
 use wasched_sandbox::{FailureKind, Sandbox, Setup};
 
@@ -63,6 +63,7 @@ impl Config {
             }
             _ => broken(failure.to_string()),
         })?;
-        Ok(Policy::new(name, plugin, setup))
+        let provenance = Provenance { generation: None, reference: Some(format!("builtin://{name}")) };
+        Ok(Policy { provenance, ..Policy::new(name, plugin, setup) })
     }
 }

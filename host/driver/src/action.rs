@@ -124,7 +124,7 @@ pub enum Report {
         /// The pod.
         pod: Arc<Object>,
         /// With the pod's node, if it is confirmed in it.
-        decision: Decision<Option<String>>,
+        decision: Box<Decision<Option<String>>>,
     },
     /// An attempt has ended, its binding included.
     AttemptEnded {
@@ -137,10 +137,26 @@ pub enum Report {
     },
     /// The watch has shown a pod on the node that we gave it.
     Bound {
+        /// The pod.
+        pod: Arc<Object>,
         /// How many it took.
         attempts: u32,
         /// Since it was first seen without scheduling gates.
         waited: Duration,
+    },
+    /// A placement has come to nothing, and the pod will be tried again.
+    Undone {
+        /// The pod.
+        pod: Arc<Object>,
+        /// What the pod is told.
+        message: String,
+    },
+    /// The API server has deleted a victim.
+    Evicted {
+        /// The pod that was deleted.
+        victim: Arc<Object>,
+        /// The pod that it made room for.
+        preemptor: Arc<Object>,
     },
     /// An Event object was not created.
     EventDropped,

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use wasched_cluster::{Cluster, Key, Object, kind};
+use wasched_cluster::{Cluster, Key, Object, Written, kind};
 use wasched_engine::{Nomination, Outcome, Pending, PendingKind, Policy, Scheduler, Wait, WorkerTime};
 
 use crate::action::{Action, AttemptResult, Report, Request};
@@ -46,7 +46,8 @@ pub struct Driver<'a> {
     unix_second: i64,
     is_leading: bool,
     is_synced: bool,
-    has_policies: bool,
+    /// How many sets of policies it has been given.
+    policy_sets: u64,
     is_reading_policies: bool,
     volume_checks: VolumeChecks,
     worker_waits: WorkerWaits,
@@ -72,7 +73,7 @@ impl<'a> Driver<'a> {
             unix_second: 0,
             is_leading: false,
             is_synced: false,
-            has_policies: false,
+            policy_sets: 0,
             is_reading_policies: false,
             volume_checks: VolumeChecks::default(),
             worker_waits: WorkerWaits::default(),
@@ -88,6 +89,36 @@ impl<'a> Driver<'a> {
     /// For its policies and what they have cost.
     pub fn scheduler(&self) -> &Scheduler {
         self.scheduler
+    }
+
+    /// Whether it leads.
+    pub fn is_leading(&self) -> bool {
+        self.is_leading
+    }
+
+    /// Whether it leads, is synced and has policies.
+    pub fn may_schedule(&self) -> bool {
+        self.is_leading && self.is_synced && self.policy_sets > 0
+    }
+
+    /// How many sets of policies it has been given. The last is its scheduler's.
+    pub fn policy_sets(&self) -> u64 {
+        self.policy_sets
+    }
+
+    /// The time that the next cycle would tell plugins.
+    pub fn unix_second(&self) -> i64 {
+        self.unix_second
+    }
+
+    /// As [`Cluster::track_writes`].
+    pub fn track_writes(&mut self, is_wanted: bool) {
+        self.pods.cluster.track_writes(is_wanted);
+    }
+
+    /// As [`Cluster::take_writes`]. A cycle sees the cluster as it stands before its step, so that is when to ask.
+    pub fn take_writes(&mut self) -> Vec<Written> {
+        self.pods.cluster.take_writes()
     }
 
     /// How many pods are in each condition.
@@ -126,8 +157,9 @@ impl<'a> Driver<'a> {
             Event::Policies(set) => {
                 self.pods.hurry_all_in(&set.differing_scopes(self.scheduler.policies()));
                 self.scheduler.set_policies(set);
-                self.has_policies = true;
+                self.policy_sets += 1;
             }
+            Event::TimeShare(share) => self.shares.set_namespace_share(share),
             Event::PoliciesRead => {
                 self.is_reading_policies = false;
                 self.pods.queue.end_read(self.pods.now);
@@ -177,7 +209,7 @@ impl<'a> Driver<'a> {
     fn serve_pods(&mut self) -> Step {
         let now = self.pods.now;
         let next_send = self.pods.outbox.next_send(now);
-        if !(self.is_leading && self.is_synced && self.has_policies) {
+        if !self.may_schedule() {
             return Step::Idle(next_send);
         }
         if let Some(work) = self.check_volumes() {
@@ -363,7 +395,7 @@ impl<'a> Driver<'a> {
         work.tenant_time = decision.tenant_time;
         let is_worth_it = decision.outcome;
         if !decision.failures.is_empty() {
-            self.pods.outbox.report(Report::Rechecked { pod, decision: decision.map(|_| None) });
+            self.pods.outbox.report(Report::Rechecked { pod, decision: Box::new(decision.map(|_| None)) });
         }
         is_worth_it
     }
@@ -394,7 +426,7 @@ impl<'a> Driver<'a> {
         work.tenant_time = decision.tenant_time;
         let Some(outcome) = decision.outcome.take() else {
             if !decision.broken_promises.is_empty() {
-                self.pods.outbox.report(Report::Rechecked { pod: object, decision: decision.map(|_| None) });
+                self.pods.outbox.report(Report::Rechecked { pod: object, decision: Box::new(decision.map(|_| None)) });
             }
             work.awaits_worker = true;
             self.pods.give_turn(key, line, Stage::Ready(now));

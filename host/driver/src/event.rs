@@ -33,6 +33,8 @@ pub enum Event {
     Synced(bool),
     /// These policies are in force from now on. No pod is attempted before the first set.
     Policies(PolicySet),
+    /// The share of time that one namespace's policies may use is now this, as in [`Settings`](crate::Settings).
+    TimeShare(f64),
     /// The policies in force are no older than the last [`Action::ReadPolicies`](crate::Action::ReadPolicies).
     PoliciesRead,
     /// Whether this replica may write. When it stops leading, its requests are given up and their answers ignored.

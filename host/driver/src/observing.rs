@@ -73,7 +73,11 @@ fn forget(pods: &mut Lifecycle, key: &Key, node: Option<&str>) {
             let Placement { node, feasible, .. } = assumed.placement;
             tracing::debug!(pod = %key, node, feasible, attempts = pod.attempts, "scheduled");
             pods.report_attempt(&pod.observed.object, AttemptResult::Scheduled, assumed.started);
-            pods.outbox.report(Report::Bound { attempts: pod.attempts, waited: pods.now - pod.since });
+            pods.outbox.report(Report::Bound {
+                pod: pod.observed.object.clone(),
+                attempts: pod.attempts,
+                waited: pods.now - pod.since,
+            });
             pods.outbox.queue_event(PodEvent::Scheduled { pod: pod.observed.object, node }, pods.now);
         }
         _ => {}

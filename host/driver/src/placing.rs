@@ -6,7 +6,7 @@ use wasched_cluster::{Key, Object};
 use wasched_engine::Placement;
 use wasched_sandbox::printable;
 
-use crate::action::{AttemptResult, Request};
+use crate::action::{AttemptResult, Report, Request};
 use crate::annotations::annotations_to_bind;
 use crate::event::{Observed, WriteError, WriteFailure};
 use crate::lifecycle::Lifecycle;
@@ -148,6 +148,9 @@ pub fn unplace(pods: &mut Lifecycle, key: &Key) -> Option<Box<Assumed>> {
 /// Ends an attempt whose placement came to nothing.
 fn fail(pods: &mut Lifecycle, key: &Key, message: &str, started: Uptime) {
     let message = printable(message);
+    if let Some(pod) = pods.by_key.get(key).map(|pod| pod.observed.object.clone()) {
+        pods.outbox.report(Report::Undone { pod, message: message.clone() });
+    }
     if pods.end_attempt(key, AttemptResult::Error, &Message::new(AttemptResult::Error, message.clone()), started) {
         tracing::warn!(pod = %key, error = message, "a placement was undone");
     }

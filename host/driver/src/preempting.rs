@@ -5,7 +5,7 @@ use std::sync::Arc;
 use wasched_cluster::{Key, Object, kind};
 use wasched_engine::Spared;
 
-use crate::action::{PodEvent, Request};
+use crate::action::{PodEvent, Report, Request};
 use crate::event::{Evictions, WriteError, WriteFailure};
 use crate::lifecycle::Lifecycle;
 use crate::placing;
@@ -91,6 +91,7 @@ pub fn end_evictions(pods: &mut Lifecycle, preemptor: &Arc<Object>, node: &str, 
         tracing::warn!(pod = %key, victim = %victim.key(), %error, "cannot evict; {next}");
     }
     for victim in deleted.iter().cloned() {
+        pods.outbox.report(Report::Evicted { victim: victim.clone(), preemptor: preemptor.clone() });
         let event = PodEvent::Preempted { victim, preemptor: preemptor.clone(), node: node.to_owned() };
         pods.outbox.queue_event(event, pods.now);
     }

@@ -124,7 +124,7 @@ fn judge_again(
     work.tenant_time = decision.tenant_time;
     let outcome = decision.outcome.clone();
     let decision = decision.map(|outcome| outcome?.ok().map(|fresh| fresh.node));
-    pods.outbox.report(Report::Rechecked { pod: pod.clone(), decision });
+    pods.outbox.report(Report::Rechecked { pod: pod.clone(), decision: Box::new(decision) });
     let Some(fresh) = outcome.transpose()? else {
         work.awaits_worker = true;
         return Ok(());

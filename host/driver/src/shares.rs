@@ -71,6 +71,11 @@ impl Shares {
         }
     }
 
+    /// For what is charged from now on.
+    pub fn set_namespace_share(&mut self, share: f64) {
+        self.namespace_share = share;
+    }
+
     /// Charges for a step that began at `started`.
     pub fn charge(&mut self, namespace: Arc<str>, by_namespace: Duration, by_retries: Duration, started: Uptime) {
         let earliest = started.saturating_sub(self.savings);

@@ -17,6 +17,9 @@ pub trait Answer: Clone + 'static {
 
     fn new(raw: Self::Raw, batch: &[Row], cluster: &Cluster) -> Self;
 
+    /// The inverse of `part_of` and `new`, without capacities and particulars.
+    fn to_output(&self, batch: &[Row]) -> Output;
+
     /// Overwrites the rows of `batch`. Returns false, with `self` spoilt, if the two disagree about the whole pod.
     fn patch(&mut self, raw: Self::Raw, batch: &[Row], cluster: &Cluster) -> bool;
 
@@ -112,6 +115,18 @@ impl Answer for Filtered {
         Self { veto: raw.veto, only: raw.only.map(Arc::new), causes: raw.causes, details, ..answer }
     }
 
+    fn to_output(&self, batch: &[Row]) -> Output {
+        let code = |&row: &Row| if self.rejected.contains(row as usize) { self.codes[row as usize] + 1 } else { 0 };
+        let verdicts = Verdicts {
+            veto: self.veto.clone(),
+            only: self.only.as_deref().cloned(),
+            codes: batch.iter().map(code).collect(),
+            causes: self.causes.clone(),
+            ..Verdicts::default()
+        };
+        Output { verdicts, ..Output::default() }
+    }
+
     fn patch(&mut self, raw: Verdicts, batch: &[Row], cluster: &Cluster) -> bool {
         /// Causes that no row has any more are dropped by starting over, and each new one is compared with all.
         const MAX_CAUSES: usize = 256;
@@ -187,6 +202,11 @@ impl Answer for Scored {
         answer
     }
 
+    fn to_output(&self, batch: &[Row]) -> Output {
+        let scores = self.0.as_ref().map(|scores| batch.iter().map(|&row| scores[row as usize]).collect());
+        Output { scores, ..Output::default() }
+    }
+
     fn patch(&mut self, raw: Self::Raw, batch: &[Row], cluster: &Cluster) -> bool {
         match (&mut self.0, raw) {
             (Some(scores), Some(raw)) => {
@@ -225,6 +245,10 @@ impl Answer for Reserved {
 
     fn new(raw: Self::Raw, _batch: &[Row], _cluster: &Cluster) -> Self {
         Self(raw)
+    }
+
+    fn to_output(&self, _batch: &[Row]) -> Output {
+        Output { effects: self.0.clone(), ..Output::default() }
     }
 
     fn patch(&mut self, _raw: Self::Raw, _batch: &[Row], _cluster: &Cluster) -> bool {

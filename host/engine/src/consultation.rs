@@ -13,6 +13,7 @@ use fixedbitset::FixedBitSet;
 use wasched_cluster::{Basis, Cluster, Object, Reads, Row, Tick};
 use wasched_sandbox::{BackgroundCall, Called, Failure, FailureKind, Hook, Output, Progress};
 
+use crate::circumstances::OldAnswer;
 use crate::failure::{Halt, PolicyFailure};
 use crate::kept::{Keepable, Reply};
 use crate::policy::Policy;
@@ -34,12 +35,16 @@ pub struct Consultation {
     chosen: Option<Row>,
     /// A verdict in this cycle rests on totals that have changed since.
     has_old_verdict: bool,
+    /// The failures of the candidates whose stable versions have taken over.
+    fallbacks: Vec<PolicyFailure>,
 }
 
 /// Where one hook of one policy stands.
 struct Entry {
     policy: Arc<Policy>,
     hook: Hook,
+    /// The runner of the candidate in whose comparison a scorer is asked, as that may be about other nodes.
+    comparison: Option<usize>,
     calls: u32,
     state: State,
 }
@@ -85,6 +90,7 @@ impl Consultation {
             offered: None,
             chosen: None,
             has_old_verdict: false,
+            fallbacks: Vec::new(),
         }
     }
 
@@ -99,6 +105,19 @@ impl Consultation {
     /// Whether a verdict of the present cycle rests on totals that have moved, so that no later change need end a wait.
     pub fn has_old_verdict(&self) -> bool {
         self.has_old_verdict
+    }
+
+    pub fn fallbacks(&self) -> &[PolicyFailure] {
+        &self.fallbacks
+    }
+
+    /// A stable version that takes over is not held to the nodes that its candidate has left.
+    pub fn follow_fallbacks(&mut self, fallbacks: &[PolicyFailure]) {
+        if fallbacks.len() != self.fallbacks.len() {
+            self.fallbacks = fallbacks.to_vec();
+            self.offered = None;
+            self.chosen = None;
+        }
     }
 
     /// Does what the running call needs, if that is anything.
@@ -131,14 +150,16 @@ impl Consultation {
     }
 
     /// As [`Runner::ask`], but where that would call the policy, this starts the call and halts the cycle.
+    /// `comparison` is the runner of the candidate that is being compared, if one is.
     pub fn ask<A: Keepable>(
         &mut self,
         runner: &mut Runner,
         question: Question,
         rows: &Rows,
+        comparison: Option<usize>,
         notes: &mut CallNotes,
     ) -> Result<Reply<A>, Halt> {
-        let index = self.entry_for(&runner.policy, A::HOOK);
+        let index = self.entry_for(&runner.policy, A::HOOK, comparison.filter(|_| A::HOOK == Hook::Score));
         let earlier = std::mem::replace(&mut self.entries[index].state, State::Unasked);
         let step = resume::<A>(earlier, runner, question, rows, notes);
         let result = step.and_then(|step| match step {
@@ -149,7 +170,13 @@ impl Consultation {
             Ok(None) => Err(Halt::AwaitsWorker),
             Ok(Some(answered)) => {
                 let reply = answered.reply.downcast_ref::<Reply<A>>().expect("an entry is of one hook").clone();
-                self.has_old_verdict |= A::HOOK == Hook::Filter && !is_untouched(&reply, question, answered.since);
+                let is_old = !is_untouched(&reply, question, answered.since);
+                let is_among_more =
+                    !reply.independent && reply.reads.saw_batch() && answered.rows.count_ones(..) > rows.count();
+                if comparison.is_none() && (is_old || is_among_more) {
+                    self.has_old_verdict |= is_old && A::HOOK == Hook::Filter;
+                    notes.old_answers.push(OldAnswer::new(&runner.policy, &*reply.answer, rows, question.cluster));
+                }
                 self.entries[index].state = State::Answered(answered);
                 Ok(reply)
             }
@@ -176,10 +203,11 @@ impl Consultation {
         *self.chosen.insert(self.chosen.filter(|&row| has_asked_reserver && feasible.contains(row)).unwrap_or(best))
     }
 
-    fn entry_for(&mut self, policy: &Arc<Policy>, hook: Hook) -> usize {
-        let is_own = |entry: &Entry| entry.hook == hook && Arc::ptr_eq(&entry.policy, policy);
+    fn entry_for(&mut self, policy: &Arc<Policy>, hook: Hook, comparison: Option<usize>) -> usize {
+        let is_own =
+            |entry: &Entry| entry.hook == hook && entry.comparison == comparison && Arc::ptr_eq(&entry.policy, policy);
         self.entries.iter().position(is_own).unwrap_or_else(|| {
-            self.entries.push(Entry { policy: policy.clone(), hook, calls: 0, state: State::Unasked });
+            self.entries.push(Entry { policy: policy.clone(), hook, comparison, calls: 0, state: State::Unasked });
             self.entries.len() - 1
         })
     }

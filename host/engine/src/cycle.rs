@@ -2,62 +2,27 @@
 //!
 //! Each step is a function in a file of its own, which takes the cycle and the cluster.
 
-use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use wasched_cluster::{Cluster, Object, Row};
 use wasched_sandbox::{Called, Hook, Verdicts};
 
 use crate::answer::Filtered;
+use crate::circumstances::{Circumstances, PastFailure};
 use crate::consultation::Consultation;
 use crate::decision::{Decision, ShadowNote};
 use crate::failure::{Halt, PolicyFailure};
 use crate::kept::{Keepable, Reply};
-use crate::policy::{Policy, Preemption};
+use crate::plan::{Comparison, Plan};
+use crate::policy::Policy;
 use crate::rows::Rows;
 use crate::runner::{CallNotes, Question, Runner};
-
-/// The policies that run for a pod, as indexes into the runners.
-#[derive(Clone, Default)]
-pub struct Plan {
-    pub predicates: Vec<usize>,
-    /// Each with its weight.
-    pub scorers: Vec<(usize, u32)>,
-    pub reservers: Vec<usize>,
-    pub shadows: Vec<usize>,
-    pub preemption: Option<Preemption>,
-    /// The enforced policies that are not the profile's own.
-    pub added: Vec<Arc<Policy>>,
-}
-
-impl Plan {
-    /// Has a policy run after those that are planned already.
-    pub fn add(&mut self, runner: usize, policy: &Arc<Policy>) {
-        if policy.shadow {
-            return self.shadows.push(runner);
-        }
-        self.predicates.extend(policy.plugin.has(Hook::Filter).then_some(runner));
-        self.scorers.extend(policy.plugin.has(Hook::Score).then_some((runner, policy.weight)));
-        self.reservers.extend(policy.plugin.has(Hook::Reserve).then_some(runner));
-        self.added.push(policy.clone());
-    }
-
-    /// `pod` as the planned policies see it, if any of them accounts for one of its requests.
-    pub fn with_accounted_resources(&self, pod: &Object, runners: &[Runner]) -> Option<Object> {
-        let mut accounted = BTreeSet::new();
-        for policy in self.predicates.iter().map(|&runner| &runners[runner].policy) {
-            let resources = policy.accounted_resources();
-            accounted.extend(resources.filter(|resource| pod.pod().requests.get(resource) > 0).cloned());
-        }
-        (!accounted.is_empty()).then(|| pod.with_accounted_resources(accounted.into_iter().collect()))
-    }
-}
 
 /// How a cycle calls plugins and words their failures.
 #[derive(Clone, Copy)]
 pub struct Mode {
     pub reuse: bool,
-    /// Messages go to pods' owners, and policies that keep failing are rested.
+    /// Messages go to pods' owners, and except in a replay, policies that keep failing are rested.
     pub is_live: bool,
     /// Plugins are asked for particulars, and their logs are kept.
     pub wants_detail: bool,
@@ -73,9 +38,19 @@ pub struct Cycle<'a> {
     pub rng: fastrand::Rng,
     pub failures: Vec<PolicyFailure>,
     pub shadows: Vec<ShadowNote>,
+    /// The shadows and candidates that have been compared with the decision.
+    pub compared: Vec<Arc<Policy>>,
+    /// The candidates that the decision is made with.
+    pub by_candidates: Vec<Arc<Policy>>,
+    /// What this cycle owes to timing, besides its failures.
+    pub circumstances: Circumstances,
+    /// In a replay, what the first decision owed to it.
+    pub past: Option<&'a Circumstances>,
     pub notes: CallNotes,
     /// If there is one, the cycle does not wait for workers.
     pub consultation: Option<Consultation>,
+    /// While a candidate is being compared, its runner.
+    compared_runner: Option<usize>,
     runners: &'a mut [Runner],
 }
 
@@ -89,8 +64,13 @@ impl<'a> Cycle<'a> {
             rng: fastrand::Rng::with_seed(seed),
             failures: Vec::new(),
             shadows: Vec::new(),
+            compared: Vec::new(),
+            by_candidates: Vec::new(),
+            circumstances: Circumstances::default(),
+            past: None,
             notes: CallNotes::default(),
             consultation: None,
+            compared_runner: None,
             runners,
         }
     }
@@ -100,7 +80,8 @@ impl<'a> Cycle<'a> {
     }
 
     pub fn has_policy_in_worker(&self) -> bool {
-        let shadows = self.plan.shadows.iter().map(|&runner| self.policy(runner));
+        let compared = self.plan.comparisons.iter().map(|comparison| &comparison.runner);
+        let shadows = self.plan.shadows.iter().chain(compared).map(|&runner| self.policy(runner));
         self.plan.added.iter().chain(shadows).any(|policy| policy.plugin.runs_in_worker())
     }
 
@@ -114,10 +95,38 @@ impl<'a> Cycle<'a> {
     ) -> Result<Reply<A>, Halt> {
         let question = Question { capacity, ..self.question(cluster) };
         let runner = &mut self.runners[runner];
+        if let Some(past) = self.past {
+            let failure = past.failure(&runner.policy, A::HOOK, false).map(|failure| Err(Halt::Failed(failure)));
+            if let Some(as_it_was) = failure.or_else(|| past.reply(&runner.policy, rows, cluster).map(Ok)) {
+                // Only for its log and its reads.
+                drop(question.wants_detail.then(|| runner.ask::<A>(question, rows, &mut self.notes)));
+                return as_it_was;
+            }
+        }
         match self.consultation.as_mut().filter(|_| runner.policy.plugin.runs_in_worker()) {
-            Some(consultation) => consultation.ask(runner, question, rows, &mut self.notes),
+            Some(consultation) => consultation.ask(runner, question, rows, self.compared_runner, &mut self.notes),
             None => runner.ask(question, rows, &mut self.notes).map_err(Halt::Failed),
         }
+    }
+
+    /// Runs `steps` under a comparison's plan. Of the failures, logs and reads, only the candidate's own are kept.
+    pub fn comparing<T>(&mut self, comparison: &'a Comparison, steps: impl FnOnce(&mut Self) -> T) -> T {
+        let plan = std::mem::replace(&mut self.plan, &comparison.plan);
+        let pod = std::mem::replace(&mut self.pod, &comparison.pod);
+        let failures = self.failures.len();
+        let logs = self.notes.logs.len();
+        let calls = self.notes.calls.len();
+        self.compared_runner = Some(comparison.runner);
+        let result = steps(self);
+        self.compared_runner = None;
+        self.plan = plan;
+        self.pod = pod;
+
+        let candidate = &self.runners[comparison.runner].policy;
+        self.failures.extract_if(failures.., |failure| !Arc::ptr_eq(&failure.policy, candidate)).for_each(drop);
+        self.notes.logs.extract_if(logs.., |(policy, _)| *policy != candidate.title()).for_each(drop);
+        self.notes.calls.extract_if(calls.., |call| call.policy != candidate.title()).for_each(drop);
+        result
     }
 
     /// Calls a predicate with nothing reused or kept, and without particulars, as for a state that only might be.
@@ -128,7 +137,12 @@ impl<'a> Cycle<'a> {
         batch: &Arc<[Row]>,
     ) -> Result<Called<Verdicts>, PolicyFailure> {
         let question = Question { wants_detail: false, ..self.question(cluster) };
-        self.runners[runner].call::<Filtered>(question, batch, &mut self.notes)
+        let runner = &mut self.runners[runner];
+        if let Some(failure) = self.past.and_then(|past| past.failure(&runner.policy, Hook::Filter, true)) {
+            return Err(failure);
+        }
+        let called = runner.call::<Filtered>(question, batch, &mut self.notes);
+        called.map_err(|failure| PolicyFailure { is_in_trial: true, ..failure })
     }
 
     /// Counts a failure that was found after the call had returned.
@@ -136,11 +150,11 @@ impl<'a> Cycle<'a> {
         self.runners[runner].stats[hook as usize].failures += 1;
     }
 
-    /// Applies the failure policy: a failure is recorded, and becomes `None` if the pod may go on.
+    /// Applies the failure policy: a failure is recorded, and becomes `None` if this cycle may go on.
     pub fn tolerate<T>(&mut self, result: Result<T, Halt>) -> Result<Option<T>, Halt> {
         let Err(Halt::Failed(failure)) = result else { return result.map(Some) };
         self.failures.push(failure.clone());
-        if failure.is_ignored() { Ok(None) } else { Err(Halt::Failed(failure)) }
+        if failure.is_ignored() && !failure.policy.is_candidate { Ok(None) } else { Err(Halt::Failed(failure)) }
     }
 
     /// What the pod is told of a cycle that has ended early.
@@ -158,8 +172,11 @@ impl<'a> Cycle<'a> {
     }
 
     pub fn finish<T>(self, outcome: T) -> Decision<T> {
-        let CallNotes { broken_promises, tenant_time, .. } = self.notes;
-        Decision { outcome, failures: self.failures, shadows: self.shadows, broken_promises, tenant_time }
+        let Self { failures, shadows, compared, by_candidates, mut circumstances, notes, .. } = self;
+        let CallNotes { broken_promises, old_answers, tenant_time, .. } = notes;
+        circumstances.answers = old_answers;
+        circumstances.failures = failures.iter().filter_map(PastFailure::of).collect();
+        Decision { outcome, failures, shadows, compared, by_candidates, broken_promises, circumstances, tenant_time }
     }
 
     fn question<'q>(&self, cluster: &'q Cluster) -> Question<'q>
@@ -167,6 +184,7 @@ impl<'a> Cycle<'a> {
         'a: 'q,
     {
         let Mode { reuse, is_live, wants_detail } = self.mode;
-        Question { cluster, pod: self.pod, now: self.now, capacity: None, reuse, may_rest: is_live, wants_detail }
+        let may_rest = is_live && self.past.is_none();
+        Question { cluster, pod: self.pod, now: self.now, capacity: None, reuse, may_rest, wants_detail }
     }
 }

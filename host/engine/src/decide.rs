@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use wasched_cluster::{Cluster, Row};
 
+use crate::comparison::compare_candidates;
 use crate::cycle::Cycle;
 use crate::decision::{Outcome, Pending, PendingKind, Placement};
 use crate::failure::Halt;
@@ -22,6 +23,8 @@ use crate::wait::Wait;
 #[derive(Default)]
 pub struct StepResults {
     pub feasibility: Option<Feasibility>,
+    /// The nodes that were in the running, if not all feasible ones were.
+    pub narrowed: Option<Rows>,
     pub ranking: Option<Ranking>,
 }
 
@@ -39,6 +42,7 @@ pub fn decide(
         }
         Outcome::Pending(pending)
     });
+    cycle.by_candidates.clone_from(&cycle.plan.candidates);
     (outcome, results)
 }
 
@@ -50,15 +54,17 @@ fn run_steps(
     results: &mut StepResults,
 ) -> Result<Outcome, Halt> {
     let feasibility = results.feasibility.insert(filter(cycle, cluster)?);
-    // As in kube-scheduler, a pod goes to the node that was cleared for it without looking further.
-    if let Some(row) = cycle.nominated_row(cluster).filter(|&row| feasibility.feasible.contains(row)) {
-        feasibility.feasible = Rows::of(cluster, [row]);
-    }
+    feasibility.keep_to_nominated(cycle.nominated_row(cluster), cluster);
+    // A replay is about the decision alone, and what was compared with it has been recorded.
+    let compares = cycle.past.is_none();
     if feasibility.feasible.count() == 0 {
+        if compares {
+            compare_candidates(cycle, cluster, None)?;
+        }
         return Ok(Outcome::Pending(unschedulable(cycle, cluster, feasibility, spared, waits)));
     }
-    let narrowed = cycle.consultation.as_mut().map(|consultation| consultation.narrow(&feasibility.feasible));
-    let offered = narrowed.as_ref().unwrap_or(&feasibility.feasible);
+    results.narrowed = narrow(cycle, cluster, &feasibility.feasible);
+    let offered = results.narrowed.as_ref().unwrap_or(&feasibility.feasible);
     let best = match offered.bits().minimum() {
         Some(only) if offered.count() == 1 => only as Row,
         _ => {
@@ -66,10 +72,33 @@ fn run_steps(
             ranking.pick(cluster, offered, &mut cycle.rng)
         }
     };
-    let row = cycle.consultation.as_mut().map_or(best, |consultation| consultation.choose(best, offered));
+    let row = choose(cycle, cluster, best, offered);
     let placement = place_on(cycle, cluster, row, feasibility)?;
-    try_shadows(cycle, cluster, best, offered, &feasibility.capacity, results.ranking.as_ref())?;
+    if compares {
+        try_shadows(cycle, cluster, best, offered, &feasibility.capacity, results.ranking.as_ref())?;
+        compare_candidates(cycle, cluster, Some(best))?;
+    }
     Ok(Outcome::Placed(placement))
+}
+
+/// The nodes that are to be scored, if some have become feasible only while a worker was being asked.
+fn narrow(cycle: &mut Cycle, cluster: &Cluster, feasible: &Rows) -> Option<Rows> {
+    let Some(consultation) = &mut cycle.consultation else { return cycle.past?.offered(feasible, cluster) };
+    let offered = consultation.narrow(feasible);
+    let withheld = feasible.bits().difference(offered.bits());
+    cycle.circumstances.withheld = withheld.map(|row| cluster.node(row as Row).name().to_owned()).collect();
+    Some(offered)
+}
+
+/// `best`, unless a worker has been asked to reserve another node.
+fn choose(cycle: &mut Cycle, cluster: &Cluster, best: Row, offered: &Rows) -> Row {
+    let Some(consultation) = &mut cycle.consultation else {
+        let chosen = cycle.past.and_then(|past| cluster.row_of(past.chosen.as_ref()?));
+        return chosen.filter(|&row| offered.contains(row)).unwrap_or(best);
+    };
+    let row = consultation.choose(best, offered);
+    cycle.circumstances.chosen = (row != best).then(|| cluster.node(row).name().to_owned());
+    row
 }
 
 /// Runs the reservers for a node that has passed the predicates.

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use wasched_cluster::{Cluster, Committed, Effect, FieldError, Object, Transaction};
 
+use crate::circumstances::Circumstances;
 use crate::failure::{BrokenPromise, PolicyFailure};
 use crate::policy::Policy;
 use crate::tenant_rejection::TenantRejection;
@@ -17,8 +18,14 @@ pub struct Decision<T = Outcome> {
     pub outcome: T,
     /// Every call that failed, whether or not its failure policy let the pod go on.
     pub failures: Vec<PolicyFailure>,
-    /// What policies in shadow mode would have changed.
+    /// What policies in shadow mode would have changed, and candidates whose share does not hold the pod.
     pub shadows: Vec<ShadowNote>,
+    /// All of those that were compared with it, whether or not they would have changed it.
+    pub compared: Vec<Arc<Policy>>,
+    /// The candidates that took their stable versions' places in it.
+    pub by_candidates: Vec<Arc<Policy>>,
+    /// What it owed to timing.
+    pub circumstances: Circumstances,
     /// The policies whose promise of independent rows this cycle found to be false.
     pub broken_promises: Vec<BrokenPromise>,
     /// The time spent in calls to tenants' policies.
@@ -28,8 +35,16 @@ pub struct Decision<T = Outcome> {
 impl<T> Decision<T> {
     /// The same notes, with another outcome.
     pub fn map<U>(self, convert: impl FnOnce(T) -> U) -> Decision<U> {
-        let Self { outcome, failures, shadows, broken_promises, tenant_time } = self;
-        Decision { outcome: convert(outcome), failures, shadows, broken_promises, tenant_time }
+        Decision {
+            outcome: convert(self.outcome),
+            failures: self.failures,
+            shadows: self.shadows,
+            compared: self.compared,
+            by_candidates: self.by_candidates,
+            circumstances: self.circumstances,
+            broken_promises: self.broken_promises,
+            tenant_time: self.tenant_time,
+        }
     }
 }
 
@@ -40,6 +55,16 @@ pub enum Outcome {
     Placed(Placement),
     /// It has none.
     Pending(Pending),
+}
+
+impl Outcome {
+    /// The name of the pod's node, if it has one.
+    pub fn node(&self) -> Option<&str> {
+        match self {
+            Self::Placed(placement) => Some(&placement.node),
+            Self::Pending(_) => None,
+        }
+    }
 }
 
 /// A pod's node, and what goes with it.
@@ -141,7 +166,7 @@ pub enum Nomination {
     },
 }
 
-/// A placement that a policy in shadow mode would have changed.
+/// A decision that a policy in shadow mode, or a candidate, would have changed.
 #[derive(Clone, Debug)]
 pub struct ShadowNote {
     /// The policy.

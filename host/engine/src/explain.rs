@@ -18,10 +18,19 @@ pub struct Explanation {
     pub decision: Decision,
     /// Every node, by name. Empty if the pod was held, or a predicate failed.
     pub nodes: Vec<NodeReport>,
-    /// A policy's name with a line that it logged, in order.
+    /// A policy's title with a line that it logged, in order.
     pub logs: Vec<(String, String)>,
     /// Every call but those of preemption trials, in order.
     pub calls: Vec<TracedCall>,
+}
+
+/// How much of a cycle is reported.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Detail<'a> {
+    /// Every node with its particulars, and every call. Nothing is reused.
+    Full,
+    /// The node that is chosen, and the one of this name.
+    Against(Option<&'a str>),
 }
 
 /// What became of one node.
@@ -41,10 +50,10 @@ pub struct NodeReport {
     pub total: Option<u32>,
 }
 
-pub fn reports(cycle: &Cycle, cluster: &Cluster, results: &StepResults) -> Vec<NodeReport> {
+pub fn reports(cycle: &Cycle, cluster: &Cluster, results: &StepResults, rows: &[Row]) -> Vec<NodeReport> {
     let Some(feasibility) = &results.feasibility else { return Vec::new() };
     let report = |&row: &Row| {
-        let feasible = feasibility.feasible.contains(row);
+        let feasible = results.narrowed.as_ref().unwrap_or(&feasibility.feasible).contains(row);
         let ranking = results.ranking.as_ref().filter(|_| feasible);
         let scores = ranking.iter().flat_map(|ranking| &ranking.parts).filter_map(|(runner, weight, scores)| {
             Some((cycle.policy(*runner).name.clone(), u32::from(scores.0.as_ref()?[row as usize]) * weight))
@@ -58,7 +67,7 @@ pub fn reports(cycle: &Cycle, cluster: &Cluster, results: &StepResults) -> Vec<N
             total: ranking.map(|ranking| ranking.totals[row as usize]),
         }
     };
-    cluster.rows().iter().map(report).collect()
+    rows.iter().map(report).collect()
 }
 
 pub fn rejection(cycle: &Cycle, cluster: &Cluster, feasibility: &Feasibility, row: Row) -> Option<Rejection> {

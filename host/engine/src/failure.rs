@@ -18,12 +18,25 @@ pub struct PolicyFailure {
     pub failure: Failure,
     /// It was not called, because it has failed several times in a row for this namespace.
     pub resting: bool,
+    /// It was asked about a state that only might be, as in a search for victims.
+    pub is_in_trial: bool,
 }
 
 impl PolicyFailure {
-    /// Whether the pod went on without the policy.
+    pub(crate) fn new(policy: &Arc<Policy>, hook: Hook, failure: Failure) -> Self {
+        Self { policy: policy.clone(), hook, failure, resting: false, is_in_trial: false }
+    }
+
+    /// Whether the pod went on without the policy, or in a candidate's case with the stable version.
     pub fn is_ignored(&self) -> bool {
-        self.policy.failure_policy(self.hook) == FailurePolicy::Ignore
+        self.policy.is_candidate || self.policy.failure_policy(self.hook) == FailurePolicy::Ignore
+    }
+
+    /// What the policy did, such as `ran out of fuel`. A tenant that is over its budget is told whom to ask.
+    pub fn cause(&self) -> String {
+        let is_limited = self.failure.kind.is_over_budget() && self.policy.privileges().charged_to.is_some();
+        let advice = if is_limited { "; the cluster's administrator sets the most that a tenant may use" } else { "" };
+        format!("{}{advice}", self.failure)
     }
 
     /// The line for the pod's owner. It quotes no policy that can read what the owner may not.
@@ -36,13 +49,14 @@ impl PolicyFailure {
 
     fn subject(&self) -> String {
         let state = if self.resting { "is resting after repeated failures" } else { "failed" };
-        format!("plugin {:?} {state} in {}", self.policy.name, self.hook)
+        let version = if self.policy.is_candidate { "the candidate of " } else { "" };
+        format!("{version}plugin {:?} {state} in {}", self.policy.name, self.hook)
     }
 }
 
 impl fmt::Display for PolicyFailure {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        write!(formatter, "{}: it {}", self.subject(), self.failure)
+        write!(formatter, "{}: it {}", self.subject(), self.cause())
     }
 }
 

@@ -52,6 +52,13 @@ pub struct Feasibility {
 }
 
 impl Feasibility {
+    /// As in kube-scheduler, a pod goes to the node that was cleared for it without looking further.
+    pub fn keep_to_nominated(&mut self, nominated: Option<Row>, cluster: &Cluster) {
+        if let Some(row) = nominated.filter(|&row| self.feasible.contains(row)) {
+            self.feasible = Rows::of(cluster, [row]);
+        }
+    }
+
     /// The runner and cause of the rejection that is reported for a row.
     pub fn objection(&self, row: Row) -> Option<(usize, &Arc<Cause>)> {
         let narrowed =

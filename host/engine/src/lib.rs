@@ -10,6 +10,9 @@
 
 mod answer;
 mod breaker;
+mod candidate;
+mod circumstances;
+mod comparison;
 mod consultation;
 mod cycle;
 mod decide;
@@ -23,6 +26,7 @@ mod hold;
 mod kept;
 mod memo;
 mod message;
+mod plan;
 mod policy;
 mod policy_set;
 mod preempt;
@@ -43,11 +47,13 @@ mod unschedulable;
 mod wait;
 
 pub use answer::Filtered;
+pub use candidate::{Candidate, Share};
+pub use circumstances::{Circumstances, OldAnswer, Past, PastFailure};
 pub use decision::{Decision, Nomination, Outcome, Pending, PendingKind, Placement, ShadowNote};
 pub use explain::{Explanation, NodeReport};
 pub use failure::{BrokenPromise, PolicyFailure};
 pub use message::{digest_of_reasons, shorten_message};
-pub use policy::{Enforcement, FailurePolicy, MAX_WEIGHT, Policy, Preemption, Profile, Scope};
+pub use policy::{Enforcement, FailurePolicy, MAX_WEIGHT, Policy, Preemption, Profile, Provenance, Scope};
 pub use policy_set::{Awaited, PolicySet};
 pub use preempt::Spared;
 pub use privileges::{AllowedEffects, Privileges};

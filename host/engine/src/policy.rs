@@ -1,5 +1,6 @@
 //! Plugins in use: which, with what arguments, for which pods, and in what order.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
 use wasched_cluster::{Object, Selector};
@@ -9,6 +10,9 @@ use crate::privileges::Privileges;
 
 /// The greatest weight of a scorer. With it, the totals of hundreds of scorers still fit 32 bits.
 pub const MAX_WEIGHT: u32 = 100_000;
+
+/// No policy's name has a space.
+const CANDIDATE_SUFFIX: &str = " (candidate)";
 
 /// What becomes of a pod when a policy fails on it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -74,12 +78,45 @@ pub struct Policy {
     pub shadow: bool,
     /// If unset, a failed `score` is ignored and a failed `filter` or `reserve` is not.
     pub on_failure: Option<FailurePolicy>,
+    /// It is the next version of the policy of its name.
+    pub is_candidate: bool,
+    /// For people. No decision depends on it.
+    pub provenance: Provenance,
+}
+
+/// Where a version of a policy came from.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Provenance {
+    /// That of its object when this version was loaded. A file has none.
+    pub generation: Option<i64>,
+    /// Its source, with a registry's tag replaced by the digest that it led to.
+    pub reference: Option<String>,
 }
 
 impl Policy {
     /// A cluster policy of weight 1, enforced for every pod. `plugin` is what [`Plugin::validate`] returned.
     pub fn new(name: impl Into<String>, plugin: Plugin, setup: Setup) -> Self {
-        Self { name: name.into(), plugin, setup, scope: Scope::default(), weight: 1, shadow: false, on_failure: None }
+        Self {
+            name: name.into(),
+            plugin,
+            setup,
+            scope: Scope::default(),
+            weight: 1,
+            shadow: false,
+            on_failure: None,
+            is_candidate: false,
+            provenance: Provenance::default(),
+        }
+    }
+
+    /// Its name, in a form that tells a candidate from the stable version: `NAME (candidate)`.
+    pub fn title(&self) -> Cow<'_, str> {
+        if self.is_candidate { format!("{}{CANDIDATE_SUFFIX}", self.name).into() } else { self.name.as_str().into() }
+    }
+
+    /// The name of the policy that has this [`title`](Self::title).
+    pub fn name_in(title: &str) -> &str {
+        title.strip_suffix(CANDIDATE_SUFFIX).unwrap_or(title)
     }
 
     /// What it may read, cause and use.

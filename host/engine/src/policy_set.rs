@@ -6,6 +6,7 @@ use std::sync::Arc;
 use foldhash::HashSet;
 use wasched_cluster::Object;
 
+use crate::candidate::{Candidate, Share};
 use crate::policy::{Policy, Scope};
 
 /// The policies that run after those of every profile.
@@ -13,6 +14,8 @@ use crate::policy::{Policy, Scope};
 pub struct PolicySet {
     /// Those in force, in order.
     pub policies: Vec<Arc<Policy>>,
+    /// The next versions of some of those.
+    pub candidates: Vec<Candidate>,
     /// Those that cannot run, and that pods must wait for.
     pub awaited: Vec<Awaited>,
 }
@@ -24,6 +27,8 @@ pub struct Awaited {
     pub name: String,
     /// The pods that it will run for.
     pub scope: Scope,
+    /// If it is a candidate, the workloads among those that it will decide for.
+    pub share: Option<Share>,
     /// Namespaces whose pods go on without it.
     pub exempt_namespaces: Vec<String>,
     /// Why it cannot run and what can be done, on one printable line that the pod's owner may see.
@@ -31,10 +36,16 @@ pub struct Awaited {
 }
 
 impl PolicySet {
+    /// Every version that runs, stable ones first.
+    pub fn versions(&self) -> impl Iterator<Item = &Arc<Policy>> {
+        self.policies.iter().chain(self.candidates.iter().map(|candidate| &candidate.policy))
+    }
+
     /// The first policy that `pod` has to wait for. Without one, the pod may go on.
     pub fn holding(&self, pod: &Object) -> Option<&Awaited> {
         let is_exempt = |awaited: &Awaited| awaited.exempt_namespaces.iter().any(|name| name == pod.namespace());
-        self.awaited.iter().find(|awaited| awaited.scope.covers(pod) && !is_exempt(awaited))
+        let is_of_share = |awaited: &Awaited| awaited.share.is_none_or(|share| share.holds(&awaited.name, pod));
+        self.awaited.iter().find(|awaited| awaited.scope.covers(pod) && !is_exempt(awaited) && is_of_share(awaited))
     }
 
     /// Takes the policies out of force for which `obstacle` gives a reason. Pods wait for those that are required.
@@ -42,11 +53,12 @@ impl PolicySet {
         self.policies.retain(|policy| {
             let Some(why) = obstacle(policy) else { return true };
             if policy.enforcement().is_required() {
-                let name = policy.name.clone();
-                self.awaited.push(Awaited { name, scope: policy.scope.clone(), exempt_namespaces: Vec::new(), why });
+                self.awaited.push(Awaited::new(policy.name.clone(), policy.scope.clone(), why));
             }
             false
         });
+        self.candidates
+            .retain(|candidate| obstacle(&candidate.stable).or_else(|| obstacle(&candidate.policy)).is_none());
     }
 
     /// The scopes of the pods that this set and `other` may treat differently.
@@ -58,7 +70,16 @@ impl PolicySet {
         let in_other: HashSet<_> = other.policies.iter().map(Arc::as_ptr).collect();
         let policies = self.policies.iter().filter(move |policy| !in_other.contains(&Arc::as_ptr(policy)));
         let awaited = self.awaited.iter().filter(|awaited| !other.awaited.contains(awaited));
+        let candidates = self.candidates.iter().filter(|candidate| !other.candidates.contains(candidate));
+        let policies = policies.chain(candidates.map(|candidate| &candidate.stable));
         policies.map(|policy| &policy.scope).chain(awaited.map(|awaited| &awaited.scope))
+    }
+}
+
+impl Awaited {
+    /// It holds every pod in `scope`.
+    pub fn new(name: String, scope: Scope, why: String) -> Self {
+        Self { name, scope, share: None, exempt_namespaces: Vec::new(), why }
     }
 }
 

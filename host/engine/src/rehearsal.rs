@@ -5,9 +5,10 @@ use std::sync::Arc;
 use wasched_cluster::{Cluster, Effect, Object, Row};
 
 use crate::answer::Filtered;
-use crate::cycle::{Cycle, Mode, Plan};
+use crate::cycle::{Cycle, Mode};
 use crate::failure::{Halt, PolicyFailure};
 use crate::filter::filter;
+use crate::plan::Plan;
 use crate::policy::{FailurePolicy, Policy};
 use crate::reserve::reserve;
 use crate::runner::{Runner, TracedCall};

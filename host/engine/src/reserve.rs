@@ -28,7 +28,7 @@ pub fn reserve(cycle: &mut Cycle, cluster: &Cluster, row: Row) -> Result<Vec<Eff
 fn violation(cycle: &mut Cycle, runner: usize, why: &str) -> Halt {
     cycle.count_failure(runner, Hook::Reserve);
     let failure = Failure::from(FailureKind::Violation(printable(why)));
-    Halt::Failed(PolicyFailure { policy: cycle.policy(runner).clone(), hook: Hook::Reserve, failure, resting: false })
+    Halt::Failed(PolicyFailure::new(cycle.policy(runner), Hook::Reserve, failure))
 }
 
 fn problem_with<'a>(policy: &Policy, effect: &Effect, mut earlier: impl Iterator<Item = &'a Effect>) -> Option<String> {

@@ -14,6 +14,7 @@ use wasched_sandbox::{Called, Failure, FailureKind, Hook, Output, TracedRead};
 
 use crate::answer::Answer;
 use crate::breaker::Breaker;
+use crate::circumstances::OldAnswer;
 use crate::failure::{BrokenPromise, PolicyFailure};
 use crate::kept::{Keepable, Kept, KeptAnswers, Reply};
 use crate::policy::Policy;
@@ -45,6 +46,10 @@ pub struct HookStats {
     pub time: Duration,
     /// The fuel used by the calls that succeeded.
     pub fuel: u64,
+    /// The most that one of those used.
+    pub most_fuel: u64,
+    /// Likewise of memory, in bytes.
+    pub most_memory: usize,
 }
 
 /// What a policy is asked about, and in what manner.
@@ -107,7 +112,7 @@ impl<A> Need<A> {
 /// One call, with each of its reads.
 #[derive(Clone, Debug)]
 pub struct TracedCall {
-    /// The policy's name.
+    /// The policy's title.
     pub policy: String,
     /// The hook that was called.
     pub hook: Hook,
@@ -118,11 +123,13 @@ pub struct TracedCall {
 /// What the calls of one cycle have to report besides their answers.
 #[derive(Default)]
 pub struct CallNotes {
-    /// If details are wanted, each policy's name with a line that it logged.
+    /// If details are wanted, each policy's title with a line that it logged.
     pub logs: Vec<(String, String)>,
     /// If details are wanted.
     pub calls: Vec<TracedCall>,
     pub broken_promises: Vec<BrokenPromise>,
+    /// The workers' answers that this cycle has used, and that a fresh call might not repeat.
+    pub old_answers: Vec<OldAnswer>,
     pub tenant_time: Duration,
 }
 
@@ -270,7 +277,7 @@ impl Runner {
         let last = self.breakers[A::HOOK as usize].resting(question.pod.namespace(), question.now);
         let Some(failure) = last.filter(|_| question.may_rest).cloned() else { return Ok(()) };
         self.stats[A::HOOK as usize].failures += 1;
-        Err(PolicyFailure { policy: self.policy.clone(), hook: A::HOOK, failure, resting: true })
+        Err(PolicyFailure { resting: true, ..PolicyFailure::new(&self.policy, A::HOOK, failure) })
     }
 
     pub fn count_call(&mut self, hook: Hook, rows: usize, time: Duration) {
@@ -292,15 +299,17 @@ impl Runner {
         let breaker = &mut self.breakers[A::HOOK as usize];
         if question.wants_detail {
             let reads = result.as_ref().map_or_else(|failure| &failure.trace, |called| &called.trace).clone();
-            notes.calls.push(TracedCall { policy: self.policy.name.clone(), hook: A::HOOK, reads });
+            notes.calls.push(TracedCall { policy: self.policy.title().into_owned(), hook: A::HOOK, reads });
         }
         match result {
             Ok(mut called) => {
                 called.independent &= !self.has_broken_promise;
                 stats.fuel += called.fuel;
+                stats.most_fuel = stats.most_fuel.max(called.fuel);
+                stats.most_memory = stats.most_memory.max(called.memory);
                 breaker.succeeded(namespace);
                 if question.wants_detail {
-                    notes.logs.extend(called.log.iter().map(|line| (self.policy.name.clone(), line.clone())));
+                    notes.logs.extend(called.log.iter().map(|line| (self.policy.title().into_owned(), line.clone())));
                 }
                 Ok(called.map(A::part_of))
             }
@@ -309,7 +318,7 @@ impl Runner {
                 if question.may_rest && !matches!(failure.kind, FailureKind::Host(_)) {
                     breaker.failed(namespace, &failure, question.now);
                 }
-                Err(PolicyFailure { policy: self.policy.clone(), hook: A::HOOK, failure, resting: false })
+                Err(PolicyFailure::new(&self.policy, A::HOOK, failure))
             }
         }
     }

@@ -1,6 +1,5 @@
 //! The profiles and policies in force, and the ways to ask them about a pod.
 
-use std::borrow::Cow;
 use std::hash::Hasher;
 use std::sync::Arc;
 use std::task::Waker;
@@ -10,14 +9,16 @@ use foldhash::HashMap;
 use wasched_cluster::{Cluster, Object, Reads, Row};
 use wasched_sandbox::Hook;
 
+use crate::circumstances::{Circumstances, Past};
 use crate::consultation::{Consultation, Service};
-use crate::cycle::{Cycle, Mode, Plan};
-use crate::decide::{StepResults, decide, place_on};
+use crate::cycle::{Cycle, Mode};
+use crate::decide::{decide, place_on};
 use crate::decision::{Decision, Outcome, Placement};
-use crate::explain::{Explanation, rejection, reports};
-use crate::failure::Halt;
+use crate::explain::{Detail, Explanation, rejection, reports};
+use crate::failure::{Halt, PolicyFailure};
 use crate::filter::filter;
 use crate::hold::hold;
+use crate::plan::Planner;
 use crate::policy::{FailurePolicy, Policy, Profile};
 use crate::policy_set::PolicySet;
 use crate::preempt::Spared;
@@ -78,6 +79,22 @@ pub struct WorkerTime {
     pub has_ended: bool,
 }
 
+/// What a cycle is run for.
+struct Asking<'a> {
+    pod: &'a Object,
+    now: i64,
+    /// For a replay.
+    past: Option<&'a Circumstances>,
+    /// The failures of the candidates whose stable versions answer instead.
+    fallbacks: Vec<PolicyFailure>,
+}
+
+impl<'a> Asking<'a> {
+    fn new(pod: &'a Object, now: i64) -> Self {
+        Self { pod, now, past: None, fallbacks: Vec::new() }
+    }
+}
+
 /// Decides where pods go.
 ///
 /// It remembers answers about the [`Cluster`] that it is asked about, so it must always be the same one. Its methods try
@@ -85,11 +102,8 @@ pub struct WorkerTime {
 pub struct Scheduler {
     options: Options,
     profiles: Vec<Profile>,
-    /// For each profile, its own policies.
-    plans: Vec<Plan>,
-    /// The policies of the profiles, then from `added_from` on those that were added.
+    planner: Planner,
     runners: Vec<Runner>,
-    added_from: usize,
     set: PolicySet,
     waits: SharedWaits,
     /// If set, `try_decide` and `try_decide_on` wait for no worker.
@@ -102,31 +116,11 @@ pub struct Scheduler {
 impl Scheduler {
     /// A pod takes the profile named by its `schedulerName`, or else the first.
     pub fn new(profiles: Vec<Profile>, options: Options) -> Self {
-        let mut runners: Vec<Runner> = Vec::new();
-        let mut enlist = |policy: &Arc<Policy>, hook| {
-            let index = runners.iter().position(|runner| Arc::ptr_eq(&runner.policy, policy)).unwrap_or_else(|| {
-                runners.push(Runner::new(policy.clone()));
-                runners.len() - 1
-            });
-            policy.plugin.has(hook).then_some(index)
-        };
-        let mut plan = |profile: &Profile| Plan {
-            predicates: profile.predicates.iter().filter_map(|policy| enlist(policy, Hook::Filter)).collect(),
-            scorers: profile
-                .scorers
-                .iter()
-                .filter_map(|(policy, weight)| Some((enlist(policy, Hook::Score)?, *weight)))
-                .collect(),
-            reservers: profile.reservers.iter().filter_map(|policy| enlist(policy, Hook::Reserve)).collect(),
-            preemption: profile.preemption,
-            ..Plan::default()
-        };
-        let plans = profiles.iter().map(&mut plan).collect();
+        let (planner, runners) = Planner::new(&profiles);
         Self {
             options,
             profiles,
-            plans,
-            added_from: runners.len(),
+            planner,
             runners,
             set: PolicySet::default(),
             waits: SharedWaits::default(),
@@ -139,14 +133,14 @@ impl Scheduler {
     /// Replaces the policies that run after those of every profile: cluster policies in the given order, then tenants'.
     /// What is remembered about a policy stays if it is the same `Arc` as before.
     pub fn set_policies(&mut self, set: PolicySet) {
-        let earlier = self.runners.drain(self.added_from..).map(|runner| (Arc::as_ptr(&runner.policy), runner));
-        let mut earlier: HashMap<_, _> = earlier.collect();
-        let mut policies = set.policies.clone();
-        policies.sort_by_key(|policy| policy.privileges().charged_to.is_some());
-        let runner = |policy: Arc<Policy>| earlier.remove(&Arc::as_ptr(&policy)).unwrap_or_else(|| Runner::new(policy));
-        self.runners.extend(policies.into_iter().map(runner));
+        self.planner.follow(&set, &mut self.runners);
         self.set = set;
         self.waits.close_all();
+    }
+
+    /// As given.
+    pub fn options(&self) -> Options {
+        self.options
     }
 
     /// The profiles, as given.
@@ -175,7 +169,9 @@ impl Scheduler {
     /// As [`decide`](Self::decide), but nobody is evicted from the nodes that are `spared`.
     pub fn decide_sparing(&mut self, cluster: &mut Cluster, pod: &Object, now: i64, spared: &Spared) -> Decision {
         let held = hold(pod, &self.set).map(Outcome::Pending);
-        self.in_cycle(pod, now, |cycle, waits| held.unwrap_or_else(|| decide(cycle, cluster, spared, waits).0))
+        self.ask(Asking::new(pod, now), |cycle, waits| {
+            held.clone().unwrap_or_else(|| decide(cycle, cluster, spared, waits).0)
+        })
     }
 
     /// From now on [`try_decide`](Self::try_decide) and [`try_decide_on`](Self::try_decide_on) wait for no worker.
@@ -196,7 +192,9 @@ impl Scheduler {
         spared: &Spared,
     ) -> Decision<Option<Outcome>> {
         let held = hold(pod, &self.set).map(Outcome::Pending);
-        self.consulting(pod, now, |cycle, waits| held.unwrap_or_else(|| decide(cycle, cluster, spared, waits).0))
+        self.consulting(pod, now, |cycle, waits| {
+            held.clone().unwrap_or_else(|| decide(cycle, cluster, spared, waits).0)
+        })
     }
 
     /// Filters and reserves again for a pod whose node is chosen already. The error says why it may no longer go there.
@@ -210,8 +208,8 @@ impl Scheduler {
     ) -> Decision<Option<Result<Placement, String>>> {
         let held = hold(pod, &self.set);
         self.consulting(pod, now, |cycle, _| {
-            if let Some(pending) = held {
-                return Err(pending.message);
+            if let Some(pending) = &held {
+                return Err(pending.message.clone());
             }
             let feasibility = filter(cycle, cluster).map_err(|halt| cycle.message_of(&halt))?;
             if let Some(rejection) = rejection(cycle, cluster, &feasibility, row) {
@@ -250,7 +248,8 @@ impl Scheduler {
     /// Whether a pod that was given `wait` may now fit, or be refused for other reasons. The answer holds for all pods
     /// that share the wait. Only predicates that refused the pod are called, and only about nodes that have changed.
     pub fn is_worth_retrying(&mut self, cluster: &mut Cluster, pod: &Object, wait: &Wait, now: i64) -> Decision<bool> {
-        self.in_cycle(pod, now, |cycle, _| {
+        // A candidate's failure ends the wait, and the attempt falls back on the stable version.
+        self.in_cycle(&Asking::new(pod, now), |cycle, _| {
             wait.wake_rule().is_some_and(|rule| {
                 let mut rule = rule.borrow_mut();
                 recheck(cycle, cluster, &mut rule);
@@ -261,16 +260,45 @@ impl Scheduler {
 
     /// As [`decide`](Self::decide), with nothing reused, and with every node's verdict, particulars and scores.
     pub fn explain(&mut self, cluster: &mut Cluster, pod: &Object, now: i64) -> Explanation {
-        let held = hold(pod, &self.set).map(|pending| (Outcome::Pending(pending), StepResults::default()));
+        self.explain_nodes(cluster, Asking::new(pod, now), &Spared::default(), Detail::Full)
+    }
+
+    /// As [`explain`](Self::explain), for a decision that has been made. `cluster` is as it then was.
+    /// No policy rests, and no shadow or candidate is compared.
+    pub fn explain_past(&mut self, cluster: &mut Cluster, pod: &Object, past: Past) -> Explanation {
+        let asking = Asking { past: Some(past.circumstances), ..Asking::new(pod, past.now) };
+        self.explain_nodes(cluster, asking, past.spared, Detail::Full)
+    }
+
+    /// As [`explain_past`](Self::explain_past), at the cost of [`decide`](Self::decide). It reports only on the node
+    /// that the pod was given and on the one that it now gets, and has no particulars.
+    pub fn replay(&mut self, cluster: &mut Cluster, pod: &Object, past: Past) -> Explanation {
+        let asking = Asking { past: Some(past.circumstances), ..Asking::new(pod, past.now) };
+        self.explain_nodes(cluster, asking, past.spared, Detail::Against(past.node))
+    }
+
+    fn explain_nodes(&mut self, cluster: &mut Cluster, asking: Asking, spared: &Spared, detail: Detail) -> Explanation {
+        let held = hold(asking.pod, &self.set);
         let mut nodes = Vec::new();
         let mut logs = Vec::new();
         let mut calls = Vec::new();
-        let decision = self.in_cycle(pod, now, |cycle, waits| {
-            cycle.mode = Mode { reuse: false, wants_detail: true, ..cycle.mode };
-            let (outcome, results) = held.unwrap_or_else(|| decide(cycle, cluster, &Spared::default(), waits));
-            nodes = reports(cycle, cluster, &results);
-            logs = std::mem::take(&mut cycle.notes.logs);
-            calls = std::mem::take(&mut cycle.notes.calls);
+        let decision = self.ask(asking, |cycle, waits| {
+            if let Some(pending) = &held {
+                return Outcome::Pending(pending.clone());
+            }
+            if detail == Detail::Full {
+                cycle.mode = Mode { reuse: false, wants_detail: true, ..cycle.mode };
+            }
+            let (outcome, results) = decide(cycle, cluster, spared, waits);
+            let rows = match detail {
+                Detail::Full => cluster.rows().to_vec(),
+                Detail::Against(node) => {
+                    node.iter().chain(&outcome.node()).filter_map(|name| cluster.row_of(name)).collect()
+                }
+            };
+            nodes = reports(cycle, cluster, &results, &rows);
+            logs.append(&mut cycle.notes.logs);
+            calls.append(&mut cycle.notes.calls);
             outcome
         });
         Explanation { decision, nodes, logs, calls }
@@ -286,8 +314,8 @@ impl Scheduler {
         now: i64,
     ) -> Decision<Result<Verdicts, String>> {
         let awaited = self.set.holding(pod).map(ToString::to_string);
-        self.in_cycle(pod, now, |cycle, _| match awaited {
-            Some(message) => Err(message),
+        self.ask(Asking::new(pod, now), |cycle, _| match &awaited {
+            Some(message) => Err(message.clone()),
             None => verdicts(cycle, cluster, rows).map_err(|halt| cycle.message_of(&halt)),
         })
     }
@@ -300,7 +328,7 @@ impl Scheduler {
         rows: &[Row],
         now: i64,
     ) -> Decision<Result<Totals, String>> {
-        self.in_cycle(pod, now, |cycle, _| {
+        self.ask(Asking::new(pod, now), |cycle, _| {
             let scored = Rows::of(cluster, rows.iter().copied());
             let ranking = filter(cycle, cluster).and_then(|found| score(cycle, cluster, &scored, &found.capacity));
             ranking.map_err(|halt| cycle.message_of(&halt)).map(|ranking| Totals {
@@ -315,52 +343,69 @@ impl Scheduler {
         &mut self,
         pod: &Object,
         now: i64,
-        steps: impl FnOnce(&mut Cycle, &mut SharedWaits) -> T,
+        mut steps: impl FnMut(&mut Cycle, &mut SharedWaits) -> T,
     ) -> Decision<Option<T>> {
         let namespace = &pod.key().namespace;
         let waker = self.waker.clone();
         let mut consultation =
             self.consultations.remove(namespace).filter(|earlier| earlier.is_running() || earlier.is_about(pod));
-        let mut decision = self.in_cycle(pod, now, |cycle, waits| {
+        let own = consultation.as_ref().filter(|earlier| earlier.is_about(pod));
+        let fallbacks = own.map(|own| own.fallbacks().to_vec()).unwrap_or_default();
+        let mut decision = self.ask(Asking { fallbacks, ..Asking::new(pod, now) }, |cycle, waits| {
             if consultation.as_ref().is_some_and(Consultation::is_running) {
                 return None;
             }
-            let waker = waker.filter(|_| cycle.has_policy_in_worker());
+            let waker = waker.as_ref().filter(|_| cycle.has_policy_in_worker());
             cycle.consultation =
-                waker.map(|waker| consultation.take().unwrap_or_else(|| Consultation::new(pod, &waker)));
+                waker.map(|waker| consultation.take().unwrap_or_else(|| Consultation::new(pod, waker)));
+            cycle.consultation.iter_mut().for_each(|consultation| consultation.follow_fallbacks(&cycle.failures));
             let outcome = steps(cycle, waits);
-            consultation = cycle.consultation.take().filter(Consultation::is_running);
-            consultation.is_none().then_some(outcome)
+            consultation = cycle.consultation.take();
+            consultation.as_ref().is_none_or(|consultation| !consultation.is_running()).then_some(outcome)
         });
-        if let Some(consultation) = consultation {
+        if let Some(consultation) = consultation.filter(Consultation::is_running) {
             self.consultations.insert(namespace.clone(), consultation);
             // The cycle that has an outcome meets them again.
             decision.failures.clear();
             decision.shadows.clear();
+            decision.compared.clear();
+            decision.by_candidates.clear();
         }
         decision
     }
 
-    fn in_cycle<T>(
-        &mut self,
-        pod: &Object,
-        now: i64,
-        steps: impl FnOnce(&mut Cycle, &mut SharedWaits) -> T,
-    ) -> Decision<T> {
-        let profile = self.profiles.iter().position(|profile| *profile.name == *pod.pod().scheduler_name).unwrap_or(0);
-        let mut plan = self.plans.get(profile).map_or_else(Cow::default, Cow::Borrowed);
-        for (index, Runner { policy, .. }) in self.runners.iter().enumerate().skip(self.added_from) {
-            if policy.scope.covers(pod) {
-                plan.to_mut().add(index, policy);
+    /// Runs a cycle, and runs it again with the stable version of each candidate that has failed in it.
+    fn ask<T>(&mut self, mut asking: Asking, mut steps: impl FnMut(&mut Cycle, &mut SharedWaits) -> T) -> Decision<T> {
+        let mut broken_promises = Vec::new();
+        let mut tenant_time = Duration::ZERO;
+        loop {
+            let mut failed = Vec::new();
+            let mut decision = self.in_cycle(&asking, |cycle, waits| {
+                let outcome = steps(cycle, waits);
+                let is_planned = |policy| cycle.plan.candidates.iter().any(|planned| Arc::ptr_eq(planned, policy));
+                failed.extend(cycle.failures.iter().filter(|failure| is_planned(&failure.policy)).cloned());
+                outcome
+            });
+            broken_promises.append(&mut decision.broken_promises);
+            tenant_time += decision.tenant_time;
+            if failed.is_empty() {
+                return Decision { broken_promises, tenant_time, ..decision };
             }
+            asking.fallbacks.append(&mut failed);
         }
-        let accounted = plan.with_accounted_resources(pod, &self.runners);
-        let pod = accounted.as_ref().unwrap_or(pod);
+    }
+
+    fn in_cycle<T>(&mut self, asking: &Asking, steps: impl FnOnce(&mut Cycle, &mut SharedWaits) -> T) -> Decision<T> {
+        let plan = self.planner.plan(asking.pod, &self.runners, &asking.fallbacks);
+        let accounted = plan.with_accounted_resources(asking.pod, &self.runners);
+        let pod = accounted.as_ref().unwrap_or(asking.pod);
         // SipHash is specified, so a seed means the same on every machine and in every release.
         let mut seed = siphasher::sip::SipHasher13::new_with_keys(self.options.seed, 0);
         [pod.namespace(), "/", pod.name()].iter().for_each(|part| seed.write(part.as_bytes()));
         let mode = Mode { reuse: self.options.reuse, is_live: self.options.live, wants_detail: false };
-        let mut cycle = Cycle::new(pod, now, &plan, &mut self.runners, mode, seed.finish());
+        let mut cycle = Cycle::new(pod, asking.now, &plan, &mut self.runners, mode, seed.finish());
+        cycle.past = asking.past;
+        cycle.failures.clone_from(&asking.fallbacks);
         let outcome = steps(&mut cycle, &mut self.waits);
         cycle.finish(outcome)
     }

@@ -21,7 +21,10 @@ pub fn try_shadows(
 ) -> Result<(), Halt> {
     for &runner in &cycle.plan.shadows {
         match try_shadow(cycle, cluster, runner, chosen, offered, capacity, ranking) {
-            Ok(note) => cycle.shadows.extend(note),
+            Ok(note) => {
+                cycle.shadows.extend(note);
+                cycle.compared.push(cycle.policy(runner).clone());
+            }
             Err(Halt::Failed(failure)) => cycle.failures.push(failure),
             Err(Halt::AwaitsWorker) => return Err(Halt::AwaitsWorker),
         }

@@ -11,7 +11,7 @@ use wasched_sandbox::printable;
 /// Each version of a policy gets at most one line in this time.
 const LINE_INTERVAL: Duration = Duration::from_secs(10);
 
-/// By name, the policies that have failed.
+/// By title, the policies that have failed.
 #[derive(Default)]
 pub struct FailureLog(HashMap<String, Failed>);
 
@@ -27,7 +27,7 @@ impl FailureLog {
         for failure in failures {
             let now = Instant::now();
             let version = Arc::downgrade(&failure.policy);
-            let name = &failure.policy.name;
+            let name = &failure.policy.title().into_owned();
             if self.0.get(name).is_none_or(|failed| !failed.version.ptr_eq(&version)) {
                 self.0.retain(|_, failed| failed.version.strong_count() > 0);
                 self.0
@@ -40,7 +40,11 @@ impl FailureLog {
                 continue;
             }
             failed.next_line = now + LINE_INTERVAL;
-            let effect = if failure.is_ignored() { "pods go on without it" } else { "its pods wait" };
+            let effect = match failure.is_ignored() {
+                _ if failure.policy.is_candidate => "the stable version answers in its place",
+                true => "pods go on without it",
+                false => "its pods wait",
+            };
             tracing::warn!(
                 policy = name,
                 pod = printable(&pod.key().to_string()),

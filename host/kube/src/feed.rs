@@ -8,11 +8,14 @@ use std::collections::BTreeSet;
 use std::sync::{Arc, Mutex};
 
 use prometheus_client::registry::Registry;
-use tokio::sync::{mpsc, watch};
-use wasched_cluster::{Key, Object};
-use wasched_engine::{BrokenPromise, Decision, Policy, PolicyFailure, PolicySet, ShadowNote, TenantRejection};
+use tokio::sync::{mpsc, oneshot, watch};
+use wasched_cluster::{Cluster, Key, Object};
+use wasched_engine::{
+    BrokenPromise, Decision, Policy, PolicyFailure, PolicySet, Profile, Scheduler, ShadowNote, TenantRejection,
+};
 
 use crate::failure_log::FailureLog;
+use crate::mirror::Mirror;
 
 /// What the loader knows.
 #[derive(Clone, Debug, Default)]
@@ -23,6 +26,20 @@ pub struct PolicyView {
     pub completed_read: u64,
     /// Why policy objects cannot be read or watched at present.
     pub problem: Option<String>,
+    /// The share of time that the settings give one namespace's policies.
+    pub time_share: Option<f64>,
+}
+
+/// What a new version of a policy is tried on, away from the thread that schedules.
+pub struct ClusterCopy {
+    /// The cluster as it stands.
+    pub objects: Vec<Arc<Object>>,
+    /// The kinds that `objects` has all of.
+    pub kinds: Vec<Arc<str>>,
+    /// Some of the pods that have been deleted lately.
+    pub departed_pods: Vec<Arc<Object>>,
+    /// The scheduler's.
+    pub profiles: Vec<Profile>,
 }
 
 /// Asks for a consistent read of the cluster's policies, and of these namespaces'.
@@ -47,6 +64,10 @@ pub struct Report {
     pub failures: Vec<PolicyFailure>,
     /// As in [`Decision::shadows`].
     pub shadows: Vec<ShadowNote>,
+    /// As in [`Decision::compared`].
+    pub compared: Vec<Arc<Policy>>,
+    /// As in [`Decision::by_candidates`].
+    pub by_candidates: Vec<Arc<Policy>>,
     /// As in [`Decision::broken_promises`].
     pub broken_promises: Vec<BrokenPromise>,
     /// Policies that ran for this pod without a failure, for the first time since they last had one.
@@ -63,6 +84,8 @@ impl Report {
             node: None,
             failures: Vec::new(),
             shadows: Vec::new(),
+            compared: Vec::new(),
+            by_candidates: Vec::new(),
             broken_promises: Vec::new(),
             recovered: Vec::new(),
             tenant_rejections: Vec::new(),
@@ -78,6 +101,8 @@ pub struct PolicySource {
     pub read_requests: watch::Receiver<ReadRequest>,
     /// What the policies have done. None is dropped, so that the counts in their statuses are true.
     pub reports: mpsc::UnboundedReceiver<Report>,
+    /// Takes requests for the cluster, which are answered once the watches are synced.
+    pub copy_requests: mpsc::UnboundedSender<oneshot::Sender<ClusterCopy>>,
     /// Whether this replica is the one that writes to the cluster.
     pub leading: watch::Receiver<bool>,
     /// What `/metrics` serves.
@@ -91,6 +116,9 @@ pub struct PolicyFeed {
     view: PolicyView,
     read_requests: watch::Sender<ReadRequest>,
     reports: mpsc::UnboundedSender<Report>,
+    copy_requests: mpsc::UnboundedReceiver<oneshot::Sender<ClusterCopy>>,
+    /// Those that have been received, and not yet answered.
+    awaited_copies: Vec<oneshot::Sender<ClusterCopy>>,
     failure_log: FailureLog,
     leading: watch::Sender<bool>,
 }
@@ -102,10 +130,12 @@ impl PolicyFeed {
         let (read_requests, request_receiver) = watch::channel(ReadRequest::default());
         let (reports, report_receiver) = mpsc::unbounded_channel();
         let (leading, leading_receiver) = watch::channel(false);
+        let (copy_sender, copy_requests) = mpsc::unbounded_channel();
         let source = PolicySource {
             views: view_sender,
             read_requests: request_receiver,
             reports: report_receiver,
+            copy_requests: copy_sender,
             leading: leading_receiver,
             metrics,
         };
@@ -114,16 +144,41 @@ impl PolicyFeed {
             view: PolicyView::default(),
             read_requests,
             reports,
+            copy_requests,
+            awaited_copies: Vec::new(),
             failure_log: FailureLog::default(),
             leading,
         };
         (feed, source)
     }
 
-    /// Waits until [`refresh`](Self::refresh) has something to take in or to complain of.
+    /// Waits until [`refresh`](Self::refresh) or [`send_copies`](Self::send_copies) has something to do.
     pub(crate) async fn changed(&mut self) {
-        let _ = self.views.changed().await;
-        self.views.mark_changed();
+        tokio::select! {
+            _ = self.views.changed() => self.views.mark_changed(),
+            Some(request) = self.copy_requests.recv() => self.awaited_copies.push(request),
+        }
+    }
+
+    /// Answers the loader's requests for the cluster. Each takes a pointer to every object, and copies none.
+    pub(crate) fn send_copies(&mut self, mirror: &Mirror, cluster: &Cluster, scheduler: &Scheduler) {
+        self.awaited_copies.extend(std::iter::from_fn(|| self.copy_requests.try_recv().ok()));
+        self.awaited_copies.retain(|request| !request.is_closed());
+        if self.awaited_copies.is_empty() || !mirror.is_synced() {
+            return;
+        }
+        for request in self.awaited_copies.drain(..) {
+            let _ = request.send(ClusterCopy {
+                objects: cluster.all_objects().cloned().collect(),
+                kinds: mirror.listed_kinds().cloned().collect(),
+                departed_pods: mirror.departed_pods().cloned().collect(),
+                profiles: scheduler.profiles().to_vec(),
+            });
+        }
+    }
+
+    pub(crate) fn time_share(&self) -> Option<f64> {
+        self.view.time_share
     }
 
     /// Takes in the loader's latest view. Returns whether its set is another.
@@ -164,20 +219,23 @@ impl PolicyFeed {
 
     /// Logs a decision's failures, and passes them on with its shadow notes. `node` is the one that the pod was given.
     pub(crate) fn report<T>(&mut self, pod: &Object, node: Option<&str>, decision: &Decision<T>) {
-        let Decision { failures, shadows, broken_promises, .. } = decision;
+        let Decision { failures, shadows, compared, by_candidates, broken_promises, .. } = decision;
         for broken in broken_promises {
             tracing::warn!(policy = broken.policy.name, "{broken}");
         }
         self.failure_log.log(pod, failures);
         // Only a cycle that ends with a node is sure to have called every policy.
         let recovered = if node.is_some() { self.failure_log.take_recovered(pod, failures) } else { Vec::new() };
-        if failures.is_empty() && shadows.is_empty() && broken_promises.is_empty() && recovered.is_empty() {
+        let has_only_stable_versions = compared.is_empty() && by_candidates.is_empty();
+        if failures.is_empty() && has_only_stable_versions && broken_promises.is_empty() && recovered.is_empty() {
             return;
         }
         let _ = self.reports.send(Report {
             node: node.map(str::to_owned),
             failures: failures.clone(),
             shadows: shadows.clone(),
+            compared: compared.clone(),
+            by_candidates: by_candidates.clone(),
             broken_promises: broken_promises.clone(),
             recovered,
             ..Report::about(pod)

@@ -3,6 +3,7 @@
 mod api;
 mod connection;
 mod credentials;
+mod departed;
 mod discovery;
 mod extender;
 mod failure_log;
@@ -17,7 +18,7 @@ pub mod watch;
 pub use api::ApiError;
 pub use connection::Connection;
 pub use extender::Extender;
-pub use feed::{PolicyFeed, PolicySource, PolicyView, ReadRequest, Report};
+pub use feed::{ClusterCopy, PolicyFeed, PolicySource, PolicyView, ReadRequest, Report};
 pub use live::{Lease, Live};
 pub use mirror::Mirror;
 pub use monitor::{Monitor, text_response};

@@ -97,7 +97,7 @@ impl Monitor {
     /// Sets what `/metrics` says that each policy in force has cost.
     pub fn publish_costs(&self, scheduler: &Scheduler) {
         let mut costs: Vec<_> =
-            scheduler.stats().map(|(policy, hook, stats)| (policy.name.clone(), hook, stats)).collect();
+            scheduler.stats().map(|(policy, hook, stats)| (policy.title().into_owned(), hook, stats)).collect();
         // Profiles that give a plugin different arguments each have a policy of its name.
         costs.sort_by(|left, right| (&left.0, left.1 as usize).cmp(&(&right.0, right.1 as usize)));
         costs.dedup_by(|(name, hook, more), (kept_name, kept_hook, sum)| {

@@ -52,7 +52,6 @@ enum OnFailure {
 
 impl Declared {
     /// The problem lists all that is wrong.
-    #[allow(dead_code, reason = "`Settings::admit` reads a draft, to add what the settings forbid")]
     pub fn spec(&self) -> Result<Spec, Problem> {
         let mut problems = Problems::default();
         Draft::read(self, &mut problems).finish(problems)

@@ -63,7 +63,6 @@ impl Settings {
     }
 
     /// The greatest budget that a policy may ask for.
-    #[allow(dead_code)]
     pub(crate) fn greatest_budget(&self, declared: &Declared) -> Budget {
         self.limits(declared).map_or(Budget { fuel: MAX_FUEL, memory: Budget::MAX_MEMORY }, |limits| limits.max_budget)
     }

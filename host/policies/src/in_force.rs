@@ -5,16 +5,16 @@
 
 use std::sync::Arc;
 
-use serde_json::Value;
-use wasched_engine::{Awaited, Policy, PolicySet};
+use wasched_engine::{Awaited, Candidate, Policy, PolicySet, Share};
 use wasched_manifests::{Document, InputError, Problem};
 use wasched_sandbox::printable;
 
+use crate::candidate::Role;
 use crate::load::{Chosen, Loading, choose};
 use crate::object::Declared;
 use crate::quota;
 use crate::refusal::{Reason, Refusal};
-use crate::reported::{HOLDING_PODS, InForce, READY, Reported};
+use crate::reported::{HOLDING_PODS, READY, Reported};
 use crate::standing::{History, Refused, Standing, State, enforcement};
 
 impl Loading {
@@ -30,7 +30,8 @@ impl Loading {
         let over_quota = self.settings.over_quota(chosen.iter().map(|one| &one.declared));
         let mut set = PolicySet::default();
         let mut surplus = Vec::new();
-        for Chosen { declared, origin, reported } in &chosen {
+        for Chosen { declared: whole, origin, reported } in &chosen {
+            let declared = &whole.stable();
             let is_over_quota = over_quota.contains(&declared.id);
             let (state, in_force) = match reported_state(declared, reported) {
                 Some(state) => match self.load_reported(declared, reported).await {
@@ -42,7 +43,7 @@ impl Loading {
                     }
                 },
                 None if is_over_quota => (State::Refused(self.settings.too_many(declared).into()), None),
-                None => match self.load(declared).await {
+                None => match self.load(declared, Role::Stable).await {
                     Ok(policy) => (State::Ready, Some(policy)),
                     Err(refused) => {
                         (State::Refused(refused), self.load_reported(declared, reported).await.ok().flatten())
@@ -64,10 +65,39 @@ impl Loading {
                 system_namespaces: reported.exempt_namespaces.as_ref().unwrap_or(&self.system_namespaces),
             };
             if is_over_quota { &mut surplus } else { &mut set.awaited }.extend(standing.awaited());
+            if let Some(stable) = &in_force {
+                match self.load_running_candidate(whole, reported, stable).await {
+                    Ok(candidate) => set.candidates.extend(candidate),
+                    Err(problem) if declared.file.is_some() => return Err(origin.error(problem)),
+                    Err(problem) => {
+                        set.awaited.extend(unknowable_share(stable, reported, &problem));
+                        warn(origin.error(problem));
+                    }
+                }
+            }
             set.policies.extend(in_force);
         }
         set.awaited.extend(quota::summarize(surplus));
         Ok(set)
+    }
+
+    /// The candidate that the status says is running. Where the status is not about the present spec, the declared one.
+    async fn load_running_candidate(
+        &self,
+        declared: &Declared,
+        reported: &Reported,
+        stable: &Arc<Policy>,
+    ) -> Result<Option<Candidate>, Problem> {
+        if reported_state(declared, reported).is_none() {
+            return self.load_candidate(declared, stable, None).await;
+        }
+        let Some(running) = &reported.candidate else { return Ok(None) };
+        let Some(Ok((promoted, _))) = declared.candidate() else { return Ok(None) };
+        if promoted.revision(&running.digest) != running.revision {
+            return Err(Problem::at("status.candidate", "an earlier candidate is running, whose spec is not recorded"));
+        }
+        let candidate = self.load_candidate(declared, stable, Some(running)).await?;
+        Ok(candidate.map(|candidate| Candidate { share: Share(running.percent), ..candidate }))
     }
 
     /// The version that the status says is in force, if it names one.
@@ -77,13 +107,16 @@ impl Loading {
             let text = format!("the version in force, {}, cannot be loaded here: {why}", in_force.digest);
             Problem::at("status.inForce", text)
         };
-        let mut version = version_of(declared, in_force).ok_or_else(|| cannot("its spec is not recorded".into()))?;
-        version.body["spec"]["digest"] = in_force.digest.as_str().into();
-        self.load(&version).await.map(Some).map_err(|Refused { refusal, .. }| match refusal.reason {
-            Reason::Forbidden => cannot(format!("{}; give the scheduler's --policy-settings", refusal.problem)),
-            Reason::Unverified => cannot("its source now holds another component, or one that is not signed".into()),
-            _ => cannot(refusal.problem.to_string()),
-        })
+        let version = in_force.version_of(declared).ok_or_else(|| cannot("its spec is not recorded".into()))?;
+        self.load(&version.pinned(&in_force.digest, None), Role::Stable).await.map(Some).map_err(
+            |Refused { refusal, .. }| match refusal.reason {
+                Reason::Forbidden => cannot(format!("{}; give the scheduler's --policy-settings", refusal.problem)),
+                Reason::Unverified => {
+                    cannot("its source now holds another component, or one that is not signed".into())
+                }
+                _ => cannot(refusal.problem.to_string()),
+            },
+        )
     }
 }
 
@@ -102,24 +135,18 @@ fn reported_state(declared: &Declared, reported: &Reported) -> Option<State> {
     Some(State::Refused(Refused { refusal, only_scores }))
 }
 
-fn version_of(declared: &Declared, in_force: &InForce) -> Option<Declared> {
-    let mut version = declared.clone();
-    match &in_force.spec {
-        Some(spec) => version.body["spec"] = serde_json::from_str(spec).ok().filter(Value::is_object)?,
-        None if in_force.generation == declared.generation && declared.body["spec"].is_object() => {}
-        None => return None,
-    }
-    Some(version)
-}
-
 /// Any answer for the pods of a required policy that cannot be run here would be a guess. Others get only a warning.
 fn unknowable(declared: &Declared, reported: &Reported, problem: &Problem) -> Option<Awaited> {
     let in_force = reported.in_force.as_ref()?;
-    let version = version_of(declared, in_force).unwrap_or_else(|| declared.clone());
-    enforcement(&version, in_force.only_scores()).is_required().then(|| Awaited {
-        name: declared.id.to_string(),
-        scope: version.scope(),
-        exempt_namespaces: Vec::new(),
-        why: printable(&problem.to_string()),
-    })
+    let version = in_force.version_of(declared).unwrap_or_else(|| declared.clone());
+    enforcement(&version, in_force.only_scores())
+        .is_required()
+        .then(|| Awaited::new(declared.id.to_string(), version.scope(), printable(&problem.to_string())))
+}
+
+/// As [`unknowable`], for the pods that a running candidate decides for.
+fn unknowable_share(stable: &Policy, reported: &Reported, problem: &Problem) -> Option<Awaited> {
+    let share = Share(reported.candidate.as_ref()?.percent);
+    let awaited = Awaited::new(stable.name.clone(), stable.scope.clone(), printable(&problem.to_string()));
+    stable.enforcement().is_required().then_some(Awaited { share: Some(share), ..awaited })
 }

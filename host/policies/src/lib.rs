@@ -7,6 +7,7 @@
 //! Offline commands go that way once, with [`Loading::load_all`]. A running scheduler does so whenever a policy
 //! changes, away from the thread that schedules.
 
+mod candidate;
 mod cluster;
 mod config_map;
 mod draft;
@@ -29,6 +30,7 @@ mod settings;
 mod signature;
 mod source;
 mod standing;
+mod version;
 mod web;
 
 pub use cluster::cluster_documents;

@@ -3,16 +3,17 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use wasched_engine::{Policy, Scope};
+use wasched_engine::{Candidate, Policy, PolicySet, Provenance, Scope};
 use wasched_manifests::{Document, InputError, Origin, Problem};
 use wasched_sandbox::{CompileLimits, FailureKind, Hook, LoadError, Plugin, Sandbox};
 
+use crate::candidate::{Role, of_candidate};
 use crate::grants::Admitted;
 use crate::lookup::Lookup;
 use crate::object::{Declared, Id};
 use crate::oci::ManifestCache;
 use crate::refusal::{Reason, Refusal};
-use crate::reported::Reported;
+use crate::reported::{Reported, ReportedCandidate};
 use crate::settings::Settings;
 use crate::standing::Refused;
 
@@ -63,23 +64,45 @@ impl Loading {
     /// a cluster. One written in a file replaces a dumped one of its name, as applying it would.
     ///
     /// `namespace` is for a `SchedulingPolicy` that names none. It compiles on the calling thread's time.
-    pub async fn load_all(&self, documents: &[Document], namespace: &str) -> Result<Vec<Arc<Policy>>, InputError> {
+    pub async fn load_all(&self, documents: &[Document], namespace: &str) -> Result<PolicySet, InputError> {
         let chosen = choose(documents, namespace)?;
         let over_quota = self.settings.over_quota(chosen.iter().map(|one| &one.declared));
-        let mut policies = Vec::new();
+        let mut set = PolicySet::default();
         for Chosen { declared, origin, .. } in &chosen {
             if over_quota.contains(&declared.id) {
                 return Err(origin.error(self.settings.too_many(declared).problem));
             }
-            policies.push(self.load(declared).await.map_err(|refused| origin.error(refused.refusal.problem))?);
+            let stable = self.load(&declared.stable(), Role::Stable).await;
+            let stable = stable.map_err(|refused| origin.error(refused.refusal.problem))?;
+            let candidate = self.load_candidate(declared, &stable, None).await;
+            set.candidates.extend(candidate.map_err(|problem| origin.error(problem))?);
+            set.policies.push(stable);
         }
-        Ok(policies)
+        Ok(set)
     }
 
-    pub(crate) async fn load(&self, declared: &Declared) -> Result<Arc<Policy>, Refused> {
+    /// `declared` is one version of a policy.
+    pub(crate) async fn load(&self, declared: &Declared, role: Role) -> Result<Arc<Policy>, Refused> {
         let admitted = self.admit(declared)?;
         let fetched = self.fetch(&admitted, &ManifestCache::default()).await?;
-        validate(&admitted, &self.compile(declared, &fetched.wasm, self.settings.compile_limits(declared))?)
+        let plugin = self.compile(declared, &fetched.wasm, self.settings.compile_limits(declared))?;
+        validate(&admitted, &plugin, role, fetched.manifest.as_deref())
+    }
+
+    /// The candidate of a policy, if it has one. With `running`, only the component that a status names will do.
+    pub(crate) async fn load_candidate(
+        &self,
+        declared: &Declared,
+        stable: &Arc<Policy>,
+        running: Option<&ReportedCandidate>,
+    ) -> Result<Option<Candidate>, Problem> {
+        let Some((mut candidate, share)) = declared.candidate().transpose()? else { return Ok(None) };
+        if let Some(running) = running {
+            candidate = candidate.pinned(&running.digest, running.reference.as_deref());
+        }
+        let loaded = self.load(&candidate, Role::Candidate).await;
+        let policy = loaded.map_err(|refused| of_candidate(&refused.refusal.problem))?;
+        Ok(Some(Candidate { stable: stable.clone(), policy, share }))
     }
 
     pub(crate) fn admit(&self, declared: &Declared) -> Result<Admitted, Refusal> {
@@ -107,8 +130,13 @@ impl Loading {
     }
 }
 
-/// Calls the plugin, so it blocks, and needs a stack of 2 MiB.
-pub fn validate(Admitted { declared, spec, setup }: &Admitted, plugin: &Plugin) -> Result<Arc<Policy>, Refused> {
+/// Calls the plugin, so it blocks, and needs a stack of 2 MiB. `manifest` is as in [`Fetched`](crate::fetch::Fetched).
+pub fn validate(
+    Admitted { declared, spec, setup }: &Admitted,
+    plugin: &Plugin,
+    role: Role,
+    manifest: Option<&str>,
+) -> Result<Arc<Policy>, Refused> {
     let plugin = plugin.validate(setup).map_err(|failure| {
         let (reason, field) = match failure.kind {
             FailureKind::Host(_) | FailureKind::Worker(_) => (Reason::Unavailable, "spec.source"),
@@ -131,6 +159,11 @@ pub fn validate(Admitted { declared, spec, setup }: &Admitted, plugin: &Plugin) 
         weight: spec.weight,
         shadow: spec.shadow,
         on_failure: spec.on_failure,
+        is_candidate: role == Role::Candidate,
+        provenance: Provenance {
+            generation: Some(declared.generation).filter(|_| declared.file.is_none()),
+            reference: declared.reference(manifest),
+        },
         ..Policy::new(declared.id.to_string(), plugin, setup.clone())
     }))
 }

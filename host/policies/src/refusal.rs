@@ -19,6 +19,10 @@ pub enum Reason {
     ValidationFailed,
     /// It is a tenant's, and the kernel cannot confine its processes.
     NotConfined,
+    /// It failed on a pod on which the version in force does not.
+    FailedTrial,
+    /// It is the first version, and this cluster's pods take more than its budget.
+    OverBudget,
 }
 
 impl Reason {
@@ -32,6 +36,8 @@ impl Reason {
             Self::TooCostly => "TooCostly",
             Self::ValidationFailed => "ValidationFailed",
             Self::NotConfined => "NotConfined",
+            Self::FailedTrial => "FailedTrial",
+            Self::OverBudget => "OverBudget",
         }
     }
 
@@ -45,6 +51,8 @@ impl Reason {
             Self::TooCostly,
             Self::ValidationFailed,
             Self::NotConfined,
+            Self::FailedTrial,
+            Self::OverBudget,
         ];
         all.into_iter().find(|reason| reason.name() == name)
     }

@@ -2,6 +2,7 @@
 
 use wasched_cluster::{Requirement, Selector};
 use wasched_engine::{Awaited, Enforcement, FailurePolicy, Policy, Scope};
+use wasched_manifests::Problem;
 use wasched_sandbox::printable;
 
 use crate::object::Declared;
@@ -74,10 +75,8 @@ impl Standing<'_> {
             None => vec![self.declared.scope()],
         };
         let awaited = |scope| Awaited {
-            name: self.declared.id.to_string(),
-            scope,
             exempt_namespaces: self.exempt_namespaces().to_vec(),
-            why: self.why_for_owners(),
+            ..Awaited::new(self.declared.id.to_string(), scope, self.why_for_owners())
         };
         scopes.into_iter().map(awaited).collect()
     }
@@ -114,8 +113,7 @@ impl Standing<'_> {
     /// Why the declared version is not in force, for whoever may read the policy.
     pub fn why(&self) -> String {
         let State::Refused(refused) = self.state else { return "it is being fetched and compiled".into() };
-        let text = refused.refusal.problem.to_string();
-        printable(&text[..text.floor_char_boundary(MAX_MESSAGE_BYTES)])
+        message_of(&refused.refusal.problem)
     }
 
     /// The cause and the cure, for the owners of pods. They may not read a cluster policy's spec or output.
@@ -124,9 +122,14 @@ impl Standing<'_> {
         let id = &self.declared.id;
         let cause = match refusal.reason {
             Reason::InvalidSpec if id.namespace.is_none() => "its spec is not valid".to_owned(),
-            Reason::ValidationFailed if id.namespace.is_none() => "the plugin failed when it was checked".to_owned(),
+            Reason::ValidationFailed | Reason::FailedTrial if id.namespace.is_none() => {
+                "the plugin failed when it was checked".to_owned()
+            }
             _ => self.why(),
         };
+        if refusal.reason == Reason::OverBudget {
+            return cause;
+        }
         let cure = match (&self.declared.file, &id.namespace) {
             (Some(_), _) => "an administrator must correct or remove it in the scheduler's policy directory".to_owned(),
             (None, None) => format!("an administrator must correct or delete ClusterSchedulingPolicy {}", id.name),
@@ -134,6 +137,12 @@ impl Standing<'_> {
         };
         format!("{cause}; {cure}")
     }
+}
+
+/// A problem as one printable line that a status has room for.
+pub fn message_of(problem: &Problem) -> String {
+    let text = problem.to_string();
+    printable(&text[..text.floor_char_boundary(MAX_MESSAGE_BYTES)])
 }
 
 /// Scopes that together cover the pods of `scope` that `selector` does not match; all of it, if they would be many.

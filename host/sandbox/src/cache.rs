@@ -4,6 +4,7 @@
 //! A tenant's artifact is named for its namespace too, so that it is never found for a policy from anywhere else.
 
 use std::collections::HashMap;
+use std::ffi::OsStr;
 use std::fmt::Display;
 use std::fs::{self, DirBuilder};
 use std::hash::{DefaultHasher, Hash, Hasher};
@@ -18,6 +19,8 @@ use wasmtime::Engine;
 /// Beyond this the oldest files go, unless they are in use. A plugin in Python takes about 50 MB.
 const MAX_BYTES: u64 = 1 << 30;
 const EXTENSION: &str = "cwasm";
+/// Of the components themselves, which a running scheduler keeps beside their code.
+const COMPONENT_EXTENSION: &str = "component";
 
 /// `$WASCHED_CACHE_DIR`, or else `wasched/compiled` in the user's cache directory.
 pub fn default_cache_dir() -> Option<PathBuf> {
@@ -69,12 +72,22 @@ impl Cache {
     /// Returns whether the artifact is now there.
     pub fn put(&self, name: Name, artifact: &[u8]) -> bool {
         let _ = self.prune();
-        self.write(name, artifact).inspect_err(|error| self.report(error)).is_ok()
+        let checksum = Sha256::digest(artifact);
+        self.write(&self.path(name), &[artifact, &checksum]).inspect_err(|error| self.report(error)).is_ok()
+    }
+
+    /// Stores a component as it is. It is not pruned while the path is held.
+    pub fn put_component(&self, digest: &str, wasm: &[u8]) -> Option<Arc<PathBuf>> {
+        let path = self.hold_path(self.directory.join(digest.replace(':', "-")).with_extension(COMPONENT_EXTENSION));
+        self.write(&path, &[wasm]).inspect_err(|error| self.report(error)).is_ok().then_some(path)
     }
 
     /// The path of an artifact. It is not pruned while the path is held.
     pub fn hold(&self, name: Name) -> Arc<PathBuf> {
-        let path = self.path(name);
+        self.hold_path(self.path(name))
+    }
+
+    fn hold_path(&self, path: PathBuf) -> Arc<PathBuf> {
         let mut in_use = self.in_use();
         in_use.retain(|_, held| held.strong_count() > 0);
         in_use.get(&path).and_then(Weak::upgrade).unwrap_or_else(|| {
@@ -96,12 +109,11 @@ impl Cache {
         Ok(())
     }
 
-    fn write(&self, name: Name, artifact: &[u8]) -> io::Result<()> {
+    fn write(&self, path: &Path, parts: &[&[u8]]) -> io::Result<()> {
         self.make_directory()?;
         let mut file = tempfile::NamedTempFile::new_in(&self.directory)?;
-        file.write_all(artifact)?;
-        file.write_all(&Sha256::digest(artifact))?;
-        file.persist(self.path(name))?;
+        parts.iter().try_for_each(|part| file.write_all(part))?;
+        file.persist(path)?;
         Ok(())
     }
 
@@ -121,7 +133,8 @@ impl Cache {
 
     fn prune(&self) -> io::Result<()> {
         let paths = fs::read_dir(&self.directory)?.flatten().map(|entry| entry.path());
-        let ours = paths.filter(|path| path.extension().is_some_and(|extension| extension == EXTENSION));
+        let is_ours = |extension: &OsStr| extension == EXTENSION || extension == COMPONENT_EXTENSION;
+        let ours = paths.filter(|path| path.extension().is_some_and(is_ours));
         let mut files: Vec<_> = ours.filter_map(|path| Some((fs::metadata(&path).ok()?, path))).collect();
         files.sort_by_key(|(metadata, _)| std::cmp::Reverse(metadata.mtime()));
         let mut total = 0;

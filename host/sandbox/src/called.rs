@@ -34,7 +34,7 @@ impl<T> Called<T> {
 }
 
 /// What a hook answered. The parts that belong to other hooks are empty.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct Output {
     /// From `filter`.
     pub verdicts: Verdicts,

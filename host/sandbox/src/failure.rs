@@ -61,10 +61,10 @@ pub enum FailureKind {
     #[error("needs to read {0} of nodes; an administrator can add that to the settings' `tenants.nodeFields`")]
     NeedsNodeField(String),
     /// It used up this much fuel.
-    #[error("ran out of fuel ({0} units; check it for a loop, or raise its budget)")]
+    #[error("ran out of fuel ({0} units; it has a loop, or needs a larger budget)")]
     OutOfFuel(u64),
     /// It used up this much CPU time with fuel to spare.
-    #[error("ran out of CPU time ({0:?}; check it for a loop, or raise its fuel budget)")]
+    #[error("ran out of CPU time ({0:?}; it has a loop, or needs a larger fuel budget)")]
     OutOfTime(Duration),
     /// It asked for more memory than it may have.
     #[error("ran out of memory (it wanted {} MiB, and its budget is {} MiB)", .wanted.div_ceil(1 << 20), .limit >> 20)]
@@ -95,6 +95,11 @@ impl FailureKind {
             Self::Worker(_) => "worker",
             Self::Host(_) => "host",
         }
+    }
+
+    /// Whether it used more than its budget allows.
+    pub fn is_over_budget(&self) -> bool {
+        self.is_overrun() || matches!(self, Self::OutOfMemory { .. })
     }
 
     /// Whether it ran for too long.

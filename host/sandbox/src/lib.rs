@@ -31,6 +31,7 @@ mod job;
 mod link;
 mod linking;
 mod open_files;
+mod original;
 mod os;
 mod plugin;
 mod protocol;
@@ -63,8 +64,10 @@ pub use workers::{BackgroundCall, Progress};
 
 use crate::cache::{Cache, Name};
 use crate::code::{Code, Runtime};
+use crate::component_info::ComponentInfo;
 use crate::engine::Layout;
 use crate::open_files::OpenFiles;
+use crate::original::Original;
 use crate::plugin::Home;
 use crate::workers::{Artifact, Place, TenantCode, Workers};
 
@@ -106,7 +109,10 @@ impl Default for Settings {
 
 /// Loads plugins. Clones share one runtime, and may be used from several threads.
 #[derive(Clone)]
-pub struct Sandbox(Arc<Shared>);
+pub struct Sandbox {
+    shared: Arc<Shared>,
+    keeps_components: bool,
+}
 
 struct Shared {
     runtime: Arc<Runtime>,
@@ -122,17 +128,26 @@ impl Sandbox {
         let cache = settings.cache_dir.and_then(|directory| Cache::open(directory, &engine, settings.warn));
         let runtime = Runtime { linker: imports::linker(&engine).map_err(host_error)?, open_files: OpenFiles::new() };
         let workers = Workers::new(settings.program, settings.memory_limit, settings.worker_idle_time);
-        Ok(Self(Arc::new(Shared { runtime: Arc::new(runtime), cache, workers })))
+        Ok(Self { shared: Arc::new(Shared { runtime: Arc::new(runtime), cache, workers }), keeps_components: false })
+    }
+
+    /// The same sandbox, whose plugins can give back their [components](Plugin::component).
+    #[must_use]
+    pub fn keeping_components(&self) -> Self {
+        Self { keeps_components: true, ..self.clone() }
     }
 
     /// Whether there is a cache directory, and nobody but this user can write to it.
     pub fn has_private_cache(&self) -> bool {
-        self.0.cache.is_some()
+        self.shared.cache.is_some()
     }
 
     /// Loads a component from outside, compiling it in a child process within `limits` unless it is cached.
     pub fn load(&self, wasm: &[u8], limits: CompileLimits) -> Result<Plugin, LoadError> {
-        self.load_with(wasm, || compile::in_child(&self.0.workers, wasm, limits, Layout::Scheduler))
+        let (home, info, digest) =
+            self.load_with(wasm, || compile::in_child(&self.shared.workers, wasm, limits, Layout::Scheduler))?;
+        let original = self.keep(&digest, wasm);
+        Ok(Plugin::new(home, info, digest, wasm.len(), original))
     }
 
     /// As [`load`](Self::load), for a tenant. This process never links or runs what the compiler returns: only workers
@@ -141,35 +156,47 @@ impl Sandbox {
         compile::check_header(wasm)?;
         let digest = digest(wasm);
         let name = Name { digest: &digest, namespace: Some(namespace) };
-        let cache = self.0.cache.as_ref();
+        let cache = self.shared.cache.as_ref();
         let path = cache.map(|cache| cache.hold(name));
         let start = |compiled: Vec<u8>, is_cached: bool| {
             let bytes = compiled.len() as u64;
             let place = path.clone().filter(|_| is_cached).map_or(Place::InMemory(compiled), Place::Cached);
-            TenantCode::load(&self.0.workers, Artifact::new(namespace, bytes, place))
+            TenantCode::load(&self.shared.workers, Artifact::new(namespace, bytes, place))
         };
         let (code, info) = match cache.and_then(|cache| cache.get(name)).map(|compiled| start(compiled, true)) {
             // Code that another version of wasched compiled may not load.
             None | Some(Err(LoadError::Invalid(_))) => {
-                let compiled = compile::in_child(&self.0.workers, wasm, limits, Layout::Worker)?;
+                let compiled = compile::in_child(&self.shared.workers, wasm, limits, Layout::Worker)?;
                 let is_cached = cache.is_some_and(|cache| cache.put(name, &compiled));
                 start(compiled, is_cached)?
             }
             Some(started) => started?,
         };
-        Ok(Plugin::new(Home::Worker(code), info, digest, wasm.len()))
+        let original = self.keep(&digest, wasm);
+        Ok(Plugin::new(Home::Worker(code), info, digest, wasm.len(), original))
     }
 
     /// Loads a component that is part of this program, and so may be compiled in this process.
     pub fn load_embedded(&self, wasm: &'static [u8]) -> Result<Plugin, LoadError> {
-        self.load_with(wasm, || engine::compile(self.0.runtime.linker.engine(), wasm).map_err(LoadError::Invalid))
+        let compile = || engine::compile(self.shared.runtime.linker.engine(), wasm).map_err(LoadError::Invalid);
+        let (home, info, digest) = self.load_with(wasm, compile)?;
+        Ok(Plugin::new(home, info, digest, wasm.len(), Original::Embedded(wasm)))
     }
 
+    fn keep(&self, digest: &str, wasm: &[u8]) -> Original {
+        if !self.keeps_components {
+            return Original::Dropped;
+        }
+        let path = self.shared.cache.as_ref().and_then(|cache| cache.put_component(digest, wasm));
+        path.map_or_else(|| Original::InMemory(wasm.to_vec()), Original::Cached)
+    }
+
+    /// Also returns the component's digest.
     fn load_with(
         &self,
         wasm: &[u8],
         compile: impl FnOnce() -> Result<Vec<u8>, LoadError>,
-    ) -> Result<Plugin, LoadError> {
+    ) -> Result<(Home, ComponentInfo, String), LoadError> {
         compile::check_header(wasm)?;
         let digest = digest(wasm);
         let name = Name { digest: &digest, namespace: None };
@@ -178,15 +205,15 @@ impl Sandbox {
             // SAFETY: the artifact is our own compiler's, just now or through a cache that only this user can write to.
             #[allow(unsafe_code)]
             unsafe {
-                Component::deserialize(self.0.runtime.linker.engine(), artifact)
+                Component::deserialize(self.shared.runtime.linker.engine(), artifact)
             }
         };
-        let cached = self.0.cache.as_ref().and_then(|cache| cache.get(name));
+        let cached = self.shared.cache.as_ref().and_then(|cache| cache.get(name));
         let component = match cached.map(deserialize) {
             Some(Ok(component)) => component,
             _ => {
                 let artifact = compile()?;
-                if let Some(cache) = &self.0.cache {
+                if let Some(cache) = &self.shared.cache {
                     cache.put(name, &artifact);
                 }
                 deserialize(artifact).map_err(|error| {
@@ -194,7 +221,7 @@ impl Sandbox {
                 })?
             }
         };
-        let (loaded, info) = linking::link(&self.0.runtime.linker, &component).map_err(LoadError::Invalid)?;
-        Ok(Plugin::new(Home::InProcess(Code::new(&self.0.runtime, loaded)), info, digest, wasm.len()))
+        let (loaded, info) = linking::link(&self.shared.runtime.linker, &component).map_err(LoadError::Invalid)?;
+        Ok((Home::InProcess(Code::new(&self.shared.runtime, loaded)), info, digest))
     }
 }

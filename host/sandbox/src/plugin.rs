@@ -18,6 +18,7 @@ use crate::failure::{Failure, FailureKind};
 use crate::holdings::Holdings;
 use crate::instance;
 use crate::job::Job;
+use crate::original::Original;
 use crate::verdicts::Verdicts;
 use crate::workers::{BackgroundCall, TenantCode};
 
@@ -57,6 +58,7 @@ struct Linked {
     info: ComponentInfo,
     digest: String,
     size: usize,
+    original: Original,
 }
 
 /// Where a plugin's code is loaded.
@@ -72,8 +74,8 @@ impl fmt::Debug for Plugin {
 }
 
 impl Plugin {
-    pub(crate) fn new(home: Home, info: ComponentInfo, digest: String, size: usize) -> Self {
-        Self { linked: Arc::new(Linked { home, info, digest, size }), description: Arc::default() }
+    pub(crate) fn new(home: Home, info: ComponentInfo, digest: String, size: usize, original: Original) -> Self {
+        Self { linked: Arc::new(Linked { home, info, digest, size, original }), description: Arc::default() }
     }
 
     /// Whether the component exports `hook`, and has not said that it does not apply.
@@ -104,6 +106,11 @@ impl Plugin {
     /// The [`digest`] of the component.
     pub fn digest(&self) -> &str {
         &self.linked.digest
+    }
+
+    /// The component, if it is embedded or came from a sandbox that [keeps them](crate::Sandbox::keeping_components).
+    pub fn component(&self) -> std::io::Result<Vec<u8>> {
+        self.linked.original.read(self.digest())
     }
 
     /// The size of the component in bytes.

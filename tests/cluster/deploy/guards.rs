@@ -142,9 +142,10 @@ fn the_scheduler_has_no_further_rights(scheduler: &Api) {
         ("PATCH", Api::path("Node", "a")),
         ("PUT", Api::path("Lease", "kube-system/kube-scheduler")),
         ("PATCH", Api::path("SchedulingPolicy", "shop/mine")),
-        ("PATCH", Api::path("ConfigMap", "kube-system/wasched")),
+        ("PATCH", Api::path("ConfigMap", "shop/wasched-last-good-any")),
         ("DELETE", Api::path("PersistentVolumeClaim", "shop/data")),
     ] {
         assert_refused(scheduler.request(method, &path, Some(&json!({}))), "cannot");
     }
+    assert_refused(scheduler.try_patch("ConfigMap", "kube-system/wasched", json!({})), "may write only");
 }

@@ -115,6 +115,23 @@ fn with_the_charts_rights_and_arguments_everything_works() {
     assert_eq!(annotations["example.com/gpu-devices"], "0");
     assert_contains(annotations["wasched.io/policies"].as_str().unwrap(), "default/own@sha256:");
 
+    wait_until("the recording", || {
+        let mut explain = wasched();
+        explain.args(["explain", "low", "--recording"]).arg(root.path("var/lib/wasched/recording"));
+        String::from_utf8_lossy(&explain.output().unwrap().stdout)
+            .contains("was evicted from a to make room for default/high")
+    });
+    wait_until("the last good version", || json!(api.list("ConfigMap")).to_string().contains("version.json"));
+    for account in ["scheduler", "extender"].map(|name| plane.service_account(&format!("system/wasched-{name}"))) {
+        let refusals = [
+            account.try_patch("ConfigMap", "system/wasched", json!({"data": {"policy-settings.yaml": "{}"}})),
+            account.request("DELETE", &Api::path("ConfigMap", "system/wasched"), None),
+            account.try_create(&config_map("system/aws-auth", "key", b"")),
+        ];
+        refusals.into_iter().for_each(|refusal| assert_contains(&refusal.unwrap_err().message, "may write only"));
+        assert_eq!(account.try_create(&config_map("wasched-last-good-elsewhere", "key", b"")).unwrap_err().code, 403);
+    }
+
     let owner = plane.service_account("owner");
     stdout(&mut plane.kubectl("create rolebinding owner --clusterrole cluster-admin --serviceaccount default:owner"));
     let rewrite = || owner.try_patch("Pod", "recorded", json!({}).annotated("example.com/gpu-devices", "1"));

@@ -95,4 +95,9 @@ fn replicas_can_always_mount_their_cache() {
     let claim = "{.spec.replicas}{..volumeClaimTemplates[0].metadata.name}{..accessModes}{..requests.storage}";
     let shown = stdout(&mut plane.kubectl(&format!("get statefulset wasched-scheduler -o jsonpath={claim}")));
     assert_eq!(shown, r#"2cache["ReadWriteOnce"]2Gi"#);
+
+    stdout(&mut plane.kubectl("delete statefulset wasched-scheduler"));
+    stdout(&mut install("scheduler.recording.claimTemplate.resources.requests.storage=1Gi").unwrap());
+    let shown = stdout(&mut plane.kubectl(&format!("get statefulset wasched-scheduler -o jsonpath={claim}")));
+    assert_eq!(shown, r#"2recording["ReadWriteOnce"]1Gi"#);
 }

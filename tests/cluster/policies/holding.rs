@@ -45,13 +45,14 @@ fn a_policy_that_was_never_in_force_spares_the_system_and_says_loudly_whom_it_ho
     api.wait_until_bound(&held);
     wait_until("the metric to go", || wasched.metric("wasched_policy_held_pods", &[]) == 0.0);
 
-    // Both have been in force, and then their components are lost. That is remembered through any number of restarts.
+    // Both have been in force, and then every copy of them is lost. That is remembered through any number of restarts.
     let rule = files.write("rule.wasm", puppet(0));
     let preference = files.write("preference.wasm", scorer(MEMORY, ""));
     api.enforce(policy("rule", rule.to_str().unwrap(), json!({})).with(only("ruled")));
     api.enforce(policy("preference", preference.to_str().unwrap(), json!({})));
     drop(wasched);
     [rule, preference].iter().for_each(|path| std::fs::remove_file(path).unwrap());
+    api.request("DELETE", &Api::collection("ConfigMap", Some("ours")), None).unwrap();
     for name in ["second", "third"] {
         let _wasched = start(name);
         api.place("shop", "any");

@@ -2,19 +2,24 @@
 
 mod artifacts;
 mod built_in;
+mod candidates;
 mod directory;
 mod explaining;
 mod failures;
 mod freshness;
 mod holding;
 mod keyless;
+mod last_good;
 mod logins;
 mod parts;
 mod refusals;
+mod reloading;
+mod rollout;
 mod servers;
 mod sources;
 mod swapping;
 mod tenants;
+mod trials;
 #[cfg(target_os = "linux")]
 mod workers;
 
@@ -135,6 +140,16 @@ impl Policies for Api {
 fn assert_placed_on(api: &Api, namespace: &str, case: &str, node: &str) {
     let pods = [(); 6].map(|()| api.pod_of(namespace, case));
     assert_eq!(pods.map(|pod| api.wait_until_bound(&pod)), [node; 6]);
+}
+
+/// Starts a scheduler as a new pod would: no last good version is on its disk. Compiled code is, to save time.
+fn in_new_pod(command: std::process::Command, plane: &Plane) -> Wasched {
+    let cache = std::path::Path::new(env!("CARGO_TARGET_TMPDIR")).join("cache/wasched/compiled/last-good");
+    for owner in ["run wasched", "extender"] {
+        let identity = digest(format!("{} {owner}", plane.api.url).as_bytes()).replace(':', "-");
+        drop(std::fs::remove_dir_all(cache.join(identity)));
+    }
+    Wasched::start(command).ready()
 }
 
 /// The command for a scheduler with these `--policy-settings`.

@@ -122,6 +122,8 @@ fn a_tenant_overrules_nobody_evicts_nobody_and_annotates_only_under_its_own_pref
     let annotations = &api.get("Pod", &annotated)["metadata"]["annotations"];
     assert_eq!(*annotations, json!({own: "mine", PLACED_BY: format!("shop/rule@{}", digest(&puppet(0)))}));
     for key in ["rule.bank.tenant.wasched.io/note", "other.shop.tenant.wasched.io/note", PLACED_BY, "example.com/gpu"] {
+        // As an update it would not get past its trial.
+        api.delete("SchedulingPolicy", "shop/rule");
         api.enforce(rule(json!({"reserve": {"annotate": [key, "mine"]}})));
         let refused = api.pod_of("shop", "free");
         api.wait_until_refused(&refused, "failed in reserve");

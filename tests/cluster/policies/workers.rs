@@ -54,10 +54,10 @@ fn each_namespace_has_a_confined_worker_that_ends_with_the_scheduler() {
     command.env("PASSWORD", "hunter2");
     let mut wasched = Wasched::start(command).ready();
     api.enforce(policy("cluster", "configmap://shop/code/p.wasm", json!({})));
+    assert_eq!(workers_of(wasched.id()), [0; 0]);
     api.enforce(policy("shop/rule", CODE, require("ssd")));
     api.enforce(policy("shop/another", CODE, json!({})));
     api.enforce(policy("bank/rule", CODE, require("hdd")));
-    assert_eq!(workers_of(wasched.id()), [0; 0]);
     assert_placed_on(api, "shop", "any", "ssd");
     assert_placed_on(api, "bank", "any", "hdd");
 

@@ -5,6 +5,7 @@ mod faults;
 mod leaders;
 mod operating;
 mod preemption;
+mod recording;
 mod volumes;
 mod waking;
 

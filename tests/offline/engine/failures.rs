@@ -115,8 +115,8 @@ fn a_pod_waits_for_a_policy_that_is_not_loaded() {
     let mut cluster = two_nodes();
     let mut scheduler = scheduler([], Options::default());
     let scope = Scope { namespace: Some(NAMESPACE.into()), ..Scope::default() };
-    let late = Awaited { name: "late".into(), scope, exempt_namespaces: Vec::new(), why: "still compiling".into() };
-    scheduler.set_policies(PolicySet { policies: Vec::new(), awaited: vec![late] });
+    let late = Awaited::new("late".into(), scope, "still compiling".into());
+    scheduler.set_policies(PolicySet { awaited: vec![late], ..PolicySet::default() });
     assert_eq!(pending(scheduler.decide(&mut cluster, &object(pod("p")), 0)).kind, PendingKind::PolicyNotLoaded);
     let mut elsewhere = pod("p");
     elsewhere["metadata"]["namespace"] = "other".into();

@@ -1,5 +1,6 @@
 //! The sandbox and the cycle, with real components and without the command line.
 
+mod candidates;
 mod derived;
 mod described;
 mod failures;
@@ -12,7 +13,7 @@ mod safety;
 mod traces;
 mod transactions;
 mod waking;
-mod workers;
+pub mod workers;
 
 use std::sync::{Arc, LazyLock};
 
@@ -49,7 +50,8 @@ pub fn tenant(mut policy: Policy, namespace: &str) -> Policy {
 /// The default profile, and then `policies`.
 pub fn scheduler(policies: impl IntoIterator<Item = Policy>, options: Options) -> Scheduler {
     let mut scheduler = Scheduler::new(DEFAULT_PROFILE.clone(), options);
-    scheduler.set_policies(PolicySet { policies: policies.into_iter().map(Arc::new).collect(), awaited: Vec::new() });
+    scheduler
+        .set_policies(PolicySet { policies: policies.into_iter().map(Arc::new).collect(), ..PolicySet::default() });
     scheduler
 }
 

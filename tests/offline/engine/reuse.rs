@@ -100,7 +100,7 @@ fn decisions_are_the_same_with_reuse_as_without_it_on_a_cluster_without_history(
                 let policy = puppet(random::survey(&mut world.rng));
                 policies.push(Arc::new(policy));
                 policies.drain(..policies.len().saturating_sub(2));
-                let set = PolicySet { policies: policies.clone(), awaited: Vec::new() };
+                let set = PolicySet { policies: policies.clone(), ..PolicySet::default() };
                 reusing.set_policies(set.clone());
                 fresh.set_policies(set);
             }

@@ -43,18 +43,18 @@ impl Wake for Unpark {
     }
 }
 
-fn waker() -> Waker {
+pub fn waker() -> Waker {
     Arc::new(Unpark(std::thread::current())).into()
 }
 
-fn not_waiting(policies: impl IntoIterator<Item = Policy>) -> Scheduler {
+pub fn not_waiting(policies: impl IntoIterator<Item = Policy>) -> Scheduler {
     let mut scheduler = scheduler(policies, Options::default());
     scheduler.stop_waiting_for_workers(waker());
     scheduler
 }
 
 /// Decides as the driver does. `meanwhile` runs after each read and each call. Also returns the number of calls.
-fn decide(
+pub fn decide(
     scheduler: &mut Scheduler,
     cluster: &mut Cluster,
     pod: &Object,
@@ -79,7 +79,7 @@ fn decide(
     unreachable!()
 }
 
-fn elsewhere(name: &str, cores: u32, node: &str) -> Object {
+pub fn elsewhere(name: &str, cores: u32, node: &str) -> Object {
     let mut pod = on(sized(name, cores, 0), node);
     pod["metadata"]["namespace"] = "elsewhere".into();
     object(pod)
@@ -278,7 +278,7 @@ fn a_kept_answer_needs_no_worker_and_a_change_in_the_tenants_own_namespace_is_ne
     for moment in 0.. {
         scheduler.set_policies(PolicySet {
             policies: vec![Arc::new(in_worker(json!({"filter": {"quota": ["counted", 1]}}), NAMESPACE))],
-            awaited: Vec::new(),
+            ..PolicySet::default()
         });
         cluster.remove(kind::POD, rival().key());
         let mut moments = 0..;

@@ -9,7 +9,8 @@
 use std::time::Duration;
 
 use wasched_cluster::Cluster;
-use wasched_driver::{Action, Event, Request, Step, Uptime, Work};
+use wasched_driver::{Action, Event, Report, Request, Step, Uptime, Work};
+use wasched_recording::Recorder;
 
 use super::checker::{Checker, Snapshot};
 use super::controllers::Controllers;
@@ -20,6 +21,8 @@ use super::replica::{Input, Replica};
 use super::server::Version;
 use super::world::World;
 use super::{trace, users};
+use crate::recording::assert_reproduced;
+use crate::support::Files;
 
 const USER_TURNS: u32 = 40;
 /// Longer than any backoff, and shorter than the five minutes after which the driver attempts parked pods anyway.
@@ -57,6 +60,10 @@ pub struct History<'w> {
     /// The longest pause between two turns of the users.
     users_pause_millis: u64,
     traced_up_to: Version,
+    /// The replicas take turns at one directory.
+    recording: Files,
+    recorder: Option<Recorder>,
+    decisions: usize,
     /// When the last turn was taken, apart from reads of the policies.
     last_turn: Uptime,
     steps_since_sleep: u32,
@@ -77,13 +84,38 @@ impl<'w> History<'w> {
             users_due: Uptime::ZERO,
             users_pause_millis: pick(&mut world.rng, &[200, 600, 1500]),
             traced_up_to: 0,
+            recording: Files::new(),
+            recorder: None,
+            decisions: 0,
             last_turn: Uptime::ZERO,
             steps_since_sleep: 0,
             at_rest_since: None,
             world,
         };
         history.record_changes("users");
-        while let End::ReplicaDied = history.run_replica() {}
+        while let End::ReplicaDied = history.run_recorded_replica() {}
+        history.check_recording();
+    }
+
+    fn run_recorded_replica(&mut self) -> End {
+        self.recorder = Some(Recorder::start(self.recording.path("recording"), 1 << 30).unwrap());
+        let end = self.run_replica();
+        self.recorder.take().into_iter().for_each(|recorder| recorder.finish(Duration::from_secs(120)));
+        end
+    }
+
+    fn check_recording(&mut self) {
+        let replayed = assert_reproduced(&self.recording.path("recording"));
+        assert_eq!(replayed.len(), self.decisions, "the recording lacks decisions");
+        for decision in replayed {
+            self.world.count("decision is replayed");
+            if !decision.by_candidates.is_empty() {
+                self.world.count("candidate decides");
+            }
+            if decision.failures.iter().any(|failure| failure.message.contains("resting")) {
+                self.world.count("resting policy is replayed");
+            }
+        }
     }
 
     fn run_replica(&mut self) -> End {
@@ -215,6 +247,7 @@ impl<'w> History<'w> {
     fn step(&mut self, replica: &mut Replica) -> Option<Uptime> {
         self.take_actions(replica, None);
         let before = Snapshot::of(replica.driver.cluster());
+        self.recorder.iter_mut().for_each(|recorder| recorder.follow(&mut replica.driver));
         let step = replica.driver.step();
         self.take_actions(replica, Some(&before));
         self.steps_since_sleep += 1;
@@ -259,7 +292,11 @@ impl<'w> History<'w> {
                     self.network.send(sent, self.world);
                 }
                 Action::ReadPolicies(_) => replica.begin_policy_read(&self.declared, self.world),
-                Action::Report(report) => self.checker.check_report(&report, before, replica, self.world),
+                Action::Report(report) => {
+                    self.decisions += usize::from(matches!(report, Report::Decided { .. }));
+                    self.recorder.iter_mut().for_each(|recorder| recorder.note(&report));
+                    self.checker.check_report(&report, before, replica, self.world);
+                }
             }
         }
     }

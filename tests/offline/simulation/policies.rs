@@ -3,7 +3,7 @@
 use std::sync::{Arc, LazyLock};
 
 use serde_json::json;
-use wasched_engine::{Awaited, Options, Policy, PolicySet, Profile, Scheduler};
+use wasched_engine::{Awaited, Candidate, Options, Policy, PolicySet, Profile, Scheduler, Share};
 
 use super::objects::{OUR_SCHEDULER, pick};
 use super::world::World;
@@ -60,6 +60,8 @@ impl Rule {
 struct Declared {
     rule: Rule,
     policy: Arc<Policy>,
+    /// It decides as `policy` does, or else always fails, so the checker need not know of it.
+    candidate: Option<Arc<Policy>>,
     is_loaded: bool,
 }
 
@@ -79,7 +81,14 @@ impl Policies {
         let earlier = self.declared.extract_if(.., |declared| declared.rule == rule).count();
         self.declared.retain(|declared| declared.rule != Rule::Failing && declared.is_loaded);
         if earlier == 0 || world.one_in(3) {
-            self.declared.push(Declared { rule, policy: rule.new_version(), is_loaded: !world.one_in(4) });
+            let policy = rule.new_version();
+            let behaviour = [Some(rule), Some(Rule::Failing), None][self.revision as usize % 3];
+            let candidate = behaviour.map(|behaviour| {
+                let mut candidate = Policy { is_candidate: true, ..Policy::clone(&policy) };
+                candidate.setup.args.clone_from(&behaviour.new_version().setup.args);
+                Arc::new(candidate)
+            });
+            self.declared.push(Declared { rule, policy, candidate, is_loaded: !world.one_in(4) });
         }
         self.next_revision(world);
     }
@@ -98,16 +107,13 @@ impl Policies {
 
     pub fn set(&self) -> PolicySet {
         let mut set = PolicySet::default();
-        for Declared { policy, is_loaded, .. } in &self.declared {
+        for Declared { policy, candidate, is_loaded, .. } in &self.declared {
             if *is_loaded {
                 set.policies.push(policy.clone());
+                let beside = |next| Candidate { stable: policy.clone(), policy: next, share: Share(50) };
+                set.candidates.extend(candidate.clone().map(beside));
             } else {
-                set.awaited.push(Awaited {
-                    name: policy.name.clone(),
-                    scope: policy.scope.clone(),
-                    exempt_namespaces: Vec::new(),
-                    why: "it is being fetched".into(),
-                });
+                set.awaited.push(Awaited::new(policy.name.clone(), policy.scope.clone(), "it is being fetched".into()));
             }
         }
         set

@@ -28,6 +28,7 @@ spec:
         - {name: Degraded, type: string, jsonPath: '.status.conditions[?(@.type=="Degraded")].status'}
         - {name: Age, type: date, jsonPath: .metadata.creationTimestamp}
         - {name: Refusals, type: integer, jsonPath: .status.refusals.count, priority: 1}
+        - {name: Candidate-Percent, type: integer, jsonPath: .status.candidate.percent, priority: 1}
         - {name: Digest, type: string, jsonPath: .status.inForce.digest, priority: 1}
         - {name: Message, type: string, jsonPath: '.status.conditions[?(@.type=="Ready")].message', priority: 1}
       schema:
@@ -127,6 +128,22 @@ spec:
                     memory:
                       description: Bytes of memory, as a quantity such as 64Mi.
                       x-kubernetes-int-or-string: true
+                candidate:
+                  description: >-
+                    The next version. It decides for its percent of workloads, and is compared with the stable version
+                    for the rest. Fields that are left out are the policy's own.
+                  type: object
+                  properties:
+                    source: {type: string, minLength: 1, maxLength: 2048}
+                    digest:
+                      description: If it is left out, the policy's own holds only for the policy's own source.
+                      type: string
+                      pattern: ^sha256:[0-9a-f]{64}$
+                    args:
+                      description: They replace the policy's own as a whole.
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                    percent: {type: integer, minimum: 0, maximum: 100, default: 0}
             status:
               description: What the scheduler has made of the policy.
               type: object
@@ -174,6 +191,21 @@ spec:
                     hooks:
                       type: array
                       items: {type: string}
+                history:
+                  description: The last five versions that were in force, newest first.
+                  type: array
+                  items:
+                    type: object
+                    properties:
+                      revision: {description: Stands for the spec and the component together., type: string}
+                      digest: {type: string}
+                      generation: {description: The one with which it came into force., type: integer, format: int64}
+                      since: {type: string, format: date-time}
+                      reference: {description: What `wasched plugin pull` takes to get the component., type: string}
+                      spec: {description: As JSON. Only the newest keeps one of over 16 KiB., type: string}
+                lastGoodProblem:
+                  description: Why the version in force is not kept in a ConfigMap of the scheduler's namespace.
+                  type: string
                 exemptNamespaces:
                   description: The namespaces whose pods do not wait for it, because it has never been in force.
                   type: array
@@ -250,6 +282,7 @@ spec:
                   type: object
                   properties:
                     count: {type: integer, format: int64}
+                    total: {description: All that it was compared with., type: integer, format: int64}
                     samples:
                       type: array
                       items:
@@ -257,7 +290,7 @@ spec:
                         properties:
                           pod: {type: string}
                           time: {type: string, format: date-time}
-                          node: {description: Where the pod went., type: string}
+                          node: {description: Where the pod went. Absent if it stayed pending., type: string}
                           instead:
                             description: Where it would have gone. Absent if it would have stayed pending.
                             type: string
@@ -265,3 +298,24 @@ spec:
                             description: Why the policy would have rejected the node, if it would.
                             type: array
                             items: {type: string}
+                candidate:
+                  description: The candidate that runs, and what it has done.
+                  type: object
+                  properties:
+                    revision: {type: string}
+                    digest: {type: string}
+                    reference: {type: string}
+                    percent: {description: The share of workloads that it decides for., type: integer}
+                    decisions: {description: How many it took part in., type: integer, format: int64}
+                    shadow:
+                      description: The other decisions that it would have changed, in the form of status.shadow.
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                    failures:
+                      description: Its calls that failed, in the form of status.failures.
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                    refusals:
+                      description: In the form of status.refusals.
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true

@@ -1,5 +1,5 @@
 {{- with $name := (include "wasched.components" . | fromJson).extender -}}
-# All that the extender writes: the pods that a tenant's policy has refused. It also works without this right.
+# What the extender writes in policies' statuses: the pods that a tenant's policy has refused. It also works without this right.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:

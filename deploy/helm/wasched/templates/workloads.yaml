@@ -6,6 +6,11 @@
 {{- $own := get $.Values $component }}
 {{- $labels := printf "%s\napp.kubernetes.io/component: %s" (include "wasched.labels" $) $component }}
 {{- $port := get (dict "scheduler" 10280 "extender" 10281) $component }}
+{{- /* `helm upgrade --reuse-values` may bring values from before there were recordings. */}}
+{{- $records := and (eq $component "scheduler") (dig "recording" "enabled" true $own) }}
+{{- $claims := dict }}
+{{- with $.Values.cacheClaimTemplate }}{{ $_ := set $claims "cache" . }}{{ end }}
+{{- with and $records (dig "recording" "claimTemplate" dict $own) }}{{ $_ := set $claims "recording" . }}{{ end }}
 ---
 apiVersion: v1
 kind: ServiceAccount
@@ -15,19 +20,21 @@ metadata:
   labels: {{- $labels | nindent 4 }}
 ---
 apiVersion: apps/v1
-kind: {{ if $.Values.cacheClaimTemplate }}StatefulSet{{ else }}Deployment{{ end }}
+kind: {{ if $claims }}StatefulSet{{ else }}Deployment{{ end }}
 metadata:
   name: {{ $name }}
   namespace: {{ $.Release.Namespace | quote }}
   labels: {{- $labels | nindent 4 }}
 spec:
   replicas: {{ $own.replicas }}
-  {{- with $.Values.cacheClaimTemplate }}
+  {{- with $claims }}
   serviceName: {{ $name }}
   podManagementPolicy: Parallel
   volumeClaimTemplates:
-    - metadata: {name: cache}
-      spec: {{- merge (deepCopy .) (dict "accessModes" (list "ReadWriteOnce")) | toYaml | nindent 8 }}
+    {{- range $volume, $spec := . }}
+    - metadata: {name: {{ $volume }}}
+      spec: {{- merge (deepCopy $spec) (dict "accessModes" (list "ReadWriteOnce")) | toYaml | nindent 8 }}
+    {{- end }}
   {{- end }}
   selector:
     matchLabels: {{- $labels | nindent 6 }}
@@ -35,8 +42,8 @@ spec:
     metadata:
       labels: {{- $labels | nindent 8 }}
       annotations:
-        # The files are read once, so a change to them has to replace the pods.
-        checksum/config: {{ include "wasched.files" $ | sha256sum | quote }}
+        # The configuration is read once, so a change to it has to replace the pods. The settings are followed.
+        checksum/config: {{ toJson $.Values.scheduler.config | sha256sum | quote }}
         {{- with $.Values.podAnnotations }}{{ toYaml . | nindent 8 }}{{ end }}
     spec:
       serviceAccountName: {{ $name }}
@@ -92,6 +99,10 @@ spec:
             - --leader-elect
             - --lease-name={{ $name }}
             - --lease-namespace={{ $.Release.Namespace }}
+            {{- if $records }}
+            - --record=/var/lib/wasched/recording
+            - --record-size={{ dig "recording" "size" "512Mi" $own }}
+            {{- end }}
             {{- else }}
             - extender
             {{- end }}
@@ -130,6 +141,9 @@ spec:
             - {name: config, mountPath: /etc/wasched, readOnly: true}
             - {name: cache, mountPath: /var/cache/wasched}
             - {name: tmp, mountPath: /tmp}
+            {{- if $records }}
+            - {name: recording, mountPath: /var/lib/wasched}
+            {{- end }}
             {{- with $.Values.extraVolumeMounts }}{{ toYaml . | nindent 12 }}{{ end }}
       volumes:
         - name: config
@@ -140,6 +154,10 @@ spec:
         {{- if not $.Values.cacheClaimTemplate }}
         - name: cache
           {{- $.Values.cacheVolume | default (dict "emptyDir" dict) | toYaml | nindent 10 }}
+        {{- end }}
+        {{- if and $records (not $claims.recording) }}
+        - name: recording
+          emptyDir: {}
         {{- end }}
         {{- with $.Values.extraVolumes }}{{ toYaml . | nindent 8 }}{{ end }}
 ---

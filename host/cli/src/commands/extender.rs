@@ -65,13 +65,10 @@ impl Args {
         let (feed, source) = PolicyFeed::new(monitor.registry());
         let listener = {
             let _background = background.handle.enter();
-            let identity = format!("{} extender", connection.url());
-            self.rules.follow(connection.client()?, &identity, connection.own_namespace(), true, source)?;
+            self.rules.follow(&connection, "extender", connection.own_namespace(), true, source)?;
             listen(self.listen)?
         };
-        let time_share = self.rules.settings()?.time_share();
-        let (extender, server) =
-            Extender::new(scheduler, Mirror::start(&connection)?, feed, monitor, listener, time_share);
+        let (extender, server) = Extender::new(scheduler, Mirror::start(&connection)?, feed, monitor, listener);
         background.handle.spawn(server);
         tokio::select! {
             () = stop => Ok(ExitCode::SUCCESS),
@@ -106,8 +103,8 @@ impl Args {
         for document in self.rules.policy_dirs.iter().flat_map(|path| wasched_policies::read_directory(path)).flatten()
         {
             let load = loading.load_all(std::slice::from_ref(&document), "default");
-            for policy in tokio::time::timeout_at(deadline, load).await.into_iter().flatten().flatten() {
-                refuse_reserver(&document.origin.file, &policy)?;
+            for set in tokio::time::timeout_at(deadline, load).await.into_iter().flatten() {
+                set.versions().try_for_each(|policy| refuse_reserver(&document.origin.file, policy))?;
             }
         }
         Ok(())

@@ -1,14 +1,17 @@
 //! `wasched run`.
 
 use std::net::SocketAddr;
+use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::Duration;
 
+use wasched_cluster::quantity::Quantity;
 use wasched_cluster::syntax::is_name;
 use wasched_config::Config;
 use wasched_driver::Settings;
 use wasched_engine::{Options, Scheduler};
 use wasched_kube::{Lease, Live, PolicyFeed};
+use wasched_recording::Recorder;
 
 use crate::daemon::{Background, Kube, Logging, Peers, listen, terminated};
 use crate::failure::bad_input;
@@ -25,6 +28,7 @@ const DEFAULT_SCHEDULER: &str = "default-scheduler";
 Examples:
   wasched run
   wasched run --policy-dir policies --log-level debug
+  wasched run --record /var/lib/wasched/recording
   wasched run --listen 0.0.0.0:10280 --allow-from 10.0.0.0/8 --log-format json")]
 pub struct Args {
     /// The schedulerName of the pods to place, unless the profiles of --config have names [default: wasched]
@@ -43,6 +47,8 @@ pub struct Args {
     cycles: Cycles,
     #[command(flatten)]
     election: Election,
+    #[command(flatten)]
+    record: Record,
     #[command(flatten)]
     logging: Logging,
 }
@@ -72,6 +78,23 @@ struct Election {
     /// How long a standby waits for a silent leader; the leader stops after two thirds of it
     #[arg(long, value_name = "DURATION", default_value = "15s", value_parser = seconds)]
     lease_duration: u32,
+}
+
+#[derive(Debug, clap::Args)]
+#[command(next_help_heading = "Recording")]
+struct Record {
+    /// Keep every decision in this directory, for `explain --recording` and `compare --recording`
+    #[arg(long, value_name = "DIR")]
+    record: Option<PathBuf>,
+    /// The most that the recording may take; its oldest decisions go first
+    #[arg(long, value_name = "SIZE", default_value = "512Mi", value_parser = size, requires = "record")]
+    record_size: u64,
+}
+
+fn size(text: &str) -> Result<u64, &'static str> {
+    // The built-in plugins alone take about half of the least.
+    let bytes = text.parse::<Quantity>().ok().map(Quantity::value).filter(|bytes| *bytes >= 2 << 20);
+    bytes.map(i64::unsigned_abs).ok_or("must be a quantity of at least 2Mi, such as 512Mi or 4Gi")
 }
 
 fn name(text: &str) -> Result<String, String> {
@@ -112,13 +135,14 @@ impl Args {
         let (feed, source) = PolicyFeed::new(monitor.registry());
         {
             let _background = background.handle.enter();
-            let identity = format!("{} run {names}", connection.url());
             let own_namespace = connection.own_namespace().unwrap_or(&self.election.lease_namespace);
-            self.rules.follow(connection.client()?, &identity, Some(own_namespace), false, source)?;
+            self.rules.follow(&connection, &format!("run {names}"), Some(own_namespace), false, source)?;
             tokio::spawn(monitor.clone().serve_alone(listen(self.listen)?));
         }
         tracing::info!(version = env!("CARGO_PKG_VERSION"), server = connection.url(), profiles = names, "starting");
-        Live { connection, scheduler, feed, monitor, lease, settings }.run(&background.handle, stop).await
+        let Record { record, record_size } = &self.record;
+        let recorder = record.clone().map(|directory| Recorder::start(directory, *record_size)).transpose()?;
+        Live { connection, scheduler, feed, monitor, lease, settings, recorder }.run(&background.handle, stop).await
     }
 
     fn check_profiles(&self, config: &Config) -> anyhow::Result<()> {

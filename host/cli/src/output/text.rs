@@ -62,6 +62,16 @@ pub fn percent(share: f64) -> String {
     format!("{:.1}%", 100.0 * share)
 }
 
+/// Seconds since 1970, as Kubernetes writes a time.
+pub fn time(second: i64) -> String {
+    jiff::Timestamp::from_second(second).unwrap_or_default().to_string()
+}
+
+/// The lines, each made [`printable`] and ended.
+pub fn paragraph(lines: impl IntoIterator<Item = String>) -> String {
+    lines.into_iter().map(|line| format!("{}\n", printable(&line))).collect()
+}
+
 pub fn duration(seconds: f64) -> String {
     match seconds {
         ..0.001 => format!("{:.0} µs", seconds * 1e6),

@@ -58,14 +58,12 @@ pub struct Extender {
 
 impl Extender {
     /// Also returns the half that answers on `listener`, to be run on another thread. No policy may have a reserve step.
-    /// `time_share` is the share of time, above 0 and at most 1, that one namespace's policies may use.
     pub fn new(
         scheduler: Scheduler,
         mirror: Mirror,
         feed: PolicyFeed,
         monitor: Monitor,
         listener: TcpListener,
-        time_share: f64,
     ) -> (Self, impl Future<Output = ()> + Send) {
         let (sender, jobs) = mpsc::channel(1);
         let server = monitor.clone().serve(listener, move |request| routes::respond(request, sender.clone()));
@@ -80,7 +78,8 @@ impl Extender {
             has_policies: false,
             policy_reads: PolicyReads::default(),
             in_flight: InFlight::default(),
-            shares: TimeShares::new(time_share),
+            // The feed has the real share before it has any policy.
+            shares: TimeShares::new(1.0),
             next_count: Instant::now(),
         };
         (extender, server)
@@ -129,6 +128,8 @@ impl Extender {
             self.monitor.publish_costs(&self.scheduler);
             self.has_policies = true;
         }
+        self.feed.time_share().into_iter().for_each(|share| self.shares.set_share(share));
+        self.feed.send_copies(&self.mirror, &self.cluster, &self.scheduler);
         self.policy_reads.refresh(&self.feed);
         self.in_flight.review(&self.cluster, Instant::now());
         Ok(())

@@ -24,6 +24,10 @@ impl TimeShares {
         Self { shares: Shares::with_savings(share, SAVINGS), origin: now.checked_sub(SAVINGS).unwrap_or(now) }
     }
 
+    pub fn set_share(&mut self, share: f64) {
+        self.shares.set_namespace_share(share);
+    }
+
     /// The error is a message for the pod.
     pub fn admit(&self, pod: &Object, policies: &PolicySet) -> Result<(), String> {
         let is_within_share = self.shares.used_until(pod.namespace()) <= self.origin.elapsed();

@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 use tokio::sync::{Notify, watch};
 use wasched_driver::{Action, Driver, Event, Report, Step};
 use wasched_engine::Outcome;
+use wasched_recording::Recorder;
 
 use super::lease::LeaseGuard;
 use super::publisher::Publisher;
@@ -42,6 +43,7 @@ pub struct Adapter<'a> {
     identity: Arc<str>,
     guards: watch::Receiver<Option<LeaseGuard>>,
     worker_calls: Arc<Doorbell>,
+    recorder: Option<Recorder>,
     /// It is there while this replica leads.
     writer: Option<Writer>,
     /// The driver's times count from here.
@@ -72,6 +74,7 @@ impl<'a> Adapter<'a> {
             identity,
             guards,
             worker_calls,
+            recorder: None,
             writer: None,
             started: Instant::now(),
             is_synced: false,
@@ -82,6 +85,14 @@ impl<'a> Adapter<'a> {
 
     pub fn driver(&self) -> &Driver<'a> {
         &self.driver
+    }
+
+    pub fn record_with(&mut self, recorder: Recorder) {
+        self.recorder = Some(recorder);
+    }
+
+    pub fn take_recorder(&mut self) -> Option<Recorder> {
+        self.recorder.take()
     }
 
     /// Ends only with an error.
@@ -199,6 +210,8 @@ impl<'a> Adapter<'a> {
                 self.has_policies = true;
             }
         }
+        self.feed.time_share().into_iter().for_each(|share| self.driver.handle(Event::TimeShare(share)));
+        self.feed.send_copies(&self.mirror, self.driver.cluster(), self.driver.scheduler());
         if self.awaits_policy_read && !self.feed.is_reading() {
             self.awaits_policy_read = false;
             self.driver.handle(Event::PoliciesRead);
@@ -212,6 +225,7 @@ impl<'a> Adapter<'a> {
         let mut step_began = slice_began;
         loop {
             self.act(Duration::ZERO);
+            self.recorder.iter_mut().for_each(|recorder| recorder.follow(&mut self.driver));
             let work = match self.driver.step() {
                 Step::Worked(work) => work,
                 Step::Idle(until) => {
@@ -241,6 +255,7 @@ impl<'a> Adapter<'a> {
                 }
                 Action::Report(report) => {
                     self.publisher.metrics.count(&report, step_time);
+                    self.recorder.iter_mut().for_each(|recorder| recorder.note(&report));
                     self.pass_on(&report);
                 }
             }
@@ -261,7 +276,7 @@ impl<'a> Adapter<'a> {
                 self.feed.report(pod, node, decision);
             }
             Report::Rechecked { pod, decision } => self.feed.report(pod, decision.outcome.as_deref(), decision),
-            Report::AttemptEnded { .. } | Report::Bound { .. } | Report::EventDropped => {}
+            _ => {}
         }
     }
 }

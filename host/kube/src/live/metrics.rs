@@ -119,13 +119,13 @@ impl Metrics {
                 // The driver's time stands still during a step.
                 self.attempt_seconds.get_or_create(&labels).observe((*duration).max(step_time).as_secs_f64());
             }
-            Report::Bound { attempts, waited } => {
+            Report::Bound { attempts, waited, .. } => {
                 let label = if *attempts < 15 { attempts.to_string() } else { "15+".to_owned() };
                 self.pod_seconds.get_or_create(&[("attempts", label)]).observe(waited.as_secs_f64());
                 self.pod_attempts.observe((*attempts).into());
             }
             Report::EventDropped => drop(self.dropped_events.inc()),
-            Report::Rechecked { .. } => {}
+            Report::Rechecked { .. } | Report::Undone { .. } | Report::Evicted { .. } => {}
         }
     }
 

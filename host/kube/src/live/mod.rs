@@ -11,10 +11,11 @@ mod lease;
 mod metrics;
 mod pod_writes;
 mod publisher;
+mod recording_metrics;
 mod volume_writes;
 mod writer;
 
-use std::sync::Arc;
+use std::sync::{Arc, PoisonError};
 use std::time::Duration;
 
 use tokio::runtime::Handle;
@@ -22,11 +23,13 @@ use tokio::sync::{oneshot, watch};
 use wasched_cluster::Cluster;
 use wasched_driver::{Driver, Settings};
 use wasched_engine::Scheduler;
+use wasched_recording::Recorder;
 
 use self::adapter::{Adapter, Doorbell};
 pub use self::lease::Lease;
 use self::lease::{Candidate, LeaseGuard};
 use self::publisher::Publisher;
+use self::recording_metrics::RecordingMetrics;
 use crate::api::Api;
 use crate::connection::Connection;
 use crate::feed::PolicyFeed;
@@ -35,6 +38,7 @@ use crate::monitor::Monitor;
 /// Together, well within the 30 s that a pod is given to stop.
 const DRAIN_TIMEOUT: Duration = Duration::from_secs(10);
 const RESIGN_TIMEOUT: Duration = Duration::from_secs(5);
+const RECORDING_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// Schedules the pods that name one of its profiles.
 pub struct Live {
@@ -50,6 +54,8 @@ pub struct Live {
     pub lease: Option<Lease>,
     /// For the driver.
     pub settings: Settings,
+    /// Without one, nothing is recorded.
+    pub recorder: Option<Recorder>,
 }
 
 impl Live {
@@ -57,7 +63,7 @@ impl Live {
     ///
     /// The current runtime must have no thread but this one. `background` runs on another.
     pub async fn run(self, background: &Handle, stop: impl Future<Output = ()>) -> anyhow::Result<()> {
-        let Self { connection, mut scheduler, feed, monitor, lease, settings } = self;
+        let Self { connection, mut scheduler, feed, monitor, lease, settings, recorder } = self;
         let identity: Arc<str> = identity().into();
         let (guard_sender, guards) = watch::channel(lease.is_none().then_some(LeaseGuard::FOR_EVER));
         let publisher = Publisher::new(monitor.clone(), lease.as_ref().map(|lease| lease.name.as_str()));
@@ -67,6 +73,12 @@ impl Live {
         let driver = Driver::new(&mut scheduler, &mut cluster, settings);
         let mut adapter =
             Adapter::start(driver, connection.clone(), feed, publisher, identity.clone(), guards, worker_calls)?;
+
+        if let Some(recorder) = recorder {
+            let metrics = Box::new(RecordingMetrics(recorder.health()));
+            monitor.registry().lock().unwrap_or_else(PoisonError::into_inner).register_collector(metrics);
+            adapter.record_with(recorder);
+        }
 
         let (resign, resignation) = oneshot::channel();
         let mut campaign = None;
@@ -92,6 +104,7 @@ impl Live {
         } else if let Some(campaign) = campaign.filter(|_| resign.send(()).is_ok()) {
             let _ = tokio::time::timeout(RESIGN_TIMEOUT, campaign).await;
         }
+        adapter.take_recorder().into_iter().for_each(|recorder| recorder.finish(RECORDING_TIMEOUT));
         Ok(())
     }
 }

@@ -9,7 +9,7 @@ use std::sync::Arc;
 use foldhash::HashSet;
 use kube::Client;
 use tokio::sync::mpsc;
-use wasched_cluster::{Cluster, Key, STANDARD_KINDS, kind};
+use wasched_cluster::{Cluster, Key, Object, STANDARD_KINDS, kind};
 use wasched_driver::{Observed, WatchEvent};
 use wasched_engine::PolicySet;
 
@@ -17,6 +17,7 @@ pub(crate) use self::observed::unscheduled;
 use self::unreadable::Unreadable;
 use crate::api::ApiError;
 use crate::connection::Connection;
+use crate::departed::Departed;
 use crate::watch::{self, Resource, Target, Update, Watcher};
 
 pub(crate) type Delivery = watch::Delivery<Observed>;
@@ -31,6 +32,7 @@ pub struct Mirror {
     sender: mpsc::Sender<Delivery>,
     inbox: mpsc::Receiver<Delivery>,
     unreadable: Unreadable,
+    departed: Departed,
     kinds_changed: bool,
 }
 
@@ -65,6 +67,7 @@ impl Mirror {
             sender,
             inbox,
             unreadable: Unreadable::default(),
+            departed: Departed::default(),
             kinds_changed: false,
         };
         mirror.follow([], &Cluster::default());
@@ -137,8 +140,7 @@ impl Mirror {
 
     /// As [`follow`](Self::follow), for the kinds that the policies of `set` are granted.
     pub(crate) fn follow_grants(&mut self, set: &PolicySet, cluster: &Cluster) -> Vec<WatchEvent> {
-        let granted: BTreeSet<&String> =
-            set.policies.iter().flat_map(|policy| &policy.privileges().reads.kinds).collect();
+        let granted: BTreeSet<&String> = set.versions().flat_map(|policy| &policy.privileges().reads.kinds).collect();
         self.follow(granted.into_iter().cloned(), cluster)
     }
 
@@ -219,7 +221,18 @@ impl Mirror {
                 self.kinds_changed |= is_news && !followed.is_usable();
             }
         }
+        events.iter().for_each(|event| self.departed.observe(event, cluster));
         events
+    }
+
+    /// Some of the pods that have been deleted lately.
+    pub(crate) fn departed_pods(&self) -> impl Iterator<Item = &Arc<Object>> {
+        self.departed.pods()
+    }
+
+    /// The kinds whose objects are known.
+    pub(crate) fn listed_kinds(&self) -> impl Iterator<Item = &Arc<str>> {
+        self.kinds.iter().filter(|(_, followed)| followed.is_usable()).map(|(kind, _)| kind)
     }
 
     /// No deletion is ever delivered for an object that went while the watch was down.

@@ -53,6 +53,16 @@ pub async fn list_if_served<T: Decode>(client: &Client, resource: &Resource) -> 
     }
 }
 
+/// Lists `Kind.group` in all namespaces, wherever the cluster serves it. One that it does not serve has no objects.
+pub async fn list_kind<T: Decode>(client: &Client, qualified: &str) -> Result<Vec<T>, ApiError> {
+    match Resource::discover(&Api(client.clone()), qualified).await {
+        Ok(resource) => Ok(list(client, &resource, None).await?.items),
+        Err(error) => {
+            discovery::confirm_absent(&Api(client.clone()), qualified, error, false).await.map(|()| Vec::new())
+        }
+    }
+}
+
 /// Hands each page's objects to `consume`, in order, and returns the list's `resourceVersion`.
 ///
 /// The next page is fetched while this one is received, decoded and consumed, but no further one, which bounds memory.

@@ -15,7 +15,7 @@ mod update;
 mod watcher;
 
 pub use self::decode::{Decode, ObjectMeta};
-pub use self::list::{List, list, list_if_served};
+pub use self::list::{List, list, list_if_served, list_kind};
 pub use self::resource::Resource;
 pub use self::update::{Delivery, Update, Verb};
 pub use self::watcher::{Target, Watcher};

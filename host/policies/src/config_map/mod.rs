@@ -16,4 +16,4 @@ mod read;
 
 pub use index::is_part_of;
 pub use location::ConfigMapLocation;
-pub use push::{PushError, Pushed};
+pub use push::{Extras, Packed, PushError, Pushed, request};

@@ -7,7 +7,7 @@
 //! Pushes may overlap. Replacing the head and deleting a part are conditional on the version that was seen, and a push
 //! gives a new version to the head and to every part that it needs. So one push wins, and no other deletes its parts.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use k8s_openapi::ByteString;
@@ -56,9 +56,51 @@ pub struct Pushed {
     pub warnings: Vec<String>,
 }
 
+/// A component that is ready to be pushed.
+pub struct Packed {
+    stream: Vec<u8>,
+    index: Index,
+}
+
+impl Packed {
+    /// Takes about a second for a component in Python.
+    pub fn new(wasm: &[u8]) -> Self {
+        let stream = pack(wasm);
+        let parts = stream.chunks(PART_BYTES).map(digest).collect();
+        Self { index: Index::new(digest(wasm), wasm.len(), parts, None), stream }
+    }
+
+    /// What its parts hold together.
+    pub fn size(&self) -> usize {
+        self.stream.len()
+    }
+}
+
+/// What a push writes besides a component.
+#[derive(Default)]
+pub struct Extras<'a> {
+    pub signature: Option<&'a [u8]>,
+    /// For the head and the parts.
+    pub labels: BTreeMap<String, String>,
+    /// These three land in the head together with the index.
+    pub annotations: BTreeMap<String, String>,
+    pub data: BTreeMap<String, String>,
+    pub owner: Option<OwnerReference>,
+}
+
 impl ConfigMapLocation {
     /// Needs only the rights to ConfigMaps that a namespace's `edit` role has. It compresses on the calling thread.
     pub async fn push(&self, client: &Client, wasm: &[u8], signature: Option<&[u8]>) -> Result<Pushed, PushError> {
+        self.push_packed(client, &Packed::new(wasm), Extras { signature, ..Extras::default() }).await
+    }
+
+    pub(crate) async fn push_packed(
+        &self,
+        client: &Client,
+        packed: &Packed,
+        extras: Extras<'_>,
+    ) -> Result<Pushed, PushError> {
+        let Extras { signature, labels, annotations, data, owner } = extras;
         if self.object.name.len() > MAX_HEAD_NAME_BYTES {
             let text = format!("the ConfigMap's name must have at most {MAX_HEAD_NAME_BYTES} characters");
             return Err(PushError::Invalid(text));
@@ -66,18 +108,21 @@ impl ConfigMapLocation {
         if signature.is_some_and(|signature| signature.len() > MAX_SIGNATURE_BYTES) {
             return Err(PushError::Invalid(format!("a signature must have at most {MAX_SIGNATURE_BYTES} bytes")));
         }
-        let stream = pack(wasm);
-        let parts = stream.chunks(PART_BYTES).map(digest).collect();
-        let index = Index::new(digest(wasm), wasm.len(), parts, signature.map(digest));
+        let mut index = packed.index.clone();
+        index.signature = signature.map(digest);
         let push = Push {
             api: Api::namespaced(client.clone(), &self.object.namespace),
             location: self,
             time: jiff::Timestamp::now().to_string(),
+            labels,
         };
 
         let mut head = push.open_head().await?;
         let mut warnings = Vec::from_iter(push.edit_head(&mut head, index.clone(), signature)?);
-        for (digest, part) in index.parts.iter().zip(stream.chunks(PART_BYTES)) {
+        head.annotations_mut().extend(annotations);
+        head.data.get_or_insert_default().extend(data);
+        head.metadata.owner_references = owner.map(|owner| vec![owner]).or(head.metadata.owner_references);
+        for (digest, part) in index.parts.iter().zip(packed.stream.chunks(PART_BYTES)) {
             push.write_part(&head, &part_of(&self.object, digest), part).await?;
         }
         let unneeded = push.unneeded_parts(&head).await?;
@@ -95,6 +140,7 @@ struct Push<'a> {
     api: Api<ConfigMap>,
     location: &'a ConfigMapLocation,
     time: String,
+    labels: BTreeMap<String, String>,
 }
 
 impl Push<'_> {
@@ -195,7 +241,7 @@ impl Push<'_> {
     fn metadata(&self, object: &Key, role: &str) -> ObjectMeta {
         ObjectMeta {
             name: Some(object.name.to_string()),
-            labels: Some([(PUSHED.to_owned(), role.to_owned())].into()),
+            labels: Some(self.labels.clone().into_iter().chain([(PUSHED.to_owned(), role.to_owned())]).collect()),
             annotations: Some([(PUSHED_AT.to_owned(), self.time.clone())].into()),
             ..ObjectMeta::default()
         }
@@ -229,7 +275,7 @@ fn take_entry(map: &mut ConfigMap, key: &str) -> Option<Vec<u8>> {
     plain.or_else(|| Some(map.binary_data.as_mut()?.remove(key)?.0))
 }
 
-async fn request<T>(verb: &str, object: &Key, call: impl Future<Output = kube::Result<T>>) -> Result<T, PushError> {
+pub async fn request<T>(verb: &str, object: &Key, call: impl Future<Output = kube::Result<T>>) -> Result<T, PushError> {
     let why = match tokio::time::timeout(REQUEST_TIMEOUT, call).await {
         Ok(Ok(answer)) => return Ok(answer),
         Ok(Err(kube::Error::Api(status))) if status.code == 409 => return Err(PushError::Conflict(object.clone())),

@@ -10,29 +10,25 @@ const ALLOWANCE: Duration = Duration::from_secs(1);
 /// However much a namespace has compiled, it is within its share again after this long without compiling.
 const LONGEST_DEBT: Duration = Duration::from_secs(60);
 
+#[derive(Default)]
 pub struct Debts {
-    /// Above 0, and at most 1.
-    share: f64,
     /// When each namespace will have earned all that it has used.
     paid_off: Mutex<HashMap<String, Instant>>,
 }
 
 impl Debts {
-    pub fn new(share: f64) -> Self {
-        Self { share, paid_off: Mutex::default() }
-    }
-
-    pub fn is_overdrawn(&self, namespace: &str, now: Instant) -> bool {
+    /// `share` is above 0, and at most 1.
+    pub fn is_overdrawn(&self, namespace: &str, share: f64, now: Instant) -> bool {
         let paid_off = self.paid_off.lock().unwrap_or_else(PoisonError::into_inner);
-        paid_off.get(namespace).is_some_and(|moment| *moment > now + ALLOWANCE.div_f64(self.share))
+        paid_off.get(namespace).is_some_and(|moment| *moment > now + ALLOWANCE.div_f64(share))
     }
 
-    pub fn charge(&self, namespace: &str, start: Instant, used: Duration) {
+    pub fn charge(&self, namespace: &str, share: f64, start: Instant, used: Duration) {
         let mut paid_off = self.paid_off.lock().unwrap_or_else(PoisonError::into_inner);
         paid_off.retain(|_, moment| *moment > start);
-        let latest = start + used + LONGEST_DEBT + ALLOWANCE.div_f64(self.share);
+        let latest = start + used + LONGEST_DEBT + ALLOWANCE.div_f64(share);
         let moment = paid_off.entry(namespace.to_owned()).or_insert(start);
-        *moment = latest.min(*moment + used.div_f64(self.share));
+        *moment = latest.min(*moment + used.div_f64(share));
     }
 }
 
@@ -42,15 +38,17 @@ mod tests {
 
     #[test]
     fn a_namespace_is_overdrawn_beyond_its_allowance_until_its_share_has_made_up_for_it() {
-        let (debts, start, seconds) = (Debts::new(0.25), Instant::now(), Duration::from_secs);
-        debts.charge("a", start, ALLOWANCE);
-        assert!(!debts.is_overdrawn("a", start));
+        let debts = Debts::default();
+        let start = Instant::now();
+        let seconds = Duration::from_secs;
+        debts.charge("a", 0.25, start, ALLOWANCE);
+        assert!(!debts.is_overdrawn("a", 0.25, start));
         // Two seconds more take eight to earn.
-        debts.charge("a", start, seconds(2));
-        assert_eq!([7, 8].map(|later| debts.is_overdrawn("a", start + seconds(later))), [true, false]);
-        assert!(!debts.is_overdrawn("b", start));
+        debts.charge("a", 0.25, start, seconds(2));
+        assert_eq!([7, 8].map(|later| debts.is_overdrawn("a", 0.25, start + seconds(later))), [true, false]);
+        assert!(!debts.is_overdrawn("b", 0.25, start));
         // It ends at 100 s, and is forgiven a minute later.
-        debts.charge("b", start, seconds(100));
-        assert_eq!([159, 160].map(|later| debts.is_overdrawn("b", start + seconds(later))), [true, false]);
+        debts.charge("b", 0.25, start, seconds(100));
+        assert_eq!([159, 160].map(|later| debts.is_overdrawn("b", 0.25, start + seconds(later))), [true, false]);
     }
 }

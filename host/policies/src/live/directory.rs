@@ -16,21 +16,31 @@ use crate::files::{error_in, list, read_file};
 use crate::object::{Declared, Id};
 use crate::source::Source;
 
-const INTERVAL: Duration = Duration::from_millis(200);
+pub const INTERVAL: Duration = Duration::from_millis(200);
 const ABSENCE: Duration = Duration::from_secs(2);
 
 /// Changes whenever a file does. `None` for one that is not there.
-type Stamp = Option<(u64, u64, i64, i64)>;
+pub type Stamp = Option<(u64, u64, i64, i64)>;
 /// Of a component's file and its signature's.
 pub type Stamps = [Stamp; 2];
 
-fn stamp(path: &Path) -> Stamp {
+/// By `Role as usize`.
+fn stamps_of_versions(declared: &Declared) -> [Stamps; 2] {
+    let stamps = |version: &Declared| match version.source() {
+        Ok(Source::File(component)) => [stamp(&component), stamp(&signature_path(&component))],
+        _ => Stamps::default(),
+    };
+    let candidate = declared.candidate().and_then(Result::ok);
+    [stamps(declared), candidate.map(|(candidate, _)| stamps(&candidate)).unwrap_or_default()]
+}
+
+pub fn stamp(path: &Path) -> Stamp {
     path.metadata().ok().map(|file| (file.ino(), file.len(), file.ctime(), file.ctime_nsec()))
 }
 
 #[derive(Clone, Default, PartialEq)]
 pub struct Listing {
-    pub policies: BTreeMap<Id, (Declared, Stamps)>,
+    pub policies: BTreeMap<Id, (Declared, [Stamps; 2])>,
     /// Files that cannot be read, and policies that are declared twice.
     pub problems: BTreeSet<String>,
     /// The files among those that may hold a rule of which no version is in force.
@@ -87,7 +97,7 @@ pub struct Directories {
     roots: Vec<PathBuf>,
     manifests: BTreeMap<PathBuf, Manifest>,
     /// For each policy, when it was last found and its component's stamps then.
-    found: BTreeMap<Id, (Instant, Stamps)>,
+    found: BTreeMap<Id, (Instant, [Stamps; 2])>,
     listing: Listing,
 }
 
@@ -161,10 +171,7 @@ impl Directories {
                     }
                     continue;
                 }
-                let stamps = match declared.source() {
-                    Ok(Source::File(component)) => [stamp(&component), stamp(&signature_path(&component))],
-                    _ => Stamps::default(),
-                };
+                let stamps = stamps_of_versions(declared);
                 // A mount changes a manifest and its component together, and the old one must not get the new one.
                 let seen = self.found.insert(declared.id.clone(), (now, stamps));
                 let is_settled = seen.is_none_or(|seen| seen.1 == stamps) && manifest.read == Some(manifest.seen);
@@ -237,7 +244,7 @@ mod tests {
     fn a_new_component_waits_for_a_manifest_that_is_changing_too() {
         let mut watched = Watched::new();
         let has_component =
-            |watched: &Watched| watched.directories.listing.policies.values().any(|it| it.1[0].is_some());
+            |watched: &Watched| watched.directories.listing.policies.values().any(|it| it.1[0][0].is_some());
         fs::write(watched.root.path().join("a.wasm"), "").unwrap();
         assert_eq!(watched.weights(1), [1]);
         fs::write(watched.root.path().join("a.yaml"), manifest(20)).unwrap();

@@ -1,22 +1,29 @@
-//! One policy of a running scheduler: the version declared, the version in force, and what lies between them.
+//! One policy of a running scheduler, or its candidate: the version declared, the version in force, and what lies
+//! between them.
 
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use tokio::task::AbortHandle;
 use wasched_cluster::Key;
-use wasched_engine::Awaited;
+use wasched_engine::{Awaited, Share};
 use wasched_sandbox::printable;
 
 use super::activity::Activity;
-use super::attempt::{Outcome, Version};
+use super::attempt::{Job, Outcome};
 use super::directory::Stamps;
+use super::history;
+use super::metrics::Comparisons;
+use crate::candidate::{Role, of_candidate};
 use crate::config_map::is_part_of;
+use crate::load::Loading;
 use crate::object::Declared;
 use crate::oci::ManifestCache;
-use crate::refusal::Refusal;
-use crate::reported::InForce;
+use crate::refusal::{Reason, Refusal};
+use crate::reported::{InForce, PastVersion};
 use crate::source::Source;
-use crate::standing::{History, Standing, State};
+use crate::standing::{History, Standing, State, message_of};
+use crate::version::Version;
 
 const LONGEST_PAUSE_SECONDS: u64 = 60;
 
@@ -27,6 +34,8 @@ pub enum Bar {
     Quota,
     /// A directory has one of its name.
     Name,
+    /// It is a candidate that is not well formed.
+    Malformed,
 }
 
 /// A running attempt, which ends when this is dropped.
@@ -42,15 +51,24 @@ impl Drop for Attempt {
 }
 
 pub struct Entry {
+    pub role: Role,
+    /// As [`Declared::stable`] or [`Declared::candidate`] gives it.
     pub declared: Declared,
     stamps: Stamps,
     pub config_map: Option<Key>,
-    pub manifests: ManifestCache,
+    manifests: ManifestCache,
     pub state: State,
     pub bar: Option<Bar>,
     pub in_force: Option<Version>,
+    /// The settings now give the version in force other grants. It stays until it has been loaded with those.
+    is_outdated: bool,
+    /// The candidate that the declared version was until now.
+    pub promoted: Option<Version>,
+    /// For a candidate: its share as declared, and the share of the version in force.
+    pub declared_share: Share,
+    pub share: Share,
     pub history: History,
-    pub activity: Activity,
+    pub record: Record,
     pub attempt: Option<Attempt>,
     /// When to begin the next attempt, if none is running by then.
     pub due: Option<Instant>,
@@ -59,13 +77,28 @@ pub struct Entry {
     pub status_due: Option<Instant>,
 }
 
+/// What the status says besides how far the declared version has got. It outlasts changes to the spec.
+#[derive(Default)]
+pub struct Record {
+    pub activity: Activity,
+    /// Newest first. A candidate has none.
+    pub versions: Vec<PastVersion>,
+    /// The revision that its trial found to be over its budget, with the warning and the time until which that stands.
+    pub overrun: Option<(String, String, Instant)>,
+    /// Why its last good version is not in ConfigMaps.
+    pub not_kept: Option<String>,
+    /// This process's own, for metrics.
+    pub comparisons: Arc<Comparisons>,
+}
+
 impl Entry {
-    pub fn new(declared: Declared, stamps: Stamps, history: History) -> Self {
+    pub fn new(role: Role, declared: Declared, stamps: Stamps, history: History) -> Self {
         let config_map = match declared.source() {
             Ok(Source::ConfigMap(key, _)) => Some(key),
             _ => None,
         };
         Self {
+            role,
             declared,
             stamps,
             config_map,
@@ -73,18 +106,18 @@ impl Entry {
             state: State::Loading,
             bar: None,
             in_force: None,
+            is_outdated: false,
+            promoted: None,
+            declared_share: Share(0),
+            share: Share(0),
             history,
-            activity: Activity::default(),
+            record: Record::default(),
             attempt: None,
             due: Some(Instant::now()),
             refusals: 0,
             // Most loads end sooner, and then take one write instead of two.
             status_due: Some(Instant::now() + Duration::from_secs(1)),
         }
-    }
-
-    pub fn is(&self, declared: &Declared, stamps: &Stamps) -> bool {
-        self.declared == *declared && self.stamps == *stamps
     }
 
     /// Whether a change to this ConfigMap, or without a key to any, calls for another attempt.
@@ -99,11 +132,31 @@ impl Entry {
         changed.is_none_or(|changed| changed == head || may_lack_a_part && is_part_of(head, changed))
     }
 
-    /// The version in force stays until another has loaded.
-    pub fn redeclare(&mut self, declared: Declared, stamps: Stamps) {
-        let earlier = std::mem::replace(self, Self::new(declared, stamps, self.history.clone()));
-        self.in_force = earlier.in_force;
-        self.activity = earlier.activity;
+    /// The version in force stays until another has loaded. Returns whether anything has changed.
+    ///
+    /// An edit to the policy's other version loads nothing here, so rolling a candidate back needs no server to answer.
+    pub fn redeclare(&mut self, declared: Declared, stamps: Stamps) -> bool {
+        if self.declared.body != declared.body || self.declared.file != declared.file || self.stamps != stamps {
+            let earlier = self.start_afresh(declared, stamps);
+            self.in_force = earlier.in_force;
+            self.is_outdated = earlier.is_outdated;
+            return true;
+        }
+        if self.declared == declared {
+            return false;
+        }
+        self.declared = declared;
+        self.follow_generation();
+        self.write_status_by(Instant::now());
+        true
+    }
+
+    /// An earlier candidate that stays in force gets no more workloads than it had.
+    pub fn set_share(&mut self, share: Share) -> bool {
+        let before = (self.declared_share, self.share);
+        self.declared_share = share;
+        self.share = if self.state == State::Ready { share } else { Share(share.0.min(self.share.0)) };
+        before != (self.declared_share, self.share)
     }
 
     /// Takes note that another replica has enforced a version. Returns whether that is news.
@@ -115,16 +168,58 @@ impl Entry {
         is_news
     }
 
+    /// Takes the leader's word for which versions have been in force.
+    pub fn learn_versions(&mut self, versions: Vec<PastVersion>) {
+        let newest = |versions: &[PastVersion]| versions.first().map(|version| version.revision.clone());
+        let has_failed_trial = matches!(&self.state, State::Refused(refused) if matches!(refused.refusal.reason, Reason::FailedTrial | Reason::OverBudget));
+        // The leader's trial had other pods, and may have let in what ours has refused.
+        if has_failed_trial && newest(&versions) != newest(&self.record.versions) {
+            self.due = Some(Instant::now());
+        }
+        self.record.versions = versions;
+    }
+
     /// A change of bar starts the policy afresh.
     pub fn set_bar(&mut self, bar: Option<(Bar, Refusal)>) {
-        if self.bar == bar.as_ref().map(|(bar, _)| *bar) {
-            return;
+        if self.bar != bar.as_ref().map(|(bar, _)| *bar) {
+            self.start_afresh(self.declared.clone(), self.stamps);
         }
-        *self = Self::new(self.declared.clone(), self.stamps, self.history.clone());
         if let Some((bar, refusal)) = bar {
             self.bar = Some(bar);
             self.due = None;
             self.set_state(State::Refused(refusal.into()));
+        }
+    }
+
+    /// The settings have changed for this policy. A version that they do not allow goes out of force at once.
+    pub fn follow_settings(&mut self, loading: &Loading) {
+        if self.bar.is_some() {
+            return;
+        }
+        let setup = self.in_force.as_ref().and_then(|Version { declared, signer, .. }| {
+            let is_trusted = declared.is_builtin() || loading.settings.trusts(declared, signer.as_deref());
+            Some(loading.admit(declared).ok().filter(|_| is_trusted)?.setup)
+        });
+        let is_outdated = self.in_force.as_ref().map(|version| &version.policy.setup) != setup.as_ref();
+        if self.state == State::Ready && !is_outdated {
+            return;
+        }
+        let earlier = self.start_afresh(self.declared.clone(), self.stamps);
+        self.in_force = earlier.in_force.filter(|_| setup.is_some());
+        self.is_outdated = is_outdated && self.in_force.is_some();
+    }
+
+    /// What the next attempt starts from. `has_status` says that this process writes one for it.
+    pub fn job(&mut self, loading: &Loading, has_status: bool) -> Job {
+        Job {
+            loading: loading.clone(),
+            declared: self.declared.clone(),
+            role: self.role,
+            manifests: self.manifests.clone(),
+            in_force: self.in_force.clone().filter(|_| !self.is_outdated),
+            at_hand: self.in_force.clone().filter(|_| self.is_outdated).or(self.promoted.take()),
+            reported: self.record.versions.first().cloned(),
+            is_first: has_status && self.history == History::Never,
         }
     }
 
@@ -133,38 +228,90 @@ impl Entry {
         match outcome {
             Outcome::Restored(version) => self.enforce(version),
             Outcome::Overdue => self.state == State::Loading && self.set_state(State::Overdue),
-            Outcome::Loaded(version, staged) => {
+            Outcome::Loaded(version, staged, warning) => {
+                /// Calls that really fail say more by then.
+                const WARNING_TIME: Duration = Duration::from_secs(600);
                 staged.keep();
                 self.attempt = None;
                 self.refusals = 0;
-                self.enforce(version) | self.set_state(State::Ready)
+                let overrun = warning.map(|text| (version.revision.clone(), text, Instant::now() + WARNING_TIME));
+                self.record.overrun = overrun.or(self.record.overrun.take());
+                self.enforce(version) | self.set_state(State::Ready) | self.set_share(self.declared_share)
             }
             Outcome::Refused(refused) => {
+                let has_lost_version = std::mem::take(&mut self.is_outdated) && self.in_force.take().is_some();
+                // Whatever has kept the last good version away may pass too, so that gets a few more tries.
+                let lacks_last_good = self.in_force.is_none() && matches!(self.history, History::Enforced(_));
+                let may_pass = refused.refusal.reason.may_pass()
+                    || lacks_last_good && self.role == Role::Stable && self.refusals < 8;
                 let pause = Duration::from_secs((1 << self.refusals.min(8)).min(LONGEST_PAUSE_SECONDS));
-                self.due = self.due.or(refused.refusal.reason.may_pass().then(|| Instant::now() + pause));
+                self.due = self.due.or(may_pass.then(|| Instant::now() + pause));
                 self.attempt = None;
                 self.refusals = self.refusals.saturating_add(1);
-                self.set_state(State::Refused(refused))
+                self.set_state(State::Refused(refused)) | has_lost_version
             }
         }
     }
 
-    /// The same object and bytes leave the old `Arc` in place, and with it all that the engine remembers.
+    /// The record, made to be about the version in force. Only the replica that counts and writes may ask for this:
+    /// a standby's record follows the status, which may be ahead of it.
+    pub fn current_record(&mut self) -> &mut Record {
+        let record = &mut self.record;
+        let Some(version) = &self.in_force else { return record };
+        if record.activity.revision.as_ref().is_some_and(|revision| *revision != version.revision) {
+            record.activity = Activity::default();
+        }
+        record.activity.revision.get_or_insert_with(|| version.revision.clone());
+        record.overrun.take_if(|(revision, ..)| *revision != version.revision);
+        record
+    }
+
+    /// As [`current_record`](Self::current_record), with the version in force first among the versions.
+    pub fn prepare_status(&mut self) {
+        self.current_record();
+        if let Some(version) = self.in_force.as_ref().filter(|_| self.role == Role::Stable) {
+            history::note(&mut self.record.versions, version);
+        }
+    }
+
+    /// Returns what it was.
+    fn start_afresh(&mut self, declared: Declared, stamps: Stamps) -> Self {
+        let mut earlier = std::mem::replace(self, Self::new(self.role, declared, stamps, self.history.clone()));
+        self.record = std::mem::take(&mut earlier.record);
+        self.declared_share = earlier.declared_share;
+        self.share = earlier.share;
+        earlier
+    }
+
+    /// The same spec, bytes and grants leave the old `Arc` in place, and with it all that the engine remembers.
     fn enforce(&mut self, version: Version) -> bool {
+        self.is_outdated = false;
         let digest = version.policy.plugin.digest();
-        let is_same = |old: &Version| old.declared == version.declared && old.policy.plugin.digest() == digest;
+        let is_same = |old: &Version| old.revision == version.revision && old.policy.setup == version.policy.setup;
         if self.in_force.as_ref().is_some_and(is_same) {
+            self.follow_generation();
             return false;
         }
         let generation = version.declared.generation;
-        tracing::info!(policy = version.policy.name, digest, generation, "policy is in force");
+        tracing::info!(policy = &*version.policy.title(), digest, generation, "policy is in force");
         if !version.policy.shadow {
             self.history = History::Enforced(summary(&version));
         }
         self.in_force = Some(version);
-        self.activity = Activity::default();
+        self.follow_generation();
         self.status_due = Some(Instant::now());
         true
+    }
+
+    /// A version in force that is the declared one has the object's generation, whichever it was loaded with.
+    fn follow_generation(&mut self) {
+        let Some(version) = self.in_force.as_mut().filter(|version| version.declared.body == self.declared.body) else {
+            return;
+        };
+        version.declared.generation = self.declared.generation;
+        if !version.policy.shadow {
+            self.history = History::Enforced(summary(version));
+        }
     }
 
     fn set_state(&mut self, state: State) -> bool {
@@ -190,18 +337,33 @@ impl Entry {
         self.status_due = Some(self.status_due.map_or(moment, |due| due.min(moment)));
     }
 
+    pub fn is_loading(&self) -> bool {
+        matches!(self.state, State::Loading | State::Overdue)
+    }
+
     pub fn standing<'a>(&'a self, system_namespaces: &'a [String]) -> Standing<'a> {
         let in_force = self.in_force.as_ref().map(|version| &*version.policy);
         Standing { declared: &self.declared, state: &self.state, in_force, history: &self.history, system_namespaces }
     }
 
     /// A policy whose name is taken holds no pod, since the other one runs in its place.
+    ///
+    /// A candidate holds its share only while it is loaded again after a restart, so that replicas stay together.
     pub fn awaited(&self, system_namespaces: &[String]) -> Vec<Awaited> {
-        if self.bar == Some(Bar::Name) { Vec::new() } else { self.standing(system_namespaces).awaited() }
+        let mut awaited = match self.role {
+            Role::Stable if self.bar == Some(Bar::Name) => Vec::new(),
+            Role::Candidate if !self.is_loading() || self.in_force.is_some() || self.share == Share(0) => Vec::new(),
+            _ => self.standing(system_namespaces).awaited(),
+        };
+        awaited.iter_mut().for_each(|awaited| awaited.share = (self.role == Role::Candidate).then_some(self.share));
+        awaited
     }
 
     /// For the `Ready` condition.
     pub fn message(&self) -> String {
+        if self.role == Role::Candidate {
+            return self.message_of_candidate();
+        }
         let rest = match (self.in_force.is_some(), self.awaited(&[]).is_empty()) {
             _ if self.state == State::Ready => return "the policy is in force".into(),
             (true, true) => "; the last good version is in force",
@@ -210,6 +372,24 @@ impl Entry {
             (false, false) => "; the pods that it selects wait",
         };
         self.standing(&[]).why() + rest
+    }
+
+    /// What is wrong with a candidate, in terms of the object as it is written.
+    pub fn problem_of_candidate(&self) -> Option<String> {
+        let State::Refused(refused) = &self.state else { return None };
+        let problem = &refused.refusal.problem;
+        Some(if self.bar.is_some() { message_of(problem) } else { message_of(&of_candidate(problem)) })
+    }
+
+    fn message_of_candidate(&self) -> String {
+        if self.state == State::Ready {
+            return format!("the policy is in force, and its candidate for {}% of workloads", self.share.0);
+        }
+        let why = self.problem_of_candidate().unwrap_or("the candidate is being fetched and compiled".into());
+        match self.in_force {
+            Some(_) => format!("{why}; the earlier candidate is in force for {}% of workloads", self.share.0),
+            None => format!("{why}; the stable version is in force"),
+        }
     }
 }
 

@@ -1,11 +1,15 @@
 //! What the keeper is told.
 
+use std::collections::BTreeMap;
+
 use wasched_cluster::Key;
 
 use super::attempt::Outcome;
 use super::directory::Listing;
+use crate::candidate::Role;
 use crate::object::{Declared, Id};
-use crate::reported::InForce;
+use crate::reported::Reported;
+use crate::settings::Settings;
 
 /// Where a policy is declared. A directory's outranks the cluster's of the same name.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -14,13 +18,13 @@ pub enum Home {
     Cluster,
 }
 
-pub type Slot = (Id, Home);
+pub type Slot = (Id, Home, Role);
 
 /// One of the cluster's policy objects.
 pub struct Found {
     pub declared: Declared,
-    /// The last version that its status says was enforced.
-    pub enforced: Option<InForce>,
+    /// Its status.
+    pub reported: Reported,
 }
 
 pub enum Event {
@@ -40,6 +44,10 @@ pub enum Event {
     Problem(&'static str, Option<String>),
     /// A ConfigMap has changed; without a key, any may have.
     ConfigMap(Option<Key>),
+    /// What the file of the settings now holds, or why it cannot be used.
+    Settings(Result<Settings, String>),
+    /// By name, the cluster policies whose last good versions are not in ConfigMaps, and why.
+    NotKept(BTreeMap<String, String>),
     /// What the attempt with this number came to.
     Attempted(Slot, u64, Box<Outcome>),
 }

@@ -7,30 +7,27 @@ use std::time::{Duration, Instant};
 
 use kube::Client;
 use tokio::sync::{mpsc, watch};
-use wasched_engine::PolicySet;
 use wasched_engine::{Awaited, Policy, Scope};
-use wasched_kube::{PolicySource, Report};
-use wasched_manifests::Problem;
-use wasched_sandbox::{FailureKind, printable};
+use wasched_kube::PolicySource;
+use wasched_sandbox::printable;
 
-use super::attempt::Loader;
+use super::attempt::{Job, Loader};
 use super::directory::{Listing, Stamps};
-use super::entry::{Attempt, Bar, Entry};
+use super::entries::Entries;
+use super::entry::{Attempt, Entry};
 use super::event::{Event, Found, Home, Slot};
-use super::metrics::{Metrics, Overview, PolicyState};
+use super::last_good::Wanted;
+use super::metrics::{Metrics, Overview};
 use super::status::{Said, Update};
-use super::status_writer::{Role, StatusWriter};
+use super::status_writer::{StatusWriter, Writer};
+use crate::candidate::Role;
+use crate::load::Loading;
 use crate::object::{CLUSTER_KIND, Declared, Id, TENANT_KIND};
-use crate::quota::{self, MAX_SURPLUS};
-use crate::refusal::Reason;
-use crate::standing::{History, State};
-
-/// How far a status may lag behind failures and shadow decisions. Each write goes to etcd.
-const ACTIVITY_LAG: Duration = Duration::from_secs(2);
-/// Likewise for refusals, which are routine and can come in floods.
-const REFUSAL_LAG: Duration = Duration::from_secs(10);
+use crate::settings::Settings;
+use crate::standing::History;
 
 pub struct Keeper {
+    loading: Loading,
     loader: Arc<Loader>,
     client: Client,
     fixed: Vec<Arc<Policy>>,
@@ -41,13 +38,16 @@ pub struct Keeper {
     writes_statuses: bool,
     said: HashMap<Id, Said>,
     overview: watch::Sender<Overview>,
-    entries: BTreeMap<Slot, Entry>,
+    /// `None` while this replica is not the one to write them.
+    last_good_versions: watch::Sender<Option<Wanted>>,
+    entries: Entries,
     /// Until every kind has been listed, nobody knows which pods may be placed.
     unlisted: BTreeSet<&'static str>,
     /// By kind, the number of the last read request that has been answered.
     completed_reads: BTreeMap<&'static str, u64>,
     read_problems: BTreeMap<&'static str, String>,
     file_problems: usize,
+    has_bad_settings: bool,
     unenforced_files: BTreeSet<PathBuf>,
     attempts: u64,
     watches_config_maps: bool,
@@ -57,6 +57,7 @@ pub struct Keeper {
 
 impl Keeper {
     pub fn new(
+        loading: Loading,
         loader: Arc<Loader>,
         client: Client,
         fixed: Vec<Arc<Policy>>,
@@ -67,23 +68,30 @@ impl Keeper {
         let overview = watch::Sender::default();
         let metrics = Box::new(Metrics(overview.subscribe()));
         scheduler.metrics.lock().unwrap_or_else(PoisonError::into_inner).register_collector(metrics);
-        let role =
-            if writes_statuses { Role::Scheduler { leading: scheduler.leading.clone() } } else { Role::Extender };
+        let last_good_versions = watch::Sender::default();
+        if let Some(store) = loader.stores.in_cluster.clone() {
+            tokio::spawn(store.keep_up(last_good_versions.subscribe(), events.clone(), Event::NotKept));
+        }
+        let writer =
+            if writes_statuses { Writer::Scheduler { leading: scheduler.leading.clone() } } else { Writer::Extender };
         Self {
-            status_writer: StatusWriter::start(client.clone(), role),
+            status_writer: StatusWriter::start(client.clone(), writer),
             writes_statuses,
             said: HashMap::new(),
+            loading,
             loader,
             client,
             fixed,
             events,
             scheduler,
             overview,
-            entries: BTreeMap::new(),
+            last_good_versions,
+            entries: Entries::default(),
             unlisted: [CLUSTER_KIND, TENANT_KIND].into(),
             completed_reads: [(CLUSTER_KIND, 0), (TENANT_KIND, 0)].into(),
             read_problems: BTreeMap::new(),
             file_problems: 0,
+            has_bad_settings: false,
             unenforced_files: BTreeSet::new(),
             attempts: 0,
             watches_config_maps: false,
@@ -99,11 +107,12 @@ impl Keeper {
             tokio::select! {
                 _ = inbox.recv_many(&mut events, 1024) => events.drain(..).for_each(|event| self.handle(event)),
                 1.. = self.scheduler.reports.recv_many(&mut reports, 1024) => {
-                    reports.drain(..).for_each(|report| self.note(&report));
+                    reports.drain(..).for_each(|report| self.entries.note(&report, !self.writes_statuses));
                 }
                 Ok(()) = self.scheduler.leading.changed() => {
                     self.said.clear();
-                    self.entries.values_mut().for_each(|entry| entry.status_due = Some(Instant::now()));
+                    self.entries.by_slot.values_mut().for_each(|entry| entry.status_due = Some(Instant::now()));
+                    self.has_changed = true;
                 }
                 () = tokio::time::sleep_until(next.into()) => {}
                 () = self.scheduler.views.closed() => return,
@@ -113,13 +122,18 @@ impl Keeper {
 
     /// `history` is for the policies that are new to this process.
     pub fn take_files(&mut self, listing: Listing, history: History) {
-        self.remove_where(|(id, home)| *home == Home::Directory && !listing.policies.contains_key(id));
+        self.remove_where(|id, home| home == Home::Directory && !listing.policies.contains_key(id));
         for (declared, stamps) in listing.policies.into_values() {
-            self.declare(Home::Directory, declared, stamps, history.clone());
+            self.declare(Home::Directory, &declared, stamps, history.clone());
         }
         self.file_problems = listing.problems.len();
         self.unenforced_files = listing.unenforced;
         self.has_changed = true;
+    }
+
+    /// Every replica of an extender writes for itself.
+    fn is_writer(&self) -> bool {
+        !self.writes_statuses || *self.scheduler.leading.borrow()
     }
 
     fn handle(&mut self, event: Event) {
@@ -128,210 +142,200 @@ impl Keeper {
             Event::Listed { kind, namespace, found } => {
                 let ids: BTreeSet<&Id> = found.iter().map(|found| &found.declared.id).collect();
                 let is_gone = |id: &Id| id.kind() == kind && id.is_in(namespace.as_deref()) && !ids.contains(id);
-                self.remove_where(|(id, home)| *home == Home::Cluster && is_gone(id));
+                self.remove_where(|id, home| home == Home::Cluster && is_gone(id));
                 found.into_iter().for_each(|found| self.take_object(found));
                 if self.unlisted.remove(kind) && self.unlisted.is_empty() {
-                    self.loader.store.retain(self.entries.values().map(|entry| &entry.declared));
+                    self.loader.stores.disk.retain(self.entries.stable().map(|(_, entry)| &entry.declared));
                     self.has_changed = true;
                 }
             }
             Event::Applied(found) => self.take_object(*found),
-            Event::Deleted(id) => self.remove(&(id, Home::Cluster)),
+            Event::Deleted(id) => self.remove(&id, Home::Cluster),
             Event::Read(kind, number) => drop(self.completed_reads.insert(kind, number)),
             Event::Problem(kind, Some(problem)) => drop(self.read_problems.insert(kind, problem)),
             Event::Problem(kind, None) => drop(self.read_problems.remove(kind)),
             Event::ConfigMap(changed) => {
-                let users = self.entries.values_mut().filter(|entry| entry.depends_on(changed.as_ref()));
+                let users = self.entries.by_slot.values_mut().filter(|entry| entry.depends_on(changed.as_ref()));
                 users.for_each(|entry| entry.due = Some(Instant::now()));
             }
+            Event::Settings(settings) => self.take_settings(settings),
+            Event::NotKept(problems) => self.take_storing_problems(&problems),
             Event::Attempted(slot, number, outcome) => {
                 let is_current = |entry: &&mut Entry| entry.attempt.as_ref().is_some_and(|own| own.number == number);
-                if let Some(entry) = self.entries.get_mut(&slot).filter(is_current) {
+                if let Some(entry) = self.entries.by_slot.get_mut(&slot).filter(is_current) {
                     self.has_changed |= entry.conclude(*outcome);
                 }
             }
         }
     }
 
-    fn take_object(&mut self, Found { declared, enforced }: Found) {
-        let history = match enforced {
+    fn take_object(&mut self, Found { declared, reported }: Found) {
+        let history = match reported.enforced() {
             Some(version) => History::Enforced(version),
             None if !self.writes_statuses && self.unlisted.contains(declared.id.kind()) => History::Unknown,
             None => History::Never,
         };
-        self.declare(Home::Cluster, declared, Stamps::default(), history);
+        let is_new = self.declare(Home::Cluster, &declared, Default::default(), history);
+        // A writer's own counts are ahead of any status that comes back to it.
+        if is_new || !self.is_writer() {
+            self.entries.resume(&declared.id, &reported, !self.writes_statuses);
+        }
     }
 
-    fn declare(&mut self, home: Home, declared: Declared, stamps: Stamps, history: History) {
-        let slot = (declared.id.clone(), home);
-        let Some(entry) = self.entries.get_mut(&slot).filter(|entry| entry.declared.uid == declared.uid) else {
-            self.remove(&slot);
-            self.entries.insert(slot, Entry::new(declared, stamps, history));
+    /// Returns whether the object is new to this process.
+    fn declare(&mut self, home: Home, declared: &Declared, stamps: [Stamps; 2], history: History) -> bool {
+        let known = self.entries.by_slot.get(&(declared.id.clone(), home, Role::Stable));
+        let is_new = known.is_none_or(|entry| entry.declared.uid != declared.uid);
+        if is_new {
+            self.remove(&declared.id, home);
+        }
+        self.has_changed |= self.entries.declare(home, declared, stamps, history);
+        is_new
+    }
+
+    fn remove(&mut self, id: &Id, home: Home) {
+        if let Some(entry) = self.entries.remove(id, home) {
+            tracing::info!(policy = %id, "policy is removed");
+            self.loader.stores.disk.remove(&entry.declared);
+            self.said.remove(id);
             self.has_changed = true;
-            return;
+        }
+    }
+
+    fn remove_where(&mut self, is_gone: impl Fn(&Id, Home) -> bool) {
+        let slots = self.entries.stable().map(|(slot, _)| slot);
+        let gone: Vec<Slot> = slots.filter(|(id, home, _)| is_gone(id, *home)).cloned().collect();
+        gone.iter().for_each(|(id, home, _)| self.remove(id, *home));
+    }
+
+    fn take_settings(&mut self, settings: Result<Settings, String>) {
+        self.has_changed = true;
+        self.has_bad_settings = settings.is_err();
+        let earlier = match settings {
+            Ok(settings) if settings == self.loading.settings => return,
+            Ok(settings) => std::mem::replace(&mut self.loading.settings, settings),
+            Err(problem) => {
+                return tracing::error!(
+                    problem = printable(&problem),
+                    "the settings cannot be used; the earlier ones stay"
+                );
+            }
         };
-        self.has_changed |= entry.learn(history);
-        if !entry.is(&declared, &stamps) {
-            entry.redeclare(declared, stamps);
-            self.has_changed = true;
-        }
-    }
-
-    fn remove(&mut self, slot: &Slot) {
-        if let Some(entry) = self.entries.remove(slot) {
-            tracing::info!(policy = %slot.0, "policy is removed");
-            self.loader.store.remove(&entry.declared);
-            self.said.remove(&slot.0);
-            self.has_changed = true;
-        }
-    }
-
-    fn remove_where(&mut self, is_gone: impl Fn(&Slot) -> bool) {
-        let gone: Vec<Slot> = self.entries.keys().filter(|slot| is_gone(slot)).cloned().collect();
-        gone.iter().for_each(|slot| self.remove(slot));
-    }
-
-    fn note(&mut self, report: &Report) {
-        let pod = report.pod.to_string();
-        for (index, failure) in report.failures.iter().enumerate() {
-            let Some(entry) = self.activity_of(&failure.policy) else { continue };
-            entry.activity.failed(&pod, failure, Instant::now());
-            if matches!(failure.failure.kind, FailureKind::Host(_)) && failure.policy.plugin.has_lost_its_code() {
-                entry.due.get_or_insert_with(Instant::now);
-            }
-            let is_first =
-                !report.failures[..index].iter().any(|earlier| Arc::ptr_eq(&earlier.policy, &failure.policy));
-            entry.activity.skipped_pods += u64::from(is_first && report.node.is_some() && !failure.policy.shadow);
-        }
-        for policy in &report.recovered {
-            self.activity_of(policy).into_iter().for_each(|entry| entry.activity.recovered());
-        }
-        for broken in &report.broken_promises {
-            if let Some(entry) = self.activity_of(&broken.policy) {
-                entry.activity.broken_promise = Some(broken.to_string());
-            }
-        }
-        for note in &report.shadows {
-            let node = report.node.as_deref().unwrap_or_default();
-            self.activity_of(&note.policy).into_iter().for_each(|entry| entry.activity.differed(&pod, node, note));
-        }
-        for rejection in &report.tenant_rejections {
-            if let Some(entry) = self.entry_of(&rejection.policy)
-                && entry.activity.refused_pods.add(&report.pod, &report.uid, rejection)
-            {
-                entry.write_status_by(Instant::now() + REFUSAL_LAG);
+        tracing::info!("the settings are reloaded");
+        for entry in self.entries.by_slot.values_mut() {
+            if self.loading.settings.differs_for(&earlier, &entry.declared) {
+                entry.follow_settings(&self.loading);
             }
         }
     }
 
-    /// As `entry_of`, and its status will be written.
-    fn activity_of(&mut self, policy: &Arc<Policy>) -> Option<&mut Entry> {
-        let lag = if self.writes_statuses { ACTIVITY_LAG } else { REFUSAL_LAG };
-        let entry = self.entry_of(policy)?;
-        entry.write_status_by(Instant::now() + lag);
-        Some(entry)
-    }
-
-    /// The entry in which this very version is in force.
-    fn entry_of(&mut self, policy: &Arc<Policy>) -> Option<&mut Entry> {
-        let name = policy.name.rsplit('/').next()?.to_owned();
-        let id = Id { namespace: policy.scope.namespace.clone(), name };
-        let mut named = self.entries.range_mut((id.clone(), Home::Directory)..=(id, Home::Cluster));
-        let (_, entry) =
-            named.find(|(_, entry)| entry.in_force.as_ref().is_some_and(|own| Arc::ptr_eq(&own.policy, policy)))?;
-        Some(entry)
+    fn take_storing_problems(&mut self, problems: &BTreeMap<String, String>) {
+        for ((id, _, role), entry) in &mut self.entries.by_slot {
+            let problem = problems.get(&id.name).filter(|_| id.namespace.is_none() && *role == Role::Stable);
+            if entry.record.not_kept.as_ref() == problem {
+                continue;
+            }
+            if let Some(why) = problem {
+                tracing::warn!(policy = %id, why, "the last good version is not kept in the cluster");
+            }
+            entry.record.not_kept = problem.cloned();
+            entry.write_status_by(Instant::now());
+        }
     }
 
     /// Does all that is due, and returns when more will be. The scheduler hears of a version before its status tells.
     fn settle(&mut self, now: Instant) -> Instant {
         if std::mem::take(&mut self.has_changed) {
-            self.bar();
-            self.publish_metrics();
-            self.publish_set();
+            self.entries.review(&self.loading.settings);
+            let Self { file_problems, has_bad_settings, .. } = *self;
+            self.overview.send_replace(Overview { policies: self.entries.states(), file_problems, has_bad_settings });
+            if self.unlisted.is_empty() {
+                self.publish_set();
+                self.publish_last_good_versions();
+            }
         }
         self.publish_reads();
-        let mut next = now + Duration::from_secs(3600);
-        for (slot, entry) in &mut self.entries {
-            if entry.attempt.is_none() && entry.due.take_if(|due| *due <= now).is_some() {
-                if entry.config_map.is_some() && !std::mem::replace(&mut self.watches_config_maps, true) {
-                    tokio::spawn(super::config_maps::follow(self.client.clone(), self.events.clone()));
-                }
-                self.attempts += 1;
-                entry.attempt = Some(begin(&self.loader, &self.events, slot, entry, self.attempts));
-            }
-            if self.unlisted.is_empty()
-                && entry.status_due.take_if(|due| *due <= now).is_some()
-                && slot.1 == Home::Cluster
-            {
-                let said = self.said.entry(slot.0.clone()).or_default();
-                if self.writes_statuses {
-                    let system_namespaces = &self.loader.loading.system_namespaces;
-                    let Update { status, warnings, next } = said.update(entry, system_namespaces, now);
-                    self.status_writer.write(&entry.declared, status, warnings);
-                    entry.status_due = next;
-                } else if let Some(status) = said.update_as_extender(entry) {
-                    self.status_writer.write(&entry.declared, status, Vec::new());
-                }
-            }
-            let due =
-                [entry.due.filter(|_| entry.attempt.is_none()), entry.status_due.filter(|_| self.unlisted.is_empty())];
-            next = due.into_iter().flatten().fold(next, Instant::min);
+        self.begin_attempts(now);
+        if self.unlisted.is_empty() {
+            self.write_statuses(now);
         }
-        next
+        let moments = self.entries.by_slot.values().flat_map(|entry| {
+            [entry.due.filter(|_| entry.attempt.is_none()), entry.status_due.filter(|_| self.unlisted.is_empty())]
+        });
+        moments.flatten().fold(now + Duration::from_secs(3600), Instant::min)
     }
 
-    fn bar(&mut self) {
-        let settings = &self.loader.loading.settings;
-        let in_directories = self.entries.keys().filter(|(_, home)| *home == Home::Directory);
-        let in_directories: BTreeSet<Id> = in_directories.map(|(id, _)| id.clone()).collect();
-        let is_outranked = |(id, home): &Slot| *home == Home::Cluster && in_directories.contains(id);
-        let counted = self.entries.iter().filter(|(slot, _)| !is_outranked(slot));
-        let over_quota = settings.over_quota(counted.map(|(_, entry)| &entry.declared));
-        for (slot, entry) in &mut self.entries {
-            entry.set_bar(if is_outranked(slot) {
-                let problem = Problem::at("metadata.name", "a policy in the scheduler's directory has this name");
-                Some((Bar::Name, Reason::InvalidSpec.because(problem)))
-            } else {
-                over_quota.contains(&slot.0).then(|| (Bar::Quota, settings.too_many(&entry.declared)))
-            });
+    fn begin_attempts(&mut self, now: Instant) {
+        for (slot, entry) in &mut self.entries.by_slot {
+            if entry.attempt.is_some() || entry.due.take_if(|due| *due <= now).is_none() {
+                continue;
+            }
+            if entry.config_map.is_some() && !std::mem::replace(&mut self.watches_config_maps, true) {
+                tokio::spawn(super::config_maps::follow(self.client.clone(), self.events.clone()));
+            }
+            self.attempts += 1;
+            let job = entry.job(&self.loading, self.writes_statuses && slot.1 == Home::Cluster);
+            entry.attempt = Some(begin(self.loader.clone(), self.events.clone(), slot.clone(), job, self.attempts));
         }
     }
 
-    fn publish_metrics(&self) {
-        let state = |entry: &Entry| PolicyState {
-            name: entry.declared.id.to_string(),
-            is_ready: entry.state == State::Ready,
-            digest: entry.in_force.as_ref().map(|version| version.policy.plugin.digest().to_owned()),
-        };
-        let mut over_quota = BTreeMap::<_, usize>::new();
-        let mut is_shown = |entry: &Entry| {
-            let count = over_quota.entry(entry.declared.id.namespace.clone()).or_default();
-            *count += usize::from(entry.bar == Some(Bar::Quota));
-            entry.bar.is_none_or(|bar| bar == Bar::Quota && *count <= MAX_SURPLUS)
-        };
-        let policies = self.entries.values().filter(|entry| is_shown(entry)).map(state).collect();
-        self.overview.send_replace(Overview { policies, file_problems: self.file_problems });
+    fn write_statuses(&mut self, now: Instant) {
+        let mut due = BTreeSet::new();
+        for ((id, home, _), entry) in &mut self.entries.by_slot {
+            if entry.status_due.take_if(|due| *due <= now).is_some() && *home == Home::Cluster {
+                due.insert(id.clone());
+            }
+        }
+        if self.is_writer() {
+            due.into_iter().for_each(|id| self.write_status(id, now));
+        }
+    }
+
+    fn write_status(&mut self, id: Id, now: Instant) {
+        let slot = (id.clone(), Home::Cluster, Role::Stable);
+        let both = self.entries.by_slot.range_mut(slot.clone()..=(id.clone(), Home::Cluster, Role::Candidate));
+        both.for_each(|(_, entry)| entry.prepare_status());
+        let Some(entry) = self.entries.by_slot.get(&slot) else { return };
+        let said = self.said.entry(id).or_default();
+        if !self.writes_statuses {
+            let status = said.update_as_extender(entry);
+            return status.into_iter().for_each(|status| self.status_writer.write(&entry.declared, status, Vec::new()));
+        }
+        let candidate = self.entries.candidate_of(&slot);
+        let Update { status, warnings, next } = said.update(entry, candidate, &self.loading.system_namespaces, now);
+        self.status_writer.write(&entry.declared, status, warnings);
+        self.entries.by_slot.entry(slot).and_modify(|entry| entry.status_due = next);
     }
 
     fn publish_set(&self) {
-        if !self.unlisted.is_empty() {
-            return;
-        }
-        let system_namespaces = &self.loader.loading.system_namespaces;
-        let with_bar = |bar| self.entries.values().filter(move |entry| entry.bar == bar);
-        let awaited_with = |bar| with_bar(bar).flat_map(|entry| entry.awaited(system_namespaces));
-        let loaded = with_bar(None).filter_map(|entry| Some(&entry.in_force.as_ref()?.policy));
-        let policies: Vec<Arc<Policy>> = self.fixed.iter().chain(loaded).cloned().collect();
-        let mut awaited: Vec<Awaited> = awaited_with(None).collect();
-        awaited.extend(quota::summarize(awaited_with(Some(Bar::Quota))));
-        awaited.extend(self.unenforced_files.first().map(|path| awaited_file(path, system_namespaces)));
+        let system_namespaces = &self.loading.system_namespaces;
+        let mut set = self.entries.policy_set(system_namespaces);
+        set.policies.splice(0..0, self.fixed.iter().cloned());
+        set.awaited.extend(self.unenforced_files.first().map(|path| awaited_file(path, system_namespaces)));
+        let time_share = Some(self.loading.settings.time_share());
         self.scheduler.views.send_if_modified(|view| {
-            let is_same = view.set.as_ref().is_some_and(|old| {
-                old.awaited == awaited && old.policies.iter().map(Arc::as_ptr).eq(policies.iter().map(Arc::as_ptr))
+            let is_same_set = view.set.as_ref().is_some_and(|old| {
+                let has_same_policies = old.policies.iter().map(Arc::as_ptr).eq(set.policies.iter().map(Arc::as_ptr));
+                has_same_policies && old.candidates == set.candidates && old.awaited == set.awaited
             });
-            if !is_same {
-                view.set = Some(Arc::new(PolicySet { policies, awaited }));
+            if !is_same_set {
+                view.set = Some(Arc::new(set));
             }
+            std::mem::replace(&mut view.time_share, time_share) != time_share || !is_same_set
+        });
+    }
+
+    fn publish_last_good_versions(&self) {
+        let wanted = self.is_writer().then(|| self.entries.last_good_versions(self.writes_statuses));
+        let outline =
+            |wanted: &Wanted| {
+                Vec::from_iter(wanted.iter().map(|(name, version)| {
+                    (name.clone(), version.as_ref().map(|version| Arc::as_ptr(&version.policy)))
+                }))
+            };
+        self.last_good_versions.send_if_modified(|present| {
+            let is_same = present.as_ref().map(outline) == wanted.as_ref().map(outline);
+            *present = wanted;
             !is_same
         });
     }
@@ -352,26 +356,21 @@ impl Keeper {
 /// A file that cannot be read may hold a rule for any pod, and that rule has never been in force.
 fn awaited_file(path: &Path, system_namespaces: &[String]) -> Awaited {
     let path = printable(&path.display().to_string());
+    let why =
+        format!("{path} cannot be used, as the scheduler's log explains; an administrator must correct or remove it");
     Awaited {
-        name: "--policy-dir".into(),
-        scope: Scope::default(),
         exempt_namespaces: system_namespaces.to_vec(),
-        why: format!(
-            "{path} cannot be used, as the scheduler's log explains; an administrator must correct or remove it"
-        ),
+        ..Awaited::new("--policy-dir".into(), Scope::default(), why)
     }
 }
 
-fn begin(loader: &Arc<Loader>, events: &mpsc::Sender<Event>, slot: &Slot, entry: &Entry, number: u64) -> Attempt {
-    let (loader, events, slot, declared) = (loader.clone(), events.clone(), slot.clone(), entry.declared.clone());
-    let manifests = entry.manifests.clone();
-    let may_restore = entry.in_force.is_none() && matches!(entry.state, State::Loading | State::Overdue);
+fn begin(loader: Arc<Loader>, events: mpsc::Sender<Event>, slot: Slot, job: Job, number: u64) -> Attempt {
     let task = tokio::spawn(async move {
         let report = |outcome| {
             let sending = events.send(Event::Attempted(slot.clone(), number, Box::new(outcome)));
             async { drop(sending.await) }
         };
-        loader.attempt(&declared, &manifests, may_restore, report).await;
+        loader.attempt(&job, &report).await;
     });
     Attempt { number, task: task.abort_handle() }
 }

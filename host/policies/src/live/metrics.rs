@@ -1,8 +1,13 @@
 //! The state of each policy, for `/metrics`. A policy's series go when it does.
 
+use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
+
 use prometheus_client::collector::Collector;
 use prometheus_client::encoding::{DescriptorEncoder, EncodeMetric};
 use prometheus_client::metrics::MetricType;
+use prometheus_client::metrics::counter::ConstCounter;
 use prometheus_client::metrics::gauge::ConstGauge;
 use tokio::sync::watch;
 
@@ -10,6 +15,7 @@ use tokio::sync::watch;
 pub struct Overview {
     pub policies: Vec<PolicyState>,
     pub file_problems: usize,
+    pub has_bad_settings: bool,
 }
 
 /// Names and digests have been checked, so none needs escaping.
@@ -18,6 +24,23 @@ pub struct PolicyState {
     pub name: String,
     pub is_ready: bool,
     pub digest: Option<String>,
+    /// While a candidate runs.
+    pub candidate_percent: Option<u8>,
+    /// While a shadow or a candidate does.
+    pub comparisons: Option<Arc<Comparisons>>,
+}
+
+/// The decisions that a shadow or a candidate was compared with.
+#[derive(Debug, Default)]
+pub struct Comparisons {
+    same: AtomicU64,
+    different: AtomicU64,
+}
+
+impl Comparisons {
+    pub fn count(&self, is_different: bool) {
+        if is_different { &self.different } else { &self.same }.fetch_add(1, Relaxed);
+    }
 }
 
 #[derive(Debug)]
@@ -37,6 +60,26 @@ impl Collector for Metrics {
             let Some(digest) = digest else { continue };
             ConstGauge::new(1_i64).encode(family.encode_family(&[("policy", name.as_str()), ("digest", digest)])?)?;
         }
+        let help = "The share of workloads that the policy's candidate decides for.";
+        let mut family =
+            encoder.encode_descriptor("wasched_policy_candidate_percent", help, None, MetricType::Gauge)?;
+        for PolicyState { name, candidate_percent, .. } in &overview.policies {
+            let Some(percent) = candidate_percent else { continue };
+            ConstGauge::new(i64::from(*percent)).encode(family.encode_family(&[("policy", name.as_str())])?)?;
+        }
+        let help = "Decisions that a shadow or a candidate was compared with, by whether it would have changed them.";
+        let mut family =
+            encoder.encode_descriptor("wasched_policy_shadow_decisions", help, None, MetricType::Counter)?;
+        for PolicyState { name, comparisons, .. } in &overview.policies {
+            let Some(Comparisons { same, different }) = comparisons.as_deref() else { continue };
+            for (result, count) in [("same", same), ("different", different)] {
+                let labels = [("policy", name.as_str()), ("result", result)];
+                ConstCounter::new(count.load(Relaxed)).encode(family.encode_family(&labels)?)?;
+            }
+        }
+        let help = "1 while the file of the settings cannot be used, and earlier ones are in force.";
+        let gauge = encoder.encode_descriptor("wasched_policy_settings_problem", help, None, MetricType::Gauge)?;
+        ConstGauge::new(i64::from(overview.has_bad_settings)).encode(gauge)?;
         let help = "Files in policy directories that cannot be read, or that repeat a policy.";
         let gauge = encoder.encode_descriptor("wasched_policy_file_problems", help, None, MetricType::Gauge)?;
         ConstGauge::new(overview.file_problems as i64).encode(gauge)

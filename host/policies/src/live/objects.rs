@@ -270,5 +270,5 @@ fn parse_version(version: &str) -> u64 {
 
 /// The API server has checked the kind and the names, which are all that can be wrong at this stage.
 fn found(PolicyObject { json, .. }: &PolicyObject) -> Option<Found> {
-    Some(Found { declared: Declared::new(json, "").ok()?, enforced: Reported::of(json).enforced() })
+    Some(Found { declared: Declared::new(json, "").ok()?, reported: Reported::of(json) })
 }

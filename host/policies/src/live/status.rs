@@ -5,13 +5,14 @@ use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
 
-use super::attempt::Version;
+use super::activity::Activity;
 use super::clock::now;
 use super::entry::{Entry, summary};
-use crate::oci::Reference;
+use super::history::pullable_reference;
 use crate::reported::{DEGRADED, HOLDING_PODS, InForce, READY};
 use crate::source::Source;
 use crate::standing::{History, State};
+use crate::version::Version;
 
 /// Events last an hour, so a warning that still holds is given again.
 const WARNING_INTERVAL: Duration = Duration::from_secs(30 * 60);
@@ -50,10 +51,18 @@ pub struct Said {
 }
 
 impl Said {
-    pub fn update(&mut self, entry: &Entry, system_namespaces: &[String], moment: Instant) -> Update {
+    pub fn update(
+        &mut self,
+        entry: &Entry,
+        candidate: Option<&Entry>,
+        system_namespaces: &[String],
+        moment: Instant,
+    ) -> Update {
         let mut conditions = Vec::new();
         let mut warnings = Vec::new();
-        for condition in [ready(entry), degraded(entry, moment), holding_pods(entry, system_namespaces)] {
+        for condition in
+            [ready(entry, candidate), degraded(entry, candidate, moment), holding_pods(entry, system_namespaces)]
+        {
             let Condition { name, is_true, reason, message, warning } = condition;
             if self.transitions.get(name).is_none_or(|(was_true, _)| *was_true != is_true) {
                 self.transitions.insert(name, (is_true, now()));
@@ -77,23 +86,26 @@ impl Said {
             }
         }
         let repeats = self.warnings.values().map(|(_, when)| *when + WARNING_INTERVAL);
-        let next = repeats.chain(entry.activity.recovery().filter(|recovery| moment < *recovery)).min();
-        Update { status: status(entry, conditions, system_namespaces), warnings, next }
+        let recoveries = [entry].into_iter().chain(candidate).filter_map(|entry| entry.record.activity.recovery());
+        let endings = recoveries.chain(entry.record.overrun.as_ref().map(|(.., until)| *until));
+        let next = repeats.chain(endings.filter(|ending| moment < *ending)).min();
+        Update { status: status(entry, candidate, conditions, system_namespaces), warnings, next }
     }
 
     /// The status that an extender writes, if that has changed. It has a field of its own, as `wasched run` may be
     /// writing the rest. A replica that is not being asked refuses nothing, and so writes nothing.
     pub fn update_as_extender(&mut self, entry: &Entry) -> Option<Value> {
-        let refusals = refusals(entry);
+        let refusals = refusals(&entry.record.activity);
         let earlier = std::mem::replace(&mut self.extender_refusals, refusals.clone());
         (refusals != earlier).then(|| json!({"extenderRefusals": refusals}))
     }
 }
 
-fn status(entry: &Entry, conditions: Vec<Value>, system_namespaces: &[String]) -> Value {
+fn status(entry: &Entry, candidate: Option<&Entry>, conditions: Vec<Value>, system_namespaces: &[String]) -> Value {
     let in_force = entry.in_force.as_ref();
-    let mut failures = entry.activity.failures.to_json();
-    failures["skippedPods"] = entry.activity.skipped_pods.into();
+    let activity = &entry.record.activity;
+    let mut failures = activity.failures.to_json();
+    failures["skippedPods"] = activity.skipped_pods.into();
     let exempt_namespaces = exempt_namespaces(entry, system_namespaces);
     let mut status = json!({
         "observedGeneration": entry.declared.generation,
@@ -101,9 +113,18 @@ fn status(entry: &Entry, conditions: Vec<Value>, system_namespaces: &[String]) -
         "inForce": in_force.map(|version| InForce { spec: spec_in_force(entry, version), ..summary(version) }),
         "exemptNamespaces": Some(exempt_namespaces).filter(|namespaces| !namespaces.is_empty()),
         "failures": failures,
-        "refusals": refusals(entry),
-        "shadow": in_force.is_some_and(|version| version.policy.shadow).then(|| entry.activity.shadow.to_json()),
+        "refusals": refusals(activity),
+        "shadow": in_force.is_some_and(|version| version.policy.shadow).then(|| activity.shadow_json()),
+        "history": Some(&entry.record.versions).filter(|versions| !versions.is_empty()),
+        "lastGoodProblem": entry.record.not_kept,
     });
+    // After a restart, what the status has counted stays there while the two are being loaded.
+    if in_force.is_none() && entry.is_loading() {
+        status.as_object_mut().map(|fields| fields.remove("shadow"));
+    }
+    if !candidate.is_some_and(|candidate| candidate.in_force.is_none() && candidate.is_loading()) {
+        status["candidate"] = candidate.and_then(status_of_candidate).into();
+    }
     // Unlike `inForce`, this outlasts a restart at which the policy cannot be loaded.
     if let History::Enforced(InForce { digest, generation, hooks, .. }) = &entry.history {
         status["lastEnforced"] = json!({"digest": digest, "generation": generation, "hooks": hooks});
@@ -111,8 +132,23 @@ fn status(entry: &Entry, conditions: Vec<Value>, system_namespaces: &[String]) -
     status
 }
 
-fn refusals(entry: &Entry) -> Option<Value> {
-    let tally = &entry.activity.refused_pods.tally;
+fn status_of_candidate(candidate: &Entry) -> Option<Value> {
+    let version = candidate.in_force.as_ref()?;
+    let activity = &candidate.record.activity;
+    Some(json!({
+        "revision": version.revision,
+        "digest": version.policy.plugin.digest(),
+        "reference": pullable_reference(version),
+        "percent": candidate.share.0,
+        "decisions": activity.decisions,
+        "shadow": activity.shadow_json(),
+        "failures": activity.failures.to_json(),
+        "refusals": refusals(activity),
+    }))
+}
+
+fn refusals(activity: &Activity) -> Option<Value> {
+    let tally = &activity.refused_pods.tally;
     (!tally.is_empty()).then(|| tally.to_json())
 }
 
@@ -122,31 +158,44 @@ fn spec_in_force(entry: &Entry, version: &Version) -> Option<String> {
     if let Ok(Source::Oci(reference)) = version.declared.source()
         && !reference.is_pinned()
     {
-        spec["source"] = Reference { digest: version.manifest.clone(), ..reference }.to_string().into();
+        spec["source"] = version.declared.reference(version.manifest.as_deref()).into();
     }
     let is_declared = version.declared.generation == entry.declared.generation && spec == entry.declared.body["spec"];
     (!is_declared).then(|| spec.to_string())
 }
 
-fn ready(entry: &Entry) -> Condition {
+fn ready(stable: &Entry, candidate: Option<&Entry>) -> Condition {
+    let entry = candidate.filter(|_| stable.state == State::Ready).unwrap_or(stable);
     let reason = match &entry.state {
         State::Loading | State::Overdue => "Loading",
         State::Ready => "Loaded",
         State::Refused(refused) => refused.refusal.reason.name(),
     };
-    Condition { name: READY, is_true: entry.state == State::Ready, reason, message: entry.message(), warning: None }
+    // Where both are refused, what is wrong with the candidate's own fields is not kept back for the next edit.
+    let further = candidate.filter(|_| matches!(stable.state, State::Refused(_))).and_then(Entry::problem_of_candidate);
+    let further =
+        further.filter(|problem| problem.contains("spec.candidate.")).map(|problem| format!(". Also {problem}"));
+    let message = entry.message() + &further.unwrap_or_default();
+    Condition { name: READY, is_true: entry.state == State::Ready, reason, message, warning: None }
 }
 
-fn degraded(entry: &Entry, moment: Instant) -> Condition {
-    let (reason, message, note) = if let Some(failure) = entry.activity.failing(moment) {
+fn degraded(entry: &Entry, candidate: Option<&Entry>, moment: Instant) -> Condition {
+    let activities = || [entry].into_iter().chain(candidate).map(|entry| &entry.record.activity);
+    let (reason, message, note) = if let Some(failure) = entry.record.activity.failing(moment) {
         let effect = match failure.is_ignored() {
             _ if failure.policy.shadow => "it is not being compared",
             true => "pods are being placed without it",
             false => "its pods stay pending",
         };
-        let message = format!("{effect}: in {} it {}", failure.hook, failure.failure);
+        let message = format!("{effect}: in {} it {}", failure.hook, failure.cause());
         ("Failing", message, format!("the policy is failing, and {effect}; its status has the details"))
-    } else if let Some(broken) = &entry.activity.broken_promise {
+    } else if let Some(failure) = candidate.and_then(|candidate| candidate.record.activity.failing(moment)) {
+        let effect = "the stable version answers where its candidate fails";
+        let message = format!("{effect}: in {} it {}", failure.hook, failure.cause());
+        ("CandidateFailing", message, format!("{effect}; the policy's status has the details"))
+    } else if let Some((_, warning, _)) = entry.record.overrun.as_ref().filter(|(.., until)| moment < *until) {
+        ("OverBudget", warning.clone(), warning.clone())
+    } else if let Some(broken) = activities().find_map(|activity| activity.broken_promise.as_ref()) {
         ("BrokenPromise", broken.clone(), broken.clone())
     } else {
         let message = "no call has failed lately".to_owned();

@@ -22,7 +22,7 @@ const MAX_NOTE_BYTES: usize = 1024;
 pub struct StatusWriter(mpsc::UnboundedSender<(Id, Write)>);
 
 /// Who writes.
-pub enum Role {
+pub enum Writer {
     /// Only while it leads.
     Scheduler { leading: watch::Receiver<bool> },
     /// It may have been given no right to write, so a write that fails is not repeated.
@@ -37,9 +37,9 @@ struct Write {
 }
 
 impl StatusWriter {
-    pub fn start(client: Client, role: Role) -> Self {
+    pub fn start(client: Client, writer: Writer) -> Self {
         let (sender, receiver) = mpsc::unbounded_channel();
-        tokio::spawn(write_all(client, role, receiver));
+        tokio::spawn(write_all(client, writer, receiver));
         Self(sender)
     }
 
@@ -48,7 +48,7 @@ impl StatusWriter {
     }
 }
 
-async fn write_all(client: Client, role: Role, mut inbox: mpsc::UnboundedReceiver<(Id, Write)>) {
+async fn write_all(client: Client, writer: Writer, mut inbox: mpsc::UnboundedReceiver<(Id, Write)>) {
     let mut order = VecDeque::new();
     let mut latest = HashMap::<Id, Write>::new();
     let mut arrived = Vec::new();
@@ -68,7 +68,7 @@ async fn write_all(client: Client, role: Role, mut inbox: mpsc::UnboundedReceive
             latest.insert(id, write);
         }
         let Some((id, mut write)) = order.pop_front().and_then(|id| latest.remove_entry(&id)) else { continue };
-        if matches!(&role, Role::Scheduler { leading } if !*leading.borrow()) {
+        if matches!(&writer, Writer::Scheduler { leading } if !*leading.borrow()) {
             continue;
         }
         let written = write_status(&client, &id, &write).await;
@@ -78,14 +78,14 @@ async fn write_all(client: Client, role: Role, mut inbox: mpsc::UnboundedReceive
             }
         }
         let had_failed = std::mem::replace(&mut has_failed, written.is_err());
-        match (written, &role) {
-            (Err(error), Role::Scheduler { .. }) => {
+        match (written, &writer) {
+            (Err(error), Writer::Scheduler { .. }) => {
                 tracing::warn!(policy = %id, error, "cannot write the status; trying again");
                 order.push_back(id.clone());
                 latest.insert(id, write);
                 tokio::time::sleep(Duration::from_secs(1)).await;
             }
-            (Err(error), Role::Extender) if !had_failed => {
+            (Err(error), Writer::Extender) if !had_failed => {
                 tracing::warn!(policy = %id, error, "cannot record refusals in the status");
             }
             _ => {}

@@ -5,6 +5,7 @@ use std::collections::VecDeque;
 use serde_json::{Value, json};
 
 use super::clock::now;
+use crate::reported::Counted;
 
 const MAX_SAMPLES: usize = 5;
 
@@ -16,8 +17,15 @@ pub struct Tally {
 }
 
 impl Tally {
+    /// One that goes on from where a status stands.
+    pub fn resume(counted: &Counted) -> Self {
+        let samples = counted.samples.iter().filter(|sample| sample.is_object()).take(MAX_SAMPLES).cloned().collect();
+        Self { count: counted.count, samples }
+    }
+
     pub fn add(&mut self, pod: &str, mut sample: Value) {
-        (sample["pod"], sample["time"]) = (pod.into(), now().into());
+        sample["pod"] = pod.into();
+        sample["time"] = now().into();
         self.count += 1;
         self.samples.retain(|earlier| earlier["pod"] != pod);
         self.samples.push_front(sample);

@@ -145,7 +145,6 @@ impl Settings {
     }
 
     /// Whether the two could admit, fetch, verify or compile any version of this policy differently.
-    #[allow(dead_code)]
     pub(crate) fn differs_for(&self, other: &Settings, declared: &Declared) -> bool {
         self.limits(declared) != other.limits(declared)
             || self.signers(declared) != other.signers(declared)

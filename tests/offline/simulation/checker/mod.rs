@@ -133,7 +133,7 @@ impl Checker {
                     "node lost after volumes"
                 });
             }
-            Report::AttemptEnded { .. } | Report::Bound { .. } | Report::EventDropped => {}
+            _ => {}
         }
     }
 

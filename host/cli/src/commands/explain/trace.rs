@@ -3,19 +3,19 @@
 use std::collections::BTreeSet;
 
 use serde::Serialize;
-use wasched_engine::TracedCall;
+use wasched_engine::{Policy, TracedCall};
 use wasched_sandbox::TracedRead;
 
 use crate::failure::bad_input;
 
 #[derive(Serialize)]
-pub struct Call<'a> {
-    plugin: &'a str,
+pub struct Call {
+    plugin: String,
     hook: &'static str,
-    reads: &'a [TracedRead],
+    reads: Vec<TracedRead>,
 }
 
-impl Call<'_> {
+impl Call {
     pub fn lines(&self) -> impl Iterator<Item = String> {
         let what = if self.reads.is_empty() { "read nothing." } else { "read:" };
         let title = format!("{}, in {}, {what}", self.plugin, self.hook);
@@ -23,14 +23,14 @@ impl Call<'_> {
     }
 }
 
-/// The calls of the plugin that has this name, or all calls if it is empty.
-pub fn calls_of<'a>(calls: &'a [TracedCall], plugin: &str) -> anyhow::Result<Vec<Call<'a>>> {
-    let wanted = calls.iter().filter(|call| plugin.is_empty() || call.policy == plugin);
-    let wanted: Vec<Call> =
-        wanted.map(|call| Call { plugin: &call.policy, hook: call.hook.name(), reads: &call.reads }).collect();
-    if wanted.is_empty() && !calls.is_empty() {
-        let called = Vec::from_iter(BTreeSet::from_iter(calls.iter().map(|call| call.policy.as_str()))).join(", ");
+/// The calls of the plugin that has this name, its candidate's included, or all calls if the name is empty.
+pub fn calls_of(calls: Vec<TracedCall>, plugin: &str) -> anyhow::Result<Vec<Call>> {
+    let is_wanted = |call: &TracedCall| plugin.is_empty() || Policy::name_in(&call.policy) == plugin;
+    if !calls.is_empty() && !calls.iter().any(is_wanted) {
+        let called = BTreeSet::from_iter(calls.iter().map(|call| Policy::name_in(&call.policy)));
+        let called = Vec::from_iter(called).join(", ");
         return Err(bad_input(format!("--trace: no plugin called {plugin:?} ran for this pod; these did: {called}")));
     }
-    Ok(wanted)
+    let shown = |call: TracedCall| Call { plugin: call.policy, hook: call.hook.name(), reads: call.reads };
+    Ok(calls.into_iter().filter(is_wanted).map(shown).collect())
 }

@@ -41,7 +41,7 @@ impl Escaped {
         assert!(Command::new("install").args([&text, &program]).status().unwrap().success());
         let workers = Workers::new(program, None, Duration::from_secs(60));
         let (code, info) = TenantCode::load(&workers, Artifact::new("shop", 1, Place::InMemory(vec![0]))).unwrap();
-        let plugin = Plugin::new(Home::Worker(code), info, String::new(), 0);
+        let plugin = Plugin::new(Home::Worker(code), info, String::new(), 0, crate::original::Original::Dropped);
         Self { plugin, directory }
     }
 

@@ -9,23 +9,14 @@ use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use serde::{Deserialize, Serialize};
 use tempfile::{NamedTempFile, TempPath};
 use wasched_sandbox::digest;
 
-use crate::fetch::Fetched;
+use super::header::Header;
 use crate::object::Declared;
 
-#[derive(Serialize, Deserialize)]
-struct Header {
-    declared: Declared,
-    digest: String,
-    signer: Option<String>,
-    #[serde(default)]
-    manifest: Option<String>,
-}
-
 /// A version on disk under a hidden name, which is removed unless it is kept.
+#[derive(Default)]
 pub struct Staged(Option<(TempPath, PathBuf)>);
 
 impl Staged {
@@ -38,9 +29,9 @@ impl Staged {
 }
 
 /// Without a directory it keeps nothing.
-pub struct Store(Option<PathBuf>);
+pub struct DiskStore(Option<PathBuf>);
 
-impl Store {
+impl DiskStore {
     pub fn open(directory: Option<PathBuf>) -> Self {
         let create = |directory: &PathBuf| {
             let created = DirBuilder::new().recursive(true).mode(0o700).create(directory);
@@ -67,26 +58,24 @@ impl Store {
         self.files().filter_map(|path| Some(open(&path)?.0.declared)).collect()
     }
 
-    /// The last good version of this policy.
-    pub fn get(&self, declared: &Declared) -> Option<(Declared, Fetched)> {
-        let ((header, mut rest), mut wasm) = (open(&self.path(declared)?)?, Vec::new());
+    pub fn header(&self, declared: &Declared) -> Option<Header> {
+        Some(open(&self.path(declared)?)?.0)
+    }
+
+    /// The component of the last good version of this policy. Its digest is not checked here.
+    pub fn component(&self, declared: &Declared) -> Option<Vec<u8>> {
+        let (_, mut rest) = open(&self.path(declared)?)?;
+        let mut wasm = Vec::new();
         rest.read_to_end(&mut wasm).ok()?;
-        (digest(&wasm) == header.digest)
-            .then_some((header.declared, Fetched { wasm, signer: header.signer, manifest: header.manifest }))
+        Some(wasm)
     }
 
     /// Writes a version, which does not count until it is kept: the attempt that loaded it may have been overtaken.
-    pub fn stage(&self, declared: &Declared, Fetched { wasm, signer, manifest }: &Fetched) -> Staged {
-        let (Some(directory), Some(path)) = (&self.0, self.path(declared)) else { return Staged(None) };
-        let header = Header {
-            declared: declared.clone(),
-            digest: digest(wasm),
-            signer: signer.clone(),
-            manifest: manifest.clone(),
-        };
+    pub fn stage(&self, header: &Header, wasm: &[u8]) -> Staged {
+        let (Some(directory), Some(path)) = (&self.0, self.path(&header.declared)) else { return Staged(None) };
         let write = || -> io::Result<TempPath> {
             let mut file = NamedTempFile::new_in(directory)?;
-            [&serde_json::to_vec(&header)?[..], b"\n", wasm].iter().try_for_each(|part| file.write_all(part))?;
+            [&serde_json::to_vec(header)?[..], b"\n", wasm].iter().try_for_each(|part| file.write_all(part))?;
             Ok(file.into_temp_path())
         };
         Staged(write().map_err(|error| warn(directory, &error)).ok().map(|file| (file, path)))

@@ -1,16 +1,21 @@
 //! `wasched compare`.
 
+mod side;
+
 use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
 use serde::Serialize;
-use wasched_manifests::{Document, manifests_under, read_documents};
+use wasched_recording::Recording;
 
+use self::side::Side;
 use crate::failure::bad_input;
 use crate::html;
 use crate::input::Input;
 use crate::output::{Output, Table, count, duration, percent, printable};
+use crate::recording::{RECORDED_FLAGS, moment};
+use crate::replay::Replay;
 use crate::rules::{Cycles, Rules};
 use crate::simulate::{self, Move, Run, Summary};
 
@@ -18,18 +23,31 @@ use crate::simulate::{self, Move, Run, Summary};
 ///
 /// --config, --plugin and the policies among the input apply to both sides. --baseline and --candidate add to one
 /// side: a .wasm component, a file or directory of policies, or a KubeSchedulerConfiguration that replaces --config.
+///
+/// With --recording, the candidate is asked about each recorded decision, against the cluster as it was then. It
+/// replaces the recorded policy of its name. Without one, the recording is held against its own outcomes.
 #[derive(Debug, clap::Args)]
 #[command(after_help = "\
 Examples:
   wasched compare -f examples/clusters/shop --candidate examples/config/bin-packing.yaml
-  wasched compare -f cluster.json --baseline old.wasm --candidate new.wasm --html report.html")]
+  wasched compare -f cluster.json --baseline old.wasm --candidate new.wasm --html report.html
+  wasched compare --recording /var/lib/wasched/recording --candidate next.yaml --since 1h")]
 pub struct Args {
     /// What the first side has: a component, policies or a configuration
     #[arg(long, value_name = "PATH")]
     baseline: Vec<PathBuf>,
     /// What the second side has instead
-    #[arg(long, value_name = "PATH", required_unless_present = "baseline")]
+    #[arg(long, value_name = "PATH", required_unless_present_any = ["baseline", "recording"])]
     candidate: Vec<PathBuf>,
+    /// Take the first side from what `run --record` kept there. Give it once for each replica
+    #[arg(long, value_name = "DIR", conflicts_with_all = RECORDED_FLAGS, conflicts_with = "baseline")]
+    recording: Vec<PathBuf>,
+    /// With --recording, leave out the decisions before this time, or this long ago
+    #[arg(long, value_name = "TIME", requires = "recording", value_parser = moment)]
+    since: Option<i64>,
+    /// With --recording, leave out the decisions after this time, or this long ago
+    #[arg(long, value_name = "TIME", requires = "recording", value_parser = moment)]
+    until: Option<i64>,
     #[command(flatten)]
     input: Input,
     #[command(flatten)]
@@ -55,9 +73,13 @@ struct Comparison<'a> {
 
 impl Args {
     pub fn run(self) -> anyhow::Result<ExitCode> {
-        let (baseline, candidate) = (self.side(&self.baseline)?, self.side(&self.candidate)?);
+        if !self.recording.is_empty() {
+            return self.compare_recorded();
+        }
+        let baseline = Side::read(&self.rules, &self.baseline)?;
+        let candidate = Side::read(&self.rules, &self.candidate)?;
         let mut snapshot = self.input.load()?;
-        let mut scheduler = |(rules, own): &(Rules, Vec<Document>)| rules.scheduler(&mut snapshot, own, &self.cycles);
+        let mut scheduler = |side: &Side| side.rules.scheduler(&mut snapshot, &side.policies, &self.cycles);
         let mut runs = Vec::new();
         for mut scheduler in [scheduler(&baseline)?, scheduler(&candidate)?] {
             let mut cluster = snapshot.cluster();
@@ -67,7 +89,7 @@ impl Args {
             runs.push(simulate::run(&mut scheduler, &mut cluster, snapshot.now));
         }
 
-        let descriptions = [&baseline, &candidate].map(|(rules, policies)| {
+        let descriptions = [&baseline, &candidate].map(|Side { rules, policies }| {
             let files: BTreeSet<&str> = policies.iter().map(|policy| &*policy.origin.file).collect();
             files.into_iter().fold(rules.describe(), |text, file| format!("{text}, {file}"))
         });
@@ -82,35 +104,21 @@ impl Args {
         Ok(ExitCode::SUCCESS)
     }
 
-    /// The shared rules with what `paths` add, and the policy objects among those.
-    fn side(&self, paths: &[PathBuf]) -> anyhow::Result<(Rules, Vec<Document>)> {
-        let (mut rules, mut policies, mut config) = (self.rules.clone(), Vec::new(), None);
-        for path in paths {
-            if path.extension().is_some_and(|extension| extension == "wasm") {
-                rules.plugins.push(path.clone());
-                continue;
-            }
-            let files = if path.is_dir() { manifests_under(path).map_err(bad_input)? } else { vec![path.clone()] };
-            let mut is_empty = true;
-            for file in files {
-                for document in read_documents(&file)?.into_iter().flat_map(items) {
-                    is_empty = false;
-                    if document.value["apiVersion"].as_str().is_some_and(|version| version.starts_with("wasched.io/")) {
-                        policies.push(document);
-                    } else if document.value["kind"] != "KubeSchedulerConfiguration" {
-                        let text = "not a policy or a KubeSchedulerConfiguration; the cluster's objects go with -f";
-                        return Err(bad_input(format!("{}: {text}", document.origin)));
-                    } else if config.replace(file.clone()).is_some() {
-                        return Err(bad_input(format!("{}: this side has a configuration already", document.origin)));
-                    }
-                }
-            }
-            if is_empty {
-                return Err(bad_input(format!("{}: holds no policy or configuration", path.display())));
-            }
-        }
-        rules.config = config.or(rules.config);
-        Ok((rules, policies))
+    fn compare_recorded(&self) -> anyhow::Result<ExitCode> {
+        let recording = Recording::open(&self.recording).map_err(bad_input)?;
+        let side = Side::read(&self.rules, &self.candidate)?;
+        let changes = side.into_changes(&recording, &self.input)?;
+        let replay =
+            Replay::run(&recording, changes.as_ref(), self.since.unwrap_or(i64::MIN), self.until.unwrap_or(i64::MAX))?;
+        let candidates = Vec::from_iter(self.candidate.iter().map(|path| path.display().to_string()));
+        let candidate = if candidates.is_empty() {
+            "the recorded policies, with this wasched's built-in plugins".into()
+        } else {
+            candidates.join(", ")
+        };
+        self.output.print(&replay, || replay.text(&candidate, self.all))?;
+        self.html.iter().try_for_each(|path| html::write_replay(path, &replay, &candidate))?;
+        Ok(ExitCode::SUCCESS)
     }
 
     fn tables(&self, comparison: &Comparison<'_>, descriptions: &[String; 2]) -> String {
@@ -155,15 +163,5 @@ impl Args {
             count(comparison.baseline.results.len(), "pod")
         ));
         parts.join("\n")
-    }
-}
-
-/// The items of a list, or else the document itself.
-fn items(document: Document) -> Vec<Document> {
-    match document.value["items"].as_array() {
-        Some(items) => {
-            items.iter().map(|item| Document { value: item.clone(), origin: document.origin.clone() }).collect()
-        }
-        None => vec![document],
     }
 }

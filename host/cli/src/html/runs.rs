@@ -1,0 +1,133 @@
+//! The report on one run, or on two side by side.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use super::charts::{self, Group};
+use super::escape::escape;
+use super::page::{self, MOST_BARS, bar_card, card, table};
+use crate::output::{amount, count, duration, percent};
+use crate::simulate::{Move, Run, Summary};
+
+/// A run, and what the page calls it.
+pub struct Side<'a> {
+    pub name: &'a str,
+    /// The files that set it apart.
+    pub description: String,
+    pub run: &'a Run,
+}
+
+/// Writes the report. `moves` is for a comparison.
+pub fn write(path: &Path, sides: &[Side<'_>], moves: Option<&[Move<'_>]>) -> anyhow::Result<()> {
+    let title = if moves.is_some() { "wasched compare" } else { "wasched schedule" };
+    let legend = Vec::from_iter(sides.iter().map(|side| (side.name, side.description.as_str())));
+    let sections = [figures(sides, moves), overview(sides), node_use(sides), pending(sides), placements(sides, moves)];
+    page::write(path, title, &legend, &sections)
+}
+
+fn figures(sides: &[Side<'_>], moves: Option<&[Move<'_>]>) -> String {
+    let figure = |label: &str, value: &dyn Fn(&Summary) -> String| {
+        let values = sides
+            .iter()
+            .enumerate()
+            .map(|(index, side)| format!(r#"<b class="s{index}">{}</b>"#, value(&side.run.summary)));
+        format!(r#"<div class="card"><p>{label}</p>{}</div>"#, values.collect::<String>())
+    };
+    let figures = [
+        figure("Pods placed", &|summary| summary.placed.to_string()),
+        figure("Pods pending", &|summary| summary.pending.to_string()),
+        figure("Pods preempted", &|summary| summary.preempted.to_string()),
+        figure("Nodes used", &|summary| format!("{} of {}", summary.nodes_used, summary.nodes)),
+        figure("Scheduling time", &|summary| duration(summary.scheduling_seconds)),
+    ];
+    let moved = moves.map(|moves| format!("<p>{} ended up elsewhere.</p>", count(moves.len(), "pod")));
+    format!(r#"{}<div class="figures">{}</div>"#, moved.unwrap_or_default(), figures.concat())
+}
+
+/// A group for each key that any side has, greatest first.
+fn ranked(
+    sides: &[Side<'_>],
+    values: impl Fn(&Run) -> BTreeMap<String, f64>,
+    show: impl Fn(f64) -> String,
+) -> Vec<Group> {
+    let values: Vec<_> = sides.iter().map(|side| values(side.run)).collect();
+    let labels: std::collections::BTreeSet<&String> = values.iter().flat_map(BTreeMap::keys).collect();
+    let group = |label: &String| {
+        let bars =
+            values.iter().map(|side| side.get(label).copied().unwrap_or_default()).map(|value| (value, show(value)));
+        Group { label: label.clone(), bars: bars.collect() }
+    };
+    let mut groups: Vec<Group> = labels.into_iter().map(group).collect();
+    let sum = |group: &Group| group.bars.iter().map(|(value, _)| value).sum::<f64>();
+    groups.sort_by(|left, right| sum(right).total_cmp(&sum(left)));
+    groups
+}
+
+/// The resources of which some side has requested any.
+fn requested<'a>(sides: &'a [Side<'_>]) -> impl Iterator<Item = &'a String> {
+    let is_requested = |name: &&String| sides.iter().any(|side| side.run.summary.allocation[*name].requested > 0);
+    sides[0].run.summary.allocation.keys().filter(is_requested)
+}
+
+fn overview(sides: &[Side<'_>]) -> String {
+    let allocation = |resource: &String| {
+        let bars = sides.iter().map(|side| side.run.summary.allocation[resource]).map(|total| {
+            let (used, all) = (amount(resource, total.requested), amount(resource, total.allocatable));
+            (total.share(), format!("{}, {used} of {all}", percent(total.share())))
+        });
+        Group { label: resource.clone(), bars: bars.collect() }
+    };
+    let allocation: Vec<Group> = requested(sides).map(allocation).collect();
+    let mut cards = bar_card("Requested, of all that is allocatable", &allocation, Some(1.0));
+    let reasons = |run: &Run| run.summary.reasons.iter().map(|(reason, pods)| (reason.clone(), *pods as f64)).collect();
+    let reasons = ranked(sides, reasons, |pods| count(pods as usize, "pod"));
+    if !reasons.is_empty() {
+        cards += &bar_card("Why pods are pending (one pod may have several reasons)", &reasons, None);
+    }
+    format!(r#"<h2>Outcome</h2><div class="charts">{cards}</div>"#)
+}
+
+fn node_use(sides: &[Side<'_>]) -> String {
+    let chart = |resource: &String| {
+        let shares = |run: &Run| -> BTreeMap<String, f64> {
+            run.nodes
+                .iter()
+                .filter_map(|node| Some((node.name.clone(), node.resources.get(resource)?.share())))
+                .collect()
+        };
+        let series: Vec<Vec<f64>> = sides.iter().map(|side| shares(side.run).into_values().collect()).collect();
+        if series[0].len() > MOST_BARS {
+            return card(resource, &charts::profile(resource, &series));
+        }
+        let mut groups = ranked(sides, shares, percent);
+        groups.sort_by(|left, right| left.label.cmp(&right.label));
+        bar_card(resource, &groups, Some(1.0))
+    };
+    format!(r#"<h2>Node use</h2><div class="charts">{}</div>"#, requested(sides).map(chart).collect::<String>())
+}
+
+fn pending(sides: &[Side<'_>]) -> String {
+    let section = |side: &Side<'_>| {
+        let rows = side.run.pending_groups().into_iter().map(|(pods, message)| [pods, message.to_owned()]).collect();
+        let whose = if sides.len() > 1 { format!(": {}", escape(side.name)) } else { String::new() };
+        format!("<h2>Pending pods{whose}</h2>{}", table(["Pods", "Message"], rows))
+    };
+    sides.iter().filter(|side| side.run.summary.pending > 0).map(section).collect()
+}
+
+fn placements(sides: &[Side<'_>], moves: Option<&[Move<'_>]>) -> String {
+    let seconds =
+        |run: &Run| run.summary.policies.iter().map(|(name, policy)| (name.clone(), policy.seconds)).collect();
+    let time = bar_card("Time per policy", &ranked(sides, seconds, duration), None);
+    let time = format!(r#"<h2>Cost</h2><div class="charts">{time}</div>"#);
+    match moves {
+        Some([]) => time,
+        Some(moves) => {
+            let rows = moves.iter().map(|moved| moved.cells().map(str::to_owned)).collect();
+            format!("{time}<h2>Placements that moved</h2>{}", table(["Pod", sides[0].name, sides[1].name], rows))
+        }
+        None => {
+            format!("{time}<h2>Placements</h2>{}", table(["Pod", "Node", "Notes"], sides[0].run.placements().collect()))
+        }
+    }
+}

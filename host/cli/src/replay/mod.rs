@@ -1,0 +1,196 @@
+//! One pass of `compare --recording` over recorded decisions, and what it came to.
+
+mod cause;
+mod text;
+
+use std::collections::BTreeMap;
+
+use serde::Serialize;
+use wasched_engine::Explanation;
+use wasched_recording::format::{Decision, Outcome};
+use wasched_recording::{Changes, Components, Cursor, Recording, RecordingError, Replayer};
+
+use crate::failure::bad_input;
+use crate::output::{self, Progress, time};
+use crate::recording::{ShownGap, overlaps, report_gaps};
+use crate::rules::sandbox;
+
+#[derive(Default, Serialize)]
+pub struct Replay {
+    /// The times of the first and the last decision.
+    pub from: Option<String>,
+    pub to: Option<String>,
+    /// How many were compared.
+    pub decisions: usize,
+    /// Those in which the pod gets another node or none, or has other pods evicted for it.
+    pub moved: Vec<Difference>,
+    /// How many of those leave a pod without the node that it had.
+    pub unplaced: usize,
+    /// How many give a node to a pod that had none.
+    pub placed: usize,
+    /// Those that differ only in their effects, or in the reasons for which the pod stays pending.
+    pub changed: Vec<Difference>,
+    /// By `NAMESPACE/KIND/NAME`, those of which some pod moves.
+    pub workloads: BTreeMap<String, Tally>,
+    pub causes: BTreeMap<String, Tally>,
+    pub cost: Costs,
+    /// How many could not be compared, by the reason.
+    pub skipped: BTreeMap<String, usize>,
+    pub gaps: Vec<ShownGap>,
+}
+
+/// One decision that comes out otherwise.
+#[derive(Serialize)]
+pub struct Difference {
+    pub pod: String,
+    pub time: String,
+    pub workload: String,
+    /// The pod's node.
+    pub baseline: Option<String>,
+    pub candidate: Option<String>,
+    pub cause: String,
+}
+
+#[derive(Clone, Copy, Default, Serialize)]
+pub struct Tally {
+    pub decisions: usize,
+    pub moved: usize,
+    pub unplaced: usize,
+}
+
+/// By policy, for the decisions that the candidate bears on. Without a candidate there is only that side.
+#[derive(Default, Serialize)]
+pub struct Costs {
+    pub baseline: BTreeMap<String, Cost>,
+    pub candidate: BTreeMap<String, Cost>,
+}
+
+#[derive(Clone, Copy, Serialize)]
+pub struct Cost {
+    pub calls: u64,
+    pub failures: u64,
+    pub fuel: u64,
+    pub seconds: f64,
+}
+
+/// What stays the same from one segment to the next.
+struct Pass<'a> {
+    baseline: Option<&'a Changes>,
+    candidate: &'a Changes,
+    times: std::ops::RangeInclusive<i64>,
+    components: Components,
+    baseline_costs: BTreeMap<String, wasched_recording::Cost>,
+    candidate_costs: BTreeMap<String, wasched_recording::Cost>,
+    progress: Progress,
+}
+
+impl Replay {
+    /// Without `changes`, the recorded policies are asked again with this program's built-in plugins. Times are in
+    /// seconds since 1970.
+    pub fn run(recording: &Recording, changes: Option<&Changes>, since: i64, until: i64) -> anyhow::Result<Self> {
+        let as_recorded = Changes::default();
+        let upgraded = Changes { uses_own_builtins: true, ..Changes::default() };
+        let mut pass = Pass {
+            baseline: changes.map(|_| &as_recorded),
+            candidate: changes.unwrap_or(&upgraded),
+            times: since..=until,
+            components: Components::new(sandbox()?.clone()),
+            baseline_costs: BTreeMap::new(),
+            candidate_costs: BTreeMap::new(),
+            progress: Progress::new("Replaying decisions", None),
+        };
+        let gaps = report_gaps(recording.gaps().iter().filter(|gap| overlaps(gap, since, until)));
+        let mut replay = Self { gaps, ..Self::default() };
+        for cursor in Cursor::over(recording, since, until) {
+            cursor.and_then(|cursor| replay.go_through(cursor, &mut pass)).map_err(bad_input)?;
+        }
+        drop(pass.progress);
+
+        if let Some(why) = replay.skipped.keys().next().filter(|_| replay.decisions == 0) {
+            return Err(bad_input(why));
+        }
+        for (why, count) in &replay.skipped {
+            output::warning(format_args!("{} left out: {why}", output::count(*count, "decision")));
+        }
+        let shown = |(name, cost): (String, wasched_recording::Cost)| {
+            (
+                name,
+                Cost { calls: cost.calls, failures: cost.failures, fuel: cost.fuel, seconds: cost.time.as_secs_f64() },
+            )
+        };
+        replay.cost.baseline = pass.baseline_costs.into_iter().map(shown).collect();
+        replay.cost.candidate = pass.candidate_costs.into_iter().map(shown).collect();
+        replay.workloads.retain(|_, tally| tally.moved > 0);
+        Ok(replay)
+    }
+
+    fn go_through(&mut self, mut cursor: Cursor, pass: &mut Pass) -> Result<(), RecordingError> {
+        let mut baseline = pass.baseline.map(Replayer::new);
+        let mut candidate = Replayer::new(pass.candidate);
+        while let Some((second, decision)) = cursor.next_decision()? {
+            if !pass.times.contains(&second) {
+                continue;
+            }
+            pass.progress.advance();
+            let pod = cursor.pod(&decision)?;
+            if !pass.candidate.bear_on(&pod, cursor.rules()) {
+                self.count(second, &decision);
+                continue;
+            }
+            let mut ask =
+                |replayer: &mut Replayer| replayer.replay(&mut pass.components, &mut cursor, &pod, (second, &decision));
+            let answers = ask(&mut candidate).and_then(|answer| Ok((answer, baseline.as_mut().map(ask).transpose()?)));
+            match answers {
+                Ok((answer, of_baseline)) => self.compare(second, &decision, &answer, of_baseline.as_ref()),
+                Err(error) => *self.skipped.entry(error.to_string()).or_default() += 1,
+            }
+        }
+        baseline.into_iter().for_each(|baseline| baseline.add_costs(&mut pass.baseline_costs));
+        candidate.add_costs(&mut pass.candidate_costs);
+        Ok(())
+    }
+
+    /// Returns the name of its workload.
+    fn count(&mut self, second: i64, decision: &Decision) -> String {
+        self.decisions += 1;
+        self.to = self.to.take().max(Some(time(second)));
+        self.from.get_or_insert_with(|| time(second));
+        let (kind, name) = &decision.workload;
+        let workload = format!("{}/{}/{name}", decision.pod.key().namespace, kind.split('.').next().unwrap_or(kind));
+        self.workloads.entry(workload.clone()).or_default().decisions += 1;
+        workload
+    }
+
+    fn compare(&mut self, second: i64, decision: &Decision, answer: &Explanation, of_baseline: Option<&Explanation>) {
+        let workload = self.count(second, decision);
+        let stored = &decision.outcome;
+        let outcome = Outcome::of(&answer.decision.outcome);
+        if outcome.agrees_with(stored) {
+            return;
+        }
+        let is_reproduced =
+            of_baseline.is_none_or(|answer| Outcome::of(&answer.decision.outcome).moves_the_same(stored));
+        let cause = if is_reproduced { cause::of(stored, &outcome, answer) } else { cause::NOT_REPRODUCED.into() };
+        let difference = Difference {
+            pod: decision.pod.name.clone(),
+            time: time(second),
+            workload,
+            baseline: stored.node.clone(),
+            candidate: outcome.node.clone(),
+            cause,
+        };
+        if outcome.moves_the_same(stored) {
+            return self.changed.push(difference);
+        }
+        let is_unplaced = stored.node.is_some() && outcome.node.is_none();
+        self.unplaced += usize::from(is_unplaced);
+        self.placed += usize::from(stored.node.is_none() && outcome.node.is_some());
+        let of_cause = self.causes.entry(difference.cause.clone()).or_default();
+        of_cause.decisions += 1;
+        for tally in [of_cause, self.workloads.entry(difference.workload.clone()).or_default()] {
+            tally.moved += 1;
+            tally.unplaced += usize::from(is_unplaced);
+        }
+        self.moved.push(difference);
+    }
+}

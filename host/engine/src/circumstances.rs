@@ -1,0 +1,139 @@
+//! What a live decision owed to timing, and how a replay is told of it.
+//!
+//! A decision is a function of the pod, the cluster, the policies and the time, with two exceptions. A call can fail for
+//! reasons that do not recur, and a tenant's worker answers while the cluster moves on.
+
+use std::sync::Arc;
+
+use wasched_cluster::{Cluster, Row};
+use wasched_sandbox::{Failure, FailureKind, Hook, Output};
+
+use crate::answer::Answer;
+use crate::failure::PolicyFailure;
+use crate::kept::Reply;
+use crate::policy::Policy;
+use crate::preempt::Spared;
+use crate::rows::Rows;
+
+/// For nearly every decision, all of it is empty. Policies go by [`Policy::title`].
+#[derive(Clone, Debug, Default)]
+pub struct Circumstances {
+    /// The failures that another call might not repeat.
+    pub failures: Vec<PastFailure>,
+    /// The answers that a fresh call might not repeat.
+    pub answers: Vec<OldAnswer>,
+    /// The nodes that became feasible only while a worker was being asked, and so were not scored.
+    pub withheld: Vec<String>,
+    /// The node that a worker was asked to reserve, if another had become the best since.
+    pub chosen: Option<String>,
+}
+
+/// A call that was not made because its hook was resting, or that failed through time, its worker or the host.
+#[derive(Clone, Debug)]
+pub struct PastFailure {
+    /// The policy's title.
+    pub policy: String,
+    /// Where it failed.
+    pub hook: Hook,
+    /// As in [`PolicyFailure::is_in_trial`].
+    pub is_in_trial: bool,
+}
+
+/// A worker's answer that rests on totals which other namespaces had moved by the time of the decision, or that was
+/// given among more nodes than were left.
+#[derive(Clone, Debug)]
+pub struct OldAnswer {
+    /// The policy's title.
+    pub policy: String,
+    /// The hook that gave it.
+    pub hook: Hook,
+    /// For each node in the order of their names, whether the answer is about it.
+    pub is_about: Vec<bool>,
+    /// By those nodes.
+    pub output: Output,
+}
+
+/// A decision that has been made, as far as a replay needs to know it.
+#[derive(Clone, Copy)]
+pub struct Past<'a> {
+    /// Seconds since 1970.
+    pub now: i64,
+    /// Where the pod was not allowed to preempt.
+    pub spared: &'a Spared,
+    /// From [`Decision::circumstances`](crate::Decision::circumstances).
+    pub circumstances: &'a Circumstances,
+    /// The node that the pod was given, if any.
+    pub node: Option<&'a str>,
+}
+
+impl PastFailure {
+    /// `None` if the same call would fail again. A worker's may have been made on totals that have moved since.
+    pub(crate) fn of(failure: &PolicyFailure) -> Option<Self> {
+        let is_by_chance = matches!(failure.failure.kind, FailureKind::OutOfTime(_) | FailureKind::Host(_));
+        (is_by_chance || failure.resting || failure.policy.plugin.runs_in_worker()).then(|| Self {
+            policy: failure.policy.title().into_owned(),
+            hook: failure.hook,
+            is_in_trial: failure.is_in_trial,
+        })
+    }
+}
+
+impl OldAnswer {
+    pub(crate) fn new<A: Answer>(policy: &Policy, answer: &A, rows: &Rows, cluster: &Cluster) -> Self {
+        Self {
+            policy: policy.title().into_owned(),
+            hook: A::HOOK,
+            is_about: cluster.rows().iter().map(|&row| rows.contains(row)).collect(),
+            output: answer.to_output(rows.list(cluster)),
+        }
+    }
+
+    /// Whether its lists agree with each other and with a cluster of this many nodes.
+    pub fn is_consistent(&self, nodes: usize) -> bool {
+        let Output { verdicts, scores, .. } = &self.output;
+        let batch_size = self.is_about.iter().filter(|is_about| **is_about).count();
+        self.is_about.len() == nodes
+            && verdicts.causes.len() < usize::from(u16::MAX)
+            && verdicts.codes.iter().all(|&code| usize::from(code) <= verdicts.causes.len())
+            && (verdicts.codes.is_empty() || verdicts.codes.len() == batch_size)
+            && scores
+                .as_ref()
+                .is_none_or(|scores| scores.len() == batch_size && scores.iter().all(|&score| score <= 100))
+    }
+}
+
+impl Circumstances {
+    /// Forgets what is known of the policy of this name and of its candidate, since another version takes their place.
+    pub fn forget(&mut self, policy_name: &str) {
+        self.failures.retain(|failure| Policy::name_in(&failure.policy) != policy_name);
+        self.answers.retain(|answer| Policy::name_in(&answer.policy) != policy_name);
+    }
+
+    pub(crate) fn failure(&self, policy: &Arc<Policy>, hook: Hook, is_in_trial: bool) -> Option<PolicyFailure> {
+        let is_this =
+            |past: &PastFailure| past.hook == hook && past.is_in_trial == is_in_trial && past.policy == policy.title();
+        self.failures.iter().any(is_this).then(|| {
+            let failure = Failure::from(FailureKind::Host("it gave no answer at the time".into()));
+            PolicyFailure { is_in_trial, ..PolicyFailure::new(policy, hook, failure) }
+        })
+    }
+
+    /// The answer that was used at the time, if it is about all of `rows`.
+    pub(crate) fn reply<A: Answer>(&self, policy: &Policy, rows: &Rows, cluster: &Cluster) -> Option<Reply<A>> {
+        let old = self.answers.iter().find(|old| old.hook == A::HOOK && old.policy == policy.title())?;
+        let nodes = cluster.rows().iter().zip(&old.is_about);
+        let batch: Vec<Row> = nodes.filter(|(_, is_about)| **is_about).map(|(&row, _)| row).collect();
+        rows.bits().is_subset(Rows::of(cluster, batch.iter().copied()).bits()).then(|| Reply {
+            answer: Arc::new(A::new(A::part_of(old.output.clone()), &batch, cluster)),
+            reads: Arc::default(),
+            independent: false,
+        })
+    }
+
+    /// Those of `feasible` that were scored at the time. `None` if that is all of them, or none.
+    pub(crate) fn offered(&self, feasible: &Rows, cluster: &Cluster) -> Option<Rows> {
+        let mut offered = feasible.bits().clone();
+        self.withheld.iter().filter_map(|name| cluster.row_of(name)).for_each(|row| offered.remove(row as usize));
+        Some(Rows::new(offered)).filter(|offered| (1..feasible.count()).contains(&offered.count()))
+    }
+}

@@ -1,0 +1,70 @@
+//! `spec.candidate`. A policy object is split into its stable version and its candidate, and each is then loaded as if
+//! it were a whole policy.
+
+use serde_json::{Map, Value};
+use wasched_engine::Share;
+use wasched_manifests::Problem;
+
+use crate::field::Field;
+use crate::object::Declared;
+use crate::problems::Problems;
+
+/// Which of a policy's two versions something is about. The stable one sorts first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Role {
+    Stable,
+    Candidate,
+}
+
+/// The fields that a candidate may have of its own.
+const OWN_FIELDS: [&str; 3] = ["source", "digest", "args"];
+
+impl Declared {
+    /// The policy without its candidate.
+    pub fn stable(&self) -> Self {
+        let mut stable = self.clone();
+        stable.body.get_mut("spec").and_then(Value::as_object_mut).map(|spec| spec.remove("candidate"));
+        stable
+    }
+
+    /// The policy as it would be with its candidate promoted, and the candidate's share. `None` if it has no candidate.
+    pub fn candidate(&self) -> Option<Result<(Self, Share), Problem>> {
+        let written = Field::root(&self.body).get("spec").get("candidate");
+        written.is_given().then(|| self.promoted(&written))
+    }
+
+    fn promoted(&self, written: &Field) -> Result<(Self, Share), Problem> {
+        let mut problems = Problems::default();
+        written.check_keys(&[&OWN_FIELDS[..], &["percent"]].concat(), &mut problems);
+        let source: Option<String> = written.get("source").optional(&mut problems);
+        let digest: Option<String> = written.get("digest").optional(&mut problems);
+        let args: Option<Map<String, Value>> = written.get("args").optional(&mut problems);
+        let percent = written.get("percent").number(0, 100, &mut problems).unwrap_or(0);
+        problems.finish()?;
+
+        let mut promoted = self.stable();
+        let spec = promoted.body["spec"].as_object_mut().expect("it has a candidate");
+        if let Some(source) = source.filter(|source| spec.get("source").is_none_or(|own| own != source)) {
+            // These two belong to the source that they were written beside.
+            spec.remove("digest");
+            if !source.starts_with("oci://") {
+                spec.remove("pullSecret");
+            }
+            spec.insert("source".into(), source.into());
+        }
+        spec.extend(digest.map(|digest| ("digest".into(), digest.into())));
+        spec.extend(args.map(|args| ("args".into(), args.into())));
+        Ok((promoted, Share(percent as u8)))
+    }
+}
+
+/// A problem that was found in a promoted candidate, in terms of the object as it is written.
+pub fn of_candidate(problem: &Problem) -> Problem {
+    // Several problems are sentences of one text, each of which starts with its field.
+    let text = format!(" Also {problem}");
+    let rename = |text: String, field: &&str| {
+        text.replace(&format!(" Also spec.{field}"), &format!(" Also spec.candidate.{field}"))
+    };
+    let text = OWN_FIELDS.iter().fold(text, rename).split_off(" Also ".len());
+    if text.starts_with("spec.candidate.") { Problem::new(text) } else { Problem::at("spec.candidate", text) }
+}

@@ -1,0 +1,192 @@
+//! The last good versions of cluster policies, in ConfigMaps of our own namespace, as `wasched plugin push` writes them.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use k8s_openapi::api::core::v1::ConfigMap;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
+use kube::api::{DeleteParams, ListParams};
+use kube::{Api, Client, ResourceExt};
+use tokio::sync::{mpsc, watch};
+use wasched_cluster::Key;
+use wasched_sandbox::digest;
+
+use super::header::Header;
+use crate::config_map::{ConfigMapLocation, Extras, Packed, is_part_of, request};
+use crate::lookup::Lookup;
+use crate::object::{API_VERSION, CLUSTER_KIND, Declared};
+use crate::refusal::Refusal;
+use crate::version::Version;
+
+/// The chart lets the scheduler write no ConfigMap whose name starts otherwise.
+const NAME_PREFIX: &str = "wasched-last-good-";
+/// Its value tells one scheduler's from another's.
+const OWNER_LABEL: &str = "wasched.io/last-good";
+const REVISION_ANNOTATION: &str = "wasched.io/revision";
+const SIZE_ANNOTATION: &str = "wasched.io/stored-bytes";
+const COMPONENT_KEY: &str = "policy.wasm";
+const HEADER_KEY: &str = "version.json";
+/// Compressed, for all policies together. That is ten in Python, or hundreds in Rust, and 3% of etcd's usual quota.
+const MAX_BYTES: usize = 64 << 20;
+/// After a round with problems. It doubles, as a round may have to compress a component.
+const FIRST_PAUSE: Duration = Duration::from_secs(1);
+/// After one without, since somebody may delete them.
+const CHECK_INTERVAL: Duration = Duration::from_secs(600);
+
+/// Every cluster policy by name, with the version to keep. Without one, what is kept of the policy stays as it is.
+pub type Wanted = BTreeMap<String, Option<Version>>;
+
+#[derive(Clone)]
+pub struct ClusterStore {
+    client: Client,
+    namespace: String,
+    /// Eight hexadecimal digits.
+    owner: String,
+}
+
+/// What a head says of itself.
+struct Stored {
+    revision: String,
+    bytes: usize,
+}
+
+impl ClusterStore {
+    pub fn new(client: Client, namespace: &str, owner: &str) -> Self {
+        Self {
+            client,
+            namespace: namespace.to_owned(),
+            owner: digest(owner.as_bytes())["sha256:".len()..][..8].to_owned(),
+        }
+    }
+
+    /// That of the version which is kept of this very object.
+    pub async fn header(&self, declared: &Declared) -> Option<Header> {
+        if declared.id.namespace.is_some() {
+            return None;
+        }
+        let head =
+            Lookup::Cluster(self.client.clone()).config_map(&self.location(&declared.id.name).object).await.ok()?;
+        let header: Header = serde_json::from_slice(head.get(HEADER_KEY)?).ok()?;
+        (header.declared.id == declared.id && header.declared.uid == declared.uid).then_some(header)
+    }
+
+    pub async fn component(&self, declared: &Declared) -> Result<Vec<u8>, Refusal> {
+        Ok(self.location(&declared.id.name).read(&Lookup::Cluster(self.client.clone())).await?.0)
+    }
+
+    /// Keeps the ConfigMaps as `wanted` has them, whenever that is something. Each round ends with an event that says,
+    /// by policy, why a version is not kept.
+    pub async fn keep_up<E>(
+        self,
+        mut wanted: watch::Receiver<Option<Wanted>>,
+        events: mpsc::Sender<E>,
+        event: fn(BTreeMap<String, String>) -> E,
+    ) {
+        let mut retry_pause = FIRST_PAUSE;
+        loop {
+            let present = wanted.borrow_and_update().clone();
+            let mut pause = CHECK_INTERVAL;
+            if let Some(present) = present {
+                let of_all = |why: String| {
+                    let versions = present.iter().filter(|(_, version)| version.is_some());
+                    versions.map(|(name, _)| (name.clone(), why.clone())).collect()
+                };
+                let problems: BTreeMap<_, _> = self.store_all(&present).await.unwrap_or_else(of_all);
+                if problems.is_empty() {
+                    retry_pause = FIRST_PAUSE;
+                } else {
+                    pause = retry_pause;
+                    retry_pause = (2 * retry_pause).min(CHECK_INTERVAL);
+                }
+                let _ = events.send(event(problems)).await;
+            }
+            if let Ok(Err(_)) = tokio::time::timeout(pause, wanted.changed()).await {
+                return;
+            }
+        }
+    }
+
+    /// Returns the problems of single policies.
+    async fn store_all(&self, wanted: &Wanted) -> Result<BTreeMap<String, String>, String> {
+        let mut stored = self.remove_unwanted(wanted).await?;
+        let mut problems = BTreeMap::new();
+        for (name, version) in wanted {
+            let Some(version) = version else { continue };
+            let revision = format!("{}/{}", version.declared.uid, version.revision);
+            if stored.get(name).is_some_and(|stored| stored.revision == revision) {
+                continue;
+            }
+            let others: usize = stored.iter().filter(|(other, _)| *other != name).map(|(_, stored)| stored.bytes).sum();
+            match self.store(version, &revision, MAX_BYTES.saturating_sub(others)).await {
+                Ok(bytes) => drop(stored.insert(name.clone(), Stored { revision, bytes })),
+                Err(why) => drop(problems.insert(name.clone(), why)),
+            }
+        }
+        Ok(problems)
+    }
+
+    /// Returns what is left, by policy.
+    async fn remove_unwanted(&self, wanted: &Wanted) -> Result<BTreeMap<String, Stored>, String> {
+        let api = Api::<ConfigMap>::namespaced(self.client.clone(), &self.namespace);
+        let all = Key::new(&self.namespace, &format!("{NAME_PREFIX}*"));
+        let selector = ListParams::default().labels(&format!("{OWNER_LABEL}={}", self.owner));
+        let listed = request("list", &all, api.list_metadata(&selector)).await.map_err(|error| error.to_string())?;
+        let heads: Vec<(&String, Key)> = wanted.keys().map(|name| (name, self.location(name).object)).collect();
+        let mut stored = BTreeMap::new();
+        for found in listed {
+            let key = Key::new(&self.namespace, &found.name_any());
+            let annotation = |name| found.annotations().get(name).cloned().unwrap_or_default();
+            if let Some((name, _)) = heads.iter().find(|(_, head)| *head == key) {
+                let bytes = annotation(SIZE_ANNOTATION).parse().unwrap_or(0).min(MAX_BYTES);
+                stored.insert((*name).clone(), Stored { revision: annotation(REVISION_ANNOTATION), bytes });
+            } else if !heads.iter().any(|(_, head)| is_part_of(head, &key)) {
+                let deleted = request("delete", &key, api.delete_opt(&key.name, &DeleteParams::default())).await;
+                deleted.map_err(|error| error.to_string())?;
+            }
+        }
+        Ok(stored)
+    }
+
+    /// Returns how much it takes.
+    async fn store(&self, version: &Version, revision: &str, room: usize) -> Result<usize, String> {
+        let Declared { id, uid, .. } = &version.declared;
+        let plugin = version.policy.plugin.clone();
+        let packed = tokio::task::spawn_blocking(move || plugin.component().map(|wasm| Packed::new(&wasm))).await;
+        let packed = packed
+            .map_err(|error| error.to_string())?
+            .map_err(|error| format!("cannot read the component: {error}"))?;
+        let header = serde_json::to_string(&Header::of(version)).map_err(|error| error.to_string())?;
+        let bytes = packed.size() + header.len();
+        if bytes > room {
+            return Err(format!(
+                "it takes {} KiB, and other policies leave {} KiB of the {} MiB for all",
+                bytes >> 10,
+                room >> 10,
+                MAX_BYTES >> 20
+            ));
+        }
+        // The garbage collector then removes it with its policy, even after wasched has been uninstalled.
+        let owner = OwnerReference {
+            api_version: API_VERSION.into(),
+            kind: CLUSTER_KIND.into(),
+            name: id.name.clone(),
+            uid: uid.clone(),
+            ..OwnerReference::default()
+        };
+        let extras = Extras {
+            signature: None,
+            labels: [(OWNER_LABEL.into(), self.owner.clone())].into(),
+            annotations: [(REVISION_ANNOTATION.into(), revision.into()), (SIZE_ANNOTATION.into(), bytes.to_string())]
+                .into(),
+            data: [(HEADER_KEY.into(), header)].into(),
+            owner: Some(owner).filter(|_| !uid.is_empty()),
+        };
+        let pushed = self.location(&id.name).push_packed(&self.client, &packed, extras).await;
+        pushed.map(|_| bytes).map_err(|error| error.to_string())
+    }
+
+    fn location(&self, policy: &str) -> ConfigMapLocation {
+        let name = format!("{NAME_PREFIX}{policy}-{}", self.owner);
+        ConfigMapLocation { object: Key::new(&self.namespace, &name), key: COMPONENT_KEY.into() }
+    }
+}

@@ -1,0 +1,44 @@
+//! The pods on which a new version is tried.
+
+use std::cmp::Reverse;
+use std::collections::HashSet;
+
+use serde_json::{Map, Value, json};
+use wasched_cluster::{Object, kind};
+use wasched_engine::Scope;
+use wasched_kube::ClusterCopy;
+
+const MAX_PODS: usize = 16;
+
+/// The newest of this scheduler's pods in `scope`, one of each workload, as they were before they had a node.
+pub fn recent_pods(copy: &ClusterCopy, scope: &Scope) -> Vec<Object> {
+    let is_ours = |pod: &Object| copy.profiles.iter().any(|profile| *profile.name == *pod.pod().scheduler_name);
+    let present = copy.objects.iter().filter(|object| object.kind() == kind::POD);
+    let mut pods: Vec<_> = present.chain(&copy.departed_pods).filter(|pod| is_ours(pod) && scope.covers(pod)).collect();
+    pods.retain(|pod| pod.pod().scheduling_gates.is_empty());
+    pods.sort_by_key(|pod| (Reverse(pod.created()), pod.key()));
+    let mut workloads = HashSet::new();
+    pods.retain(|pod| workloads.insert((pod.namespace(), pod.workload())));
+    pods.into_iter().filter_map(|pod| as_created(pod)).take(MAX_PODS).collect()
+}
+
+fn as_created(pod: &Object) -> Option<Object> {
+    let pod = pod.on_node(None).with_field(&["status"], json!({"phase": "Pending"})).ok()?;
+    pod.with_field(&["metadata", "deletionTimestamp"], Value::Null).ok()
+}
+
+/// A pod in `scope` that asks for next to nothing, for a policy that has had none yet.
+pub fn plain_pod(copy: &ClusterCopy, scope: &Scope) -> Object {
+    let required = scope.selector.requirements().iter().filter(|one| matches!(&*one.operator, "In" | "Exists"));
+    let labels: Map<_, _> =
+        required.map(|one| (one.key.clone(), one.values.first().cloned().unwrap_or_default().into())).collect();
+    let container =
+        json!({"name": "main", "image": "trial", "resources": {"requests": {"cpu": "1m", "memory": "1Mi"}}});
+    let pod = Object::from_json(json!({
+        "apiVersion": "v1",
+        "kind": kind::POD,
+        "metadata": {"name": "wasched-trial", "namespace": scope.namespace.as_deref().unwrap_or("default"), "labels": labels},
+        "spec": {"schedulerName": copy.profiles.first().map(|profile| &profile.name), "containers": [container]},
+    }));
+    pod.expect("a selector's keys and values are a label's")
+}

@@ -1,0 +1,223 @@
+//! One decision, as the journal has it.
+
+use serde::{Deserialize, Serialize};
+use wasched_cluster::{Key, Object};
+use wasched_engine::{Nomination, PendingKind, PolicyFailure, ShadowNote, Spared};
+
+use super::circumstances::Circumstances;
+use super::is_default;
+
+/// One pod, as distinct from a later one of its name.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Deserialize, Serialize)]
+pub struct PodId {
+    /// `NAMESPACE/NAME`.
+    pub name: String,
+    /// `metadata.uid`.
+    pub uid: String,
+}
+
+impl PodId {
+    pub(crate) fn of(pod: &Object) -> Self {
+        Self { name: pod.key().to_string(), uid: pod.uid().to_owned() }
+    }
+
+    /// Its key in a cluster.
+    pub fn key(&self) -> Key {
+        let (namespace, name) = self.name.split_once('/').unwrap_or(("", &self.name));
+        Key::new(namespace, name)
+    }
+}
+
+/// What a cycle was asked, and what it concluded.
+#[derive(Clone, Debug, Deserialize, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Decision {
+    /// The pod, which is among the cluster's objects.
+    pub pod: PodId,
+    /// The kind and name of what it is a replica of.
+    pub workload: (String, String),
+    /// How many of the segment's lines of objects the cycle saw.
+    pub(crate) writes: u64,
+    /// What became of the pod.
+    pub outcome: Outcome,
+    /// Every call that failed.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub failures: Vec<FailedCall>,
+    /// What shadows, and candidates that were only compared, would have changed.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub shadows: Vec<Shadow>,
+    /// The names of the policies whose candidates took part in place of their stable versions.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub by_candidates: Vec<String>,
+    /// The nodes on which the pod was not allowed to preempt, each with the reason.
+    #[serde(default, skip_serializing_if = "is_default")]
+    spared_nodes: Vec<(String, String)>,
+    /// Why it was allowed to on none.
+    #[serde(default, skip_serializing_if = "is_default")]
+    spared_everywhere: Option<String>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) circumstances: Circumstances,
+}
+
+impl Decision {
+    /// The writer fills in `writes`.
+    pub(crate) fn new(pod: &Object, spared: &Spared, decision: &wasched_engine::Decision) -> Self {
+        let (kind, name) = pod.workload();
+        Self {
+            pod: PodId::of(pod),
+            workload: (kind.to_owned(), name.to_owned()),
+            writes: 0,
+            outcome: Outcome::of(&decision.outcome),
+            failures: decision.failures.iter().map(FailedCall::of).collect(),
+            shadows: decision.shadows.iter().map(Shadow::of).collect(),
+            by_candidates: decision.by_candidates.iter().map(|policy| policy.name.clone()).collect(),
+            spared_nodes: if let Spared::Nodes(nodes) = spared { nodes.clone() } else { Vec::new() },
+            spared_everywhere: if let Spared::Everywhere(why) = spared { Some(why.clone()) } else { None },
+            circumstances: Circumstances::of(&decision.circumstances),
+        }
+    }
+
+    pub(crate) fn spared(&self) -> Spared {
+        match &self.spared_everywhere {
+            Some(why) => Spared::Everywhere(why.clone()),
+            None if self.spared_nodes.is_empty() => Spared::Nowhere,
+            None => Spared::Nodes(self.spared_nodes.clone()),
+        }
+    }
+
+    /// Roughly the memory that it takes.
+    pub(crate) fn bytes(&self) -> usize {
+        let message = self.outcome.message.as_ref().map_or(0, String::len);
+        let failures: usize = self.failures.iter().map(|failure| failure.message.len()).sum();
+        let effects: usize = self.outcome.effects.iter().map(Effect::bytes).sum();
+        1024 + message + failures + effects + 256 * self.outcome.victims.len() + self.circumstances.bytes()
+    }
+}
+
+/// What became of a pod.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Outcome {
+    /// The node that it was given.
+    #[serde(skip_serializing_if = "is_default")]
+    pub node: Option<String>,
+    /// What goes with that.
+    #[serde(skip_serializing_if = "is_default")]
+    pub effects: Vec<Effect>,
+    /// Why it has no node, as the pod was told.
+    #[serde(skip_serializing_if = "is_default")]
+    pub message: Option<String>,
+    /// The name of the policy whose failure kept it pending.
+    #[serde(skip_serializing_if = "is_default")]
+    pub failed_policy: Option<String>,
+    /// The node on which room was to be made for it.
+    #[serde(skip_serializing_if = "is_default")]
+    pub nominated: Option<String>,
+    /// The pods that were to be evicted there, most important first.
+    #[serde(skip_serializing_if = "is_default")]
+    pub victims: Vec<PodId>,
+}
+
+impl Outcome {
+    /// The form in which outcomes are stored and compared.
+    pub fn of(outcome: &wasched_engine::Outcome) -> Self {
+        let pending = match outcome {
+            wasched_engine::Outcome::Pending(pending) => pending,
+            wasched_engine::Outcome::Placed(placement) => {
+                let effects = placement.effects.iter().map(Effect::of).collect();
+                return Self { node: Some(placement.node.clone()), effects, ..Self::default() };
+            }
+        };
+        let failed = pending.policies.first().filter(|_| pending.kind == PendingKind::PolicyFailed);
+        let mut outcome = Self {
+            message: Some(pending.message.clone()),
+            failed_policy: failed.map(|policy| policy.name.clone()),
+            ..Self::default()
+        };
+        if let Nomination::Node { node, victims } = &pending.nomination {
+            outcome.nominated = Some(node.clone());
+            outcome.victims = victims.iter().map(|victim| PodId::of(victim)).collect();
+        }
+        outcome
+    }
+
+    /// Whether the pod gets the same node, or has the same pods evicted for it.
+    pub fn moves_the_same(&self, other: &Self) -> bool {
+        self.node == other.node && self.nominated == other.nominated && self.victims == other.victims
+    }
+
+    /// Whether the two are the same in everything but the words for a failure, which say if the policy was resting.
+    pub fn agrees_with(&self, other: &Self) -> bool {
+        self.moves_the_same(other)
+            && self.effects == other.effects
+            && self.failed_policy == other.failed_policy
+            && (self.failed_policy.is_some() || self.message == other.message)
+    }
+}
+
+/// As [`wasched_cluster::Effect`]. A claim goes by its namespace and name.
+#[allow(missing_docs, reason = "the variants are those of the contract")]
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Effect {
+    AnnotatePod { key: String, value: String },
+    SelectNodeForClaim { claim: (String, String) },
+    BindVolume { claim: (String, String), volume: String },
+}
+
+impl Effect {
+    pub(crate) fn of(effect: &wasched_cluster::Effect) -> Self {
+        let names = |claim: Key| (claim.namespace.to_string(), claim.name.to_string());
+        match effect.clone() {
+            wasched_cluster::Effect::AnnotatePod { key, value } => Self::AnnotatePod { key, value },
+            wasched_cluster::Effect::SelectNodeForClaim { claim } => Self::SelectNodeForClaim { claim: names(claim) },
+            wasched_cluster::Effect::BindVolume { claim, volume } => Self::BindVolume { claim: names(claim), volume },
+        }
+    }
+
+    /// The engine's form of it.
+    pub fn restored(&self) -> wasched_cluster::Effect {
+        let key = |(namespace, name): (String, String)| Key::new(&namespace, &name);
+        match self.clone() {
+            Self::AnnotatePod { key, value } => wasched_cluster::Effect::AnnotatePod { key, value },
+            Self::SelectNodeForClaim { claim } => wasched_cluster::Effect::SelectNodeForClaim { claim: key(claim) },
+            Self::BindVolume { claim, volume } => wasched_cluster::Effect::BindVolume { claim: key(claim), volume },
+        }
+    }
+
+    pub(crate) fn bytes(&self) -> usize {
+        256 + if let Self::AnnotatePod { value, .. } = self { value.len() } else { 0 }
+    }
+}
+
+/// A call that gave no answer.
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
+pub struct FailedCall {
+    /// The policy's title.
+    pub policy: String,
+    /// One line that names the policy and the hook, with the plugin's output.
+    pub message: String,
+}
+
+impl FailedCall {
+    fn of(failure: &PolicyFailure) -> Self {
+        Self { policy: failure.policy.title().into_owned(), message: failure.to_string() }
+    }
+}
+
+/// As [`ShadowNote`].
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
+pub struct Shadow {
+    /// The policy's title.
+    pub policy: String,
+    /// A node that it would have chosen.
+    pub node: Option<String>,
+    /// Why it would have rejected the one that was.
+    pub reasons: Vec<String>,
+}
+
+impl Shadow {
+    fn of(note: &ShadowNote) -> Self {
+        Self { policy: note.policy.title().into_owned(), node: note.instead.clone(), reasons: note.reasons.clone() }
+    }
+}

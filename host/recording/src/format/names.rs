@@ -1,0 +1,40 @@
+//! The names of a recording's files. Any other file in its directory is left alone.
+
+const SEGMENT: &str = ".segment";
+/// Lists the digests of a segment's components, a line each.
+const USES: &str = ".uses";
+const COMPONENT: &str = ".wasm.zst";
+/// A component is written under this name, and then renamed.
+pub const PARTIAL: &str = "component.partial";
+
+/// What one of our files is.
+pub enum Name {
+    Segment(u64),
+    Uses(u64),
+    /// By its digest.
+    Component(String),
+    Partial,
+}
+
+impl Name {
+    pub fn parse(name: &str) -> Option<Self> {
+        let number = |suffix| name.strip_suffix(suffix)?.parse().ok().filter(|number: &u64| *number < u64::MAX / 2);
+        let digest = || Some(format!("sha256:{}", name.strip_suffix(COMPONENT)?.strip_prefix("sha256-")?));
+        let segment = number(SEGMENT).filter(|&number| segment(number) == name).map(Self::Segment);
+        let partial = (name == PARTIAL).then_some(Self::Partial);
+        segment.or(number(USES).map(Self::Uses)).or(digest().map(Self::Component)).or(partial)
+    }
+}
+
+pub fn segment(number: u64) -> String {
+    format!("{number:08}{SEGMENT}")
+}
+
+pub fn uses(number: u64) -> String {
+    format!("{number:08}{USES}")
+}
+
+/// Whatever a damaged journal gives as the digest, this stays in the directory.
+pub fn component(digest: &str) -> String {
+    digest.replace(|letter: char| !letter.is_ascii_alphanumeric(), "-") + COMPONENT
+}

@@ -1,0 +1,44 @@
+//! How a replay differs from what was recorded.
+
+use std::collections::BTreeMap;
+
+use wasched_cluster::Object;
+use wasched_engine::{PolicySet, Profile};
+use wasched_sandbox::Plugin;
+
+use crate::read::Rules;
+
+/// The default changes nothing: even the built-in plugins are those of the recording.
+#[derive(Clone, Default)]
+pub struct Changes {
+    /// This program's built-in plugins take the place of the recorded ones.
+    pub uses_own_builtins: bool,
+    /// These take the place of the recorded profiles.
+    pub profiles: Option<Vec<Profile>>,
+    /// Each replaces the recorded policy of its name and that one's candidate, or else is added.
+    pub policies: PolicySet,
+    /// By a policy's name, a component that runs with that policy's arguments, grants and scope.
+    pub components: BTreeMap<String, Plugin>,
+}
+
+impl Changes {
+    /// The names of the policies that are replaced, added, or given another component.
+    pub fn names(&self) -> impl Iterator<Item = &String> {
+        self.policies.policies.iter().map(|policy| &policy.name).chain(self.components.keys())
+    }
+
+    /// Whether the decision for a pod could be another.
+    pub fn bear_on(&self, pod: &Object, rules: &Rules) -> bool {
+        let is_changed = |name: &str| self.names().any(|changed| changed == name);
+        let awaited = rules.policies.awaited.iter().map(|awaited| awaited.restored());
+        self.uses_own_builtins
+            || self.profiles.is_some()
+            || self.policies.policies.iter().any(|policy| policy.scope.covers(pod))
+            || rules.selecting(pod).any(|version| is_changed(&version.name))
+            || awaited.into_iter().any(|awaited| is_changed(&awaited.name) && awaited.scope.covers(pod))
+    }
+
+    pub(super) fn replaces(&self, name: &str) -> bool {
+        self.policies.policies.iter().any(|policy| policy.name == name)
+    }
+}

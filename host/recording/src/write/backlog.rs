@@ -1,0 +1,115 @@
+//! What the scheduling thread has handed over, and the writer has yet to take. It is bounded, so a disk that hangs costs
+//! a gap in the recording and nothing else.
+
+use std::sync::atomic::{AtomicBool, AtomicU64};
+use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use wasched_cluster::{Object, Written};
+use wasched_engine::{PolicySet, Profile};
+
+use crate::format::{Entry, Event};
+
+/// The backlog keeps old versions of objects alive. This is a few seconds of the busiest cluster.
+const MAX_BYTES: usize = 128 << 20;
+
+pub enum Item {
+    /// The start of a segment.
+    Snapshot(Box<Snapshot>),
+    Writes(Vec<Written>),
+    Policies(i64, PolicySet),
+    Entry(Entry),
+    /// The replica leads no more, or is stopping.
+    Stopped(i64),
+    /// The items before this one were dropped, and held this many decisions.
+    Dropped(u64),
+}
+
+/// All that decisions rest on, at one moment.
+pub struct Snapshot {
+    pub time: i64,
+    pub objects: Vec<Arc<Object>>,
+    pub seed: u64,
+    pub profiles: Vec<Profile>,
+    pub policies: PolicySet,
+}
+
+impl Item {
+    pub fn decisions(&self) -> u64 {
+        match self {
+            Self::Entry(Entry(_, Event::Decided(_))) => 1,
+            Self::Dropped(decisions) => *decisions,
+            _ => 0,
+        }
+    }
+
+    /// Roughly the memory that only this item may keep alive.
+    fn bytes(&self) -> usize {
+        let size = |(Written::Present(object) | Written::Removed(object)): &Written| object.size();
+        size_of::<Self>()
+            + match self {
+                Self::Snapshot(snapshot) => size_of_val(&*snapshot.objects),
+                Self::Writes(writes) => writes.iter().map(size).sum(),
+                Self::Policies(_, set) => 64 * set.policies.len() + 1024 * set.awaited.len(),
+                Self::Entry(Entry(_, Event::Decided(decision))) => decision.bytes(),
+                Self::Entry(_) | Self::Stopped(_) | Self::Dropped(_) => 1024,
+            }
+    }
+}
+
+/// How the recording is doing, for metrics.
+#[derive(Debug, Default)]
+pub struct Health {
+    /// Whether decisions are being written.
+    pub is_recording: AtomicBool,
+    /// The size of all its files.
+    pub bytes: AtomicU64,
+    /// The decisions that were made during gaps.
+    pub missed_decisions: AtomicU64,
+}
+
+#[derive(Default)]
+pub struct Backlog {
+    queue: Mutex<Queue>,
+    closing: Condvar,
+    /// The writer is ready for a new segment.
+    pub wants_snapshot: AtomicBool,
+}
+
+#[derive(Default)]
+struct Queue {
+    items: Vec<Item>,
+    bytes: usize,
+    is_closed: bool,
+}
+
+impl Backlog {
+    /// It wakes nobody, and waits for no file.
+    pub fn push(&self, item: Item) {
+        let mut queue = self.queue();
+        if queue.bytes > MAX_BYTES {
+            let dropped = std::mem::take(&mut queue.items);
+            queue.items.push(Item::Dropped(dropped.iter().map(Item::decisions).sum()));
+            queue.bytes = 0;
+        }
+        queue.bytes += item.bytes();
+        queue.items.push(item);
+    }
+
+    pub fn close(&self) {
+        self.queue().is_closed = true;
+        self.closing.notify_one();
+    }
+
+    /// All that has gathered after `pause`, and whether that is the last.
+    pub fn take_after(&self, pause: Duration) -> (Vec<Item>, bool) {
+        let waited = self.closing.wait_timeout_while(self.queue(), pause, |queue| !queue.is_closed);
+        let (mut queue, _) = waited.unwrap_or_else(PoisonError::into_inner);
+        queue.bytes = 0;
+        (std::mem::take(&mut queue.items), queue.is_closed)
+    }
+
+    fn queue(&self) -> MutexGuard<'_, Queue> {
+        self.queue.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}

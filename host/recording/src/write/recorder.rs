@@ -1,0 +1,126 @@
+//! The scheduling thread's end of a recording.
+
+use std::path::PathBuf;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, mpsc};
+use std::time::Duration;
+
+use wasched_driver::{Driver, Report};
+
+use super::backlog::{Backlog, Health, Item, Snapshot};
+use super::writer::Writer;
+use crate::format::{Decision, Entry, Event, PodId};
+
+/// While nothing happens, the journal says so this often, which tells a reader up to when it is complete.
+const IDLE_SECONDS: i64 = 10;
+
+/// Records a driver's decisions while it leads. No method but [`finish`](Self::finish) waits for the disk.
+pub struct Recorder {
+    backlog: Arc<Backlog>,
+    health: Arc<Health>,
+    /// Its sender is dropped when the writer ends.
+    writer_ended: mpsc::Receiver<()>,
+    is_following: bool,
+    policy_sets: u64,
+    /// The time of the driver's next step.
+    now: i64,
+    last_entry: i64,
+}
+
+impl Recorder {
+    /// The files in `directory` will take at most `max_bytes`. Trouble with them is logged, and tried again.
+    pub fn start(directory: PathBuf, max_bytes: u64) -> std::io::Result<Self> {
+        let backlog = Arc::<Backlog>::default();
+        let health = Arc::<Health>::default();
+        let writer = Writer::new(directory, max_bytes, backlog.clone(), health.clone());
+        let (alive, writer_ended) = mpsc::channel();
+        std::thread::Builder::new().name("recorder".into()).spawn(move || {
+            let _alive = alive;
+            writer.run();
+        })?;
+        Ok(Self { backlog, health, writer_ended, is_following: false, policy_sets: 0, now: 0, last_entry: 0 })
+    }
+
+    /// For metrics.
+    pub fn health(&self) -> Arc<Health> {
+        self.health.clone()
+    }
+
+    /// Takes in what has changed. Call it right before each of the driver's steps, with all earlier reports noted.
+    pub fn follow(&mut self, driver: &mut Driver) {
+        self.now = driver.unix_second();
+        if !driver.is_leading() {
+            driver.track_writes(false);
+            return self.stop();
+        }
+        if !self.is_following && !driver.may_schedule() {
+            return;
+        }
+        if self.backlog.wants_snapshot.swap(false, Relaxed) || !self.is_following {
+            return self.take_snapshot(driver);
+        }
+        let writes = driver.take_writes();
+        if !writes.is_empty() {
+            self.backlog.push(Item::Writes(writes));
+        }
+        if std::mem::replace(&mut self.policy_sets, driver.policy_sets()) != driver.policy_sets() {
+            self.backlog.push(Item::Policies(self.now, driver.scheduler().policies().clone()));
+        }
+        if self.now >= self.last_entry + IDLE_SECONDS {
+            self.add(Event::Idle);
+        }
+    }
+
+    /// Takes in one of the driver's reports.
+    pub fn note(&mut self, report: &Report) {
+        if !self.is_following {
+            return;
+        }
+        self.add(match report {
+            Report::Decided { pod, spared, decision } => Event::Decided(Box::new(Decision::new(pod, spared, decision))),
+            Report::Bound { pod, .. } => Event::Bound(PodId::of(pod)),
+            Report::Undone { pod, message } => Event::Undone(PodId::of(pod), message.clone()),
+            Report::Evicted { victim, preemptor } => Event::Evicted(PodId::of(victim), PodId::of(preemptor)),
+            Report::Rechecked { .. } | Report::AttemptEnded { .. } | Report::EventDropped => return,
+        });
+    }
+
+    /// Ends the recording, and waits at most this long for the rest of it to be written.
+    pub fn finish(mut self, timeout: Duration) {
+        self.stop();
+        self.backlog.close();
+        let _ = self.writer_ended.recv_timeout(timeout);
+    }
+
+    fn take_snapshot(&mut self, driver: &mut Driver) {
+        driver.track_writes(true);
+        self.is_following = true;
+        self.policy_sets = driver.policy_sets();
+        self.last_entry = self.now;
+        let scheduler = driver.scheduler();
+        self.backlog.push(Item::Snapshot(Box::new(Snapshot {
+            time: self.now,
+            objects: driver.cluster().all_objects().cloned().collect(),
+            seed: scheduler.options().seed,
+            profiles: scheduler.profiles().to_vec(),
+            policies: scheduler.policies().clone(),
+        })));
+    }
+
+    fn add(&mut self, event: Event) {
+        self.last_entry = self.now;
+        self.backlog.push(Item::Entry(Entry(self.now, event)));
+    }
+
+    fn stop(&mut self) {
+        if std::mem::take(&mut self.is_following) {
+            self.backlog.push(Item::Stopped(self.now));
+        }
+    }
+}
+
+impl Drop for Recorder {
+    fn drop(&mut self) {
+        self.backlog.close();
+    }
+}

@@ -1,0 +1,29 @@
+//! A component's own bytes, for whoever stores it after it has been loaded.
+
+use std::io;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use crate::plugin::digest;
+
+/// Where the bytes are. A plugin in Python has some 18 MB, so they stay out of memory if there is a cache.
+pub(crate) enum Original {
+    Embedded(&'static [u8]),
+    Cached(Arc<PathBuf>),
+    InMemory(Vec<u8>),
+    /// Its sandbox does not keep components.
+    Dropped,
+}
+
+impl Original {
+    pub fn read(&self, wanted_digest: &str) -> io::Result<Vec<u8>> {
+        match self {
+            Self::Embedded(wasm) => Ok(wasm.to_vec()),
+            Self::InMemory(wasm) => Ok(wasm.clone()),
+            Self::Cached(path) => Some(std::fs::read(&**path)?)
+                .filter(|wasm| digest(wasm) == wanted_digest)
+                .ok_or_else(|| io::Error::other(format!("{} has been altered", path.display()))),
+            Self::Dropped => Err(io::Error::other("its bytes were not kept")),
+        }
+    }
+}
