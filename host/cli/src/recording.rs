@@ -1,7 +1,7 @@
 //! What the commands that read a recording share.
 
 use serde::Serialize;
-use wasched_recording::Gap;
+use wasched_recording::{Gap, Recording};
 
 use crate::output::{self, time};
 
@@ -16,6 +16,12 @@ pub fn moment(text: &str) -> Result<i64, &'static str> {
     let time = text.parse().ok().or_else(ago);
     time.map(jiff::Timestamp::as_second)
         .ok_or("must be a time such as 2026-01-31T12:00:00Z, or how long ago, such as 90m")
+}
+
+/// The subject of a sentence about what a recording lacks.
+pub fn with_span(recording: &Recording) -> String {
+    let (start, end) = recording.span();
+    format!("the recording, which runs from {} to {},", time(start), time(end))
 }
 
 /// A gap, as JSON shows it.

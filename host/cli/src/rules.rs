@@ -192,17 +192,22 @@ pub fn block_on<T>(future: impl Future<Output = T>) -> anyhow::Result<T> {
 
 /// Reads and compiles a component.
 pub fn component(path: &Path) -> anyhow::Result<Plugin> {
-    component_in(sandbox()?, path)
+    component_in(sandbox()?, path, None)
 }
 
-fn component_in(sandbox: &Sandbox, path: &Path) -> anyhow::Result<Plugin> {
+/// As [`component`]. A tenant's runs in the worker of that namespace.
+pub fn component_in(sandbox: &Sandbox, path: &Path, tenant: Option<&str>) -> anyhow::Result<Plugin> {
     let refuse = |why: String| bad_input(format!("{}: {why}", path.display()));
     let mut wasm = Vec::new();
     // One byte more than is allowed is enough for the sandbox to refuse it.
     std::fs::File::open(path)
         .and_then(|file| file.take(MAX_COMPONENT_BYTES as u64 + 1).read_to_end(&mut wasm))
         .map_err(|error| refuse(format!("cannot read it: {error}")))?;
-    sandbox.load(&wasm, CompileLimits::default()).map_err(|error| match error {
+    let loaded = match tenant {
+        Some(namespace) => sandbox.load_for_tenant(namespace, &wasm, CompileLimits::default()),
+        None => sandbox.load(&wasm, CompileLimits::default()),
+    };
+    loaded.map_err(|error| match error {
         LoadError::Host(error) => anyhow!("{}: {error}", path.display()),
         error => refuse(error.to_string()),
     })
@@ -211,7 +216,7 @@ fn component_in(sandbox: &Sandbox, path: &Path) -> anyhow::Result<Plugin> {
 fn load(sandbox: &Sandbox, path: &Path, name: &str) -> anyhow::Result<Policy> {
     let refuse = |why: String| bad_input(format!("{}: {why}", path.display()));
     let setup = Setup::default();
-    let plugin = component_in(sandbox, path)?
+    let plugin = component_in(sandbox, path, None)?
         .validate(&setup)
         .map_err(|failure| refuse(format!("when checked without arguments, it {failure}")))?;
     let provenance = Provenance { generation: None, reference: Some(path.display().to_string()) };

@@ -12,8 +12,8 @@ use crate::answer::Answer;
 use crate::failure::PolicyFailure;
 use crate::kept::Reply;
 use crate::policy::Policy;
-use crate::preempt::Spared;
 use crate::rows::Rows;
+use crate::spared::Spared;
 
 /// For nearly every decision, all of it is empty. Policies go by [`Policy::title`].
 #[derive(Clone, Debug, Default)]
@@ -24,8 +24,8 @@ pub struct Circumstances {
     pub answers: Vec<OldAnswer>,
     /// The nodes that became feasible only while a worker was being asked, and so were not scored.
     pub withheld: Vec<String>,
-    /// The node that a worker was asked to reserve, if another had become the best since.
-    pub chosen: Option<String>,
+    /// The node that a worker was asked to reserve, if another had become the best since, and that other node.
+    pub chosen: Option<(String, String)>,
 }
 
 /// A call that was not made because its hook was resting, or that failed through time, its worker or the host.

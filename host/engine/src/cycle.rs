@@ -3,6 +3,7 @@
 //! Each step is a function in a file of its own, which takes the cycle and the cluster.
 
 use std::sync::Arc;
+use std::time::Instant;
 
 use wasched_cluster::{Cluster, Object, Row};
 use wasched_sandbox::{Called, Hook, Verdicts};
@@ -110,12 +111,15 @@ impl<'a> Cycle<'a> {
     }
 
     /// Runs `steps` under a comparison's plan. Of the failures, logs and reads, only the candidate's own are kept.
+    /// A tenant pays for all of its comparison, the calls of other policies included.
     pub fn comparing<T>(&mut self, comparison: &'a Comparison, steps: impl FnOnce(&mut Self) -> T) -> T {
         let plan = std::mem::replace(&mut self.plan, &comparison.plan);
         let pod = std::mem::replace(&mut self.pod, &comparison.pod);
         let failures = self.failures.len();
         let logs = self.notes.logs.len();
         let calls = self.notes.calls.len();
+        let tenant_time = self.notes.tenant_time;
+        let started = Instant::now();
         self.compared_runner = Some(comparison.runner);
         let result = steps(self);
         self.compared_runner = None;
@@ -123,6 +127,9 @@ impl<'a> Cycle<'a> {
         self.pod = pod;
 
         let candidate = &self.runners[comparison.runner].policy;
+        if candidate.privileges().charged_to.is_some() {
+            self.notes.tenant_time = tenant_time + started.elapsed();
+        }
         self.failures.extract_if(failures.., |failure| !Arc::ptr_eq(&failure.policy, candidate)).for_each(drop);
         self.notes.logs.extract_if(logs.., |(policy, _)| *policy != candidate.title()).for_each(drop);
         self.notes.calls.extract_if(calls.., |call| call.policy != candidate.title()).for_each(drop);
@@ -185,6 +192,7 @@ impl<'a> Cycle<'a> {
     {
         let Mode { reuse, is_live, wants_detail } = self.mode;
         let may_rest = is_live && self.past.is_none();
-        Question { cluster, pod: self.pod, now: self.now, capacity: None, reuse, may_rest, wants_detail }
+        let is_compared = self.compared_runner.is_some();
+        Question { cluster, pod: self.pod, now: self.now, capacity: None, reuse, may_rest, is_compared, wants_detail }
     }
 }

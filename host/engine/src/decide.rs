@@ -7,26 +7,18 @@ use wasched_cluster::{Cluster, Row};
 use crate::comparison::compare_candidates;
 use crate::cycle::Cycle;
 use crate::decision::{Outcome, Pending, PendingKind, Placement};
+use crate::explain::StepResults;
 use crate::failure::Halt;
 use crate::feasibility::Feasibility;
 use crate::filter::filter;
-use crate::preempt::Spared;
 use crate::reserve::reserve;
 use crate::rows::Rows;
-use crate::score::{Ranking, score};
+use crate::score::score;
 use crate::shadow::try_shadows;
 use crate::shared_waits::SharedWaits;
+use crate::spared::Spared;
 use crate::unschedulable::unschedulable;
 use crate::wait::Wait;
-
-/// What the steps found, as far as they were reached.
-#[derive(Default)]
-pub struct StepResults {
-    pub feasibility: Option<Feasibility>,
-    /// The nodes that were in the running, if not all feasible ones were.
-    pub narrowed: Option<Rows>,
-    pub ranking: Option<Ranking>,
-}
 
 pub fn decide(
     cycle: &mut Cycle,
@@ -92,12 +84,15 @@ fn narrow(cycle: &mut Cycle, cluster: &Cluster, feasible: &Rows) -> Option<Rows>
 
 /// `best`, unless a worker has been asked to reserve another node.
 fn choose(cycle: &mut Cycle, cluster: &Cluster, best: Row, offered: &Rows) -> Row {
+    let name = |row| cluster.node(row).name();
     let Some(consultation) = &mut cycle.consultation else {
-        let chosen = cycle.past.and_then(|past| cluster.row_of(past.chosen.as_ref()?));
+        // Where a replay with other policies has another best node, that is their answer.
+        let past = cycle.past.and_then(|past| past.chosen.as_ref()).filter(|(_, best_then)| best_then == name(best));
+        let chosen = past.and_then(|(chosen, _)| cluster.row_of(chosen));
         return chosen.filter(|&row| offered.contains(row)).unwrap_or(best);
     };
     let row = consultation.choose(best, offered);
-    cycle.circumstances.chosen = (row != best).then(|| cluster.node(row).name().to_owned());
+    cycle.circumstances.chosen = (row != best).then(|| (name(row).to_owned(), name(best).to_owned()));
     row
 }
 

@@ -5,11 +5,12 @@ use std::sync::Arc;
 use wasched_cluster::{Cluster, Row};
 
 use crate::cycle::Cycle;
-use crate::decide::StepResults;
 use crate::decision::Decision;
 use crate::feasibility::Feasibility;
 use crate::rejection::Rejection;
+use crate::rows::Rows;
 use crate::runner::TracedCall;
+use crate::score::Ranking;
 
 /// A decision, and how it came about.
 #[derive(Debug)]
@@ -48,6 +49,15 @@ pub struct NodeReport {
     pub scores: Vec<(String, u32)>,
     /// The sum of `scores`. `None` unless it is one of at least two feasible nodes.
     pub total: Option<u32>,
+}
+
+/// What a cycle's steps found, as far as they were reached.
+#[derive(Default)]
+pub struct StepResults {
+    pub feasibility: Option<Feasibility>,
+    /// The nodes that were in the running, if not all feasible ones were.
+    pub narrowed: Option<Rows>,
+    pub ranking: Option<Ranking>,
 }
 
 pub fn reports(cycle: &Cycle, cluster: &Cluster, results: &StepResults, rows: &[Row]) -> Vec<NodeReport> {

@@ -14,22 +14,11 @@ use crate::disruption::DisruptionBudgets;
 use crate::feasibility::Feasibility;
 use crate::policy::Preemption;
 use crate::rows::Rows;
+use crate::spared::Spared;
 use crate::trials::{Move, Trials, TriedNode, Verdict};
 
 /// Nodes are tried in waves that grow by this factor, so that a policy that runs out of fuel leaves some finished.
 const WAVE_GROWTH: usize = 8;
-
-/// The nodes from which nobody is evicted for one pod, because earlier evictions for it came to nothing.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub enum Spared {
-    /// Preemption is free to choose.
-    #[default]
-    Nowhere,
-    /// Each node's name, with the reason as a clause for the pod's message.
-    Nodes(Vec<(String, String)>),
-    /// The reason, as a clause for the pod's message.
-    Everywhere(String),
-}
 
 /// What preemption found.
 pub struct Finding {

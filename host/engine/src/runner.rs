@@ -63,6 +63,8 @@ pub struct Question<'a> {
     pub reuse: bool,
     /// A policy that keeps failing is rested.
     pub may_rest: bool,
+    /// The answer is only compared with the decision.
+    pub is_compared: bool,
     pub wants_detail: bool,
 }
 
@@ -136,9 +138,11 @@ pub struct CallNotes {
 /// A policy with all that is remembered about it.
 pub struct Runner {
     pub policy: Arc<Policy>,
-    /// By `Hook as usize`, as are `breakers` and `pieced_answers`.
+    /// By `Hook as usize`, as are the breakers and `pieced_answers`.
     pub stats: [HookStats; 3],
     breakers: [Breaker; 3],
+    /// Failing in comparisons does not take a candidate away from its own share.
+    comparison_breakers: [Breaker; 3],
     /// How many answers have rested on a promise of independent rows.
     pieced_answers: [u64; 3],
     /// Such a promise has turned out false, so nothing that this version of the policy answers is reused.
@@ -153,6 +157,7 @@ impl Runner {
             policy,
             stats: Default::default(),
             breakers: Default::default(),
+            comparison_breakers: Default::default(),
             pieced_answers: Default::default(),
             has_broken_promise: false,
             kept: KeptAnswers::default(),
@@ -274,7 +279,7 @@ impl Runner {
     }
 
     pub fn check_not_resting<A: Answer>(&mut self, question: Question) -> Result<(), PolicyFailure> {
-        let last = self.breakers[A::HOOK as usize].resting(question.pod.namespace(), question.now);
+        let last = self.breaker(A::HOOK, question).resting(question.pod.namespace(), question.now);
         let Some(failure) = last.filter(|_| question.may_rest).cloned() else { return Ok(()) };
         self.stats[A::HOOK as usize].failures += 1;
         Err(PolicyFailure { resting: true, ..PolicyFailure::new(&self.policy, A::HOOK, failure) })
@@ -296,7 +301,6 @@ impl Runner {
     ) -> Result<Called<A::Raw>, PolicyFailure> {
         let namespace = question.pod.namespace();
         let stats = &mut self.stats[A::HOOK as usize];
-        let breaker = &mut self.breakers[A::HOOK as usize];
         if question.wants_detail {
             let reads = result.as_ref().map_or_else(|failure| &failure.trace, |called| &called.trace).clone();
             notes.calls.push(TracedCall { policy: self.policy.title().into_owned(), hook: A::HOOK, reads });
@@ -307,7 +311,7 @@ impl Runner {
                 stats.fuel += called.fuel;
                 stats.most_fuel = stats.most_fuel.max(called.fuel);
                 stats.most_memory = stats.most_memory.max(called.memory);
-                breaker.succeeded(namespace);
+                self.breaker(A::HOOK, question).succeeded(namespace);
                 if question.wants_detail {
                     notes.logs.extend(called.log.iter().map(|line| (self.policy.title().into_owned(), line.clone())));
                 }
@@ -316,11 +320,16 @@ impl Runner {
             Err(failure) => {
                 stats.failures += 1;
                 if question.may_rest && !matches!(failure.kind, FailureKind::Host(_)) {
-                    breaker.failed(namespace, &failure, question.now);
+                    self.breaker(A::HOOK, question).failed(namespace, &failure, question.now);
                 }
                 Err(PolicyFailure::new(&self.policy, A::HOOK, failure))
             }
         }
+    }
+
+    fn breaker(&mut self, hook: Hook, question: Question) -> &mut Breaker {
+        let breakers = if question.is_compared { &mut self.comparison_breakers } else { &mut self.breakers };
+        &mut breakers[hook as usize]
     }
 
     fn keep<A: Keepable>(&mut self, question: Question, mut kept: Kept<A>) -> Reply<A> {

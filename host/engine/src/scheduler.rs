@@ -21,13 +21,13 @@ use crate::hold::hold;
 use crate::plan::Planner;
 use crate::policy::{FailurePolicy, Policy, Profile};
 use crate::policy_set::PolicySet;
-use crate::preempt::Spared;
 use crate::recheck::recheck;
 use crate::rejection::Rejection;
 use crate::rows::Rows;
 use crate::runner::{HookStats, Runner};
 use crate::score::score;
 use crate::shared_waits::SharedWaits;
+use crate::spared::Spared;
 use crate::wait::Wait;
 
 /// How a [`Scheduler`] works.

@@ -12,10 +12,11 @@ use crate::decision::{Nomination, Pending, PendingKind};
 use crate::failure::PolicyFailure;
 use crate::feasibility::{Feasibility, Rejected};
 use crate::message::{count_reasons, summary, with_tenant_rejections};
-use crate::preempt::{Finding, Obstacle, Search, Spared, preempt};
+use crate::preempt::{Finding, Obstacle, Search, preempt};
 use crate::recheck::recheck;
 use crate::rows::Rows;
 use crate::shared_waits::SharedWaits;
+use crate::spared::Spared;
 use crate::tenant_rejection::TenantRejection;
 use crate::wait::{Rejecter, Wait, WakeRule};
 

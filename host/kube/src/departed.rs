@@ -39,12 +39,12 @@ impl Departed {
         self.by_namespace.values().flatten()
     }
 
-    /// Keeps the pods that were created last.
+    /// Keeps each namespace's last pod, then each one's last but one, and so on.
     fn halve(&mut self) {
-        let mut pods = Vec::from_iter(self.pods().cloned());
-        pods.sort_by_key(|pod| std::cmp::Reverse(pod.created()));
-        *self = Self::default();
-        for pod in pods {
+        let namespaces = std::mem::take(self).by_namespace.into_values();
+        let mut pods = Vec::from_iter(namespaces.flat_map(|own| own.into_iter().rev().enumerate()));
+        pods.sort_by_key(|(turn, pod)| (*turn, std::cmp::Reverse(pod.created())));
+        for (_, pod) in pods {
             if self.bytes + pod.size() <= MAX_BYTES / 2 {
                 self.bytes += pod.size();
                 self.by_namespace.entry(pod.key().namespace.clone()).or_default().push_front(pod);

@@ -13,12 +13,12 @@ use crate::grants::Admitted;
 use crate::load::Loading;
 use crate::oci::{ManifestCache, Registry};
 use crate::refusal::{Reason, Refusal};
+use crate::signature::MAX_SIGNATURE_BYTES;
 use crate::source::Source;
 use crate::web;
 
 /// For all the requests of one fetch together.
 const PATIENCE: Duration = Duration::from_secs(120);
-pub const MAX_SIGNATURE_BYTES: usize = 64 << 10;
 /// What the name of a component's signature adds to its own, outside registries.
 pub const SIGNATURE_SUFFIX: &str = ".sig";
 

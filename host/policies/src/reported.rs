@@ -27,6 +27,15 @@ pub struct Reported {
     /// Present while one runs.
     pub candidate: Option<ReportedCandidate>,
     history: Vec<PastVersion>,
+    pub failed_trial: Option<FailedTrial>,
+}
+
+/// The last version that was refused in its trial, until another has loaded.
+#[derive(Clone, Default, PartialEq, Deserialize, Serialize)]
+#[serde(default)]
+pub struct FailedTrial {
+    pub revision: String,
+    pub why: String,
 }
 
 /// A count with its samples, and the other figures that stand beside some counts.

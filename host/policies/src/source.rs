@@ -21,6 +21,11 @@ pub enum Source {
 }
 
 impl Source {
+    /// Whether it is fetched from a registry or a web server.
+    pub fn is_on_server(&self) -> bool {
+        matches!(self, Self::Https(_) | Self::Oci(_))
+    }
+
     /// `namespace` is the policy's own, if it has one.
     pub fn parse(text: &str, namespace: Option<&str>) -> Result<Self, String> {
         match text.split_once("://") {

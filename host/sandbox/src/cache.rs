@@ -127,7 +127,7 @@ impl Cache {
         let component = digest.replace(':', "-");
         // Hashing makes any text a fit part of a file's name.
         let tenant =
-            namespace.map(|namespace| crate::plugin::digest(namespace.as_bytes()).replace("sha256:", "tenant-") + "-");
+            namespace.map(|namespace| crate::digest::digest(namespace.as_bytes()).replace("sha256:", "tenant-") + "-");
         self.directory.join(format!("{}{component}-{:016x}.{EXTENSION}", tenant.unwrap_or_default(), self.flavour))
     }
 

@@ -4,7 +4,7 @@ use std::io;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use crate::plugin::digest;
+use crate::digest::digest;
 
 /// Where the bytes are. A plugin in Python has some 18 MB, so they stay out of memory if there is a cache.
 pub(crate) enum Original {

@@ -4,7 +4,6 @@ use std::fmt;
 use std::sync::Arc;
 use std::task::Waker;
 
-use sha2::{Digest, Sha256};
 use wasched_cluster::{Access, Cluster, Effect, Object, Scene, View};
 
 use crate::budget::Budget;
@@ -38,11 +37,6 @@ impl Default for Setup {
     fn default() -> Self {
         Self { args: "{}".into(), access: Access::default(), budget: Budget::default() }
     }
-}
-
-/// `sha256:` and the hash of `wasm` in hexadecimal.
-pub fn digest(wasm: &[u8]) -> String {
-    Sha256::digest(wasm).iter().fold("sha256:".to_owned(), |text, byte| text + &format!("{byte:02x}"))
 }
 
 /// A component that is ready to be called. Cloning is cheap.
@@ -103,7 +97,7 @@ impl Plugin {
         &self.description
     }
 
-    /// The [`digest`] of the component.
+    /// The [`digest`](crate::digest()) of the component.
     pub fn digest(&self) -> &str {
         &self.linked.digest
     }

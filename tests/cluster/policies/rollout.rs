@@ -56,7 +56,8 @@ fn the_guide_takes_a_policy_from_compare_through_promotion_to_a_rollback() {
     next_step();
     assert_eq!(on_nvme().len(), 0);
     wait_until("the recording", || {
-        json(wasched_command().args(["compare", "--recording"]).arg(&recording))["decisions"] == WORKLOADS
+        let shown = wasched_command().args(["compare", "-o", "json", "--recording"]).arg(&recording).output().unwrap();
+        serde_json::from_slice::<Value>(&shown.stdout).is_ok_and(|own| own["decisions"] == WORKLOADS)
     });
     let comparison = next_step();
     assert_contains(&comparison, "40 of 40 decisions would move (100.0%); 0 of those would leave a pod unplaced");

@@ -35,8 +35,9 @@ fn an_update_that_fails_where_the_last_good_version_does_not_is_refused() {
     assert_eq!([&status["inForce"]["generation"], &status["history"][1]], [&json!(1), &Value::Null]);
     api.create(odd_pod("shop/odd"));
     assert_eq!(api.wait_until_bound("shop/odd"), "ssd");
+    api.delete("Pod", "shop/odd");
 
-    // A new pod of the scheduler comes to the same, and does not put the declared version in force.
+    // A new pod of the scheduler has never seen that pod, and still does not put the declared version in force.
     drop(first);
     let waiting = api.pod_of("shop", "db");
     let second = in_new_pod(Wasched::command("run", &plane.kubeconfig(), &[]), &plane);
@@ -48,6 +49,39 @@ fn an_update_that_fails_where_the_last_good_version_does_not_is_refused() {
         |args: Value| puppet_policy("other", args).with(only("db")).with(json!({"spec": {"failurePolicy": "Ignore"}}));
     api.enforce(other(json!({"filter": "error"})));
     api.enforce(other(json!({"filter": "panic"})));
+
+    // A failure that cost no pod its node does not excuse one that does.
+    api.enforce(puppet_policy("third", json!({"score": "error"})).with(only("any")));
+    api.declare(puppet_policy("third", json!({"filter": "panic"})).with(only("any")));
+    api.assert_refused("third", "FailedTrial", "in filter it crashed");
+}
+
+#[test]
+fn a_busy_namespace_does_not_fill_the_sample_and_a_standby_takes_the_leaders_word() {
+    let Some(plane) = two_disks() else { return };
+    let api = &plane.api;
+    plane.install_crds();
+    let start = || Wasched::run(&plane.kubeconfig(), &["--leader-elect"]);
+    let mut leader = start();
+    leader.wait_for_log("leading");
+    api.enforce(puppet_policy("rule", require("ssd")));
+    api.create(pod("shop/odd", "0").annotated("puppet/reserve", "\"error\""));
+    api.wait_until_bound("shop/odd");
+    api.delete("Pod", "shop/odd");
+    for _ in 0..20 {
+        api.place("bank", "any");
+    }
+
+    // The standby has never seen the odd pod.
+    let standby = start();
+    standby.wait_for_log("policy is in force");
+    api.declare(puppet_policy("rule", require("hdd").with(json!({"obeyPod": true}))));
+    api.assert_refused("rule", "FailedTrial", "it fails for pod shop/odd");
+    standby.wait_for_log("FailedTrial");
+    leader.signal(Signal::TERM);
+    leader.wait_for_exit();
+    assert_placed_on(api, "bank", "any", "ssd");
+    assert_eq!(api.enforce(puppet_policy("rule", require("hdd")))["failedTrial"], Value::Null);
 }
 
 #[test]

@@ -9,7 +9,7 @@ use wasched_engine::{Candidate, Options, Outcome, Policy, PolicySet, Scheduler, 
 
 use super::workers::{decide, in_worker, not_waiting};
 use super::{cluster, node_of, object, pending, puppet, scheduler, sized};
-use crate::scene::{NAMESPACE, labelled, node};
+use crate::scene::{NAMESPACE, annotated, labelled, node};
 
 fn require(disk: &str) -> Value {
     json!({"filter": {"require": ["disk", disk]}})
@@ -95,6 +95,21 @@ fn where_any_hook_of_a_candidate_fails_the_whole_decision_is_the_stable_versions
             assert_eq!(failed, Vec::from_iter(failing));
         }
     }
+}
+
+#[test]
+fn failing_in_comparisons_does_not_take_a_candidate_from_its_own_share() {
+    let mut scheduler = scheduler([], Options { live: true, ..Options::default() });
+    let mut obedient = require("ssd");
+    obedient["obeyPod"] = true.into();
+    scheduler.set_policies(pair(puppet(require("hdd")), puppet(obedient), 50));
+    let mut cluster = disks();
+    let pods = (0..20).map(|number| sized(&format!("p{number}"), 1, 0));
+    let (inside, outside): (Vec<_>, Vec<_>) = pods.partition(|pod| Share(50).holds("puppet", &object(pod.clone())));
+    let failing = outside.into_iter().map(|pod| object(annotated(pod, "puppet/filter", r#""panic""#)));
+    let failures = Vec::from_iter(failing.flat_map(|pod| scheduler.decide(&mut cluster, &pod, 0).failures));
+    assert!(failures.last().unwrap().resting);
+    assert_eq!(node_of(&scheduler.decide(&mut cluster, &object(inside[0].clone()), 0)), "ssd");
 }
 
 #[test]

@@ -158,10 +158,54 @@ fn compare_asks_a_candidate_about_each_decision_in_place_of_the_policy_of_its_na
         [5, 0]
     );
 
+    let mut crashing_candidate = require("ssd");
+    crashing_candidate["candidate"] = json!({"args": {"filter": "panic"}});
+    assert_eq!(compare(crashing_candidate, "compare")["moved"], crashing["moved"]);
+
     // A component runs with the recorded arguments, of each generation in its turn.
     let component = files.write("disks.wasm", fs::read(&*PUPPET).unwrap());
     let rebuilt = json(on(&afternoon(), "compare --candidate").arg(component));
     assert_eq!([&rebuilt["moved"], &rebuilt["skipped"]], [&json!([]), &json!({})]);
+}
+
+#[test]
+fn a_component_is_enforced_in_place_of_a_shadow_a_plugin_of_the_profile_or_a_tenants_policy() {
+    let files = Files::new();
+    let recording = files.path("recording");
+    let profile = Profile {
+        predicates: vec![Arc::new(Policy { name: "fit".into(), ..puppet(json!({})) })],
+        ..Profile::empty("default-scheduler")
+    };
+    record_with(&recording, 1 << 30, vec![profile], |live| {
+        live.apply([node("a")]);
+        let own = tenant(Policy { name: "own".into(), ..puppet(json!({})) }, NAMESPACE);
+        live.enforce([Policy { shadow: true, ..disks(1, "tape") }, own]);
+        live.submit(of_app("db-0", "db", 1, 0));
+    });
+    let with = |name: &str, wasm: &[u8]| json(on(&recording, "compare --candidate").arg(files.write(name, wasm)));
+    assert_eq!(with("disks.wasm", &fs::read(&*PUPPET).unwrap())["unplaced"], 1);
+    let other = wasched_builtins::find("NodeName").unwrap().wasm;
+    for (file, policy) in [("fit.wasm", "fit".to_owned()), ("own.wasm", format!("{NAMESPACE}/own"))] {
+        let cost = with(file, other)["cost"].take();
+        let fuel = ["baseline", "candidate"].map(|side| cost[side][&policy]["fuel"].as_u64().unwrap());
+        assert_ne!(fuel[0], fuel[1], "{cost}");
+    }
+}
+
+#[test]
+fn a_victim_that_two_pods_chose_was_evicted_by_the_first() {
+    let files = Files::new();
+    record(&files.path("recording"), |live| {
+        live.apply([node("a")]);
+        live.submit(sized("large", 16, 0));
+        live.apply([sized("first", 4, 100), sized("second", 4, 100)]);
+        live.wait_for_slow_answers();
+    });
+    let answer = |name: &str| json(&mut on(&files.path("recording"), &format!("explain {name}")));
+    assert_eq!(answer("second")["attempts"][0]["victims"][0], format!("{NAMESPACE}/large"));
+    let evicted = answer("large")["evicted"].take();
+    assert_eq!([&evicted["by"], &evicted["node"]], [&format!("{NAMESPACE}/first"), "a"]);
+    assert_eq!(evicted["decision"]["pod"], evicted["by"]);
 }
 
 #[test]
@@ -226,7 +270,11 @@ fn what_cannot_be_answered_gets_a_message_that_names_the_cause() {
     assert_contains(&refusal(files.write("empty/notes.txt", "").parent().unwrap(), "compare"), "it holds no recording");
     let mut reading = on(&afternoon(), "compare --candidate");
     reading.arg(candidate(&files, json!({"kinds": ["Deployment.apps"]})));
-    assert_contains(&stderr(&mut reading, 0), "5 decisions left out");
+    assert_contains(&stderr(&mut reading, 2), "reads Deployment.apps, which the scheduler was not following");
+    assert_contains(
+        &refusal(&afternoon(), "compare --since 2026-01-31T13:00:00Z"),
+        "to 2026-01-31T12:00:21Z, has no decisions in the time that was asked for",
+    );
 
     let copy = copy_of(&afternoon(), &files);
     let digest = wasched_sandbox::digest(&fs::read(&*PUPPET).unwrap()).replace(':', "-");

@@ -13,7 +13,7 @@ use wasched_recording::{Cursor, Recording};
 
 use super::live::{Live, record, record_with};
 use super::{assert_reproduced, try_replay};
-use crate::engine::{DEFAULT_PROFILE, puppet, sized};
+use crate::engine::{DEFAULT_PROFILE, puppet, sized, tenant};
 use crate::scene::{NAMESPACE, annotated, node};
 use crate::support::{Files, assert_contains};
 
@@ -118,6 +118,11 @@ fn it_keeps_within_its_bound_by_letting_the_oldest_segments_and_their_components
     );
     assert!(Recording::open(std::slice::from_ref(&directory)).unwrap().gaps().is_empty());
 
+    // What this replica has let go of is no damage, even beside an older replica's recording.
+    record(&files.path("older"), |_| {});
+    let both = Recording::open(&[files.path("older"), directory.clone()]).unwrap();
+    assert_eq!(Vec::from_iter(both.gaps().iter().map(|gap| gap.is_damage)), [false]);
+
     let segments = files_in(&directory, ".segment");
     fs::remove_file(&segments[2]).unwrap();
     let shortened = fs::File::options().write(true).open(&segments[0]).unwrap();
@@ -126,6 +131,31 @@ fn it_keeps_within_its_bound_by_letting_the_oldest_segments_and_their_components
     let [cut, missing] = recording.gaps() else { panic!("{:?}", recording.gaps()) };
     assert_contains(&cut.why, "it is cut short");
     assert_contains(&missing.why, "the segment before it is missing");
+}
+
+#[test]
+fn a_segment_that_is_missing_before_a_restart_is_damage() {
+    let files = Files::new();
+    let directory = files.path("recording");
+    for _ in 0..3 {
+        record_with(&directory, 1 << 30, small_profile(), |_| {});
+    }
+    fs::remove_file(&files_in(&directory, ".segment")[1]).unwrap();
+    let recording = Recording::open(&[directory]).unwrap();
+    let [gap] = recording.gaps() else { panic!("{:?}", recording.gaps()) };
+    assert!(gap.is_damage, "{gap}");
+}
+
+#[test]
+fn a_tenants_component_beyond_its_part_of_the_bound_costs_only_that_tenants_replays() {
+    let files = Files::new();
+    let directory = files.path("recording");
+    record_with(&directory, 2 << 20, small_profile(), |live| {
+        live.apply([node("a")]);
+        live.enforce([tenant(puppet(json!({})), "other")]);
+        live.submit(sized("p", 1, 0));
+    });
+    assert_eq!([files_in(&directory, ".wasm.zst").len(), assert_reproduced(&directory).len()], [1, 1]);
 }
 
 #[test]
@@ -218,11 +248,11 @@ fn a_disk_that_hangs_delays_no_pod_and_holds_little_memory() {
             live.show(large.on_node(Some(&number.to_string())));
             live.wait(0);
         }
-        assert_eq!(live.decisions, 1);
+        assert_eq!([live.decisions as u64, live.health().missed_decisions.load(Relaxed)], [1, 1]);
         fs::remove_file(&pipe).unwrap();
         drop(writing_end);
-        live.until("the loss", |live| live.health().missed_decisions.load(Relaxed) == 1);
         live.until("the next segment", |_| files_in(&directory, ".segment").len() == 2);
+        assert_eq!(live.health().missed_decisions.load(Relaxed), 1);
         live.submit(sized("after", 1, 0));
     });
     let [decision] = &assert_reproduced(&directory)[..] else { panic!() };

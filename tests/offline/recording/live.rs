@@ -6,7 +6,9 @@ use std::time::Duration;
 
 use serde_json::Value;
 use wasched_cluster::{Cluster, Key, Object, kind};
-use wasched_driver::{Action, Answer, Driver, Event, Evictions, Observed, Report, Request, Settings, Step, WatchEvent};
+use wasched_driver::{
+    Action, Answer, Driver, Event, Evictions, Observed, Report, Request, RequestId, Settings, Step, WatchEvent,
+};
 use wasched_engine::{Options, Policy, PolicySet, Profile, Scheduler};
 use wasched_recording::{Health, Recorder};
 
@@ -23,6 +25,7 @@ pub struct Live<'a> {
     seconds: u64,
     versions: u64,
     pub decisions: usize,
+    unanswered: Option<Vec<(RequestId, Arc<Request>)>>,
 }
 
 /// Records what `script` does under the default profile, and returns the number of decisions.
@@ -37,7 +40,7 @@ pub fn record_with(directory: &Path, max_bytes: u64, profiles: Vec<Profile>, scr
     let settings = Settings { takes_every_pod: true, is_paced: false, ..Settings::default() };
     let driver = Driver::new(&mut scheduler, &mut cluster, settings);
     let recorder = Recorder::start(directory.to_owned(), max_bytes).unwrap();
-    let mut live = Live { driver, recorder, seconds: 0, versions: 0, decisions: 0 };
+    let mut live = Live { driver, recorder, seconds: 0, versions: 0, decisions: 0, unanswered: None };
     for event in [Event::Policies(PolicySet::default()), Event::Leading(true), Event::Synced(true)] {
         live.driver.handle(event);
     }
@@ -92,6 +95,16 @@ impl Live<'_> {
         self.wait(1);
     }
 
+    /// As `wait(1)`, but the API server answers only once the driver has nothing left to do.
+    pub fn wait_for_slow_answers(&mut self) {
+        self.unanswered = Some(Vec::new());
+        self.wait(1);
+        for (id, request) in self.unanswered.take().unwrap() {
+            self.answer(id, &request);
+        }
+        self.wait(0);
+    }
+
     /// Returns whether anything happened.
     pub fn step(&mut self) -> bool {
         self.recorder.follow(&mut self.driver);
@@ -100,10 +113,10 @@ impl Live<'_> {
             has_moved = true;
             match action {
                 Action::ReadPolicies(_) => self.driver.handle(Event::PoliciesRead),
-                Action::Send(id, request) => {
-                    let answer = self.grant(&request);
-                    self.driver.handle(Event::Answered(id, answer));
-                }
+                Action::Send(id, request) => match &mut self.unanswered {
+                    Some(unanswered) => unanswered.push((id, request)),
+                    None => self.answer(id, &request),
+                },
                 Action::Report(report) => {
                     self.decisions += usize::from(matches!(report, Report::Decided { .. }));
                     self.recorder.note(&report);
@@ -111,6 +124,11 @@ impl Live<'_> {
             }
         }
         has_moved
+    }
+
+    fn answer(&mut self, id: RequestId, request: &Request) {
+        let answer = self.grant(request);
+        self.driver.handle(Event::Answered(id, answer));
     }
 
     fn grant(&mut self, request: &Request) -> Answer {

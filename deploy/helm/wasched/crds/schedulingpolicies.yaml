@@ -203,6 +203,12 @@ spec:
                       since: {type: string, format: date-time}
                       reference: {description: What `wasched plugin pull` takes to get the component., type: string}
                       spec: {description: As JSON. Only the newest keeps one of over 16 KiB., type: string}
+                failedTrial:
+                  description: The version that was refused in its trial, and stays refused through restarts.
+                  type: object
+                  properties:
+                    revision: {type: string}
+                    why: {type: string}
                 lastGoodProblem:
                   description: Why the version in force is not kept in a ConfigMap of the scheduler's namespace.
                   type: string

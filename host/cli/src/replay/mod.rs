@@ -12,7 +12,7 @@ use wasched_recording::{Changes, Components, Cursor, Recording, RecordingError, 
 
 use crate::failure::bad_input;
 use crate::output::{self, Progress, time};
-use crate::recording::{ShownGap, overlaps, report_gaps};
+use crate::recording::{ShownGap, overlaps, report_gaps, with_span};
 use crate::rules::sandbox;
 
 #[derive(Default, Serialize)]
@@ -20,6 +20,8 @@ pub struct Replay {
     /// The times of the first and the last decision.
     pub from: Option<String>,
     pub to: Option<String>,
+    /// The last second of which the recording knows.
+    pub recorded_until: String,
     /// How many were compared.
     pub decisions: usize,
     /// Those in which the pod gets another node or none, or has other pods evicted for it.
@@ -82,6 +84,10 @@ struct Pass<'a> {
     baseline_costs: BTreeMap<String, wasched_recording::Cost>,
     candidate_costs: BTreeMap<String, wasched_recording::Cost>,
     progress: Progress,
+    /// Whether the candidate has been asked about any decision.
+    has_answered: bool,
+    /// Why the first that it could not be asked about was left out.
+    first_skip: Option<RecordingError>,
 }
 
 impl Replay {
@@ -98,16 +104,23 @@ impl Replay {
             baseline_costs: BTreeMap::new(),
             candidate_costs: BTreeMap::new(),
             progress: Progress::new("Replaying decisions", None),
+            has_answered: false,
+            first_skip: None,
         };
         let gaps = report_gaps(recording.gaps().iter().filter(|gap| overlaps(gap, since, until)));
-        let mut replay = Self { gaps, ..Self::default() };
+        let mut replay = Self { gaps, recorded_until: time(recording.span().1), ..Self::default() };
         for cursor in Cursor::over(recording, since, until) {
             cursor.and_then(|cursor| replay.go_through(cursor, &mut pass)).map_err(bad_input)?;
         }
         drop(pass.progress);
 
-        if let Some(why) = replay.skipped.keys().next().filter(|_| replay.decisions == 0) {
+        // In either case "0 would move" would read as a pass.
+        if let Some(why) = pass.first_skip.filter(|_| !pass.has_answered) {
             return Err(bad_input(why));
+        }
+        if replay.decisions == 0 {
+            let when = if (since, until) == (i64::MIN, i64::MAX) { "" } else { " in the time that was asked for" };
+            return Err(bad_input(format!("{} has no decisions{when}", with_span(recording))));
         }
         for (why, count) in &replay.skipped {
             output::warning(format_args!("{} left out: {why}", output::count(*count, "decision")));
@@ -141,8 +154,14 @@ impl Replay {
                 |replayer: &mut Replayer| replayer.replay(&mut pass.components, &mut cursor, &pod, (second, &decision));
             let answers = ask(&mut candidate).and_then(|answer| Ok((answer, baseline.as_mut().map(ask).transpose()?)));
             match answers {
-                Ok((answer, of_baseline)) => self.compare(second, &decision, &answer, of_baseline.as_ref()),
-                Err(error) => *self.skipped.entry(error.to_string()).or_default() += 1,
+                Ok((answer, of_baseline)) => {
+                    pass.has_answered = true;
+                    self.compare(second, &decision, &answer, of_baseline.as_ref());
+                }
+                Err(error) => {
+                    *self.skipped.entry(error.problem().to_owned()).or_default() += 1;
+                    pass.first_skip.get_or_insert(error);
+                }
             }
         }
         baseline.into_iter().for_each(|baseline| baseline.add_costs(&mut pass.baseline_costs));

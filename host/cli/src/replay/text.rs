@@ -8,10 +8,9 @@ use crate::output::{Table, count, duration, paragraph, percent};
 
 impl Replay {
     pub fn period(&self) -> String {
-        match (&self.from, &self.to) {
-            (Some(from), Some(to)) => format!("{} from {from} to {to}", count(self.decisions, "decision")),
-            _ => "no decisions".into(),
-        }
+        let from = self.from.as_deref().unwrap_or_default();
+        let to = self.to.as_deref().unwrap_or_default();
+        format!("{} from {from} to {to}; it ends at {}", count(self.decisions, "decision"), self.recorded_until)
     }
 
     pub fn conclusion(&self) -> String {
@@ -29,6 +28,9 @@ impl Replay {
         }
         if !self.changed.is_empty() {
             text += &format!(". {} more would differ only in effects or reasons", self.changed.len());
+        }
+        if !self.skipped.is_empty() {
+            text += &format!(". {} more could not be compared", self.skipped.values().sum::<usize>());
         }
         text + "."
     }

@@ -23,7 +23,8 @@ use super::compression::pack;
 use super::index::{Index, MAX_HEAD_NAME_BYTES, PART_BYTES, PART_KEY, is_part_of, part_of};
 use super::location::ConfigMapLocation;
 use crate::cluster::describe;
-use crate::fetch::{MAX_SIGNATURE_BYTES, SIGNATURE_SUFFIX};
+use crate::fetch::SIGNATURE_SUFFIX;
+use crate::signature::MAX_SIGNATURE_BYTES;
 
 /// The label of the ConfigMaps that a push has made. No other is ever changed or deleted.
 const PUSHED: &str = "wasched.io/pushed";

@@ -10,6 +10,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures::FutureExt;
+use wasched_manifests::Problem;
 
 use super::compiling::Compiler;
 use super::last_good::{ClusterStore, DiskStore, Kept, Place, Staged, Stores};
@@ -18,7 +19,8 @@ use crate::candidate::Role;
 use crate::load::Loading;
 use crate::object::{Declared, Spec};
 use crate::oci::ManifestCache;
-use crate::reported::PastVersion;
+use crate::refusal::Reason;
+use crate::reported::{FailedTrial, PastVersion};
 use crate::source::Source;
 use crate::standing::Refused;
 use crate::version::Version;
@@ -39,9 +41,10 @@ pub struct Job {
     /// The version in force, if it is in line with the settings.
     pub in_force: Option<Version>,
     /// A version in force that is not, or the candidate that is being promoted. Its component needs no fetching.
-    pub at_hand: Option<Version>,
+    pub loaded_earlier: Option<Version>,
     /// The newest version that the status says was in force.
     pub reported: Option<PastVersion>,
+    pub failed_trial: Option<FailedTrial>,
     /// No version has ever been enforced, and there is a status in which to say that this one is over its budget.
     pub is_first: bool,
 }
@@ -53,6 +56,8 @@ pub enum Outcome {
     Restored(Version),
     /// The head start is over. The attempt goes on.
     Overdue,
+    /// `Refused` follows.
+    FailedTrial(FailedTrial),
     Refused(Refused),
 }
 
@@ -85,8 +90,14 @@ impl Loader {
         let last_good = last_good.boxed().shared();
         let mut load = pin!(async {
             let (version, staged) = self.load(job).await?;
-            let warning = self.try_out(job, &version, last_good.clone()).await?;
-            Ok(Outcome::Loaded(version, staged, warning))
+            let verdict = self.try_out(job, &version, last_good.clone()).await;
+            if let Err(Refused { refusal, .. }) = &verdict
+                && refusal.reason == Reason::FailedTrial
+            {
+                let why = refusal.problem.text.clone();
+                report(Outcome::FailedTrial(FailedTrial { revision: version.revision.clone(), why })).await;
+            }
+            Ok(Outcome::Loaded(version, staged, verdict?))
         });
         let overdue = async {
             tokio::time::sleep(HEAD_START).await;
@@ -109,7 +120,7 @@ impl Loader {
         let Job { loading, declared, role, manifests, .. } = job;
         let admitted = loading.admit(declared)?;
         let (lanes, party) = self.compiler.lanes(declared);
-        let is_far = matches!(admitted.spec.source, Source::Https(_) | Source::Oci(_));
+        let is_far = admitted.spec.source.is_on_server();
         let fetch = || async {
             let turn = if is_far { &lanes.far } else { &lanes.near }.enter(party).await;
             loading.lookup.check_kinds(&admitted.spec.kinds).await?;
@@ -126,7 +137,8 @@ impl Loader {
     /// A version whose component stands for what a server would give. A promoted candidate keeps the component that it
     /// was tried with, even if its tag has moved since.
     async fn same_download(&self, job: &Job, spec: &Spec) -> Option<Kept> {
-        if let Some(version) = job.at_hand.as_ref().filter(|version| version.declared.body == job.declared.body) {
+        if let Some(version) = job.loaded_earlier.as_ref().filter(|version| version.declared.body == job.declared.body)
+        {
             return Some(Kept::loaded(version));
         }
         let is_pinned =
@@ -139,16 +151,20 @@ impl Loader {
 
     /// The newest version that was good, that can be had, and that today's settings let in.
     async fn restore(&self, job: &Job) -> Option<Version> {
-        let own = job.at_hand.as_ref().filter(|version| version.policy.is_candidate == (job.role == Role::Candidate));
+        let own =
+            job.loaded_earlier.as_ref().filter(|version| version.policy.is_candidate == (job.role == Role::Candidate));
         let mut found = Vec::from_iter(own.map(Kept::loaded));
         if job.role == Role::Stable {
             found.extend(self.stores.find(&job.declared, job.reported.as_ref()).await);
+            // A standby's trial has other pods, and may have let in what the leader's has refused.
+            found.retain(|kept| {
+                job.failed_trial.as_ref().is_none_or(|failed| failed.revision != kept.header.revision())
+            });
         }
         let (lanes, party) = self.compiler.lanes(&job.declared);
         for kept in &found {
             let Ok(admitted) = job.loading.admit(&kept.header.declared) else { continue };
-            let is_far = matches!(kept.place, Place::Source(_))
-                && matches!(admitted.spec.source, Source::Https(_) | Source::Oci(_));
+            let is_far = matches!(kept.place, Place::Source(_)) && admitted.spec.source.is_on_server();
             let fetch = || async {
                 let turn = if is_far { &lanes.far } else { &lanes.near }.enter(party).await;
                 Ok((self.stores.fetch(kept, &job.loading).await?, turn))
@@ -183,8 +199,15 @@ impl Loader {
         };
         let (lanes, party) = self.compiler.lanes(&job.declared);
         let only_scores = Some(new.plugin.only_scores());
+        // The pod that it failed for may be gone, and after a restart nothing remembers that pod.
+        if let Some(failed) = job.failed_trial.as_ref().filter(|failed| failed.revision == version.revision) {
+            return Err(Refused {
+                refusal: Reason::FailedTrial.because(Problem::at("spec", &failed.why)),
+                only_scores,
+            });
+        }
         let patience = if matches!(trial, Trial::First { .. }) { FIRST_TRIAL_PATIENCE } else { Duration::MAX };
-        let verdict = self.trials.run(new, trial, lanes.trial.enter(party));
+        let verdict = self.trials.run(new, trial, job.loading.settings.time_share(), lanes.trial.enter(party));
         let verdict = tokio::time::timeout(patience, verdict).await.unwrap_or(Ok(None));
         verdict.map_err(|refusal| Refused { refusal, only_scores })
     }

@@ -1,4 +1,4 @@
-//! How far each namespace is beyond its share of time for compiling.
+//! How far each namespace is beyond its share of time for compiling, or for trials.
 
 use std::collections::HashMap;
 use std::sync::{Mutex, PoisonError};
@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 /// What a namespace may use at once, whatever its share: enough for a few components from Rust.
 const ALLOWANCE: Duration = Duration::from_secs(1);
 
-/// However much a namespace has compiled, it is within its share again after this long without compiling.
+/// However much a namespace has used, it is within its share again after this long without using any.
 const LONGEST_DEBT: Duration = Duration::from_secs(60);
 
 #[derive(Default)]
@@ -19,8 +19,14 @@ pub struct Debts {
 impl Debts {
     /// `share` is above 0, and at most 1.
     pub fn is_overdrawn(&self, namespace: &str, share: f64, now: Instant) -> bool {
+        !self.overdrawn_for(namespace, share, now).is_zero()
+    }
+
+    /// How long it is until the namespace is within its share again.
+    pub fn overdrawn_for(&self, namespace: &str, share: f64, now: Instant) -> Duration {
         let paid_off = self.paid_off.lock().unwrap_or_else(PoisonError::into_inner);
-        paid_off.get(namespace).is_some_and(|moment| *moment > now + ALLOWANCE.div_f64(share))
+        let allowed_until = now + ALLOWANCE.div_f64(share);
+        paid_off.get(namespace).map_or(Duration::ZERO, |moment| moment.saturating_duration_since(allowed_until))
     }
 
     pub fn charge(&self, namespace: &str, share: f64, start: Instant, used: Duration) {

@@ -84,7 +84,7 @@ impl Entries {
         match running.filter(|running| stable.is_loading() && running.declared.body == stable.declared.body) {
             Some(_) if self.promoted.contains(&slot) => return false,
             Some(running) => {
-                stable.promoted = Some(running);
+                stable.former_candidate = Some(running);
                 self.promoted.insert(slot);
             }
             None => {
@@ -95,8 +95,9 @@ impl Entries {
         true
     }
 
-    /// Goes on from what a status says. An extender has only its own refusals there.
-    pub fn resume(&mut self, id: &Id, reported: &Reported, is_extender: bool) {
+    /// Goes on from what a status says. An extender has only its own refusals there. Returns whether anything has changed.
+    pub fn resume(&mut self, id: &Id, reported: &Reported, is_extender: bool) -> bool {
+        let mut has_changed = false;
         if let Some(entry) = self.by_slot.get_mut(&(id.clone(), Home::Cluster, Role::Stable)) {
             let versions = reported.history(&entry.declared);
             entry.record.activity = Activity::resume(Counts {
@@ -107,6 +108,7 @@ impl Entries {
                 decisions: 0,
             });
             entry.learn_versions(versions);
+            has_changed = entry.learn_failed_trial(reported.failed_trial.clone());
         }
         let candidate = self.by_slot.get_mut(&(id.clone(), Home::Cluster, Role::Candidate));
         if let Some((entry, running)) = candidate.zip(reported.candidate.as_ref()) {
@@ -121,6 +123,7 @@ impl Entries {
                 entry.share = Share(running.percent.min(entry.declared_share.0));
             }
         }
+        has_changed
     }
 
     /// Returns the stable version's entry.

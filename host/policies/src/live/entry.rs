@@ -20,7 +20,7 @@ use crate::load::Loading;
 use crate::object::Declared;
 use crate::oci::ManifestCache;
 use crate::refusal::{Reason, Refusal};
-use crate::reported::{InForce, PastVersion};
+use crate::reported::{FailedTrial, InForce, PastVersion};
 use crate::source::Source;
 use crate::standing::{History, Standing, State, message_of};
 use crate::version::Version;
@@ -63,7 +63,7 @@ pub struct Entry {
     /// The settings now give the version in force other grants. It stays until it has been loaded with those.
     is_outdated: bool,
     /// The candidate that the declared version was until now.
-    pub promoted: Option<Version>,
+    pub former_candidate: Option<Version>,
     /// For a candidate: its share as declared, and the share of the version in force.
     pub declared_share: Share,
     pub share: Share,
@@ -83,6 +83,7 @@ pub struct Record {
     pub activity: Activity,
     /// Newest first. A candidate has none.
     pub versions: Vec<PastVersion>,
+    pub failed_trial: Option<FailedTrial>,
     /// The revision that its trial found to be over its budget, with the warning and the time until which that stands.
     pub overrun: Option<(String, String, Instant)>,
     /// Why its last good version is not in ConfigMaps.
@@ -107,7 +108,7 @@ impl Entry {
             bar: None,
             in_force: None,
             is_outdated: false,
-            promoted: None,
+            former_candidate: None,
             declared_share: Share(0),
             share: Share(0),
             history,
@@ -179,6 +180,21 @@ impl Entry {
         self.record.versions = versions;
     }
 
+    /// Takes the leader's word for which version has failed its trial. Returns whether that one was in force here.
+    pub fn learn_failed_trial(&mut self, failed_trial: Option<FailedTrial>) -> bool {
+        let is_news = self.record.failed_trial != failed_trial;
+        let failed = failed_trial.as_ref().filter(|_| is_news).map(|failed| &failed.revision);
+        let was_in_force = self.in_force.as_ref().is_some_and(|version| Some(&version.revision) == failed);
+        // An attempt that is running does not know of it.
+        if was_in_force || failed.is_some() && self.attempt.is_some() {
+            let earlier = self.start_afresh(self.declared.clone(), self.stamps);
+            self.in_force = earlier.in_force.filter(|_| !was_in_force);
+            self.is_outdated = earlier.is_outdated && !was_in_force;
+        }
+        self.record.failed_trial = failed_trial;
+        was_in_force
+    }
+
     /// A change of bar starts the policy afresh.
     pub fn set_bar(&mut self, bar: Option<(Bar, Refusal)>) {
         if self.bar != bar.as_ref().map(|(bar, _)| *bar) {
@@ -201,9 +217,12 @@ impl Entry {
             Some(loading.admit(declared).ok().filter(|_| is_trusted)?.setup)
         });
         let is_outdated = self.in_force.as_ref().map(|version| &version.policy.setup) != setup.as_ref();
-        if self.state == State::Ready && !is_outdated {
+        // An attempt that is running has the earlier settings.
+        if self.state == State::Ready && !is_outdated && self.attempt.is_none() {
             return;
         }
+        // It may have failed for want of a budget or a grant that it gets now.
+        self.record.failed_trial = None;
         let earlier = self.start_afresh(self.declared.clone(), self.stamps);
         self.in_force = earlier.in_force.filter(|_| setup.is_some());
         self.is_outdated = is_outdated && self.in_force.is_some();
@@ -217,8 +236,9 @@ impl Entry {
             role: self.role,
             manifests: self.manifests.clone(),
             in_force: self.in_force.clone().filter(|_| !self.is_outdated),
-            at_hand: self.in_force.clone().filter(|_| self.is_outdated).or(self.promoted.take()),
+            loaded_earlier: self.in_force.clone().filter(|_| self.is_outdated).or(self.former_candidate.take()),
             reported: self.record.versions.first().cloned(),
+            failed_trial: self.record.failed_trial.clone(),
             is_first: has_status && self.history == History::Never,
         }
     }
@@ -228,12 +248,17 @@ impl Entry {
         match outcome {
             Outcome::Restored(version) => self.enforce(version),
             Outcome::Overdue => self.state == State::Loading && self.set_state(State::Overdue),
+            Outcome::FailedTrial(failed) => {
+                self.record.failed_trial = Some(failed);
+                false
+            }
             Outcome::Loaded(version, staged, warning) => {
                 /// Calls that really fail say more by then.
                 const WARNING_TIME: Duration = Duration::from_secs(600);
                 staged.keep();
                 self.attempt = None;
                 self.refusals = 0;
+                self.record.failed_trial.take_if(|failed| failed.revision != version.revision);
                 let overrun = warning.map(|text| (version.revision.clone(), text, Instant::now() + WARNING_TIME));
                 self.record.overrun = overrun.or(self.record.overrun.take());
                 self.enforce(version) | self.set_state(State::Ready) | self.set_share(self.declared_share)
@@ -271,6 +296,7 @@ impl Entry {
         self.current_record();
         if let Some(version) = self.in_force.as_ref().filter(|_| self.role == Role::Stable) {
             history::note(&mut self.record.versions, version);
+            self.record.failed_trial.take_if(|failed| failed.revision == version.revision);
         }
     }
 

@@ -178,7 +178,7 @@ impl Keeper {
         let is_new = self.declare(Home::Cluster, &declared, Default::default(), history);
         // A writer's own counts are ahead of any status that comes back to it.
         if is_new || !self.is_writer() {
-            self.entries.resume(&declared.id, &reported, !self.writes_statuses);
+            self.has_changed |= self.entries.resume(&declared.id, &reported, !self.writes_statuses);
         }
     }
 

@@ -116,6 +116,7 @@ fn status(entry: &Entry, candidate: Option<&Entry>, conditions: Vec<Value>, syst
         "refusals": refusals(activity),
         "shadow": in_force.is_some_and(|version| version.policy.shadow).then(|| activity.shadow_json()),
         "history": Some(&entry.record.versions).filter(|versions| !versions.is_empty()),
+        "failedTrial": entry.record.failed_trial,
         "lastGoodProblem": entry.record.not_kept,
     });
     // After a restart, what the status has counted stays there while the two are being loaded.

@@ -9,8 +9,9 @@ use serde_json::Value;
 use sigstore_verify::types::{Bundle, Sha256Hash};
 
 use super::TrustedRoot;
-use crate::fetch::MAX_SIGNATURE_BYTES;
 
+/// Of any form. A keyless bundle is the largest, since it brings its certificates and log entries along.
+pub const MAX_SIGNATURE_BYTES: usize = 64 << 10;
 /// Each log entry, timestamp and certificate costs signature checks. cosign writes one, or a chain of three.
 const MAX_LIST_ITEMS: usize = 4;
 const LISTS: [&str; 3] =

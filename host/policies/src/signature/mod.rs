@@ -18,6 +18,7 @@ use wasched_sandbox::digest;
 pub use self::identity::{Identity, Subject};
 pub use self::key::SigningKey;
 use self::keyless::KeylessSignature;
+pub use self::keyless::MAX_SIGNATURE_BYTES;
 pub use self::trusted_root::TrustedRoot;
 use crate::problems::cut;
 

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use wasched_sandbox::{Hook, Output, Verdicts};
 
-use super::decision::Effect;
+use super::effect::Effect;
 use super::is_default;
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
@@ -19,7 +19,7 @@ pub struct Circumstances {
     #[serde(skip_serializing_if = "is_default")]
     withheld: Vec<String>,
     #[serde(skip_serializing_if = "is_default")]
-    chosen: Option<String>,
+    chosen: Option<(String, String)>,
 }
 
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]

@@ -5,6 +5,7 @@
 
 mod circumstances;
 mod decision;
+mod effect;
 pub(crate) mod frames;
 pub(crate) mod names;
 pub(crate) mod objects;
@@ -12,7 +13,8 @@ mod policies;
 
 use serde::{Deserialize, Serialize};
 
-pub use self::decision::{Decision, Effect, FailedCall, Outcome, PodId, Shadow};
+pub use self::decision::{Decision, FailedCall, Outcome, PodId, Shadow};
+pub use self::effect::Effect;
 pub use self::policies::{Awaited, Candidate, Policies, Profile, Scope, Version, VersionId};
 
 /// The version of the format, which each segment states on its first line.

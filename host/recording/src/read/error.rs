@@ -15,4 +15,9 @@ impl RecordingError {
     pub(crate) fn new(path: &Path, problem: impl Display) -> Self {
         Self { path: path.to_owned(), problem: problem.to_string() }
     }
+
+    /// What is wrong, without the path.
+    pub fn problem(&self) -> &str {
+        &self.problem
+    }
 }

@@ -1,6 +1,6 @@
 //! All that a recording has about the pods of one name.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
 use std::path::PathBuf;
 
 use super::error::RecordingError;
@@ -43,6 +43,8 @@ pub struct History {
     pub eviction: Option<Eviction>,
     /// The times of its first and its last entry.
     pub span: (i64, i64),
+    /// Of each pod that has chosen it as a victim, the last attempt that did. Only one of them gets to evict it.
+    choices: HashMap<PodId, Attempt>,
 }
 
 /// What a recording has under a name.
@@ -125,20 +127,28 @@ fn subjects(event: &Event) -> impl Iterator<Item = &PodId> {
 fn add(histories: &mut Vec<History>, wanted: &str, Entry(time, event): Entry, place: Place) {
     let Some(pod) = subjects(&event).find(|pod| pod.name == wanted).cloned() else { return };
     let index = histories.iter().rposition(|history| history.pod == pod).unwrap_or_else(|| {
-        histories.push(History { pod: pod.clone(), attempts: Vec::new(), eviction: None, span: (time, time) });
+        histories.push(History {
+            pod: pod.clone(),
+            attempts: Vec::new(),
+            eviction: None,
+            span: (time, time),
+            choices: HashMap::new(),
+        });
         histories.len() - 1
     });
     let history = &mut histories[index];
     history.span.1 = time;
+    // A victim that is terminating is chosen and deleted again by later attempts, which did not cause that.
+    let is_deleted = history.eviction.as_ref().is_some_and(|eviction| eviction.deleted.is_some());
     let placement = history.attempts.last_mut().filter(|last| last.decision.outcome.node.is_some());
     match event {
         Event::Decided(decision) => {
             let attempt = Attempt { time, decision: *decision, bound: None, undone: None, place };
             if attempt.decision.pod == pod {
                 history.attempts.push(attempt);
-            } else if history.eviction.as_ref().is_none_or(|eviction| eviction.deleted.is_none()) {
-                // A victim that is terminating is listed again by later attempts, which did not cause that.
+            } else if !is_deleted {
                 let preemptor = attempt.decision.pod.clone();
+                history.choices.insert(preemptor.clone(), attempt.clone());
                 history.eviction = Some(Eviction { preemptor, deleted: None, attempt: Some(attempt) });
             }
         }
@@ -148,9 +158,8 @@ fn add(histories: &mut Vec<History>, wanted: &str, Entry(time, event): Entry, pl
             // A victim that was not bound yet loses only its place.
             history.eviction = None;
         }
-        Event::Evicted(_, preemptor) => {
-            let chosen = history.eviction.take().filter(|chosen| chosen.preemptor == preemptor);
-            let attempt = chosen.and_then(|chosen| chosen.attempt);
+        Event::Evicted(_, preemptor) if !is_deleted => {
+            let attempt = history.choices.remove(&preemptor);
             history.eviction = Some(Eviction { preemptor, deleted: Some(time), attempt });
         }
         _ => {}

@@ -28,6 +28,8 @@ pub(crate) struct Segment {
     pub entries: u64,
     /// What it says of the time before it.
     gap: Option<String>,
+    /// The segments right before it in its directory are missing or cannot be read.
+    follows_damage: bool,
     is_ended: bool,
     damage: Option<RecordingError>,
 }
@@ -117,12 +119,22 @@ impl Recording {
         let first = self.segments.len();
         // Segments of which nothing can be read, since the last of which something can.
         let mut unreadable = Vec::new();
+        let mut previous = None;
         for number in segment_numbers(directory)? {
             let path = directory.join(names::segment(number));
+            if previous.replace(number).is_some_and(|previous| previous + 1 != number) {
+                unreadable.push(RecordingError::new(&path, "the segment before it is missing"));
+            }
             let read = Lines::open(&path, Stream::Journal);
             match read.and_then(|lines| self.read_segment(lines, path, (index, number), word, visit)) {
-                Ok(segment) => {
+                Ok(mut segment) => {
                     let from = self.segments[first..].last().map(|earlier| earlier.end);
+                    if from.is_none() {
+                        segment
+                            .gap
+                            .get_or_insert_with(|| "a replica's oldest segments have made room for newer".into());
+                    }
+                    segment.follows_damage = !unreadable.is_empty();
                     self.gaps.extend(unreadable.drain(..).map(|error| damage(from, Some(segment.start), &error)));
                     self.segments.push(segment);
                 }
@@ -151,7 +163,17 @@ impl Recording {
         let Entry(start, Event::Began { gap, .. }) = parse_entry(first, &path).map_err(OpenError::Damaged)? else {
             return Err(OpenError::Damaged(lines.error("its journal has no beginning")));
         };
-        let mut segment = Segment { path, place, start, end: start, entries: 1, gap, is_ended: false, damage: None };
+        let mut segment = Segment {
+            path,
+            place,
+            start,
+            end: start,
+            entries: 1,
+            gap,
+            follows_damage: false,
+            is_ended: false,
+            damage: None,
+        };
         let word = word.map(memchr::memmem::Finder::new);
         let mut read_rest = || {
             while let Some(line) = lines.next()? {
@@ -205,9 +227,12 @@ fn gap_between(earlier: &Segment, later: &Segment) -> Option<Gap> {
     let (directory, number) = earlier.place;
     let error = match (&earlier.damage, &later.gap) {
         (Some(error), _) => error.clone(),
+        (None, _) if later.follows_damage => return None,
         (None, Some(why)) => return Some(Gap { from, to, why: why.clone(), is_damage: false }),
-        (None, None) if later.place != (directory, number + 1) => {
-            RecordingError::new(&later.path, "the segment before it is missing")
+        // Both replicas were recording at once, as one does that has not yet learnt of losing its lease.
+        (None, None) if later.place.0 != directory => return None,
+        (None, None) if later.place.1 != number + 1 => {
+            RecordingError::new(&later.path, "the segment before it is empty")
         }
         (None, None) if !earlier.is_ended => RecordingError::new(&earlier.path, "it is cut short"),
         (None, None) => return None,

@@ -44,6 +44,11 @@ impl Rules {
         (of_profile, versions)
     }
 
+    /// The plugins of all profiles.
+    pub(crate) fn of_profiles(&self) -> impl Iterator<Item = &Version> {
+        self.profiles.iter().flat_map(Profile::version_ids).map(|id| self.version(id))
+    }
+
     /// The stable versions that select a pod.
     pub(crate) fn selecting(&self, pod: &Object) -> impl Iterator<Item = &Version> {
         self.policies.policies.iter().map(|&id| self.version(id)).filter(|version| version.scope.0.covers(pod))

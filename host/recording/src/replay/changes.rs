@@ -1,9 +1,10 @@
 //! How a replay differs from what was recorded.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use wasched_cluster::Object;
-use wasched_engine::{PolicySet, Profile};
+use wasched_engine::{Policy, Profile};
 use wasched_sandbox::Plugin;
 
 use crate::read::Rules;
@@ -16,15 +17,15 @@ pub struct Changes {
     /// These take the place of the recorded profiles.
     pub profiles: Option<Vec<Profile>>,
     /// Each replaces the recorded policy of its name and that one's candidate, or else is added.
-    pub policies: PolicySet,
-    /// By a policy's name, a component that runs with that policy's arguments, grants and scope.
+    pub policies: Vec<Arc<Policy>>,
+    /// By a policy's name, a component that is enforced with that policy's arguments, grants and scope.
     pub components: BTreeMap<String, Plugin>,
 }
 
 impl Changes {
     /// The names of the policies that are replaced, added, or given another component.
     pub fn names(&self) -> impl Iterator<Item = &String> {
-        self.policies.policies.iter().map(|policy| &policy.name).chain(self.components.keys())
+        self.policies.iter().map(|policy| &policy.name).chain(self.components.keys())
     }
 
     /// Whether the decision for a pod could be another.
@@ -33,12 +34,13 @@ impl Changes {
         let awaited = rules.policies.awaited.iter().map(|awaited| awaited.restored());
         self.uses_own_builtins
             || self.profiles.is_some()
-            || self.policies.policies.iter().any(|policy| policy.scope.covers(pod))
+            || self.policies.iter().any(|policy| policy.scope.covers(pod))
+            || rules.of_profiles().any(|version| is_changed(&version.name))
             || rules.selecting(pod).any(|version| is_changed(&version.name))
             || awaited.into_iter().any(|awaited| is_changed(&awaited.name) && awaited.scope.covers(pod))
     }
 
     pub(super) fn replaces(&self, name: &str) -> bool {
-        self.policies.policies.iter().any(|policy| policy.name == name)
+        self.policies.iter().any(|policy| policy.name == name)
     }
 }

@@ -104,7 +104,7 @@ impl<'a> Replayer<'a> {
         pod: &Object,
     ) -> Result<&mut Scheduler, RecordingError> {
         let changes = self.changes;
-        for policy in changes.policies.versions().filter(|policy| policy.scope.covers(pod)) {
+        for policy in changes.policies.iter().filter(|policy| policy.scope.covers(pod)) {
             if let Some(kind) = policy.setup.access.kinds.iter().find(|kind| !rules.has_kind(kind)) {
                 let text = format!("policy {:?} reads {kind}, which the scheduler was not following", policy.name);
                 return Err(RecordingError::new(&rules.segment, text));
@@ -115,9 +115,12 @@ impl<'a> Replayer<'a> {
             let profiles = changes.profiles.clone().map_or_else(recorded, Ok)?;
             self.scheduler = Some(Scheduler::new(profiles, Options { seed: rules.seed, reuse: true, live: true }));
         }
-        for stable in rules.selecting(pod).filter(|version| !version.is_shadow && !changes.replaces(&version.name)) {
-            let candidate =
-                rules.deciding_candidate(stable, pod).filter(|_| !changes.components.contains_key(&stable.name));
+        for stable in rules.selecting(pod).filter(|version| !changes.replaces(&version.name)) {
+            let has_new_component = changes.components.contains_key(&stable.name);
+            if stable.is_shadow && !has_new_component {
+                continue;
+            }
+            let candidate = rules.deciding_candidate(stable, pod).filter(|_| !has_new_component);
             for version in [stable].into_iter().chain(candidate) {
                 self.policy(components, rules, version)?;
             }
@@ -165,7 +168,8 @@ impl<'a> Replayer<'a> {
                     format!("when policy {:?} was checked with its recorded arguments, it {failure}", version.name);
                 RecordingError::new(&rules.segment, text)
             })?;
-            Ok(Arc::new(version.restored(plugin)))
+            // A shadow is loaded only for its new component, which is to be enforced.
+            Ok(Arc::new(Policy { shadow: false, ..version.restored(plugin) }))
         };
         self.loaded.entry(version.id).or_insert_with(load).clone()
     }
@@ -187,11 +191,10 @@ impl<'a> Replayer<'a> {
         };
         set.awaited.retain(|awaited| !self.changes.replaces(&awaited.name));
         // The order decides only whose rejection of a node is reported. A scheduler has its policies by name.
-        for policy in &self.changes.policies.policies {
+        for policy in &self.changes.policies {
             let place = set.policies.iter().position(|other| other.name > policy.name).unwrap_or(set.policies.len());
             set.policies.insert(place, policy.clone());
         }
-        set.candidates.extend(self.changes.policies.candidates.iter().cloned());
 
         let Some(earlier) = self.scheduler.as_ref().map(|scheduler| scheduler.policies().clone()) else { return };
         let is_in = |set: &PolicySet, policy: &Arc<Policy>| set.versions().any(|other| Arc::ptr_eq(other, policy));

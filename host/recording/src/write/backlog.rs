@@ -1,6 +1,7 @@
 //! What the scheduling thread has handed over, and the writer has yet to take. It is bounded, so a disk that hangs costs
 //! a gap in the recording and nothing else.
 
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
@@ -74,6 +75,7 @@ pub struct Backlog {
     closing: Condvar,
     /// The writer is ready for a new segment.
     pub wants_snapshot: AtomicBool,
+    pub health: Arc<Health>,
 }
 
 #[derive(Default)]
@@ -89,11 +91,21 @@ impl Backlog {
         let mut queue = self.queue();
         if queue.bytes > MAX_BYTES {
             let dropped = std::mem::take(&mut queue.items);
+            self.report_loss(&dropped);
             queue.items.push(Item::Dropped(dropped.iter().map(Item::decisions).sum()));
             queue.bytes = 0;
         }
         queue.bytes += item.bytes();
         queue.items.push(item);
+    }
+
+    /// The writer cannot, since it is waiting for the disk.
+    fn report_loss(&self, dropped: &[Item]) {
+        let uncounted = dropped.iter().filter(|item| !matches!(item, Item::Dropped(_)));
+        self.health.missed_decisions.fetch_add(uncounted.map(Item::decisions).sum(), Relaxed);
+        if self.health.is_recording.swap(false, Relaxed) {
+            tracing::warn!("the recording's disk is too slow; scheduling goes on, and the recording will have a gap");
+        }
     }
 
     pub fn close(&self) {

@@ -111,8 +111,13 @@ impl Directory {
         self.after_write(written)
     }
 
-    /// Keeps a component for as long as the segment that has been begun. Returns whether it is there already.
-    pub fn use_component(&mut self, digest: &str) -> io::Result<bool> {
+    /// The size of a component's file, if there is one.
+    pub fn component_bytes(&self, digest: &str) -> Option<u64> {
+        self.components.get(digest).copied()
+    }
+
+    /// Keeps a component for as long as the segment that has been begun.
+    pub fn use_component(&mut self, digest: &str) -> io::Result<()> {
         if self.current().1.uses.insert(digest.to_owned()) {
             let line = format!("{digest}\n");
             self.make_room(line.len())?;
@@ -121,7 +126,7 @@ impl Directory {
             let written = open.uses.write_all(line.as_bytes());
             self.after_write(written)?;
         }
-        Ok(self.components.contains_key(digest))
+        Ok(())
     }
 
     pub fn add_component(&mut self, digest: &str, compressed: &[u8]) -> io::Result<()> {

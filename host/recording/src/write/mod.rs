@@ -4,6 +4,7 @@ mod backlog;
 mod directory;
 mod recorder;
 mod segment;
+mod tenant_room;
 mod writer;
 
 pub use self::backlog::Health;

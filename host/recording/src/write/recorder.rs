@@ -17,7 +17,6 @@ const IDLE_SECONDS: i64 = 10;
 /// Records a driver's decisions while it leads. No method but [`finish`](Self::finish) waits for the disk.
 pub struct Recorder {
     backlog: Arc<Backlog>,
-    health: Arc<Health>,
     /// Its sender is dropped when the writer ends.
     writer_ended: mpsc::Receiver<()>,
     is_following: bool,
@@ -31,19 +30,18 @@ impl Recorder {
     /// The files in `directory` will take at most `max_bytes`. Trouble with them is logged, and tried again.
     pub fn start(directory: PathBuf, max_bytes: u64) -> std::io::Result<Self> {
         let backlog = Arc::<Backlog>::default();
-        let health = Arc::<Health>::default();
-        let writer = Writer::new(directory, max_bytes, backlog.clone(), health.clone());
+        let writer = Writer::new(directory, max_bytes, backlog.clone());
         let (alive, writer_ended) = mpsc::channel();
         std::thread::Builder::new().name("recorder".into()).spawn(move || {
             let _alive = alive;
             writer.run();
         })?;
-        Ok(Self { backlog, health, writer_ended, is_following: false, policy_sets: 0, now: 0, last_entry: 0 })
+        Ok(Self { backlog, writer_ended, is_following: false, policy_sets: 0, now: 0, last_entry: 0 })
     }
 
     /// For metrics.
     pub fn health(&self) -> Arc<Health> {
-        self.health.clone()
+        self.backlog.health.clone()
     }
 
     /// Takes in what has changed. Call it right before each of the driver's steps, with all earlier reports noted.

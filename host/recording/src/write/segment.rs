@@ -1,6 +1,6 @@
 //! Writes one segment: a snapshot, and then what follows it.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::io::{self, Write};
 use std::sync::Arc;
 
@@ -10,6 +10,7 @@ use zstd::stream::write::Encoder;
 
 use super::backlog::Snapshot;
 use super::directory::Directory;
+use super::tenant_room::TenantRoom;
 use crate::format::frames::{Stream, first_line, put_frame};
 use crate::format::{Awaited, Candidate, Entry, Event, Policies, Profile, Version, VersionId, objects};
 
@@ -32,6 +33,9 @@ pub struct Segment {
     /// The versions in force, by address. Holding them keeps their addresses from being used again.
     versions: HashMap<usize, (Arc<Policy>, VersionId)>,
     next_id: VersionId,
+    /// The components that have been stored or left out, each by its digest and its tenant.
+    components: HashSet<(String, Option<String>)>,
+    tenant_room: TenantRoom,
     unwritten_decisions: u64,
     /// Before compression, in all and up to the last flush.
     input_bytes: u64,
@@ -47,6 +51,8 @@ impl Segment {
         let objects = Encoder::new(Vec::new(), COMPRESSION_LEVEL)?;
         directory.begin_segment()?;
         let mut segment = Self {
+            components: HashSet::new(),
+            tenant_room: TenantRoom::new(directory.max_bytes()),
             directory,
             journal,
             objects,
@@ -116,7 +122,7 @@ impl Segment {
             });
         }
         let policies = Policies { policies, candidates, awaited: set.awaited.iter().map(Awaited::of).collect() };
-        let in_force: std::collections::HashSet<VersionId> = policies.version_ids().collect();
+        let in_force: HashSet<VersionId> = policies.version_ids().collect();
         self.versions.retain(|_, (_, id)| in_force.contains(id));
         self.add_entry(Entry(time, Event::Policies(policies)))
     }
@@ -194,15 +200,32 @@ impl Segment {
         let id = self.next_id;
         self.next_id += 1;
         self.versions.insert(address, (policy.clone(), id));
-        let digest = policy.plugin.digest();
-        if !self.directory.use_component(digest)? {
-            // Without it, all decisions but this policy's can still be replayed.
-            match policy.plugin.component() {
-                Ok(wasm) => self.directory.add_component(digest, &zstd::bulk::compress(&wasm, COMPRESSION_LEVEL)?)?,
-                Err(error) => tracing::warn!(policy = policy.name, %error, "cannot record the policy's component"),
-            }
-        }
+        self.add_component(policy)?;
         self.add_entry(Entry(time, Event::Version(Box::new(Version::of(id, policy)))))?;
         Ok(id)
+    }
+
+    /// Where it is left out, all decisions but this policy's can still be replayed.
+    fn add_component(&mut self, policy: &Policy) -> io::Result<()> {
+        let digest = policy.plugin.digest();
+        let tenant = policy.privileges().charged_to;
+        if !self.components.insert((digest.to_owned(), tenant.map(str::to_owned))) {
+            return Ok(());
+        }
+        let leave_out = |why: &str| {
+            tracing::warn!(policy = policy.name, why, "cannot record the policy's component");
+            Ok(())
+        };
+        let stored_bytes = self.directory.component_bytes(digest);
+        let compressed = match stored_bytes.is_none().then(|| policy.plugin.component()).transpose() {
+            Ok(wasm) => wasm.map(|wasm| zstd::bulk::compress(&wasm, COMPRESSION_LEVEL)).transpose()?,
+            Err(error) => return leave_out(&error.to_string()),
+        };
+        let bytes = compressed.as_ref().map(|compressed| compressed.len() as u64).or(stored_bytes).unwrap_or_default();
+        if tenant.is_some_and(|namespace| !self.tenant_room.take(namespace, bytes)) {
+            return leave_out("tenants' components have used up their part of --record-size");
+        }
+        self.directory.use_component(digest)?;
+        compressed.map_or(Ok(()), |compressed| self.directory.add_component(digest, &compressed))
     }
 }

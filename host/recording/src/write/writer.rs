@@ -14,7 +14,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
-use super::backlog::{Backlog, Health, Item, Snapshot};
+use super::backlog::{Backlog, Item, Snapshot};
 use super::directory::Directory;
 use super::segment::Segment;
 
@@ -28,7 +28,6 @@ pub struct Writer {
     path: PathBuf,
     max_bytes: u64,
     backlog: Arc<Backlog>,
-    health: Arc<Health>,
     segment: Option<Segment>,
     /// A snapshot has been asked for to end the open segment.
     is_rotating: bool,
@@ -42,12 +41,11 @@ pub struct Writer {
 }
 
 impl Writer {
-    pub fn new(path: PathBuf, max_bytes: u64, backlog: Arc<Backlog>, health: Arc<Health>) -> Self {
+    pub fn new(path: PathBuf, max_bytes: u64, backlog: Arc<Backlog>) -> Self {
         Self {
             path,
             max_bytes,
             backlog,
-            health,
             segment: None,
             is_rotating: false,
             gap: "this replica was not running, or not leading".into(),
@@ -70,8 +68,9 @@ impl Writer {
             if is_due || is_full && !std::mem::replace(&mut self.is_rotating, true) {
                 self.backlog.wants_snapshot.store(true, Relaxed);
             }
-            self.health.is_recording.store(self.segment.is_some(), Relaxed);
-            self.segment.iter().for_each(|segment| self.health.bytes.store(segment.bytes_in_directory(), Relaxed));
+            let health = &self.backlog.health;
+            health.is_recording.store(self.segment.is_some(), Relaxed);
+            self.segment.iter().for_each(|segment| health.bytes.store(segment.bytes_in_directory(), Relaxed));
         }
     }
 
@@ -79,7 +78,7 @@ impl Writer {
         match item {
             Item::Snapshot(snapshot) => self.begin(&snapshot),
             Item::Dropped(decisions) => {
-                self.miss(decisions);
+                self.missed += decisions;
                 self.fail(&io::Error::other("the disk is too slow"));
             }
             Item::Stopped(time) => {
@@ -143,6 +142,6 @@ impl Writer {
 
     fn miss(&mut self, decisions: u64) {
         self.missed += decisions;
-        self.health.missed_decisions.fetch_add(decisions, Relaxed);
+        self.backlog.health.missed_decisions.fetch_add(decisions, Relaxed);
     }
 }

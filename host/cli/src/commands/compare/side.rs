@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use wasched_engine::{Policy, PolicySet, Share};
+use wasched_engine::{Policy, PolicySet};
 use wasched_manifests::{Document, manifests_under, read_documents};
 use wasched_policies::Lookup;
 use wasched_recording::{Changes, Recording};
@@ -12,7 +12,7 @@ use crate::failure::bad_input;
 use crate::input::Input;
 use crate::live_input::LiveInput;
 use crate::output;
-use crate::rules::{Rules, block_on, component};
+use crate::rules::{Rules, block_on, component_in, sandbox};
 
 pub struct Side {
     /// The shared ones, with this side's components and configuration.
@@ -66,11 +66,15 @@ impl Side {
         let namespace = input.namespace.as_deref().filter(|name| !name.is_empty());
         for path in std::mem::take(&mut self.rules.plugins) {
             match recorded_policy_of(&path, recording, namespace)? {
-                Some(name) => drop(changes.components.insert(name, component(&path)?)),
+                Some(name) => {
+                    let tenant = name.split_once('/').map(|(namespace, _)| namespace);
+                    let plugin = component_in(sandbox()?, &path, tenant)?;
+                    changes.components.insert(name, plugin);
+                }
                 None => self.rules.plugins.push(path),
             }
         }
-        changes.policies = enforced_everywhere(self.load(input, namespace.unwrap_or("default"))?);
+        changes.policies = enforced_everywhere(&self.load(input, namespace.unwrap_or("default"))?);
         for name in changes.names().filter(|name| !recording.policy_names().contains(*name)) {
             output::note(format_args!("note: no recorded policy is called {name}, so it is added to them"));
         }
@@ -112,26 +116,21 @@ fn recorded_policy_of(path: &Path, recording: &Recording, namespace: Option<&str
     }
 }
 
-/// The question is what the new version would do, so a shadow is enforced, and a candidate decides for all workloads.
-fn enforced_everywhere(mut set: PolicySet) -> PolicySet {
-    let enforced = |policy: &Arc<Policy>| Arc::new(Policy { shadow: false, ..Policy::clone(policy) });
-    for policy in &mut set.policies {
-        let stable = enforced(policy);
-        if policy.shadow {
-            output::note(format_args!(
-                "note: {} is in shadow mode, and is compared as if it were enforced",
-                policy.name
-            ));
+/// The question is what the new version would do, so a shadow is enforced, and a candidate is promoted.
+fn enforced_everywhere(set: &PolicySet) -> Vec<Arc<Policy>> {
+    let enforced = |stable: &Arc<Policy>| {
+        let name = &stable.name;
+        if stable.shadow {
+            output::note(format_args!("note: {name} is in shadow mode, and is compared as if it were enforced"));
         }
-        if let Some(candidate) = set.candidates.iter_mut().find(|candidate| Arc::ptr_eq(&candidate.stable, policy)) {
-            output::note(format_args!("note: the candidate of {} is compared as if it had percent: 100", policy.name));
-            candidate.stable = stable.clone();
-            candidate.policy = enforced(&candidate.policy);
-            candidate.share = Share(100);
+        let candidate = set.candidates.iter().find(|candidate| Arc::ptr_eq(&candidate.stable, stable));
+        if candidate.is_some() {
+            output::note(format_args!("note: the candidate of {name} is compared as if it were promoted"));
         }
-        *policy = stable;
-    }
-    set
+        let newest = candidate.map_or(stable, |candidate| &candidate.policy);
+        Arc::new(Policy { shadow: false, is_candidate: false, ..Policy::clone(newest) })
+    };
+    set.policies.iter().map(enforced).collect()
 }
 
 /// The items of a list, or else the document itself.

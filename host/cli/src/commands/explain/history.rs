@@ -9,7 +9,7 @@ use wasched_recording::{Attempt, Components, Eviction, History, Lookup};
 use super::past_decision::{PastDecision, ShownOutcome};
 use crate::failure::bad_input;
 use crate::output::{Table, count, paragraph, time};
-use crate::recording::{ShownGap, overlaps, report_gaps};
+use crate::recording::{ShownGap, overlaps, report_gaps, with_span};
 use crate::rules::sandbox;
 
 /// Of a pod that was tried again and again, or a name that many pods have had, the last few.
@@ -44,8 +44,6 @@ pub struct Answer {
     gaps: Vec<ShownGap>,
     #[serde(skip)]
     name: String,
-    #[serde(skip)]
-    is_over: bool,
 }
 
 #[derive(Serialize)]
@@ -123,7 +121,6 @@ impl Question<'_> {
             recorded_until: time(lookup.recording.span().1.min(until)),
             gaps,
             name: history.pod.name.clone(),
-            is_over,
         })
     }
 
@@ -133,18 +130,16 @@ impl Question<'_> {
         let known = || similar.iter().map(String::as_str);
         let elsewhere = known().find(|known| known.split_once('/').is_some_and(|(_, name)| name == self.name));
         let hint = elsewhere.or_else(|| closest(&wanted, known())).map(|known| format!("; did you mean {known}?"));
-        let (start, end) = recording.span();
         let before = self.until.map(|until| format!(" up to {}", time(until))).unwrap_or_default();
         bad_input(format!(
-            "the recording, which runs from {} to {}, has nothing about a pod or workload {wanted}{before}{}",
-            time(start),
-            time(end),
+            "{} has nothing about a pod or workload {wanted}{before}{}",
+            with_span(recording),
             hint.unwrap_or_default()
         ))
     }
 }
 
-fn namesake(History { pod, attempts, eviction, span }: &History) -> Namesake {
+fn namesake(History { pod, attempts, eviction, span, .. }: &History) -> Namesake {
     let evicted = eviction.as_ref().filter(|eviction| eviction.deleted.is_some());
     let evicted = evicted.map(|eviction| format!("evicted to make room for {}", eviction.preemptor.name));
     let decided = || attempts.last().map(|last| ShownOutcome::of(&last.decision.outcome).text());
@@ -190,9 +185,8 @@ impl Answer {
                 .map(|Namesake { time, what, .. }| format!("  {time}: {what}"));
             parts.push(paragraph([title].into_iter().chain(lines)));
         }
-        if !self.is_over {
-            parts.push(format!("Nothing more about it is recorded up to {}.\n", self.recorded_until));
-        }
+        // A recording may have stopped long ago, and another pod may have had the name since.
+        parts.push(format!("Nothing more about it is recorded up to {}.\n", self.recorded_until));
         parts.join("\n")
     }
 }

@@ -32,6 +32,8 @@ const MAX_BYTES: usize = 64 << 20;
 const FIRST_PAUSE: Duration = Duration::from_secs(1);
 /// After one without, since somebody may delete them.
 const CHECK_INTERVAL: Duration = Duration::from_secs(600);
+const READ_TIMEOUT: Duration = Duration::from_secs(20);
+const READ_TRIES: usize = 3;
 
 /// Every cluster policy by name, with the version to keep. Without one, what is kept of the policy stays as it is.
 pub type Wanted = BTreeMap<String, Option<Version>>;
@@ -64,14 +66,36 @@ impl ClusterStore {
         if declared.id.namespace.is_some() {
             return None;
         }
-        let head =
-            Lookup::Cluster(self.client.clone()).config_map(&self.location(&declared.id.name).object).await.ok()?;
-        let header: Header = serde_json::from_slice(head.get(HEADER_KEY)?).ok()?;
+        let head = self.head(&declared.id.name).await?;
+        let header: Header = serde_json::from_str(head.data?.get(HEADER_KEY)?).ok()?;
         (header.declared.id == declared.id && header.declared.uid == declared.uid).then_some(header)
     }
 
+    /// Asks until the API server says whether there is one. If a failed request counted as none, the declared version
+    /// would go into force untried, and overwrite the last good one.
+    async fn head(&self, policy: &str) -> Option<ConfigMap> {
+        let api = Api::<ConfigMap>::namespaced(self.client.clone(), &self.namespace);
+        let name = self.location(policy).object.name;
+        loop {
+            match tokio::time::timeout(READ_TIMEOUT, api.get_opt(&name)).await {
+                Ok(Ok(found)) => return found,
+                Ok(Err(kube::Error::Api(status))) if matches!(status.code, 400 | 403) => return None,
+                _ => tokio::time::sleep(FIRST_PAUSE).await,
+            }
+        }
+    }
+
+    /// A part may really be missing or damaged, so this gives up after a few tries.
     pub async fn component(&self, declared: &Declared) -> Result<Vec<u8>, Refusal> {
-        Ok(self.location(&declared.id.name).read(&Lookup::Cluster(self.client.clone())).await?.0)
+        let location = self.location(&declared.id.name);
+        let lookup = Lookup::Cluster(self.client.clone());
+        for _ in 1..READ_TRIES {
+            if let Ok((wasm, _)) = location.read(&lookup).await {
+                return Ok(wasm);
+            }
+            tokio::time::sleep(FIRST_PAUSE).await;
+        }
+        Ok(location.read(&lookup).await?.0)
     }
 
     /// Keeps the ConfigMaps as `wanted` has them, whenever that is something. Each round ends with an event that says,

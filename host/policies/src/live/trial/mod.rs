@@ -4,6 +4,7 @@ mod sample;
 mod verdict;
 
 use std::sync::Arc;
+use std::time::Instant;
 
 use kube::Client;
 use tokio::sync::{mpsc, oneshot};
@@ -13,28 +14,34 @@ use wasched_kube::ClusterCopy;
 use wasched_kube::watch::list_kind;
 
 pub use self::verdict::Trial;
+use super::debts::Debts;
 use super::lane::Turn;
 use crate::refusal::{Reason, Refusal};
 
 pub struct Trials {
     client: Client,
     copy_requests: mpsc::UnboundedSender<oneshot::Sender<ClusterCopy>>,
+    debts: Arc<Debts>,
 }
 
 impl Trials {
     pub fn new(client: Client, copy_requests: mpsc::UnboundedSender<oneshot::Sender<ClusterCopy>>) -> Self {
-        Self { client, copy_requests }
+        Self { client, copy_requests, debts: Arc::default() }
     }
 
     /// A version that passes may come with a warning. `turn` belongs to the trial's thread, which goes on if the
-    /// attempt is dropped.
+    /// attempt is dropped. A tenant's trial waits until its namespace is within `time_share`.
     pub async fn run(
         &self,
         new: Arc<Policy>,
         trial: Trial,
+        time_share: f64,
         turn: impl Future<Output = Turn>,
     ) -> Result<Option<String>, Refusal> {
         let unavailable = |why: String| Reason::Unavailable.of_source(format!("it cannot be tried out: {why}"));
+        if let Some(namespace) = new.privileges().charged_to {
+            tokio::time::sleep(self.debts.overdrawn_for(namespace, time_share, Instant::now())).await;
+        }
         let turn = turn.await;
         let (request, answer) = oneshot::channel();
         let _ = self.copy_requests.send(request);
@@ -47,12 +54,19 @@ impl Trials {
         }
 
         let (sender, verdict) = oneshot::channel();
+        let debts = self.debts.clone();
         let thread = wasched_sandbox::thread().name("trial".into()).spawn(move || {
             let _turn = turn;
-            if new.privileges().charged_to.is_some() {
+            let tenant = new.privileges().charged_to;
+            if tenant.is_some() {
                 wasched_sandbox::lower_thread_priority();
             }
-            let _ = sender.send(trial.judge(&new, copy));
+            let start = Instant::now();
+            let verdict = trial.judge(&new, copy);
+            if let Some(namespace) = tenant {
+                debts.charge(namespace, time_share, start, start.elapsed());
+            }
+            let _ = sender.send(verdict);
         });
         thread.map_err(|error| unavailable(error.to_string()))?;
         verdict.await.map_err(|error| unavailable(error.to_string()))?

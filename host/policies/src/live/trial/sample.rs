@@ -1,7 +1,7 @@
 //! The pods on which a new version is tried.
 
 use std::cmp::Reverse;
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
 use serde_json::{Map, Value, json};
 use wasched_cluster::{Object, kind};
@@ -11,6 +11,7 @@ use wasched_kube::ClusterCopy;
 const MAX_PODS: usize = 16;
 
 /// The newest of this scheduler's pods in `scope`, one of each workload, as they were before they had a node.
+/// Namespaces take turns, so that one with many short-lived pods does not fill the sample.
 pub fn recent_pods(copy: &ClusterCopy, scope: &Scope) -> Vec<Object> {
     let is_ours = |pod: &Object| copy.profiles.iter().any(|profile| *profile.name == *pod.pod().scheduler_name);
     let present = copy.objects.iter().filter(|object| object.kind() == kind::POD);
@@ -19,7 +20,14 @@ pub fn recent_pods(copy: &ClusterCopy, scope: &Scope) -> Vec<Object> {
     pods.sort_by_key(|pod| (Reverse(pod.created()), pod.key()));
     let mut workloads = HashSet::new();
     pods.retain(|pod| workloads.insert((pod.namespace(), pod.workload())));
-    pods.into_iter().filter_map(|pod| as_created(pod)).take(MAX_PODS).collect()
+    let mut counts = HashMap::<&str, usize>::new();
+    let mut with_turns = Vec::from_iter(pods.into_iter().map(|pod| {
+        let turn = counts.entry(pod.namespace()).or_default();
+        *turn += 1;
+        (*turn, pod)
+    }));
+    with_turns.sort_by_key(|(turn, _)| *turn);
+    with_turns.into_iter().filter_map(|(_, pod)| as_created(pod)).take(MAX_PODS).collect()
 }
 
 fn as_created(pod: &Object) -> Option<Object> {

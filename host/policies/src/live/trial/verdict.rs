@@ -52,11 +52,14 @@ fn judge_update(
     let mut with_new = bench.scheduler(new);
     let mut with_old = bench.scheduler(old);
     for pod in pods {
-        if let Some(failure) = bench.failure(&mut with_new, pod)?
-            // A policy may rightly complain of a pod that lacks what its real ones have.
-            && !(is_made_up && matches!(failure.failure.kind, FailureKind::Reported(_)))
-            && bench.failure(&mut with_old, pod)?.is_none()
-        {
+        let mut failures = bench.failures(&mut with_new, pod)?;
+        // A policy may rightly complain of a pod that lacks what its real ones have.
+        failures.retain(|failure| !(is_made_up && matches!(failure.failure.kind, FailureKind::Reported(_))));
+        if !failures.is_empty() {
+            let old_failures = bench.failures(&mut with_old, pod)?;
+            failures.retain(|failure| !old_failures.iter().any(|old| excuses(old, failure)));
+        }
+        if let Some(failure) = failures.first() {
             let pod = if is_made_up { "a plain pod".to_owned() } else { format!("pod {}", pod.key()) };
             let text = format!(
                 "it fails for {pod}, and the last good version does not: in {} it {}",
@@ -72,6 +75,11 @@ fn judge_update(
     Ok(())
 }
 
+/// Whether the new version is no worse: the old one fails in the same hook, or keeps the pod pending anyway.
+fn excuses(old: &PolicyFailure, new: &PolicyFailure) -> bool {
+    old.hook == new.hook || !old.is_ignored()
+}
+
 /// A version that has a loop has no figure to give. It goes into force with a warning, and its failure policy applies.
 fn judge_first(
     bench: &mut Bench,
@@ -82,10 +90,12 @@ fn judge_first(
     let mut scheduler = bench.scheduler(new);
     let mut refusal = None;
     for pod in pods {
-        let failure = bench.failure(&mut scheduler, pod)?.filter(|failure| failure.failure.kind.is_over_budget());
-        let Some(failure) = failure else { return Ok(None) };
+        let failures = bench.failures(&mut scheduler, pod)?;
+        let Some(failure) = failures.iter().find(|failure| failure.failure.kind.is_over_budget()) else {
+            return Ok(None);
+        };
         if refusal.is_none() {
-            match measure(bench, new, pod, &failure, greatest_budget) {
+            match measure(bench, new, pod, failure, greatest_budget) {
                 Ok(problem) => refusal = Some(Reason::OverBudget.because(problem)),
                 Err(warning) => return Ok(Some(warning)),
             }
@@ -114,16 +124,18 @@ fn measure(
     };
     let mut scheduler =
         bench.scheduler(&Policy { setup: Setup { budget: generous, ..new.setup.clone() }, ..new.clone() });
-    let again = bench.failure(&mut scheduler, pod);
-    let nodes = bench.cluster.node_count();
-    let own = scheduler.stats().filter(|(policy, ..)| policy.name == new.name);
-    let fuel = own.map(|(_, _, stats)| stats.most_fuel).max().unwrap_or_default();
-    let memory =
-        scheduler.stats().filter(|(policy, ..)| policy.name == new.name).map(|(_, _, stats)| stats.most_memory).max();
-    let (field, needed, has, limit, show): (_, _, _, _, fn(u64) -> String) = match lacks_memory {
-        true => ("memory", memory.unwrap_or_default() as u64, budget.memory as u64, greatest.memory as u64, mebibytes),
-        false => ("fuel", fuel, budget.fuel, greatest.fuel, fuel_quantity),
-    };
+    let is_enough = bench.failures(&mut scheduler, pod).is_ok_and(|failures| failures.is_empty());
+    let own_stats = scheduler.stats().filter(|(policy, ..)| policy.name == new.name);
+    let used = own_stats.fold(Budget { fuel: 0, memory: 0 }, |most, (_, _, stats)| Budget {
+        fuel: most.fuel.max(stats.most_fuel),
+        memory: most.memory.max(stats.most_memory),
+    });
+    let field = if lacks_memory { "memory" } else { "fuel" };
+    let amount_of = |budget: Budget| if lacks_memory { budget.memory as u64 } else { budget.fuel };
+    let show = if lacks_memory { mebibytes } else { fuel_quantity };
+    let needed = amount_of(used);
+    let has = amount_of(budget);
+    let limit = amount_of(greatest);
     let cure = |needed: u64| match new.privileges().charged_to.filter(|_| needed > limit) {
         Some(namespace) => format!(
             "ask the cluster's administrator to raise maxBudget.{field} for namespace {namespace} in wasched's settings, which is {}",
@@ -131,9 +143,9 @@ fn measure(
         ),
         None => format!("raise spec.budget.{field}"),
     };
-    let start = format!("on this cluster of {nodes} nodes, its {} needs", failure.hook);
-    if !matches!(again, Ok(None)) {
-        let tried = if lacks_memory { generous.memory as u64 } else { generous.fuel };
+    let start = format!("on this cluster of {} nodes, its {} needs", bench.cluster.node_count(), failure.hook);
+    if !is_enough {
+        let tried = amount_of(generous);
         return Err(format!(
             "{start} over {} of {field}, and its budget is {}; check it for a loop, or {}",
             show(tried),
@@ -184,17 +196,18 @@ impl Bench {
         scheduler
     }
 
-    /// The first failure of the scheduler's policy in a cycle for `pod`. The error is one that is no fault of the policy's.
-    fn failure(&mut self, scheduler: &mut Scheduler, pod: &Object) -> Result<Option<PolicyFailure>, Refusal> {
+    /// The failures of the scheduler's policy in a cycle for `pod`. The error is one that is no fault of the policy's.
+    fn failures(&mut self, scheduler: &mut Scheduler, pod: &Object) -> Result<Vec<PolicyFailure>, Refusal> {
         let mut unplaced = Transaction::begin(&mut self.cluster);
         unplaced.apply(pod.clone());
-        let failures = scheduler.decide(&mut unplaced, pod, self.now).failures;
+        let mut failures = scheduler.decide(&mut unplaced, pod, self.now).failures;
         let policy = &scheduler.policies().policies[0];
-        match failures.into_iter().find(|failure| Arc::ptr_eq(&failure.policy, policy)) {
-            Some(PolicyFailure { failure, .. }) if matches!(failure.kind, FailureKind::Host(_)) => {
-                Err(Reason::Unavailable.of_source(format!("when it was tried out, it {failure}")))
+        failures.retain(|failure| Arc::ptr_eq(&failure.policy, policy));
+        match failures.iter().find(|failure| matches!(failure.failure.kind, FailureKind::Host(_))) {
+            Some(of_host) => {
+                Err(Reason::Unavailable.of_source(format!("when it was tried out, it {}", of_host.failure)))
             }
-            failure => Ok(failure),
+            None => Ok(failures),
         }
     }
 
