@@ -92,7 +92,7 @@ struct Record {
 }
 
 fn size(text: &str) -> Result<u64, &'static str> {
-    // The built-in plugins alone take about half of the least.
+    // The built-in plugins alone take about 1.5 MiB.
     let bytes = text.parse::<Quantity>().ok().map(Quantity::value).filter(|bytes| *bytes >= 2 << 20);
     bytes.map(i64::unsigned_abs).ok_or("must be a quantity of at least 2Mi, such as 512Mi or 4Gi")
 }
