@@ -271,10 +271,11 @@ impl<'w> History<'w> {
         let took = self.world.pause(5);
         let mut event = work.took(took);
         // The engine times tenants' policies by the real clock, which a seed cannot repeat.
-        if let Event::TimeSpent { by_namespace, .. } = &mut event
+        if let Event::TimeSpent { by_namespace, by_retries, .. } = &mut event
             && !by_namespace.is_zero()
         {
             *by_namespace = took;
+            *by_retries = Duration::ZERO;
         }
         replica.driver.handle(event);
         self.world.server.now += took;
