@@ -18,8 +18,8 @@ use crate::rules::sandbox;
 #[derive(Default, Serialize)]
 pub struct Replay {
     /// The times of the first and the last decision.
-    pub from: Option<String>,
-    pub to: Option<String>,
+    pub from: String,
+    pub to: String,
     /// The last second of which the recording knows.
     pub recorded_until: String,
     /// How many were compared.
@@ -171,9 +171,14 @@ impl Replay {
 
     /// Returns the name of its workload.
     fn count(&mut self, second: i64, decision: &Decision) -> String {
+        let decided_at = time(second);
+        if self.decisions == 0 {
+            self.from.clone_from(&decided_at);
+        }
+        if decided_at > self.to {
+            self.to = decided_at;
+        }
         self.decisions += 1;
-        self.to = self.to.take().max(Some(time(second)));
-        self.from.get_or_insert_with(|| time(second));
         let (kind, name) = &decision.workload;
         let workload = format!("{}/{}/{name}", decision.pod.key().namespace, kind.split('.').next().unwrap_or(kind));
         self.workloads.entry(workload.clone()).or_default().decisions += 1;

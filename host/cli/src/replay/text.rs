@@ -8,9 +8,8 @@ use crate::output::{Table, count, duration, paragraph, percent};
 
 impl Replay {
     pub fn period(&self) -> String {
-        let from = self.from.as_deref().unwrap_or_default();
-        let to = self.to.as_deref().unwrap_or_default();
-        format!("{} from {from} to {to}; it ends at {}", count(self.decisions, "decision"), self.recorded_until)
+        let Self { from, to, recorded_until, .. } = self;
+        format!("{} from {from} to {to}; it ends at {recorded_until}", count(self.decisions, "decision"))
     }
 
     pub fn conclusion(&self) -> String {

@@ -75,13 +75,13 @@ impl Version {
         Setup { args: self.args.clone(), access, budget: Budget { fuel: self.fuel, memory: self.memory } }
     }
 
-    /// `plugin` has been described under [`setup`](Self::setup).
-    pub(crate) fn restored(&self, plugin: Plugin) -> Policy {
+    /// A replay loads a shadow only to enforce a new component of it. `plugin` has been described under
+    /// [`setup`](Self::setup).
+    pub(crate) fn enforced(&self, plugin: Plugin) -> Policy {
         let on_failure = |is_required| if is_required { FailurePolicy::Fail } else { FailurePolicy::Ignore };
         Policy {
             scope: self.scope.0.clone(),
             weight: self.weight,
-            shadow: self.is_shadow,
             on_failure: self.is_required.map(on_failure),
             is_candidate: self.is_candidate,
             provenance: Provenance { generation: self.generation, reference: self.reference.clone() },

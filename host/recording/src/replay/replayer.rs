@@ -168,8 +168,7 @@ impl<'a> Replayer<'a> {
                     format!("when policy {:?} was checked with its recorded arguments, it {failure}", version.name);
                 RecordingError::new(&rules.segment, text)
             })?;
-            // A shadow is loaded only for its new component, which is to be enforced.
-            Ok(Arc::new(Policy { shadow: false, ..version.restored(plugin) }))
+            Ok(Arc::new(version.enforced(plugin)))
         };
         self.loaded.entry(version.id).or_insert_with(load).clone()
     }
