@@ -84,6 +84,9 @@ rules:
   - apiGroups: [policy]
     resources: [poddisruptionbudgets]
     verbs: [list, watch]
+  - apiGroups: [resource.k8s.io]
+    resources: [deviceclasses, devicetaintrules, resourceclaims, resourceslices]
+    verbs: [get, list, watch]
   - apiGroups: [storage.k8s.io]
     resources: [csidrivers, csinodes, csistoragecapacities, storageclasses, volumeattachments]
     verbs: [list, watch]
@@ -141,13 +144,21 @@ rules:
   - apiGroups: [""]
     resources: [pods/status]
     verbs: [patch]
-  # For preemption.
+  # To see that a pod is not bound before its devices are released, and to preempt.
   - apiGroups: [""]
     resources: [pods]
-    verbs: [delete]
+    verbs: [get, delete]
   - apiGroups: [""]
     resources: [persistentvolumeclaims, persistentvolumes]
     verbs: [get, patch]
+  # It creates and deletes only the claims for extended resources.
+  - apiGroups: [resource.k8s.io]
+    resources: [resourceclaims]
+    verbs: [create, update, patch, delete]
+  # From Kubernetes 1.36, writing an allocation or a reservation takes both.
+  - apiGroups: [resource.k8s.io]
+    resources: [resourceclaims/binding, resourceclaims/status]
+    verbs: [update, patch]
   - apiGroups: [events.k8s.io]
     resources: [events]
     verbs: [create]
