@@ -12,6 +12,7 @@ import json
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 
+import device_oracle
 from api_client import ApiClient, Json
 from cluster_state import loaded
 from control_plane import HOST, SCHEDULER, ControlPlane, control_plane, find_binary, running
@@ -34,7 +35,8 @@ PREEMPTION_FINISHED = "Async Preemption finished completely"
 # Level 10 throughout would also dump every HTTP body.
 LOG_FLAGS = (
     "-v=2",
-    "--vmodule=schedule_one=10,assume_cache=10,binder=4,default_binder=3,eventhandlers=3,default_preemption=5",
+    "--vmodule=schedule_one=10,assume_cache=10,binder=4,default_binder=3,eventhandlers=3,default_preemption=5,"
+    + device_oracle.LOG_MODULES,
 )
 GATE = {"name": "wasched.io/recording"}
 ATTEMPTS = 3
@@ -44,31 +46,41 @@ class StaleCache(RuntimeError):
     """kube-scheduler began before it had seen every volume and claim."""
 
 
-def recording_plane() -> AbstractContextManager[ControlPlane]:
+def recording_plane(device_gates: bool = False) -> AbstractContextManager[ControlPlane]:
     """A control plane without a watch cache, so that a starting scheduler lists the latest state."""
-    return control_plane(["--watch-cache=false"])
+    return control_plane(["--watch-cache=false", *(device_oracle.APISERVER_FLAGS if device_gates else ())])
 
 
-def record(plane: ControlPlane, name: str, manifests: Sequence[Json], config: Json | None) -> Json:
+def record(
+    plane: ControlPlane, name: str, manifests: Sequence[Json], config: Json | None, device_gates: bool = False
+) -> Json:
     """Loads `manifests`, runs a fresh kube-scheduler for one attempt, and leaves the cluster empty again."""
+    flags = [device_oracle.GATES_FLAG] if device_gates else []
     for _ in range(ATTEMPTS - 1):
         try:
-            return _record_once(plane, name, manifests, config)
+            return _record_once(plane, name, manifests, config, flags)
         except StaleCache:
             continue
-    return _record_once(plane, name, manifests, config)
+    return _record_once(plane, name, manifests, config, flags)
 
 
-def _record_once(plane: ControlPlane, name: str, manifests: Sequence[Json], config: Json | None) -> Json:
+def _record_once(
+    plane: ControlPlane, name: str, manifests: Sequence[Json], config: Json | None, flags: Sequence[str]
+) -> Json:
     *others, _ = _pending_pods(manifests)
-    with loaded(plane.api, _staged(manifests)) as objects, _scheduler(plane, config) as log:
+    has_devices = device_oracle.has_devices(manifests)
+    with loaded(plane.api, _staged(manifests)) as objects:
         *held, pod = _pending_pods(objects)
-        if held:
-            _release(plane.api, log, pod, list(zip(held, map(_nomination, others), strict=True)))
-        log.read_until(ATTEMPT_STARTED)
-        _check_volume_caches(log, objects)
-        outcome = log.read_until(VOLUMES_RESERVED, BIND_STARTED, ATTEMPT_FAILED)
-        found = _failure(plane.api, log, pod) if outcome.message == ATTEMPT_FAILED else _success(log, outcome.fields)
+        with _scheduler(plane, config, flags) as log:
+            if has_devices and not device_oracle.has_cached_claims(log, objects):
+                raise StaleCache("kube-scheduler began before it had seen every resource claim")
+            if held or has_devices:
+                _release(plane.api, log, pod, list(zip(held, map(_nomination, others), strict=True)))
+            if has_devices:
+                device_oracle.wake_held_pods(plane.api)
+            found = _decision(plane.api, log, pod, objects)
+        if has_devices:
+            device_oracle.remove_extended_claims(plane.api, pod)
     blank: Json = {"feasible": [], "scores": None, "totals": None, "best": []}
     return {
         "name": name,
@@ -80,7 +92,7 @@ def _record_once(plane: ControlPlane, name: str, manifests: Sequence[Json], conf
 
 
 @contextmanager
-def _scheduler(plane: ControlPlane, config: Json | None) -> Iterator[SchedulerLog]:
+def _scheduler(plane: ControlPlane, config: Json | None, flags: Sequence[str]) -> Iterator[SchedulerLog]:
     effective = {
         "apiVersion": "kubescheduler.config.k8s.io/v1",
         "kind": "KubeSchedulerConfiguration",
@@ -94,7 +106,7 @@ def _scheduler(plane: ControlPlane, config: Json | None) -> Iterator[SchedulerLo
     config_file, log_file = plane.directory / "scheduler.json", plane.directory / "kube-scheduler.log"
     config_file.write_text(json.dumps(effective))
     command = [find_binary("kube-scheduler"), f"--config={config_file}", f"--bind-address={HOST}", "--secure-port=0"]
-    with running([*command, *LOG_FLAGS], log_file) as process, log_file.open("rb") as stream:
+    with running([*command, *LOG_FLAGS, *flags], log_file) as process, log_file.open("rb") as stream:
         yield SchedulerLog(stream, process)
 
 
@@ -114,13 +126,14 @@ def _staged(manifests: Sequence[Json]) -> list[Json]:
     *others, pod = _pending_pods(manifests)
     if not all(map(_nomination, others)):
         raise ValueError("every pod without a nodeName but the last needs a status.nominatedNodeName")
-    gates = {"schedulingGates": [GATE]} if others else {}
+    gates = {"schedulingGates": [GATE]} if others or device_oracle.has_devices(manifests) else {}
 
     def stage(item: Json) -> Json:
         if item is not pod and item not in others:
             return item
         # A status copied from a live cluster may already hold the verdict, and would then not be written again.
-        status = {"nominatedNodeName": _nomination(pod)} if item is pod and _nomination(pod) else {}
+        kept = ("nominatedNodeName", "resourceClaimStatuses") if item is pod else ()
+        status = {field: value for field, value in item.get("status", {}).items() if field in kept}
         return {**item, "spec": item["spec"] | gates, "status": status}
 
     return [stage(item) for item in manifests]
@@ -128,7 +141,7 @@ def _staged(manifests: Sequence[Json]) -> list[Json]:
 
 def _release(api: ApiClient, log: SchedulerLog, pod: Json, nominations: Sequence[tuple[Json, str]]) -> None:
     """Nominates the held pods, then lets `pod` through. One watch brings the scheduler these changes, in order."""
-    for _ in range(len(nominations) + 1):
+    while len(log.fields_of(POD_QUEUED)) <= len(nominations):
         log.read_until(POD_QUEUED)
     for held, node in nominations:
         api.patch_status(held, {"nominatedNodeName": node})
@@ -136,6 +149,23 @@ def _release(api: ApiClient, log: SchedulerLog, pod: Json, nominations: Sequence
     api.request("PATCH", api.path_of(pod), {"spec": {"schedulingGates": None}})
     for item in [pod, *(held for held, _ in nominations)]:
         del item["spec"]["schedulingGates"], item["status"]["conditions"]
+
+
+def _decision(api: ApiClient, log: SchedulerLog, pod: Json, objects: Sequence[Json]) -> Json:
+    while (entry := log.read_until(ATTEMPT_STARTED, device_oracle.KEPT_FROM_QUEUE)).message != ATTEMPT_STARTED:
+        if entry.fields["plugin"] == "DynamicResources":
+            return {"held": entry.fields["status"].replace('\\"', '"')}
+    _check_volume_caches(log, objects)
+    # No binding starts while a device waits for its conditions.
+    allocated = [device_oracle.CLAIM_WRITTEN] if device_oracle.has_binding_conditions(objects) else []
+    outcome = log.read_until(VOLUMES_RESERVED, BIND_STARTED, ATTEMPT_FAILED, *allocated)
+    if outcome.message == ATTEMPT_FAILED:
+        return _failure(api, log, pod)
+    node = device_oracle.node_of_claims(api, pod) if outcome.message in allocated else outcome.fields["node"]
+    found = _success(log, node)
+    if pod["spec"].get("resourceClaims"):
+        found["devices"] = {"node": node, "claims": device_oracle.allocated_devices(api, pod)}
+    return found
 
 
 def _check_volume_caches(log: SchedulerLog, objects: Sequence[Json]) -> None:
@@ -148,10 +178,10 @@ def _check_volume_caches(log: SchedulerLog, objects: Sequence[Json]) -> None:
             raise StaleCache(f"kube-scheduler began with {cached} of {volumes} volumes and claims cached")
 
 
-def _success(log: SchedulerLog, chosen: dict[str, str]) -> Json:
+def _success(log: SchedulerLog, chosen: str) -> Json:
     totals = dict(sorted((fields["node"], int(fields["score"])) for fields in log.fields_of(NODE_SCORED)))
     if not totals:  # A lone feasible node is not scored.
-        return {"feasible": [chosen["node"]], "best": [chosen["node"]]}
+        return {"feasible": [chosen], "best": [chosen]}
     scores: dict[str, dict[str, int]] = {node: {} for node in totals}
     for fields in log.fields_of(PLUGIN_SCORED):
         scores[fields["node"]][fields["plugin"]] = int(fields["score"])
@@ -161,7 +191,7 @@ def _success(log: SchedulerLog, chosen: dict[str, str]) -> Json:
 
 def _failure(api: ApiClient, log: SchedulerLog, pod: Json) -> Json:
     condition = _first_verdict(api, pod)
-    if condition["reason"] != "Unschedulable":
+    if condition["reason"] != "Unschedulable" and not condition["message"].startswith(device_oracle.FILTER_ERROR):
         raise RuntimeError(f"kube-scheduler gave no decision: {condition['reason']}: {condition['message']}")
     if not (targets := log.fields_of(TARGET_CHOSEN)):
         return {"message": condition["message"]}

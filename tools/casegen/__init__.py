@@ -6,6 +6,8 @@ import random
 from collections.abc import Sequence
 
 from . import (
+    device_features,
+    devices,
     irregular,
     migration,
     mixed,
@@ -39,6 +41,8 @@ FAMILIES: dict[str, Sequence[Scenario]] = {
     "provisioning": provisioning.SCENARIOS,
     "migration": migration.SCENARIOS,
     "irregular": irregular.SCENARIOS,
+    "devices": devices.SCENARIOS,
+    "device-features": device_features.SCENARIOS,
 }
 
 
