@@ -21,6 +21,10 @@ WS_API void ws_needs_node_field(ws_description description, const char *pointer)
   say(description, pointer, wasched_policy_describer_types_method_description_needs_node_field);
 }
 
+WS_API void ws_needs_published(ws_description description, const char *key) {
+  say(description, key, wasched_policy_describer_types_method_description_needs_published);
+}
+
 WS_API void ws_accounts_for(ws_description description, const char *resource) {
   say(description, resource, wasched_policy_describer_types_method_description_accounts_for);
 }

@@ -24,7 +24,7 @@ struct wasched_parts {
   uint32_t current;
   // The first row of each part that there was when these were taken.
   ws_nodes *firsts;
-  split *labels, *fields, *allocatable, *requested, *counts;
+  split *labels, *fields, *published, *allocatable, *requested, *counts;
   // Each part's first row, once every row that is left has a part of its own.
   uint32_t *first_rows;
 };
@@ -136,6 +136,22 @@ WS_API uint32_t ws_count(ws_part part, ws_pods *pods) {
         wasched_policy_cluster_method_partition_split_by_count(parts->partition, part.number, ws_raw_query(pods));
   }
   return ws_count(first, pods);
+}
+
+WS_API const char *ws_published(ws_part part, const char *key) {
+  ws_node first = first_of(part);
+  struct wasched_parts *parts = part.parts;
+  contract_string_t name = ws_string(key);
+  if (is_new(parts, &parts->published, name)) {
+    wasched_policy_cluster_text_column_t column;
+    wasched_policy_cluster_method_nodes_published(ws_raw_nodes(parts->nodes), &name, &column);
+    contract_list_s64_t values = {ws_allocate(column.index.len, sizeof *values.ptr), column.index.len};
+    for (size_t row = 0; row < values.len; row++) {
+      values.ptr[row] = column.index.ptr[row];
+    }
+    parts->count = wasched_policy_cluster_method_partition_split_by_values(parts->partition, part.number, &values);
+  }
+  return ws_published(first, key);
 }
 
 static void split_by_row(struct wasched_parts *parts) {

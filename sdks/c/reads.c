@@ -21,7 +21,7 @@ struct ws_nodes {
   uint32_t len;
   const char **names;
   wasched_policy_cluster_taint_column_t taints;
-  column *labels, *annotations, *fields, *json_fields, *allocatable, *requested, *counts;
+  column *labels, *annotations, *fields, *json_fields, *published, *allocatable, *requested, *counts;
 };
 
 ws_nodes *ws_wrap_nodes(raw_nodes raw) {
@@ -119,6 +119,10 @@ const char *ws_field(ws_node node, const char *pointer) {
 
 WS_API const char *ws_field_json(ws_node node, const char *pointer) {
   return text_of(node, &node.nodes->json_fields, pointer, wasched_policy_cluster_method_nodes_field_json);
+}
+
+WS_API const char *ws_published(ws_node node, const char *key) {
+  return text_of(node, &node.nodes->published, key, wasched_policy_cluster_method_nodes_published);
 }
 
 wasched_policy_types_list_taint_t ws_taints(ws_node node) {

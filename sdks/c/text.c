@@ -49,6 +49,8 @@ WS_API ws_bytes ws_derived(const char *key) {
   return (ws_bytes){ws_text((contract_string_t){value.ptr, value.len}), value.len};
 }
 
+WS_API uint32_t ws_kubernetes_minor_version(void) { return wasched_policy_context_kubernetes_minor_version(); }
+
 void ws_rows_are_independent(void) { wasched_policy_context_rows_are_independent(); }
 
 void ws_log(const char *message) {

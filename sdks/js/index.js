@@ -13,7 +13,15 @@
  */
 
 export { Objects, PodQuery } from "wasched:policy/cluster@1.1.0";
-export { derived, log, parseQuantity, reached, rowsAreIndependent, wantsDetail } from "wasched:policy/context@1.1.0";
+export {
+  derived,
+  kubernetesMinorVersion,
+  log,
+  parseQuantity,
+  reached,
+  rowsAreIndependent,
+  wantsDetail,
+} from "wasched:policy/context@1.1.0";
 export { readArguments } from "./arguments.js";
 export { Describer } from "./describer.js";
 export { PolicyError } from "./errors.js";

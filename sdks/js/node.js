@@ -13,6 +13,7 @@ export class Fetched {
   /** @type {Record<string, TextColumn>} */ annotations = Object.create(null);
   /** @type {Record<string, TextColumn>} */ fields = Object.create(null);
   /** @type {Record<string, TextColumn>} */ jsonFields = Object.create(null);
+  /** @type {Record<string, TextColumn>} */ published = Object.create(null);
   /** @type {Record<string, Uint32Array>} */ counts = Object.create(null);
   /** @type {Record<string, BigInt64Array>} */ allocatable = Object.create(null);
   /** @type {Record<string, BigInt64Array>} */ requested = Object.create(null);
@@ -102,6 +103,17 @@ export class Node {
    */
   json(pointer) {
     return parseField(this.fieldJson(pointer));
+  }
+
+  /**
+   * What another policy says of the node. The policy's `describe` must call `needsPublished(key)`.
+   * @param {string} key
+   */
+  published(key) {
+    const { published } = this.fetched;
+    published[key] ??= this.nodes.raw.published(key);
+    const { values, index } = published[key];
+    return values[index[this.row]];
   }
 
   /**

@@ -52,6 +52,15 @@ const ANNOTATION = {
 const FIELD = { fetch: (nodes, pointer) => byRow(nodes.field(pointer)), split: splitByField };
 /** @type {Column<string, string | undefined>} */
 const JSON_FIELD = { fetch: (nodes, pointer) => byRow(nodes.fieldJson(pointer)), split: splitByField };
+/**
+ * A partition cannot read this column itself, so it is handed the values of `whole`, the nodes that it was made of.
+ * @type {Column<{ whole: RawNodes, key: string }, string | undefined>}
+ */
+const PUBLISHED = {
+  fetch: (nodes, { key }) => byRow(nodes.published(key)),
+  split: (partition, start, { whole, key }) =>
+    partition.splitByValues(start, BigInt64Array.from(whole.published(key).index, BigInt)),
+};
 /** @type {Column<Pods, number>} */
 const COUNT = {
   fetch: (nodes, pods) => nodes.countPods(pods.query),
@@ -211,6 +220,11 @@ class PartNode {
   /** @param {string} pointer */
   json(pointer) {
     return parseField(this.fieldJson(pointer));
+  }
+
+  /** @param {string} key */
+  published(key) {
+    return this.#parts.read(this.#part, PUBLISHED, { whole: this.nodes.raw, key }, key);
   }
 
   /** @param {Pods} pods */

@@ -28,6 +28,8 @@ WS_HOOK("policy_describe") void policy_describe(ws_description description) WS_S
 WS_API void ws_needs_kind(ws_description description, const char *kind);
 // The policy is refused at load unless it may read this field of nodes.
 WS_API void ws_needs_node_field(ws_description description, const char *pointer);
+// The policy reads `ws_published` with this key. A tenant's policy is refused for it.
+WS_API void ws_needs_published(ws_description description, const char *key);
 // The policy's filter decides whether there is enough of this extended resource, so nodes need not offer it.
 WS_API void ws_accounts_for(ws_description description, const char *resource);
 // Under these arguments the host is not to call "filter", "score" or "reserve".

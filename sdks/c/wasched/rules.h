@@ -50,9 +50,16 @@ WS_API int64_t ws_requested(ws_part part, const char *resource);
 WS_API const char *ws_field_json(ws_part part, const char *pointer);
 WS_API const char *ws_field_json(ws_node node, const char *pointer);
 
+// What another policy says of the node, or NULL. `policy_describe` must call `ws_needs_published` with the key.
+WS_API const char *ws_published(ws_part part, const char *key);
+WS_API const char *ws_published(ws_node node, const char *key);
+
 // The node's name. A rule that reads it runs for every node.
 WS_API const char *ws_name(ws_part part);
 // Leaves one node in the part and returns it, for its row. A rule that calls this runs for every node.
 WS_API ws_node ws_node_of(ws_part part);
+
+// The Kubernetes release to decide as, for rules that differ between releases: 36 stands for 1.36.
+WS_API uint32_t ws_kubernetes_minor_version(void);
 
 #endif

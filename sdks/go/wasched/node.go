@@ -91,6 +91,18 @@ func (n Node) FieldJSON(pointer string) (string, bool) {
 	return n.text(column)
 }
 
+// Published returns what another policy says of the node, and whether it says anything. The policy's [Describer] must
+// call NeedsPublished(key).
+func (n Node) Published(key string) (string, bool) {
+	nodes := n.source()
+	column := nodes.published.find(key)
+	if column == nil {
+		nodes.parts.splitByPublished(key)
+		column = nodes.published.add(key, nodes.Raw.Published(key))
+	}
+	return n.text(column)
+}
+
 // Allocatable returns how much of a resource the node offers to pods.
 func (n Node) Allocatable(resource string) int64 {
 	nodes := n.source()

@@ -18,6 +18,7 @@ type Nodes struct {
 	names                                   []string
 	taints                                  *types.TaintColumn
 	labels, annotations, fields, jsonFields columns[types.TextColumn]
+	published                               columns[types.TextColumn]
 	allocatable, requested                  columns[[]int64]
 	counts                                  columns[[]uint32]
 }

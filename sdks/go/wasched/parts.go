@@ -17,6 +17,7 @@ const noPart = -1
 type parts struct {
 	// partition is nil if the nodes are few. Each row is then a part.
 	partition *cluster.Partition
+	whole     *cluster.Nodes
 	rows      int
 	count     int
 	// current is the part that the rule is deciding. Those before it are never split again.
@@ -33,7 +34,7 @@ type split struct{ read, key string }
 // is no partition.
 func decide[T any](nodes *Nodes, rule func(Node) T) ([]T, *cluster.Partition) {
 	rows := nodes.Len()
-	p := &parts{rows: rows, count: rows}
+	p := &parts{whole: nodes.Raw, rows: rows, count: rows}
 	if rows > fewNodes {
 		p.partition = cluster.MakePartition(nodes.Raw)
 		p.count = 1
@@ -90,6 +91,16 @@ func (p *parts) splitByRequested(resource string) {
 func (p *parts) splitByCount(key string, query *cluster.PodQuery) {
 	if p.begin(split{"count", key}) {
 		p.count = int(p.partition.SplitByCount(uint32(p.current), query))
+	}
+}
+
+func (p *parts) splitByPublished(key string) {
+	if p.begin(split{"published", key}) {
+		values := make([]int64, p.rows)
+		for row, value := range p.whole.Published(key).Index {
+			values[row] = int64(value)
+		}
+		p.count = int(p.partition.SplitByValues(uint32(p.current), values))
 	}
 }
 

@@ -93,6 +93,9 @@ func WantsDetail() bool { return context.WantsDetail() }
 // Reached reports whether a moment has passed. The host asks again at the earliest moment that had not.
 func Reached(unixSeconds int64) bool { return context.Reached(unixSeconds) }
 
+// KubernetesMinorVersion returns the release to decide as, for rules that differ between releases: 36 stands for 1.36.
+func KubernetesMinorVersion() int { return int(context.KubernetesMinorVersion()) }
+
 // Log adds a line to the call's log, as printing does.
 func Log(message string) { context.Log(message) }
 

@@ -24,7 +24,15 @@ files to import from later. The whole contract is in ``wit_world.imports``.
 """
 
 from wit_world.imports.cluster import Objects, PodQuery
-from wit_world.imports.context import derived, log, parse_quantity, reached, rows_are_independent, wants_detail
+from wit_world.imports.context import (
+    derived,
+    kubernetes_minor_version,
+    log,
+    parse_quantity,
+    reached,
+    rows_are_independent,
+    wants_detail,
+)
 from wit_world.imports.describer_types import Description
 from wit_world.imports.reserver_types import Effects
 from wit_world.imports.types import ObjectName, Requirement, Taint
@@ -58,6 +66,7 @@ __all__ = [
     "Verdicts",
     "derived",
     "escape_key",
+    "kubernetes_minor_version",
     "log",
     "parse_quantity",
     "reached",

@@ -41,3 +41,11 @@ COUNT: Column[int] = Column(
     lambda nodes, pods: nodes.count_pods(pods.query),
     lambda partition, start, pods: partition.split_by_count(start, pods.query),
 )
+
+
+def published(whole: Nodes) -> Column[str | None]:
+    """A partition cannot read this column itself, so it is handed the values of the nodes that it was made of."""
+    return Column(
+        lambda nodes, key: _by_row(nodes.published(key)),
+        lambda partition, start, key: partition.split_by_values(start, whole.published(key).index),
+    )

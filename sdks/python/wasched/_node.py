@@ -56,6 +56,10 @@ class Node:
         """Any field, as `json.loads` gives it. None if it is absent."""
         return json.loads(self.field_json(pointer) or "null")
 
+    def published(self, key: str) -> str | None:
+        """What another policy says of the node. The policy's `describe` must call `needs_published(key)`."""
+        return self.nodes._published[key][self.row]
+
     def count(self, pods: Pods) -> int:
         """How many of `pods` are on the node."""
         return self.nodes._counts[pods][self.row]

@@ -81,3 +81,7 @@ class Nodes:
     @cached_property
     def _taints(self) -> Sequence[Sequence[Taint]]:
         return _columns.TAINTS.fetch(self.raw, None)
+
+    @cached_property
+    def _published(self) -> _Fetched[str | None]:
+        return _Fetched(self.raw, _columns.published(self.raw))

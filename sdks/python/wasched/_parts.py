@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from wit_world.imports import cluster
@@ -36,6 +37,10 @@ class Parts:
         self._columns: dict[tuple[object, object], Sequence[Any]] = {}
         # The row of each part, once every row that is left has a part of its own.
         self._rows: dict[int, int] = {}
+
+    @cached_property
+    def published(self) -> _columns.Column[str | None]:
+        return _columns.published(self.nodes.raw)
 
     def decide(self, rule: Callable[[Node], _T]) -> list[_T]:
         """The rule's answer for each part."""
@@ -109,6 +114,9 @@ class _PartNode(Node):
 
     def field_json(self, pointer: str) -> str | None:
         return self._parts.read(self._part, _columns.JSON_FIELD, pointer)
+
+    def published(self, key: str) -> str | None:
+        return self._parts.read(self._part, self._parts.published, key)
 
     def count(self, pods: Pods) -> int:
         return self._parts.read(self._part, _columns.COUNT, pods)
