@@ -156,7 +156,7 @@ fn judges_5000_nodes_in_a_worker_within_a_tenants_budget(project: &Project) {
     plugin.validate(&setup).unwrap();
     let cluster = wasched_author::fleet(5000);
     let pod = &cluster.pending_pods()[0];
-    let scene = Scene { cluster: &cluster, pod, batch: cluster.rows(), capacity: Some(&[]), now: 0 };
+    let scene = Scene { capacity: Some(&[]), ..Scene::new(&cluster, pod, cluster.rows(), 0) };
     let verdicts = plugin.filter(&setup, scene, false).unwrap().answer;
     let scores = plugin.score(&setup, scene, false).unwrap().answer.unwrap();
     for (row, score) in scores.into_iter().enumerate() {

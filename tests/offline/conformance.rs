@@ -5,9 +5,9 @@ use std::path::{Path, PathBuf};
 
 use serde::Deserialize;
 use serde_json::{Value, json};
-use wasched_cluster::{Cluster, Key, kind};
+use wasched_cluster::{AllocatedDevice, Cluster, Effect, Key, kind};
 use wasched_config::Config;
-use wasched_engine::{Decision, Explanation, Nomination, Options, Outcome, Profile, Scheduler};
+use wasched_engine::{Decision, Explanation, Nomination, Options, Outcome, Placement, Profile, Scheduler};
 use wasched_manifests::{Document, Loader, Origin, into_cluster};
 
 use crate::scene::{NOW, SANDBOX};
@@ -15,6 +15,9 @@ use crate::support::{self, Files, wasched};
 
 /// Node, then plugin.
 type Scores = BTreeMap<String, BTreeMap<String, u32>>;
+
+/// By claim: the request, driver, pool and device of each result.
+type Devices = BTreeMap<String, Vec<BTreeMap<String, String>>>;
 
 #[derive(Clone, Deserialize)]
 struct Case {
@@ -35,6 +38,16 @@ struct Expected {
     message: Option<String>,
     nominated: Option<String>,
     victims: Option<Vec<String>>,
+    devices: Option<Bound>,
+    /// Why kube-scheduler never tried the pod, which is ours to word.
+    held: Option<String>,
+}
+
+/// Where kube-scheduler bound the pod, and with which devices.
+#[derive(Clone, Deserialize)]
+struct Bound {
+    node: String,
+    claims: Devices,
 }
 
 /// The fields of `wasched explain -o json` that a recording speaks of.
@@ -47,6 +60,8 @@ struct Actual {
     message: Option<String>,
     nominated: Option<String>,
     victims: Option<Vec<String>>,
+    #[serde(default)]
+    devices: Devices,
 }
 
 fn families() -> Vec<PathBuf> {
@@ -111,7 +126,9 @@ impl Actual {
     fn decided(decision: &Decision) -> Self {
         assert!(decision.failures.is_empty(), "{:?}", decision.failures);
         let pending = match &decision.outcome {
-            Outcome::Placed(placement) => return Self { node: Some(placement.node.clone()), ..Self::default() },
+            Outcome::Placed(placement) => {
+                return Self { node: Some(placement.node.clone()), devices: devices(placement), ..Self::default() };
+            }
             Outcome::Pending(pending) => pending,
         };
         let mut actual = Self { message: Some(pending.message.clone()), ..Self::default() };
@@ -131,6 +148,17 @@ impl Actual {
             ..Self::decided(decision)
         }
     }
+}
+
+fn devices(placement: &Placement) -> Devices {
+    let result = |one: AllocatedDevice| {
+        let fields = [("request", one.request), ("driver", one.driver), ("pool", one.pool), ("device", one.device)];
+        fields.map(|(name, value)| (name.to_owned(), value)).into()
+    };
+    let effects = placement.effects.iter().filter_map(Effect::on_resource_claim);
+    effects
+        .map(|effect| (effect.claim.to_string(), effect.devices().devices.into_iter().map(result).collect()))
+        .collect()
 }
 
 /// One line for each fact on which the two disagree.
@@ -156,9 +184,18 @@ fn differences(expected: &Expected, actual: &Actual) -> Vec<String> {
     if !actual.node.as_ref().map_or(expected.best.is_empty(), |node| expected.best.contains(node)) {
         compare("node", json!({"one of": expected.best}), json!(actual.node));
     }
+    if let Some(bound) = expected.devices.as_ref().filter(|bound| actual.node.as_ref() == Some(&bound.node)) {
+        let [theirs, ours] = [bound.claims.clone(), actual.devices.clone()].map(|mut claims| {
+            claims.values_mut().for_each(|results| results.sort());
+            json!(claims)
+        });
+        compare("devices", theirs, ours);
+    }
     let [theirs, ours] =
         [&expected.message, &actual.message].map(|message| json!(message.as_deref().map(filter_reasons)));
-    compare("message", theirs, ours);
+    if expected.held.is_none() {
+        compare("message", theirs, ours);
+    }
     compare("nominated", json!(expected.nominated), json!(actual.nominated));
     let [theirs, ours] = [&expected.victims, &actual.victims].map(|victims| json!(victims.as_deref().map(sorted)));
     compare("victims", theirs, ours);
@@ -167,7 +204,9 @@ fn differences(expected: &Expected, actual: &Actual) -> Vec<String> {
 
 /// A message without what it says of preemption, for which we have our own words.
 fn filter_reasons(message: &str) -> &str {
-    let ends = [" no new claims to deallocate", " preemption:"].into_iter().filter_map(|start| message.find(start));
+    let post_filter_texts =
+        [" no new claims to deallocate", " still not schedulable", " deallocation of", " preemption:"];
+    let ends = post_filter_texts.into_iter().filter_map(|start| message.find(start));
     &message[..ends.min().unwrap_or(message.len())]
 }
 
@@ -213,6 +252,8 @@ fn a_change_to_any_recorded_fact_is_noticed() {
     let mixed = support::repository().join("tests/conformance/mixed.jsonl.gz");
     let scored = cases(&mixed).find(|case| case.expect.scores.is_some()).unwrap();
     let preempting = cases(&mixed).find(|case| case.expect.nominated.is_some()).unwrap();
+    let devices = support::repository().join("tests/conformance/devices.jsonl.gz");
+    let allocating = cases(&devices).find(|case| case.expect.devices.is_some() && case.expect.best.len() == 1).unwrap();
     let mut replayer = Replayer::default();
     let mut assert_noticed = |case: &Case, fact: &str, change: fn(&mut Expected)| {
         let mut expected = case.expect.clone();
@@ -228,6 +269,9 @@ fn a_change_to_any_recorded_fact_is_noticed() {
         expected.totals.iter_mut().flatten().for_each(|(_, total)| *total += 1)
     });
     assert_noticed(&scored, "node", |expected| expected.best.clear());
+    assert_noticed(&allocating, "devices", |expected| {
+        expected.devices.iter_mut().for_each(|bound| bound.claims.clear())
+    });
     assert_noticed(&preempting, "message", |expected| expected.message = Some("0/".into()));
     assert_noticed(&preempting, "nominated", |expected| expected.nominated = None);
     assert_noticed(&preempting, "victims", |expected| expected.victims = Some(Vec::new()));

@@ -176,6 +176,7 @@ pub struct Placement {
     pub message: String,
     /// Those that the placement added.
     pub annotations: BTreeMap<String, String>,
+    pub devices: Vec<String>,
 }
 
 impl Placement {
@@ -185,11 +186,17 @@ impl Placement {
             Outcome::Placed(placement) => (Some(placement.node.clone()), String::new(), placement.effects.clone()),
             Outcome::Pending(pending) => (None, pending.summary.clone(), Vec::new()),
         };
-        let annotation = |effect| match effect {
-            Effect::AnnotatePod { key, value } => (key, value),
-            other => panic!("unexpected {other:?}"),
-        };
-        Self { pod: pod.clone(), node, message, annotations: effects.into_iter().map(annotation).collect() }
+        let mut placement = Self { pod: pod.clone(), node, message, annotations: BTreeMap::new(), devices: Vec::new() };
+        for effect in effects {
+            match effect {
+                Effect::AnnotatePod { key, value } => drop(placement.annotations.insert(key, value)),
+                Effect::ReserveClaim(claim) => {
+                    placement.devices.extend(claim.devices().devices.into_iter().map(|one| one.device))
+                }
+                other => panic!("unexpected {other:?}"),
+            }
+        }
+        placement
     }
 
     /// The pod as it is once it is bound, if it was placed.

@@ -31,6 +31,8 @@ struct Details {
     message: String,
     cause: Cause,
     span: Option<Span>,
+    /// The key that is missing, if it is a string.
+    key: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -43,11 +45,14 @@ enum Cause {
 impl Error {
     #[cold]
     pub(crate) fn new(message: impl Into<String>) -> Self {
-        Self(Box::new(Details { message: message.into(), cause: Cause::Other, span: None }))
+        Self(Box::new(Details { message: message.into(), cause: Cause::Other, span: None, key: None }))
     }
 
-    pub(crate) fn missing_key(key: impl fmt::Display) -> Self {
-        Self::new(format!("no such key {key}")).caused_by(Cause::MissingKey)
+    /// `name` is the key itself, if that is a string.
+    pub(crate) fn missing_key(key: impl fmt::Display, name: Option<&str>) -> Self {
+        let mut error = Self::new(format!("no such key {key}")).caused_by(Cause::MissingKey);
+        error.0.key = name.map(str::to_owned);
+        error
     }
 
     pub(crate) fn over_budget() -> Self {
@@ -62,6 +67,11 @@ impl Error {
     /// Whether the expression asked for a key or a field that is not there.
     pub fn is_missing_key(&self) -> bool {
         self.0.cause == Cause::MissingKey
+    }
+
+    /// The key or field that is not there, if it is a string.
+    pub fn missing_key_name(&self) -> Option<&str> {
+        self.0.key.as_deref()
     }
 
     /// Whether the evaluation was stopped at [`MAX_COST`](crate::MAX_COST).

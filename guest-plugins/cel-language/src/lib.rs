@@ -62,6 +62,7 @@ pub use check::misspelled;
 pub use environment::{Environment, Function, Variables};
 pub use error::Error;
 pub use program::Program;
+pub use scalars::duration::parse as parse_duration;
 pub use scalars::{Quantity, Semver};
 pub use types::{Absence, Field, Shape, Type};
 pub use value::Value;

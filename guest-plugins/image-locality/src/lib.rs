@@ -4,7 +4,7 @@
 //! not draw all of its pods.
 
 use wasched_sdk::prelude::*;
-use wasched_sdk::{Description, MAX_SCORE};
+use wasched_sdk::{Description, MAX_SCORE, kubernetes_minor_version};
 
 /// Up to this many bytes a node scores 0.
 const WORTHLESS: i64 = 23 << 20;
@@ -26,7 +26,12 @@ impl Scorer for ImageLocality {
         for pointer in ["/spec/initContainers/*/image", "/spec/containers/*/image"] {
             images.extend(pod.json::<Vec<Option<String>>>(pointer)?.into_iter().flatten());
         }
-        let plenty = PLENTY_PER_CONTAINER * images.len() as i64;
+        let containers = images.len();
+        let volumes: Vec<Option<String>> = pod.json("/spec/volumes/*/image/reference")?.unwrap_or_default();
+        let minor_version = if volumes.is_empty() { 0 } else { kubernetes_minor_version() };
+        // Image volumes count from 1.36, and raise the ceiling from 1.37.
+        images.extend(volumes.into_iter().filter(|reference| reference.is_some() && minor_version >= 36));
+        let plenty = PLENTY_PER_CONTAINER * if minor_version >= 37 { images.len() } else { containers }.max(1) as i64;
         let all = Nodes::all();
         let held: Vec<_> =
             images.into_iter().flatten().filter_map(|name| HeldImage::find(name, &all, plenty)).collect();

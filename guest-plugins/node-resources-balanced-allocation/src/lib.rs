@@ -1,7 +1,8 @@
 //! `NodeResourcesBalancedAllocation`: prefers nodes on which the pod would leave all resources about equally full.
 //!
 //! The score is 100 times one less the standard deviation of the shares in use. It is rounded down, so the order of
-//! the floating-point operations matters, and is kube-scheduler's.
+//! the floating-point operations matters, and is kube-scheduler's. From 1.36 a node is scored instead by how much
+//! the pod improves on that: 50 + (50 + with the pod - without it) / 2.
 //!
 //! Nearly all nodes differ in what is requested of them, so the rule is applied to whole columns, in a form that
 //! compiles to wasm SIMD, and not through [`Nodes::scores`].
@@ -11,8 +12,8 @@ use serde::Deserialize;
 use support::args::{Problems, TypeMeta, or_default};
 use support::float::{all_small, from_small, max, min, to_byte};
 use support::resources::ResourceSpec;
-use wasched_sdk::Description;
 use wasched_sdk::prelude::*;
+use wasched_sdk::{Description, kubernetes_minor_version};
 
 /// The policy, as kube-scheduler's `NodeResourcesBalancedAllocationArgs`.
 #[derive(Deserialize, JsonSchema)]
@@ -65,7 +66,7 @@ impl Scorer for BalancedAllocation {
         if requests.iter().all(|&(_, request)| request == 0) {
             return Ok(Scores::skip());
         }
-        let usages: Vec<_> = (requests.into_iter())
+        let mut usages: Vec<_> = (requests.into_iter())
             .filter(|(resource, request)| resource.counts_for(*request))
             .map(|(ResourceSpec { name, .. }, request)| Usage {
                 offered: nodes.allocatable(name),
@@ -73,10 +74,22 @@ impl Scorer for BalancedAllocation {
                 request,
             })
             .collect();
-        Ok(Scores::from_bytes(match usages.as_slice() {
-            [first, second] if first.is_small() && second.is_small() => scores_of_pair(first, second),
-            _ => scores(&usages, nodes.len()),
-        }))
+        let with_pod = balance(&usages, nodes.len());
+        if kubernetes_minor_version() < 36 {
+            return Ok(Scores::from_bytes(with_pod));
+        }
+        usages.iter_mut().for_each(|usage| usage.request = 0);
+        let improvement =
+            |(with_pod, without): (u8, u8)| (50 + (50 + i16::from(with_pod) - i16::from(without)) / 2) as u8;
+        Ok(Scores::from_bytes(with_pod.into_iter().zip(balance(&usages, nodes.len())).map(improvement).collect()))
+    }
+}
+
+/// From 50 to 100 for each row, as shares from 0 to 1 deviate by at most a half.
+fn balance(usages: &[Usage], len: usize) -> Vec<u8> {
+    match usages {
+        [first, second] if first.is_small() && second.is_small() => scores_of_pair(first, second),
+        _ => scores(usages, len),
     }
 }
 

@@ -3,6 +3,7 @@
 //! Nearly all nodes differ in what is requested of them, and this runs for every pod. So the rule, [`Usage::lacks`], is
 //! applied to whole columns, which compiles to wasm SIMD, and not through [`Verdicts::check`].
 
+use support::device_classes::class_serving;
 use support::resources::amount;
 use support::rows::rows_where;
 use wasched_sdk::prelude::*;
@@ -30,7 +31,7 @@ impl Predicate for NodeResourcesFit {
         let rank = |name: &str| ["cpu", "memory", "ephemeral-storage"].iter().position(|first| *first == name);
         requests.sort_by_key(|(resource, _)| rank(resource).unwrap_or(usize::MAX));
         for (resource, request) in &requests {
-            require(nodes, verdicts, resource, *request);
+            require(nodes, verdicts, resource, *request, self.use_device_classes != Some(false));
         }
         Ok(())
     }
@@ -70,12 +71,20 @@ fn rows_that_lack(nodes: &Nodes, resource: &str, request: i64) -> Vec<u32> {
     if any_lacks { rows_where(lacking) } else { Vec::new() }
 }
 
-fn require(nodes: &Nodes, verdicts: &Verdicts, resource: &str, request: i64) {
-    let short = rows_that_lack(nodes, resource, request);
+fn require(nodes: &Nodes, verdicts: &Verdicts, resource: &str, request: i64, uses_device_classes: bool) {
+    let mut short = rows_that_lack(nodes, resource, request);
     if short.is_empty() {
         return;
     }
     let allocatable = nodes.allocatable(resource);
+    let offers_none = |row: &u32| allocatable[*row as usize] == 0;
+    if uses_device_classes
+        && resource.contains('/')
+        && short.iter().any(offers_none)
+        && class_serving(resource).is_some()
+    {
+        short.retain(|row| !offers_none(row));
+    }
     let (too_small, too_full): (Vec<u32>, Vec<u32>) =
         short.iter().partition(|&&row| request > allocatable[row as usize]);
     let rejection = Rejection::new(format!("Insufficient {resource}"));

@@ -8,6 +8,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use support::args::{Problems, TypeMeta, or_default};
 use support::resources::ResourceSpec;
+use support::shape::{self, Point};
 use wasched_sdk::prelude::*;
 use wasched_sdk::scoring::BrokenLinear;
 use wasched_sdk::{Description, is_label_key};
@@ -28,6 +29,10 @@ pub struct NodeResourcesFit {
     #[serde(default, deserialize_with = "or_default")]
     #[schemars(with = "Option<ScoringStrategy>")]
     scoring_strategy: ScoringStrategy,
+    /// Whether an extended resource that a node does not offer is left to a DeviceClass that serves it. A profile
+    /// without DynamicResources has this false.
+    #[schemars(extend("default" = true))]
+    use_device_classes: Option<bool>,
     /// Ignored.
     _api_version: TypeMeta,
     /// Ignored.
@@ -64,15 +69,6 @@ struct Ratio {
     shape: Vec<Point>,
 }
 
-#[derive(Default, Deserialize, JsonSchema)]
-#[serde(default, deny_unknown_fields, expecting = "a utilization and a score")]
-struct Point {
-    /// The percentage in use, from 0 to 100.
-    utilization: i32,
-    /// From 0 to 10.
-    score: i32,
-}
-
 const SHAPE: &str = "scoringStrategy.requestedToCapacityRatio.shape";
 
 impl ScoringStrategy {
@@ -82,8 +78,7 @@ impl ScoringStrategy {
 
     /// The shape, with scores from 0 to 100.
     fn function(&self) -> Result<BrokenLinear> {
-        let points = self.points().iter().map(|point| (point.utilization, point.score.saturating_mul(10)));
-        BrokenLinear::new(points).map_err(|error| format!("{SHAPE}: {error}").into())
+        shape::function(SHAPE, self.points())
     }
 }
 
@@ -113,16 +108,8 @@ impl Validator for NodeResourcesFit {
                 format!("scoringStrategy.resources[{index}].weight: {weight} is not from 1 to 100")
             });
         }
-        for (index, point) in strategy.points().iter().enumerate() {
-            for (field, value, most) in [("utilization", point.utilization, 100), ("score", point.score, 10)] {
-                let in_range = (0..=most).contains(&value);
-                problems.check(in_range, || format!("{SHAPE}[{index}].{field}: {value} is not from 0 to {most}"));
-            }
-        }
-        if (strategy.requested_to_capacity_ratio.is_some() || strategy.r#type == StrategyType::RequestedToCapacityRatio)
-            && let Err(error) = strategy.function()
-        {
-            problems.check(false, || error.to_string());
+        if strategy.requested_to_capacity_ratio.is_some() || strategy.r#type == StrategyType::RequestedToCapacityRatio {
+            shape::check(SHAPE, strategy.points(), &mut problems);
         }
         problems.finish()
     }

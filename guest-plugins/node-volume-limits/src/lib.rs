@@ -1,4 +1,5 @@
-//! `NodeVolumeLimits`: a node takes no more volumes of a CSI driver than its CSINode allows.
+//! `NodeVolumeLimits`: a node takes no more volumes of a CSI driver than its CSINode allows, and none if the
+//! driver is missing there and asks for that.
 //!
 //! Telling volumes apart costs a string each. So nodes are first held against a bound that needs only counts, and the
 //! volumes are read of those alone that might be full.
@@ -9,17 +10,19 @@ use std::collections::BTreeSet;
 
 use storage::{CLAIM, CSI_NODE, IN_TREE, InTree, PodClaims, VOLUME, malformed, not_found};
 use support::rows::rows_where;
-use wasched_sdk::Description;
 use wasched_sdk::prelude::*;
+use wasched_sdk::{Description, ObjectName};
 
 use crate::volumes::{Volume, inline_pointer};
 
 const ATTACHMENT: &str = "VolumeAttachment.storage.k8s.io";
+const CSI_DRIVER: &str = "CSIDriver.storage.k8s.io";
+const DRIVER_NAMES: &str = "/spec/drivers/*/name";
 
 support::policy_without_arguments!(NodeVolumeLimits);
 
 impl Describer for NodeVolumeLimits {
-    const KINDS: &[&str] = &[ATTACHMENT, CLAIM, CSI_NODE, VOLUME];
+    const KINDS: &[&str] = &[ATTACHMENT, CLAIM, CSI_DRIVER, CSI_NODE, VOLUME];
 
     fn describe(&self, description: &Description) {
         description.name("NodeVolumeLimits");
@@ -41,13 +44,22 @@ impl Predicate for NodeVolumeLimits {
         }
 
         let mut full = Vec::new();
+        let mut without_driver = Vec::new();
         for driver in wanted.iter().map(|volume| volume.driver.as_str()).collect::<BTreeSet<_>>() {
             let driver = Driver { name: driver, in_tree: IN_TREE.iter().find(|plugin| plugin.driver == driver) };
             let wanted: Vec<_> = wanted.iter().filter(|volume| volume.driver == driver.name).collect();
+            // A node gives only the first driver that it lacks.
+            let mut lacking = driver.rows_without_it(nodes);
+            lacking.retain(|row| without_driver.binary_search(row).is_err());
+            let reason = format!("{} CSI driver is not installed on the node", driver.name);
+            verdicts.reject(&lacking, &Rejection::new(reason).preemption_may_help());
+            without_driver.extend(lacking);
+            without_driver.sort_unstable();
             full.extend(driver.full_rows(&wanted, nodes, verdicts)?);
         }
         full.sort_unstable();
         full.dedup();
+        full.retain(|row| without_driver.binary_search(row).is_err());
         verdicts.reject(&full, &Rejection::new("node(s) exceed max volume count").preemption_may_help());
         Ok(())
     }
@@ -59,6 +71,21 @@ struct Driver<'a> {
 }
 
 impl Driver<'_> {
+    /// The rows whose CSINode does not name the driver, if its CSIDriver says that pods must stay off those.
+    fn rows_without_it(&self, nodes: &Nodes) -> Vec<u32> {
+        let object = Objects::get(CSI_DRIVER, &[ObjectName::global(self.name)]);
+        if object.text("/spec/preventPodSchedulingIfMissing").text(0) != Some("true") {
+            return Vec::new();
+        }
+        let csi_nodes = nodes.related(CSI_NODE, "/metadata/name");
+        let names = csi_nodes.text(DRIVER_NAMES).json::<Vec<Option<String>>>();
+        let has_it = |names: &Option<_>| matches!(names, Some(Ok::<Vec<_>, _>(names)) if names.contains(&Some(self.name.to_owned())));
+        let rows = csi_nodes.parents();
+        let mut lacks_it = vec![true; nodes.len()];
+        names.rows_where(has_it).into_iter().for_each(|csi_node| lacks_it[rows[csi_node as usize] as usize] = false);
+        rows_where(lacks_it.into_iter())
+    }
+
     /// The rows on which `wanted` would exceed the limit. Gives the detail for each.
     fn full_rows(&self, wanted: &[&Volume], nodes: &Nodes, verdicts: &Verdicts) -> Result<Vec<u32>> {
         let Some(limits) = self.limits(nodes)? else { return Ok(Vec::new()) };
@@ -99,7 +126,6 @@ impl Driver<'_> {
 
     /// Each node's limit, which is `u32::MAX` where it has none. `None` if no node has one.
     fn limits(&self, nodes: &Nodes) -> Result<Option<Vec<u32>>> {
-        const NAMES: &str = "/spec/drivers/*/name";
         const COUNTS: &str = "/spec/drivers/*/allocatable/count";
 
         // A whole entry holds the node's ID, whereas these two columns have few distinct values.
@@ -109,14 +135,14 @@ impl Driver<'_> {
             return Ok(None);
         }
         let counts = counts.json::<Vec<Option<u32>>>();
-        let names = csi_nodes.text(NAMES).json::<Vec<Option<String>>>();
+        let names = csi_nodes.text(DRIVER_NAMES).json::<Vec<Option<String>>>();
         let entries = names.map(|names| {
             let names = names.as_ref().map(|names| names.as_ref()).transpose();
             names.map(|names| names?.iter().position(|name| name.as_deref() == Some(self.name)))
         });
         let mut limits = None;
         for (csi_node, row) in csi_nodes.parents().into_iter().enumerate() {
-            let entry = entries.get(csi_node).map_err(|error| malformed(&csi_nodes, csi_node, NAMES, error))?;
+            let entry = entries.get(csi_node).map_err(|error| malformed(&csi_nodes, csi_node, DRIVER_NAMES, error))?;
             let (Some(entry), Some(counts)) = (entry, counts.get(csi_node)) else { continue };
             let counts = counts.as_ref().map_err(|error| malformed(&csi_nodes, csi_node, COUNTS, error))?;
             if let Some(&Some(count)) = counts.get(entry) {

@@ -41,3 +41,8 @@ pub fn parse_quantity(text: &str) -> Option<i64> {
 pub fn parse_millis(text: &str) -> Option<i64> {
     context::parse_quantity(text, 3)
 }
+
+/// The Kubernetes release to decide as, for rules that differ between releases: 36 stands for 1.36.
+pub fn kubernetes_minor_version() -> u32 {
+    context::kubernetes_minor_version()
+}

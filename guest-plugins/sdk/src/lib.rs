@@ -60,11 +60,13 @@ pub use bindings::wasched::policy::cluster::{Pod, PodQuery};
 pub use bindings::wasched::policy::describer_types::Description;
 pub use bindings::wasched::policy::reserver_types::Effects;
 pub use bindings::wasched::policy::types::{
-    AffinityKind, Claim, NodeSelectorTerm, ObjectName, Owner, PreferredNodeTerm, Requirement, Selections, Taint,
-    TermGroup, Toleration,
+    AffinityKind, Claim, ClaimState, NodeSelectorTerm, ObjectName, Owner, PreferredNodeTerm, Requirement,
+    ResourceClaim, Selections, Taint, TermGroup, Toleration,
 };
 pub use column::{Column, TextColumn};
-pub use context::{derived, log, parse_millis, parse_quantity, reached, rows_are_independent, wants_detail};
+pub use context::{
+    derived, kubernetes_minor_version, log, parse_millis, parse_quantity, reached, rows_are_independent, wants_detail,
+};
 pub use hooks::{Deriver, Describer, Predicate, Reserver, Scorer, Validator};
 pub use node::Node;
 pub use nodes::Nodes;

@@ -75,6 +75,12 @@ impl<'a> Node<'a> {
         self.nodes.field_json(pointer).text(self.row)
     }
 
+    /// What another policy says of the node. The policy's description must say `needs_published(key)`.
+    #[inline]
+    pub fn published(self, key: &str) -> Option<&'a str> {
+        self.nodes.published(key).text(self.row)
+    }
+
     /// How many of `pods` are on the node.
     #[inline]
     pub fn count(self, pods: &Pods) -> u32 {

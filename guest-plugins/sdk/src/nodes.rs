@@ -24,6 +24,7 @@ pub struct Nodes<'a> {
     annotations: Fetched<TextColumn>,
     fields: Fetched<TextColumn>,
     json_fields: Fetched<TextColumn>,
+    published: Fetched<TextColumn>,
     counts: Fetched<Vec<u32>>,
     allocatable: Fetched<Vec<i64>>,
     requested: Fetched<Vec<i64>>,
@@ -55,6 +56,7 @@ impl<'a> Nodes<'a> {
             annotations: Fetched::new(),
             fields: Fetched::new(),
             json_fields: Fetched::new(),
+            published: Fetched::new(),
             counts: Fetched::new(),
             allocatable: Fetched::new(),
             requested: Fetched::new(),
@@ -287,5 +289,25 @@ impl<'a> Nodes<'a> {
     /// The objects of `kind` that name one of these nodes in the field at `node_name`.
     pub fn related(&self, kind: &str, node_name: &str) -> Objects {
         Objects(self.host().related(kind, node_name))
+    }
+
+    /// All ResourceSlices of each pool that has one on the node, unless some slice of the pool names no node.
+    pub fn local_slices(&self) -> Objects {
+        Objects(self.host().local_slices())
+    }
+
+    /// The ResourceClaims that hold a device of those pools.
+    pub fn local_claims(&self) -> Objects {
+        Objects(self.host().local_claims())
+    }
+
+    /// The ResourceClaims that the preemption which is being tried would free.
+    pub fn released_claims(&self) -> Objects {
+        Objects(self.host().released_claims())
+    }
+
+    /// What another policy says of each node under `key`. The policy's description must say `needs_published(key)`.
+    pub fn published(&self, key: &str) -> &TextColumn {
+        self.published.get(key, || self.text_column(self.host().published(key)))
     }
 }

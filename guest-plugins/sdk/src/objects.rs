@@ -25,6 +25,16 @@ impl Objects {
         Self(cluster::Objects::find(kind, pointer, value))
     }
 
+    /// All ResourceSlices of the pools that have one which names no node, sorted by name.
+    pub fn network_slices() -> Self {
+        Self(cluster::Objects::network_slices())
+    }
+
+    /// The ResourceClaims that hold a device of those pools.
+    pub fn network_claims() -> Self {
+        Self(cluster::Objects::network_claims())
+    }
+
     /// How many rows there are.
     pub fn len(&self) -> usize {
         self.0.len() as usize

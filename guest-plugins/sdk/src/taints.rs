@@ -6,15 +6,23 @@ use crate::{Taint, Toleration};
 
 impl Toleration {
     /// Whether this excuses the taint. An empty key or effect stands for any; an unknown operator excuses nothing.
+    /// `Gt` and `Lt` excuse a taint whose value is greater or less than this one's.
     #[doc(alias = "ToleratesTaint")]
     pub fn tolerates(&self, taint: &Taint) -> bool {
         let covers = |own: &str, other: &str| own.is_empty() || own == other;
         let value_fits = match self.operator.as_str() {
             "" | "Equal" => self.value == taint.value,
+            "Gt" => whole_number(&taint.value).zip(whole_number(&self.value)).is_some_and(|(taint, own)| taint > own),
+            "Lt" => whole_number(&taint.value).zip(whole_number(&self.value)).is_some_and(|(taint, own)| taint < own),
             operator => operator == "Exists",
         };
         value_fits && covers(&self.key, &taint.key) && covers(&self.effect, &taint.effect)
     }
+}
+
+/// Kubernetes takes only the plainest spelling: no `+`, and no leading zero.
+fn whole_number(text: &str) -> Option<i64> {
+    text.parse().ok().filter(|number: &i64| number.to_string() == text)
 }
 
 impl Taint {

@@ -3,9 +3,9 @@
 use std::borrow::Cow;
 use std::collections::BTreeMap;
 
-use crate::bindings::wasched::policy::predicate_types;
+use crate::bindings::wasched::policy::{predicate_types, types};
 use crate::parts::Decided;
-use crate::{Column, Node, Nodes, wants_detail};
+use crate::{Column, Node, Nodes, TextColumn, wants_detail};
 
 /// What a rule says about one node. Rules chain with `?`, so that the first rejection wins.
 pub type Verdict = Result<(), Rejection>;
@@ -183,6 +183,28 @@ impl<'a> Verdicts<'a> {
     /// Says how many such pods each node of the batch could take. This rejects nothing.
     pub fn capacity(&self, rows: &[u32]) {
         self.0.capacity(rows);
+    }
+
+    /// Rejects rows on which the rule cannot be evaluated. Unless an earlier predicate rejects them all, the pod's whole
+    /// attempt ends with `error`. A tenant's policy may not call this.
+    pub fn abort(&self, rows: &[u32], error: &str) {
+        self.0.abort(rows, error);
+    }
+
+    /// If no node fits, has the host clear the allocation of this one of the pod's `resource_claims`, and try again.
+    pub fn suggest_deallocation(&self, claim: usize) {
+        self.0.suggest_deallocation(claim as u32);
+    }
+
+    /// Whether another policy is going to read what [`publish`](Self::publish) is given.
+    pub fn wants_published(&self) -> bool {
+        self.0.wants_published()
+    }
+
+    /// Gives a text for each node of the batch to the policies that read [`Nodes::published`]. The policy's description
+    /// must say `publishes(key)`.
+    pub fn publish(&self, key: &str, column: &TextColumn) {
+        self.0.publish(key, &types::TextColumn { values: column.values().to_vec(), index: column.index().to_vec() });
     }
 }
 

@@ -64,6 +64,13 @@ impl<'a> Claims<'a> {
         waiting.sort_by_key(|claim| claim.selected_node.is_none().then_some(claim.size));
         Ok(Ok(Self { all, bound, waiting }))
     }
+
+    /// Bound claims need nothing more, and one that the pod mounts twice needs one volume.
+    pub fn keep_distinct_waiting(&mut self) {
+        self.bound.clear();
+        let mut seen = std::collections::BTreeSet::new();
+        self.waiting.retain(|claim| seen.insert(claim.name));
+    }
 }
 
 fn first_unusable(pod: &Pod, claims: &PodClaims) -> Result<Option<String>> {

@@ -7,13 +7,15 @@ mod bound;
 mod claims;
 mod plan;
 mod provision;
+mod score;
 mod supply;
 mod topology;
 
 use schemars::JsonSchema;
 use serde::Deserialize;
 use storage::{CLAIM, CLASS, PodClaims, VOLUME};
-use support::args::{Ignored, TypeMeta};
+use support::args::{Problems, TypeMeta};
+use support::shape::{self, Point};
 use wasched_sdk::prelude::*;
 use wasched_sdk::{Description, ObjectName};
 
@@ -33,8 +35,9 @@ pub struct VolumeBinding {
     /// How long the scheduler waits for a placed pod's claims to be bound.
     #[schemars(extend("default" = 600))]
     bind_timeout_seconds: Option<i64>,
-    /// Must be left out: scoring by storage capacity is not implemented.
-    shape: Option<Ignored>,
+    /// The score for each utilization of storage, as points that straight lines join. By default it falls from 10 to 0.
+    /// Before Kubernetes 1.37, nodes are scored only if this is given.
+    shape: Option<Vec<Point>>,
 }
 
 impl Describer for VolumeBinding {
@@ -51,10 +54,9 @@ impl Validator for VolumeBinding {
         if self.bind_timeout_seconds.is_some_and(|seconds| seconds < 0) {
             return Err("bindTimeoutSeconds: must not be negative".into());
         }
-        if self.shape.is_some() {
-            return Err("shape: scoring by storage capacity is not implemented; remove this argument".into());
-        }
-        Ok(())
+        let mut problems = Problems::default();
+        self.shape.iter().for_each(|points| shape::check("shape", points, &mut problems));
+        problems.finish()
     }
 }
 
@@ -80,10 +82,7 @@ impl Reserver for VolumeBinding {
     fn reserve(&self, pod: &Pod, chosen: &Nodes, effects: &Effects) -> Result {
         let Some(named) = PodClaims::of(pod) else { return Ok(()) };
         let mut claims = Claims::sort(pod, &named)??;
-        // Bound claims need nothing more, and one that the pod mounts twice needs one volume.
-        claims.bound.clear();
-        let mut seen = std::collections::BTreeSet::new();
-        claims.waiting.retain(|claim| seen.insert(claim.name));
+        claims.keep_distinct_waiting();
         if claims.waiting.is_empty() {
             return Ok(());
         }
@@ -103,5 +102,5 @@ impl Reserver for VolumeBinding {
     }
 }
 
-export!(VolumeBinding: Predicate, Reserver, Validator, Describer);
+export!(VolumeBinding: Predicate, Scorer, Reserver, Validator, Describer);
 support::test_schema!(VolumeBinding);

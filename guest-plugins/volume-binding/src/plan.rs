@@ -101,6 +101,13 @@ impl Plan {
         Some(name_of(&choices.offers.volumes, choices.by_node[row]? as usize))
     }
 
+    /// For each of the `rows` nodes, the bytes of that volume.
+    pub fn volume_sizes(&self, claim: usize, rows: usize) -> Vec<Option<i64>> {
+        let Some(choices) = &self.choices[claim] else { return vec![None; rows] };
+        let sizes = choices.offers.volumes.quantity("/spec/capacity/storage");
+        choices.by_node.iter().map(|volume| sizes[(*volume)? as usize]).collect()
+    }
+
     /// A node is in at most one fault for its bound claims and one for its waiting claims.
     pub fn faults_by_cause(mut self) -> impl Iterator<Item = Fault> {
         self.faults.sort_by_key(|fault| fault.cause);

@@ -55,6 +55,23 @@ impl Provisioner {
 
     /// For each node, whether the driver reports room for the claim there. `None` if it does not report its capacity.
     pub fn has_room(&self, claim: &Waiting, nodes: &Nodes) -> Option<Vec<bool>> {
+        Some(mask(nodes.selected_by(&self.sufficient_reports(claim)?, "/nodeTopology").rows, nodes.len()))
+    }
+
+    /// As [`has_room`](Self::has_room), with the `capacity` of the first report that shows room on each node.
+    pub fn capacities(&self, claim: &Waiting, nodes: &Nodes) -> Option<Vec<Option<i64>>> {
+        let reports = self.sufficient_reports(claim)?;
+        let selections = nodes.selected_by(&reports, "/nodeTopology");
+        let mut by_row = vec![None; nodes.len()];
+        for (report, capacity) in reports.quantity("/capacity").into_iter().enumerate() {
+            for &row in selections.of(report) {
+                by_row[row as usize].get_or_insert(capacity.unwrap_or(0));
+            }
+        }
+        Some(by_row)
+    }
+
+    fn sufficient_reports(&self, claim: &Waiting) -> Option<Objects> {
         let driver = Objects::get("CSIDriver.storage.k8s.io", &[ObjectName::global(&self.driver)]);
         let (Some(size), Some("true")) = (claim.size, driver.text("/spec/storageCapacity").text(0)) else {
             return None;
@@ -62,8 +79,6 @@ impl Provisioner {
         let reports = Objects::find(CAPACITY, "/storageClassName", &claim.class);
         let largest = reports.quantity("/maximumVolumeSize").into_iter().zip(reports.quantity("/capacity"));
         let fits = largest.map(|(maximum, total)| maximum.or(total).is_some_and(|largest| largest >= size));
-        let reports = reports.select(&rows_where(fits));
-
-        Some(mask(nodes.selected_by(&reports, "/nodeTopology").rows, nodes.len()))
+        Some(reports.select(&rows_where(fits)))
     }
 }

@@ -53,7 +53,7 @@ impl Bench<'_> {
     /// Measures `filter`, `score` and `reserve`, as far as the policy has them.
     pub fn run(&self) -> Result<Vec<Cost>, (Hook, Failure)> {
         let Self { plugin, setup, cluster, pod, now, .. } = *self;
-        let scene = Scene { cluster, pod, batch: cluster.rows(), capacity: None, now };
+        let scene = Scene::new(cluster, pod, cluster.rows(), now);
         let mut costs = Vec::new();
         let mut capacity = Vec::new();
         let mut feasible = cluster.rows().first().copied();

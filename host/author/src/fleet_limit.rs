@@ -109,7 +109,8 @@ fn usage(plugin: &Plugin, setup: &Setup, cluster: &Cluster, pod: &Object, now: i
     let mut most = Usage::default();
     for hook in [Hook::Filter, Hook::Score].into_iter().filter(|hook| plugin.has(*hook)) {
         let capacity = (hook == Hook::Score).then_some(&[][..]);
-        let called = plugin.call(hook, setup, Scene { cluster, pod, batch: cluster.rows(), capacity, now }, false)?;
+        let called =
+            plugin.call(hook, setup, Scene { capacity, ..Scene::new(cluster, pod, cluster.rows(), now) }, false)?;
         most.fuel = most.fuel.max(called.fuel as f64);
         most.memory = most.memory.max(called.memory as f64);
     }

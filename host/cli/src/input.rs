@@ -3,11 +3,12 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use wasched_cluster::{Cluster, Key, Object, kind};
+use wasched_cluster::{Cluster, Key, Object, Release, kind};
 use wasched_manifests::{Document, Loaded, Loader, closest};
 use wasched_policies::Lookup;
 
 use crate::daemon::Kube;
+use crate::devices;
 use crate::failure::bad_input;
 use crate::live_input::LiveInput;
 use crate::output::{self, Progress};
@@ -25,6 +26,9 @@ pub struct Input {
     /// The time that plugins see, such as 2026-01-31T12:00:00Z, to replay an old dump [default: the present]
     #[arg(long, value_name = "TIME")]
     pub now: Option<jiff::Timestamp>,
+    /// The release to decide as, such as 1.36 [default: the API server's, or the newest kubelet's in files, or 1.34]
+    #[arg(long, value_name = "VERSION")]
+    pub kubernetes_version: Option<Release>,
     #[command(flatten)]
     pub kube: Kube,
 }
@@ -50,7 +54,9 @@ impl Input {
         let namespace = self.namespace.as_deref().filter(|name| !name.is_empty());
         if self.files.is_empty() {
             let mut live = LiveInput::open(&self.kube)?;
-            let (objects, policies) = (live.standard_objects()?, live.policies()?);
+            let mut objects = live.standard_objects()?;
+            objects.extend(self.kubernetes_version.map(|release| Arc::new(release.to_object())));
+            let policies = live.policies()?;
             let (namespace, loaded) = (namespace.unwrap_or(live.namespace()).to_owned(), Loaded::default());
             return Ok(Snapshot { objects, policies, now: self.now(), loaded, namespace, live: Some(live) });
         }
@@ -71,6 +77,10 @@ impl Input {
         let policies = std::mem::take(&mut loaded.policies);
         if objects.is_empty() {
             return Err(bad_input("the input holds no nodes, pods or other objects of a cluster"));
+        }
+        let nodes = objects.iter().map(Arc::as_ref).filter(|object| object.kind() == kind::NODE);
+        if let Some(release) = self.kubernetes_version.or_else(|| Release::of_newest_kubelet(nodes)) {
+            objects.insert(0, Arc::new(release.to_object()));
         }
         Ok(Snapshot { objects, policies, now: self.now(), loaded, namespace, live: None })
     }
@@ -120,6 +130,7 @@ impl Snapshot {
         if cluster.node_count() == 0 {
             return output::warning("the input holds no nodes; add the output of `kubectl get nodes -o yaml`");
         }
+        devices::warn_of_gaps(cluster);
         let mut strays = self.objects.iter().filter_map(|pod| Some((pod.key(), pod.resident_of()?)));
         if let Some((pod, node)) = strays.find(|(_, node)| cluster.row_of(node).is_none()) {
             let more = strays.filter(|(_, node)| cluster.row_of(node).is_none()).count();

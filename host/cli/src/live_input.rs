@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use anyhow::{Context, anyhow};
-use wasched_cluster::{Cluster, Object, STANDARD_KINDS, kind};
+use wasched_cluster::{Cluster, DEVICE_KINDS, Object, STANDARD_KINDS, kind};
 use wasched_kube::{Connection, Mirror};
 use wasched_manifests::Document;
 use wasched_policies::Lookup;
@@ -46,9 +46,14 @@ impl LiveInput {
         Lookup::Cluster(self.client.clone())
     }
 
-    /// Nodes, the standard kinds and unfinished pods. Warns of those that cannot be read.
+    /// Nodes, devices, the standard kinds and unfinished pods. Warns of those that cannot be read.
     pub fn standard_objects(&mut self) -> anyhow::Result<Vec<Arc<Object>>> {
-        let objects = self.objects([kind::NODE, kind::POD].into_iter().chain(STANDARD_KINDS))?;
+        let mut objects =
+            self.objects([kind::NODE, kind::POD].into_iter().chain(STANDARD_KINDS).chain(DEVICE_KINDS))?;
+        objects.extend(self.cluster.objects(kind::RELEASE).cloned());
+        if let Err(why) = self.mirror.device_watches() {
+            output::warning(format!("results for pods that need devices may be wrong: {why}"));
+        }
         self.mirror.unreadable().for_each(output::warning);
         Ok(objects)
     }

@@ -2,6 +2,7 @@
 
 mod commands;
 mod daemon;
+mod devices;
 mod failure;
 mod html;
 mod input;

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 
 use serde::Serialize;
-use wasched_cluster::{Effect, Object};
+use wasched_cluster::{AllocatedDevice, Effect, Object};
 use wasched_engine::{Decision, Outcome, PolicyFailure, ShadowNote};
 use wasched_recording::format;
 
@@ -23,6 +23,9 @@ pub struct PodResult {
     /// Each claim that the placement settles, with the volume that it gets; `None` if one is to be provisioned.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub claims: BTreeMap<String, Option<String>>,
+    /// The devices of each of its ResourceClaims, by `namespace/claim`.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub devices: BTreeMap<String, Vec<Device>>,
     /// The pods that were evicted for it.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub preempted: Vec<String>,
@@ -34,6 +37,14 @@ pub struct PodResult {
     /// The policies whose candidates took part in place of their stable versions.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub candidates: Vec<String>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Device {
+    pub request: String,
+    pub driver: String,
+    pub pool: String,
+    pub device: String,
 }
 
 /// What a policy in shadow mode, or a candidate that was only compared, would have done.
@@ -90,6 +101,12 @@ impl PodResult {
             Effect::AnnotatePod { key, value } => drop(self.annotations.insert(key, value)),
             Effect::SelectNodeForClaim { claim } => drop(self.claims.insert(claim.name.to_string(), None)),
             Effect::BindVolume { claim, volume } => drop(self.claims.insert(claim.name.to_string(), Some(volume))),
+            Effect::ReserveClaim(effect) => {
+                let device =
+                    |AllocatedDevice { request, driver, pool, device, .. }| Device { request, driver, pool, device };
+                self.devices
+                    .insert(effect.claim.to_string(), effect.devices().devices.into_iter().map(device).collect());
+            }
         }
     }
 
@@ -100,13 +117,15 @@ impl PodResult {
             Some(volume) => format!("binds {claim} to {volume}"),
             None => format!("provisions {claim}"),
         });
+        let devices = Vec::from_iter(self.devices.values().flatten().map(|one| one.device.as_str()));
+        let devices = (!devices.is_empty()).then(|| format!("gets {}", devices.join(", ")));
         let annotations = self.annotations.iter().map(|(key, value)| format!("{key}={value}"));
         let shadows = self.shadows.iter().map(|Shadow { policy, node, .. }| match node {
             Some(node) => format!("shadow policy {policy} would choose {node}"),
             None => format!("shadow policy {policy} would leave it pending"),
         });
         let candidates = self.candidates.iter().map(|policy| format!("decided with the candidate of {policy}"));
-        preempted.into_iter().chain(claims).chain(annotations).chain(candidates).chain(shadows).collect()
+        preempted.into_iter().chain(claims).chain(devices).chain(annotations).chain(candidates).chain(shadows).collect()
     }
 }
 

@@ -6,7 +6,8 @@ use wasched_recording::{Gap, Recording};
 use crate::output::{self, time};
 
 /// The flags that a recording has its own values for.
-pub const RECORDED_FLAGS: [&str; 6] = ["config", "plugins", "policy_dirs", "now", "seed", "no_reuse"];
+pub const RECORDED_FLAGS: [&str; 7] =
+    ["config", "plugins", "policy_dirs", "now", "kubernetes_version", "seed", "no_reuse"];
 /// A scheduler that was restarted again and again has left as many gaps.
 const MOST_GAPS_SHOWN: usize = 5;
 

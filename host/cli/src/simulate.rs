@@ -8,6 +8,7 @@ use wasched_cluster::Cluster;
 use wasched_driver::{Settled, place_pending};
 use wasched_engine::{Outcome, PendingKind, Scheduler};
 
+use crate::devices::{self, DeviceUse};
 use crate::outcome::{IgnoredFailures, PodResult};
 use crate::output::Progress;
 use crate::usage::{self, Allocation, NodeUse};
@@ -31,6 +32,9 @@ pub struct Summary {
     pub nodes: usize,
     pub nodes_used: usize,
     pub allocation: BTreeMap<String, Allocation>,
+    /// By driver.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub devices: BTreeMap<String, DeviceUse>,
     /// For each reason, the number of pending pods that were given it.
     pub reasons: BTreeMap<String, usize>,
     pub policies: BTreeMap<String, Cost>,
@@ -82,7 +86,9 @@ pub fn run(scheduler: &mut Scheduler, cluster: &mut Cluster, now: i64) -> Run {
             // A pod of higher priority that had to wait for another can evict one that this same run placed.
             Outcome::Placed(_) if evictors.contains_key(pod.key()) => {
                 result.message = Some(format!("placed, and then preempted by {}", evictors[pod.key()]));
-                (result.node, result.annotations) = (None, BTreeMap::new());
+                result.node = None;
+                result.annotations.clear();
+                result.devices.clear();
                 vec!["preempted".to_owned()]
             }
             Outcome::Placed(_) => Vec::new(),
@@ -108,6 +114,7 @@ pub fn run(scheduler: &mut Scheduler, cluster: &mut Cluster, now: i64) -> Run {
         nodes: nodes.len(),
         nodes_used: nodes.iter().filter(|node| node.is_used).count(),
         allocation: usage::totals(&nodes),
+        devices: devices::usage(cluster),
         reasons,
         policies,
     };

@@ -20,7 +20,11 @@ pub const STANDARD_KINDS: [&str; 13] = [
     "VolumeAttachment.storage.k8s.io",
 ];
 
-/// The grants of one policy. The default is a cluster policy's: all of every node and resident, and the standard kinds.
+/// As the [`STANDARD_KINDS`], except that only pods which need devices have to wait while one cannot be read.
+pub const DEVICE_KINDS: [&str; 4] =
+    [kind::DEVICE_CLASS, kind::DEVICE_TAINT_RULE, kind::RESOURCE_CLAIM, kind::RESOURCE_SLICE];
+
+/// The grants of one policy. The default is a cluster policy's: all of every node and resident, and the kinds above.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Access {
     /// If set, residents and objects outside this namespace do not exist for the policy.
@@ -33,7 +37,8 @@ pub struct Access {
 
 impl Default for Access {
     fn default() -> Self {
-        Self { namespace: None, kinds: STANDARD_KINDS.map(String::from).into(), node_fields: None }
+        let kinds = STANDARD_KINDS.into_iter().chain(DEVICE_KINDS).map(String::from).collect();
+        Self { namespace: None, kinds, node_fields: None }
     }
 }
 

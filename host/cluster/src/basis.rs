@@ -3,9 +3,11 @@
 //! It stands while all that it read of nodes and of its own namespace is unchanged. Other namespaces' pods do not
 //! count: a tenant sees them only in nodes' totals, and on a busy cluster those never stand still for a whole call.
 
+use std::sync::Arc;
+
 use fixedbitset::FixedBitSet;
 
-use crate::{Change, Cluster, Key, Object, Reads, Row, Tick, Touch};
+use crate::{Change, Cluster, Key, Object, PodClaim, Reads, Row, Tick, Touch, kind};
 
 /// The pod and the nodes that a call is about, and how far the journal has been held against its reads.
 #[derive(Clone, Debug)]
@@ -50,18 +52,26 @@ impl Basis {
                 old.iter().chain(new).all(|object| is_other(object.namespace()))
             }
             Change::ClaimInUse { namespace, .. } => is_other(namespace),
-            Change::Node { .. } | Change::Membership { .. } | Change::Nominee { .. } => false,
+            // A tenant reads claims only as objects.
+            Change::Devices { .. } => true,
+            Change::Node { .. } | Change::Membership { .. } | Change::Nominee { .. } | Change::Release => false,
         }
     }
 
     fn survives(&self, cluster: &Cluster, reads: &Reads, change: &Change) -> bool {
         // A pod that waits for its volumes is taken off its node for each of its own reads, and put back afterwards.
         let is_the_pod = |pod: &Object| *pod.key() == self.pod;
+        let is_own_claim = |object: &Arc<Object>| {
+            let pod = cluster.get(kind::POD, &self.pod);
+            object.kind() == kind::RESOURCE_CLAIM
+                && pod.is_none_or(|pod| PodClaim::keys_of(pod).any(|claim| claim == *object.key()))
+        };
         match change {
             Change::Membership { row } if self.rows.contains(*row as usize) => false,
             Change::Resident { old, new, .. } if old.iter().chain(new).all(|pod| is_the_pod(pod)) => true,
             Change::Nominee { .. } => true,
             _ if self.is_elsewhere(change) => true,
+            Change::Object { old, new } if reads.saw_own_claims() && old.iter().chain(new).any(is_own_claim) => false,
             _ => {
                 let mut touches_batch = false;
                 let touch = reads.touch(cluster, change, |row: Row| touches_batch |= self.rows.contains(row as usize));

@@ -8,6 +8,7 @@ use foldhash::HashMap;
 
 use crate::column_cache::ColumnCache;
 use crate::derived::{DerivedId, KeptValue};
+use crate::device_pools;
 use crate::field::Field;
 use crate::field_columns::FieldColumn;
 use crate::images::Images;
@@ -16,6 +17,7 @@ use crate::node_columns::NodeColumns;
 use crate::node_order::NodeOrder;
 use crate::object::{Key, Object, kind};
 use crate::pending_pods::{PendingPods, nomination};
+use crate::release::Release;
 use crate::residents::Residents;
 use crate::table::{CLAIMS, NODES, PODS, Row, Slot, Table, TableId, Tag};
 use crate::topics::Topics;
@@ -33,6 +35,7 @@ pub struct Cluster {
     rows_by_name: HashMap<Box<str>, Row>,
     order: OnceCell<NodeOrder>,
     node_labels_version: u64,
+    release: Release,
     pub(crate) images: Images,
     pub(crate) residents: Residents,
     pending: PendingPods,
@@ -76,6 +79,7 @@ impl Default for Cluster {
             rows_by_name: HashMap::default(),
             order: OnceCell::new(),
             node_labels_version: 0,
+            release: Release::default(),
             images: Images::default(),
             residents: Residents::default(),
             pending: PendingPods::default(),
@@ -153,6 +157,11 @@ impl Cluster {
     /// The pods that wait for a node, in the order in which they were first applied.
     pub fn pending_pods(&self) -> Vec<Arc<Object>> {
         self.pending.in_order_of_arrival().map(|slot| self.pod(slot).clone()).collect()
+    }
+
+    /// The release to decide as. To set it, apply [`Release::to_object`].
+    pub fn release(&self) -> Release {
+        self.release
     }
 
     /// How many nodes there are.
@@ -262,6 +271,7 @@ impl Cluster {
 
     /// Stores `new` under `key`, or removes what is there. Returns whether a plugin could tell the difference.
     pub(crate) fn write(&mut self, table: TableId, key: &Key, new: Option<Arc<Object>>) -> bool {
+        let new = new.map(|object| object.counted_as(self.release).map_or(object, Arc::new));
         let old_slot = self.tables[table].slot_of(key);
         let old = old_slot.and_then(|slot| self.tables[table].at(slot)).cloned();
         if let Some(log) = &mut self.undo_log {
@@ -382,6 +392,24 @@ impl Cluster {
                 self.journal.push(Change::ClaimInUse { namespace: claim.key().namespace.clone(), rows });
             }
         }
+        let versions: Vec<&Object> = old.iter().chain(&new).map(|object| &**object).collect();
+        match versions.first().map(|object| object.kind()) {
+            Some(kind::RESOURCE_CLAIM | kind::RESOURCE_SLICE) => {
+                device_pools::change_of(self, &versions).into_iter().for_each(|change| self.journal.push(change));
+            }
+            Some(kind::RELEASE) => self.follow_release(new.as_deref().and_then(Release::of_object).unwrap_or_default()),
+            _ => {}
+        }
         self.journal.push(Change::Object { old, new });
+    }
+
+    fn follow_release(&mut self, release: Release) {
+        if std::mem::replace(&mut self.release, release) == release {
+            return;
+        }
+        self.journal.push(Change::Release);
+        for pod in Vec::from_iter(self.objects(kind::POD).filter_map(|pod| pod.counted_as(release))) {
+            self.apply(pod);
+        }
     }
 }

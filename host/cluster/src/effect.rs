@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::{Cluster, FieldError, Key, Object, kind};
+use crate::{ClaimEffect, Cluster, FieldError, Key, Object, kind};
 
 /// Something that a policy's `reserve` step asked for.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -26,6 +26,8 @@ pub enum Effect {
         /// The name of the PersistentVolume.
         volume: String,
     },
+    /// Reserves a ResourceClaim for the pod, after allocating or creating it if need be.
+    ReserveClaim(ClaimEffect),
 }
 
 impl Effect {
@@ -38,18 +40,40 @@ impl Effect {
             Self::AnnotatePod { .. } => (kind::POD, pod.clone()),
             Self::SelectNodeForClaim { claim } => (kind::CLAIM, claim.clone()),
             Self::BindVolume { volume, .. } => (kind::VOLUME, Key::new("", volume)),
+            Self::ReserveClaim(effect) => (kind::RESOURCE_CLAIM, effect.claim.clone()),
         }
     }
 
-    /// The [`target`](Self::target) as it is once the pod is placed on `node`.
-    pub fn applied_to(&self, target: &Object, node: &str, cluster: &Cluster) -> Result<Object, FieldError> {
-        let annotate = |object: &Object, key: &str, value: &str| {
-            object.with_field(&["metadata", "annotations", key], value.into())
+    /// The effect on a ResourceClaim, if it is one.
+    pub fn on_resource_claim(&self) -> Option<&ClaimEffect> {
+        if let Self::ReserveClaim(effect) = self { Some(effect) } else { None }
+    }
+
+    /// `pod` once the effect has happened, if that changes it.
+    pub(crate) fn applied_to_pod(&self, pod: &Object) -> Result<Option<Object>, FieldError> {
+        let change = match self {
+            Self::AnnotatePod { key, value } => Some(annotate(pod, key, value)),
+            Self::ReserveClaim(effect) => {
+                effect.pod_status().map(|status| pod.with_field(&["status", "extendedResourceClaimStatus"], status))
+            }
+            Self::SelectNodeForClaim { .. } | Self::BindVolume { .. } => None,
         };
-        match self {
-            Self::AnnotatePod { key, value } => annotate(target, key, value),
-            Self::SelectNodeForClaim { .. } => annotate(target, Self::SELECTED_NODE, node),
-            Self::BindVolume { claim, .. } => {
+        change.transpose()
+    }
+
+    /// The [`target`](Self::target) once `pod` is placed on `node`, unless that is the pod or does not exist.
+    pub(crate) fn applied_to_target(
+        &self,
+        pod: &Object,
+        node: &str,
+        cluster: &Cluster,
+    ) -> Result<Option<Object>, FieldError> {
+        let (kind, key) = self.target(pod.key());
+        match (self, cluster.get(kind, &key)) {
+            (Self::ReserveClaim(effect), claim) => effect.applied_to(claim.map(|claim| &**claim), pod),
+            (Self::AnnotatePod { .. }, _) | (_, None) => Ok(None),
+            (Self::SelectNodeForClaim { .. }, Some(claim)) => annotate(claim, Self::SELECTED_NODE, node).map(Some),
+            (Self::BindVolume { claim, .. }, Some(target)) => {
                 let uid = cluster.get(kind::CLAIM, claim).map(|claim| claim.uid()).filter(|uid| !uid.is_empty());
                 let reference: Value = json!({
                     "apiVersion": "v1",
@@ -60,10 +84,10 @@ impl Effect {
                 });
                 let bound = target.with_field(&["spec", "claimRef"], reference)?;
                 if target.field("/spec/claimRef").is_some() {
-                    return Ok(bound);
+                    return Ok(Some(bound));
                 }
                 // This tells the volume controller that it may undo the binding.
-                annotate(&bound, "pv.kubernetes.io/bound-by-controller", "yes")
+                annotate(&bound, "pv.kubernetes.io/bound-by-controller", "yes").map(Some)
             }
         }
     }
@@ -74,6 +98,8 @@ impl Effect {
             Self::AnnotatePod { key, .. } if is_annotation_key(key) => return Ok(()),
             Self::AnnotatePod { key, .. } => return Err(format!("{key:?} is not a valid annotation key")),
             Self::SelectNodeForClaim { claim } | Self::BindVolume { claim, .. } => claim,
+            // It was checked when it was made.
+            Self::ReserveClaim(_) => return Ok(()),
         };
         if *claim.namespace != *pod.namespace() || !pod.pod().claims.iter().any(|own| own.name == claim.name) {
             return Err(format!("the pod does not use claim {claim}"));
@@ -89,6 +115,10 @@ impl Effect {
             _ => Ok(()),
         }
     }
+}
+
+fn annotate(object: &Object, key: &str, value: &str) -> Result<Object, FieldError> {
+    object.with_field(&["metadata", "annotations", key], value.into())
 }
 
 /// Unlike a label's, its prefix may have capitals.

@@ -54,6 +54,17 @@ pub enum Change {
         /// The row of each resident's node.
         rows: Box<[Row]>,
     },
+    /// A ResourceSlice, or a ResourceClaim that holds devices, appeared, changed or went away.
+    Devices {
+        /// It is a slice, and so may also alter which claims belong to a node.
+        is_to_slice: bool,
+        /// One of its pools is not local.
+        is_to_network_pool: bool,
+        /// The nodes that its pools have slices on, and those of a claim's consumers.
+        rows: Box<[Row]>,
+    },
+    /// The cluster is now of another Kubernetes release.
+    Release,
     /// A pending pod that is nominated for a node changed, or is nominated for it no longer. A new nomination frees
     /// nothing and alters no read, so it is not recorded.
     Nominee {
@@ -76,7 +87,7 @@ impl Change {
             Self::Node { old, .. } | Self::Resident { old: Some(old), .. } | Self::Object { old: Some(old), .. } => {
                 old.size()
             }
-            Self::ClaimInUse { rows, .. } => size_of_val(&**rows),
+            Self::ClaimInUse { rows, .. } | Self::Devices { rows, .. } => size_of_val(&**rows),
             _ => 0,
         }
     }

@@ -72,6 +72,12 @@ impl<'a> Json<'a> {
         if let Self::Array(elements) = self { elements } else { &[] }
     }
 
+    /// None unless this is an object.
+    pub fn members(&self) -> impl Iterator<Item = (&str, &Self)> {
+        let members = if let Self::Object(members) = self { Some(members) } else { None };
+        members.into_iter().flat_map(Members::iter)
+    }
+
     pub(crate) fn elements_mut(&mut self) -> &mut [Self] {
         if let Self::Array(elements) = self { elements } else { &mut [] }
     }

@@ -12,7 +12,9 @@ use serde_json::Value;
 pub use crate::decode::FieldError;
 pub(crate) use crate::decode::Time;
 use crate::decode::decode;
+use crate::devices::{Pool, ResourceClaim};
 use crate::json::Json;
+use crate::release::Release;
 use crate::shrink::shrink;
 use crate::{Labels, Node, Pod};
 
@@ -66,6 +68,8 @@ pub struct Object {
 enum Facts {
     Pod(Arc<Pod>),
     Node(Arc<Node>),
+    ResourceClaim(Arc<ResourceClaim>),
+    ResourceSlice(Arc<Pool>),
     None,
 }
 
@@ -110,8 +114,10 @@ impl Object {
         shrink(&kind, &mut json);
         let WithMetadata { metadata } = decode(&json)?;
         let facts = match kind.as_str() {
-            kind::POD => Facts::Pod(Arc::new(Pod::decode(&json, &metadata.namespace, &metadata.name)?)),
+            kind::POD => Facts::Pod(Arc::new(Pod::decode(&json, &metadata.namespace, &metadata.name, false)?)),
             kind::NODE => Facts::Node(Arc::new(Node::decode(&json)?)),
+            kind::RESOURCE_CLAIM => Facts::ResourceClaim(Arc::new(ResourceClaim::decode(&json)?)),
+            kind::RESOURCE_SLICE => Facts::ResourceSlice(Arc::new(Pool::of_slice(&json))),
             _ => Facts::None,
         };
         let node_name = take_node_name(&mut json);
@@ -161,6 +167,15 @@ impl Object {
     #[must_use]
     pub fn on_node(&self, node: Option<&str>) -> Self {
         Self { node_name: node.map(Arc::from), accounted_resources: None, ..self.clone() }
+    }
+
+    /// A copy of this pod whose requests are counted as `release` counts them, unless they are already.
+    pub(crate) fn counted_as(&self, release: Release) -> Option<Self> {
+        let sums_first = release.sums_resizes_first();
+        self.pod().sums_resizes_first.filter(|present| *present != sums_first)?;
+        let json = Json::parse_object(&self.text).ok()?;
+        let pod = Pod::decode(&json, self.namespace(), self.name(), sums_first).ok()?;
+        Some(Self { facts: Facts::Pod(Arc::new(pod)), ..self.clone() })
     }
 
     /// A copy of this pod for one cycle, whose policies account for these of its requests themselves.
@@ -260,6 +275,23 @@ impl Object {
         match &self.facts {
             Facts::Node(node) => node,
             _ => &NONE,
+        }
+    }
+
+    /// The facts of a ResourceClaim. For another kind, those of a claim that has nothing.
+    pub fn resource_claim(&self) -> &ResourceClaim {
+        static NONE: ResourceClaim = ResourceClaim { allocation: None, reserved_for: Vec::new(), controller: None };
+        match &self.facts {
+            Facts::ResourceClaim(claim) => claim,
+            _ => &NONE,
+        }
+    }
+
+    /// The pool of a ResourceSlice.
+    pub fn pool(&self) -> Option<&Pool> {
+        match &self.facts {
+            Facts::ResourceSlice(pool) => Some(pool),
+            _ => None,
         }
     }
 

@@ -3,6 +3,9 @@
 #![allow(missing_docs, reason = "public fields are those of the Kubernetes API and of wit/policy.wit")]
 
 mod decode;
+mod status;
+
+use std::sync::Arc;
 
 use serde::Deserialize;
 
@@ -17,12 +20,16 @@ pub struct Pod {
     /// `preemptionPolicy` is `Never`.
     pub never_preempts: bool,
     pub scheduling_gates: Box<[String]>,
-    /// The names in `spec.resourceClaims`.
-    pub resource_claims: Box<[String]>,
+    /// `spec.resourceClaims`, without those for which its status says that no claim is needed.
+    pub resource_claims: Box<[ClaimReference]>,
+    /// The name in `status.extendedResourceClaimStatus`.
+    pub extended_resource_claim: Option<Arc<str>>,
     /// `spec` names a workload or a pod group to be scheduled with.
     pub names_group: bool,
     pub controller: Option<Box<Owner>>,
     pub requests: Requests,
+    /// If it is being resized in a way that releases count differently: whether `requests` are as 1.37 counts them.
+    pub(crate) sums_resizes_first: Option<bool>,
     pub tolerations: Box<[Toleration]>,
     pub node_selector: Labels,
     pub required_node_terms: Option<Box<[NodeSelectorTerm]>>,
@@ -110,6 +117,17 @@ impl AffinityTerm {
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Claim {
-    pub name: std::sync::Arc<str>,
+    pub name: Arc<str>,
     pub ephemeral: bool,
+}
+
+/// One of a pod's `spec.resourceClaims`.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct ClaimReference {
+    /// Its name within the pod.
+    pub name: Arc<str>,
+    /// The name of the ResourceClaim, unless that is yet to be generated.
+    pub claim: Option<Arc<str>>,
+    /// It names a template.
+    pub is_generated: bool,
 }

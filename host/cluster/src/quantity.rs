@@ -22,6 +22,10 @@ const NANO_DIGITS: u32 = 9;
 const MAX_NANOS: i128 = i64::MAX as i128 * 10_i128.pow(NANO_DIGITS);
 
 impl Quantity {
+    pub(crate) fn nanos(self) -> i128 {
+        self.nanos
+    }
+
     /// The amount in whole units, rounded away from zero.
     pub fn value(self) -> i64 {
         self.scaled(0)

@@ -10,6 +10,7 @@ use std::sync::Arc;
 
 use crate::field::Field;
 use crate::node_read::NodeRead;
+use crate::pod_claims::PodClaim;
 use crate::topics::Topics;
 use crate::{Change, Cluster, Key, Object, Query, Row, Selector};
 
@@ -36,13 +37,17 @@ pub enum PodRead {
     Claims,
     Workload,
     AccountedResources,
+    ExtendedResources,
+    /// Unlike the others, this and the next also depend on the cluster: on the pod's own claims.
+    ResourceClaims,
+    ResourceClaimNames,
     Matches(Arc<Query>),
     Field(Field),
 }
 
 impl PodRead {
     /// Feeds this question's answer for `object` to `hasher`.
-    pub fn hash_answer(&self, object: &Object, hasher: &mut impl Hasher) {
+    pub fn hash_answer(&self, object: &Object, cluster: &Cluster, hasher: &mut impl Hasher) {
         let pod = object.pod();
         match self {
             Self::Name => object.name().hash(hasher),
@@ -59,6 +64,11 @@ impl PodRead {
             Self::Claims => pod.claims.hash(hasher),
             Self::Workload => object.workload().hash(hasher),
             Self::AccountedResources => object.accounted_resources().hash(hasher),
+            Self::ExtendedResources => pod.requests.extended().for_each(|resource| resource.hash(hasher)),
+            Self::ResourceClaims => PodClaim::all_of(object, cluster).hash(hasher),
+            Self::ResourceClaimNames => {
+                PodClaim::all_of(object, cluster).iter().for_each(|claim| claim.key.name.hash(hasher))
+            }
             Self::Matches(query) => query.matches(object).hash(hasher),
             Self::Field(field) => field.read(object).hash(hasher),
         }
@@ -88,7 +98,7 @@ fn touched_rows(read: &NodeRead, cluster: &Cluster, change: &Change) -> [Option<
             row_if(*row, read.differs_between_residents(old.as_deref(), new.as_deref()))
         }
         Change::Object { old, new } => [old, new].map(|object| cluster.row_of(&read.node_named_by(object.as_ref()?)?)),
-        Change::ClaimInUse { .. } | Change::Membership { .. } | Change::Nominee { .. } => [None, None],
+        _ => [None, None],
     }
 }
 
@@ -131,6 +141,54 @@ impl ObjectRead {
     }
 }
 
+/// How much of the cluster a call read one sort of device objects for.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Extent {
+    #[default]
+    Nowhere,
+    Batch,
+    AllNodes,
+}
+
+/// What a call read of pools of devices.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct DeviceReads {
+    pub local_slices: Extent,
+    pub local_claims: Extent,
+    pub released_claims: Extent,
+    pub network_slices: bool,
+    pub network_claims: bool,
+}
+
+impl DeviceReads {
+    fn join(&mut self, other: Self) {
+        self.local_slices = self.local_slices.max(other.local_slices);
+        self.local_claims = self.local_claims.max(other.local_claims);
+        self.released_claims = self.released_claims.max(other.released_claims);
+        self.network_slices |= other.network_slices;
+        self.network_claims |= other.network_claims;
+    }
+
+    fn touch(self, is_to_slice: bool, is_to_network_pool: bool, rows: &[Row]) -> Touch {
+        let of_slices = if is_to_slice { self.local_slices } else { Extent::Nowhere };
+        match of_slices.max(self.local_claims).max(self.released_claims) {
+            _ if is_to_network_pool && (self.network_claims || self.network_slices && is_to_slice) => Touch::Everything,
+            _ if rows.is_empty() => Touch::Nothing,
+            extent => extent.touch(),
+        }
+    }
+}
+
+impl Extent {
+    fn touch(self) -> Touch {
+        match self {
+            Self::Nowhere => Touch::Nothing,
+            Self::Batch => Touch::Row,
+            Self::AllNodes => Touch::Everything,
+        }
+    }
+}
+
 /// How far a change reaches into a call's answer.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Touch {
@@ -151,6 +209,8 @@ pub struct Reads {
     /// About the whole cluster.
     all: Vec<NodeRead>,
     objects: Vec<ObjectRead>,
+    pub(crate) devices: DeviceReads,
+    pub(crate) saw_release: bool,
     /// If set, the call could see no object of another namespace.
     pub(crate) confined_to: Option<Arc<str>>,
     /// Those of all the reads above.
@@ -176,6 +236,8 @@ impl Default for Reads {
             batch: Vec::new(),
             all: Vec::new(),
             objects: Vec::new(),
+            devices: DeviceReads::default(),
+            saw_release: false,
             confined_to: None,
             topics: Topics::default(),
             weight: 0,
@@ -210,9 +272,21 @@ impl Reads {
         self.untracked
     }
 
-    /// Whether the answer depends on nothing in the cluster.
+    /// Whether the answer depends on nothing in the cluster but the pod's own ResourceClaims.
     pub fn is_about_pod_alone(&self) -> bool {
-        !self.saw_batch && !self.saw_all && !self.untracked && self.all.is_empty() && self.objects.is_empty()
+        let saw_nodes = self.saw_batch || self.saw_all || !self.all.is_empty();
+        let saw_objects = !self.objects.is_empty() || self.devices != DeviceReads::default() || self.saw_release;
+        !saw_nodes && !saw_objects && !self.untracked
+    }
+
+    /// Whether the call asked which ResourceClaims a preemption would free.
+    pub fn saw_released_claims(&self) -> bool {
+        self.devices.released_claims != Extent::Nowhere
+    }
+
+    /// Whether the call asked about the pod's own ResourceClaims. No [`touch`](Self::touch) tells of a change to those.
+    pub(crate) fn saw_own_claims(&self) -> bool {
+        self.pod.iter().any(|read| matches!(read, PodRead::ResourceClaims | PodRead::ResourceClaimNames))
     }
 
     /// The seconds since 1970 during which time alone does not alter the answer. It ends at `i64::MAX` if it never does.
@@ -231,6 +305,8 @@ impl Reads {
         other.batch.iter().for_each(|read| self.note_nodes(true, read));
         other.all.iter().for_each(|read| self.note_nodes(false, read));
         other.objects.iter().for_each(|read| self.note_objects(read.clone()));
+        self.devices.join(other.devices);
+        self.saw_release |= other.saw_release;
         self.saw_batch |= other.saw_batch;
         self.saw_all |= other.saw_all;
         self.saw_capacity |= other.saw_capacity;
@@ -254,6 +330,12 @@ impl Reads {
             }
             Change::Object { old, new } if old.iter().chain(new).all(|one| self.is_hidden(one.namespace())) => {
                 return Touch::Nothing;
+            }
+            Change::Release if self.saw_release => return Touch::Everything,
+            Change::Devices { is_to_slice, is_to_network_pool, rows } if !self.untracked => {
+                let touch = self.devices.touch(*is_to_slice, *is_to_network_pool, rows);
+                rows.iter().copied().filter(|_| touch == Touch::Row).for_each(row);
+                return touch;
             }
             Change::ClaimInUse { namespace, .. } if self.is_hidden(namespace) => return Touch::Nothing,
             Change::ClaimInUse { .. } if self.all.contains(&NodeRead::Claims) => return Touch::Everything,
@@ -290,6 +372,7 @@ impl Reads {
             matches!(read, Requested(..) | Count(_) | Residents(_) | Terms(_) | Claims)
         };
         self.untracked
+            || self.devices.released_claims == Extent::AllNodes
             || self.all.iter().any(of_residents)
             || self.objects.iter().any(|read| matches!(read, ObjectRead::Users(_)))
     }
@@ -297,12 +380,14 @@ impl Reads {
     /// Tells how far it reaches if `pod` joins or leaves the residents of a node.
     pub fn touch_of_resident(&self, pod: &Object) -> Touch {
         let counted = |reads: &[NodeRead]| reads.iter().any(|read| read.differs_between_residents(None, Some(pod)));
+        let has_claims = !pod.pod().resource_claims.is_empty() || pod.pod().extended_resource_claim.is_some();
+        let through_claims = if has_claims { self.devices.released_claims.touch() } else { Touch::Nothing };
         if self.untracked || counted(&self.all) || self.objects.iter().any(|read| read.concerns(pod)) {
             Touch::Everything
         } else if counted(&self.batch) {
-            Touch::Row
+            Touch::Row.max(through_claims)
         } else {
-            Touch::Nothing
+            through_claims
         }
     }
 

@@ -49,6 +49,11 @@ impl Amounts {
         Self(names.into_iter().map(|name| (intern(name), most(name))).collect())
     }
 
+    /// The amounts of the resources that `other` names.
+    pub fn only_those_of(&self, other: &Self) -> Self {
+        Self(other.0.iter().map(|(name, _)| (name.clone(), self.millis(name).unwrap_or(0))).collect())
+    }
+
     fn millis(&self, resource: &str) -> Option<i128> {
         self.0.binary_search_by(|(name, _)| (**name).cmp(resource)).ok().map(|index| self.0[index].1)
     }
@@ -66,6 +71,9 @@ pub(crate) enum Role {
     Main,
 }
 
+/// What each container holds by one account, in starting order.
+pub(crate) type Figure = Box<[(Role, Amounts)]>;
+
 /// One resource, in thousandths, as a pod's containers start in turn.
 #[derive(Default)]
 struct Tally {
@@ -81,6 +89,11 @@ impl Tally {
         }
     }
 
+    /// Goes on to the next figure, which counts only if it peaks higher.
+    fn start_over(&mut self) {
+        self.running = 0;
+    }
+
     fn total(self, resource: &str, pod_level: &Amounts, overhead: &Amounts) -> i64 {
         to_units(resource, pod_level.millis(resource).unwrap_or(self.peak) + overhead.millis(resource).unwrap_or(0))
     }
@@ -90,29 +103,38 @@ impl Tally {
 #[derive(Debug, Default, PartialEq)]
 pub struct Requests {
     effective: Box<[(Name, i64)]>,
-    /// In starting order.
-    containers: Box<[(Role, Amounts)]>,
+    /// The greatest counts. There is more than one only during a resize.
+    figures: Box<[Figure]>,
     pod_level: Amounts,
     overhead: Amounts,
 }
 
 impl Requests {
-    pub(crate) fn new(containers: Box<[(Role, Amounts)]>, pod_level: Amounts, overhead: Amounts) -> Self {
+    pub(crate) fn new(figures: Box<[Figure]>, pod_level: Amounts, overhead: &Amounts) -> Self {
+        let overhead = overhead.clone();
         let allowed = |name: &str| name == CPU || name == "memory" || name.starts_with("hugepages-");
         let pod_level = Amounts(pod_level.0.into_iter().filter(|(name, _)| allowed(name)).collect());
         // One pass for all resources: each of thousands of containers may name its own.
         let mut tallies: BTreeMap<&str, Tally> =
             pod_level.names().chain(overhead.names()).map(|name| (name, Tally::default())).collect();
-        for (role, list) in &containers {
-            list.0.iter().for_each(|(name, asked)| tallies.entry(name).or_default().start(*role, *asked));
+        for figure in &figures {
+            tallies.values_mut().for_each(Tally::start_over);
+            for (role, list) in figure {
+                list.0.iter().for_each(|(name, asked)| tallies.entry(name).or_default().start(*role, *asked));
+            }
         }
         let total = |(name, tally): (&str, Tally)| (intern(name), tally.total(name, &pod_level, &overhead));
-        Self { effective: tallies.into_iter().map(total).collect(), containers, pod_level, overhead }
+        Self { effective: tallies.into_iter().map(total).collect(), figures, pod_level, overhead }
     }
 
     /// Each resource that the pod mentions, sorted, with its effective request.
     pub fn iter(&self) -> impl Iterator<Item = (&str, i64)> {
         self.effective.iter().map(|(name, amount)| (&**name, *amount))
+    }
+
+    /// The resources with a domain in their names of which the pod requests any, sorted.
+    pub fn extended(&self) -> impl Iterator<Item = &str> {
+        self.iter().filter(|(name, amount)| *amount > 0 && name.contains('/')).map(|(name, _)| name)
     }
 
     /// The effective request for one resource.
@@ -124,8 +146,11 @@ impl Requests {
     pub fn or(&self, resource: &str, fallback: i64) -> i64 {
         let fallback = i128::from(fallback.max(0)) * if resource == CPU { 1 } else { 1000 };
         let mut tally = Tally::default();
-        for (role, requests) in &self.containers {
-            tally.start(*role, requests.millis(resource).unwrap_or(fallback));
+        for figure in &self.figures {
+            tally.start_over();
+            for (role, requests) in figure {
+                tally.start(*role, requests.millis(resource).unwrap_or(fallback));
+            }
         }
         tally.total(resource, &self.pod_level, &self.overhead)
     }
@@ -161,7 +186,7 @@ mod tests {
     fn an_init_container_runs_beside_the_sidecars_before_it() {
         let cpu = |role, amount: &str| (role, amounts(json!({"cpu": amount})));
         let containers = [cpu(Role::Sidecar, "1"), cpu(Role::Init, "4"), cpu(Role::Sidecar, "2"), cpu(Role::Main, "1")];
-        let requests = Requests::new(containers.into(), Amounts::default(), amounts(json!({"cpu": "100m"})));
+        let requests = Requests::new([containers.into()].into(), Amounts::default(), &amounts(json!({"cpu": "100m"})));
         assert_eq!(requests.get("cpu"), 5100); // max(1 + 4, 1 + 2 + 1) + 0.1
         assert_eq!(requests.or("memory", 10), 30); // two sidecars and the main container
     }
@@ -169,6 +194,9 @@ mod tests {
     #[test]
     fn fractions_of_a_byte_are_summed_before_rounding() {
         let half = (Role::Main, amounts(json!({"memory": "1500m"})));
-        assert_eq!(Requests::new([half.clone(), half].into(), Amounts::default(), Amounts::default()).get("memory"), 3);
+        assert_eq!(
+            Requests::new([[half.clone(), half].into()].into(), Amounts::default(), &Amounts::default()).get("memory"),
+            3
+        );
     }
 }

@@ -27,26 +27,38 @@ pub fn shrink(kind: &str, object: &mut Json) {
         kind::SECRET => keep_members(object, &["apiVersion", "kind", "metadata"]),
         _ => {}
     }
-    scrub(object);
+    scrub(object, matches!(kind, kind::RESOURCE_CLAIM | kind::DEVICE_CLASS));
 }
 
 /// Drops nulls, environment values and manifest copies at any depth, since pod templates stand in all sorts of kinds.
-fn scrub(value: &mut Json) {
-    value.elements_mut().iter_mut().for_each(scrub);
+///
+/// With `has_driver_config`, what stands under `opaque` is left whole: it is copied into allocations, for a driver to read.
+fn scrub(value: &mut Json, has_driver_config: bool) {
+    value.elements_mut().iter_mut().for_each(|element| scrub(element, has_driver_config));
     value.retain(|key, member| {
         if key == "env" {
             remove_from_elements(member, "value");
         }
-        if matches!(member, Json::Array(_) | Json::Object(_)) {
-            scrub(member);
+        if matches!(member, Json::Array(_) | Json::Object(_)) && !(has_driver_config && key == "opaque") {
+            scrub(member, has_driver_config);
         }
         !member.is_null() && !MANIFEST_COPIES.contains(&key)
     });
 }
 
 fn shrink_pod_status(pod: &mut Json) {
-    const KEPT: [&str; 6] =
-        ["phase", "startTime", "nominatedNodeName", "conditions", "containerStatuses", "initContainerStatuses"];
+    const KEPT: [&str; 10] = [
+        "allocatedResources",
+        "conditions",
+        "containerStatuses",
+        "extendedResourceClaimStatus",
+        "initContainerStatuses",
+        "nominatedNodeName",
+        "phase",
+        "resourceClaimStatuses",
+        "resources",
+        "startTime",
+    ];
     let Some(mut status) = pod.remove("status") else { return };
     keep_members(&mut status, &KEPT);
     keep_elements(&mut status, "conditions", &["type", "status", "reason"], |condition| {

@@ -31,6 +31,12 @@ pub enum Tag<'a> {
     Annotation(&'a str),
     Requests(&'a str),
     Claim(&'a str, &'a str),
+    /// The driver and name of a slice's pool, or of one in which a claim holds a device.
+    Pool(&'a str, &'a str),
+    /// The driver, pool and name of a device that a claim holds.
+    Device(&'a str, &'a str, &'a str),
+    /// The node that a slice names, or that it names none.
+    SliceOn(Option<&'a str>),
     /// The pod has an affinity term that selects only pods with this label, or without one, a term that may select any.
     Term(AffinityKind, Option<(&'a str, &'a str)>),
 }
@@ -185,10 +191,20 @@ fn has_same_tags(old: &Object, new: &Object) -> bool {
         && old.pod().requests == new.pod().requests
         && old.pod().claims == new.pod().claims
         && old.pod().affinity_terms == new.pod().affinity_terms
+        && old.resource_claim().allocation == new.resource_claim().allocation
+        && old.pool().is_none()
 }
 
-/// Residents are tagged with all that a query or an affinity term can ask for.
+/// Residents are tagged with all that a query or an affinity term can ask for, and slices and claims with their pools.
 fn tags<'a>(object: &'a Object, mut each: impl FnMut(Tag<'a>)) {
+    if let Some(pool) = object.pool() {
+        each(Tag::Pool(&pool.driver, &pool.name));
+        each(Tag::SliceOn(object.node_name()));
+    }
+    for device in object.resource_claim().devices() {
+        each(Tag::Pool(&device.driver, &device.pool));
+        each(Tag::Device(&device.driver, &device.pool, &device.device));
+    }
     if object.resident_of().is_none() {
         return;
     }

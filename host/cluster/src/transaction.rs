@@ -56,15 +56,13 @@ impl<'a> Transaction<'a> {
     pub fn place(&mut self, pod: &Object, node: &str, effects: &[Effect]) -> Result<(), FieldError> {
         let mut placed = pod.on_node(Some(node));
         for effect in effects {
-            match effect.target(pod.key()) {
-                (kind::POD, _) => placed = effect.applied_to(&placed, node, self)?,
-                (kind, key) => {
-                    let Some(target) = self.get(kind, &key) else { continue };
-                    let changed = effect.applied_to(target, node, self)?;
-                    if changed != **target {
-                        self.apply(changed);
-                    }
-                }
+            if let Some(changed) = effect.applied_to_pod(&placed)? {
+                placed = changed;
+            }
+            let changed = effect.applied_to_target(pod, node, self)?;
+            if let Some(changed) = changed.filter(|new| self.get(new.kind(), new.key()).is_none_or(|old| **old != *new))
+            {
+                self.apply(changed);
             }
         }
         self.apply(placed);

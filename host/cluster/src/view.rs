@@ -5,10 +5,12 @@
 #![allow(missing_docs, reason = "wit/policy.wit documents each read")]
 
 mod derivation;
+mod devices;
 pub mod nodes;
 pub mod objects;
 pub mod partition;
 pub mod paused;
+pub mod published;
 pub mod residents;
 pub mod selection;
 #[cfg(test)]
@@ -18,13 +20,16 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use self::paused::Continuity;
+use self::published::Published;
 use crate::column_cache::Reader;
 use crate::field::Field;
 use crate::field_columns::{FieldColumn, Interned};
 use crate::fuel::{Fuel, ReadError};
 use crate::reads::ObjectRead;
 use crate::table::{Slot, TableId};
-use crate::{Access, Cluster, Key, Object, PodFilter, PodRead, Query, Reads, Requirement, Row, Selector, kind};
+use crate::{
+    Access, Cluster, Key, Object, PodFilter, PodRead, Query, Reads, Release, Requirement, Row, Selector, kind,
+};
 
 /// No name, label or resource in Kubernetes is nearly this long, and reads are kept, so their keys must be bounded.
 const MAX_KEY_BYTES: usize = 1024;
@@ -40,6 +45,14 @@ pub struct Scene<'a> {
     pub capacity: Option<&'a [u32]>,
     /// Seconds since 1970.
     pub now: i64,
+    pub published: Published<'a>,
+}
+
+impl<'a> Scene<'a> {
+    /// Outside scoring, and with nothing published.
+    pub fn new(cluster: &'a Cluster, pod: &'a Object, batch: &'a Arc<[Row]>, now: i64) -> Self {
+        Self { cluster, pod, batch, capacity: None, now, published: Published::Given(&[]) }
+    }
 }
 
 type Result<T> = std::result::Result<T, ReadError>;
@@ -106,6 +119,11 @@ impl<'a> View<'a> {
             period.end = period.end.min(moment);
         }
         reached
+    }
+
+    pub fn release(&mut self) -> Release {
+        self.reads.saw_release = true;
+        self.scene.cluster.release()
     }
 
     /// The pod, of which the caller must pass on nothing but the answer to `read`.

@@ -67,10 +67,13 @@ pub(crate) struct Plugins {
     pub pre_bind: PluginSet,
     pub bind: PluginSet,
     pub post_bind: PluginSet,
+    pub placement_generate: PluginSet,
+    pub placement_score: PluginSet,
+    pub pod_group_post_filter: PluginSet,
 }
 
 impl Plugins {
-    pub fn points(&self) -> [(&'static str, &PluginSet); 13] {
+    pub fn points(&self) -> [(&'static str, &PluginSet); 16] {
         [
             ("multiPoint", &self.multi_point),
             ("preEnqueue", &self.pre_enqueue),
@@ -85,6 +88,9 @@ impl Plugins {
             ("preBind", &self.pre_bind),
             ("bind", &self.bind),
             ("postBind", &self.post_bind),
+            ("placementGenerate", &self.placement_generate),
+            ("placementScore", &self.placement_score),
+            ("podGroupPostFilter", &self.pod_group_post_filter),
         ]
     }
 }

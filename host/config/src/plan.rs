@@ -13,6 +13,7 @@ use crate::points::{self, Step};
 
 const API_VERSION: &str = "kubescheduler.config.k8s.io/v1";
 const KIND: &str = "KubeSchedulerConfiguration";
+const DEVICES: &str = "DynamicResources";
 
 /// A checked KubeSchedulerConfiguration.
 #[derive(Clone, Debug)]
@@ -71,6 +72,15 @@ impl Config {
         let mut extenders = document.value["extenders"].as_array().into_iter().flatten();
         let required_extender = extenders.position(|extender| extender["ignorable"] != true);
         Ok(Self { profiles, warnings, required_extender, origin })
+    }
+
+    /// For an extender, whose kube-scheduler allocates devices itself.
+    pub fn leave_devices_to_kube_scheduler(&mut self) {
+        for plan in &mut self.profiles {
+            plan.filter.retain(|name| name != DEVICES);
+            plan.score.retain(|(name, _)| name != DEVICES);
+            plan.reserve.retain(|name| name != DEVICES);
+        }
     }
 
     /// Refuses a file with which pods must not be bound unless an extender has been asked.
@@ -151,7 +161,7 @@ fn plan(profile: &Profile, name: &str, warnings: &mut Vec<Problem>) -> Result<Pr
     let candidates = candidates(args.remove("DefaultPreemption").unwrap_or_default())
         .map_err(|problem| problem.within("pluginConfig[DefaultPreemption].args"))?;
 
-    let plan = ProfilePlan {
+    let mut plan = ProfilePlan {
         name: name.to_owned(),
         filter: at(&plugins.filter, Step::Filter).map(|plugin| plugin.name.clone()).collect(),
         score: at(&plugins.score, Step::Score)
@@ -161,6 +171,10 @@ fn plan(profile: &Profile, name: &str, warnings: &mut Vec<Problem>) -> Result<Pr
         args,
         preemption: runs("DefaultPreemption", &plugins.post_filter, &multi_point).then_some(candidates),
     };
+    if !(plan.filter.iter().any(|name| name == DEVICES) && plan.reserve.iter().any(|name| name == DEVICES)) {
+        // Otherwise it would pass a node on the strength of devices that nothing allocates.
+        plan.args.entry("NodeResourcesFit".to_owned()).or_default().insert("useDeviceClasses".to_owned(), false.into());
+    }
     warn_of_fixed_steps(plugins, &multi_point, &plan, warnings);
     Ok(plan)
 }
@@ -182,14 +196,22 @@ fn check_names(point: &str, set: &PluginSet, warnings: &mut Vec<Problem>) -> Res
     for (index, Plugin { name, weight }) in set.enabled.iter().enumerate() {
         let field = |leaf: &str| format!("plugins.{point}.enabled[{index}].{leaf}");
         let steps = points::steps(name).ok_or_else(|| unknown_plugin(field("name"), name))?;
+        let is_for_groups = matches!(point, "placementGenerate" | "placementScore" | "podGroupPostFilter");
+        let is_gated = points::GATED.contains(&name.as_str());
+        if is_for_groups || is_gated {
+            let text =
+                "not honoured; wasched does not have this part of kube-scheduler, and a pod of a group stays pending";
+            warnings.push(Problem::invalid(field("name"), &**name, text));
+        }
         let has_step = match point {
+            _ if is_for_groups || is_gated => true,
             "multiPoint" => true,
             "preEnqueue" => matches!(name.as_str(), "SchedulingGates" | "DefaultPreemption" | "DynamicResources"),
             "queueSort" => name == "PrioritySort",
-            "preFilter" | "filter" => steps.contains(&Step::Filter) || name == "DynamicResources",
+            "preFilter" | "filter" => steps.contains(&Step::Filter),
             "postFilter" => matches!(name.as_str(), "DefaultPreemption" | "DynamicResources"),
             "preScore" | "score" => steps.contains(&Step::Score),
-            "reserve" | "preBind" => steps.contains(&Step::Reserve) || name == "DynamicResources",
+            "reserve" | "preBind" => steps.contains(&Step::Reserve),
             "bind" => name == "DefaultBinder",
             _ => false,
         };
@@ -221,10 +243,6 @@ fn warn_of_fixed_steps(plugins: &Plugins, multi_point: &[Plugin], plan: &Profile
         if !runs(name, point, multi_point) {
             warnings.push(Problem::at("plugins", format!("disabling {name} is not honoured; {fact}")));
         }
-    }
-    if plugins.points().iter().any(|(_, set)| set.disabled.iter().any(|plugin| plugin.name == "DynamicResources")) {
-        let text = "disabling DynamicResources is not honoured; a pod with resource claims always stays pending";
-        warnings.push(Problem::at("plugins", text));
     }
     let scorers: Vec<String> = plan.score.iter().map(|(name, _)| name.clone()).collect();
     for (point, set, step, running) in [

@@ -17,9 +17,9 @@ pub(crate) enum Step {
 
 use Step::{Filter, Reserve, Score};
 
-/// kube-scheduler 1.34's default profile. Each plugin has its weight, and the steps for which a configuration may enable
+/// kube-scheduler 1.37's default profile. Each plugin has its weight, and the steps for which a configuration may enable
 /// it. Those without steps name work that the host does itself.
-const UPSTREAM: [(&str, i32, &[Step]); 19] = [
+const UPSTREAM: [(&str, i32, &[Step]); 20] = [
     ("SchedulingGates", 0, &[]),
     ("PrioritySort", 0, &[]),
     ("NodeUnschedulable", 0, &[Filter]),
@@ -34,12 +34,17 @@ const UPSTREAM: [(&str, i32, &[Step]); 19] = [
     ("VolumeZone", 0, &[Filter]),
     ("PodTopologySpread", 2, &[Filter, Score]),
     ("InterPodAffinity", 2, &[Filter, Score]),
-    ("DynamicResources", 0, &[]),
+    ("DynamicResources", 2, &[Filter, Score, Reserve]),
     ("DefaultPreemption", 0, &[]),
     ("NodeResourcesBalancedAllocation", 1, &[Score]),
     ("ImageLocality", 1, &[Score]),
     ("DefaultBinder", 0, &[]),
+    ("NodeDeclaredFeatures", 0, &[Filter]),
 ];
+
+/// Plugins that kube-scheduler 1.37 has behind gates that are off. A configuration may name them, and none runs.
+pub(crate) const GATED: [&str; 4] =
+    ["GangScheduling", "TopologyPlacementGenerator", "PodGroupPodsCount", "DeferredPodScheduling"];
 
 /// The default profile, laid out as [`UPSTREAM`] is: that, and then the other built-in plugins that run by default.
 static DEFAULTS: LazyLock<Vec<(&str, i32, Vec<Step>)>> = LazyLock::new(|| {
@@ -59,7 +64,8 @@ pub(crate) fn names() -> impl Iterator<Item = &'static str> {
 
 /// `None` for an unknown plugin.
 pub(crate) fn steps(name: &str) -> Option<&'static [Step]> {
-    DEFAULTS.iter().find(|(known, ..)| *known == name).map(|(.., steps)| steps.as_slice())
+    let steps = DEFAULTS.iter().find(|(known, ..)| *known == name).map(|(.., steps)| steps.as_slice());
+    steps.or(GATED.contains(&name).then_some(&[]))
 }
 
 /// The defaults that `custom` does not disable, then its other plugins. A default that it enables again keeps its

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
-use wasched_cluster::{Key, Object};
+use wasched_cluster::{Allocation, ClaimEffect, Key, Object};
 use wasched_engine::{Decision, Spared};
 
 use crate::event::Unscheduled;
@@ -52,6 +52,12 @@ pub enum Request {
     WriteVolumes(Key, Vec<VolumeWrite>),
     /// Takes back each of those writes that was made, unless it has led to a bound volume.
     UndoVolumes(Key, Vec<VolumeWrite>),
+    /// Reserves a pod's ResourceClaims for it, in order, up to the first that fails.
+    ReserveClaims(Arc<Object>, Vec<ClaimWrite>),
+    /// Takes a pod out of each of these claims, unless it has been bound.
+    ReleaseClaims(Arc<Object>, Vec<ClaimRelease>),
+    /// As `ReleaseClaims`, for a pod that is not placed, and whose claim has an allocation that is in its way.
+    Deallocate(Arc<Object>, ClaimRelease),
     /// Creates an Event object.
     Event(PodEvent),
 }
@@ -87,6 +93,28 @@ pub struct VolumeWrite {
     pub needs_fence: bool,
 }
 
+/// The reservation of one ResourceClaim.
+#[derive(Clone, Debug)]
+pub struct ClaimWrite {
+    /// The claim as the watch last showed it, with its `resourceVersion`. `None` if it is to be created.
+    pub seen: Option<(Arc<Object>, Arc<str>)>,
+    /// It fails if the claim has other devices than these, or if it has none and the effect does not allocate.
+    pub effect: ClaimEffect,
+}
+
+/// The end of a pod's use of one ResourceClaim.
+#[derive(Clone, Debug)]
+pub struct ClaimRelease {
+    /// The claim, in any version.
+    pub claim: Arc<Object>,
+    /// If the claim has these devices and no other consumer, its allocation is cleared.
+    pub deallocates: Option<Allocation>,
+    /// It was created for the pod's extended resources, and is deleted.
+    pub deletes: bool,
+    /// A write to it had no clear answer, and may land for as long as the claim keeps its version.
+    pub needs_fence: bool,
+}
+
 /// What an Event object says.
 #[allow(missing_docs, reason = "the fields are what kube-scheduler's events of these reasons name")]
 #[derive(Clone, Debug)]
@@ -94,15 +122,15 @@ pub enum PodEvent {
     Scheduled { pod: Arc<Object>, node: String },
     FailedScheduling { pod: Arc<Object>, message: String },
     Preempted { victim: Arc<Object>, preemptor: Arc<Object>, node: String },
+    Warning { pod: Arc<Object>, reason: &'static str, message: String },
 }
 
 impl PodEvent {
     /// The pod that it is about.
     pub fn pod(&self) -> &Arc<Object> {
         match self {
-            Self::Scheduled { pod, .. } | Self::FailedScheduling { pod, .. } | Self::Preempted { victim: pod, .. } => {
-                pod
-            }
+            Self::Scheduled { pod, .. } | Self::FailedScheduling { pod, .. } | Self::Warning { pod, .. } => pod,
+            Self::Preempted { victim, .. } => victim,
         }
     }
 }
@@ -158,6 +186,8 @@ pub enum Report {
         /// The pod that it made room for.
         preemptor: Arc<Object>,
     },
+    /// The watch has shown a device in two ResourceClaims.
+    DoubleAllocation,
     /// An Event object was not created.
     EventDropped,
 }

@@ -1,4 +1,4 @@
-//! Takes events, and decides what is done next: an attempt, a look at parked pods, or a look at pods' volumes.
+//! Takes events, and decides what is done next: an attempt, a look at parked pods, or a look at placed pods' claims.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -6,13 +6,14 @@ use std::time::Duration;
 use wasched_cluster::{Cluster, Key, Object, Written, kind};
 use wasched_engine::{Nomination, Outcome, Pending, PendingKind, Policy, Scheduler, Wait, WorkerTime};
 
-use crate::action::{Action, AttemptResult, Report, Request};
+use crate::action::{Action, AttemptResult, PodEvent, Report, Request};
 use crate::census::Census;
+use crate::claim_checks::report_double_allocation;
 use crate::event::{Answer, Event, WatchEvent};
 use crate::lifecycle::Lifecycle;
 use crate::parked::GroupState;
 use crate::pod::PodState;
-use crate::provisioning::{self, VolumeChecks};
+use crate::provisioning::{self, ClaimChecks};
 use crate::queue::{GroupId, Line, Stage, Turn};
 use crate::read_pace::{ReadPace, next_shared_read};
 use crate::settings::Settings;
@@ -49,7 +50,7 @@ pub struct Driver<'a> {
     /// How many sets of policies it has been given.
     policy_sets: u64,
     is_reading_policies: bool,
-    volume_checks: VolumeChecks,
+    claim_checks: ClaimChecks,
     worker_waits: WorkerWaits,
     has_just_served_worker: bool,
 }
@@ -75,7 +76,7 @@ impl<'a> Driver<'a> {
             is_synced: false,
             policy_sets: 0,
             is_reading_policies: false,
-            volume_checks: VolumeChecks::default(),
+            claim_checks: ClaimChecks::default(),
             worker_waits: WorkerWaits::default(),
             has_just_served_worker: false,
         }
@@ -154,6 +155,11 @@ impl<'a> Driver<'a> {
             }
             Event::Watch(event) => self.observe(event),
             Event::Synced(is_synced) => self.is_synced = is_synced,
+            Event::DeviceWatches(state) => {
+                self.pods.device_problem =
+                    state.err().map(|why| format!("wasched cannot follow the cluster's devices: {why}"));
+                self.claim_checks.note_change();
+            }
             Event::Policies(set) => {
                 self.pods.hurry_all_in(&set.differing_scopes(self.scheduler.policies()));
                 self.scheduler.set_policies(set);
@@ -207,12 +213,13 @@ impl<'a> Driver<'a> {
     }
 
     fn serve_pods(&mut self) -> Step {
+        self.pods.wake_claim_users(self.settings.is_paced);
         let now = self.pods.now;
         let next_send = self.pods.outbox.next_send(now);
         if !self.may_schedule() {
             return Step::Idle(next_send);
         }
-        if let Some(work) = self.check_volumes() {
+        if let Some(work) = self.check_claims() {
             return Step::Worked(work);
         }
         if let Some(until) = self.pods.outbox.congested_until(now).filter(|_| self.settings.is_paced) {
@@ -233,7 +240,7 @@ impl<'a> Driver<'a> {
         }
         let Some((turn, line)) = self.pods.queue.pop(now, &self.shares) else {
             let releases = [self.pods.queue.next_release(&self.shares), self.worker_waits.next_due(&self.shares)];
-            let moments = [next_send, next_read, self.next_round(), self.volume_checks.next_due(&self.pods)];
+            let moments = [next_send, next_read, self.next_round(), self.claim_checks.next_due(&self.pods)];
             return Step::Idle(moments.into_iter().chain(releases).flatten().min());
         };
         let mut work = Work { is_fruitless_retry: line == Line::Retries, ..Work::default() };
@@ -245,19 +252,20 @@ impl<'a> Driver<'a> {
     }
 
     /// Either outcome ends the step, so that every cycle sees the cluster as it stood before its step.
-    fn check_volumes(&mut self) -> Option<Work> {
-        let (key, outcome) = self.volume_checks.next_ended(&self.pods, &self.settings, &self.shares)?;
+    fn check_claims(&mut self) -> Option<Work> {
+        let (key, outcome) = self.claim_checks.next_ended(&self.pods, &self.settings, &self.shares)?;
         Some(match outcome {
-            Ok(()) => self.bind_after_volumes(&key, None),
-            Err(why) => {
-                placing::give_up_provisioning(&mut self.pods, &key, &why);
+            Ok(()) => self.bind_after_wait(&key, None),
+            Err(setback) => {
+                setback.claim.iter().for_each(|claim| self.pods.claims.give_up_allocation(&key, claim));
+                placing::give_up_provisioning(&mut self.pods, &key, &setback.why);
                 Work::default()
             }
         })
     }
 
-    fn bind_after_volumes(&mut self, key: &Key, earlier: Option<&WorkerWait>) -> Work {
-        let work = provisioning::bind_after_volumes(&mut self.pods, key, self.scheduler, self.unix_second);
+    fn bind_after_wait(&mut self, key: &Key, earlier: Option<&WorkerWait>) -> Work {
+        let work = provisioning::bind_after_wait(&mut self.pods, key, self.scheduler, self.unix_second);
         if work.awaits_worker {
             self.worker_waits.begin(key, Cycle::BeforeBinding, earlier, &mut self.shares);
         }
@@ -275,15 +283,15 @@ impl<'a> Driver<'a> {
                 self.attempt(&wait.pod, line, Some(wait), &mut work);
             }
             Cycle::BeforeBinding
-                if provisioning::are_volumes_ready(&self.pods, &wait.pod, &self.settings) == Ok(true) =>
+                if provisioning::are_claims_ready(&self.pods, &wait.pod, &self.settings) == Ok(true) =>
             {
-                work = self.bind_after_volumes(&wait.pod, Some(wait));
+                work = self.bind_after_wait(&wait.pod, Some(wait));
             }
             Cycle::Attempt | Cycle::BeforeBinding => {}
         }
         self.scheduler.forget_answers(&wait.pod.namespace);
-        // The namespace's pods that wait for volumes were passed over while it was held.
-        self.volume_checks.note_change();
+        // The namespace's pods that wait for their claims were passed over while it was held.
+        self.claim_checks.note_change();
         work
     }
 
@@ -293,12 +301,25 @@ impl<'a> Driver<'a> {
                 let is_ours = self.is_ours(&observed.object);
                 let key = observed.object.key().clone();
                 observing::observe_pod(&mut self.pods, observed, is_ours);
+                if self.pods.provisioning().contains(&key) {
+                    self.claim_checks.note_change();
+                }
                 if is_ours {
                     self.put_off_if_held_back(key);
                 }
             }
             WatchEvent::Deleted(kind, pod) if *kind == *kind::POD => {
                 observing::observe_pod_deleted(&mut self.pods, &pod)
+            }
+            WatchEvent::Applied(observed) if observed.object.kind() == kind::RESOURCE_CLAIM => {
+                let key = observed.object.key().clone();
+                if self.pods.claims.observe(&key, Some((observed.object, observed.version)), self.pods.cluster) {
+                    report_double_allocation(&mut self.pods, &key, self.is_leading);
+                }
+                self.claim_checks.note_change();
+            }
+            WatchEvent::Deleted(kind, claim) if *kind == *kind::RESOURCE_CLAIM => {
+                self.pods.claims.observe(&claim, None, self.pods.cluster);
             }
             other if self.pods.volumes.observe(&other) => other.apply_to(self.pods.cluster),
             _ => {}
@@ -328,15 +349,30 @@ impl<'a> Driver<'a> {
             (Request::Bind { pod, version, .. }, Answer::Written(Err(error))) => {
                 placing::binding_failed(pods, pod.key(), version, error)
             }
-            (Request::Status(write), Answer::Status(result)) => pods.end_status_write(write, result),
+            (Request::Status(write), Answer::Status(result)) => {
+                pods.end_status_write(write, result);
+                if pods.provisioning().contains(&write.pod) {
+                    self.claim_checks.note_change();
+                }
+            }
             (Request::Evict { preemptor, node, .. }, Answer::Evicted(evictions)) => {
                 preempting::end_evictions(pods, preemptor, node, evictions)
             }
             (Request::WriteVolumes(pod, _), Answer::Written(result)) => {
                 placing::end_volume_writes(pods, pod, result);
-                self.volume_checks.note_change();
+                self.claim_checks.note_change();
             }
             (Request::UndoVolumes(pod, _), Answer::Undone(results)) => placing::end_undoing(pods, pod, results),
+            (Request::ReserveClaims(pod, _), Answer::Claims(versions)) => {
+                placing::end_claim_writes(pods, pod.key(), versions);
+                self.claim_checks.note_change();
+            }
+            (Request::ReleaseClaims(pod, _), Answer::Claims(versions)) => {
+                placing::end_release(pods, pod.key(), versions)
+            }
+            (Request::Deallocate(pod, _), Answer::Claims(versions)) => {
+                placing::end_deallocation(pods, pod.key(), &versions)
+            }
             (Request::Event(_), Answer::Written(Err(error))) => pods.outbox.drop_event(&error, pods.now),
             // A binding counts only once the watch shows it.
             _ => {}
@@ -410,8 +446,7 @@ impl<'a> Driver<'a> {
         self.pods.set_state(key, PodState::Queued);
         let object = self.pods.cluster.get(kind::POD, key).cloned();
         let Some((pod, object)) = self.pods.by_key.get_mut(key).zip(object) else { return Attempted::Other };
-        let is_new_attempt = earlier.is_none() && object.pod().scheduling_gates.is_empty();
-        pod.attempts = pod.attempts.saturating_add(is_new_attempt.into());
+        pod.attempts = pod.attempts.saturating_add(earlier.is_none().into());
         pod.attempted = now;
         pod.settling_pause = Duration::ZERO;
         work.namespace = key.namespace.clone();
@@ -419,6 +454,20 @@ impl<'a> Driver<'a> {
             let pending =
                 Pending::new(PendingKind::Unsupported, format!("wasched cannot read this pod: {problem}"), Wait::Edit);
             return self.leave_pending(object, pending, work);
+        }
+        if let Some(fields) =
+            pod.observed.unknown_fields.as_ref().filter(|_| !std::mem::replace(&mut pod.is_warned, true))
+        {
+            let message = format!("wasched does not know {fields}, and enforces no constraint that is stated there");
+            self.pods
+                .outbox
+                .queue_event(PodEvent::Warning { pod: object.clone(), reason: "UnknownField", message }, now);
+        }
+        let is_gated = !object.pod().scheduling_gates.is_empty();
+        if let Some(problem) =
+            self.pods.device_problem.clone().filter(|_| !is_gated && !object.pod().resource_claims.is_empty())
+        {
+            return self.leave_pending(object, Pending::new(PendingKind::Unsupported, problem, Wait::Backoff), work);
         }
 
         let spared = preempting::spared(&mut self.pods, key);
@@ -452,7 +501,10 @@ impl<'a> Driver<'a> {
             preempting::find_victim(&self.pods, victim).is_some_and(|shown| !shown.is_terminating())
         };
         let awaits_victims = matches!(&pod.state, PodState::AwaitingVictims(victims) if victims.iter().any(is_staying));
-        awaits_victims || pod.status.is_being_written() || self.pods.volumes.is_busy_for(key)
+        awaits_victims
+            || pod.status.is_being_written()
+            || self.pods.volumes.is_busy_for(key)
+            || self.pods.claims.is_busy_for(key)
     }
 
     fn put_off(&mut self, key: &Key, line: Line) {
@@ -464,8 +516,9 @@ impl<'a> Driver<'a> {
 
     fn leave_pending(&mut self, pod: Arc<Object>, pending: Pending, work: &mut Work) -> Attempted {
         let key = pod.key();
-        // The API server has given a gated pod its condition.
+        // A gated pod is not attempted. The API server has given it its condition, or a controller is about to serve it.
         if pending.kind == PendingKind::Gated {
+            self.pods.by_key.entry(key.clone()).and_modify(|pod| pod.attempts = pod.attempts.saturating_sub(1));
             self.pods.park(&pod, &pending);
             return Attempted::Other;
         }
@@ -486,6 +539,9 @@ impl<'a> Driver<'a> {
             }
             Nomination::Clear => self.pods.nominate(key, None),
             Nomination::Keep => {}
+        }
+        if let Some(claim) = &pending.deallocation {
+            placing::deallocate(&mut self.pods, &pod, claim);
         }
         if matches!(pending.wait, Wait::Backoff) {
             self.pods.back_off(key);

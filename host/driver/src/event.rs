@@ -31,6 +31,8 @@ pub enum Event {
     Watch(WatchEvent),
     /// Whether the watches show the present. No pod is attempted while they do not.
     Synced(bool),
+    /// Why the watches of devices and their claims do not show the present, if they do not. Pods that need devices wait.
+    DeviceWatches(Result<(), String>),
     /// These policies are in force from now on. No pod is attempted before the first set.
     Policies(PolicySet),
     /// The share of time that one namespace's policies may use is now this, as in [`Settings`](crate::Settings).
@@ -74,12 +76,14 @@ pub struct Observed {
     pub unscheduled: Option<Arc<Unscheduled>>,
     /// Why the object cannot be read. `object` is then a stand-in with its names, labels and node.
     pub problem: Option<Arc<str>>,
+    /// The fields of a pending pod's spec that wasched does not know, with commas between them.
+    pub unknown_fields: Option<Arc<str>>,
 }
 
 impl Observed {
     /// An object that no API server sent in this form.
     pub fn unversioned(object: Arc<Object>) -> Self {
-        Self { object, version: Arc::default(), unscheduled: None, problem: None }
+        Self { object, version: Arc::default(), unscheduled: None, problem: None, unknown_fields: None }
     }
 }
 
@@ -104,7 +108,12 @@ pub enum Answer {
     /// For the undoing of writes to volumes, one for each. On success, whether the object has a later version than the
     /// write named.
     Undone(Vec<Result<bool, WriteError>>),
+    /// For requests about ResourceClaims, one for each claim that was tried.
+    Claims(Vec<ClaimVersion>),
 }
+
+/// The `resourceVersion` at which a ResourceClaim was found to be as it was asked to be, or `None` if it is gone.
+pub type ClaimVersion = Result<Option<Arc<str>>, WriteError>;
 
 /// What came of one preemption's requests.
 #[derive(Clone, Debug, Default)]

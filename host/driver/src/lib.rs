@@ -12,6 +12,9 @@
 mod action;
 mod annotations;
 mod census;
+mod claim_checks;
+mod claim_users;
+mod claims;
 mod driver;
 mod event;
 mod lane;
@@ -36,10 +39,12 @@ mod time;
 mod volumes;
 mod worker_waits;
 
-pub use action::{Action, AttemptResult, PodEvent, Report, Request, RequestId, StatusWrite, VolumeWrite};
+pub use action::{
+    Action, AttemptResult, ClaimRelease, ClaimWrite, PodEvent, Report, Request, RequestId, StatusWrite, VolumeWrite,
+};
 pub use census::Census;
 pub use driver::{Driver, Step};
-pub use event::{Answer, Event, Evictions, Observed, Unscheduled, WatchEvent, WriteError, WriteFailure};
+pub use event::{Answer, ClaimVersion, Event, Evictions, Observed, Unscheduled, WatchEvent, WriteError, WriteFailure};
 pub use offline::{Settled, place_pending};
 pub use queue::queue_order;
 pub use settings::Settings;

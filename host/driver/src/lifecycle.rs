@@ -10,6 +10,8 @@ use wasched_cluster::{Cluster, Key, Object};
 use wasched_engine::{Pending, Scope};
 
 use crate::action::{AttemptResult, PodEvent, Report, Request, StatusWrite};
+use crate::claim_users::ClaimUsers;
+use crate::claims::Claims;
 use crate::event::{Observed, WriteError, WriteFailure};
 use crate::outbox::{FailedWrite, Outbox, StatusCause};
 use crate::parked::{GroupState, Parked};
@@ -30,6 +32,10 @@ pub struct Lifecycle<'a> {
     pub queue: Queue,
     pub parked: Parked,
     pub volumes: Volumes,
+    pub claims: Claims,
+    pub claim_users: ClaimUsers,
+    /// Why the cluster may not show devices and their claims as they are.
+    pub device_problem: Option<String>,
     pub outbox: Outbox,
     pub by_key: HashMap<Key, Pod>,
     /// The preemptors that are queued as soon as their victims are going.
@@ -48,6 +54,9 @@ impl<'a> Lifecycle<'a> {
             queue: Queue::default(),
             parked: Parked::default(),
             volumes: Volumes::default(),
+            claims: Claims::default(),
+            claim_users: ClaimUsers::default(),
+            device_problem: None,
             outbox: Outbox::default(),
             by_key: HashMap::default(),
             preemptors: Preemptors::default(),
@@ -63,7 +72,7 @@ impl<'a> Lifecycle<'a> {
 
     /// Whether a request of ours may yet take up room.
     pub fn has_unsettled_placements(&self) -> bool {
-        self.binding > 0 || self.volumes.is_busy()
+        self.binding > 0 || self.volumes.is_busy() || self.claims.is_busy()
     }
 
     // Queueing and parking
@@ -73,6 +82,7 @@ impl<'a> Lifecycle<'a> {
         self.arrivals += 1;
         let key = observed.object.key().clone();
         let rank = (queue_order(&observed.object), self.arrivals);
+        self.claim_users.add(&observed.object);
         self.by_key.insert(key.clone(), Pod::new(observed, rank, self.now));
         self.enqueue(&key, Line::Main, Stage::Due);
     }
@@ -149,6 +159,19 @@ impl<'a> Lifecycle<'a> {
                 self.enqueue(key, Line::Retries, Stage::Delayed(soon))
             }
             _ => {}
+        }
+    }
+
+    /// Brings back the parked pods whose ResourceClaims have changed. Unless it `is_paced`, they have no backoff.
+    pub fn wake_claim_users(&mut self, is_paced: bool) {
+        for claim in self.claims.take_changed() {
+            for key in self.claim_users.of(&claim) {
+                match self.by_key.get(&key).filter(|pod| matches!(pod.state, PodState::Parked(_))) {
+                    Some(pod) if pod.attempts == 0 || !is_paced => self.enqueue(&key, Line::Main, Stage::Due),
+                    Some(_) => self.hurry(&key),
+                    None => {}
+                }
+            }
         }
     }
 
@@ -250,6 +273,9 @@ impl<'a> Lifecycle<'a> {
                 FailedWrite::Undoing(key) => {
                     self.volumes.undo_again(&key).into_iter().for_each(|undoing| self.queue_undoing(&key, undoing))
                 }
+                FailedWrite::Release(key) => {
+                    self.claims.release_again(&key).into_iter().for_each(|release| self.queue_undoing(&key, release))
+                }
             }
         }
         while let Some(turn) = self.outbox.next_status_turn(self.now) {
@@ -262,8 +288,8 @@ impl<'a> Lifecycle<'a> {
                         self.now,
                     );
                 }
-                let is_placed = pod.is_placed();
-                request = pod.status.begin_write(&pod.observed, is_placed).map(Request::Status);
+                let is_binding = pod.is_binding();
+                request = pod.status.begin_write(&pod.observed, is_binding).map(Request::Status);
             }
             self.outbox.end_status_turn(turn, request, self.now);
         }

@@ -40,7 +40,11 @@ fn observe_pending_again(pods: &mut Lifecycle, observed: Observed) {
     let Some(pod) = pods.by_key.get_mut(&key) else { return };
     pod.status.observe(&observed);
     let old = std::mem::replace(&mut pod.observed, observed);
+    pods.claim_users.remove(&old.object);
+    pods.claim_users.add(&pod.observed.object);
     let was_gated = !old.object.pod().scheduling_gates.is_empty();
+    let has_new_claims =
+        pod.attempts == 0 && old.object.pod().resource_claims != pod.observed.object.pod().resource_claims;
     if was_gated {
         pod.since = pods.now;
     }
@@ -50,7 +54,7 @@ fn observe_pending_again(pods: &mut Lifecycle, observed: Observed) {
         PodState::Provisioning(_) => {}
         PodState::Queued | PodState::Parked(_) | PodState::AwaitingVictims(_) => {
             let is_edited = pods.cluster.apply(pod.unplaced()) || old.problem != pod.observed.problem;
-            if was_gated {
+            if was_gated || has_new_claims {
                 // It is as good as new, and a read of the policies that has begun already does not serve it.
                 pods.enqueue(&key, Line::Main, Stage::Due);
             } else if is_edited {
@@ -66,6 +70,11 @@ fn forget(pods: &mut Lifecycle, key: &Key, node: Option<&str>) {
     pods.withdraw_request(key);
     let state = pods.set_state(key, PodState::Queued);
     let Some(pod) = pods.by_key.remove(key) else { return };
+    pods.claim_users.remove(&pod.observed.object);
+    match node {
+        Some(_) => pods.claims.keep(key, pods.cluster),
+        None => placing::abandon_claims(pods, key),
+    }
     match state {
         Some(PodState::Provisioning(_)) if node.is_some() => pods.volumes.keep(key),
         Some(PodState::Provisioning(_)) => placing::abandon_volumes(pods, key),
@@ -95,5 +104,6 @@ pub fn forget_own_work(pods: &mut Lifecycle) {
         pods.enter(pod.observed);
     }
     pods.volumes.revert_all(pods.cluster);
+    pods.claims.lift_all(pods.cluster);
     pods.outbox.abandon_requests();
 }

@@ -1,15 +1,16 @@
 //! Runs the driver against a snapshot, until nothing more moves.
 //!
-//! It stands in for a cluster in which no time passes: writes succeed at once, victims leave at once, and volumes are
-//! promised and never made, so that their pods keep their nodes.
+//! It stands in for a cluster in which no time passes: writes succeed at once, victims leave and free their devices at
+//! once, and volumes and binding conditions are promised and never come, so that their pods keep their nodes.
 
 use std::sync::Arc;
 
 use foldhash::HashMap;
-use wasched_cluster::{Cluster, Key, Object, Tick, kind};
+use serde_json::Value;
+use wasched_cluster::{Cluster, Key, Object, PodClaim, Tick, kind};
 use wasched_engine::{Decision, Nomination, Outcome, Pending, PendingKind, Scheduler, Wait};
 
-use crate::action::{Action, Report, Request};
+use crate::action::{Action, ClaimRelease, Report, Request};
 use crate::driver::{Driver, Step};
 use crate::event::{Answer, Event, Evictions, Observed, WatchEvent};
 use crate::queue::queue_order;
@@ -83,9 +84,9 @@ fn run_driver(
             has_moved = true;
             match action {
                 Action::ReadPolicies(_) => driver.handle(Event::PoliciesRead),
-                Action::Send(id, request) => {
-                    answer(&request).into_iter().for_each(|answer| driver.handle(Event::Answered(id, answer)))
-                }
+                Action::Send(id, request) => answer(&mut driver, &request)
+                    .into_iter()
+                    .for_each(|answer| driver.handle(Event::Answered(id, answer))),
                 Action::Report(Report::Decided { pod, decision, .. }) => {
                     let earlier = progress.remove(pod.key());
                     if earlier.is_none() {
@@ -103,7 +104,7 @@ fn run_driver(
     progress
 }
 
-fn answer(request: &Request) -> Option<Answer> {
+fn answer(driver: &mut Driver, request: &Request) -> Option<Answer> {
     match request {
         Request::Bind { .. } | Request::Event(_) => Some(Answer::Written(Ok(()))),
         Request::Status(_) => Some(Answer::Status(Ok(false))),
@@ -111,6 +112,43 @@ fn answer(request: &Request) -> Option<Answer> {
             Some(Answer::Evicted(Evictions { deleted: victims.clone(), ..Evictions::default() }))
         }
         Request::WriteVolumes(..) | Request::UndoVolumes(..) => None,
+        Request::ReserveClaims(_, writes) => {
+            let held =
+                writes.iter().filter_map(|write| driver.cluster().get(kind::RESOURCE_CLAIM, &write.effect.claim));
+            for claim in Vec::from_iter(held.cloned()) {
+                driver.handle(Event::Watch(WatchEvent::Applied(Observed::unversioned(claim))));
+            }
+            Some(Answer::Claims(vec![Ok(None); writes.len()]))
+        }
+        Request::ReleaseClaims(pod, releases) => Some(release_all(driver, pod, releases)),
+        Request::Deallocate(pod, release) => Some(release_all(driver, pod, std::slice::from_ref(release))),
+    }
+}
+
+fn release_all(driver: &mut Driver, pod: &Object, releases: &[ClaimRelease]) -> Answer {
+    for ClaimRelease { claim, deallocates, deletes, .. } in releases {
+        match deletes {
+            true => driver.handle(Event::Watch(WatchEvent::Deleted(kind::RESOURCE_CLAIM.into(), claim.key().clone()))),
+            false => release(driver, pod, claim.key(), deallocates.is_some()),
+        }
+    }
+    Answer::Claims(vec![Ok(None); releases.len()])
+}
+
+/// Takes a pod out of a claim's consumers. With `deallocates`, the last one takes the allocation with it.
+fn release(driver: &mut Driver, pod: &Object, claim: &Key, deallocates: bool) {
+    let Some(claim) = driver.cluster().get(kind::RESOURCE_CLAIM, claim) else { return };
+    let mut status = claim.to_json()["status"].take();
+    let consumers = status["reservedFor"].as_array().into_iter().flatten().zip(&claim.resource_claim().reserved_for);
+    let others = consumers.filter(|(_, consumer)| !consumer.is(pod.name(), pod.uid()));
+    let others: Vec<Value> = others.map(|(json, _)| json.clone()).collect();
+    if others.is_empty() && deallocates {
+        status = Value::Null;
+    } else {
+        status["reservedFor"] = others.into();
+    }
+    if let Ok(released) = claim.with_field(&["status"], status) {
+        driver.handle(Event::Watch(WatchEvent::Applied(Observed::unversioned(Arc::new(released)))));
     }
 }
 
@@ -124,8 +162,9 @@ fn clear_node(driver: &mut Driver, preemptor: &Object, decision: &Decision) -> V
     let residents =
         cluster.row_of(node).into_iter().flat_map(|row| cluster.residents(row)).map(|&slot| cluster.pod(slot));
     let finishing = residents.filter(|pod| pod.is_terminating() && pod.pod().priority < preemptor.pod().priority);
-    for pod in Vec::from_iter(victims.iter().chain(finishing).map(|pod| pod.key().clone())) {
-        driver.handle(Event::Watch(WatchEvent::Deleted(kind::POD.into(), pod)));
+    for pod in Vec::from_iter(victims.iter().chain(finishing).cloned()) {
+        driver.handle(Event::Watch(WatchEvent::Deleted(kind::POD.into(), pod.key().clone())));
+        PodClaim::keys_of(&pod).for_each(|claim| release(driver, &pod, &claim, true));
     }
     victims.clone()
 }

@@ -53,6 +53,7 @@ pub enum StatusCause {
 pub enum FailedWrite {
     Status(Key),
     Undoing(Key),
+    Release(Key),
 }
 
 /// Leave to write one pod's status now. It must be given back, by sending or by declining.

@@ -1,14 +1,14 @@
-//! Makes a placement true: assumes it in the cluster, writes to volumes, binds the pod, and undoes it all on failure.
+//! Makes a placement true: assumes it in the cluster, writes to volumes and claims, binds the pod, and undoes it all on failure.
 
 use std::sync::Arc;
 
-use wasched_cluster::{Key, Object};
+use wasched_cluster::{Effect, Key, Object, PodClaim, kind};
 use wasched_engine::Placement;
 use wasched_sandbox::printable;
 
-use crate::action::{AttemptResult, Report, Request};
+use crate::action::{AttemptResult, ClaimRelease, Report, Request};
 use crate::annotations::annotations_to_bind;
-use crate::event::{Observed, WriteError, WriteFailure};
+use crate::event::{ClaimVersion, Observed, WriteError, WriteFailure};
 use crate::lifecycle::Lifecycle;
 use crate::outbox::FailedWrite;
 use crate::pod::{Assumed, PodState};
@@ -19,6 +19,10 @@ use crate::volumes::{claim_effects, is_to_storage};
 /// Has the cluster show a placement, and begins to make it true.
 pub fn place(pods: &mut Lifecycle, object: Arc<Object>, placement: Placement) {
     let key = object.key().clone();
+    let on_claims = Vec::from_iter(placement.effects.iter().filter_map(Effect::on_resource_claim).cloned());
+    if let Some(problem) = pods.device_problem.clone().filter(|_| !on_claims.is_empty()) {
+        return fail(pods, &key, &problem, pods.now);
+    }
     let mut committed = match placement.commit(pods.cluster, &object) {
         Ok(committed) => committed,
         Err(error) => {
@@ -32,15 +36,35 @@ pub fn place(pods: &mut Lifecycle, object: Arc<Object>, placement: Placement) {
     }
     pods.by_key.get_mut(&key).into_iter().for_each(|pod| pod.status.forget_unwritten());
     let to_storage = committed.split_off(is_to_storage);
-    let has_claim_effects = claim_effects(&placement).next().is_some();
-    let assumed = Box::new(Assumed { placement, judged: object.clone(), committed, started: pods.now, failure: None });
-    if has_claim_effects {
-        let request = pods.volumes.begin(&key, to_storage);
-        pods.outbox.queue_placement(&key, object.pod().priority, request, pods.now);
-        pods.set_state(&key, PodState::Provisioning(assumed));
-    } else {
-        bind(pods, &key, assumed);
+    let to_claims =
+        committed.split_off(|write| write.after.as_ref().is_some_and(|new| new.kind() == kind::RESOURCE_CLAIM));
+    let mut requests = Vec::new();
+    if claim_effects(&placement).next().is_some() {
+        requests.push(pods.volumes.begin(&key, to_storage));
     }
+    if !on_claims.is_empty() {
+        requests.push(pods.claims.begin(&object, on_claims, &to_claims, pods.cluster));
+    }
+    let is_announced = !requests.is_empty() && object.pod().nominated_node.as_deref() != Some(&placement.node);
+    let assumed = Box::new(Assumed {
+        placement,
+        judged: object.clone(),
+        committed,
+        started: pods.now,
+        failure: None,
+        is_announced,
+    });
+    if requests.is_empty() {
+        return bind(pods, &key, assumed);
+    }
+    if let Some(pod) = pods.by_key.get_mut(&key).filter(|_| is_announced) {
+        pod.status.nominate(&pod.observed.object, Some(&assumed.placement.node));
+        pods.queue_status(&key);
+    }
+    for request in requests {
+        pods.outbox.queue_placement(&key, object.pod().priority, request, pods.now);
+    }
+    pods.set_state(&key, PodState::Provisioning(assumed));
 }
 
 pub fn bind(pods: &mut Lifecycle, key: &Key, assumed: Box<Assumed>) {
@@ -99,16 +123,55 @@ pub fn end_undoing(pods: &mut Lifecycle, key: &Key, results: Vec<Result<bool, Wr
     }
 }
 
+pub fn end_claim_writes(pods: &mut Lifecycle, key: &Key, versions: Vec<ClaimVersion>) {
+    match pods.claims.end_writes(key, versions, pods.cluster, pods.now) {
+        Ok(release) => release.into_iter().for_each(|release| pods.queue_undoing(key, release)),
+        Err(error) => give_up_provisioning(pods, key, &error.message),
+    }
+}
+
+pub fn end_release(pods: &mut Lifecycle, key: &Key, versions: Vec<ClaimVersion>) {
+    if pods.claims.end_release(key, versions, pods.cluster, pods.now) {
+        pods.outbox.retry_later(FailedWrite::Release(key.clone()), pods.now);
+    }
+}
+
+/// Has the allocation of one of an unplaced pod's claims cleared. The pod is woken when the watch shows that.
+pub fn deallocate(pods: &mut Lifecycle, pod: &Arc<Object>, claim: &Key) {
+    let Some(own) = PodClaim::all_of(pod, pods.cluster).into_iter().find(|own| own.key == *claim) else { return };
+    let Some(claim) = own.object.cloned() else { return };
+    let deallocates = claim.resource_claim().allocation.clone();
+    let release = ClaimRelease { claim, deallocates, deletes: own.is_for_extended_resources, needs_fence: false };
+    pods.claims.begin_deallocation(pod.key());
+    pods.queue_undoing(pod.key(), Request::Deallocate(pod.clone(), release));
+}
+
+pub fn end_deallocation(pods: &mut Lifecycle, key: &Key, versions: &[ClaimVersion]) {
+    pods.claims.end_deallocation(key);
+    if let Some(Err(error)) = versions.first() {
+        pods.outbox.warn("cannot deallocate a ResourceClaim", error, pods.now);
+        if pods.by_key.get(key).is_some_and(|pod| matches!(pod.state, PodState::Parked(_))) {
+            pods.back_off(key);
+        }
+    }
+}
+
 pub fn give_up_provisioning(pods: &mut Lifecycle, key: &Key, why: &str) {
     if pods.provisioning().contains(key)
         && let Some(assumed) = unplace(pods, key)
     {
         abandon_volumes(pods, key);
-        fail(pods, key, &format!("binding volumes for {} failed: {why}", assumed.placement.node), assumed.started);
+        let has_devices = assumed.placement.effects.iter().any(|effect| effect.on_resource_claim().is_some());
+        let step = match (claim_effects(&assumed.placement).next(), has_devices) {
+            (Some(_), true) => "binding volumes and reserving devices",
+            (None, true) => "reserving devices",
+            (_, false) => "binding volumes",
+        };
+        fail(pods, key, &format!("{step} for {} failed: {why}", assumed.placement.node), assumed.started);
     }
 }
 
-/// Gives a pod's place to a preemptor, if the pod waits for its volumes or its binding has not been sent yet.
+/// Gives a pod's place to a preemptor, if the pod waits for its volumes or devices, or its binding has not been sent yet.
 /// Returns whether it did.
 pub fn displace(pods: &mut Lifecycle, key: &Key) -> bool {
     let why = "its place went to a pod of higher priority";
@@ -129,7 +192,13 @@ pub fn abandon_volumes(pods: &mut Lifecycle, key: &Key) {
     }
 }
 
-/// Takes a pod out of its state, and off its node if it was placed. The caller must give it a turn.
+pub fn abandon_claims(pods: &mut Lifecycle, key: &Key) {
+    if let Some(release) = pods.claims.abandon(key) {
+        pods.queue_undoing(key, release);
+    }
+}
+
+/// Takes a pod out of its state, and off its node and its devices if it was placed. The caller must give it a turn.
 pub fn unplace(pods: &mut Lifecycle, key: &Key) -> Option<Box<Assumed>> {
     let (PodState::Provisioning(mut assumed) | PodState::Binding(mut assumed)) =
         pods.set_state(key, PodState::Queued)?
@@ -138,10 +207,15 @@ pub fn unplace(pods: &mut Lifecycle, key: &Key) -> Option<Box<Assumed>> {
     };
     pods.withdraw_request(key);
     std::mem::take(&mut assumed.committed).revert(pods.cluster);
+    abandon_claims(pods, key);
     let pod = pods.by_key.get_mut(key)?;
     pod.status.forget_unwritten();
+    if assumed.is_announced {
+        pod.status.nominate(&pod.observed.object, None);
+    }
     // The watch may have shown a later version while the pod was placed.
     pods.cluster.apply(pod.unplaced());
+    pods.queue_status(key);
     Some(assumed)
 }
 

@@ -5,7 +5,7 @@
 //!              v                                                   ^
 //! (seen) -> Queued --------------------- a cycle ------------------+--> Parked --(woken, or edited)--> Queued
 //!            ^  ^                           |
-//!            |  +--(volumes fail)-- Provisioning <--(it has effects on volumes)
+//!            |  +--(those fail)---- Provisioning <--(it has effects on volumes or devices)
 //!            |                          |   |
 //!            +--(binding is void)---- Binding --> (the watch shows it bound)
 //! ```
@@ -36,7 +36,7 @@ pub enum PodState {
     Parked(GroupId),
     /// It is nominated, and the watch has yet to show these victims leaving. An attempt now would choose more.
     AwaitingVictims(Vec<Arc<Object>>),
-    /// It takes up room on its node, and waits for its claims to be bound.
+    /// It takes up room on its node, and waits for its volumes to be bound and its devices to be ready.
     Provisioning(Box<Assumed>),
     /// Its binding is sent, on condition that the pod is still as it was seen. So the first other version that
     /// the watch shows settles it for good. The room stays taken until then, unless the binding was plainly refused.
@@ -48,12 +48,14 @@ pub struct Assumed {
     pub placement: Placement,
     /// The pod as it was judged.
     pub judged: Arc<Object>,
-    /// What took the pod to its node. Its effects on volumes are kept apart, as they take longer to undo.
+    /// What took the pod to its node. Its effects on volumes and devices are kept apart, as they take longer to undo.
     pub committed: Committed,
     /// When its attempt began.
     pub started: Uptime,
     /// The answer to the binding, if that was an error.
     pub failure: Option<WriteError>,
+    /// The pod was nominated for its node only to tell autoscalers where it is going.
+    pub is_announced: bool,
 }
 
 pub struct Pod {
@@ -73,6 +75,8 @@ pub struct Pod {
     pub request: Option<Queued>,
     pub status: PodStatus,
     pub preemptions: PreemptionRecord,
+    /// It has been told of the fields of its spec that we do not know.
+    pub is_warned: bool,
 }
 
 impl Pod {
@@ -89,6 +93,7 @@ impl Pod {
             settling_pause: Duration::ZERO,
             request: None,
             preemptions: PreemptionRecord::default(),
+            is_warned: false,
         }
     }
 
@@ -97,8 +102,8 @@ impl Pod {
         self.status.with_nomination(&self.observed.object)
     }
 
-    pub fn is_placed(&self) -> bool {
-        matches!(self.state, PodState::Provisioning(_) | PodState::Binding(_))
+    pub fn is_binding(&self) -> bool {
+        matches!(self.state, PodState::Binding(_))
     }
 
     /// How long after its last attempt the next one waits.

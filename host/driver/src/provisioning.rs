@@ -1,4 +1,4 @@
-//! Looks at the claims of the pods that wait for volumes, and judges each pod again once its claims are bound.
+//! Looks at the claims of the pods that wait for volumes or devices, and judges each pod again once those are ready.
 
 use std::ops::Bound;
 use std::sync::Arc;
@@ -8,22 +8,25 @@ use wasched_cluster::{Effect, Key, Object, Tick, Transaction};
 use wasched_engine::Scheduler;
 
 use crate::action::Report;
+use crate::claim_checks::{Setback, is_claim_ready};
 use crate::lifecycle::Lifecycle;
 use crate::placing;
 use crate::pod::{Assumed, PodState};
 use crate::settings::Settings;
 use crate::shares::{Shares, Work};
-use crate::time::Uptime;
+use crate::time::{LONGEST_WRITE, Uptime};
 use crate::volumes::{are_claims_bound, claim_effects};
 
 /// A look at one pod's claims takes some 5 µs, so this keeps the looks at all of them to a tenth of the time.
 const PAUSE_PER_POD: Duration = Duration::from_micros(50);
 /// Without any change, passes are this far apart, and serve only the pods' timeouts.
 const IDLE_INTERVAL: Duration = Duration::from_secs(1);
+/// A pod that has waited for nothing but our own writes is judged again only if those took longer than this.
+const PROMPT_WRITES: Duration = Duration::from_secs(10);
 
-/// Makes passes over the pods that wait for volumes. A pass takes one step for each pod whose wait has ended.
+/// Makes passes over the pods that wait for volumes or devices. A pass takes one step for each pod whose wait has ended.
 #[derive(Default)]
-pub struct VolumeChecks {
+pub struct ClaimChecks {
     /// The last pod that the pass under way has looked at.
     cursor: Option<Key>,
     /// The cluster's tick when the last pass began, unless something else has changed since.
@@ -31,7 +34,7 @@ pub struct VolumeChecks {
     last_pass_ended: Uptime,
 }
 
-impl VolumeChecks {
+impl ClaimChecks {
     /// Something has happened that the cluster does not show.
     pub fn note_change(&mut self) {
         self.checked = None;
@@ -47,20 +50,20 @@ impl VolumeChecks {
         (waiting > 0).then_some(self.last_pass_ended + pause)
     }
 
-    /// If a pass is due, the next pod whose volumes are ready, or never will be for the reason in the error.
+    /// If a pass is due, the next pod whose claims are ready, or never will be for the reason in the error.
     pub fn next_ended(
         &mut self,
         pods: &Lifecycle,
         settings: &Settings,
         shares: &Shares,
-    ) -> Option<(Key, Result<(), String>)> {
+    ) -> Option<(Key, Result<(), Setback>)> {
         self.next_due(pods).filter(|due| *due <= pods.now)?;
         let start = self.cursor.take().map_or(Bound::Unbounded, Bound::Excluded);
         if start == Bound::Unbounded {
             self.checked = Some(pods.cluster.tick());
         }
         for key in pods.provisioning().range((start, Bound::Unbounded)) {
-            let readiness = are_volumes_ready(pods, key, settings);
+            let readiness = are_claims_ready(pods, key, settings);
             let is_held = readiness.is_ok() && shares.is_held(&key.namespace);
             if readiness != Ok(false) && !is_held {
                 self.cursor = Some(key.clone());
@@ -72,29 +75,66 @@ impl VolumeChecks {
     }
 }
 
-pub fn are_volumes_ready(pods: &Lifecycle, key: &Key, settings: &Settings) -> Result<bool, String> {
+pub fn are_claims_ready(pods: &Lifecycle, key: &Key, settings: &Settings) -> Result<bool, Setback> {
     let Some(pod) = pods.by_key.get(key) else { return Ok(false) };
     let PodState::Provisioning(assumed) = &pod.state else { return Ok(false) };
     pods.cluster.row_of(&assumed.placement.node).ok_or("the node was deleted")?;
     if pods.volumes.is_busy_for(key) {
         return Ok(false);
     }
-    if are_claims_bound(pods.cluster, &assumed.placement)? {
-        return pod.observed.problem.as_ref().map_or(Ok(true), |_| Err("the pod can no longer be read".into()));
+    let profile = &pod.observed.object.pod().scheduler_name;
+    let waited = pods.now - assumed.started;
+    let mut is_ready = are_claims_bound(pods.cluster, &assumed.placement)?;
+    let timeout = settings.volume_timeout(profile);
+    if !is_ready && waited > timeout {
+        return Err(format!("its claims were not bound in {} s", timeout.as_secs()).into());
     }
-    let timeout = settings.volume_timeout(&pod.observed.object.pod().scheduler_name);
-    if pods.now > assumed.started + timeout {
-        return Err(format!("its claims were not bound in {} s", timeout.as_secs()));
+    let are_devices_known = !pods.claims.is_busy_for(key) && pods.device_problem.is_none();
+    for effect in assumed.placement.effects.iter().filter_map(Effect::on_resource_claim) {
+        if are_devices_known && is_claim_ready(pods, &pod.observed.object, effect)? {
+            continue;
+        }
+        is_ready = false;
+        // A timeout of 0 is about binding conditions, and must leave time for our own writes.
+        let timeout = settings.device_timeout(profile);
+        if waited > if are_devices_known { timeout } else { timeout.max(LONGEST_WRITE) } {
+            let why = format!("ResourceClaim {} was not ready in {} s", effect.claim.name, timeout.as_secs());
+            return Err(Setback { why, claim: Some(effect.claim.clone()) });
+        }
     }
-    Ok(false)
+    if is_ready && pod.observed.problem.is_some() {
+        return Err("the pod can no longer be read".into());
+    }
+    Ok(is_ready && !pod.status.delays_binding())
 }
 
-/// Waiting for volumes can take minutes, so the policies that are now in force judge the pod on its node again.
-pub fn bind_after_volumes(pods: &mut Lifecycle, key: &Key, scheduler: &mut Scheduler, now: i64) -> Work {
+/// Whether the decision is as fresh as that of a pod that is bound at once.
+fn is_fresh(assumed: &Assumed, pod: &Object, now: Uptime) -> bool {
+    let waits_for_others = |effect: &Effect| match effect {
+        Effect::AnnotatePod { .. } => false,
+        Effect::SelectNodeForClaim { .. } | Effect::BindVolume { .. } => true,
+        Effect::ReserveClaim(effect) => effect.devices().has_binding_conditions(),
+    };
+    now <= assumed.started + PROMPT_WRITES
+        && !assumed.placement.effects.iter().any(waits_for_others)
+        && has_same_metadata(assumed, pod)
+        && assumed.judged.field("/spec") == pod.field("/spec")
+}
+
+fn has_same_metadata(assumed: &Assumed, pod: &Object) -> bool {
+    assumed.judged.labels() == pod.labels() && assumed.judged.annotations() == pod.annotations()
+}
+
+/// The wait can take minutes, so the policies that are now in force judge the pod on its node again.
+pub fn bind_after_wait(pods: &mut Lifecycle, key: &Key, scheduler: &mut Scheduler, now: i64) -> Work {
     let mut work = Work { namespace: key.namespace.clone(), ..Work::default() };
     let Some(object) = pods.by_key.get(key).map(|pod| pod.unplaced()) else { return work };
     let Some(PodState::Provisioning(mut assumed)) = pods.set_state(key, PodState::Queued) else { return work };
-    match judge_again(pods, object, &mut assumed, scheduler, now, &mut work) {
+    let verdict = match is_fresh(&assumed, &object, pods.now) {
+        true => Ok(()),
+        false => judge_again(pods, object, &mut assumed, scheduler, now, &mut work),
+    };
+    match verdict {
         Ok(()) if work.awaits_worker => drop(pods.set_state(key, PodState::Provisioning(assumed))),
         Ok(()) => {
             pods.volumes.keep(key);
@@ -116,6 +156,7 @@ fn judge_again(
     now: i64,
     work: &mut Work,
 ) -> Result<(), String> {
+    let is_same_pod = has_same_metadata(assumed, &pod);
     let placement = &mut assumed.placement;
     let mut transaction = Transaction::begin(pods.cluster);
     transaction.apply(pod.clone());
@@ -133,10 +174,12 @@ fn judge_again(
     if let Some((_, claim)) = claim_effects(&fresh).find(|(_, claim)| !is_provided(claim)) {
         return Err(format!("a policy now has an effect on claim {} too", claim.name));
     }
+    if let Some(effect) = fresh.effects.iter().filter_map(Effect::on_resource_claim).find(|effect| effect.allocates) {
+        return Err(format!("a policy now allocates ResourceClaim {} too", effect.claim.name));
+    }
 
     // Later placements have counted on what was first reserved, so that stands unless its grounds have changed.
     let has_same_policies = fresh.policies.iter().map(Arc::as_ptr).eq(placement.policies.iter().map(Arc::as_ptr));
-    let is_same_pod = assumed.judged.labels() == pod.labels() && assumed.judged.annotations() == pod.annotations();
     if !has_same_policies || !is_same_pod {
         *placement = fresh;
     }

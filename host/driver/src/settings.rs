@@ -9,6 +9,8 @@ pub struct Settings {
     pub time_share: f64,
     /// By profile, how long a pod waits for its volumes, where that is not the usual ten minutes.
     pub volume_timeouts: Vec<(String, Duration)>,
+    /// Likewise for its devices' binding conditions.
+    pub device_timeouts: Vec<(String, Duration)>,
     /// It takes every pending pod, and not only those that name one of its profiles and are not being deleted.
     pub takes_every_pod: bool,
     /// It spaces out its reads, retries and writes to spare the API server. Without this it needs no time to pass,
@@ -19,7 +21,13 @@ pub struct Settings {
 impl Default for Settings {
     /// Those of a live scheduler.
     fn default() -> Self {
-        Self { time_share: 1.0, volume_timeouts: Vec::new(), takes_every_pod: false, is_paced: true }
+        Self {
+            time_share: 1.0,
+            volume_timeouts: Vec::new(),
+            device_timeouts: Vec::new(),
+            takes_every_pod: false,
+            is_paced: true,
+        }
     }
 }
 
@@ -30,8 +38,16 @@ impl Settings {
     }
 
     pub(crate) fn volume_timeout(&self, profile: &str) -> Duration {
-        /// kube-scheduler's default `bindTimeoutSeconds`.
-        const USUAL: Duration = Duration::from_secs(600);
-        self.volume_timeouts.iter().find(|(name, _)| name == profile).map_or(USUAL, |(_, timeout)| *timeout)
+        timeout(&self.volume_timeouts, profile)
     }
+
+    pub(crate) fn device_timeout(&self, profile: &str) -> Duration {
+        timeout(&self.device_timeouts, profile)
+    }
+}
+
+fn timeout(by_profile: &[(String, Duration)], profile: &str) -> Duration {
+    /// kube-scheduler's default for both `bindTimeoutSeconds` and `bindingTimeout`.
+    const USUAL: Duration = Duration::from_secs(600);
+    by_profile.iter().find(|(name, _)| name == profile).map_or(USUAL, |(_, timeout)| *timeout)
 }

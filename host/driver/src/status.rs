@@ -78,6 +78,11 @@ impl PodStatus {
         self.is_being_written
     }
 
+    /// Whether a write that would spoil a binding is under way or about to be. One that has failed is not waited for.
+    pub fn delays_binding(&self) -> bool {
+        self.is_being_written || self.nomination.is_some() && self.failed_tries == 0
+    }
+
     /// Whether a tenant's policy is among the reasons that the pod was last given.
     pub fn is_tenants_doing(&self) -> bool {
         self.told.as_ref().is_some_and(|(told, _)| told.is_tenants_doing)
@@ -153,10 +158,10 @@ impl PodStatus {
         Some(told.condition.message.clone())
     }
 
-    /// The write to make now, if any. While the pod is placed, any write but a fence would only spoil its binding.
-    pub fn begin_write(&mut self, observed: &Observed, is_placed: bool) -> Option<StatusWrite> {
+    /// The write to make now, if any. While the pod is being bound, any write but a fence would only spoil that.
+    pub fn begin_write(&mut self, observed: &Observed, is_binding: bool) -> Option<StatusWrite> {
         let condition = self.condition_to_write().map(|message| message.condition.clone());
-        let is_needed = if is_placed { self.needs_fence } else { condition.is_some() || self.is_urgent() };
+        let is_needed = if is_binding { self.needs_fence } else { condition.is_some() || self.is_urgent() };
         if self.is_being_written || !is_needed {
             return None;
         }

@@ -5,7 +5,6 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::time::Duration;
 
 use foldhash::{HashMap, HashSet};
 use wasched_cluster::{Cluster, Committed, Effect, Key, Object, Write, kind};
@@ -13,11 +12,9 @@ use wasched_engine::Placement;
 
 use crate::action::{Request, VolumeWrite};
 use crate::event::{WatchEvent, WriteError, WriteFailure};
-use crate::time::Uptime;
+use crate::time::{LONGEST_WRITE, Uptime};
 
 const BIND_COMPLETED: &str = "pv.kubernetes.io/bind-completed";
-/// The API server gives a request up after a minute. If a fence is denied, waiting for this long has to do instead.
-const LONGEST_WRITE: Duration = Duration::from_secs(60);
 
 /// A claim or a volume. Only claims have a namespace, so the key tells them apart.
 type Target = Key;
@@ -47,16 +44,16 @@ enum Progress {
     Undoing,
 }
 
-/// Whether a write is to a claim or a volume, and not to the pod.
+/// Whether a write is to a PersistentVolume or its claim.
 pub fn is_to_storage(write: &Write) -> bool {
-    write.after.as_ref().is_some_and(|object| object.kind() != kind::POD)
+    write.after.as_ref().is_some_and(|object| matches!(object.kind(), kind::CLAIM | kind::VOLUME))
 }
 
 /// A placement's effects on storage, each with its claim.
 pub fn claim_effects(placement: &Placement) -> impl Iterator<Item = (&Effect, &Key)> {
     placement.effects.iter().filter_map(|effect| match effect {
         Effect::SelectNodeForClaim { claim } | Effect::BindVolume { claim, .. } => Some((effect, claim)),
-        Effect::AnnotatePod { .. } => None,
+        Effect::AnnotatePod { .. } | Effect::ReserveClaim(_) => None,
     })
 }
 

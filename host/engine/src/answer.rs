@@ -48,6 +48,8 @@ pub struct Filtered {
     pub capacity: Vec<u32>,
     /// From `detail`.
     pub details: BTreeMap<Row, String>,
+    /// From `suggest-deallocation`: an index into the pod's ResourceClaims.
+    pub deallocation: Option<u32>,
     /// For each rejected row, an index into `causes`.
     codes: Vec<u16>,
     causes: Vec<Arc<Cause>>,
@@ -57,6 +59,11 @@ impl Filtered {
     /// Why `reject` refused this row, if it did.
     pub fn cause(&self, row: Row) -> Option<&Arc<Cause>> {
         self.rejected.contains(row as usize).then(|| &self.causes[usize::from(self.codes[row as usize])])
+    }
+
+    /// Whether any row may have been given to `abort`.
+    pub(crate) fn may_abort(&self) -> bool {
+        self.causes.iter().any(|cause| cause.aborts)
     }
 
     /// Why this one predicate refuses a node, in whichever of its three ways.
@@ -112,6 +119,7 @@ impl Answer for Filtered {
         answer.write(&raw, &(0..raw.causes.len() as u16).collect::<Vec<_>>(), batch, cluster);
         let details = raw.details.into_iter().map(|(index, text)| (batch[index as usize], text)).collect();
         answer.ignores_nominees = raw.ignores_nominees;
+        answer.deallocation = raw.deallocation;
         Self { veto: raw.veto, only: raw.only.map(Arc::new), causes: raw.causes, details, ..answer }
     }
 
@@ -133,6 +141,7 @@ impl Answer for Filtered {
         if self.veto != raw.veto
             || self.only.as_deref() != raw.only.as_ref()
             || self.ignores_nominees != raw.ignores_nominees
+            || self.deallocation != raw.deallocation
             || self.causes.len() + raw.causes.len() > MAX_CAUSES
         {
             return false;
@@ -161,6 +170,7 @@ impl Answer for Filtered {
         self.veto == other.veto
             && self.only == other.only
             && self.ignores_nominees == other.ignores_nominees
+            && self.deallocation == other.deallocation
             && rows
                 .iter()
                 .all(|&row| self.cause(row) == other.cause(row) && capacity(self, row) == capacity(other, row))
@@ -178,7 +188,7 @@ pub fn unsatisfied(policies: &BTreeSet<&str>) -> String {
 
 /// A cause that preemption cannot cure.
 pub fn incurable(reason: String) -> Arc<Cause> {
-    Arc::new(Cause { reasons: vec![reason], preemption_may_help: false })
+    Arc::new(Cause { reasons: vec![reason], preemption_may_help: false, aborts: false })
 }
 
 /// A scorer's answer: `None` to skip, or a score for every row, of which only those that were asked about mean anything.

@@ -19,8 +19,8 @@ pub fn compare_candidates(cycle: &mut Cycle, cluster: &mut Cluster, chosen: Opti
                 cycle.shadows.extend(note);
                 cycle.compared.push(policy);
             }
-            Err(Halt::Failed(_)) => {}
             Err(Halt::AwaitsWorker) => return Err(Halt::AwaitsWorker),
+            Err(_) => {}
         }
     }
     Ok(())

@@ -169,6 +169,12 @@ impl<'a> Cycle<'a> {
         match halt {
             Halt::Failed(failure) if self.mode.is_live => failure.for_owner(),
             Halt::Failed(failure) => failure.to_string(),
+            Halt::Aborted(policy, error) => format!("running \"{}\" filter plugin: {error}", policy.name),
+            Halt::Unallocated(claim) => {
+                format!(
+                    "the pod has ResourceClaim {claim}, and none of its policies allocates devices; enable DynamicResources"
+                )
+            }
             Halt::AwaitsWorker => "waiting for its namespace's policies to answer".into(),
         }
     }
@@ -193,6 +199,16 @@ impl<'a> Cycle<'a> {
         let Mode { reuse, is_live, wants_detail } = self.mode;
         let may_rest = is_live && self.past.is_none();
         let is_compared = self.compared_runner.is_some();
-        Question { cluster, pod: self.pod, now: self.now, capacity: None, reuse, may_rest, is_compared, wants_detail }
+        Question {
+            cluster,
+            pod: self.pod,
+            now: self.now,
+            capacity: None,
+            publishers: &self.plan.publishers,
+            reuse,
+            may_rest,
+            is_compared,
+            wants_detail,
+        }
     }
 }

@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use wasched_cluster::{Cluster, Row};
+use wasched_cluster::{Cluster, Effect, PodClaim, Row, kind};
+use wasched_sandbox::printable;
 
 use crate::comparison::compare_candidates;
 use crate::cycle::Cycle;
@@ -29,8 +30,11 @@ pub fn decide(
     let mut results = StepResults::default();
     let outcome = run_steps(cycle, cluster, spared, waits, &mut results).unwrap_or_else(|halt| {
         let mut pending = Pending::new(PendingKind::PolicyFailed, cycle.message_of(&halt), Wait::Backoff);
-        if let Halt::Failed(failure) = halt {
-            pending.policies.push(failure.policy);
+        match halt {
+            Halt::Failed(failure) => pending.policies.push(failure.policy),
+            Halt::Aborted(policy, _) => pending.policies.push(policy),
+            Halt::Unallocated(_) => pending.kind = PendingKind::Unsupported,
+            Halt::AwaitsWorker => {}
         }
         Outcome::Pending(pending)
     });
@@ -45,6 +49,11 @@ fn run_steps(
     waits: &mut SharedWaits,
     results: &mut StepResults,
 ) -> Result<Outcome, Halt> {
+    // Nobody may be evicted for a pod that could not be given its devices afterwards.
+    let reads_claims = |&runner: &usize| cycle.policy(runner).plugin.description().kinds.contains(kind::RESOURCE_CLAIM);
+    if !cycle.pod.pod().resource_claims.is_empty() && !cycle.plan.reservers.iter().any(reads_claims) {
+        check_claims_are_reserved(cycle, cluster, &[])?;
+    }
     let feasibility = results.feasibility.insert(filter(cycle, cluster)?);
     feasibility.keep_to_nominated(cycle.nominated_row(cluster), cluster);
     // A replay is about the decision alone, and what was compared with it has been recorded.
@@ -99,8 +108,17 @@ fn choose(cycle: &mut Cycle, cluster: &Cluster, best: Row, offered: &Rows) -> Ro
 /// Runs the reservers for a node that has passed the predicates.
 pub fn place_on(cycle: &mut Cycle, cluster: &Cluster, row: Row, feasibility: &Feasibility) -> Result<Placement, Halt> {
     let effects = reserve(cycle, cluster, row)?;
+    check_claims_are_reserved(cycle, cluster, &effects)?;
     let mut policies = cycle.plan.added.clone();
     policies.retain(|policy| !cycle.failures.iter().any(|failure| Arc::ptr_eq(&failure.policy, policy)));
     let node = cluster.node(row).name().to_owned();
     Ok(Placement { node, effects, feasible: feasibility.feasible.count(), policies })
+}
+
+/// The kubelet would never start a pod for which one of its ResourceClaims is not reserved.
+fn check_claims_are_reserved(cycle: &Cycle, cluster: &Cluster, effects: &[Effect]) -> Result<(), Halt> {
+    let is_reserved =
+        |claim: &PodClaim| effects.iter().filter_map(Effect::on_resource_claim).any(|effect| effect.claim == claim.key);
+    let unreserved = PodClaim::all_of(cycle.pod, cluster).into_iter().find(|claim| !is_reserved(claim));
+    unreserved.map_or(Ok(()), |claim| Err(Halt::Unallocated(printable(&claim.key.name))))
 }

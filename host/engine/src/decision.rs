@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use wasched_cluster::{Cluster, Committed, Effect, FieldError, Object, Transaction};
+use wasched_cluster::{Cluster, Committed, Effect, FieldError, Key, Object, Transaction};
 
 use crate::circumstances::Circumstances;
 use crate::failure::{BrokenPromise, PolicyFailure};
@@ -108,6 +108,8 @@ pub struct Pending {
     pub awaited: Option<String>,
     /// What to do about `status.nominatedNodeName`.
     pub nomination: Nomination,
+    /// One of its ResourceClaims whose allocation is in the way, and is to be cleared before the next attempt.
+    pub deallocation: Option<Key>,
     /// When another attempt is worthwhile.
     pub wait: Wait,
 }
@@ -124,6 +126,7 @@ impl Pending {
             tenant_rejections: Vec::new(),
             awaited: None,
             nomination: Nomination::Keep,
+            deallocation: None,
             wait,
         }
     }
@@ -139,7 +142,7 @@ impl Pending {
 pub enum PendingKind {
     /// No node passed.
     Unschedulable,
-    /// It has scheduling gates, or is being deleted. It was not attempted.
+    /// It has scheduling gates, is being deleted, or waits for a ResourceClaim to be generated. It was not attempted.
     Gated,
     /// It has a hard constraint that wasched does not implement.
     Unsupported,

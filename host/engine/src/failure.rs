@@ -85,6 +85,10 @@ impl fmt::Display for BrokenPromise {
 pub enum Halt {
     /// A policy has failed, and the pod may not go on without it.
     Failed(PolicyFailure),
+    /// A filter has found that the pod cannot be judged on any node, with this message.
+    Aborted(Arc<Policy>, String),
+    /// No policy has allocated or reserved this ResourceClaim, so the kubelet would not start the pod.
+    Unallocated(String),
     /// A call to a tenant's worker has been started. The cycle is to be run again when that has ended.
     AwaitsWorker,
 }

@@ -40,7 +40,24 @@ pub fn filter(cycle: &mut Cycle, cluster: &mut Cluster) -> Result<Feasibility, H
     let refused_with_nominees =
         if veto.is_none() { try_with_nominees(cycle, cluster, &answers, &nominees) } else { BTreeMap::new() };
     refused_with_nominees.keys().for_each(|&row| feasible.remove(row as usize));
-    Ok(Feasibility { feasible: Rows::new(feasible), capacity, answers, veto, only, refused_with_nominees, nominees })
+    let feasible = Rows::new(feasible);
+    let feasibility = Feasibility { feasible, capacity, answers, veto, only, refused_with_nominees, nominees };
+    match first_abort(cycle, cluster, &feasibility) {
+        Some(halt) => Err(halt),
+        None => Ok(feasibility),
+    }
+}
+
+/// kube-scheduler meets such an error only on a node that earlier filters have passed, and looks at no other node if
+/// the one that the pod is nominated for will do.
+fn first_abort(cycle: &Cycle, cluster: &Cluster, feasibility: &Feasibility) -> Option<Halt> {
+    let may_abort = feasibility.answers.iter().any(|(_, reply)| reply.answer.may_abort());
+    if !may_abort || cycle.nominated_row(cluster).is_some_and(|row| feasibility.feasible.contains(row)) {
+        return None;
+    }
+    let mut objections = cluster.rows().iter().filter_map(|&row| feasibility.objection(row));
+    let (runner, cause) = objections.find(|(_, cause)| cause.aborts)?;
+    Some(Halt::Aborted(cycle.policy(runner).clone(), cause.reasons.join(", ")))
 }
 
 /// Goes through `reject-pod` and `only` as kube-scheduler goes through its PreFilter plugins.

@@ -1,6 +1,6 @@
 //! The reasons for which a pod is not attempted at all.
 
-use wasched_cluster::Object;
+use wasched_cluster::{ClaimState, Cluster, Object, PodClaim};
 use wasched_sandbox::printable;
 
 use crate::decision::{Pending, PendingKind};
@@ -18,7 +18,7 @@ const GANG_KEYS: [&str; 7] = [
     "yunikorn.apache.org/task-group-name",
 ];
 
-pub fn hold(object: &Object, policies: &PolicySet) -> Option<Pending> {
+pub fn hold(object: &Object, cluster: &Cluster, policies: &PolicySet) -> Option<Pending> {
     let pod = object.pod();
     let held = |kind, summary: String| Some(Pending::new(kind, printable(&summary), Wait::Edit));
     if object.is_terminating() {
@@ -27,12 +27,14 @@ pub fn hold(object: &Object, policies: &PolicySet) -> Option<Pending> {
     if !pod.scheduling_gates.is_empty() {
         return held(PendingKind::Gated, format!("waiting for scheduling gates: {}", pod.scheduling_gates.join(", ")));
     }
-    if !pod.resource_claims.is_empty() {
-        let claims = pod.resource_claims.join(", ");
-        let why = format!(
-            "wasched does not implement dynamic resource allocation (DRA), and the pod has resourceClaims: {claims}"
+    // The controller usually takes a few milliseconds, which is no cause for a message in the pod's status.
+    let is_on_its_way =
+        |claim: &PodClaim| claim.is_generated && matches!(claim.state, ClaimState::NotGenerated | ClaimState::Missing);
+    if let Some(claim) = PodClaim::all_of(object, cluster).into_iter().find(is_on_its_way) {
+        return held(
+            PendingKind::Gated,
+            format!("waiting for its claim {:?} to be created from a ResourceClaimTemplate", claim.key.name),
         );
-        return held(PendingKind::Unsupported, why);
     }
     let marks =
         |key: &&str| object.labels().get(key).or(object.annotations().get(key)).is_some_and(|group| !group.is_empty());

@@ -31,6 +31,7 @@ mod policy;
 mod policy_set;
 mod preempt;
 mod privileges;
+mod publishing;
 mod recheck;
 mod rehearsal;
 mod rejection;

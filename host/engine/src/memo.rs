@@ -5,7 +5,7 @@
 
 use foldhash::HashMap;
 use siphasher::sip128::{Hasher128, SipHasher13};
-use wasched_cluster::{Object, PodRead};
+use wasched_cluster::{Cluster, Object, PodRead};
 
 /// What a plugin asks next may also depend on the cluster, which forks the tree. Every fork is tried, so few are kept.
 const MAX_FORKS: usize = 4;
@@ -55,12 +55,17 @@ impl<E> Default for Memo<E> {
 
 impl<E: MemoEntry> Memo<E> {
     /// An acceptable entry whose questions `pod` answers alike, as a list and an index so that it can be removed.
-    pub fn find(&mut self, pod: &Object, accept: impl Fn(&E) -> bool) -> Option<(&mut Vec<E>, usize)> {
-        self.root.find(&|read| fingerprint(self.hasher, read, pod), &accept)
+    pub fn find(
+        &mut self,
+        pod: &Object,
+        cluster: &Cluster,
+        accept: impl Fn(&E) -> bool,
+    ) -> Option<(&mut Vec<E>, usize)> {
+        self.root.find(&|read| fingerprint(self.hasher, read, pod, cluster), &accept)
     }
 
     /// Keeps `entry` for the pods that answer `reads` as `pod` does, unless it alone is larger than `max_bytes`.
-    pub fn insert(&mut self, pod: &Object, reads: &[PodRead], entry: E, max_bytes: usize) {
+    pub fn insert(&mut self, pod: &Object, cluster: &Cluster, reads: &[PodRead], entry: E, max_bytes: usize) {
         if entry.bytes() > max_bytes {
             return;
         }
@@ -74,7 +79,7 @@ impl<E: MemoEntry> Memo<E> {
                 branch.forks.insert(0, (read.clone(), HashMap::default()));
                 0
             });
-            branch.forks[fork].1.entry(fingerprint(self.hasher, read, pod)).or_insert_with(|| {
+            branch.forks[fork].1.entry(fingerprint(self.hasher, read, pod, cluster)).or_insert_with(|| {
                 self.bytes += BRANCH_BYTES + read.bytes();
                 Branch::default()
             })
@@ -139,8 +144,8 @@ impl<E: MemoEntry> Branch<E> {
     }
 }
 
-fn fingerprint(mut hasher: SipHasher13, read: &PodRead, pod: &Object) -> u128 {
-    read.hash_answer(pod, &mut hasher);
+fn fingerprint(mut hasher: SipHasher13, read: &PodRead, pod: &Object, cluster: &Cluster) -> u128 {
+    read.hash_answer(pod, cluster, &mut hasher);
     hasher.finish128().as_u128()
 }
 
@@ -169,20 +174,20 @@ mod tests {
     }
 
     fn found(memo: &mut Memo<u64>, pod: &Object) -> Option<u64> {
-        memo.find(pod, |_| true).map(|(entries, index)| entries[index])
+        memo.find(pod, &Cluster::default(), |_| true).map(|(entries, index)| entries[index])
     }
 
     #[test]
     fn pods_share_an_entry_when_they_differ_only_in_what_was_not_read() {
         let mut memo = Memo::default();
-        memo.insert(&pod(1, 5), &[PodRead::Priority], 7, usize::MAX);
+        memo.insert(&pod(1, 5), &Cluster::default(), &[PodRead::Priority], 7, usize::MAX);
         assert_eq!((found(&mut memo, &pod(2, 5)), found(&mut memo, &pod(1, 6))), (Some(7), None));
     }
 
     #[test]
     fn memory_is_bounded_and_the_newest_entries_stay() {
         let mut memo = Memo::default();
-        (0..1000).for_each(|name| memo.insert(&pod(name, 0), &[PodRead::Name], name, 30_000));
+        (0..1000).for_each(|name| memo.insert(&pod(name, 0), &Cluster::default(), &[PodRead::Name], name, 30_000));
         let kept: Vec<u64> = (0..1000).filter_map(|name| found(&mut memo, &pod(name, 0))).collect();
         assert!((14..=19).contains(&kept.len()), "{kept:?}"); // 30,000 bytes hold 19 entries of 1,576
         assert_eq!(kept, (1000 - kept.len() as u64..1000).collect::<Vec<_>>());
@@ -192,7 +197,7 @@ mod tests {
     fn an_entry_is_as_large_as_the_questions_that_lead_to_it_alone() {
         let kept_of_a_hundred = |reads: &[PodRead]| {
             let mut memo = Memo::default();
-            (0..100).for_each(|name| memo.insert(&pod(name, 0), reads, name, 300_000));
+            (0..100).for_each(|name| memo.insert(&pod(name, 0), &Cluster::default(), reads, name, 300_000));
             (0..100).filter_map(|name| found(&mut memo, &pod(name, 0))).count()
         };
         let mut reads = Vec::from_iter((0..100).map(|fallback| PodRead::RequestOr("cpu".into(), fallback)));

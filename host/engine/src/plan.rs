@@ -28,6 +28,8 @@ pub struct Plan {
     pub added: Vec<Arc<Policy>>,
     /// The candidates that run in place of their stable versions.
     pub candidates: Vec<Arc<Policy>>,
+    /// The predicates that publish anything for other policies.
+    pub publishers: Vec<Arc<Policy>>,
 }
 
 /// How the pod would be judged if it were of one candidate's share.
@@ -50,6 +52,7 @@ impl Plan {
         self.predicates.extend(policy.plugin.has(Hook::Filter).then_some(runner));
         self.scorers.extend(policy.plugin.has(Hook::Score).then_some((runner, policy.weight)));
         self.reservers.extend(policy.plugin.has(Hook::Reserve).then_some(runner));
+        self.publishers.extend(policy.publishes().then(|| policy.clone()));
         self.added.push(policy.clone());
     }
 
@@ -96,6 +99,7 @@ impl Planner {
                 .filter_map(|(policy, weight)| Some((enlist(policy, Hook::Score)?, *weight)))
                 .collect(),
             reservers: profile.reservers.iter().filter_map(|policy| enlist(policy, Hook::Reserve)).collect(),
+            publishers: profile.predicates.iter().filter(|policy| policy.publishes()).cloned().collect(),
             preemption: profile.preemption,
             ..Plan::default()
         };

@@ -137,6 +137,13 @@ impl Policy {
         })
     }
 
+    /// Whether other policies are given what its `filter` publishes.
+    pub(crate) fn publishes(&self) -> bool {
+        !self.plugin.description().publishes.is_empty()
+            && self.plugin.has(Hook::Filter)
+            && self.privileges().may_publish
+    }
+
     /// What becomes of a pod when `hook` fails on it.
     pub fn failure_policy(&self, hook: Hook) -> FailurePolicy {
         let of_hook = Enforcement { only_scores: hook == Hook::Score, ..self.enforcement() };

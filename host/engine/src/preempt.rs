@@ -6,6 +6,7 @@
 use std::cmp::Reverse;
 use std::sync::Arc;
 
+use wasched_cluster::device_pools::has_claims_of_departed_pods;
 use wasched_cluster::{Cluster, Object, Reads, Row, Slot};
 
 use crate::cycle::Cycle;
@@ -133,11 +134,18 @@ pub fn preempt(
 
 fn why_it_waits_for_victims(cycle: &Cycle, cluster: &Cluster, feasibility: &Feasibility) -> Option<String> {
     let row = cycle.nominated_row(cluster)?;
-    let is_curable = feasibility.objection(row).is_some_and(|(_, cause)| cause.preemption_may_help);
+    let (rejecter, _) = feasibility.objection(row).filter(|(_, cause)| cause.preemption_may_help)?;
+    let node = cluster.node(row).name();
     let is_leaving =
         |pod: &Object| pod.is_terminating() && pod.pod().preempted && pod.pod().priority < cycle.pod.pod().priority;
-    let has_leavers = cluster.residents(row).iter().any(|&slot| is_leaving(cluster.pod(slot)));
-    (is_curable && has_leavers).then(|| format!("waiting for evicted pods to leave node {}", cluster.node(row).name()))
+    if cluster.residents(row).iter().any(|&slot| is_leaving(cluster.pod(slot))) {
+        return Some(format!("waiting for evicted pods to leave node {node}"));
+    }
+    // A victim's devices are freed only a while after it is gone.
+    let lacks_devices =
+        feasibility.answers.iter().any(|(runner, reply)| *runner == rejecter && reply.reads.saw_released_claims());
+    (lacks_devices && has_claims_of_departed_pods(cluster, node))
+        .then(|| format!("waiting for the devices of evicted pods on node {node} to be freed"))
 }
 
 /// The predicates that take no part in preemption, which are tenants'.

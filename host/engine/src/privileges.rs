@@ -21,6 +21,8 @@ pub struct Privileges<'a> {
     pub shares_capacity: bool,
     /// Other policies leave to it the resources that it says it accounts for. Every namespace's pods use those up.
     pub may_account_for_resources: bool,
+    /// Other policies are given what it publishes.
+    pub may_publish: bool,
     /// Its errors may be quoted in a pod's status, as it reads nothing that the pod's owner may not.
     pub may_be_quoted: bool,
     /// How many eighths of the usual memory its kept answers may take.
@@ -30,7 +32,7 @@ pub struct Privileges<'a> {
 /// The effects that a policy may have.
 #[derive(Clone, Copy, Debug)]
 pub enum AllowedEffects<'a> {
-    /// Annotations, claims and volumes.
+    /// Annotations, volumes and both kinds of claims.
     All,
     /// Annotations whose keys start with `NAME.NAMESPACE.tenant.wasched.io/`.
     OwnAnnotations {
@@ -52,6 +54,7 @@ impl<'a> Privileges<'a> {
             takes_part_in_preemption: true,
             shares_capacity: true,
             may_account_for_resources: true,
+            may_publish: true,
             may_be_quoted: false,
             memory_eighths: 8,
         };
@@ -62,6 +65,7 @@ impl<'a> Privileges<'a> {
             takes_part_in_preemption: false,
             shares_capacity: false,
             may_account_for_resources: false,
+            may_publish: false,
             may_be_quoted: true,
             memory_eighths: 1,
             ..of_cluster

@@ -40,11 +40,12 @@ fn problem_with<'a>(policy: &Policy, effect: &Effect, mut earlier: impl Iterator
         Effect::SelectNodeForClaim { claim } | Effect::BindVolume { claim, .. } => {
             format!("claim {claim} or its volume was already provided for in another way")
         }
+        Effect::ReserveClaim(effect) => format!("ResourceClaim {} was already given another allocation", effect.claim),
     })
 }
 
 fn conflict(left: &Effect, right: &Effect) -> bool {
-    use Effect::{AnnotatePod, BindVolume, SelectNodeForClaim};
+    use Effect::{AnnotatePod, BindVolume, ReserveClaim, SelectNodeForClaim};
     match (left, right) {
         (AnnotatePod { key: left, .. }, AnnotatePod { key: right, .. }) => left == right,
         (BindVolume { volume: left, .. }, BindVolume { volume: right, .. }) if left == right => true,
@@ -52,6 +53,7 @@ fn conflict(left: &Effect, right: &Effect) -> bool {
             SelectNodeForClaim { claim: left } | BindVolume { claim: left, .. },
             SelectNodeForClaim { claim: right } | BindVolume { claim: right, .. },
         ) => left == right,
+        (ReserveClaim(left), ReserveClaim(right)) => left.claim == right.claim,
         _ => false,
     }
 }

@@ -18,6 +18,7 @@ use crate::circumstances::OldAnswer;
 use crate::failure::{BrokenPromise, PolicyFailure};
 use crate::kept::{Keepable, Kept, KeptAnswers, Reply};
 use crate::policy::Policy;
+use crate::publishing;
 use crate::rows::Rows;
 
 /// Most false promises of independent rows show in the first few answers, so each of those is checked.
@@ -60,6 +61,8 @@ pub struct Question<'a> {
     pub now: i64,
     /// Given while scoring.
     pub capacity: Option<&'a [u32]>,
+    /// Those of the pod's predicates that publish anything.
+    pub publishers: &'a [Arc<Policy>],
     pub reuse: bool,
     /// A policy that keeps failing is rested.
     pub may_rest: bool,
@@ -70,7 +73,7 @@ pub struct Question<'a> {
 
 impl<'a> Question<'a> {
     pub fn scene(&self, batch: &'a Arc<[Row]>) -> Scene<'a> {
-        Scene { cluster: self.cluster, pod: self.pod, batch, capacity: self.capacity, now: self.now }
+        Scene { capacity: self.capacity, ..Scene::new(self.cluster, self.pod, batch, self.now) }
     }
 }
 
@@ -148,6 +151,8 @@ pub struct Runner {
     /// Such a promise has turned out false, so nothing that this version of the policy answers is reused.
     has_broken_promise: bool,
     kept: KeptAnswers,
+    /// Those whose publications the kept answers rest on.
+    publishers: Vec<Arc<Policy>>,
     uses: u64,
 }
 
@@ -161,6 +166,7 @@ impl Runner {
             pieced_answers: Default::default(),
             has_broken_promise: false,
             kept: KeptAnswers::default(),
+            publishers: Vec::new(),
             uses: 0,
         }
     }
@@ -188,9 +194,10 @@ impl Runner {
     pub fn look_up<A: Keepable>(&mut self, question: Question, rows: &Rows) -> Step<A> {
         let Question { cluster, pod, .. } = question;
         self.uses += 1;
+        self.follow_publishers(question.publishers);
         let needs = |purpose| Step::Needs(Need { purpose, wanted: rows.clone(), tick: cluster.tick() });
         let memo = A::memo(&mut self.kept);
-        let found = if question.reuse { memo.find(pod, |kept| kept.may_serve(rows)) } else { None };
+        let found = if question.reuse { memo.find(pod, cluster, |kept| kept.may_serve(rows)) } else { None };
         let Some((entries, index)) = found else { return needs(Purpose::Whole) };
         let kept = &mut entries[index];
         kept.last_use = self.uses;
@@ -269,7 +276,8 @@ impl Runner {
             return self.account::<A>(question, Err(Failure::from(FailureKind::Host(why))), notes);
         }
         let started = Instant::now();
-        let result = self.policy.plugin.call(A::HOOK, &self.policy.setup, question.scene(batch), question.wants_detail);
+        let result =
+            publishing::call(&self.policy, A::HOOK, question.scene(batch), question.wants_detail, question.publishers);
         let time = started.elapsed();
         if self.policy.privileges().charged_to.is_some() {
             notes.tenant_time += time;
@@ -327,6 +335,14 @@ impl Runner {
         }
     }
 
+    fn follow_publishers(&mut self, publishers: &[Arc<Policy>]) {
+        let is_reader = !self.policy.plugin.description().needs_published.is_empty();
+        if is_reader && !self.publishers.iter().map(Arc::as_ptr).eq(publishers.iter().map(Arc::as_ptr)) {
+            self.kept = KeptAnswers::default();
+            self.publishers = publishers.to_vec();
+        }
+    }
+
     fn breaker(&mut self, hook: Hook, question: Question) -> &mut Breaker {
         let breakers = if question.is_compared { &mut self.comparison_breakers } else { &mut self.breakers };
         &mut breakers[hook as usize]
@@ -342,7 +358,7 @@ impl Runner {
             // Enough for the answers of several hundred applications.
             let usual_bytes = (1 << 20) + 512 * question.cluster.node_count();
             let max_bytes = usual_bytes / 8 * self.policy.privileges().memory_eighths;
-            A::memo(&mut self.kept).insert(question.pod, reply.reads.of_pod(), kept, max_bytes);
+            A::memo(&mut self.kept).insert(question.pod, question.cluster, reply.reads.of_pod(), kept, max_bytes);
         }
         reply
     }

@@ -168,7 +168,7 @@ impl Scheduler {
 
     /// As [`decide`](Self::decide), but nobody is evicted from the nodes that are `spared`.
     pub fn decide_sparing(&mut self, cluster: &mut Cluster, pod: &Object, now: i64, spared: &Spared) -> Decision {
-        let held = hold(pod, &self.set).map(Outcome::Pending);
+        let held = hold(pod, cluster, &self.set).map(Outcome::Pending);
         self.ask(Asking::new(pod, now), |cycle, waits| {
             held.clone().unwrap_or_else(|| decide(cycle, cluster, spared, waits).0)
         })
@@ -191,7 +191,7 @@ impl Scheduler {
         now: i64,
         spared: &Spared,
     ) -> Decision<Option<Outcome>> {
-        let held = hold(pod, &self.set).map(Outcome::Pending);
+        let held = hold(pod, cluster, &self.set).map(Outcome::Pending);
         self.consulting(pod, now, |cycle, waits| {
             held.clone().unwrap_or_else(|| decide(cycle, cluster, spared, waits).0)
         })
@@ -206,7 +206,7 @@ impl Scheduler {
         row: Row,
         now: i64,
     ) -> Decision<Option<Result<Placement, String>>> {
-        let held = hold(pod, &self.set);
+        let held = hold(pod, cluster, &self.set);
         self.consulting(pod, now, |cycle, _| {
             if let Some(pending) = &held {
                 return Err(pending.message.clone());
@@ -278,7 +278,7 @@ impl Scheduler {
     }
 
     fn explain_nodes(&mut self, cluster: &mut Cluster, asking: Asking, spared: &Spared, detail: Detail) -> Explanation {
-        let held = hold(asking.pod, &self.set);
+        let held = hold(asking.pod, cluster, &self.set);
         let mut nodes = Vec::new();
         let mut logs = Vec::new();
         let mut calls = Vec::new();

@@ -26,7 +26,7 @@ pub fn try_shadows(
                 cycle.compared.push(cycle.policy(runner).clone());
             }
             Err(Halt::Failed(failure)) => cycle.failures.push(failure),
-            Err(Halt::AwaitsWorker) => return Err(Halt::AwaitsWorker),
+            Err(halt) => return Err(halt),
         }
     }
     Ok(())

@@ -3,7 +3,7 @@
 use std::cell::RefCell;
 use std::rc::{Rc, Weak};
 
-use wasched_cluster::{Object, PodRead};
+use wasched_cluster::{Cluster, Object, PodRead};
 
 use crate::cycle::Cycle;
 use crate::memo::{Memo, MemoEntry};
@@ -42,7 +42,7 @@ impl SharedWaits {
     pub const HOST_READS: [PodRead; 2] = [PodRead::Namespace, PodRead::Priority];
 
     /// A wake rule that was not over when it was last looked at.
-    pub fn find(&mut self, cycle: &Cycle) -> Option<Rc<RefCell<WakeRule>>> {
+    pub fn find(&mut self, cycle: &Cycle, cluster: &Cluster) -> Option<Rc<RefCell<WakeRule>>> {
         let pod = cycle.pod.pod();
         let serves = |shared: &Shared| {
             shared.predicates == cycle.plan.predicates
@@ -50,12 +50,12 @@ impl SharedWaits {
                 && shared.never_preempts == pod.never_preempts
                 && shared.rule.upgrade().is_some_and(|rule| !rule.borrow().is_over)
         };
-        let (entries, index) = self.memo.find(cycle.pod, serves)?;
+        let (entries, index) = self.memo.find(cycle.pod, cluster, serves)?;
         entries[index].rule.upgrade()
     }
 
     /// Makes a wait of `rule`, and offers it to later pods unless it is this pod's alone.
-    pub fn add(&mut self, pod: &Object, predicates: &[usize], rule: WakeRule) -> Wait {
+    pub fn add(&mut self, pod: &Object, cluster: &Cluster, predicates: &[usize], rule: WakeRule) -> Wait {
         self.last_id += 1;
         let rule = Rc::new(RefCell::new(WakeRule { id: self.last_id, ..rule }));
         if let Some(reads) = &rule.borrow().pod_reads {
@@ -66,7 +66,7 @@ impl SharedWaits {
                 scheduler_name: pod.pod().scheduler_name.clone(),
                 never_preempts: pod.pod().never_preempts,
             };
-            self.memo.insert(pod, reads, shared, MAX_BYTES);
+            self.memo.insert(pod, cluster, reads, shared, MAX_BYTES);
         }
         Wait::Change(rule)
     }

@@ -4,7 +4,8 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use fixedbitset::FixedBitSet;
-use wasched_cluster::{Cluster, PodRead, Reads};
+use wasched_cluster::{Cluster, Key, PodClaim, PodRead, Reads};
+use wasched_sandbox::printable;
 
 use crate::consultation::Consultation;
 use crate::cycle::Cycle;
@@ -37,11 +38,17 @@ pub fn unschedulable(
     let rejected = feasibility.rejected(cluster);
     let reasons = count_reasons(&rejected);
     let summary = summary(cluster.node_count(), feasibility.veto.as_ref(), &reasons);
+    if let Some(claim) = claim_to_deallocate(cycle, cluster, feasibility, &rejected) {
+        // The pod may then fit elsewhere, so nobody is evicted yet.
+        let message = format!("{summary} ResourceClaim {} is deallocated for another try.", printable(&claim.name));
+        let pending = Pending::new(PendingKind::Unschedulable, summary, Wait::Edit);
+        return Pending { message, reasons, deallocation: Some(claim), ..pending };
+    }
     let curable = rejected.iter().filter(|group| group.objection.cause.preemption_may_help);
     let curable = Rows::of(cluster, curable.flat_map(|group| group.rows.iter().copied()));
 
     let may_share = cycle.pod.pod().nominated_node.is_none() && *spared == Spared::Nowhere && cycle.failures.is_empty();
-    let shared = if may_share { waits.find(cycle) } else { None };
+    let shared = if may_share { waits.find(cycle, cluster) } else { None };
     let shared = shared.filter(|rule| {
         let mut rule = rule.borrow_mut();
         recheck(cycle, cluster, &mut rule);
@@ -65,7 +72,7 @@ pub fn unschedulable(
             let mut rule = wake_rule(cycle, cluster, feasibility, &rejected, &curable, &finding);
             let is_complete = cycle.failures.is_empty() && !matches!(finding.search, Search::CutShort(_));
             rule.pod_reads.take_if(|_| !may_share || has_victims || !is_complete);
-            waits.add(cycle.pod, &cycle.plan.predicates, rule)
+            waits.add(cycle.pod, cluster, &cycle.plan.predicates, rule)
         }
     };
     let rejecters: BTreeSet<usize> = rejected.iter().map(|group| group.objection.runner).collect();
@@ -92,8 +99,22 @@ pub fn unschedulable(
         tenant_rejections,
         awaited: None,
         nomination: finding.nomination,
+        deallocation: None,
         wait,
     }
+}
+
+/// The first suggestion of a predicate that is the reason for some node.
+fn claim_to_deallocate(
+    cycle: &Cycle,
+    cluster: &Cluster,
+    feasibility: &Feasibility,
+    rejected: &[Rejected],
+) -> Option<Key> {
+    let index = feasibility.answers.iter().find_map(|(runner, reply)| {
+        reply.answer.deallocation.filter(|_| rejected.iter().any(|group| group.objection.runner == *runner))
+    })?;
+    PodClaim::all_of(cycle.pod, cluster).into_iter().nth(index as usize).map(|claim| claim.key)
 }
 
 fn wake_rule(

@@ -13,7 +13,8 @@ use crate::policy::Policy;
 
 /// Tells when another attempt could end differently. [`Scheduler::is_worth_retrying`](crate::Scheduler) answers that.
 ///
-/// It knows nothing of changes to the pod itself or to the policies: whoever parks the pod must wake it for those.
+/// It knows nothing of changes to the pod, to its own ResourceClaims or to the policies: whoever parks the pod must
+/// wake it for those.
 #[derive(Clone, Debug)]
 pub enum Wait {
     /// Only such an edit can help.

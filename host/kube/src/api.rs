@@ -16,6 +16,9 @@ use wasched_driver::{WriteError, WriteFailure};
 use wasched_sandbox::printable;
 
 pub const JSON: &str = "application/json";
+const PROTOBUF: &str = "application/vnd.kubernetes.protobuf";
+/// Holds the last `resourceVersion` at which a write was given up. Setting it is what keeps that write from landing.
+pub const FENCE: &str = "wasched.io/fenced-version";
 /// Longer than the 30 s that an admission webhook may take.
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(40);
 /// As many as client-go allows itself.
@@ -116,6 +119,15 @@ impl Api {
 
     pub async fn put(&self, path: &str, body: &impl Serialize) -> Result<Bytes, ApiError> {
         self.call(Method::PUT, path, JSON, to_bytes(body)).await
+    }
+
+    pub async fn get_protobuf(&self, path: &str) -> Result<Bytes, ApiError> {
+        self.call(Method::GET, path, PROTOBUF, Bytes::new()).await
+    }
+
+    /// The answer is JSON.
+    pub async fn put_protobuf(&self, path: &str, body: Vec<u8>) -> Result<Bytes, ApiError> {
+        self.call(Method::PUT, path, PROTOBUF, body.into()).await
     }
 
     /// A strategic merge. A `resourceVersion` in it is a precondition.

@@ -8,7 +8,7 @@ use crate::error::{InputError, Origin, Problem};
 use crate::kinds::Kind;
 use crate::loader::{Key, Loader, Waiting, key};
 use crate::read::Document;
-use crate::values::{default, text};
+use crate::values::{default, list, push, text};
 use crate::{controllers, names};
 
 /// What the inputs held besides the cluster's objects.
@@ -157,9 +157,39 @@ impl Pass<'_, '_> {
         for claim in controllers::ephemeral_claims(&pod) {
             self.create(Kind::Claim, claim, origin)?;
         }
+        self.create_resource_claims(&mut pod, origin, field)?;
         let name = text(&pod["metadata"]["name"]).to_owned();
         self.loader.emit(pod).map_err(refuse)?;
         Ok(name)
+    }
+
+    /// Makes a claim from each of the pod's templates, unless its status names one, and records that in its status.
+    fn create_resource_claims(&mut self, pod: &mut Value, origin: &Origin, field: &str) -> Result<(), InputError> {
+        for (index, entry) in list(&pod["spec"]["resourceClaims"]).to_vec().iter().enumerate() {
+            let template_name = text(&entry["resourceClaimTemplateName"]);
+            let has_claim =
+                list(&pod["status"]["resourceClaimStatuses"]).iter().any(|made| made["name"] == entry["name"]);
+            if template_name.is_empty() || has_claim {
+                continue;
+            }
+            let Some(template) = self.loader.admission.claim_template(text(&pod["metadata"]["namespace"]), entry)
+            else {
+                let text = "the input has no ResourceClaimTemplate of this name in the pod's namespace";
+                let problem = Problem::invalid(
+                    format!("spec.resourceClaims[{index}].resourceClaimTemplateName"),
+                    template_name,
+                    text,
+                );
+                self.loader.warnings.add(origin, problem.within(field));
+                continue;
+            };
+            let claim = controllers::resource_claim(pod, entry, template);
+            if let Some(claim) = self.create(Kind::ResourceClaim, claim, origin)? {
+                let status = json!({"name": entry["name"], "resourceClaimName": claim["metadata"]["name"]});
+                push(&mut pod["status"]["resourceClaimStatuses"], status);
+            }
+        }
+        Ok(())
     }
 
     /// Makes the pods that the workload lacks, and returns the name of the first.

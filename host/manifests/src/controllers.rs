@@ -208,3 +208,11 @@ pub fn ephemeral_claims(pod: &Value) -> Vec<Value> {
     };
     list(&pod["spec"]["volumes"]).iter().filter_map(claim).collect()
 }
+
+/// The claim for an entry of a pod's `resourceClaims`, with a `generateName`. The pod must have its name and uid.
+pub(crate) fn resource_claim(pod: &Value, entry: &Value, template: &Value) -> Value {
+    let mut claim = owned_by(from_template(Kind::ResourceClaim, template, pod), pod);
+    claim["metadata"]["generateName"] = format!("{}-{}-", name(pod), text(&entry["name"])).into();
+    claim["metadata"]["annotations"]["resource.kubernetes.io/pod-claim-name"] = entry["name"].clone();
+    claim
+}

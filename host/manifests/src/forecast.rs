@@ -5,7 +5,7 @@ use serde_json::Value;
 use crate::error::{InputError, Problem};
 use crate::kinds::Kind;
 use crate::loader::{Loader, Waiting, key};
-use crate::values::list;
+use crate::values::{list, text};
 use crate::{controllers, limits};
 
 impl Loader<'_> {
@@ -17,9 +17,13 @@ impl Loader<'_> {
             let Some(kind) = waiting.kind.filter(|kind| kind.is_workload()) else { continue };
             let workload = waiting.object();
             let pods = self.pods_lacking(kind, &workload);
-            let size = workload["spec"].to_string().len();
+            let entries = list(&workload["spec"]["template"]["spec"]["resourceClaims"]).iter();
+            let namespace = text(&workload["metadata"]["namespace"]);
+            let templates: Vec<_> =
+                entries.filter_map(|entry| self.admission.claim_template(namespace, entry)).collect();
+            let size: usize = templates.iter().chain([&&workload["spec"]]).map(|spec| spec.to_string().len()).sum();
             bytes = bytes.saturating_add(pods.saturating_mul(size));
-            objects = objects.saturating_add(pods.saturating_mul(1 + claims_per_pod(&workload)));
+            objects = objects.saturating_add(pods.saturating_mul(1 + templates.len() + claims_per_pod(&workload)));
             let text = if bytes > limits::GENERATED_BYTES {
                 let most = limits::GENERATED_BYTES >> 30;
                 format!("with its {pods} pods of {size} bytes, generated pods exceed the limit of {most} GiB")

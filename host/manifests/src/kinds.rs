@@ -27,10 +27,15 @@ pub(crate) enum Kind {
     CsiNode,
     StorageCapacity,
     VolumeAttachment,
+    DeviceClass,
+    DeviceTaintRule,
+    ResourceClaim,
+    ResourceClaimTemplate,
+    ResourceSlice,
 }
 
 /// Each kind with its name, its `apiVersion`, and whether it lives in a namespace.
-const KINDS: [(Kind, &str, &str, bool); 21] = [
+const KINDS: [(Kind, &str, &str, bool); 26] = [
     (Kind::Pod, "Pod", "v1", true),
     (Kind::Node, "Node", "v1", false),
     (Kind::Namespace, "Namespace", "v1", false),
@@ -52,6 +57,11 @@ const KINDS: [(Kind, &str, &str, bool); 21] = [
     (Kind::CsiNode, "CSINode", "storage.k8s.io/v1", false),
     (Kind::StorageCapacity, "CSIStorageCapacity", "storage.k8s.io/v1", true),
     (Kind::VolumeAttachment, "VolumeAttachment", "storage.k8s.io/v1", false),
+    (Kind::DeviceClass, "DeviceClass", "resource.k8s.io/v1", false),
+    (Kind::DeviceTaintRule, "DeviceTaintRule", "resource.k8s.io/v1", false),
+    (Kind::ResourceClaim, "ResourceClaim", "resource.k8s.io/v1", true),
+    (Kind::ResourceClaimTemplate, "ResourceClaimTemplate", "resource.k8s.io/v1", true),
+    (Kind::ResourceSlice, "ResourceSlice", "resource.k8s.io/v1", false),
 ];
 
 impl Kind {
@@ -74,6 +84,12 @@ impl Kind {
     pub fn is_workload(self) -> bool {
         use Kind::{DaemonSet, Deployment, Job, ReplicaSet, ReplicationController, StatefulSet};
         matches!(self, ReplicationController | Deployment | ReplicaSet | StatefulSet | DaemonSet | Job)
+    }
+
+    /// Whether its fields in that version are so unlike those of `v1` that they would be misread.
+    pub fn has_other_shape_in(self, api_version: &str) -> bool {
+        matches!(self, Self::ResourceClaim | Self::ResourceClaimTemplate | Self::ResourceSlice)
+            && !matches!(api_version, "resource.k8s.io/v1" | "resource.k8s.io/v1beta2")
     }
 
     /// `None` for a kind that we have no use for. A near miss is an error, since it would drop the object unseen.

@@ -35,3 +35,4 @@ pub use files::manifests_under;
 pub use grants::check_kinds;
 pub use loader::{Loader, into_cluster};
 pub use read::{Document, parse_documents, read_documents};
+pub use validate::unknown_spec_fields;

@@ -231,8 +231,24 @@ impl<'a> Loader<'a> {
             return self.other(object, origin);
         };
 
+        if kind.has_other_shape_in(&api_version) {
+            let problem = |outcome| {
+                let text = format!("has other fields than {}, {outcome}", kind.api_version());
+                Problem::invalid("apiVersion", &*api_version, text)
+            };
+            // The rest of an old cluster's dump is still of use.
+            if !kinds::is_live(&object) {
+                return Err(problem("to which it must be converted"));
+            }
+            self.warnings.add(origin, problem("so the object is left out"));
+            return Ok(());
+        }
+
         let mut warnings = Vec::new();
-        if api_version != kind.api_version() {
+        if kinds::group(&api_version) == "resource.k8s.io" {
+            // A cluster may well serve these in an earlier version.
+            object["apiVersion"] = kind.api_version().into();
+        } else if api_version != kind.api_version() {
             warnings.push(Problem::invalid(
                 "apiVersion",
                 api_version,

@@ -3,7 +3,7 @@
 
 use serde_json::Value;
 
-use crate::values::{entries, list, text};
+use crate::values::{entries, list, text, whole_number};
 
 /// Does a label selector match these labels?
 pub(crate) fn selects(selector: &Value, labels: &Value) -> bool {
@@ -28,9 +28,14 @@ pub(crate) fn wants_daemon(spec: &Value, name: &str, labels: &Value, taints: &Va
 
 fn tolerates(toleration: &Value, taint: &Value) -> bool {
     let covers = |field: &str| ["", text(&taint[field])].contains(&text(&toleration[field]));
-    covers("key")
-        && covers("effect")
-        && (toleration["operator"] == "Exists" || text(&toleration["value"]) == text(&taint["value"]))
+    let numbers = whole_number(text(&taint["value"])).zip(whole_number(text(&toleration["value"])));
+    let value_fits = match text(&toleration["operator"]) {
+        "Exists" => true,
+        "Gt" => numbers.is_some_and(|(taint, toleration)| taint > toleration),
+        "Lt" => numbers.is_some_and(|(taint, toleration)| taint < toleration),
+        _ => text(&toleration["value"]) == text(&taint["value"]),
+    };
+    covers("key") && covers("effect") && value_fits
 }
 
 fn has_all(wanted: &Value, labels: &Value) -> bool {

@@ -51,6 +51,11 @@ pub(crate) fn text_millis(text: &str) -> Option<i64> {
     text.trim().parse::<Quantity>().ok().map(|quantity| quantity.scaled(3))
 }
 
+/// The number in a taint or toleration that is compared. Kubernetes takes only the plainest spelling.
+pub(crate) fn whole_number(text: &str) -> Option<i64> {
+    text.parse().ok().filter(|number: &i64| number.to_string() == text)
+}
+
 /// Removes null fields and elements. A null for a label or its value is the empty text, as it is to the API server.
 pub(crate) fn drop_nulls(value: &mut Value) {
     fn in_map(map: &mut Map<String, Value>) {

@@ -142,7 +142,7 @@ mod tests {
         let cluster = Cluster::default();
         let pod = Object::placeholder_pod();
         let access = Access::default();
-        let scene = Scene { cluster: &cluster, pod: &pod, batch: cluster.rows(), capacity: None, now: 0 };
+        let scene = Scene::new(&cluster, &pod, cluster.rows(), 0);
         let budget = Budget { fuel: 0, ..Budget::default() };
         let job = Job {
             hook: Hook::Filter,

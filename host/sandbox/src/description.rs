@@ -27,12 +27,21 @@ pub struct Description {
     pub accounts_for: BTreeSet<String>,
     /// The hooks that it exports and that do not apply under its arguments.
     pub omitted_hooks: BTreeSet<Hook>,
+    /// The keys under which its `filter` tells other policies about nodes.
+    pub publishes: BTreeSet<String>,
+    /// The keys that it reads of those.
+    pub needs_published: BTreeSet<String>,
 }
 
 impl Description {
     pub(crate) fn check_grants(&self, access: &Access) -> Result<(), FailureKind> {
         if let Some(kinds) = listed(self.kinds.iter().filter(|kind| access.check_kind(kind).is_err())) {
             return Err(FailureKind::NeedsKind(kinds));
+        }
+        if let Some(keys) = listed(self.needs_published.iter()).filter(|_| access.namespace.is_some()) {
+            let why =
+                format!("it needs what is published as {keys}, which tells of other namespaces; a tenant's may not");
+            return Err(FailureKind::Violation(why));
         }
         let refused = listed(self.node_fields.iter().filter(|pointer| access.check_node_pointer(pointer).is_err()));
         refused.map_or(Ok(()), |pointers| Err(FailureKind::NeedsNodeField(pointers)))

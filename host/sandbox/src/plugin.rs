@@ -160,7 +160,7 @@ impl Plugin {
     fn call_at_load(&self, hook: Hook, setup: &Setup) -> Result<Output, Failure> {
         let cluster = Cluster::default();
         let pod = Object::placeholder_pod();
-        let scene = Scene { cluster: &cluster, pod: &pod, batch: cluster.rows(), capacity: None, now: 0 };
+        let scene = Scene::new(&cluster, &pod, cluster.rows(), 0);
         self.call(hook, setup, scene, false).map(|called| called.answer)
     }
 

@@ -3,6 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+use wasched_cluster::{Column, Publication};
+
 use crate::text::line;
 
 const MAX_REASON_BYTES: usize = 1 << 20;
@@ -10,6 +12,7 @@ const MAX_REASON_BYTES: usize = 1 << 20;
 const REASON_OVERHEAD: usize = 32;
 /// Details beyond this are dropped, since they change no decision.
 const MAX_DETAIL_BYTES: usize = 16 << 20;
+const MAX_PUBLICATIONS: usize = 16;
 
 /// Why a node or a pod is rejected.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -18,6 +21,8 @@ pub struct Cause {
     pub reasons: Vec<String>,
     /// Evicting pods might cure it.
     pub preemption_may_help: bool,
+    /// It is an error from `abort`.
+    pub aborts: bool,
 }
 
 /// What one call to `filter` said.
@@ -37,6 +42,10 @@ pub struct Verdicts {
     pub capacity: Vec<u32>,
     /// Particulars, by row of the batch.
     pub details: BTreeMap<u32, String>,
+    /// From `suggest-deallocation`: an index into the pod's ResourceClaims.
+    pub deallocation: Option<u32>,
+    /// From `publish`, if that was wanted.
+    pub publications: Vec<Publication>,
 }
 
 impl Verdicts {
@@ -60,7 +69,33 @@ pub(crate) struct Collector {
 
 impl Collector {
     pub fn reject(&mut self, batch: usize, rows: &[u32], reasons: &[String], may_help: bool) -> Result<(), String> {
-        let cause = new_cause(reasons, may_help)?;
+        self.reject_for(batch, rows, new_cause(reasons, may_help)?)
+    }
+
+    pub fn abort(&mut self, batch: usize, rows: &[u32], error: String) -> Result<(), String> {
+        self.reject_for(batch, rows, Cause { aborts: true, ..new_cause(&[error], false)? })
+    }
+
+    pub fn publish(
+        &mut self,
+        batch: usize,
+        key: String,
+        column: Column<Option<String>>,
+        is_wanted: bool,
+    ) -> Result<(), String> {
+        if column.index.len() != batch || column.index.iter().any(|&value| value as usize >= column.values.len()) {
+            return Err(format!("what it published is not a column with an entry for each of {batch} nodes"));
+        }
+        let publications = &mut self.verdicts.publications;
+        publications.retain(|earlier| earlier.key != key);
+        if publications.len() == MAX_PUBLICATIONS {
+            return Err(format!("it published more than {MAX_PUBLICATIONS} keys"));
+        }
+        publications.extend(is_wanted.then_some(Publication { key, column: Some(column) }));
+        Ok(())
+    }
+
+    fn reject_for(&mut self, batch: usize, rows: &[u32], cause: Cause) -> Result<(), String> {
         if !rows.is_empty() {
             self.verdicts.codes.resize(batch, 0);
         }
@@ -142,7 +177,7 @@ fn new_cause(reasons: &[String], preemption_may_help: bool) -> Result<Cause, Str
     if reasons.is_empty() {
         return Err("it rejected without a reason".into());
     }
-    Ok(Cause { reasons: reasons.iter().map(|reason| line(reason)).collect(), preemption_may_help })
+    Ok(Cause { reasons: reasons.iter().map(|reason| line(reason)).collect(), preemption_may_help, aborts: false })
 }
 
 fn join(earlier: &Cause, later: &Cause) -> Cause {
@@ -151,6 +186,7 @@ fn join(earlier: &Cause, later: &Cause) -> Cause {
     Cause {
         reasons: earlier.reasons.iter().chain(further).cloned().collect(),
         preemption_may_help: earlier.preemption_may_help && later.preemption_may_help,
+        aborts: earlier.aborts || later.aborts,
     }
 }
 
@@ -184,7 +220,7 @@ mod tests {
                 }
             }
             for (row, (reasons, preemption_may_help)) in expected.into_iter().enumerate() {
-                let cause = (!reasons.is_empty()).then_some(Cause { reasons, preemption_may_help });
+                let cause = (!reasons.is_empty()).then_some(Cause { reasons, preemption_may_help, aborts: false });
                 assert_eq!(collector.verdicts.cause(row).map(Arc::as_ref), cause.as_ref());
             }
             assert!(collector.reject(6, &[6], &["x".into()], false).is_err());

@@ -1,6 +1,7 @@
 //! `wasched run`: what it does for pods, what it tells operators, and the faults that other schedulers have had.
 
 mod connections;
+mod devices;
 mod faults;
 mod leaders;
 mod operating;

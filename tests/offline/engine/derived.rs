@@ -24,7 +24,7 @@ fn deriving(keys: Value) -> Value {
 
 fn ask(policy: &Policy, cluster: &Cluster, now: i64) -> Result<Answer, Failure> {
     let pod = object(sized("p", 1, 0));
-    let scene = Scene { cluster, pod: &pod, batch: cluster.rows(), capacity: None, now };
+    let scene = Scene::new(cluster, &pod, cluster.rows(), now);
     let called = policy.plugin.filter(&policy.setup, scene, false)?;
     Ok(Answer {
         reason: called.answer.veto.unwrap().reasons[0].clone(),
@@ -121,7 +121,7 @@ fn values_that_together_pass_the_second_budget_fail_the_call_even_if_all_were_ke
         let mut pod = sized("p", 1, 0);
         pod["metadata"]["annotations"] = json!({"puppet/filter": json!({"derive": keys}).to_string()});
         let pod = object(pod);
-        let scene = Scene { cluster: &cluster, pod: &pod, batch: cluster.rows(), capacity: None, now: 0 };
+        let scene = Scene::new(&cluster, &pod, cluster.rows(), 0);
         policy.plugin.filter(&policy.setup, scene, false).map(drop).map_err(|failure| failure.kind)
     };
     let out_of_fuel = Err(FailureKind::OutOfFuel(policy.setup.budget.fuel));

@@ -114,7 +114,7 @@ fn a_call_gives_the_same_answer_reads_and_fuel_in_a_worker_as_in_this_process() 
         let policy = in_worker(args.clone(), pod.namespace());
         for hook in [Hook::Filter, Hook::Score, Hook::Reserve] {
             let cluster = &world.cluster;
-            let scene = Scene { cluster, pod: &pod, batch: cluster.rows(), capacity: Some(&[]), now: 30 };
+            let scene = Scene { capacity: Some(&[]), ..Scene::new(cluster, &pod, cluster.rows(), 30) };
             let call = |policy: &Policy| essence(&policy.plugin.call(hook, &policy.setup, scene, true));
             assert_eq!(call(&policy), call(&in_process(&policy)), "{hook} with {args}");
         }
@@ -144,10 +144,10 @@ fn a_call_sees_one_state_while_the_cluster_moves_or_else_is_outdated() {
             let batch_names = names(&world.cluster);
             let exact = |cluster: &Cluster| {
                 let batch = batch_names.iter().map(|name| cluster.row_of(name)).collect::<Option<_>>()?;
-                let scene = Scene { cluster, pod: &pod, batch: &batch, capacity: None, now: 0 };
+                let scene = Scene::new(cluster, &pod, &batch, 0);
                 Some(format!("{:?}", in_process(&policy).plugin.filter(&policy.setup, scene, false).unwrap().answer))
             };
-            let scene = Scene { cluster: &world.cluster, pod: &pod, batch: &batch, capacity: None, now: 0 };
+            let scene = Scene::new(&world.cluster, &pod, &batch, 0);
             let mut call = policy.plugin.begin(Hook::Filter, &policy.setup, scene, &waker()).unwrap();
             let mut answers_on_the_way = vec![exact(&world.cluster)];
             loop {
@@ -186,7 +186,7 @@ fn totals_stay_as_they_were_at_their_first_read_however_other_namespaces_move_th
     cluster.apply(elsewhere("leaves", 3, "n1"));
     let pod = object(sized("p", 1, 0));
     let batch = cluster.rows().clone();
-    let scene = Scene { cluster: &cluster, pod: &pod, batch: &batch, capacity: None, now: 0 };
+    let scene = Scene::new(&cluster, &pod, &batch, 0);
     let before = in_process(&policy).plugin.filter(&policy.setup, scene, false).unwrap().answer;
     let mut call = policy.plugin.begin(Hook::Filter, &policy.setup, scene, &waker()).unwrap();
     let mut reads = 0;
@@ -207,7 +207,7 @@ fn totals_stay_as_they_were_at_their_first_read_however_other_namespaces_move_th
     assert_eq!(format!("{during:?}"), format!("{before:?}"));
 
     // A value that was derived from the old totals is not kept for later calls.
-    let scene = Scene { cluster: &cluster, pod: &pod, batch: &batch, capacity: None, now: 0 };
+    let scene = Scene::new(&cluster, &pod, &batch, 0);
     let [reused, afresh] =
         [false, true].map(|afresh| policy.plugin.filter(&policy.setup, scene, afresh).unwrap().answer);
     assert_eq!(reused.capacity, afresh.capacity);
@@ -347,7 +347,7 @@ fn workers_of(files: &Files) -> usize {
 fn filter_with(plugin: &Plugin, namespace: &str) -> Result<(), Failure> {
     let cluster = cluster([node("a")]);
     let pod = object(sized("p", 1, 0));
-    let scene = Scene { cluster: &cluster, pod: &pod, batch: cluster.rows(), capacity: None, now: 0 };
+    let scene = Scene::new(&cluster, &pod, cluster.rows(), 0);
     let setup = tenant(puppet(json!({})), namespace).setup;
     plugin.validate(&setup).and_then(|plugin| plugin.filter(&setup, scene, false)).map(drop)
 }

@@ -146,6 +146,7 @@ fn no_answer_overfills_a_node_or_takes_more_than_its_policy_may() {
                             Effect::SelectNodeForClaim { claim } | Effect::BindVolume { claim, .. } => {
                                 &*claim.name == "c0" && !settled.pod.pod().claims.is_empty()
                             }
+                            Effect::ReserveClaim(_) => false,
                         };
                         assert!(is_allowed, "{effect:?}");
                     }

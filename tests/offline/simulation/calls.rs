@@ -6,9 +6,10 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use serde_json::{Value, json};
-use wasched_cluster::{Key, Object, kind};
+use wasched_cluster::{ClaimEffect, Key, Object, kind};
 use wasched_driver::StatusWrite;
 
+use super::devices::{consumers_of, devices_of, is_reserved_for};
 use super::objects::{BOUND_BY_CONTROLLER, SELECTED_NODE};
 use super::server::{Server, is_terminating, node_of, set_condition, uid_of, version_of};
 
@@ -30,7 +31,7 @@ pub enum Call {
         victim: Arc<Object>,
         is_dry_run: bool,
     },
-    /// Reads the present version of a claim or volume.
+    /// Reads the present version of an object.
     Get(Arc<Object>),
     /// Gives a claim the selected node of `like`, or a volume its `claimRef`.
     PatchStorage {
@@ -41,6 +42,16 @@ pub enum Call {
     FenceStorage {
         like: Arc<Object>,
         version: Arc<str>,
+    },
+    SetClaimStatus {
+        claim: Arc<Object>,
+        version: Arc<str>,
+        status: Value,
+    },
+    /// Adds the pod to `reservedFor`, at whichever version the claim is.
+    JoinClaim {
+        claim: Arc<Object>,
+        pod: Arc<Object>,
     },
     CreateEvent,
 }
@@ -77,6 +88,11 @@ impl Call {
             Self::FenceStorage { version, .. } => server.update(&object, |storage| {
                 storage["metadata"]["annotations"]["wasched.io/fenced-version"] = (**version).into();
             }),
+            Self::SetClaimStatus { status, .. } => server.update(&object, |claim| claim["status"] = status.clone()),
+            Self::JoinClaim { pod, .. } if is_reserved_for(&object, pod.uid()) => {}
+            Self::JoinClaim { pod, .. } => server.update(&object, |claim| {
+                claim["status"]["reservedFor"] = [consumers_of(claim), &[ClaimEffect::consumer(pod)]].concat().into();
+            }),
             Self::Delete { is_dry_run: true, .. } | Self::Get(_) | Self::CreateEvent => {}
         }
         Ok(server.get(kind, key).cloned().unwrap_or_default())
@@ -89,6 +105,7 @@ impl Call {
             Self::Get(storage)
             | Self::PatchStorage { like: storage, .. }
             | Self::FenceStorage { like: storage, .. } => Some((storage.kind(), storage.key())),
+            Self::SetClaimStatus { claim, .. } | Self::JoinClaim { claim, .. } => Some((claim.kind(), claim.key())),
             Self::CreateEvent => None,
         }
     }
@@ -99,6 +116,7 @@ impl Call {
             | Self::PatchStatus(StatusWrite { version, .. })
             | Self::PatchStorage { version, .. }
             | Self::FenceStorage { version, .. }
+            | Self::SetClaimStatus { version, .. }
                 if **version != *version_of(object) =>
             {
                 Err(CallError::Conflict)
@@ -106,6 +124,9 @@ impl Call {
             Self::Bind { .. } if node_of(object).is_some() || is_terminating(object) => Err(CallError::Conflict),
             Self::Mark { victim, .. } if victim.uid() != uid_of(object) => Err(CallError::NotFound),
             Self::Delete { victim, .. } if victim.uid() != uid_of(object) => Err(CallError::Conflict),
+            Self::JoinClaim { claim, .. } if claim.uid() != uid_of(object) || devices_of(object).is_empty() => {
+                Err(CallError::Conflict)
+            }
             _ => Ok(()),
         }
     }
@@ -145,6 +166,8 @@ impl fmt::Display for Call {
             Self::Get(_) => "get",
             Self::PatchStorage { .. } => "patch",
             Self::FenceStorage { .. } => "fence",
+            Self::SetClaimStatus { .. } => "set the status of",
+            Self::JoinClaim { .. } => "join",
             Self::CreateEvent => "create an event",
         };
         formatter.write_str(verb)?;

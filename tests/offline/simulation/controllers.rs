@@ -1,4 +1,4 @@
-//! The kubelets, the volume controller, and the LVM provisioner with its agent. They make one write at a time.
+//! The kubelets, the controllers of volumes and claims, and the drivers of LVM and devices. They make one write at a time.
 
 use std::collections::BTreeMap;
 use std::rc::Rc;
@@ -7,6 +7,7 @@ use serde_json::Value;
 use wasched_cluster::{Key, kind};
 use wasched_driver::Uptime;
 
+use super::devices;
 use super::objects::{
     self, BOUND_BY_CONTROLLER, LVM_CLASS, OTHER_SCHEDULER, POOL_FREE, POOL_SIZE, SELECTED_NODE, VOLUME_NODE, amount,
     claim_of, claims_of, copy_of, is_lvm, is_reserved_for, reference_to, selected_node, size_of, volume_of,
@@ -32,6 +33,12 @@ enum Chore {
         node: Rc<Value>,
         free: String,
     },
+    /// Some pod that the ResourceClaim is reserved for is gone.
+    Unreserve {
+        claim: Rc<Value>,
+        status: Value,
+    },
+    AttachDevices(Rc<Value>),
 }
 
 pub struct Controllers {
@@ -104,6 +111,8 @@ impl Controllers {
             Chore::PublishFreeSpace { node, free } => {
                 world.server.update(&node, |node| node["metadata"]["labels"][POOL_FREE] = free.into());
             }
+            Chore::Unreserve { claim, status } => world.server.update(&claim, |claim| claim["status"] = status),
+            Chore::AttachDevices(claim) => devices::attach(&claim, world),
         }
     }
 }
@@ -113,6 +122,7 @@ fn replace(victim: &Value, world: &mut World) {
     let mut replacement = copy_of(victim, &format!("f{}", world.server.version() + 1));
     replacement["spec"]["schedulerName"] = OTHER_SCHEDULER.into();
     replacement["spec"]["volumes"] = Value::Null;
+    replacement["spec"]["resourceClaims"] = Value::Null;
     world.server.create(replacement.clone());
     world.server.bind(&replacement, node, &BTreeMap::new());
     world.count("other scheduler replaces a victim");
@@ -125,6 +135,11 @@ fn chores(server: &Server) -> Vec<Chore> {
     chores.extend(server.list(kind::CLAIM).filter_map(|claim| claim_chore(claim, server)));
     chores.extend(server.list(kind::VOLUME).filter_map(|volume| volume_chore(volume, server)));
     chores.extend(server.list(kind::NODE).filter_map(|node| node_chore(node, server)));
+    for claim in server.list(kind::RESOURCE_CLAIM) {
+        let status = devices::status_after_departures(claim, server);
+        chores.extend(status.map(|status| Chore::Unreserve { claim: claim.clone(), status }));
+        chores.extend(devices::awaits_attachment(claim).then(|| Chore::AttachDevices(claim.clone())));
+    }
     chores
 }
 

@@ -13,7 +13,9 @@
 
 mod calls;
 mod checker;
+mod claim_writer;
 mod controllers;
+mod devices;
 mod history;
 mod network;
 mod objects;
@@ -63,6 +65,10 @@ const EXERCISED: &[&str] = &[
     "decision: preempt",
     "decision: unschedulable",
     "decision: unschedulable, with nodes spared",
+    "device fails to attach",
+    "device is attached",
+    "device is given to a claim",
+    "device is taken from under us",
     "leader dies",
     "lease lapses",
     "list lacks a known object",
@@ -74,12 +80,16 @@ const EXERCISED: &[&str] = &[
     "other scheduler binds a pending pod",
     "other scheduler binds its own pod",
     "other scheduler replaces a victim",
+    "other scheduler takes a device",
     "pod is bound",
+    "pod is bound with devices",
     "pod is pending at the end",
+    "pod joins a shared claim",
     "pod replaced by a namesake",
     "policy read overtakes the watch",
     "provisioning fails",
     "request is answered twice",
+    "reservation of a claim is undone",
     "resting policy is replayed",
     "victim is deleted",
     "volume is given to a claim",

@@ -127,13 +127,14 @@ impl Policies {
 
 /// A live scheduler with those plugins of the default profile that the simulated objects concern.
 pub fn scheduler(reuse: bool) -> Scheduler {
-    const PREDICATES: [&str; 7] = [
+    const PREDICATES: [&str; 8] = [
         "TaintToleration",
         "NodeAffinity",
         "NodeResourcesFit",
         "VolumeBinding",
         "PodTopologySpread",
         "InterPodAffinity",
+        "DynamicResources",
         "lvm",
     ];
     const SCORERS: [&str; 2] = ["NodeResourcesFit", "lvm"];

@@ -13,7 +13,7 @@ use super::trace;
 use super::watch::Watch;
 use super::world::World;
 
-/// Shorter than a stall of the controllers may be, so that some pods give up on their volumes.
+/// Shorter than a stall of the controllers may be, so that some pods give up on their volumes or devices.
 const VOLUME_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// Something that a replica takes in by itself, when its time comes.
@@ -44,6 +44,7 @@ impl<'a> Replica<'a> {
         let settings = Settings {
             time_share: pick(&mut world.rng, &[1.0, 0.1]),
             volume_timeouts: vec![(OUR_SCHEDULER.into(), VOLUME_TIMEOUT)],
+            device_timeouts: vec![(OUR_SCHEDULER.into(), VOLUME_TIMEOUT)],
             ..Settings::default()
         };
         Self {
@@ -70,7 +71,7 @@ impl<'a> Replica<'a> {
         world.note("the replica leads");
         self.leads_at = None;
         for watch in &mut self.watches {
-            if matches!(watch.kind, kind::POD | kind::CLAIM | kind::VOLUME) {
+            if matches!(watch.kind, kind::POD | kind::CLAIM | kind::VOLUME | kind::RESOURCE_CLAIM) {
                 watch.catch_up(world);
             }
         }

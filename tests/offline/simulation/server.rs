@@ -10,7 +10,16 @@ use wasched_driver::Uptime;
 use crate::scene::NOW;
 
 pub const STORAGE_CLASS: &str = "StorageClass.storage.k8s.io";
-pub const KINDS: [&str; 5] = [kind::NODE, kind::POD, kind::CLAIM, kind::VOLUME, STORAGE_CLASS];
+pub const KINDS: [&str; 8] = [
+    kind::NODE,
+    kind::POD,
+    kind::CLAIM,
+    kind::VOLUME,
+    STORAGE_CLASS,
+    kind::DEVICE_CLASS,
+    kind::RESOURCE_CLAIM,
+    kind::RESOURCE_SLICE,
+];
 
 /// A `resourceVersion`. That of a change is the length of the log with the change in it.
 pub type Version = usize;

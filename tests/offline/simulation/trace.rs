@@ -9,12 +9,17 @@ use wasched_engine::{Nomination, Outcome};
 use super::server::{Change, Version};
 
 /// The fields that a line shows, of the objects that have them.
-const FIELDS: [(&str, &str); 21] = [
+const FIELDS: [(&str, &str); 26] = [
     ("app", "/metadata/labels/app"),
     ("priority", "/spec/priority"),
     ("requests", "/spec/containers/0/resources/requests"),
     ("claim", "/spec/volumes/0/persistentVolumeClaim/claimName"),
     ("claim", "/spec/volumes/1/persistentVolumeClaim/claimName"),
+    ("uses", "/spec/resourceClaims/0/resourceClaimName"),
+    ("pool", "/status/allocation/devices/results/0/pool"),
+    ("device", "/status/allocation/devices/results/0/device"),
+    ("reservedFor", "/status/reservedFor"),
+    ("attachment", "/status/devices/0/conditions/0/type"),
     ("node", "/spec/nodeName"),
     ("nominated", "/status/nominatedNodeName"),
     ("condition", "/status/conditions/0/reason"),
@@ -78,6 +83,9 @@ pub fn request(request: &Request) -> String {
         }
         Request::WriteVolumes(pod, writes) => format!("write [{}] for {pod}", targets(writes)),
         Request::UndoVolumes(pod, writes) => format!("undo [{}] for {pod}", targets(writes)),
+        Request::ReserveClaims(pod, _) => format!("reserve the claims of {}", pod.key()),
+        Request::ReleaseClaims(pod, _) => format!("release the claims of {}", pod.key()),
+        Request::Deallocate(pod, release) => format!("deallocate {} for {}", release.claim.key(), pod.key()),
         Request::Event(event) => format!("event about {}", event.pod().key()),
     }
 }

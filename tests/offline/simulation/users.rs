@@ -6,6 +6,7 @@ use std::rc::Rc;
 use serde_json::{Value, json};
 use wasched_cluster::{Key, kind};
 
+use super::devices;
 use super::objects::{self, APPS, LVM_CLASS, OTHER_SCHEDULER, STATIC_CLASS, claims_of, copy_of, pick};
 use super::server::{is_terminating, key_of, name_of, namespace_of, node_of};
 use super::world::World;
@@ -17,6 +18,10 @@ const MOST_PENDING: usize = 4;
 pub fn set_up(world: &mut World) {
     world.server.create(objects::storage_class(STATIC_CLASS));
     world.server.create(objects::storage_class(LVM_CLASS));
+    if world.is_about_devices {
+        world.server.create(devices::class());
+        (0..MOST_NODES).for_each(|number| world.server.create(devices::slice(&format!("n{number}"))));
+    }
     for number in 0..world.rng.u8(2..MOST_NODES) {
         world.server.create(objects::node(&mut world.rng, &format!("n{number}")));
         add_volume(world);
@@ -29,6 +34,8 @@ pub fn act(world: &mut World) {
     let pending = world.server.list(kind::POD).filter(|pod| node_of(pod).is_none()).count();
     match world.rng.u8(..40) {
         0..16 if pending > MOST_PENDING => delete_pod(world),
+        0..12 if world.is_about_devices => add_pod_with_devices(world),
+        12 | 28 if world.is_about_devices => add_foreign_pod_with_device(world),
         0..16 if world.is_about_storage => add_pod_with_claims(world),
         0..8 => add_pod(world),
         8..14 => add_pod_with_claims(world),
@@ -64,21 +71,47 @@ fn add_pod(world: &mut World) -> Option<()> {
 fn add_pod_with_claims(world: &mut World) -> Option<()> {
     let name = new_name(world, "p");
     let mut pod = objects::pod(&mut world.rng, &name);
+    add_volumes(world, &mut pod);
+    world.server.create(pod);
+    Some(())
+}
+
+fn add_volumes(world: &mut World, pod: &mut Value) {
     let classes: &[&str] =
         pick(&mut world.rng, &[&[LVM_CLASS][..], &[LVM_CLASS], &[STATIC_CLASS], &[STATIC_CLASS, LVM_CLASS]]);
     let mut volumes = Vec::new();
     for &class in classes {
         let is_alike =
-            |claim: &Value| namespace_of(claim) == namespace_of(&pod) && claim["spec"]["storageClassName"] == class;
+            |claim: &Value| namespace_of(claim) == namespace_of(pod) && claim["spec"]["storageClassName"] == class;
         let shared = choose(world, kind::CLAIM, is_alike).filter(|_| world.one_in(4));
-        let key = shared.map_or_else(|| Key::new(namespace_of(&pod), &new_name(world, "c")), |claim| key_of(&claim));
+        let key = shared.map_or_else(|| Key::new(namespace_of(pod), &new_name(world, "c")), |claim| key_of(&claim));
         let size = world.rng.u64(1..=3);
         world.server.create(objects::claim(&key, class, size));
         volumes.push(json!({"name": class, "persistentVolumeClaim": {"claimName": *key.name}}));
     }
     pod["spec"]["volumes"] = volumes.into();
-    world.server.create(pod);
+}
+
+/// The pod has one ResourceClaim, which may be shared, and may be created after the pod. It may have volumes too.
+fn add_pod_with_devices(world: &mut World) -> Option<()> {
+    let name = new_name(world, "p");
+    let mut pod = objects::pod(&mut world.rng, &name);
+    if world.is_about_storage && world.rng.bool() {
+        add_volumes(world, &mut pod);
+    }
+    let is_near = |claim: &Value| namespace_of(claim) == namespace_of(&pod);
+    let shared = choose(world, kind::RESOURCE_CLAIM, is_near).filter(|_| world.one_in(3));
+    let key = shared.map_or_else(|| Key::new(namespace_of(&pod), &new_name(world, "r")), |claim| key_of(&claim));
+    pod["spec"]["resourceClaims"] = json!([{"name": "gpu", "resourceClaimName": *key.name}]);
+    let mut objects = [pod, devices::claim(&key, pick(&mut world.rng, &[1, 1, 2]))];
+    world.rng.shuffle(&mut objects);
+    objects.into_iter().for_each(|object| world.server.create(object));
     Some(())
+}
+
+fn add_foreign_pod_with_device(world: &mut World) -> Option<()> {
+    let node = choose(world, kind::NODE, |_| true)?;
+    devices::add_foreign_user(world, name_of(&node), &new_name(world, OTHER_SCHEDULER))
 }
 
 /// Pods that are alike share one wait in the driver.

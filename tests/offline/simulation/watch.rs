@@ -130,5 +130,6 @@ pub fn applied(object: &Value) -> WatchEvent {
         version: version_of(object).into(),
         unscheduled,
         problem: None,
+        unknown_fields: None,
     })
 }

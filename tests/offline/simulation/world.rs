@@ -31,6 +31,8 @@ pub struct World {
     pub faults: Faults,
     /// Most pods have claims and the controllers are slow, so that many pods wait for volumes at once.
     pub is_about_storage: bool,
+    /// Most pods need devices.
+    pub is_about_devices: bool,
     /// Users have stopped, and so have all faults.
     pub is_calm: bool,
     pub trace: Vec<String>,
@@ -47,8 +49,18 @@ impl World {
             controller: pick(&mut rng, &[0.0, 0.03, 0.1]),
         };
         let is_about_storage = one_in(&mut rng, 3);
-        let trace = vec![format!("{faults:?}, about storage: {is_about_storage}")];
-        Self { rng, server: Server::default(), faults, is_about_storage, is_calm: false, trace, counts: Counts::new() }
+        let is_about_devices = one_in(&mut rng, 3);
+        let trace = vec![format!("{faults:?}, about storage: {is_about_storage}, about devices: {is_about_devices}")];
+        Self {
+            rng,
+            server: Server::default(),
+            faults,
+            is_about_storage,
+            is_about_devices,
+            is_calm: false,
+            trace,
+            counts: Counts::new(),
+        }
     }
 
     pub fn calm_down(&mut self) {

@@ -10,10 +10,11 @@ use wasched_cluster::{Object, kind};
 use wasched_driver::{Answer, Evictions, Request, VolumeWrite, WriteError, WriteFailure};
 
 use super::calls::{Call, CallError, Reply};
+use super::claim_writer::{release_all, reserve_all};
 use super::objects::{SELECTED_NODE, selected_node, volume_of};
 use super::server::{uid_of, version_of};
 
-const MAX_RETRIES: u32 = 7;
+pub const MAX_RETRIES: u32 = 7;
 
 /// Where one request leaves its next call, and finds the reply when it is next polled.
 #[derive(Default)]
@@ -24,12 +25,12 @@ pub struct Api {
 }
 
 impl Api {
-    async fn call(&self, call: Call) -> Reply {
+    pub async fn call(&self, call: Call) -> Reply {
         self.retry(0, call).await
     }
 
     /// Pauses first, unless `failures` is 0.
-    async fn retry(&self, failures: u32, call: Call) -> Reply {
+    pub async fn retry(&self, failures: u32, call: Call) -> Reply {
         let pause = failures.checked_sub(1).map_or(0, |doublings| 250 << doublings.min(4));
         self.call.set(Some((Duration::from_millis(pause), call)));
         std::future::poll_fn(|_| self.reply.take().map_or(Poll::Pending, Poll::Ready)).await
@@ -69,6 +70,11 @@ pub async fn make(api: Rc<Api>, request: Arc<Request>) -> Answer {
                 has_moved_on.push(undo(&api, write).await.map_err(WriteError::from));
             }
             Answer::Undone(has_moved_on)
+        }
+        Request::ReserveClaims(pod, writes) => Answer::Claims(reserve_all(&api, pod, writes).await),
+        Request::ReleaseClaims(pod, releases) => Answer::Claims(release_all(&api, pod, releases).await),
+        Request::Deallocate(pod, release) => {
+            Answer::Claims(release_all(&api, pod, std::slice::from_ref(release)).await)
         }
         Request::Event(_) => written(api.call(Call::CreateEvent).await),
     }

@@ -65,7 +65,8 @@ impl<'a> Evaluator<'_, 'a> {
 
     fn deliver(&self, found: Option<Value<'a>>, key: Value, access: Access) -> Result<Value<'a>> {
         match access {
-            Access::Required => found.ok_or_else(|| Error::missing_key(key)),
+            Access::Required => found
+                .ok_or_else(|| Error::missing_key(key, if let Value::String(name) = key { Some(name) } else { None })),
             Access::OrEmptyList => Ok(found.unwrap_or(Value::List(&[]))),
             Access::OrEmptyMap => Ok(found.unwrap_or(Value::Map(&[]))),
             Access::OrEmptyString => Ok(found.unwrap_or(Value::String(""))),

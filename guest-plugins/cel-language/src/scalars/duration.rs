@@ -7,7 +7,7 @@ pub(crate) fn duration_text(nanos: i64) -> String {
 }
 
 /// A sign, then numbers that each have a unit: `-1h30.5m`.
-pub(crate) fn parse(text: &str) -> Option<i64> {
+pub fn parse(text: &str) -> Option<i64> {
     let mut rest = text.strip_prefix(['-', '+']).unwrap_or(text);
     if rest == "0" {
         return Some(0);

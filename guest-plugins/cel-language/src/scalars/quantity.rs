@@ -62,6 +62,18 @@ impl Quantity {
         Some(if text.starts_with('-') { Self { digits: -amount.digits, ..amount } } else { amount })
     }
 
+    /// The quantity that has this many billionths.
+    pub fn from_billionths(billionths: i128) -> Self {
+        Self::new(billionths, FINEST_SCALE)
+    }
+
+    /// As in Kubernetes, a magnitude beyond 2^63 - 1 is capped.
+    pub fn billionths(self) -> i128 {
+        const MOST: i128 = i64::MAX as i128 * 1_000_000_000;
+        let power = 10i128.checked_pow((self.scale - FINEST_SCALE).max(0).unsigned_abs().into());
+        self.digits.saturating_mul(power.unwrap_or(i128::MAX)).clamp(-MOST, MOST)
+    }
+
     /// Compares by value, so `1Ki` equals `1024`.
     pub fn compare(&self, other: &Self) -> Ordering {
         self.plus(other, -1).digits.cmp(&0)

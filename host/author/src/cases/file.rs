@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
-use wasched_cluster::{Cluster, Key, Object, kind};
+use wasched_cluster::{Cluster, Key, Object, Release, kind};
 use wasched_manifests::{InputError, Loader, Origin, Problem, check_kinds, decode, into_cluster, read_documents};
 
 use super::expect::Expect;
@@ -128,6 +128,9 @@ impl File {
             // Cases share objects, and without the case's name a warning about one is the same for all.
             warnings.map(|warning| warning.replacen(&*within.file, &origin.file, 1)).collect()
         };
+        if let Some(release) = Release::of_newest_kubelet(cluster.objects(kind::NODE).map(|node| &**node)) {
+            cluster.apply(release.to_object());
+        }
         let pods: Option<Vec<Arc<Object>>> = keys.iter().map(|key| cluster.remove(kind::POD, key)).collect();
         let pods = pods.ok_or_else(|| refuse(Problem::at("pod", "must be a Pod")))?;
 

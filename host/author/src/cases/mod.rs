@@ -130,7 +130,7 @@ impl Case {
     /// Describes how each hook that promises independent rows breaks that promise, if it does.
     fn check_promises(&self, plugin: &Plugin, pod: &Object, transcript: &Transcript) -> Vec<String> {
         let Self { cluster, setup, now, .. } = self;
-        let scene = Scene { cluster, pod, batch: cluster.rows(), capacity: None, now: *now };
+        let scene = Scene::new(cluster, pod, cluster.rows(), *now);
         let mut broken = Vec::new();
         if plugin.has(Hook::Filter) && transcript.verdicts.is_some() {
             broken.extend(independence::check(scene, |scene| plugin.filter(setup, scene, false)));
@@ -170,6 +170,7 @@ fn record_effects(effects: Vec<Effect>, found: &mut Facts) {
             Effect::AnnotatePod { key, value } => annotations.insert(key, value),
             Effect::SelectNodeForClaim { claim } => claims.insert(claim.name.to_string(), String::new()),
             Effect::BindVolume { claim, volume } => claims.insert(claim.name.to_string(), volume),
+            Effect::ReserveClaim(_) => continue,
         };
     }
     found.set("annotations", annotations);

@@ -78,7 +78,9 @@ impl Args {
 
     fn profiles(&self) -> anyhow::Result<Vec<Profile>> {
         let Some(path) = &self.rules.config else { return Ok(vec![Profile::empty("default-scheduler")]) };
-        let profiles = self.rules.profiles(&self.rules.config("default-scheduler")?)?;
+        let mut config = self.rules.config("default-scheduler")?;
+        config.leave_devices_to_kube_scheduler();
+        let profiles = self.rules.profiles(&config)?;
         for profile in &profiles {
             let used = profile.predicates.iter().chain(profile.scorers.iter().map(|(policy, _)| policy));
             let unfit = |policy: &&Arc<Policy>| policy.plugin.has(Hook::Reserve);

@@ -184,7 +184,17 @@ impl Args {
             let seconds = profile.args.get("VolumeBinding")?.get("bindTimeoutSeconds")?.as_u64()?;
             Some((profile.name.clone(), Duration::from_secs(seconds)))
         });
-        let time_share = self.rules.settings()?.time_share();
-        Ok(Settings { time_share, volume_timeouts: volume_timeouts.collect(), ..Settings::default() })
+        let device_timeouts = config.profiles.iter().filter_map(|profile| {
+            // The plugin has checked it. Only Go takes a zero without a unit.
+            let text = profile.args.get("DynamicResources")?.get("bindingTimeout")?.as_str()?;
+            let timeout: jiff::SignedDuration = if text == "0" { "0s" } else { text }.parse().ok()?;
+            Some((profile.name.clone(), timeout.unsigned_abs()))
+        });
+        Ok(Settings {
+            time_share: self.rules.settings()?.time_share(),
+            volume_timeouts: volume_timeouts.collect(),
+            device_timeouts: device_timeouts.collect(),
+            ..Settings::default()
+        })
     }
 }

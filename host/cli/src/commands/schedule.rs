@@ -82,6 +82,13 @@ impl Args {
             }
             parts.push(table.to_string());
         }
+        if !summary.devices.is_empty() {
+            let mut table = Table::new(["DEVICES", ">ALLOCATED", ">TOTAL", ">SHARE"]);
+            for (driver, used) in &summary.devices {
+                table.row([driver, &used.allocated.to_string(), &used.total.to_string(), &percent(used.share())]);
+            }
+            parts.push(table.to_string());
+        }
 
         let preempted =
             if summary.preempted > 0 { format!(", {} preempted", summary.preempted) } else { String::new() };

@@ -6,6 +6,7 @@ use std::path::Path;
 use super::charts::{self, Group};
 use super::escape::escape;
 use super::page::{self, MOST_BARS, bar_card, card, table};
+use crate::outcome::Device;
 use crate::output::{amount, count, duration, percent};
 use crate::simulate::{Move, Run, Summary};
 
@@ -21,7 +22,14 @@ pub struct Side<'a> {
 pub fn write(path: &Path, sides: &[Side<'_>], moves: Option<&[Move<'_>]>) -> anyhow::Result<()> {
     let title = if moves.is_some() { "wasched compare" } else { "wasched schedule" };
     let legend = Vec::from_iter(sides.iter().map(|side| (side.name, side.description.as_str())));
-    let sections = [figures(sides, moves), overview(sides), node_use(sides), pending(sides), placements(sides, moves)];
+    let sections = [
+        figures(sides, moves),
+        overview(sides),
+        node_use(sides),
+        devices(sides),
+        pending(sides),
+        placements(sides, moves),
+    ];
     page::write(path, title, &legend, &sections)
 }
 
@@ -104,6 +112,36 @@ fn node_use(sides: &[Side<'_>]) -> String {
         bar_card(resource, &groups, Some(1.0))
     };
     format!(r#"<h2>Node use</h2><div class="charts">{}</div>"#, requested(sides).map(chart).collect::<String>())
+}
+
+fn devices(sides: &[Side<'_>]) -> String {
+    let allocated = |driver: &String| {
+        let bars = sides.iter().map(|side| side.run.summary.devices[driver]);
+        let bars = bars.map(|used| (used.share(), format!("{} of {}", used.allocated, used.total)));
+        Group { label: driver.clone(), bars: bars.collect() }
+    };
+    let drivers: Vec<Group> = sides[0].run.summary.devices.keys().map(allocated).collect();
+    if drivers.is_empty() {
+        return String::new();
+    }
+    let chart = bar_card("Allocated, of each driver's devices", &drivers, Some(1.0));
+    let mut section = format!(r#"<h2>Devices</h2><div class="charts">{chart}</div>"#);
+    for side in sides {
+        let mut rows = Vec::new();
+        for result in &side.run.results {
+            for (claim, devices) in &result.devices {
+                let row = |one: &Device| {
+                    [&result.pod, claim, &one.request, &one.driver, &one.pool, &one.device].map(String::clone)
+                };
+                rows.extend(devices.iter().map(row));
+            }
+        }
+        if !rows.is_empty() {
+            let whose = if sides.len() > 1 { format!("<h3>{}</h3>", escape(side.name)) } else { String::new() };
+            section += &(whose + &table(["Pod", "Claim", "Request", "Driver", "Pool", "Device"], rows));
+        }
+    }
+    section
 }
 
 fn pending(sides: &[Side<'_>]) -> String {

@@ -1,26 +1,40 @@
 //! From a pod's JSON to its facts.
 
-use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
-use super::{AffinityKind, AffinityTerm, Claim, NodeSelectorTerm, Owner, Pod, PreferredNodeTerm, Toleration};
-use crate::decode::{FieldError, Time, decode};
+use super::status::{ContainerSpec, Status};
+use super::{
+    AffinityKind, AffinityTerm, Claim, ClaimReference, NodeSelectorTerm, Owner, Pod, PreferredNodeTerm, Toleration,
+};
+use crate::decode::{FieldError, decode};
 use crate::json::Json;
 use crate::requests::{Amounts, Role};
-use crate::{Labels, Requests, kind};
+use crate::{Labels, kind};
 
 impl Pod {
-    pub(crate) fn decode(json: &Json, namespace: &str, name: &str) -> Result<Self, FieldError> {
+    /// With `sums_first`, a resize is counted as from Kubernetes 1.37.
+    pub(crate) fn decode(json: &Json, namespace: &str, name: &str, sums_first: bool) -> Result<Self, FieldError> {
         let Manifest { metadata, spec, status } = decode(json)?;
         let init_role =
             |container: &Container| if container.restart_policy == "Always" { Role::Sidecar } else { Role::Init };
-        let containers: Vec<(Role, Container)> =
-            (spec.init_containers.into_iter().map(|init| (init_role(&init), init)))
-                .chain(spec.containers.into_iter().map(|main| (Role::Main, main)))
-                .collect();
-        let held = status.held_by(&containers);
+        let containers = (spec.init_containers.into_iter().map(|init| (init_role(&init), init)))
+            .chain(spec.containers.into_iter().map(|main| (Role::Main, main)))
+            .map(|(role, Container { name, resources, .. })| ContainerSpec {
+                name,
+                role,
+                requests: resources.requests,
+            });
+        let containers: Vec<ContainerSpec> = containers.collect();
+        let mut requests = status.requests_by_container(&containers, &spec.resources.requests, &spec.overhead);
+        let summed = status.requests_by_total(&containers, &spec.resources.requests, &spec.overhead);
+        let summed = summed.filter(|summed| !summed.iter().eq(requests.iter()));
+        let sums_resizes_first = summed.is_some().then_some(sums_first);
+        if let Some(summed) = summed.filter(|_| sums_first) {
+            requests = summed;
+        }
         let Affinity { node_affinity, pod_affinity, pod_anti_affinity } = spec.affinity;
         let attracting = pod_affinity.terms(namespace, AffinityKind::RequiredAffinity, AffinityKind::PreferredAffinity);
         let repelling =
@@ -33,10 +47,12 @@ impl Pod {
             priority: spec.priority,
             never_preempts: spec.preemption_policy == "Never",
             scheduling_gates: spec.scheduling_gates.into_iter().map(|gate| gate.name).collect(),
-            resource_claims: spec.resource_claims.into_iter().map(|claim| claim.name).collect(),
+            resource_claims: spec.resource_claims.into_iter().filter_map(|claim| claim.resolve(&status)).collect(),
+            extended_resource_claim: status.extended_resource_claim_status.resource_claim_name.clone(),
             names_group: spec.workload_ref.is_some() || spec.scheduling_group.is_some(),
             controller,
-            requests: Requests::new(held, spec.resources.requests, spec.overhead),
+            requests,
+            sums_resizes_first,
             tolerations: spec.tolerations,
             node_selector: spec.node_selector,
             required_node_terms: node_affinity.required.map(|required| required.node_selector_terms),
@@ -86,7 +102,7 @@ struct Spec {
     priority: i32,
     preemption_policy: String,
     scheduling_gates: Vec<Named>,
-    resource_claims: Vec<Named>,
+    resource_claims: Vec<PodResourceClaim>,
     workload_ref: Option<IgnoredAny>,
     scheduling_group: Option<IgnoredAny>,
     init_containers: Vec<Container>,
@@ -103,6 +119,28 @@ struct Spec {
 #[serde(default)]
 struct Named {
     name: String,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct PodResourceClaim {
+    name: Arc<str>,
+    resource_claim_name: Option<Arc<str>>,
+}
+
+impl PodResourceClaim {
+    /// `None` if the controller has found that the pod needs no claim for this.
+    fn resolve(self, status: &Status) -> Option<ClaimReference> {
+        let Self { name, resource_claim_name } = self;
+        if resource_claim_name.is_some() {
+            return Some(ClaimReference { name, claim: resource_claim_name, is_generated: false });
+        }
+        let claim = match status.resource_claim_statuses.iter().find(|generated| generated.name == name) {
+            Some(generated) => Some(generated.resource_claim_name.clone()?),
+            None => None,
+        };
+        Some(ClaimReference { name, claim, is_generated: true })
+    }
 }
 
 #[derive(Default, Deserialize)]
@@ -198,55 +236,5 @@ impl Volume {
             (None, Some(_)) => Some(Claim { name: format!("{pod_name}-{}", self.name).into(), ephemeral: true }),
             (None, None) => None,
         }
-    }
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct Status {
-    phase: String,
-    start_time: Option<Time>,
-    nominated_node_name: Option<Box<str>>,
-    conditions: Vec<Condition>,
-    container_statuses: Vec<ContainerStatus>,
-    init_container_statuses: Vec<ContainerStatus>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Condition {
-    r#type: String,
-    status: String,
-    reason: String,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct ContainerStatus {
-    name: String,
-    resources: Option<Resources>,
-    allocated_resources: Amounts,
-}
-
-impl Status {
-    fn has_condition(&self, r#type: &str, reason: &str) -> bool {
-        self.conditions.iter().any(|one| one.r#type == r#type && one.status != "False" && one.reason == reason)
-    }
-
-    /// During a resize a container holds the larger of its old and new requests, unless the new can never be met.
-    fn held_by(&self, containers: &[(Role, Container)]) -> Box<[(Role, Amounts)]> {
-        let statuses = self.container_statuses.iter().chain(&self.init_container_statuses);
-        let statuses: BTreeMap<_, _> = statuses.map(|status| (&status.name, status)).collect();
-        let counted = if self.has_condition("PodResizePending", "Infeasible") { 2 } else { 3 };
-        let held = |(role, container): &(Role, Container)| {
-            let asked = &container.resources.requests;
-            match statuses.get(&container.name).filter(|_| *role != Role::Init) {
-                Some(ContainerStatus { resources: Some(actual), allocated_resources, .. }) => {
-                    (*role, Amounts::greatest(&[&actual.requests, allocated_resources, asked][..counted]))
-                }
-                _ => (*role, asked.clone()),
-            }
-        };
-        containers.iter().map(held).collect()
     }
 }

@@ -190,7 +190,7 @@ mod tests {
             }
             let some = cluster.rows().iter().filter_map(|_| rng.choice(cluster.rows().iter().copied())).collect();
             for batch in [cluster.rows(), &some] {
-                let scene = Scene { cluster: &cluster, pod: &pod, batch, capacity: None, now: 0 };
+                let scene = Scene::new(&cluster, &pod, batch, 0);
                 let mut view = View::new(scene, &access);
                 *view.fuel() = u64::MAX;
                 let services = view.list("Service", None, Vec::new()).unwrap();

@@ -87,7 +87,7 @@ fn prices(cluster: &Cluster, namespace: Option<&str>) -> Vec<u64> {
     let access = Access { namespace: namespace.map(String::from), kinds, node_fields: None };
     let batch = cluster.rows()[..3].into();
     let price = |read: fn(&mut View) -> Result<()>| {
-        let mut view = View::new(Scene { cluster, pod: &pod, batch: &batch, capacity: None, now: 0 }, &access);
+        let mut view = View::new(Scene::new(cluster, &pod, &batch, 0), &access);
         *view.fuel() = u64::MAX;
         read(&mut view).unwrap();
         u64::MAX - *view.fuel()
@@ -138,7 +138,7 @@ fn a_tenants_read_costs_the_same_whatever_other_namespaces_hold() {
 fn as_tenant<T>(cluster: &Cluster, fuel: u64, read: impl FnOnce(View) -> T) -> T {
     let pod = object(kind::POD, "own", "new", json!({}));
     let access = Access { namespace: Some("own".into()), kinds: vec![kind::CLAIM.into()], node_fields: None };
-    let mut view = View::new(Scene { cluster, pod: &pod, batch: cluster.rows(), capacity: None, now: 0 }, &access);
+    let mut view = View::new(Scene::new(cluster, &pod, cluster.rows(), 0), &access);
     *view.fuel() = fuel;
     read(view)
 }

@@ -50,6 +50,7 @@ pub struct Adapter<'a> {
     started: Instant,
     /// What the driver has last been told, or has asked for.
     is_synced: bool,
+    device_watches: Result<(), String>,
     has_policies: bool,
     awaits_policy_read: bool,
 }
@@ -78,6 +79,7 @@ impl<'a> Adapter<'a> {
             writer: None,
             started: Instant::now(),
             is_synced: false,
+            device_watches: Ok(()),
             has_policies: false,
             awaits_policy_read: false,
         })
@@ -190,6 +192,11 @@ impl<'a> Adapter<'a> {
             for event in self.mirror.interpret(delivered, self.driver.cluster()) {
                 self.driver.handle(Event::Watch(event));
             }
+        }
+        let device_watches = self.mirror.device_watches();
+        if device_watches != self.device_watches {
+            self.device_watches = device_watches.clone();
+            self.driver.handle(Event::DeviceWatches(device_watches));
         }
         if self.mirror.is_synced() != self.is_synced {
             self.is_synced = !self.is_synced;

@@ -73,6 +73,9 @@ impl<'a> Event<'a> {
             PodEvent::FailedScheduling { pod, message } => {
                 Self { r#type: "Warning", ..Self::new(pod, "FailedScheduling", "Scheduling", message.clone()) }
             }
+            PodEvent::Warning { pod, reason, message } => {
+                Self { r#type: "Warning", ..Self::new(pod, reason, "Scheduling", message.clone()) }
+            }
             PodEvent::Preempted { victim, preemptor, node } => Self {
                 reporting_controller: &preemptor.pod().scheduler_name,
                 related: Some(Reference::to(preemptor)),

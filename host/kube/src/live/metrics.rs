@@ -30,6 +30,7 @@ pub struct Metrics {
     cache: Family<[(&'static str, &'static str); 1], Gauge>,
     pub leading: Gauge,
     dropped_events: Counter,
+    double_allocations: Counter,
 }
 
 /// Parked pods by plugin and profile. All series are replaced at once, so those of deleted policies go.
@@ -62,6 +63,8 @@ impl Metrics {
             family.get_or_create(&[("name", lease.to_owned())]).clone()
         });
         let dropped_events = add(all, "wasched_events_dropped", "Events that were not written", Counter::default());
+        let help = "Times that a device was seen in two ResourceClaims";
+        let double_allocations = add(all, "wasched_double_allocations", help, Counter::default());
         let unschedulable = Obstacles::default();
         all.register_collector(Box::new(unschedulable.clone()));
         let own = all.sub_registry_with_prefix("scheduler");
@@ -93,6 +96,7 @@ impl Metrics {
             cache: add(own, "cache_size", "Nodes, and pods that are placed and not yet bound", Family::default()),
             leading,
             dropped_events,
+            double_allocations,
         }
     }
 
@@ -125,6 +129,7 @@ impl Metrics {
                 self.pod_attempts.observe((*attempts).into());
             }
             Report::EventDropped => drop(self.dropped_events.inc()),
+            Report::DoubleAllocation => drop(self.double_allocations.inc()),
             Report::Rechecked { .. } | Report::Undone { .. } | Report::Evicted { .. } => {}
         }
     }

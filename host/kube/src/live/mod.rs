@@ -5,6 +5,7 @@
 //! workers are waited for on threads of their own. A standby is fed the same, and has no writer.
 
 mod adapter;
+mod claims;
 mod events;
 mod evict;
 mod lease;

@@ -4,11 +4,9 @@ use serde_json::{Value, json};
 use wasched_cluster::{Effect, Key, Object, kind};
 use wasched_driver::{VolumeWrite, WriteError, WriteFailure};
 
-use crate::api::{Api, ApiError, Pauses, parse};
+use crate::api::{Api, ApiError, FENCE, Pauses, parse};
 
 const BOUND_BY_CONTROLLER: &str = "pv.kubernetes.io/bound-by-controller";
-/// Holds the last `resourceVersion` at which a write was given up. Setting it is what keeps that write from landing.
-const FENCE: &str = "wasched.io/fenced-version";
 /// For about a quarter of a minute.
 const MAX_TRIES: u32 = 7;
 

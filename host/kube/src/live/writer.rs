@@ -7,6 +7,7 @@ use futures::future::BoxFuture;
 use tokio::task::{JoinError, JoinSet};
 use wasched_driver::{Answer, Event, Request, RequestId};
 
+use super::claims::{release_all, reserve_all};
 use super::events::post_event;
 use super::evict::evict_all;
 use super::lease::LeaseGuard;
@@ -65,6 +66,11 @@ fn make<'a>(api: &'a Api, request: &'a Request, identity: &'a str) -> BoxFuture<
         }
         Request::WriteVolumes(_, writes) => write_all(api, writes).map(Answer::Written).boxed(),
         Request::UndoVolumes(pod, writes) => undo_all(api, pod, writes).map(Answer::Undone).boxed(),
+        Request::ReserveClaims(pod, writes) => reserve_all(api, pod, writes).map(Answer::Claims).boxed(),
+        Request::ReleaseClaims(pod, releases) => release_all(api, pod, releases).map(Answer::Claims).boxed(),
+        Request::Deallocate(pod, release) => {
+            release_all(api, pod, std::slice::from_ref(release)).map(Answer::Claims).boxed()
+        }
         Request::Event(event) => post_event(api, event, identity).map(Answer::Written).boxed(),
     }
 }

@@ -1,6 +1,9 @@
 //! Watches every kind that decisions rest on, and says what a [`Cluster`] has to undergo to follow the API server.
 
+mod followed;
 mod observed;
+mod release;
+mod unknown_fields;
 mod unreadable;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -9,23 +12,25 @@ use std::sync::Arc;
 use foldhash::HashSet;
 use kube::Client;
 use tokio::sync::mpsc;
-use wasched_cluster::{Cluster, Key, Object, STANDARD_KINDS, kind};
+use wasched_cluster::{Cluster, DEVICE_KINDS, Key, Object, STANDARD_KINDS, kind};
 use wasched_driver::{Observed, WatchEvent};
-use wasched_engine::PolicySet;
+use wasched_engine::{Policy, PolicySet};
 
+use self::followed::Followed;
 pub(crate) use self::observed::unscheduled;
+use self::release::ReleasePoll;
 use self::unreadable::Unreadable;
-use crate::api::ApiError;
+use crate::api::{Api, ApiError};
 use crate::connection::Connection;
 use crate::departed::Departed;
-use crate::watch::{self, Resource, Target, Update, Watcher};
+use crate::watch::{self, Update};
 
 pub(crate) type Delivery = watch::Delivery<Observed>;
 
 /// Beyond this many updates the watches wait, and so in the end does the API server.
 const MAX_UNAPPLIED: usize = 512;
 
-/// The cluster's nodes, unfinished pods and standard kinds, and any further kinds that are asked for.
+/// The cluster's nodes, unfinished pods, devices and standard kinds, and any further kinds that are asked for.
 pub struct Mirror {
     client: Client,
     kinds: BTreeMap<Arc<str>, Followed>,
@@ -34,35 +39,29 @@ pub struct Mirror {
     unreadable: Unreadable,
     departed: Departed,
     kinds_changed: bool,
-}
-
-struct Followed {
-    watcher: Watcher,
-    /// The objects of the list that is under way.
-    listed_keys: Option<HashSet<Key>>,
-    is_listed: bool,
-    /// The API server does not let it be watched. Unlike an outage, that leaves what is known stale for ever.
-    is_refused: bool,
-    /// The last sync request that was answered, unless the watch has broken since.
-    synced_request: Option<u64>,
-    failure: Option<ApiError>,
+    /// How the request for the API server's version has ended.
+    release: Option<Result<(), ApiError>>,
+    _release_poll: ReleasePoll,
 }
 
 fn always_followed() -> impl Iterator<Item = &'static str> {
-    [kind::NODE, kind::POD].into_iter().chain(STANDARD_KINDS)
+    [kind::NODE, kind::POD].into_iter().chain(STANDARD_KINDS).chain(DEVICE_KINDS)
 }
 
-/// Whether a kind tells how much room there is, so that no decision may be made while its watch is broken.
-fn is_vital(kind: &str) -> bool {
-    matches!(kind, kind::NODE | kind::POD | kind::CLAIM | kind::VOLUME)
+/// Every policy of the cluster may read devices, and few do. Those that do say so in their descriptions.
+fn is_needed(policy: &Policy, kind: &str) -> bool {
+    !DEVICE_KINDS.contains(&kind) || policy.plugin.description().kinds.contains(kind)
 }
 
 impl Mirror {
     /// Starts the watches, as tasks of the current runtime.
     pub fn start(connection: &Connection) -> anyhow::Result<Self> {
         let (sender, inbox) = mpsc::channel(MAX_UNAPPLIED);
+        let client = connection.client()?;
         let mut mirror = Self {
-            client: connection.client()?,
+            release: None,
+            _release_poll: ReleasePoll::start(Api(client.clone()), sender.clone()),
+            client,
             kinds: BTreeMap::new(),
             sender,
             inbox,
@@ -85,27 +84,23 @@ impl Mirror {
             self.kinds.remove(&kind);
         }
         for kind in wanted.into_iter().filter(|kind| kind != kind::SECRET).map(Arc::<str>::from) {
-            self.kinds.entry(kind.clone()).or_insert_with(|| {
-                let target = Target { resource: Resource::built_in(&kind), is_optional: !is_vital(&kind), kind };
-                Followed {
-                    watcher: Watcher::start(self.client.clone(), target, self.sender.clone()),
-                    listed_keys: None,
-                    is_listed: false,
-                    is_refused: false,
-                    synced_request: None,
-                    failure: None,
-                }
-            });
+            let start = || Followed::start(kind.clone(), self.client.clone(), self.sender.clone());
+            self.kinds.entry(kind.clone()).or_insert_with(start);
         }
         deletions
     }
 
-    /// Applies updates to `cluster` until every followed kind has been listed, or one cannot be.
+    /// Applies updates to `cluster` until every followed kind has been listed, or one cannot be. A kind of devices
+    /// that is not served to us is no error: [`device_watches`](Self::device_watches) tells of that.
     pub async fn list_into(&mut self, cluster: &mut Cluster) -> Result<(), String> {
         loop {
-            let mut unlisted = self.kinds.iter().filter(|(_, followed)| !followed.is_listed).peekable();
-            if unlisted.peek().is_none() {
-                return Ok(());
+            let is_awaited = |(kind, followed): &(&Arc<str>, &Followed)| {
+                let is_withheld = followed.failure.as_ref().is_some_and(|error| matches!(error.code, Some(403 | 404)));
+                !(followed.is_listed || is_withheld && DEVICE_KINDS.contains(&&***kind))
+            };
+            let mut unlisted = self.kinds.iter().filter(is_awaited).peekable();
+            if unlisted.peek().is_none() && self.release.is_some() {
+                return self.release_readiness();
             }
             if let Some((kind, followed)) = unlisted.find(|(_, followed)| followed.failure.is_some()) {
                 return Err(followed.describe(kind));
@@ -117,20 +112,40 @@ impl Mirror {
 
     /// Whether decisions may be made: the standard kinds are listed, and nodes, pods and storage are being followed.
     pub fn is_synced(&self) -> bool {
-        self.unsynced().next().is_none()
+        self.unsynced().next().is_none() && matches!(self.release, Some(Ok(())))
     }
 
     /// As [`is_synced`](Self::is_synced), with the reason if it is not.
     pub fn readiness(&self) -> Result<(), String> {
         let worst = self.unsynced().min_by_key(|(_, followed)| followed.failure.is_none());
-        worst.map_or(Ok(()), |(kind, followed)| Err(followed.describe(kind)))
+        worst.map_or_else(|| self.release_readiness(), |(kind, followed)| Err(followed.describe(kind)))
+    }
+
+    fn release_readiness(&self) -> Result<(), String> {
+        match &self.release {
+            Some(Ok(())) => Ok(()),
+            Some(Err(error)) => Err(format!("cannot read the API server's version: {error}")),
+            None => Err("the API server's version is still being read".to_owned()),
+        }
     }
 
     fn unsynced(&self) -> impl Iterator<Item = (&Arc<str>, &Followed)> {
-        self.kinds.iter().filter(|(kind, followed)| match is_vital(kind) {
-            true => followed.synced_request != Some(followed.watcher.last_request()),
-            false => !followed.is_usable() && STANDARD_KINDS.contains(&&***kind),
-        })
+        self.kinds.iter().filter(|(kind, followed)| followed.holds_all_pods(kind))
+    }
+
+    /// An error, with the reason, if it is not known which devices are free although other pods can be scheduled.
+    pub fn device_watches(&self) -> Result<(), String> {
+        for (kind, followed) in DEVICE_KINDS.into_iter().filter_map(|kind| self.kinds.get_key_value(kind)) {
+            if followed.failure.is_some() && !followed.is_current(kind) {
+                return Err(followed.describe(kind));
+            }
+            // Without a slice or a class there are fewer devices to give, but without one of these there would be more.
+            let takes_devices_away = matches!(&**kind, kind::RESOURCE_CLAIM | kind::DEVICE_TAINT_RULE);
+            if takes_devices_away && self.unreadable.keys(kind).next().is_some() {
+                return Err(format!("a {kind} object cannot be read; the scheduler's log names it"));
+            }
+        }
+        Ok(())
     }
 
     /// A line for each object that cannot be read.
@@ -148,7 +163,8 @@ impl Mirror {
     pub(crate) fn runnable(&self, set: &PolicySet) -> PolicySet {
         let mut runnable = set.clone();
         runnable.suspend(|policy| {
-            let mut kinds = policy.privileges().reads.kinds.iter().filter_map(|kind| self.kinds.get_key_value(&**kind));
+            let needed = policy.privileges().reads.kinds.iter().filter(|kind| is_needed(policy, kind));
+            let mut kinds = needed.filter_map(|kind| self.kinds.get_key_value(&**kind));
             kinds.find(|(_, followed)| !followed.is_usable()).map(|(kind, followed)| followed.describe(kind))
         });
         runnable
@@ -166,7 +182,8 @@ impl Mirror {
 
     /// Stops being synced until it has seen all that was written before now to the kinds that schedulers write to.
     pub(crate) fn catch_up(&mut self) {
-        for followed in [kind::POD, kind::CLAIM, kind::VOLUME].into_iter().filter_map(|kind| self.kinds.get(kind)) {
+        let written = [kind::POD, kind::CLAIM, kind::VOLUME, kind::RESOURCE_CLAIM];
+        for followed in written.into_iter().filter_map(|kind| self.kinds.get(kind)) {
             followed.watcher.request_sync();
         }
     }
@@ -182,15 +199,20 @@ impl Mirror {
     /// What a delivery means for `cluster`. That must be applied before the next is interpreted.
     pub(crate) fn interpret(&mut self, Delivery { kind, update }: Delivery, cluster: &Cluster) -> Vec<WatchEvent> {
         let mut events = Vec::new();
+        if *kind == *kind::RELEASE {
+            return self.interpret_release(update).into_iter().collect();
+        }
         // A task that was ended may have left deliveries behind.
         let is_live = self.kinds.get_key_value(&kind).is_some_and(|(own, _)| Arc::ptr_eq(own, &kind));
         let Some(followed) = self.kinds.get_mut(&kind).filter(|_| is_live) else { return events };
         match update {
             Update::Listing => {
-                followed.synced_request = None;
+                // Looking again for a kind that the cluster lacks holds nothing up.
+                followed.synced_request.take_if(|_| !followed.is_absent);
                 followed.listed_keys = Some(HashSet::default());
             }
             Update::Applied(observed) => {
+                followed.synced_request.take_if(|_| std::mem::take(&mut followed.is_absent));
                 let key = observed.object.key().clone();
                 if let Some(keys) = &mut followed.listed_keys {
                     keys.insert(key.clone());
@@ -199,11 +221,13 @@ impl Mirror {
             }
             Update::Deleted(metadata) => self.unreadable.screen(&kind, metadata.key(), None, cluster, &mut events),
             Update::Listed { .. } => {
+                followed.is_absent = false;
                 let keys = followed.listed_keys.take().unwrap_or_default();
                 self.kinds_changed |= followed.mark_listed();
                 self.drop_all_but(&kind, |key| keys.contains(key), cluster, &mut events);
             }
             Update::Absent { request } => {
+                followed.is_absent = true;
                 followed.listed_keys = None;
                 self.kinds_changed |= followed.mark_listed();
                 self.kinds_changed |= followed.mark_synced(&kind, request);
@@ -223,6 +247,18 @@ impl Mirror {
         }
         events.iter().for_each(|event| self.departed.observe(event, cluster));
         events
+    }
+
+    fn interpret_release(&mut self, update: Update<Observed>) -> Option<WatchEvent> {
+        match update {
+            Update::Applied(release) => {
+                self.release = Some(Ok(()));
+                return Some(WatchEvent::Applied(release));
+            }
+            Update::Failed(_, error) => self.release = Some(Err(error)),
+            _ => {}
+        }
+        None
     }
 
     /// Some of the pods that have been deleted lately.
@@ -246,32 +282,5 @@ impl Mirror {
         let known = cluster.objects(kind).map(|object| object.key()).chain(self.unreadable.keys(kind));
         let gone: BTreeSet<Key> = known.filter(|key| !stays(key)).cloned().collect();
         gone.into_iter().for_each(|key| self.unreadable.screen(kind, key, None, cluster, out));
-    }
-}
-
-impl Followed {
-    /// Returns whether this was its first list.
-    fn mark_listed(&mut self) -> bool {
-        !std::mem::replace(&mut self.is_listed, true)
-    }
-
-    /// Returns whether its watch had been refused.
-    fn mark_synced(&mut self, kind: &str, request: u64) -> bool {
-        self.synced_request = Some(request);
-        if self.failure.take().is_some() {
-            tracing::info!(%kind, "watching again");
-        }
-        std::mem::take(&mut self.is_refused)
-    }
-
-    fn is_usable(&self) -> bool {
-        self.is_listed && !self.is_refused
-    }
-
-    fn describe(&self, kind: &str) -> String {
-        match &self.failure {
-            Some(error) => format!("cannot read {kind} objects: {error}"),
-            None => format!("{kind} objects are still being read"),
-        }
     }
 }

@@ -10,6 +10,7 @@ use wasched_cluster::{Object, kind};
 use wasched_driver::{Observed, Unscheduled};
 use wasched_sandbox::printable;
 
+use super::unknown_fields;
 use crate::watch::{Decode, Resource};
 
 /// What the API server vouches for in an object of any kind.
@@ -57,8 +58,11 @@ impl Decode for Observed {
         }
         let version = json["metadata"]["resourceVersion"].as_str().unwrap_or_default().into();
         let unscheduled = find_unscheduled(&json["status"]);
+        let is_pod = resource.kind == kind::POD && resource.api_version == "v1";
+        let is_pending = is_pod && json["spec"].get("nodeName").is_none();
+        let unknown_fields = is_pending.then(|| unknown_fields::find(&json["spec"], text)).flatten();
         match Object::from_tree(json) {
-            Ok(object) => Ok(Self { object: Arc::new(object), version, unscheduled, problem: None }),
+            Ok(object) => Ok(Self { object: Arc::new(object), version, unscheduled, problem: None, unknown_fields }),
             Err(error) => stand_in(text, resource, &error),
         }
     }
@@ -83,6 +87,7 @@ fn stand_in(text: &str, resource: &Resource, problem: &dyn fmt::Display) -> serd
         version: resource_version.into(),
         unscheduled: unscheduled(&status),
         problem: Some(printable(&problem.to_string()).into()),
+        unknown_fields: None,
     })
 }
 
@@ -114,6 +119,18 @@ mod tests {
             *observed.unscheduled.unwrap(),
             Unscheduled { reason: "Unschedulable".into(), message: "no".into() }
         );
+    }
+
+    #[test]
+    fn unknown_fields_are_named_at_any_depth_of_a_pending_pods_spec() {
+        let unknown_fields = |spec: Value| {
+            let text = json!({"metadata": {"name": "p"}, "spec": spec}).to_string();
+            Observed::decode(&text, &Resource::built_in(kind::POD).unwrap()).unwrap().unknown_fields
+        };
+        let spec = json!({"containers": [{"name": "c", "cooling": "water"}], "rackAffinity": {}});
+        assert_eq!(unknown_fields(spec).as_deref(), Some("spec.containers[0].cooling, spec.rackAffinity"));
+        assert_eq!(unknown_fields(json!({"containers": [{"name": "c"}], "nodeSelector": {"rack": "1"}})), None);
+        assert_eq!(unknown_fields(json!({"nodeName": "a", "rackAffinity": {}})), None);
     }
 
     #[test]

@@ -28,8 +28,10 @@ impl Resource {
     }
 
     /// For nodes, pods and the standard kinds, all of which are served as `v1` and so need no discovery.
+    /// Devices and their claims have another shape in their earlier versions, so those are never read.
     pub(crate) fn built_in(qualified: &str) -> Option<Self> {
-        if !matches!(qualified, kind::NODE | kind::POD) && !STANDARD_KINDS.contains(&qualified) {
+        let is_of_devices = matches!(qualified, kind::DEVICE_CLASS | kind::RESOURCE_CLAIM | kind::RESOURCE_SLICE);
+        if !is_of_devices && !matches!(qualified, kind::NODE | kind::POD) && !STANDARD_KINDS.contains(&qualified) {
             return None;
         }
         Some(match qualified.split_once('.') {

@@ -49,12 +49,19 @@ pub struct Target {
     pub resource: Option<Resource>,
     /// Whether the cluster may lack the kind. If not, a 404 is a failure like any other.
     pub is_optional: bool,
+    /// How often to look for the kind while the cluster lacks it.
+    pub absent_poll: Duration,
 }
 
 impl Target {
+    /// A kind that the cluster may lack.
+    pub fn new(kind: Arc<str>, resource: Option<Resource>) -> Self {
+        Self { kind, resource, is_optional: true, absent_poll: ABSENT_POLL_INTERVAL }
+    }
+
     /// A kind whose API version is known, and that the cluster may lack.
     pub fn optional(resource: Resource) -> Self {
-        Self { kind: resource.qualified_kind().into(), resource: Some(resource), is_optional: true }
+        Self::new(resource.qualified_kind().into(), Some(resource))
     }
 }
 
@@ -213,7 +220,7 @@ impl<T: Decode> Task<T> {
         self.deliver(Update::Absent { request }).await;
         self.object_count.store(0, Relaxed);
         self.backoff = Pauses::default();
-        tokio::time::sleep(ABSENT_POLL_INTERVAL).await;
+        tokio::time::sleep(self.target.absent_poll).await;
         Ok(())
     }
 

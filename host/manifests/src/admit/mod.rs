@@ -28,6 +28,8 @@ pub(crate) struct Admission {
     default_storage_classes: Vec<(String, String)>,
     /// By volume: whether it exists, and the namespace and name of the claim that asks for it.
     volumes: HashMap<String, (bool, Option<(String, String)>)>,
+    /// By namespace and name: the `spec` of each ResourceClaimTemplate.
+    claim_templates: HashMap<(String, String), Value>,
 }
 
 impl Admission {
@@ -45,6 +47,9 @@ impl Admission {
                 self.priority_classes.insert(name(), object.clone());
             }
             Kind::RuntimeClass => drop(self.runtime_classes.insert(name(), object.clone())),
+            Kind::ResourceClaimTemplate => {
+                drop(self.claim_templates.insert((namespace(), name()), object["spec"].clone()))
+            }
             Kind::LimitRange => {
                 let limits = list(&object["spec"]["limits"]).iter().filter(|limit| limit["type"] == "Container");
                 self.container_limits.entry(namespace()).or_default().extend(limits.cloned());
@@ -62,6 +67,11 @@ impl Admission {
             }
             _ => {}
         }
+    }
+
+    /// The `spec` of the ResourceClaimTemplate that an entry of a pod's `resourceClaims` names.
+    pub fn claim_template(&self, namespace: &str, entry: &Value) -> Option<&Value> {
+        self.claim_templates.get(&(namespace.to_owned(), entry["resourceClaimTemplateName"].as_str()?.to_owned()))
     }
 
     /// Completes an object that has no uid. A status that it states is kept, so that a snapshot can be written by hand.

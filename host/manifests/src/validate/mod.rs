@@ -1,5 +1,6 @@
 //! The API server's checks, as far as they bear on placement: what it would refuse, we do not guess at.
 
+mod devices;
 mod pod;
 mod selectors;
 mod storage;
@@ -7,7 +8,7 @@ mod workload;
 
 use k8s_openapi::api::apps::v1 as apps;
 use k8s_openapi::api::core::v1 as core;
-use k8s_openapi::api::{batch, node, policy, scheduling, storage::v1 as csi};
+use k8s_openapi::api::{batch, node, policy, resource::v1 as resource, scheduling, storage::v1 as csi};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 use wasched_cluster::syntax::{is_label_key, is_label_value};
@@ -42,6 +43,12 @@ pub(crate) fn check(kind: Kind, object: &Value, warnings: &mut Vec<Problem>) -> 
         return Ok(());
     }
     errors.into_iter().next().map_or(Ok(()), Err)
+}
+
+/// The paths of the fields in a pod's spec that the newest Kubernetes which we know does not have.
+pub fn unknown_spec_fields(pod: &Value) -> Vec<String> {
+    let unknown = decode::<core::PodSpec>(&pod["spec"]).map(|(_, unknown)| unknown).unwrap_or_default();
+    unknown.iter().map(|unknown| format!("spec.{}", unknown.field)).collect()
 }
 
 struct Check<'a> {
@@ -99,6 +106,31 @@ impl Check<'_> {
                 let scheduling = class.scheduling.unwrap_or_default();
                 self.labels_to_match("scheduling.nodeSelector", scheduling.node_selector.as_ref());
                 self.tolerations("scheduling", scheduling.tolerations.as_deref());
+            }
+            Kind::DeviceClass => {
+                let class: resource::DeviceClass = self.typed()?;
+                self.device_selectors("spec", class.spec.unwrap_or_default().selectors.as_deref());
+            }
+            Kind::DeviceTaintRule => {
+                let rule: resource::DeviceTaintRule = self.typed()?;
+                // Up to Kubernetes 1.34, a rule could select devices as a request does.
+                let is_of_1_34 = |field: &str| {
+                    matches!(field, "spec.deviceSelector.deviceClassName" | "spec.deviceSelector.selectors")
+                };
+                self.unknown.retain(|unknown| !is_of_1_34(&unknown.field));
+                self.device_taint_effect("spec.taint.effect", &rule.spec.taint.effect);
+            }
+            Kind::ResourceClaim => {
+                let claim: resource::ResourceClaim = self.typed()?;
+                self.resource_claim_spec("spec", &claim.spec.unwrap_or_default());
+            }
+            Kind::ResourceClaimTemplate => {
+                let template: resource::ResourceClaimTemplate = self.typed()?;
+                self.resource_claim_spec("spec.spec", &template.spec.unwrap_or_default().spec.unwrap_or_default());
+            }
+            Kind::ResourceSlice => {
+                let slice: resource::ResourceSlice = self.typed()?;
+                self.resource_slice_spec(&slice.spec);
             }
             Kind::Deployment => self.typed::<apps::Deployment>().and_then(|_| self.workload(kind))?,
             Kind::ReplicaSet => self.typed::<apps::ReplicaSet>().and_then(|_| self.workload(kind))?,

@@ -36,6 +36,7 @@ impl Check<'_> {
         if let Some(affinity) = &spec.affinity {
             self.affinity(&format!("{field}.affinity"), affinity);
         }
+        self.claims_of_pod(field, spec);
         self.spread(field, spec.topology_spread_constraints.as_deref());
         self.one_of(&format!("{field}.preemptionPolicy"), stated(&spec.preemption_policy), PREEMPTION_POLICIES);
 
@@ -118,7 +119,7 @@ impl Check<'_> {
     pub(super) fn tolerations(&mut self, parent: &str, tolerations: Option<&[Toleration]>) {
         for (field, toleration) in indexed(parent, "tolerations", tolerations) {
             let operator = stated(&toleration.operator);
-            self.one_of(&format!("{field}.operator"), operator, &["Equal", "Exists"]);
+            self.one_of(&format!("{field}.operator"), operator, &["Equal", "Exists", "Gt", "Lt"]);
             self.one_of(&format!("{field}.effect"), stated(&toleration.effect), EFFECTS);
             match stated(&toleration.key) {
                 Some(key) => self.label_key(&format!("{field}.key"), key),
@@ -126,6 +127,10 @@ impl Check<'_> {
                 None => {
                     self.errors.push(Problem::at(format!("{field}.key"), "is required unless the operator is Exists"))
                 }
+            }
+            let value = toleration.value.as_deref().unwrap_or_default();
+            if matches!(operator, Some("Gt" | "Lt")) && crate::values::whole_number(value).is_none() {
+                self.invalid(&format!("{field}.value"), value, "must be a whole number, without a + or a leading 0");
             }
             if let (Some("Exists"), Some(value)) = (operator, stated(&toleration.value)) {
                 self.invalid(&format!("{field}.value"), value, "must be empty when the operator is Exists");

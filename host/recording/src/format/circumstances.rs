@@ -106,7 +106,9 @@ impl OldAnswer {
 
     fn restored(&self) -> Option<wasched_engine::OldAnswer> {
         let cause = |(reasons, preemption_may_help): &Cause| {
-            Arc::new(wasched_sandbox::Cause { reasons: reasons.clone(), preemption_may_help: *preemption_may_help })
+            // Only tenants' answers are kept here, and those cannot abort.
+            let preemption_may_help = *preemption_may_help;
+            Arc::new(wasched_sandbox::Cause { reasons: reasons.clone(), preemption_may_help, aborts: false })
         };
         let verdicts = Verdicts {
             veto: self.veto.as_ref().map(cause),

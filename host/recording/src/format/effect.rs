@@ -1,16 +1,31 @@
 //! What a reserver asked for, as the journal has it.
 
 use serde::{Deserialize, Serialize};
-use wasched_cluster::Key;
+use wasched_cluster::{ClaimCreation, ClaimEffect, Key};
 
 /// As [`wasched_cluster::Effect`]. A claim goes by its namespace and name.
 #[allow(missing_docs, reason = "the variants are those of the contract")]
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub enum Effect {
-    AnnotatePod { key: String, value: String },
-    SelectNodeForClaim { claim: (String, String) },
-    BindVolume { claim: (String, String), volume: String },
+    AnnotatePod {
+        key: String,
+        value: String,
+    },
+    SelectNodeForClaim {
+        claim: (String, String),
+    },
+    BindVolume {
+        claim: (String, String),
+        volume: String,
+    },
+    /// `creation` has the spec and the request mappings.
+    ReserveClaim {
+        claim: (String, String),
+        allocation: String,
+        allocates: bool,
+        creation: Option<(String, String)>,
+    },
 }
 
 impl Effect {
@@ -20,6 +35,12 @@ impl Effect {
             wasched_cluster::Effect::AnnotatePod { key, value } => Self::AnnotatePod { key, value },
             wasched_cluster::Effect::SelectNodeForClaim { claim } => Self::SelectNodeForClaim { claim: names(claim) },
             wasched_cluster::Effect::BindVolume { claim, volume } => Self::BindVolume { claim: names(claim), volume },
+            wasched_cluster::Effect::ReserveClaim(effect) => Self::ReserveClaim {
+                claim: names(effect.claim),
+                allocation: effect.allocation.to_string(),
+                allocates: effect.allocates,
+                creation: effect.creation.map(|creation| (creation.spec, creation.request_mappings)),
+            },
         }
     }
 
@@ -30,10 +51,18 @@ impl Effect {
             Self::AnnotatePod { key, value } => wasched_cluster::Effect::AnnotatePod { key, value },
             Self::SelectNodeForClaim { claim } => wasched_cluster::Effect::SelectNodeForClaim { claim: key(claim) },
             Self::BindVolume { claim, volume } => wasched_cluster::Effect::BindVolume { claim: key(claim), volume },
+            Self::ReserveClaim { claim, allocation, allocates, creation } => {
+                let creation = creation.map(|(spec, request_mappings)| ClaimCreation { spec, request_mappings });
+                let effect = ClaimEffect { claim: key(claim), allocation: allocation.into(), allocates, creation };
+                wasched_cluster::Effect::ReserveClaim(effect)
+            }
         }
     }
 
     pub(crate) fn bytes(&self) -> usize {
-        256 + if let Self::AnnotatePod { value, .. } = self { value.len() } else { 0 }
+        match self {
+            Self::AnnotatePod { value: text, .. } | Self::ReserveClaim { allocation: text, .. } => 256 + text.len(),
+            _ => 256,
+        }
     }
 }

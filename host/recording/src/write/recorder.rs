@@ -79,7 +79,10 @@ impl Recorder {
             Report::Bound { pod, .. } => Event::Bound(PodId::of(pod)),
             Report::Undone { pod, message } => Event::Undone(PodId::of(pod), message.clone()),
             Report::Evicted { victim, preemptor } => Event::Evicted(PodId::of(victim), PodId::of(preemptor)),
-            Report::Rechecked { .. } | Report::AttemptEnded { .. } | Report::EventDropped => return,
+            Report::Rechecked { .. }
+            | Report::AttemptEnded { .. }
+            | Report::EventDropped
+            | Report::DoubleAllocation => return,
         });
     }
 

@@ -17,6 +17,11 @@ host_functions!(
         fn reached(view: &mut View, _: &mut Holdings, unix_seconds: i64) -> Result<bool> {
             Ok(view.reached(unix_seconds))
         }
+
+        #[delivery(Remembered)]
+        fn kubernetes_minor_version(view: &mut View, _: &mut Holdings) -> Result<u32> {
+            Ok(view.release().minor)
+        }
     }
 
     impl Local {

@@ -62,6 +62,14 @@ host_functions!(
             Ok(())
         }
 
+        fn publishes(_: &mut View, held: &mut Holdings, _out: Out, key: String) -> Result<()> {
+            add(&mut description(held)?.publishes, &key)
+        }
+
+        fn needs_published(_: &mut View, held: &mut Holdings, _out: Out, key: String) -> Result<()> {
+            add(&mut description(held)?.needs_published, &key)
+        }
+
         #[delivery(Free)]
         fn drop(_: &mut View, _: &mut Holdings, _out: Out) -> Result<()> {
             Ok(())
@@ -76,7 +84,7 @@ fn description(held: &mut Holdings) -> Result<&mut Description, ReadError> {
 fn add(entries: &mut std::collections::BTreeSet<String>, entry: &str) -> Result<(), ReadError> {
     entries.insert(line(entry));
     if entries.len() > MAX_ENTRIES {
-        return Err(format!("its description lists more than {MAX_ENTRIES} kinds, fields or resources").into());
+        return Err(format!("its description lists more than {MAX_ENTRIES} kinds, fields, resources or keys").into());
     }
     Ok(())
 }

@@ -1,6 +1,6 @@
 //! The resource `effects`, through which `reserve` answers.
 
-use wasched_cluster::{Effect, ReadError, View};
+use wasched_cluster::{ClaimCreation, ClaimEffect, Effect, PodRead, ReadError, View};
 use wasmtime::component::Resource;
 
 use super::bindings::reserver_types::{self, HostEffectsWithStore};
@@ -13,6 +13,8 @@ type Effects = Resource<reserver_types::Effects>;
 const MAX_EFFECTS: usize = 256;
 /// What the API server allows for all annotations of one object.
 const MAX_ANNOTATION_BYTES: usize = 256 << 10;
+/// Room for a few claims that are as large as etcd allows.
+const MAX_CLAIM_BYTES: usize = 4 << 20;
 
 host_functions!(
     impl HostEffectsWithStore for Contract {
@@ -28,12 +30,36 @@ host_functions!(
             add_effect(view, held, Effect::BindVolume { claim: claim.into(), volume })
         }
 
+        fn allocate_claim(view: &mut View, held: &mut Holdings, _out: Effects, claim: wit::ObjectName, allocation: Option<String>) -> Result<()> {
+            view.pod_claims(PodRead::ResourceClaims)?;
+            let scene = view.scene();
+            let effect = ClaimEffect::allocating(claim.into(), allocation, scene.pod, scene.cluster)?;
+            add_claim_effect(view, held, effect)
+        }
+
+        fn create_claim(view: &mut View, held: &mut Holdings, _out: Effects, spec: String, allocation: String, request_mappings: String) -> Result<()> {
+            view.pod_claims(PodRead::ResourceClaims)?;
+            let scene = view.scene();
+            let creation = ClaimCreation { spec, request_mappings };
+            let effect = ClaimEffect::creating(creation, allocation, scene.pod, scene.cluster)?;
+            add_claim_effect(view, held, effect)
+        }
+
         #[delivery(Free)]
         fn drop(_: &mut View, _: &mut Holdings, _out: Effects) -> Result<()> {
             Ok(())
         }
     }
 );
+
+fn add_claim_effect(view: &mut View, held: &mut Holdings, effect: ClaimEffect) -> Result<(), ReadError> {
+    view.spend(16 * effect.bytes())?;
+    let earlier = held.effects.iter().filter_map(Effect::on_resource_claim);
+    if earlier.chain([&effect]).map(ClaimEffect::bytes).sum::<usize>() > MAX_CLAIM_BYTES {
+        return Err("its effects on ResourceClaims have more than 4 MiB".to_owned().into());
+    }
+    add_effect(view, held, Effect::ReserveClaim(effect))
+}
 
 fn add_effect(view: &mut View, held: &mut Holdings, effect: Effect) -> Result<(), ReadError> {
     let scene = view.scene();

@@ -124,6 +124,25 @@ host_functions!(
             view.total_request(held.handles.nodes.get(nodes.rep())?, held.handles.queries.get(query.rep())?, &resource)
         }
 
+        fn local_slices(view: &mut View, held: &mut Holdings, nodes: Nodes) -> Result<Objects> {
+            let found = view.local_slices(held.handles.nodes.get(nodes.rep())?)?;
+            Ok(hand_out(held, found))
+        }
+
+        fn local_claims(view: &mut View, held: &mut Holdings, nodes: Nodes) -> Result<Objects> {
+            let found = view.local_claims(held.handles.nodes.get(nodes.rep())?)?;
+            Ok(hand_out(held, found))
+        }
+
+        fn released_claims(view: &mut View, held: &mut Holdings, nodes: Nodes) -> Result<Objects> {
+            let found = view.released_claims(held.handles.nodes.get(nodes.rep())?)?;
+            Ok(hand_out(held, found))
+        }
+
+        fn published(view: &mut View, held: &mut Holdings, nodes: Nodes, key: String) -> Result<wit::TextColumn> {
+            view.published(held.handles.nodes.get(nodes.rep())?, &key).map(Into::into)
+        }
+
         #[delivery(Free)]
         fn drop(_: &mut View, held: &mut Holdings, nodes: Nodes) -> Result<()> {
             held.handles.nodes.remove(nodes.rep());

@@ -76,6 +76,16 @@ host_functions!(
             view.field_json(held.handles.objects.get(objects.rep())?, &pointer).map(Into::into)
         }
 
+        fn network_slices(view: &mut View, held: &mut Holdings) -> Result<Objects> {
+            let found = view.network_slices()?;
+            Ok(hand_out(held, found))
+        }
+
+        fn network_claims(view: &mut View, held: &mut Holdings) -> Result<Objects> {
+            let found = view.network_claims()?;
+            Ok(hand_out(held, found))
+        }
+
         #[delivery(Free)]
         fn drop(_: &mut View, held: &mut Holdings, objects: Objects) -> Result<()> {
             held.handles.objects.remove(objects.rep());

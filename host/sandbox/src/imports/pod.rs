@@ -106,6 +106,20 @@ host_functions!(
             read(view, PodRead::AccountedResources, |pod| pod.accounted_resources().to_vec())
         }
 
+        #[delivery(Remembered)]
+        fn extended_resources(view: &mut View, _: &mut Holdings, _pod: Pod) -> Result<Vec<String>> {
+            read(view, PodRead::ExtendedResources, |pod| pod.pod().requests.extended().map(String::from).collect())
+        }
+
+        fn resource_claims(view: &mut View, _: &mut Holdings, _pod: Pod) -> Result<Vec<wit::ResourceClaim>> {
+            Ok(each(&view.pod_claims(PodRead::ResourceClaims)?))
+        }
+
+        fn resource_claim_names(view: &mut View, _: &mut Holdings, _pod: Pod) -> Result<Vec<String>> {
+            let claims = view.pod_claims(PodRead::ResourceClaimNames)?;
+            Ok(claims.iter().map(|claim| claim.key.name.to_string()).collect())
+        }
+
         #[delivery(Free)]
         fn drop(_: &mut View, _: &mut Holdings, _pod: Pod) -> Result<()> {
             Ok(())

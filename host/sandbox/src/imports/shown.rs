@@ -35,7 +35,7 @@ macro_rules! by_debug {
     };
 }
 by_debug!(bool, u8, i32, u32, i64, wit::Claim, wit::Owner, wit::Taint, wit::Toleration);
-by_debug!(wit::NodeSelectorTerm, wit::PreferredNodeTerm);
+by_debug!(wit::NodeSelectorTerm, wit::PreferredNodeTerm, wit::ResourceClaim);
 
 impl Shown for wit::AffinityKind {
     fn shown(&self, _: &Holdings) -> String {

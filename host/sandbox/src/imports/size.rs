@@ -74,3 +74,9 @@ impl Size for wit::ObjectName {
         self.namespace.size() + self.name.size()
     }
 }
+
+impl Size for wit::TextColumn {
+    fn size(&self) -> usize {
+        self.values.size() + self.index.size()
+    }
+}

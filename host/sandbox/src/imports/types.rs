@@ -115,3 +115,24 @@ impl From<&model::PreferredNodeTerm> for wit::PreferredNodeTerm {
         Self { weight: term.weight, preference: (&term.preference).into() }
     }
 }
+
+impl From<&model::PodClaim<'_>> for wit::ResourceClaim {
+    fn from(claim: &model::PodClaim) -> Self {
+        let state = match claim.state {
+            model::ClaimState::Usable => wit::ClaimState::Usable,
+            model::ClaimState::NotGenerated => wit::ClaimState::NotGenerated,
+            model::ClaimState::Missing => wit::ClaimState::Missing,
+            model::ClaimState::NotOwned => wit::ClaimState::NotOwned,
+            model::ClaimState::Terminating => wit::ClaimState::Terminating,
+            model::ClaimState::FullyReserved => wit::ClaimState::FullyReserved,
+            model::ClaimState::Unfinished => wit::ClaimState::Unfinished,
+        };
+        Self {
+            state,
+            spec: claim.spec().into_owned(),
+            allocation: claim.allocation().map(String::from),
+            has_other_consumers: claim.has_other_consumers,
+            is_for_extended_resources: claim.is_for_extended_resources,
+        }
+    }
+}

@@ -2,10 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use wasched_cluster::View;
+use wasched_cluster::{Column, PodRead, Published, ReadError, View};
 use wasmtime::component::Resource;
 
 use super::bindings::predicate_types::{self, HostVerdictsWithStore};
+use super::bindings::wit;
 use super::dispatch::host_functions;
 use super::size::Size;
 use super::types::Partition;
@@ -68,9 +69,41 @@ host_functions!(
             Ok(())
         }
 
+        fn abort(view: &mut View, held: &mut Holdings, _out: Verdicts, rows: Vec<u32>, error: String) -> Result<()> {
+            refuse_tenant(view, "abort")?;
+            Ok(held.verdicts.abort(view.scene().batch.len(), &rows, error)?)
+        }
+
+        fn suggest_deallocation(view: &mut View, held: &mut Holdings, _out: Verdicts, claim: u32) -> Result<()> {
+            refuse_tenant(view, "suggest-deallocation")?;
+            let claims = view.pod_claims(PodRead::ResourceClaims)?;
+            if !claims.get(claim as usize).is_some_and(|claim| claim.object.is_some() && !claim.has_other_consumers) {
+                return Err(format!("the pod has no ResourceClaim {claim} that it alone uses").into());
+            }
+            held.verdicts.verdicts.deallocation.get_or_insert(claim);
+            Ok(())
+        }
+
+        fn wants_published(view: &mut View, _: &mut Holdings, _out: Verdicts) -> Result<bool> {
+            Ok(matches!(view.scene().published, Published::Wanted))
+        }
+
+        fn publish(view: &mut View, held: &mut Holdings, _out: Verdicts, key: String, column: wit::TextColumn) -> Result<()> {
+            let scene = view.scene();
+            let column = Column { values: column.values, index: column.index };
+            Ok(held.verdicts.publish(scene.batch.len(), key, column, matches!(scene.published, Published::Wanted))?)
+        }
+
         #[delivery(Free)]
         fn drop(_: &mut View, _: &mut Holdings, _out: Verdicts) -> Result<()> {
             Ok(())
         }
     }
 );
+
+fn refuse_tenant(view: &View, function: &str) -> Result<(), ReadError> {
+    match view.access().namespace {
+        Some(_) => Err(format!("a tenant's policy may not call `{function}`").into()),
+        None => Ok(()),
+    }
+}

@@ -135,7 +135,7 @@ impl Subject {
             cluster.apply(self.pod.clone());
         }
         let capacity = self.capacity.as_deref();
-        let scene = Scene { cluster: &cluster, pod: &self.pod, batch: &self.batch, capacity, now: self.now };
+        let scene = Scene { capacity, ..Scene::new(&cluster, &self.pod, &self.batch, self.now) };
         view.resume(scene, &self.access, read)
     }
 }

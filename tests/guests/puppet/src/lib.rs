@@ -54,6 +54,8 @@ enum Act {
     Require(String, String),
     /// Rejects nodes with a resident that has this annotation; preemption may help.
     Avoid(String),
+    /// Rejects nodes where what is published under this key holds this text.
+    Shun(String, String),
     /// Rejects every node while this many residents of the cluster have this annotation; preemption may help.
     Quota(String, u32),
     /// Fails unless some resident of the batch has this annotation, as none may in a preemption trial.
@@ -121,6 +123,10 @@ impl Predicate for Puppet {
                     Rejection::new("node(s) held a rival").preemption_may_help(),
                 );
             }
+            Some(Act::Shun(key, text)) => reject_where(
+                &|node| node.published(&key).is_some_and(|published| published.contains(&text)),
+                Rejection::new("node(s) published what the puppet shuns"),
+            ),
             Some(Act::Quota(key, most)) => {
                 let used: u32 = Nodes::all().count_pods(&annotated(&key)).iter().sum();
                 reject_where(&|_| used >= most, Rejection::new("the quota was used up").preemption_may_help());
@@ -195,6 +201,9 @@ impl Describer for Puppet {
         node_fields.iter().for_each(|pointer| description.needs_node_field(pointer));
         accounts_for.iter().for_each(|resource| description.accounts_for(resource));
         omit.iter().for_each(|hook| description.omit_hook(hook));
+        if let Some(Act::Shun(key, _)) = &self.filter {
+            description.needs_published(key);
+        }
     }
 }
 

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 
 use serde_json::Value;
 
+use crate::simulation::devices;
 use crate::simulation::objects::{
     POOL_FREE, POOL_SIZE, VOLUME_NODE, amount, claims_of, is_lvm, is_reserved_for, selected_node, size_of, volume_of,
 };
@@ -22,6 +23,7 @@ pub struct State<'a> {
     pub pods: Vec<Value>,
     pub claims: Vec<Value>,
     pub volumes: Vec<Value>,
+    pub resource_claims: Vec<Value>,
     pub policies: &'a Policies,
 }
 
@@ -77,6 +79,15 @@ impl State<'_> {
         for key in claims_of(pod) {
             let claim = self.claims.iter().find(|claim| key_of(claim) == key).ok_or("missing claim")?;
             self.serves_claim(claim, node, placed)?;
+        }
+        for key in devices::claims_of(pod) {
+            let claim =
+                self.resource_claims.iter().find(|claim| key_of(claim) == key).ok_or("missing ResourceClaim")?;
+            let free = devices::free_devices(name_of(node), self.resource_claims.iter());
+            match devices::devices_of(claim).first() {
+                Some((pool, _)) => require(*pool == name_of(node), "allocated devices")?,
+                None => require(free.len() >= devices::count_of(claim), "free devices")?,
+            }
         }
         let is_kept = |rule| match rule {
             Rule::DatabasesOnSsd => label(node, "disk") == Some("ssd"),

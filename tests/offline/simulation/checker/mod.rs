@@ -3,9 +3,11 @@
 //! - Each decision equals the one with reuse off and keeps every rule (`decisions`), and evicts nobody in vain
 //!   (`decisions`, `evictions`).
 //! - No write of ours overfills a node or a pool, or gives a volume to two claims (`room`).
+//! - No pod is bound without its devices, and no device is given twice (`device_use`).
 //! - Once the cluster is at rest, no pending pod fits, conditions are true, and nothing stays reserved (`rest`).
 
 mod decisions;
+mod device_use;
 mod evictions;
 mod fit;
 mod rest;
@@ -16,12 +18,13 @@ use std::collections::BTreeMap;
 
 use serde_json::Value;
 use wasched_cluster::{Key, Object, kind};
-use wasched_driver::{Answer, Report, Request, RequestId, VolumeWrite, WriteFailure};
+use wasched_driver::{Answer, Report, Request, RequestId, Uptime, VolumeWrite, WriteFailure};
 use wasched_engine::{Nomination, Outcome, PendingKind, Spared, digest_of_reasons};
 
 use self::evictions::Preemptions;
 use self::room::{Room, Shown};
 pub use self::snapshot::Snapshot;
+use super::devices;
 use super::network::Sent;
 use super::objects::selected_node;
 use super::policies::Policies;
@@ -32,6 +35,8 @@ use super::world::World;
 
 /// After so many failed writes, the driver leaves a pod's condition as it is until the next attempt.
 const MOST_STATUS_TRIES: u32 = 8;
+/// A pod whose ResourceClaims are written in this time is bound as it was decided, like a pod without any.
+const PROMPT_WRITES: Uptime = Uptime::from_secs(10);
 
 #[derive(Default)]
 pub struct Checker {
@@ -50,6 +55,7 @@ struct Placement {
     pod_uid: String,
     shown: Shown,
     term: u32,
+    decided_at: Uptime,
 }
 
 /// What a leader is answerable for only while it leads.
@@ -87,10 +93,15 @@ impl Checker {
         match &**request {
             Request::Bind { pod, node, annotations, .. } => {
                 let state = Snapshot::of(replica.driver.cluster()).state(&replica.policies);
-                decisions::check_binding(&pod.to_json(), node, annotations, &state);
+                let has_only_devices = !pod.pod().resource_claims.is_empty() && pod.pod().claims.is_empty();
+                if !has_only_devices || world.server.now > self.placements[pod.key()].decided_at + PROMPT_WRITES {
+                    decisions::check_binding(&pod.to_json(), node, annotations, &state);
+                }
                 self.requests.insert(*id, self.placements[pod.key()].clone());
             }
             Request::WriteVolumes(pod, _) => drop(self.requests.insert(*id, self.placements[pod].clone())),
+            Request::ReserveClaims(pod, _) => drop(self.requests.insert(*id, self.placements[pod.key()].clone())),
+            Request::ReleaseClaims(..) | Request::Deallocate(..) => {}
             Request::Evict { preemptor, victims, .. } => self.preemptions_of(preemptor).note_request(*id, victims),
             Request::Status(write) if write.is_fence => world.count("binding is fenced"),
             Request::Status(_) | Request::UndoVolumes(..) | Request::Event(_) => {}
@@ -106,6 +117,13 @@ impl Checker {
                 for (write, result) in writes.iter().zip(results) {
                     if result.as_ref().is_err_and(|error| error.failure == WriteFailure::Denied) {
                         self.term.reserved.remove(write.after.key());
+                    }
+                }
+            }
+            (Request::ReleaseClaims(_, releases), Answer::Claims(results)) => {
+                for (release, result) in releases.iter().zip(results) {
+                    if result.as_ref().is_err_and(|error| error.failure == WriteFailure::Denied) {
+                        self.term.reserved.remove(release.claim.key());
                     }
                 }
             }
@@ -167,7 +185,8 @@ impl Checker {
                 let [nodes, pods, claims] =
                     [kind::NODE, kind::POD, kind::CLAIM].map(|kind| replica.shown_up_to(kind, server));
                 let shown = Shown { nodes, pods, claims };
-                let placement = Placement { pod_uid: pod.uid().into(), shown, term: self.term.number };
+                let placement =
+                    Placement { pod_uid: pod.uid().into(), shown, term: self.term.number, decided_at: server.now };
                 self.placements.insert(pod.key().clone(), placement);
             }
             Outcome::Pending(pending) => {
@@ -186,9 +205,25 @@ impl Checker {
         let after = change.after.as_deref();
         let what = match &**request {
             Request::Bind { .. } => {
-                self.room.check_binding(after.expect("a binding keeps its pod"), self.requests[id].shown, server);
-                "pod is bound"
+                let pod = after.expect("a binding keeps its pod");
+                self.room.check_binding(pod, self.requests[id].shown, server);
+                device_use::check_binding(pod, server);
+                if devices::claims_of(pod).next().is_some() { "pod is bound with devices" } else { "pod is bound" }
             }
+            Request::ReserveClaims(..)
+                if change.before.as_deref().is_some_and(|claim| claim["status"]["allocation"].is_object()) =>
+            {
+                "pod joins a shared claim"
+            }
+            Request::ReserveClaims(..) => {
+                let placement = &self.requests[id];
+                if placement.term == self.term.number {
+                    self.term.reserved.insert(change.key.clone(), (change.kind, placement.pod_uid.clone()));
+                }
+                let has_rival = device_use::check_allocation(after.expect("an allocation keeps its claim"), server);
+                if has_rival { "device is taken from under us" } else { "device is given to a claim" }
+            }
+            Request::ReleaseClaims(..) | Request::Deallocate(..) => "reservation of a claim is undone",
             Request::WriteVolumes(..) => {
                 room::check_storage_write(change);
                 self.room.note_reservation(change);
@@ -248,8 +283,9 @@ impl Checker {
     fn check_nothing_is_left_to_do(&self, replica: &Replica, server: &Server) -> Vec<(Value, String)> {
         rest::check_driver(&replica.driver, server);
         // A pod that another scheduler has bound keeps what was reserved for it.
-        for (key, (kind, _)) in self.term.reserved.iter().filter(|(_, (_, pod))| !self.room.was_bound(pod)) {
-            assert!(!server.get(kind, key).is_some_and(|storage| rest::is_reserved(storage)), "{key} stays reserved");
+        for (key, (kind, pod)) in self.term.reserved.iter().filter(|(_, (_, pod))| !self.room.was_bound(pod)) {
+            let is_reserved = |object: &Value| rest::is_reserved(object) || devices::is_reserved_for(object, pod);
+            assert!(!server.get(kind, key).is_some_and(|object| is_reserved(object)), "{key} stays reserved");
         }
         let cluster = Snapshot::of(replica.driver.cluster());
         let state = cluster.state(&replica.policies);

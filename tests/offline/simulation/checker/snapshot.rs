@@ -27,6 +27,7 @@ impl Snapshot {
             pods: list(kind::POD),
             claims: list(kind::CLAIM),
             volumes: list(kind::VOLUME),
+            resource_claims: list(kind::RESOURCE_CLAIM),
             policies,
         }
     }

@@ -13,6 +13,8 @@ pub struct Copies {
     pod: Value,
     /// For each claim that belongs to the original alone: the index of its volume, and an unbound claim like it.
     claims: Vec<(usize, Value)>,
+    /// For each ResourceClaim that was made from a template: its name within the pod, and an unallocated claim like it.
+    resource_claims: Vec<(String, Value)>,
     made: usize,
 }
 
@@ -34,7 +36,14 @@ impl Copies {
         };
         let volumes = pod["spec"]["volumes"].as_array().into_iter().flatten().enumerate();
         let claims = volumes.filter_map(|(index, volume)| Some((index, own_claim(volume)?))).collect();
-        Self { original: original.key().clone(), pod, claims, made: 0 }
+        let generated = original.pod().resource_claims.iter().filter(|reference| reference.is_generated);
+        let resource_claims = generated.filter_map(|reference| {
+            let key = Key::new(original.namespace(), reference.claim.as_ref()?);
+            let mut claim = fresh(cluster.get(kind::RESOURCE_CLAIM, &key)?.to_json());
+            remove(&mut claim, &["status"]);
+            Some((reference.name.to_string(), claim))
+        });
+        Self { original: original.key().clone(), pod, claims, resource_claims: resource_claims.collect(), made: 0 }
     }
 
     /// The next copy's claims, and the copy.
@@ -60,15 +69,16 @@ impl Copies {
                     *claim_name = own.as_str().into();
                     named(claim.clone(), &own)
                 }
-                None => {
-                    let mut claim = named(claim.clone(), &format!("{name}-{volume_name}"));
-                    let uid = &pod["metadata"]["uid"];
-                    claim["metadata"]["ownerReferences"] =
-                        json!([{"apiVersion": "v1", "kind": "Pod", "name": name, "uid": uid, "controller": true}]);
-                    claim
-                }
+                None => claim_of(&pod, &volume_name, claim),
             })?);
         }
+        let mut statuses = Vec::new();
+        for (entry, claim) in &self.resource_claims {
+            let claim = Object::from_json(claim_of(&pod, entry, claim))?;
+            statuses.push(json!({"name": entry, "resourceClaimName": claim.name()}));
+            claims.push(claim);
+        }
+        pod["status"]["resourceClaimStatuses"] = statuses.into();
         Ok((claims, Object::from_json(pod)?))
     }
 }
@@ -88,6 +98,16 @@ fn named(mut object: Value, name: &str) -> Value {
     object["metadata"]["name"] = name.into();
     object["metadata"]["uid"] = format!("uid-of-{name}").into();
     object
+}
+
+/// A claim like `model` that the pod owns, for its volume or its entry of `resourceClaims` that is called `entry`.
+fn claim_of(pod: &Value, entry: &str, model: &Value) -> Value {
+    let name = pod["metadata"]["name"].as_str().unwrap_or_default();
+    let owner =
+        json!({"apiVersion": "v1", "kind": "Pod", "name": name, "uid": pod["metadata"]["uid"], "controller": true});
+    let mut claim = named(model.clone(), &format!("{name}-{entry}"));
+    claim["metadata"]["ownerReferences"] = json!([owner]);
+    claim
 }
 
 fn unbound(claim: &Object) -> Value {

@@ -68,7 +68,7 @@ fn no_message_from_a_worker_makes_the_scheduler_panic_or_tells_of_another_namesp
     let cluster = cluster();
     let access = tenant();
     let pod = Object::placeholder_pod();
-    let scene = Scene { cluster: &cluster, pod: &pod, batch: cluster.rows(), capacity: Some(&[]), now: 0 };
+    let scene = Scene { capacity: Some(&[]), ..Scene::new(&cluster, &pod, cluster.rows(), 0) };
     let budget = Budget { fuel: 1_000_000, memory: 1 << 20 };
     let mut answered = std::collections::BTreeSet::new();
     let mut undecodable = 0;

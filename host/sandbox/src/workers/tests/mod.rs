@@ -48,7 +48,7 @@ impl Escaped {
     fn call(&self, act: &Act, access: Access) -> Result<Called<Verdicts>, Failure> {
         let cluster = cluster();
         let pod = Object::placeholder_pod();
-        let scene = Scene { cluster: &cluster, pod: &pod, batch: cluster.rows(), capacity: None, now: 0 };
+        let scene = Scene::new(&cluster, &pod, cluster.rows(), 0);
         let budget = Budget { fuel: 100_000_000, memory: 64 << 20 };
         self.plugin.filter(&Setup { args: serde_json::to_string(act).unwrap(), access, budget }, scene, false)
     }

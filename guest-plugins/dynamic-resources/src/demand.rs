@@ -1,0 +1,194 @@
+//! What has to be allocated on one node: the requests of some claims, each with its alternatives, and their constraints.
+
+use std::cell::RefCell;
+use std::collections::BTreeMap;
+use std::rc::Rc;
+
+use wasched_sdk::{ObjectName, Objects};
+
+use crate::api::{self, AllocationMode, ClassSpec, DeviceClaim, DeviceConfig, DeviceSelector, ExactRequest};
+use crate::selectors::Selector;
+use crate::slices::Device;
+
+/// The claims are solved together, in order.
+#[derive(Default)]
+pub struct Demand {
+    pub claims: Vec<Rc<Claim>>,
+}
+
+/// An unallocated claim.
+pub struct Claim {
+    /// Its index among the pod's. `None` for one that is yet to be created, for extended resources.
+    pub index: Option<usize>,
+    pub requests: Vec<Request>,
+    pub constraints: Vec<Constraint>,
+    pub config: Vec<DeviceConfig>,
+}
+
+pub struct Request {
+    pub name: String,
+    /// In order of preference. A request that says `exactly` has one.
+    pub alternatives: Vec<Alternative>,
+    pub is_prioritized: bool,
+}
+
+pub struct Alternative {
+    /// As results name it: `request`, or `request/alternative`.
+    pub name: String,
+    pub class: Rc<Class>,
+    selectors: Vec<Rc<Selector>>,
+    pub spec: ExactRequest,
+    /// Indexes into its claim's constraints.
+    pub constraints: Vec<usize>,
+}
+
+pub struct Class {
+    pub name: String,
+    selectors: Vec<Rc<Selector>>,
+    pub config: Vec<DeviceConfig>,
+}
+
+pub struct Constraint {
+    /// With its domain.
+    pub attribute: String,
+    /// The devices must all differ in it. Otherwise they must all agree.
+    pub is_distinct: bool,
+}
+
+/// An error that ends the pod's attempt. Its claim is named only once it is known to be needed.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Failure {
+    /// The whole message.
+    Plain(Rc<str>),
+    /// What follows `claim NAMESPACE/NAME`, for the claim with this [`Claim::index`].
+    OfClaim(Option<usize>, Rc<str>),
+}
+
+/// The classes and selectors of one call, each of which is loaded once.
+#[derive(Default)]
+pub struct Catalogue {
+    classes: RefCell<BTreeMap<String, Rc<Class>>>,
+    selectors: RefCell<BTreeMap<String, Rc<Selector>>>,
+}
+
+impl Catalogue {
+    /// The error is for the pod's message.
+    pub fn class(&self, name: &str) -> Result<Rc<Class>, String> {
+        if let Some(class) = self.classes.borrow().get(name) {
+            return Ok(class.clone());
+        }
+        let object = Objects::get(api::CLASS, &[ObjectName::global(name)]);
+        if !object.exists()[0] {
+            return Err(format!("device class {name} does not exist"));
+        }
+        let spec: ClassSpec = serde_json::from_str(object.text("/spec").text(0).unwrap_or("{}"))
+            .map_err(|error| format!("device class {name} is not supported: {}", without_position(&error)))?;
+        let class =
+            Rc::new(Class { name: name.to_owned(), selectors: self.selectors(&spec.selectors), config: spec.config });
+        self.classes.borrow_mut().insert(name.to_owned(), class.clone());
+        Ok(class)
+    }
+
+    pub fn selectors(&self, selectors: &[DeviceSelector]) -> Vec<Rc<Selector>> {
+        let mut known = self.selectors.borrow_mut();
+        let load = |selector: &DeviceSelector| {
+            let expression = &selector.cel.expression;
+            known.entry(expression.clone()).or_insert_with(|| Rc::new(Selector::new(expression.clone()))).clone()
+        };
+        selectors.iter().map(load).collect()
+    }
+}
+
+/// A position would point into JSON that the user never wrote.
+pub fn without_position(error: &serde_json::Error) -> String {
+    let text = error.to_string();
+    let message = text.rsplit_once(" at line ").map_or(text.as_str(), |(message, _)| message);
+    message.split(", expected ").next().unwrap_or(message).to_owned()
+}
+
+impl Claim {
+    /// The error is the reason why the pod can run on no node.
+    pub fn new(index: Option<usize>, spec: DeviceClaim, catalogue: &Catalogue) -> Result<Self, String> {
+        let mut constraints = Vec::new();
+        for (number, constraint) in spec.constraints.iter().enumerate() {
+            let attribute = constraint.match_attribute.clone().xor(constraint.distinct_attribute.clone());
+            let attribute = attribute.ok_or_else(|| format!("constraint #{number} must name one attribute"))?;
+            constraints.push(Constraint { attribute, is_distinct: constraint.distinct_attribute.is_some() });
+        }
+        let mut requests = Vec::new();
+        for api::DeviceRequest { name, exactly, first_available } in spec.requests {
+            let is_prioritized = exactly.is_none();
+            if is_prioritized == first_available.is_empty() {
+                return Err(format!("request {name} must have one of exactly and firstAvailable"));
+            }
+            let alternative = |own: ExactRequest| {
+                let full_name = if is_prioritized { format!("{name}/{}", own.name) } else { name.clone() };
+                let class =
+                    catalogue.class(&own.device_class_name).map_err(|why| format!("request {full_name}: {why}"))?;
+                let applies = |&number: &usize| {
+                    let named = &spec.constraints[number].requests;
+                    named.is_empty() || named.contains(&name) || named.contains(&full_name)
+                };
+                let constraints = (0..constraints.len()).filter(applies).collect();
+                let selectors = catalogue.selectors(&own.selectors);
+                Ok(Alternative { name: full_name, class, selectors, spec: own, constraints })
+            };
+            let alternatives =
+                exactly.into_iter().chain(first_available).map(alternative).collect::<Result<_, String>>()?;
+            requests.push(Request { name, alternatives, is_prioritized });
+        }
+        Ok(Self { index, requests, constraints, config: spec.config })
+    }
+
+    pub fn failure(&self, text: String) -> Failure {
+        Failure::OfClaim(self.index, text.into())
+    }
+}
+
+impl Demand {
+    /// Each request with its claim's position, in the order of the search.
+    pub fn requests(&self) -> impl Iterator<Item = (usize, &Request)> {
+        let claims = self.claims.iter().enumerate();
+        claims.flat_map(|(position, claim)| claim.requests.iter().map(move |request| (position, request)))
+    }
+}
+
+impl Class {
+    pub fn has(&self, device: Device) -> bool {
+        self.selectors.iter().all(|selector| selector.matches(device) == Ok(true))
+    }
+}
+
+impl Alternative {
+    /// `None` if it asks for all devices that match.
+    pub fn count(&self) -> Option<usize> {
+        (self.spec.allocation_mode == AllocationMode::ExactCount).then_some(self.spec.count.max(1))
+    }
+
+    /// The class's selectors, then its own.
+    pub fn selectors(&self) -> impl Iterator<Item = &Selector> {
+        self.class.selectors.iter().chain(&self.selectors).map(|selector| &**selector)
+    }
+
+    /// The position among [`selectors`](Self::selectors) of the first that is false for the device.
+    pub fn first_mismatch(&self, device: Device, claim: &Claim) -> Result<Option<usize>, Failure> {
+        for (position, selector) in self.selectors().enumerate() {
+            let failure = |error| match position.checked_sub(self.class.selectors.len()) {
+                Some(own) => claim.failure(format!(": selector #{own}: {error}")),
+                None => Failure::Plain(format!("class {}: selector #{position}: {error}", self.class.name).into()),
+            };
+            if !selector.matches(device).map_err(failure)? {
+                return Ok(Some(position));
+            }
+        }
+        Ok(None)
+    }
+
+    /// Such as `selector #0 of class gpu`.
+    pub fn selector_name(&self, position: usize) -> String {
+        match position.checked_sub(self.class.selectors.len()) {
+            Some(own) => format!("selector #{own}"),
+            None => format!("selector #{position} of class {}", self.class.name),
+        }
+    }
+}

@@ -1,0 +1,231 @@
+//! Finds devices for all of a pod's requests on one node, depth first, in kube-scheduler's order.
+//!
+//! It finds the solution that kube-scheduler finds, with two shortcuts. It gives a request up when too few candidates
+//! are left. And when one device has led nowhere, it skips those that no request or constraint could tell from it.
+
+use std::rc::Rc;
+
+use rustc_hash::FxHashMap;
+
+use crate::api::{Attribute, MAX_DEVICES};
+use crate::candidates::Candidate;
+use crate::demand::{Alternative, Demand, Failure};
+use crate::pool::Pool;
+
+/// One request on one node.
+pub struct Choice<'d, 'a> {
+    /// Its claim's position in the demand.
+    pub claim: usize,
+    pub options: Vec<Offer<'d, 'a>>,
+}
+
+/// One alternative on one node.
+pub struct Offer<'d, 'a> {
+    pub alternative: &'d Alternative,
+    pub candidates: Vec<Candidate<'a>>,
+    /// How many it must get. For one that asks for all, that counts those that are not free, and is at least 1.
+    pub needed: usize,
+}
+
+/// One device that a request gets.
+#[derive(Clone)]
+pub struct Pick<'d, 'a> {
+    pub claim: usize,
+    /// Among the demand's requests.
+    pub request: usize,
+    /// The index of `alternative` within the request.
+    pub rank: usize,
+    pub alternative: &'d Alternative,
+    pub candidate: Candidate<'a>,
+}
+
+/// Why a search has ended without an answer.
+pub enum Stop {
+    OutOfSteps,
+    Failed(Failure),
+}
+
+/// The choosing of one device for one request.
+#[derive(Default)]
+struct Level {
+    request: usize,
+    rank: usize,
+    /// How many devices the request has already.
+    filled: usize,
+    /// The next candidate to try.
+    cursor: usize,
+    /// The last of the picks is this level's.
+    has_pick: bool,
+    /// The sorts of devices that have led nowhere.
+    dead_ends: Vec<usize>,
+}
+
+type DeviceId = (*const (), usize);
+
+pub struct Search<'s, 'd, 'a> {
+    demand: &'d Demand,
+    choices: &'s [Choice<'d, 'a>],
+    /// A claim's position and one of its constraints, which is left out to see whether it is the obstacle.
+    pub without: Option<(usize, usize)>,
+    pub steps_left: usize,
+    picks: Vec<Pick<'d, 'a>>,
+    /// For each device that others can stand in for, a number that those share. It is made at the first dead end.
+    sorts: Option<FxHashMap<DeviceId, usize>>,
+}
+
+impl<'s, 'd, 'a> Search<'s, 'd, 'a> {
+    pub fn new(demand: &'d Demand, choices: &'s [Choice<'d, 'a>], steps: usize) -> Self {
+        Self { demand, choices, without: None, steps_left: steps, picks: Vec::new(), sorts: None }
+    }
+
+    /// The first solution, if there is any. It keeps a stack of its own, as the guest's is needed for CEL.
+    pub fn run(&mut self) -> Result<Option<Vec<Pick<'d, 'a>>>, Stop> {
+        let mut levels = vec![Level::default()];
+        while let Some(level) = levels.last_mut() {
+            let Some(choice) = self.choices.get(level.request) else {
+                return Ok(Some(std::mem::take(&mut self.picks)));
+            };
+            if std::mem::take(&mut level.has_pick) {
+                let dead_end = self.picks.pop().and_then(|pick| self.sort_of(&pick.candidate));
+                level.dead_ends.extend(dead_end);
+            }
+            if self.pick_next(level)? {
+                level.has_pick = true;
+                let next = match level.filled + 1 {
+                    filled if filled == choice.options[level.rank].needed => {
+                        Level { request: level.request + 1, ..Level::default() }
+                    }
+                    filled => Level {
+                        request: level.request,
+                        rank: level.rank,
+                        filled,
+                        cursor: level.cursor,
+                        ..Level::default()
+                    },
+                };
+                levels.push(next);
+            } else if level.filled == 0 && level.rank + 1 < choice.options.len() {
+                *level = Level { request: level.request, rank: level.rank + 1, ..Level::default() };
+            } else {
+                levels.pop();
+            }
+        }
+        Ok(None)
+    }
+
+    fn pick_next(&mut self, level: &mut Level) -> Result<bool, Stop> {
+        let choice = &self.choices[level.request];
+        let Offer { alternative, candidates, needed } = &choice.options[level.rank];
+        let lacking = needed - level.filled;
+        self.spend()?;
+        if self.picks.iter().filter(|pick| pick.claim == choice.claim).count().saturating_add(lacking) > MAX_DEVICES {
+            return Ok(false);
+        }
+        while let Some(candidate) = candidates.get(level.cursor) {
+            let are_enough_left = candidates.len() - level.cursor >= lacking;
+            level.cursor += 1;
+            if !are_enough_left && candidate.failure.is_none() {
+                continue;
+            }
+            self.spend()?;
+            let pick = Pick {
+                claim: choice.claim,
+                request: level.request,
+                rank: level.rank,
+                alternative,
+                candidate: candidate.clone(),
+            };
+            if self.is_taken(&pick) {
+                continue;
+            }
+            if let Some(failure) = &candidate.failure {
+                return Err(Stop::Failed(failure.clone()));
+            }
+            let is_dead_end = !level.dead_ends.is_empty()
+                && self.sort_of(candidate).is_some_and(|sort| level.dead_ends.contains(&sort));
+            if !is_dead_end && self.has_room_for(&pick) && self.meets_constraints(&pick)? {
+                self.picks.push(pick);
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
+    /// Each look at a candidate goes through the picks so far.
+    fn spend(&mut self) -> Result<(), Stop> {
+        self.steps_left = self.steps_left.checked_sub(4 + self.picks.len()).ok_or(Stop::OutOfSteps)?;
+        Ok(())
+    }
+
+    /// Admin access may take a device that another of the pod's claims has.
+    fn is_taken(&self, new: &Pick<'d, 'a>) -> bool {
+        let is_admin = new.alternative.spec.admin_access;
+        let mut holders = self.picks.iter().filter(|pick| pick.candidate.is_same_device(&new.candidate));
+        holders.any(|pick| !pick.candidate.device.is_shareable() && (!is_admin || pick.claim == new.claim))
+    }
+
+    fn has_room_for(&self, new: &Pick<'d, 'a>) -> bool {
+        let candidate = &new.candidate;
+        if new.alternative.spec.admin_access || candidate.share.is_none() && candidate.counters().is_empty() {
+            return true;
+        }
+        let occupying = self.picks.iter().filter(|pick| !pick.alternative.spec.admin_access);
+        let taken: Vec<&Candidate> = occupying.map(|pick| &pick.candidate).collect();
+        candidate.has_capacity(&taken) && candidate.has_counters(&taken)
+    }
+
+    fn meets_constraints(&self, new: &Pick) -> Result<bool, Stop> {
+        let claim = &self.demand.claims[new.claim];
+        let holds = |&index: &usize| {
+            let constraint = &claim.constraints[index];
+            let value = new.candidate.device.attribute(&constraint.attribute);
+            let mut bound = self
+                .picks
+                .iter()
+                .filter(|pick| pick.claim == new.claim && pick.alternative.constraints.contains(&index));
+            let agrees = |pick: &Pick| pick.candidate.device.attribute(&constraint.attribute) == value;
+            let is_known = value.as_deref().is_some_and(|value| *value != Attribute::default());
+            is_known && if constraint.is_distinct { !bound.any(agrees) } else { bound.next().is_none_or(agrees) }
+        };
+        let mut constraints =
+            new.alternative.constraints.iter().filter(|&&index| self.without != Some((new.claim, index)));
+        match constraints.all(holds) {
+            false if new.alternative.count().is_none() => Err(Stop::Failed(claim.failure(format!(
+                ", request {}: cannot add device {} because a claim constraint would not be satisfied",
+                new.alternative.name,
+                new.candidate.device.id()
+            )))),
+            all_hold => Ok(all_hold),
+        }
+    }
+
+    fn sort_of(&mut self, candidate: &Candidate<'a>) -> Option<usize> {
+        let is_picked = self.picks.iter().any(|pick| pick.candidate.is_same_device(candidate));
+        let sorts = self.sorts.get_or_insert_with(|| sorts(self.demand, self.choices));
+        sorts.get(&id_of(candidate)).copied().filter(|_| !is_picked)
+    }
+}
+
+fn id_of(candidate: &Candidate) -> DeviceId {
+    (Rc::<Pool>::as_ptr(&candidate.pool).cast(), candidate.position)
+}
+
+/// Whole devices are of one sort if they are candidates for the same alternatives, and have the same values for those
+/// alternatives' constraints.
+fn sorts(demand: &Demand, choices: &[Choice]) -> FxHashMap<DeviceId, usize> {
+    let mut traits = FxHashMap::<DeviceId, Vec<_>>::default();
+    let offers = choices.iter().flat_map(|choice| choice.options.iter().map(move |offer| (choice.claim, offer)));
+    for (number, (claim, offer)) in offers.enumerate() {
+        for candidate in offer.candidates.iter().filter(|one| !one.device.is_shareable() && one.counters().is_empty()) {
+            let value = |&index: &usize| candidate.device.attribute(&demand.claims[claim].constraints[index].attribute);
+            let values: Vec<_> = offer.alternative.constraints.iter().map(value).collect();
+            traits.entry(id_of(candidate)).or_default().push((number, candidate.failure.is_some(), values));
+        }
+    }
+    let mut numbers = FxHashMap::default();
+    let number = |(device, traits)| {
+        let next = numbers.len();
+        (device, *numbers.entry(traits).or_insert(next))
+    };
+    traits.into_iter().map(number).collect()
+}
