@@ -191,8 +191,11 @@ fn differences(expected: &Expected, actual: &Actual) -> Vec<String> {
         });
         compare("devices", theirs, ours);
     }
-    let [theirs, ours] =
-        [&expected.message, &actual.message].map(|message| json!(message.as_deref().map(filter_reasons)));
+    // After a rejection by DynamicResources, kube-scheduler has other words in place of its usual last ones.
+    let is_of_devices = expected.message.as_ref().is_some_and(|message| message.contains(" still not schedulable"));
+    let ours =
+        actual.message.as_deref().map(|all| all.strip_suffix(" not found").filter(|_| is_of_devices).unwrap_or(all));
+    let [theirs, ours] = [expected.message.as_deref(), ours].map(|message| json!(message.map(filter_reasons)));
     if expected.held.is_none() {
         compare("message", theirs, ours);
     }
@@ -204,8 +207,13 @@ fn differences(expected: &Expected, actual: &Actual) -> Vec<String> {
 
 /// A message without what it says of preemption, for which we have our own words.
 fn filter_reasons(message: &str) -> &str {
-    let post_filter_texts =
-        [" no new claims to deallocate", " still not schedulable", " deallocation of", " preemption:"];
+    let post_filter_texts = [
+        " no new claims to deallocate",
+        " still not schedulable",
+        " deallocation of",
+        " ResourceClaim claim-",
+        " preemption:",
+    ];
     let ends = post_filter_texts.into_iter().filter_map(|start| message.find(start));
     &message[..ends.min().unwrap_or(message.len())]
 }

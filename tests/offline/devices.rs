@@ -110,6 +110,55 @@ fn a_search_that_runs_out_of_budget_says_so() {
 }
 
 #[test]
+fn many_paired_requests_that_lack_one_device_are_short_and_not_out_of_budget() {
+    let requests = Vec::from_iter((0..16).map(|index| json!({"name": format!("r{index}"), "exactly": at_least(1, 1)})));
+    let pair = |index: u32| json!({"requests": [format!("r{}", 2 * index), format!("r{}", 2 * index + 1)], "matchAttribute": format!("{DRIVER}/numa")});
+    let mut pairs = claim("pairs", json!({}));
+    pairs["spec"]["devices"] = json!({"requests": requests, "constraints": Vec::from_iter((0..8).map(pair))});
+    let scene = scene((0..16).map(|index| gpu(&format!("gpu-{index}"), 16, index / 2))).with([pairs]);
+    assert_eq!(scene.explain(user("pairs")).feasible(), ["a"]);
+    assert_eq!(scene.with(holder("old", "gpu-3")).explain(user("pairs")).reason("a"), "cannot allocate all claims");
+}
+
+#[test]
+fn a_pool_that_spans_nodes_serves_each_with_its_own_slice_and_odd_slices_harm_no_other_pod() {
+    let part = |node: &str| {
+        let mut part = slice(node, [gpu(&format!("on-{node}"), 16, 0)]);
+        part["spec"]["pool"] = json!({"name": "fabric", "generation": 1, "resourceSliceCount": 2});
+        part
+    };
+    let mut odd = slice("c", []);
+    odd["spec"]["pool"]["resourceSliceCount"] = 5_000_000_000_i64.into();
+    let scene = Scene::of_builtin("DynamicResources").with([
+        node("a"),
+        node("b"),
+        node("c"),
+        class(),
+        part("a"),
+        part("b"),
+        odd,
+    ]);
+    let scene = scene.with(["first", "second", "third"].map(|name| claim(name, at_least(1, 1))));
+    let mut placed = Vec::from_iter(
+        scene.schedule(&["first", "second", "third"].map(user)).into_iter().map(|one| (one.node, one.devices)),
+    );
+    placed.sort();
+    let on = |node: &str| (Some(node.to_owned()), vec![format!("on-{node}")]);
+    assert_eq!(placed, [(None, Vec::new()), on("a"), on("b")]);
+}
+
+#[test]
+fn more_of_an_extended_resource_than_a_claim_can_hold_goes_to_a_device_plugin() {
+    let mut class = class();
+    class["spec"]["extendedResourceName"] = "example.com/gpu".into();
+    let with_plugin = crate::scene::offering(node("b"), "example.com/gpu", 10_000_000_000);
+    let scene = Scene::of_builtin("DynamicResources").with([node("a"), with_plugin, class]);
+    for amount in ["40", "5G"] {
+        assert_eq!(scene.explain(crate::scene::requesting(pod("many"), "example.com/gpu", amount)).feasible(), ["b"]);
+    }
+}
+
+#[test]
 fn a_pod_preempts_only_the_holder_of_the_device_that_it_needs_and_only_if_that_is_asked_for() {
     let scene = scene([gpu("small", 16, 0), gpu("large", 80, 0)]).with(holder("keeps", "small"));
     let scene = scene.with(holder("loses", "large")).with([claim("urgent", at_least(40, 1))]);

@@ -80,6 +80,7 @@ type PoolId = *const ();
 pub struct Allocator<'d, 'a> {
     pub context: &'d Context<'a>,
     pub demand: &'d Demand,
+    most_devices: usize,
     /// For pools that nodes share: each alternative's candidates and count of matches, and the outcomes of nodes that
     /// have no other pools.
     known_candidates: RefCell<FxHashMap<(PoolId, *const Alternative), (Vec<Candidate<'a>>, usize)>>,
@@ -88,7 +89,13 @@ pub struct Allocator<'d, 'a> {
 
 impl<'d, 'a> Allocator<'d, 'a> {
     fn new(context: &'d Context<'a>, demand: &'d Demand) -> Self {
-        Self { context, demand, known_candidates: RefCell::default(), known_outcomes: RefCell::default() }
+        Self {
+            context,
+            demand,
+            most_devices: demand.most_devices(),
+            known_candidates: RefCell::default(),
+            known_outcomes: RefCell::default(),
+        }
     }
 
     fn allocate(&self, row: usize) -> Outcome<'d, 'a> {
@@ -136,7 +143,8 @@ impl<'d, 'a> Allocator<'d, 'a> {
                 least = least.saturating_add(options.iter().map(|offer| offer.needed).min().unwrap_or(0));
                 choices.push(Choice { claim: position, options });
             }
-            if least > MAX_DEVICES {
+            // A pod that asks for so much of an extended resource may still get it from another node's device plugin.
+            if least > MAX_DEVICES && claim.index.is_some() {
                 let text = format!(": number of requested devices {least} exceeds the claim limit of {MAX_DEVICES}");
                 return Err(claim.failure(text));
             }
@@ -198,19 +206,21 @@ impl<'d, 'a> Allocator<'d, 'a> {
     ) -> (Vec<Candidate<'a>>, usize) {
         let mut candidates = Vec::new();
         let mut matching = 0;
+        // Where only their being taken can rule candidates out, the search never looks beyond as many as the pod needs.
+        let are_alike =
+            alternative.count().is_some() && alternative.constraints.is_empty() && pool.layout.counters.is_empty();
+        let enough = if are_alike { self.most_devices } else { usize::MAX };
         for &device in &pool.devices {
+            if candidates.len() >= enough && self.context.packing == Packing::FirstFit {
+                break;
+            }
             let judged = Candidate::judge(pool, device, (claim, alternative), self.context.rules);
             matching += usize::from(!matches!(judged, Err(Unfit::Selector(_) | Unfit::TooSmall | Unfit::Exhausted)));
             candidates.extend(judged.ok());
         }
-        // Where only their being taken can rule candidates out, the search never looks beyond as many as the pod needs.
-        if pool.is_shared_by_nodes
-            && alternative.count().is_some()
-            && alternative.constraints.is_empty()
-            && pool.layout.counters.is_empty()
-        {
+        if candidates.len() > enough {
             self.order(&mut candidates);
-            candidates.truncate(MAX_DEVICES * self.demand.claims.len());
+            candidates.truncate(enough);
         }
         (candidates, matching)
     }

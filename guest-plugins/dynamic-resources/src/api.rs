@@ -50,7 +50,7 @@ pub struct ExactRequest {
     pub device_class_name: String,
     pub selectors: Vec<DeviceSelector>,
     pub allocation_mode: AllocationMode,
-    pub count: usize,
+    pub count: u64,
     pub admin_access: bool,
     pub tolerations: Vec<DeviceToleration>,
     pub capacity: CapacityRequirements,

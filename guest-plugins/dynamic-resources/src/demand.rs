@@ -6,7 +6,9 @@ use std::rc::Rc;
 
 use wasched_sdk::{ObjectName, Objects};
 
-use crate::api::{self, AllocationMode, ClassSpec, DeviceClaim, DeviceConfig, DeviceSelector, ExactRequest};
+use crate::api::{
+    self, AllocationMode, ClassSpec, DeviceClaim, DeviceConfig, DeviceSelector, ExactRequest, MAX_DEVICES,
+};
 use crate::selectors::Selector;
 use crate::slices::Device;
 
@@ -125,6 +127,10 @@ impl Claim {
                 let full_name = if is_prioritized { format!("{name}/{}", own.name) } else { name.clone() };
                 let class =
                     catalogue.class(&own.device_class_name).map_err(|why| format!("request {full_name}: {why}"))?;
+                // The API server lets this through, and it would add to what the device has.
+                if let Some((capacity, _)) = own.capacity.requests.iter().find(|(_, amount)| amount.0 < 0) {
+                    return Err(format!("request {full_name}: capacity {capacity} must not be negative"));
+                }
                 let applies = |&number: &usize| {
                     let named = &spec.constraints[number].requests;
                     named.is_empty() || named.contains(&name) || named.contains(&full_name)
@@ -146,6 +152,12 @@ impl Claim {
 }
 
 impl Demand {
+    /// No solution has more devices than this.
+    pub fn most_devices(&self) -> usize {
+        let most = |request: &Request| request.alternatives.iter().map(|one| one.count().unwrap_or(MAX_DEVICES)).max();
+        self.requests().filter_map(|(_, request)| most(request)).map(|count| count.min(MAX_DEVICES)).sum()
+    }
+
     /// Each request with its claim's position, in the order of the search.
     pub fn requests(&self) -> impl Iterator<Item = (usize, &Request)> {
         let claims = self.claims.iter().enumerate();
@@ -162,7 +174,8 @@ impl Class {
 impl Alternative {
     /// `None` if it asks for all devices that match.
     pub fn count(&self) -> Option<usize> {
-        (self.spec.allocation_mode == AllocationMode::ExactCount).then_some(self.spec.count.max(1))
+        let count = self.spec.count.max(1).try_into().unwrap_or(usize::MAX);
+        (self.spec.allocation_mode == AllocationMode::ExactCount).then_some(count)
     }
 
     /// The class's selectors, then its own.

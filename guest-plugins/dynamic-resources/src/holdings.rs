@@ -51,7 +51,7 @@ pub enum Use<'a> {
 impl Use<'_> {
     pub fn consumed(&self, capacity: &str) -> Amount {
         let Self::Shared(shares) = self else { return Amount(0) };
-        Amount(shares.iter().filter_map(|share| share.get(capacity)).map(|amount| amount.0).sum())
+        Amount(shares.iter().filter_map(|share| share.get(capacity)).map(|amount| amount.0.max(0)).sum())
     }
 }
 

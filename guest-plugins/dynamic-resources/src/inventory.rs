@@ -86,14 +86,7 @@ impl<'a> Inventory<'a> {
         let released: Rc<[ClaimName]> = released.unwrap_or_default().into();
         let mut pools = Vec::new();
         for slices in by_pool(children(&self.local_parents, row).map(|slice| self.sources.local_slices.get(slice))) {
-            let is_on_node = |slice: &&Slice| {
-                let names_node = |name: &str| self.sources.nodes.select(&[row as u32]).names()[0] == name;
-                let is_pools_only_node = || slices.iter().all(|other| same_node(**slice, *other));
-                slices.len() == 1
-                    || is_pools_only_node()
-                    || matches!(slice.reach(), Reach::Node(name) if names_node(name))
-            };
-            let reached = slices.iter().filter(is_on_node).map(|slice| Reached { slice_row: slice.row, device: None });
+            let reached = slices.iter().map(|slice| Reached { slice_row: slice.row, device: None });
             pools.extend(self.pool(&slices, &Vec::from_iter(reached), true, row, &released).map(Rc::new));
         }
         for run in
@@ -137,10 +130,6 @@ impl<'a> Inventory<'a> {
             Holders { holdings: Box::new(move || sources.claims(is_local)), node_row, released: released.clone() };
         Some(Pool::new(&generation, reached, layout, holders))
     }
-}
-
-fn same_node(left: Slice, right: Slice) -> bool {
-    matches!((left.reach(), right.reach()), (Reach::Node(left), Reach::Node(right)) if left == right)
 }
 
 /// Each pool's slices stay in the order of their names.

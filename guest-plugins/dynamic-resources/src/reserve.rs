@@ -28,7 +28,7 @@ impl Reserver for DynamicResources {
             };
             for (position, claim) in visit.group.demand.claims.iter().enumerate() {
                 let own: Vec<_> = picks.iter().filter(|pick| pick.claim == position).collect();
-                let identity = format!("{uid} {namespace}/{} {position}", pod.name());
+                let identity = format!("{uid} {namespace}/{} {:?}", pod.name(), claim.index);
                 let allocation = serde_json::to_string(&Allocation::new(claim, &own, &chosen.names()[0], &identity))?;
                 match (claim.index, &visit.group.to_create) {
                     (Some(index), _) => effects.allocate_claim(&key(index), Some(&allocation)),

@@ -1,16 +1,19 @@
 //! Finds devices for all of a pod's requests on one node, depth first, in kube-scheduler's order.
 //!
-//! It finds the solution that kube-scheduler finds, with two shortcuts. It gives a request up when too few candidates
-//! are left. And when one device has led nowhere, it skips those that no request or constraint could tell from it.
+//! It finds the solution that kube-scheduler finds, with three shortcuts. It gives a request up when too few candidates
+//! are left, and the node when requests together need more devices than they have candidates. And when one device has led nowhere, it skips those that no request or constraint could tell from it.
 
 use std::rc::Rc;
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::api::{Attribute, MAX_DEVICES};
 use crate::candidates::Candidate;
 use crate::demand::{Alternative, Demand, Failure};
 use crate::pool::Pool;
+
+/// What it costs to look up one attribute of one device.
+const STEPS_PER_ATTRIBUTE: usize = 24;
 
 /// One request on one node.
 pub struct Choice<'d, 'a> {
@@ -86,6 +89,9 @@ impl<'s, 'd, 'a> Search<'s, 'd, 'a> {
                 return Ok(Some(std::mem::take(&mut self.picks)));
             };
             if std::mem::take(&mut level.has_pick) {
+                if self.sorts.is_none() && !self.prepare_backtracking()? {
+                    return Ok(None);
+                }
                 let dead_end = self.picks.pop().and_then(|pick| self.sort_of(&pick.candidate));
                 level.dead_ends.extend(dead_end);
             }
@@ -143,7 +149,11 @@ impl<'s, 'd, 'a> Search<'s, 'd, 'a> {
             }
             let is_dead_end = !level.dead_ends.is_empty()
                 && self.sort_of(candidate).is_some_and(|sort| level.dead_ends.contains(&sort));
-            if !is_dead_end && self.has_room_for(&pick) && self.meets_constraints(&pick)? {
+            if is_dead_end || !self.has_room_for(&pick) {
+                continue;
+            }
+            self.spend_on_attributes(&pick)?;
+            if self.meets_constraints(&pick)? {
                 self.picks.push(pick);
                 return Ok(true);
             }
@@ -153,8 +163,32 @@ impl<'s, 'd, 'a> Search<'s, 'd, 'a> {
 
     /// Each look at a candidate goes through the picks so far.
     fn spend(&mut self) -> Result<(), Stop> {
-        self.steps_left = self.steps_left.checked_sub(4 + self.picks.len()).ok_or(Stop::OutOfSteps)?;
+        self.take_steps(4 + self.picks.len())
+    }
+
+    /// A constraint compares the new device with the first that it binds, or with each of them.
+    fn spend_on_attributes(&mut self, new: &Pick) -> Result<(), Stop> {
+        let constraints = &self.demand.claims[new.claim].constraints;
+        let lookups = |&index: &usize| if constraints[index].is_distinct { 1 + self.picks.len() } else { 2 };
+        self.take_steps(STEPS_PER_ATTRIBUTE * new.alternative.constraints.iter().map(lookups).sum::<usize>())
+    }
+
+    fn take_steps(&mut self, steps: usize) -> Result<(), Stop> {
+        self.steps_left = self.steps_left.checked_sub(steps).ok_or(Stop::OutOfSteps)?;
         Ok(())
+    }
+
+    /// Does at the first dead end what most searches never need. Returns false if there can be no solution.
+    fn prepare_backtracking(&mut self) -> Result<bool, Stop> {
+        if are_too_few(self.choices) {
+            return Ok(false);
+        }
+        let offers = self.choices.iter().flat_map(|choice| &choice.options);
+        let lookups: usize =
+            offers.map(|offer| offer.candidates.len() * (1 + offer.alternative.constraints.len())).sum();
+        self.take_steps(STEPS_PER_ATTRIBUTE * lookups)?;
+        self.sorts = Some(sorts(self.demand, self.choices));
+        Ok(true)
     }
 
     /// Admin access may take a device that another of the pod's claims has.
@@ -199,15 +233,40 @@ impl<'s, 'd, 'a> Search<'s, 'd, 'a> {
         }
     }
 
-    fn sort_of(&mut self, candidate: &Candidate<'a>) -> Option<usize> {
+    fn sort_of(&self, candidate: &Candidate<'a>) -> Option<usize> {
         let is_picked = self.picks.iter().any(|pick| pick.candidate.is_same_device(candidate));
-        let sorts = self.sorts.get_or_insert_with(|| sorts(self.demand, self.choices));
-        sorts.get(&id_of(candidate)).copied().filter(|_| !is_picked)
+        self.sorts.as_ref()?.get(&id_of(candidate)).copied().filter(|_| !is_picked)
     }
 }
 
 fn id_of(candidate: &Candidate) -> DeviceId {
     (Rc::<Pool>::as_ptr(&candidate.pool).cast(), candidate.position)
+}
+
+/// Whether some requests for whole devices need more than their candidates together. Those with the same first
+/// candidate are counted together, as are all.
+fn are_too_few(choices: &[Choice]) -> bool {
+    let offers = || choices.iter().flat_map(|choice| &choice.options);
+    // The search may be about to find an error, which outranks a shortage.
+    if offers()
+        .any(|offer| offer.alternative.count().is_none() || offer.candidates.iter().any(|one| one.failure.is_some()))
+    {
+        return false;
+    }
+    let mut groups = FxHashMap::<Option<DeviceId>, (usize, FxHashSet<DeviceId>)>::default();
+    for choice in choices {
+        let [offer] = &choice.options[..] else { continue };
+        if offer.alternative.spec.admin_access || offer.candidates.iter().any(|one| one.device.is_shareable()) {
+            continue;
+        }
+        let Some(first) = offer.candidates.first() else { return true };
+        for group in [None, Some(id_of(first))] {
+            let (needed, devices) = groups.entry(group).or_default();
+            *needed = needed.saturating_add(offer.needed);
+            devices.extend(offer.candidates.iter().map(id_of));
+        }
+    }
+    groups.values().any(|(needed, devices)| *needed > devices.len())
 }
 
 /// Whole devices are of one sort if they are candidates for the same alternatives, and have the same values for those

@@ -24,7 +24,7 @@ pub struct Slices {
     driver: Parsed<String>,
     pool: Parsed<String>,
     generation: Parsed<i64>,
-    slice_count: Parsed<usize>,
+    slice_count: Parsed<i64>,
     node_name: Parsed<String>,
     node_selector: Parsed<Value>,
     all_nodes: Parsed<bool>,
@@ -42,7 +42,7 @@ pub struct Slices {
     device_node_selector: ByElement<Value>,
     device_all_nodes: ByElement<bool>,
     /// Fields of other API versions and of features that are not implemented, which bear on who may have a device.
-    unsupported: [ByElement<IgnoredAny>; 2],
+    unsupported: [ByElement<IgnoredAny>; 3],
     attributes: [OnceCell<(String, ByElement<Rc<Attribute>>)>; MAX_ATTRIBUTE_COLUMNS],
     /// The attributes of each device of the slice that was last asked for all of them.
     whole_attributes: RefCell<Option<(usize, Vec<Option<Box<RawValue>>>)>>,
@@ -94,7 +94,8 @@ impl Slices {
             device_node_name: Parsed::at("/spec/devices/*/nodeName"),
             device_node_selector: Parsed::at("/spec/devices/*/nodeSelector"),
             device_all_nodes: Parsed::at("/spec/devices/*/allNodes"),
-            unsupported: ["/spec/devices/*/basic", "/spec/devices/*/nodeAllocatableResources"].map(Parsed::at),
+            unsupported: ["basic", "nodeAllocatableResources", "nodeAllocatableResourceMappings"]
+                .map(|field| Parsed::at(["/spec/devices/*/", field].concat())),
             attributes: Default::default(),
             whole_attributes: RefCell::default(),
         }
@@ -133,7 +134,7 @@ impl<'a> Slice<'a> {
 
     /// How many slices its pool has when it is complete.
     pub fn slice_count(self) -> usize {
-        self.field(&self.slices.slice_count).copied().unwrap_or_default()
+        self.field(&self.slices.slice_count).map_or(0, |&count| count.try_into().unwrap_or(usize::MAX))
     }
 
     pub fn reach(self) -> Reach<'a> {

@@ -291,7 +291,7 @@ impl<'a> Nodes<'a> {
         Objects(self.host().related(kind, node_name))
     }
 
-    /// All ResourceSlices of each pool that has one on the node, unless some slice of the pool names no node.
+    /// All ResourceSlices of each pool whose slices all name the node.
     pub fn local_slices(&self) -> Objects {
         Objects(self.host().local_slices())
     }

@@ -1,6 +1,7 @@
 //! Every object that the scheduler knows of, with the indexes, caches and journal that follow each write.
 
 use std::cell::{OnceCell, RefCell};
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use fixedbitset::FixedBitSet;
@@ -9,6 +10,7 @@ use foldhash::HashMap;
 use crate::column_cache::ColumnCache;
 use crate::derived::{DerivedId, KeptValue};
 use crate::device_pools;
+use crate::devices::Pool;
 use crate::field::Field;
 use crate::field_columns::FieldColumn;
 use crate::images::Images;
@@ -36,6 +38,8 @@ pub struct Cluster {
     order: OnceCell<NodeOrder>,
     node_labels_version: u64,
     release: Release,
+    /// The pools of devices that are not local to one node.
+    pub(crate) network_pools: BTreeSet<Pool>,
     pub(crate) images: Images,
     pub(crate) residents: Residents,
     pending: PendingPods,
@@ -80,6 +84,7 @@ impl Default for Cluster {
             order: OnceCell::new(),
             node_labels_version: 0,
             release: Release::default(),
+            network_pools: BTreeSet::new(),
             images: Images::default(),
             residents: Residents::default(),
             pending: PendingPods::default(),
@@ -395,7 +400,7 @@ impl Cluster {
         let versions: Vec<&Object> = old.iter().chain(&new).map(|object| &**object).collect();
         match versions.first().map(|object| object.kind()) {
             Some(kind::RESOURCE_CLAIM | kind::RESOURCE_SLICE) => {
-                device_pools::change_of(self, &versions).into_iter().for_each(|change| self.journal.push(change));
+                device_pools::follow(self, &versions).into_iter().for_each(|change| self.journal.push(change));
             }
             Some(kind::RELEASE) => self.follow_release(new.as_deref().and_then(Release::of_object).unwrap_or_default()),
             _ => {}

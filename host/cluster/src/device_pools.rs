@@ -1,6 +1,6 @@
 //! Finds the slices of a pool of devices, and the claims that hold its devices.
 //!
-//! A pool is *local* if each of its slices names a node. A change to it or to its claims then bears on those nodes alone.
+//! A pool is *local* if all its slices name the same node. A change to it or to its claims then bears on that node alone.
 //! All other pools are *network* pools, which any node may reach.
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -33,31 +33,44 @@ pub(crate) fn claims_in<'a>(cluster: &'a Cluster, pool: &'a Pool) -> impl Iterat
     candidates.filter(move |(_, claim)| claim.resource_claim().devices().iter().any(|device| device.is_in(pool)))
 }
 
-/// The local pools that have a slice on the node of this name.
+/// The local pools of the node of this name.
 pub(crate) fn local_pools<'a>(cluster: &'a Cluster, node: &str) -> BTreeSet<&'a Pool> {
-    let mut pools = pools_with_slice_on(cluster, Some(node));
-    pools.retain(|pool| slices_of(cluster, pool).all(|(_, slice)| slice.node_name().is_some()));
-    pools
+    let slices = tagged(cluster, kind::RESOURCE_SLICE, &Tag::SliceOn(Some(node)));
+    let pools = slices.filter(|(_, slice)| slice.node_name() == Some(node)).filter_map(|(_, slice)| slice.pool());
+    pools.filter(|pool| !cluster.network_pools.contains(pool)).collect()
 }
 
 pub(crate) fn network_pools(cluster: &Cluster) -> BTreeSet<&Pool> {
-    pools_with_slice_on(cluster, None)
+    cluster.network_pools.iter().collect()
 }
 
-fn pools_with_slice_on<'a>(cluster: &'a Cluster, node: Option<&str>) -> BTreeSet<&'a Pool> {
-    let slices = tagged(cluster, kind::RESOURCE_SLICE, &Tag::SliceOn(node));
-    slices.filter(|(_, slice)| slice.node_name() == node).filter_map(|(_, slice)| slice.pool()).collect()
+/// The node of a local pool that has any slice.
+fn only_node_of<'a>(cluster: &'a Cluster, pool: &'a Pool) -> Option<&'a str> {
+    let mut nodes = slices_of(cluster, pool).map(|(_, slice)| slice.node_name());
+    let first = nodes.next()??;
+    nodes.all(|node| node == Some(first)).then_some(first)
 }
 
-/// Whom a write to a slice or a claim concerns. `versions` are the object before and after; the cluster shows the write.
-pub(crate) fn change_of(cluster: &Cluster, versions: &[&Object]) -> Option<Change> {
+/// Takes in a write to a slice or a claim, and says whom it concerns. `versions` are the object before and after; the
+/// cluster's tables show the write.
+pub(crate) fn follow(cluster: &mut Cluster, versions: &[&Object]) -> Option<Change> {
     let is_to_slice = versions.first()?.kind() == kind::RESOURCE_SLICE;
     let held = versions.iter().flat_map(|claim| claim.resource_claim().devices()).map(AllocatedDevice::pool);
     let pools: BTreeSet<Pool> = versions.iter().filter_map(|slice| slice.pool().cloned()).chain(held).collect();
-    let present = pools.iter().flat_map(|pool| slices_of(cluster, pool)).map(|(_, slice)| &**slice);
+    let mut is_to_network_pool = !cluster.network_pools.is_disjoint(&pools);
+    for pool in pools.iter().filter(|_| is_to_slice) {
+        if slices_of(cluster, pool).next().is_some() && only_node_of(cluster, pool).is_none() {
+            is_to_network_pool = true;
+            cluster.network_pools.insert(pool.clone());
+        } else {
+            cluster.network_pools.remove(pool);
+        }
+    }
+    // A slice can turn a local pool into a network pool, which that pool's node then no longer has.
+    let are_local = |pool: &&Pool| is_to_slice || !cluster.network_pools.contains(pool);
+    let present = pools.iter().filter(are_local).flat_map(|pool| slices_of(cluster, pool)).map(|(_, slice)| &**slice);
     let slices = present.chain(versions.iter().copied().filter(|_| is_to_slice));
     let mut nodes: BTreeSet<Option<&str>> = slices.map(Object::node_name).collect();
-    let is_to_network_pool = nodes.remove(&None);
 
     // What an eviction would free on a node depends on who else uses its residents' claims.
     let consumers = versions.iter().flat_map(|claim| {
@@ -78,15 +91,16 @@ fn holders_of<'a>(cluster: &'a Cluster, device: &AllocatedDevice) -> Vec<&'a Arc
     holders
 }
 
-/// Whether a claim in a pool that the node of this name may reach is reserved only for pods that are gone.
-/// Kubernetes' controller is about to free its devices.
+/// Whether a claim in a pool that the node of this name may reach is reserved only for pods that are gone,
+/// or that have lost their place before they were bound. Its devices are then about to be freed.
 pub fn has_claims_of_departed_pods(cluster: &Cluster, node: &str) -> bool {
     let is_of_departed_pods = |claim: &Object| {
         let consumers = &claim.resource_claim().reserved_for;
         !consumers.is_empty()
             && consumers.iter().all(|consumer| {
                 let namesake = cluster.get(kind::POD, &Key::new(claim.namespace(), &consumer.name));
-                consumer.is_pod() && !namesake.is_some_and(|pod| consumer.is(pod.name(), pod.uid()))
+                let stays = |pod: &Object| consumer.is(pod.name(), pod.uid()) && pod.resident_of().is_some();
+                consumer.is_pod() && !namesake.is_some_and(|pod| stays(pod))
             })
     };
     let pools = local_pools(cluster, node).into_iter().chain(network_pools(cluster));
@@ -132,7 +146,7 @@ fn is_overdrawn<'a>(
     let Some((_, listed)) = listed.max_by_key(|(generation, _)| *generation) else { return false };
     listed.capacity.iter().any(|(name, capacity)| {
         let consumed = shares.clone().filter_map(|share| share.consumed_capacity.get(name));
-        consumed.map(|amount| amount.nanos()).sum::<i128>() > capacity.value.nanos()
+        consumed.map(|amount| amount.nanos().max(0)).sum::<i128>() > capacity.value.nanos()
     })
 }
 

@@ -86,8 +86,15 @@ fn has_bound_consumer(pods: &Lifecycle, claim: &Object) -> bool {
     })
 }
 
-/// Looks at a claim whose allocation the watch has just shown. Only a leader may post events.
-pub fn report_double_allocation(pods: &mut Lifecycle, key: &Key, may_post: bool) {
+/// Looks at the claims whose allocations the watch has lately shown. During a list, one that is gone may still be
+/// there, so the watch must be synced. Only a leader may post events.
+pub fn report_double_allocations(pods: &mut Lifecycle, may_post: bool) {
+    while let Some(key) = pods.claims.newly_allocated.pop_first() {
+        report_rival(pods, &key, may_post);
+    }
+}
+
+fn report_rival(pods: &mut Lifecycle, key: &Key, may_post: bool) {
     let Some(claim) = pods.cluster.get(kind::RESOURCE_CLAIM, key).cloned() else { return };
     // A hold of ours may never be written.
     let found = rival_of(pods.cluster, &claim).filter(|(_, rival)| !pods.claims.is_held(rival.key()));
@@ -96,6 +103,7 @@ pub fn report_double_allocation(pods: &mut Lifecycle, key: &Key, may_post: bool)
     };
     tracing::error!(device, claim = %claim.key(), other = %rival.key(), "a device is allocated to two claims");
     pods.outbox.report(Report::DoubleAllocation);
+    pods.claims.newly_allocated.remove(rival.key());
     for claim in [claim, rival].iter().filter(|_| may_post) {
         // The other claim may be another tenant's, so it is not named.
         let message = format!("device {device} of ResourceClaim {} is allocated to another claim too", claim.name());

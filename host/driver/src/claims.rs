@@ -26,6 +26,8 @@ pub struct Claims {
     deallocating: BTreeSet<Key>,
     /// The claims that have changed in a way that matters to the pods that use them.
     changed: Vec<Key>,
+    /// The claims that the watch has shown with new devices, and that have not been checked for rivals.
+    pub newly_allocated: BTreeSet<Key>,
 }
 
 struct Reservation {
@@ -46,6 +48,8 @@ struct Hold {
 enum HoldState {
     Unanswered,
     Until(Arc<str>),
+    /// It has been lifted, and then released at this version. The pod's next attempt waits for the watch to show that.
+    Released(Arc<str>),
     Lifted,
 }
 
@@ -61,8 +65,8 @@ enum Progress {
 }
 
 impl Claims {
-    /// Takes in what the watch shows of a claim. Returns whether its allocation is new to us.
-    pub fn observe(&mut self, key: &Key, shown: Option<(Arc<Object>, Arc<str>)>, cluster: &mut Cluster) -> bool {
+    /// Takes in what the watch shows of a claim.
+    pub fn observe(&mut self, key: &Key, shown: Option<(Arc<Object>, Arc<str>)>, cluster: &mut Cluster) {
         let earlier = match &shown {
             Some(shown) => self.seen.insert(key.clone(), shown.clone()),
             None => self.seen.remove(key),
@@ -73,7 +77,11 @@ impl Claims {
         self.show(key, cluster);
         let [before, after] =
             [&earlier, &shown].map(|claim| claim.as_ref().map(|(claim, _)| claim.resource_claim().devices()));
-        before != after
+        if after.is_none_or(<[_]>::is_empty) {
+            self.newly_allocated.remove(key);
+        } else if before != after {
+            self.newly_allocated.insert(key.clone());
+        }
     }
 
     /// Takes over a placement's effects on claims, which `committed` has made in the cluster. Returns their request.
@@ -183,7 +191,10 @@ impl Claims {
         let mut is_unfinished = false;
         for (hold, version) in reservation.holds.iter_mut().zip(versions) {
             match version {
-                // The hold may have been lifted. The pod's next attempt still has to wait for the watch.
+                Ok(version) if matches!(hold.state, HoldState::Lifted | HoldState::Released(_)) => {
+                    hold.state = HoldState::Released(version.unwrap_or_default());
+                    self.holders.entry(hold.effect.claim.clone()).or_default().push(pod.clone());
+                }
                 Ok(version) => hold.state = HoldState::Until(version.unwrap_or_default()),
                 // Another try would be denied too. The watch shows what is left.
                 Err(error)
@@ -260,12 +271,14 @@ impl Claims {
         let Some(reservation) = self.by_pod.get_mut(pod) else { return };
         let mut lifted = Vec::new();
         for hold in &mut reservation.holds {
-            let HoldState::Until(version) = &hold.state else { continue };
+            let (HoldState::Until(version) | HoldState::Released(version)) = &hold.state else { continue };
             let claim = &hold.effect.claim;
             // A claim that we have just created is not there either, until the watch shows it.
             let is_reached = match self.seen.get(claim) {
                 Some((_, seen)) => is_at_least(seen, version),
-                None => version.is_empty() || hold.effect.creation.is_none(),
+                None => {
+                    version.is_empty() || hold.effect.creation.is_none() || matches!(hold.state, HoldState::Released(_))
+                }
             };
             if is_reached {
                 hold.state = HoldState::Lifted;
@@ -295,7 +308,8 @@ impl Claims {
                 let is_namesake = claim.as_ref().is_some_and(|claim| claim.uid() != hold.release.claim.uid());
                 hold.effect.claim == *key && (hold.effect.creation.is_some() || !is_namesake)
             };
-            let Some(hold) = reservation.holds.iter().find(is_the_claim) else { continue };
+            let is_in_force = |hold: &&Hold| !matches!(hold.state, HoldState::Released(_));
+            let Some(hold) = reservation.holds.iter().filter(is_in_force).find(is_the_claim) else { continue };
             if let Ok(Some(held)) = hold.effect.applied_to(claim.as_deref(), &reservation.pod) {
                 claim = Some(Arc::new(held));
             }

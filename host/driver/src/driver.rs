@@ -8,7 +8,7 @@ use wasched_engine::{Nomination, Outcome, Pending, PendingKind, Policy, Schedule
 
 use crate::action::{Action, AttemptResult, PodEvent, Report, Request};
 use crate::census::Census;
-use crate::claim_checks::report_double_allocation;
+use crate::claim_checks::report_double_allocations;
 use crate::event::{Answer, Event, WatchEvent};
 use crate::lifecycle::Lifecycle;
 use crate::parked::GroupState;
@@ -214,6 +214,9 @@ impl<'a> Driver<'a> {
 
     fn serve_pods(&mut self) -> Step {
         self.pods.wake_claim_users(self.settings.is_paced);
+        if self.is_synced && self.pods.device_problem.is_none() {
+            report_double_allocations(&mut self.pods, self.is_leading);
+        }
         let now = self.pods.now;
         let next_send = self.pods.outbox.next_send(now);
         if !self.may_schedule() {
@@ -313,9 +316,7 @@ impl<'a> Driver<'a> {
             }
             WatchEvent::Applied(observed) if observed.object.kind() == kind::RESOURCE_CLAIM => {
                 let key = observed.object.key().clone();
-                if self.pods.claims.observe(&key, Some((observed.object, observed.version)), self.pods.cluster) {
-                    report_double_allocation(&mut self.pods, &key, self.is_leading);
-                }
+                self.pods.claims.observe(&key, Some((observed.object, observed.version)), self.pods.cluster);
                 self.claim_checks.note_change();
             }
             WatchEvent::Deleted(kind, claim) if *kind == *kind::RESOURCE_CLAIM => {

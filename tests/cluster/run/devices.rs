@@ -225,6 +225,33 @@ fn an_extended_resource_gets_a_claim_of_its_own_which_goes_if_the_pod_is_not_bou
 }
 
 #[test]
+fn claims_that_the_api_server_should_have_refused_keep_only_their_own_pods_pending() {
+    let Some(plane) = Plane::start_with(&["--feature-gates=DRAConsumableCapacity=true"]) else { return };
+    let api = &plane.api;
+    api.create(class());
+    node_with_devices(
+        api,
+        "a",
+        1,
+        &json!({"allowMultipleAllocations": true, "capacity": {"memory": {"value": "10Gi"}}}),
+    );
+    let exactly = json!({"deviceClassName": "gpu", "capacity": {"requests": {"memory": "-100Gi"}}});
+    api.create(
+        claim("negative").with(json!({"spec": {"devices": {"requests": [{"name": "gpu", "exactly": exactly}]}}})),
+    );
+    let nested = (0..200).fold(json!(1), |inner, _| json!({"x": inner}));
+    let config = json!([{"opaque": {"driver": DRIVER, "parameters": nested}}]);
+    api.create(claim("deep").with(json!({"spec": {"devices": {"config": config}}})));
+    api.create(claim("plain"));
+    let _wasched = Wasched::run(&plane.kubeconfig(), &[]);
+
+    ["negative", "deep", "plain"].into_iter().for_each(|name| drop(api.create(user(name, name))));
+    api.wait_until_refused("negative", "capacity memory must not be negative");
+    api.wait_until_refused("deep", "nestedTooDeeplyOrMalformed");
+    assert_eq!(api.wait_until_bound("plain"), "a");
+}
+
+#[test]
 fn only_pods_that_need_devices_wait_while_claims_may_not_be_read() {
     let Some(plane) = Plane::start() else { return };
     let (api, (proxy, kubeconfig)) = (&plane.api, plane.proxy());

@@ -111,8 +111,15 @@ fn while_provisioning(result: Result<(), CallError>, test: impl FnOnce(&mut Driv
         db["spec"]["volumes"] = json!([{"name": "data", "persistentVolumeClaim": {"claimName": "data"}}]);
         make_ready(driver, &db);
         driver.step();
-        let write = sent(driver, |request| matches!(request, Request::WriteVolumes(..))).unwrap();
-        driver.handle(Event::Answered(write, Answer::Written(result.map_err(WriteError::from))));
+        for action in actions(driver) {
+            let Action::Send(id, request) = action else { continue };
+            let answer = match &*request {
+                Request::WriteVolumes(..) => Answer::Written(result.map_err(WriteError::from)),
+                Request::Status(_) => Answer::Status(Ok(false)),
+                other => panic!("unexpected {other:?}"),
+            };
+            driver.handle(Event::Answered(id, answer));
+        }
         driver.handle(Event::Time { uptime: Duration::from_secs(1), unix_second: NOW });
         test(driver);
     });

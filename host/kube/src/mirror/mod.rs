@@ -139,9 +139,8 @@ impl Mirror {
             if followed.failure.is_some() && !followed.is_current(kind) {
                 return Err(followed.describe(kind));
             }
-            // Without a slice or a class there are fewer devices to give, but without one of these there would be more.
-            let takes_devices_away = matches!(&**kind, kind::RESOURCE_CLAIM | kind::DEVICE_TAINT_RULE);
-            if takes_devices_away && self.unreadable.keys(kind).next().is_some() {
+            // Without a slice or a class there are fewer devices to give, but without a rule there would be more.
+            if **kind == *kind::DEVICE_TAINT_RULE && self.unreadable.keys(kind).next().is_some() {
                 return Err(format!("a {kind} object cannot be read; the scheduler's log names it"));
             }
         }

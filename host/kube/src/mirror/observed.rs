@@ -44,6 +44,31 @@ struct PodSpec {
     priority: i32,
 }
 
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Claim {
+    status: ClaimStatus,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct ClaimStatus {
+    allocation: Option<Allocation>,
+    reserved_for: Value,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Allocation {
+    devices: AllocatedDevices,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct AllocatedDevices {
+    results: Value,
+}
+
 impl Decode for Observed {
     /// An error means that `text` is no Kubernetes object at all.
     fn decode(text: &str, resource: &Resource) -> serde_json::Result<Self> {
@@ -76,12 +101,24 @@ fn stand_in(text: &str, resource: &Resource, problem: &dyn fmt::Display) -> serd
     let Header { metadata: Metadata { name, namespace, uid, resource_version, labels } } = serde_json::from_str(text)?;
     let is_pod = resource.kind == kind::POD && resource.api_version == "v1";
     let Pod { spec, status } = if is_pod { serde_json::from_str(text)? } else { Pod::default() };
-    let object = Object::from_json(json!({
+    let mut object = json!({
         "apiVersion": resource.api_version,
         "kind": resource.kind,
         "metadata": {"name": name, "namespace": namespace, "uid": uid, "labels": labels},
         "spec": {"nodeName": spec.node_name, "schedulerName": spec.scheduler_name, "priority": spec.priority},
-    }));
+    });
+    if resource.qualified_kind() == kind::RESOURCE_CLAIM {
+        // Anybody can nest a driver's parameters too deeply. The claim keeps its devices, and gets no new ones.
+        let Claim { status: ClaimStatus { allocation, reserved_for } } = serde_json::from_str(text)?;
+        let allocation = allocation.map(|allocation| json!({"devices": {"results": allocation.devices.results}}));
+        object["spec"] = json!({"nestedTooDeeplyOrMalformed": true});
+        object["status"] = json!({"allocation": allocation, "reservedFor": reserved_for});
+        // A selector without terms matches no node, so no further pod joins the claim.
+        if let Some(allocation) = object["status"]["allocation"].as_object_mut() {
+            allocation.insert("nodeSelector".to_owned(), json!({"nodeSelectorTerms": []}));
+        }
+    }
+    let object = Object::from_json(object);
     Ok(Observed {
         object: Arc::new(object.map_err(serde::de::Error::custom)?),
         version: resource_version.into(),
@@ -131,6 +168,17 @@ mod tests {
         assert_eq!(unknown_fields(spec).as_deref(), Some("spec.containers[0].cooling, spec.rackAffinity"));
         assert_eq!(unknown_fields(json!({"containers": [{"name": "c"}], "nodeSelector": {"rack": "1"}})), None);
         assert_eq!(unknown_fields(json!({"nodeName": "a", "rackAffinity": {}})), None);
+    }
+
+    #[test]
+    fn a_claim_too_deep_to_parse_keeps_its_devices() {
+        let result = json!({"request": "r", "driver": "d", "pool": "p", "device": "gpu-0"});
+        let devices = json!({"results": [result], "config": "DEEP"});
+        let text = json!({"metadata": {"name": "c"}, "status": {"allocation": {"devices": devices}}}).to_string();
+        let text = text.replace(r#""DEEP""#, &("[".repeat(500) + &"]".repeat(500)));
+        let observed = Observed::decode(&text, &Resource::built_in(kind::RESOURCE_CLAIM).unwrap()).unwrap();
+        assert!(observed.problem.is_some());
+        assert_eq!(observed.object.resource_claim().devices()[0].device, "gpu-0");
     }
 
     #[test]

@@ -1,7 +1,8 @@
 //! Objects that the API server holds and that cannot be read, such as those of a later Kubernetes.
 //!
 //! Most are left out, with an error in the log, and then bear on no decision. A pod takes up room that
-//! nobody can measure, so its node is shown with nothing to offer for as long as it is there.
+//! nobody can measure, so its node is shown with nothing to offer for as long as it is there. A ResourceClaim keeps
+//! its devices.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -46,7 +47,11 @@ impl Unreadable {
         let mut nodes: Vec<Key> = earlier.iter().filter_map(|entry| entry.node.clone()).collect();
         if let Some(Observed { object, problem: Some(problem), .. }) = &observed {
             let node = object.resident_of().map(|name| Key::new("", name));
-            let outcome = node.as_ref().map_or("it is left out".into(), |node| format!("node {node} takes no pods"));
+            let outcome = match &node {
+                Some(node) => format!("node {node} takes no pods"),
+                None if **kind == *kind::RESOURCE_CLAIM => "no further pod can use it".to_owned(),
+                None => "it is left out".to_owned(),
+            };
             let message = format!("{kind} {} cannot be read, so {outcome}: {problem}", id.1);
             if earlier.is_none_or(|earlier| earlier.message != message) {
                 tracing::error!("{message}");
@@ -59,11 +64,15 @@ impl Unreadable {
         if *kind == *kind::NODE {
             self.closed.remove(&key);
         }
-        out.push(match observed.filter(|observed| observed.problem.is_none() || *kind == *kind::POD) {
-            Some(observed) if *kind == *kind::NODE => WatchEvent::Applied(self.show_node(observed.object)),
-            Some(observed) => WatchEvent::Applied(observed),
-            None => WatchEvent::Deleted(kind, key),
-        });
+        out.push(
+            match observed
+                .filter(|observed| observed.problem.is_none() || matches!(&*kind, kind::POD | kind::RESOURCE_CLAIM))
+            {
+                Some(observed) if *kind == *kind::NODE => WatchEvent::Applied(self.show_node(observed.object)),
+                Some(observed) => WatchEvent::Applied(observed),
+                None => WatchEvent::Deleted(kind, key),
+            },
+        );
         nodes.dedup();
         for key in nodes {
             let real = self.closed.remove(&key).or_else(|| cluster.get(kind::NODE, &key).cloned());

@@ -46,7 +46,9 @@ async fn try_reserving(
         return overtaken("is being deleted");
     }
     claim = match claim.allocation() {
-        Some(present) if present.has_same_devices(&effect.devices()) => claim.edit(api, Edit::AddConsumer(pod)).await?,
+        Some(present) if present.has_same_devices(&effect.devices()) && is_for_same_nodes(&claim, effect) => {
+            claim.edit(api, Edit::AddConsumer(pod)).await?
+        }
         Some(_) => return overtaken("has been allocated other devices meanwhile"),
         None if !effect.allocates => return overtaken("has lost its allocation"),
         None => {
@@ -63,6 +65,12 @@ async fn try_reserving(
         return Err(ApiError::new(Some(422), text));
     }
     Ok(Some(claim.version))
+}
+
+/// Another scheduler may have given a shared claim the same network devices, and tied them to another node.
+fn is_for_same_nodes(claim: &Claim, effect: &ClaimEffect) -> bool {
+    let selector = |allocation: &str| parse::<Value>(allocation.as_bytes()).ok()?.get("nodeSelector").cloned();
+    selector(&claim.object.field("/status/allocation").unwrap_or_default()) == selector(&effect.allocation)
 }
 
 fn allocated_status(effect: &ClaimEffect, pod: &Object) -> Result<Value, ApiError> {
