@@ -276,7 +276,7 @@ impl Cluster {
 
     /// Stores `new` under `key`, or removes what is there. Returns whether a plugin could tell the difference.
     pub(crate) fn write(&mut self, table: TableId, key: &Key, new: Option<Arc<Object>>) -> bool {
-        let new = new.map(|object| object.counted_as(self.release).map_or(object, Arc::new));
+        let new = new.map(|object| object.counted_as(self.release.sums_resizes_first()).map_or(object, Arc::new));
         let old_slot = self.tables[table].slot_of(key);
         let old = old_slot.and_then(|slot| self.tables[table].at(slot)).cloned();
         if let Some(log) = &mut self.undo_log {
@@ -413,7 +413,9 @@ impl Cluster {
             return;
         }
         self.journal.push(Change::Release);
-        for pod in Vec::from_iter(self.objects(kind::POD).filter_map(|pod| pod.counted_as(release))) {
+        for pod in
+            Vec::from_iter(self.objects(kind::POD).filter_map(|pod| pod.counted_as(release.sums_resizes_first())))
+        {
             self.apply(pod);
         }
     }

@@ -14,7 +14,6 @@ pub(crate) use crate::decode::Time;
 use crate::decode::decode;
 use crate::devices::{Pool, ResourceClaim};
 use crate::json::Json;
-use crate::release::Release;
 use crate::shrink::shrink;
 use crate::{Labels, Node, Pod};
 
@@ -169,9 +168,8 @@ impl Object {
         Self { node_name: node.map(Arc::from), accounted_resources: None, ..self.clone() }
     }
 
-    /// A copy of this pod whose requests are counted as `release` counts them, unless they are already.
-    pub(crate) fn counted_as(&self, release: Release) -> Option<Self> {
-        let sums_first = release.sums_resizes_first();
+    /// A copy of this pod whose requests are counted in this way during a resize, unless they are already.
+    pub(crate) fn counted_as(&self, sums_first: bool) -> Option<Self> {
         self.pod().sums_resizes_first.filter(|present| *present != sums_first)?;
         let json = Json::parse_object(&self.text).ok()?;
         let pod = Pod::decode(&json, self.namespace(), self.name(), sums_first).ok()?;

@@ -23,12 +23,13 @@ fn default_profile_is_kube_schedulers_then_ours() {
     assert_eq!(
         plan.filter.join(" "),
         "NodeUnschedulable NodeName TaintToleration NodeAffinity NodePorts NodeResourcesFit VolumeRestrictions \
-         NodeVolumeLimits VolumeBinding VolumeZone PodTopologySpread InterPodAffinity lvm VMPredicates"
+         NodeVolumeLimits VolumeBinding VolumeZone PodTopologySpread InterPodAffinity DynamicResources \
+         NodeDeclaredFeatures lvm VMPredicates"
     );
     assert_eq!(
         scores(&plan),
         "TaintToleration=3 NodeAffinity=2 NodeResourcesFit=1 VolumeBinding=1 PodTopologySpread=2 InterPodAffinity=2 \
-         NodeResourcesBalancedAllocation=1 ImageLocality=1 lvm=1 VMPredicates=1"
+         DynamicResources=2 NodeResourcesBalancedAllocation=1 ImageLocality=1 lvm=1 VMPredicates=1"
     );
     assert_eq!(plan.preemption, Some(Preemption::default()));
     assert_eq!(config("").unwrap().profiles, [plan]);
@@ -54,7 +55,7 @@ fn star_leaves_only_what_the_point_enables() {
     let plan =
         with_plugins("{score: {disabled: [{name: '*'}], enabled: [{name: ImageLocality, weight: 5}, {name: lvm}]}}");
     assert_eq!(scores(&plan), "ImageLocality=5 lvm=1");
-    assert_eq!(plan.filter.len(), 14);
+    assert_eq!(plan.filter.len(), 16);
 }
 
 #[test]
@@ -102,7 +103,7 @@ fn each_setting_that_is_not_honoured_is_named() {
         ("profiles: [{plugins: {bind: {disabled: [{name: '*'}]}}}]", "disabling DefaultBinder is not honoured"),
         ("profiles: [{plugins: {score: {disabled: [{name: ImageLocalty}]}}}]", "did you mean \"ImageLocality\"?"),
         (
-            "profiles: [{pluginConfig: [{name: DynamicResources, args: {filterTimeout: 1s}}]}]",
+            "profiles: [{pluginConfig: [{name: PrioritySort, args: {order: random}}]}]",
             "pluginConfig[0].args: not honoured",
         ),
     ] {

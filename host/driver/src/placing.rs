@@ -45,26 +45,46 @@ pub fn place(pods: &mut Lifecycle, object: Arc<Object>, placement: Placement) {
     if !on_claims.is_empty() {
         requests.push(pods.claims.begin(&object, on_claims, &to_claims, pods.cluster));
     }
-    let is_announced = !requests.is_empty() && object.pod().nominated_node.as_deref() != Some(&placement.node);
+    let is_long_wait = waits_for_others(&placement);
     let assumed = Box::new(Assumed {
         placement,
         judged: object.clone(),
         committed,
         started: pods.now,
         failure: None,
-        is_announced,
+        is_announced: false,
     });
     if requests.is_empty() {
         return bind(pods, &key, assumed);
-    }
-    if let Some(pod) = pods.by_key.get_mut(&key).filter(|_| is_announced) {
-        pod.status.nominate(&pod.observed.object, Some(&assumed.placement.node));
-        pods.queue_status(&key);
     }
     for request in requests {
         pods.outbox.queue_placement(&key, object.pod().priority, request, pods.now);
     }
     pods.set_state(&key, PodState::Provisioning(assumed));
+    if is_long_wait {
+        announce(pods, &key);
+    }
+}
+
+/// Whether the pod cannot be bound before a controller or a driver has done something.
+pub fn waits_for_others(placement: &Placement) -> bool {
+    placement.effects.iter().any(|effect| match effect {
+        Effect::AnnotatePod { .. } => false,
+        Effect::SelectNodeForClaim { .. } | Effect::BindVolume { .. } => true,
+        Effect::ReserveClaim(effect) => effect.devices().has_binding_conditions(),
+    })
+}
+
+/// Nominates a pod that waits on its node, for autoscalers to see.
+pub fn announce(pods: &mut Lifecycle, key: &Key) {
+    let Some(pod) = pods.by_key.get_mut(key) else { return };
+    if let PodState::Provisioning(assumed) = &mut pod.state
+        && assumed.lacks_nomination()
+    {
+        assumed.is_announced = true;
+        pod.status.nominate(&pod.observed.object, Some(&assumed.placement.node));
+        pods.queue_status(key);
+    }
 }
 
 pub fn bind(pods: &mut Lifecycle, key: &Key, assumed: Box<Assumed>) {

@@ -58,6 +58,12 @@ pub struct Assumed {
     pub is_announced: bool,
 }
 
+impl Assumed {
+    pub fn lacks_nomination(&self) -> bool {
+        !self.is_announced && self.judged.pod().nominated_node.as_deref() != Some(&self.placement.node)
+    }
+}
+
 pub struct Pod {
     /// As the watch last showed it.
     pub observed: Observed,

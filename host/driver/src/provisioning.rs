@@ -24,6 +24,17 @@ const IDLE_INTERVAL: Duration = Duration::from_secs(1);
 /// A pod that has waited for nothing but our own writes is judged again only if those took longer than this.
 const PROMPT_WRITES: Duration = Duration::from_secs(10);
 
+/// Such a pod is nominated for its node only if they take longer than this. A nomination costs a write and its event.
+const UNANNOUNCED_WRITES: Duration = Duration::from_secs(2);
+
+/// What a look at a waiting pod can call for.
+pub enum Finding {
+    Ready,
+    /// It should be nominated for its node.
+    Slow,
+    Failed(Setback),
+}
+
 /// Makes passes over the pods that wait for volumes or devices. A pass takes one step for each pod whose wait has ended.
 #[derive(Default)]
 pub struct ClaimChecks {
@@ -50,29 +61,35 @@ impl ClaimChecks {
         (waiting > 0).then_some(self.last_pass_ended + pause)
     }
 
-    /// If a pass is due, the next pod whose claims are ready, or never will be for the reason in the error.
-    pub fn next_ended(
-        &mut self,
-        pods: &Lifecycle,
-        settings: &Settings,
-        shares: &Shares,
-    ) -> Option<(Key, Result<(), Setback>)> {
+    /// If a pass is due, the next pod about which something has to be done.
+    pub fn next_finding(&mut self, pods: &Lifecycle, settings: &Settings, shares: &Shares) -> Option<(Key, Finding)> {
         self.next_due(pods).filter(|due| *due <= pods.now)?;
         let start = self.cursor.take().map_or(Bound::Unbounded, Bound::Excluded);
         if start == Bound::Unbounded {
             self.checked = Some(pods.cluster.tick());
         }
         for key in pods.provisioning().range((start, Bound::Unbounded)) {
-            let readiness = are_claims_ready(pods, key, settings);
-            let is_held = readiness.is_ok() && shares.is_held(&key.namespace);
-            if readiness != Ok(false) && !is_held {
-                self.cursor = Some(key.clone());
-                return Some((key.clone(), readiness.map(drop)));
-            }
+            let finding = match are_claims_ready(pods, key, settings) {
+                Ok(true) if !shares.is_held(&key.namespace) => Finding::Ready,
+                Ok(_) if is_slow(pods, key) => Finding::Slow,
+                Ok(_) => continue,
+                Err(setback) => Finding::Failed(setback),
+            };
+            self.cursor = Some(key.clone());
+            return Some((key.clone(), finding));
         }
         self.last_pass_ended = pods.now;
         None
     }
+}
+
+fn is_slow(pods: &Lifecycle, key: &Key) -> bool {
+    pods.by_key.get(key).is_some_and(|pod| match &pod.state {
+        PodState::Provisioning(assumed) => {
+            pods.now > assumed.started + UNANNOUNCED_WRITES && assumed.lacks_nomination()
+        }
+        _ => false,
+    })
 }
 
 pub fn are_claims_ready(pods: &Lifecycle, key: &Key, settings: &Settings) -> Result<bool, Setback> {
@@ -110,13 +127,8 @@ pub fn are_claims_ready(pods: &Lifecycle, key: &Key, settings: &Settings) -> Res
 
 /// Whether the decision is as fresh as that of a pod that is bound at once.
 fn is_fresh(assumed: &Assumed, pod: &Object, now: Uptime) -> bool {
-    let waits_for_others = |effect: &Effect| match effect {
-        Effect::AnnotatePod { .. } => false,
-        Effect::SelectNodeForClaim { .. } | Effect::BindVolume { .. } => true,
-        Effect::ReserveClaim(effect) => effect.devices().has_binding_conditions(),
-    };
     now <= assumed.started + PROMPT_WRITES
-        && !assumed.placement.effects.iter().any(waits_for_others)
+        && !placing::waits_for_others(&assumed.placement)
         && has_same_metadata(assumed, pod)
         && assumed.judged.field("/spec") == pod.field("/spec")
 }

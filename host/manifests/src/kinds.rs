@@ -104,6 +104,7 @@ impl Kind {
             }
             None if is_built_in => match closest(kind, KINDS.iter().map(|row| row.1)) {
                 Some(known) => Err(Problem::invalid("kind", kind, format!("unknown kind; did you mean {known:?}?"))),
+                None if !kind.is_ascii() => Err(Problem::invalid("kind", kind, "must be written in ASCII letters")),
                 None => Ok(None),
             },
             _ => Ok(None),

@@ -6,11 +6,13 @@ use std::time::Duration;
 use serde_json::{Value, json};
 use wasched_cluster::{Cluster, Key, kind};
 use wasched_driver::{
-    Action, Answer, Driver, Event, Evictions, Report, Request, RequestId, Settings, Step, WatchEvent, WriteError,
+    Action, Answer, Driver, Event, Evictions, PodEvent, Report, Request, RequestId, Settings, Step, WatchEvent,
+    WriteError,
 };
 use wasched_engine::PolicySet;
 
 use super::calls::CallError;
+use super::devices;
 use super::objects::{self, LVM_CLASS, OUR_SCHEDULER, POOL_FREE, SELECTED_NODE};
 use super::policies;
 use super::watch::applied;
@@ -157,6 +159,53 @@ fn a_step_that_takes_a_pod_off_its_node_runs_no_cycle() {
         assert!(!has_decided(driver));
         driver.step();
         assert!(has_decided(driver));
+    });
+}
+
+#[test]
+fn a_pod_whose_claim_is_slow_to_be_written_is_nominated() {
+    let mut user = pod("user");
+    user["spec"]["resourceClaims"] = json!([{"name": "gpu", "resourceClaimName": "data"}]);
+    with_leader(
+        [scene::node("a"), devices::class(), devices::slice("a"), devices::claim(&claim_key(), 1), user],
+        |driver| {
+            let requests = work_at(driver, 1);
+            assert!(
+                matches!(&requests[..], [(_, request)] if matches!(**request, Request::ReserveClaims(..))),
+                "{requests:?}"
+            );
+            let requests = work_at(driver, 4);
+            let [(_, request)] = &requests[..] else { panic!("{requests:?}") };
+            assert!(
+                matches!(&**request, Request::Status(write) if write.nomination == Some(Some("a".into()))),
+                "{request:?}"
+            );
+        },
+    );
+}
+
+#[test]
+fn a_pod_with_an_unknown_field_is_warned_of_it_once() {
+    let WatchEvent::Applied(mut observed) = applied(&sized("new", 99, 0)) else { unreachable!() };
+    observed.unknown_fields = Some("spec.rackAffinity".into());
+    with_leader([scene::node("a")], |driver| {
+        driver.handle(Event::Watch(WatchEvent::Applied(observed)));
+        let mut warnings = Vec::new();
+        for second in [1, 400, 800] {
+            for (id, request) in work_at(driver, second) {
+                match &*request {
+                    Request::Event(PodEvent::Warning { reason, message, .. }) => {
+                        warnings.push(format!("{reason}: {message}"))
+                    }
+                    Request::Status(_) => driver.handle(Event::Answered(id, Answer::Status(Ok(false)))),
+                    _ => {}
+                }
+            }
+        }
+        assert_eq!(
+            warnings,
+            ["UnknownField: wasched does not know spec.rackAffinity, and enforces no constraint that is stated there"]
+        );
     });
 }
 
