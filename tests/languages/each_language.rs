@@ -8,7 +8,7 @@ use wasched_cluster::{Access, Scene};
 use wasched_sandbox::{CompileLimits, Sandbox, Settings, Setup};
 
 use crate::project::{PROBE, Project, has_toolchain};
-use crate::support::{assert_contains, json, stdout};
+use crate::support::{assert_contains, json, repository, stdout};
 
 macro_rules! in_each_language {
     ($($language:ident),+) => {$(
@@ -200,6 +200,14 @@ fn probe(language: &str) {
     assert_eq!(crash["node"], Value::Null);
     for part in ["mine", "the probe crashed"] {
         assert_contains(crash["message"].as_str().unwrap(), part);
+    }
+
+    write_policy(&project, json!({"act": "published"}));
+    let mut command = project.wasched();
+    command.args("explain inference --kubernetes-version 1.36 -f mine.json -f".split(' '));
+    let published = json(command.arg(repository().join("examples/clusters/gpus")));
+    for device in ["large-0", "small-0"] {
+        assert_contains(published["message"].as_str().unwrap(), &format!(r#"1 36 [{{"claim":0,"device":"{device}""#));
     }
 
     // Slips that one language alone lets an author make, and that would otherwise change the verdicts unseen.

@@ -246,7 +246,7 @@ fn each_plugin_of_the_default_profile_describes_itself_by_its_name() {
             with_schema.insert(&policy.name);
         }
     }
-    assert_eq!(with_schema.len(), 8, "{with_schema:?}");
+    assert_eq!(with_schema.len(), 9, "{with_schema:?}");
 }
 
 #[test]

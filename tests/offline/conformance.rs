@@ -191,8 +191,8 @@ fn differences(expected: &Expected, actual: &Actual) -> Vec<String> {
         });
         compare("devices", theirs, ours);
     }
-    // After a rejection by DynamicResources, kube-scheduler has other words in place of its usual last ones.
-    let is_of_devices = expected.message.as_ref().is_some_and(|message| message.contains(" still not schedulable"));
+    // Where a DeviceClass is missing, kube-scheduler has other words in place of its usual last ones.
+    let is_of_devices = expected.message.as_ref().is_some_and(|message| message.contains(": device class "));
     let ours =
         actual.message.as_deref().map(|all| all.strip_suffix(" not found").filter(|_| is_of_devices).unwrap_or(all));
     let [theirs, ours] = [expected.message.as_deref(), ours].map(|message| json!(message.map(filter_reasons)));

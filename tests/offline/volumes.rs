@@ -297,7 +297,7 @@ fn arguments_that_volume_binding_cannot_honour_are_refused() {
     let cluster = files.write("cluster.json", node("a").to_string());
     for (args, problem) in [
         (json!({"bindTimeoutSeconds": -1}), "bindTimeoutSeconds: must not be negative"),
-        (json!({"shape": [{"utilization": 0, "score": 10}]}), "shape: scoring by storage capacity is not implemented"),
+        (json!({"shape": [{"utilization": 0, "score": 11}]}), "shape[0].score: 11 is not from 0 to 10"),
     ] {
         let config = json!({
             "apiVersion": "kubescheduler.config.k8s.io/v1",

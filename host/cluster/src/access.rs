@@ -20,11 +20,12 @@ pub const STANDARD_KINDS: [&str; 13] = [
     "VolumeAttachment.storage.k8s.io",
 ];
 
-/// As the [`STANDARD_KINDS`], except that only pods which need devices have to wait while one cannot be read.
+/// The kinds that a cluster policy may read without a grant. Only pods that need devices, and policies that are granted
+/// one or describe themselves as needing it, have to wait while it cannot be read.
 pub const DEVICE_KINDS: [&str; 4] =
     [kind::DEVICE_CLASS, kind::DEVICE_TAINT_RULE, kind::RESOURCE_CLAIM, kind::RESOURCE_SLICE];
 
-/// The grants of one policy. The default is a cluster policy's: all of every node and resident, and the kinds above.
+/// The grants of one policy. The default is a cluster policy's: all of every node and resident, and the standard kinds.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Access {
     /// If set, residents and objects outside this namespace do not exist for the policy.
@@ -37,8 +38,7 @@ pub struct Access {
 
 impl Default for Access {
     fn default() -> Self {
-        let kinds = STANDARD_KINDS.into_iter().chain(DEVICE_KINDS).map(String::from).collect();
-        Self { namespace: None, kinds, node_fields: None }
+        Self { namespace: None, kinds: STANDARD_KINDS.map(String::from).into(), node_fields: None }
     }
 }
 
@@ -54,6 +54,7 @@ impl Access {
             kind::POD => Err("pods are read through `nodes.residents`, not as a kind".into()),
             kind::NODE => Err("nodes are read through `nodes`, not as a kind".into()),
             _ if self.kinds.iter().any(|granted| granted == wanted) => Ok(()),
+            _ if self.namespace.is_none() && DEVICE_KINDS.contains(&wanted) => Ok(()),
             _ => Err(format!("its policy is not granted the kind {wanted:?} (a kind is written as Kind.group)")),
         }
     }

@@ -89,6 +89,7 @@ fn with_the_charts_rights_and_arguments_everything_works() {
     api.wait_for_event("huge", "FailedScheduling");
 
     volumes_are_bound_and_provisioned(api);
+    a_claim_that_is_in_the_way_is_deallocated_and_gets_a_device(api);
 
     let source = std::fs::read(&*PUPPET).unwrap();
     let extender = launch(&plane, "wasched-extender", &root);
@@ -189,4 +190,25 @@ fn volumes_are_bound_and_provisioned(api: &Api) {
     let reference = json!({"namespace": "default", "name": "dynamic", "uid": uid});
     api.create(volume("made", "dynamic").with(json!({"spec": {"claimRef": reference}})));
     api.wait_until_bound("dynamic");
+}
+
+fn a_claim_that_is_in_the_way_is_deallocated_and_gets_a_device(api: &Api) {
+    let pool = json!({"name": "a", "generation": 1, "resourceSliceCount": 1});
+    let slice = json!({"driver": "example.com", "nodeName": "a", "pool": pool, "devices": [{"name": "here"}]});
+    api.create(object("ResourceSlice", "a").with(json!({"spec": slice})));
+    api.create(object("DeviceClass", "gpu").with(json!({"spec": {}})));
+    let requests = json!([{"name": "gpu", "exactly": {"deviceClassName": "gpu"}}]);
+    let finalizers = json!(["resource.kubernetes.io/delete-protection"]);
+    let claim = json!({"metadata": {"finalizers": finalizers}, "spec": {"devices": {"requests": requests}}});
+    api.create(object("ResourceClaim", "gpu").with(claim));
+    let result = json!({"request": "gpu", "driver": "example.com", "pool": "gone", "device": "elsewhere"});
+    let term = json!({"matchFields": [{"key": "metadata.name", "operator": "In", "values": ["gone"]}]});
+    let allocation = json!({"devices": {"results": [result]}, "nodeSelector": {"nodeSelectorTerms": [term]}});
+    api.patch_status("ResourceClaim", "gpu", json!({"allocation": allocation}));
+
+    api.create(
+        pod("trains", "0").with(json!({"spec": {"resourceClaims": [{"name": "gpu", "resourceClaimName": "gpu"}]}})),
+    );
+    assert_eq!(api.wait_until_bound("trains"), "a");
+    assert_eq!(api.get("ResourceClaim", "gpu")["status"]["allocation"]["devices"]["results"][0]["device"], "here");
 }

@@ -131,7 +131,6 @@ fn constraints_that_are_not_implemented_keep_a_pod_pending_and_say_so() {
         pod
     };
     let cases = [
-        (with_spec("resourceClaims", json!([{"name": "gpu", "resourceClaimName": "gpu"}])), "ResourceClaim gpu"),
         (with_spec("workloadRef", json!({"name": "job"})), "does not implement gang scheduling"),
         (labelled(pod("p"), "scheduling.x-k8s.io/pod-group", "g"), "does not implement gang scheduling"),
         (annotated(pod("p"), "scheduling.k8s.io/group-name", "g"), "does not implement gang scheduling"),

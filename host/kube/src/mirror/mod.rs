@@ -14,7 +14,7 @@ use kube::Client;
 use tokio::sync::mpsc;
 use wasched_cluster::{Cluster, DEVICE_KINDS, Key, Object, STANDARD_KINDS, kind};
 use wasched_driver::{Observed, WatchEvent};
-use wasched_engine::{Policy, PolicySet};
+use wasched_engine::PolicySet;
 
 use self::followed::Followed;
 pub(crate) use self::observed::unscheduled;
@@ -46,11 +46,6 @@ pub struct Mirror {
 
 fn always_followed() -> impl Iterator<Item = &'static str> {
     [kind::NODE, kind::POD].into_iter().chain(STANDARD_KINDS).chain(DEVICE_KINDS)
-}
-
-/// Every policy of the cluster may read devices, and few do. Those that do say so in their descriptions.
-fn is_needed(policy: &Policy, kind: &str) -> bool {
-    !DEVICE_KINDS.contains(&kind) || policy.plugin.description().kinds.contains(kind)
 }
 
 impl Mirror {
@@ -158,11 +153,11 @@ impl Mirror {
         self.follow(granted.into_iter().cloned(), cluster)
     }
 
-    /// `set`, with the policies suspended that are granted a kind which cannot be read at present.
+    /// `set`, with the policies suspended that need a kind which cannot be read at present.
     pub(crate) fn runnable(&self, set: &PolicySet) -> PolicySet {
         let mut runnable = set.clone();
         runnable.suspend(|policy| {
-            let needed = policy.privileges().reads.kinds.iter().filter(|kind| is_needed(policy, kind));
+            let needed = policy.privileges().reads.kinds.iter().chain(&policy.plugin.description().kinds);
             let mut kinds = needed.filter_map(|kind| self.kinds.get_key_value(&**kind));
             kinds.find(|(_, followed)| !followed.is_usable()).map(|(kind, followed)| followed.describe(kind))
         });

@@ -118,7 +118,7 @@ fn likely_mistakes_that_a_cluster_accepts_get_a_warning() {
 #[test]
 fn oddity_in_a_dump_is_fatal_only_in_a_pod_that_we_would_place() {
     let live = |spec: &str| {
-        pod(&format!("tolerations: [{{key: a, operator: Gt}}], {spec}")).replace("name: web", "name: web, uid: '1'")
+        pod(&format!("tolerations: [{{key: a, operator: Near}}], {spec}")).replace("name: web", "name: web, uid: '1'")
     };
     assert_eq!(load(live("nodeName: a")).warnings.len(), 1);
     assert_refused(live(""), "must be one of Equal, Exists");

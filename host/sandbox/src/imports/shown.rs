@@ -190,7 +190,10 @@ fn rows(count: usize) -> String {
 
 fn column<T: Shown>(values: &[T], index: &[u32], held: &Holdings) -> String {
     let mut counts = vec![0; values.len()];
-    index.iter().for_each(|&value| counts[value as usize] += 1);
+    // A plugin's own column is shown before it is checked.
+    for &value in index {
+        counts.get_mut(value as usize).into_iter().for_each(|count| *count += 1);
+    }
     let counted = |(value, count): (&T, usize)| match count {
         1 => value.shown(held),
         _ => format!("{} ({})", value.shown(held), rows(count)),

@@ -100,6 +100,11 @@ static ws_rejection by_everything(ws_part part, void *context) {
   return (ws_rejection){.reason = describe(node), .detail = ws_format("%u", node.row)};
 }
 
+static ws_rejection by_devices(ws_part part, void *context) {
+  const char *devices = or_dash(ws_published(part, "devices"));
+  return (ws_rejection){.reason = ws_format("%u %s", ws_kubernetes_minor_version(), devices)};
+}
+
 static int64_t cpu_of(ws_part part, void *context) { return ws_allocatable(part, "cpu"); }
 
 static int64_t huge_cpu_of(ws_part part, void *context) { return ws_allocatable(part, "cpu") << 50; }
@@ -175,6 +180,8 @@ void policy_describe(ws_description description) {
     ws_omit_hook(description, "filter");
   } else if (is("needy")) {
     ws_needs_kind(description, "ConfigMap");
+  } else if (is("published")) {
+    ws_needs_published(description, "devices");
   }
 }
 
@@ -218,6 +225,8 @@ ws_error policy_filter(ws_pod pod, ws_nodes *nodes, ws_verdicts *verdicts) {
     ws_reject_pod(verdicts, (ws_rejection){.reason = read_object()});
   } else if (is("loop")) {
     spin();
+  } else if (is("published")) {
+    ws_check(verdicts, by_devices, NULL);
   } else if (is("pods")) {
     log_pods(pod);
   } else if (is("derive")) {

@@ -29,13 +29,15 @@ func (p *Policy) Validate() error {
 	return nil
 }
 
-// Describe omits a hook for one act, and needs a kind for another.
+// Describe omits a hook for one act, and needs a kind or a published value for others.
 func (p *Policy) Describe(description *wasched.Description) {
 	switch p.Act {
 	case "scorer":
 		description.OmitHook("filter")
 	case "needy":
 		description.NeedsKind("ConfigMap")
+	case "published":
+		description.NeedsPublished("devices")
 	}
 }
 
@@ -86,6 +88,11 @@ func (p *Policy) Filter(pod *wasched.Pod, nodes *wasched.Nodes, verdicts *wasche
 		kept.Label("zone")
 	case "object":
 		verdicts.RejectPod(wasched.Rejection{Reason: readObject()})
+	case "published":
+		verdicts.Check(func(node wasched.Node) *wasched.Rejection {
+			devices, _ := node.Published("devices")
+			return &wasched.Rejection{Reason: fmt.Sprint(wasched.KubernetesMinorVersion(), " ", devices)}
+		})
 	case "pods":
 		logPods(pod)
 	case "derive":

@@ -19,6 +19,7 @@ export default class Probe extends Reserving implements Policy, Deriver {
   describe(description: Description) {
     if (this.args.act === "scorer") description.omitHook("filter");
     if (this.args.act === "needy") description.needsKind("ConfigMap");
+    if (this.args.act === "published") description.needsPublished("devices");
   }
 
   derive(key: string) {
@@ -54,6 +55,9 @@ export default class Probe extends Reserving implements Policy, Deriver {
         break;
       case "apart":
         verdicts.check((node) => new wasched.Rejection(describe(node), { detail: () => String(node.row) }));
+        break;
+      case "published":
+        verdicts.check((node) => `${wasched.kubernetesMinorVersion()} ${node.published("devices")}`);
         break;
       case "pods":
         logPods(pod);

@@ -41,6 +41,8 @@ class Policy(Describer):
             description.omit_hook("filter")
         if self.act == "needy":
             description.needs_kind("ConfigMap")
+        if self.act == "published":
+            description.needs_published("devices")
 
     def derive(self, key: str) -> bytes:
         if self.text == "fail":
@@ -64,6 +66,8 @@ class Policy(Describer):
                 verdicts.check(lambda node: node.json("/spec/taints/0/key") or node.field_json("/metadata/labels/zone"))
             case "apart":
                 verdicts.check(lambda node: Rejection(describe(node), detail=lambda: str(node.row)))
+            case "published":
+                verdicts.check(lambda node: f"{wasched.kubernetes_minor_version()} {node.published('devices')}")
             case "pods":
                 log_pods(pod)
             case "derive":

@@ -102,6 +102,7 @@ fn no_message_from_a_worker_makes_the_scheduler_panic_or_tells_of_another_namesp
             }
         }
     }
-    let functions = imports::functions().count();
-    assert!(undecodable > 10_000 && answered.len() > functions * 3 / 4, "{} of {functions} answered", answered.len());
+    // A tenant is refused about a tenth of the functions, whatever it sends.
+    let unanswered = Vec::from_iter(imports::functions().map(|one| one.name).filter(|name| !answered.contains(*name)));
+    assert!(undecodable > 10_000 && answered.len() > unanswered.len() * 2, "never answered: {unanswered:?}");
 }

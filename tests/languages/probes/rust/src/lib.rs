@@ -25,6 +25,7 @@ impl Describer for Policy {
         match self.act.as_str() {
             "scorer" => description.omit_hook("filter"),
             "needy" => description.needs_kind("ConfigMap"),
+            "published" => description.needs_published("devices"),
             _ => {}
         }
     }
@@ -75,6 +76,10 @@ impl Predicate for Policy {
             "apart" => {
                 verdicts.check(nodes, |node| Err(Rejection::new(describe(node)).detail(|| node.row().to_string())))
             }
+            "published" => verdicts.check(nodes, |node| {
+                let devices = node.published("devices").unwrap_or_default();
+                Err(Rejection::new(format!("{} {devices}", wasched_sdk::kubernetes_minor_version())))
+            }),
             "pods" => {
                 let replicas = pod.replicas();
                 let by_zone = [replicas.count_by("zone")["zone-1"], replicas.count_on("zone", "zone-2")];
