@@ -77,13 +77,16 @@ pub struct Context<'a> {
 
 type PoolId = *const ();
 
+/// Those of one pool, and how many of its devices a request for all of them would have to get.
+type Candidates<'a> = (Vec<Candidate<'a>>, usize);
+
 pub struct Allocator<'d, 'a> {
     pub context: &'d Context<'a>,
     pub demand: &'d Demand,
     most_devices: usize,
     /// For pools that nodes share: each alternative's candidates and count of matches, and the outcomes of nodes that
     /// have no other pools.
-    known_candidates: RefCell<FxHashMap<(PoolId, *const Alternative), (Vec<Candidate<'a>>, usize)>>,
+    known_candidates: RefCell<FxHashMap<(PoolId, *const Alternative), Candidates<'a>>>,
     known_outcomes: RefCell<FxHashMap<Vec<PoolId>, Outcome<'d, 'a>>>,
 }
 
@@ -197,13 +200,7 @@ impl<'d, 'a> Allocator<'d, 'a> {
         Ok(Offer { alternative, candidates, needed })
     }
 
-    /// Also counts the devices that a request for all of them would have to get.
-    fn candidates_in(
-        &self,
-        pool: &Rc<Pool<'a>>,
-        claim: &Claim,
-        alternative: &Alternative,
-    ) -> (Vec<Candidate<'a>>, usize) {
+    fn candidates_in(&self, pool: &Rc<Pool<'a>>, claim: &Claim, alternative: &Alternative) -> Candidates<'a> {
         let mut candidates = Vec::new();
         let mut matching = 0;
         // Where only their being taken can rule candidates out, the search never looks beyond as many as the pod needs.

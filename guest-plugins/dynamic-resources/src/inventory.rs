@@ -47,6 +47,9 @@ impl<'n> Sources<'n> {
     }
 }
 
+/// Pools have the same layout if they agree in being local, and in the shape of each slice.
+type Shape = (bool, Vec<[u32; 3]>);
+
 pub struct Inventory<'a> {
     sources: &'a Sources<'a>,
     /// For each local slice, the row of the node that it was found for.
@@ -56,7 +59,7 @@ pub struct Inventory<'a> {
     /// By row, and then by index into `network_pools`: what the node reaches. Empty if there are no such pools.
     network_reach: Vec<Vec<(usize, Reached)>>,
     known_network_pools: RefCell<FxHashMap<Vec<Reached>, Option<Rc<Pool<'a>>>>>,
-    layouts: RefCell<FxHashMap<(bool, Vec<[u32; 3]>), Rc<Layout<'a>>>>,
+    layouts: RefCell<FxHashMap<Shape, Rc<Layout<'a>>>>,
     minor_version: OnceCell<u32>,
 }
 

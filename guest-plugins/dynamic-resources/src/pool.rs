@@ -58,7 +58,7 @@ impl<'a> Generation<'a> {
             return Some(Self { slices: current, is_incomplete: true });
         }
         let is_obsolete = slices.iter().any(|slice| slice.generation() > newest);
-        (!is_obsolete).then(|| Self { is_incomplete: current.len() != announced, slices: current })
+        (!is_obsolete).then_some(Self { is_incomplete: current.len() != announced, slices: current })
     }
 }
 

@@ -18,6 +18,7 @@ const MAX_ATTRIBUTE_COLUMNS: usize = 32;
 const MAX_ATTRIBUTE_NAME: usize = 128;
 
 pub type Attributes = BTreeMap<String, Attribute>;
+type UnparsedAttributes = Option<Box<RawValue>>;
 
 pub struct Slices {
     pub objects: Objects,
@@ -45,7 +46,7 @@ pub struct Slices {
     unsupported: [ByElement<IgnoredAny>; 3],
     attributes: [OnceCell<(String, ByElement<Rc<Attribute>>)>; MAX_ATTRIBUTE_COLUMNS],
     /// The attributes of each device of the slice that was last asked for all of them.
-    whole_attributes: RefCell<Option<(usize, Vec<Option<Box<RawValue>>>)>>,
+    whole_attributes: RefCell<Option<(usize, Vec<UnparsedAttributes>)>>,
 }
 
 /// Which nodes reach a slice or a device.

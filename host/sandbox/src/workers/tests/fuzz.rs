@@ -11,6 +11,20 @@ use crate::text::Log;
 use crate::workers::service::Service;
 use crate::{Budget, FailureKind, Hook, imports};
 
+/// The functions that a tenant is refused whatever it sends.
+const CLUSTER_ONLY: [&str; 10] = [
+    "::abort",
+    "::allocate_claim",
+    "::create_claim",
+    "::local_claims",
+    "::local_slices",
+    "::network_claims",
+    "::network_slices",
+    "::published",
+    "::released_claims",
+    "::suggest_deallocation",
+];
+
 /// Values of the types that arguments have, some of them sensible, in any order.
 fn any_arguments(rng: &mut Rng) -> Vec<u8> {
     let texts =
@@ -30,7 +44,12 @@ fn any_arguments(rng: &mut Rng) -> Vec<u8> {
 fn any_message(rng: &mut Rng) -> Vec<u8> {
     let functions: Vec<_> = imports::functions().collect();
     let function = rng.choice(&functions).unwrap().name.to_owned();
-    let requests = vec![Request { function, fuel: rng.u64(..), arguments: any_arguments(rng) }];
+    let mut requests = vec![Request { function, fuel: rng.u64(..), arguments: any_arguments(rng) }];
+    // Chance seldom makes a set of objects, which a tenth of the functions need.
+    if rng.u8(0..64) == 0 {
+        let arguments = protocol::encode(&("Service", None::<&str>, Vec::<u8>::new()));
+        requests = vec![Request { function: "HostObjectsWithStore::list".into(), fuel: u64::MAX, arguments }];
+    }
     let result =
         if rng.bool() { Ok(Some(vec![rng.u8(..); rng.usize(0..3)])) } else { Err(FailureKind::Trapped("\n".into())) };
     let mut log = Log::default();
@@ -102,7 +121,8 @@ fn no_message_from_a_worker_makes_the_scheduler_panic_or_tells_of_another_namesp
             }
         }
     }
-    // A tenant is refused about a tenth of the functions, whatever it sends.
-    let unanswered = Vec::from_iter(imports::functions().map(|one| one.name).filter(|name| !answered.contains(*name)));
-    assert!(undecodable > 10_000 && answered.len() > unanswered.len() * 2, "never answered: {unanswered:?}");
+    let is_for_tenants = |name: &&str| !CLUSTER_ONLY.iter().any(|refused| name.ends_with(refused));
+    let names = imports::functions().map(|function| function.name).filter(is_for_tenants);
+    let unanswered = Vec::from_iter(names.filter(|name| !answered.contains(*name)));
+    assert!(undecodable > 10_000 && answered.len() > unanswered.len() * 3, "never answered: {unanswered:?}");
 }
