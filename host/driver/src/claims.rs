@@ -262,6 +262,16 @@ impl Claims {
             })
     }
 
+    /// Whether the request that reserves the pod's claims is queued or in flight.
+    pub fn is_writing_for(&self, pod: &Key) -> bool {
+        self.by_pod.get(pod).is_some_and(|reservation| reservation.progress == Progress::Writing)
+    }
+
+    /// When that request was answered.
+    pub fn written_at(&self, pod: &Key) -> Option<Uptime> {
+        self.by_pod.get(pod).map(|reservation| reservation.written)
+    }
+
     /// Whether a request about claims is under way.
     pub fn is_busy(&self) -> bool {
         self.by_pod.values().any(|reservation| !matches!(reservation.progress, Progress::Written | Progress::Over))

@@ -71,6 +71,10 @@ impl<T> Lane<T> {
         Queued { namespace: namespace.clone(), place }
     }
 
+    pub fn has_unsent(&self) -> bool {
+        !self.turns.is_empty()
+    }
+
     /// Returns whether the request was still queued.
     pub fn withdraw(&mut self, Queued { namespace, place }: Queued) -> bool {
         let Some(requests) = self.namespaces.get_mut(&namespace) else { return false };

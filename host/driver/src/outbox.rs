@@ -249,6 +249,11 @@ impl Outbox {
         self.placements.backlog(now).0 > MAX_BACKLOG / 2
     }
 
+    /// Whether some request about a placement waits for its turn to be sent.
+    pub fn has_unsent_placements(&self) -> bool {
+        self.placements.has_unsent()
+    }
+
     /// Whether nothing is left but messages that have not been sent, which the next leader would write anew.
     pub fn is_settled(&self) -> bool {
         self.in_flight.is_empty()

@@ -21,10 +21,11 @@ use crate::volumes::{are_claims_bound, claim_effects};
 const PAUSE_PER_POD: Duration = Duration::from_micros(50);
 /// Without any change, passes are this far apart, and serve only the pods' timeouts.
 const IDLE_INTERVAL: Duration = Duration::from_secs(1);
-/// A pod that has waited for nothing but our own writes is judged again only if those took longer than this.
-const PROMPT_WRITES: Duration = Duration::from_secs(10);
+/// A pod that has waited for nothing but our own writes is bound as it was decided, like a pod without claims. It is
+/// judged again only if the watch took longer than this to show them.
+const PROMPT_WATCH: Duration = Duration::from_secs(10);
 
-/// Such a pod is nominated for its node only if they take longer than this. A nomination costs a write and its event.
+/// Such a pod is nominated for its node only if the writes take longer than this. A nomination costs a write and its event.
 const UNANNOUNCED_WRITES: Duration = Duration::from_secs(2);
 
 /// What a look at a waiting pod can call for.
@@ -68,10 +69,13 @@ impl ClaimChecks {
         if start == Bound::Unbounded {
             self.checked = Some(pods.cluster.tick());
         }
-        for key in pods.provisioning().range((start, Bound::Unbounded)) {
+        // In a backlog, thousands of pods can be waiting for their turn to be written. Nominations would only add to it.
+        let has_backlog = pods.outbox.has_unsent_placements();
+        let waiting = pods.provisioning().range((start, Bound::Unbounded));
+        for key in waiting.filter(|key| !(has_backlog && pods.claims.is_writing_for(key))) {
             let finding = match are_claims_ready(pods, key, settings) {
                 Ok(true) if !shares.is_held(&key.namespace) => Finding::Ready,
-                Ok(_) if is_slow(pods, key) => Finding::Slow,
+                Ok(_) if !has_backlog && is_slow(pods, key) => Finding::Slow,
                 Ok(_) => continue,
                 Err(setback) => Finding::Failed(setback),
             };
@@ -126,8 +130,8 @@ pub fn are_claims_ready(pods: &Lifecycle, key: &Key, settings: &Settings) -> Res
 }
 
 /// Whether the decision is as fresh as that of a pod that is bound at once.
-fn is_fresh(assumed: &Assumed, pod: &Object, now: Uptime) -> bool {
-    now <= assumed.started + PROMPT_WRITES
+fn is_fresh(assumed: &Assumed, pod: &Object, pods: &Lifecycle) -> bool {
+    pods.claims.written_at(pod.key()).is_some_and(|written| pods.now <= written + PROMPT_WATCH)
         && !placing::waits_for_others(&assumed.placement)
         && has_same_metadata(assumed, pod)
         && assumed.judged.field("/spec") == pod.field("/spec")
@@ -142,7 +146,7 @@ pub fn bind_after_wait(pods: &mut Lifecycle, key: &Key, scheduler: &mut Schedule
     let mut work = Work { namespace: key.namespace.clone(), ..Work::default() };
     let Some(object) = pods.by_key.get(key).map(|pod| pod.unplaced()) else { return work };
     let Some(PodState::Provisioning(mut assumed)) = pods.set_state(key, PodState::Queued) else { return work };
-    let verdict = match is_fresh(&assumed, &object, pods.now) {
+    let verdict = match is_fresh(&assumed, &object, pods) {
         true => Ok(()),
         false => judge_again(pods, object, &mut assumed, scheduler, now, &mut work),
     };

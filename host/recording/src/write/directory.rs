@@ -12,7 +12,7 @@ use crate::format::names::{self, Name};
 pub struct Directory {
     path: PathBuf,
     /// Replicas may share a volume, and one that has lost its lease may still be writing.
-    _lock: File,
+    _lock: Lock,
     max_bytes: u64,
     /// By number. Once one has been begun, it is the last.
     segments: BTreeMap<u64, Stored>,
@@ -32,6 +32,15 @@ struct Open {
     number: u64,
     file: File,
     uses: File,
+}
+
+struct Lock(File);
+
+impl Drop for Lock {
+    /// Closing the file would not do: a child process that is just being started holds a copy of it for a moment.
+    fn drop(&mut self) {
+        let _ = self.0.unlock();
+    }
 }
 
 impl Directory {
@@ -63,7 +72,7 @@ impl Directory {
         if !is_shared {
             let _ = fs::set_permissions(path, Permissions::from_mode(lock.metadata()?.mode() & 0o700));
         }
-        Ok(Self { path: path.to_owned(), _lock: lock, max_bytes, segments, components, open: None })
+        Ok(Self { path: path.to_owned(), _lock: Lock(lock), max_bytes, segments, components, open: None })
     }
 
     pub fn max_bytes(&self) -> u64 {

@@ -17,8 +17,8 @@ mod snapshot;
 use std::collections::BTreeMap;
 
 use serde_json::Value;
-use wasched_cluster::{Key, Object, kind};
-use wasched_driver::{Answer, Report, Request, RequestId, Uptime, VolumeWrite, WriteFailure};
+use wasched_cluster::{Effect, Key, Object, kind};
+use wasched_driver::{Answer, Report, Request, RequestId, VolumeWrite, WriteFailure};
 use wasched_engine::{Nomination, Outcome, PendingKind, Spared, digest_of_reasons};
 
 use self::evictions::Preemptions;
@@ -35,8 +35,6 @@ use super::world::World;
 
 /// After so many failed writes, the driver leaves a pod's condition as it is until the next attempt.
 const MOST_STATUS_TRIES: u32 = 8;
-/// A pod whose ResourceClaims are written in this time is bound as it was decided, like a pod without any.
-const PROMPT_WRITES: Uptime = Uptime::from_secs(10);
 
 #[derive(Default)]
 pub struct Checker {
@@ -55,7 +53,7 @@ struct Placement {
     pod_uid: String,
     shown: Shown,
     term: u32,
-    decided_at: Uptime,
+    awaits_attachment: bool,
 }
 
 /// What a leader is answerable for only while it leads.
@@ -93,8 +91,9 @@ impl Checker {
         match &**request {
             Request::Bind { pod, node, annotations, .. } => {
                 let state = Snapshot::of(replica.driver.cluster()).state(&replica.policies);
+                // A pod that waits only for our writes to its ResourceClaims is bound as it was decided.
                 let has_only_devices = !pod.pod().resource_claims.is_empty() && pod.pod().claims.is_empty();
-                if !has_only_devices || world.server.now > self.placements[pod.key()].decided_at + PROMPT_WRITES {
+                if !has_only_devices || self.placements[pod.key()].awaits_attachment {
                     decisions::check_binding(&pod.to_json(), node, annotations, &state);
                 }
                 self.requests.insert(*id, self.placements[pod.key()].clone());
@@ -181,12 +180,17 @@ impl Checker {
             .attempts
             .insert(pod.uid().into(), Attempt { index: self.term.messages.len(), spared: spared.clone() });
         match outcome {
-            Outcome::Placed(_) => {
+            Outcome::Placed(placed) => {
+                let awaits_attachment = placed
+                    .effects
+                    .iter()
+                    .filter_map(Effect::on_resource_claim)
+                    .any(|effect| effect.allocation.contains("bindingConditions"));
                 let [nodes, pods, claims] =
                     [kind::NODE, kind::POD, kind::CLAIM].map(|kind| replica.shown_up_to(kind, server));
                 let shown = Shown { nodes, pods, claims };
                 let placement =
-                    Placement { pod_uid: pod.uid().into(), shown, term: self.term.number, decided_at: server.now };
+                    Placement { pod_uid: pod.uid().into(), shown, term: self.term.number, awaits_attachment };
                 self.placements.insert(pod.key().clone(), placement);
             }
             Outcome::Pending(pending) => {
