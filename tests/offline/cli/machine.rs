@@ -36,7 +36,7 @@ fn memory_that_the_kernel_refuses_is_not_blamed_on_the_plugin() {
         "metadata": {"name": "large"}, "spec": spec});
     let policy = files.write("policy.json", policy.to_string());
     // Everything is compiled under the greater limit, which leaves the lesser one only to be short of the 500 MiB.
-    stderr(limited("-v 2097152").arg("-f").arg(&policy), 0);
+    stderr(limited("-v 3145728").arg("-f").arg(&policy), 0);
     let error = stderr(limited("-v 500000").arg("-f").arg(&policy), 2);
     assert_contains(&error, "could not be run");
     assert_contains(&error, "address space is limited to 488 MiB (ulimit -v)");
