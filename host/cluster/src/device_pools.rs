@@ -35,7 +35,7 @@ pub(crate) fn claims_in<'a>(cluster: &'a Cluster, pool: &'a Pool) -> impl Iterat
 
 /// The local pools of the node of this name.
 pub(crate) fn local_pools<'a>(cluster: &'a Cluster, node: &str) -> BTreeSet<&'a Pool> {
-    let slices = tagged(cluster, kind::RESOURCE_SLICE, &Tag::SliceOn(Some(node)));
+    let slices = tagged(cluster, kind::RESOURCE_SLICE, &Tag::SliceOn(node));
     let pools = slices.filter(|(_, slice)| slice.node_name() == Some(node)).filter_map(|(_, slice)| slice.pool());
     pools.filter(|pool| !cluster.network_pools.contains(pool)).collect()
 }

@@ -35,8 +35,8 @@ pub enum Tag<'a> {
     Pool(&'a str, &'a str),
     /// The driver, pool and name of a device that a claim holds.
     Device(&'a str, &'a str, &'a str),
-    /// The node that a slice names, or that it names none.
-    SliceOn(Option<&'a str>),
+    /// The node that a slice names.
+    SliceOn(&'a str),
     /// The pod has an affinity term that selects only pods with this label, or without one, a term that may select any.
     Term(AffinityKind, Option<(&'a str, &'a str)>),
 }
@@ -199,7 +199,9 @@ fn has_same_tags(old: &Object, new: &Object) -> bool {
 fn tags<'a>(object: &'a Object, mut each: impl FnMut(Tag<'a>)) {
     if let Some(pool) = object.pool() {
         each(Tag::Pool(&pool.driver, &pool.name));
-        each(Tag::SliceOn(object.node_name()));
+        if let Some(node) = object.node_name() {
+            each(Tag::SliceOn(node));
+        }
     }
     for device in object.resource_claim().devices() {
         each(Tag::Pool(&device.driver, &device.pool));

@@ -33,7 +33,8 @@ pub fn differs_for_users(old: Option<&Object>, new: Option<&Object>) -> bool {
     let Some((old, new)) = old.zip(new) else { return old.is_some() != new.is_some() };
     let is_middling =
         |claim: &Object| (2..ResourceClaim::MAX_CONSUMERS).contains(&claim.resource_claim().reserved_for.len());
-    let (before, after) = (old.resource_claim(), new.resource_claim());
+    let before = old.resource_claim();
+    let after = new.resource_claim();
     old.uid() != new.uid()
         || old.is_terminating() != new.is_terminating()
         || before.allocation != after.allocation

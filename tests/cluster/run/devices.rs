@@ -61,7 +61,8 @@ fn allocate(api: &Api, claim: &str, device: &str, pod: &Value) {
 #[test]
 fn of_24_pods_12_get_the_12_devices_although_the_scheduler_is_killed_half_way() {
     let Some(plane) = Plane::start() else { return };
-    let (api, (proxy, kubeconfig)) = (&plane.api, plane.proxy());
+    let api = &plane.api;
+    let (proxy, kubeconfig) = plane.proxy();
     let _controllers = plane.controller_manager(CLAIM_CONTROLLER);
     api.create(class());
     ["a", "b", "c"].into_iter().for_each(|name| node_with_devices(api, name, 4, &json!({})));
@@ -110,7 +111,8 @@ fn of_24_pods_12_get_the_12_devices_although_the_scheduler_is_killed_half_way() 
 #[test]
 fn pods_share_a_claim_with_a_drivers_parameters_and_leave_it_when_their_binding_fails() {
     let Some(plane) = Plane::start() else { return };
-    let (api, (proxy, kubeconfig)) = (&plane.api, plane.proxy());
+    let api = &plane.api;
+    let (proxy, kubeconfig) = plane.proxy();
     api.create(class());
     node_with_devices(api, "a", 1, &json!({}));
     // The API server keeps these bytes as they are, and does not print them so.
@@ -139,7 +141,8 @@ fn pods_share_a_claim_with_a_drivers_parameters_and_leave_it_when_their_binding_
 #[test]
 fn we_give_way_to_another_scheduler_and_report_a_device_that_it_gives_twice() {
     let Some(plane) = Plane::start() else { return };
-    let (api, (proxy, kubeconfig)) = (&plane.api, plane.proxy());
+    let api = &plane.api;
+    let (proxy, kubeconfig) = plane.proxy();
     api.create(class());
     node_with_devices(api, "a", 2, &json!({}));
     for name in ["ours", "theirs", "late"] {
@@ -199,7 +202,8 @@ fn a_pod_is_nominated_while_its_device_is_attached_and_gets_another_try_if_that_
 #[test]
 fn an_extended_resource_gets_a_claim_of_its_own_which_goes_if_the_pod_is_not_bound() {
     let Some(plane) = Plane::start_with(&GATES) else { return };
-    let (api, (proxy, kubeconfig)) = (&plane.api, plane.proxy());
+    let api = &plane.api;
+    let (proxy, kubeconfig) = plane.proxy();
     api.create(class().with(json!({"spec": {"extendedResourceName": "example.com/gpu"}})));
     node_with_devices(api, "a", 2, &json!({}));
     let _wasched = Wasched::run(&kubeconfig, &[]);
@@ -254,7 +258,8 @@ fn claims_that_the_api_server_should_have_refused_keep_only_their_own_pods_pendi
 #[test]
 fn only_pods_that_need_devices_wait_while_claims_may_not_be_read() {
     let Some(plane) = Plane::start() else { return };
-    let (api, (proxy, kubeconfig)) = (&plane.api, plane.proxy());
+    let api = &plane.api;
+    let (proxy, kubeconfig) = plane.proxy();
     api.create(class());
     node_with_devices(api, "a", 1, &json!({}));
     api.create(claim("gpu"));
