@@ -45,6 +45,34 @@ pub mod reserver {
     });
 }
 
+pub mod grouper {
+    wit_bindgen::generate!({
+        world: "grouper-policy",
+        pub_export_macro: true,
+        export_macro_name: "export_grouper",
+        with: {
+            "wasched:policy/cluster@1.1.0": crate::bindings::wasched::policy::cluster,
+            "wasched:policy/context@1.1.0": crate::bindings::wasched::policy::context,
+            "wasched:policy/grouper-types@1.1.0": crate::bindings::wasched::policy::grouper_types,
+            "wasched:policy/types@1.1.0": crate::bindings::wasched::policy::types,
+        },
+    });
+}
+
+pub mod proposer {
+    wit_bindgen::generate!({
+        world: "proposer-policy",
+        pub_export_macro: true,
+        export_macro_name: "export_proposer",
+        with: {
+            "wasched:policy/cluster@1.1.0": crate::bindings::wasched::policy::cluster,
+            "wasched:policy/context@1.1.0": crate::bindings::wasched::policy::context,
+            "wasched:policy/proposer-types@1.1.0": crate::bindings::wasched::policy::proposer_types,
+            "wasched:policy/types@1.1.0": crate::bindings::wasched::policy::types,
+        },
+    });
+}
+
 pub mod validator {
     wit_bindgen::generate!({
         world: "validator-policy",

@@ -7,16 +7,17 @@ use std::marker::PhantomData;
 use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 
-use crate::bindings::wasched::policy::{cluster, context, predicate_types};
-use crate::bindings::{deriver, predicate, reserver, scorer, validator};
+use crate::bindings::wasched::policy::{cluster, context, predicate_types, proposer_types};
+use crate::bindings::{deriver, grouper, predicate, proposer, reserver, scorer, validator};
 use crate::{
-    Deriver, Describer, Description, Effects, Nodes, Pod, Predicate, Reserver, Result, Scorer, Validator, Verdicts,
+    Deriver, Describer, Description, Effects, Grouper, Membership, Nodes, Pod, Predicate, Proposals, Proposer,
+    Reserver, Result, Scorer, Validator, Verdicts,
 };
 
 /// Makes a component of a policy: `export!(MyPolicy: Predicate, Scorer);`.
 ///
-/// List each of [`Predicate`], [`Scorer`], [`Reserver`], [`Validator`], [`Describer`] and [`Deriver`] that the type
-/// implements. Leaving one out is a compile error, so that no rule is dropped by accident.
+/// List each of [`Predicate`], [`Scorer`], [`Reserver`], [`Grouper`], [`Proposer`], [`Validator`], [`Describer`] and
+/// [`Deriver`] that the type implements. Leaving one out is a compile error, so that no rule is dropped by accident.
 ///
 /// The type must implement `serde::Deserialize`; one without arguments is a struct with empty braces. Arguments that do
 /// not deserialize are refused when the policy is loaded. Derive `schemars::JsonSchema` too, and `wasched plugin inspect`
@@ -32,6 +33,8 @@ macro_rules! export {
             assert!(Probe::<$policy>::PREDICATE == lists(LISTED, "Predicate"), "list `Predicate` if it is implemented");
             assert!(Probe::<$policy>::SCORER == lists(LISTED, "Scorer"), "list `Scorer` if it is implemented");
             assert!(Probe::<$policy>::RESERVER == lists(LISTED, "Reserver"), "list `Reserver` if it is implemented");
+            assert!(Probe::<$policy>::GROUPER == lists(LISTED, "Grouper"), "list `Grouper` if it is implemented");
+            assert!(Probe::<$policy>::PROPOSER == lists(LISTED, "Proposer"), "list `Proposer` if it is implemented");
             assert!(Probe::<$policy>::VALIDATOR == lists(LISTED, "Validator"), "list `Validator` if it is implemented");
             assert!(Probe::<$policy>::DERIVER == lists(LISTED, "Deriver"), "list `Deriver` if it is implemented");
             assert!(
@@ -71,6 +74,12 @@ macro_rules! export {
     (@hook Reserver $adapter:ident) => {
         $crate::__private::reserver::export_reserver!($adapter with_types_in $crate::__private::reserver);
     };
+    (@hook Grouper $adapter:ident) => {
+        $crate::__private::grouper::export_grouper!($adapter with_types_in $crate::__private::grouper);
+    };
+    (@hook Proposer $adapter:ident) => {
+        $crate::__private::proposer::export_proposer!($adapter with_types_in $crate::__private::proposer);
+    };
     (@hook Deriver $adapter:ident) => {
         $crate::__private::deriver::export_deriver!($adapter with_types_in $crate::__private::deriver);
     };
@@ -85,6 +94,8 @@ pub trait Missing {
     const PREDICATE: bool = false;
     const SCORER: bool = false;
     const RESERVER: bool = false;
+    const GROUPER: bool = false;
+    const PROPOSER: bool = false;
     const VALIDATOR: bool = false;
     const DERIVER: bool = false;
     const DESCRIBE: Option<fn(&Description)> = None;
@@ -104,6 +115,14 @@ impl<P: Scorer> Probe<P> {
 
 impl<P: Reserver> Probe<P> {
     pub const RESERVER: bool = true;
+}
+
+impl<P: Grouper> Probe<P> {
+    pub const GROUPER: bool = true;
+}
+
+impl<P: Proposer> Probe<P> {
+    pub const PROPOSER: bool = true;
 }
 
 impl<P: Validator> Probe<P> {
@@ -178,6 +197,20 @@ impl<P: Reserver + DeserializeOwned, const V: bool> reserver::exports::wasched::
 {
     fn reserve(pod: &Pod, chosen: &cluster::Nodes, out: &Effects) -> std::result::Result<(), String> {
         run(|policy: &P| policy.reserve(pod, &Nodes::lent(chosen), out))
+    }
+}
+
+impl<P: Grouper + DeserializeOwned, const V: bool> grouper::exports::wasched::policy::grouper::Guest for Adapter<P, V> {
+    fn assign(pod: &Pod, out: &Membership) -> std::result::Result<(), String> {
+        run(|policy: &P| policy.assign(pod, out))
+    }
+}
+
+impl<P: Proposer + DeserializeOwned, const V: bool> proposer::exports::wasched::policy::proposer::Guest
+    for Adapter<P, V>
+{
+    fn propose(pod: &Pod, batch: &cluster::Nodes, out: &proposer_types::Proposals) -> std::result::Result<(), String> {
+        run(|policy: &P| policy.propose(pod, &Nodes::lent(batch), &Proposals::new(out)))
     }
 }
 

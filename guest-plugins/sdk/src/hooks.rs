@@ -1,6 +1,6 @@
 //! The traits that a policy implements.
 
-use crate::{Description, Effects, Nodes, Pod, Result, Scores, Verdicts};
+use crate::{Description, Effects, Membership, Nodes, Pod, Proposals, Result, Scores, Verdicts};
 
 /// Decides where a pod may run.
 pub trait Predicate {
@@ -18,6 +18,36 @@ pub trait Scorer {
 pub trait Reserver {
     /// Called once the node is chosen, which is the only row of `chosen`.
     fn reserve(&self, pod: &Pod, chosen: &Nodes, effects: &Effects) -> Result;
+}
+
+/// Says which pods are placed together or not at all. A tenant's policy may not be one.
+///
+/// ```
+/// use wasched_sdk::prelude::*;
+///
+/// #[derive(serde::Deserialize)]
+/// struct Pairs {}
+///
+/// impl Grouper for Pairs {
+///     fn assign(&self, pod: &Pod, membership: &Membership) -> Result {
+///         if let Some(name) = pod.label("pair") {
+///             membership.join("/metadata/labels/pair", &name, None, 2);
+///         }
+///         Ok(())
+///     }
+/// }
+///
+/// export!(Pairs: Grouper);
+/// ```
+pub trait Grouper {
+    /// Called for every pod, so read little of one that has no mark. To say nothing leaves the pod to the next grouper.
+    fn assign(&self, pod: &Pod, membership: &Membership) -> Result;
+}
+
+/// Proposes and ranks the sets of nodes within which a group goes. A tenant's policy may not be one.
+pub trait Proposer {
+    /// Called once for each attempt at a group, with a pending member and every node. To propose nothing allows any.
+    fn propose(&self, pod: &Pod, nodes: &Nodes, proposals: &Proposals) -> Result;
 }
 
 /// Checks arguments further than deserializing them does.

@@ -29,6 +29,7 @@
 //! kube-scheduler's steps map onto a hook in order: PreFilter and PreScore are its first lines, Filter and Score the
 //! closure given to [`Verdicts::check`] or [`Nodes::scores`], and NormalizeScore a method of [`Scores`].
 //! [`Object`] reads any other object, and [`Pods`] counts and sums over the pods that are running.
+//! A [`Grouper`] makes gangs of pods, and a [`Proposer`] says within which nodes a gang goes.
 //!
 //! Every call runs in a fresh instance, so there is no state to keep, and a panic's text reaches the operator.
 //! To print to the call's log, import this crate's macros by name: `use wasched_sdk::{dbg, println};`.
@@ -49,6 +50,7 @@ mod peers;
 mod pod;
 mod pods;
 mod print;
+mod proposals;
 mod schema;
 mod scores;
 pub mod scoring;
@@ -58,22 +60,24 @@ mod verdicts;
 
 pub use bindings::wasched::policy::cluster::{Pod, PodQuery};
 pub use bindings::wasched::policy::describer_types::Description;
+pub use bindings::wasched::policy::grouper_types::Membership;
 pub use bindings::wasched::policy::reserver_types::Effects;
 pub use bindings::wasched::policy::types::{
-    AffinityKind, Claim, ClaimState, NodeSelectorTerm, ObjectName, Owner, PreferredNodeTerm, Requirement,
+    AffinityKind, Claim, ClaimState, Group, NodeSelectorTerm, ObjectName, Owner, PreferredNodeTerm, Requirement,
     ResourceClaim, Selections, Taint, TermGroup, Toleration,
 };
 pub use column::{Column, TextColumn};
 pub use context::{
     derived, kubernetes_minor_version, log, parse_millis, parse_quantity, reached, rows_are_independent, wants_detail,
 };
-pub use hooks::{Deriver, Describer, Predicate, Reserver, Scorer, Validator};
+pub use hooks::{Deriver, Describer, Grouper, Predicate, Proposer, Reserver, Scorer, Validator};
 pub use node::Node;
 pub use nodes::Nodes;
 pub use object::Object;
 pub use objects::Objects;
 pub use pod::escape_key;
 pub use pods::Pods;
+pub use proposals::Proposals;
 pub use scores::{MAX_SCORE, Scores};
 pub use selector::{LabelSelector, is_label_key};
 pub use verdicts::{Rejection, Verdict, Verdicts};
@@ -93,8 +97,9 @@ pub type Result<T = ()> = std::result::Result<T, Error>;
 /// What nearly every policy needs.
 pub mod prelude {
     pub use crate::{
-        Describer, Effects, Node, Nodes, Object, Objects, Pod, PodQuery, Pods, Predicate, Rejection, Reserver, Result,
-        Scorer, Scores, Validator, Verdict, Verdicts, export, rows_are_independent,
+        Describer, Effects, Grouper, Membership, Node, Nodes, Object, Objects, Pod, PodQuery, Pods, Predicate,
+        Proposals, Proposer, Rejection, Reserver, Result, Scorer, Scores, Validator, Verdict, Verdicts, export,
+        rows_are_independent,
     };
     // The standard library's macros of these names print nowhere on this target. With these beside them, using one
     // fails to compile until it is imported from this crate by name.
@@ -105,7 +110,7 @@ pub mod prelude {
 /// Used by [`export!`]. Not part of the SDK's interface.
 #[doc(hidden)]
 pub mod __private {
-    pub use crate::bindings::{deriver, describer, predicate, reserver, scorer, validator};
+    pub use crate::bindings::{deriver, describer, grouper, predicate, proposer, reserver, scorer, validator};
     pub use crate::export::{Adapter, Missing, Probe, Traits, describe, lists};
     pub use crate::print::write;
 }

@@ -271,7 +271,8 @@ impl<'a> Nodes<'a> {
         self.host().terms_selecting(pod, kind)
     }
 
-    /// While scoring: the least capacity that any predicate reported, or `u32::MAX` if none did.
+    /// In `score` and `propose`: the least capacity that any predicate reported, or `u32::MAX` if none did. In `propose`
+    /// it is 0 for a node that refuses the pod as things stand.
     pub fn capacity(&self) -> &[u32] {
         self.capacity.get_or_init(|| self.numbers(self.host().capacity()))
     }

@@ -12,7 +12,6 @@ use crate::{ObjectName, Objects, Result, escape_key};
 /// ```
 pub struct Object {
     row: Objects,
-    /// For messages, such as `ConfigMap ops/prices`.
     title: String,
 }
 
@@ -22,6 +21,11 @@ impl Object {
         let separator = if namespace.is_empty() { "" } else { "/" };
         let row = Objects::get(kind, &[ObjectName::namespaced(namespace, name)]);
         Self { row, title: format!("{kind} {namespace}{separator}{name}") }
+    }
+
+    /// Its kind and name, for messages: `ConfigMap ops/prices`.
+    pub fn title(&self) -> &str {
+        &self.title
     }
 
     /// Whether there is such an object.

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicU32, Ordering};
 
 use crate::bindings::wasched::policy::cluster::Nodes;
-use crate::{Pod, PodQuery, Requirement};
+use crate::{Group, Pod, PodQuery, Requirement};
 
 /// Some of the pods that have a node and have not finished. A pod counts from the moment at which it is placed.
 ///
@@ -23,6 +23,7 @@ pub struct Pods {
     selector: Vec<Requirement>,
     namespace: Option<String>,
     workload: Option<String>,
+    group: Option<Group>,
     /// Made on first use, with a number that no other query of this call has.
     query: OnceCell<(PodQuery, u32)>,
 }
@@ -86,6 +87,10 @@ impl Pods {
             if let Some(workload) = &self.workload {
                 query.in_workload(workload);
             }
+            if let Some(group) = &self.group {
+                query.with_value(&group.mark, &group.value);
+                query.with_field("/metadata/deletionTimestamp", false);
+            }
             (query, MADE.fetch_add(1, Ordering::Relaxed))
         })
     }
@@ -95,5 +100,10 @@ impl Pod {
     /// The running pods of this pod's workload: those of its controller, or of all of a Deployment's ReplicaSets.
     pub fn replicas(&self) -> Pods {
         Pods { workload: Some(self.workload()), ..Pods::in_namespace(&self.namespace()) }
+    }
+
+    /// The members of this pod's group that have a node and are not being deleted. `None` if it is in no group.
+    pub fn placed_members(&self) -> Option<Pods> {
+        Some(Pods { group: Some(self.group()?), ..Pods::in_namespace(&self.namespace()) })
     }
 }
