@@ -4,6 +4,7 @@ pub mod args;
 pub mod device_classes;
 pub mod domains;
 pub mod float;
+pub mod gangs;
 pub mod resources;
 pub mod rows;
 pub mod schema;

@@ -1,0 +1,114 @@
+//! How many of a gang's pending members each node has room for: a bound that the host relies on, and an estimate.
+
+use std::collections::BTreeMap;
+
+use serde::de::IgnoredAny;
+use support::device_classes::class_serving;
+use wasched_sdk::prelude::*;
+
+use crate::level::Domain;
+
+/// Numbers of members, by node.
+pub struct Room {
+    /// No more fit without evictions, in any order: each member takes at least the smallest request of each resource.
+    pub at_most: Vec<u32>,
+    /// About how many fit that are like the *typical* member, the one in the middle of the list. In a gang of a launcher
+    /// and its workers, that is a worker.
+    pub estimate: Vec<u32>,
+    members: u32,
+    /// How many members request at least what the typical one does.
+    typical_members: u32,
+}
+
+/// What the pending members request of one resource.
+struct Requests {
+    resource: String,
+    by_member: Vec<i64>,
+}
+
+impl Room {
+    /// `pod` is the member for which [`Nodes::capacity`] speaks.
+    pub fn for_members(pod: &Pod, pending: &Objects, nodes: &Nodes) -> Self {
+        let members = pending.len();
+        let typical = members / 2;
+        let mut at_most = vec![u32::MAX; nodes.len()];
+        let mut estimate = at_most.clone();
+        let mut is_typical = vec![true; members];
+        let mut pod_is_typical = true;
+        for Requests { resource, by_member } in requests(pod, pending, typical) {
+            let own = if resource == "pods" { 1 } else { pod.request(&resource) };
+            let usual = by_member[typical];
+            let least = by_member.iter().copied().fold(usual, i64::min);
+            pod_is_typical &= own == usual;
+            is_typical.iter_mut().zip(&by_member).for_each(|(is_typical, &request)| *is_typical &= request >= usual);
+            if usual <= 0 {
+                continue;
+            }
+            let Some(free) = free_amounts(&resource, own, nodes) else { continue };
+            let shares = divide(&free, usual);
+            lower(&mut estimate, &shares);
+            if least == usual {
+                lower(&mut at_most, &shares);
+            } else if least > 0 {
+                lower(&mut at_most, &divide(&free, least));
+            }
+        }
+        // A launcher may be kept from the very nodes that its workers need.
+        if pod_is_typical {
+            lower(&mut estimate, nodes.capacity());
+        }
+        let typical_members = is_typical.iter().filter(|is_typical| **is_typical).count() as u32;
+        Self { at_most, estimate, members: members as u32, typical_members }
+    }
+
+    /// Whether all pending members seem to fit there.
+    pub fn seems_enough(&self, domain: &Domain) -> bool {
+        domain.at_most >= self.members && domain.estimate >= self.typical_members
+    }
+}
+
+/// One entry for `pods`, and for each resource that `pod` or the typical member requests and no policy accounts for.
+fn requests(pod: &Pod, pending: &Objects, typical: usize) -> Vec<Requests> {
+    let stated = pending.select(&[typical as u32]).text("/spec/containers/*/resources/requests");
+    let containers: Vec<Option<BTreeMap<String, IgnoredAny>>> =
+        stated.text(0).and_then(|json| serde_json::from_str(json).ok()).unwrap_or_default();
+    let mut resources: Vec<String> = pod.requests().into_iter().map(|(resource, _)| resource).collect();
+    resources.extend(containers.into_iter().flatten().flat_map(BTreeMap::into_keys));
+    resources.sort_unstable();
+    resources.dedup();
+    let accounted = pod.accounted_resources();
+    resources.retain(|resource| resource != "pods" && !accounted.contains(resource));
+    let read = |resource: String| Requests { by_member: pending.request(&resource), resource };
+    let slots = Requests { resource: "pods".into(), by_member: vec![1; pending.len()] };
+    resources.into_iter().map(read).chain([slots]).collect()
+}
+
+/// What each node has free of a resource, or `None` if that seems not to limit pods. `own` is the request of the member
+/// for which [`Nodes::capacity`] speaks.
+fn free_amounts(resource: &str, own: i64, nodes: &Nodes) -> Option<Vec<i64>> {
+    let allocatable = nodes.allocatable(resource);
+    let columns = allocatable.iter().zip(nodes.requested(resource));
+    let mut free: Vec<i64> = columns.map(|(&all, &taken)| all.max(0).wrapping_sub(taken.max(0)).max(0)).collect();
+    if resource.contains('/') && allocatable.contains(&0) {
+        if class_serving(resource).is_some() {
+            // A node that does not offer the resource may have devices of that class.
+            free.iter_mut().zip(allocatable).filter(|(_, all)| **all == 0).for_each(|(free, _)| *free = i64::MAX);
+        } else if own == 0 && allocatable.iter().all(|all| *all == 0) {
+            // The host tells which resources a policy accounts for only if that member requests them.
+            return None;
+        }
+    }
+    // A node that takes the member without room for it shows that the profile ignores the resource.
+    let overdrawn = free.iter().zip(nodes.capacity()).map(|(&free, &capacity)| (free < own) & (capacity > 0));
+    let is_ignored = overdrawn.fold(false, |found, is_overdrawn| found | is_overdrawn);
+    (!is_ignored).then_some(free)
+}
+
+/// How many times `request`, which is positive, goes into each amount.
+fn divide(free: &[i64], request: i64) -> Vec<u32> {
+    free.iter().map(|&free| (free as u64 / request as u64).min(u32::MAX.into()) as u32).collect()
+}
+
+fn lower(counts: &mut [u32], limits: &[u32]) {
+    counts.iter_mut().zip(limits).for_each(|(count, &limit)| *count = limit.min(*count));
+}

@@ -1,0 +1,13 @@
+//! Names that the plugin which reads gangs' marks shares with the one which keeps gangs close together.
+
+/// The annotation, on a gang's object or its pods, that names a node label whose value all members share.
+pub const REQUIRED_TOPOLOGY: &str = "wasched.io/required-topology";
+/// The annotation that lists node labels, from narrow to wide, whose value the members should share.
+pub const PREFERRED_TOPOLOGY: &str = "wasched.io/preferred-topology";
+
+/// Kubernetes' own kind of gang, from 1.36.
+pub const KUBERNETES_POD_GROUP: &str = "PodGroup.scheduling.k8s.io";
+/// The kind that describes several gangs in Kubernetes 1.35.
+pub const WORKLOAD: &str = "Workload.scheduling.k8s.io";
+/// The field by which a pod names a [`WORKLOAD`] and one of its gangs.
+pub const WORKLOAD_REF: &str = "/spec/workloadRef";
