@@ -22,6 +22,9 @@ pub struct Waiting<'a> {
     pub size: Option<i64>,
     /// The node for which a provisioner has already been asked to make its volume.
     pub selected_node: Option<String>,
+    /// Another member of the pod's group is on that node, and the volume is to serve many nodes. Were the pod kept to
+    /// that node, a gang that shares a new volume would never start.
+    pub is_shared_with_group: bool,
 }
 
 #[derive(Deserialize)]
@@ -59,6 +62,9 @@ impl<'a> Claims<'a> {
             class: classes.get(row).to_owned(),
             size: sizes[row],
             selected_node: selected.get(row).clone(),
+            is_shared_with_group: selected
+                .text(row)
+                .is_some_and(|node| allows_many_nodes(&all.objects, row) && holds_member(pod, node)),
         };
         let mut waiting: Vec<_> = unbound.into_iter().map(describe).collect();
         waiting.sort_by_key(|claim| claim.selected_node.is_none().then_some(claim.size));
@@ -71,6 +77,19 @@ impl<'a> Claims<'a> {
         let mut seen = std::collections::BTreeSet::new();
         self.waiting.retain(|claim| seen.insert(claim.name));
     }
+}
+
+fn allows_many_nodes(claims: &Objects, row: usize) -> bool {
+    let modes: Vec<String> = field_of(claims, row, "/spec/accessModes").ok().flatten().unwrap_or_default();
+    modes.iter().any(|mode| mode == "ReadWriteMany" || mode == "ReadOnlyMany")
+}
+
+/// Whether a member of the pod's group is on the node.
+fn holds_member(pod: &Pod, node: &str) -> bool {
+    pod.placed_members().is_some_and(|members| {
+        let all = Nodes::all();
+        all.select(&all.named(&[node.to_owned()])).count(&members).iter().any(|count| *count > 0)
+    })
 }
 
 fn first_unusable(pod: &Pod, claims: &PodClaims) -> Result<Option<String>> {

@@ -95,6 +95,8 @@ impl Reserver for VolumeBinding {
             let name = ObjectName::namespaced(&named.namespace, claim.name);
             match volume {
                 Some(volume) => effects.bind_volume(&name, &volume),
+                // The member on the selected node has asked for the volume.
+                None if claim.is_shared_with_group && claim.selected_node.as_ref() != chosen.names().first() => {}
                 None => effects.select_node_for_claim(&name),
             }
         }

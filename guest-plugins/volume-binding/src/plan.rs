@@ -116,7 +116,7 @@ impl Plan {
 
     fn serve_waiting(&mut self, claims: &Claims, topology: &mut Topology) -> Result {
         let mut checks = Checks::new(topology);
-        for claim in &claims.waiting {
+        for claim in claims.waiting.iter().filter(|claim| !claim.is_shared_with_group) {
             let Some(node) = &claim.selected_node else { continue };
             let selected = mask(topology.nodes.named(std::slice::from_ref(node)), topology.nodes.len());
             let detail = || format!("claim {} is being provisioned for node {node}", claim.name);
