@@ -37,6 +37,8 @@ pub struct Visit<'v, 'd, 'a> {
     pub row: usize,
     pub group: &'d Group,
     pub allocator: &'v Allocator<'d, 'a>,
+    /// Those that the node reaches.
+    pub pools: &'v [Rc<Pool<'a>>],
     pub outcome: &'v Outcome<'d, 'a>,
 }
 
@@ -60,7 +62,8 @@ pub fn for_each_node(
     for group in groups.iter().filter(|group| !group.demand.claims.is_empty()) {
         let allocator = Allocator::new(&context, &group.demand);
         for row in group.rows.iter().map(|&row| row as usize) {
-            visit(Visit { row, group, allocator: &allocator, outcome: &allocator.allocate(row) })?;
+            let pools = inventory.pools_on(row);
+            visit(Visit { row, group, allocator: &allocator, pools: &pools, outcome: &allocator.allocate(&pools) })?;
         }
     }
     // A node that has needed the steps that nodes share might get fewer of them in another batch.
@@ -101,13 +104,12 @@ impl<'d, 'a> Allocator<'d, 'a> {
         }
     }
 
-    fn allocate(&self, row: usize) -> Outcome<'d, 'a> {
-        let pools = self.context.inventory.pools_on(row);
+    fn allocate(&self, pools: &[Rc<Pool<'a>>]) -> Outcome<'d, 'a> {
         if !pools.iter().all(|pool| pool.is_shared_by_nodes) {
-            return self.allocate_from(&pools);
+            return self.allocate_from(pools);
         }
         let key = pools.iter().map(|pool| Rc::as_ptr(pool).cast()).collect();
-        self.known_outcomes.borrow_mut().entry(key).or_insert_with(|| self.allocate_from(&pools)).clone()
+        self.known_outcomes.borrow_mut().entry(key).or_insert_with(|| self.allocate_from(pools)).clone()
     }
 
     fn allocate_from(&self, pools: &[Rc<Pool<'a>>]) -> Outcome<'d, 'a> {

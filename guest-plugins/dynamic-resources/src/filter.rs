@@ -8,11 +8,15 @@ use wasched_sdk::prelude::*;
 use wasched_sdk::wants_detail;
 
 use crate::allocator::{Outcome, for_each_node};
+use crate::capacity::Capacities;
 use crate::demand::Failure;
 use crate::diagnosis::diagnose;
 use crate::needs::{Group, Needs};
 use crate::published::Published;
 use crate::{DynamicResources, PUBLISHED_DEVICES};
+
+/// The annotation of a gang's member for which the scheduler holds room on a node.
+const HOLDS_ROOM: &str = "wasched.io/holds-room";
 
 /// Why a node is of no use.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
@@ -23,6 +27,7 @@ enum Obstacle {
     Failed(Failure),
     /// The allocated claim with this index is out of its reach.
     Unavailable(usize),
+    HeldForGang,
     HeldForNominee,
 }
 
@@ -40,6 +45,7 @@ impl Predicate for DynamicResources {
         let groups = needs.groups(nodes)?;
         let mut obstacles = vec![None; nodes.len()];
         let mut published = verdicts.wants_published().then(|| Published::new(&needs, nodes.len()));
+        let mut capacities = Capacities::new(&needs, nodes.len());
         let is_independent = for_each_node(self.packing, self.preempt_for_devices, &needs, nodes, &groups, |visit| {
             obstacles[visit.row] = match visit.outcome {
                 Outcome::Fits(_) => None,
@@ -52,16 +58,18 @@ impl Predicate for DynamicResources {
                 verdicts.details(&[visit.row as u32], |row| diagnose(&needs, visit.allocator, row));
             }
             published.iter_mut().for_each(|published| published.add(&visit));
+            capacities.iter_mut().for_each(|capacities| capacities.add(&visit));
             Ok(())
         })?;
         if is_independent {
             rows_are_independent();
         }
         check_allocated_claims(&needs, &groups, nodes, verdicts, &mut obstacles)?;
-        if self.preempt_for_devices {
-            for row in rows_held_for_nominees(pod, nodes, &groups) {
-                obstacles[row].get_or_insert(Obstacle::HeldForNominee);
-            }
+        for (row, obstacle) in rows_held_for_nominees(pod, nodes, &groups, self.preempt_for_devices) {
+            obstacles[row].get_or_insert(obstacle);
+        }
+        if let Some(capacities) = capacities {
+            verdicts.capacity(&capacities.by_row);
         }
         if let Some(published) = published {
             verdicts.publish(PUBLISHED_DEVICES, &published.finish(obstacles.iter().map(Option::is_some)));
@@ -88,6 +96,7 @@ impl DynamicResources {
                 Obstacle::OutOfBudget => {
                     Rejection::new("node(s) may have the devices, but the search ran out of budget")
                 }
+                Obstacle::HeldForGang => Rejection::new("node(s) held their devices for a waiting gang"),
                 Obstacle::HeldForNominee => Rejection::new("node(s) held their devices for a nominated pod"),
                 Obstacle::Unavailable(claim) => Rejection::new("resourceclaim not available on the node")
                     .detail(|| format!("{} is allocated for other nodes", needs.title(Some(claim)))),
@@ -128,10 +137,14 @@ fn check_allocated_claims(
     Ok(())
 }
 
-/// Devices that evictions have freed are kept for the pod that is nominated there. Otherwise the victim's replacement
-/// could take them, and be evicted in its turn. Nominees count as residents without a node, in a second pass.
-fn rows_held_for_nominees(pod: &Pod, nodes: &Nodes, groups: &[Group]) -> Vec<usize> {
+/// Devices are kept for a gang that holds room on their node, and with `for_any` also for a pod that has evicted others
+/// there. Otherwise the victim's replacement could take them, and be evicted in its turn. Nominees count as residents
+/// without a node, in a second pass.
+fn rows_held_for_nominees(pod: &Pod, nodes: &Nodes, groups: &[Group], for_any: bool) -> Vec<(usize, Obstacle)> {
     let query = PodQuery::new(&[]);
+    if !for_any {
+        query.with_annotation(HOLDS_ROOM, true);
+    }
     query.with_field("/spec/nodeName", false);
     let nominees = nodes.residents(&query);
     if nominees.is_empty() {
@@ -143,7 +156,14 @@ fn rows_held_for_nominees(pod: &Pod, nodes: &Nodes, groups: &[Group]) -> Vec<usi
     }
     // Two pods that are nominated for one node must not wait for each other.
     let own_row = pod.field("/status/nominatedNodeName").and_then(|name| nodes.named(&[name]).pop());
-    let allocates = |row: &u32| groups.iter().any(|group| !group.demand.claims.is_empty() && group.rows.contains(row));
-    let rows = nominees.parents().into_iter().zip(needs_devices).filter_map(|(row, needs)| needs.then_some(row));
-    rows.filter(|row| Some(*row) != own_row && allocates(row)).map(|row| row as usize).collect()
+    let allocates =
+        |row: &u32| groups.iter().any(|group| !group.demand.claims.is_empty() && group.rows.binary_search(row).is_ok());
+    let obstacles = nominees.annotation(HOLDS_ROOM).map(|mark| match mark {
+        Some(_) => Obstacle::HeldForGang,
+        None => Obstacle::HeldForNominee,
+    });
+    let held = nominees.parents().into_iter().enumerate();
+    held.filter(|(nominee, row)| needs_devices[*nominee] && Some(*row) != own_row && allocates(row))
+        .map(|(nominee, row)| (row as usize, obstacles.get(nominee).clone()))
+        .collect()
 }

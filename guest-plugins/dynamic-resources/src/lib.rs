@@ -13,6 +13,7 @@ mod allocator;
 mod amount;
 mod api;
 mod candidates;
+mod capacity;
 mod columns;
 mod demand;
 mod diagnosis;
