@@ -78,7 +78,7 @@ need_languages() {
 
 # The Rust workspaces that are built for wasm, each as a directory.
 guest_workspaces() {
-    echo guest-plugins tests/guests/puppet tests/fixtures/*/witness examples/policies/gpu-share
+    echo guest-plugins tests/guests/* tests/fixtures/*/witness examples/policies/gpu-share
 }
 
 # Runs cargo in a guest workspace. All of them share the target directory that the built-ins are compiled in.
