@@ -17,6 +17,12 @@ pub struct PodResult {
     pub node: Option<String>,
     /// Why it has no node.
     pub message: Option<String>,
+    /// The gang with which it was decided, as `namespace/name`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub gang: Option<String>,
+    /// The domain that the gang was given, such as `rack r3`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub domain: Option<String>,
     /// What policies wrote on it.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub annotations: BTreeMap<String, String>,
@@ -64,6 +70,8 @@ impl PodResult {
         };
         let mut result = Self {
             pod: pod.key().to_string(),
+            gang: decision.gang.as_ref().map(|gang| gang.name.clone()),
+            domain: decision.gang.as_ref().and_then(|gang| gang.domain.clone()),
             preempted: names(victims),
             failures: decision.failures.iter().map(PolicyFailure::to_string).collect(),
             shadows: decision.shadows.iter().map(shadow).collect(),
@@ -112,6 +120,10 @@ impl PodResult {
 
     /// What goes with the placement, a phrase for each thing.
     pub fn notes(&self) -> Vec<String> {
+        let gang = self.gang.as_ref().filter(|_| self.node.is_some()).map(|gang| match &self.domain {
+            Some(domain) => format!("with gang {gang} in {domain}"),
+            None => format!("with gang {gang}"),
+        });
         let preempted = (!self.preempted.is_empty()).then(|| format!("preempts {}", self.preempted.join(", ")));
         let claims = self.claims.iter().map(|(claim, volume)| match volume {
             Some(volume) => format!("binds {claim} to {volume}"),
@@ -125,7 +137,8 @@ impl PodResult {
             None => format!("shadow policy {policy} would leave it pending"),
         });
         let candidates = self.candidates.iter().map(|policy| format!("decided with the candidate of {policy}"));
-        preempted.into_iter().chain(claims).chain(devices).chain(annotations).chain(candidates).chain(shadows).collect()
+        let notes = gang.into_iter().chain(preempted).chain(claims).chain(devices);
+        notes.chain(annotations).chain(candidates).chain(shadows).collect()
     }
 }
 

@@ -25,6 +25,16 @@ pub const STANDARD_KINDS: [&str; 13] = [
 pub const DEVICE_KINDS: [&str; 4] =
     [kind::DEVICE_CLASS, kind::DEVICE_TAINT_RULE, kind::RESOURCE_CLAIM, kind::RESOURCE_SLICE];
 
+/// The kinds that describe gangs, which a cluster policy may read without a grant. Most clusters serve none of them.
+pub const GROUP_KINDS: [&str; 6] = [
+    "PodGroup.scheduling.k8s.io",
+    "PodGroup.scheduling.run.ai",
+    "PodGroup.scheduling.sigs.k8s.io",
+    "PodGroup.scheduling.volcano.sh",
+    "PodGroup.scheduling.x-k8s.io",
+    "Workload.scheduling.k8s.io",
+];
+
 /// The grants of one policy. The default is a cluster policy's: all of every node and resident, and the standard kinds.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Access {
@@ -54,7 +64,9 @@ impl Access {
             kind::POD => Err("pods are read through `nodes.residents`, not as a kind".into()),
             kind::NODE => Err("nodes are read through `nodes`, not as a kind".into()),
             _ if self.kinds.iter().any(|granted| granted == wanted) => Ok(()),
-            _ if self.namespace.is_none() && DEVICE_KINDS.contains(&wanted) => Ok(()),
+            _ if self.namespace.is_none() && (DEVICE_KINDS.contains(&wanted) || GROUP_KINDS.contains(&wanted)) => {
+                Ok(())
+            }
             _ => Err(format!("its policy is not granted the kind {wanted:?} (a kind is written as Kind.group)")),
         }
     }

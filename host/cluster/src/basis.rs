@@ -2,6 +2,9 @@
 //!
 //! It stands while all that it read of nodes and of its own namespace is unchanged. Other namespaces' pods do not
 //! count: a tenant sees them only in nodes' totals, and on a busy cluster those never stand still for a whole call.
+//!
+//! Nor do changes that are only tried out. Those that the call is meant to see, such as the places of its pod's fellow
+//! members in a gang, are made again for each of its reads.
 
 use std::sync::Arc;
 
@@ -37,7 +40,7 @@ impl Basis {
     /// As [`holds`](Self::holds). `allows` is shown each change that the reads survive, and may end the call too.
     pub(crate) fn follow(&mut self, cluster: &Cluster, reads: &Reads, mut allows: impl FnMut(&Change) -> bool) -> bool {
         let reads = reads.without_clock();
-        let changes = self.checked.and_then(|checked| cluster.changes_since(checked));
+        let changes = self.checked.and_then(|checked| cluster.journal.lasting_since(checked));
         let holds = changes
             .is_some_and(|mut changes| changes.all(|change| self.survives(cluster, &reads, change) && allows(change)));
         self.checked = holds.then(|| cluster.tick());

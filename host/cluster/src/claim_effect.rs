@@ -144,3 +144,17 @@ fn checked_allocation(json: String) -> Result<Arc<str>, String> {
     }
     Ok(json.into())
 }
+
+/// A ResourceClaim without `pod` among its consumers. With `deallocates`, the last one takes the allocation with it.
+pub fn released(claim: &Object, pod: &Object, deallocates: bool) -> Option<Object> {
+    let mut status = claim.to_json()["status"].take();
+    let consumers = status["reservedFor"].as_array().into_iter().flatten().zip(&claim.resource_claim().reserved_for);
+    let others = consumers.filter(|(_, consumer)| !consumer.is(pod.name(), pod.uid()));
+    let others: Vec<Value> = others.map(|(json, _)| json.clone()).collect();
+    if others.is_empty() && deallocates {
+        status = Value::Null;
+    } else {
+        status["reservedFor"] = others.into();
+    }
+    claim.with_field(&["status"], status).ok()
+}

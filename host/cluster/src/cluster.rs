@@ -7,12 +7,13 @@ use std::sync::Arc;
 use fixedbitset::FixedBitSet;
 use foldhash::HashMap;
 
-use crate::column_cache::ColumnCache;
+use crate::column_cache::{ColumnCache, Reader};
 use crate::derived::{DerivedId, KeptValue};
 use crate::device_pools;
 use crate::devices::Pool;
 use crate::field::Field;
 use crate::field_columns::FieldColumn;
+use crate::group::Mark;
 use crate::images::Images;
 use crate::journal::{Change, Journal, Tick};
 use crate::node_columns::NodeColumns;
@@ -37,6 +38,7 @@ pub struct Cluster {
     rows_by_name: HashMap<Box<str>, Row>,
     order: OnceCell<NodeOrder>,
     node_labels_version: u64,
+    write_count: u64,
     release: Release,
     /// The pools of devices that are not local to one node.
     pub(crate) network_pools: BTreeSet<Pool>,
@@ -83,6 +85,7 @@ impl Default for Cluster {
             rows_by_name: HashMap::default(),
             order: OnceCell::new(),
             node_labels_version: 0,
+            write_count: 0,
             release: Release::default(),
             network_pools: BTreeSet::new(),
             images: Images::default(),
@@ -162,6 +165,30 @@ impl Cluster {
     /// The pods that wait for a node, in the order in which they were first applied.
     pub fn pending_pods(&self) -> Vec<Arc<Object>> {
         self.pending.in_order_of_arrival().map(|slot| self.pod(slot).clone()).collect()
+    }
+
+    /// The pods that have `mark`, be they pending, residents or finished, sorted by name. The first call for a field
+    /// reads every pod.
+    pub fn marked_pods(&self, mark: &Mark) -> Vec<Slot> {
+        let in_namespace = |column: &mut FieldColumn| {
+            let holders = column.holders(&self.tables[PODS], &mark.value);
+            let start = holders.partition_point(|&slot| self.pod(slot).key().namespace < mark.namespace);
+            let end = holders.partition_point(|&slot| self.pod(slot).key().namespace <= mark.namespace);
+            holders[start..end].to_vec()
+        };
+        let key = (PODS, mark.field.clone());
+        let reader = Reader { namespace: None, max_bytes: self.cache_bytes() };
+        self.field_columns.borrow_mut().with(&key, reader, || FieldColumn::new(&mark.field), in_namespace)
+    }
+
+    /// The slot of the pod of this name.
+    pub fn slot_of_pod(&self, pod: &Key) -> Option<Slot> {
+        self.tables[PODS].slot_of(pod)
+    }
+
+    /// While this stands still, so does every object. Unlike the [`tick`](Self::tick), it counts pending pods too.
+    pub fn write_count(&self) -> u64 {
+        self.write_count
     }
 
     /// The release to decide as. To set it, apply [`Release::to_object`].
@@ -258,7 +285,7 @@ impl Cluster {
     }
 
     /// While this stands still, so do the set of nodes and all their labels.
-    pub(crate) fn node_labels_version(&self) -> u64 {
+    pub fn node_labels_version(&self) -> u64 {
         self.node_labels_version
     }
 
@@ -295,6 +322,7 @@ impl Cluster {
             }
             (None, None) => return false,
         };
+        self.write_count += 1;
         if let Some(written) = &mut self.written {
             written.extend(new.as_ref().or(old.as_ref()).cloned());
         }

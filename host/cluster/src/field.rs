@@ -15,7 +15,7 @@ use crate::{Object, kind};
 const MAX_POINTER_BYTES: usize = 1024;
 
 /// A parsed pointer. Fields that objects hold in typed form have variants of their own, and need no scan.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Field {
     Name,
     Namespace,

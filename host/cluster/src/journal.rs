@@ -14,8 +14,13 @@ const KEPT_CHANGES: usize = 8192;
 const KEPT_BYTES: usize = 64 << 20;
 
 /// A moment in the cluster's history.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Tick(u64);
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Tick {
+    /// How many changes lead up to it.
+    position: u64,
+    /// That of the last of them. It tells the moment from one that has been erased.
+    serial: u64,
+}
 
 /// One change.
 #[derive(Clone, Debug)]
@@ -98,32 +103,52 @@ struct Entry {
     change: Change,
     /// If a transaction began with this change and was dropped, how many entries it and its undoing take up.
     cancelled: usize,
+    /// No other entry has had this number.
+    serial: u64,
+    /// It belongs to a transaction that is open or was dropped.
+    is_tentative: bool,
 }
 
 #[derive(Default)]
 pub struct Journal {
     entries: VecDeque<Entry>,
     /// The moment before the first of `entries`.
-    start: u64,
+    start: Tick,
     /// The sum of the entries' own.
     bytes: usize,
+    last_serial: u64,
+    /// Nothing is let go meanwhile, as the transaction may yet be erased.
+    is_in_transaction: bool,
 }
 
 impl Journal {
     pub fn now(&self) -> Tick {
-        Tick(self.start + self.entries.len() as u64)
+        self.tick_at(self.entries.len())
     }
 
     pub fn push(&mut self, change: Change) {
         let bytes = change.bytes();
         self.bytes += bytes;
-        while (self.entries.len() == KEPT_CHANGES || self.bytes > KEPT_BYTES)
-            && let Some(oldest) = self.entries.pop_front()
-        {
-            self.bytes -= oldest.bytes;
-            self.start += 1;
+        self.last_serial += 1;
+        let serial = self.last_serial;
+        self.entries.push_back(Entry { bytes, change, cancelled: 0, serial, is_tentative: self.is_in_transaction });
+        if !self.is_in_transaction {
+            self.let_oldest_go();
         }
-        self.entries.push_back(Entry { bytes, change, cancelled: 0 });
+    }
+
+    /// The outermost transaction begins.
+    pub fn begin_transaction(&mut self) {
+        self.is_in_transaction = true;
+    }
+
+    /// The outermost transaction ends. If it is committed, `committed_since` is when it began.
+    pub fn end_transaction(&mut self, committed_since: Option<Tick>) {
+        if let Some(first) = committed_since.and_then(|tick| self.index_of(tick)) {
+            self.entries.range_mut(first..).for_each(|entry| entry.is_tentative = false);
+        }
+        self.is_in_transaction = false;
+        self.let_oldest_go();
     }
 
     /// Records that the cluster is again as it was at `tick`. Whoever last looked before then is shown no change.
@@ -135,28 +160,58 @@ impl Journal {
         }
     }
 
+    /// As [`cancel_since`](Self::cancel_since), but it is `tick` again, and the moments since then are forgotten.
+    pub fn erase_since(&mut self, tick: Tick) {
+        let Some(first) = self.index_of(tick) else { return };
+        self.bytes -= self.entries.drain(first..).map(|entry| entry.bytes).sum::<usize>();
+    }
+
     pub fn since(&self, tick: Tick) -> Option<impl Iterator<Item = &Change>> {
+        Some(self.entries_since(tick)?.map(|entry| &entry.change))
+    }
+
+    /// As [`since`](Self::since), without the changes of transactions that are open or were dropped.
+    pub fn lasting_since(&self, tick: Tick) -> Option<impl Iterator<Item = &Change>> {
+        Some(self.entries_since(tick)?.filter(|entry| !entry.is_tentative).map(|entry| &entry.change))
+    }
+
+    /// Whether the changes since `tick` may soon be let go, for their number or for the size of their objects.
+    pub fn is_far_behind(&self, tick: Tick) -> bool {
+        let behind = self.now().position.saturating_sub(tick.position);
+        behind > KEPT_CHANGES as u64 / 8 || behind > 0 && self.bytes > KEPT_BYTES / 2
+    }
+
+    fn entries_since(&self, tick: Tick) -> Option<impl Iterator<Item = &Entry>> {
         let mut next = self.index_of(tick)?;
         Some(std::iter::from_fn(move || {
             loop {
                 let entry = self.entries.get(next)?;
                 next += entry.cancelled.max(1);
                 if entry.cancelled == 0 {
-                    return Some(&entry.change);
+                    return Some(entry);
                 }
             }
         }))
     }
 
-    /// Whether the changes since `tick` may soon be let go, for their number or for the size of their objects.
-    pub fn is_far_behind(&self, tick: Tick) -> bool {
-        let behind = self.now().0.saturating_sub(tick.0);
-        behind > KEPT_CHANGES as u64 / 8 || behind > 0 && self.bytes > KEPT_BYTES / 2
+    fn let_oldest_go(&mut self) {
+        while (self.entries.len() > KEPT_CHANGES || self.bytes > KEPT_BYTES)
+            && let Some(oldest) = self.entries.pop_front()
+        {
+            self.bytes -= oldest.bytes;
+            self.start = Tick { position: self.start.position + 1, serial: oldest.serial };
+        }
+    }
+
+    /// The moment before the entry at `index`.
+    fn tick_at(&self, index: usize) -> Tick {
+        let serial = index.checked_sub(1).map_or(self.start.serial, |last| self.entries[last].serial);
+        Tick { position: self.start.position + index as u64, serial }
     }
 
     fn index_of(&self, tick: Tick) -> Option<usize> {
-        let index = usize::try_from(tick.0.checked_sub(self.start)?).ok()?;
-        (index <= self.entries.len()).then_some(index)
+        let index = usize::try_from(tick.position.checked_sub(self.start.position)?).ok()?;
+        (index <= self.entries.len() && self.tick_at(index) == tick).then_some(index)
     }
 }
 
@@ -175,6 +230,24 @@ mod tests {
         (0..1000).for_each(|_| journal.push(Change::Object { old: Some(service.clone()), new: None }));
         assert_eq!(Arc::strong_count(&service) - 1, KEPT_BYTES / service.size());
         assert!(journal.since(Tick::default()).is_none());
-        assert_eq!(journal.since(Tick(900)).unwrap().count(), 100);
+        assert_eq!(journal.since(Tick { position: 900, serial: 900 }).unwrap().count(), 100);
+    }
+
+    #[test]
+    fn an_erased_transaction_of_any_length_leaves_earlier_moments_as_they_were_and_voids_its_own() {
+        let mut journal = Journal::default();
+        journal.push(Change::Release);
+        let before = journal.now();
+        journal.begin_transaction();
+        journal.push(Change::Release);
+        let within = journal.now();
+        (0..2 * KEPT_CHANGES).for_each(|_| journal.push(Change::Release));
+        journal.erase_since(before);
+        journal.end_transaction(None);
+        assert_eq!(journal.now(), before);
+
+        journal.push(Change::Release);
+        assert_eq!(journal.since(Tick::default()).unwrap().count(), 2);
+        assert!(journal.since(within).is_none());
     }
 }

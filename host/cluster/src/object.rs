@@ -15,7 +15,7 @@ use crate::decode::decode;
 use crate::devices::{Pool, ResourceClaim};
 use crate::json::Json;
 use crate::shrink::shrink;
-use crate::{Labels, Node, Pod};
+use crate::{Group, Labels, Node, Pod};
 
 /// Room for the text of most objects, so that printing one seldom has to grow its buffer.
 const USUAL_TEXT_BYTES: usize = 8192;
@@ -61,6 +61,8 @@ pub struct Object {
     facts: Facts,
     /// See [`Self::with_accounted_resources`].
     accounted_resources: Option<Arc<[String]>>,
+    /// See [`Self::in_group`].
+    group: Option<Arc<Group>>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -137,6 +139,7 @@ impl Object {
             text: text.into(),
             facts,
             accounted_resources: None,
+            group: None,
         })
     }
 
@@ -165,7 +168,7 @@ impl Object {
     /// A copy of this pod with `spec.nodeName` set to `node`, or without it.
     #[must_use]
     pub fn on_node(&self, node: Option<&str>) -> Self {
-        Self { node_name: node.map(Arc::from), accounted_resources: None, ..self.clone() }
+        Self { node_name: node.map(Arc::from), accounted_resources: None, group: None, ..self.clone() }
     }
 
     /// A copy of this pod whose requests are counted in this way during a resize, unless they are already.
@@ -185,6 +188,17 @@ impl Object {
     /// As given to [`with_accounted_resources`](Self::with_accounted_resources).
     pub fn accounted_resources(&self) -> &[String] {
         self.accounted_resources.as_deref().unwrap_or_default()
+    }
+
+    /// A copy of this pod for the cycles in which it is judged as a member of `group`.
+    #[must_use]
+    pub fn in_group(&self, group: &Arc<Group>) -> Self {
+        Self { group: Some(group.clone()), ..self.clone() }
+    }
+
+    /// As given to [`in_group`](Self::in_group).
+    pub fn group(&self) -> Option<&Arc<Group>> {
+        self.group.as_ref()
     }
 
     /// The kind and name of what this pod is a replica of. A Deployment stands for its ReplicaSets, and a pod without

@@ -38,6 +38,8 @@ pub struct Pod {
     pub claims: Box<[Claim]>,
     /// The phase is `Succeeded` or `Failed`.
     pub finished: bool,
+    /// The phase is `Succeeded`.
+    pub succeeded: bool,
     /// `status.startTime`, in seconds since 1970.
     pub started: Option<i64>,
     pub nominated_node: Option<Box<str>>,

@@ -26,6 +26,8 @@ pub enum PodFilter {
     Terminating(bool),
     /// Whether the pod has this field is as given.
     Field(Field, bool),
+    /// This field of the pod reads as this.
+    Value(Field, String),
     /// The pod requests more than 0 of this resource.
     Requesting(String),
     /// The pod's workload is this, written as `kind/name`.
@@ -42,11 +44,17 @@ impl PodFilter {
         })
     }
 
+    /// The field at this JSON Pointer reads as `value`. The error says what is wrong with the pointer.
+    pub fn has_value(pointer: &str, value: String) -> Result<Self, String> {
+        Ok(Self::Value(Field::parse(pointer)?, value))
+    }
+
     fn holds(&self, pod: &Object) -> bool {
         match self {
             Self::InNamespaces(names) => names.contains(pod.namespace()),
             Self::Terminating(terminating) => pod.is_terminating() == *terminating,
             Self::Field(field, present) => field.read(pod).is_some() == *present,
+            Self::Value(field, value) => field.read(pod).is_some_and(|found| found == *value),
             Self::Requesting(resource) => pod.pod().requests.get(resource) > 0,
             Self::InWorkload(workload) => workload.split_once('/') == Some(pod.workload()),
         }
@@ -56,7 +64,10 @@ impl PodFilter {
     fn tags(&self) -> Option<Vec<Tag<'_>>> {
         match self {
             Self::InNamespaces(names) => Some(names.iter().map(|name| Tag::Namespace(name)).collect()),
-            Self::Field(Field::Annotation(key), true) => Some(vec![Tag::Annotation(key)]),
+            Self::Field(Field::Annotation(key), true) | Self::Value(Field::Annotation(key), _) => {
+                Some(vec![Tag::Annotation(key)])
+            }
+            Self::Value(Field::Label(key), value) => Some(vec![Tag::Label(key, value)]),
             Self::Requesting(resource) => Some(vec![Tag::Requests(resource)]),
             _ => None,
         }
@@ -67,7 +78,9 @@ impl PodFilter {
             Self::InNamespaces(names) => 1 + names.iter().map(|name| 8 + name.len()).sum::<usize>() / 256,
             Self::Terminating(_) => 1,
             Self::Field(Field::Label(key) | Field::Annotation(key), _) => 1 + key.len() / 64,
+            Self::Value(Field::Label(key) | Field::Annotation(key), value) => 2 + (key.len() + value.len()) / 64,
             Self::Field(..) => 32,
+            Self::Value(_, value) => 32 + value.len() / 64,
             Self::Requesting(resource) => 1 + resource.len() / 64,
             Self::InWorkload(workload) => 4 + workload.len() / 64,
         }

@@ -36,6 +36,7 @@ pub enum PodRead {
     PreferredNodeTerms,
     Claims,
     Workload,
+    Group,
     AccountedResources,
     ExtendedResources,
     /// Unlike the others, this and the next also depend on the cluster: on the pod's own claims.
@@ -63,6 +64,7 @@ impl PodRead {
             Self::PreferredNodeTerms => pod.preferred_node_terms.hash(hasher),
             Self::Claims => pod.claims.hash(hasher),
             Self::Workload => object.workload().hash(hasher),
+            Self::Group => object.group().hash(hasher),
             Self::AccountedResources => object.accounted_resources().hash(hasher),
             Self::ExtendedResources => pod.requests.extended().for_each(|resource| resource.hash(hasher)),
             Self::ResourceClaims => PodClaim::all_of(object, cluster).hash(hasher),

@@ -1,7 +1,7 @@
 //! The one way to ask "what if": changes that are laid over the cluster, and then kept together or not at all.
 //!
 //! ```text
-//! begin -> apply, remove, place, set_residents, begin again -+-> drop: the cluster is as it was
+//! begin -> apply, remove, place, set_residents, begin again -+-> drop or erase: the cluster is as it was
 //!                                                            +-> commit -> Committed -> revert, perhaps much later
 //! ```
 //!
@@ -12,10 +12,12 @@ use std::sync::Arc;
 
 use foldhash::HashSet;
 
+use crate::claim_effect::released;
 use crate::cluster::Cluster;
 use crate::effect::Effect;
 use crate::journal::Tick;
 use crate::object::{FieldError, Key, Object, kind};
+use crate::pod_claims::PodClaim;
 use crate::table::{Row, Slot, TableId};
 
 /// Open changes to a cluster. Dropping it undoes them, and whoever last looked before it began is shown no change.
@@ -25,7 +27,14 @@ pub struct Transaction<'a> {
     first_write: usize,
     began: Tick,
     is_outermost: bool,
-    is_committed: bool,
+    fate: Fate,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Fate {
+    Dropped,
+    Erased,
+    Committed,
 }
 
 /// What a committed transaction did to each object, with which it can be taken back.
@@ -49,7 +58,10 @@ impl<'a> Transaction<'a> {
         let is_outermost = cluster.undo_log.is_none();
         let first_write = cluster.undo_log.get_or_insert_default().len();
         let began = cluster.tick();
-        Self { cluster, first_write, began, is_outermost, is_committed: false }
+        if is_outermost {
+            cluster.journal.begin_transaction();
+        }
+        Self { cluster, first_write, began, is_outermost, fate: Fate::Dropped }
     }
 
     /// Puts `pod` on `node`, with the effects of that. After an error the transaction is fit only to be dropped.
@@ -81,10 +93,26 @@ impl<'a> Transaction<'a> {
         }
     }
 
+    /// Removes a resident, and frees the devices that it alone was using, as controllers do once a pod has gone.
+    pub fn evict(&mut self, pod: &Object) {
+        self.remove(kind::POD, pod.key());
+        for key in PodClaim::keys_of(pod) {
+            if let Some(released) = self.get(kind::RESOURCE_CLAIM, &key).and_then(|claim| released(claim, pod, true)) {
+                self.apply(released);
+            }
+        }
+    }
+
+    /// Drops it, and takes its changes out of the journal, where a long transaction would push out all else.
+    /// Whoever last looked within it has to start afresh.
+    pub fn erase(mut self) {
+        self.fate = Fate::Erased;
+    }
+
     /// Keeps the changes.
     pub fn commit(mut self) -> Committed {
         self.write_tried_residents();
-        self.is_committed = true;
+        self.fate = Fate::Committed;
         let log = self.cluster.undo_log.as_deref().unwrap_or_default();
         let mut seen = HashSet::default();
         let first_of_each =
@@ -137,11 +165,19 @@ impl Drop for Transaction<'_> {
         self.cluster.tried_residents.clear();
         // Without the log in place, undoing is not logged in its turn.
         let mut log = self.cluster.undo_log.take().unwrap_or_default();
-        if !self.is_committed {
+        if self.fate != Fate::Committed {
             for replaced in log.drain(self.first_write..).rev() {
                 self.cluster.restore(replaced);
             }
-            self.cluster.journal.cancel_since(self.began);
+        }
+        let journal = &mut self.cluster.journal;
+        match self.fate {
+            Fate::Dropped => journal.cancel_since(self.began),
+            Fate::Erased => journal.erase_since(self.began),
+            Fate::Committed => {}
+        }
+        if self.is_outermost {
+            journal.end_transaction((self.fate == Fate::Committed).then_some(self.began));
         }
         self.cluster.undo_log = (!self.is_outermost).then_some(log);
     }

@@ -41,17 +41,27 @@ pub struct Scene<'a> {
     pub pod: &'a Object,
     /// The nodes that the call is asked about, in the order of their names.
     pub batch: &'a Arc<[Row]>,
-    /// While scoring: for every row of the cluster, the least capacity reported. Empty if no predicate reported any.
+    /// While scoring or proposing: for every row of the cluster, the least capacity reported. Empty if no predicate reported any.
     pub capacity: Option<&'a [u32]>,
     /// Seconds since 1970.
     pub now: i64,
     pub published: Published<'a>,
+    /// Given to a proposer.
+    pub members: Option<Members<'a>>,
+}
+
+/// The members of a group that are to be placed.
+#[derive(Clone, Copy)]
+pub struct Members<'a> {
+    pub pending: &'a [Slot],
+    /// How many of them must be placed for any to be.
+    pub needed: u32,
 }
 
 impl<'a> Scene<'a> {
     /// Outside scoring, and with nothing published.
     pub fn new(cluster: &'a Cluster, pod: &'a Object, batch: &'a Arc<[Row]>, now: i64) -> Self {
-        Self { cluster, pod, batch, capacity: None, now, published: Published::Given(&[]) }
+        Self { cluster, pod, batch, capacity: None, now, published: Published::Given(&[]), members: None }
     }
 }
 

@@ -38,6 +38,10 @@ pub struct ProfilePlan {
     pub score: Vec<(String, u32)>,
     /// Reservers, in order.
     pub reserve: Vec<String>,
+    /// Groupers, in order.
+    pub groups: Vec<String>,
+    /// Proposers, in order.
+    pub domains: Vec<String>,
     /// Arguments by plugin, without `apiVersion` and `kind`.
     pub args: BTreeMap<String, Map<String, Value>>,
     /// `None` if DefaultPreemption is disabled.
@@ -168,6 +172,8 @@ fn plan(profile: &Profile, name: &str, warnings: &mut Vec<Problem>) -> Result<Pr
             .map(|plugin| (plugin.name.clone(), plugin.weight.max(1).unsigned_abs()))
             .collect(),
         reserve: at(&plugins.reserve, Step::Reserve).map(|plugin| plugin.name.clone()).collect(),
+        groups: at(&plugins.pre_enqueue, Step::Assign).map(|plugin| plugin.name.clone()).collect(),
+        domains: at(&plugins.placement_generate, Step::Propose).map(|plugin| plugin.name.clone()).collect(),
         args,
         preemption: runs("DefaultPreemption", &plugins.post_filter, &multi_point).then_some(candidates),
     };
@@ -196,16 +202,17 @@ fn check_names(point: &str, set: &PluginSet, warnings: &mut Vec<Problem>) -> Res
     for (index, Plugin { name, weight }) in set.enabled.iter().enumerate() {
         let field = |leaf: &str| format!("plugins.{point}.enabled[{index}].{leaf}");
         let steps = points::steps(name).ok_or_else(|| unknown_plugin(field("name"), name))?;
-        let is_for_groups = matches!(point, "placementGenerate" | "placementScore" | "podGroupPostFilter");
+        let is_for_groups = matches!(point, "placementScore" | "podGroupPostFilter");
         let is_gated = points::GATED.contains(&name.as_str());
         if is_for_groups || is_gated {
-            let text =
-                "not honoured; wasched does not have this part of kube-scheduler, and a pod of a group stays pending";
+            let text = "not honoured; wasched does not have this part of kube-scheduler";
             warnings.push(Problem::invalid(field("name"), &**name, text));
         }
         let has_step = match point {
             _ if is_for_groups || is_gated => true,
             "multiPoint" => true,
+            "preEnqueue" | "permit" if steps.contains(&Step::Assign) => true,
+            "placementGenerate" => steps.contains(&Step::Propose),
             "preEnqueue" => matches!(name.as_str(), "SchedulingGates" | "DefaultPreemption" | "DynamicResources"),
             "queueSort" => name == "PrioritySort",
             "preFilter" | "filter" => steps.contains(&Step::Filter),

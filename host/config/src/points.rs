@@ -13,9 +13,11 @@ pub(crate) enum Step {
     Filter,
     Score,
     Reserve,
+    Assign,
+    Propose,
 }
 
-use Step::{Filter, Reserve, Score};
+use Step::{Assign, Filter, Propose, Reserve, Score};
 
 /// kube-scheduler 1.37's default profile. Each plugin has its weight, and the steps for which a configuration may enable
 /// it. Those without steps name work that the host does itself.
@@ -43,8 +45,7 @@ const UPSTREAM: [(&str, i32, &[Step]); 20] = [
 ];
 
 /// Plugins that kube-scheduler 1.37 has behind gates that are off. A configuration may name them, and none runs.
-pub(crate) const GATED: [&str; 4] =
-    ["GangScheduling", "TopologyPlacementGenerator", "PodGroupPodsCount", "DeferredPodScheduling"];
+pub(crate) const GATED: [&str; 2] = ["PodGroupPodsCount", "DeferredPodScheduling"];
 
 /// The default profile, laid out as [`UPSTREAM`] is: that, and then the other built-in plugins that run by default.
 static DEFAULTS: LazyLock<Vec<(&str, i32, Vec<Step>)>> = LazyLock::new(|| {
@@ -54,7 +55,14 @@ static DEFAULTS: LazyLock<Vec<(&str, i32, Vec<Step>)>> = LazyLock::new(|| {
 });
 
 fn exported_steps(builtin: &Builtin) -> Vec<Step> {
-    let steps = [(Hook::Filter, Filter), (Hook::Score, Score), (Hook::Reserve, Reserve)].into_iter();
+    let steps = [
+        (Hook::Filter, Filter),
+        (Hook::Score, Score),
+        (Hook::Reserve, Reserve),
+        (Hook::Assign, Assign),
+        (Hook::Propose, Propose),
+    ]
+    .into_iter();
     steps.filter(|(hook, _)| builtin.exports.contains(&hook.interface())).map(|(_, step)| step).collect()
 }
 

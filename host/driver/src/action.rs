@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
-use wasched_cluster::{Allocation, ClaimEffect, Key, Object};
-use wasched_engine::{Decision, Spared};
+use wasched_cluster::{Allocation, ClaimEffect, Group, Key, Object};
+use wasched_engine::{Decision, PendingKind, Spared};
 
 use crate::event::Unscheduled;
 
@@ -186,10 +186,30 @@ pub enum Report {
         /// The pod that it made room for.
         preemptor: Arc<Object>,
     },
+    /// A gang has been attempted. Each of its members' decisions is reported before this.
+    Gang(GangReport),
     /// The watch has shown a device in two ResourceClaims.
     DoubleAllocation,
     /// An Event object was not created.
     EventDropped,
+}
+
+/// What came of an attempt at a gang.
+#[derive(Clone, Debug)]
+pub struct GangReport {
+    /// As its members' grouper describes it.
+    pub group: Arc<Group>,
+    /// `None` if enough members were placed.
+    pub waiting: Option<GangWait>,
+}
+
+/// Why a gang's pending members have no nodes.
+#[derive(Clone, Debug)]
+pub struct GangWait {
+    /// The kind of reason.
+    pub kind: PendingKind,
+    /// One printable line.
+    pub message: String,
 }
 
 /// How an attempt ended.

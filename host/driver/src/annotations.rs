@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use wasched_cluster::{Effect, Object};
-use wasched_engine::Placement;
+use wasched_engine::{Placement, is_tenants_annotation};
 
 /// Lists the policies, besides the profile's, that took part in placing a pod.
 const PLACED_BY: &str = "wasched.io/policies";
@@ -32,5 +32,5 @@ pub fn annotations_to_bind(pod: &Object, placement: &Placement) -> BTreeMap<Stri
 
 /// The admission policy knows these by their keys.
 fn is_always_guarded(key: &str) -> bool {
-    key.starts_with("wasched.io/selected-") || key.contains(".tenant.wasched.io/")
+    key.starts_with("wasched.io/selected-") || is_tenants_annotation(key)
 }

@@ -1,6 +1,7 @@
 //! Takes events, and decides what is done next: an attempt, a look at parked pods, or a look at placed pods' claims.
 
 mod attempt;
+mod gang_attempt;
 
 use wasched_cluster::{Cluster, Key, Object, Written, kind};
 use wasched_engine::{Scheduler, Wait, WorkerTime};
@@ -20,7 +21,7 @@ use crate::settings::Settings;
 use crate::shares::{Shares, Work};
 use crate::time::Uptime;
 use crate::worker_waits::{Cycle, WorkerWait, WorkerWaits};
-use crate::{observing, placing, preempting};
+use crate::{holding, observing, placing, preempting};
 
 /// What came of [`Driver::step`].
 #[derive(Debug)]
@@ -47,6 +48,8 @@ pub struct Driver<'a> {
     claim_checks: ClaimChecks,
     worker_waits: WorkerWaits,
     has_just_served_worker: bool,
+    /// It has not yet looked for the gangs that an earlier leader left partly bound.
+    is_new_leader: bool,
 }
 
 impl<'a> Driver<'a> {
@@ -66,6 +69,7 @@ impl<'a> Driver<'a> {
             claim_checks: ClaimChecks::default(),
             worker_waits: WorkerWaits::default(),
             has_just_served_worker: false,
+            is_new_leader: true,
         }
     }
 
@@ -160,6 +164,7 @@ impl<'a> Driver<'a> {
             Event::Leading(is_leading) => {
                 if std::mem::replace(&mut self.is_leading, is_leading) && !is_leading {
                     observing::forget_own_work(&mut self.pods);
+                    self.is_new_leader = true;
                 }
             }
             Event::Answered(id, answer) => {
@@ -209,6 +214,15 @@ impl<'a> Driver<'a> {
         if !self.may_schedule() {
             return Step::Idle(next_send);
         }
+        if std::mem::take(&mut self.is_new_leader) {
+            self.put_partly_bound_gangs_first();
+        }
+        let writes = self.pods.cluster.write_count();
+        holding::end_if_due(&mut self.pods, self.settings.gang_hold);
+        // A cycle sees the cluster as it stood before its step.
+        if self.pods.cluster.write_count() != writes {
+            return Step::Worked(Work::default());
+        }
         if let Some(work) = self.check_claims() {
             return Step::Worked(work);
         }
@@ -230,7 +244,9 @@ impl<'a> Driver<'a> {
         }
         let Some((turn, line)) = self.pods.queue.pop(now, &self.shares) else {
             let releases = [self.pods.queue.next_release(&self.shares), self.worker_waits.next_due(&self.shares)];
-            let moments = [next_send, next_read, self.next_round(), self.claim_checks.next_due(&self.pods)];
+            let end_of_hold = self.pods.gangs.holder.as_ref().map(|holder| holder.until);
+            let moments =
+                [next_send, next_read, self.next_round(), self.claim_checks.next_due(&self.pods), end_of_hold];
             return Step::Idle(moments.into_iter().chain(releases).flatten().min());
         };
         let mut work = Work { is_fruitless_retry: line == Line::Retries, ..Work::default() };
@@ -339,7 +355,8 @@ impl<'a> Driver<'a> {
         let pods = &mut self.pods;
         match (request, answer) {
             (Request::Bind { pod, version, .. }, Answer::Written(Err(error))) => {
-                placing::binding_failed(pods, pod.key(), version, error)
+                placing::binding_failed(pods, pod.key(), version, error);
+                self.claim_checks.note_change();
             }
             (Request::Status(write), Answer::Status(result)) => {
                 pods.end_status_write(write, result);
@@ -355,7 +372,8 @@ impl<'a> Driver<'a> {
                 self.claim_checks.note_change();
             }
             (Request::UndoVolumes(pod, _), Answer::Undone(results)) => placing::end_undoing(pods, pod, results),
-            (Request::ReserveClaims(pod, _), Answer::Claims(versions)) => {
+            (Request::ReserveClaims(pod, writes), Answer::Claims(versions)) => {
+                pods.claim_turns.finish(writes).into_iter().for_each(|next| placing::send_claim_writes(pods, next));
                 placing::end_claim_writes(pods, pod.key(), versions);
                 self.claim_checks.note_change();
             }

@@ -13,11 +13,14 @@ mod action;
 mod annotations;
 mod census;
 mod claim_checks;
+mod claim_turns;
 mod claim_users;
 mod claims;
 mod driver;
 mod event;
+mod holding;
 mod lane;
+mod launches;
 mod lifecycle;
 mod message_pace;
 mod observing;
@@ -37,10 +40,12 @@ mod shares;
 mod status;
 mod time;
 mod volumes;
+mod waiting_gangs;
 mod worker_waits;
 
 pub use action::{
-    Action, AttemptResult, ClaimRelease, ClaimWrite, PodEvent, Report, Request, RequestId, StatusWrite, VolumeWrite,
+    Action, AttemptResult, ClaimRelease, ClaimWrite, GangReport, GangWait, PodEvent, Report, Request, RequestId,
+    StatusWrite, VolumeWrite,
 };
 pub use census::Census;
 pub use driver::{Driver, Step};

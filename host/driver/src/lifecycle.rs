@@ -6,13 +6,15 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use foldhash::HashMap;
-use wasched_cluster::{Cluster, Key, Object};
+use wasched_cluster::{Cluster, Key, Mark, Object};
 use wasched_engine::{Pending, Scope};
 
 use crate::action::{AttemptResult, PodEvent, Report, Request, StatusWrite};
+use crate::claim_turns::ClaimTurns;
 use crate::claim_users::ClaimUsers;
 use crate::claims::Claims;
 use crate::event::{Observed, WriteError, WriteFailure};
+use crate::launches::Launches;
 use crate::outbox::{FailedWrite, Outbox, StatusCause};
 use crate::parked::{GroupState, Parked};
 use crate::pod::{FIRST_BACKOFF, Pod, PodState};
@@ -22,6 +24,7 @@ use crate::read_pace::next_shared_read;
 use crate::status::Message;
 use crate::time::Uptime;
 use crate::volumes::Volumes;
+use crate::waiting_gangs::WaitingGangs;
 
 /// A nomination outlasts errors for this long, since its victims have gone for it. Then the room is left to others.
 const NOMINATION_PATIENCE: Duration = Duration::from_secs(30);
@@ -33,7 +36,10 @@ pub struct Lifecycle<'a> {
     pub parked: Parked,
     pub volumes: Volumes,
     pub claims: Claims,
+    pub claim_turns: ClaimTurns,
     pub claim_users: ClaimUsers,
+    pub gangs: WaitingGangs,
+    pub launches: Launches,
     /// Why the cluster may not show devices and their claims as they are.
     pub device_problem: Option<String>,
     pub outbox: Outbox,
@@ -55,7 +61,10 @@ impl<'a> Lifecycle<'a> {
             parked: Parked::default(),
             volumes: Volumes::default(),
             claims: Claims::default(),
+            claim_turns: ClaimTurns::default(),
             claim_users: ClaimUsers::default(),
+            gangs: WaitingGangs::default(),
+            launches: Launches::default(),
             device_problem: None,
             outbox: Outbox::default(),
             by_key: HashMap::default(),
@@ -143,6 +152,27 @@ impl<'a> Lifecycle<'a> {
         }
     }
 
+    /// The pod's turn has come to less than an attempt.
+    pub fn uncount_attempt(&mut self, key: &Key) {
+        self.by_key.get_mut(key).into_iter().for_each(|pod| pod.attempts = pod.attempts.saturating_sub(1));
+    }
+
+    /// The watch has shown all that was done about the pod.
+    pub fn end_settling(&mut self, key: &Key) {
+        self.by_key.get_mut(key).into_iter().for_each(|pod| pod.settling_pause = Duration::ZERO);
+    }
+
+    /// Has a queued pod go before all others of its priority.
+    pub fn put_first(&mut self, key: &Key) {
+        let turn = Turn::Pod(key.clone());
+        let Some(pod) = self.by_key.get_mut(key).filter(|pod| matches!(pod.state, PodState::Queued)) else { return };
+        let ((priority, _), arrival) = pod.rank;
+        pod.rank = ((priority, i64::MIN), arrival);
+        if let Some(place) = self.queue.remove(&turn) {
+            self.queue.push(turn, Place { rank: pod.rank, ..place });
+        }
+    }
+
     pub fn back_off(&mut self, key: &Key) {
         if let Some(until) = self.by_key.get(key).map(|pod| pod.attempted + pod.backoff()) {
             self.enqueue(key, Line::Retries, Stage::Delayed(until));
@@ -208,6 +238,41 @@ impl<'a> Lifecycle<'a> {
         let line = if first.unplaced().pod().nominated_node.is_some() { Line::Main } else { Line::Retries };
         self.parked.set_state(id, GroupState::Woken);
         self.give_group_turn(id, line, Stage::Delayed(until));
+    }
+
+    // Gangs that wait
+
+    /// Notes the gang with which a pod waits, if any. The one that it leaves is tried again without it.
+    pub fn set_gang(&mut self, key: &Key, mark: Option<&Mark>) {
+        if self.by_key.get(key).is_none_or(|pod| pod.gang.as_deref() == mark) {
+            return;
+        }
+        self.leave_gang(key).into_iter().for_each(|other| self.hurry(&other));
+        if let Some((pod, mark)) = self.by_key.get_mut(key).zip(mark) {
+            pod.gang = Some(Box::new(mark.clone()));
+            self.gangs.by_mark.entry(mark.clone()).or_default().members.insert(key.clone());
+        }
+    }
+
+    /// The pod waits with its gang no longer. Returns a member that still does.
+    pub fn leave_gang(&mut self, key: &Key) -> Option<Key> {
+        self.hold_node(key, None);
+        let mark = self.by_key.get_mut(key)?.gang.take()?;
+        self.gangs.remove_member(&mark, key)
+    }
+
+    pub fn hurry_gang(&mut self, mark: &Mark) {
+        if let Some(member) = self.gangs.by_mark.get(mark).and_then(|gang| gang.members.first().cloned()) {
+            self.hurry(&member);
+        }
+    }
+
+    /// Holds room for a gang's member that has no node, or stops doing so.
+    pub fn hold_node(&mut self, key: &Key, node: Option<String>) {
+        if let Some(pod) = self.by_key.get_mut(key).filter(|pod| pod.held_node != node) {
+            pod.held_node = node;
+            self.cluster.apply(pod.unplaced());
+        }
     }
 
     // Statuses and other requests

@@ -4,10 +4,12 @@ use wasched_cluster::{Key, kind};
 use wasched_engine::Placement;
 
 use crate::action::{AttemptResult, PodEvent, Report};
+use crate::claim_turns::ClaimTurns;
 use crate::event::Observed;
 use crate::lifecycle::Lifecycle;
 use crate::pod::PodState;
 use crate::queue::{Line, Stage};
+use crate::waiting_gangs::WaitingGangs;
 use crate::{placing, preempting};
 
 /// `is_ours` says that this version is for this scheduler to place.
@@ -23,6 +25,9 @@ pub fn observe_pod(pods: &mut Lifecycle, observed: Observed, is_ours: bool) {
             pods.cluster.apply(object.clone());
             if is_ours {
                 pods.enter(observed);
+            } else if object.pod().finished || object.is_pending() {
+                // It may be a member, and the journal shows nothing of a pod that is on no node.
+                pods.gangs.fellows_of(&object).iter().for_each(|member| pods.hurry(member));
             }
         }
     }
@@ -31,7 +36,9 @@ pub fn observe_pod(pods: &mut Lifecycle, observed: Observed, is_ours: bool) {
 
 pub fn observe_pod_deleted(pods: &mut Lifecycle, key: &Key) {
     forget(pods, key, None);
-    pods.cluster.remove(kind::POD, key);
+    if let Some(gone) = pods.cluster.remove(kind::POD, key).filter(|gone| gone.is_pending()) {
+        pods.gangs.fellows_of(&gone).iter().for_each(|member| pods.hurry(member));
+    }
     preempting::resume_preemptors_of(pods, key);
 }
 
@@ -51,7 +58,7 @@ fn observe_pending_again(pods: &mut Lifecycle, observed: Observed) {
     match pod.state {
         PodState::Binding(_) => placing::void_binding(pods, &key),
         // It is judged again, as it then is, before it is bound.
-        PodState::Provisioning(_) => {}
+        PodState::Provisioning(_) => pods.launches.doubt(&key),
         PodState::Queued | PodState::Parked(_) | PodState::AwaitingVictims(_) => {
             let is_edited = pods.cluster.apply(pod.unplaced()) || old.problem != pod.observed.problem;
             if was_gated || has_new_claims {
@@ -68,6 +75,8 @@ fn observe_pending_again(pods: &mut Lifecycle, observed: Observed) {
 /// The pod needs no node any more. `node` is the one that it has got, if any.
 fn forget(pods: &mut Lifecycle, key: &Key, node: Option<&str>) {
     pods.withdraw_request(key);
+    pods.set_gang(key, None);
+    pods.launches.leave(key);
     let state = pods.set_state(key, PodState::Queued);
     let Some(pod) = pods.by_key.remove(key) else { return };
     pods.claim_users.remove(&pod.observed.object);
@@ -103,6 +112,8 @@ pub fn forget_own_work(pods: &mut Lifecycle) {
         pods.cluster.apply(pod.observed.object.clone());
         pods.enter(pod.observed);
     }
+    pods.gangs = WaitingGangs::default();
+    pods.claim_turns = ClaimTurns::default();
     pods.volumes.revert_all(pods.cluster);
     pods.claims.lift_all(pods.cluster);
     pods.outbox.abandon_requests();

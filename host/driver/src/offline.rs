@@ -6,8 +6,7 @@
 use std::sync::Arc;
 
 use foldhash::HashMap;
-use serde_json::Value;
-use wasched_cluster::{Cluster, Key, Object, PodClaim, Tick, kind};
+use wasched_cluster::{Cluster, Key, Object, PodClaim, Tick, kind, released};
 use wasched_engine::{Decision, Nomination, Outcome, Pending, PendingKind, Scheduler, Wait};
 
 use crate::action::{Action, ClaimRelease, Report, Request};
@@ -137,17 +136,8 @@ fn release_all(driver: &mut Driver, pod: &Object, releases: &[ClaimRelease]) -> 
 
 /// Takes a pod out of a claim's consumers. With `deallocates`, the last one takes the allocation with it.
 fn release(driver: &mut Driver, pod: &Object, claim: &Key, deallocates: bool) {
-    let Some(claim) = driver.cluster().get(kind::RESOURCE_CLAIM, claim) else { return };
-    let mut status = claim.to_json()["status"].take();
-    let consumers = status["reservedFor"].as_array().into_iter().flatten().zip(&claim.resource_claim().reserved_for);
-    let others = consumers.filter(|(_, consumer)| !consumer.is(pod.name(), pod.uid()));
-    let others: Vec<Value> = others.map(|(json, _)| json.clone()).collect();
-    if others.is_empty() && deallocates {
-        status = Value::Null;
-    } else {
-        status["reservedFor"] = others.into();
-    }
-    if let Ok(released) = claim.with_field(&["status"], status) {
+    let claim = driver.cluster().get(kind::RESOURCE_CLAIM, claim);
+    if let Some(released) = claim.and_then(|claim| released(claim, pod, deallocates)) {
         driver.handle(Event::Watch(WatchEvent::Applied(Observed::unversioned(Arc::new(released)))));
     }
 }

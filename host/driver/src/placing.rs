@@ -1,8 +1,9 @@
 //! Makes a placement true: assumes it in the cluster, writes to volumes and claims, binds the pod, and undoes it all on failure.
 
 use std::sync::Arc;
+use std::time::Duration;
 
-use wasched_cluster::{Effect, Key, Object, PodClaim, kind};
+use wasched_cluster::{Effect, Key, Mark, Object, PodClaim, kind};
 use wasched_engine::Placement;
 use wasched_sandbox::printable;
 
@@ -11,13 +12,45 @@ use crate::annotations::annotations_to_bind;
 use crate::event::{ClaimVersion, Observed, WriteError, WriteFailure};
 use crate::lifecycle::Lifecycle;
 use crate::outbox::FailedWrite;
-use crate::pod::{Assumed, PodState};
+use crate::pod::{Assumed, BindingRetries, FIRST_BACKOFF, LONGEST_BACKOFF, PodState};
 use crate::status::Message;
 use crate::time::Uptime;
 use crate::volumes::{claim_effects, is_to_storage};
 
+/// For this long a member of a gang keeps its room while its bindings fail. It outlasts the restart of a webhook.
+const MEMBER_PATIENCE: Duration = Duration::from_secs(120);
+
 /// Has the cluster show a placement, and begins to make it true.
 pub fn place(pods: &mut Lifecycle, object: Arc<Object>, placement: Placement) {
+    place_pod(pods, object, placement, None);
+}
+
+/// As [`place`], for the members of a gang. None is bound before all are ready to be.
+pub fn place_gang(pods: &mut Lifecycle, mark: &Mark, members: Vec<(Key, Placement)>) {
+    let has_to_wait = |(key, placement): &(Key, Placement)| {
+        placement.effects.iter().any(|effect| !matches!(effect, Effect::AnnotatePod { .. }))
+            || pods.by_key.get(key).is_some_and(|pod| pod.status.is_being_written())
+    };
+    if pods.launches.of_gang(mark).is_some() || members.iter().any(has_to_wait) {
+        members.iter().for_each(|(key, placement)| pods.launches.join(mark, key, waits_for_others(placement)));
+    }
+    for (key, placement) in members {
+        // Each placement builds on the earlier ones.
+        if let Some(why) = why_gang_gives_up(pods, &key) {
+            fail(pods, &key, &why, pods.now);
+        } else if let Some(object) = pods.by_key.get(&key).map(|pod| pod.unplaced()) {
+            place_pod(pods, object, placement, Some(BindingRetries::default()));
+        }
+    }
+}
+
+/// Why a member of a gang has to give up its place, if another has lost its own before any was bound.
+pub fn why_gang_gives_up(pods: &Lifecycle, key: &Key) -> Option<String> {
+    let (_, launch) = pods.launches.of_member(key)?;
+    Some(format!("member {} of its gang lost its place", launch.lost_member.as_ref()?.name))
+}
+
+fn place_pod(pods: &mut Lifecycle, object: Arc<Object>, placement: Placement, retries: Option<BindingRetries>) {
     let key = object.key().clone();
     let on_claims = Vec::from_iter(placement.effects.iter().filter_map(Effect::on_resource_claim).cloned());
     if let Some(problem) = pods.device_problem.clone().filter(|_| !on_claims.is_empty()) {
@@ -38,12 +71,15 @@ pub fn place(pods: &mut Lifecycle, object: Arc<Object>, placement: Placement) {
     let to_storage = committed.split_off(is_to_storage);
     let to_claims =
         committed.split_off(|write| write.after.as_ref().is_some_and(|new| new.kind() == kind::RESOURCE_CLAIM));
-    let mut requests = Vec::new();
-    if claim_effects(&placement).next().is_some() {
-        requests.push(pods.volumes.begin(&key, to_storage));
+    let has_volumes = claim_effects(&placement).next().is_some();
+    let has_to_wait = has_volumes || !on_claims.is_empty() || pods.launches.of_member(&key).is_some();
+    if has_volumes {
+        let request = pods.volumes.begin(&key, to_storage);
+        pods.outbox.queue_placement(&key, object.pod().priority, request, pods.now);
     }
     if !on_claims.is_empty() {
-        requests.push(pods.claims.begin(&object, on_claims, &to_claims, pods.cluster));
+        let request = pods.claims.begin(&object, on_claims, &to_claims, pods.cluster);
+        pods.claim_turns.admit(request).into_iter().for_each(|request| send_claim_writes(pods, request));
     }
     let is_long_wait = waits_for_others(&placement);
     let assumed = Box::new(Assumed {
@@ -53,16 +89,22 @@ pub fn place(pods: &mut Lifecycle, object: Arc<Object>, placement: Placement) {
         started: pods.now,
         failure: None,
         is_announced: false,
+        retries,
     });
-    if requests.is_empty() {
+    if !has_to_wait {
         return bind(pods, &key, assumed);
-    }
-    for request in requests {
-        pods.outbox.queue_placement(&key, object.pod().priority, request, pods.now);
     }
     pods.set_state(&key, PodState::Provisioning(assumed));
     if is_long_wait {
         announce(pods, &key);
+    }
+}
+
+/// Queues a request that reserves a pod's claims, whose turn has come.
+pub fn send_claim_writes(pods: &mut Lifecycle, request: Request) {
+    if let Request::ReserveClaims(pod, _) = &request {
+        let pod = pod.clone();
+        pods.outbox.queue_placement(pod.key(), pod.pod().priority, request, pods.now);
     }
 }
 
@@ -114,6 +156,9 @@ pub fn binding_failed(pods: &mut Lifecycle, key: &Key, version: &str, error: Wri
 
 /// It is now certain that the pod was not bound, and will not be by the request that was sent.
 pub fn void_binding(pods: &mut Lifecycle, key: &Key) {
+    if keep_room_for_retry(pods, key) {
+        return;
+    }
     let Some(assumed) = unplace(pods, key) else { return };
     let failure = assumed.failure.map(|error| (binding_error(&assumed.placement, &error), error.failure));
     let was_fenced = |message: &str| pods.by_key.get(key).is_some_and(|pod| pod.status.shows(message));
@@ -127,6 +172,32 @@ pub fn void_binding(pods: &mut Lifecycle, key: &Key) {
             pods.hurry(key);
         }
     }
+}
+
+/// The rest of a member's gang is bound or about to be, so the member is bound again where it is. Returns whether it will be.
+fn keep_room_for_retry(pods: &mut Lifecycle, key: &Key) -> bool {
+    let now = pods.now;
+    let Some(PodState::Binding(assumed)) = pods.by_key.get_mut(key).map(|pod| &mut pod.state) else { return false };
+    let Some(retries) = &mut assumed.retries else { return false };
+    let failing_for = now - *retries.first_failure.get_or_insert(now);
+    if failing_for >= MEMBER_PATIENCE {
+        return false;
+    }
+    let failure = assumed.failure.take().filter(|error| error.failure != WriteFailure::Stale);
+    let shortest = if failure.is_some() { FIRST_BACKOFF } else { Duration::ZERO };
+    retries.next = now + failing_for.clamp(shortest, LONGEST_BACKOFF);
+    let message = failure.map(|error| printable(&binding_error(&assumed.placement, &error)));
+    pods.withdraw_request(key);
+    if let Some(PodState::Binding(assumed)) = pods.set_state(key, PodState::Queued) {
+        pods.set_state(key, PodState::Provisioning(assumed));
+    }
+    pods.by_key.get_mut(key).into_iter().for_each(|pod| pod.status.forget_unwritten());
+    if let Some(message) =
+        message.filter(|message| pods.tell(key, &Message::new(AttemptResult::Error, message.clone())))
+    {
+        tracing::warn!(pod = %key, error = message, "a member of a gang is not bound yet; keeping its room");
+    }
+    true
 }
 
 pub fn end_volume_writes(pods: &mut Lifecycle, key: &Key, result: Result<(), WriteError>) {
@@ -185,6 +256,7 @@ pub fn give_up_provisioning(pods: &mut Lifecycle, key: &Key, why: &str) {
         let step = match (claim_effects(&assumed.placement).next(), has_devices) {
             (Some(_), true) => "binding volumes and reserving devices",
             (None, true) => "reserving devices",
+            (None, false) if assumed.retries.is_some() => "starting its gang",
             (_, false) => "binding volumes",
         };
         fail(pods, key, &format!("{step} for {} failed: {why}", assumed.placement.node), assumed.started);
@@ -226,6 +298,7 @@ pub fn unplace(pods: &mut Lifecycle, key: &Key) -> Option<Box<Assumed>> {
         return None;
     };
     pods.withdraw_request(key);
+    pods.launches.leave(key);
     std::mem::take(&mut assumed.committed).revert(pods.cluster);
     abandon_claims(pods, key);
     let pod = pods.by_key.get_mut(key)?;
@@ -242,6 +315,7 @@ pub fn unplace(pods: &mut Lifecycle, key: &Key) -> Option<Box<Assumed>> {
 /// Ends an attempt whose placement came to nothing.
 fn fail(pods: &mut Lifecycle, key: &Key, message: &str, started: Uptime) {
     let message = printable(message);
+    pods.launches.leave(key);
     if let Some(pod) = pods.by_key.get(key).map(|pod| pod.observed.object.clone()) {
         pods.outbox.report(Report::Undone { pod, message: message.clone() });
     }

@@ -10,12 +10,15 @@
 //!            +--(binding is void)---- Binding --> (the watch shows it bound)
 //! ```
 //!
+//! The members of a gang go through their cycles together. They stay in `Provisioning` until all are ready, and go back
+//! there when a binding is void.
+//!
 //! From any state, a pod that is deleted or bound by another is forgotten.
 
 use std::sync::Arc;
 use std::time::Duration;
 
-use wasched_cluster::{Committed, Object};
+use wasched_cluster::{Committed, Mark, Object};
 use wasched_engine::Placement;
 
 use crate::event::{Observed, WriteError};
@@ -29,6 +32,9 @@ use crate::time::Uptime;
 pub const FIRST_BACKOFF: Duration = Duration::from_millis(500);
 pub const LONGEST_BACKOFF: Duration = Duration::from_secs(10);
 
+/// Tells plugins that a nominated pod stands for room that is held for its gang. It is never written to the API server.
+const HOLDS_ROOM: &str = "wasched.io/holds-room";
+
 pub enum PodState {
     /// It has a turn in the queue, or is having it.
     Queued,
@@ -36,7 +42,7 @@ pub enum PodState {
     Parked(GroupId),
     /// It is nominated, and the watch has yet to show these victims leaving. An attempt now would choose more.
     AwaitingVictims(Vec<Arc<Object>>),
-    /// It takes up room on its node, and waits for its volumes to be bound and its devices to be ready.
+    /// It takes up room on its node, and waits for its volumes to be bound and its devices to be ready, or for its gang's.
     Provisioning(Box<Assumed>),
     /// Its binding is sent, on condition that the pod is still as it was seen. So the first other version that
     /// the watch shows settles it for good. The room stays taken until then, unless the binding was plainly refused.
@@ -56,6 +62,17 @@ pub struct Assumed {
     pub failure: Option<WriteError>,
     /// The pod was nominated for its node only to tell autoscalers where it is going.
     pub is_announced: bool,
+    /// Set for a member of a gang, which keeps its room when its binding fails.
+    pub retries: Option<BindingRetries>,
+}
+
+/// When a gang's member is bound again.
+#[derive(Clone, Copy, Default)]
+pub struct BindingRetries {
+    /// When its binding first failed.
+    pub first_failure: Option<Uptime>,
+    /// No binding is sent before this moment.
+    pub next: Uptime,
 }
 
 impl Assumed {
@@ -83,6 +100,10 @@ pub struct Pod {
     pub preemptions: PreemptionRecord,
     /// It has been told of the fields of its spec that we do not know.
     pub is_warned: bool,
+    /// The gang with which it waits.
+    pub gang: Option<Box<Mark>>,
+    /// The node on which room is held for it, as a member of that gang.
+    pub held_node: Option<String>,
 }
 
 impl Pod {
@@ -100,12 +121,19 @@ impl Pod {
             request: None,
             preemptions: PreemptionRecord::default(),
             is_warned: false,
+            gang: None,
+            held_node: None,
         }
     }
 
     /// The pod as the cluster shows it while it has no node.
     pub fn unplaced(&self) -> Arc<Object> {
-        self.status.with_nomination(&self.observed.object)
+        let pod = self.status.with_nomination(&self.observed.object);
+        let holding = |node: &String| {
+            let nominated = pod.with_field(&["status", "nominatedNodeName"], node.as_str().into()).ok()?;
+            nominated.with_field(&["metadata", "annotations", HOLDS_ROOM], "true".into()).ok()
+        };
+        self.held_node.as_ref().and_then(holding).map_or(pod, Arc::new)
     }
 
     pub fn is_binding(&self) -> bool {

@@ -1,5 +1,6 @@
 //! Carries out a preemption as kube-scheduler does: nominates the node, evicts the victims, and waits for them to go.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use wasched_cluster::{Key, Object, kind};
@@ -19,20 +20,29 @@ pub fn spared(pods: &mut Lifecycle, key: &Key) -> Spared {
     pod.preemptions.spared(pods.now)
 }
 
-pub fn preempt(pods: &mut Lifecycle, preemptor: Arc<Object>, node: &str, mut victims: Vec<Arc<Object>>) {
+/// `nominations` are the preemptor's own, or those of its gang's members, each with its node. There is at least one.
+pub fn preempt(
+    pods: &mut Lifecycle,
+    preemptor: Arc<Object>,
+    priority: i32,
+    nominations: &[(Key, String)],
+    mut victims: Vec<Arc<Object>>,
+) {
     let key = preemptor.key().clone();
-    let priority = preemptor.pod().priority;
+    let Some((_, node)) = nominations.first() else { return };
     let names = Vec::from_iter(victims.iter().map(|victim| victim.key().to_string())).join(",");
     tracing::info!(pod = %key, node, victims = names, "preempting");
 
     // A pod that is not bound, and has no binding on its way, loses its place and not its life.
     victims.retain(|victim| !placing::displace(pods, victim.key()) && !is_going_for_preemption(victim));
-    let nominees = pods.cluster.nominees_for(node).iter().map(|&slot| pods.cluster.pod(slot));
-    let rivals = nominees.filter(|nominee| nominee.pod().priority < priority).map(|rival| rival.key().clone());
-    for rival in Vec::from_iter(rivals) {
-        take_nomination(pods, &rival, node);
+    for (nominee, node) in nominations {
+        let others = pods.cluster.nominees_for(node).iter().map(|&slot| pods.cluster.pod(slot));
+        let rivals = others.filter(|other| other.pod().priority < priority).map(|rival| rival.key().clone());
+        for rival in Vec::from_iter(rivals) {
+            take_nomination(pods, &rival, node);
+        }
+        pods.nominate(nominee, Some(node));
     }
-    pods.nominate(&key, Some(node));
 
     if !victims.is_empty() {
         let request = Request::Evict { preemptor, node: node.to_owned(), victims: victims.clone() };
@@ -92,7 +102,8 @@ pub fn end_evictions(pods: &mut Lifecycle, preemptor: &Arc<Object>, node: &str, 
     }
     for victim in deleted.iter().cloned() {
         pods.outbox.report(Report::Evicted { victim: victim.clone(), preemptor: preemptor.clone() });
-        let event = PodEvent::Preempted { victim, preemptor: preemptor.clone(), node: node.to_owned() };
+        let node = victim.node_name().unwrap_or(node).to_owned();
+        let event = PodEvent::Preempted { victim, preemptor: preemptor.clone(), node };
         pods.outbox.queue_event(event, pods.now);
     }
     let Some(pod) = pods.by_key.get_mut(key).filter(|pod| pod.observed.object.uid() == preemptor.uid()) else {
@@ -105,6 +116,11 @@ pub fn end_evictions(pods: &mut Lifecycle, preemptor: &Arc<Object>, node: &str, 
     }
     if failed.iter().any(|(_, error)| is_denial(error)) {
         pod.preemptions.refused(node, pods.now);
+        // A gang's victims are on many nodes.
+        let others = failed.iter().filter(|(_, error)| is_denial(error)).filter_map(|(victim, _)| victim.node_name());
+        for other in BTreeSet::from_iter(others.filter(|other| *other != node)) {
+            pod.preemptions.refused(other, pods.now);
+        }
     } else if failed.is_empty() {
         pod.preemptions.succeeded();
     } else {

@@ -4,7 +4,8 @@ use std::ops::Bound;
 use std::sync::Arc;
 use std::time::Duration;
 
-use wasched_cluster::{Effect, Key, Object, Tick, Transaction};
+use foldhash::HashMap;
+use wasched_cluster::{Effect, Key, Mark, Object, Tick, Transaction};
 use wasched_engine::Scheduler;
 
 use crate::action::Report;
@@ -44,6 +45,8 @@ pub struct ClaimChecks {
     /// The cluster's tick when the last pass began, unless something else has changed since.
     checked: Option<Tick>,
     last_pass_ended: Uptime,
+    /// For the gangs that this pass has met, whether all their members were ready.
+    ready_gangs: HashMap<Mark, bool>,
 }
 
 impl ClaimChecks {
@@ -68,13 +71,16 @@ impl ClaimChecks {
         let start = self.cursor.take().map_or(Bound::Unbounded, Bound::Excluded);
         if start == Bound::Unbounded {
             self.checked = Some(pods.cluster.tick());
+            self.ready_gangs.clear();
         }
         // In a backlog, thousands of pods can be waiting for their turn to be written. Nominations would only add to it.
         let has_backlog = pods.outbox.has_unsent_placements();
         let waiting = pods.provisioning().range((start, Bound::Unbounded));
         for key in waiting.filter(|key| !(has_backlog && pods.claims.is_writing_for(key))) {
             let finding = match are_claims_ready(pods, key, settings) {
-                Ok(true) if !shares.is_held(&key.namespace) => Finding::Ready,
+                Ok(true) if !shares.is_held(&key.namespace) && self.is_its_gang_ready(pods, key, settings) => {
+                    Finding::Ready
+                }
                 Ok(_) if !has_backlog && is_slow(pods, key) => Finding::Slow,
                 Ok(_) => continue,
                 Err(setback) => Finding::Failed(setback),
@@ -84,6 +90,13 @@ impl ClaimChecks {
         }
         self.last_pass_ended = pods.now;
         None
+    }
+
+    /// Whether a pod that is ready has no gang to wait for, and is not just waiting for that gang's last checks.
+    fn is_its_gang_ready(&mut self, pods: &Lifecycle, key: &Key, settings: &Settings) -> bool {
+        let Some((mark, launch)) = pods.launches.of_member(key) else { return true };
+        let are_all_ready = || launch.members.iter().all(|member| are_claims_ready(pods, member, settings) == Ok(true));
+        !pods.launches.is_confirmed(key) && *self.ready_gangs.entry(mark.clone()).or_insert_with(are_all_ready)
     }
 }
 
@@ -100,7 +113,10 @@ pub fn are_claims_ready(pods: &Lifecycle, key: &Key, settings: &Settings) -> Res
     let Some(pod) = pods.by_key.get(key) else { return Ok(false) };
     let PodState::Provisioning(assumed) = &pod.state else { return Ok(false) };
     pods.cluster.row_of(&assumed.placement.node).ok_or("the node was deleted")?;
-    if pods.volumes.is_busy_for(key) {
+    if let Some(why) = placing::why_gang_gives_up(pods, key) {
+        return Err(why.into());
+    }
+    if pods.volumes.is_busy_for(key) || assumed.retries.is_some_and(|retries| pods.now < retries.next) {
         return Ok(false);
     }
     let profile = &pod.observed.object.pod().scheduler_name;
@@ -131,8 +147,10 @@ pub fn are_claims_ready(pods: &Lifecycle, key: &Key, settings: &Settings) -> Res
 
 /// Whether the decision is as fresh as that of a pod that is bound at once.
 fn is_fresh(assumed: &Assumed, pod: &Object, pods: &Lifecycle) -> bool {
-    pods.claims.written_at(pod.key()).is_some_and(|written| pods.now <= written + PROMPT_WATCH)
+    let written = pods.claims.written_at(pod.key()).or(assumed.retries.map(|_| assumed.started));
+    written.is_some_and(|written| pods.now <= written + PROMPT_WATCH)
         && !placing::waits_for_others(&assumed.placement)
+        && pods.launches.of_member(pod.key()).is_none_or(|(_, launch)| !launch.is_long_wait)
         && has_same_metadata(assumed, pod)
         && assumed.judged.field("/spec") == pod.field("/spec")
 }
@@ -153,8 +171,13 @@ pub fn bind_after_wait(pods: &mut Lifecycle, key: &Key, scheduler: &mut Schedule
     match verdict {
         Ok(()) if work.awaits_worker => drop(pods.set_state(key, PodState::Provisioning(assumed))),
         Ok(()) => {
-            pods.volumes.keep(key);
-            placing::bind(pods, key, assumed);
+            pods.set_state(key, PodState::Provisioning(assumed));
+            for ready in pods.launches.confirm(key) {
+                if let Some(PodState::Provisioning(assumed)) = pods.set_state(&ready, PodState::Queued) {
+                    pods.volumes.keep(&ready);
+                    placing::bind(pods, &ready, assumed);
+                }
+            }
         }
         Err(why) => {
             pods.set_state(key, PodState::Provisioning(assumed));

@@ -11,6 +11,8 @@ pub struct Settings {
     pub volume_timeouts: Vec<(String, Duration)>,
     /// Likewise for its devices' binding conditions.
     pub device_timeouts: Vec<(String, Duration)>,
+    /// For how long room is held for a gang that does not fit yet. It is never held unless the driver is paced.
+    pub gang_hold: Duration,
     /// It takes every pending pod, and not only those that name one of its profiles and are not being deleted.
     pub takes_every_pod: bool,
     /// It spaces out its reads, retries and writes to spare the API server. Without this it needs no time to pass,
@@ -25,6 +27,7 @@ impl Default for Settings {
             time_share: 1.0,
             volume_timeouts: Vec::new(),
             device_timeouts: Vec::new(),
+            gang_hold: Duration::from_secs(10 * 60),
             takes_every_pod: false,
             is_paced: true,
         }

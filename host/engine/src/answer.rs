@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use fixedbitset::FixedBitSet;
 use wasched_cluster::{Cluster, Effect, Reads, Row};
-use wasched_sandbox::{Cause, Hook, Output, Verdicts};
+use wasched_sandbox::{Cause, Hook, Membership, Output, Verdicts};
 
 /// The answer of one hook.
 pub trait Answer: Clone + 'static {
@@ -276,5 +276,35 @@ impl Answer for Reserved {
     /// Effects are never replayed. All that is kept is that the policy has nothing to do with such a pod.
     fn may_be_kept(&self, reads: &Reads) -> bool {
         self.0.is_empty() && reads.is_about_pod_alone()
+    }
+}
+
+impl Answer for Membership {
+    const HOOK: Hook = Hook::Assign;
+    type Raw = Self;
+
+    fn part_of(output: Output) -> Self {
+        output.membership
+    }
+
+    fn new(raw: Self, _batch: &[Row], _cluster: &Cluster) -> Self {
+        raw
+    }
+
+    fn to_output(&self, _batch: &[Row]) -> Output {
+        Output { membership: self.clone(), ..Output::default() }
+    }
+
+    fn patch(&mut self, _raw: Self, _batch: &[Row], _cluster: &Cluster) -> bool {
+        false
+    }
+
+    fn agrees_with(&self, other: &Self, _rows: &[Row]) -> bool {
+        self == other
+    }
+
+    fn bytes(&self) -> usize {
+        self.group.as_ref().map_or(0, |group| 256 + group.name.len() + group.mark.value.len())
+            + self.delay.as_ref().map_or(0, |_| 1024)
     }
 }

@@ -14,6 +14,7 @@ use wasched_cluster::{Basis, Cluster, Object, Reads, Row, Tick};
 use wasched_sandbox::{BackgroundCall, Called, Failure, FailureKind, Hook, Output, Progress};
 
 use crate::circumstances::OldAnswer;
+use crate::decision::Placement;
 use crate::failure::{Halt, PolicyFailure};
 use crate::kept::{Keepable, Reply};
 use crate::policy::Policy;
@@ -37,6 +38,8 @@ pub struct Consultation {
     has_old_verdict: bool,
     /// The failures of the candidates whose stable versions have taken over.
     fallbacks: Vec<PolicyFailure>,
+    /// The places that the pod's gang has found so far, which the running call is to see.
+    planned: Vec<(Arc<Object>, Placement)>,
 }
 
 /// Where one hook of one policy stands.
@@ -91,6 +94,7 @@ impl Consultation {
             chosen: None,
             has_old_verdict: false,
             fallbacks: Vec::new(),
+            planned: Vec::new(),
         }
     }
 
@@ -120,6 +124,10 @@ impl Consultation {
         }
     }
 
+    pub fn show_planned(&mut self, planned: Vec<(Arc<Object>, Placement)>) {
+        self.planned = planned;
+    }
+
     /// Does what the running call needs, if that is anything.
     pub fn serve(&mut self, cluster: &mut Cluster) -> Option<Service> {
         for entry in &mut self.entries {
@@ -132,7 +140,12 @@ impl Consultation {
         let (call, index) = self.running.as_mut()?;
         let entry = &mut self.entries[*index];
         let before = call.time();
-        let progress = call.serve(cluster);
+        let progress = call.serve(cluster, |trial| {
+            for (member, placement) in &self.planned {
+                // The gang meets this error again when it goes on, and starts over.
+                let _ = trial.place(member, &placement.node, &placement.effects);
+            }
+        });
         let in_all = call.time();
         let answer = match progress {
             Progress::Running => return None,
@@ -220,13 +233,13 @@ impl Consultation {
         need: Need<A>,
         notes: &mut CallNotes,
     ) -> Result<(), PolicyFailure> {
-        runner.check_not_resting::<A>(question)?;
+        runner.check_not_resting(A::HOOK, question)?;
         let entry = &mut self.entries[index];
         entry.calls += 1;
         if entry.calls > MAX_CALLS {
             let why = format!("nodes or its own namespace changed what it reads during each of {MAX_CALLS} calls");
             let failure = Failure::from(FailureKind::Host(why));
-            return runner.account::<A>(question, Err(failure), notes).map(drop);
+            return runner.account(A::HOOK, question, Err(failure), notes).map(drop);
         }
         let batch = need.batch(question.cluster).clone();
         let call = entry.policy.plugin.begin(A::HOOK, &entry.policy.setup, question.scene(&batch), &self.waker);
@@ -252,7 +265,7 @@ fn resume<A: Keepable>(
     let cluster = question.cluster;
     if let State::Ended(Asked { need, batch }, result, mut basis) = state {
         let need = *need.downcast::<Need<A>>().expect("an entry is of one hook");
-        let called = runner.account::<A>(question, *result, notes)?;
+        let called = runner.account(A::HOOK, question, *result, notes)?.map(A::part_of);
         let wanted = need.wanted.bits().clone();
         let since = need.tick;
         // The rows that a patch leaves alone must have stood too.

@@ -5,14 +5,15 @@
 use std::sync::Arc;
 use std::time::Instant;
 
-use wasched_cluster::{Cluster, Object, Row};
-use wasched_sandbox::{Called, Hook, Verdicts};
+use wasched_cluster::{Cluster, Members, Object, Row};
+use wasched_sandbox::{Called, Hook, Proposals, Verdicts};
 
 use crate::answer::Filtered;
 use crate::circumstances::{Circumstances, PastFailure};
 use crate::consultation::Consultation;
 use crate::decision::{Decision, ShadowNote};
 use crate::failure::{Halt, PolicyFailure};
+use crate::groupers::{Assignment, Groupers};
 use crate::kept::{Keepable, Reply};
 use crate::plan::{Comparison, Plan};
 use crate::policy::Policy;
@@ -50,6 +51,10 @@ pub struct Cycle<'a> {
     pub notes: CallNotes,
     /// If there is one, the cycle does not wait for workers.
     pub consultation: Option<Consultation>,
+    /// For a member of a gang, the nodes that it may use.
+    pub within: Option<Rows>,
+    /// They tell which victims are members of gangs.
+    pub groupers: Option<&'a Groupers>,
     /// While a candidate is being compared, its runner.
     compared_runner: Option<usize>,
     runners: &'a mut [Runner],
@@ -71,6 +76,8 @@ impl<'a> Cycle<'a> {
             past: None,
             notes: CallNotes::default(),
             consultation: None,
+            within: None,
+            groupers: None,
             compared_runner: None,
             runners,
         }
@@ -152,6 +159,26 @@ impl<'a> Cycle<'a> {
         called.map_err(|failure| PolicyFailure { is_in_trial: true, ..failure })
     }
 
+    /// Calls a proposer about every node.
+    pub fn call_proposer(
+        &mut self,
+        cluster: &Cluster,
+        runner: usize,
+        members: Members,
+        capacity: &[u32],
+    ) -> Result<Called<Proposals>, Halt> {
+        let question = Question { members: Some(members), capacity: Some(capacity), ..self.question(cluster) };
+        let called = self.runners[runner].call_hook(Hook::Propose, question, cluster.rows(), &mut self.notes);
+        Ok(called.map_err(Halt::Failed)?.map(|output| output.proposals))
+    }
+
+    /// What the groupers say of a pod that might be evicted.
+    pub fn assignment_of(&mut self, cluster: &Cluster, victim: &Object) -> Assignment {
+        let Some(groupers) = self.groupers else { return Assignment::default() };
+        let question = Question { pod: victim, publishers: &[], wants_detail: false, ..self.question(cluster) };
+        groupers.assign(self.runners, question, &mut self.notes)
+    }
+
     /// Counts a failure that was found after the call had returned.
     pub fn count_failure(&mut self, runner: usize, hook: Hook) {
         self.runners[runner].stats[hook as usize].failures += 1;
@@ -167,8 +194,7 @@ impl<'a> Cycle<'a> {
     /// What the pod is told of a cycle that has ended early.
     pub fn message_of(&self, halt: &Halt) -> String {
         match halt {
-            Halt::Failed(failure) if self.mode.is_live => failure.for_owner(),
-            Halt::Failed(failure) => failure.to_string(),
+            Halt::Failed(failure) => failure.message(self.mode.is_live),
             Halt::Aborted(policy, error) => format!("running \"{}\" filter plugin: {error}", policy.name),
             Halt::Unallocated(claim) => {
                 format!(
@@ -189,7 +215,17 @@ impl<'a> Cycle<'a> {
         let CallNotes { broken_promises, old_answers, tenant_time, .. } = notes;
         circumstances.answers = old_answers;
         circumstances.failures = failures.iter().filter_map(PastFailure::of).collect();
-        Decision { outcome, failures, shadows, compared, by_candidates, broken_promises, circumstances, tenant_time }
+        Decision {
+            outcome,
+            failures,
+            shadows,
+            compared,
+            by_candidates,
+            broken_promises,
+            circumstances,
+            tenant_time,
+            gang: None,
+        }
     }
 
     fn question<'q>(&self, cluster: &'q Cluster) -> Question<'q>
@@ -204,6 +240,7 @@ impl<'a> Cycle<'a> {
             pod: self.pod,
             now: self.now,
             capacity: None,
+            members: None,
             publishers: &self.plan.publishers,
             reuse,
             may_rest,

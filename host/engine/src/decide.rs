@@ -8,7 +8,7 @@ use wasched_sandbox::printable;
 use crate::comparison::compare_candidates;
 use crate::cycle::Cycle;
 use crate::decision::{Outcome, Pending, PendingKind, Placement};
-use crate::explain::StepResults;
+use crate::explain::{Scoring, StepResults};
 use crate::failure::Halt;
 use crate::feasibility::Feasibility;
 use crate::filter::filter;
@@ -28,18 +28,22 @@ pub fn decide(
     waits: &mut SharedWaits,
 ) -> (Outcome, StepResults) {
     let mut results = StepResults::default();
-    let outcome = run_steps(cycle, cluster, spared, waits, &mut results).unwrap_or_else(|halt| {
-        let mut pending = Pending::new(PendingKind::PolicyFailed, cycle.message_of(&halt), Wait::Backoff);
-        match halt {
-            Halt::Failed(failure) => pending.policies.push(failure.policy),
-            Halt::Aborted(policy, _) => pending.policies.push(policy),
-            Halt::Unallocated(_) => pending.kind = PendingKind::Unsupported,
-            Halt::AwaitsWorker => {}
-        }
-        Outcome::Pending(pending)
-    });
+    let outcome = run_steps(cycle, cluster, spared, waits, &mut results)
+        .unwrap_or_else(|halt| Outcome::Pending(pending_after(cycle, halt)));
     cycle.by_candidates.clone_from(&cycle.plan.candidates);
     (outcome, results)
+}
+
+/// What becomes of a pod whose cycle has ended early.
+pub fn pending_after(cycle: &Cycle, halt: Halt) -> Pending {
+    let mut pending = Pending::new(PendingKind::PolicyFailed, cycle.message_of(&halt), Wait::Backoff);
+    match halt {
+        Halt::Failed(failure) => pending.policies.push(failure.policy),
+        Halt::Aborted(policy, _) => pending.policies.push(policy),
+        Halt::Unallocated(_) => pending.kind = PendingKind::Unsupported,
+        Halt::AwaitsWorker => {}
+    }
+    pending
 }
 
 fn run_steps(
@@ -49,37 +53,52 @@ fn run_steps(
     waits: &mut SharedWaits,
     results: &mut StepResults,
 ) -> Result<Outcome, Halt> {
+    let feasibility = results.feasibility.insert(find_feasible(cycle, cluster)?);
+    if feasibility.feasible.count() == 0 {
+        if cycle.past.is_none() {
+            compare_candidates(cycle, cluster, None)?;
+        }
+        return Ok(Outcome::Pending(unschedulable(cycle, cluster, feasibility, spared, waits)));
+    }
+    place_on_best(cycle, cluster, feasibility, &mut results.scoring).map(Outcome::Placed)
+}
+
+/// The steps up to the nodes that are in the running.
+pub fn find_feasible(cycle: &mut Cycle, cluster: &mut Cluster) -> Result<Feasibility, Halt> {
     // Nobody may be evicted for a pod that could not be given its devices afterwards.
     let reads_claims = |&runner: &usize| cycle.policy(runner).plugin.description().kinds.contains(kind::RESOURCE_CLAIM);
     if !cycle.pod.pod().resource_claims.is_empty() && !cycle.plan.reservers.iter().any(reads_claims) {
         check_claims_are_reserved(cycle, cluster, &[])?;
     }
-    let feasibility = results.feasibility.insert(filter(cycle, cluster)?);
+    let mut feasibility = filter(cycle, cluster)?;
     feasibility.keep_to_nominated(cycle.nominated_row(cluster), cluster);
-    // A replay is about the decision alone, and what was compared with it has been recorded.
-    let compares = cycle.past.is_none();
-    if feasibility.feasible.count() == 0 {
-        if compares {
-            compare_candidates(cycle, cluster, None)?;
-        }
-        return Ok(Outcome::Pending(unschedulable(cycle, cluster, feasibility, spared, waits)));
-    }
-    results.narrowed = narrow(cycle, cluster, &feasibility.feasible);
-    let offered = results.narrowed.as_ref().unwrap_or(&feasibility.feasible);
+    Ok(feasibility)
+}
+
+/// The steps from there on, for a pod that has some feasible node.
+pub fn place_on_best(
+    cycle: &mut Cycle,
+    cluster: &mut Cluster,
+    feasibility: &Feasibility,
+    scoring: &mut Scoring,
+) -> Result<Placement, Halt> {
+    scoring.narrowed = narrow(cycle, cluster, &feasibility.feasible);
+    let offered = scoring.narrowed.as_ref().unwrap_or(&feasibility.feasible);
     let best = match offered.bits().minimum() {
         Some(only) if offered.count() == 1 => only as Row,
         _ => {
-            let ranking = results.ranking.insert(score(cycle, cluster, offered, &feasibility.capacity)?);
+            let ranking = scoring.ranking.insert(score(cycle, cluster, offered, &feasibility.capacity)?);
             ranking.pick(cluster, offered, &mut cycle.rng)
         }
     };
     let row = choose(cycle, cluster, best, offered);
     let placement = place_on(cycle, cluster, row, feasibility)?;
-    if compares {
-        try_shadows(cycle, cluster, best, offered, &feasibility.capacity, results.ranking.as_ref())?;
+    // A replay is about the decision alone, and what was compared with it has been recorded.
+    if cycle.past.is_none() {
+        try_shadows(cycle, cluster, best, offered, &feasibility.capacity, scoring.ranking.as_ref())?;
         compare_candidates(cycle, cluster, Some(best))?;
     }
-    Ok(Outcome::Placed(placement))
+    Ok(placement)
 }
 
 /// The nodes that are to be scored, if some have become feasible only while a worker was being asked.

@@ -30,9 +30,35 @@ pub struct Decision<T = Outcome> {
     pub broken_promises: Vec<BrokenPromise>,
     /// The time spent in calls to tenants' policies.
     pub tenant_time: Duration,
+    /// The gang with which the pod was decided.
+    pub gang: Option<Arc<GangNote>>,
+}
+
+/// What a decision about a gang has in common for all its members.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct GangNote {
+    /// As `namespace/name`.
+    pub name: String,
+    /// The domain that its members were given or nominated for, if that has a name.
+    pub domain: Option<String>,
 }
 
 impl<T> Decision<T> {
+    /// An outcome that no cycle has any notes on.
+    pub fn new(outcome: T) -> Self {
+        Self {
+            outcome,
+            failures: Vec::new(),
+            shadows: Vec::new(),
+            compared: Vec::new(),
+            by_candidates: Vec::new(),
+            circumstances: Circumstances::default(),
+            broken_promises: Vec::new(),
+            tenant_time: Duration::ZERO,
+            gang: None,
+        }
+    }
+
     /// The same notes, with another outcome.
     pub fn map<U>(self, convert: impl FnOnce(T) -> U) -> Decision<U> {
         Decision {
@@ -44,6 +70,7 @@ impl<T> Decision<T> {
             circumstances: self.circumstances,
             broken_promises: self.broken_promises,
             tenant_time: self.tenant_time,
+            gang: self.gang,
         }
     }
 }
@@ -144,6 +171,8 @@ pub enum PendingKind {
     Unschedulable,
     /// It has scheduling gates, is being deleted, or waits for a ResourceClaim to be generated. It was not attempted.
     Gated,
+    /// Its gang has too few members so far, or a grouper expects something else to come.
+    AwaitsGang,
     /// It has a hard constraint that wasched does not implement.
     Unsupported,
     /// An enforcing policy for it is not loaded.
@@ -164,7 +193,7 @@ pub enum Nomination {
         /// The node's name.
         node: String,
         /// Most important first. Those that are terminating already are listed too: marking them as preempted is what
-        /// makes the pod wait for them.
+        /// makes the pod wait for them. The members of a gang that goes whole may be on other nodes.
         victims: Vec<Arc<Object>>,
     },
 }

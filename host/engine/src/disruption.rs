@@ -6,7 +6,7 @@ use std::sync::Arc;
 use foldhash::HashMap;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
-use wasched_cluster::{Cluster, Selector, Slot, kind};
+use wasched_cluster::{Cluster, Object, Selector, Slot, kind};
 
 /// The budgets of the namespaces that have been asked about.
 #[derive(Default)]
@@ -33,24 +33,36 @@ struct Status {
 }
 
 impl DisruptionBudgets {
+    /// The budgets as they will be once these pods have been evicted.
+    pub fn after(cluster: &Cluster, evicted: &[Arc<Object>]) -> Self {
+        let mut budgets = Self::default();
+        for pod in evicted {
+            budgets.covering(cluster, pod).for_each(|(_, budget)| budget.status.disruptions_allowed -= 1);
+        }
+        budgets
+    }
+
     /// For each of `pods`, whether evicting it after all those before it would overdraw a budget.
     pub fn violations(&mut self, cluster: &Cluster, pods: &[Slot]) -> Vec<bool> {
         let mut drawn = HashMap::<_, i64>::default();
         let mut violates = |&slot: &Slot| {
             let pod = cluster.pod(slot);
-            let namespace = pod.key().namespace.clone();
-            let budgets = self.0.entry(namespace).or_insert_with(|| budgets_in(cluster, pod.namespace()));
-            let counting =
-                budgets.iter().filter(|_| pod.labels().iter().len() > 0).enumerate().filter(|(_, budget)| {
-                    budget.spec.selector.matches(pod.labels()) && !budget.status.disrupted_pods.contains_key(pod.name())
-                });
-            counting.fold(false, |violates, (index, budget)| {
+            self.covering(cluster, pod).fold(false, |violates, (index, budget)| {
                 let drawn = drawn.entry((pod.namespace(), index)).or_default();
                 *drawn += 1;
                 violates || *drawn > budget.status.disruptions_allowed
             })
         };
         pods.iter().map(&mut violates).collect()
+    }
+
+    /// The budgets that an eviction of `pod` draws on, each with its index among those of the namespace.
+    fn covering(&mut self, cluster: &Cluster, pod: &Object) -> impl Iterator<Item = (usize, &mut DisruptionBudget)> {
+        let namespace = pod.key().namespace.clone();
+        let budgets = self.0.entry(namespace).or_insert_with(|| budgets_in(cluster, pod.namespace()));
+        budgets.iter_mut().filter(|_| pod.labels().iter().len() > 0).enumerate().filter(|(_, budget)| {
+            budget.spec.selector.matches(pod.labels()) && !budget.status.disrupted_pods.contains_key(pod.name())
+        })
     }
 }
 

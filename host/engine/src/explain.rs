@@ -55,6 +55,12 @@ pub struct NodeReport {
 #[derive(Default)]
 pub struct StepResults {
     pub feasibility: Option<Feasibility>,
+    pub scoring: Scoring,
+}
+
+/// How the feasible nodes were ranked.
+#[derive(Default)]
+pub struct Scoring {
     /// The nodes that were in the running, if not all feasible ones were.
     pub narrowed: Option<Rows>,
     pub ranking: Option<Ranking>,
@@ -63,8 +69,8 @@ pub struct StepResults {
 pub fn reports(cycle: &Cycle, cluster: &Cluster, results: &StepResults, rows: &[Row]) -> Vec<NodeReport> {
     let Some(feasibility) = &results.feasibility else { return Vec::new() };
     let report = |&row: &Row| {
-        let feasible = results.narrowed.as_ref().unwrap_or(&feasibility.feasible).contains(row);
-        let ranking = results.ranking.as_ref().filter(|_| feasible);
+        let feasible = results.scoring.narrowed.as_ref().unwrap_or(&feasibility.feasible).contains(row);
+        let ranking = results.scoring.ranking.as_ref().filter(|_| feasible);
         let scores = ranking.iter().flat_map(|ranking| &ranking.parts).filter_map(|(runner, weight, scores)| {
             Some((cycle.policy(*runner).name.clone(), u32::from(scores.0.as_ref()?[row as usize]) * weight))
         });

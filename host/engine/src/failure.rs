@@ -47,6 +47,11 @@ impl PolicyFailure {
         format!("{}: it {}; the scheduler's log has the details", self.subject(), self.failure.redacted())
     }
 
+    /// The line for the pod's message, which in a live run its owner reads.
+    pub(crate) fn message(&self, is_live: bool) -> String {
+        if is_live { self.for_owner() } else { self.to_string() }
+    }
+
     fn subject(&self) -> String {
         let state = if self.resting { "is resting after repeated failures" } else { "failed" };
         let version = if self.policy.is_candidate { "the candidate of " } else { "" };

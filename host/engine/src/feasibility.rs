@@ -38,6 +38,8 @@ pub struct NomineeRefusal {
 /// What the predicates say together.
 pub struct Feasibility {
     pub feasible: Rows,
+    /// The nodes that the pod was free to use: all, or its gang's domain.
+    pub offered: Rows,
     /// For each row, the least capacity reported. Empty if none was.
     pub capacity: Vec<u32>,
     /// The runner and answer of each predicate that gave one, in order.
@@ -70,13 +72,13 @@ impl Feasibility {
         }
     }
 
-    /// Every rejected node, grouped by its [`objection`](Self::objection).
+    /// Every rejected node among those offered, grouped by its [`objection`](Self::objection).
     pub fn rejected(&self, cluster: &Cluster) -> Vec<Rejected> {
         let together = |objection: &Objection, rows| Rejected { objection: objection.clone(), rows, is_by_row: false };
-        let mut left = cluster.occupied_rows().clone();
+        let mut left = self.offered.bits().clone();
         let mut groups = Vec::new();
         if let Some(veto) = &self.veto {
-            groups.push(together(veto, cluster.rows().to_vec()));
+            groups.push(together(veto, self.offered.list(cluster).to_vec()));
             left.clear();
         }
         if let Some((allowed, objection)) = &self.only {
@@ -98,4 +100,10 @@ impl Feasibility {
         groups.retain(|group| !group.rows.is_empty());
         groups
     }
+}
+
+/// The nodes whose rejection says that preemption may help.
+pub fn curable_rows(cluster: &Cluster, rejected: &[Rejected]) -> Rows {
+    let curable = rejected.iter().filter(|group| group.objection.cause.preemption_may_help);
+    Rows::of(cluster, curable.flat_map(|group| group.rows.iter().copied()))
 }

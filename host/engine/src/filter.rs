@@ -25,6 +25,8 @@ pub fn filter(cycle: &mut Cycle, cluster: &mut Cluster) -> Result<Feasibility, H
     }
     let (veto, only) = whole_pod_verdicts(cycle, cluster, &answers);
     let mut feasible = only.as_ref().map_or(all.bits(), |(left, _)| left).clone();
+    let offered = cycle.within.clone().unwrap_or(all);
+    feasible.intersect_with(offered.bits());
     let mut capacity = Vec::new();
     for (runner, Reply { answer, .. }) in &answers {
         feasible.difference_with(&answer.rejected);
@@ -36,12 +38,12 @@ pub fn filter(cycle: &mut Cycle, cluster: &mut Cluster) -> Result<Feasibility, H
     if veto.is_some() {
         feasible.clear();
     }
-    let nominees = nominees(cycle, cluster);
+    let nominees = nominees(cycle, cluster, &offered);
     let refused_with_nominees =
         if veto.is_none() { try_with_nominees(cycle, cluster, &answers, &nominees) } else { BTreeMap::new() };
     refused_with_nominees.keys().for_each(|&row| feasible.remove(row as usize));
     let feasible = Rows::new(feasible);
-    let feasibility = Feasibility { feasible, capacity, answers, veto, only, refused_with_nominees, nominees };
+    let feasibility = Feasibility { feasible, offered, capacity, answers, veto, only, refused_with_nominees, nominees };
     match first_abort(cycle, cluster, &feasibility) {
         Some(halt) => Err(halt),
         None => Ok(feasibility),
@@ -55,7 +57,7 @@ fn first_abort(cycle: &Cycle, cluster: &Cluster, feasibility: &Feasibility) -> O
     if !may_abort || cycle.nominated_row(cluster).is_some_and(|row| feasibility.feasible.contains(row)) {
         return None;
     }
-    let mut objections = cluster.rows().iter().filter_map(|&row| feasibility.objection(row));
+    let mut objections = feasibility.offered.list(cluster).iter().filter_map(|&row| feasibility.objection(row));
     let (runner, cause) = objections.find(|(_, cause)| cause.aborts)?;
     Some(Halt::Aborted(cycle.policy(runner).clone(), cause.reasons.join(", ")))
 }
@@ -96,13 +98,16 @@ fn whole_pod_verdicts(
     (veto, only)
 }
 
-/// The nominated pods that this one must leave room for: all others of its priority or higher.
-fn nominees(cycle: &Cycle, cluster: &Cluster) -> BTreeMap<Row, Vec<Slot>> {
+/// The nominated pods that this one must leave room for: all of its priority or higher, but for itself and its gang.
+fn nominees(cycle: &Cycle, cluster: &Cluster, offered: &Rows) -> BTreeMap<Row, Vec<Slot>> {
     let outranks = |slot: &Slot| {
         let nominee = cluster.pod(*slot);
-        nominee.pod().priority >= cycle.pod.pod().priority && nominee.key() != cycle.pod.key()
+        let is_own =
+            nominee.key() == cycle.pod.key() || cycle.pod.group().is_some_and(|group| group.mark.is_on(nominee));
+        nominee.pod().priority >= cycle.pod.pod().priority && !is_own
     };
-    let by_row = cluster.nominees().map(|(row, pods)| (row, pods.iter().copied().filter(outranks).collect()));
+    let on_offered = cluster.nominees().filter(|(row, _)| offered.contains(*row));
+    let by_row = on_offered.map(|(row, pods)| (row, pods.iter().copied().filter(outranks).collect()));
     by_row.filter(|(_, pods): &(Row, Vec<Slot>)| !pods.is_empty()).collect()
 }
 

@@ -7,17 +7,6 @@ use crate::decision::{Pending, PendingKind};
 use crate::policy_set::PolicySet;
 use crate::wait::Wait;
 
-/// Labels and annotations by which gang schedulers tell that pods must be placed all together or not at all.
-const GANG_KEYS: [&str; 7] = [
-    "scheduling.x-k8s.io/pod-group",
-    "pod-group.scheduling.sigs.k8s.io",
-    "pod-group.scheduling.sigs.k8s.io/name",
-    "scheduling.k8s.io/group-name",
-    "scheduling.volcano.sh/group-name",
-    "gang.scheduling.koordinator.sh/name",
-    "yunikorn.apache.org/task-group-name",
-];
-
 pub fn hold(object: &Object, cluster: &Cluster, policies: &PolicySet) -> Option<Pending> {
     let pod = object.pod();
     let held = |kind, summary: String| Some(Pending::new(kind, printable(&summary), Wait::Edit));
@@ -35,12 +24,6 @@ pub fn hold(object: &Object, cluster: &Cluster, policies: &PolicySet) -> Option<
             PendingKind::Gated,
             format!("waiting for its claim {:?} to be created from a ResourceClaimTemplate", claim.key.name),
         );
-    }
-    let marks =
-        |key: &&str| object.labels().get(key).or(object.annotations().get(key)).is_some_and(|group| !group.is_empty());
-    if let Some(mark) = GANG_KEYS.into_iter().find(marks).or(pod.names_group.then_some("its spec")) {
-        let why = format!("wasched does not implement gang scheduling, and the pod is a member of a group by {mark}");
-        return held(PendingKind::Unsupported, why);
     }
     let awaited = policies.holding(object)?;
     let pending = Pending::new(PendingKind::PolicyNotLoaded, awaited.to_string(), Wait::Edit);

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use fixedbitset::FixedBitSet;
 use wasched_cluster::{Cluster, Reads, Row, Tick, Touch};
-use wasched_sandbox::Called;
+use wasched_sandbox::{Called, Membership};
 
 use crate::answer::{Answer, Filtered, Reserved, Scored};
 use crate::memo::{Memo, MemoEntry};
@@ -47,6 +47,7 @@ pub struct KeptAnswers {
     verdicts: Memo<Kept<Filtered>>,
     scores: Memo<Kept<Scored>>,
     effects: Memo<Kept<Reserved>>,
+    memberships: Memo<Kept<Membership>>,
 }
 
 /// An answer that has a memo among the [`KeptAnswers`].
@@ -69,6 +70,12 @@ impl Keepable for Scored {
 impl Keepable for Reserved {
     fn memo(answers: &mut KeptAnswers) -> &mut Memo<Kept<Self>> {
         &mut answers.effects
+    }
+}
+
+impl Keepable for Membership {
+    fn memo(answers: &mut KeptAnswers) -> &mut Memo<Kept<Self>> {
+        &mut answers.memberships
     }
 }
 

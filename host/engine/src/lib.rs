@@ -5,6 +5,8 @@
 //!              \-> no node fits -> preempt -> Outcome::Pending, with what to wait for
 //! ```
 //!
+//! A gang is one decision too, made of such a cycle for each member.
+//!
 //! [`Scheduler::decide`] leaves the cluster as it found it, and takes the time from its caller. No placement rule lives
 //! here: every verdict and score comes from a plugin.
 
@@ -15,6 +17,7 @@ mod circumstances;
 mod comparison;
 mod consultation;
 mod cycle;
+mod cycles;
 mod decide;
 mod decision;
 mod disruption;
@@ -22,6 +25,8 @@ mod explain;
 mod failure;
 mod feasibility;
 mod filter;
+mod gang;
+mod groupers;
 mod hold;
 mod kept;
 mod memo;
@@ -38,6 +43,7 @@ mod rejection;
 mod reserve;
 mod rows;
 mod runner;
+mod running_gangs;
 mod scheduler;
 mod score;
 mod shadow;
@@ -46,22 +52,25 @@ mod spared;
 mod tenant_rejection;
 mod trials;
 mod unschedulable;
+mod victims;
 mod wait;
 
 pub use answer::Filtered;
 pub use candidate::{Candidate, Share};
 pub use circumstances::{Circumstances, OldAnswer, Past, PastFailure};
-pub use decision::{Decision, Nomination, Outcome, Pending, PendingKind, Placement, ShadowNote};
+pub use cycles::{Options, WorkerTime};
+pub use decision::{Decision, GangNote, Nomination, Outcome, Pending, PendingKind, Placement, ShadowNote};
 pub use explain::{Explanation, NodeReport};
 pub use failure::{BrokenPromise, PolicyFailure};
+pub use gang::{Gang, GangDecision, GangStep, GangVerdict, Grouping, Prospect};
 pub use message::{digest_of_reasons, shorten_message};
 pub use policy::{Enforcement, FailurePolicy, MAX_WEIGHT, Policy, Preemption, Profile, Provenance, Scope};
 pub use policy_set::{Awaited, PolicySet};
-pub use privileges::{AllowedEffects, Privileges};
+pub use privileges::{AllowedEffects, Privileges, is_tenants_annotation};
 pub use rehearsal::{Rehearsal, Transcript};
 pub use rejection::Rejection;
 pub use runner::{HookStats, TracedCall};
-pub use scheduler::{Options, Scheduler, Totals, Verdicts, WorkerTime};
+pub use scheduler::{Scheduler, Totals, Verdicts};
 pub use spared::Spared;
 pub use tenant_rejection::TenantRejection;
 pub use wait::Wait;

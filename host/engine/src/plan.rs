@@ -8,8 +8,8 @@ use foldhash::HashMap;
 use wasched_cluster::Object;
 use wasched_sandbox::Hook;
 
-use crate::candidate::Share;
 use crate::failure::PolicyFailure;
+use crate::groupers::{Added, Groupers};
 use crate::policy::{Policy, Preemption, Profile};
 use crate::policy_set::PolicySet;
 use crate::runner::Runner;
@@ -21,6 +21,7 @@ pub struct Plan {
     /// Each with its weight.
     pub scorers: Vec<(usize, u32)>,
     pub reservers: Vec<usize>,
+    pub proposers: Vec<usize>,
     pub shadows: Vec<usize>,
     pub comparisons: Vec<Comparison>,
     pub preemption: Option<Preemption>,
@@ -30,6 +31,26 @@ pub struct Plan {
     pub candidates: Vec<Arc<Policy>>,
     /// The predicates that publish anything for other policies.
     pub publishers: Vec<Arc<Policy>>,
+}
+
+/// Whose policies a cycle runs.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Judges {
+    All,
+    /// Those that take part in preemption. None of them runs in a worker, and none is a shadow or is only compared.
+    OfCluster,
+    /// The others that are enforced.
+    OfTenants,
+}
+
+impl Judges {
+    fn include(self, policy: &Policy) -> bool {
+        match self {
+            Self::All => true,
+            Self::OfCluster => !policy.shadow && policy.privileges().takes_part_in_preemption,
+            Self::OfTenants => !policy.shadow && !policy.privileges().takes_part_in_preemption,
+        }
+    }
 }
 
 /// How the pod would be judged if it were of one candidate's share.
@@ -52,6 +73,7 @@ impl Plan {
         self.predicates.extend(policy.plugin.has(Hook::Filter).then_some(runner));
         self.scorers.extend(policy.plugin.has(Hook::Score).then_some((runner, policy.weight)));
         self.reservers.extend(policy.plugin.has(Hook::Reserve).then_some(runner));
+        self.proposers.extend(policy.plugin.has(Hook::Propose).then_some(runner));
         self.publishers.extend(policy.publishes().then(|| policy.clone()));
         self.added.push(policy.clone());
     }
@@ -73,11 +95,7 @@ pub struct Planner {
     profiles: Vec<(String, Plan)>,
     added_from: usize,
     added: Vec<Added>,
-}
-
-struct Added {
-    stable: usize,
-    candidate: Option<(usize, Share)>,
+    pub groupers: Groupers,
 }
 
 impl Planner {
@@ -99,12 +117,18 @@ impl Planner {
                 .filter_map(|(policy, weight)| Some((enlist(policy, Hook::Score)?, *weight)))
                 .collect(),
             reservers: profile.reservers.iter().filter_map(|policy| enlist(policy, Hook::Reserve)).collect(),
+            proposers: profile.proposers.iter().filter_map(|policy| enlist(policy, Hook::Propose)).collect(),
             publishers: profile.predicates.iter().filter(|policy| policy.publishes()).cloned().collect(),
             preemption: profile.preemption,
             ..Plan::default()
         };
-        let profiles = profiles.iter().map(|profile| (profile.name.clone(), plan(profile))).collect();
-        (Self { profiles, added_from: runners.len(), added: Vec::new() }, runners)
+        let plans = profiles.iter().map(|profile| (profile.name.clone(), plan(profile))).collect();
+        let mut groupers = Groupers::default();
+        for profile in profiles {
+            let own = profile.groupers.iter().filter_map(|policy| enlist(policy, Hook::Assign));
+            groupers.of_profiles.push((profile.name.clone(), own.collect()));
+        }
+        (Self { profiles: plans, added_from: runners.len(), added: Vec::new(), groupers }, runners)
     }
 
     /// Replaces the runners of the last set. One stays as it is if its policy is the same `Arc` as before.
@@ -123,24 +147,30 @@ impl Planner {
             candidate: candidates.get(&Arc::as_ptr(policy)).map(|next| (enlist(&next.policy), next.share)),
         });
         self.added = added.collect();
+        let is_grouper =
+            |runner: usize| runners[runner].policy.plugin.has(Hook::Assign) && !runners[runner].policy.shadow;
+        let has_grouper =
+            |added: &&Added| is_grouper(added.stable) || added.candidate.is_some_and(|(next, _)| is_grouper(next));
+        self.groupers.added = self.added.iter().filter(has_grouper).copied().collect();
     }
 
     /// The pod takes the profile named by its `schedulerName`, or else the first. `failed` are the candidates that have
     /// failed for it, whose stable versions answer instead.
-    pub fn plan(&self, pod: &Object, runners: &[Runner], failed: &[PolicyFailure]) -> Cow<'_, Plan> {
+    pub fn plan(&self, pod: &Object, runners: &[Runner], failed: &[PolicyFailure], judges: Judges) -> Cow<'_, Plan> {
         let named = self.profiles.iter().find(|(name, _)| **name == *pod.pod().scheduler_name);
-        let profile = named.or(self.profiles.first()).map_or_else(Cow::default, |(_, plan)| Cow::Borrowed(plan));
+        let profile = named.or(self.profiles.first()).filter(|_| judges != Judges::OfTenants);
+        let profile = profile.map_or_else(Cow::default, |(_, plan)| Cow::Borrowed(plan));
         let mut deciding = Vec::new();
         let mut compared = Vec::new();
         for Added { stable, candidate } in &self.added {
             let policy = &runners[*stable].policy;
-            if !policy.scope.covers(pod) {
+            if !policy.scope.covers(pod) || !judges.include(policy) {
                 continue;
             }
             let has_failed = |runner: usize| failed.iter().any(|one| Arc::ptr_eq(&one.policy, &runners[runner].policy));
             match candidate.filter(|(runner, _)| !has_failed(*runner)) {
                 Some((runner, share)) if share.holds(&policy.name, pod) => deciding.push(runner),
-                Some((runner, _)) if !policy.shadow => {
+                Some((runner, _)) if !policy.shadow && judges == Judges::All => {
                     compared.push((deciding.len(), runner));
                     deciding.push(*stable);
                 }

@@ -76,7 +76,7 @@ pub struct Policy {
     pub weight: u32,
     /// It runs, and what it would have changed is reported, but it changes nothing.
     pub shadow: bool,
-    /// If unset, a failed `score` is ignored and a failed `filter` or `reserve` is not.
+    /// If unset, a failed `score` is ignored and a failure of any other hook is not.
     pub on_failure: Option<FailurePolicy>,
     /// It is the next version of the policy of its name.
     pub is_candidate: bool,
@@ -160,6 +160,13 @@ pub struct Preemption {
     pub min_candidate_count: u32,
 }
 
+impl Preemption {
+    /// How many it looks for, if preemption may help on so many nodes.
+    pub(crate) fn candidates_among(self, nodes: usize) -> usize {
+        (nodes * self.min_candidate_percentage as usize / 100).max(self.min_candidate_count as usize).max(1)
+    }
+}
+
 impl Default for Preemption {
     fn default() -> Self {
         Self { min_candidate_percentage: 10, min_candidate_count: 100 }
@@ -177,6 +184,10 @@ pub struct Profile {
     pub scorers: Vec<(Arc<Policy>, u32)>,
     /// In order.
     pub reservers: Vec<Arc<Policy>>,
+    /// In order: the first that says anything of a pod counts.
+    pub groupers: Vec<Arc<Policy>>,
+    /// In order: domains are tried in that of the first that proposes any.
+    pub proposers: Vec<Arc<Policy>>,
     /// `None` turns preemption off.
     pub preemption: Option<Preemption>,
 }
@@ -185,6 +196,14 @@ impl Profile {
     /// A profile with preemption and no plugins.
     pub fn empty(name: impl Into<String>) -> Self {
         let preemption = Some(Preemption::default());
-        Self { name: name.into(), predicates: Vec::new(), scorers: Vec::new(), reservers: Vec::new(), preemption }
+        Self {
+            name: name.into(),
+            predicates: Vec::new(),
+            scorers: Vec::new(),
+            reservers: Vec::new(),
+            groupers: Vec::new(),
+            proposers: Vec::new(),
+            preemption,
+        }
     }
 }

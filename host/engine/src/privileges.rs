@@ -3,6 +3,14 @@
 use wasched_cluster::{Access, Effect};
 use wasched_sandbox::{Budget, Setup};
 
+/// The prefix of every annotation that a tenant's policy sets ends in this.
+const TENANT_DOMAIN: &str = ".tenant.wasched.io/";
+
+/// Whether an annotation's key is one of those that are kept for tenants' policies.
+pub fn is_tenants_annotation(key: &str) -> bool {
+    key.contains(TENANT_DOMAIN)
+}
+
 /// All that a policy may read, cause and use.
 #[derive(Clone, Copy, Debug)]
 pub struct Privileges<'a> {
@@ -77,7 +85,7 @@ impl AllowedEffects<'_> {
     /// The error says what would be allowed instead.
     pub(crate) fn check(self, effect: &Effect) -> Result<(), String> {
         let Self::OwnAnnotations { name, namespace } = self else { return Ok(()) };
-        let prefix = format!("{name}.{namespace}.tenant.wasched.io/");
+        let prefix = format!("{name}.{namespace}{TENANT_DOMAIN}");
         match effect {
             Effect::AnnotatePod { key, .. } if key.starts_with(&prefix) => Ok(()),
             _ => Err(format!("a tenant's policy may only set annotations whose keys start with {prefix}")),

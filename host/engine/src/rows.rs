@@ -20,6 +20,10 @@ impl Rows {
         Self { count: bits.count_ones(..), bits, list: OnceCell::new() }
     }
 
+    pub fn none() -> Self {
+        Self::new(FixedBitSet::new())
+    }
+
     pub fn all(cluster: &Cluster) -> Self {
         Self::new(cluster.occupied_rows().clone())
     }

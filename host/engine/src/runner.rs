@@ -9,7 +9,7 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use wasched_cluster::{Cluster, Object, Row, Scene, Tick, Touch};
+use wasched_cluster::{Cluster, Members, Object, Row, Scene, Tick, Touch};
 use wasched_sandbox::{Called, Failure, FailureKind, Hook, Output, TracedRead};
 
 use crate::answer::Answer;
@@ -63,6 +63,8 @@ pub struct Question<'a> {
     pub capacity: Option<&'a [u32]>,
     /// Those of the pod's predicates that publish anything.
     pub publishers: &'a [Arc<Policy>],
+    /// Given to a proposer.
+    pub members: Option<Members<'a>>,
     pub reuse: bool,
     /// A policy that keeps failing is rested.
     pub may_rest: bool,
@@ -73,7 +75,7 @@ pub struct Question<'a> {
 
 impl<'a> Question<'a> {
     pub fn scene(&self, batch: &'a Arc<[Row]>) -> Scene<'a> {
-        Scene { capacity: self.capacity, ..Scene::new(self.cluster, self.pod, batch, self.now) }
+        Scene { capacity: self.capacity, members: self.members, ..Scene::new(self.cluster, self.pod, batch, self.now) }
     }
 }
 
@@ -142,12 +144,12 @@ pub struct CallNotes {
 pub struct Runner {
     pub policy: Arc<Policy>,
     /// By `Hook as usize`, as are the breakers and `pieced_answers`.
-    pub stats: [HookStats; 3],
-    breakers: [Breaker; 3],
+    pub stats: [HookStats; Hook::ALL.len()],
+    breakers: [Breaker; Hook::ALL.len()],
     /// Failing in comparisons does not take a candidate away from its own share.
-    comparison_breakers: [Breaker; 3],
+    comparison_breakers: [Breaker; Hook::ALL.len()],
     /// How many answers have rested on a promise of independent rows.
-    pieced_answers: [u64; 3],
+    pieced_answers: [u64; Hook::ALL.len()],
     /// Such a promise has turned out false, so nothing that this version of the policy answers is reused.
     has_broken_promise: bool,
     kept: KeptAnswers,
@@ -269,28 +271,39 @@ impl Runner {
         batch: &Arc<[Row]>,
         notes: &mut CallNotes,
     ) -> Result<Called<A::Raw>, PolicyFailure> {
-        self.check_not_resting::<A>(question)?;
+        Ok(self.call_hook(A::HOOK, question, batch, notes)?.map(A::part_of))
+    }
+
+    /// As [`call`](Self::call), for any hook.
+    pub fn call_hook(
+        &mut self,
+        hook: Hook,
+        question: Question,
+        batch: &Arc<[Row]>,
+        notes: &mut CallNotes,
+    ) -> Result<Called<Output>, PolicyFailure> {
+        self.check_not_resting(hook, question)?;
         if question.may_rest && self.policy.plugin.runs_in_worker() && notes.tenant_time > MAX_AWAITED_TENANT_TIME {
             let why =
                 format!("its namespace's policies have taken over {MAX_AWAITED_TENANT_TIME:?} for this pod already");
-            return self.account::<A>(question, Err(Failure::from(FailureKind::Host(why))), notes);
+            return self.account(hook, question, Err(Failure::from(FailureKind::Host(why))), notes);
         }
         let started = Instant::now();
         let result =
-            publishing::call(&self.policy, A::HOOK, question.scene(batch), question.wants_detail, question.publishers);
+            publishing::call(&self.policy, hook, question.scene(batch), question.wants_detail, question.publishers);
         let time = started.elapsed();
         if self.policy.privileges().charged_to.is_some() {
             notes.tenant_time += time;
         }
-        self.count_call(A::HOOK, batch.len(), time);
-        self.account::<A>(question, result, notes)
+        self.count_call(hook, batch.len(), time);
+        self.account(hook, question, result, notes)
     }
 
-    pub fn check_not_resting<A: Answer>(&mut self, question: Question) -> Result<(), PolicyFailure> {
-        let last = self.breaker(A::HOOK, question).resting(question.pod.namespace(), question.now);
+    pub fn check_not_resting(&mut self, hook: Hook, question: Question) -> Result<(), PolicyFailure> {
+        let last = self.breaker(hook, question).resting(question.pod.namespace(), question.now);
         let Some(failure) = last.filter(|_| question.may_rest).cloned() else { return Ok(()) };
-        self.stats[A::HOOK as usize].failures += 1;
-        Err(PolicyFailure { resting: true, ..PolicyFailure::new(&self.policy, A::HOOK, failure) })
+        self.stats[hook as usize].failures += 1;
+        Err(PolicyFailure { resting: true, ..PolicyFailure::new(&self.policy, hook, failure) })
     }
 
     pub fn count_call(&mut self, hook: Hook, rows: usize, time: Duration) {
@@ -301,17 +314,18 @@ impl Runner {
     }
 
     /// Tells the statistics and the breaker how a call has ended.
-    pub fn account<A: Answer>(
+    pub fn account(
         &mut self,
+        hook: Hook,
         question: Question,
         result: Result<Called<Output>, Failure>,
         notes: &mut CallNotes,
-    ) -> Result<Called<A::Raw>, PolicyFailure> {
+    ) -> Result<Called<Output>, PolicyFailure> {
         let namespace = question.pod.namespace();
-        let stats = &mut self.stats[A::HOOK as usize];
+        let stats = &mut self.stats[hook as usize];
         if question.wants_detail {
             let reads = result.as_ref().map_or_else(|failure| &failure.trace, |called| &called.trace).clone();
-            notes.calls.push(TracedCall { policy: self.policy.title().into_owned(), hook: A::HOOK, reads });
+            notes.calls.push(TracedCall { policy: self.policy.title().into_owned(), hook, reads });
         }
         match result {
             Ok(mut called) => {
@@ -319,18 +333,18 @@ impl Runner {
                 stats.fuel += called.fuel;
                 stats.most_fuel = stats.most_fuel.max(called.fuel);
                 stats.most_memory = stats.most_memory.max(called.memory);
-                self.breaker(A::HOOK, question).succeeded(namespace);
+                self.breaker(hook, question).succeeded(namespace);
                 if question.wants_detail {
                     notes.logs.extend(called.log.iter().map(|line| (self.policy.title().into_owned(), line.clone())));
                 }
-                Ok(called.map(A::part_of))
+                Ok(called)
             }
             Err(failure) => {
                 stats.failures += 1;
                 if question.may_rest && !matches!(failure.kind, FailureKind::Host(_)) {
-                    self.breaker(A::HOOK, question).failed(namespace, &failure, question.now);
+                    self.breaker(hook, question).failed(namespace, &failure, question.now);
                 }
-                Err(PolicyFailure::new(&self.policy, A::HOOK, failure))
+                Err(PolicyFailure::new(&self.policy, hook, failure))
             }
         }
     }

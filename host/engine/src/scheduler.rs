@@ -1,24 +1,22 @@
 //! The profiles and policies in force, and the ways to ask them about a pod.
 
-use std::hash::Hasher;
 use std::sync::Arc;
 use std::task::Waker;
-use std::time::Duration;
 
 use foldhash::HashMap;
-use wasched_cluster::{Cluster, Object, Reads, Row};
+use wasched_cluster::{Cluster, Object, Reads, Row, Transaction};
 use wasched_sandbox::Hook;
 
-use crate::circumstances::{Circumstances, Past};
-use crate::consultation::{Consultation, Service};
+use crate::circumstances::Past;
 use crate::cycle::{Cycle, Mode};
+use crate::cycles::{Asking, Cycles, Options, WorkerTime};
 use crate::decide::{decide, place_on};
 use crate::decision::{Decision, Outcome, Placement};
 use crate::explain::{Detail, Explanation, rejection, reports};
-use crate::failure::{Halt, PolicyFailure};
+use crate::failure::Halt;
 use crate::filter::filter;
+use crate::gang::{self, Gang, GangDecision, GangStep, Grouping, Moment, Prospect};
 use crate::hold::hold;
-use crate::plan::Planner;
 use crate::policy::{FailurePolicy, Policy, Profile};
 use crate::policy_set::PolicySet;
 use crate::recheck::recheck;
@@ -26,27 +24,8 @@ use crate::rejection::Rejection;
 use crate::rows::Rows;
 use crate::runner::{HookStats, Runner};
 use crate::score::score;
-use crate::shared_waits::SharedWaits;
 use crate::spared::Spared;
 use crate::wait::Wait;
-
-/// How a [`Scheduler`] works.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Options {
-    /// Breaks ties. The same seed, pod and cluster give the same decision, whatever came before.
-    pub seed: u64,
-    /// Keeps answers, and uses them while what they read is unchanged. Decisions are the same either way.
-    pub reuse: bool,
-    /// Its messages go to pods' owners, so they quote no cluster policy's output. And it rests policies that keep failing,
-    /// which makes decisions depend on what came before.
-    pub live: bool,
-}
-
-impl Default for Options {
-    fn default() -> Self {
-        Self { seed: 0, reuse: true, live: false }
-    }
-}
 
 /// What [`Scheduler::filter`] found.
 #[derive(Debug)]
@@ -68,79 +47,47 @@ pub struct Totals {
     pub greatest: u32,
 }
 
-/// What [`Scheduler::serve_workers`] did.
-#[derive(Clone, Debug)]
-pub struct WorkerTime {
-    /// The namespace whose worker it served.
-    pub namespace: Arc<str>,
-    /// What that took, and at the end of a call what the worker took too.
-    pub time: Duration,
-    /// The call has ended, and the pod that waits for it can be tried again.
-    pub has_ended: bool,
-}
-
-/// What a cycle is run for.
-struct Asking<'a> {
-    pod: &'a Object,
-    now: i64,
-    /// For a replay.
-    past: Option<&'a Circumstances>,
-    /// The failures of the candidates whose stable versions answer instead.
-    fallbacks: Vec<PolicyFailure>,
-}
-
-impl<'a> Asking<'a> {
-    fn new(pod: &'a Object, now: i64) -> Self {
-        Self { pod, now, past: None, fallbacks: Vec::new() }
-    }
-}
-
 /// Decides where pods go.
 ///
 /// It remembers answers about the [`Cluster`] that it is asked about, so it must always be the same one. Its methods try
 /// changes out in transactions, and leave the cluster as it was. They call plugins, and need the stack of a [`wasched_sandbox::thread`]. Times are in seconds since 1970.
 pub struct Scheduler {
-    options: Options,
     profiles: Vec<Profile>,
-    planner: Planner,
-    runners: Vec<Runner>,
     set: PolicySet,
-    waits: SharedWaits,
-    /// If set, `try_decide` and `try_decide_on` wait for no worker.
-    waker: Option<Waker>,
-    /// By namespace. Each is about the one pod of its namespace that waits for a worker.
-    consultations: HashMap<Arc<str>, Consultation>,
-    servings: usize,
+    cycles: Cycles,
+    /// By namespace, the search for the gang one of whose members waits for a worker.
+    gang_searches: HashMap<Arc<str>, gang::Search>,
+    last_gang: gang::LastDecision,
 }
 
 impl Scheduler {
     /// A pod takes the profile named by its `schedulerName`, or else the first.
     pub fn new(profiles: Vec<Profile>, options: Options) -> Self {
-        let (planner, runners) = Planner::new(&profiles);
         Self {
-            options,
+            cycles: Cycles::new(&profiles, options),
             profiles,
-            planner,
-            runners,
             set: PolicySet::default(),
-            waits: SharedWaits::default(),
-            waker: None,
-            consultations: HashMap::default(),
-            servings: 0,
+            gang_searches: HashMap::default(),
+            last_gang: gang::LastDecision::default(),
         }
     }
 
     /// Replaces the policies that run after those of every profile: cluster policies in the given order, then tenants'.
     /// What is remembered about a policy stays if it is the same `Arc` as before.
     pub fn set_policies(&mut self, set: PolicySet) {
-        self.planner.follow(&set, &mut self.runners);
+        self.cycles.planner.follow(&set, &mut self.cycles.runners);
+        self.cycles.waits.close_all();
+        // Each member of a gang is judged by the policies that are in force when the gang is decided.
+        for scope in set.differing_scopes(&self.set) {
+            self.gang_searches.retain(|namespace, _| scope.namespace.as_deref().is_some_and(|own| *own != **namespace));
+        }
+        self.last_gang = gang::LastDecision::default();
         self.set = set;
-        self.waits.close_all();
     }
 
     /// As given.
     pub fn options(&self) -> Options {
-        self.options
+        self.cycles.options
     }
 
     /// The profiles, as given.
@@ -155,32 +102,70 @@ impl Scheduler {
 
     /// What each hook of each policy in force has cost since that version of the policy came into force.
     pub fn stats(&self) -> impl Iterator<Item = (&Arc<Policy>, Hook, HookStats)> {
-        self.runners.iter().flat_map(|Runner { policy, stats, .. }| {
-            let hooks = Hook::ALL.into_iter().zip(stats).filter(|(hook, _)| policy.plugin.has(*hook));
-            hooks.map(move |(hook, stats)| (policy, hook, *stats))
+        self.cycles.runners.iter().flat_map(|Runner { policy, stats, .. }| {
+            let hooks = Hook::OF_PLACEMENT.into_iter().filter(|hook| policy.plugin.has(*hook));
+            hooks.map(move |hook| (policy, hook, stats[hook as usize]))
         })
     }
 
     /// Runs one cycle for a pod that is not a resident. It need not be in the cluster.
+    ///
+    /// For a member of a gang, the whole gang is decided, and this is the member's part of that.
     pub fn decide(&mut self, cluster: &mut Cluster, pod: &Object, now: i64) -> Decision {
         self.decide_sparing(cluster, pod, now, &Spared::default())
     }
 
     /// As [`decide`](Self::decide), but nobody is evicted from the nodes that are `spared`.
     pub fn decide_sparing(&mut self, cluster: &mut Cluster, pod: &Object, now: i64, spared: &Spared) -> Decision {
+        let moment = Moment { now, spared, is_replay: false };
+        if let Some(part) = self.last_gang.part_of(&mut self.cycles, &self.set, cluster, pod, moment) {
+            return part.decision;
+        }
         let held = hold(pod, cluster, &self.set).map(Outcome::Pending);
-        self.ask(Asking::new(pod, now), |cycle, waits| {
+        self.cycles.ask(Asking::new(pod, now), |cycle, waits| {
             held.clone().unwrap_or_else(|| decide(cycle, cluster, spared, waits).0)
         })
+    }
+
+    /// Whether a pending pod in the cluster is decided alone, by [`try_decide`](Self::try_decide), or with a gang.
+    pub fn grouping(&mut self, cluster: &Cluster, pod: &Object, now: i64) -> Grouping {
+        gang::grouping(&mut self.cycles, &self.set, cluster, pod, now, false)
+    }
+
+    /// Decides where all of a gang's members go. It may have to wait for a worker, as [`try_decide`](Self::try_decide) may.
+    pub fn try_decide_gang(&mut self, cluster: &mut Cluster, gang: &Gang, now: i64, spared: &Spared) -> GangStep {
+        let namespace = &gang.group.mark.namespace;
+        let earlier = self.gang_searches.remove(namespace);
+        let moment = Moment { now, spared, is_replay: false };
+        let (step, unfinished) = gang::try_decide(&mut self.cycles, cluster, gang, moment, earlier);
+        self.gang_searches.extend(unfinished.map(|search| (namespace.clone(), search)));
+        step
+    }
+
+    /// As [`try_decide_gang`](Self::try_decide_gang), but it waits for workers.
+    pub fn decide_gang(&mut self, cluster: &mut Cluster, gang: &Gang, now: i64) -> GangDecision {
+        gang::decide(&mut self.cycles, cluster, gang, Moment { now, spared: &Spared::Nowhere, is_replay: false })
+    }
+
+    /// For a gang that does not fit, nodes on which enough of its members would once other pods have ended.
+    /// `None` if it would not fit even then.
+    pub fn find_future_room(
+        &mut self,
+        cluster: &mut Cluster,
+        prospect: &Prospect,
+        now: i64,
+    ) -> Option<Vec<(Arc<Object>, String)>> {
+        gang::find_future_room(&mut self.cycles, cluster, prospect, now)
     }
 
     /// From now on [`try_decide`](Self::try_decide) and [`try_decide_on`](Self::try_decide_on) wait for no worker.
     /// `waker` is woken whenever [`serve_workers`](Self::serve_workers) has something to do.
     pub fn stop_waiting_for_workers(&mut self, waker: Waker) {
-        self.waker = Some(waker);
+        self.cycles.waker = Some(waker);
     }
 
-    /// As [`decide_sparing`](Self::decide_sparing). The outcome is `None` if the pod has to wait for a worker.
+    /// As [`decide_sparing`](Self::decide_sparing), for a pod whose [`grouping`](Self::grouping) is single.
+    /// The outcome is `None` if the pod has to wait for a worker.
     ///
     /// Ask again when [`serve_workers`](Self::serve_workers) says that the call has ended, or else
     /// [`forget_answers`](Self::forget_answers). Until then, no other pod of its namespace gets an outcome.
@@ -192,7 +177,7 @@ impl Scheduler {
         spared: &Spared,
     ) -> Decision<Option<Outcome>> {
         let held = hold(pod, cluster, &self.set).map(Outcome::Pending);
-        self.consulting(pod, now, |cycle, waits| {
+        self.cycles.consulting(Asking::new(pod, now), |cycle, waits| {
             held.clone().unwrap_or_else(|| decide(cycle, cluster, spared, waits).0)
         })
     }
@@ -207,7 +192,9 @@ impl Scheduler {
         now: i64,
     ) -> Decision<Option<Result<Placement, String>>> {
         let held = hold(pod, cluster, &self.set);
-        self.consulting(pod, now, |cycle, _| {
+        let membership = self.cycles.assign(cluster, pod, now, false).membership;
+        let group = membership.as_ref().and_then(|membership| membership.group.as_ref());
+        self.cycles.consulting(Asking { group, ..Asking::new(pod, now) }, |cycle, _| {
             if let Some(pending) = &held {
                 return Err(pending.message.clone());
             }
@@ -221,27 +208,14 @@ impl Scheduler {
 
     /// Serves one worker's read, or takes in the end of its call. `None` if no worker needs anything. It never waits.
     pub fn serve_workers(&mut self, cluster: &mut Cluster) -> Option<WorkerTime> {
-        // Starting at another each time lets no namespace's reads keep those of a later one waiting.
-        self.servings = self.servings.wrapping_add(1);
-        let first = self.servings.checked_rem(self.consultations.len())?;
-        let mut serve = |(namespace, consultation): (&Arc<str>, &mut Consultation)| {
-            Some((namespace.clone(), consultation.serve(cluster)?))
-        };
-        let served = self.consultations.iter_mut().skip(first).find_map(&mut serve);
-        let (namespace, Service { time, ended }) =
-            served.or_else(|| self.consultations.iter_mut().take(first).find_map(serve))?;
-        if let Some((policy, hook, rows, time)) = &ended
-            && let Some(runner) = self.runners.iter_mut().find(|runner| Arc::ptr_eq(&runner.policy, policy))
-        {
-            runner.count_call(*hook, *rows, *time);
-        }
-        Some(WorkerTime { namespace, time, has_ended: ended.is_some() })
+        self.cycles.serve_workers(cluster)
     }
 
     /// Drops what a namespace's worker has said about a pod that will not be asked about again. A running call goes on.
     pub fn forget_answers(&mut self, namespace: &str) {
-        if self.consultations.get(namespace).is_some_and(|consultation| !consultation.is_running()) {
-            self.consultations.remove(namespace);
+        if !self.cycles.is_calling(namespace) {
+            self.cycles.forget_answers(namespace);
+            self.gang_searches.remove(namespace);
         }
     }
 
@@ -249,7 +223,7 @@ impl Scheduler {
     /// that share the wait. Only predicates that refused the pod are called, and only about nodes that have changed.
     pub fn is_worth_retrying(&mut self, cluster: &mut Cluster, pod: &Object, wait: &Wait, now: i64) -> Decision<bool> {
         // A candidate's failure ends the wait, and the attempt falls back on the stable version.
-        self.in_cycle(&Asking::new(pod, now), |cycle, _| {
+        self.cycles.in_cycle(&Asking::new(pod, now), |cycle, _| {
             wait.wake_rule().is_some_and(|rule| {
                 let mut rule = rule.borrow_mut();
                 recheck(cycle, cluster, &mut rule);
@@ -277,15 +251,39 @@ impl Scheduler {
         self.explain_nodes(cluster, asking, past.spared, Detail::Against(past.node))
     }
 
+    /// A member of a gang is shown within its gang's domain, beside the members that were placed before it.
     fn explain_nodes(&mut self, cluster: &mut Cluster, asking: Asking, spared: &Spared, detail: Detail) -> Explanation {
+        let moment = Moment { now: asking.now, spared, is_replay: asking.past.is_some() };
+        let Some(part) = self.last_gang.part_of(&mut self.cycles, &self.set, cluster, asking.pod, moment) else {
+            return self.explain_cycle(cluster, asking, spared, detail, None);
+        };
+        let Some((gang, index)) = part.in_gang.filter(|_| detail == Detail::Full) else {
+            return Explanation { decision: part.decision, nodes: Vec::new(), logs: Vec::new(), calls: Vec::new() };
+        };
+        let mut trial = Transaction::begin(cluster);
+        let within = gang.set_stage_for(index, &mut trial);
+        let asking = Asking { group: Some(&gang.group), ..asking };
+        let nowhere = Spared::Everywhere(String::new());
+        Explanation { decision: part.decision, ..self.explain_cycle(&mut trial, asking, &nowhere, detail, within) }
+    }
+
+    fn explain_cycle(
+        &mut self,
+        cluster: &mut Cluster,
+        asking: Asking,
+        spared: &Spared,
+        detail: Detail,
+        within: Option<Rows>,
+    ) -> Explanation {
         let held = hold(asking.pod, cluster, &self.set);
         let mut nodes = Vec::new();
         let mut logs = Vec::new();
         let mut calls = Vec::new();
-        let decision = self.ask(asking, |cycle, waits| {
+        let decision = self.cycles.ask(asking, |cycle, waits| {
             if let Some(pending) = &held {
                 return Outcome::Pending(pending.clone());
             }
+            cycle.within.clone_from(&within);
             if detail == Detail::Full {
                 cycle.mode = Mode { reuse: false, wants_detail: true, ..cycle.mode };
             }
@@ -314,7 +312,7 @@ impl Scheduler {
         now: i64,
     ) -> Decision<Result<Verdicts, String>> {
         let awaited = self.set.holding(pod).map(ToString::to_string);
-        self.ask(Asking::new(pod, now), |cycle, _| match &awaited {
+        self.cycles.ask(Asking::new(pod, now), |cycle, _| match &awaited {
             Some(message) => Err(message.clone()),
             None => verdicts(cycle, cluster, rows).map_err(|halt| cycle.message_of(&halt)),
         })
@@ -328,7 +326,7 @@ impl Scheduler {
         rows: &[Row],
         now: i64,
     ) -> Decision<Result<Totals, String>> {
-        self.ask(Asking::new(pod, now), |cycle, _| {
+        self.cycles.ask(Asking::new(pod, now), |cycle, _| {
             let scored = Rows::of(cluster, rows.iter().copied());
             let ranking = filter(cycle, cluster).and_then(|found| score(cycle, cluster, &scored, &found.capacity));
             ranking.map_err(|halt| cycle.message_of(&halt)).map(|ranking| Totals {
@@ -336,78 +334,6 @@ impl Scheduler {
                 greatest: ranking.parts.iter().fold(0_u32, |most, (_, weight, _)| most.saturating_add(100 * weight)),
             })
         })
-    }
-
-    /// Runs a cycle that starts calls to workers and does not wait for them.
-    fn consulting<T>(
-        &mut self,
-        pod: &Object,
-        now: i64,
-        mut steps: impl FnMut(&mut Cycle, &mut SharedWaits) -> T,
-    ) -> Decision<Option<T>> {
-        let namespace = &pod.key().namespace;
-        let waker = self.waker.clone();
-        let mut consultation =
-            self.consultations.remove(namespace).filter(|earlier| earlier.is_running() || earlier.is_about(pod));
-        let own = consultation.as_ref().filter(|earlier| earlier.is_about(pod));
-        let fallbacks = own.map(|own| own.fallbacks().to_vec()).unwrap_or_default();
-        let mut decision = self.ask(Asking { fallbacks, ..Asking::new(pod, now) }, |cycle, waits| {
-            if consultation.as_ref().is_some_and(Consultation::is_running) {
-                return None;
-            }
-            let waker = waker.as_ref().filter(|_| cycle.has_policy_in_worker());
-            cycle.consultation =
-                waker.map(|waker| consultation.take().unwrap_or_else(|| Consultation::new(pod, waker)));
-            cycle.consultation.iter_mut().for_each(|consultation| consultation.follow_fallbacks(&cycle.failures));
-            let outcome = steps(cycle, waits);
-            consultation = cycle.consultation.take();
-            consultation.as_ref().is_none_or(|consultation| !consultation.is_running()).then_some(outcome)
-        });
-        if let Some(consultation) = consultation.filter(Consultation::is_running) {
-            self.consultations.insert(namespace.clone(), consultation);
-            // The cycle that has an outcome meets them again.
-            decision.failures.clear();
-            decision.shadows.clear();
-            decision.compared.clear();
-            decision.by_candidates.clear();
-        }
-        decision
-    }
-
-    /// Runs a cycle, and runs it again with the stable version of each candidate that has failed in it.
-    fn ask<T>(&mut self, mut asking: Asking, mut steps: impl FnMut(&mut Cycle, &mut SharedWaits) -> T) -> Decision<T> {
-        let mut broken_promises = Vec::new();
-        let mut tenant_time = Duration::ZERO;
-        loop {
-            let mut failed = Vec::new();
-            let mut decision = self.in_cycle(&asking, |cycle, waits| {
-                let outcome = steps(cycle, waits);
-                let is_planned = |policy| cycle.plan.candidates.iter().any(|planned| Arc::ptr_eq(planned, policy));
-                failed.extend(cycle.failures.iter().filter(|failure| is_planned(&failure.policy)).cloned());
-                outcome
-            });
-            broken_promises.append(&mut decision.broken_promises);
-            tenant_time += decision.tenant_time;
-            if failed.is_empty() {
-                return Decision { broken_promises, tenant_time, ..decision };
-            }
-            asking.fallbacks.append(&mut failed);
-        }
-    }
-
-    fn in_cycle<T>(&mut self, asking: &Asking, steps: impl FnOnce(&mut Cycle, &mut SharedWaits) -> T) -> Decision<T> {
-        let plan = self.planner.plan(asking.pod, &self.runners, &asking.fallbacks);
-        let accounted = plan.with_accounted_resources(asking.pod, &self.runners);
-        let pod = accounted.as_ref().unwrap_or(asking.pod);
-        // SipHash is specified, so a seed means the same on every machine and in every release.
-        let mut seed = siphasher::sip::SipHasher13::new_with_keys(self.options.seed, 0);
-        [pod.namespace(), "/", pod.name()].iter().for_each(|part| seed.write(part.as_bytes()));
-        let mode = Mode { reuse: self.options.reuse, is_live: self.options.live, wants_detail: false };
-        let mut cycle = Cycle::new(pod, asking.now, &plan, &mut self.runners, mode, seed.finish());
-        cycle.past = asking.past;
-        cycle.failures.clone_from(&asking.fallbacks);
-        let outcome = steps(&mut cycle, &mut self.waits);
-        cycle.finish(outcome)
     }
 }
 

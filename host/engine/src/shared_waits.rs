@@ -56,8 +56,7 @@ impl SharedWaits {
 
     /// Makes a wait of `rule`, and offers it to later pods unless it is this pod's alone.
     pub fn add(&mut self, pod: &Object, cluster: &Cluster, predicates: &[usize], rule: WakeRule) -> Wait {
-        self.last_id += 1;
-        let rule = Rc::new(RefCell::new(WakeRule { id: self.last_id, ..rule }));
+        let rule = self.number(rule);
         if let Some(reads) = &rule.borrow().pod_reads {
             let shared = Shared {
                 id: self.last_id,
@@ -69,6 +68,16 @@ impl SharedWaits {
             self.memo.insert(pod, cluster, reads, shared, MAX_BYTES);
         }
         Wait::Change(rule)
+    }
+
+    /// Makes a wait of `rule` that is offered to no later pod.
+    pub fn add_private(&mut self, rule: WakeRule) -> Wait {
+        Wait::Change(self.number(rule))
+    }
+
+    fn number(&mut self, rule: WakeRule) -> Rc<RefCell<WakeRule>> {
+        self.last_id += 1;
+        Rc::new(RefCell::new(WakeRule { id: self.last_id, ..rule }))
     }
 
     /// No more pods join the wake rules that there are, as the runners that those name have been renumbered.

@@ -11,14 +11,16 @@ use crate::consultation::Consultation;
 use crate::cycle::Cycle;
 use crate::decision::{Nomination, Pending, PendingKind};
 use crate::failure::PolicyFailure;
-use crate::feasibility::{Feasibility, Rejected};
+use crate::feasibility::{Feasibility, Rejected, curable_rows};
 use crate::message::{count_reasons, summary, with_tenant_rejections};
-use crate::preempt::{Finding, Obstacle, Search, preempt};
+use crate::policy::Policy;
+use crate::preempt::{Finding, Search, preempt};
 use crate::recheck::recheck;
 use crate::rows::Rows;
 use crate::shared_waits::SharedWaits;
 use crate::spared::Spared;
 use crate::tenant_rejection::TenantRejection;
+use crate::victims::Obstacle;
 use crate::wait::{Rejecter, Wait, WakeRule};
 
 /// A wake rule has a set of rows for each cause. For a predicate with more causes, any touch ends the wait instead.
@@ -44,8 +46,7 @@ pub fn unschedulable(
         let pending = Pending::new(PendingKind::Unschedulable, summary, Wait::Edit);
         return Pending { message, reasons, deallocation: Some(claim), ..pending };
     }
-    let curable = rejected.iter().filter(|group| group.objection.cause.preemption_may_help);
-    let curable = Rows::of(cluster, curable.flat_map(|group| group.rows.iter().copied()));
+    let curable = curable_rows(cluster, &rejected);
 
     let may_share = cycle.pod.pod().nominated_node.is_none() && *spared == Spared::Nowhere && cycle.failures.is_empty();
     let shared = if may_share { waits.find(cycle, cluster) } else { None };
@@ -75,13 +76,7 @@ pub fn unschedulable(
             waits.add(cycle.pod, cluster, &cycle.plan.predicates, rule)
         }
     };
-    let rejecters: BTreeSet<usize> = rejected.iter().map(|group| group.objection.runner).collect();
-    let tenant_rejection = |&runner: &usize| {
-        let own = rejected.iter().filter(|group| group.objection.runner == runner);
-        let groups = own.map(|group| (&group.objection.cause.reasons[..], group.rows.len()));
-        TenantRejection::new(cycle.policy(runner), groups)
-    };
-    let tenant_rejections: Vec<_> = rejecters.iter().filter_map(tenant_rejection).collect();
+    let (policies, tenant_rejections) = rejecters(cycle, &rejected);
     let why = with_tenant_rejections(&summary, &tenant_rejections);
     let message = match &feasibility.veto {
         _ if cluster.node_count() == 0 => summary.clone(),
@@ -89,7 +84,6 @@ pub fn unschedulable(
         Some(veto) if !veto.cause.preemption_may_help => format!("{why} not found"),
         _ => format!("{why} {}", finding.note),
     };
-    let policies = rejecters.into_iter().map(|runner| cycle.policy(runner).clone()).collect();
     Pending {
         kind: PendingKind::Unschedulable,
         summary,
@@ -104,8 +98,20 @@ pub fn unschedulable(
     }
 }
 
+/// The policies that rejected nodes, and what those that are a tenant's had against the pod.
+pub fn rejecters(cycle: &Cycle, rejected: &[Rejected]) -> (Vec<Arc<Policy>>, Vec<TenantRejection>) {
+    let runners: BTreeSet<usize> = rejected.iter().map(|group| group.objection.runner).collect();
+    let tenant_rejection = |&runner: &usize| {
+        let own = rejected.iter().filter(|group| group.objection.runner == runner);
+        let groups = own.map(|group| (&group.objection.cause.reasons[..], group.rows.len()));
+        TenantRejection::new(cycle.policy(runner), groups)
+    };
+    let policies = runners.iter().map(|&runner| cycle.policy(runner).clone()).collect();
+    (policies, runners.iter().filter_map(tenant_rejection).collect())
+}
+
 /// The first suggestion of a predicate that is the reason for some node.
-fn claim_to_deallocate(
+pub fn claim_to_deallocate(
     cycle: &Cycle,
     cluster: &Cluster,
     feasibility: &Feasibility,
@@ -138,6 +144,7 @@ fn wake_rule(
         has_left_room: !feasibility.nominees.is_empty(),
         nominated_with: is_nominated.then(|| cycle.pod.pod().priority),
         beyond_preemption,
+        groups: finding.protected_gangs.clone(),
         ..WakeRule::default()
     };
     for (&row, refusal) in &feasibility.refused_with_nominees {
@@ -186,7 +193,7 @@ fn wake_rule(
 }
 
 /// Every question about the pod that its outcome rests on. `None` if a call read something that cannot be tracked.
-fn pod_reads(feasibility: &Feasibility, obstacles: &[Obstacle]) -> Option<Vec<PodRead>> {
+pub fn pod_reads(feasibility: &Feasibility, obstacles: &[Obstacle]) -> Option<Vec<PodRead>> {
     let mut all: Vec<&Arc<Reads>> = feasibility.answers.iter().map(|(_, reply)| &reply.reads).collect();
     all.extend(feasibility.refused_with_nominees.values().map(|refusal| &refusal.reads));
     all.extend(obstacles.iter().map(|obstacle| &obstacle.reads));

@@ -6,7 +6,7 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use fixedbitset::FixedBitSet;
-use wasched_cluster::{Change, Cluster, PodRead, Reads, Row, Tick, Touch};
+use wasched_cluster::{Change, Cluster, Mark, Object, PodRead, Reads, Row, Tick, Touch};
 use wasched_sandbox::Cause;
 
 use crate::policy::Policy;
@@ -42,6 +42,8 @@ pub struct WakeRule {
     pub on_touch_of_all_rows: Vec<Arc<Reads>>,
     /// These refuse some rows for their nominated pods. A change that touches one of them on its rows ends the wait.
     pub on_touch_of_own_rows: Vec<(Arc<Reads>, FixedBitSet)>,
+    /// The groups for which it matters how many members run.
+    pub groups: Vec<Mark>,
     /// A predicate rejects the whole pod, so a new node changes nothing.
     pub is_vetoed: bool,
     /// A new node matters only if each of these lists names it.
@@ -143,6 +145,7 @@ impl WakeRule {
             is_touched || touch == Touch::Everything
         };
         frees_room
+            || self.groups.iter().any(|mark| changes_running_members(mark, change))
             || self.on_touch_of_own_rows.iter().any(touches_own_rows)
             || self.on_any_touch.iter().any(|reads| touch(reads) != Touch::Nothing)
             || self.on_touch_of_all_rows.iter().any(|reads| touch(reads) == Touch::Everything)
@@ -164,4 +167,11 @@ impl WakeRule {
         let all = of_rejecters.chain(of_nominees).chain(&self.on_any_touch).chain(&self.on_touch_of_all_rows);
         all.map(|reads| reads.period().end).min().filter(|&end| end < i64::MAX)
     }
+}
+
+fn changes_running_members(mark: &Mark, change: &Change) -> bool {
+    let Change::Resident { old, new, .. } = change else { return false };
+    let is_running_member =
+        |pod: &Option<Arc<Object>>| pod.as_ref().is_some_and(|pod| !pod.is_terminating() && mark.is_on(pod));
+    is_running_member(old) != is_running_member(new)
 }

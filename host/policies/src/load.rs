@@ -151,7 +151,7 @@ pub fn validate(
         let refusal = reason.because(Problem::at(field, format!("when the plugin was checked, it {failure}")));
         // Arguments that are refused may still show that the plugin would only have scored.
         let described = plugin.described(setup);
-        let has_only_score = !plugin.exports(Hook::Filter) && !plugin.exports(Hook::Reserve);
+        let has_only_score = !Hook::ALL.into_iter().any(|hook| hook.is_rule() && plugin.exports(hook));
         Refused { refusal, only_scores: Some(described.map_or(has_only_score, |plugin| plugin.only_scores())) }
     })?;
     Ok(Arc::new(Policy {

@@ -126,7 +126,7 @@ impl InForce {
     /// Whether a pod can be placed without it and break no rule.
     pub fn only_scores(&self) -> bool {
         let has = |hook: Hook| self.hooks.iter().any(|name| name == hook.name());
-        has(Hook::Score) && !has(Hook::Filter) && !has(Hook::Reserve)
+        has(Hook::Score) && !Hook::ALL.into_iter().any(|hook| hook.is_rule() && has(hook))
     }
 }
 

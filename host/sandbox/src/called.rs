@@ -3,6 +3,7 @@
 use wasched_cluster::{Effect, Reads};
 
 use crate::description::Description;
+use crate::groups::{Membership, Proposals};
 use crate::trace::TracedRead;
 use crate::verdicts::Verdicts;
 
@@ -42,6 +43,10 @@ pub struct Output {
     pub scores: Option<Vec<u8>>,
     /// From `reserve`. Each has passed [`Effect::check`].
     pub effects: Vec<Effect>,
+    /// From `assign`.
+    pub membership: Membership,
+    /// From `propose`.
+    pub proposals: Proposals,
     /// From `describe`.
     pub description: Option<Box<Description>>,
 }

@@ -20,28 +20,52 @@ pub enum Hook {
     Describe,
     /// `deriver.derive`.
     Derive,
+    /// `grouper.assign`.
+    Assign,
+    /// `proposer.propose`.
+    Propose,
 }
 
 impl Hook {
     /// Every hook, in the order of `Hook as usize`.
-    pub const ALL: [Self; 6] = [Self::Filter, Self::Score, Self::Reserve, Self::Validate, Self::Describe, Self::Derive];
+    pub const ALL: [Self; 8] = [
+        Self::Filter,
+        Self::Score,
+        Self::Reserve,
+        Self::Validate,
+        Self::Describe,
+        Self::Derive,
+        Self::Assign,
+        Self::Propose,
+    ];
 
-    /// The hooks that a cycle calls. A component exports at least one.
+    /// The hooks that a cycle calls for one pod.
     pub const OF_CYCLE: [Self; 3] = [Self::Filter, Self::Score, Self::Reserve];
+
+    /// The hooks that are about groups of pods.
+    pub const OF_GROUPS: [Self; 2] = [Self::Assign, Self::Propose];
+
+    /// The hooks that bear on where pods go. A component exports at least one.
+    pub const OF_PLACEMENT: [Self; 5] = [Self::Filter, Self::Score, Self::Reserve, Self::Assign, Self::Propose];
 
     /// Whether it is called when a policy is loaded, and not for a pod.
     pub fn is_called_at_load(self) -> bool {
         matches!(self, Self::Validate | Self::Describe)
     }
 
+    /// Whether a pod that is placed without it may break a rule, and not just miss a better node.
+    pub fn is_rule(self) -> bool {
+        matches!(self, Self::Filter | Self::Reserve | Self::Assign | Self::Propose)
+    }
+
     /// The function's name.
     pub fn name(self) -> &'static str {
-        ["filter", "score", "reserve", "validate", "describe", "derive"][self as usize]
+        ["filter", "score", "reserve", "validate", "describe", "derive", "assign", "propose"][self as usize]
     }
 
     /// The name of the interface that exports it.
     pub fn interface(self) -> &'static str {
-        ["predicate", "scorer", "reserver", "validator", "describer", "deriver"][self as usize]
+        ["predicate", "scorer", "reserver", "validator", "describer", "deriver", "grouper", "proposer"][self as usize]
     }
 }
 

@@ -1,5 +1,7 @@
 //! What the scheduler holds for one call: the values behind its handles, and its answer so far.
 
+use std::sync::Arc;
+
 use wasched_cluster::{Effect, ReadError, View};
 
 use crate::budget::Budget;
@@ -8,6 +10,7 @@ use crate::contract::Hook;
 use crate::derivation::Derivations;
 use crate::description::Description;
 use crate::failure::{Failure, FailureKind};
+use crate::groups::{Membership, Proposals};
 use crate::handles::HandleTables;
 use crate::job::{Ending, Job};
 use crate::protocol::nonsense;
@@ -21,6 +24,12 @@ pub struct Holdings {
     pub handles: HandleTables,
     pub verdicts: Collector,
     pub effects: Vec<Effect>,
+    pub membership: Membership,
+    /// From `evict-together`, which may come before `join`.
+    pub evicts_together: bool,
+    pub proposals: Proposals,
+    /// How many rows the proposed domains have in all.
+    pub proposed_rows: usize,
     pub description: Option<Box<Description>>,
     /// `None` if the component exports no `derive`.
     pub derivations: Option<Box<Derivations>>,
@@ -41,6 +50,10 @@ impl Holdings {
             handles,
             verdicts: Collector::default(),
             effects: Vec::new(),
+            membership: Membership::default(),
+            evicts_together: false,
+            proposals: Proposals::default(),
+            proposed_rows: 0,
             description: (job.hook == Hook::Describe).then(Box::default),
             derivations: job.may_derive.then(|| Box::new(Derivations::new(digest, job, access))),
             trace: Trace::default(),
@@ -108,6 +121,13 @@ impl Holdings {
                 output.scores = scores.map(|scores| checked(scores, view.scene().batch.len())).transpose()?
             }
             Hook::Reserve => output.effects = std::mem::take(&mut self.effects),
+            Hook::Assign => {
+                output.membership = std::mem::take(&mut self.membership);
+                if let Some(group) = &mut output.membership.group {
+                    Arc::make_mut(group).is_evicted_together = self.evicts_together;
+                }
+            }
+            Hook::Propose => output.proposals = std::mem::take(&mut self.proposals),
             Hook::Describe => output.description = self.description.take(),
             Hook::Validate | Hook::Derive => {}
         }

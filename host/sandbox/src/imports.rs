@@ -10,11 +10,13 @@ mod derived;
 mod description;
 mod dispatch;
 mod effects;
+mod membership;
 mod meter;
 mod nodes;
 mod objects;
 mod partition;
 mod pod;
+mod proposals;
 mod query;
 mod shown;
 mod size;
@@ -28,7 +30,9 @@ use wasmtime::{Engine, Result};
 // The types of the handles that hooks take. A call has one of each at most, with handle 0.
 pub use self::bindings::cluster::{Nodes as NodesHandle, Pod as PodHandle};
 pub use self::bindings::describer_types::Description as DescriptionHandle;
+pub use self::bindings::grouper_types::Membership as MembershipHandle;
 pub use self::bindings::predicate_types::Verdicts as VerdictsHandle;
+pub use self::bindings::proposer_types::Proposals as ProposalsHandle;
 pub use self::bindings::reserver_types::Effects as EffectsHandle;
 use self::bindings::{Contract, Imports};
 pub use self::dispatch::Function;
@@ -37,7 +41,8 @@ use crate::call::Call;
 /// The functions that a worker may ask the scheduler to run.
 pub fn functions() -> impl Iterator<Item = &'static Function> {
     let of_cluster = [pod::FUNCTIONS, nodes::FUNCTIONS, objects::FUNCTIONS, query::FUNCTIONS, partition::FUNCTIONS];
-    let of_answers = [verdicts::FUNCTIONS, effects::FUNCTIONS, description::FUNCTIONS];
+    let of_answers =
+        [verdicts::FUNCTIONS, effects::FUNCTIONS, description::FUNCTIONS, membership::FUNCTIONS, proposals::FUNCTIONS];
     of_answers.into_iter().chain([context::FUNCTIONS, derived::FUNCTIONS]).chain(of_cluster).flatten()
 }
 

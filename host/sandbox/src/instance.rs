@@ -8,7 +8,9 @@ use crate::code::Loaded;
 use crate::contract::Hook;
 use crate::failure::{FailureKind, innermost_functions};
 use crate::holdings::BATCH;
-use crate::imports::{DescriptionHandle, EffectsHandle, NodesHandle, PodHandle, VerdictsHandle};
+use crate::imports::{
+    DescriptionHandle, EffectsHandle, MembershipHandle, NodesHandle, PodHandle, ProposalsHandle, VerdictsHandle,
+};
 use crate::job::{Ending, Job};
 use crate::text::line;
 
@@ -71,6 +73,8 @@ impl Session<'_> {
             Hook::Score => return self.call(hook, (pod, batch)),
             Hook::Filter => self.call(hook, (pod, batch, Resource::<VerdictsHandle>::new_borrow(0)))?,
             Hook::Reserve => self.call(hook, (pod, batch, Resource::<EffectsHandle>::new_borrow(0)))?,
+            Hook::Assign => self.call(hook, (pod, Resource::<MembershipHandle>::new_borrow(0)))?,
+            Hook::Propose => self.call(hook, (pod, batch, Resource::<ProposalsHandle>::new_borrow(0)))?,
             Hook::Validate => self.validate()?,
             Hook::Describe => self.call(hook, (Resource::<DescriptionHandle>::new_borrow(0),))?,
             Hook::Derive => return self.call(hook, (key,)).map(Some),
@@ -82,6 +86,8 @@ impl Session<'_> {
         self.check_type::<SubjectAnd<VerdictsHandle>, Outcome<()>>(Hook::Filter)?;
         self.check_type::<Subject, Outcome<Option<Vec<u8>>>>(Hook::Score)?;
         self.check_type::<SubjectAnd<EffectsHandle>, Outcome<()>>(Hook::Reserve)?;
+        self.check_type::<(Resource<PodHandle>, Resource<MembershipHandle>), Outcome<()>>(Hook::Assign)?;
+        self.check_type::<SubjectAnd<ProposalsHandle>, Outcome<()>>(Hook::Propose)?;
         self.check_type::<(&str,), Outcome<Vec<u8>>>(Hook::Derive)?;
         if self.code.hooks[Hook::Validate as usize].is_some() { self.call(Hook::Validate, ()) } else { Ok(()) }
     }

@@ -21,10 +21,10 @@ pub fn link(linker: &Linker<Call>, component: &Component) -> Result<(Loaded, Com
     if let Some(unknown) = exports.iter().find(|name| is_unknown_hook(name)) {
         return Err(format!("it exports {}, which this wasched would never call; upgrade wasched", line(unknown)));
     }
-    if Hook::OF_CYCLE.iter().all(|hook| hooks[*hook as usize].is_none()) {
+    if Hook::OF_PLACEMENT.iter().all(|hook| hooks[*hook as usize].is_none()) {
         let found = if exports.is_empty() { "nothing".to_owned() } else { line(&exports.join(", ")) };
         return Err(format!(
-            "it exports {found}, and no predicate, scorer or reserver; build it for a world of \
+            "it exports {found}, and no predicate, scorer, reserver, grouper or proposer; build it for a world of \
              wasched:policy@{CONTRACT_VERSION}, such as `policy`"
         ));
     }

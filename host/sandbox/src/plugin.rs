@@ -84,12 +84,12 @@ impl Plugin {
 
     /// Whether a pod can be placed without it and break no rule.
     pub fn only_scores(&self) -> bool {
-        !self.has(Hook::Filter) && !self.has(Hook::Reserve)
+        !Hook::OF_PLACEMENT.into_iter().any(|hook| hook.is_rule() && self.has(hook))
     }
 
-    /// Those of `filter`, `score`, `reserve` and `validate` that it [has](Self::has), in that order.
+    /// Those of [`Hook::OF_PLACEMENT`] and `validate` that it [has](Self::has), in that order.
     pub fn hooks(&self) -> impl Iterator<Item = Hook> {
-        Hook::OF_CYCLE.into_iter().chain([Hook::Validate]).filter(|hook| self.has(*hook))
+        Hook::OF_PLACEMENT.into_iter().chain([Hook::Validate]).filter(|hook| self.has(*hook))
     }
 
     /// Empty unless this plugin came from [`described`](Self::described) or [`validate`](Self::validate).
@@ -145,6 +145,12 @@ impl Plugin {
     /// arguments, and that it is granted what it needs. Returns it [`described`](Self::described), for use with `setup`.
     pub fn validate(&self, setup: &Setup) -> Result<Self, Failure> {
         let plugin = self.described(setup)?;
+        if let Some(hook) =
+            Hook::OF_GROUPS.into_iter().find(|&hook| plugin.has(hook) && setup.access.namespace.is_some())
+        {
+            let why = format!("it has the hook `{hook}`, which bears on other namespaces' pods; a tenant's may not");
+            return Err(FailureKind::Violation(why).into());
+        }
         match self.call_at_load(Hook::Validate, setup) {
             // The plugin's own words are likely to say more than its schema does.
             Err(failure) if matches!(failure.kind, FailureKind::Reported(_)) => return Err(failure),

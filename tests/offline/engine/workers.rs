@@ -151,7 +151,7 @@ fn a_call_sees_one_state_while_the_cluster_moves_or_else_is_outdated() {
             let mut call = policy.plugin.begin(Hook::Filter, &policy.setup, scene, &waker()).unwrap();
             let mut answers_on_the_way = vec![exact(&world.cluster)];
             loop {
-                match call.serve(&mut world.cluster) {
+                match call.serve(&mut world.cluster, |_| {}) {
                     Progress::Running => std::thread::park(),
                     Progress::Served if world.rng.u8(..3) == 0 => {
                         world.change();
@@ -191,7 +191,7 @@ fn totals_stay_as_they_were_at_their_first_read_however_other_namespaces_move_th
     let mut call = policy.plugin.begin(Hook::Filter, &policy.setup, scene, &waker()).unwrap();
     let mut reads = 0;
     let during = loop {
-        match call.serve(&mut cluster) {
+        match call.serve(&mut cluster, |_| {}) {
             Progress::Running => std::thread::park(),
             Progress::Served => reads += 1,
             Progress::Outdated => panic!("other namespaces outdate no call"),

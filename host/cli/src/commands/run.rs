@@ -37,6 +37,9 @@ pub struct Args {
     /// Where to serve /healthz, /readyz and /metrics, without TLS or authentication
     #[arg(long, value_name = "ADDRESS", default_value = "127.0.0.1:10280")]
     listen: SocketAddr,
+    /// How long room is held for a gang that does not fit until other pods end; 0 holds none
+    #[arg(long, value_name = "DURATION", default_value = "10m", value_parser = hold_time)]
+    gang_hold: Duration,
     #[command(flatten)]
     peers: Peers,
     #[command(flatten)]
@@ -108,6 +111,12 @@ fn seconds(text: &str) -> Result<u32, String> {
     let duration = || u32::try_from(text.parse::<jiff::SignedDuration>().ok()?.as_secs()).ok();
     let number = text.parse().ok().or_else(duration);
     number.filter(|number| (2..=3600).contains(number)).ok_or_else(|| "must be from 2s to 3600s".into())
+}
+
+fn hold_time(text: &str) -> Result<Duration, &'static str> {
+    let with_unit = || Duration::try_from(text.parse::<jiff::SignedDuration>().ok()?).ok();
+    let duration = text.parse().ok().map(Duration::from_secs).or_else(with_unit);
+    duration.filter(|duration| *duration <= Duration::from_secs(24 * 3600)).ok_or("must be from 0s to 24h, such as 30m")
 }
 
 impl Args {
@@ -194,6 +203,7 @@ impl Args {
             time_share: self.rules.settings()?.time_share(),
             volume_timeouts: volume_timeouts.collect(),
             device_timeouts: device_timeouts.collect(),
+            gang_hold: self.gang_hold,
             ..Settings::default()
         })
     }

@@ -60,6 +60,7 @@ impl Pod {
             affinity_terms: attracting.chain(repelling).collect(),
             claims: spec.volumes.into_iter().filter_map(|volume| volume.claim(name)).collect(),
             finished: matches!(status.phase.as_str(), "Succeeded" | "Failed"),
+            succeeded: status.phase == "Succeeded",
             started: status.start_time.map(|time| time.0),
             preempted: status.has_condition("DisruptionTarget", "PreemptionByScheduler"),
             nominated_node: status.nominated_node_name.filter(|node| !node.is_empty()),

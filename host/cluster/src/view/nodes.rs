@@ -134,8 +134,8 @@ impl View<'_> {
 
     pub fn capacity(&mut self, nodes: &NodeSet) -> Result<Vec<u32>> {
         let capacity = self.scene.capacity.filter(|_| nodes.of_batch);
-        let capacity =
-            capacity.ok_or_else(|| "`capacity` is known only while scoring, for the feasible nodes".to_owned())?;
+        let capacity = capacity
+            .ok_or_else(|| "`capacity` is known only in `score` and `propose`, for their own nodes".to_owned())?;
         self.look_at(nodes);
         self.reads.saw_capacity = true;
         self.fuel.spend(nodes.bytes())?;

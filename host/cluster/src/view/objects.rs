@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{Column, Result, View, bounded, pick};
+use super::{Column, Members, Result, View, bounded, pick};
 use crate::field::Field;
 use crate::field_columns::Interned;
 use crate::fuel::Fuel;
@@ -83,6 +83,17 @@ impl<'a> View<'a> {
         let visible = ObjectSet::in_order(table, holders);
         self.fuel.spend(INDEX_LOOKUP + visible.bytes())?;
         Ok(visible)
+    }
+
+    /// No read is recorded, as the answer of `propose` is not kept, and a change to a member brings its gang back.
+    pub fn pending_members(&mut self) -> Result<ObjectSet> {
+        let pending = ObjectSet::in_order(PODS, self.members_to_place()?.pending.to_vec());
+        self.fuel.spend(pending.bytes())?;
+        Ok(pending)
+    }
+
+    pub fn members_to_place(&self) -> Result<Members<'a>> {
+        Ok(self.scene.members.ok_or_else(|| "it asked about a group's members outside `propose`".to_owned())?)
     }
 
     pub fn exists(&mut self, objects: &ObjectSet) -> Result<Vec<bool>> {

@@ -128,6 +128,7 @@ impl Metrics {
                 self.pod_seconds.get_or_create(&[("attempts", label)]).observe(waited.as_secs_f64());
                 self.pod_attempts.observe((*attempts).into());
             }
+            Report::Gang(_) => {}
             Report::EventDropped => drop(self.dropped_events.inc()),
             Report::DoubleAllocation => drop(self.double_allocations.inc()),
             Report::Rechecked { .. } | Report::Undone { .. } | Report::Evicted { .. } => {}

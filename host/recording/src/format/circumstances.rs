@@ -122,11 +122,11 @@ impl OldAnswer {
             policy: self.policy.clone(),
             hook: hook(&self.hook)?,
             is_about: self.nodes.bytes().map(|digit| digit == b'1').collect(),
-            output: Output { verdicts, scores: self.scores.clone(), effects, description: None },
+            output: Output { verdicts, scores: self.scores.clone(), effects, ..Output::default() },
         })
     }
 }
 
 fn hook(name: &str) -> Option<Hook> {
-    Hook::OF_CYCLE.into_iter().find(|hook| hook.name() == name)
+    Hook::OF_PLACEMENT.into_iter().find(|hook| hook.name() == name)
 }

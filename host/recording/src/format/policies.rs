@@ -126,6 +126,10 @@ pub struct Profile {
     pub(crate) predicates: Vec<VersionId>,
     pub(crate) scorers: Vec<(VersionId, u32)>,
     pub(crate) reservers: Vec<VersionId>,
+    #[serde(default)]
+    pub(crate) groupers: Vec<VersionId>,
+    #[serde(default)]
+    pub(crate) proposers: Vec<VersionId>,
     /// The least percentage and the least number of nodes that it looks for, unless preemption is off.
     pub(crate) preemption: Option<(u32, u32)>,
 }
@@ -133,7 +137,13 @@ pub struct Profile {
 impl Profile {
     pub(crate) fn version_ids(&self) -> impl Iterator<Item = VersionId> {
         let scorers = self.scorers.iter().map(|(id, _)| id);
-        self.predicates.iter().chain(scorers).chain(&self.reservers).copied()
+        self.predicates
+            .iter()
+            .chain(scorers)
+            .chain(&self.reservers)
+            .chain(&self.groupers)
+            .chain(&self.proposers)
+            .copied()
     }
 }
 

@@ -3,7 +3,7 @@
 use std::collections::{HashMap, HashSet};
 use std::path::PathBuf;
 
-use wasched_cluster::{DEVICE_KINDS, Object, STANDARD_KINDS};
+use wasched_cluster::{DEVICE_KINDS, GROUP_KINDS, Object, STANDARD_KINDS};
 use wasched_engine::Share;
 
 use crate::format::{Policies, Profile, Version, VersionId};
@@ -63,7 +63,10 @@ impl Rules {
     /// Whether the scheduler was following the objects of this kind.
     pub(crate) fn has_kind(&self, kind: &str) -> bool {
         let is_granted = |id| self.version(id).kinds.iter().any(|granted| granted == kind);
-        STANDARD_KINDS.contains(&kind) || DEVICE_KINDS.contains(&kind) || self.policies.version_ids().any(is_granted)
+        STANDARD_KINDS.contains(&kind)
+            || DEVICE_KINDS.contains(&kind)
+            || GROUP_KINDS.contains(&kind)
+            || self.policies.version_ids().any(is_granted)
     }
 
     pub(crate) fn version(&self, id: VersionId) -> &Version {

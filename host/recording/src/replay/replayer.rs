@@ -147,6 +147,8 @@ impl<'a> Replayer<'a> {
             predicates: profile.predicates.iter().map(&mut policy).collect::<Result<_, _>>()?,
             scorers: profile.scorers.iter().map(|(id, weight)| Ok((policy(id)?, *weight))).collect::<Result<_, _>>()?,
             reservers: profile.reservers.iter().map(&mut policy).collect::<Result<_, _>>()?,
+            groupers: profile.groupers.iter().map(&mut policy).collect::<Result<_, _>>()?,
+            proposers: profile.proposers.iter().map(&mut policy).collect::<Result<_, _>>()?,
             preemption: profile.preemption.map(preemption),
         })
     }

@@ -81,6 +81,7 @@ impl Recorder {
             Report::Evicted { victim, preemptor } => Event::Evicted(PodId::of(victim), PodId::of(preemptor)),
             Report::Rechecked { .. }
             | Report::AttemptEnded { .. }
+            | Report::Gang(_)
             | Report::EventDropped
             | Report::DoubleAllocation => return,
         });

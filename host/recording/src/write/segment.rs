@@ -90,6 +90,8 @@ impl Segment {
                 predicates: self.ids_of(time, &profile.predicates)?,
                 scorers: scorers.into_iter().zip(profile.scorers.iter().map(|(_, weight)| *weight)).collect(),
                 reservers: self.ids_of(time, &profile.reservers)?,
+                groupers: self.ids_of(time, &profile.groupers)?,
+                proposers: self.ids_of(time, &profile.proposers)?,
                 preemption,
             });
         }

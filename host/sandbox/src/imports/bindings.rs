@@ -4,7 +4,7 @@ use wasmtime::component::HasData;
 
 pub use self::generated::Imports;
 pub use self::generated::wasched::policy::{
-    cluster, context, describer_types, predicate_types, reserver_types, types as wit,
+    cluster, context, describer_types, grouper_types, predicate_types, proposer_types, reserver_types, types as wit,
 };
 use crate::call::Call;
 
@@ -39,8 +39,12 @@ impl cluster::HostPodQuery for Call {}
 impl context::Host for Call {}
 impl describer_types::Host for Call {}
 impl describer_types::HostDescription for Call {}
+impl grouper_types::Host for Call {}
+impl grouper_types::HostMembership for Call {}
 impl predicate_types::Host for Call {}
 impl predicate_types::HostVerdicts for Call {}
+impl proposer_types::Host for Call {}
+impl proposer_types::HostProposals for Call {}
 impl reserver_types::Host for Call {}
 impl reserver_types::HostEffects for Call {}
 impl wit::Host for Call {}

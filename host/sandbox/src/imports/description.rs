@@ -56,8 +56,8 @@ host_functions!(
         }
 
         fn omit_hook(_: &mut View, held: &mut Holdings, _out: Out, name: String) -> Result<()> {
-            let hook = Hook::OF_CYCLE.into_iter().find(|hook| hook.name() == name);
-            let hook = hook.ok_or_else(|| format!("it omits {name:?}, which is not `filter`, `score` or `reserve`"))?;
+            let hook = Hook::OF_PLACEMENT.into_iter().find(|hook| hook.name() == name);
+            let hook = hook.ok_or_else(|| format!("it omits {name:?}, which is not `filter`, `score`, `reserve`, `assign` or `propose`"))?;
             description(held)?.omitted_hooks.insert(hook);
             Ok(())
         }

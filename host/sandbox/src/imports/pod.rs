@@ -120,6 +120,11 @@ host_functions!(
             Ok(claims.iter().map(|claim| claim.key.name.to_string()).collect())
         }
 
+        #[delivery(Remembered)]
+        fn group(view: &mut View, _: &mut Holdings, _pod: Pod) -> Result<Option<wit::Group>> {
+            read(view, PodRead::Group, |pod| pod.group().map(|group| group.as_ref().into()))
+        }
+
         #[delivery(Free)]
         fn drop(_: &mut View, _: &mut Holdings, _pod: Pod) -> Result<()> {
             Ok(())

@@ -34,6 +34,10 @@ host_functions!(
             narrow(view, held, &query, PodFilter::InWorkload(workload))
         }
 
+        fn with_value(view: &mut View, held: &mut Holdings, query: PodQuery, pointer: String, value: String) -> Result<()> {
+            narrow(view, held, &query, PodFilter::has_value(&pointer, value)?)
+        }
+
         #[delivery(Free)]
         fn drop(_: &mut View, held: &mut Holdings, query: PodQuery) -> Result<()> {
             held.handles.queries.remove(query.rep());

@@ -2,7 +2,7 @@
 
 use wasmtime::component::Resource;
 
-use super::bindings::{cluster, describer_types, predicate_types, reserver_types, wit};
+use super::bindings::{cluster, describer_types, grouper_types, predicate_types, proposer_types, reserver_types, wit};
 use crate::holdings::Holdings;
 use crate::text::brief;
 
@@ -34,7 +34,7 @@ macro_rules! by_debug {
         })*
     };
 }
-by_debug!(bool, u8, i32, u32, i64, wit::Claim, wit::Owner, wit::Taint, wit::Toleration);
+by_debug!(bool, u8, i32, u32, i64, wit::Claim, wit::Group, wit::Owner, wit::Taint, wit::Toleration);
 by_debug!(wit::NodeSelectorTerm, wit::PreferredNodeTerm, wit::ResourceClaim);
 
 impl Shown for wit::AffinityKind {
@@ -164,7 +164,9 @@ impl Held for cluster::Partition {}
 impl Held for cluster::Pod {}
 impl Held for cluster::PodQuery {}
 impl Held for describer_types::Description {}
+impl Held for grouper_types::Membership {}
 impl Held for predicate_types::Verdicts {}
+impl Held for proposer_types::Proposals {}
 impl Held for reserver_types::Effects {}
 
 impl Held for cluster::Nodes {

@@ -98,6 +98,18 @@ impl From<&model::Owner> for wit::Owner {
     }
 }
 
+impl From<&model::Group> for wit::Group {
+    fn from(group: &model::Group) -> Self {
+        Self {
+            name: group.name.clone(),
+            kind: group.kind.clone(),
+            minimum: group.minimum,
+            mark: group.mark.pointer.to_string(),
+            value: group.mark.value.to_string(),
+        }
+    }
+}
+
 impl From<&model::Claim> for wit::Claim {
     fn from(claim: &model::Claim) -> Self {
         Self { name: claim.name.to_string(), ephemeral: claim.ephemeral }

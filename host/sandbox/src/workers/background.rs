@@ -86,7 +86,9 @@ impl BackgroundCall {
     }
 
     /// Does what the call needs, which is at most one read, and never waits. It leaves the cluster as it was.
-    pub fn serve(&mut self, cluster: &mut Cluster) -> Progress {
+    ///
+    /// `prepare` makes the changes that were being tried out when the call began.
+    pub fn serve(&mut self, cluster: &mut Cluster, prepare: impl FnOnce(&mut Transaction)) -> Progress {
         let need = match self.needs.try_recv() {
             Ok(need) => need,
             Err(TryRecvError::Disconnected) => {
@@ -102,6 +104,8 @@ impl BackgroundCall {
         let began = os::thread_cpu_time();
         let spent = || os::thread_cpu_time().saturating_sub(began);
         let Self { subject, view, holdings, service, .. } = self;
+        let cluster = &mut Transaction::begin(cluster);
+        prepare(cluster);
         match need {
             Need::Reads(requests) => {
                 let reply = subject.read(cluster, view, |view| service.serve(view, holdings, &requests));

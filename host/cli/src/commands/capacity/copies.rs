@@ -1,5 +1,7 @@
 //! Further pods like a given one, as its controller would make them.
 
+use std::sync::Arc;
+
 use serde_json::{Value, json};
 use wasched_cluster::{Cluster, FieldError, Key, Object, kind};
 
@@ -46,8 +48,19 @@ impl Copies {
         Self { original: original.key().clone(), pod, claims, resource_claims: resource_claims.collect(), made: 0 }
     }
 
+    /// Adds the next copy and its claims to the cluster, and returns the copy.
+    pub fn add_next(&mut self, cluster: &mut Cluster) -> Result<Arc<Object>, FieldError> {
+        let (claims, pod) = self.next(cluster)?;
+        let pod = Arc::new(pod);
+        for claim in claims {
+            cluster.apply(claim);
+        }
+        cluster.apply(pod.clone());
+        Ok(pod)
+    }
+
     /// The next copy's claims, and the copy.
-    pub fn next(&mut self, cluster: &Cluster) -> Result<(Vec<Object>, Object), FieldError> {
+    fn next(&mut self, cluster: &Cluster) -> Result<(Vec<Object>, Object), FieldError> {
         let name = loop {
             self.made += 1;
             let name = format!("{}-copy-{}", self.original.name, self.made);

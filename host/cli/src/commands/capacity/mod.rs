@@ -4,16 +4,19 @@
 //! anti-affinity, storage that nodes share, and any third party's policy.
 
 mod copies;
+mod gangs;
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::process::ExitCode;
+use std::sync::Arc;
 
 use serde::Serialize;
-use wasched_cluster::{Cluster, Object, kind};
-use wasched_engine::{Outcome, Scheduler};
+use wasched_cluster::{Cluster, FieldError, Object, kind};
+use wasched_engine::{Decision, Outcome, Scheduler};
 
 use self::copies::Copies;
+use self::gangs::GangCopies;
 use crate::input::Input;
 use crate::outcome::IgnoredFailures;
 use crate::output::{Output, Progress, Table, count, printable};
@@ -23,6 +26,7 @@ use crate::simulate;
 /// Count how many more such pods fit, where, and what stops the next
 ///
 /// Copies of the pod are placed one after another, under every policy, until one does not fit. Nobody is preempted.
+/// For a member of a gang, whole gangs are counted.
 #[derive(Debug, clap::Args)]
 #[command(after_help = "\
 Examples:
@@ -51,12 +55,45 @@ pub struct Args {
     all: bool,
 }
 
-#[derive(Serialize)]
+/// What is copied.
+enum Model {
+    Pod(Copies),
+    Gang(GangCopies),
+}
+
+impl Model {
+    fn gang_size(&self) -> Option<usize> {
+        if let Self::Gang(gang) = self { Some(gang.size()) } else { None }
+    }
+
+    /// Places the next copy if it fits. Returns each of its pods with its decision.
+    fn place_next(
+        &mut self,
+        scheduler: &mut Scheduler,
+        cluster: &mut Cluster,
+        now: i64,
+    ) -> Result<Vec<(Arc<Object>, Decision)>, FieldError> {
+        let pod = match self {
+            Self::Gang(gang) => return gang.place_next(scheduler, cluster, now),
+            Self::Pod(copies) => copies.add_next(cluster)?,
+        };
+        let decision = scheduler.decide(cluster, &pod, now);
+        if let Outcome::Placed(placement) = &decision.outcome {
+            placement.commit(cluster, &pod)?;
+        }
+        Ok(vec![(pod, decision)])
+    }
+}
+
+#[derive(Default, Serialize)]
 struct Report {
     pod: String,
+    /// If the pod is in a gang, how many pods that has. Each copy is then a whole gang.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    gang_size: Option<usize>,
     /// How many copies fit.
     count: usize,
-    /// The nodes that take any, with how many.
+    /// The nodes that take any, with how many pods.
     nodes: BTreeMap<String, usize>,
     /// Why the next does not fit; `None` if counting stopped at `--max`.
     message: Option<String>,
@@ -74,19 +111,22 @@ impl Args {
         let mut cluster = snapshot.cluster();
         let original = snapshot.find_pod(&cluster, &self.pod)?;
         snapshot.warn_of_gaps(&cluster);
-        let mut copies = Copies::of(&original, &cluster);
-        let mut others_pending = 0;
+        let mut model = match GangCopies::of(&mut scheduler, &mut cluster, &original, snapshot.now)? {
+            Some(gang) => Model::Gang(gang),
+            None => Model::Pod(Copies::of(&original, &cluster)),
+        };
         if self.after_pending {
             simulate::place(&mut scheduler, &mut cluster, snapshot.now);
-        } else {
+        } else if original.is_pending() {
             // Its nomination would hold room against its own copies.
-            if original.is_pending() {
-                cluster.remove(kind::POD, original.key());
-            }
-            others_pending = cluster.pending_pods().len();
+            cluster.remove(kind::POD, original.key());
         }
+        if let Model::Gang(gang) = &model {
+            gang.set_original_aside(&mut cluster)?;
+        }
+        let others_pending = if self.after_pending { 0 } else { cluster.pending_pods().len() };
 
-        let report = self.fill(&mut scheduler, &mut cluster, &original, &mut copies, snapshot.now)?;
+        let report = self.fill(&mut scheduler, &mut cluster, &original, &mut model, snapshot.now)?;
         self.output.print(&report, || self.tables(&report, others_pending))?;
         Ok(ExitCode::SUCCESS)
     }
@@ -96,42 +136,40 @@ impl Args {
         scheduler: &mut Scheduler,
         cluster: &mut Cluster,
         original: &Object,
-        copies: &mut Copies,
+        model: &mut Model,
         now: i64,
     ) -> anyhow::Result<Report> {
-        let (nodes, reasons, limits) = Default::default();
-        let mut report = Report { pod: original.key().to_string(), count: 0, nodes, message: None, reasons, limits };
-        let (mut progress, mut ignored) = (Progress::new("Placing copies", None), IgnoredFailures::default());
+        let mut report = Report { pod: original.key().to_string(), gang_size: model.gang_size(), ..Report::default() };
+        let mut progress = Progress::new("Placing copies", None);
+        let mut ignored = IgnoredFailures::default();
         while report.count < self.max {
-            let (claims, pod) = copies.next(cluster)?;
-            for claim in claims {
-                cluster.apply(claim);
+            let decisions = model.place_next(scheduler, cluster, now)?;
+            decisions.iter().for_each(|(pod, decision)| ignored.warn(pod, decision));
+            for (pod, decision) in &decisions {
+                let Outcome::Pending(pending) = &decision.outcome else { continue };
+                report.message = Some(pending.summary.clone());
+                report.reasons = pending.reasons.iter().cloned().collect();
+                let nodes = scheduler.explain(cluster, pod, now).nodes.into_iter();
+                let limits = nodes.filter_map(|node| Some((node.name, node.rejection?)));
+                report.limits =
+                    limits.map(|(node, why)| (node, why.detail.unwrap_or_else(|| why.reasons.join(", ")))).collect();
+                return Ok(report);
             }
-            let decision = scheduler.decide(cluster, &pod, now);
-            ignored.warn(&pod, &decision);
-            match decision.outcome {
-                Outcome::Placed(placement) => {
-                    placement.commit(cluster, &pod)?;
-                    *report.nodes.entry(placement.node).or_default() += 1;
-                    report.count += 1;
-                    progress.advance();
-                }
-                Outcome::Pending(pending) => {
-                    (report.message, report.reasons) = (Some(pending.summary), pending.reasons.into_iter().collect());
-                    let nodes = scheduler.explain(cluster, &pod, now).nodes.into_iter();
-                    let limits = nodes.filter_map(|node| Some((node.name, node.rejection?)));
-                    report.limits = limits
-                        .map(|(node, why)| (node, why.detail.unwrap_or_else(|| why.reasons.join(", "))))
-                        .collect();
-                    break;
-                }
+            for node in decisions.iter().filter_map(|(_, decision)| decision.outcome.node()) {
+                *report.nodes.entry(node.to_owned()).or_default() += 1;
             }
+            report.count += 1;
+            progress.advance();
         }
         Ok(report)
     }
 
     fn tables(&self, report: &Report, others_pending: usize) -> String {
-        let (pod, nodes) = (printable(&report.pod), count(report.nodes.len(), "node"));
+        let pod = match report.gang_size {
+            Some(size) => format!("the gang of {} ({})", printable(&report.pod), count(size, "pod")),
+            None => printable(&report.pod).to_string(),
+        };
+        let nodes = count(report.nodes.len(), "node");
         let mut head = match (&report.message, report.count) {
             (None, most) => format!("At least {most} more like {pod} fit, on {nodes}; --max stopped the count.\n"),
             (Some(message), 0) => format!("No more like {pod} fit: {}\n", printable(message)),

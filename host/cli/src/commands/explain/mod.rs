@@ -5,13 +5,15 @@ mod past_decision;
 mod trace;
 mod verdicts;
 
+use std::collections::HashSet;
 use std::path::PathBuf;
 use std::process::ExitCode;
+use std::sync::Arc;
 
 use serde::Serialize;
 use wasched_cluster::{Cluster, Object, kind};
 use wasched_driver::queue_order;
-use wasched_engine::Scheduler;
+use wasched_engine::{Grouping, Scheduler};
 
 use self::history::Question;
 use self::verdicts::Verdicts;
@@ -129,7 +131,20 @@ impl Args {
 fn place_those_ahead(scheduler: &mut Scheduler, cluster: &mut Cluster, pod: &Object, now: i64) {
     let mut queue = cluster.pending_pods();
     queue.sort_by_key(|pod| queue_order(pod));
-    let behind: Vec<_> = queue.into_iter().skip_while(|other| other.key() != pod.key()).collect();
+    let gang = if let Grouping::Gang(gang) = scheduler.grouping(cluster, pod, now) { gang.members } else { Vec::new() };
+    let is_decided_with_it =
+        |other: &Arc<Object>| other.key() == pod.key() || gang.iter().any(|member| member.key() == other.key());
+    let mut behind = queue.split_off(queue.iter().position(is_decided_with_it).unwrap_or(queue.len()));
+    // A gang is attempted on the turn of its first member, with all the others.
+    let mut ahead = HashSet::new();
+    for other in &queue {
+        if !ahead.contains(other.key())
+            && let Grouping::Gang(gang) = scheduler.grouping(cluster, other, now)
+        {
+            ahead.extend(gang.members.iter().map(|member| member.key().clone()));
+        }
+    }
+    behind.retain(|other| !ahead.contains(other.key()));
     for other in &behind {
         cluster.remove(kind::POD, other.key());
     }

@@ -12,16 +12,22 @@ use crate::workers::service::Service;
 use crate::{Budget, FailureKind, Hook, imports};
 
 /// The functions that a tenant is refused whatever it sends.
-const CLUSTER_ONLY: [&str; 10] = [
+const CLUSTER_ONLY: [&str; 16] = [
     "::abort",
     "::allocate_claim",
     "::create_claim",
+    "::domain",
+    "::join",
     "::local_claims",
     "::local_slices",
+    "::needed",
     "::network_claims",
     "::network_slices",
+    "::pending",
     "::published",
+    "::reject_group",
     "::released_claims",
+    "::require_members",
     "::suggest_deallocation",
 ];
 

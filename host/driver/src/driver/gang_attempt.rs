@@ -1,0 +1,207 @@
+//! One attempt to schedule a gang, on the turn of any of its members.
+
+use std::sync::Arc;
+
+use foldhash::HashSet;
+use wasched_cluster::{Key, Mark, Object, kind};
+use wasched_engine::{Gang, GangDecision, GangVerdict, Grouping, Nomination, Outcome, Pending, PendingKind, Wait};
+
+use super::Driver;
+use crate::action::{GangReport, GangWait, Report};
+use crate::holding::{self, Seeker};
+use crate::pod::PodState;
+use crate::queue::{Line, Stage, Turn};
+use crate::shares::Work;
+use crate::worker_waits::{Cycle, WorkerWait};
+use crate::{placing, preempting};
+
+/// The members of a larger gang are not all written to again just because a count in their message has changed.
+const MAX_MEMBERS_TOLD_COUNTS: usize = 32;
+
+impl Driver<'_> {
+    /// `key` is the member whose turn it is, and whose attempt has begun.
+    pub(super) fn attempt_gang(
+        &mut self,
+        key: &Key,
+        gang: &Gang,
+        line: Line,
+        earlier: Option<&WorkerWait>,
+        work: &mut Work,
+    ) {
+        let mark = &gang.group.mark;
+        // A member that names another scheduler is not ours, and keeps the gang waiting.
+        let ours =
+            gang.members.iter().map(|member| member.key()).filter(|member| self.pods.by_key.contains_key(member));
+        let ours: Vec<Key> = ours.cloned().collect();
+        ours.iter().for_each(|member| self.pods.set_gang(member, Some(mark)));
+        if self.put_off_gang(key, mark, &ours, line) {
+            self.pods.uncount_attempt(key);
+            return;
+        }
+        if let Some(pending) = gang.members.iter().find_map(|member| self.obstacle_to_member(gang, member)) {
+            holding::release(&mut self.pods, mark);
+            let members = self.begin_members(key, &gang.members).into_iter().map(|member| (member, pending.clone()));
+            return self.leave_gang_pending(gang, members.collect(), work);
+        }
+
+        let spared = preempting::spared(&mut self.pods, gang.members[0].key());
+        let step = self.scheduler.try_decide_gang(self.pods.cluster, gang, self.unix_second, &spared);
+        work.tenant_time = step.tenant_time;
+        let Some(GangDecision { verdict, mut members, .. }) = step.decision else {
+            work.awaits_worker = true;
+            self.pods.give_turn(key, line, Stage::Ready(self.pods.now));
+            return self.worker_waits.begin(key, Cycle::Attempt, earlier, &mut self.shares);
+        };
+        members.retain(|(member, _)| self.pods.by_key.contains_key(member.key()));
+        self.begin_members(key, members.iter().map(|(member, _)| member));
+        let mut placed = Vec::new();
+        let mut pending = Vec::new();
+        for (member, decision) in members {
+            match decision.outcome.clone() {
+                Outcome::Placed(placement) => placed.push((member.key().clone(), placement)),
+                Outcome::Pending(outcome) => pending.push((member.clone(), outcome)),
+            }
+            self.pods.outbox.report(Report::Decided {
+                pod: member,
+                spared: spared.clone(),
+                decision: Box::new(decision),
+            });
+        }
+        match verdict {
+            GangVerdict::Placed => {
+                work.is_fruitless_retry = false;
+                holding::release(&mut self.pods, mark);
+                placed.iter().for_each(|(member, _)| drop(self.pods.leave_gang(member)));
+                placing::place_gang(&mut self.pods, mark, placed);
+                // Those above the minimum may yet preempt, each for itself.
+                pending.iter().for_each(|(member, _)| self.pods.enqueue(member.key(), Line::Main, Stage::Due));
+                self.pods.outbox.report(Report::Gang(GangReport { group: gang.group.clone(), waiting: None }));
+            }
+            GangVerdict::Preempting => {
+                holding::release(&mut self.pods, mark);
+                self.preempt_for_gang(gang, pending, work);
+            }
+            GangVerdict::Waiting(prospect) => {
+                let duration = self.settings.paced(self.settings.gang_hold);
+                let seeker = Seeker { scheduler: self.scheduler, unix_second: self.unix_second, duration };
+                match prospect.filter(|_| !duration.is_zero() && !gang.has_its_minimum()) {
+                    Some(prospect) if holding::hold_room(&mut self.pods, gang, &prospect, seeker) => {
+                        pending.iter_mut().for_each(|(_, outcome)| {
+                            outcome.message += " Room is held for the gang as other pods end."
+                        });
+                    }
+                    Some(_) => {}
+                    None => holding::release(&mut self.pods, mark),
+                }
+                self.leave_gang_pending(gang, pending, work);
+            }
+        }
+    }
+
+    /// Has the gangs that an earlier leader left partly bound go before other pods of their priority.
+    pub(super) fn put_partly_bound_gangs_first(&mut self) {
+        let mut seen = HashSet::default();
+        for pod in self.pods.cluster.pending_pods() {
+            if seen.contains(pod.key()) || !self.pods.by_key.contains_key(pod.key()) {
+                continue;
+            }
+            let Grouping::Gang(gang) = self.scheduler.grouping(self.pods.cluster, &pod, self.unix_second) else {
+                continue;
+            };
+            seen.extend(gang.members.iter().map(|member| member.key().clone()));
+            if gang.is_partly_bound() {
+                gang.members.iter().for_each(|member| self.pods.put_first(member.key()));
+            }
+        }
+    }
+
+    /// If some member cannot be judged yet, gives the members a later turn and returns true.
+    fn put_off_gang(&mut self, key: &Key, mark: &Mark, members: &[Key], line: Line) -> bool {
+        let is_being_undone = self.pods.launches.of_gang(mark).is_some_and(|launch| launch.lost_member.is_some());
+        let is_unsettled = is_being_undone || members.iter().any(|member| self.has_unsettled_room(member));
+        let stage_of = |member: &Key| self.pods.queue.stage(&Turn::Pod(member.clone()));
+        // No pod is judged before a read of the policy objects that began after it came.
+        let is_unread = |member: &Key| match stage_of(member) {
+            Some(Stage::Due | Stage::Reading) => true,
+            Some(Stage::Delayed(_)) => self.pods.by_key[member].attempts == 0,
+            Some(Stage::Ready(_)) | None => false,
+        };
+        if !is_unsettled && !members.iter().any(is_unread) {
+            return false;
+        }
+        // They move together, as each one's turn would only find the same.
+        let awaits_victims = |member: &Key| matches!(self.pods.by_key[member].state, PodState::AwaitingVictims(_));
+        let moving: Vec<&Key> = members.iter().filter(|member| !awaits_victims(member)).collect();
+        let stage = if is_unsettled { self.settling_stage(key) } else { Stage::Due };
+        let pause = self.pods.by_key[key].settling_pause;
+        for member in moving {
+            self.pods.enqueue(member, line, stage);
+            self.pods.by_key.entry(member.clone()).and_modify(|pod| pod.settling_pause = pause);
+        }
+        true
+    }
+
+    fn obstacle_to_member(&self, gang: &Gang, member: &Object) -> Option<Pending> {
+        let own = self.obstacle_to(member)?;
+        Some(Pending::new(
+            own.kind,
+            format!("gang {}: member {}: {}", gang.name(), member.name(), own.message),
+            Wait::Backoff,
+        ))
+    }
+
+    /// Begins the attempt of each member that is ours, but for `key`. Returns all that are ours.
+    fn begin_members<'m>(&mut self, key: &Key, members: impl IntoIterator<Item = &'m Arc<Object>>) -> Vec<Arc<Object>> {
+        let ours = members
+            .into_iter()
+            .filter(|member| member.key() == key || self.begin_attempt(member.key(), true).is_some());
+        let ours: Vec<Arc<Object>> = ours.cloned().collect();
+        ours.iter().for_each(|member| self.pods.end_settling(member.key()));
+        ours
+    }
+
+    /// The first member carries the one request that evicts all victims, and waits for them.
+    fn preempt_for_gang(&mut self, gang: &Gang, mut members: Vec<(Arc<Object>, Pending)>, work: &mut Work) {
+        let mut nominations = Vec::new();
+        let mut all_victims = Vec::new();
+        for (member, pending) in &mut members {
+            if let Nomination::Node { node, victims } = std::mem::replace(&mut pending.nomination, Nomination::Clear) {
+                nominations.push((member.key().clone(), node));
+                all_victims.extend(victims);
+                pending.nomination = Nomination::Keep;
+            }
+        }
+        self.leave_gang_pending(gang, members, work);
+        if let Some(first) = self.pods.cluster.get(kind::POD, gang.members[0].key()).cloned() {
+            preempting::preempt(&mut self.pods, first, gang.priority(), &nominations, all_victims);
+        }
+    }
+
+    fn leave_gang_pending(&mut self, gang: &Gang, members: Vec<(Arc<Object>, Pending)>, work: &mut Work) {
+        let Some((first, outcome)) = members.first().cloned() else { return };
+        let waiting = GangWait { kind: outcome.kind, message: outcome.message.clone() };
+        self.pods.outbox.report(Report::Gang(GangReport { group: gang.group.clone(), waiting: Some(waiting) }));
+        let newest =
+            members.iter().filter_map(|(member, _)| self.pods.by_key.get(member.key())).map(|pod| pod.since).max();
+        if outcome.kind == PendingKind::AwaitsGang
+            && let Some(until) = newest.and_then(|newest| self.end_of_grace(newest))
+        {
+            members.iter().for_each(|(member, pending)| self.park_in_silence(member, pending));
+            return self.pods.give_turn(first.key(), Line::Retries, Stage::Delayed(until));
+        }
+        let message = self.message_for(&gang.group.mark, outcome.message);
+        for (member, pending) in members {
+            self.tell_and_wait(member, Pending { message: message.clone(), ..pending }, work);
+        }
+    }
+
+    fn message_for(&mut self, mark: &Mark, new: String) -> String {
+        let Some(waiting) = self.pods.gangs.by_mark.get_mut(mark) else { return new };
+        let without_digits = |text: &str| text.replace(|letter: char| letter.is_ascii_digit(), "");
+        if waiting.members.len() <= MAX_MEMBERS_TOLD_COUNTS || without_digits(&waiting.message) != without_digits(&new)
+        {
+            waiting.message = new;
+        }
+        waiting.message.clone()
+    }
+}

@@ -1,0 +1,190 @@
+//! Who is in a pod's gang, and whether the gang can be attempted.
+
+use std::cmp::Reverse;
+use std::sync::Arc;
+
+use wasched_cluster::{Cluster, Group, Object, Reads};
+use wasched_sandbox::{Delay, printable};
+
+use crate::cycles::Cycles;
+use crate::decision::{Decision, Outcome, Pending, PendingKind};
+use crate::failure::PolicyFailure;
+use crate::groupers::Assignment;
+use crate::hold::hold;
+use crate::policy_set::PolicySet;
+use crate::running_gangs::is_running;
+use crate::wait::{Wait, WakeRule};
+
+/// With whom a pod is decided.
+pub enum Grouping {
+    /// With nobody. These groupers have failed on it, and it may go on without them.
+    Single(Vec<PolicyFailure>),
+    /// Its group is not known, and it waits.
+    Unknown(Box<Decision>),
+    /// With the other members of this gang.
+    Gang(Box<Gang>),
+}
+
+/// A group, with its members as they now stand.
+#[derive(Clone)]
+pub struct Gang {
+    /// Where members disagree on the minimum, it has the greatest.
+    pub group: Arc<Group>,
+    /// The members that are to be placed, by priority, age and name. There is at least one.
+    pub members: Vec<Arc<Object>>,
+    /// How many others count towards the minimum, as they run or have succeeded.
+    pub counted: usize,
+    /// Some of those run.
+    pub has_running_members: bool,
+    /// Why no member is attempted.
+    pub(super) obstacle: Option<Pending>,
+    /// What the groupers read.
+    pub(super) reads: Vec<Arc<Reads>>,
+    pub(super) failures: Vec<PolicyFailure>,
+}
+
+impl Gang {
+    /// As `namespace/name`.
+    pub fn name(&self) -> String {
+        format!("{}/{}", self.group.mark.namespace, self.group.name)
+    }
+
+    /// How many of `members` must be placed for any to be.
+    pub fn needed(&self) -> usize {
+        (self.group.minimum as usize).saturating_sub(self.counted).max(1)
+    }
+
+    /// Whether it has its minimum without any of `members`.
+    pub fn has_its_minimum(&self) -> bool {
+        self.counted >= self.group.minimum as usize
+    }
+
+    /// Whether some members take up room, and are of no use without more.
+    pub fn is_partly_bound(&self) -> bool {
+        self.has_running_members && !self.has_its_minimum()
+    }
+
+    /// The lowest of its members'. It evicts only pods of less.
+    pub fn priority(&self) -> i32 {
+        self.members.last().map_or(0, |member| member.pod().priority)
+    }
+}
+
+pub fn grouping(
+    cycles: &mut Cycles,
+    set: &PolicySet,
+    cluster: &Cluster,
+    pod: &Object,
+    now: i64,
+    is_replay: bool,
+) -> Grouping {
+    let assignment = cycles.assign(cluster, pod, now, is_replay);
+    let mut obstacle = obstacle_in(&assignment, cycles.options.live);
+    if pod.pod().names_group && !cycles.planner.groupers.has_any_for(pod) {
+        let why = "the pod's spec names a group, and none of its policies reads groups; enable GangScheduling";
+        obstacle = Some(Pending::new(PendingKind::Unsupported, why.into(), Wait::Edit));
+    }
+    let group = assignment.membership.as_ref().and_then(|membership| membership.group.clone());
+    if group.is_none() && obstacle.is_none() || hold(pod, cluster, set).is_some() {
+        return Grouping::Single(assignment.failures);
+    }
+    match (group, obstacle) {
+        (Some(group), _) => Grouping::Gang(Box::new(gather(cycles, set, cluster, group, now, is_replay))),
+        (None, Some(mut pending)) => {
+            if let Some(reads) = assignment.reads {
+                let rule = WakeRule { tick: cluster.tick(), on_any_touch: vec![reads], ..WakeRule::default() };
+                pending.wait = cycles.waits.add_private(rule);
+            }
+            Grouping::Unknown(Box::new(Decision {
+                failures: assignment.failures,
+                ..Decision::new(Outcome::Pending(pending))
+            }))
+        }
+        (None, None) => Grouping::Single(assignment.failures),
+    }
+}
+
+/// Why the groupers do not let a pod be attempted.
+fn obstacle_in(assignment: &Assignment, is_live: bool) -> Option<Pending> {
+    if let Some(failure) = assignment.fatal_failure() {
+        let pending = Pending::new(PendingKind::PolicyFailed, failure.message(is_live), Wait::Backoff);
+        return Some(Pending { policies: vec![failure.policy.clone()], ..pending });
+    }
+    Some(match assignment.membership.as_ref()?.delay.as_ref()? {
+        Delay::Held(why) => Pending::new(PendingKind::AwaitsGang, why.clone(), Wait::Edit),
+        Delay::Refused(why) => Pending::new(PendingKind::Unsupported, why.clone(), Wait::Edit),
+    })
+}
+
+/// The result is the same whichever member led to `group`.
+fn gather(
+    cycles: &mut Cycles,
+    set: &PolicySet,
+    cluster: &Cluster,
+    group: Arc<Group>,
+    now: i64,
+    is_replay: bool,
+) -> Gang {
+    let marked: Vec<&Arc<Object>> =
+        cluster.marked_pods(&group.mark).into_iter().map(|slot| cluster.pod(slot)).collect();
+    let mut pending: Vec<&Arc<Object>> =
+        marked.iter().copied().filter(|pod| pod.is_pending() && !pod.is_terminating()).collect();
+    pending.sort_by_key(|pod| (Reverse(pod.pod().priority), pod.created().unwrap_or(i64::MAX)));
+
+    let mut gang = Gang {
+        group,
+        members: Vec::new(),
+        counted: 0,
+        has_running_members: false,
+        obstacle: None,
+        reads: Vec::new(),
+        failures: Vec::new(),
+    };
+    let mut first_left_out = None;
+    for pod in pending {
+        if let Some(held) = hold(pod, cluster, set) {
+            first_left_out.get_or_insert_with(|| format!("; {}: {}", pod.name(), held.summary));
+            continue;
+        }
+        let assignment = cycles.assign(cluster, pod, now, is_replay);
+        let own = assignment.membership.as_ref().and_then(|membership| membership.group.as_ref());
+        let Some(own) = own.filter(|own| own.mark == gang.group.mark) else { continue };
+        if gang.members.is_empty() || own.minimum > gang.group.minimum {
+            gang.group = own.clone();
+        }
+        gang.members.push(pod.clone());
+        gang.obstacle = gang.obstacle.take().or_else(|| obstacle_in(&assignment, cycles.options.live));
+        let is_new = |reads: &Arc<Reads>| gang.reads.last().is_none_or(|last| !Arc::ptr_eq(last, reads));
+        let reads = assignment.reads.filter(is_new);
+        gang.reads.extend(reads);
+        if gang.failures.is_empty() {
+            gang.failures = assignment.failures;
+        }
+    }
+
+    let running = marked.iter().filter(|pod| is_running(pod)).count();
+    // The next run of a CronJob has the same mark, and must not count the pods that an earlier run has left behind.
+    let shares_controller =
+        |pod: &Object| gang.members.iter().any(|member| member.pod().controller == pod.pod().controller);
+    let succeeded = marked.iter().filter(|pod| pod.pod().succeeded && (running > 0 || shares_controller(pod))).count();
+    gang.counted = running + succeeded;
+    gang.has_running_members = running > 0;
+    gang.obstacle = gang.obstacle.take().or_else(|| obstacle_among_members(&gang, first_left_out));
+    gang
+}
+
+/// `left_out` is a clause about the first pod with the mark that cannot be attempted.
+fn obstacle_among_members(gang: &Gang, left_out: Option<String>) -> Option<Pending> {
+    let waiting =
+        |kind, why: String| Pending::new(kind, printable(&format!("gang {}: {why}", gang.name())), Wait::Edit);
+    let scheduler = &gang.members.first()?.pod().scheduler_name;
+    if let Some(other) = gang.members.iter().find(|member| member.pod().scheduler_name != *scheduler) {
+        let names = format!("{scheduler} and {}", other.pod().scheduler_name);
+        return Some(waiting(PendingKind::Unsupported, format!("its members differ in spec.schedulerName: {names}")));
+    }
+    (gang.members.len() < gang.needed()).then(|| {
+        let count = gang.counted + gang.members.len();
+        let state = left_out.map_or("exist".to_owned(), |clause| format!("are ready{clause}"));
+        waiting(PendingKind::AwaitsGang, format!("waiting for members: {count} of {} {state}", gang.group.minimum))
+    })
+}

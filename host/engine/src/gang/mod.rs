@@ -1,0 +1,28 @@
+//! One decision about a gang: its members are placed one by one in a transaction, which is kept only if enough fit.
+//!
+//! ```text
+//! members -> domains, from the proposers -> fill each, in one order or several -+-> enough fit: Placed
+//!                                                                               +-> evict, then enough fit: Preempting
+//!                                                                               +-> Waiting, and perhaps future room
+//! ```
+
+mod decision;
+mod domains;
+mod evictions;
+mod fill;
+mod future_room;
+mod judge;
+mod last_decision;
+mod members;
+mod orders;
+mod search;
+mod vetting;
+mod wording;
+
+pub use decision::{GangDecision, GangStep, GangVerdict};
+pub use domains::Prospect;
+pub use future_room::find_future_room;
+pub use judge::Moment;
+pub use last_decision::LastDecision;
+pub use members::{Gang, Grouping, grouping};
+pub use search::{Search, decide, try_decide};
