@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use anyhow::{Context, anyhow};
-use wasched_cluster::{Cluster, DEVICE_KINDS, Object, STANDARD_KINDS, kind};
+use wasched_cluster::{Cluster, DEVICE_KINDS, GROUP_KINDS, Object, STANDARD_KINDS, kind};
 use wasched_kube::{Connection, Mirror};
 use wasched_manifests::Document;
 use wasched_policies::Lookup;
@@ -46,13 +46,21 @@ impl LiveInput {
         Lookup::Cluster(self.client.clone())
     }
 
-    /// Nodes, devices, the standard kinds and unfinished pods. Warns of those that cannot be read.
+    /// Nodes, devices, PodGroups, the standard kinds, unfinished pods, and the succeeded members of gangs that wait.
+    /// Warns of those that cannot be read.
     pub fn standard_objects(&mut self) -> anyhow::Result<Vec<Arc<Object>>> {
-        let mut objects =
-            self.objects([kind::NODE, kind::POD].into_iter().chain(STANDARD_KINDS).chain(DEVICE_KINDS))?;
+        let kinds = [kind::NODE, kind::POD].into_iter().chain(STANDARD_KINDS).chain(DEVICE_KINDS).chain(GROUP_KINDS);
+        let mut objects = self.objects(kinds)?;
         objects.extend(self.cluster.objects(kind::RELEASE).cloned());
         if let Err(why) = self.mirror.device_watches() {
             output::warning(format!("results for pods that need devices may be wrong: {why}"));
+        }
+        if let Err(why) = self.mirror.group_watches() {
+            output::warning(format!("results for gangs may be wrong: {why}"));
+        }
+        match self.background.handle.block_on(self.mirror.succeeded_members(&self.cluster)) {
+            Ok(members) => objects.extend(members),
+            Err(why) => output::warning(format!("results for gangs may be wrong: cannot list succeeded pods: {why}")),
         }
         self.mirror.unreadable().for_each(output::warning);
         Ok(objects)

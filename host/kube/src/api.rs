@@ -135,6 +135,11 @@ impl Api {
         self.call(Method::PATCH, path, "application/strategic-merge-patch+json", to_bytes(body)).await
     }
 
+    /// A JSON merge, which custom resources take too. A `resourceVersion` in it is a precondition.
+    pub async fn merge_patch(&self, path: &str, body: &impl Serialize) -> Result<Bytes, ApiError> {
+        self.call(Method::PATCH, path, "application/merge-patch+json", to_bytes(body)).await
+    }
+
     pub async fn delete(&self, path: &str, options: &impl Serialize) -> Result<Bytes, ApiError> {
         self.call(Method::DELETE, path, JSON, to_bytes(options)).await
     }

@@ -66,6 +66,25 @@ pub async fn find(api: &Api, qualified: &str) -> Result<Option<Served>, ApiError
     Ok(None)
 }
 
+/// Those of `kinds`, as `Kind.group`, that some version has. Only API groups that exist are asked for their kinds.
+pub async fn served_among<'a>(api: &Api, kinds: &[&'a str]) -> Result<Vec<&'a str>, ApiError> {
+    let GroupList { groups } = parse(&api.get("/apis").await?)?;
+    let mut served = Vec::new();
+    for Group { name, versions } in groups {
+        let in_group = |qualified: &&'a str| Some((qualified.strip_suffix(&name)?.strip_suffix('.')?, *qualified));
+        let mut sought = Vec::from_iter(kinds.iter().filter_map(in_group).filter(|(kind, _)| !kind.contains('.')));
+        for Version { group_version } in versions {
+            if sought.is_empty() {
+                break;
+            }
+            let ResourceList { resources } = parse(&api.get(&root(&group_version)).await?)?;
+            let found = sought.extract_if(.., |(kind, _)| resources.iter().any(|entry| entry.kind == *kind));
+            served.extend(found.map(|(_, qualified)| qualified));
+        }
+    }
+    Ok(served)
+}
+
 /// Succeeds if a list of `Kind.group` failed with `error` because the cluster does not serve the kind.
 ///
 /// Unless the kind `was_absent` already, a server that is starting is not believed.
@@ -88,7 +107,7 @@ pub async fn confirm_absent(api: &Api, qualified: &str, error: ApiError, was_abs
 }
 
 /// Fails while the API server is starting. Until it has read its CRDs, its discovery leaves them out.
-async fn check_started(api: &Api) -> Result<(), ApiError> {
+pub async fn check_started(api: &Api) -> Result<(), ApiError> {
     match api.get("/readyz?exclude=etcd&exclude=etcd-readiness&exclude=shutdown").await {
         // Some clusters hide this path.
         Err(error) if matches!(error.code, Some(401..=405)) => Ok(()),

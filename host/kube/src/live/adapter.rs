@@ -10,7 +10,9 @@ use wasched_engine::Outcome;
 use wasched_recording::Recorder;
 
 use super::lease::LeaseGuard;
+use super::pod_groups::PodGroups;
 use super::publisher::Publisher;
+use super::succeeded::SucceededMembers;
 use super::writer::Writer;
 use crate::connection::Connection;
 use crate::feed::PolicyFeed;
@@ -38,6 +40,8 @@ pub struct Adapter<'a> {
     driver: Driver<'a>,
     connection: Connection,
     mirror: Mirror,
+    pod_groups: PodGroups,
+    succeeded_members: SucceededMembers,
     feed: PolicyFeed,
     publisher: Publisher,
     identity: Arc<str>,
@@ -66,9 +70,12 @@ impl<'a> Adapter<'a> {
         guards: watch::Receiver<Option<LeaseGuard>>,
         worker_calls: Arc<Doorbell>,
     ) -> anyhow::Result<Self> {
+        let mirror = Mirror::start(&connection)?;
         Ok(Self {
             driver,
-            mirror: Mirror::start(&connection)?,
+            pod_groups: PodGroups::new(mirror.api()),
+            succeeded_members: SucceededMembers::new(mirror.api()),
+            mirror,
             connection,
             feed,
             publisher,
@@ -107,9 +114,13 @@ impl<'a> Adapter<'a> {
             self.follow_lease()?;
             self.take_in(delivery.take(), answer.take());
             self.follow_policies()?;
+            self.show_succeeded_members();
             let next_work = self.work();
+            let next_status =
+                self.pod_groups.advance(self.driver.scheduler().profiles(), self.is_synced, Instant::now());
             let next_publication = self.publisher.publish(&self.driver, &self.mirror, &self.feed, self.has_policies);
-            let due = next_work.map_or(next_publication, |next_work| next_work.min(next_publication));
+            let others = [next_work, next_status, self.succeeded_members.next_work()];
+            let due = others.into_iter().flatten().fold(next_publication, Instant::min);
             // Yielding also sends the requests on their way.
             if due <= Instant::now() {
                 tokio::task::yield_now().await;
@@ -128,6 +139,8 @@ impl<'a> Adapter<'a> {
                 next = next_answer(&mut self.writer) => answer = Some(next),
                 () = self.worker_calls.0.notified() => {}
                 () = self.feed.changed() => {}
+                () = self.pod_groups.changed() => {}
+                () = self.succeeded_members.changed() => {}
                 Ok(()) = self.guards.changed() => {}
                 () = &mut alarm => {}
             }
@@ -164,6 +177,7 @@ impl<'a> Adapter<'a> {
         let was_leading = self.writer.is_some();
         if self.writer.take_if(|writer| !writer.may_write()).is_some() {
             tracing::warn!("the lease was not renewed in time; standing by");
+            self.pod_groups.stand_by();
             self.driver.handle(Event::Leading(false));
         }
         if self.writer.is_none()
@@ -173,7 +187,8 @@ impl<'a> Adapter<'a> {
                 tracing::info!("leading");
                 self.mirror.catch_up();
             }
-            self.writer = Some(Writer::new(&self.connection, guard, self.identity.clone())?);
+            let writer = self.writer.insert(Writer::new(&self.connection, guard, self.identity.clone())?);
+            self.pod_groups.lead(writer.api(), self.identity.clone());
             self.driver.handle(Event::Leading(true));
         }
         if self.writer.is_some() != was_leading {
@@ -190,6 +205,7 @@ impl<'a> Adapter<'a> {
         }
         while let Some(delivered) = delivery.take().or_else(|| self.mirror.try_next()) {
             for event in self.mirror.interpret(delivered, self.driver.cluster()) {
+                self.pod_groups.observe(&event, self.driver.cluster());
                 self.driver.handle(Event::Watch(event));
             }
         }
@@ -201,6 +217,12 @@ impl<'a> Adapter<'a> {
         if self.mirror.is_synced() != self.is_synced {
             self.is_synced = !self.is_synced;
             self.driver.handle(Event::Synced(self.is_synced));
+        }
+    }
+
+    fn show_succeeded_members(&mut self) {
+        for event in self.succeeded_members.advance(self.driver.cluster(), Instant::now()) {
+            self.driver.handle(Event::Watch(event));
         }
     }
 
@@ -263,13 +285,14 @@ impl<'a> Adapter<'a> {
                 Action::Report(report) => {
                     self.publisher.metrics.count(&report, step_time);
                     self.recorder.iter_mut().for_each(|recorder| recorder.note(&report));
+                    self.pod_groups.note(&report);
                     self.pass_on(&report);
                 }
             }
         }
     }
 
-    /// Tells the policies' statuses and the log what the policies have done.
+    /// Tells the policies' statuses and the log what the policies have done, and the search for members what gangs lack.
     fn pass_on(&mut self, report: &Report) {
         match report {
             Report::Decided { pod, decision, .. } => {
@@ -283,6 +306,7 @@ impl<'a> Adapter<'a> {
                 self.feed.report(pod, node, decision);
             }
             Report::Rechecked { pod, decision } => self.feed.report(pod, decision.outcome.as_deref(), decision),
+            Report::Gang(gang) => self.succeeded_members.note(gang),
             _ => {}
         }
     }

@@ -1,11 +1,11 @@
-//! Events about pods, worded as kube-scheduler's are.
+//! Events about pods and PodGroups, worded as kube-scheduler's are.
 
 use serde::Serialize;
 use wasched_cluster::Object;
 use wasched_driver::{PodEvent, WriteError};
 use wasched_engine::shorten_message;
 
-use crate::api::{Api, Pauses, micro_time};
+use crate::api::{Api, ApiError, Pauses, micro_time};
 
 /// The API server's limits.
 const MAX_NOTE_BYTES: usize = 1024;
@@ -14,7 +14,7 @@ const MAX_TRIES: u32 = 4;
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
-struct Event<'a> {
+pub struct Event<'a> {
     metadata: Metadata,
     event_time: String,
     reporting_controller: &'a str,
@@ -35,27 +35,16 @@ struct Metadata {
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
-struct Reference<'a> {
-    api_version: &'static str,
-    kind: &'static str,
-    namespace: &'a str,
-    name: &'a str,
-    uid: &'a str,
+pub struct Reference<'a> {
+    pub api_version: &'a str,
+    pub kind: &'static str,
+    pub namespace: &'a str,
+    pub name: &'a str,
+    pub uid: &'a str,
 }
 
-/// The event's name stays the same in each try, so a repeat cannot make two of it.
 pub async fn post_event(api: &Api, event: &PodEvent, identity: &str) -> Result<(), WriteError> {
-    let path = ["/apis/events.k8s.io/v1/namespaces/", event.pod().namespace(), "/events"].concat();
-    let body = Event { reporting_instance: identity, ..Event::of(event) };
-    let mut pauses = Pauses::default();
-    loop {
-        match api.post(&path, &body).await {
-            Ok(_) => return Ok(()),
-            Err(error) if error.is_stale() => return Ok(()),
-            Err(error) if !error.is_refusal() && pauses.count() + 1 < MAX_TRIES => pauses.next().await,
-            Err(error) => return Err(error.into()),
-        }
-    }
+    Ok(Event::of(event).post(api, identity).await?)
 }
 
 impl<'a> Reference<'a> {
@@ -71,10 +60,10 @@ impl<'a> Event<'a> {
                 Self::new(pod, "Scheduled", "Binding", format!("Successfully assigned {} to {node}", pod.key()))
             }
             PodEvent::FailedScheduling { pod, message } => {
-                Self { r#type: "Warning", ..Self::new(pod, "FailedScheduling", "Scheduling", message.clone()) }
+                Self::new(pod, "FailedScheduling", "Scheduling", message.clone()).warning()
             }
             PodEvent::Warning { pod, reason, message } => {
-                Self { r#type: "Warning", ..Self::new(pod, reason, "Scheduling", message.clone()) }
+                Self::new(pod, reason, "Scheduling", message.clone()).warning()
             }
             PodEvent::Preempted { victim, preemptor, node } => Self {
                 reporting_controller: &preemptor.pod().scheduler_name,
@@ -90,19 +79,48 @@ impl<'a> Event<'a> {
     }
 
     fn new(pod: &'a Object, reason: &'static str, action: &'static str, note: String) -> Self {
+        Self::about(Reference::to(pod), &pod.pod().scheduler_name, reason, action, &note)
+    }
+
+    pub fn about(
+        object: Reference<'a>,
+        profile: &'a str,
+        reason: &'static str,
+        action: &'static str,
+        note: &str,
+    ) -> Self {
         let suffix = format!(".{:x}", jiff::Timestamp::now().as_nanosecond());
-        let stem = &pod.name()[..pod.name().floor_char_boundary(MAX_NAME_BYTES - suffix.len())];
+        let stem = &object.name[..object.name.floor_char_boundary(MAX_NAME_BYTES - suffix.len())];
         Self {
             metadata: Metadata { name: [stem.trim_end_matches(['-', '.']), &suffix].concat() },
             event_time: micro_time(),
-            reporting_controller: &pod.pod().scheduler_name,
+            reporting_controller: profile,
             reporting_instance: "",
             r#type: "Normal",
             reason,
             action,
-            note: shorten_message(&note, MAX_NOTE_BYTES),
-            regarding: Reference::to(pod),
+            note: shorten_message(note, MAX_NOTE_BYTES),
+            regarding: object,
             related: None,
+        }
+    }
+
+    pub fn warning(self) -> Self {
+        Self { r#type: "Warning", ..self }
+    }
+
+    /// The event's name stays the same in each try, so a repeat cannot make two of it.
+    pub async fn post(self, api: &Api, identity: &'a str) -> Result<(), ApiError> {
+        let path = ["/apis/events.k8s.io/v1/namespaces/", self.regarding.namespace, "/events"].concat();
+        let body = Self { reporting_instance: identity, ..self };
+        let mut pauses = Pauses::default();
+        loop {
+            match api.post(&path, &body).await {
+                Ok(_) => return Ok(()),
+                Err(error) if error.is_stale() => return Ok(()),
+                Err(error) if !error.is_refusal() && pauses.count() + 1 < MAX_TRIES => pauses.next().await,
+                Err(error) => return Err(error),
+            }
         }
     }
 }

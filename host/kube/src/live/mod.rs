@@ -10,9 +10,12 @@ mod events;
 mod evict;
 mod lease;
 mod metrics;
+mod pod_groups;
+mod pod_search;
 mod pod_writes;
 mod publisher;
 mod recording_metrics;
+mod succeeded;
 mod volume_writes;
 mod writer;
 

@@ -31,6 +31,11 @@ impl Writer {
         Ok(Self { guard, api, identity, tasks: JoinSet::new() })
     }
 
+    /// It refuses requests once the lease is lost.
+    pub fn api(&self) -> Api {
+        self.api.clone()
+    }
+
     pub fn may_write(&self) -> bool {
         self.guard.holds()
     }

@@ -6,14 +6,14 @@ use std::time::Duration;
 use foldhash::HashSet;
 use kube::Client;
 use tokio::sync::mpsc;
-use wasched_cluster::{DEVICE_KINDS, Key, STANDARD_KINDS, kind};
+use wasched_cluster::{DEVICE_KINDS, GROUP_KINDS, Key, STANDARD_KINDS, kind};
 
 use super::Delivery;
 use crate::api::ApiError;
-use crate::watch::{Resource, Target, Watcher};
+use crate::watch::{Lookout, Resource, Target, Watcher};
 
-/// Kubernetes' own kinds come and go only when an API server is restarted.
-const ABSENT_DEVICE_KIND_POLL: Duration = Duration::from_secs(15);
+/// Kubernetes' own kinds come and go only when an API server is restarted, and CRDs for gangs hardly more often.
+const ABSENT_OPTIONAL_KIND_POLL: Duration = Duration::from_secs(15);
 
 pub struct Followed {
     pub watcher: Watcher,
@@ -34,13 +34,20 @@ fn is_vital(kind: &str) -> bool {
     matches!(kind, kind::NODE | kind::POD | kind::CLAIM | kind::VOLUME)
 }
 
+/// Whether a kind is always followed, although most pods can do without it.
+pub fn is_dispensable(kind: &str) -> bool {
+    DEVICE_KINDS.contains(&kind) || GROUP_KINDS.contains(&kind)
+}
+
 impl Followed {
-    pub fn start(kind: Arc<str>, client: Client, sender: mpsc::Sender<Delivery>) -> Self {
+    /// `lookout` looks for the kinds that describe gangs.
+    pub fn start(kind: Arc<str>, client: Client, lookout: &Lookout, sender: mpsc::Sender<Delivery>) -> Self {
         let mut target =
             Target { is_optional: !is_vital(&kind), ..Target::new(kind.clone(), Resource::built_in(&kind)) };
-        if DEVICE_KINDS.contains(&&*kind) {
-            target.absent_poll = ABSENT_DEVICE_KIND_POLL;
+        if is_dispensable(&kind) {
+            target.absent_poll = ABSENT_OPTIONAL_KIND_POLL;
         }
+        target.lookout = GROUP_KINDS.contains(&&*kind).then(|| lookout.clone());
         Self {
             watcher: Watcher::start(client, target, sender),
             listed_keys: None,
@@ -66,6 +73,13 @@ impl Followed {
         std::mem::take(&mut self.is_refused)
     }
 
+    /// Tries at once, and is awaited again, if its first list has failed for another reason than a missing right.
+    pub fn retry_first_list(&mut self) {
+        if !self.is_listed && !self.is_refused && self.failure.take().is_some() {
+            self.watcher.request_sync();
+        }
+    }
+
     pub fn is_usable(&self) -> bool {
         self.is_listed && !self.is_refused
     }
@@ -78,9 +92,9 @@ impl Followed {
         self.is_usable()
     }
 
-    /// Whether every pod has to wait for it. Once a kind of devices has failed, only the pods that need devices do.
+    /// Whether every pod has to wait for it. Once a kind of devices or gangs has failed, only its own pods do.
     pub fn holds_all_pods(&self, kind: &str) -> bool {
-        let is_awaited = match DEVICE_KINDS.contains(&kind) {
+        let is_awaited = match is_dispensable(kind) {
             true => self.failure.is_none(),
             false => is_vital(kind) || STANDARD_KINDS.contains(&kind),
         };

@@ -12,27 +12,29 @@ use std::sync::Arc;
 use foldhash::HashSet;
 use kube::Client;
 use tokio::sync::mpsc;
-use wasched_cluster::{Cluster, DEVICE_KINDS, Key, Object, STANDARD_KINDS, kind};
+use wasched_cluster::{Cluster, DEVICE_KINDS, GROUP_KINDS, Key, Object, STANDARD_KINDS, kind};
 use wasched_driver::{Observed, WatchEvent};
 use wasched_engine::PolicySet;
 
-use self::followed::Followed;
+use self::followed::{Followed, is_dispensable};
 pub(crate) use self::observed::unscheduled;
 use self::release::ReleasePoll;
 use self::unreadable::Unreadable;
 use crate::api::{Api, ApiError};
 use crate::connection::Connection;
 use crate::departed::Departed;
-use crate::watch::{self, Update};
+use crate::finished;
+use crate::watch::{self, Lookout, Update};
 
 pub(crate) type Delivery = watch::Delivery<Observed>;
 
 /// Beyond this many updates the watches wait, and so in the end does the API server.
 const MAX_UNAPPLIED: usize = 512;
 
-/// The cluster's nodes, unfinished pods, devices and standard kinds, and any further kinds that are asked for.
+/// The cluster's nodes, unfinished pods, devices, PodGroups and standard kinds, and any further kinds that are asked for.
 pub struct Mirror {
     client: Client,
+    lookout: Lookout,
     kinds: BTreeMap<Arc<str>, Followed>,
     sender: mpsc::Sender<Delivery>,
     inbox: mpsc::Receiver<Delivery>,
@@ -45,7 +47,7 @@ pub struct Mirror {
 }
 
 fn always_followed() -> impl Iterator<Item = &'static str> {
-    [kind::NODE, kind::POD].into_iter().chain(STANDARD_KINDS).chain(DEVICE_KINDS)
+    [kind::NODE, kind::POD].into_iter().chain(STANDARD_KINDS).chain(DEVICE_KINDS).chain(GROUP_KINDS)
 }
 
 impl Mirror {
@@ -56,6 +58,7 @@ impl Mirror {
         let mut mirror = Self {
             release: None,
             _release_poll: ReleasePoll::start(Api(client.clone()), sender.clone()),
+            lookout: Lookout::start(client.clone(), &GROUP_KINDS),
             client,
             kinds: BTreeMap::new(),
             sender,
@@ -79,19 +82,20 @@ impl Mirror {
             self.kinds.remove(&kind);
         }
         for kind in wanted.into_iter().filter(|kind| kind != kind::SECRET).map(Arc::<str>::from) {
-            let start = || Followed::start(kind.clone(), self.client.clone(), self.sender.clone());
+            let start = || Followed::start(kind.clone(), self.client.clone(), &self.lookout, self.sender.clone());
             self.kinds.entry(kind.clone()).or_insert_with(start);
         }
         deletions
     }
 
     /// Applies updates to `cluster` until every followed kind has been listed, or one cannot be. A kind of devices
-    /// that is not served to us is no error: [`device_watches`](Self::device_watches) tells of that.
+    /// or gangs that is not served to us is no error: [`device_watches`](Self::device_watches) and
+    /// [`group_watches`](Self::group_watches) tell of that.
     pub async fn list_into(&mut self, cluster: &mut Cluster) -> Result<(), String> {
         loop {
             let is_awaited = |(kind, followed): &(&Arc<str>, &Followed)| {
                 let is_withheld = followed.failure.as_ref().is_some_and(|error| matches!(error.code, Some(403 | 404)));
-                !(followed.is_listed || is_withheld && DEVICE_KINDS.contains(&&***kind))
+                !(followed.is_listed || is_withheld && is_dispensable(kind))
             };
             let mut unlisted = self.kinds.iter().filter(is_awaited).peekable();
             if unlisted.peek().is_none() && self.release.is_some() {
@@ -140,6 +144,23 @@ impl Mirror {
             }
         }
         Ok(())
+    }
+
+    /// An error, with the reason, if the cluster serves a kind that describes gangs, and it could not be listed.
+    pub fn group_watches(&self) -> Result<(), String> {
+        let mut kinds = GROUP_KINDS.into_iter().filter_map(|kind| self.kinds.get_key_value(kind));
+        let failed = kinds.find(|(_, followed)| followed.failure.is_some() && !followed.is_listed);
+        failed.map_or(Ok(()), |(kind, followed)| Err(followed.describe(kind)))
+    }
+
+    /// Lists the pods that have succeeded, and that may count towards the minimum of a gang that waits in `cluster`.
+    pub async fn succeeded_members(&self, cluster: &Cluster) -> Result<Vec<Arc<Object>>, ApiError> {
+        finished::succeeded_members(&self.api(), cluster).await
+    }
+
+    /// For further reads, on the connection of the watches.
+    pub(crate) fn api(&self) -> Api {
+        Api(self.client.clone())
     }
 
     /// A line for each object that cannot be read.
@@ -219,6 +240,9 @@ impl Mirror {
                 let keys = followed.listed_keys.take().unwrap_or_default();
                 self.kinds_changed |= followed.mark_listed();
                 self.drop_all_but(&kind, |key| keys.contains(key), cluster, &mut events);
+                if *kind == *kind::POD {
+                    self.retry_group_kinds();
+                }
             }
             Update::Absent { request } => {
                 followed.is_absent = true;
@@ -241,6 +265,13 @@ impl Mirror {
         }
         events.iter().for_each(|event| self.departed.observe(event, cluster));
         events
+    }
+
+    /// An API server that was down at the start has failed every list. When it is back, the pods must not be
+    /// scheduled ahead of the PodGroups, or the members of a running gang could be evicted one by one.
+    fn retry_group_kinds(&mut self) {
+        let kinds = self.kinds.iter_mut().filter(|(kind, _)| GROUP_KINDS.contains(&&***kind));
+        kinds.for_each(|(_, followed)| followed.retry_first_list());
     }
 
     fn interpret_release(&mut self, update: Update<Observed>) -> Option<WatchEvent> {

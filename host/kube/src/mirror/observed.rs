@@ -167,6 +167,8 @@ mod tests {
         let spec = json!({"containers": [{"name": "c", "cooling": "water"}], "rackAffinity": {}});
         assert_eq!(unknown_fields(spec).as_deref(), Some("spec.containers[0].cooling, spec.rackAffinity"));
         assert_eq!(unknown_fields(json!({"containers": [{"name": "c"}], "nodeSelector": {"rack": "1"}})), None);
+        let gang = json!({"workloadRef": {"name": "w", "podGroup": "g"}, "schedulingGroup": {"podGroupName": "g"}});
+        assert_eq!(unknown_fields(gang), None);
         assert_eq!(unknown_fields(json!({"nodeName": "a", "rackAffinity": {}})), None);
     }
 

@@ -6,6 +6,7 @@
 
 mod decode;
 mod list;
+mod lookout;
 mod page;
 mod resource;
 mod stream;
@@ -15,7 +16,9 @@ mod update;
 mod watcher;
 
 pub use self::decode::{Decode, ObjectMeta};
+pub(crate) use self::list::for_each_page;
 pub use self::list::{List, list, list_if_served, list_kind};
+pub use self::lookout::Lookout;
 pub use self::resource::Resource;
 pub use self::update::{Delivery, Update, Verb};
 pub use self::watcher::{Target, Watcher};

@@ -13,6 +13,8 @@ pub struct Resource {
     /// Without its group.
     pub kind: String,
     plural: String,
+    /// Query parameters that narrow its lists and watches, each followed by `&`.
+    selectors: String,
 }
 
 impl Resource {
@@ -24,7 +26,19 @@ impl Resource {
             None if lower.ends_with('s') => lower + "es",
             None => lower + "s",
         };
-        Self { api_version: api_version.to_owned(), kind: kind.to_owned(), plural }
+        Self::served_as(api_version, kind, plural)
+    }
+
+    fn served_as(api_version: &str, kind: &str, plural: String) -> Self {
+        // A pod that has finished takes no room. The watch reports it as deleted.
+        let unfinished = "fieldSelector=status.phase%21%3DSucceeded%2Cstatus.phase%21%3DFailed&";
+        let selectors = if kind == kind::POD && api_version == "v1" { unfinished } else { "" };
+        Self { api_version: api_version.to_owned(), kind: kind.to_owned(), plural, selectors: selectors.to_owned() }
+    }
+
+    /// With these query parameters, each followed by `&`, in place of those that leave out finished pods.
+    pub(crate) fn selecting(self, selectors: String) -> Self {
+        Self { selectors, ..self }
     }
 
     /// For nodes, pods and the standard kinds, all of which are served as `v1` and so need no discovery.
@@ -45,8 +59,7 @@ impl Resource {
         let served = discovery::find(api, qualified).await?;
         let Served { api_version, plural } =
             served.ok_or_else(|| ApiError::new(Some(404), "the API server has no such kind"))?;
-        let kind = qualified.split('.').next().unwrap_or_default().to_owned();
-        Ok(Self { api_version, kind, plural })
+        Ok(Self::served_as(&api_version, qualified.split('.').next().unwrap_or_default(), plural))
     }
 
     /// `Kind.group`, or `Kind` alone in the core group.
@@ -59,10 +72,7 @@ impl Resource {
 
     /// The path of the collection in one namespace or in all, ready for query parameters to be appended.
     pub(crate) fn path(&self, namespace: Option<&str>) -> String {
-        // A pod that has finished takes no room. The watch reports it as deleted.
-        let unfinished = "fieldSelector=status.phase%21%3DSucceeded%2Cstatus.phase%21%3DFailed&";
-        let selector = if self.kind == kind::POD && self.api_version == "v1" { unfinished } else { "" };
         let scope = namespace.map(|namespace| format!("/namespaces/{namespace}")).unwrap_or_default();
-        format!("{}{scope}/{}?{selector}", root(&self.api_version), self.plural)
+        format!("{}{scope}/{}?{}", root(&self.api_version), self.plural, self.selectors)
     }
 }

@@ -21,7 +21,7 @@ pub enum Update<T> {
         /// The list began after this request.
         request: u64,
     },
-    /// The cluster does not serve the kind, so there are no objects. It repeats until the kind is served.
+    /// The cluster does not serve the kind, so there are no objects. It may repeat until the kind is served.
     Absent {
         /// The API server was asked after this request.
         request: u64,

@@ -19,6 +19,7 @@ use tokio::task::AbortHandle;
 
 use super::decode::Decode;
 use super::list::{PAGE_SIZE, current_version, for_each_page};
+use super::lookout::{LOOKOUT_INTERVAL, Lookout};
 use super::resource::Resource;
 use super::stream::{Event, EventStream};
 use super::update::{Delivery, Update, Verb};
@@ -51,12 +52,14 @@ pub struct Target {
     pub is_optional: bool,
     /// How often to look for the kind while the cluster lacks it.
     pub absent_poll: Duration,
+    /// Looks for the kind in the watcher's place, which then makes no request while the cluster lacks it.
+    pub lookout: Option<Lookout>,
 }
 
 impl Target {
     /// A kind that the cluster may lack.
     pub fn new(kind: Arc<str>, resource: Option<Resource>) -> Self {
-        Self { kind, resource, is_optional: true, absent_poll: ABSENT_POLL_INTERVAL }
+        Self { kind, resource, is_optional: true, absent_poll: ABSENT_POLL_INTERVAL, lookout: None }
     }
 
     /// A kind whose API version is known, and that the cluster may lack.
@@ -188,12 +191,25 @@ impl<T: Decode> Task<T> {
             if matches!(error.code, None | Some(404 | 410 | 500..)) {
                 self.position = None;
             }
+            // Whoever does not use such a kind may never grant the right to read it.
+            let is_withheld = self.target.lookout.is_some() && error.code == Some(403);
             self.deliver(Update::Failed(verb, error)).await;
+            if is_withheld {
+                tokio::time::sleep(LOOKOUT_INTERVAL).await;
+            }
             self.backoff.next().await;
         }
     }
 
     async fn list_or_find_absent(&mut self, request: u64, must_finish: &AtomicBool) -> Result<(), ApiError> {
+        if let Some(lookout) = self.target.lookout.clone().filter(|_| self.object_count.load(Relaxed) == 0)
+            && lookout.rules_out(&self.target.kind).await
+        {
+            self.presence = Presence::Absent(Instant::now());
+            self.deliver(Update::Absent { request }).await;
+            self.backoff = Pauses::default();
+            lookout.found(&self.target.kind).await;
+        }
         let error = match self.list(request, must_finish).await {
             Err(error) if self.target.is_optional => error,
             result => return result,
