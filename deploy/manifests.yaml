@@ -87,6 +87,13 @@ rules:
   - apiGroups: [resource.k8s.io]
     resources: [deviceclasses, devicetaintrules, resourceclaims, resourceslices]
     verbs: [get, list, watch]
+  # What describes gangs. Most clusters serve none of these.
+  - apiGroups: [scheduling.k8s.io, scheduling.run.ai, scheduling.sigs.k8s.io, scheduling.volcano.sh, scheduling.x-k8s.io]
+    resources: [podgroups]
+    verbs: [list, watch]
+  - apiGroups: [scheduling.k8s.io]
+    resources: [workloads]
+    verbs: [list, watch]
   - apiGroups: [storage.k8s.io]
     resources: [csidrivers, csinodes, csistoragecapacities, storageclasses, volumeattachments]
     verbs: [list, watch]
@@ -159,6 +166,13 @@ rules:
   - apiGroups: [resource.k8s.io]
     resources: [resourceclaims/binding, resourceclaims/status]
     verbs: [update, patch]
+  - apiGroups: [scheduling.k8s.io, scheduling.run.ai]
+    resources: [podgroups/status]
+    verbs: [patch]
+  # Volcano's PodGroup has no status subresource.
+  - apiGroups: [scheduling.volcano.sh]
+    resources: [podgroups]
+    verbs: [patch]
   - apiGroups: [events.k8s.io]
     resources: [events]
     verbs: [create]
@@ -329,6 +343,7 @@ spec:
             - --leader-elect
             - --lease-name=wasched-scheduler
             - --lease-namespace=kube-system
+            - --gang-hold=10m
             - --record=/var/lib/wasched/recording
             - --record-size=512Mi
             - --policy-settings=/etc/wasched/policy-settings.yaml

@@ -15,6 +15,8 @@ scheduler:
   name: wasched
   # The fields of a KubeSchedulerConfiguration, such as `profiles`.
   config: {}
+  # How long room is held for a gang that waits for other pods to end. 0 turns that off.
+  gangHold: 10m
   # The peers that may read its metrics, which name every tenant's policies. Default: none.
   #   - namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: monitoring}}
   allowFrom: []

@@ -144,6 +144,8 @@ fn the_scheduler_has_no_further_rights(scheduler: &Api) {
         ("PATCH", Api::path("SchedulingPolicy", "shop/mine")),
         ("PATCH", Api::path("ConfigMap", "shop/wasched-last-good-any")),
         ("DELETE", Api::path("PersistentVolumeClaim", "shop/data")),
+        ("PATCH", "/apis/scheduling.k8s.io/v1beta1/namespaces/shop/podgroups/any".into()),
+        ("DELETE", "/apis/scheduling.volcano.sh/v1beta1/namespaces/shop/podgroups/any".into()),
     ] {
         assert_refused(scheduler.request(method, &path, Some(&json!({}))), "cannot");
     }

@@ -38,6 +38,7 @@ fn the_chart_passes_lint_and_refuses_bad_values() {
     lint.assert().success();
     for (values, part) in [
         ("scheduler.replcas=3", "replcas"),
+        ("scheduler.gangHold=soon", "gangHold"),
         ("policies.settings.signingKey[0]=key", "signingKey"),
         ("policies.settings.namespaces.shop.maxBudget.feul=1G", "feul"),
         ("scheduler.enabled=false", "nothing would run"),

@@ -99,6 +99,7 @@ spec:
             - --leader-elect
             - --lease-name={{ $name }}
             - --lease-namespace={{ $.Release.Namespace }}
+            - --gang-hold={{ dig "gangHold" "10m" $own }}
             {{- if $records }}
             - --record=/var/lib/wasched/recording
             - --record-size={{ dig "recording" "size" "512Mi" $own }}
