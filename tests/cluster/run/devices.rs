@@ -13,7 +13,7 @@ const GATES: [&str; 2] = [
 ];
 
 /// A node with a pool of its name, whose devices are `gpu-0` and so on and have the fields of `model`.
-fn node_with_devices(api: &Api, name: &str, count: usize, model: &Value) {
+pub fn node_with_devices(api: &Api, name: &str, count: usize, model: &Value) {
     let devices = Vec::from_iter((0..count).map(|index| model.clone().with(json!({"name": format!("gpu-{index}")}))));
     let pool = json!({"name": name, "generation": 1, "resourceSliceCount": 1});
     let spec = json!({"driver": DRIVER, "nodeName": name, "pool": pool, "devices": devices});
@@ -21,7 +21,7 @@ fn node_with_devices(api: &Api, name: &str, count: usize, model: &Value) {
     api.create(object("ResourceSlice", name).with(json!({"spec": spec})));
 }
 
-fn class() -> Value {
+pub fn class() -> Value {
     object("DeviceClass", "gpu").with(json!({"spec": {}}))
 }
 
@@ -29,7 +29,7 @@ fn one_device() -> Value {
     json!({"devices": {"requests": [{"name": "gpu", "exactly": {"deviceClassName": "gpu"}}]}})
 }
 
-fn claim(name: &str) -> Value {
+pub fn claim(name: &str) -> Value {
     object(CLAIM, name).with(json!({"spec": one_device()}))
 }
 
@@ -38,12 +38,12 @@ fn user(name: &str, claim: &str) -> Value {
 }
 
 /// As `pool/device`.
-fn device_of(claim: &Value) -> Option<String> {
+pub fn device_of(claim: &Value) -> Option<String> {
     let result = &claim["status"]["allocation"]["devices"]["results"][0];
     Some(format!("{}/{}", result["pool"].as_str()?, result["device"].as_str()?))
 }
 
-fn consumers(claim: &Value) -> BTreeSet<&str> {
+pub fn consumers(claim: &Value) -> BTreeSet<&str> {
     claim["status"]["reservedFor"].as_array().into_iter().flatten().filter_map(|one| one["name"].as_str()).collect()
 }
 

@@ -3,8 +3,10 @@
 mod connections;
 mod devices;
 mod faults;
+mod gangs;
 mod leaders;
 mod operating;
+mod pod_groups;
 mod preemption;
 mod recording;
 mod volumes;

@@ -42,8 +42,8 @@ fn events_conditions_metrics_and_logs_tell_what_happened() {
     settle(api);
     assert_eq!((api.get("Pod", "large"), events_about(api, "large").len()), (edited, 1));
 
-    api.create(pod("gang", "0").labelled("scheduling.x-k8s.io/pod-group", "team"));
-    api.wait_until_refused("gang", "does not implement gang scheduling");
+    api.create(pod("gang", "0").annotated("yunikorn.apache.org/task-group-name", "team"));
+    api.wait_until_refused("gang", "yunikorn.apache.org/task-group-name");
     assert_eq!(condition(&api.get("Pod", "gang"), "PodScheduled")["reason"], "SchedulerError");
     assert_eq!((api.node_of("foreign"), events_about(api, "foreign").len()), (None, 0));
 

@@ -14,6 +14,7 @@ mod binary;
 mod mock;
 mod objects;
 mod plane;
+mod pod_groups;
 mod process;
 mod proxy;
 mod server;
@@ -27,6 +28,7 @@ pub use binary::{Files, assert_contains, json, process as wasched_process, repos
 pub use mock::{Mock, Reply};
 pub use objects::{With, condition_in, config_map, namespace, node, object, pod, puppet_policy};
 pub use plane::Plane;
+pub use pod_groups::{COSCHEDULING, KAI, VOLCANO};
 pub use process::{Process, Signal, free_port, program};
 pub use proxy::{ALWAYS, Fault, Proxy};
 pub use serde_json::{Value, json};
