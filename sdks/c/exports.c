@@ -59,6 +59,17 @@ bool exports_wasched_policy_reserver_reserve(ws_pod pod, wasched_policy_cluster_
   return finish(error ? error : policy_reserve(pod, (ws_node){ws_wrap_nodes(chosen), 0}, out), err);
 }
 
+bool exports_wasched_policy_grouper_assign(ws_pod pod, ws_membership out, contract_string_t *err) {
+  ws_error error = ws_read_arguments();
+  return finish(error ? error : policy_assign_group(pod, out), err);
+}
+
+bool exports_wasched_policy_proposer_propose(ws_pod pod, wasched_policy_cluster_borrow_nodes_t batch, ws_proposals out,
+                                             contract_string_t *err) {
+  ws_error error = ws_read_arguments();
+  return finish(error ? error : policy_propose_domains(pod, ws_wrap_nodes(batch), out), err);
+}
+
 bool exports_wasched_policy_validator_validate(contract_string_t *err) {
   ws_error error = ws_read_arguments();
   return finish(error || !policy_validate ? error : policy_validate(), err);

@@ -8,6 +8,7 @@
 #include "wasched.h"
 #include "wasched/derive.h"
 #include "wasched/describe.h"
+#include "wasched/groups.h"
 #include "wasched/objects.h"
 #include "wasched/pods.h"
 #include "wasched/rules.h"

@@ -8,6 +8,7 @@ struct wasched_pods {
   wasched_policy_cluster_selector_t selector;
   const char *namespace_name;
   const char *workload;
+  const ws_group *group;
   const char *key;
 };
 
@@ -57,6 +58,18 @@ WS_API ws_pods *ws_replicas(ws_pod pod) {
   return pods;
 }
 
+WS_API ws_pods *ws_placed_members(ws_pod pod) {
+  const ws_group *group = ws_pod_group(pod);
+  if (!group) {
+    return NULL;
+  }
+  struct wasched_pods *pods = copy_of(ws_pods_in(ws_pod_namespace(pod)));
+  pods->group = group;
+  extend_key(pods, "mark", group->mark);
+  extend_key(pods, "reads", group->value);
+  return pods;
+}
+
 WS_API ws_pods *ws_with_label(ws_pods *pods, const char *key, const char *value) {
   ws_require(value, "ws_with_label needs a value");
   return ws_matching(pods, key, "In", (const char *[]){value, NULL});
@@ -97,6 +110,13 @@ WS_API wasched_policy_cluster_borrow_pod_query_t ws_raw_query(ws_pods *pods) {
   if (pods->workload) {
     contract_string_t workload = ws_string(pods->workload);
     wasched_policy_cluster_method_pod_query_in_workload(query, &workload);
+  }
+  if (pods->group) {
+    contract_string_t mark = ws_string(pods->group->mark);
+    contract_string_t value = ws_string(pods->group->value);
+    contract_string_t deletion = ws_string("/metadata/deletionTimestamp");
+    wasched_policy_cluster_method_pod_query_with_value(query, &mark, &value);
+    wasched_policy_cluster_method_pod_query_with_field(query, &deletion, false);
   }
   return query;
 }

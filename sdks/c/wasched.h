@@ -10,6 +10,7 @@
 //     wasched/objects.h   The fields of a ConfigMap or any other object
 //     wasched/describe.h  The policy's name, and what it needs
 //     wasched/derive.h    Doing once what is the same for every pod
+//     wasched/groups.h    Pods that are placed together, and the hooks that group them and propose their nodes
 //     contract.h          The whole contract
 
 #ifndef WASCHED_H

@@ -7,20 +7,23 @@ import { Describer } from "./describer.js";
 import { PolicyError } from "./errors.js";
 import { Nodes } from "./nodes.js";
 import { podMethods } from "./pods.js";
+import { Proposals } from "./proposals.js";
 import { schemaOf } from "./schema.js";
 import { pack } from "./scores.js";
 import { send, Verdicts } from "./verdicts.js";
 
 /** @import { Nodes as RawNodes } from "wasched:policy/cluster@1.1.0" */
 /** @import { Verdicts as RawVerdicts } from "wasched:policy/predicate-types@1.1.0" */
-/** @import { Deriver, Description, Effects, Pod, Policy } from "./index.js" */
+/** @import { Proposals as RawProposals } from "wasched:policy/proposer-types@1.1.0" */
+/** @import { Deriver, Description, Effects, Membership, Pod, Policy } from "./index.js" */
 
-const CYCLE_HOOKS = ["filter", "score", "reserve"];
-const HOOKS = [...CYCLE_HOOKS, "derive"];
+/** The optional methods of a policy, in the order in which the build lists them. */
+const HOOKS = ["filter", "score", "reserve", "derive", "assignGroup", "proposeDomains"];
+const PLACEMENT_HOOKS = HOOKS.filter((hook) => hook !== "derive");
 
 /**
  * @param {new (args: Record<string, unknown>) => Policy & Partial<Deriver>} Class
- * @param {string[]} exported The hooks of the world that is being built.
+ * @param {string[]} exported The methods behind the hooks of the world that is being built.
  * @param {{ name: string | null, version: string | null }} project From its `package.json`.
  */
 export function exportsOf(Class, exported, project) {
@@ -68,10 +71,22 @@ export function exportsOf(Class, exported, project) {
       reserve: (pod, chosen, out) =>
         run((policy) => expectNothing("reserve", policy.reserve?.(pod, new Nodes(chosen).at(0), out))),
     },
+    grouper: {
+      /** @type {(pod: Pod, out: Membership) => void} */
+      assign: (pod, out) => run((policy) => expectNothing("assignGroup", policy.assignGroup?.(pod, out))),
+    },
+    proposer: {
+      /** @type {(pod: Pod, batch: RawNodes, out: RawProposals) => void} */
+      propose: (pod, batch, out) =>
+        run((policy) => {
+          const nodes = new Nodes(batch);
+          expectNothing("proposeDomains", policy.proposeDomains?.(pod, nodes, new Proposals(out, nodes)));
+        }),
+    },
     validator: {
       validate: () =>
         run((policy) => {
-          const missed = CYCLE_HOOKS.find((hook) => hook in policy && !implemented.includes(hook));
+          const missed = PLACEMENT_HOOKS.find((hook) => hook in policy && !implemented.includes(hook));
           if (missed) throw new PolicyError(`\`${missed}\` would never be called; declare it as a method, not a field`);
           expectNothing("validate", policy.validate?.());
         }),

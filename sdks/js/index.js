@@ -29,14 +29,17 @@ export { Node } from "./node.js";
 export { Nodes } from "./nodes.js";
 export { escapeKey, KubeObject } from "./object.js";
 export { Pods } from "./pods.js";
+export { Proposals } from "./proposals.js";
 export { Scores } from "./scores.js";
 export { Rejection, Verdicts } from "./verdicts.js";
 
 /**
- * The pod being placed: the contract's `pod`, with `request`, `json` and `replicas`.
+ * The pod being placed: the contract's `pod`, with `request`, `json`, `replicas` and `placedMembers`.
  * @typedef {import("wasched:policy/cluster@1.1.0").Pod & typeof import("./pods.js").podMethods} Pod
  */
 /** @typedef {import("wasched:policy/describer-types@1.1.0").Description} Description */
+/** @typedef {import("wasched:policy/types@1.1.0").Group} Group */
+/** @typedef {import("wasched:policy/grouper-types@1.1.0").Membership} Membership */
 /** @typedef {import("wasched:policy/types@1.1.0").Requirement} Requirement */
 /** @typedef {import("wasched:policy/reserver-types@1.1.0").Effects} Effects */
 /** @typedef {import("wasched:policy/types@1.1.0").Taint} Taint */
@@ -51,6 +54,10 @@ export { Rejection, Verdicts } from "./verdicts.js";
  *   A whole number from 0 to 100 for each node, or `undefined` to stay out of this pod's ranking.
  * @property {(pod: Pod, node: import("./node.js").Node, effects: Effects) => void} [reserve]
  *   Records what the placement on the chosen node takes.
+ * @property {(pod: Pod, membership: Membership) => void} [assignGroup]
+ *   Says with which pods this one is placed together or not at all. Not for a tenant's policy.
+ * @property {(pod: Pod, nodes: import("./nodes.js").Nodes, proposals: import("./proposals.js").Proposals) => void} [proposeDomains]
+ *   Proposes sets of nodes for the pod's group, the best first. Not for a tenant's policy.
  * @property {() => void} [validate] Called once, when the policy is loaded. It throws to refuse the arguments.
  */
 

@@ -2,7 +2,7 @@ import { PodQuery, Nodes as RawNodes } from "wasched:policy/cluster@1.1.0";
 import { parseField } from "./object.js";
 
 /** @import { Pod as RawPod } from "wasched:policy/cluster@1.1.0" */
-/** @import { Requirement } from "wasched:policy/types@1.1.0" */
+/** @import { Group, Requirement } from "wasched:policy/types@1.1.0" */
 
 /**
  * Some of the pods that have a node and have not finished. A pod counts from the moment at which it is placed.
@@ -17,6 +17,7 @@ export class Pods {
   #namespace;
   #workload;
   #selector;
+  #group;
   /** @type {PodQuery | undefined} */
   #query;
   /** @type {Record<string, Map<string, number>>} */
@@ -26,16 +27,18 @@ export class Pods {
    * @param {string | undefined} namespace
    * @param {string | undefined} workload
    * @param {Requirement[]} selector
+   * @param {Group} [group]
    */
-  constructor(namespace, workload, selector) {
+  constructor(namespace, workload, selector, group) {
     this.#namespace = namespace;
     this.#workload = workload;
     this.#selector = selector;
+    this.#group = group;
     /**
      * Equal sets have equal keys, and so share one column of counts even if a rule makes its set anew for each node.
      * @readonly
      */
-    this.key = JSON.stringify([namespace, workload, selector]);
+    this.key = JSON.stringify([namespace, workload, selector, group]);
   }
 
   /** Those of every namespace that the policy may see. */
@@ -67,7 +70,7 @@ export class Pods {
    * @param {Requirement[]} selector
    */
   matching(selector) {
-    return new Pods(this.#namespace, this.#workload, [...this.#selector, ...selector]);
+    return new Pods(this.#namespace, this.#workload, [...this.#selector, ...selector], this.#group);
   }
 
   /** How many there are in the whole cluster. */
@@ -107,6 +110,10 @@ export class Pods {
       const query = new PodQuery(this.#selector);
       if (this.#namespace !== undefined) query.inNamespaces([this.#namespace], undefined);
       if (this.#workload !== undefined) query.inWorkload(this.#workload);
+      if (this.#group !== undefined) {
+        query.withValue(this.#group.mark, this.#group.value);
+        query.withField("/metadata/deletionTimestamp", false);
+      }
       this.#query = query;
     }
     return this.#query;
@@ -139,5 +146,14 @@ export const podMethods = {
    */
   replicas() {
     return new Pods(this.namespace(), this.workload(), []);
+  },
+
+  /**
+   * The members of this pod's `group` that have a node and are not being deleted. Undefined if it is in no group.
+   * @this {RawPod}
+   */
+  placedMembers() {
+    const group = this.group();
+    return group && new Pods(this.namespace(), undefined, [], group);
   },
 };

@@ -10,16 +10,32 @@ from typing import Any, TypeVar, cast
 import policy
 from componentize_py_types import Err
 from wit_world import exports
-from wit_world.imports import cluster, context, describer_types, predicate_types, reserver_types
+from wit_world.imports import (
+    cluster,
+    context,
+    describer_types,
+    grouper_types,
+    predicate_types,
+    proposer_types,
+    reserver_types,
+)
 
-from wasched import Nodes, Pod, PolicyError, Verdicts, _describer
+from wasched import Nodes, Pod, PolicyError, Proposals, Verdicts, _describer
 from wasched._arguments import constructor
 from wasched._schema import schema_writer
 from wasched._scores import pack
 
 _T = TypeVar("_T")
 
-_INTERFACES = {"filter": "Predicate", "score": "Scorer", "reserve": "Reserver", "derive": "Deriver"}
+# Each optional method of a policy, and the interface that exports it.
+_INTERFACES = {
+    "filter": "Predicate",
+    "score": "Scorer",
+    "reserve": "Reserver",
+    "derive": "Deriver",
+    "assign_group": "Grouper",
+    "propose_domains": "Proposer",
+}
 _implemented = [hook for hook in _INTERFACES if hasattr(policy.Policy, hook)]
 if _implemented != [hook for hook, interface in _INTERFACES.items() if hasattr(exports, interface)]:
     # `wasched plugin build` reads this, and builds again for the right world.
@@ -84,6 +100,25 @@ class Reserver:
         def hook(instance: Any) -> None:
             if instance.reserve(_with_methods(pod), Nodes(chosen)[0], out) is not None:
                 raise PolicyError("`reserve` must return None, and answer through `effects`")
+
+        _run(hook)
+
+
+class Grouper:
+    def assign(self, pod: cluster.Pod, out: grouper_types.Membership) -> None:
+        def hook(instance: Any) -> None:
+            if instance.assign_group(_with_methods(pod), out) is not None:
+                raise PolicyError("`assign_group` must return None, and answer through `membership`")
+
+        _run(hook)
+
+
+class Proposer:
+    def propose(self, pod: cluster.Pod, batch: cluster.Nodes, out: proposer_types.Proposals) -> None:
+        def hook(instance: Any) -> None:
+            nodes = Nodes(batch)
+            if instance.propose_domains(_with_methods(pod), nodes, Proposals(out, nodes)) is not None:
+                raise PolicyError("`propose_domains` must return None, and answer through `proposals`")
 
         _run(hook)
 

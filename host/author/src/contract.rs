@@ -9,6 +9,8 @@ use wit_bindgen_core::wit_parser::{Resolve, WorldId};
 use wit_bindgen_core::{Files, WorldGenerator};
 use wit_component::{ComponentEncoder, StringEncoding};
 
+use crate::Language;
+
 pub const WIT: &str = include_str!("../../../wit/policy.wit");
 
 /// The name of the world that [`world`] describes.
@@ -16,7 +18,26 @@ pub const WORLD: &str = "plugin";
 
 /// The hooks that a policy may or may not have. Every component that is built here exports `validate` and
 /// `describe` too.
-pub const OPTIONAL_HOOKS: [Hook; 4] = [Hook::Filter, Hook::Score, Hook::Reserve, Hook::Derive];
+pub const OPTIONAL_HOOKS: [Hook; 6] =
+    [Hook::Filter, Hook::Score, Hook::Reserve, Hook::Derive, Hook::Assign, Hook::Propose];
+
+/// Whether the scheduler would call any of these for a pod. It calls `derive` only on behalf of another hook.
+pub fn has_placement_hook(hooks: &[Hook]) -> bool {
+    hooks.iter().any(|hook| Hook::OF_PLACEMENT.contains(hook))
+}
+
+/// The name of the method behind a hook, in the languages whose builds find hooks by name. Go capitalises it.
+///
+/// A policy for contract 1.0 may well have a helper called `assign` or `propose`, so those two have longer names.
+pub fn method_name(hook: Hook, language: Language) -> &'static str {
+    match (language, hook) {
+        (Language::Js | Language::Go, Hook::Assign) => "assignGroup",
+        (Language::Js | Language::Go, Hook::Propose) => "proposeDomains",
+        (_, Hook::Assign) => "assign_group",
+        (_, Hook::Propose) => "propose_domains",
+        _ => hook.name(),
+    }
+}
 
 /// A world of the contract's package that exports these hooks, `validate` and `describe`.
 pub fn world(hooks: &[Hook]) -> String {

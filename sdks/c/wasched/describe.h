@@ -32,7 +32,7 @@ WS_API void ws_needs_node_field(ws_description description, const char *pointer)
 WS_API void ws_needs_published(ws_description description, const char *key);
 // The policy's filter decides whether there is enough of this extended resource, so nodes need not offer it.
 WS_API void ws_accounts_for(ws_description description, const char *resource);
-// Under these arguments the host is not to call "filter", "score" or "reserve".
+// Under these arguments the host is not to call "filter", "score", "reserve", "assign" or "propose".
 WS_API void ws_omit_hook(ws_description description, const char *hook);
 
 #endif

@@ -11,7 +11,9 @@ import (
 
 	cluster "wasched.io/sdk/contract/wasched_policy_cluster"
 	context "wasched.io/sdk/contract/wasched_policy_context"
+	grouper "wasched.io/sdk/contract/wasched_policy_grouper_types"
 	predicate "wasched.io/sdk/contract/wasched_policy_predicate_types"
+	proposer "wasched.io/sdk/contract/wasched_policy_proposer_types"
 	"wasched.io/sdk/internal/link"
 	"wasched.io/sdk/wasched"
 	"wasched.io/sdk/wit"
@@ -59,6 +61,23 @@ func Reserve(pod *cluster.Pod, chosen *cluster.Nodes, out *wasched.Effects) wit.
 	})
 }
 
+// Assign is the export of that name.
+func Assign(pod *cluster.Pod, out *grouper.Membership) wit.Result[struct{}, string] {
+	defer pod.Drop()
+	defer out.Drop()
+	return run(func() (struct{}, error) {
+		return struct{}{}, Policy.(wasched.Grouper).AssignGroup(pod, &wasched.Membership{Raw: out})
+	})
+}
+
+// Propose is the export of that name.
+func Propose(pod *cluster.Pod, batch *cluster.Nodes, out *proposer.Proposals) wit.Result[struct{}, string] {
+	defer pod.Drop()
+	defer batch.Drop()
+	defer out.Drop()
+	return run(func() (struct{}, error) { return struct{}{}, link.Propose(Policy, pod, batch, out) })
+}
+
 // Validate is the export of that name.
 func Validate() wit.Result[struct{}, string] {
 	return run(func() (struct{}, error) {
@@ -66,7 +85,12 @@ func Validate() wit.Result[struct{}, string] {
 		_, filters := Policy.(wasched.Predicate)
 		_, scores := Policy.(wasched.Scorer)
 		_, reserves := Policy.(wasched.Reserver)
-		for hook, implemented := range map[string]bool{"Filter": filters, "Score": scores, "Reserve": reserves} {
+		_, groups := Policy.(wasched.Grouper)
+		_, proposes := Policy.(wasched.Proposer)
+		hooks := map[string]bool{
+			"Filter": filters, "Score": scores, "Reserve": reserves, "AssignGroup": groups, "ProposeDomains": proposes,
+		}
+		for hook, implemented := range hooks {
 			if implemented && !slices.Contains(Hooks, hook) {
 				return struct{}{}, fmt.Errorf("%s would never be called; declare it on %s itself", hook, reflect.TypeOf(Policy).Elem())
 			}

@@ -18,6 +18,7 @@ type Pods struct {
 	selector   []Requirement
 	namespaces []string
 	workload   string
+	group      *Group
 	// key spells out the other fields, so that a set which a rule builds anew in each run is counted once.
 	key string
 }
@@ -36,6 +37,19 @@ func Replicas(pod *Pod) Pods {
 	pods.workload = pod.Workload()
 	pods.key += keyPart("workload", pods.workload)
 	return pods
+}
+
+// PlacedMembers returns the members of pod's [Group] that have a node and are not being deleted, and whether it is in a
+// group.
+func PlacedMembers(pod *Pod) (Pods, bool) {
+	group, ok := pod.Group().Get()
+	if !ok {
+		return Pods{}, false
+	}
+	pods := PodsIn(pod.Namespace())
+	pods.group = &group
+	pods.key += keyPart("mark", group.Mark) + keyPart("reads", group.Value)
+	return pods, true
 }
 
 // WithLabel returns those of the pods that have this label.
@@ -87,6 +101,10 @@ func (p Pods) Query() *cluster.PodQuery {
 	}
 	if p.workload != "" {
 		query.InWorkload(p.workload)
+	}
+	if p.group != nil {
+		query.WithValue(p.group.Mark, p.group.Value)
+		query.WithField("/metadata/deletionTimestamp", false)
 	}
 	return query
 }

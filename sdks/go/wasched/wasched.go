@@ -1,9 +1,10 @@
 // Package wasched is for writing a placement policy for the wasched Kubernetes scheduler.
 //
 // A policy is a type called Policy in the root package of a module. Its arguments are unmarshalled into it for every
-// call, and it implements one or more of [Predicate], [Scorer] and [Reserver], and perhaps [Validator],
-// [KindReader], [Describer] and [Deriver]. An error or a panic fails the call, and its text reaches the operator. The
-// whole contract is in the packages wasched_policy_cluster and wasched_policy_types, under wasched.io/sdk/contract.
+// call, and it implements one or more of [Predicate], [Scorer], [Reserver], [Grouper] and [Proposer], and perhaps
+// [Validator], [KindReader], [Describer] and [Deriver]. An error or a panic fails the call, and its text reaches the
+// operator. The whole contract is in the packages wasched_policy_cluster and wasched_policy_types, under
+// wasched.io/sdk/contract.
 //
 // # Arguments
 //

@@ -19,6 +19,11 @@ inherits from `Describer` can also say what it needs. Work that is the same for 
 It has no pod, and may read ``Nodes.all()`` and objects. Other hooks get its value from ``derived(key)``, and the host
 keeps that for as long as all that it read is unchanged.
 
+A cluster policy may also say which pods are placed together or not at all, and on which sets of nodes::
+
+    def assign_group(self, pod: Pod, membership: Membership) -> None: ...
+    def propose_domains(self, pod: Pod, nodes: Nodes, proposals: Proposals) -> None: ...
+
 An exception fails the call, and its text reaches the operator. Import modules at the top of a file: the sandbox has no
 files to import from later. The whole contract is in ``wit_world.imports``.
 """
@@ -34,8 +39,9 @@ from wit_world.imports.context import (
     wants_detail,
 )
 from wit_world.imports.describer_types import Description
+from wit_world.imports.grouper_types import Membership
 from wit_world.imports.reserver_types import Effects
-from wit_world.imports.types import ObjectName, Requirement, Taint
+from wit_world.imports.types import Group, ObjectName, Requirement, Taint
 
 from ._describer import Describer
 from ._errors import PolicyError
@@ -43,6 +49,7 @@ from ._node import Node
 from ._nodes import Nodes
 from ._object import Object, escape_key
 from ._pods import Pod, Pods
+from ._proposals import Proposals
 from ._scores import Scores
 from ._verdicts import Rejection, Verdicts
 
@@ -50,6 +57,8 @@ __all__ = [
     "Describer",
     "Description",
     "Effects",
+    "Group",
+    "Membership",
     "Node",
     "Nodes",
     "Object",
@@ -59,6 +68,7 @@ __all__ = [
     "PodQuery",
     "Pods",
     "PolicyError",
+    "Proposals",
     "Rejection",
     "Requirement",
     "Scores",

@@ -8,7 +8,7 @@ from functools import cached_property
 from typing import Any
 
 from wit_world.imports import cluster
-from wit_world.imports.types import Requirement
+from wit_world.imports.types import Group, Requirement
 
 
 class Pod(cluster.Pod):
@@ -26,6 +26,11 @@ class Pod(cluster.Pod):
         """The running pods of this pod's workload: those of its controller, or of all of a Deployment's ReplicaSets."""
         return Pods(self.namespace(), self.workload(), [])
 
+    def placed_members(self) -> Pods | None:
+        """The members of this pod's `group` that have a node and are not being deleted. None if it is in no group."""
+        group = self.group()
+        return Pods(self.namespace(), None, [], group) if group else None
+
 
 class Pods:
     """Some of the pods that have a node and have not finished. A pod counts from the moment at which it is placed.
@@ -37,11 +42,14 @@ class Pods:
         gpus = Pods.in_namespace(pod.namespace()).with_label("team", "ml").request("nvidia.com/gpu")
     """
 
-    def __init__(self, namespace: str | None, workload: str | None, selector: list[Requirement]) -> None:
+    def __init__(
+        self, namespace: str | None, workload: str | None, selector: list[Requirement], group: Group | None = None
+    ) -> None:
         self._namespace = namespace
         self._workload = workload
         self._selector = selector
-        self._key = repr((namespace, workload, selector))
+        self._group = group
+        self._key = repr((namespace, workload, selector, group))
         self._counts_by: dict[str, dict[str, int]] = {}
 
     # Equal sets share one column of counts, even if a rule makes its set anew for each node.
@@ -67,7 +75,7 @@ class Pods:
 
     def matching(self, selector: Iterable[Requirement]) -> Pods:
         """Those of these whose labels meet all of `selector`."""
-        return Pods(self._namespace, self._workload, [*self._selector, *selector])
+        return Pods(self._namespace, self._workload, [*self._selector, *selector], self._group)
 
     def count(self) -> int:
         """How many there are in the whole cluster."""
@@ -95,4 +103,7 @@ class Pods:
             query.in_namespaces([self._namespace], None)
         if self._workload is not None:
             query.in_workload(self._workload)
+        if self._group is not None:
+            query.with_value(self._group.mark, self._group.value)
+            query.with_field("/metadata/deletionTimestamp", False)
         return query

@@ -4,7 +4,6 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
-use wasched_sandbox::Hook;
 use wasmparser::{Parser, Payload};
 
 use super::tool::{Tool, run};
@@ -26,8 +25,10 @@ pub fn build(project: &Path, wasm: &Path) -> Result<Vec<u8>> {
     let exported = contract::exported_names(&module)?;
     let hooks: Vec<_> =
         OPTIONAL_HOOKS.into_iter().filter(|hook| exported.contains(&&*format!("policy_{hook}"))).collect();
-    if !hooks.iter().any(|hook| Hook::OF_CYCLE.contains(hook)) {
-        return Err(contract::no_hooks("define policy_filter, policy_score or policy_reserve"));
+    if !contract::has_placement_hook(&hooks) {
+        return Err(contract::no_hooks(
+            "define policy_filter, policy_score, policy_reserve, policy_assign_group or policy_propose_domains",
+        ));
     }
     contract::component_with(module, &hooks)
 }

@@ -11,8 +11,8 @@ use serde_json::{Value, json};
 use wasched_sandbox::Hook;
 
 use super::tool::{Tool, run_quietly};
-use crate::contract::{self, OPTIONAL_HOOKS, WORLD};
-use crate::vendor;
+use crate::contract::{self, OPTIONAL_HOOKS, WORLD, has_placement_hook, method_name};
+use crate::{Language, vendor};
 
 const COMPONENTIZE_PY: Tool = Tool { names: &["componentize-py"], install: "pip install componentize-py==0.25.1" };
 const JCO: Tool = Tool { names: &["jco"], install: "npm install --global @bytecodealliance/jco@1.42.0" };
@@ -34,7 +34,7 @@ pub fn python(project: &Path, wasm: &Path) -> Result<Vec<u8>> {
         Ok(command)
     };
     write_types(project, componentize()?.args(["bindings", TYPES]))?;
-    with_right_hooks(project, "policy.py", wasm, |_| {
+    with_right_hooks(project, Language::Python, "policy.py", wasm, |_| {
         let paths = ["--python-path", ".", "--python-path", ".wasched/sdk"];
         run_quietly(componentize()?.args(["componentize", "wasched_exports"]).args(paths).arg("--output").arg(wasm))
     })
@@ -43,11 +43,11 @@ pub fn python(project: &Path, wasm: &Path) -> Result<Vec<u8>> {
 pub fn js(project: &Path, source: &str, wasm: &Path) -> Result<Vec<u8>> {
     write_types(project, JCO.command(project)?.args(["guest-types", WIT, "--world-name", WORLD, "--out-dir", TYPES]))?;
     let package = name_and_version(&fs::read(project.join("package.json")).unwrap_or_default());
-    with_right_hooks(project, source, wasm, |hooks| {
-        let names: Vec<&str> = hooks.iter().map(|hook| hook.name()).collect();
+    with_right_hooks(project, Language::Js, source, wasm, |hooks| {
+        let names: Vec<&str> = hooks.iter().map(|hook| method_name(*hook, Language::Js)).collect();
         let entry = format!(
             "import Policy from \"../{source}\";\nimport {{ exportsOf }} from \"./sdk/exports.js\";\n\n\
-             export const {{ predicate, scorer, reserver, validator, describer, deriver }} =\n  \
+             export const {{ predicate, scorer, reserver, validator, describer, deriver, grouper, proposer }} =\n  \
              exportsOf(Policy, {names:?}, {package});\n"
         );
         vendor::write(&project.join(JS_ENTRY), entry)?;
@@ -72,60 +72,70 @@ fn write_types(project: &Path, generator: &mut std::process::Command) -> Result<
 
 fn with_right_hooks(
     project: &Path,
+    language: Language,
     source: &str,
     wasm: &Path,
     build: impl Fn(&[Hook]) -> Result<()>,
 ) -> Result<Vec<u8>> {
     let attempt = |hooks: &[Hook]| vendor::write_world(project, hooks).and_then(|()| build(hooks));
     let text = fs::read(project.join(source)).with_context(|| format!("cannot read {source}"))?;
-    let guess = guess_hooks(&String::from_utf8_lossy(&text));
+    let guess = guess_hooks(&String::from_utf8_lossy(&text), language);
     if let Err(error) = attempt(&guess) {
-        let hooks = named_hooks(&error.to_string()).ok_or(error)?;
-        if !has_cycle_hook(&hooks) {
-            return Err(contract::no_hooks("give its class a method `filter`, `score` or `reserve`"));
+        let hooks = named_hooks(&error.to_string(), language).ok_or(error)?;
+        if !has_placement_hook(&hooks) {
+            let methods = Hook::OF_PLACEMENT.map(|hook| format!("`{}`", method_name(hook, language)));
+            return Err(contract::no_hooks(&format!("give its class one of the methods {}", methods.join(", "))));
         }
         attempt(&hooks)?;
     }
     Ok(fs::read(wasm)?)
 }
 
-/// The scheduler calls `derive` only on behalf of another hook.
-fn has_cycle_hook(hooks: &[Hook]) -> bool {
-    hooks.iter().any(|hook| *hook != Hook::Derive)
-}
-
-/// The hooks that some line seems to declare. One is a cycle's, so that a policy without any fails its first build.
-fn guess_hooks(source: &str) -> Vec<Hook> {
+/// The hooks that some line seems to declare. One is for placement, so that a policy without any fails its first build.
+fn guess_hooks(source: &str, language: Language) -> Vec<Hook> {
     let starts = || source.lines().map(|line| line.trim_start().trim_start_matches("def "));
-    let is_declared = |hook: &Hook| starts().any(|line| line.starts_with(&format!("{hook}(")));
+    let is_declared =
+        |hook: &Hook| starts().any(|line| line.starts_with(&format!("{}(", method_name(*hook, language))));
     let hooks: Vec<Hook> = OPTIONAL_HOOKS.into_iter().filter(is_declared).collect();
-    if has_cycle_hook(&hooks) { hooks } else { vec![Hook::Filter] }
+    if has_placement_hook(&hooks) { hooks } else { vec![Hook::Filter] }
 }
 
 /// Reads `wasched-hooks=[filter,score]`. A traceback may also quote the line of the SDK that says it.
-fn named_hooks(printed: &str) -> Option<Vec<Hook>> {
+fn named_hooks(printed: &str, language: Language) -> Option<Vec<Hook>> {
     printed.split("wasched-hooks=[").skip(1).find_map(|rest| {
         let names = rest.split_once(']')?.0.split_terminator(',');
-        names.map(|name| OPTIONAL_HOOKS.into_iter().find(|hook| hook.name() == name)).collect()
+        names.map(|name| OPTIONAL_HOOKS.into_iter().find(|hook| method_name(*hook, language) == name)).collect()
     })
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::Language::{Js, Python};
 
     #[test]
     fn the_usual_ways_to_declare_hooks_need_one_build() {
         let python = include_str!("../../../../examples/policies/prefer-label/python/policy.py");
         let js = include_str!("../../../../examples/policies/prefer-label/js/policy.js");
-        assert_eq!([python, js].map(guess_hooks), [[Hook::Filter, Hook::Score]; 2]);
-        assert_eq!(guess_hooks("  score(pod, nodes) {\n    return nodes\n      .filter(isBig)"), [Hook::Score]);
+        assert_eq!(guess_hooks(python, Python), [Hook::Filter, Hook::Score]);
+        assert_eq!(guess_hooks(js, Js), [Hook::Filter, Hook::Score]);
+        assert_eq!(guess_hooks("  score(pod, nodes) {\n    return nodes\n      .filter(isBig)", Js), [Hook::Score]);
     }
 
     #[test]
-    fn derive_is_guessed_only_beside_a_hook_of_a_cycle() {
-        assert_eq!(guess_hooks("def derive(self, key):\ndef score(self, pod, nodes):"), [Hook::Score, Hook::Derive]);
-        assert_eq!(guess_hooks("def derive(self, key):"), [Hook::Filter]);
+    fn a_hook_for_groups_may_stand_alone_and_goes_by_its_long_name() {
+        assert_eq!(guess_hooks("def assign_group(self, pod, membership):\ndef propose(self):", Python), [Hook::Assign]);
+        assert_eq!(guess_hooks("assign(pod) {\nproposeDomains(pod, nodes, proposals) {", Js), [Hook::Propose]);
+        assert_eq!(named_hooks("Error: wasched-hooks=[assignGroup]", Js), Some(vec![Hook::Assign]));
+    }
+
+    #[test]
+    fn derive_is_guessed_only_beside_a_hook_for_placement() {
+        assert_eq!(
+            guess_hooks("def derive(self, key):\ndef score(self, pod, nodes):", Python),
+            [Hook::Score, Hook::Derive]
+        );
+        assert_eq!(guess_hooks("def derive(self, key):", Python), [Hook::Filter]);
     }
 
     #[test]
@@ -137,8 +147,8 @@ mod tests {
     #[test]
     fn hooks_are_read_from_the_message_and_not_from_the_line_that_raised_it() {
         let traceback = "raise RuntimeError(f\"wasched-hooks=[{names}]\")\nRuntimeError: wasched-hooks=[score,reserve]";
-        assert_eq!(named_hooks(traceback), Some(vec![Hook::Score, Hook::Reserve]));
-        assert_eq!(named_hooks("Error: wasched-hooks=[]"), Some(vec![]));
-        assert_eq!(named_hooks("SyntaxError: invalid syntax"), None);
+        assert_eq!(named_hooks(traceback, Python), Some(vec![Hook::Score, Hook::Reserve]));
+        assert_eq!(named_hooks("Error: wasched-hooks=[]", Js), Some(vec![]));
+        assert_eq!(named_hooks("SyntaxError: invalid syntax", Python), None);
     }
 }
