@@ -45,8 +45,8 @@ impl Config {
                     .map(|(name, weight)| Ok((policy(name)?, *weight)))
                     .collect::<Result<_, _>>()?,
                 reservers: plan.reserve.iter().map(&mut policy).collect::<Result<_, _>>()?,
-                groupers: plan.groups.iter().map(&mut policy).collect::<Result<_, _>>()?,
-                proposers: plan.domains.iter().map(&mut policy).collect::<Result<_, _>>()?,
+                groupers: plan.groupers.iter().map(&mut policy).collect::<Result<_, _>>()?,
+                proposers: plan.proposers.iter().map(&mut policy).collect::<Result<_, _>>()?,
                 preemption: plan.preemption,
             });
         }

@@ -13,6 +13,7 @@ use crate::points::{self, Step};
 
 const API_VERSION: &str = "kubescheduler.config.k8s.io/v1";
 const KIND: &str = "KubeSchedulerConfiguration";
+const TOPOLOGY: &str = "TopologyPlacementGenerator";
 const DEVICES: &str = "DynamicResources";
 
 /// A checked KubeSchedulerConfiguration.
@@ -38,10 +39,10 @@ pub struct ProfilePlan {
     pub score: Vec<(String, u32)>,
     /// Reservers, in order.
     pub reserve: Vec<String>,
-    /// Groupers, in order.
-    pub groups: Vec<String>,
-    /// Proposers, in order.
-    pub domains: Vec<String>,
+    /// Those that read gangs' marks, in order.
+    pub groupers: Vec<String>,
+    /// Those that propose domains for gangs, in order.
+    pub proposers: Vec<String>,
     /// Arguments by plugin, without `apiVersion` and `kind`.
     pub args: BTreeMap<String, Map<String, Value>>,
     /// `None` if DefaultPreemption is disabled.
@@ -172,14 +173,20 @@ fn plan(profile: &Profile, name: &str, warnings: &mut Vec<Problem>) -> Result<Pr
             .map(|plugin| (plugin.name.clone(), plugin.weight.max(1).unsigned_abs()))
             .collect(),
         reserve: at(&plugins.reserve, Step::Reserve).map(|plugin| plugin.name.clone()).collect(),
-        groups: at(&plugins.pre_enqueue, Step::Assign).map(|plugin| plugin.name.clone()).collect(),
-        domains: at(&plugins.placement_generate, Step::Propose).map(|plugin| plugin.name.clone()).collect(),
+        groupers: points::for_gangs(Step::Assign, [&plugins.multi_point, &plugins.pre_enqueue]),
+        proposers: points::for_gangs(Step::Propose, [&plugins.multi_point, &plugins.placement_generate]),
         args,
         preemption: runs("DefaultPreemption", &plugins.post_filter, &multi_point).then_some(candidates),
     };
     if !(plan.filter.iter().any(|name| name == DEVICES) && plan.reserve.iter().any(|name| name == DEVICES)) {
         // Otherwise it would pass a node on the strength of devices that nothing allocates.
         plan.args.entry("NodeResourcesFit".to_owned()).or_default().insert("useDeviceClasses".to_owned(), false.into());
+    }
+    if !plan.groupers.is_empty() && !plan.proposers.iter().any(|name| name == TOPOLOGY) {
+        warnings.push(Problem::at(
+            "plugins",
+            format!("without {TOPOLOGY}, gangs are placed whatever topology they require"),
+        ));
     }
     warn_of_fixed_steps(plugins, &multi_point, &plan, warnings);
     Ok(plan)

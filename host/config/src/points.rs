@@ -98,3 +98,13 @@ pub(crate) fn at_point<'a>(point: &'a PluginSet, multi_point: &'a [Plugin]) -> V
     let others = inherited.into_iter().filter(|plugin| point.enabled(&plugin.name).is_none());
     overrides.into_iter().chain(others).chain(additions).collect()
 }
+
+/// The plugins that have a step for gangs, unless one of `sets` disables them by name. `*` does not: a file that lists
+/// the plugins of a kube-scheduler without gangs must not have a gang's members placed one by one.
+pub(crate) fn for_gangs(step: Step, sets: [&PluginSet; 2]) -> Vec<String> {
+    let is_disabled_in = |set: &PluginSet, name: &str| {
+        set.disabled.iter().any(|plugin| plugin.name == name) && set.enabled(name).is_none()
+    };
+    let with_step = DEFAULTS.iter().filter(|(.., steps)| steps.contains(&step)).map(|(name, ..)| *name);
+    with_step.filter(|name| !sets.iter().any(|set| is_disabled_in(set, name))).map(String::from).collect()
+}

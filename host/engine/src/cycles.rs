@@ -88,7 +88,21 @@ impl Cycles {
 
     /// What the groupers say of a pod. In a replay none of them rests.
     pub fn assign(&mut self, cluster: &Cluster, pod: &Object, now: i64, is_replay: bool) -> Assignment {
-        let question = Question {
+        let question =
+            Question { may_rest: self.options.live && !is_replay, ..self.question_for_groupers(cluster, pod, now) };
+        self.planner.groupers.assign(&mut self.runners, question, &mut CallNotes::default())
+    }
+
+    /// Calls the groupers afresh, for their logs and reads.
+    pub fn trace_groupers(&mut self, cluster: &Cluster, pod: &Object, now: i64) -> CallNotes {
+        let question = Question { reuse: false, wants_detail: true, ..self.question_for_groupers(cluster, pod, now) };
+        let mut notes = CallNotes::default();
+        self.planner.groupers.assign(&mut self.runners, question, &mut notes);
+        notes
+    }
+
+    fn question_for_groupers<'a>(&self, cluster: &'a Cluster, pod: &'a Object, now: i64) -> Question<'a> {
+        Question {
             cluster,
             pod,
             now,
@@ -96,11 +110,10 @@ impl Cycles {
             members: None,
             publishers: &[],
             reuse: self.options.reuse,
-            may_rest: self.options.live && !is_replay,
+            may_rest: false,
             is_compared: false,
             wants_detail: false,
-        };
-        self.planner.groupers.assign(&mut self.runners, question, &mut CallNotes::default())
+        }
     }
 
     pub fn serve_workers(&mut self, cluster: &mut Cluster) -> Option<WorkerTime> {

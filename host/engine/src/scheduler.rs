@@ -251,11 +251,28 @@ impl Scheduler {
         self.explain_nodes(cluster, asking, past.spared, Detail::Against(past.node))
     }
 
-    /// A member of a gang is shown within its gang's domain, beside the members that were placed before it.
     fn explain_nodes(&mut self, cluster: &mut Cluster, asking: Asking, spared: &Spared, detail: Detail) -> Explanation {
+        let pod = asking.pod;
         let moment = Moment { now: asking.now, spared, is_replay: asking.past.is_some() };
+        let mut explanation = self.explain_alone_or_in_gang(cluster, asking, moment, detail);
+        if detail == Detail::Full {
+            let earlier = gang::trace(&mut self.cycles, &self.set, cluster, pod, moment);
+            explanation.logs.splice(..0, earlier.logs);
+            explanation.calls.splice(..0, earlier.calls);
+        }
+        explanation
+    }
+
+    /// A member of a gang is shown within its gang's domain, beside the members that were placed before it.
+    fn explain_alone_or_in_gang(
+        &mut self,
+        cluster: &mut Cluster,
+        asking: Asking,
+        moment: Moment,
+        detail: Detail,
+    ) -> Explanation {
         let Some(part) = self.last_gang.part_of(&mut self.cycles, &self.set, cluster, asking.pod, moment) else {
-            return self.explain_cycle(cluster, asking, spared, detail, None);
+            return self.explain_cycle(cluster, asking, moment.spared, detail, None);
         };
         let Some((gang, index)) = part.in_gang.filter(|_| detail == Detail::Full) else {
             return Explanation { decision: part.decision, nodes: Vec::new(), logs: Vec::new(), calls: Vec::new() };

@@ -82,6 +82,9 @@ impl Driver<'_> {
                 self.preempt_for_gang(gang, pending, work);
             }
             GangVerdict::Waiting(prospect) => {
+                let rests_until = self.pods.gangs.by_mark.get(mark).map(|waiting| waiting.rests_until);
+                // Room may be held for it once its rest is over, whether or not anything changes by then.
+                let end_of_rest = rests_until.filter(|&until| prospect.is_some() && until > self.pods.now);
                 let duration = self.settings.paced(self.settings.gang_hold);
                 let seeker = Seeker { scheduler: self.scheduler, unix_second: self.unix_second, duration };
                 match prospect.filter(|_| !duration.is_zero() && !gang.has_its_minimum()) {
@@ -94,6 +97,9 @@ impl Driver<'_> {
                     None => holding::release(&mut self.pods, mark),
                 }
                 self.leave_gang_pending(gang, pending, work);
+                if let Some(until) = end_of_rest.filter(|_| self.pods.queue.stage(&Turn::Pod(key.clone())).is_none()) {
+                    self.pods.give_turn(key, Line::Retries, Stage::Delayed(until));
+                }
             }
         }
     }

@@ -74,10 +74,15 @@ pub fn ask_proposers(judge: &mut Judge, cluster: &mut Cluster) -> Result<Terms, 
             let feasibility = filter(cycle, cluster)?;
             let capacity = capacities(cluster, &feasibility);
             let mut new = Vec::new();
+            cycle.mode.wants_detail = notes.traced.is_some();
             for &runner in &cycle.plan.proposers {
                 let policy = cycle.policy(runner).clone();
                 if answers.iter().all(|(asked, _)| asked.name != policy.name) {
                     let called = cycle.call_proposer(cluster, runner, members, &capacity);
+                    if let Some(traced) = &mut notes.traced {
+                        traced.logs.append(&mut cycle.notes.logs);
+                        traced.calls.append(&mut cycle.notes.calls);
+                    }
                     let Some(called) = cycle.tolerate(called)? else { continue };
                     if called.reads.saw_capacity() {
                         feasibility

@@ -21,6 +21,7 @@ use crate::message::count_reasons;
 use crate::plan::Judges;
 use crate::policy::Policy;
 use crate::rows::Rows;
+use crate::runner::CallNotes;
 use crate::spared::Spared;
 use crate::tenant_rejection::TenantRejection;
 use crate::unschedulable::{claim_to_deallocate, pod_reads, rejecters};
@@ -92,6 +93,8 @@ pub struct Notes {
     pub protected_gangs: Vec<Mark>,
     /// The nodes that tenants' policies refused the first member that they were asked about. `None` if none was asked.
     pub closed_by_tenants: Option<FixedBitSet>,
+    /// If this is there, proposers are asked for details, and their logs and reads are added to it.
+    pub traced: Option<CallNotes>,
     /// The questions that members were last compared by, and the result.
     pub likeness: Option<(Vec<PodRead>, Rc<[u64]>)>,
 }

@@ -16,6 +16,7 @@ mod last_decision;
 mod members;
 mod orders;
 mod search;
+mod trace;
 mod vetting;
 mod wording;
 
@@ -26,3 +27,4 @@ pub use judge::Moment;
 pub use last_decision::LastDecision;
 pub use members::{Gang, Grouping, grouping};
 pub use search::{Search, decide, try_decide};
+pub use trace::trace;
