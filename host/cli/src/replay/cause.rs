@@ -22,7 +22,7 @@ pub fn of(stored: &Outcome, outcome: &Outcome, answer: &Explanation) -> String {
         (Some(_), _) => match (report(&stored.node), report(&outcome.node)) {
             (Some(NodeReport { rejection: Some(why), .. }), _) => format!("{}: {}", why.plugin, why.reasons.join(", ")),
             (Some(old), Some(new)) => of_scores(old, new),
-            _ => outcome.message.clone().unwrap_or_default(),
+            _ => outcome.message.clone().unwrap_or_else(|| "its gang is laid out otherwise".into()),
         },
     }
 }

@@ -129,6 +129,10 @@ impl Compiler {
             let text = "it has a reserve step, and an extender never learns where a pod goes; use `wasched run`";
             return Err(Reason::InvalidComponent.of_source(text).into());
         }
+        if !self.can_reserve && Hook::OF_GROUPS.into_iter().any(|hook| policy.plugin.has(hook)) {
+            let text = "it has a hook for gangs, and an extender is asked about one pod at a time; use `wasched run`";
+            return Err(Reason::InvalidComponent.of_source(text).into());
+        }
         let revision = admitted.declared.revision(&component.digest);
         let version = Version { declared: admitted.declared, policy, signer, manifest, revision };
         // Without its candidate a policy still has its stable version.
