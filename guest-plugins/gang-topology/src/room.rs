@@ -45,14 +45,14 @@ impl Room {
                 continue;
             }
             let Some(free) = free_amounts(&resource, own, nodes) else { continue };
-            let shares = divide(&free, usual);
-            lower(&mut estimate, &shares);
-            if least == usual {
-                lower(&mut at_most, &shares);
-            } else if least > 0 {
-                lower(&mut at_most, &divide(&free, least));
+            if least > 0 {
+                lower_to_shares(&mut at_most, &free, least);
+            }
+            if least < usual {
+                lower_to_shares(&mut estimate, &free, usual);
             }
         }
+        lower(&mut estimate, &at_most);
         // A launcher may be kept from the very nodes that its workers need.
         if pod_is_typical {
             lower(&mut estimate, nodes.capacity());
@@ -78,6 +78,8 @@ fn requests(pod: &Pod, pending: &Objects, typical: usize) -> Vec<Requests> {
     resources.dedup();
     let accounted = pod.accounted_resources();
     resources.retain(|resource| resource != "pods" && !accounted.contains(resource));
+    // Devices are mostly the scarcest, and `lower_to_shares` is quick once the counts are low.
+    resources.sort_by_key(|resource| !resource.contains('/'));
     let read = |resource: String| Requests { by_member: pending.request(&resource), resource };
     let slots = Requests { resource: "pods".into(), by_member: vec![1; pending.len()] };
     resources.into_iter().map(read).chain([slots]).collect()
@@ -104,11 +106,43 @@ fn free_amounts(resource: &str, own: i64, nodes: &Nodes) -> Option<Vec<i64>> {
     (!is_ignored).then_some(free)
 }
 
-/// How many times `request`, which is positive, goes into each amount.
-fn divide(free: &[i64], request: i64) -> Vec<u32> {
-    free.iter().map(|&free| (free as u64 / request as u64).min(u32::MAX.into()) as u32).collect()
+/// Lowers each count to the number of times that `request`, which is positive, goes into the node's free amount.
+fn lower_to_shares(counts: &mut [u32], free: &[i64], request: i64) {
+    // Division is slow, so it is left to the nodes that need it. Unlike `any`, a fold is vectorized.
+    let greatest = counts.iter().fold(0, |greatest, &count| count.max(greatest));
+    let may_overflow = request.checked_mul(greatest.into()).is_none();
+    let is_short = |count: u32, free: i64| may_overflow | (free < request.wrapping_mul(count.into()));
+    if !counts.iter().zip(free).fold(false, |found, (&count, &free)| found | is_short(count, free)) {
+        return;
+    }
+    for (count, &free) in counts.iter_mut().zip(free) {
+        if is_short(*count, free) {
+            let shares = match (u32::try_from(free), u32::try_from(request)) {
+                (Ok(free), Ok(request)) => free / request,
+                _ => u32::try_from(free / request).unwrap_or(u32::MAX),
+            };
+            *count = shares.min(*count);
+        }
+    }
 }
 
 fn lower(counts: &mut [u32], limits: &[u32]) {
     counts.iter_mut().zip(limits).for_each(|(count, &limit)| *count = limit.min(*count));
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn lowering_to_shares_equals_plain_division_at_every_size() {
+        let amounts = [0, 1, 7, 8, 9, u32::MAX.into(), 1 << 32, 64 << 30, (128 << 30) - 1, i64::MAX];
+        for request in amounts.into_iter().filter(|request| *request > 0) {
+            for count in [0, 1, 8, u32::MAX] {
+                let mut counts = [count; 10];
+                lower_to_shares(&mut counts, &amounts, request);
+                assert_eq!(counts.map(i64::from), amounts.map(|free| (free / request).min(count.into())));
+            }
+        }
+    }
 }
