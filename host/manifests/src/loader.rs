@@ -10,7 +10,7 @@ use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use serde_json::Value;
-use wasched_cluster::{Cluster, Object};
+use wasched_cluster::{Cluster, GROUP_KINDS, Object};
 
 use crate::admit::Admission;
 use crate::error::{InputError, Origin, Place, Problem};
@@ -87,6 +87,7 @@ pub struct Loader<'a> {
 impl<'a> Loader<'a> {
     /// `namespace` is for objects that name none.
     pub fn new(namespace: &str, sink: &'a mut dyn FnMut(Value) -> Result<(), Problem>) -> Self {
+        let namespaced = ["ConfigMap.", "ResourceQuota.", "ServiceAccount."].into_iter().chain(GROUP_KINDS);
         Self {
             namespace: namespace.to_owned(),
             sink,
@@ -97,7 +98,7 @@ impl<'a> Loader<'a> {
             nodes: Vec::new(),
             controlled: HashMap::new(),
             delegating: HashSet::new(),
-            namespaced: ["ConfigMap.", "ResourceQuota.", "ServiceAccount."].map(|kind| (kind.to_owned(), true)).into(),
+            namespaced: namespaced.map(|kind| (kind.to_owned(), true)).collect(),
             namespaces: HashSet::new(),
             policies: Vec::new(),
             warnings: Warnings::default(),

@@ -27,7 +27,8 @@ pub(crate) fn check(kind: Kind, object: &Value, warnings: &mut Vec<Problem>) -> 
     let is_live = kinds::is_live(object);
     let mut check = Check { object, is_live, errors: Vec::new(), warnings, unknown: Vec::new() };
     check.kind(kind)?;
-    let Check { errors, unknown, .. } = check;
+    let Check { errors, mut unknown, .. } = check;
+    unknown.retain(|unknown| !is_workload_ref(&unknown.field));
 
     let is_resident = kind == Kind::Pod && !text(&object["spec"]["nodeName"]).is_empty();
     let is_pending = kind == Kind::Pod && !is_resident;
@@ -45,10 +46,15 @@ pub(crate) fn check(kind: Kind, object: &Value, warnings: &mut Vec<Problem>) -> 
     errors.into_iter().next().map_or(Ok(()), Err)
 }
 
-/// The paths of the fields in a pod's spec that the newest Kubernetes which we know does not have.
+/// The paths of the fields in a pod's spec that no Kubernetes release which we know has.
 pub fn unknown_spec_fields(pod: &Value) -> Vec<String> {
     let unknown = decode::<core::PodSpec>(&pod["spec"]).map(|(_, unknown)| unknown).unwrap_or_default();
-    unknown.iter().map(|unknown| format!("spec.{}", unknown.field)).collect()
+    unknown.iter().map(|unknown| format!("spec.{}", unknown.field)).filter(|field| !is_workload_ref(field)).collect()
+}
+
+/// Only Kubernetes 1.35 has this field of a pod's spec, which `GangScheduling` reads and checks.
+fn is_workload_ref(field: &str) -> bool {
+    field == "spec.workloadRef" || field == "spec.template.spec.workloadRef"
 }
 
 struct Check<'a> {

@@ -136,3 +136,18 @@ fn object_from_a_dump_is_left_as_it_is() {
     let outcome = load(live.to_string());
     assert_eq!((outcome.one("Pod"), outcome.warnings.len()), (&live, 0));
 }
+
+#[test]
+fn objects_that_describe_gangs_get_the_namespace_and_marks_cause_no_warning() {
+    let objects = [
+        object("scheduling.x-k8s.io/v1alpha1", "PodGroup", "a", "spec: {minMember: 2}"),
+        object("scheduling.k8s.io/v1beta1", "PodGroup", "b", "spec: {schedulingPolicy: {basic: {}}}"),
+        object("scheduling.k8s.io/v1alpha1", "Workload", "c", "spec: {podGroups: []}"),
+        pod("workloadRef: {name: c, podGroup: workers}, schedulingGroup: {podGroupName: b}"),
+    ];
+    let outcome = load(objects.concat());
+    let described = outcome.all("PodGroup").into_iter().chain(outcome.all("Workload"));
+    assert_eq!(Vec::from_iter(described.map(|object| &object["metadata"]["namespace"])), ["default"; 3]);
+    assert_eq!(outcome.one("Pod")["spec"]["workloadRef"]["podGroup"], "workers");
+    assert_eq!(outcome.warnings, [""; 0]);
+}
