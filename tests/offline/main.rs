@@ -8,6 +8,7 @@ mod devices;
 mod engine;
 mod frozen;
 mod fuzz;
+mod gangs;
 mod gpu_share;
 mod guests;
 mod handmade;

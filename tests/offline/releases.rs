@@ -210,5 +210,5 @@ fn the_additions_of_a_1_37_configuration_load() {
     };
     assert_eq!(warnings(&profile), "");
     let with_gangs = with(profile, "plugins/permit", json!({"enabled": [{"name": "GangScheduling"}]}));
-    assert_contains(&warnings(&with_gangs), r#""GangScheduling": not honoured"#);
+    assert_eq!(warnings(&with_gangs), "");
 }

@@ -99,7 +99,7 @@ fn a_trace_lists_each_read_so_that_a_mistyped_label_shows_as_absent() {
 
     let calls = json(&mut given(input.clone(), "explain --trace p"))["trace"].take();
     let last = calls.as_array().unwrap().last().unwrap();
-    assert_eq!((&calls[0]["plugin"], &last["plugin"]), (&json!("NodeUnschedulable"), &json!("puppet")));
+    assert_eq!((&calls[0]["plugin"], &last["plugin"]), (&json!("GangScheduling"), &json!("puppet")));
     assert_eq!((&last["reads"][1]["read"], &last["reads"][1]["answer"]), (&json!(read), &json!("absent (2 rows)")));
     assert_eq!(json(&mut given(input.clone(), "explain p")).get("trace"), None);
     assert_contains(&stderr(&mut given(input, "explain p --trace=pupet"), 2), "no plugin called \"pupet\" ran");

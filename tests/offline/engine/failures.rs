@@ -131,9 +131,9 @@ fn constraints_that_are_not_implemented_keep_a_pod_pending_and_say_so() {
         pod
     };
     let cases = [
-        (with_spec("workloadRef", json!({"name": "job"})), "does not implement gang scheduling"),
-        (labelled(pod("p"), "scheduling.x-k8s.io/pod-group", "g"), "does not implement gang scheduling"),
-        (annotated(pod("p"), "scheduling.k8s.io/group-name", "g"), "does not implement gang scheduling"),
+        (with_spec("workloadRef", json!({"name": "job"})), "spec.workloadRef.podGroup must name"),
+        (labelled(pod("p"), "scheduling.x-k8s.io/pod-group", "g"), "waiting for PodGroup.scheduling.x-k8s.io t1/g"),
+        (annotated(pod("p"), "yunikorn.apache.org/task-group-name", "g"), "a task group, which is not implemented"),
         (with_spec("schedulingGates", json!([{"name": "example.com/quota"}])), "scheduling gates: example.com/quota"),
     ];
     let mut cluster = two_nodes();
