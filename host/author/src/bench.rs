@@ -7,6 +7,8 @@ use serde::Serialize;
 use wasched_cluster::{Cluster, Object, Scene};
 use wasched_sandbox::{Called, Failure, Hook, Plugin, Setup};
 
+use crate::attempt::Attempt;
+
 /// Without a number of calls, a hook is called for about this long, and within these bounds.
 const PATIENCE: Duration = Duration::from_secs(1);
 const FEWEST_CALLS: usize = 10;
@@ -41,7 +43,7 @@ pub struct Bench<'a> {
     pub setup: &'a Setup,
     /// Every node of this is filtered and scored, and the first is reserved.
     pub cluster: &'a Cluster,
-    /// The pod being placed.
+    /// The pod being placed, which is in the cluster.
     pub pod: &'a Object,
     /// Seconds since 1970.
     pub now: i64,
@@ -50,7 +52,7 @@ pub struct Bench<'a> {
 }
 
 impl Bench<'_> {
-    /// Measures `filter`, `score` and `reserve`, as far as the policy has them.
+    /// Measures each of [`Hook::OF_PLACEMENT`] that the policy has.
     pub fn run(&self) -> Result<Vec<Cost>, (Hook, Failure)> {
         let Self { plugin, setup, cluster, pod, now, .. } = *self;
         let scene = Scene::new(cluster, pod, cluster.rows(), now);
@@ -73,6 +75,14 @@ impl Bench<'_> {
         if let Some(row) = feasible.filter(|_| plugin.has(Hook::Reserve)) {
             let scene = Scene { batch: &Arc::from([row]), ..scene };
             costs.push(self.measure(Hook::Reserve, || plugin.reserve(setup, scene, false))?.0);
+        }
+        if plugin.has(Hook::Assign) {
+            costs.push(self.measure(Hook::Assign, || plugin.call(Hook::Assign, setup, scene, false))?.0);
+        }
+        if plugin.has(Hook::Propose) {
+            let attempt = Attempt::for_pod(plugin, setup, scene).map_err(|failure| (Hook::Assign, failure))?;
+            let scene = attempt.scene(cluster, now);
+            costs.push(self.measure(Hook::Propose, || plugin.call(Hook::Propose, setup, scene, false))?.0);
         }
         Ok(costs)
     }

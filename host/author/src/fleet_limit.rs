@@ -6,12 +6,14 @@ use serde::Serialize;
 use wasched_cluster::{Cluster, Key, Object, Scene, Transaction, kind};
 use wasched_sandbox::{Failure, FailureKind, Hook, Plugin, Setup};
 
+use crate::attempt::Attempt;
+
 /// No estimate goes beyond this.
 pub const LARGEST_FLEET: usize = 100_000;
 /// A quarter of fewer nodes than this says too little about growth.
 const SMALLEST_FLEET: usize = 40;
 
-/// The greatest fleet for which `filter` and `score` stay within the budget.
+/// The greatest fleet for which `filter`, `score` and `propose` stay within the budget.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 pub struct FleetLimit {
     /// At most [`LARGEST_FLEET`].
@@ -20,7 +22,7 @@ pub struct FleetLimit {
     pub bound_by: Option<&'static str>,
 }
 
-/// The most that either hook takes.
+/// The most that any of those hooks takes.
 #[derive(Clone, Copy, Default)]
 struct Usage {
     fuel: f64,
@@ -107,10 +109,15 @@ fn shrunk(cluster: &mut Cluster, nodes: usize) -> Transaction<'_> {
 
 fn usage(plugin: &Plugin, setup: &Setup, cluster: &Cluster, pod: &Object, now: i64) -> Result<Usage, Failure> {
     let mut most = Usage::default();
-    for hook in [Hook::Filter, Hook::Score].into_iter().filter(|hook| plugin.has(*hook)) {
-        let capacity = (hook == Hook::Score).then_some(&[][..]);
-        let called =
-            plugin.call(hook, setup, Scene { capacity, ..Scene::new(cluster, pod, cluster.rows(), now) }, false)?;
+    let scene = Scene::new(cluster, pod, cluster.rows(), now);
+    for hook in [Hook::Filter, Hook::Score, Hook::Propose].into_iter().filter(|hook| plugin.has(*hook)) {
+        let called = match hook {
+            Hook::Score => plugin.call(hook, setup, Scene { capacity: Some(&[]), ..scene }, false),
+            Hook::Propose => {
+                plugin.call(hook, setup, Attempt::for_pod(plugin, setup, scene)?.scene(cluster, now), false)
+            }
+            _ => plugin.call(hook, setup, scene, false),
+        }?;
         most.fuel = most.fuel.max(called.fuel as f64);
         most.memory = most.memory.max(called.memory as f64);
     }

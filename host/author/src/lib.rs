@@ -3,6 +3,7 @@
 //! This program carries every SDK and the WIT, and writes them into a project, so an author installs nothing of ours
 //! but the program.
 
+mod attempt;
 mod bench;
 mod build;
 mod cases;

@@ -22,6 +22,35 @@ pub struct Expect {
     annotations: Option<BTreeMap<String, String>>,
     claims: Option<BTreeMap<String, String>>,
     placed: Option<BTreeMap<String, String>>,
+    group: Option<WrittenGroup>,
+    held: Option<String>,
+    refused: Option<String>,
+    domains: Option<Vec<WrittenDomain>>,
+    required_members: Option<BTreeSet<String>>,
+    group_rejected: Option<String>,
+}
+
+/// A group, as a case gives or expects it.
+#[derive(Deserialize, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct WrittenGroup {
+    pub name: String,
+    pub kind: Option<String>,
+    pub minimum: u32,
+    pub mark: String,
+    #[serde(default)]
+    pub evicted_together: bool,
+}
+
+/// A proposed domain, as a case expects it.
+#[derive(Deserialize, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct WrittenDomain {
+    #[serde(default)]
+    pub name: String,
+    pub nodes: BTreeSet<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub at_most: Option<u32>,
 }
 
 /// Facts about a case, under the names of the fields of `expect`. Each is a scalar, a list, or a map by node or key.
@@ -29,7 +58,7 @@ pub struct Expect {
 pub struct Facts(BTreeMap<&'static str, Value>);
 
 /// A case that leaves these out expects that there is none. Other facts are checked only if the case names them.
-const ALWAYS_CHECKED: [&str; 3] = ["podRejected", "only", "rejected"];
+const ALWAYS_CHECKED: [&str; 7] = ["podRejected", "only", "rejected", "group", "held", "refused", "groupRejected"];
 
 pub const SKIPPED: &str = "skip";
 
@@ -62,6 +91,12 @@ impl Expect {
         facts.set("annotations", self.annotations);
         facts.set("claims", self.claims);
         facts.set("placed", self.placed);
+        facts.set("group", self.group);
+        facts.set("held", self.held);
+        facts.set("refused", self.refused);
+        facts.set("domains", self.domains);
+        facts.set("requiredMembers", self.required_members);
+        facts.set("groupRejected", self.group_rejected);
         if let Some(field) = facts.0.keys().next().filter(|_| self.error.is_some()) {
             return Err(Problem::at(*field, "a call that fails gives no answer; expect either this or `error`"));
         }

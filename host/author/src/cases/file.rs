@@ -9,7 +9,8 @@ use serde_json::{Map, Value, json};
 use wasched_cluster::{Cluster, Key, Object, Release, kind};
 use wasched_manifests::{InputError, Loader, Origin, Problem, check_kinds, decode, into_cluster, read_documents};
 
-use super::expect::Expect;
+use super::expect::{Expect, WrittenGroup};
+use super::groups::given_group;
 use super::{Case, pods};
 use crate::Grants;
 
@@ -38,6 +39,7 @@ struct WrittenCase {
     pod: Option<Map<String, Value>>,
     replicas: Option<usize>,
     pods: Option<Vec<Map<String, Value>>>,
+    group: Option<WrittenGroup>,
     now: Option<String>,
     chosen: Option<String>,
     expect: Expect,
@@ -133,6 +135,8 @@ impl File {
         }
         let pods: Option<Vec<Arc<Object>>> = keys.iter().map(|key| cluster.remove(kind::POD, key)).collect();
         let pods = pods.ok_or_else(|| refuse(Problem::at("pod", "must be a Pod")))?;
+        let group = written.group.zip(pods.last()).map(|(group, last)| given_group(group, last));
+        let group = group.transpose().map_err(refuse)?;
 
         let row = |field: &str, name: &str| {
             cluster.row_of(name).ok_or_else(|| refuse(Problem::invalid(field, name, "the case has no such node")))
@@ -143,7 +147,7 @@ impl File {
         if let Some(name) = expected.placed_pods().find(|name| !names.contains(name)) {
             return Err(refuse(Problem::invalid("expect.placed", name, "the case has no such pod")));
         }
-        if is_burst && !expected.has("placed") && !expected.has("error") {
+        if is_burst && !["placed", "error", "domains", "groupRejected"].iter().any(|field| expected.has(field)) {
             return Err(refuse(Problem::at(
                 "expect.placed",
                 "is required with several pods; give the node of each that gets one",
@@ -161,7 +165,7 @@ impl File {
         }
         let setup = grants.setup(tenant, args, &self.kinds).map_err(refuse)?;
         let policy_name = self.policy_name.clone().unwrap_or_else(|| "policy".to_owned());
-        Ok(Case { name: written.name, warnings, cluster, pods, policy_name, setup, now, chosen, expected })
+        Ok(Case { name: written.name, warnings, cluster, pods, group, policy_name, setup, now, chosen, expected })
     }
 }
 

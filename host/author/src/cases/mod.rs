@@ -2,7 +2,9 @@
 
 mod expect;
 mod file;
+mod groups;
 mod independence;
+mod outcome;
 mod pods;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -10,10 +12,12 @@ use std::sync::Arc;
 
 pub use expect::Facts;
 pub use file::read_cases;
-use serde::Serialize;
-use wasched_cluster::{Cluster, Effect, Object, Row, Scene, Transaction};
+use groups::GroupCalls;
+use outcome::HookTrace;
+pub use outcome::Outcome;
+use wasched_cluster::{Cluster, Effect, Group, Object, Row, Scene, Transaction};
 use wasched_engine::{Filtered, Policy, Rehearsal, Transcript};
-use wasched_sandbox::{Failure, FailureKind, Hook, Plugin, Setup, TracedRead, printable};
+use wasched_sandbox::{Failure, FailureKind, Hook, Plugin, Setup, printable};
 
 /// A cluster, one or more pods, and what a policy should say about them.
 pub struct Case {
@@ -24,6 +28,8 @@ pub struct Case {
     cluster: Cluster,
     /// In the order in which they are placed. What is expected, `placed` apart, is about the last.
     pods: Vec<Arc<Object>>,
+    /// The group of those pods that have its mark, unless the policy assigns them another.
+    group: Option<Arc<Group>>,
     /// A tenant's annotations have it in their keys.
     policy_name: String,
     setup: Setup,
@@ -31,37 +37,6 @@ pub struct Case {
     /// The row that `reserve` is called with, if the case names one.
     chosen: Option<Row>,
     expected: Facts,
-}
-
-/// How a case went.
-#[derive(Debug, Default, Serialize)]
-pub struct Outcome {
-    /// The case's name.
-    pub name: String,
-    /// Empty if it passed.
-    pub differences: Vec<String>,
-    /// All that the policy said.
-    pub found: Facts,
-    /// What it logged or printed.
-    pub log: Vec<String>,
-    /// If the case failed: for the last pod that was asked about, each hook's reads with their answers.
-    pub trace: Vec<HookTrace>,
-}
-
-/// The reads of one call.
-#[derive(Debug, Serialize)]
-pub struct HookTrace {
-    hook: &'static str,
-    reads: Vec<TracedRead>,
-}
-
-impl Outcome {
-    /// What the policy read, and the details that it gave, as lines for the author of a case that has failed.
-    pub fn evidence(&self) -> impl Iterator<Item = String> {
-        let reads =
-            self.trace.iter().flat_map(|call| call.reads.iter().map(|read| format!("{} read {read}", call.hook)));
-        reads.chain(self.found.details().map(|(node, text)| format!("detail for {node}: {text}")))
-    }
 }
 
 impl Case {
@@ -82,8 +57,10 @@ impl Case {
     /// Each pod goes to the node that the policy likes best, with its effects, before the next is asked about.
     fn place_pods(&mut self, plugin: &Plugin, outcome: &mut Outcome) -> Result<(), (Hook, Failure)> {
         let plugin = plugin.validate(&self.setup).map_err(|failure| (Hook::Validate, failure))?;
+        let pods = self.group_pods(&plugin, outcome)?;
         let mut placed = BTreeMap::new();
-        for (pod, later_pods) in self.pods.clone().iter().zip((0..self.pods.len()).rev()) {
+        for (pod, later_pods) in pods.iter().zip((0..pods.len()).rev()) {
+            let Some(pod) = pod else { continue };
             let is_last = later_pods == 0;
             let scores_lone_node = is_last && self.expected.has("scores");
             let chosen = self.chosen.filter(|_| is_last);
@@ -110,9 +87,26 @@ impl Case {
         Ok(())
     }
 
+    /// Calls `assign` for each pod, and `propose` for the last one's group. A pod that must wait is `None`.
+    fn group_pods(&mut self, plugin: &Plugin, outcome: &mut Outcome) -> Result<Vec<Option<Object>>, (Hook, Failure)> {
+        let mut calls = GroupCalls { plugin, setup: &self.setup, now: self.now, outcome };
+        let pods = calls.assign(&self.cluster, &self.pods, self.group.as_ref())?;
+        let only_proposes = Hook::OF_PLACEMENT.into_iter().all(|hook| plugin.has(hook) == (hook == Hook::Propose));
+        match pods.last().and_then(|last| last.as_ref()?.group()) {
+            Some(group) if plugin.has(Hook::Propose) => calls.propose(&mut self.cluster, &pods, group)?,
+            None if only_proposes => {
+                outcome
+                    .differences
+                    .push("the policy's only hook, propose, was not called; give the case a `group`".into());
+            }
+            _ => {}
+        }
+        Ok(pods)
+    }
+
     fn record(&self, transcript: Transcript, outcome: &mut Outcome) -> Result<(), (Hook, Failure)> {
         let calls = transcript.calls.into_iter();
-        outcome.trace = calls.map(|call| HookTrace { hook: call.hook.name(), reads: call.reads }).collect();
+        outcome.trace.extend(calls.map(|call| HookTrace { hook: call.hook.name(), reads: call.reads }));
         if let Some(verdicts) = &transcript.verdicts {
             self.record_verdicts(verdicts, &mut outcome.found);
         }

@@ -49,15 +49,15 @@ impl Args {
             let filters = profile.predicates.iter().map(|policy| (policy, Hook::Filter, None));
             let scores = profile.scorers.iter().map(|(policy, weight)| (policy, Hook::Score, Some(*weight)));
             let reserves = profile.reservers.iter().map(|policy| (policy, Hook::Reserve, None));
+            let assigns = profile.groupers.iter().map(|policy| (policy, Hook::Assign, None));
+            let proposes = profile.proposers.iter().map(|policy| (policy, Hook::Propose, None));
             let others = added.iter().flat_map(|policy| {
-                [
-                    (policy, Hook::Filter, None),
-                    (policy, Hook::Score, Some(policy.weight)),
-                    (policy, Hook::Reserve, None),
-                ]
+                Hook::OF_PLACEMENT.map(|hook| (policy, hook, (hook == Hook::Score).then_some(policy.weight)))
             });
             let mut entries: Vec<Entry<'_>> = Vec::new();
-            for (policy, hook, weight) in filters.chain(scores).chain(reserves).chain(others) {
+            for (policy, hook, weight) in
+                filters.chain(scores).chain(reserves).chain(assigns).chain(proposes).chain(others)
+            {
                 if !policy.plugin.has(hook) {
                     continue;
                 }

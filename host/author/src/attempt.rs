@@ -1,0 +1,50 @@
+//! What a proposer is asked when it is called alone, outside the scheduler.
+
+use std::sync::Arc;
+
+use wasched_cluster::{Cluster, Group, Mark, Members, Object, Scene, Slot};
+use wasched_sandbox::{Failure, Hook, Plugin, Setup};
+
+/// One attempt at a group. No predicate has run, so no node reports a capacity.
+pub struct Attempt {
+    first: Object,
+    pending: Vec<Slot>,
+    needed: u32,
+}
+
+impl Attempt {
+    /// An attempt at `pending`, of which there is at least one. The group's running members count toward its minimum.
+    pub fn new(cluster: &Cluster, group: &Arc<Group>, pending: Vec<Slot>) -> Self {
+        let is_running = |slot: &&Slot| {
+            let member = cluster.pod(**slot);
+            member.resident_of().is_some() && !member.is_terminating()
+        };
+        let running = cluster.marked_pods(&group.mark).iter().filter(is_running).count();
+        let needed = group.minimum.saturating_sub(running as u32).max(1);
+        Self { first: cluster.pod(pending[0]).in_group(group), pending, needed }
+    }
+
+    /// An attempt at the group that the policy puts `pod` in, or else at a group of that pod alone.
+    pub fn for_pod(plugin: &Plugin, setup: &Setup, scene: Scene) -> Result<Self, Failure> {
+        let Scene { cluster, pod, .. } = scene;
+        let mut assigned = None;
+        if plugin.has(Hook::Assign) {
+            assigned = plugin.call(Hook::Assign, setup, scene, false)?.answer.membership.group;
+        }
+        let group = assigned.unwrap_or_else(|| Arc::new(group_of_one(pod)));
+        let mut pending = cluster.marked_pods(&group.mark);
+        pending.retain(|&slot| cluster.pod(slot).is_pending() || cluster.pod(slot).key() == pod.key());
+        Ok(Self::new(cluster, &group, pending))
+    }
+
+    /// What `propose` is called with.
+    pub fn scene<'a>(&'a self, cluster: &'a Cluster, now: i64) -> Scene<'a> {
+        let members = Members { pending: &self.pending, needed: self.needed };
+        Scene { capacity: Some(&[]), members: Some(members), ..Scene::new(cluster, &self.first, cluster.rows(), now) }
+    }
+}
+
+fn group_of_one(pod: &Object) -> Group {
+    let mark = Mark::new(pod.namespace(), "/metadata/name", pod.name()).expect("the pointer is valid");
+    Group { mark, name: pod.name().to_owned(), kind: None, minimum: 1, is_evicted_together: false }
+}
