@@ -97,7 +97,7 @@ fn inspect_shows_the_arguments_and_what_applies_under_given_ones() {
         inspect
     };
     let text = stdout(&mut inspect(&[]));
-    assert_contains(&text, "Name:      probe-in-rust 0.1.0\n");
+    assert_contains(&text, "Name:      common-probe 0.1.0\n");
     let rows: Vec<Vec<&str>> = text.lines().map(|line| line.split_whitespace().collect()).collect();
     for row in [["act", "string", "required"], ["number", "integer", "0"]] {
         assert!(rows.contains(&row.to_vec()), "{text}");

@@ -7,7 +7,8 @@ use serde_json::{Map, Value, json};
 use wasched_cluster::{Access, Scene};
 use wasched_sandbox::{CompileLimits, Sandbox, Settings, Setup};
 
-use crate::project::{PROBE, Project, has_toolchain};
+use crate::groups::{groups_pods_and_proposes_domains, passes_its_cases_about_groups};
+use crate::project::{Project, has_toolchain};
 use crate::support::{assert_contains, json, repository, stdout};
 
 macro_rules! in_each_language {
@@ -109,7 +110,7 @@ fn judges_a_varied_fleet(project: &Project) {
     );
 
     for required in [false, true] {
-        write_policy(project, json!({"label": LABEL, "value": "spot", "required": required}));
+        project.write_policy(json!({"label": LABEL, "value": "spot", "required": required}));
         let found = json(project.wasched().args("explain p -f fleet.json -f pod.yaml -f mine.json".split(' ')));
         for (name, value) in &fleet {
             let expected = match value {
@@ -168,8 +169,26 @@ fn judges_5000_nodes_in_a_worker_within_a_tenants_budget(project: &Project) {
 fn released_example(language: &str) {
     if has_toolchain(language) {
         let project = Project::copy_of("tests/fixtures/1.0.0/prefer-label", language);
+        add_helpers_named_like_hooks(&project, language);
         assert_contains(&stdout(&mut project.plugin("test")), "6 passed, 0 failed");
+        let hooks = json(project.plugin("inspect").arg("policy.wasm"))["hooks"].take();
+        assert_eq!(hooks, json!(["filter", "score", "validate"]));
     }
+}
+
+/// The first release had no hooks called `assign` and `propose`, so a policy may have functions of those names.
+fn add_helpers_named_like_hooks(project: &Project, language: &str) {
+    let (file, helpers) = match language {
+        "rust" => ("src/lib.rs", "impl Policy { pub fn assign(&self) {} pub fn propose(&self) {} }"),
+        "python" => ("policy.py", "    def assign(self): ...\n    def propose(self): ..."),
+        "js" => ("policy.js", "  assign() {}\n  propose() {}\n}"),
+        "go" => ("policy.go", "func (p *Policy) Assign() {}\nfunc (p *Policy) Propose() {}"),
+        _ => ("policy.c", "int policy_assign(void);\nint policy_assign(void) { return 0; }"),
+    };
+    let source = fs::read_to_string(project.path(file)).unwrap();
+    // In JavaScript they go within the class, which ends the file.
+    let source = if language == "js" { source.strip_suffix("}\n").unwrap() } else { &source };
+    project.write(file, format!("{source}\n{helpers}\n"));
 }
 
 fn probe(language: &str) {
@@ -177,11 +196,11 @@ fn probe(language: &str) {
         return;
     }
     let project = Project::probe(language);
-    if language == "rust" {
-        fs::copy(&*PROBE, project.path("policy.wasm")).unwrap();
-    } else {
-        project.plugin("build").assert().success();
-    }
+    project.plugin("build").assert().success();
+    let hooks = json(project.plugin("inspect").arg("policy.wasm"))["hooks"].take();
+    assert_eq!(hooks, json!(["filter", "score", "reserve", "assign", "propose", "validate"]));
+    groups_pods_and_proposes_domains(&project);
+    passes_its_cases_about_groups(&project);
     assert_contains(&stdout(project.plugin("test").arg("policy.wasm")), "20 passed, 0 failed");
     for file in ["rule-cases.yaml", "argument-cases.yaml"].into_iter().filter(|file| project.path(file).exists()) {
         assert_contains(&stdout(project.plugin("test").args(["policy.wasm", "-f", file])), " passed, 0 failed");
@@ -193,7 +212,7 @@ fn probe(language: &str) {
     }
 
     let explain = |act: &str| {
-        write_policy(&project, json!({"act": act}));
+        project.write_policy(json!({"act": act}));
         json(project.wasched().args("explain web -f cluster.yaml -f mine.json --now 2030-01-01T00:00:00Z".split(' ')))
     };
     let crash = explain("crash");
@@ -202,7 +221,7 @@ fn probe(language: &str) {
         assert_contains(crash["message"].as_str().unwrap(), part);
     }
 
-    write_policy(&project, json!({"act": "published"}));
+    project.write_policy(json!({"act": "published"}));
     let mut command = project.wasched();
     command.args("explain inference --kubernetes-version 1.36 -f mine.json -f".split(' '));
     let published = json(command.arg(repository().join("examples/clusters/gpus")));
@@ -246,11 +265,4 @@ fn probe(language: &str) {
             "it called wasi:io/streams#[method]input-stream.",
         );
     }
-}
-
-fn write_policy(project: &Project, args: Value) {
-    let (metadata, spec) = (json!({"name": "mine"}), json!({"source": "policy.wasm", "args": args}));
-    let kind = "ClusterSchedulingPolicy";
-    let policy = json!({"apiVersion": "wasched.io/v1alpha1", "kind": kind, "metadata": metadata, "spec": spec});
-    project.write("mine.json", policy.to_string());
 }

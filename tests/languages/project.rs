@@ -7,13 +7,17 @@ use std::time::Duration;
 use std::{env, fs};
 
 use assert_cmd::Command;
+use serde_json::{Value, json};
 
 use crate::support::{Files, repository};
 
-/// The probe in Rust, for tests that any language would serve.
+/// The probe in Rust, for tests that any language would serve. It lacks the hooks for groups, so a tenant may use it.
 pub static PROBE: LazyLock<PathBuf> = LazyLock::new(|| {
     let component = scratch().join("probe.wasm");
-    Project::probe("rust").plugin("build").arg("--out").arg(&component).assert().success();
+    let project = Project::probe_named("common probe", "rust");
+    let source = fs::read_to_string(project.path("src/lib.rs")).unwrap();
+    project.write("src/lib.rs", source.replace("mod groups;", "").replace(", Grouper, Proposer", ""));
+    project.plugin("build").arg("--out").arg(&component).assert().success();
     component
 });
 
@@ -72,7 +76,11 @@ impl Project {
 
     /// A scaffold whose policy and cases are replaced by those in `probes`.
     pub fn probe(language: &str) -> Self {
-        let project = Self::new(&format!("probe in {language}"), language);
+        Self::probe_named(&format!("probe in {language}"), language)
+    }
+
+    fn probe_named(name: &str, language: &str) -> Self {
+        let project = Self::new(name, language);
         let probes = repository().join("tests/languages/probes");
         if language == "js" {
             fs::remove_file(project.path("policy.js")).unwrap();
@@ -100,6 +108,17 @@ impl Project {
 
     pub fn write(&self, name: &str, content: impl AsRef<[u8]>) -> PathBuf {
         self.files.write(&format!("{}/{name}", self.name), content)
+    }
+
+    /// Writes `mine.json`: a cluster policy that runs the project's component with these arguments.
+    pub fn write_policy(&self, args: Value) {
+        let policy = json!({
+            "apiVersion": "wasched.io/v1alpha1",
+            "kind": "ClusterSchedulingPolicy",
+            "metadata": {"name": "mine"},
+            "spec": {"source": "policy.wasm", "args": args},
+        });
+        self.write("mine.json", policy.to_string());
     }
 
     /// The binary, in the project's directory.

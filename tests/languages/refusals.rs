@@ -64,6 +64,6 @@ fn a_newer_contract() {
 
 #[test]
 fn a_hook_that_the_contract_lacks() {
-    let wasm = renamed("policy/reserver@", "policy/proposer@");
-    assert_refused(&wasm, ["it exports wasched:policy/proposer@1.1.0, which this wasched would never call", "upgrade"]);
+    let wasm = renamed("policy/reserver@", "policy/repacker@");
+    assert_refused(&wasm, ["it exports wasched:policy/repacker@1.1.0, which this wasched would never call", "upgrade"]);
 }

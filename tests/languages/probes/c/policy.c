@@ -3,6 +3,7 @@
 #include <assert.h>
 #include <inttypes.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <time.h>
 #include <unistd.h>
@@ -10,6 +11,7 @@
 #include "wasched.h"
 #include "wasched/derive.h"
 #include "wasched/describe.h"
+#include "wasched/groups.h"
 #include "wasched/objects.h"
 #include "wasched/pods.h"
 #include "wasched/rules.h"
@@ -288,5 +290,50 @@ ws_error policy_score(ws_pod pod, ws_nodes *nodes, int *scores) {
 
 ws_error policy_reserve(ws_pod pod, ws_node node, ws_effects effects) {
   ws_annotate_pod(effects, "example.com/node", ws_name(node));
+  return NULL;
+}
+
+ws_error policy_assign_group(ws_pod pod, ws_membership membership) {
+  const char *team = ws_pod_label(pod, "team");
+  if (!team) {
+    return NULL;
+  }
+  if (strcmp(team, "held") == 0) {
+    ws_hold(membership, "its coach is late");
+  } else if (strcmp(team, "refused") == 0) {
+    ws_refuse(membership, "no such sport");
+  } else {
+    ws_join_group(membership, "/metadata/labels/team", ws_format("team-%s", team), "PodGroup.scheduling.run.ai",
+                  number);
+    ws_evict_together(membership);
+  }
+  return NULL;
+}
+
+static void propose_zone(ws_nodes *nodes, ws_proposals proposals, int zone, uint32_t at_most) {
+  const char *wanted = ws_format("zone-%d", zone);
+  uint32_t *rows = calloc(ws_len(nodes), sizeof *rows);
+  assert(rows);
+  size_t len = 0;
+  WS_FOR_EACH (node, nodes) {
+    if (strcmp(or_dash(ws_label(node, "zone")), wanted) == 0) {
+      rows[len++] = node.row;
+    }
+  }
+  ws_domain(proposals, ws_format("zone %d", zone), rows, len, at_most);
+  free(rows);
+}
+
+ws_error policy_propose_domains(ws_pod pod, ws_nodes *nodes, ws_proposals proposals) {
+  const ws_group *group = ws_pod_group(pod);
+  if (strcmp(group->value, "rejected") == 0) {
+    uint32_t pending = wasched_policy_cluster_method_objects_len(ws_pending(proposals));
+    ws_reject_group(proposals, ws_format("%s %s %u %u %u %u", group->name, group->kind, group->minimum,
+                                         ws_count_all(ws_placed_members(pod)), pending, ws_needed(proposals)));
+  } else if (strcmp(group->value, "demanding") == 0) {
+    ws_require_members(proposals, (uint32_t[]){2}, 1);
+  }
+  propose_zone(nodes, proposals, 1, 1);
+  propose_zone(nodes, proposals, 2, UINT32_MAX);
   return NULL;
 }

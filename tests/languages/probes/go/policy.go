@@ -178,6 +178,40 @@ func (p *Policy) Reserve(_ *wasched.Pod, node wasched.Node, effects *wasched.Eff
 	return nil
 }
 
+// AssignGroup groups pods by their team.
+func (p *Policy) AssignGroup(pod *wasched.Pod, membership *wasched.Membership) error {
+	switch team, ok := pod.Label("team").Get(); {
+	case team == "held":
+		membership.Hold("its coach is late")
+	case team == "refused":
+		membership.Refuse("no such sport")
+	case ok:
+		membership.Join("/metadata/labels/team", "team-"+team, "PodGroup.scheduling.run.ai", int(p.Number))
+		membership.EvictTogether()
+	}
+	return nil
+}
+
+// ProposeDomains proposes two zones.
+func (p *Policy) ProposeDomains(pod *wasched.Pod, nodes *wasched.Nodes, proposals *wasched.Proposals) error {
+	switch group := pod.Group().Some(); group.Value {
+	case "rejected":
+		members, _ := wasched.PlacedMembers(pod)
+		proposals.RejectGroup(fmt.Sprintf("%s %s %d %d %d %d",
+			group.Name, group.Kind.Some(), group.Minimum, members.Count(), proposals.Pending().Len(), proposals.Needed()))
+	case "demanding":
+		proposals.RequireMembers(2)
+	}
+	byZone := map[string][]wasched.Node{}
+	for node := range nodes.Each() {
+		zone, _ := node.Label("zone")
+		byZone[zone] = append(byZone[zone], node)
+	}
+	proposals.Domain("zone 1", byZone["zone-1"], 1)
+	proposals.Domain("zone 2", byZone["zone-2"], wasched.NoLimit)
+	return nil
+}
+
 //go:noinline
 func (p *Policy) spin() {
 	for {

@@ -1,6 +1,6 @@
 // See ../cases.yaml. One hook is inherited, so the build's first guess at the world is wrong.
 
-import type { Deriver, Description, Node, Pod, Policy, Verdicts } from "#wasched";
+import type { Deriver, Description, Membership, Node, Pod, Policy, Proposals, Verdicts } from "#wasched";
 import * as wasched from "#wasched";
 import { Reserving } from "./reserving.ts";
 
@@ -130,6 +130,30 @@ export default class Probe extends Reserving implements Policy, Deriver {
     const cpu = Number(pod.requestOr("cpu", 0n));
     const used = (node: Node) => Math.floor((100 * (node.requested("cpu") + cpu)) / node.allocatable("cpu"));
     return nodes.map((node) => Math.max(0, 100 - used(node)));
+  }
+
+  assignGroup(pod: Pod, membership: Membership) {
+    const team = pod.label("team");
+    if (team === "held") {
+      membership.hold("its coach is late");
+    } else if (team === "refused") {
+      membership.refuse("no such sport");
+    } else if (team) {
+      membership.join("/metadata/labels/team", `team-${team}`, "PodGroup.scheduling.run.ai", this.args.number);
+      membership.evictTogether();
+    }
+  }
+
+  proposeDomains(pod: Pod, nodes: wasched.Nodes, proposals: Proposals) {
+    const group = pod.group();
+    if (group?.value === "rejected") {
+      const counts = [pod.placedMembers()?.count(), proposals.pending().len(), proposals.needed()];
+      proposals.rejectGroup([group.name, group.kind, group.minimum, ...counts].join(" "));
+    }
+    if (group?.value === "demanding") proposals.requireMembers([2]);
+    const inZone = (zone: string) => [...nodes].filter((node) => node.label("zone") === zone);
+    proposals.domain("zone 1", inZone("zone-1"), { atMost: 1 });
+    proposals.domain("zone 2", inZone("zone-2"));
   }
 }
 

@@ -11,6 +11,7 @@ from wasched import (
     Describer,
     Description,
     Effects,
+    Membership,
     Node,
     Nodes,
     Object,
@@ -20,6 +21,7 @@ from wasched import (
     PodQuery,
     Pods,
     PolicyError,
+    Proposals,
     Rejection,
     Verdicts,
 )
@@ -130,6 +132,28 @@ class Policy(Describer):
 
     def reserve(self, pod: Pod, node: Node, effects: Effects) -> None:
         effects.annotate_pod("example.com/node", node.name)
+
+    def assign_group(self, pod: Pod, membership: Membership) -> None:
+        match pod.label("team"):
+            case "held":
+                membership.hold("its coach is late")
+            case "refused":
+                membership.refuse("no such sport")
+            case str(team):
+                membership.join("/metadata/labels/team", f"team-{team}", "PodGroup.scheduling.run.ai", self.number)
+                membership.evict_together()
+
+    def propose_domains(self, pod: Pod, nodes: Nodes, proposals: Proposals) -> None:
+        group = pod.group()
+        members = pod.placed_members()
+        assert group and members
+        if group.value == "rejected":
+            counts = f"{members.count()} {proposals.pending().len()} {proposals.needed()}"
+            proposals.reject_group(f"{group.name} {group.kind} {group.minimum} {counts}")
+        if group.value == "demanding":
+            proposals.require_members([2])
+        proposals.domain("zone 1", (node for node in nodes if node.label("zone") == "zone-1"), at_most=1)
+        proposals.domain("zone 2", (node for node in nodes if node.label("zone") == "zone-2"))
 
 
 def check_in_parts(verdicts: Verdicts) -> None:

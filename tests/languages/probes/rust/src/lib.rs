@@ -1,5 +1,7 @@
 //! See ../../cases.yaml.
 
+mod groups;
+
 use std::cell::Cell;
 
 use wasched_sdk::prelude::*;
@@ -164,4 +166,4 @@ fn describe(node: Node) -> String {
     format!("{} {} {}", texts.map(|text| text.unwrap_or("-")).join(" "), node.allocatable("cpu"), node.requested("cpu"))
 }
 
-export!(Policy: Predicate, Scorer, Reserver, Validator, Describer, Deriver);
+export!(Policy: Predicate, Scorer, Reserver, Grouper, Proposer, Validator, Describer, Deriver);
