@@ -43,7 +43,7 @@ impl Basis {
         let changes = self.checked.and_then(|checked| cluster.journal.lasting_since(checked));
         let holds = changes
             .is_some_and(|mut changes| changes.all(|change| self.survives(cluster, &reads, change) && allows(change)));
-        self.checked = holds.then(|| cluster.tick());
+        self.checked = holds.then(|| cluster.journal.last_lasting());
         holds
     }
 

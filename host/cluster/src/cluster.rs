@@ -271,6 +271,11 @@ impl Cluster {
         self.journal.since(tick)
     }
 
+    /// Whether anything has changed since `tick`, apart from what was only tried out.
+    pub fn has_changed_since(&self, tick: Tick) -> bool {
+        self.journal.lasting_since(tick).is_none_or(|mut changes| changes.next().is_some())
+    }
+
     pub(crate) fn table_id(&self, kind: &str) -> TableId {
         self.kinds.get(kind).copied().unwrap_or(UNSEEN)
     }

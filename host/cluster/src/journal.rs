@@ -117,8 +117,8 @@ pub struct Journal {
     /// The sum of the entries' own.
     bytes: usize,
     last_serial: u64,
-    /// Nothing is let go meanwhile, as the transaction may yet be erased.
-    is_in_transaction: bool,
+    /// When the outermost open transaction began. Nothing is let go meanwhile, as that may yet be erased.
+    transaction_began: Option<Tick>,
 }
 
 impl Journal {
@@ -126,28 +126,39 @@ impl Journal {
         self.tick_at(self.entries.len())
     }
 
+    /// The latest moment that is not within a transaction.
+    pub fn last_lasting(&self) -> Tick {
+        self.transaction_began.unwrap_or_else(|| self.now())
+    }
+
     pub fn push(&mut self, change: Change) {
         let bytes = change.bytes();
         self.bytes += bytes;
         self.last_serial += 1;
         let serial = self.last_serial;
-        self.entries.push_back(Entry { bytes, change, cancelled: 0, serial, is_tentative: self.is_in_transaction });
-        if !self.is_in_transaction {
+        self.entries.push_back(Entry {
+            bytes,
+            change,
+            cancelled: 0,
+            serial,
+            is_tentative: self.transaction_began.is_some(),
+        });
+        if self.transaction_began.is_none() {
             self.let_oldest_go();
         }
     }
 
     /// The outermost transaction begins.
     pub fn begin_transaction(&mut self) {
-        self.is_in_transaction = true;
+        self.transaction_began = Some(self.now());
     }
 
-    /// The outermost transaction ends. If it is committed, `committed_since` is when it began.
-    pub fn end_transaction(&mut self, committed_since: Option<Tick>) {
-        if let Some(first) = committed_since.and_then(|tick| self.index_of(tick)) {
+    /// The outermost transaction ends.
+    pub fn end_transaction(&mut self, is_committed: bool) {
+        if let Some(first) = self.transaction_began.take().filter(|_| is_committed).and_then(|tick| self.index_of(tick))
+        {
             self.entries.range_mut(first..).for_each(|entry| entry.is_tentative = false);
         }
-        self.is_in_transaction = false;
         self.let_oldest_go();
     }
 
@@ -243,7 +254,7 @@ mod tests {
         let within = journal.now();
         (0..2 * KEPT_CHANGES).for_each(|_| journal.push(Change::Release));
         journal.erase_since(before);
-        journal.end_transaction(None);
+        journal.end_transaction(false);
         assert_eq!(journal.now(), before);
 
         journal.push(Change::Release);

@@ -20,6 +20,9 @@ use crate::{Group, Labels, Node, Pod};
 /// Room for the text of most objects, so that printing one seldom has to grow its buffer.
 const USUAL_TEXT_BYTES: usize = 8192;
 
+/// The annotation by which plugins too can tell held room from a preemptor's.
+const HOLDS_ROOM: &str = "wasched.io/holds-room";
+
 /// Identifies an object within its kind. It displays as `namespace/name`, or as `name` outside namespaces.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Key {
@@ -265,6 +268,19 @@ impl Object {
     /// The node on which this pod takes up room: it has one, and has not finished.
     pub fn resident_of(&self) -> Option<&str> {
         self.node_name().filter(|_| matches!(&self.facts, Facts::Pod(pod) if !pod.finished))
+    }
+
+    /// Whether this pod is nominated for its node only so that room is held there for its gang.
+    pub fn holds_room(&self) -> bool {
+        self.annotations.get(HOLDS_ROOM).is_some()
+    }
+
+    /// A copy of this pending pod that [holds room](Self::holds_room) on `node`. It is never written to the API server.
+    pub fn holding_room_on(&self, node: &str) -> Result<Self, FieldError> {
+        let mut json = self.to_json();
+        set(&mut json, &["status", "nominatedNodeName"], node.into());
+        set(&mut json, &["metadata", "annotations", HOLDS_ROOM], "true".into());
+        Self::from_json(json)
     }
 
     /// Whether this is a pod that waits for a node.

@@ -177,7 +177,7 @@ impl Drop for Transaction<'_> {
             Fate::Committed => {}
         }
         if self.is_outermost {
-            journal.end_transaction((self.fate == Fate::Committed).then_some(self.began));
+            journal.end_transaction(self.fate == Fate::Committed);
         }
         self.cluster.undo_log = (!self.is_outermost).then_some(log);
     }

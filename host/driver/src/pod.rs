@@ -32,9 +32,6 @@ use crate::time::Uptime;
 pub const FIRST_BACKOFF: Duration = Duration::from_millis(500);
 pub const LONGEST_BACKOFF: Duration = Duration::from_secs(10);
 
-/// Tells plugins that a nominated pod stands for room that is held for its gang. It is never written to the API server.
-const HOLDS_ROOM: &str = "wasched.io/holds-room";
-
 pub enum PodState {
     /// It has a turn in the queue, or is having it.
     Queued,
@@ -129,11 +126,7 @@ impl Pod {
     /// The pod as the cluster shows it while it has no node.
     pub fn unplaced(&self) -> Arc<Object> {
         let pod = self.status.with_nomination(&self.observed.object);
-        let holding = |node: &String| {
-            let nominated = pod.with_field(&["status", "nominatedNodeName"], node.as_str().into()).ok()?;
-            nominated.with_field(&["metadata", "annotations", HOLDS_ROOM], "true".into()).ok()
-        };
-        self.held_node.as_ref().and_then(holding).map_or(pod, Arc::new)
+        self.held_node.as_ref().and_then(|node| pod.holding_room_on(node).ok()).map_or(pod, Arc::new)
     }
 
     pub fn is_binding(&self) -> bool {

@@ -14,6 +14,11 @@ impl Preemptors {
         self.0.get(victim).cloned().unwrap_or_default()
     }
 
+    /// The victims that preemptors wait for, in no particular order.
+    pub fn victims(&self) -> impl Iterator<Item = &Key> {
+        self.0.keys()
+    }
+
     pub fn insert(&mut self, preemptor: &Key, victims: &[Arc<Object>]) {
         for victim in victims {
             self.0.entry(victim.key().clone()).or_default().push(preemptor.clone());

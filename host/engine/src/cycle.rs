@@ -53,6 +53,8 @@ pub struct Cycle<'a> {
     pub consultation: Option<Consultation>,
     /// For a member of a gang, the nodes that it may use.
     pub within: Option<Rows>,
+    /// The pod was given its node earlier, and is only judged on it again.
+    pub has_its_place: bool,
     /// They tell which victims are members of gangs.
     pub groupers: Option<&'a Groupers>,
     /// While a candidate is being compared, its runner.
@@ -77,6 +79,7 @@ impl<'a> Cycle<'a> {
             notes: CallNotes::default(),
             consultation: None,
             within: None,
+            has_its_place: false,
             groupers: None,
             compared_runner: None,
             runners,

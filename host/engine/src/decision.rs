@@ -85,6 +85,14 @@ pub enum Outcome {
 }
 
 impl Outcome {
+    /// The pods that are to be evicted for the pod.
+    pub fn victims(&self) -> &[Arc<Object>] {
+        match self {
+            Self::Pending(Pending { nomination: Nomination::Node { victims, .. }, .. }) => victims,
+            _ => &[],
+        }
+    }
+
     /// The name of the pod's node, if it has one.
     pub fn node(&self) -> Option<&str> {
         match self {

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use fixedbitset::FixedBitSet;
-use wasched_cluster::{Cluster, Row, Slot};
+use wasched_cluster::{Cluster, Object, Row, Slot};
 
 use crate::answer::{Filtered, incurable, unsatisfied};
 use crate::cycle::Cycle;
@@ -100,14 +100,18 @@ fn whole_pod_verdicts(
 
 /// The nominated pods that this one must leave room for: all of its priority or higher, but for itself and its gang.
 fn nominees(cycle: &Cycle, cluster: &Cluster, offered: &Rows) -> BTreeMap<Row, Vec<Slot>> {
-    let outranks = |slot: &Slot| {
-        let nominee = cluster.pod(*slot);
+    let priority = cycle.pod.pod().priority;
+    let outranks = |row: Row, nominee: &Object| {
         let is_own =
             nominee.key() == cycle.pod.key() || cycle.pod.group().is_some_and(|group| group.mark.is_on(nominee));
-        nominee.pod().priority >= cycle.pod.pod().priority && !is_own
+        // Room is held as pods end. It is not taken from one that has its place, or that an equal's victims have left for.
+        let has_cleared_it = || cycle.nominated_row(cluster) == Some(row) && !cycle.pod.holds_room();
+        let comes_later = || cycle.has_its_place || nominee.pod().priority == priority && has_cleared_it();
+        nominee.pod().priority >= priority && !is_own && !(nominee.holds_room() && comes_later())
     };
     let on_offered = cluster.nominees().filter(|(row, _)| offered.contains(*row));
-    let by_row = on_offered.map(|(row, pods)| (row, pods.iter().copied().filter(outranks).collect()));
+    let by_row = on_offered
+        .map(|(row, pods)| (row, pods.iter().copied().filter(|&pod| outranks(row, cluster.pod(pod))).collect()));
     by_row.filter(|(_, pods): &(Row, Vec<Slot>)| !pods.is_empty()).collect()
 }
 

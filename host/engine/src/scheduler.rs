@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::task::Waker;
 
 use foldhash::HashMap;
-use wasched_cluster::{Cluster, Object, Reads, Row, Transaction};
+use wasched_cluster::{Cluster, Group, Object, Reads, Row, Transaction};
 use wasched_sandbox::Hook;
 
 use crate::circumstances::Past;
@@ -132,6 +132,11 @@ impl Scheduler {
         gang::grouping(&mut self.cycles, &self.set, cluster, pod, now, false)
     }
 
+    /// The group that any pod is in, be it pending or not.
+    pub fn group_of(&mut self, cluster: &Cluster, pod: &Object, now: i64) -> Option<Arc<Group>> {
+        self.cycles.assign(cluster, pod, now, false).membership?.group.clone()
+    }
+
     /// Decides where all of a gang's members go. It may have to wait for a worker, as [`try_decide`](Self::try_decide) may.
     pub fn try_decide_gang(&mut self, cluster: &mut Cluster, gang: &Gang, now: i64, spared: &Spared) -> GangStep {
         let namespace = &gang.group.mark.namespace;
@@ -192,12 +197,12 @@ impl Scheduler {
         now: i64,
     ) -> Decision<Option<Result<Placement, String>>> {
         let held = hold(pod, cluster, &self.set);
-        let membership = self.cycles.assign(cluster, pod, now, false).membership;
-        let group = membership.as_ref().and_then(|membership| membership.group.as_ref());
-        self.cycles.consulting(Asking { group, ..Asking::new(pod, now) }, |cycle, _| {
+        let group = self.group_of(cluster, pod, now);
+        self.cycles.consulting(Asking { group: group.as_ref(), ..Asking::new(pod, now) }, |cycle, _| {
             if let Some(pending) = &held {
                 return Err(pending.message.clone());
             }
+            cycle.has_its_place = true;
             let feasibility = filter(cycle, cluster).map_err(|halt| cycle.message_of(&halt))?;
             if let Some(rejection) = rejection(cycle, cluster, &feasibility, row) {
                 return Err(format!("the node no longer fits: {}", rejection.reasons.join(", ")));

@@ -61,3 +61,19 @@ fn only_disabling_gang_scheduling_by_name_has_members_placed_singly() {
     };
     assert_eq!((placed("*"), placed("GangScheduling")), (0, 11));
 }
+
+#[test]
+fn explain_takes_a_member_that_has_finished_for_a_single_pod() {
+    let mut train = gang("train", 2)[..2].to_vec();
+    train[1]["status"] = json!({"phase": "Succeeded"});
+    let report = support::json(&mut given("explain t1/train-0", &[racks(), train]));
+    assert!(report["node"].is_string() && report["gang"].is_null(), "{report}");
+}
+
+#[test]
+fn explain_after_pending_serves_a_partly_bound_gang_first_as_schedule_does() {
+    let mut train = gang("train", 2);
+    train[1] = on(train[1].take(), "r1-0");
+    let objects = [rack("r1", &[1, 1]), vec![super::worker("older")], train];
+    assert!(support::json(&mut given("explain t1/older --after-pending", &objects))["node"].is_null());
+}

@@ -125,3 +125,21 @@ fn a_member_evicts_none_of_its_own_gang() {
     train.push(urgent(member(worker("late"), "train")));
     assert_contains(schedule(&[rack("r1", &[1]), train]).message("late"), "1 of 2 fit");
 }
+
+#[test]
+fn a_gang_that_waits_for_members_gives_up_its_nominations() {
+    let mut train = each_pod(gang("train", 2), urgent)[..2].to_vec();
+    train[1]["status"] = json!({"nominatedNodeName": "n"});
+    assert_eq!(schedule(&[vec![gpu_node("n", 1), worker("plain")], train]).nodes("plain"), ["n"]);
+}
+
+#[test]
+fn victims_of_a_large_gang_are_spared_too() {
+    // The 21st member has the large pod evicted, which leaves room for two: one of the 20 small pods can then stay.
+    let mut residents: Vec<Value> =
+        (0..20).map(|index| taking(&format!("small-{index}"), 1, &format!("r1-{index}"))).collect();
+    residents.push(taking("large", 2, "r2-0"));
+    residents[20]["spec"]["priority"] = 5.into();
+    let results = schedule(&[rack("r1", &[1; 20]), rack("r2", &[2]), residents, each_pod(gang("train", 21), urgent)]);
+    assert_eq!((results.nodes("train").len(), victims(&results, "train").len()), (21, 20));
+}

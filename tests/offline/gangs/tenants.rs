@@ -7,7 +7,7 @@ use wasched_engine::{GangDecision, GangVerdict, Grouping, Nomination, Outcome, S
 use super::{member, pod_group};
 use crate::engine::workers::{elsewhere, in_worker, not_waiting};
 use crate::engine::{cluster, sized};
-use crate::scene::{NAMESPACE, annotated, node, on};
+use crate::scene::{NAMESPACE, annotated, labelled, node, on};
 use crate::support::assert_contains;
 
 /// So many nodes, and a gang whose members each take a whole node and count towards the tenant's quota.
@@ -106,4 +106,26 @@ fn nobody_is_evicted_for_a_gang_that_its_tenant_would_refuse_or_to_make_room_in_
         assert!(matches!(refused.verdict, GangVerdict::Waiting(_)));
         assert_contains(message(&refused), "nobody is evicted while t1/puppet refuses a member's node");
     }
+}
+
+#[test]
+fn a_tenant_cannot_turn_down_free_nodes_to_have_others_emptied() {
+    let residents = (2..5).map(|index| on(sized(&format!("low-{index}"), 16, 0), &format!("n{index}")));
+    let mut objects = objects(5, 3, 10);
+    objects[2..5].iter_mut().for_each(|node| *node = labelled(node.take(), "disk", "ssd"));
+    let mut cluster = cluster(objects.into_iter().chain(residents));
+    let mut scheduler = not_waiting([in_worker(json!({"filter": {"require": ["disk", "ssd"]}}), NAMESPACE)]);
+    let refused = decide(&mut scheduler, &mut cluster, |_| {});
+    assert_contains(message(&refused), "nobody is evicted while its namespace's policies refuse nodes that have room");
+}
+
+#[test]
+fn a_long_search_through_a_worker_does_not_end_its_own_wait() {
+    let mut scheduler = with_quota(69);
+    let mut cluster = cluster(objects(70, 70, 0));
+    let refused = decide(&mut scheduler, &mut cluster, |_| {});
+    let (member, decision) = &refused.members[0];
+    let Outcome::Pending(pending) = &decision.outcome else { panic!("the gang must wait") };
+    assert!(pending.wait.id().is_some());
+    assert!(!scheduler.is_worth_retrying(&mut cluster, member, &pending.wait, 0).outcome);
 }

@@ -51,7 +51,7 @@ impl Args {
         let options = Options { reuse: !self.no_reuse, live: true, ..Options::default() };
         let scheduler = Scheduler::new(self.profiles()?, options);
         for (path, policy) in self.rules.plugins.iter().zip(self.rules.plugins()?) {
-            refuse_reserver(&path.display().to_string(), &policy)?;
+            refuse_unfit_hooks(&path.display().to_string(), &policy)?;
         }
         let background = Background::start()?;
         block_on(self.serve(scheduler, &background))?
@@ -98,7 +98,7 @@ impl Args {
         Ok(profiles)
     }
 
-    /// Only a reserve step stops the start. Other faults of a policy are reported as it is followed, and stop no other.
+    /// Only a hook that an extender cannot serve stops the start. Other faults of a policy are reported as it is followed, and stop no other.
     async fn check_directories(&self, connection: &Connection) -> anyhow::Result<()> {
         let loading = self.rules.loading(&[], Lookup::Cluster(connection.client()?))?;
         let deadline = tokio::time::Instant::now() + FIRST_LOOK;
@@ -106,17 +106,21 @@ impl Args {
         {
             let load = loading.load_all(std::slice::from_ref(&document), "default");
             for set in tokio::time::timeout_at(deadline, load).await.into_iter().flatten() {
-                set.versions().try_for_each(|policy| refuse_reserver(&document.origin.file, policy))?;
+                set.versions().try_for_each(|policy| refuse_unfit_hooks(&document.origin.file, policy))?;
             }
         }
         Ok(())
     }
 }
 
-fn refuse_reserver(file: &str, policy: &Policy) -> anyhow::Result<()> {
+fn refuse_unfit_hooks(file: &str, policy: &Policy) -> anyhow::Result<()> {
     if policy.plugin.has(Hook::Reserve) {
         let name = &policy.name;
         return Err(bad_input(format!("{file}: {name} has a reserve step, but {WHY_REFUSED}; use `wasched run`")));
+    }
+    if Hook::OF_GROUPS.into_iter().any(|hook| policy.plugin.has(hook)) {
+        let why = "has a hook for gangs, but an extender is asked about one pod at a time";
+        return Err(bad_input(format!("{file}: {} {why}; use `wasched run`", policy.name)));
     }
     Ok(())
 }

@@ -56,9 +56,9 @@ impl Driver<'_> {
                 return Attempted::Other;
             }
         };
-        self.pods.end_settling(key);
         self.pods.set_gang(key, None);
         if let Some(pending) = self.obstacle_to(&object) {
+            self.pods.end_settling(key);
             return self.leave_pending(object, pending, work);
         }
 
@@ -81,6 +81,13 @@ impl Driver<'_> {
             self.worker_waits.begin(key, Cycle::Attempt, earlier, &mut self.shares);
             return Attempted::Other;
         };
+        if self.counts_on_leaving_members([&outcome]) {
+            self.pods.uncount_attempt(key);
+            let stage = self.settling_stage(key);
+            self.pods.give_turn(key, line, stage);
+            return Attempted::Other;
+        }
+        self.pods.end_settling(key);
         let decision = decision.map(|_| outcome.clone());
         self.pods.outbox.report(Report::Decided { pod: object.clone(), spared, decision: Box::new(decision) });
         match outcome {
@@ -136,6 +143,22 @@ impl Driver<'_> {
         };
         let awaits_victims = matches!(&pod.state, PodState::AwaitingVictims(victims) if victims.iter().any(is_staying));
         awaits_victims || self.pods.volumes.is_busy_for(key) || self.pods.claims.is_busy_for(key)
+    }
+
+    /// Whether a victim is in a gang of which another member is being evicted, though the watch does not show that yet.
+    /// The cycle has then counted on that one to stay.
+    pub(super) fn counts_on_leaving_members<'o>(&mut self, outcomes: impl IntoIterator<Item = &'o Outcome>) -> bool {
+        let cluster = &*self.pods.cluster;
+        let mut victims = outcomes.into_iter().flat_map(Outcome::victims).peekable();
+        if victims.peek().is_none() {
+            return false;
+        }
+        let leaving = self.pods.preemptors.victims().filter_map(|victim| cluster.get(kind::POD, victim));
+        let leaving: Vec<&Arc<Object>> = leaving.filter(|pod| !pod.is_terminating()).collect();
+        victims.filter(|victim| leaving.iter().any(|other| other.namespace() == victim.namespace())).any(|victim| {
+            let group = self.scheduler.group_of(cluster, victim, self.unix_second);
+            group.is_some_and(|group| leaving.iter().any(|other| group.mark.is_on(other)))
+        })
     }
 
     /// When a pod that is unsettled is looked at again. Each call doubles its pause.

@@ -34,9 +34,8 @@ impl Driver<'_> {
             gang.members.iter().map(|member| member.key()).filter(|member| self.pods.by_key.contains_key(member));
         let ours: Vec<Key> = ours.cloned().collect();
         ours.iter().for_each(|member| self.pods.set_gang(member, Some(mark)));
-        if self.put_off_gang(key, mark, &ours, line) {
-            self.pods.uncount_attempt(key);
-            return;
+        if let Some(stage) = self.later_stage(key, mark, &ours) {
+            return self.put_off_gang(key, &ours, line, stage);
         }
         if let Some(pending) = gang.members.iter().find_map(|member| self.obstacle_to_member(gang, member)) {
             holding::release(&mut self.pods, mark);
@@ -52,6 +51,10 @@ impl Driver<'_> {
             self.pods.give_turn(key, line, Stage::Ready(self.pods.now));
             return self.worker_waits.begin(key, Cycle::Attempt, earlier, &mut self.shares);
         };
+        if self.counts_on_leaving_members(members.iter().map(|(_, decision)| &decision.outcome)) {
+            let stage = self.settling_stage(key);
+            return self.put_off_gang(key, &ours, line, stage);
+        }
         members.retain(|(member, _)| self.pods.by_key.contains_key(member.key()));
         self.begin_members(key, members.iter().map(|(member, _)| member));
         let mut placed = Vec::new();
@@ -121,8 +124,8 @@ impl Driver<'_> {
         }
     }
 
-    /// If some member cannot be judged yet, gives the members a later turn and returns true.
-    fn put_off_gang(&mut self, key: &Key, mark: &Mark, members: &[Key], line: Line) -> bool {
+    /// If some member cannot be judged yet, the stage in the queue that the gang goes back to.
+    fn later_stage(&mut self, key: &Key, mark: &Mark, members: &[Key]) -> Option<Stage> {
         let is_being_undone = self.pods.launches.of_gang(mark).is_some_and(|launch| launch.lost_member.is_some());
         let is_unsettled = is_being_undone || members.iter().any(|member| self.has_unsettled_room(member));
         let stage_of = |member: &Key| self.pods.queue.stage(&Turn::Pod(member.clone()));
@@ -132,19 +135,20 @@ impl Driver<'_> {
             Some(Stage::Delayed(_)) => self.pods.by_key[member].attempts == 0,
             Some(Stage::Ready(_)) | None => false,
         };
-        if !is_unsettled && !members.iter().any(is_unread) {
-            return false;
-        }
-        // They move together, as each one's turn would only find the same.
-        let awaits_victims = |member: &Key| matches!(self.pods.by_key[member].state, PodState::AwaitingVictims(_));
-        let moving: Vec<&Key> = members.iter().filter(|member| !awaits_victims(member)).collect();
-        let stage = if is_unsettled { self.settling_stage(key) } else { Stage::Due };
+        if is_unsettled { Some(self.settling_stage(key)) } else { members.iter().any(is_unread).then_some(Stage::Due) }
+    }
+
+    /// The members move together, as each one's turn would only find the same.
+    fn put_off_gang(&mut self, key: &Key, members: &[Key], line: Line, stage: Stage) {
+        self.pods.uncount_attempt(key);
         let pause = self.pods.by_key[key].settling_pause;
-        for member in moving {
-            self.pods.enqueue(member, line, stage);
-            self.pods.by_key.entry(member.clone()).and_modify(|pod| pod.settling_pause = pause);
+        for member in members {
+            let Some(pod) = self.pods.by_key.get_mut(member) else { continue };
+            if !matches!(pod.state, PodState::AwaitingVictims(_)) {
+                pod.settling_pause = pause;
+                self.pods.enqueue(member, line, stage);
+            }
         }
-        true
     }
 
     fn obstacle_to_member(&self, gang: &Gang, member: &Object) -> Option<Pending> {

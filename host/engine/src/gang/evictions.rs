@@ -6,12 +6,13 @@
 use std::sync::Arc;
 
 use fixedbitset::FixedBitSet;
+use foldhash::HashSet;
 use wasched_cluster::device_pools::has_claims_of_departed_pods;
 use wasched_cluster::{Cluster, Mark, Object, Transaction};
 
 use super::domains::{Domain, Terms};
-use super::fill::{Fill, Goal};
-use super::judge::{Judge, Manner, Stop};
+use super::fill::{Fill, Goal, Placed};
+use super::judge::{Judge, Manner, Refusal, Stop};
 use super::members::Gang;
 use super::orders::largest_first;
 use crate::disruption::DisruptionBudgets;
@@ -25,7 +26,9 @@ use crate::victims::{Choice, Cost, Searcher, cost_of, importance};
 
 /// Once it has a plan, the search looks for a cheaper one in further domains for this many cycles.
 const CYCLES_FOR_CHOICE: usize = 2_000;
-/// Sparing a victim takes a cycle for each member, and stops after this many. That sees to all of 100 victims of 100 members.
+/// To spare a victim the gang is placed afresh. If that would take more cycles than this for all, a quick test comes first.
+const FEW_CYCLES: usize = 400;
+/// No further victim is spared after this many cycles.
 const CYCLES_FOR_SPARING: usize = 10_000;
 /// The nodes that all members together compare, unless that leaves one of them fewer than the next.
 const CANDIDATES_PER_GANG: usize = 4_000;
@@ -64,7 +67,10 @@ pub fn find_evictions(
     }
     let mut best = cheapest(judge, cluster, terms, None)?;
     // A tenant must not be able to turn down nodes that have room, or that were cleared for it, and get others emptied.
-    if best.as_ref().is_some_and(|plan| plan.victims.is_empty()) && judge.notes.closed_by_tenants.is_some() {
+    let is_turned_down = |(plan, closed): (&Evictions, &FixedBitSet)| {
+        plan.victims.is_empty() || plan.has_room_on(closed, judge.gang, cluster)
+    };
+    if best.as_ref().zip(judge.notes.closed_by_tenants.as_ref()).is_some_and(is_turned_down) {
         let why = "nobody is evicted while its namespace's policies refuse nodes that have room".to_owned();
         return Ok(Err(NoEvictions { why, keeps_nominations: true }));
     }
@@ -146,29 +152,35 @@ fn make_room(
     required: &FixedBitSet,
 ) -> Result<bool, Stop> {
     let mut trial = Transaction::begin(cluster);
+    plan.fill.run(judge, &mut trial, rows, Goal::Minimum(required))?;
+    // A member for which no victims are found gets another chance once others are placed, as it may need to be near them.
     let mut placed_before = None;
-    loop {
-        plan.fill.run(judge, &mut trial, rows, Goal::Minimum(required))?;
-        if plan.fill.is_enough(judge.gang, required) {
-            return Ok(true);
-        }
-        if placed_before.replace(plan.fill.placed.len()) == Some(plan.fill.placed.len()) {
-            return Ok(false);
-        }
-        let mut choice = None;
-        for refusal in &plan.fill.refusals {
-            choice = victims_for(judge, &mut trial, refusal.member, rows, &plan.victims)?;
-            if choice.is_some() {
-                break;
+    while placed_before.replace(plan.fill.placed.len()) != Some(plan.fill.placed.len()) {
+        let mut hopeless: Vec<Refusal> = Vec::new();
+        for member in std::mem::take(&mut plan.fill.refused) {
+            let is_wanted =
+                !plan.fill.is_enough(judge.gang, required) && !hopeless.iter().any(|known| known.holds_for(member));
+            if !is_wanted {
+                plan.fill.refused.push(member);
+                continue;
+            }
+            let Some(refusal) = plan.fill.try_one(judge, &mut trial, member, rows)? else { continue };
+            let Some(choice) = victims_for(judge, &mut trial, member, rows, &plan.victims)? else {
+                plan.fill.refused.push(member);
+                hopeless.push(refusal);
+                continue;
+            };
+            choice.victims.iter().for_each(|victim| trial.evict(victim));
+            plan.victims.extend(choice.victims);
+            plan.violations += choice.violations;
+            plan.whole_gangs.extend(choice.whole_gangs);
+            // A gang that goes whole may take with it a pod on another node that the member needs to be near.
+            if plan.fill.try_one(judge, &mut trial, member, rows)?.is_some() {
+                return Ok(false);
             }
         }
-        let Some(choice) = choice else { return Ok(false) };
-        choice.victims.iter().for_each(|victim| trial.evict(victim));
-        plan.victims.extend(choice.victims);
-        plan.violations += choice.violations;
-        plan.whole_gangs.extend(choice.whole_gangs);
-        plan.fill.retry_refused();
     }
+    Ok(plan.fill.is_enough(judge.gang, required))
 }
 
 fn victims_for(
@@ -207,18 +219,15 @@ fn spare_victims(
 ) -> Result<(), Stop> {
     let order = largest_first(judge.gang, &terms.required);
     let rows = plan.domain.open_rows(cluster, closed);
+    let mut units = plan.units();
+    if units.len() * plan.fill.placed.len() > FEW_CYCLES {
+        units = those_with_a_chance(judge, cluster, plan, units, &rows)?;
+    }
     let last_cycle = judge.notes.cycles + CYCLES_FOR_SPARING;
-    plan.victims.sort_by_key(|victim| importance(victim));
-    let mut tried_gangs = Vec::new();
-    for victim in plan.victims.clone() {
-        let whole_gang = plan.whole_gangs.iter().find(|mark| mark.is_on(&victim));
-        if whole_gang.is_some_and(|mark| tried_gangs.contains(&mark)) || judge.notes.cycles > last_cycle {
-            continue;
-        }
-        tried_gangs.extend(whole_gang);
+    for unit in units {
         let mut others = plan.victims.clone();
-        others.retain(|other| other.key() != victim.key() && !whole_gang.is_some_and(|mark| mark.is_on(other)));
-        if others.is_empty() {
+        others.retain(|other| unit.iter().all(|victim| victim.key() != other.key()));
+        if others.is_empty() || judge.notes.cycles > last_cycle {
             break;
         }
         let mut trial = Transaction::begin(cluster);
@@ -233,7 +242,64 @@ fn spare_victims(
     Ok(())
 }
 
+/// The units whose nodes' members all find a place again with the unit back. Only those members are moved.
+fn those_with_a_chance(
+    judge: &mut Judge,
+    cluster: &mut Cluster,
+    plan: &Evictions,
+    units: Vec<Vec<Arc<Object>>>,
+    rows: &Rows,
+) -> Result<Vec<Vec<Arc<Object>>>, Stop> {
+    let gang = judge.gang;
+    let mut planned = Transaction::begin(cluster);
+    plan.victims.iter().for_each(|victim| planned.evict(victim));
+    plan.fill.restore(gang, &mut planned)?;
+    let mut with_a_chance = Vec::new();
+    for unit in units {
+        let is_beside_unit =
+            |placed: &&Placed| unit.iter().any(|victim| victim.node_name() == Some(&placed.decision.outcome.node));
+        let moved: Vec<usize> = plan.fill.placed.iter().filter(is_beside_unit).map(|placed| placed.member).collect();
+        let mut trial = Transaction::begin(&mut planned);
+        for pod in unit.iter().chain(moved.iter().map(|&member| &gang.members[member])) {
+            trial.apply(pod.clone());
+        }
+        let mut fill = Fill::new(moved, Manner::OF_CLUSTER);
+        fill.run(judge, &mut trial, rows, Goal::AllMembers)?;
+        if fill.refused.is_empty() {
+            with_a_chance.push(unit);
+        }
+    }
+    Ok(with_a_chance)
+}
+
 impl Evictions {
+    /// The victims, most important first, each alone or with the rest of a gang that goes whole.
+    fn units(&self) -> Vec<Vec<Arc<Object>>> {
+        let mut left = self.victims.clone();
+        left.sort_by_key(|victim| importance(victim));
+        let mut units = Vec::new();
+        while let Some(first) = left.first() {
+            units.push(match self.whole_gangs.iter().find(|mark| mark.is_on(first)) {
+                Some(mark) => left.extract_if(.., |victim| mark.is_on(victim)).collect(),
+                None => vec![left.remove(0)],
+            });
+        }
+        units
+    }
+
+    /// Whether a member goes to one of `nodes` without any eviction there, or is nominated for one.
+    fn has_room_on(&self, nodes: &FixedBitSet, gang: &Gang, cluster: &Cluster) -> bool {
+        let cleared: HashSet<&str> = self.victims.iter().filter_map(|victim| victim.node_name()).collect();
+        let planned = self.fill.placed.iter().map(|placed| placed.decision.outcome.node.as_str());
+        let nominated = gang
+            .members
+            .iter()
+            .filter(|member| !member.holds_room())
+            .filter_map(|member| member.pod().nominated_node.as_deref());
+        let mut with_room = planned.filter(|node| !cleared.contains(node)).chain(nominated);
+        with_room.any(|node| cluster.row_of(node).is_some_and(|row| nodes.contains(row as usize)))
+    }
+
     fn cost(&self) -> Cost {
         cost_of(self.victims.iter(), self.violations)
     }

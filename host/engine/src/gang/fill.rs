@@ -53,18 +53,27 @@ impl Fill {
             }
             if self.refusals.iter().any(|refusal| refusal.holds_for(member)) {
                 self.refused.push(member);
-            } else {
-                match judge.place(trial, member, domain, self.manner)? {
-                    Ok(decision) => self.add(judge.gang, trial, Placed { member, decision })?,
-                    Err(refusal) => {
-                        self.refused.push(member);
-                        self.refusals.push(refusal);
-                    }
-                }
+            } else if let Some(refusal) = self.try_one(judge, trial, member, domain)? {
+                self.refused.push(member);
+                self.refusals.push(refusal);
             }
             self.queue.pop_front();
         }
         Ok(())
+    }
+
+    /// Places one member, or returns why it fits nowhere.
+    pub fn try_one(
+        &mut self,
+        judge: &mut Judge,
+        trial: &mut Transaction,
+        member: usize,
+        domain: &Rows,
+    ) -> Result<Option<Refusal>, Stop> {
+        match judge.place(trial, member, domain, self.manner)? {
+            Ok(decision) => self.add(judge.gang, trial, Placed { member, decision }).map(|()| None),
+            Err(refusal) => Ok(Some(refusal)),
+        }
     }
 
     /// Whether the members that are placed may start without the others.

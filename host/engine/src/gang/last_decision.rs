@@ -1,7 +1,6 @@
 //! Answers questions about single members from one decision of their gang, for as long as the cluster stands still.
 
 use std::rc::Rc;
-use std::sync::Arc;
 
 use foldhash::HashMap;
 use wasched_cluster::{Cluster, Key, Object, Transaction, kind};
@@ -49,19 +48,16 @@ impl LastDecision {
         {
             return Some(part);
         }
-        let mut gang = match grouping(cycles, set, cluster, pod, moment.now, moment.is_replay) {
+        let is_in_cluster = cluster.get(kind::POD, pod.key()).is_some_and(|shown| **shown == *pod);
+        let mut trial = Transaction::begin(cluster);
+        if !is_in_cluster && cycles.assign(&trial, pod, moment.now, moment.is_replay).membership.is_some() {
+            trial.apply(pod.clone());
+        }
+        let gang = match grouping(cycles, set, &trial, pod, moment.now, moment.is_replay) {
             Grouping::Single(_) => return None,
             Grouping::Unknown(decision) => return Some(Part { decision: *decision, in_gang: None }),
             Grouping::Gang(gang) => gang,
         };
-        let is_in_cluster = cluster.get(kind::POD, pod.key()).is_some_and(|shown| **shown == *pod);
-        let mut trial = Transaction::begin(cluster);
-        if !is_in_cluster {
-            trial.apply(Arc::new(pod.clone()));
-            if let Grouping::Gang(with_pod) = grouping(cycles, set, &trial, pod, moment.now, moment.is_replay) {
-                gang = with_pod;
-            }
-        }
         let decision = decide(cycles, &mut trial, &gang, moment);
         drop(trial);
         let indexes =

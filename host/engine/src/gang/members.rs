@@ -7,7 +7,7 @@ use wasched_cluster::{Cluster, Group, Object, Reads};
 use wasched_sandbox::{Delay, printable};
 
 use crate::cycles::Cycles;
-use crate::decision::{Decision, Outcome, Pending, PendingKind};
+use crate::decision::{Decision, Nomination, Outcome, Pending, PendingKind};
 use crate::failure::PolicyFailure;
 use crate::groupers::Assignment;
 use crate::hold::hold;
@@ -70,6 +70,7 @@ impl Gang {
     }
 }
 
+/// `pod` must be in the cluster.
 pub fn grouping(
     cycles: &mut Cycles,
     set: &PolicySet,
@@ -85,11 +86,20 @@ pub fn grouping(
         obstacle = Some(Pending::new(PendingKind::Unsupported, why.into(), Wait::Edit));
     }
     let group = assignment.membership.as_ref().and_then(|membership| membership.group.clone());
-    if group.is_none() && obstacle.is_none() || hold(pod, cluster, set).is_some() {
+    if group.is_none() && obstacle.is_none() || !pod.is_pending() || hold(pod, cluster, set).is_some() {
         return Grouping::Single(assignment.failures);
     }
     match (group, obstacle) {
-        (Some(group), _) => Grouping::Gang(Box::new(gather(cycles, set, cluster, group, now, is_replay))),
+        (Some(group), _) => {
+            let gang = gather(cycles, set, cluster, group, now, is_replay);
+            // A grouper that reads the clock may answer otherwise the second time.
+            if gang.members.iter().any(|member| member.key() == pod.key()) {
+                return Grouping::Gang(Box::new(gang));
+            }
+            let why = format!("gang {}: a grouper no longer counts the pod among its members", gang.name());
+            let pending = Pending::new(PendingKind::PolicyFailed, why, Wait::Backoff);
+            Grouping::Unknown(Box::new(Decision::new(Outcome::Pending(pending))))
+        }
         (None, Some(mut pending)) => {
             if let Some(reads) = assignment.reads {
                 let rule = WakeRule { tick: cluster.tick(), on_any_touch: vec![reads], ..WakeRule::default() };
@@ -111,9 +121,14 @@ fn obstacle_in(assignment: &Assignment, is_live: bool) -> Option<Pending> {
         return Some(Pending { policies: vec![failure.policy.clone()], ..pending });
     }
     Some(match assignment.membership.as_ref()?.delay.as_ref()? {
-        Delay::Held(why) => Pending::new(PendingKind::AwaitsGang, why.clone(), Wait::Edit),
-        Delay::Refused(why) => Pending::new(PendingKind::Unsupported, why.clone(), Wait::Edit),
+        Delay::Held(why) => not_attempted(PendingKind::AwaitsGang, why),
+        Delay::Refused(why) => not_attempted(PendingKind::Unsupported, why),
     })
+}
+
+/// Nothing bounds such a wait, so no room is kept for the pod meanwhile.
+fn not_attempted(kind: PendingKind, why: &str) -> Pending {
+    Pending { nomination: Nomination::Clear, ..Pending::new(kind, printable(why), Wait::Edit) }
 }
 
 /// The result is the same whichever member led to `group`.
@@ -175,8 +190,7 @@ fn gather(
 
 /// `left_out` is a clause about the first pod with the mark that cannot be attempted.
 fn obstacle_among_members(gang: &Gang, left_out: Option<String>) -> Option<Pending> {
-    let waiting =
-        |kind, why: String| Pending::new(kind, printable(&format!("gang {}: {why}", gang.name())), Wait::Edit);
+    let waiting = |kind, why: String| not_attempted(kind, &format!("gang {}: {why}", gang.name()));
     let scheduler = &gang.members.first()?.pod().scheduler_name;
     if let Some(other) = gang.members.iter().find(|member| member.pod().scheduler_name != *scheduler) {
         let names = format!("{scheduler} and {}", other.pod().scheduler_name);

@@ -36,9 +36,12 @@ pub struct Search {
 
 #[derive(Default)]
 struct Progress {
+    /// The cluster stood like this when the search began.
     began: Tick,
-    /// It has waited for a worker, and other pods have come and gone meanwhile.
-    was_interrupted: bool,
+    /// When it last stopped to wait for a worker.
+    paused: Option<Tick>,
+    /// The cluster has changed while it waited.
+    has_cluster_moved: bool,
     terms: Option<Terms>,
     /// The index of the domain that is being tried, or is next.
     domain: usize,
@@ -80,7 +83,7 @@ pub fn try_decide(
         tenant_time += std::mem::take(&mut search.notes.tenant_time);
         match result {
             Err(Stop::AwaitsWorker) => {
-                search.progress.was_interrupted = true;
+                search.progress.paused = Some(cluster.tick());
                 cycles.show_planned(namespace, search.progress.planned(&search.gang));
                 return (GangStep { decision: None, tenant_time }, Some(search));
             }
@@ -118,6 +121,12 @@ impl Search {
     fn go_on(&mut self, cycles: &mut Cycles, cluster: &mut Cluster, moment: Moment) -> Result<GangDecision, Stop> {
         if let Some(obstacle) = &self.gang.obstacle {
             return Ok(GangDecision::waiting(&self.gang, obstacle, None));
+        }
+        let progress = &mut self.progress;
+        progress.has_cluster_moved |= progress.paused.is_some_and(|paused| cluster.has_changed_since(paused));
+        if !progress.has_cluster_moved {
+            // The trials of a long search can push its first moment out of the journal.
+            progress.began = cluster.tick();
         }
         let mut trial = Transaction::begin(cluster);
         let mut judge = Judge { cycles, gang: &self.gang, moment, notes: &mut self.notes };
@@ -194,7 +203,7 @@ impl Progress {
         };
         let mut pending = outcome_of_rest(gang, domain, closest);
         if let Some((domain, mut fill)) = self.best.take_if(|(_, fill)| fill.is_enough(gang, &terms.required)) {
-            if self.was_interrupted {
+            if self.paused.is_some() {
                 confirm(judge, cluster, &mut fill, &[])?;
             }
             return Ok(GangDecision::placed(gang, domain, fill, &pending));
@@ -283,7 +292,7 @@ impl Progress {
                 return Err(stop);
             }
         }
-        if self.was_interrupted {
+        if self.paused.is_some() {
             let is_unchanged = |victim: &Arc<Object>| cluster.get(kind::POD, victim.key()) == Some(victim);
             if !evictions.victims.iter().all(is_unchanged) {
                 return Err(Stop::Outdated);

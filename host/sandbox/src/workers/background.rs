@@ -104,18 +104,16 @@ impl BackgroundCall {
         let began = os::thread_cpu_time();
         let spent = || os::thread_cpu_time().saturating_sub(began);
         let Self { subject, view, holdings, service, .. } = self;
-        let cluster = &mut Transaction::begin(cluster);
-        prepare(cluster);
         match need {
             Need::Reads(requests) => {
-                let reply = subject.read(cluster, view, |view| service.serve(view, holdings, &requests));
+                let reply = subject.read(cluster, prepare, view, |view| service.serve(view, holdings, &requests));
                 let reply = reply.unwrap_or_else(|| Err(FailureKind::Host("the cluster has changed".into())));
                 self.time += spent();
                 let _ = self.replies.send((reply, spent()));
                 Progress::Served
             }
             Need::End(report, time) => {
-                let called = subject.read(cluster, view, |view| {
+                let called = subject.read(cluster, prepare, view, |view| {
                     let ending = service.end(view, holdings, report);
                     holdings.conclude(view, ending)
                 });
@@ -133,14 +131,23 @@ impl BackgroundCall {
 
 impl Subject {
     /// `None` if the call is outdated. A pod that waits for its volumes stands on its node, and must not count itself.
-    fn read<T>(&self, cluster: &mut Cluster, view: &mut PausedView, read: impl FnOnce(&mut View) -> T) -> Option<T> {
+    fn read<T>(
+        &self,
+        cluster: &mut Cluster,
+        prepare: impl FnOnce(&mut Transaction),
+        view: &mut PausedView,
+        read: impl FnOnce(&mut View) -> T,
+    ) -> Option<T> {
         let mut cluster = Transaction::begin(cluster);
+        prepare(&mut cluster);
         if cluster.get(kind::POD, self.pod.key()).is_some_and(|shown| !shown.is_pending()) {
             cluster.apply(self.pod.clone());
         }
         let capacity = self.capacity.as_deref();
         let scene = Scene { capacity, ..Scene::new(&cluster, &self.pod, &self.batch, self.now) };
-        view.resume(scene, &self.access, read)
+        let answer = view.resume(scene, &self.access, read);
+        cluster.erase();
+        answer
     }
 }
 

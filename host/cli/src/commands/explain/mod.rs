@@ -5,7 +5,7 @@ mod past_decision;
 mod trace;
 mod verdicts;
 
-use std::collections::HashSet;
+use std::collections::HashMap;
 use std::path::PathBuf;
 use std::process::ExitCode;
 use std::sync::Arc;
@@ -131,20 +131,26 @@ impl Args {
 fn place_those_ahead(scheduler: &mut Scheduler, cluster: &mut Cluster, pod: &Object, now: i64) {
     let mut queue = cluster.pending_pods();
     queue.sort_by_key(|pod| queue_order(pod));
-    let gang = if let Grouping::Gang(gang) = scheduler.grouping(cluster, pod, now) { gang.members } else { Vec::new() };
-    let is_decided_with_it =
-        |other: &Arc<Object>| other.key() == pod.key() || gang.iter().any(|member| member.key() == other.key());
-    let mut behind = queue.split_off(queue.iter().position(is_decided_with_it).unwrap_or(queue.len()));
-    // A gang is attempted on the turn of its first member, with all the others.
-    let mut ahead = HashSet::new();
-    for other in &queue {
-        if !ahead.contains(other.key())
-            && let Grouping::Gang(gang) = scheduler.grouping(cluster, other, now)
-        {
-            ahead.extend(gang.members.iter().map(|member| member.key().clone()));
+    // A gang is attempted on the turn of its first member, and one that is partly bound before others of its priority.
+    let mut turns = HashMap::new();
+    for (index, other) in queue.iter().enumerate() {
+        if turns.contains_key(other.key()) {
+            continue;
+        }
+        let (priority, _) = queue_order(other);
+        match scheduler.grouping(cluster, other, now) {
+            Grouping::Gang(gang) => {
+                let turn = (priority, !gang.is_partly_bound(), index);
+                turns.extend(gang.members.iter().map(|member| (member.key().clone(), turn)));
+            }
+            Grouping::Single(_) | Grouping::Unknown(_) => {
+                turns.extend([(other.key().clone(), (priority, true, index))])
+            }
         }
     }
-    behind.retain(|other| !ahead.contains(other.key()));
+    let own_turn = turns.get(pod.key());
+    let is_behind = |other: &Arc<Object>| own_turn.is_some() && turns.get(other.key()) >= own_turn;
+    let behind: Vec<_> = queue.into_iter().filter(is_behind).collect();
     for other in &behind {
         cluster.remove(kind::POD, other.key());
     }
