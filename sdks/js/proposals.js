@@ -2,7 +2,8 @@
 /** @import { Node } from "./node.js" */
 /** @import { Nodes } from "./nodes.js" */
 
-const NO_LIMIT = 2 ** 32 - 1;
+/** More than any group has. The contract's own 2^32 - 1 cannot be given: jco's bindings garble a `u32` from 2^31 up. */
+const NO_LIMIT = 2 ** 31 - 1;
 
 /** Collects the sets of nodes on which a group may be placed. Without any, the group may use every node. */
 export class Proposals {

@@ -12,6 +12,9 @@ use super::expect::{WrittenDomain, WrittenGroup};
 use super::outcome::{HookTrace, Outcome};
 use crate::attempt::Attempt;
 
+/// A domain for this many members or more has no limit. JavaScript's bindings can give no greater number.
+const NO_LIMIT: u32 = (1 << 31) - 1;
+
 /// The group that a case gives its pods. The mark's value is that of `pod`.
 pub fn given_group(written: WrittenGroup, pod: &Object) -> Result<Arc<Group>, Problem> {
     let WrittenGroup { name, kind, minimum, mark, evicted_together } = written;
@@ -125,6 +128,6 @@ fn written_domain(domain: ProposedDomain, cluster: &Cluster) -> WrittenDomain {
     WrittenDomain {
         nodes: domain.rows.iter().map(name_of).collect(),
         name: domain.name,
-        at_most: Some(domain.at_most).filter(|&most| most != u32::MAX),
+        at_most: Some(domain.at_most).filter(|&most| most < NO_LIMIT),
     }
 }

@@ -151,9 +151,10 @@ export default class Probe extends Reserving implements Policy, Deriver {
       proposals.rejectGroup([group.name, group.kind, group.minimum, ...counts].join(" "));
     }
     if (group?.value === "demanding") proposals.requireMembers([2]);
-    const inZone = (zone: string) => [...nodes].filter((node) => node.label("zone") === zone);
-    proposals.domain("zone 1", inZone("zone-1"), { atMost: 1 });
-    proposals.domain("zone 2", inZone("zone-2"));
+    const byZone: Record<string, Node[]> = { "zone-1": [], "zone-2": [] };
+    nodes.forEach((node) => void byZone[node.label("zone") ?? ""]?.push(node));
+    proposals.domain("zone 1", byZone["zone-1"], { atMost: 1 });
+    proposals.domain("zone 2", byZone["zone-2"]);
   }
 }
 
