@@ -8,6 +8,7 @@ use wasched_cluster::{Key, kind};
 use wasched_driver::Uptime;
 
 use super::devices;
+use super::gangs::GROUP_LABEL;
 use super::objects::{
     self, BOUND_BY_CONTROLLER, LVM_CLASS, OTHER_SCHEDULER, POOL_FREE, POOL_SIZE, SELECTED_NODE, VOLUME_NODE, amount,
     claim_of, claims_of, copy_of, is_lvm, is_reserved_for, reference_to, selected_node, size_of, volume_of,
@@ -121,6 +122,7 @@ fn replace(victim: &Value, world: &mut World) {
     let Some(node) = node_of(victim) else { return };
     let mut replacement = copy_of(victim, &format!("f{}", world.server.version() + 1));
     replacement["spec"]["schedulerName"] = OTHER_SCHEDULER.into();
+    replacement["metadata"]["labels"][GROUP_LABEL] = Value::Null;
     replacement["spec"]["volumes"] = Value::Null;
     replacement["spec"]["resourceClaims"] = Value::Null;
     world.server.create(replacement.clone());

@@ -8,12 +8,13 @@
 
 use std::time::Duration;
 
-use wasched_cluster::Cluster;
+use wasched_cluster::{Cluster, Key};
 use wasched_driver::{Action, Event, Report, Request, Step, Uptime, Work};
 use wasched_recording::Recorder;
 
 use super::checker::{Checker, Snapshot};
 use super::controllers::Controllers;
+use super::gangs::Gang;
 use super::network::{Arrival, Network, Sent};
 use super::objects::pick;
 use super::policies::{self, Policies};
@@ -25,6 +26,8 @@ use crate::recording::assert_reproduced;
 use crate::support::Files;
 
 const USER_TURNS: u32 = 40;
+/// One turn can add a whole gang, and each attempt at that takes several cycles.
+const USER_TURNS_WITH_GANGS: u32 = 30;
 /// Longer than any backoff, and shorter than the five minutes after which the driver attempts parked pods anyway.
 /// That safety net would hide a pod that should have been woken.
 const QUIET_TIME: Duration = Duration::from_secs(45);
@@ -64,11 +67,13 @@ pub struct History<'w> {
     recording: Files,
     recorder: Option<Recorder>,
     decisions: usize,
-    /// When the last turn was taken, apart from reads of the policies.
+    /// When the last turn was taken, apart from reads of the policies, or held room last changed.
     last_turn: Uptime,
     steps_since_sleep: u32,
     /// When the cluster came to rest, unless more than conditions has changed since.
     at_rest_since: Option<Uptime>,
+    /// The server has bound too few members of this gang, and the leader dies before the other bindings leave it.
+    interrupted_gang: Option<Key>,
 }
 
 impl<'w> History<'w> {
@@ -80,7 +85,7 @@ impl<'w> History<'w> {
             controllers: Controllers::new(world),
             checker: Checker::default(),
             declared: Policies::default(),
-            user_turns_left: USER_TURNS,
+            user_turns_left: if world.is_about_gangs { USER_TURNS_WITH_GANGS } else { USER_TURNS },
             users_due: Uptime::ZERO,
             users_pause_millis: pick(&mut world.rng, &[200, 600, 1500]),
             traced_up_to: 0,
@@ -90,6 +95,7 @@ impl<'w> History<'w> {
             last_turn: Uptime::ZERO,
             steps_since_sleep: 0,
             at_rest_since: None,
+            interrupted_gang: None,
             world,
         };
         history.record_changes("users");
@@ -123,6 +129,14 @@ impl<'w> History<'w> {
         let mut cluster = Cluster::default();
         let mut replica = Replica::start(&mut scheduler, &mut cluster, self.world);
         loop {
+            if let Some(gang) = self.interrupted_gang.take() {
+                self.world.fault("leader dies between a gang's bindings", gang);
+                self.network.stop_requests();
+                self.network.drop_calls();
+                self.network.drop_answers();
+                self.checker.end_term();
+                return End::ReplicaDied;
+            }
             if replica.leads_at.is_none() && self.world.chance(self.world.faults.leader) {
                 self.network.stop_requests();
                 self.checker.end_term();
@@ -233,6 +247,8 @@ impl<'w> History<'w> {
                 }
                 self.record_changes(&format!("#{}", sent.id));
                 self.checker.check_write(&sent, self.world);
+                let half_bound = self.half_bound_gang(&sent).filter(|_| !self.world.is_calm);
+                self.interrupted_gang = half_bound.filter(|_| self.world.one_in(3));
             }
             Some(Arrival::Answered(sent, answer)) => {
                 self.world.note(format_args!("#{} is answered: {}", sent.id, trace::answer(&answer)));
@@ -243,6 +259,14 @@ impl<'w> History<'w> {
         }
     }
 
+    /// The gang of the pod that `sent` has bound, if that needs other bindings which are on their way.
+    fn half_bound_gang(&self, sent: &Sent) -> Option<Key> {
+        let Request::Bind { pod, .. } = &*sent.request else { return None };
+        let gang = Gang::stored(&pod.to_json(), &self.world.server)?;
+        let is_short = gang.bound_members(&self.world.server).count() < gang.minimum;
+        (is_short && self.network.carries_binding_of(&gang)).then_some(gang.key)
+    }
+
     /// Lets the driver take one step. If it is idle, returns until when.
     fn step(&mut self, replica: &mut Replica) -> Option<Uptime> {
         self.take_actions(replica, None);
@@ -250,6 +274,10 @@ impl<'w> History<'w> {
         self.recorder.iter_mut().for_each(|recorder| recorder.follow(&mut replica.driver));
         let step = replica.driver.step();
         self.take_actions(replica, Some(&before));
+        // Pods have their backoffs to wait out before they take room that is no longer held.
+        if self.checker.follow_held_room(replica, self.world) {
+            self.last_turn = self.world.server.now;
+        }
         self.steps_since_sleep += 1;
         assert!(self.steps_since_sleep < MOST_STEPS_WITHOUT_SLEEP, "the driver spins: its last step was {step:?}");
         match step {
@@ -300,6 +328,7 @@ impl<'w> History<'w> {
                 }
             }
         }
+        self.checker.check_actions(before, replica, self.world);
     }
 
     fn record_changes(&mut self, author: &str) {

@@ -6,7 +6,8 @@
 //! ```
 //!
 //! `WASCHED_SEEDS=0..20000 tools/test simulation` runs other seeds than the usual ones. With one seed, as in
-//! `WASCHED_SEEDS=17`, a failure prints the whole trace.
+//! `WASCHED_SEEDS=17`, a failure prints the whole trace. `2..3000/3` takes every third seed, and those are the
+//! histories with gangs.
 //!
 //! To add a feature: have `objects` and `users` produce it, give `checker/fit.rs` its rule, count it with
 //! [`World::count`], and list it in [`EXERCISED`].
@@ -16,6 +17,7 @@ mod checker;
 mod claim_writer;
 mod controllers;
 mod devices;
+mod gangs;
 mod history;
 mod network;
 mod objects;
@@ -46,6 +48,7 @@ const SHORT_TRACE_LINES: usize = 40;
 
 /// What the usual number of histories must all come to, or some check has had nothing to check.
 const EXERCISED: &[&str] = &[
+    "PodGroup comes after its pods",
     "binding is fenced",
     "call arrives late",
     "call commits, then times out",
@@ -58,6 +61,7 @@ const EXERCISED: &[&str] = &[
     "candidate decides",
     "controllers stall",
     "decision is replayed",
+    "decision: awaits its gang",
     "decision: gated",
     "decision: placed",
     "decision: policy failed",
@@ -69,10 +73,24 @@ const EXERCISED: &[&str] = &[
     "device is attached",
     "device is given to a claim",
     "device is taken from under us",
+    "gang is added to",
+    "gang is bound with devices",
+    "gang is bound with volumes",
+    "gang is completed by a later leader",
+    "gang is evicted whole",
+    "gang is partly bound at the end",
+    "gang is placed",
+    "gang is placed in its domain",
+    "gang is placed in part",
+    "gang preempts",
+    "held room runs out",
     "leader dies",
+    "leader dies between a gang's bindings",
     "lease lapses",
     "list lacks a known object",
     "list overtakes a call",
+    "member comes late",
+    "member joins a running gang",
     "node confirmed after volumes",
     "node is selected for a claim",
     "node lost after volumes",
@@ -91,6 +109,7 @@ const EXERCISED: &[&str] = &[
     "request is answered twice",
     "reservation of a claim is undone",
     "resting policy is replayed",
+    "room is held for a gang",
     "victim is deleted",
     "volume is given to a claim",
     "watch breaks and relists",
@@ -115,9 +134,10 @@ struct Results {
 fn seeds() -> Vec<u64> {
     let Ok(text) = std::env::var("WASCHED_SEEDS") else { return USUAL_SEEDS.chain(TELLING_SEEDS).collect() };
     let number = |text: &str| text.parse::<u64>().expect("WASCHED_SEEDS is a seed, or a range such as 0..1000");
-    match text.split_once("..") {
-        Some((first, end)) => Vec::from_iter(number(first)..number(end)),
-        None => vec![number(&text)],
+    let (range, step) = text.split_once('/').unwrap_or((&text, "1"));
+    match range.split_once("..") {
+        Some((first, end)) => (number(first)..number(end)).step_by(number(step) as usize).collect(),
+        None => vec![number(range)],
     }
 }
 

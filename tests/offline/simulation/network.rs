@@ -10,6 +10,7 @@ use std::time::Duration;
 use wasched_driver::{Answer, Request, RequestId, Uptime};
 
 use super::calls::{Call, CallError, Reply};
+use super::gangs::Gang;
 use super::world::World;
 use super::writer::{self, Api};
 
@@ -104,6 +105,19 @@ impl Network {
     /// The replica is dead, and its successor will use the same request numbers.
     pub fn drop_answers(&mut self) {
         self.messages.retain(|_, (_, message)| !matches!(message, Message::Answer(_)));
+    }
+
+    /// The replica has died before its calls left the process.
+    pub fn drop_calls(&mut self) {
+        self.messages.retain(|_, (_, message)| !matches!(message, Message::Call { .. }));
+    }
+
+    /// Whether a binding of a pod of this gang is on its way to the API server.
+    pub fn carries_binding_of(&self, gang: &Gang) -> bool {
+        self.messages.values().any(|(sent, message)| match (&*sent.request, message) {
+            (Request::Bind { pod, .. }, Message::Call { .. }) => gang.has(&pod.to_json()),
+            _ => false,
+        })
     }
 
     /// A lease outlasts its holder's calls, so one that has not arrived when the next term begins never does.

@@ -8,7 +8,7 @@ use wasched_engine::Scheduler;
 
 use super::objects::{OUR_SCHEDULER, pick};
 use super::policies::Policies;
-use super::server::{KINDS, Server, Version};
+use super::server::{KINDS, POD_GROUP, Server, Version};
 use super::trace;
 use super::watch::Watch;
 use super::world::World;
@@ -32,7 +32,7 @@ pub struct Replica<'a> {
     pub policies: Policies,
     /// While it stands by: when it gets the lease.
     pub leads_at: Option<Uptime>,
-    watches: [Watch; KINDS.len()],
+    watches: Vec<Watch>,
     is_synced: bool,
     policies_due: Option<Uptime>,
     /// When the read that the driver has asked for ends, and what it has found.
@@ -45,13 +45,15 @@ impl<'a> Replica<'a> {
             time_share: pick(&mut world.rng, &[1.0, 0.1]),
             volume_timeouts: vec![(OUR_SCHEDULER.into(), VOLUME_TIMEOUT)],
             device_timeouts: vec![(OUR_SCHEDULER.into(), VOLUME_TIMEOUT)],
+            gang_hold: world.gang_hold,
             ..Settings::default()
         };
+        let served = Vec::from_iter(KINDS.into_iter().filter(|kind| *kind != POD_GROUP || world.is_about_gangs));
         Self {
             driver: Driver::new(scheduler, cluster, settings),
             policies: Policies::default(),
             leads_at: Some(world.server.now + world.pause(2000)),
-            watches: KINDS.map(|kind| Watch::new(kind, world)),
+            watches: served.into_iter().map(|kind| Watch::new(kind, world)).collect(),
             is_synced: false,
             policies_due: Some(world.server.now + world.pause(500)),
             policy_read: None,

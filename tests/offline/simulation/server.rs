@@ -10,7 +10,8 @@ use wasched_driver::Uptime;
 use crate::scene::NOW;
 
 pub const STORAGE_CLASS: &str = "StorageClass.storage.k8s.io";
-pub const KINDS: [&str; 8] = [
+pub const POD_GROUP: &str = "PodGroup.scheduling.x-k8s.io";
+pub const KINDS: [&str; 9] = [
     kind::NODE,
     kind::POD,
     kind::CLAIM,
@@ -19,6 +20,7 @@ pub const KINDS: [&str; 8] = [
     kind::DEVICE_CLASS,
     kind::RESOURCE_CLAIM,
     kind::RESOURCE_SLICE,
+    POD_GROUP,
 ];
 
 /// A `resourceVersion`. That of a change is the length of the log with the change in it.

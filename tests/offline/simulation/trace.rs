@@ -9,8 +9,15 @@ use wasched_engine::{Nomination, Outcome};
 use super::server::{Change, Version};
 
 /// The fields that a line shows, of the objects that have them.
-const FIELDS: [(&str, &str); 26] = [
+const FIELDS: [(&str, &str); 33] = [
     ("app", "/metadata/labels/app"),
+    ("gang", "/metadata/labels/scheduling.x-k8s.io~1pod-group"),
+    ("gang", "/metadata/annotations/gang.scheduling.koordinator.sh~1name"),
+    ("minimum", "/metadata/annotations/gang.scheduling.koordinator.sh~1min-available"),
+    ("minimum", "/spec/minMember"),
+    ("within", "/metadata/annotations/wasched.io~1required-topology"),
+    ("gate", "/spec/schedulingGates/0/name"),
+    ("spread", "/spec/topologySpreadConstraints/0/topologyKey"),
     ("priority", "/spec/priority"),
     ("requests", "/spec/containers/0/resources/requests"),
     ("claim", "/spec/volumes/0/persistentVolumeClaim/claimName"),
@@ -63,7 +70,7 @@ pub fn outcome(outcome: &Outcome) -> String {
             format!("{} of {} feasible, with {:?}", placement.node, placement.feasible, placement.effects)
         }
         Outcome::Pending(pending) => match &pending.nomination {
-            Nomination::Node { victims, .. } => format!("{} Victims: {}", pending.message, names(victims)),
+            Nomination::Node { node, victims } => format!("{} Victims for {node}: {}", pending.message, names(victims)),
             other => format!("{} Nomination: {other:?}", pending.message),
         },
     }

@@ -6,10 +6,10 @@ use std::rc::Rc;
 use serde_json::{Value, json};
 use wasched_cluster::{Key, kind};
 
-use super::devices;
 use super::objects::{self, APPS, LVM_CLASS, OTHER_SCHEDULER, STATIC_CLASS, claims_of, copy_of, pick};
 use super::server::{is_terminating, key_of, name_of, namespace_of, node_of};
 use super::world::World;
+use super::{devices, gangs};
 
 const MOST_NODES: u8 = 4;
 /// Beyond this, users delete pods. More would only repeat the same refusals, which take most of a history's time.
@@ -32,7 +32,9 @@ pub fn set_up(world: &mut World) {
 /// Makes one change, or none if it picks one for which there is no object.
 pub fn act(world: &mut World) {
     let pending = world.server.list(kind::POD).filter(|pod| node_of(pod).is_none()).count();
+    let is_turn_of_jobs = world.is_about_gangs && world.one_in(3);
     match world.rng.u8(..40) {
+        _ if is_turn_of_jobs => gangs::act(world, pending <= MOST_PENDING),
         0..16 if pending > MOST_PENDING => delete_pod(world),
         0..12 if world.is_about_devices => add_pod_with_devices(world),
         12 | 28 if world.is_about_devices => add_foreign_pod_with_device(world),
@@ -53,11 +55,11 @@ pub fn act(world: &mut World) {
     };
 }
 
-fn choose(world: &mut World, kind: &str, is_wanted: impl Fn(&Value) -> bool) -> Option<Rc<Value>> {
+pub fn choose(world: &mut World, kind: &str, is_wanted: impl Fn(&Value) -> bool) -> Option<Rc<Value>> {
     world.rng.choice(Vec::from_iter(world.server.list(kind).filter(|object| is_wanted(object)).cloned()))
 }
 
-fn new_name(world: &World, prefix: &str) -> String {
+pub fn new_name(world: &World, prefix: &str) -> String {
     format!("{prefix}{}", world.server.version() + 1)
 }
 
@@ -76,7 +78,7 @@ fn add_pod_with_claims(world: &mut World) -> Option<()> {
     Some(())
 }
 
-fn add_volumes(world: &mut World, pod: &mut Value) {
+pub fn add_volumes(world: &mut World, pod: &mut Value) {
     let classes: &[&str] =
         pick(&mut world.rng, &[&[LVM_CLASS][..], &[LVM_CLASS], &[STATIC_CLASS], &[STATIC_CLASS, LVM_CLASS]]);
     let mut volumes = Vec::new();
@@ -99,14 +101,20 @@ fn add_pod_with_devices(world: &mut World) -> Option<()> {
     if world.is_about_storage && world.rng.bool() {
         add_volumes(world, &mut pod);
     }
-    let is_near = |claim: &Value| namespace_of(claim) == namespace_of(&pod);
-    let shared = choose(world, kind::RESOURCE_CLAIM, is_near).filter(|_| world.one_in(3));
-    let key = shared.map_or_else(|| Key::new(namespace_of(&pod), &new_name(world, "r")), |claim| key_of(&claim));
-    pod["spec"]["resourceClaims"] = json!([{"name": "gpu", "resourceClaimName": *key.name}]);
-    let mut objects = [pod, devices::claim(&key, pick(&mut world.rng, &[1, 1, 2]))];
+    let claim = add_devices(world, &mut pod);
+    let mut objects = [pod, claim];
     world.rng.shuffle(&mut objects);
     objects.into_iter().for_each(|object| world.server.create(object));
     Some(())
+}
+
+/// Returns the ResourceClaim that the pod now names, for the caller to create.
+pub fn add_devices(world: &mut World, pod: &mut Value) -> Value {
+    let is_near = |claim: &Value| namespace_of(claim) == namespace_of(pod);
+    let shared = choose(world, kind::RESOURCE_CLAIM, is_near).filter(|_| world.one_in(3));
+    let key = shared.map_or_else(|| Key::new(namespace_of(pod), &new_name(world, "r")), |claim| key_of(&claim));
+    pod["spec"]["resourceClaims"] = json!([{"name": "gpu", "resourceClaimName": *key.name}]);
+    devices::claim(&key, pick(&mut world.rng, &[1, 1, 2]))
 }
 
 fn add_foreign_pod_with_device(world: &mut World) -> Option<()> {
@@ -134,7 +142,7 @@ fn delete_pod(world: &mut World) -> Option<()> {
 fn replace_pod(world: &mut World) -> Option<()> {
     let pod = choose(world, kind::POD, |_| true)?;
     world.server.remove(&pod);
-    world.server.create(copy_of(&pod, name_of(&pod)));
+    world.server.create(gangs::sibling_of(&pod, name_of(&pod)));
     world.count("pod replaced by a namesake");
     Some(())
 }

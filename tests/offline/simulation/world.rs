@@ -12,6 +12,10 @@ use super::server::Server;
 /// How often each fault or feature has come up.
 pub type Counts = BTreeMap<&'static str, u64>;
 
+/// A hold outlasts the time after which a history counts as at rest, or else a gang that holds room again and again would
+/// never let it rest.
+const GANG_HOLD_SECONDS: [u64; 5] = [0, 60, 60, 90, 600];
+
 /// The chance of each fault. A history leaves some out altogether, so that the others get to act undisturbed.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Faults {
@@ -33,6 +37,10 @@ pub struct World {
     pub is_about_storage: bool,
     /// Most pods need devices.
     pub is_about_devices: bool,
+    /// Many pods are members of gangs, and the API server has PodGroups.
+    pub is_about_gangs: bool,
+    /// For how long the driver holds room for a waiting gang.
+    pub gang_hold: Duration,
     /// Users have stopped, and so have all faults.
     pub is_calm: bool,
     pub trace: Vec<String>,
@@ -48,15 +56,22 @@ impl World {
             leader: pick(&mut rng, &[0.0, 0.0, 0.002, 0.006]),
             controller: pick(&mut rng, &[0.0, 0.03, 0.1]),
         };
-        let is_about_storage = one_in(&mut rng, 3);
+        let is_about_gangs = seed % 3 == 2;
+        let is_about_storage = one_in(&mut rng, if is_about_gangs { 2 } else { 3 });
         let is_about_devices = one_in(&mut rng, 3);
-        let trace = vec![format!("{faults:?}, about storage: {is_about_storage}, about devices: {is_about_devices}")];
+        let gang_hold = Duration::from_secs(if is_about_gangs { pick(&mut rng, &GANG_HOLD_SECONDS) } else { 0 });
+        let trace = vec![
+            format!("{faults:?}, about storage: {is_about_storage}, about devices: {is_about_devices}"),
+            format!("about gangs: {is_about_gangs}, which hold room for {gang_hold:?}"),
+        ];
         Self {
             rng,
             server: Server::default(),
             faults,
             is_about_storage,
             is_about_devices,
+            is_about_gangs,
+            gang_hold,
             is_calm: false,
             trace,
             counts: Counts::new(),

@@ -9,7 +9,7 @@ use wasched_engine::{Nomination, Outcome, Pending, PendingKind};
 
 use super::fit::{State, priority};
 use crate::simulation::policies::{EXCLUSIVE, Rule};
-use crate::simulation::server::{key_of, node_of};
+use crate::simulation::server::{key_of, node_of, uid_of};
 use crate::simulation::trace;
 
 pub fn check_same(outcome: &Outcome, fresh: &Outcome) {
@@ -49,7 +49,7 @@ pub fn check_binding(pod: &Value, node: &str, annotations: &BTreeMap<String, Str
     );
 }
 
-fn check_placement(pod: &Value, node: &str, state: &State) {
+pub fn check_placement(pod: &Value, node: &str, state: &State) {
     let key = key_of(pod);
     assert!(!state.is_held(pod), "{key} is placed, and should wait for a gate or a policy");
     if let Err(rule) = state.fits(pod, state.node(node), &[]) {
@@ -68,8 +68,14 @@ fn check_victims(pod: &Value, node: &Value, victims: &[Arc<Object>], state: &Sta
         let name = victim.key();
         let json = victim.to_json();
         assert!(priority(&json) < priority(pod), "{name} is evicted for {key}, whose priority is no higher");
-        assert_eq!(node_of(&json), node["metadata"]["name"].as_str(), "{name} is evicted from another node");
-        let others = Vec::from_iter(evicted.iter().copied().filter(|uid| *uid != victim.uid()));
+        // The members of a gang that is evicted whole could only have stayed together.
+        let gang = state.gang(&json).filter(|gang| gang.has(&json));
+        let members = gang.map(|gang| Vec::from_iter(state.running_members(&gang).into_iter().map(uid_of)));
+        let whole_gang = members.filter(|members| members.iter().all(|uid| evicted.contains(uid)));
+        let is_local = node_of(&json) == node["metadata"]["name"].as_str();
+        assert!(is_local || whole_gang.is_some(), "{name} is evicted from another node");
+        let spared = whole_gang.unwrap_or_else(|| vec![victim.uid()]);
+        let others = Vec::from_iter(evicted.iter().copied().filter(|uid| !spared.contains(uid)));
         assert!(state.fits(pod, node, &others).is_err(), "evicted in vain: {key} fits beside {name}");
     }
 }

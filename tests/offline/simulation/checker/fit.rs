@@ -6,6 +6,7 @@ use std::collections::BTreeMap;
 use serde_json::Value;
 
 use crate::simulation::devices;
+use crate::simulation::gangs::{HOLDS_ROOM, gang_of};
 use crate::simulation::objects::{
     POOL_FREE, POOL_SIZE, VOLUME_NODE, amount, claims_of, is_lvm, is_reserved_for, selected_node, size_of, volume_of,
 };
@@ -18,12 +19,14 @@ use crate::simulation::server::{
 pub type Verdict = Result<(), &'static str>;
 
 /// A cluster, and the policies that are declared in it.
+#[derive(Clone)]
 pub struct State<'a> {
     pub nodes: Vec<Value>,
     pub pods: Vec<Value>,
     pub claims: Vec<Value>,
     pub volumes: Vec<Value>,
     pub resource_claims: Vec<Value>,
+    pub groups: Vec<Value>,
     pub policies: &'a Policies,
 }
 
@@ -45,6 +48,12 @@ impl State<'_> {
         covers(rule, pod) && self.policies.rules().any(|(declared, _)| declared == rule)
     }
 
+    /// The state as it is for a pod that has its place already, and keeps it whatever room is held.
+    pub fn without_held_room(mut self) -> Self {
+        self.pods.retain(|pod| annotation(pod, HOLDS_ROOM).is_none());
+        self
+    }
+
     /// A node on which the pod fits as things are.
     pub fn node_with_room(&self, pod: &Value) -> Option<&str> {
         self.nodes.iter().find(|node| self.fits(pod, node, &[]).is_ok()).map(name_of)
@@ -56,8 +65,7 @@ impl State<'_> {
         let mut placed = Vec::from_iter(others.clone().filter_map(|other| Some((other, self.resident_of(other)?))));
         self.fits_among(pod, node, &placed)?;
         let is_nominee = |other: &&Value| node_of(other).is_none() && nomination_of(other) == Some(name_of(node));
-        let nominees =
-            others.filter(is_nominee).filter(|other| !is_terminating(other) && priority(other) >= priority(pod));
+        let nominees = others.filter(is_nominee).filter(|other| !is_terminating(other) && gives_way(pod, other));
         placed.extend(nominees.map(|nominee| (nominee, name_of(node))));
         self.fits_among(pod, node, &placed)
     }
@@ -177,6 +185,15 @@ pub fn has_room<'a>(node: &Value, pods: impl Iterator<Item = &'a Value> + Clone)
 
 pub fn priority(pod: &Value) -> i64 {
     pod["spec"]["priority"].as_i64().expect("every pod has a priority")
+}
+
+/// Whether the pod has to leave room for a nominee, on the node that the nominee is nominated for.
+fn gives_way(pod: &Value, nominee: &Value) -> bool {
+    let is_sibling = gang_of(pod).is_some() && gang_of(pod) == gang_of(nominee);
+    let holds_room = |pod: &Value| annotation(pod, HOLDS_ROOM).is_some();
+    // Held room does not count against an equal whose victims have left that node for it.
+    let came_first = holds_room(nominee) && !holds_room(pod) && nomination_of(pod) == nomination_of(nominee);
+    !is_sibling && (priority(nominee) > priority(pod) || priority(nominee) == priority(pod) && !came_first)
 }
 
 fn node_of_user<'a>(claim: &Value, placed: &Placed<'a>) -> Option<&'a str> {

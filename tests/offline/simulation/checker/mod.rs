@@ -4,12 +4,18 @@
 //!   (`decisions`, `evictions`).
 //! - No write of ours overfills a node or a pool, or gives a volume to two claims (`room`).
 //! - No pod is bound without its devices, and no device is given twice (`device_use`).
+//! - A gang is placed whole, within its domain, and whenever it has room (`gang_decisions`). No member is bound before
+//!   enough others can be (`gang_bindings`). Room is held for a bounded time, and never in vain (`held_room`).
 //! - Once the cluster is at rest, no pending pod fits, conditions are true, and nothing stays reserved (`rest`).
 
 mod decisions;
 mod device_use;
 mod evictions;
 mod fit;
+mod gang_bindings;
+mod gang_decisions;
+mod gang_fit;
+mod held_room;
 mod rest;
 mod room;
 mod snapshot;
@@ -19,12 +25,15 @@ use std::collections::BTreeMap;
 use serde_json::Value;
 use wasched_cluster::{Effect, Key, Object, kind};
 use wasched_driver::{Answer, Report, Request, RequestId, VolumeWrite, WriteFailure};
-use wasched_engine::{Nomination, Outcome, PendingKind, Spared, digest_of_reasons};
+use wasched_engine::{Nomination, Outcome, Pending, PendingKind, Spared, digest_of_reasons};
 
 use self::evictions::Preemptions;
+use self::gang_bindings::GangBindings;
+use self::held_room::HeldRoom;
 use self::room::{Room, Shown};
 pub use self::snapshot::Snapshot;
 use super::devices;
+use super::gangs::{Gang, gang_of};
 use super::network::Sent;
 use super::objects::selected_node;
 use super::policies::Policies;
@@ -45,6 +54,8 @@ pub struct Checker {
     placements: BTreeMap<Key, Placement>,
     /// The placement that each request is part of. A late call outlives its pod's next placement.
     requests: BTreeMap<RequestId, Placement>,
+    /// The members that the driver's present step has decided, and that have yet to be checked together.
+    decided_members: Vec<(Value, Outcome)>,
     term: Term,
 }
 
@@ -53,7 +64,10 @@ struct Placement {
     pod_uid: String,
     shown: Shown,
     term: u32,
+    awaits_volumes: bool,
     awaits_attachment: bool,
+    /// The pod has been judged on its node again.
+    is_confirmed: bool,
 }
 
 /// What a leader is answerable for only while it leads.
@@ -69,6 +83,10 @@ struct Term {
     failed_status_writes: BTreeMap<Key, u32>,
     /// Each claim and volume that this leader has reserved, with its kind and the pod's UID, unless undoing was denied.
     reserved: BTreeMap<Key, (&'static str, String)>,
+    gang_bindings: GangBindings,
+    held_room: HeldRoom,
+    /// How many messages there were when held room last changed.
+    messages_before_hold: usize,
 }
 
 struct Attempt {
@@ -88,13 +106,19 @@ impl Checker {
     }
 
     pub fn note_request(&mut self, Sent { id, request }: &Sent, replica: &Replica, world: &mut World) {
+        self.term.gang_bindings.note_request(*id, request);
         match &**request {
             Request::Bind { pod, node, annotations, .. } => {
-                let state = Snapshot::of(replica.driver.cluster()).state(&replica.policies);
                 // A pod that waits only for our writes to its ResourceClaims is bound as it was decided.
                 let has_only_devices = !pod.pod().resource_claims.is_empty() && pod.pod().claims.is_empty();
-                if !has_only_devices || self.placements[pod.key()].awaits_attachment {
-                    decisions::check_binding(&pod.to_json(), node, annotations, &state);
+                let placement = &self.placements[pod.key()];
+                if gang_of(&pod.to_json()).is_some() {
+                    // Members are judged again in a step each, and bound together after the last of those.
+                    let has_waited = placement.awaits_volumes || placement.awaits_attachment;
+                    assert!(!has_waited || placement.is_confirmed, "{} is not judged after its wait", pod.key());
+                } else if !has_only_devices || placement.awaits_attachment {
+                    let state = Snapshot::of(replica.driver.cluster()).state(&replica.policies);
+                    decisions::check_binding(&pod.to_json(), node, annotations, &state.without_held_room());
                 }
                 self.requests.insert(*id, self.placements[pod.key()].clone());
             }
@@ -103,11 +127,20 @@ impl Checker {
             Request::ReleaseClaims(..) | Request::Deallocate(..) => {}
             Request::Evict { preemptor, victims, .. } => self.preemptions_of(preemptor).note_request(*id, victims),
             Request::Status(write) if write.is_fence => world.count("binding is fenced"),
+            Request::Status(write) if matches!(write.nomination, Some(Some(_))) => {
+                let pod = replica.driver.cluster().get(kind::POD, &write.pod);
+                assert!(
+                    !pod.is_some_and(|pod| held_room::holds_room(pod)),
+                    "the held room of {} is written",
+                    write.pod
+                );
+            }
             Request::Status(_) | Request::UndoVolumes(..) | Request::Event(_) => {}
         }
     }
 
     pub fn note_answer(&mut self, Sent { id, request }: &Sent, answer: &Answer) {
+        self.term.gang_bindings.note_answer(*id);
         match (&**request, answer) {
             (Request::Evict { preemptor, .. }, Answer::Evicted(evictions)) => {
                 self.preemptions_of(preemptor).note_answer(*id, evictions)
@@ -142,8 +175,14 @@ impl Checker {
                 let before = before.expect("only a step decides");
                 self.check_decision(pod, spared, &decision.outcome, before, replica, world);
             }
+            Report::Gang(_) => self.check_members(before, replica, world),
             Report::Rechecked { pod, decision } => {
                 world.note(format_args!("{} is judged again: {:?}", pod.key(), decision.outcome));
+                if let Some(node) = decision.outcome.as_ref().filter(|_| gang_of(&pod.to_json()).is_some()) {
+                    let state = before.expect("only a step judges").state(&replica.policies);
+                    decisions::check_placement(&pod.to_json(), node, &state.without_held_room());
+                    self.placements.entry(pod.key().clone()).and_modify(|placement| placement.is_confirmed = true);
+                }
                 world.count(if decision.outcome.is_some() {
                     "node confirmed after volumes"
                 } else {
@@ -154,6 +193,38 @@ impl Checker {
         }
     }
 
+    /// The driver has no more actions for now. `before` is as for [`check_report`](Self::check_report).
+    pub fn check_actions(&mut self, before: Option<&Snapshot>, replica: &Replica, world: &mut World) {
+        // A member that has a gate or lacks its PodGroup is decided alone, with no report about its gang.
+        self.check_members(before, replica, world);
+        if self.term.gang_bindings.has_begun() {
+            let state = Snapshot::of(replica.driver.cluster()).state(&replica.policies);
+            self.term.gang_bindings.check_begun(&state, |uid| self.room.was_bound(uid), world);
+        }
+    }
+
+    /// Returns whether the driver's last step has changed what room is held.
+    pub fn follow_held_room(&mut self, replica: &Replica, world: &mut World) -> bool {
+        let has_changed = self.term.held_room.follow(replica, world);
+        if has_changed {
+            self.term.messages_before_hold = self.term.messages.len();
+        }
+        has_changed
+    }
+
+    fn check_members(&mut self, before: Option<&Snapshot>, replica: &Replica, world: &mut World) {
+        let members = std::mem::take(&mut self.decided_members);
+        let Some(((first, _), before)) = members.first().zip(before) else { return };
+        let state = before.state(&replica.policies);
+        self.room.check_is_held(&state, &world.server);
+        gang_decisions::check_attempt(&members, &state, world);
+        let placed = members.iter().filter(|(_, outcome)| outcome.node().is_some());
+        let uids = Vec::from_iter(placed.map(|(pod, _)| uid_of(pod).to_owned()));
+        if let Some(gang) = state.gang(first).filter(|_| !uids.is_empty()) {
+            self.term.gang_bindings.note_placement(gang, uids);
+        }
+    }
+
     fn check_decision(
         &mut self,
         pod: &Object,
@@ -161,7 +232,7 @@ impl Checker {
         outcome: &Outcome,
         before: &Snapshot,
         replica: &Replica,
-        world: &World,
+        world: &mut World,
     ) {
         let server = &world.server;
         let policies = &replica.policies;
@@ -172,9 +243,17 @@ impl Checker {
             pod.key()
         );
         decisions::check_same(outcome, &before.decide_afresh(pod, spared, policies, server.unix_second()));
-        let state = before.state(policies);
-        decisions::check_rules(&pod.to_json(), outcome, &state);
-        self.room.check_is_held(&state, server);
+        let json = pod.to_json();
+        if gang_of(&json).is_some() {
+            self.decided_members.push((json, outcome.clone()));
+        } else {
+            let state = before.state(policies);
+            self.room.check_is_held(&state, server);
+            decisions::check_rules(&json, outcome, &state);
+            if let Outcome::Pending(Pending { nomination: Nomination::Node { victims, .. }, .. }) = outcome {
+                gang_decisions::check_victims_gangs(victims, &state, world);
+            }
+        }
 
         self.term
             .attempts
@@ -187,10 +266,18 @@ impl Checker {
                     .filter_map(Effect::on_resource_claim)
                     .any(|effect| effect.allocation.contains("bindingConditions"));
                 let [nodes, pods, claims] =
-                    [kind::NODE, kind::POD, kind::CLAIM].map(|kind| replica.shown_up_to(kind, server));
+                    [kind::NODE, kind::POD, kind::CLAIM].map(|kind| replica.shown_up_to(kind, &world.server));
                 let shown = Shown { nodes, pods, claims };
-                let placement =
-                    Placement { pod_uid: pod.uid().into(), shown, term: self.term.number, awaits_attachment };
+                let is_on_storage =
+                    |effect: &Effect| matches!(effect, Effect::SelectNodeForClaim { .. } | Effect::BindVolume { .. });
+                let placement = Placement {
+                    pod_uid: pod.uid().into(),
+                    shown,
+                    term: self.term.number,
+                    awaits_volumes: placed.effects.iter().any(is_on_storage),
+                    awaits_attachment,
+                    is_confirmed: false,
+                };
                 self.placements.insert(pod.key().clone(), placement);
             }
             Outcome::Pending(pending) => {
@@ -212,7 +299,11 @@ impl Checker {
                 let pod = after.expect("a binding keeps its pod");
                 self.room.check_binding(pod, self.requests[id].shown, server);
                 device_use::check_binding(pod, server);
-                if devices::claims_of(pod).next().is_some() { "pod is bound with devices" } else { "pod is bound" }
+                match devices::claims_of(pod).next() {
+                    _ if self.completes_earlier_leaders_gang(pod, server) => "gang is completed by a later leader",
+                    Some(_) => "pod is bound with devices",
+                    None => "pod is bound",
+                }
             }
             Request::ReserveClaims(..)
                 if change.before.as_deref().is_some_and(|claim| claim["status"]["allocation"].is_object()) =>
@@ -257,6 +348,13 @@ impl Checker {
         world.count(what);
     }
 
+    fn completes_earlier_leaders_gang(&self, pod: &Value, server: &Server) -> bool {
+        let Some(gang) = Gang::stored(pod, server) else { return false };
+        let term_of = |member: &Value| self.placements.get(&key_of(member)).map(|placement| placement.term);
+        let terms = Vec::from_iter(gang.bound_members(server).filter_map(|member| term_of(member)));
+        terms.len() == gang.minimum && terms.iter().any(|term| Some(*term) < term_of(pod))
+    }
+
     /// A parked pod waits only for what refused it, so its condition need not be the latest truth. But it must be the
     /// outcome of the pod's last attempt, or of a later one for a like pod.
     pub fn check_rest(&self, replica: &Replica, world: &World) {
@@ -278,8 +376,20 @@ impl Checker {
         for (pod, truth) in self.check_nothing_is_left_to_do(replica, &world.server) {
             let said = rest::message_of(&pod);
             let is_true = digest_of_reasons(said) == digest_of_reasons(&truth);
-            assert!(is_true, "the condition of {} says {said:?}, and the truth is {truth:?}", key_of(&pod));
+            // Room that is newly held changes the truth, and wakes nobody.
+            let predates_hold = self.term.attempts[uid_of(&pod)].index < self.term.messages_before_hold;
+            assert!(
+                is_true || predates_hold,
+                "the condition of {} says {said:?}, and the truth is {truth:?}",
+                key_of(&pod)
+            );
+            let is_held = self.term.held_room.is_held_for(&pod);
+            assert_eq!(rest::says_room_is_held(&pod), is_held, "{} is misinformed about held room", key_of(&pod));
             world.count("pod is pending at the end");
+            let is_partly_bound = |gang: Gang| (1..gang.minimum).contains(&gang.bound_members(&world.server).count());
+            if Gang::stored(&pod, &world.server).is_some_and(is_partly_bound) {
+                world.count("gang is partly bound at the end");
+            }
         }
     }
 
@@ -293,13 +403,16 @@ impl Checker {
         }
         let cluster = Snapshot::of(replica.driver.cluster());
         let state = cluster.state(&replica.policies);
+        held_room::check_could_fit(&state);
         let check = |pod: &Value| {
-            if let Some(node) = state.node_with_room(pod) {
+            if let Some(gang) = state.gang(pod) {
+                assert!(!state.has_room_for(&gang), "gang {} is left pending, and has room", gang.key);
+            } else if let Some(node) = state.node_with_room(pod).filter(|_| gang_of(pod).is_none()) {
                 panic!("{} is left pending, and fits on {node}", key_of(pod));
             }
-            let object = Object::from_json(pod.clone()).unwrap();
+            let object = replica.driver.cluster().get(kind::POD, &key_of(pod)).expect("the driver has every pod");
             let spared = &self.term.attempts[uid_of(pod)].spared;
-            let fresh = cluster.decide_afresh(&object, spared, &replica.policies, server.unix_second());
+            let fresh = cluster.decide_afresh(object, spared, &replica.policies, server.unix_second());
             (pod.clone(), rest::check_pending_pod(pod, fresh))
         };
         rest::pending_pods(server).filter(|pod| !state.is_held(pod)).map(check).collect()
@@ -323,6 +436,7 @@ fn count_decision(outcome: &Outcome, spared: &Spared, world: &mut World) {
             PendingKind::Unschedulable if *spared != Spared::Nowhere => "decision: unschedulable, with nodes spared",
             PendingKind::Unschedulable => "decision: unschedulable",
             PendingKind::Gated | PendingKind::Unsupported => "decision: gated",
+            PendingKind::AwaitsGang => "decision: awaits its gang",
             PendingKind::PolicyNotLoaded => "decision: policy is not loaded",
             PendingKind::PolicyFailed => "decision: policy failed",
         },

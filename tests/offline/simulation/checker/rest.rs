@@ -5,10 +5,14 @@ use wasched_cluster::{Object, kind};
 use wasched_driver::Driver;
 use wasched_engine::{Nomination, Outcome};
 
+use super::held_room::without_hold;
 use super::snapshot::Snapshot;
 use crate::simulation::objects::{OUR_SCHEDULER, selected_node};
 use crate::simulation::server::{KINDS, Server, condition, key_of, node_of, nomination_of};
 use crate::simulation::trace;
+
+/// What the driver adds to the message of a gang for which it holds room.
+const ROOM_IS_HELD: &str = " Room is held for the gang as other pods end.";
 
 /// The driver has nothing under way, and assumes nothing that the API server does not have.
 pub fn check_driver(driver: &Driver, server: &Server) {
@@ -16,7 +20,12 @@ pub fn check_driver(driver: &Driver, server: &Server) {
     let stored = Vec::from_iter(stored.map(|json| Object::from_json(Value::clone(json)).unwrap()));
     let shown = Snapshot::of(driver.cluster());
     for (shown, stored) in shown.objects().iter().zip(&stored) {
-        assert!(**shown == *stored, "the driver has\n{}\nwhere the server has\n{}", shown.to_json(), stored.to_json());
+        assert!(
+            without_hold(shown) == *stored,
+            "the driver has\n{}\nwhere the server has\n{}",
+            shown.to_json(),
+            stored.to_json()
+        );
     }
     assert_eq!(shown.objects().len(), stored.len(), "the driver and the server have different numbers of objects");
 
@@ -44,8 +53,16 @@ pub fn check_pending_pod(pod: &Value, fresh: Outcome) -> String {
     pending.message
 }
 
-/// The message of the pod's `PodScheduled` condition.
+/// The message of the pod's `PodScheduled` condition, as far as a cycle gave it.
 pub fn message_of(pod: &Value) -> &str {
+    whole_message_of(pod).trim_end_matches(ROOM_IS_HELD)
+}
+
+pub fn says_room_is_held(pod: &Value) -> bool {
+    whole_message_of(pod).ends_with(ROOM_IS_HELD)
+}
+
+fn whole_message_of(pod: &Value) -> &str {
     condition(pod, "PodScheduled").and_then(|condition| condition["message"].as_str()).unwrap_or_default()
 }
 

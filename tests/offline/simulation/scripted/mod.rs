@@ -1,5 +1,7 @@
 //! Short histories, written out event by event, for faults that seeded ones have found or are too small to reach.
 
+mod gangs;
+
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -53,14 +55,22 @@ fn make_ready(driver: &mut Driver, pod: &Value) {
 
 /// Has a leader that has been shown `objects`.
 fn with_leader(objects: impl IntoIterator<Item = Value>, test: impl FnOnce(&mut Driver)) {
+    with_settings(Settings::default(), objects, test);
+}
+
+fn with_settings<T>(
+    settings: Settings,
+    objects: impl IntoIterator<Item = Value>,
+    test: impl FnOnce(&mut Driver) -> T,
+) -> T {
     let mut scheduler = policies::scheduler(true);
     let mut cluster = Cluster::default();
-    let mut driver = Driver::new(&mut scheduler, &mut cluster, Settings::default());
+    let mut driver = Driver::new(&mut scheduler, &mut cluster, settings);
     driver.handle(Event::Policies(PolicySet::default()));
     driver.handle(Event::Leading(true));
     driver.handle(Event::Synced(true));
     show(&mut driver, objects);
-    test(&mut driver);
+    test(&mut driver)
 }
 
 fn show(driver: &mut Driver, objects: impl IntoIterator<Item = Value>) {
