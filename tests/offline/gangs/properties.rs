@@ -15,7 +15,7 @@ use wasched_engine::Options;
 use crate::engine::{cluster, scheduler};
 use crate::scene::{self, NAMESPACE, NOW};
 
-const USUAL_SEEDS: Range<u64> = 0..200;
+const USUAL_SEEDS: Range<u64> = 0..400;
 const HOSTNAME: &str = "kubernetes.io/hostname";
 const GPU: &str = "example.com/gpu";
 const RACK: &str = "rack";

@@ -50,7 +50,7 @@ impl State<'_> {
 
     /// The state as it is for a pod that has its place already, and keeps it whatever room is held.
     pub fn without_held_room(mut self) -> Self {
-        self.pods.retain(|pod| annotation(pod, HOLDS_ROOM).is_none());
+        self.pods.retain(|pod| !holds_room(pod));
         self
     }
 
@@ -88,12 +88,15 @@ impl State<'_> {
             let claim = self.claims.iter().find(|claim| key_of(claim) == key).ok_or("missing claim")?;
             self.serves_claim(claim, node, placed)?;
         }
+        let holds_devices = |other: &&Value| holds_room(other) && devices::claims_of(other).next().is_some();
+        let are_devices_held = neighbours.iter().any(holds_devices) && nomination_of(pod) != Some(name_of(node));
         for key in devices::claims_of(pod) {
             let claim =
                 self.resource_claims.iter().find(|claim| key_of(claim) == key).ok_or("missing ResourceClaim")?;
             let free = devices::free_devices(name_of(node), self.resource_claims.iter());
             match devices::devices_of(claim).first() {
                 Some((pool, _)) => require(*pool == name_of(node), "allocated devices")?,
+                None if are_devices_held => return Err("devices that are held for a gang"),
                 None => require(free.len() >= devices::count_of(claim), "free devices")?,
             }
         }
@@ -187,10 +190,13 @@ pub fn priority(pod: &Value) -> i64 {
     pod["spec"]["priority"].as_i64().expect("every pod has a priority")
 }
 
+fn holds_room(pod: &Value) -> bool {
+    annotation(pod, HOLDS_ROOM).is_some()
+}
+
 /// Whether the pod has to leave room for a nominee, on the node that the nominee is nominated for.
 fn gives_way(pod: &Value, nominee: &Value) -> bool {
     let is_sibling = gang_of(pod).is_some() && gang_of(pod) == gang_of(nominee);
-    let holds_room = |pod: &Value| annotation(pod, HOLDS_ROOM).is_some();
     // Held room does not count against an equal whose victims have left that node for it.
     let came_first = holds_room(nominee) && !holds_room(pod) && nomination_of(pod) == nomination_of(nominee);
     !is_sibling && (priority(nominee) > priority(pod) || priority(nominee) == priority(pod) && !came_first)
