@@ -95,6 +95,7 @@ impl PodResult {
             pod: decision.pod.name.clone(),
             node: decision.outcome.node.clone(),
             message: decision.outcome.message.clone(),
+            gang: decision.gang.clone(),
             failures: decision.failures.iter().map(|failure| failure.message.clone()).collect(),
             shadows: decision.shadows.iter().cloned().map(shadow).collect(),
             candidates: decision.by_candidates.clone(),

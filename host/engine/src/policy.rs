@@ -53,8 +53,12 @@ pub struct Scope {
 impl Scope {
     /// Whether `pod` is in scope.
     pub fn covers(&self, pod: &Object) -> bool {
-        self.namespace.as_ref().is_none_or(|namespace| namespace == pod.namespace())
-            && self.selector.matches(pod.labels())
+        self.reaches(pod.namespace()) && self.selector.matches(pod.labels())
+    }
+
+    /// Whether pods of this namespace can be in scope.
+    pub fn reaches(&self, namespace: &str) -> bool {
+        self.namespace.as_ref().is_none_or(|own| own == namespace)
     }
 }
 

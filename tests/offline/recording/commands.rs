@@ -169,6 +169,25 @@ fn compare_asks_a_candidate_about_each_decision_in_place_of_the_policy_of_its_na
 }
 
 #[test]
+fn a_candidate_that_selects_one_member_is_asked_about_the_whole_gang() {
+    let files = Files::new();
+    let member = |name, app| {
+        let named = annotated(of_app(name, app, 1, 0), "gang.scheduling.koordinator.sh/name", "shop");
+        annotated(named, "gang.scheduling.koordinator.sh/min-available", "2")
+    };
+    record(&files.path("recording"), |live| {
+        live.apply([labelled(node("a"), "disk", "ssd")]);
+        live.enforce([disks(1, "ssd")]);
+        live.apply([member("db-0", "db"), member("web-0", "web")]);
+        live.wait(1);
+    });
+
+    let starving = candidate(&files, json!({"args": {"filter": {"require": ["disk", "tape"]}}}));
+    let compared = json(on(&files.path("recording"), "compare --candidate").arg(starving));
+    assert_eq!([&compared["decisions"], &compared["unplaced"]], [2, 2]);
+}
+
+#[test]
 fn a_component_is_enforced_in_place_of_a_shadow_a_plugin_of_the_profile_or_a_tenants_policy() {
     let files = Files::new();
     let recording = files.path("recording");

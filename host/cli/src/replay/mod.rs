@@ -146,7 +146,7 @@ impl Replay {
             }
             pass.progress.advance();
             let pod = cursor.pod(&decision)?;
-            if !pass.candidate.bear_on(&pod, cursor.rules()) {
+            if !pass.candidate.bear_on(&decision, &pod, cursor.rules()) {
                 self.count(second, &decision);
                 continue;
             }

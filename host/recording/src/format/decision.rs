@@ -41,6 +41,9 @@ pub struct Decision {
     pub(crate) writes: u64,
     /// What became of the pod.
     pub outcome: Outcome,
+    /// The gang with which it was decided, as `NAMESPACE/NAME`.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub gang: Option<String>,
     /// Every call that failed.
     #[serde(default, skip_serializing_if = "is_default")]
     pub failures: Vec<FailedCall>,
@@ -61,6 +64,11 @@ pub struct Decision {
 }
 
 impl Decision {
+    /// Whether policies had a say about other pods: the rest of its gang, or its victims.
+    pub(crate) fn involves_other_pods(&self) -> bool {
+        self.gang.is_some() || !self.outcome.victims.is_empty()
+    }
+
     /// The writer fills in `writes`.
     pub(crate) fn new(pod: &Object, spared: &Spared, decision: &wasched_engine::Decision) -> Self {
         let (kind, name) = pod.workload();
@@ -69,6 +77,7 @@ impl Decision {
             workload: (kind.to_owned(), name.to_owned()),
             writes: 0,
             outcome: Outcome::of(&decision.outcome),
+            gang: decision.gang.as_ref().map(|gang| gang.name.clone()),
             failures: decision.failures.iter().map(FailedCall::of).collect(),
             shadows: decision.shadows.iter().map(Shadow::of).collect(),
             by_candidates: decision.by_candidates.iter().map(|policy| policy.name.clone()).collect(),

@@ -54,6 +54,13 @@ impl Rules {
         self.policies.policies.iter().map(|&id| self.version(id)).filter(|version| version.scope.0.covers(pod))
     }
 
+    /// The enforced versions, candidates included, that may bear on a pod of this namespace without selecting it.
+    /// They may select another member of its gang, or say which gang a victim is in.
+    pub(crate) fn around(&self, namespace: &str) -> impl Iterator<Item = &Version> {
+        let versions = self.policies.version_ids().map(|id| self.version(id)).filter(|version| !version.is_shadow);
+        versions.filter(move |version| version.scope.0.reaches(namespace))
+    }
+
     /// The candidate that was to decide for a pod in place of `stable`.
     pub(crate) fn deciding_candidate(&self, stable: &Version, pod: &Object) -> Option<&Version> {
         let candidate = self.policies.candidates.iter().find(|candidate| candidate.stable == stable.id)?;

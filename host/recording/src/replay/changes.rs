@@ -7,6 +7,7 @@ use wasched_cluster::Object;
 use wasched_engine::{Policy, Profile};
 use wasched_sandbox::Plugin;
 
+use crate::format::Decision;
 use crate::read::Rules;
 
 /// The default changes nothing: even the built-in plugins are those of the recording.
@@ -29,15 +30,20 @@ impl Changes {
     }
 
     /// Whether the decision for a pod could be another.
-    pub fn bear_on(&self, pod: &Object, rules: &Rules) -> bool {
+    pub fn bear_on(&self, decision: &Decision, pod: &Object, rules: &Rules) -> bool {
         let is_changed = |name: &str| self.names().any(|changed| changed == name);
         let awaited = rules.policies.awaited.iter().map(|awaited| awaited.restored());
+        let bears_on_neighbours = || {
+            self.policies.iter().any(|policy| policy.scope.reaches(pod.namespace()))
+                || rules.around(pod.namespace()).any(|version| is_changed(&version.name))
+        };
         self.uses_own_builtins
             || self.profiles.is_some()
             || self.policies.iter().any(|policy| policy.scope.covers(pod))
             || rules.of_profiles().any(|version| is_changed(&version.name))
             || rules.selecting(pod).any(|version| is_changed(&version.name))
             || awaited.into_iter().any(|awaited| is_changed(&awaited.name) && awaited.scope.covers(pod))
+            || (decision.involves_other_pods() && bears_on_neighbours())
     }
 
     pub(super) fn replaces(&self, name: &str) -> bool {

@@ -86,6 +86,12 @@ impl<'a> Replayer<'a> {
         let misfit = || RecordingError::new(&rules.segment, "it is damaged: an answer does not fit its cluster");
         let mut circumstances = decision.circumstances.restored(cluster.node_count()).ok_or_else(misfit)?;
         self.changes.names().for_each(|name| circumstances.forget(name));
+        if decision.involves_other_pods() {
+            for version in rules.around(pod.namespace()).filter(|version| !self.changes.replaces(&version.name)) {
+                // If it selects the pod itself, the error comes again below.
+                drop(self.policy(components, rules, version));
+            }
+        }
         let scheduler = self.prepare(components, rules, pod)?;
         let node = decision.outcome.node.as_deref();
         Ok(question(
