@@ -61,7 +61,7 @@ pub fn groups_pods_and_proposes_domains(probe: &Project) {
         ("held-0", "its coach is late"),
         ("refused-0", "no such sport"),
         // The group's name, kind and minimum, then its members that run, that are pending and that are needed.
-        ("rejected-0", "team-rejected PodGroup.scheduling.run.ai 3 1 4 2"),
+        ("rejected-0", "team-rejected Team.example.com 3 1 4 2"),
         ("demanding-0", "Insufficient cpu"),
     ] {
         assert_contains(result(name)["message"].as_str().unwrap(), part);

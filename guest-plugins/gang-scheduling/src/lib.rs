@@ -12,11 +12,10 @@ mod spec;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use support::args::{TypeMeta, or_default};
-use support::gangs::REQUIRED_TOPOLOGY;
+use support::gangs::{COSCHEDULING, OLD_COSCHEDULING, REQUIRED_TOPOLOGY, VOLCANO};
 use wasched_sdk::Description;
 use wasched_sdk::prelude::*;
 
-use crate::dialects::{COSCHEDULING, OLD_COSCHEDULING, VOLCANO};
 use crate::gang::{Unread, annotation};
 use crate::min_resources::MinResources;
 use crate::min_tasks::MinTasks;

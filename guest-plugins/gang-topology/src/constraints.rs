@@ -1,7 +1,7 @@
 //! The node labels that a gang's object and its pending members name.
 
 use serde::Deserialize;
-use support::gangs::{KUBERNETES_POD_GROUP, PREFERRED_TOPOLOGY, REQUIRED_TOPOLOGY, WORKLOAD, WORKLOAD_REF};
+use support::gangs::{KUBERNETES_POD_GROUP, POD_GROUPS, PREFERRED_TOPOLOGY, REQUIRED_TOPOLOGY, WORKLOAD, WORKLOAD_REF};
 use wasched_sdk::{Group, Object, Objects, Pod, is_label_key};
 
 /// As many levels as Kueue's topologies may have. The host allows 64 domains for each node.
@@ -51,7 +51,8 @@ fn object_of(pod: &Pod, group: &Group) -> Option<Object> {
     }
 
     match &group.kind {
-        Some(kind) => Some(Object::get(kind, &pod.namespace(), &group.name)),
+        // Another policy's grouper may name a kind that this plugin is not granted.
+        Some(kind) => POD_GROUPS.contains(&kind.as_str()).then(|| Object::get(kind, &pod.namespace(), &group.name)),
         None if group.mark == WORKLOAD_REF => {
             let reference: WorkloadRef = serde_json::from_str(&group.value).ok()?;
             Some(Object::get(WORKLOAD, &pod.namespace(), &reference.name))

@@ -32,6 +32,13 @@ pub struct Domain {
     pub placed: u32,
 }
 
+impl Domain {
+    /// Whether all pending members seem to fit here.
+    pub fn seems_enough(&self, room: &Room) -> bool {
+        self.at_most >= room.members && self.estimate >= room.typical_members
+    }
+}
+
 impl<'a> Level<'a> {
     /// The domains of the required label, or else the whole cluster as one.
     pub fn widest(nodes: &Nodes, required: Option<&'a str>) -> Self {

@@ -69,12 +69,12 @@ fn propose(
     }
     for level in levels.iter().rev() {
         let mut domains = candidates(level);
-        domains.retain(|domain| room.seems_enough(domain));
+        domains.retain(|domain| domain.seems_enough(&room));
         domains.sort_by_key(|domain| (Reverse(domain.placed), domain.estimate));
         level.propose(&domains, nodes, proposals);
     }
 
-    let rank = |domain: &Domain| match room.seems_enough(domain) {
+    let rank = |domain: &Domain| match domain.seems_enough(&room) {
         true => (0, domain.estimate),
         false => (1, u32::MAX - domain.at_most),
     };

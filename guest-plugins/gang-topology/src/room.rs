@@ -6,8 +6,6 @@ use serde::de::IgnoredAny;
 use support::device_classes::class_serving;
 use wasched_sdk::prelude::*;
 
-use crate::level::Domain;
-
 /// Numbers of members, by node.
 pub struct Room {
     /// No more fit without evictions, in any order: each member takes at least the smallest request of each resource.
@@ -15,9 +13,10 @@ pub struct Room {
     /// About how many fit that are like the *typical* member, the one in the middle of the list. In a gang of a launcher
     /// and its workers, that is a worker.
     pub estimate: Vec<u32>,
-    members: u32,
+    /// How many members are pending.
+    pub members: u32,
     /// How many members request at least what the typical one does.
-    typical_members: u32,
+    pub typical_members: u32,
 }
 
 /// What the pending members request of one resource.
@@ -59,11 +58,6 @@ impl Room {
         }
         let typical_members = is_typical.iter().filter(|is_typical| **is_typical).count() as u32;
         Self { at_most, estimate, members: members as u32, typical_members }
-    }
-
-    /// Whether all pending members seem to fit there.
-    pub fn seems_enough(&self, domain: &Domain) -> bool {
-        domain.at_most >= self.members && domain.estimate >= self.typical_members
     }
 }
 

@@ -10,7 +10,7 @@ cases:
     pod: {metadata: {labels: {team: demanding}}}
     replicas: 3
     expect:
-      group: {name: team-demanding, kind: PodGroup.scheduling.run.ai, minimum: 3, mark: /metadata/labels/team, evictedTogether: true}
+      group: {name: team-demanding, kind: Team.example.com, minimum: 3, mark: /metadata/labels/team, evictedTogether: true}
       domains:
         - {name: zone 1, nodes: [a], atMost: 1}
         - {name: zone 2, nodes: [b, c]}
@@ -25,9 +25,9 @@ cases:
     pod: {metadata: {labels: {team: rejected}}}
     replicas: 4
     expect:
-      group: {name: team-rejected, kind: PodGroup.scheduling.run.ai, minimum: 3, mark: /metadata/labels/team, evictedTogether: true}
+      group: {name: team-rejected, kind: Team.example.com, minimum: 3, mark: /metadata/labels/team, evictedTogether: true}
       # Its minimum, then its members that run, that are pending and that are needed.
-      groupRejected: team-rejected PodGroup.scheduling.run.ai 3 1 4 2
+      groupRejected: team-rejected Team.example.com 3 1 4 2
 
   - name: holds a pod
     pod: {metadata: {labels: {team: held}}}

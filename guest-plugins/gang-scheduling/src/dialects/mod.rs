@@ -4,9 +4,9 @@ mod annotations;
 mod kubernetes;
 mod pod_groups;
 
+use support::gangs::{COSCHEDULING, OLD_COSCHEDULING};
 use wasched_sdk::prelude::*;
 
-pub use self::pod_groups::{COSCHEDULING, OLD_COSCHEDULING, VOLCANO};
 use crate::gang::{Gang, Mark, Reading};
 use crate::spec::Spec;
 

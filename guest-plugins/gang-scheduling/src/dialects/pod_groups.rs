@@ -1,5 +1,6 @@
 //! The dialects whose custom resource has a `minMember`: coscheduling's, Volcano's and KAI's.
 
+use support::gangs::{KAI, VOLCANO};
 use wasched_sdk::prelude::*;
 
 use super::annotations::koordinator_refusal;
@@ -8,12 +9,6 @@ use crate::gang::{Gang, Mark, Reading, find_object};
 use crate::min_resources::MinResources;
 use crate::min_tasks::MinTasks;
 use crate::spec::Spec;
-
-pub const COSCHEDULING: &str = "PodGroup.scheduling.x-k8s.io";
-/// Coscheduling's kind before it was renamed, which Koordinator still uses.
-pub const OLD_COSCHEDULING: &str = "PodGroup.scheduling.sigs.k8s.io";
-pub const VOLCANO: &str = "PodGroup.scheduling.volcano.sh";
-const KAI: &str = "PodGroup.scheduling.run.ai";
 
 /// The class that KAI's pod-grouper gives a batch workload whose pods name none.
 const KAI_DEFAULT_CLASS: &str = "train";

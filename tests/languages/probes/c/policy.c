@@ -303,8 +303,7 @@ ws_error policy_assign_group(ws_pod pod, ws_membership membership) {
   } else if (strcmp(team, "refused") == 0) {
     ws_refuse(membership, "no such sport");
   } else {
-    ws_join_group(membership, "/metadata/labels/team", ws_format("team-%s", team), "PodGroup.scheduling.run.ai",
-                  number);
+    ws_join_group(membership, "/metadata/labels/team", ws_format("team-%s", team), "Team.example.com", number);
     ws_evict_together(membership);
   }
   return NULL;

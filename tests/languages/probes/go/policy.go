@@ -186,7 +186,7 @@ func (p *Policy) AssignGroup(pod *wasched.Pod, membership *wasched.Membership) e
 	case team == "refused":
 		membership.Refuse("no such sport")
 	case ok:
-		membership.Join("/metadata/labels/team", "team-"+team, "PodGroup.scheduling.run.ai", int(p.Number))
+		membership.Join("/metadata/labels/team", "team-"+team, "Team.example.com", int(p.Number))
 		membership.EvictTogether()
 	}
 	return nil

@@ -139,7 +139,7 @@ export default class Probe extends Reserving implements Policy, Deriver {
     } else if (team === "refused") {
       membership.refuse("no such sport");
     } else if (team) {
-      membership.join("/metadata/labels/team", `team-${team}`, "PodGroup.scheduling.run.ai", this.args.number);
+      membership.join("/metadata/labels/team", `team-${team}`, "Team.example.com", this.args.number);
       membership.evictTogether();
     }
   }

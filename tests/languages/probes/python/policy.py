@@ -140,7 +140,7 @@ class Policy(Describer):
             case "refused":
                 membership.refuse("no such sport")
             case str(team):
-                membership.join("/metadata/labels/team", f"team-{team}", "PodGroup.scheduling.run.ai", self.number)
+                membership.join("/metadata/labels/team", f"team-{team}", "Team.example.com", self.number)
                 membership.evict_together()
 
     def propose_domains(self, pod: Pod, nodes: Nodes, proposals: Proposals) -> None:

@@ -14,7 +14,7 @@ impl Grouper for Policy {
                 membership.join(
                     "/metadata/labels/team",
                     &format!("team-{team}"),
-                    Some("PodGroup.scheduling.run.ai"),
+                    Some("Team.example.com"),
                     minimum,
                 );
                 membership.evict_together();
