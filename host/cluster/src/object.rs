@@ -270,6 +270,11 @@ impl Object {
         self.node_name().filter(|_| matches!(&self.facts, Facts::Pod(pod) if !pod.finished))
     }
 
+    /// Whether this pod has a node, and has neither finished nor is being deleted.
+    pub fn is_running(&self) -> bool {
+        self.resident_of().is_some() && !self.terminating
+    }
+
     /// Whether this pod is nominated for its node only so that room is held there for its gang.
     pub fn holds_room(&self) -> bool {
         self.annotations.get(HOLDS_ROOM).is_some()

@@ -25,6 +25,8 @@ pub struct Seeker<'a> {
 }
 
 /// Holds room for a gang that has not fitted, if it is its turn. Returns whether room is held for it.
+///
+/// Room that is held already is looked for again, as its nodes or the policies may have changed.
 pub fn hold_room(pods: &mut Lifecycle, gang: &Gang, prospect: &Prospect, seeker: Seeker) -> bool {
     let now = pods.now;
     let mark = &gang.group.mark;
@@ -37,7 +39,6 @@ pub fn hold_room(pods: &mut Lifecycle, gang: &Gang, prospect: &Prospect, seeker:
     let Some(waiting) = pods.gangs.by_mark.get_mut(mark) else { return false };
     waiting.rank = Some(rank);
     let until = match &pods.gangs.holder {
-        Some(holder) if holder.mark == *mark && is_intact(pods, gang) => return true,
         Some(holder) if holder.mark == *mark => holder.until,
         Some(holder) if holder.rank < rank => return false,
         _ => now + seeker.duration,
@@ -58,6 +59,11 @@ pub fn hold_room(pods: &mut Lifecycle, gang: &Gang, prospect: &Prospect, seeker:
         return false;
     };
     let earlier = pods.gangs.holder.as_ref().map(|holder| holder.mark.clone());
+    // Members that only swapped their nodes would wake every pod that has left room for them.
+    let held_nodes = held.iter().filter_map(|member| pods.by_key.get(member)?.held_node.as_ref());
+    if earlier.as_ref() == Some(mark) && sorted(held_nodes) == sorted(room.iter().map(|(_, node)| node)) {
+        return true;
+    }
     let_go(pods);
     earlier.iter().filter(|earlier| *earlier != mark).for_each(|earlier| pods.hurry_gang(earlier));
     room.into_iter().for_each(|(member, node)| pods.hold_node(member.key(), Some(node)));
@@ -108,8 +114,8 @@ fn held_members(pods: &Lifecycle) -> Vec<Key> {
     waiting.into_iter().flat_map(|waiting| &waiting.members).cloned().collect()
 }
 
-/// Whether room is still held for enough members, on nodes that are still there.
-fn is_intact(pods: &Lifecycle, gang: &Gang) -> bool {
-    let held_nodes = gang.members.iter().filter_map(|member| pods.by_key.get(member.key())?.held_node.as_deref());
-    held_nodes.filter(|node| pods.cluster.row_of(node).is_some()).count() >= gang.needed()
+fn sorted<'a>(nodes: impl Iterator<Item = &'a String>) -> Vec<&'a String> {
+    let mut nodes = Vec::from_iter(nodes);
+    nodes.sort_unstable();
+    nodes
 }

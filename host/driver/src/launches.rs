@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use foldhash::HashMap;
-use wasched_cluster::{Key, Mark};
+use wasched_cluster::{Group, Key, Mark};
 
 /// One gang's members that wait for each other.
 #[derive(Default)]
@@ -11,6 +11,8 @@ pub struct Launch {
     pub members: BTreeSet<Key>,
     /// Those that have yet to be found ready, and judged once more if that took long.
     unconfirmed: BTreeSet<Key>,
+    /// The gang's minimum. Members that were running when these were placed count towards it.
+    pub minimum: usize,
     /// Some member waits for a controller or a driver.
     pub is_long_wait: bool,
     /// The first member that lost its place. The others then give up theirs.
@@ -25,10 +27,12 @@ pub struct Launches {
 
 impl Launches {
     /// Adds a member to its gang's launch. One that comes later counts on the earlier ones, and so shares their fate.
-    pub fn join(&mut self, mark: &Mark, member: &Key, is_long_wait: bool) {
+    pub fn join(&mut self, group: &Group, member: &Key, is_long_wait: bool) {
+        let mark = &group.mark;
         let launch = self.by_mark.entry(mark.clone()).or_default();
         launch.members.insert(member.clone());
         launch.unconfirmed.insert(member.clone());
+        launch.minimum = group.minimum as usize;
         launch.is_long_wait |= is_long_wait;
         self.marks.insert(member.clone(), mark.clone());
     }
@@ -44,6 +48,11 @@ impl Launches {
     /// Whether the member waits for nothing but the others.
     pub fn is_confirmed(&self, member: &Key) -> bool {
         self.of_member(member).is_some_and(|(_, launch)| !launch.unconfirmed.contains(member))
+    }
+
+    /// The launch that waits for this member alone, with its mark.
+    pub fn completed_by(&self, member: &Key) -> Option<(&Mark, &Launch)> {
+        self.of_member(member).filter(|(_, launch)| launch.unconfirmed.iter().all(|other| other == member))
     }
 
     /// A pod may be bound. Returns those to bind now: itself if it waits for nobody, or all of its launch if it is the last.

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use wasched_cluster::{Effect, Key, Mark, Object, PodClaim, kind};
+use wasched_cluster::{Effect, Group, Key, Object, PodClaim, kind};
 use wasched_engine::Placement;
 use wasched_sandbox::printable;
 
@@ -26,13 +26,13 @@ pub fn place(pods: &mut Lifecycle, object: Arc<Object>, placement: Placement) {
 }
 
 /// As [`place`], for the members of a gang. None is bound before all are ready to be.
-pub fn place_gang(pods: &mut Lifecycle, mark: &Mark, members: Vec<(Key, Placement)>) {
+pub fn place_gang(pods: &mut Lifecycle, group: &Group, members: Vec<(Key, Placement)>) {
     let has_to_wait = |(key, placement): &(Key, Placement)| {
         placement.effects.iter().any(|effect| !matches!(effect, Effect::AnnotatePod { .. }))
             || pods.by_key.get(key).is_some_and(|pod| pod.status.is_being_written())
     };
-    if pods.launches.of_gang(mark).is_some() || members.iter().any(has_to_wait) {
-        members.iter().for_each(|(key, placement)| pods.launches.join(mark, key, waits_for_others(placement)));
+    if pods.launches.of_gang(&group.mark).is_some() || members.iter().any(has_to_wait) {
+        members.iter().for_each(|(key, placement)| pods.launches.join(group, key, waits_for_others(placement)));
     }
     for (key, placement) in members {
         // Each placement builds on the earlier ones.

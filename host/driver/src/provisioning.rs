@@ -168,7 +168,7 @@ pub fn bind_after_wait(pods: &mut Lifecycle, key: &Key, scheduler: &mut Schedule
         true => Ok(()),
         false => judge_again(pods, object, &mut assumed, scheduler, now, &mut work),
     };
-    match verdict {
+    match verdict.and_then(|()| check_gang_has_its_minimum(pods, key)) {
         Ok(()) if work.awaits_worker => drop(pods.set_state(key, PodState::Provisioning(assumed))),
         Ok(()) => {
             pods.set_state(key, PodState::Provisioning(assumed));
@@ -185,6 +185,17 @@ pub fn bind_after_wait(pods: &mut Lifecycle, key: &Key, scheduler: &mut Schedule
         }
     }
     work
+}
+
+/// Before a gang's bindings are sent: members that were running when it was placed may have gone since.
+fn check_gang_has_its_minimum(pods: &Lifecycle, key: &Key) -> Result<(), String> {
+    let Some((mark, launch)) = pods.launches.completed_by(key) else { return Ok(()) };
+    let members = pods.cluster.marked_pods(mark).into_iter().map(|slot| pods.cluster.pod(slot));
+    let count = members.filter(|member| member.is_running() || member.pod().succeeded).count();
+    if count < launch.minimum {
+        return Err(format!("only {count} of the {} members that its gang needs are left", launch.minimum));
+    }
+    Ok(())
 }
 
 fn judge_again(

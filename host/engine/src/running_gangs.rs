@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::rc::Rc;
 
 use foldhash::HashMap;
-use wasched_cluster::{Cluster, Group, Mark, Object, Slot};
+use wasched_cluster::{Cluster, Group, Mark, Slot};
 
 use crate::cycle::Cycle;
 
@@ -99,14 +99,9 @@ impl RunningGangs {
 impl RunningGang {
     fn of(group: &Group, cluster: &Cluster, priority: i32) -> Self {
         let mut members = cluster.marked_pods(&group.mark);
-        members.retain(|&slot| is_running(cluster.pod(slot)));
+        members.retain(|&slot| cluster.pod(slot).is_running());
         let surplus = if group.is_evicted_together { 0 } else { members.len().saturating_sub(group.minimum as usize) };
         let may_go_whole = members.iter().all(|&slot| cluster.pod(slot).pod().priority < priority);
         Self { mark: group.mark.clone(), members, surplus, may_go_whole }
     }
-}
-
-/// Whether a member counts towards its gang's minimum as one that has a node.
-pub fn is_running(member: &Object) -> bool {
-    member.resident_of().is_some() && !member.is_terminating()
 }

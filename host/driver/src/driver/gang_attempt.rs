@@ -75,7 +75,7 @@ impl Driver<'_> {
                 work.is_fruitless_retry = false;
                 holding::release(&mut self.pods, mark);
                 placed.iter().for_each(|(member, _)| drop(self.pods.leave_gang(member)));
-                placing::place_gang(&mut self.pods, mark, placed);
+                placing::place_gang(&mut self.pods, &gang.group, placed);
                 // Those above the minimum may yet preempt, each for itself.
                 pending.iter().for_each(|(member, _)| self.pods.enqueue(member.key(), Line::Main, Stage::Due));
                 self.pods.outbox.report(Report::Gang(GangReport { group: gang.group.clone(), waiting: None }));

@@ -9,6 +9,7 @@ use super::fill::{Fill, Goal};
 use super::judge::{Judge, Manner, Moment, Notes, Stop};
 use super::orders::largest_first;
 use crate::cycles::Cycles;
+use crate::rows::Rows;
 use crate::spared::Spared;
 
 /// Pods of these controllers are there for as long as their node is. A static pod's controller is its node.
@@ -25,7 +26,9 @@ pub fn find_future_room(
 ) -> Option<Vec<(Arc<Object>, String)>> {
     let moment = Moment { now, spared: &Spared::Nowhere, is_replay: false };
     let mut judge = Judge { cycles, gang: &prospect.gang, moment, notes: &mut Notes::default() };
-    let domains = prospect.terms.roomiest_first();
+    let mut domains = prospect.terms.roomiest_first();
+    let held = prospect.gang.members.iter().find_map(|member| cluster.row_of(member.pod().nominated_node.as_ref()?));
+    domains.sort_by_key(|domain| !held.is_some_and(|row| domain.rows.contains(&row)));
     let has_long_running = |domain: &Domain| {
         let mut residents = domain.rows.iter().flat_map(|&row| cluster.residents(row));
         residents.any(|&pod| is_controlled_by(cluster.pod(pod), &LONG_RUNNING))
@@ -60,11 +63,18 @@ fn fill_as_pods_end(
             && !gang.group.mark.is_on(pod)
     };
     let rows = domain.open_rows(trial, prospect.closed_by_tenants.as_ref());
-    let ending_on =
-        |&row: &Row| Vec::from_iter(trial.residents(row).iter().map(|&pod| trial.pod(pod)).filter(will_end).cloned());
-    let mut by_node: Vec<Vec<Arc<Object>>> =
-        rows.list(trial).iter().map(ending_on).filter(|pods| !pods.is_empty()).collect();
+    let ending_on = |&row: &Row| {
+        let residents = trial.residents(row).iter().map(|&pod| trial.pod(pod));
+        Vec::from_iter(residents.filter(will_end).cloned())
+    };
+    // The nodes on which room has been held so far come first and together, so that their waiting is not in vain.
+    let held = gang.members.iter().filter_map(|member| trial.row_of(member.pod().nominated_node.as_ref()?));
+    let held = Rows::of(trial, held);
+    let (held, others): (Vec<Row>, Vec<Row>) = rows.list(trial).iter().partition(|&&row| held.contains(row));
+    let mut by_node: Vec<Vec<Arc<Object>>> = others.iter().map(ending_on).collect();
     by_node.sort_by_key(Vec::len);
+    by_node.insert(0, held.iter().flat_map(ending_on).collect());
+    by_node.retain(|pods| !pods.is_empty());
 
     let mut fill = Fill::new(largest_first(gang, required), Manner::OF_CLUSTER);
     fill.run(judge, trial, &rows, Goal::Minimum(required))?;

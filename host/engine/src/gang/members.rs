@@ -12,7 +12,6 @@ use crate::failure::PolicyFailure;
 use crate::groupers::Assignment;
 use crate::hold::hold;
 use crate::policy_set::PolicySet;
-use crate::running_gangs::is_running;
 use crate::wait::{Wait, WakeRule};
 
 /// With whom a pod is decided.
@@ -177,7 +176,7 @@ fn gather(
         }
     }
 
-    let running = marked.iter().filter(|pod| is_running(pod)).count();
+    let running = marked.iter().filter(|pod| pod.is_running()).count();
     // The next run of a CronJob has the same mark, and must not count the pods that an earlier run has left behind.
     let shares_controller =
         |pod: &Object| gang.members.iter().any(|member| member.pod().controller == pod.pod().controller);
