@@ -3,7 +3,6 @@
 use std::sync::Arc;
 
 use crate::field::Field;
-use crate::object::{FieldError, Object};
 
 /// What makes pods members of one group: they are in one namespace, and one field reads the same in all.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -22,16 +21,6 @@ impl Mark {
     pub fn new(namespace: &str, pointer: &str, value: &str) -> Result<Self, String> {
         let field = Field::parse(pointer)?;
         Ok(Self { namespace: namespace.into(), pointer: pointer.into(), value: value.into(), field })
-    }
-
-    /// Whether `pod` has this mark.
-    pub fn is_on(&self, pod: &Object) -> bool {
-        *self.namespace == *pod.namespace() && self.field.read(pod).is_some_and(|value| *value == *self.value)
-    }
-
-    /// A copy of `pod` without the field.
-    pub fn taken_from(&self, pod: &Object) -> Result<Object, FieldError> {
-        pod.with_field(&self.field.segments(), serde_json::Value::Null)
     }
 }
 

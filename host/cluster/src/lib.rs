@@ -24,6 +24,7 @@ mod group;
 mod images;
 mod journal;
 pub mod json;
+mod marked_pods;
 mod node;
 mod node_columns;
 mod node_order;

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use foldhash::{HashMap, HashSet};
 
-use super::tracked::GroupId;
+use super::id::GroupId;
 
 /// Fifty writes a second, as for the messages of pods.
 const WRITE_INTERVAL: Duration = Duration::from_millis(20);

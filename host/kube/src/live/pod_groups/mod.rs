@@ -7,6 +7,7 @@
 //! Every replica keeps the roster, and only the leader has an agenda.
 
 mod agenda;
+mod id;
 mod roster;
 mod status;
 mod tracked;
@@ -22,8 +23,9 @@ use wasched_driver::{Report, WatchEvent};
 use wasched_engine::Profile;
 
 use self::agenda::Agenda;
+use self::id::GroupId;
 use self::roster::Roster;
-use self::tracked::{GroupId, Need};
+use self::tracked::Need;
 use self::write::Written;
 use super::pod_search::PodSearch;
 use crate::api::Api;

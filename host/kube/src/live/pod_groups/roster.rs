@@ -8,7 +8,8 @@ use wasched_cluster::{Cluster, Key, Object, kind};
 use wasched_driver::{GangWait, Observed, Report, WatchEvent};
 use wasched_engine::{Outcome, PendingKind};
 
-use super::tracked::{GroupId, Tracked};
+use super::id::GroupId;
+use super::tracked::Tracked;
 use crate::dialect::Dialect;
 
 #[derive(Default)]

@@ -9,8 +9,9 @@ use wasched_cluster::{Key, Mark, Object};
 use wasched_driver::{GangWait, Observed};
 use wasched_engine::{PendingKind, Profile, digest_of_reasons};
 
+use super::id::GroupId;
 use super::status::{self, Finished, Progress};
-use super::write::{Notice, Write};
+use super::write::{Notice, Told, Write};
 use crate::dialect::Dialect;
 
 /// Names the profile that a group without pods is for.
@@ -19,12 +20,6 @@ const SCHEDULER_NAME: &str = "wasched.io/scheduler-name";
 const AWAITS_GANG_DELAY: Duration = Duration::from_secs(3);
 /// One reason for waiting is shown for this long before another takes its place.
 const MESSAGE_INTERVAL: Duration = Duration::from_secs(5);
-
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct GroupId {
-    pub dialect: Dialect,
-    pub key: Key,
-}
 
 pub struct Tracked {
     /// The PodGroup, as the watch last showed it.
@@ -63,13 +58,6 @@ pub struct Term {
     pub told: Option<Told>,
     /// The version that a patch has replaced, or found replaced. The watch will bring a later one.
     pub outdated_version: Option<Arc<str>>,
-}
-
-#[derive(Clone, Copy, PartialEq)]
-pub enum Told {
-    /// With the digest of the reasons.
-    Waiting(u64),
-    Placed,
 }
 
 /// What a group needs next.

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde_json::{Value, json};
 
-use super::tracked::{GroupId, Told};
+use super::id::GroupId;
 use crate::api::{Api, ApiError, version_of};
 use crate::dialect::Dialect;
 use crate::discovery::root;
@@ -27,6 +27,14 @@ pub struct Write {
 pub struct Notice {
     pub told: Told,
     pub message: String,
+}
+
+/// What a group's last Event said.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Told {
+    /// With the digest of the reasons.
+    Waiting(u64),
+    Placed,
 }
 
 /// What came of a [`Write`].

@@ -1,0 +1,16 @@
+//! A group's mark, as it stands on a pod.
+
+use crate::group::Mark;
+use crate::object::{FieldError, Object};
+
+impl Mark {
+    /// Whether `pod` has this mark.
+    pub fn is_on(&self, pod: &Object) -> bool {
+        *self.namespace == *pod.namespace() && self.field.read(pod).is_some_and(|value| *value == *self.value)
+    }
+
+    /// A copy of `pod` without the field.
+    pub fn taken_from(&self, pod: &Object) -> Result<Object, FieldError> {
+        pod.with_field(&self.field.segments(), serde_json::Value::Null)
+    }
+}
