@@ -136,7 +136,8 @@ fn compiled_code_that_is_cut_short_on_disk_does_not_disturb_a_running_scheduler(
     let Some(plane) = Plane::start() else { return };
     let files = Files::new();
     plane.api.create(node("a", 4));
-    let only_fit = json!({"disabled": [{"name": "*"}], "enabled": [{"name": "NodeResourcesFit"}]});
+    let others = ["*", "GangScheduling", "TopologyPlacementGenerator"].map(|name| json!({"name": name}));
+    let only_fit = json!({"disabled": others, "enabled": [{"name": "NodeResourcesFit"}]});
     let config = json!({"apiVersion": "kubescheduler.config.k8s.io/v1", "kind": "KubeSchedulerConfiguration",
         "profiles": [{"plugins": {"multiPoint": only_fit}}]});
     let mut command = Wasched::command("run", &plane.kubeconfig(), &[]);
