@@ -46,7 +46,7 @@ fn a_policy_is_refused_at_load_for_its_arguments_or_for_what_it_is_not_granted()
 fn a_description_that_makes_no_sense_is_refused() {
     let many: Vec<String> = (0..257).map(|number| format!("Kind{number}")).collect();
     let cases = [
-        (json!({"omit": ["validate"]}), "which is not `filter`, `score` or `reserve`"),
+        (json!({"omit": ["validate"]}), "which is not `filter`, `score`, `reserve`, `assign` or `propose`"),
         (json!({"accountsFor": ["cpu"]}), "not an extended resource"),
         (json!({"accountsFor": ["kubernetes.io/batch-cpu"]}), "not an extended resource"),
         (json!({"nodeFields": ["spec"]}), "not a JSON Pointer"),
