@@ -11,12 +11,7 @@ impl Grouper for Policy {
             Some("refused") => membership.refuse("no such sport"),
             Some(team) => {
                 let minimum = self.number.try_into()?;
-                membership.join(
-                    "/metadata/labels/team",
-                    &format!("team-{team}"),
-                    Some("Team.example.com"),
-                    minimum,
-                );
+                membership.join("/metadata/labels/team", &format!("team-{team}"), Some("Team.example.com"), minimum);
                 membership.evict_together();
             }
             None => {}
