@@ -15,10 +15,7 @@ pub struct Attempt {
 impl Attempt {
     /// An attempt at `pending`, of which there is at least one. The group's running members count toward its minimum.
     pub fn new(cluster: &Cluster, group: &Arc<Group>, pending: Vec<Slot>) -> Self {
-        let is_running = |slot: &&Slot| {
-            let member = cluster.pod(**slot);
-            member.resident_of().is_some() && !member.is_terminating()
-        };
+        let is_running = |slot: &&Slot| cluster.pod(**slot).is_running();
         let running = cluster.marked_pods(&group.mark).iter().filter(is_running).count();
         let needed = group.minimum.saturating_sub(running as u32).max(1);
         Self { first: cluster.pod(pending[0]).in_group(group), pending, needed }

@@ -61,7 +61,7 @@ pub fn warn_of_gaps(cluster: &Cluster) {
         }
         return;
     }
-    let unallocated = users().filter(|pod| pod.resident_of().is_some() && !pod.is_terminating()).find_map(|pod| {
+    let unallocated = users().filter(|pod| pod.is_running()).find_map(|pod| {
         let claim = PodClaim::all_of(pod, cluster).into_iter().find(|claim| claim.allocation().is_none())?;
         Some((pod.key(), claim.key.name))
     });
