@@ -2,7 +2,7 @@
 
 use wasched_cluster::quantity::Quantity;
 use wasched_cluster::{Cluster, Object, Pod};
-use wasched_manifests::{Loader, Origin, into_cluster};
+use wasched_manifests::{Loader, Origin};
 
 use crate::mutation::{damage, damaged, pick, rounds};
 use crate::support::*;
@@ -49,8 +49,7 @@ fn parts() -> Vec<Value> {
 fn read_both(stored: Value, written: Value) -> anyhow::Result<()> {
     let (live, mut cluster) = (Object::from_json(stored)?, Cluster::default());
     {
-        let mut sink = into_cluster(&mut cluster);
-        let mut loader = Loader::new("default", &mut sink);
+        let mut loader = Loader::new("default", &mut cluster);
         loader.add(&Origin::file("pod"), written)?;
         loader.finish()?;
     }

@@ -2,6 +2,7 @@
 //!
 //! The programs come from `$KUBE_BIN`, or else from PATH; `tools/test` fetches them.
 
+mod controllers;
 mod deploy;
 mod extender;
 mod fuzz;

@@ -1,4 +1,4 @@
-//! `schedule`, `explain`, `capacity` and `compare` without `-f`.
+//! The commands that only ask, without `-f`.
 
 use std::path::Path;
 
@@ -39,7 +39,7 @@ fn the_four_commands_read_a_cluster_with_its_policies_and_write_nothing() {
     let quoting = puppet_policy("quoting", json!({"filter": {"leakObjects": [leases, "/spec/holderIdentity"]}}));
     let candidate = files.write("quoting.json", quoting.with(json!({"spec": {"kinds": [leases]}})).to_string());
     let compared = json(against(&kubeconfig, "compare").arg("--candidate").arg(candidate));
-    assert_eq!(compared["moved"], json!([{"pod": "shop/web", "baseline": "ssd", "candidate": null}]));
+    assert_eq!([&compared["moved"][0]["baseline"], &compared["moved"][0]["candidate"]], [&json!("ssd"), &Value::Null]);
     assert_contains(compared["candidate"]["results"][0]["message"].as_str().unwrap(), "a-holder");
 
     // Somebody else's broken policy holds their pods alone.
@@ -61,6 +61,59 @@ fn the_four_commands_read_a_cluster_with_its_policies_and_write_nothing() {
     for line in requests {
         assert!((line.starts_with("GET ") || line.starts_with("WATCH ")) && !line.contains("secrets"), "{line}");
     }
+}
+
+#[test]
+fn capacity_questions_get_the_same_answers_from_a_cluster_as_from_its_dump() {
+    let Some(plane) = Plane::start() else { return };
+    let api = &plane.api;
+    let owned = |name: &str, kind: &str, node: Option<&str>| {
+        let app = name.split('-').next();
+        let owner = json!({"apiVersion": "apps/v1", "kind": kind, "name": app, "uid": app, "controller": true});
+        pod(name, "1")
+            .with(json!({"metadata": {"ownerReferences": [owner], "labels": {"app": app}}, "spec": {"nodeName": node}}))
+    };
+    for name in ["a", "b"] {
+        api.create(node(name, 3));
+        api.create(owned(&format!("agent-{name}"), "DaemonSet", Some(name)));
+        api.create(owned(&format!("web-{name}"), "ReplicaSet", Some(name)));
+        api.patch_status("Pod", &format!("web-{name}"), json!({"phase": "Running"}));
+    }
+    api.create(pod("bare", "0").with(json!({"spec": {"nodeName": "a", "nodeSelector": {"disk": "ssd"}}})));
+    (0..5).for_each(|number| drop(api.create(owned(&format!("batch-{number}"), "ReplicaSet", None))));
+    api.create(
+        object("PodDisruptionBudget", "web")
+            .with(json!({"spec": {"minAvailable": 2, "selector": {"matchLabels": {"app": "web"}}}})),
+    );
+    api.patch_status(
+        "PodDisruptionBudget",
+        "web",
+        json!({"currentHealthy": 2, "desiredHealthy": 2, "expectedPods": 2}),
+    );
+    api.create(object("ResourceQuota", "team").with(json!({"spec": {"hard": {"pods": "6"}}})));
+
+    let dump = plane.write(stdout(&mut plane.kubectl("get nodes,pods,pdb,quota -A -o json")));
+    let kubeconfig = plane.kubeconfig();
+    let answer = |words: &str, pointers: &[&str]| {
+        let live = json(&mut against(&kubeconfig, words));
+        let dumped = json(wasched().args(words.split_whitespace()).arg("-f").arg(&dump));
+        let [live, dumped] =
+            [live, dumped].map(|answer| Value::from_iter(pointers.iter().map(|at| answer.pointer(at).cloned())));
+        assert_eq!(live, dumped, "{words}");
+        live
+    };
+    let drain = answer(
+        "schedule --drain a",
+        &["/drain/stranded/0/cause", "/drain/stranded/1/cause", "/drain/blocking_budgets/0/budget"],
+    );
+    assert_eq!(drain, json!(["no controller", "no room", "default/web"]));
+    // Two of the five fit now, and a copy has room for two beside its agent.
+    assert_eq!(answer("schedule --grow a", &["/summary/nodes_added", "/summary/pending"]), json!([2, 0]));
+    assert_eq!(answer("audit", &["/violations/0/pod", "/summary/refused"]), json!(["default/bare", 1]));
+    let packing = "compare --all-pods --candidate examples/config/bin-packing.yaml";
+    assert_eq!(answer(packing, &["/baseline/summary/placed", "/candidate/summary/pending"]), json!([4, 3]));
+    // Two would fit, but five pods run already.
+    assert_eq!(answer("capacity web", &["/count"]), json!([1]));
 }
 
 #[test]

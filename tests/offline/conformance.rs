@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use wasched_cluster::{AllocatedDevice, Cluster, Effect, Key, kind};
 use wasched_config::Config;
 use wasched_engine::{Decision, Explanation, Nomination, Options, Outcome, Placement, Profile, Scheduler};
-use wasched_manifests::{Document, Loader, Origin, into_cluster};
+use wasched_manifests::{Document, Loader, Origin};
 
 use crate::scene::{NOW, SANDBOX};
 use crate::support::{self, Files, wasched};
@@ -103,8 +103,7 @@ impl Replayer {
         });
         let mut cluster = Cluster::default();
         {
-            let mut sink = into_cluster(&mut cluster);
-            let mut loader = Loader::new("default", &mut sink);
+            let mut loader = Loader::new("default", &mut cluster);
             loader.add(&origin, case.objects.clone()).unwrap();
             loader.finish().unwrap();
         }

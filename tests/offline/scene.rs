@@ -10,7 +10,7 @@ use wasched_driver::place_pending;
 use wasched_engine::{
     Decision, Explanation, Nomination, Options, Outcome, Pending, Policy, Profile, Rejection, Scheduler,
 };
-use wasched_manifests::{Loader, Origin, into_cluster};
+use wasched_manifests::{Loader, Origin};
 use wasched_sandbox::{Plugin, Sandbox, Settings, Setup};
 
 use crate::support::{self, wasched};
@@ -118,7 +118,7 @@ impl Scene {
     #[track_caller]
     pub fn schedule(&self, pods: &[Value]) -> Vec<Placement> {
         let [reused, fresh] = [true, false].map(|reuse| {
-            let settled = place_pending(&mut self.scheduler(reuse), &mut self.cluster(pods), NOW, || {});
+            let settled = place_pending(&mut self.scheduler(reuse), &mut self.cluster(pods), NOW);
             let decision = |pod: &Value| &settled.iter().find(|one| *one.pod.key() == key(pod)).unwrap().decision;
             pods.iter().map(|pod| Placement::new(pod, decision(pod))).collect::<Vec<_>>()
         });
@@ -137,8 +137,7 @@ impl Scene {
     fn cluster(&self, pods: &[Value]) -> Cluster {
         let mut cluster = Cluster::default();
         {
-            let mut sink = into_cluster(&mut cluster);
-            let mut loader = Loader::new(NAMESPACE, &mut sink);
+            let mut loader = Loader::new(NAMESPACE, &mut cluster).as_written();
             loader.add(&Origin::file("scene"), self.objects.iter().chain(pods).cloned().collect()).unwrap();
             loader.finish().unwrap();
         }

@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 use wasched_cluster::Cluster;
 use wasched_config::Config;
 use wasched_engine::{HookStats, Nomination, Options, Outcome, Scheduler};
-use wasched_manifests::{Loader, into_cluster};
+use wasched_manifests::Loader;
 use wasched_sandbox::{Sandbox, Settings};
 
 /// As in the `wasched` binary.
@@ -51,8 +51,7 @@ fn run(arguments: &Arguments) -> Result<Value> {
     let mut scheduler = Scheduler::new(profiles, Options { reuse: !arguments.no_reuse, ..Options::default() });
     let (mut cluster, started) = (Cluster::default(), Instant::now());
     {
-        let mut sink = into_cluster(&mut cluster);
-        let mut loader = Loader::new("default", &mut sink);
+        let mut loader = Loader::new("default", &mut cluster);
         loader.read_path(&arguments.snapshot)?;
         loader.finish()?;
     }

@@ -5,8 +5,8 @@ use std::process::ExitCode;
 
 use wasched_manifests::InputError;
 
-/// The status under `--fail-on-pending`.
-pub const PENDING: u8 = 3;
+/// The status under `--fail-on-pending` and `--fail-on-violation`.
+pub const FINDINGS: u8 = 3;
 
 #[derive(Debug)]
 struct BadInput(String);

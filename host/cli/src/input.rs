@@ -3,8 +3,8 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use wasched_cluster::{Cluster, Key, Object, Release, kind};
-use wasched_manifests::{Document, Loaded, Loader, closest};
+use wasched_cluster::{Cluster, Key, Object, Release, Store, kind};
+use wasched_manifests::{ControlPlane, Document, Loaded, Loader, Refusal, closest};
 use wasched_policies::Lookup;
 
 use crate::daemon::Kube;
@@ -12,6 +12,7 @@ use crate::devices;
 use crate::failure::bad_input;
 use crate::live_input::LiveInput;
 use crate::output::{self, Progress};
+use crate::world::World;
 
 /// The flags that say where the cluster comes from.
 #[derive(Debug, Default, clap::Args)]
@@ -35,12 +36,9 @@ pub struct Input {
 
 /// A cluster's objects at one moment.
 pub struct Snapshot {
-    /// In the order in which they were applied.
-    objects: Vec<Arc<Object>>,
+    pub world: World,
     /// The policy objects among them.
     pub policies: Vec<Document>,
-    /// In seconds since 1970.
-    pub now: i64,
     /// What else is known of files.
     loaded: Loaded,
     /// For objects and names that have none.
@@ -52,37 +50,48 @@ impl Input {
     /// Reads the input and prints its warnings.
     pub fn load(&self) -> anyhow::Result<Snapshot> {
         let namespace = self.namespace.as_deref().filter(|name| !name.is_empty());
-        if self.files.is_empty() {
-            let mut live = LiveInput::open(&self.kube)?;
-            let mut objects = live.standard_objects()?;
-            objects.extend(self.kubernetes_version.map(|release| Arc::new(release.to_object())));
-            let policies = live.policies()?;
-            let (namespace, loaded) = (namespace.unwrap_or(live.namespace()).to_owned(), Loaded::default());
-            return Ok(Snapshot { objects, policies, now: self.now(), loaded, namespace, live: Some(live) });
+        if self.files.is_empty() { self.load_live(namespace) } else { self.load_files(namespace.unwrap_or("default")) }
+    }
+
+    fn load_live(&self, namespace: Option<&str>) -> anyhow::Result<Snapshot> {
+        let mut live = LiveInput::open(&self.kube)?;
+        let mut cluster = Cluster::default();
+        let release = self.kubernetes_version.map(|release| Arc::new(release.to_object()));
+        for object in live.standard_objects()?.into_iter().chain(release) {
+            cluster.apply(object);
         }
-        let namespace = namespace.unwrap_or("default").to_owned();
-        let mut objects = Vec::new();
+        Ok(Snapshot {
+            world: World { cluster, control_plane: ControlPlane::default(), now: self.now() },
+            policies: live.policies()?,
+            loaded: Loaded::default(),
+            namespace: namespace.unwrap_or(live.namespace()).to_owned(),
+            live: Some(live),
+        })
+    }
+
+    fn load_files(&self, namespace: &str) -> anyhow::Result<Snapshot> {
+        let mut cluster = Cluster::default();
         let mut progress = Progress::new("Reading objects", None);
-        let mut sink = |json| {
-            objects.push(Arc::new(Object::from_json(json)?));
-            progress.advance();
-            Ok(())
-        };
-        let mut loader = Loader::new(&namespace, &mut sink);
+        let mut loader = Loader::new(namespace, &mut cluster).with_progress(move || progress.advance());
         let loaded = self.files.iter().try_for_each(|path| loader.read_path(path)).and_then(|()| loader.finish());
         let warnings = loader.warnings();
-        drop(progress);
+        drop(loader);
         warnings.iter().for_each(output::warning);
         let mut loaded = loaded?;
-        let policies = std::mem::take(&mut loaded.policies);
-        if objects.is_empty() {
+        if cluster.all_objects().next().is_none() && loaded.control_plane.refusals().is_empty() {
             return Err(bad_input("the input holds no nodes, pods or other objects of a cluster"));
         }
-        let nodes = objects.iter().map(Arc::as_ref).filter(|object| object.kind() == kind::NODE);
+        let nodes = cluster.objects(kind::NODE).map(Arc::as_ref);
         if let Some(release) = self.kubernetes_version.or_else(|| Release::of_newest_kubelet(nodes)) {
-            objects.insert(0, Arc::new(release.to_object()));
+            cluster.apply(release.to_object());
         }
-        Ok(Snapshot { objects, policies, now: self.now(), loaded, namespace, live: None })
+        Ok(Snapshot {
+            world: World { cluster, control_plane: std::mem::take(&mut loaded.control_plane), now: self.now() },
+            policies: std::mem::take(&mut loaded.policies),
+            loaded,
+            namespace: namespace.to_owned(),
+            live: None,
+        })
     }
 
     fn now(&self) -> i64 {
@@ -91,27 +100,31 @@ impl Input {
 }
 
 impl Snapshot {
-    /// A cluster to work on. Several of them share their objects.
-    pub fn cluster(&self) -> Cluster {
-        let mut cluster = Cluster::default();
-        self.add_to(&mut cluster);
-        cluster
-    }
-
-    /// Applies its objects to a cluster.
-    pub fn add_to(&self, cluster: &mut Cluster) {
-        for object in &self.objects {
-            cluster.apply(object.clone());
-        }
-    }
-
     /// Reads further kinds from a live cluster. Files hold what they hold.
     pub fn include<'a>(&mut self, kinds: impl Iterator<Item = &'a str>) -> anyhow::Result<()> {
         match &mut self.live {
-            Some(live) => self.objects.extend(live.objects(kinds)?),
+            Some(live) => live.objects(kinds)?.into_iter().for_each(|object| self.world.cluster.put(object)),
             None => self.loaded.warnings_for(&Vec::from_iter(kinds.map(String::from))).iter().for_each(output::warning),
         }
         Ok(())
+    }
+
+    /// Reads a live cluster's ResourceQuotas. Those in files have been read.
+    pub fn include_quotas(&mut self) {
+        let Some(live) = &self.live else { return };
+        match live.quotas() {
+            Ok(quotas) => quotas.into_iter().for_each(|quota| self.world.cluster.put(quota.into())),
+            Err(why) => {
+                output::warning(format_args!("the count may exceed a quota: cannot list resourcequotas: {why}"))
+            }
+        }
+        self.world.control_plane.recount_quotas(&self.world.cluster);
+    }
+
+    /// Says so if a command has had no pod to place, which is easily taken for success.
+    pub fn warn_of_no_pods(&self, hint: &str) {
+        let source = if self.live.is_some() { "the cluster has" } else { "the input yields" };
+        output::warning(format_args!("{source} no pod to place{hint}"));
     }
 
     /// Where policies find their ConfigMaps.
@@ -119,11 +132,12 @@ impl Snapshot {
         if let Some(live) = &self.live {
             return live.lookup();
         }
-        Lookup::Given(self.objects.iter().filter(|object| object.kind() == "ConfigMap").cloned().collect())
+        Lookup::Given(self.world.cluster.objects("ConfigMap").cloned().collect())
     }
 
     /// Warns of gaps that make every answer misleading.
-    pub fn warn_of_gaps(&self, cluster: &Cluster) {
+    pub fn warn_of_gaps(&self) {
+        let cluster = &self.world.cluster;
         if cluster.node_count() == 0 && self.live.is_some() {
             return output::warning("the cluster has no nodes");
         }
@@ -131,7 +145,7 @@ impl Snapshot {
             return output::warning("the input holds no nodes; add the output of `kubectl get nodes -o yaml`");
         }
         devices::warn_of_gaps(cluster);
-        let mut strays = self.objects.iter().filter_map(|pod| Some((pod.key(), pod.resident_of()?)));
+        let mut strays = cluster.objects(kind::POD).filter_map(|pod| Some((pod.key(), pod.resident_of()?)));
         if let Some((pod, node)) = strays.find(|(_, node)| cluster.row_of(node).is_none()) {
             let more = strays.filter(|(_, node)| cluster.row_of(node).is_none()).count();
             let more = if more == 0 { String::new() } else { format!(" (and {more} more like it)") };
@@ -140,7 +154,8 @@ impl Snapshot {
     }
 
     /// The pod that `[NAMESPACE/]NAME` stands for: a pod of that name, or else the first pod of such a workload.
-    pub fn find_pod(&self, cluster: &Cluster, wanted: &str) -> anyhow::Result<Arc<Object>> {
+    pub fn find_pod(&self, wanted: &str) -> anyhow::Result<Arc<Object>> {
+        let cluster = &self.world.cluster;
         let (namespace, name) = wanted.split_once('/').unwrap_or((&self.namespace, wanted));
         let wanted = format!("{namespace}/{name}");
         let get = |name: &str| cluster.get(kind::POD, &Key::new(namespace, name));
@@ -153,6 +168,12 @@ impl Snapshot {
             return Ok(pod.clone());
         }
 
+        let first_pod = self.loaded.first_pods.get(&wanted).map_or(name, String::as_str);
+        let mut refusals = self.world.control_plane.refusals().iter();
+        if let Some(refusal) = refusals.find(|refusal| refusal.key == Key::new(namespace, first_pod)) {
+            let Refusal { origin, kind, message, .. } = refusal;
+            return Err(bad_input(format!("{origin}: the API server would refuse a {kind}: {message}")));
+        }
         let pods = cluster.objects(kind::POD).map(|pod| pod.key().to_string());
         let known: Vec<String> = self.loaded.first_pods.keys().cloned().chain(pods).collect();
         let elsewhere =

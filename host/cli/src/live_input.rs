@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use anyhow::{Context, anyhow};
+use kube::api::{ApiResource, DynamicObject, GroupVersionKind, ListParams, TypeMeta};
 use wasched_cluster::{Cluster, DEVICE_KINDS, GROUP_KINDS, Object, STANDARD_KINDS, kind};
 use wasched_kube::{Connection, Mirror};
 use wasched_manifests::Document;
@@ -80,6 +81,19 @@ impl LiveInput {
         });
         listed.map_err(|why| anyhow!(why)).with_context(|| self.connection.url())?;
         Ok(new.iter().flat_map(|kind| self.cluster.objects(kind)).cloned().collect())
+    }
+
+    /// No scheduler needs these, so the right to list them may well be missing.
+    pub fn quotas(&self) -> anyhow::Result<Vec<Object>> {
+        let kind = GroupVersionKind::gvk("", "v1", "ResourceQuota");
+        let resource = ApiResource::from_gvk_with_plural(&kind, "resourcequotas");
+        let api = kube::Api::<DynamicObject>::all_with(self.client.clone(), &resource);
+        let listed = self.background.handle.block_on(api.list(&ListParams::default()))?;
+        let object = |mut quota: DynamicObject| {
+            quota.types = Some(TypeMeta { api_version: kind.api_version(), kind: kind.kind.clone() });
+            Ok(Object::from_json(serde_json::to_value(quota)?)?)
+        };
+        listed.items.into_iter().map(object).collect()
     }
 
     pub fn policies(&self) -> anyhow::Result<Vec<Document>> {

@@ -7,13 +7,17 @@ mod failure;
 mod html;
 mod input;
 mod live_input;
+mod moves;
 mod outcome;
 mod output;
+mod questions;
 mod recording;
 mod replay;
 mod rules;
-mod simulate;
+mod run;
+mod simulation;
 mod usage;
+mod world;
 
 use std::process::ExitCode;
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use serde::Serialize;
 use wasched_cluster::{AllocatedDevice, Effect, Object};
-use wasched_engine::{Decision, Outcome, PolicyFailure, ShadowNote};
+use wasched_engine::{Decision, Outcome, PassedOver, PolicyFailure, ShadowNote};
 use wasched_recording::format;
 
 use crate::output;
@@ -43,6 +43,12 @@ pub struct PodResult {
     /// The policies whose candidates took part in place of their stable versions.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub candidates: Vec<String>,
+    /// Why it is pending, without numbers of nodes.
+    #[serde(skip)]
+    pub reasons: Vec<String>,
+    /// In the second run of a comparison, why it did not get the node that it has in the first.
+    #[serde(skip)]
+    pub passed_over: Option<Box<PassedOver>>,
 }
 
 #[derive(Debug, Serialize)]
@@ -76,6 +82,7 @@ impl PodResult {
             failures: decision.failures.iter().map(PolicyFailure::to_string).collect(),
             shadows: decision.shadows.iter().map(shadow).collect(),
             candidates: decision.by_candidates.iter().map(|policy| policy.name.clone()).collect(),
+            passed_over: decision.passed_over.clone(),
             ..Self::default()
         };
         match &decision.outcome {
@@ -155,7 +162,7 @@ pub fn names(pods: &[Arc<Object>]) -> Vec<String> {
 pub struct IgnoredFailures(HashSet<(String, &'static str)>);
 
 impl IgnoredFailures {
-    pub fn warn(&mut self, pod: &Object, decision: &Decision) {
+    pub fn warn<T>(&mut self, pod: &Object, decision: &Decision<T>) {
         decision.broken_promises.iter().for_each(output::warning);
         for failure in decision.failures.iter().filter(|failure| failure.is_ignored()) {
             if self.0.insert((failure.policy.title().into_owned(), failure.hook.name())) {

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use serde::Serialize;
-use wasched_cluster::{Cluster, Object};
+use wasched_cluster::{Cluster, Labels, Object};
 
 /// One resource, in millicores for `cpu` and in whole units otherwise.
 #[derive(Clone, Copy, Debug, Default, Serialize)]
@@ -21,6 +21,7 @@ impl Allocation {
 
 pub struct NodeUse {
     pub name: String,
+    pub labels: Labels,
     /// The resources that it offers.
     pub resources: BTreeMap<String, Allocation>,
     /// Whether it holds a pod other than the daemons and static pods that come with a node.
@@ -43,20 +44,18 @@ fn node(cluster: &Cluster, row: u32) -> NodeUse {
         }
     };
     let offered = node.node().resources().filter(|resource| node.node().allocatable(resource) > 0);
-    let comes_with_node = |pod: &Object| {
-        pod.pod().controller.as_ref().is_some_and(|owner| ["DaemonSet.apps", "Node"].contains(&&*owner.kind))
-    };
     NodeUse {
         name: node.name().to_owned(),
+        labels: node.labels().clone(),
         resources: offered.map(|resource| (resource.to_owned(), allocation(resource))).collect(),
-        is_used: !residents().all(comes_with_node),
+        is_used: !residents().all(Object::comes_with_node),
     }
 }
 
-/// The sums over all nodes.
-pub fn totals(nodes: &[NodeUse]) -> BTreeMap<String, Allocation> {
+/// The sums over these nodes.
+pub fn totals<'a>(nodes: impl IntoIterator<Item = &'a NodeUse>) -> BTreeMap<String, Allocation> {
     let mut totals = BTreeMap::<String, Allocation>::new();
-    for (resource, allocation) in nodes.iter().flat_map(|node| &node.resources) {
+    for (resource, allocation) in nodes.into_iter().flat_map(|node| &node.resources) {
         let total = totals.entry(resource.clone()).or_default();
         total.requested = total.requested.saturating_add(allocation.requested);
         total.allocatable = total.allocatable.saturating_add(allocation.allocatable);

@@ -215,6 +215,28 @@ impl Object {
         }
     }
 
+    /// Whether this pod belongs to its node, as a DaemonSet's or a static pod does, and so never moves to another.
+    pub fn comes_with_node(&self) -> bool {
+        self.is_static() || self.pod().controller.as_ref().is_some_and(|owner| owner.kind == kind::DAEMON_SET)
+    }
+
+    /// Whether a kubelet runs this pod from a file of its own, without any scheduler.
+    pub fn is_static(&self) -> bool {
+        self.annotations.get("kubernetes.io/config.mirror").is_some()
+            || self.pod().controller.as_ref().is_some_and(|owner| owner.kind == kind::NODE)
+    }
+
+    /// Whether a controller makes another pod, for any node, once this one is deleted.
+    pub fn is_replaceable(&self) -> bool {
+        self.pod().controller.is_some() && !self.comes_with_node()
+    }
+
+    /// The node that a DaemonSet's pod is on or, while it is pending, is tied to by its node affinity.
+    pub fn daemon_node(&self) -> Option<&str> {
+        let tied_to = || self.pod().required_node_terms.as_ref()?.first()?.match_fields.first()?.values.first();
+        self.node_name().or_else(|| tied_to().map(String::as_str)).filter(|_| self.comes_with_node())
+    }
+
     /// The kind, with its API group unless that is the core group: `Pod`, `StorageClass.storage.k8s.io`.
     pub fn kind(&self) -> &str {
         &self.kind

@@ -123,6 +123,7 @@ fn profiles(value: &Value, scheduler_name: &str, warnings: &mut Vec<Problem>) ->
         file.profiles.push(Profile::default());
     }
 
+    let left_to_extenders = resources_left_to(&file.extenders)?;
     let mut plans: Vec<ProfilePlan> = Vec::new();
     for (index, profile) in file.profiles.iter().enumerate() {
         let field = format!("profiles[{index}]");
@@ -135,10 +136,38 @@ fn profiles(value: &Value, scheduler_name: &str, warnings: &mut Vec<Problem>) ->
             return Err(Problem::invalid("schedulerName", name, "an earlier profile has this name").within(&field));
         }
         let mut own = Vec::new();
-        plans.push(plan(profile, name, &mut own).map_err(|problem| problem.within(&field))?);
+        let mut plan = plan(profile, name, &mut own).map_err(|problem| problem.within(&field))?;
+        if !left_to_extenders.is_empty() {
+            // As in kube-scheduler, these take the place of any that the profile lists.
+            let arguments = plan.args.entry("NodeResourcesFit".to_owned()).or_default();
+            arguments.insert("ignoredResources".to_owned(), left_to_extenders.clone().into());
+        }
+        plans.push(plan);
         warnings.extend(own.into_iter().map(|problem| problem.within(&field)));
     }
     Ok(plans)
+}
+
+/// The names of the extenders' `managedResources` that are `ignoredByScheduler`.
+fn resources_left_to(extenders: &[Map<String, Value>]) -> Result<Vec<String>, Problem> {
+    #[derive(serde::Deserialize)]
+    #[serde(rename_all = "camelCase")]
+    struct Managed {
+        name: String,
+        #[serde(default)]
+        ignored_by_scheduler: bool,
+    }
+
+    let mut names = Vec::new();
+    for (index, extender) in extenders.iter().enumerate() {
+        let listed = extender.get("managedResources").and_then(Value::as_array).into_iter().flatten();
+        for (position, resource) in listed.enumerate() {
+            let field = format!("extenders[{index}].managedResources[{position}]");
+            let managed: Managed = strictly(resource).map_err(|problem| problem.within(&field))?;
+            names.extend(managed.ignored_by_scheduler.then_some(managed.name));
+        }
+    }
+    Ok(names)
 }
 
 fn sampling(percentage: Option<i32>, warnings: &mut Vec<Problem>) -> Result<(), Problem> {

@@ -78,6 +78,11 @@ impl<'a> Driver<'a> {
         self.pods.cluster
     }
 
+    /// Gives back what it was made with. The cluster keeps every placement that has been assumed.
+    pub fn into_parts(self) -> (&'a mut Scheduler, &'a mut Cluster) {
+        (self.scheduler, self.pods.cluster)
+    }
+
     /// For its policies and what they have cost.
     pub fn scheduler(&self) -> &Scheduler {
         self.scheduler

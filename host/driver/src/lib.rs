@@ -7,7 +7,7 @@
 //! ```
 //!
 //! The [`Driver`] has no clock, socket, thread or entropy, so the same events and steps always give the same actions.
-//! `wasched run` connects it to an API server, and [`place_pending`] to a snapshot.
+//! `wasched run` connects it to an API server, and [`Offline`] to a snapshot.
 
 mod action;
 mod annotations;
@@ -50,7 +50,7 @@ pub use action::{
 pub use census::Census;
 pub use driver::{Driver, Step};
 pub use event::{Answer, ClaimVersion, Event, Evictions, Observed, Unscheduled, WatchEvent, WriteError, WriteFailure};
-pub use offline::{Settled, place_pending};
+pub use offline::{Offline, Settled, place_pending};
 pub use queue::queue_order;
 pub use settings::Settings;
 pub use shares::{Shares, Work};

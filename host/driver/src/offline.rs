@@ -6,7 +6,7 @@
 use std::sync::Arc;
 
 use foldhash::HashMap;
-use wasched_cluster::{Cluster, Key, Object, PodClaim, Tick, kind, released};
+use wasched_cluster::{Cluster, Key, Object, PodClaim, Store, Tick, kind, released};
 use wasched_engine::{Decision, Nomination, Outcome, Pending, PendingKind, Scheduler, Wait};
 
 use crate::action::{Action, ClaimRelease, Report, Request};
@@ -27,80 +27,132 @@ pub struct Settled {
     pub victims: Vec<Arc<Object>>,
 }
 
-/// What is known of a pod that has had a turn.
+/// What is known of a pod that the driver has been given.
 struct Progress {
-    decision: Decision,
-    decided_at: Tick,
+    pod: Arc<Object>,
+    /// Its last decision and when that was made. `None` before its first turn, and once it has been deleted.
+    decided: Option<(Decision, Tick)>,
     victims: Vec<Arc<Object>>,
 }
 
 /// Places the cluster's pending pods, in [`queue_order`] and then in order of arrival, and returns them in that order.
 ///
-/// A pod that stays pending is tried again if a later placement may help it. `on_first_attempt` is called once per pod.
-pub fn place_pending(
-    scheduler: &mut Scheduler,
-    cluster: &mut Cluster,
-    now: i64,
-    mut on_first_attempt: impl FnMut(),
-) -> Vec<Settled> {
-    let mut pods = cluster.pending_pods();
-    pods.sort_by_key(|pod| queue_order(pod));
-    let mut progress = run_driver(scheduler, cluster, &pods, now, &mut on_first_attempt);
-    let settled = pods.into_iter().filter_map(|pod| {
-        let Progress { mut decision, decided_at, victims } = progress.remove(pod.key())?;
-        if decided_at != cluster.tick() {
-            refresh_message(scheduler, cluster, pod.key(), now, &mut decision);
-        }
-        Some(Settled { pod, decision, victims })
-    });
-    settled.collect()
+/// A pod that stays pending is tried again if a later placement may help it.
+pub fn place_pending(scheduler: &mut Scheduler, cluster: &mut Cluster, now: i64) -> Vec<Settled> {
+    let mut offline = Offline::new(scheduler, cluster, now);
+    offline.enqueue_pending();
+    offline.run(|_, _, _| {});
+    offline.finish()
 }
 
-fn run_driver(
-    scheduler: &mut Scheduler,
-    cluster: &mut Cluster,
-    pods: &[Arc<Object>],
-    now: i64,
-    on_first_attempt: &mut dyn FnMut(),
-) -> HashMap<Key, Progress> {
-    let policies = scheduler.policies().clone();
-    let mut driver =
-        Driver::new(scheduler, cluster, Settings { takes_every_pod: true, is_paced: false, ..Settings::default() });
-    driver.handle(Event::Time { uptime: Uptime::ZERO, unix_second: now });
-    driver.handle(Event::Policies(policies));
-    driver.handle(Event::Leading(true));
-    driver.handle(Event::Synced(true));
-    for pod in pods {
-        driver.handle(Event::Watch(WatchEvent::Applied(Observed::unversioned(pod.clone()))));
+/// A driver on a snapshot. Between runs the snapshot may be changed through [`Store`], and only the pods that a change
+/// may help are tried again.
+pub struct Offline<'a> {
+    driver: Driver<'a>,
+    /// In the order in which the pods were given to the driver.
+    pods: Vec<Progress>,
+    positions: HashMap<Key, usize>,
+    /// The victims that have not been [taken](Self::take_evicted).
+    evicted: Vec<Arc<Object>>,
+}
+
+impl<'a> Offline<'a> {
+    /// No pod is queued yet. `now` is in seconds since 1970.
+    pub fn new(scheduler: &'a mut Scheduler, cluster: &'a mut Cluster, now: i64) -> Self {
+        let policies = scheduler.policies().clone();
+        let settings = Settings { takes_every_pod: true, is_paced: false, ..Settings::default() };
+        let mut driver = Driver::new(scheduler, cluster, settings);
+        driver.handle(Event::Time { uptime: Uptime::ZERO, unix_second: now });
+        driver.handle(Event::Policies(policies));
+        driver.handle(Event::Leading(true));
+        driver.handle(Event::Synced(true));
+        Self { driver, pods: Vec::new(), positions: HashMap::default(), evicted: Vec::new() }
     }
 
-    let mut progress = HashMap::<Key, Progress>::default();
-    let mut has_moved = true;
-    while has_moved {
-        let decided_at = driver.cluster().tick();
-        has_moved = matches!(driver.step(), Step::Worked(_));
-        while let Some(action) = driver.next_action() {
-            has_moved = true;
-            match action {
-                Action::ReadPolicies(_) => driver.handle(Event::PoliciesRead),
-                Action::Send(id, request) => answer(&mut driver, &request)
-                    .into_iter()
-                    .for_each(|answer| driver.handle(Event::Answered(id, answer))),
-                Action::Report(Report::Decided { pod, decision, .. }) => {
-                    let earlier = progress.remove(pod.key());
-                    if earlier.is_none() {
-                        on_first_attempt();
+    /// Queues the cluster's pending pods that are not queued yet, in [`queue_order`] and then in order of arrival.
+    pub fn enqueue_pending(&mut self) {
+        let mut pods = self.cluster().pending_pods();
+        pods.retain(|pod| !self.positions.contains_key(pod.key()));
+        pods.sort_by_key(|pod| queue_order(pod));
+        pods.into_iter().for_each(|pod| self.put(pod));
+    }
+
+    /// Runs until nothing more moves. `on_decided` gets each pod with its decision, and whether that is its first.
+    pub fn run(&mut self, mut on_decided: impl FnMut(&Object, &Decision, bool)) {
+        let mut has_moved = true;
+        while has_moved {
+            let decided_at = self.cluster().tick();
+            has_moved = matches!(self.driver.step(), Step::Worked(_));
+            while let Some(action) = self.driver.next_action() {
+                has_moved = true;
+                match action {
+                    Action::ReadPolicies(_) => self.driver.handle(Event::PoliciesRead),
+                    Action::Send(id, request) => {
+                        let answer = answer(&mut self.driver, &request);
+                        answer.into_iter().for_each(|answer| self.driver.handle(Event::Answered(id, answer)));
                     }
-                    let mut victims = earlier.map(|earlier| earlier.victims).unwrap_or_default();
-                    victims.extend(clear_node(&mut driver, &pod, &decision));
-                    let decision = as_carried_out(driver.cluster(), pod.key(), *decision);
-                    progress.insert(pod.key().clone(), Progress { decision, decided_at, victims });
+                    Action::Report(Report::Decided { pod, decision, .. }) => {
+                        let victims = clear_node(&mut self.driver, &pod, &decision);
+                        let decision = as_carried_out(self.cluster(), pod.key(), *decision);
+                        self.evicted.extend_from_slice(&victims);
+                        let progress = self.progress_of(&pod);
+                        on_decided(&pod, &decision, progress.decided.is_none());
+                        progress.decided = Some((decision, decided_at));
+                        progress.victims.extend(victims);
+                    }
+                    Action::Report(_) => {}
                 }
-                Action::Report(_) => {}
             }
         }
     }
-    progress
+
+    /// The pods that have been preempted since the last call.
+    pub fn take_evicted(&mut self) -> Vec<Arc<Object>> {
+        std::mem::take(&mut self.evicted)
+    }
+
+    /// What became of each pod that had a turn, and that was not deleted through [`Store`].
+    pub fn finish(self) -> Vec<Settled> {
+        let now = self.driver.unix_second();
+        let (scheduler, cluster) = self.driver.into_parts();
+        let settled = self.pods.into_iter().filter_map(|Progress { pod, decided, victims }| {
+            let (mut decision, decided_at) = decided?;
+            if decided_at != cluster.tick() {
+                refresh_message(scheduler, cluster, pod.key(), now, &mut decision);
+            }
+            Some(Settled { pod, decision, victims })
+        });
+        settled.collect()
+    }
+
+    fn progress_of(&mut self, pod: &Arc<Object>) -> &mut Progress {
+        let position = *self.positions.entry(pod.key().clone()).or_insert(self.pods.len());
+        if position == self.pods.len() {
+            self.pods.push(Progress { pod: pod.clone(), decided: None, victims: Vec::new() });
+        }
+        &mut self.pods[position]
+    }
+}
+
+impl Store for Offline<'_> {
+    fn cluster(&self) -> &Cluster {
+        self.driver.cluster()
+    }
+
+    /// A pending pod joins the queue.
+    fn put(&mut self, object: Arc<Object>) {
+        if object.is_pending() {
+            self.progress_of(&object).pod = object.clone();
+        }
+        self.driver.handle(Event::Watch(WatchEvent::Applied(Observed::unversioned(object))));
+    }
+
+    fn delete(&mut self, kind: &str, key: &Key) {
+        if let Some(&position) = self.positions.get(key).filter(|_| kind == kind::POD) {
+            self.pods[position].decided = None;
+        }
+        self.driver.handle(Event::Watch(WatchEvent::Deleted(kind.into(), key.clone())));
+    }
 }
 
 fn answer(driver: &mut Driver, request: &Request) -> Option<Answer> {
@@ -179,7 +231,7 @@ fn refresh_message(scheduler: &mut Scheduler, cluster: &mut Cluster, pod: &Key, 
     if let Some(pod) = cluster.get(kind::POD, pod).filter(|_| is_unschedulable(decision)).cloned() {
         let fresh = scheduler.decide(cluster, &pod, now);
         if is_unschedulable(&fresh) {
-            *decision = fresh;
+            *decision = Decision { passed_over: decision.passed_over.take(), ..fresh };
         }
     }
 }

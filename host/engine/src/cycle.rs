@@ -228,6 +228,7 @@ impl<'a> Cycle<'a> {
             circumstances,
             tenant_time,
             gang: None,
+            passed_over: None,
         }
     }
 

@@ -7,6 +7,7 @@ use wasched_cluster::{Cluster, Committed, Effect, FieldError, Key, Object, Trans
 
 use crate::circumstances::Circumstances;
 use crate::failure::{BrokenPromise, PolicyFailure};
+use crate::node_report::PassedOver;
 use crate::policy::Policy;
 use crate::tenant_rejection::TenantRejection;
 use crate::wait::Wait;
@@ -32,6 +33,8 @@ pub struct Decision<T = Outcome> {
     pub tenant_time: Duration,
     /// The gang with which the pod was decided.
     pub gang: Option<Arc<GangNote>>,
+    /// Why the pod was not given the node that [`Scheduler::account_for`](crate::Scheduler::account_for) names for it.
+    pub passed_over: Option<Box<PassedOver>>,
 }
 
 /// What a decision about a gang has in common for all its members.
@@ -56,6 +59,7 @@ impl<T> Decision<T> {
             broken_promises: Vec::new(),
             tenant_time: Duration::ZERO,
             gang: None,
+            passed_over: None,
         }
     }
 
@@ -71,6 +75,7 @@ impl<T> Decision<T> {
             broken_promises: self.broken_promises,
             tenant_time: self.tenant_time,
             gang: self.gang,
+            passed_over: self.passed_over,
         }
     }
 }

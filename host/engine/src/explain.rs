@@ -7,6 +7,7 @@ use wasched_cluster::{Cluster, Row};
 use crate::cycle::Cycle;
 use crate::decision::Decision;
 use crate::feasibility::Feasibility;
+use crate::node_report::{NodeReport, PassedOver};
 use crate::rejection::Rejection;
 use crate::rows::Rows;
 use crate::runner::TracedCall;
@@ -32,23 +33,6 @@ pub enum Detail<'a> {
     Full,
     /// The node that is chosen, and the one of this name.
     Against(Option<&'a str>),
-}
-
-/// What became of one node.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct NodeReport {
-    /// The node's name.
-    pub name: String,
-    /// It was in the running. When a pod's nominated node passes, no other is, rejected or not.
-    pub feasible: bool,
-    /// Why it was rejected, if it was.
-    pub rejection: Option<Rejection>,
-    /// The least capacity that a predicate reported for it.
-    pub capacity: Option<u32>,
-    /// The weighted score from each scorer that did not skip, in profile order.
-    pub scores: Vec<(String, u32)>,
-    /// The sum of `scores`. `None` unless it is one of at least two feasible nodes.
-    pub total: Option<u32>,
 }
 
 /// What a cycle's steps found, as far as they were reached.
@@ -84,6 +68,20 @@ pub fn reports(cycle: &Cycle, cluster: &Cluster, results: &StepResults, rows: &[
         }
     };
     rows.iter().map(report).collect()
+}
+
+/// Why the cycle that has ended with `chosen` did not give its pod `node`. `None` if it did.
+pub fn passed_over(
+    cycle: &Cycle,
+    cluster: &Cluster,
+    results: &StepResults,
+    node: &str,
+    chosen: Option<&str>,
+) -> Option<PassedOver> {
+    let row = cluster.row_of(node).filter(|_| chosen != Some(node))?;
+    let rows = Vec::from_iter([row].into_iter().chain(chosen.and_then(|name| cluster.row_of(name))));
+    let reports = reports(cycle, cluster, results, &rows);
+    PassedOver::of(reports.first()?, reports.get(1))
 }
 
 pub fn rejection(cycle: &Cycle, cluster: &Cluster, feasibility: &Feasibility, row: Row) -> Option<Rejection> {

@@ -11,6 +11,7 @@
 //! here: every verdict and score comes from a plugin.
 
 mod answer;
+mod audit;
 mod breaker;
 mod candidate;
 mod circumstances;
@@ -31,6 +32,7 @@ mod hold;
 mod kept;
 mod memo;
 mod message;
+mod node_report;
 mod plan;
 mod policy;
 mod policy_set;
@@ -56,14 +58,16 @@ mod victims;
 mod wait;
 
 pub use answer::Filtered;
+pub use audit::Violation;
 pub use candidate::{Candidate, Share};
 pub use circumstances::{Circumstances, OldAnswer, Past, PastFailure};
 pub use cycles::{Options, WorkerTime};
 pub use decision::{Decision, GangNote, Nomination, Outcome, Pending, PendingKind, Placement, ShadowNote};
-pub use explain::{Explanation, NodeReport};
+pub use explain::Explanation;
 pub use failure::{BrokenPromise, PolicyFailure};
 pub use gang::{Gang, GangDecision, GangStep, GangVerdict, Grouping, Prospect};
 pub use message::{digest_of_reasons, shorten_message};
+pub use node_report::{NodeReport, PassedOver};
 pub use policy::{Enforcement, FailurePolicy, MAX_WEIGHT, Policy, Preemption, Profile, Provenance, Scope};
 pub use policy_set::{Awaited, PolicySet};
 pub use privileges::{AllowedEffects, Privileges, is_tenants_annotation};

@@ -4,15 +4,16 @@ use std::sync::Arc;
 use std::task::Waker;
 
 use foldhash::HashMap;
-use wasched_cluster::{Cluster, Group, Object, Reads, Row, Transaction};
+use wasched_cluster::{Cluster, Group, Key, Object, Reads, Row, Transaction, kind};
 use wasched_sandbox::Hook;
 
+use crate::audit::{Violation, violations};
 use crate::circumstances::Past;
 use crate::cycle::{Cycle, Mode};
 use crate::cycles::{Asking, Cycles, Options, WorkerTime};
 use crate::decide::{decide, place_on};
 use crate::decision::{Decision, Outcome, Placement};
-use crate::explain::{Detail, Explanation, rejection, reports};
+use crate::explain::{Detail, Explanation, passed_over, rejection, reports};
 use crate::failure::Halt;
 use crate::filter::filter;
 use crate::gang::{self, Gang, GangDecision, GangStep, Grouping, Moment, Prospect};
@@ -58,7 +59,11 @@ pub struct Scheduler {
     /// By namespace, the search for the gang one of whose members waits for a worker.
     gang_searches: HashMap<Arc<str>, gang::Search>,
     last_gang: gang::LastDecision,
+    expected_nodes: Option<ExpectedNodes>,
 }
+
+/// Gives, for a pod, the node that it was expected to get.
+type ExpectedNodes = Box<dyn FnMut(&Key) -> Option<String> + Send>;
 
 impl Scheduler {
     /// A pod takes the profile named by its `schedulerName`, or else the first.
@@ -69,6 +74,7 @@ impl Scheduler {
             set: PolicySet::default(),
             gang_searches: HashMap::default(),
             last_gang: gang::LastDecision::default(),
+            expected_nodes: None,
         }
     }
 
@@ -83,6 +89,11 @@ impl Scheduler {
         }
         self.last_gang = gang::LastDecision::default();
         self.set = set;
+    }
+
+    /// From now on, [`try_decide`](Self::try_decide) also says why a pod does not get the node that `expected` gives for it.
+    pub fn account_for(&mut self, expected: impl FnMut(&Key) -> Option<String> + Send + 'static) {
+        self.expected_nodes = Some(Box::new(expected));
     }
 
     /// As given.
@@ -182,9 +193,17 @@ impl Scheduler {
         spared: &Spared,
     ) -> Decision<Option<Outcome>> {
         let held = hold(pod, cluster, &self.set).map(Outcome::Pending);
-        self.cycles.consulting(Asking::new(pod, now), |cycle, waits| {
-            held.clone().unwrap_or_else(|| decide(cycle, cluster, spared, waits).0)
-        })
+        let expected = self.expected_nodes.as_mut().and_then(|expected| expected(pod.key()));
+        let mut why_not = None;
+        let decision = self.cycles.consulting(Asking::new(pod, now), |cycle, waits| {
+            held.clone().unwrap_or_else(|| {
+                let (outcome, results) = decide(cycle, cluster, spared, waits);
+                why_not =
+                    expected.as_ref().and_then(|node| passed_over(cycle, cluster, &results, node, outcome.node()));
+                outcome
+            })
+        });
+        Decision { passed_over: why_not.map(Box::new), ..decision }
     }
 
     /// Filters and reserves again for a pod whose node is chosen already. The error says why it may no longer go there.
@@ -209,6 +228,24 @@ impl Scheduler {
             }
             place_on(cycle, cluster, row, &feasibility).map_err(|halt| cycle.message_of(&halt))
         })
+    }
+
+    /// The policies that would refuse a running pod the node that it has, if everything else stayed where it is.
+    pub fn audit(&mut self, cluster: &mut Cluster, pod: &Object, now: i64) -> Decision<Vec<Violation>> {
+        let Some(row) = pod.resident_of().and_then(|node| cluster.row_of(node)) else {
+            return Decision::new(Vec::new());
+        };
+        let unplaced = pod.on_node(None);
+        let group = self.group_of(cluster, &unplaced, now);
+        let mut trial = Transaction::begin(cluster);
+        trial.remove(kind::POD, pod.key());
+        let asking = Asking { group: group.as_ref(), ..Asking::new(&unplaced, now) };
+        let mut decision = self.cycles.ask(asking, |cycle, _| violations(cycle, &trial, row));
+        let awaited = self.set.holding(pod);
+        let awaited =
+            awaited.map(|it| Violation { plugin: it.name.clone(), reasons: vec![it.to_string()], is_shadow: false });
+        decision.outcome.extend(awaited);
+        decision
     }
 
     /// Serves one worker's read, or takes in the end of its call. `None` if no worker needs anything. It never waits.

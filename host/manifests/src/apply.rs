@@ -1,23 +1,35 @@
-//! The second pass: does for each object without a uid what `kubectl apply` and the controllers would.
+//! The second pass: does what `kubectl apply` and then the controllers would.
+//!
+//! What others depend on comes first, whatever the order of the input: nodes, classes and quotas; the pods of a snapshot
+//! that was written by hand; claims. Then workloads and pods take their turns in the order of the input.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::sync::Arc;
 
 use serde_json::{Value, json};
+use wasched_cluster::{Cluster, FieldError, Key, Object, kind};
 
+use crate::control_plane::{ApiServer, ControlPlane, Mode, Rollout, Source, is_stated_unready, update_budgets};
 use crate::error::{InputError, Origin, Problem};
+use crate::gaps;
+use crate::identity::Identity;
+use crate::inventory::{Inventory, Waiting};
 use crate::kinds::Kind;
-use crate::loader::{Key, Loader, Waiting, key};
+use crate::planning::{missing_claim_templates, plan_all};
 use crate::read::Document;
-use crate::values::{default, list, push, text};
-use crate::{controllers, names};
+use crate::values::{default, text};
+use crate::warnings::Warnings;
+use crate::workloads::{Batch, Observed, Plan, Update};
 
 /// What the inputs held besides the cluster's objects.
-#[derive(Debug, Default)]
+#[derive(Default)]
 pub struct Loaded {
     /// Objects of the group `wasched.io`, as they were written.
     pub policies: Vec<Document>,
-    /// For each workload that became pods, as `namespace/name`, the name of its first pod.
+    /// For each workload that made pods, as `namespace/name`, the name of the first.
     pub first_pods: BTreeMap<String, String>,
+    /// What is still to happen as pods are placed.
+    pub control_plane: ControlPlane,
     /// By `Kind.group`, the first object that was left without a namespace, and that may be meant to have one.
     unscoped: BTreeMap<String, Origin>,
 }
@@ -31,220 +43,272 @@ impl Loaded {
     }
 }
 
-impl Loader<'_> {
-    /// Sends the objects that are not yet applied, and those made from them, to the sink. Call it once, last.
-    pub fn finish(&mut self) -> Result<Loaded, InputError> {
-        let mut waiting = std::mem::take(&mut self.waiting);
-        waiting.retain(|waiting| self.prepare(waiting));
-        self.check_workloads(&waiting)?;
-        self.warn_of_missing_hostnames(&waiting);
-        let loaded = Loaded { policies: std::mem::take(&mut self.policies), ..Loaded::default() };
-        let mut pass = Pass { loader: self, loaded, made: HashSet::new(), candidates: HashMap::new() };
-        for waiting in waiting {
-            pass.apply(&waiting)?;
+/// Where the objects go.
+pub(crate) struct Target<'a> {
+    /// For objects that name none.
+    pub namespace: &'a str,
+    pub cluster: &'a mut Cluster,
+    pub mode: Mode,
+    pub warnings: &'a mut Warnings,
+    /// Called for each pod that is made.
+    pub on_object: &'a mut dyn FnMut(),
+}
+
+pub(crate) fn apply(mut inventory: Inventory, target: Target<'_>) -> Result<Loaded, InputError> {
+    let mut waiting = std::mem::take(&mut inventory.waiting);
+    waiting.retain(|input| is_applied(input, &inventory, target.warnings));
+    for input in waiting.iter().filter(|input| !input.is_dumped) {
+        if let Some(kind) = input.kind.filter(|kind| *kind != Kind::Pod) {
+            inventory.admission.observe(kind, &input.object());
         }
-        pass.add_namespaces()?;
-        Ok(pass.loaded)
+    }
+    gaps::warn_of_missing_hostnames(&waiting, target.warnings);
+    gaps::warn_of_missing_daemon_sets(&waiting, target.cluster, target.warnings);
+
+    let Inventory { manifests, controllers, unready_pods, is_namespaced, admission, policies, object_count, .. } =
+        inventory;
+    let api = ApiServer::new(target.mode, admission, manifests.into_keys().collect(), unready_pods);
+    let control_plane = ControlPlane { api, ..ControlPlane::default() };
+    let mut pass = Pass {
+        target,
+        loaded: Loaded { policies, control_plane, ..Loaded::default() },
+        hand_written: HashSet::new(),
+        changed_namespaces: HashSet::new(),
+    };
+    for input in waiting.iter_mut().filter(|input| !input.is_dumped) {
+        let is_namespaced = is_namespaced.get(&input.identity.kind).copied();
+        pass.complete_identity(input, is_namespaced);
+    }
+    pass.apply_surroundings(&waiting)?;
+    pass.replace_lost_pods().map_err(of_input)?;
+
+    let admission = pass.api().admission.clone();
+    let observed = Observed::new(pass.target.cluster, pass.target.mode, &waiting, &controllers);
+    let mut plans = plan_all(&waiting, &observed, &admission, object_count, pass.target.warnings)?;
+    drop(observed);
+    // Pods that go make room in their quota for those of any workload.
+    for (_, plan) in plans.by_position.values() {
+        plan.surplus.iter().for_each(|pod| pass.delete_surplus(pod));
+    }
+    for (position, input) in waiting.iter().enumerate() {
+        match plans.by_position.remove(&position) {
+            Some((manifest, plan)) => pass.apply_workload(input, manifest, plan)?,
+            None if input.kind == Some(Kind::Pod) => pass.apply_pod_in_turn(input)?,
+            None => {}
+        }
+    }
+    pass.add_namespaces()?;
+    if pass.target.mode == Mode::Applied {
+        let api = &pass.loaded.control_plane.api;
+        update_budgets(pass.target.cluster, api, &plans.scales, &pass.changed_namespaces).map_err(of_input)?;
+    }
+    Ok(pass.loaded)
+}
+
+fn of_input(error: FieldError) -> InputError {
+    Origin::file("the input").error(error.into())
+}
+
+/// False for a manifest that is left out, as a dump has the object already.
+fn is_applied(input: &Waiting, inventory: &Inventory, warnings: &mut Warnings) -> bool {
+    let may_replace = input.is_dumped || input.kind.is_none_or(Kind::is_updated_by_manifests);
+    let Some(dumped) = inventory.dumped.get(&input.identity).filter(|_| !may_replace) else { return true };
+    let text = format!("left out, since the dump has it already ({}); rename it to add it", dumped.origin.position());
+    warnings.add(&input.origin, Problem::new(text));
+    false
+}
+
+struct Pass<'a> {
+    target: Target<'a>,
+    loaded: Loaded,
+    /// The pods of a snapshot that was written by hand.
+    hand_written: HashSet<Key>,
+    /// Those in which pods of the input have gone, so that their budgets' status no longer holds.
+    changed_namespaces: HashSet<Arc<str>>,
+}
+
+impl Pass<'_> {
+    fn api(&mut self) -> &mut ApiServer {
+        &mut self.loaded.control_plane.api
     }
 
-    /// A kubelet adds this label, so a node written by hand easily lacks it, and anti-affinity then does not hold there.
-    fn warn_of_missing_hostnames(&mut self, waiting: &[Waiting]) {
-        const HOSTNAME: &str = "kubernetes.io/hostname";
-        let usage = format!(r#""topologyKey":"{HOSTNAME}""#);
-        if !waiting.iter().any(|waiting| waiting.json.contains(&usage)) {
+    /// Gives a manifest the name and the namespace that it lacks.
+    fn complete_identity(&mut self, input: &mut Waiting, is_namespaced: Option<bool>) {
+        let key = &input.identity.key;
+        let lacks_namespace = input.kind.is_none() && key.namespace.is_empty();
+        if lacks_namespace && is_namespaced.is_none() && !key.name.is_empty() {
+            self.loaded.unscoped.entry(input.identity.kind.clone()).or_insert_with(|| input.origin.clone());
+        }
+        let gets_namespace = lacks_namespace && is_namespaced == Some(true);
+        if !gets_namespace && !key.name.is_empty() {
             return;
         }
-        for node in waiting.iter().filter(|waiting| waiting.kind == Some(Kind::Node)) {
-            if node.object()["metadata"]["labels"].get(HOSTNAME).is_none() {
-                let text = format!("lacks {HOSTNAME}, which pods in the input use as a topologyKey");
-                self.warnings.add(&node.origin, Problem::at("metadata.labels", text));
-            }
+        let mut object = input.object();
+        if !object["metadata"].is_object() {
+            return;
         }
+        if gets_namespace {
+            default(&mut object["metadata"]["namespace"], self.target.namespace);
+        }
+        if !text(&object["metadata"]["generateName"]).is_empty() {
+            self.loaded.control_plane.api.name(self.target.cluster, &mut object);
+        }
+        input.identity = Identity::of(&object);
+        input.json = object.to_string().into();
     }
 
-    /// Takes note of an object that others depend on. False if it is to be left out, as a dump has it already.
-    fn prepare(&mut self, waiting: &Waiting) -> bool {
-        let Some(kind) = waiting.kind.filter(|kind| *kind != Kind::Pod || !self.live.is_empty()) else { return true };
-        let object = waiting.object();
-        let can_grow = kind.is_workload() && kind != Kind::Job;
-        if let Some(live) = self.live.get(&key(&object)).filter(|_| !can_grow) {
-            let text =
-                format!("left out, since the dump has it already ({}); rename it to add it", live.origin.position());
-            self.warnings.add(&waiting.origin, Problem::new(text));
-            return false;
-        }
-        self.observe(kind, &object);
-        true
-    }
-}
-
-struct Pass<'l, 'a> {
-    loader: &'l mut Loader<'a>,
-    loaded: Loaded,
-    /// The objects that this pass has named.
-    made: HashSet<Key>,
-    /// For each `generateName`, the names not yet tried.
-    candidates: HashMap<String, Box<dyn Iterator<Item = String>>>,
-}
-
-impl Pass<'_, '_> {
-    fn apply(&mut self, waiting: &Waiting) -> Result<(), InputError> {
-        let (mut object, origin) = (waiting.object(), &waiting.origin);
-        let Some(kind) = waiting.kind else {
-            let (kind, namespace, _) = key(&object);
-            match self.loader.namespaced.get(&kind) {
-                Some(true) => default(&mut object["metadata"]["namespace"], self.loader.namespace.as_str()),
-                None if namespace.is_empty() => {
-                    self.loaded.unscoped.entry(kind.trim_end_matches('.').to_owned()).or_insert_with(|| origin.clone());
+    /// Applies all but workloads and the pods that are yet to be created.
+    fn apply_surroundings(&mut self, waiting: &[Waiting]) -> Result<(), InputError> {
+        let manifests = || waiting.iter().filter(|input| !input.is_dumped);
+        let of_kind = |kind| manifests().filter(move |input| input.kind == Some(kind));
+        for input in manifests() {
+            match input.kind {
+                Some(kind) if kind.is_workload() || matches!(kind, Kind::Pod | Kind::Claim) => {}
+                Some(kind) => self.apply_object(kind, input.object(), &input.origin).map(drop)?,
+                None if input.identity.key.name.is_empty() => {}
+                None => {
+                    let object = Object::from_json(input.object()).map_err(|error| input.origin.error(error.into()))?;
+                    self.target.cluster.apply(object);
                 }
-                _ => {}
             }
-            return (self.loader.sink)(object).map_err(|problem| origin.error(problem));
-        };
-        if kind == Kind::Pod {
-            return self.pod(object, origin, "").map(drop);
         }
-        self.admit(kind, &mut object).map_err(|problem| origin.error(problem))?;
-        if kind.is_workload()
-            && let Some(pod) = self.workload(kind, &object, origin)?
-        {
-            let (_, namespace, name) = key(&object);
-            self.loaded.first_pods.entry(format!("{namespace}/{name}")).or_insert(pod);
+        self.loaded.control_plane.api.bind_waiting_claims(self.target.cluster).map_err(of_input)?;
+
+        // What states its status, its node or its controller is taken to exist already, so nothing refuses it.
+        let mut new_claims = Vec::new();
+        for input in of_kind(Kind::Claim) {
+            match input.object() {
+                claim if claim["status"]["phase"].is_null() => new_claims.push(input),
+                claim => self.apply_object(Kind::Claim, claim, &input.origin).map(drop)?,
+            }
         }
-        if self.loader.live.contains_key(&key(&object)) {
+        for input in of_kind(Kind::Pod) {
+            let pod = input.object();
+            let has_node = !text(&pod["spec"]["nodeName"]).is_empty();
+            if has_node || !pod["status"]["phase"].is_null() || Identity::of_controller(&pod).is_some() {
+                self.hand_written.insert(input.identity.key.clone());
+                self.api().unready_pods.extend(is_stated_unready(&pod).then(|| input.identity.key.clone()));
+                self.create_pod(pod, &input.origin)?;
+            }
+        }
+        self.loaded.control_plane.api.start_enforcing(self.target.cluster);
+        new_claims
+            .into_iter()
+            .try_for_each(|input| self.apply_object(Kind::Claim, input.object(), &input.origin).map(drop))
+    }
+
+    /// False if the object is refused.
+    fn apply_object(&mut self, kind: Kind, object: Value, origin: &Origin) -> Result<bool, InputError> {
+        Ok(self.loaded.control_plane.api.apply(self.target.cluster, kind, object, origin)?.is_some())
+    }
+
+    fn create_pod(&mut self, pod: Value, origin: &Origin) -> Result<(), InputError> {
+        let api = &mut self.loaded.control_plane.api;
+        missing_claim_templates(&pod, &api.admission)
+            .into_iter()
+            .for_each(|problem| self.target.warnings.add(origin, problem));
+        let source = Source { origin: origin.clone(), field: String::new(), is_dumped: false };
+        api.create_pod(self.target.cluster, pod.into(), &source).map(drop)
+    }
+
+    fn apply_pod_in_turn(&mut self, input: &Waiting) -> Result<(), InputError> {
+        let key = &input.identity.key;
+        if !self.hand_written.contains(key) {
+            return self.create_pod(input.object(), &input.origin);
+        }
+        // Pending pods are served in the order in which they were applied.
+        if let Some(pod) = self.target.cluster.get(kind::POD, key).filter(|pod| pod.is_pending()).cloned() {
+            self.target.cluster.remove(kind::POD, key);
+            self.target.cluster.apply(pod);
+        }
+        Ok(())
+    }
+
+    /// Kubernetes deletes the pods of a node that has gone, and their controllers make others.
+    fn replace_lost_pods(&mut self) -> Result<(), FieldError> {
+        if self.target.mode == Mode::AsWritten {
             return Ok(());
         }
-        self.loader.emit(object).map_err(|problem| origin.error(problem))
-    }
-
-    fn exists(&self, key: &Key) -> bool {
-        self.loader.live.contains_key(key) || self.loader.unapplied.contains_key(key) || self.made.contains(key)
-    }
-
-    fn admit(&mut self, kind: Kind, object: &mut Value) -> Result<(), Problem> {
-        let mut key = key(object);
-        if key.2.is_empty() {
-            let prefix = text(&object["metadata"]["generateName"]).to_owned();
-            let mut candidates = self.candidates.remove(&prefix).unwrap_or_else(|| Box::new(names::generated(&prefix)));
-            while key.2.is_empty() || self.exists(&key) {
-                key.2 = candidates.next().expect("there is no end to generated names");
-            }
-            self.candidates.insert(prefix, candidates);
-            object["metadata"]["name"] = key.2.as_str().into();
-        }
-        if !self.loader.unapplied.contains_key(&key) {
-            self.made.insert(key);
-        }
-        self.loader.admission.admit(kind, object)
-    }
-
-    /// Creates an object that a controller would, unless there is one of its name.
-    fn create(&mut self, kind: Kind, mut object: Value, origin: &Origin) -> Result<Option<Value>, InputError> {
-        if self.exists(&key(&object)) {
-            return Ok(None);
-        }
-        self.loader.count(origin)?;
-        self.admit(kind, &mut object)
-            .and_then(|()| self.loader.emit(object.clone()))
-            .map_err(|problem| origin.error(problem))?;
-        Ok(Some(object))
-    }
-
-    /// Returns the pod's name. `field` is where the user wrote it, within the object that `origin` names.
-    fn pod(&mut self, mut pod: Value, origin: &Origin, field: &str) -> Result<String, InputError> {
-        let refuse = |problem: Problem| origin.error(problem.within(field));
-        self.admit(Kind::Pod, &mut pod).map_err(refuse)?;
-        for claim in controllers::ephemeral_claims(&pod) {
-            self.create(Kind::Claim, claim, origin)?;
-        }
-        self.create_resource_claims(&mut pod, origin, field)?;
-        let name = text(&pod["metadata"]["name"]).to_owned();
-        self.loader.emit(pod).map_err(refuse)?;
-        Ok(name)
-    }
-
-    /// Makes a claim from each of the pod's templates, unless its status names one, and records that in its status.
-    fn create_resource_claims(&mut self, pod: &mut Value, origin: &Origin, field: &str) -> Result<(), InputError> {
-        for (index, entry) in list(&pod["spec"]["resourceClaims"]).to_vec().iter().enumerate() {
-            let template_name = text(&entry["resourceClaimTemplateName"]);
-            let has_claim =
-                list(&pod["status"]["resourceClaimStatuses"]).iter().any(|made| made["name"] == entry["name"]);
-            if template_name.is_empty() || has_claim {
-                continue;
-            }
-            let Some(template) = self.loader.admission.claim_template(text(&pod["metadata"]["namespace"]), entry)
-            else {
-                let text = "the input has no ResourceClaimTemplate of this name in the pod's namespace";
-                let problem = Problem::invalid(
-                    format!("spec.resourceClaims[{index}].resourceClaimTemplateName"),
-                    template_name,
-                    text,
-                );
-                self.loader.warnings.add(origin, problem.within(field));
-                continue;
-            };
-            let claim = controllers::resource_claim(pod, entry, template);
-            if let Some(claim) = self.create(Kind::ResourceClaim, claim, origin)? {
-                let status = json!({"name": entry["name"], "resourceClaimName": claim["metadata"]["name"]});
-                push(&mut pod["status"]["resourceClaimStatuses"], status);
+        let cluster = &mut *self.target.cluster;
+        let api = &mut self.loaded.control_plane.api;
+        let is_lost = |pod: &&Arc<Object>| {
+            let node = pod.resident_of().or(pod.daemon_node());
+            pod.pod().controller.is_some() && node.is_some_and(|node| cluster.row_of(node).is_none())
+        };
+        let lost: Vec<Arc<Object>> = cluster.objects(kind::POD).filter(is_lost).cloned().collect();
+        let is_replaced = |pod: &&Arc<Object>| pod.is_replaceable() && !pod.is_terminating();
+        gaps::warn_of_lost_pods(&Vec::from_iter(lost.iter().filter(is_replaced)), self.target.warnings);
+        for pod in &lost {
+            self.changed_namespaces.insert(pod.key().namespace.clone());
+            if is_replaced(&pod) {
+                api.recreate_pod(cluster, pod)?;
+            } else {
+                api.delete_pod(cluster, pod.key());
             }
         }
         Ok(())
     }
 
-    /// Makes the pods that the workload lacks, and returns the name of the first.
-    fn workload(&mut self, kind: Kind, workload: &Value, origin: &Origin) -> Result<Option<String>, InputError> {
-        let existing = self.loader.controlled.remove(&key(workload)).unwrap_or_default();
-        if !existing.is_empty() && !self.loader.live.is_empty() {
-            let text = "has pods in the dump already; they stay as they are, and only further ones are added";
-            self.loader.warnings.add(origin, Problem::new(text));
+    /// A snapshot that was written by hand need not agree with its workloads' `replicas`, so its pods stay.
+    fn delete_surplus(&mut self, pod: &Key) {
+        let has_finished = self.target.cluster.get(kind::POD, pod).is_some_and(|pod| pod.pod().finished);
+        if has_finished || (self.target.mode == Mode::Applied && !self.hand_written.contains(pod)) {
+            self.changed_namespaces.insert(pod.namespace.clone());
+            self.loaded.control_plane.api.delete_pod(self.target.cluster, pod);
         }
-        let pods: Box<dyn Iterator<Item = (Value, Vec<Value>)>> = match kind {
-            Kind::Deployment => {
-                let is_own_work = !self.loader.delegating.contains(&key(workload));
-                let set = controllers::replica_set(workload, existing.len()).filter(|_| is_own_work);
-                let Some(set) = set else { return Ok(None) };
-                let Some(set) = self.create(Kind::ReplicaSet, set, origin)? else { return Ok(None) };
-                return self.workload(Kind::ReplicaSet, &set, origin);
+    }
+
+    fn apply_workload(&mut self, input: &Waiting, manifest: Option<Value>, plan: Plan) -> Result<(), InputError> {
+        for (kind, object) in input.kind.zip(manifest).into_iter().chain(plan.child) {
+            if !self.apply_object(kind, object, &input.origin)? {
+                return Ok(());
             }
-            Kind::StatefulSet => Box::new(controllers::stateful_pods(workload)),
-            Kind::DaemonSet => {
-                Box::new(controllers::daemon_pods(workload, &self.loader.nodes, &existing).map(without_claims))
-            }
-            Kind::Job => Box::new(controllers::job_pods(workload, existing.len()).map(without_claims)),
-            _ => Box::new(controllers::replicas(workload, existing.len()).map(without_claims)),
-        };
-        let mut first = None;
-        for (pod, claims) in pods {
-            if self.exists(&key(&pod)) {
-                continue;
-            }
-            for claim in claims {
-                self.create(Kind::Claim, claim, origin)?;
-            }
-            self.loader.count(origin)?;
-            first.get_or_insert(self.pod(pod, origin, "spec.template")?);
         }
-        if kind == Kind::DaemonSet && first.is_none() && existing.is_empty() && !self.loader.nodes.is_empty() {
-            let text = "makes no pods, since no node matches its node selector, affinity and tolerations";
-            self.loader.warnings.add(origin, Problem::new(text));
+        for batch in plan.batches {
+            if let Some(pod) = self.apply_batch(input, batch)? {
+                self.loaded.first_pods.entry(input.identity.key.to_string()).or_insert_with(|| pod.name.to_string());
+            }
+        }
+        Ok(())
+    }
+
+    /// Returns the first pod that it makes.
+    fn apply_batch(&mut self, input: &Waiting, batch: Batch) -> Result<Option<Key>, InputError> {
+        let ControlPlane { api, rollouts, early_pods } = &mut self.loaded.control_plane;
+        let mut made = Vec::new();
+        for slot in batch.lacking {
+            made.push(api.create_pod_of(self.target.cluster, &batch.maker, slot)?);
+            (self.target.on_object)();
+        }
+        if input.is_dumped && input.kind == Some(Kind::DaemonSet) {
+            early_pods.extend_from_slice(&made);
+        }
+        let mut first = made.first().cloned();
+        if let Some(Update { pace, old, current }) = batch.update {
+            self.changed_namespaces.insert(input.identity.key.namespace.clone());
+            let mut rollout = Rollout::new(batch.maker, pace, old);
+            current.into_iter().chain(made).for_each(|pod| rollout.add_new_pod(pod));
+            rollout.advance(self.target.cluster, api)?;
+            first = first.or_else(|| rollout.first_pod.clone());
+            rollouts.push(rollout);
         }
         Ok(first)
     }
 
     /// A namespace selector needs the namespaces, which few dumps and manifests include.
     fn add_namespaces(&mut self) -> Result<(), InputError> {
-        let mut names: Vec<String> = self.loader.namespaces.drain().collect();
-        names.sort();
+        let used = self.target.cluster.all_objects().map(|object| &object.key().namespace);
+        let used: BTreeSet<Arc<str>> = used.filter(|name| !name.is_empty()).cloned().collect();
         let origin = Origin::file("the input");
-        for name in names {
+        for name in used {
             let namespace = json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}});
-            self.create(Kind::Namespace, namespace, &origin)?;
+            self.loaded.control_plane.api.create_unless_taken(
+                self.target.cluster,
+                Kind::Namespace,
+                namespace,
+                &origin,
+            )?;
         }
         Ok(())
     }
-}
-
-fn without_claims(pod: Value) -> (Value, Vec<Value>) {
-    (pod, Vec::new())
 }

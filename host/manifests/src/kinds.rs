@@ -11,6 +11,7 @@ pub(crate) enum Kind {
     Namespace,
     Service,
     LimitRange,
+    ResourceQuota,
     Claim,
     Volume,
     ReplicationController,
@@ -19,6 +20,7 @@ pub(crate) enum Kind {
     StatefulSet,
     DaemonSet,
     Job,
+    CronJob,
     DisruptionBudget,
     PriorityClass,
     RuntimeClass,
@@ -35,12 +37,13 @@ pub(crate) enum Kind {
 }
 
 /// Each kind with its name, its `apiVersion`, and whether it lives in a namespace.
-const KINDS: [(Kind, &str, &str, bool); 26] = [
+const KINDS: [(Kind, &str, &str, bool); 28] = [
     (Kind::Pod, "Pod", "v1", true),
     (Kind::Node, "Node", "v1", false),
     (Kind::Namespace, "Namespace", "v1", false),
     (Kind::Service, "Service", "v1", true),
     (Kind::LimitRange, "LimitRange", "v1", true),
+    (Kind::ResourceQuota, "ResourceQuota", "v1", true),
     (Kind::Claim, "PersistentVolumeClaim", "v1", true),
     (Kind::Volume, "PersistentVolume", "v1", false),
     (Kind::ReplicationController, "ReplicationController", "v1", true),
@@ -49,6 +52,7 @@ const KINDS: [(Kind, &str, &str, bool); 26] = [
     (Kind::StatefulSet, "StatefulSet", "apps/v1", true),
     (Kind::DaemonSet, "DaemonSet", "apps/v1", true),
     (Kind::Job, "Job", "batch/v1", true),
+    (Kind::CronJob, "CronJob", "batch/v1", true),
     (Kind::DisruptionBudget, "PodDisruptionBudget", "policy/v1", true),
     (Kind::PriorityClass, "PriorityClass", "scheduling.k8s.io/v1", false),
     (Kind::RuntimeClass, "RuntimeClass", "node.k8s.io/v1", false),
@@ -82,8 +86,25 @@ impl Kind {
     }
 
     pub fn is_workload(self) -> bool {
-        use Kind::{DaemonSet, Deployment, Job, ReplicaSet, ReplicationController, StatefulSet};
-        matches!(self, ReplicationController | Deployment | ReplicaSet | StatefulSet | DaemonSet | Job)
+        use Kind::{CronJob, DaemonSet, Deployment, Job, ReplicaSet, ReplicationController, StatefulSet};
+        matches!(self, ReplicationController | Deployment | ReplicaSet | StatefulSet | DaemonSet | Job | CronJob)
+    }
+
+    /// Whether a manifest updates the object of its name in a dump. Of other kinds the dump's counts, since a cluster
+    /// would refuse most changes to them, or has added what the manifest lacks.
+    pub fn is_updated_by_manifests(self) -> bool {
+        (self.is_workload() && self != Self::Job)
+            || matches!(self, Self::LimitRange | Self::ResourceQuota | Self::DisruptionBudget)
+    }
+
+    /// As [`Object::kind`](wasched_cluster::Object::kind) spells it.
+    pub fn qualified(self) -> String {
+        qualified(self.api_version(), self.name())
+    }
+
+    /// Whether one of these kinds has this name.
+    pub fn is_named(name: &str) -> bool {
+        KINDS.iter().any(|row| row.1 == name)
     }
 
     /// Whether its fields in that version are so unlike those of `v1` that they would be misread.
@@ -94,6 +115,11 @@ impl Kind {
 
     /// `None` for a kind that we have no use for. A near miss is an error, since it would drop the object unseen.
     pub fn of(api_version: &str, kind: &str) -> Result<Option<Self>, Problem> {
+        for (field, value) in [("kind", kind), ("apiVersion", api_version)] {
+            if !value.chars().all(|character| character.is_ascii_graphic()) {
+                return Err(Problem::invalid(field, value, "must be written in ASCII, without spaces"));
+            }
+        }
         let group = group(api_version);
         // A custom resource may share its name with a built-in kind, but its group always has a dot.
         let is_built_in = !group.contains('.') || KINDS.iter().any(|row| self::group(row.2) == group);
@@ -104,7 +130,6 @@ impl Kind {
             }
             None if is_built_in => match closest(kind, KINDS.iter().map(|row| row.1)) {
                 Some(known) => Err(Problem::invalid("kind", kind, format!("unknown kind; did you mean {known:?}?"))),
-                None if !kind.is_ascii() => Err(Problem::invalid("kind", kind, "must be written in ASCII letters")),
                 None => Ok(None),
             },
             _ => Ok(None),
@@ -114,6 +139,29 @@ impl Kind {
 
 pub(crate) fn group(api_version: &str) -> &str {
     api_version.split_once('/').map_or("", |(group, _)| group)
+}
+
+/// `Kind.group`, or `Kind` alone in the core group.
+pub(crate) fn qualified(api_version: &str, kind: &str) -> String {
+    match group(api_version) {
+        "" => kind.to_owned(),
+        group => format!("{kind}.{group}"),
+    }
+}
+
+/// Whether no cluster serves this kind, as far as is known. Only the groups that hold nodes and workloads are known.
+pub(crate) fn is_unserved(api_version: &str, kind: &str) -> bool {
+    const OTHERS: [&str; 8] = [
+        "ComponentStatus",
+        "ConfigMap",
+        "ControllerRevision",
+        "Endpoints",
+        "Event",
+        "PodTemplate",
+        "Secret",
+        "ServiceAccount",
+    ];
+    matches!(group(api_version), "" | "apps" | "batch") && !OTHERS.contains(&kind) && !Kind::is_named(kind)
 }
 
 fn is_version(api_version: &str) -> bool {

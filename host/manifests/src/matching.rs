@@ -2,6 +2,7 @@
 //! uses them to decide which pods exist, and the plugins then judge those pods like any others.
 
 use serde_json::Value;
+use wasched_cluster::{Object, Taint};
 
 use crate::values::{entries, list, text, whole_number};
 
@@ -10,32 +11,47 @@ pub(crate) fn selects(selector: &Value, labels: &Value) -> bool {
     has_all(&selector["matchLabels"], labels) && all_hold(&selector["matchExpressions"], labels)
 }
 
-/// Would a DaemonSet with this pod spec want a pod on the node?
-pub(crate) fn wants_daemon(spec: &Value, name: &str, labels: &Value, taints: &Value) -> bool {
+/// Does a node selector with `nodeSelectorTerms`, which may be absent, admit the node?
+pub(crate) fn admits_node(selector: &Value, node: &Object) -> bool {
     let matches = |term: &Value| {
-        let (expressions, fields) = (&term["matchExpressions"], list(&term["matchFields"]));
-        !(list(expressions).is_empty() && fields.is_empty())
-            && all_hold(expressions, labels)
-            && fields.iter().all(|requirement| holds(requirement, Some(name)))
+        let expressions = list(&term["matchExpressions"]);
+        let fields = list(&term["matchFields"]);
+        !(expressions.is_empty() && fields.is_empty())
+            && expressions.iter().all(|requirement| holds(requirement, node.labels().get(text(&requirement["key"]))))
+            && fields.iter().all(|requirement| holds(requirement, Some(node.name())))
     };
-    let is_tolerated = |taint: &Value| list(&spec["tolerations"]).iter().any(|toleration| tolerates(toleration, taint));
-    let required = &spec["affinity"]["nodeAffinity"]["requiredDuringSchedulingIgnoredDuringExecution"];
-    [name, ""].contains(&text(&spec["nodeName"]))
-        && has_all(&spec["nodeSelector"], labels)
-        && (required.is_null() || list(&required["nodeSelectorTerms"]).iter().any(matches))
-        && list(taints).iter().all(|taint| taint["effect"] == "PreferNoSchedule" || is_tolerated(taint))
+    selector.is_null() || list(&selector["nodeSelectorTerms"]).iter().any(matches)
 }
 
-fn tolerates(toleration: &Value, taint: &Value) -> bool {
-    let covers = |field: &str| ["", text(&taint[field])].contains(&text(&toleration[field]));
-    let numbers = whole_number(text(&taint["value"])).zip(whole_number(text(&toleration["value"])));
+/// Would a DaemonSet with this pod spec start a pod on the node?
+pub(crate) fn wants_daemon(spec: &Value, node: &Object) -> bool {
+    keeps_daemon(spec, node) && tolerates_all(spec, node, "NoSchedule")
+}
+
+/// Would it leave one running there?
+pub(crate) fn keeps_daemon(spec: &Value, node: &Object) -> bool {
+    let required = &spec["affinity"]["nodeAffinity"]["requiredDuringSchedulingIgnoredDuringExecution"];
+    [node.name(), ""].contains(&text(&spec["nodeName"]))
+        && entries(&spec["nodeSelector"]).all(|(key, value)| node.labels().get(key) == value.as_str())
+        && admits_node(required, node)
+        && tolerates_all(spec, node, "NoExecute")
+}
+
+fn tolerates_all(spec: &Value, node: &Object, effect: &str) -> bool {
+    let mut taints = node.node().taints.iter().filter(|taint| taint.effect == effect);
+    taints.all(|taint| list(&spec["tolerations"]).iter().any(|toleration| tolerates(toleration, taint)))
+}
+
+fn tolerates(toleration: &Value, taint: &Taint) -> bool {
+    let covers = |field: &str, value: &str| ["", value].contains(&text(&toleration[field]));
+    let numbers = whole_number(&taint.value).zip(whole_number(text(&toleration["value"])));
     let value_fits = match text(&toleration["operator"]) {
         "Exists" => true,
         "Gt" => numbers.is_some_and(|(taint, toleration)| taint > toleration),
         "Lt" => numbers.is_some_and(|(taint, toleration)| taint < toleration),
-        _ => text(&toleration["value"]) == text(&taint["value"]),
+        _ => text(&toleration["value"]) == taint.value,
     };
-    covers("key") && covers("effect") && value_fits
+    covers("key", &taint.key) && covers("effect", &taint.effect) && value_fits
 }
 
 fn has_all(wanted: &Value, labels: &Value) -> bool {
@@ -46,7 +62,8 @@ fn all_hold(requirements: &Value, labels: &Value) -> bool {
     list(requirements).iter().all(|requirement| holds(requirement, labels[text(&requirement["key"])].as_str()))
 }
 
-fn holds(requirement: &Value, actual: Option<&str>) -> bool {
+/// Does a requirement with an `operator` and `values` hold of this value?
+pub(crate) fn holds(requirement: &Value, actual: Option<&str>) -> bool {
     let is_listed = actual.is_some_and(|actual| list(&requirement["values"]).iter().any(|value| value == actual));
     let order = || Some(actual?.parse::<i64>().ok()?.cmp(&text(&requirement["values"][0]).parse().ok()?));
     match text(&requirement["operator"]) {

@@ -16,11 +16,10 @@ pub(crate) fn suffix(seed: &str, length: usize) -> String {
     digits.take(length).map(|rest| char::from(ALPHABET[(rest % base) as usize])).collect()
 }
 
-/// Endless candidates for a name that starts with `prefix`, cut so that it is a valid label value.
-pub(crate) fn generated(prefix: &str) -> impl Iterator<Item = String> + use<> {
-    let seed = prefix.to_owned();
-    let prefix: String = prefix.chars().take(58).collect();
-    (0u64..).map(move |attempt| format!("{prefix}{}", suffix(&format!("{seed}{attempt}"), 5)))
+/// One of endless candidates for a name that starts with `prefix`, cut so that it is a valid label value.
+pub(crate) fn generated(prefix: &str, attempt: u64) -> String {
+    let start: String = prefix.chars().take(58).collect();
+    format!("{start}{}", suffix(&format!("{prefix}{attempt}"), 5))
 }
 
 pub(crate) fn uid(kind: &str, namespace: &str, name: &str) -> String {

@@ -79,3 +79,43 @@ pub(crate) fn drop_nulls(value: &mut Value) {
         _ => {}
     }
 }
+
+/// `metadata.name`.
+pub(crate) fn name(object: &Value) -> &str {
+    text(&object["metadata"]["name"])
+}
+
+/// `metadata.namespace`.
+pub(crate) fn namespace(object: &Value) -> &str {
+    text(&object["metadata"]["namespace"])
+}
+
+/// A number that is not negative; `None` if it is absent.
+pub(crate) fn count(value: &Value) -> Option<usize> {
+    value.as_u64().map(|count| usize::try_from(count).unwrap_or(usize::MAX))
+}
+
+/// Which way a percentage of pods is rounded.
+#[derive(Clone, Copy)]
+pub(crate) enum Rounding {
+    Up,
+    Down,
+}
+
+/// A number, or a percentage such as `25%` of `total`; `None` if it is absent or neither.
+pub(crate) fn count_or_share(value: &Value, total: usize, rounding: Rounding) -> Option<usize> {
+    count(value).or_else(|| {
+        let percent: usize = value.as_str()?.strip_suffix('%')?.parse().ok()?;
+        let hundredths = total.saturating_mul(percent);
+        Some(match rounding {
+            Rounding::Up => hundredths.div_ceil(100),
+            Rounding::Down => hundredths / 100,
+        })
+    })
+}
+
+/// Whether an object's status has a condition of one of these types that is true.
+pub(crate) fn has_condition(object: &Value, types: &[&str]) -> bool {
+    let conditions = list(&object["status"]["conditions"]);
+    conditions.iter().any(|condition| condition["status"] == "True" && types.contains(&text(&condition["type"])))
+}

@@ -17,7 +17,15 @@ pub(crate) struct Warnings {
 
 impl Warnings {
     pub fn add(&mut self, origin: &Origin, problem: Problem) {
-        let key = (problem.field.clone(), problem.text.clone());
+        self.add_under((problem.field.clone(), problem.text.clone()), origin, &problem);
+    }
+
+    /// For an object that is left out of the answer: each gets a line, so that the reader learns its name.
+    pub fn add_named(&mut self, origin: &Origin, problem: Problem) {
+        self.add_under((origin.to_string(), problem.text.clone()), origin, &problem);
+    }
+
+    fn add_under(&mut self, key: (String, String), origin: &Origin, problem: &Problem) {
         match self.by_problem.get(&key) {
             Some(&index) => self.lines[index].1 += 1,
             None if self.lines.len() == MOST => self.left_out += 1,

@@ -14,11 +14,14 @@ const KINDS: &[(&str, &str, &str, bool)] = &[
     ("ClusterSchedulingPolicy", "wasched.io/v1alpha1", "clusterschedulingpolicies", false),
     ("ConfigMap", "v1", "configmaps", true),
     ("CustomResourceDefinition", "apiextensions.k8s.io/v1", "customresourcedefinitions", false),
+    ("DaemonSet", "apps/v1", "daemonsets", true),
     ("Deployment", "apps/v1", "deployments", true),
     ("DeviceClass", "resource.k8s.io/v1", "deviceclasses", false),
     ("DeviceTaintRule", "resource.k8s.io/v1alpha3", "devicetaintrules", false),
     ("Event", "v1", "events", true),
+    ("Job", "batch/v1", "jobs", true),
     ("Lease", "coordination.k8s.io/v1", "leases", true),
+    ("LimitRange", "v1", "limitranges", true),
     ("Namespace", "v1", "namespaces", false),
     ("Node", "v1", "nodes", false),
     ("PersistentVolume", "v1", "persistentvolumes", false),
@@ -37,6 +40,7 @@ const KINDS: &[(&str, &str, &str, bool)] = &[
     ("Secret", "v1", "secrets", true),
     ("Service", "v1", "services", true),
     ("ServiceAccount", "v1", "serviceaccounts", true),
+    ("StatefulSet", "apps/v1", "statefulsets", true),
     ("StorageClass", "storage.k8s.io/v1", "storageclasses", false),
 ];
 

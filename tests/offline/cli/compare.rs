@@ -1,6 +1,6 @@
 use serde_json::json;
 
-use super::{BIN_PACKING, SHOP, given, in_shop, node, pod, puppet};
+use super::{BIN_PACKING, SHOP, fields, given, in_shop, labelled, node, owned, pod, puppet, replicas};
 use crate::support::{Files, assert_contains, json, stderr, stdout};
 
 /// Spreading puts a small pod on each node, which leaves no room for the large one.
@@ -61,7 +61,46 @@ fn policy_applies_to_its_own_side_alone() {
             .arg("--candidate")
             .arg(b),
     );
-    assert_eq!(comparison["moved"], json!([{"pod": "default/p", "baseline": "a", "candidate": "b"}]));
+    assert_eq!(fields(&comparison["moved"], ["pod", "baseline", "candidate"]), json!([["default/p", "a", "b"]]));
+}
+
+#[test]
+fn all_pods_places_what_has_a_controller_afresh_and_leaves_the_rest() {
+    let input = node("a", 4)
+        + &node("b", 4)
+        + &node("c", 4)
+        + &replicas("web", "1", &["a", "b", "c"], "")
+        + &owned("DaemonSet", "agent", 0, "0", "nodeName: c")
+        + &pod("bare", "1", "nodeName: a");
+    let words = format!("compare --candidate {BIN_PACKING}");
+    assert_contains(&stderr(&mut given(input.clone(), &words), 0), "no pod to place; --all-pods places");
+    let comparison = json(&mut given(input, &format!("{words} --all-pods")));
+    assert_eq!(
+        fields(&comparison["candidate"]["results"], ["pod", "node"]),
+        json!([["default/web-0", "a"], ["default/web-1", "a"], ["default/web-2", "a"]])
+    );
+    assert_eq!(["baseline", "candidate"].map(|side| &comparison[side]["summary"]["nodes_used"]), [3, 1]);
+}
+
+#[test]
+fn each_move_has_its_cause() {
+    let files = Files::new();
+    let causes = |side: &str, args: &str| {
+        let policy = puppet(args).replace("spec: {", "spec: {podSelector: {matchLabels: {app: first}}, weight: 9, ");
+        let input =
+            node("a", 4) + &labelled(node("b", 3), "disk: ssd") + &pod("first", "3", "") + &pod("second", "3", "");
+        fields(&json(given(input, "compare").arg(side).arg(files.write("policy.yaml", policy)))["moved"], ["cause"])
+    };
+    let knock_on = "after earlier moves, NodeResourcesFit: Insufficient cpu";
+    assert_eq!(
+        causes("--candidate", "score: {require: [disk, ssd]}"),
+        json!([["puppet ranks another node higher"], [knock_on]])
+    );
+    assert!(causes("--candidate", "filter: {require: [disk, ssd]}")[0][0].as_str().unwrap().starts_with("puppet: "));
+    assert_eq!(
+        causes("--baseline", "filter: {require: [disk, ssd]}")[0][0],
+        "without puppet, NodeResourcesFit ranks another node higher"
+    );
 }
 
 #[test]
@@ -92,6 +131,29 @@ fn report_has_charts_of_node_use_and_reasons_and_loads_nothing() {
                 assert!(!page.contains(part), "{words}: {part}");
             }
         }
+    }
+}
+
+#[test]
+fn report_of_a_large_fleet_groups_nodes_names_the_fullest_and_gives_causes() {
+    let machine = |index: u32| {
+        labelled(
+            node(&format!("n{index}"), 4),
+            &format!("topology.kubernetes.io/zone: zone-{}, rack: rack-{index}", index % 2),
+        )
+    };
+    let input = String::from_iter((0..120).map(machine)) + &pod("heavy", "3", "nodeName: n77") + &pod("new", "1", "");
+    let by_zone = report(input.clone(), &format!("compare --candidate {BIN_PACKING}"));
+    for part in
+        ["By topology.kubernetes.io/zone", ">zone-1<title>", "1 of 60 nodes", "cpu: the fullest nodes", ">n77<title>"]
+    {
+        assert_contains(&by_zone, part);
+    }
+    assert_contains(&by_zone, "<td>n77</td><td>NodeResourcesFit ranks another node higher</td>");
+    let by_rack = report(input, "schedule --group-by rack --drain n77 --grow n1");
+    for part in ["By rack", "cpu: the fullest 20 of 119", "<td>default/heavy</td><td>n77</td>", "No more nodes like n1"]
+    {
+        assert_contains(&by_rack, part);
     }
 }
 

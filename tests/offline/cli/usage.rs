@@ -14,12 +14,12 @@ fn version_names_the_contract() {
 
 #[test]
 fn examples_in_help_that_use_the_checkout_run() {
-    for command in ["", "schedule", "explain", "capacity", "compare"] {
+    for command in ["", "schedule", "explain", "capacity", "compare", "audit"] {
         let help = stdout(wasched().args(command.split_whitespace()).arg("--help"));
         let examples: Vec<&str> = help
             .lines()
             .filter_map(|line| line.strip_prefix("  wasched "))
-            .filter(|line| line.contains(SHOP))
+            .filter(|line| line.contains("examples/clusters/"))
             .collect();
         assert!(!examples.is_empty(), "{help}");
         for example in examples {

@@ -117,7 +117,7 @@ fn a_nomination_outlasts_a_tenants_refusal_only_while_it_is_of_use() {
 #[test]
 fn offline_the_urgent_go_first_and_victims_leave_at_once() {
     let mut cluster = cluster([node("a"), on(sized("old", 10, 0), "a"), sized("low", 6, 0), sized("high", 12, 10)]);
-    let settled = place_pending(&mut scheduler([], Options::default()), &mut cluster, 0, || {});
+    let settled = place_pending(&mut scheduler([], Options::default()), &mut cluster, 0);
     assert_eq!(
         (settled[0].pod.name(), node_of(&settled[0].decision), settled[0].victims[0].name()),
         ("high", "a", "old")

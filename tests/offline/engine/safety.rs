@@ -141,7 +141,7 @@ fn no_node_is_overfilled_no_hard_constraint_broken_and_no_pod_refused_without_ca
         for step in 0..400 {
             let (name, pod) = named(random::pod(&mut rng, &format!("p{step}")));
             cluster.apply(object(pod.clone()));
-            let settled = place_pending(&mut scheduler, &mut cluster, 0, || {}).remove(0);
+            let settled = place_pending(&mut scheduler, &mut cluster, 0).remove(0);
             for victim in &settled.victims {
                 let (victim, _) = ledger.pods.remove(victim.name()).unwrap();
                 assert!(victim["spec"]["priority"].as_i64() < pod["spec"]["priority"].as_i64());

@@ -135,7 +135,7 @@ fn no_answer_overfills_a_node_or_takes_more_than_its_policy_may() {
         let (is_tenant, mut cluster): (_, Cluster) = (rng.u8(..3) == 0, cluster(objects));
         let mut scheduler = scheduler([if is_tenant { tenant(policy, NAMESPACE) } else { policy }], Options::default());
 
-        for settled in place_pending(&mut scheduler, &mut cluster, 0, || {}) {
+        for settled in place_pending(&mut scheduler, &mut cluster, 0) {
             match settled.decision.outcome {
                 Outcome::Pending(pending) => assert!(!pending.message.contains(char::is_control), "{pending:?}"),
                 Outcome::Placed(placement) => {

@@ -6,7 +6,7 @@ use serde_json::Value;
 use wasched_cluster::{Cluster, Object};
 use wasched_driver::place_pending;
 use wasched_engine::{Options, Scheduler};
-use wasched_manifests::{Loader, into_cluster};
+use wasched_manifests::Loader;
 use wasched_sandbox::FailureKind;
 
 use crate::engine::DEFAULT_PROFILE;
@@ -35,8 +35,7 @@ fn a_damaged_file_loads_or_is_refused_by_name() {
             bytes[at] = rng.u8(..);
         }
         let mut cluster = Cluster::default();
-        let mut sink = into_cluster(&mut cluster);
-        let mut loader = Loader::new("default", &mut sink);
+        let mut loader = Loader::new("default", &mut cluster);
         match loader.read("input.yaml", &bytes[..]).and_then(|()| loader.finish()) {
             Ok(_) => loaded += 1,
             Err(error) => {
@@ -64,7 +63,7 @@ fn no_object_that_can_be_read_crashes_the_host_or_a_built_in() {
             cluster.apply(object);
         }
         let mut scheduler = Scheduler::new(DEFAULT_PROFILE.clone(), Options::default());
-        for settled in place_pending(&mut scheduler, &mut cluster, NOW, || {}) {
+        for settled in place_pending(&mut scheduler, &mut cluster, NOW) {
             for failure in settled.decision.failures {
                 assert!(matches!(failure.failure.kind, FailureKind::Reported(_)), "{failure}");
             }

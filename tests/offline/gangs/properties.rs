@@ -327,7 +327,7 @@ impl Fleet {
         let nodes = self.nodes.iter().map(Node::to_json);
         let groups = self.gangs.iter().filter(|gang| gang.has_object).map(Gang::to_json);
         let mut cluster = cluster(nodes.chain(groups).chain(self.pods.iter().map(|pod| pod.to_json(&self.gangs))));
-        let settled = place_pending(&mut scheduler([], Options::default()), &mut cluster, NOW, || {});
+        let settled = place_pending(&mut scheduler([], Options::default()), &mut cluster, NOW);
         let pod = |name: &str| self.pods.iter().find(|pod| pod.name == name).expect("no pod is made up");
         let mut run = Run { fleet: self, after: Vec::new(), placed: Vec::new(), evictions: Vec::new() };
         for object in cluster.objects(kind::POD) {

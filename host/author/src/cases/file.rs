@@ -7,7 +7,7 @@ use std::sync::Arc;
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 use wasched_cluster::{Cluster, Key, Object, Release, kind};
-use wasched_manifests::{InputError, Loader, Origin, Problem, check_kinds, decode, into_cluster, read_documents};
+use wasched_manifests::{InputError, Loader, Origin, Problem, check_kinds, decode, read_documents};
 
 use super::expect::{Expect, WrittenGroup};
 use super::groups::given_group;
@@ -113,8 +113,7 @@ impl File {
 
         let mut cluster = Cluster::default();
         let warnings = {
-            let mut sink = into_cluster(&mut cluster);
-            let mut loader = Loader::new(NAMESPACE, &mut sink);
+            let mut loader = Loader::new(NAMESPACE, &mut cluster).as_written();
             for (name, node) in self.nodes.clone().into_iter().chain(written.nodes).collect::<BTreeMap<_, _>>() {
                 loader.add(&within, node.unwrap_or_default().manifest(&name))?;
             }

@@ -1,5 +1,6 @@
 //! The subcommands. Each module has an `Args`, whose doc comment is its help, and an `Args::run`.
 
+mod audit;
 mod capacity;
 mod compare;
 mod completions;
@@ -37,6 +38,7 @@ pub enum Command {
     Explain(explain::Args),
     Capacity(capacity::Args),
     Compare(compare::Args),
+    Audit(audit::Args),
     Run(run::Args),
     Extender(extender::Args),
     Plugin(plugin::Args),
@@ -50,6 +52,7 @@ impl Command {
             Self::Explain(args) => args.run(),
             Self::Capacity(args) => args.run(),
             Self::Compare(args) => args.run(),
+            Self::Audit(args) => args.run(),
             Self::Run(args) => args.run(),
             Self::Extender(args) => args.run(),
             Self::Plugin(args) => args.run(),

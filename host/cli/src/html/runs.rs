@@ -1,36 +1,49 @@
 //! The report on one run, or on two side by side.
 
 use std::collections::BTreeMap;
-use std::path::Path;
+use std::path::PathBuf;
 
-use super::charts::{self, Group};
+use super::charts::Group;
 use super::escape::escape;
-use super::page::{self, MOST_BARS, bar_card, card, table};
+use super::page::{self, bar_card, table};
+use super::side::{Side, requested};
+use super::{nodes, questions};
+use crate::moves::{self, Move};
 use crate::outcome::Device;
 use crate::output::{amount, count, duration, percent};
-use crate::simulate::{Move, Run, Summary};
+use crate::run::{Run, Summary};
 
-/// A run, and what the page calls it.
-pub struct Side<'a> {
-    pub name: &'a str,
-    /// The files that set it apart.
-    pub description: String,
-    pub run: &'a Run,
+/// The flags for a report on one run or two.
+#[derive(Debug, clap::Args)]
+pub struct Report {
+    /// Also write a self-contained report with charts
+    #[arg(long, value_name = "FILE")]
+    pub html: Option<PathBuf>,
+    /// In that report, group nodes by this label [default: topology.kubernetes.io/zone]. May be repeated
+    #[arg(long, value_name = "LABEL", requires = "html")]
+    group_by: Vec<String>,
 }
 
-/// Writes the report. `moves` is for a comparison.
-pub fn write(path: &Path, sides: &[Side<'_>], moves: Option<&[Move<'_>]>) -> anyhow::Result<()> {
-    let title = if moves.is_some() { "wasched compare" } else { "wasched schedule" };
-    let legend = Vec::from_iter(sides.iter().map(|side| (side.name, side.description.as_str())));
-    let sections = [
-        figures(sides, moves),
-        overview(sides),
-        node_use(sides),
-        devices(sides),
-        pending(sides),
-        placements(sides, moves),
-    ];
-    page::write(path, title, &legend, &sections)
+impl Report {
+    /// Writes the report, if one is asked for. `moves` is for a comparison.
+    pub fn write(&self, sides: &[Side<'_>], moves: Option<&[Move<'_>]>) -> anyhow::Result<()> {
+        let Some(path) = &self.html else { return Ok(()) };
+        let title = if moves.is_some() { "wasched compare" } else { "wasched schedule" };
+        let legend = Vec::from_iter(sides.iter().map(|side| (side.name, side.description.as_str())));
+        let run = sides[0].run;
+        let sections = [
+            figures(sides, moves),
+            run.drain.as_ref().map(questions::drain).unwrap_or_default(),
+            run.growth.as_ref().map(questions::growth).unwrap_or_default(),
+            overview(sides),
+            nodes::groups(sides, &self.group_by),
+            nodes::each(sides),
+            devices(sides),
+            pending(sides),
+            placements(sides, moves),
+        ];
+        page::write(path, title, &legend, &sections)
+    }
 }
 
 fn figures(sides: &[Side<'_>], moves: Option<&[Move<'_>]>) -> String {
@@ -71,12 +84,6 @@ fn ranked(
     groups
 }
 
-/// The resources of which some side has requested any.
-fn requested<'a>(sides: &'a [Side<'_>]) -> impl Iterator<Item = &'a String> {
-    let is_requested = |name: &&String| sides.iter().any(|side| side.run.summary.allocation[*name].requested > 0);
-    sides[0].run.summary.allocation.keys().filter(is_requested)
-}
-
 fn overview(sides: &[Side<'_>]) -> String {
     let allocation = |resource: &String| {
         let bars = sides.iter().map(|side| side.run.summary.allocation[resource]).map(|total| {
@@ -93,25 +100,6 @@ fn overview(sides: &[Side<'_>]) -> String {
         cards += &bar_card("Why pods are pending (one pod may have several reasons)", &reasons, None);
     }
     format!(r#"<h2>Outcome</h2><div class="charts">{cards}</div>"#)
-}
-
-fn node_use(sides: &[Side<'_>]) -> String {
-    let chart = |resource: &String| {
-        let shares = |run: &Run| -> BTreeMap<String, f64> {
-            run.nodes
-                .iter()
-                .filter_map(|node| Some((node.name.clone(), node.resources.get(resource)?.share())))
-                .collect()
-        };
-        let series: Vec<Vec<f64>> = sides.iter().map(|side| shares(side.run).into_values().collect()).collect();
-        if series[0].len() > MOST_BARS {
-            return card(resource, &charts::profile(resource, &series));
-        }
-        let mut groups = ranked(sides, shares, percent);
-        groups.sort_by(|left, right| left.label.cmp(&right.label));
-        bar_card(resource, &groups, Some(1.0))
-    };
-    format!(r#"<h2>Node use</h2><div class="charts">{}</div>"#, requested(sides).map(chart).collect::<String>())
 }
 
 fn devices(sides: &[Side<'_>]) -> String {
@@ -150,7 +138,13 @@ fn pending(sides: &[Side<'_>]) -> String {
         let whose = if sides.len() > 1 { format!(": {}", escape(side.name)) } else { String::new() };
         format!("<h2>Pending pods{whose}</h2>{}", table(["Pods", "Message"], rows))
     };
-    sides.iter().filter(|side| side.run.summary.pending > 0).map(section).collect()
+    let mut sections: String = sides.iter().filter(|side| side.run.summary.pending > 0).map(section).collect();
+    let refused = sides[sides.len() - 1].run.refused_groups();
+    if !refused.is_empty() {
+        let rows = refused.into_iter().map(|(objects, message)| [objects, message.to_owned()]).collect();
+        sections += &format!("<h2>Refused by the API server</h2>{}", table(["Objects", "Message"], rows));
+    }
+    sections
 }
 
 fn placements(sides: &[Side<'_>], moves: Option<&[Move<'_>]>) -> String {
@@ -162,7 +156,10 @@ fn placements(sides: &[Side<'_>], moves: Option<&[Move<'_>]>) -> String {
         Some([]) => time,
         Some(moves) => {
             let rows = moves.iter().map(|moved| moved.cells().map(str::to_owned)).collect();
-            format!("{time}<h2>Placements that moved</h2>{}", table(["Pod", sides[0].name, sides[1].name], rows))
+            let causes = moves::causes(moves).into_iter().map(|(cause, pods)| [count(pods, "pod"), cause.to_owned()]);
+            let causes = table(["Moves", "Cause"], causes.collect());
+            let moves = table(["Pod", sides[0].name, sides[1].name, "Cause"], rows);
+            format!("{time}<h2>Why placements moved</h2>{causes}<h2>Placements that moved</h2>{moves}")
         }
         None => {
             format!("{time}<h2>Placements</h2>{}", table(["Pod", "Node", "Notes"], sides[0].run.placements().collect()))

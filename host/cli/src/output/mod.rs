@@ -13,7 +13,7 @@ use serde::Serialize;
 
 pub use progress::Progress;
 pub use table::Table;
-pub use text::{amount, count, duration, paragraph, percent, printable, time};
+pub use text::{amount, by_message, count, duration, first_of, paragraph, percent, printable, time};
 
 /// How results are printed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]

@@ -30,8 +30,15 @@ impl Progress {
 
     /// Counts one more.
     pub fn advance(&mut self) {
-        self.done += 1;
+        self.advance_by(1);
+    }
+
+    /// The total grows if more is done than was expected.
+    pub fn advance_by(&mut self, count: usize) {
+        self.done += count as u64;
+        self.total = self.total.map(|total| total.max(self.done));
         if let Some(bar) = &self.bar {
+            self.total.into_iter().for_each(|total| bar.set_length(total));
             return bar.set_position(self.done);
         }
         if Instant::now() < self.due {

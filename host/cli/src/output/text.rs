@@ -1,6 +1,8 @@
 //! Numbers and other people's text, made fit to read.
 
 use std::borrow::Cow;
+use std::cmp::Reverse;
+use std::collections::HashMap;
 use std::fmt::Write;
 
 /// Characters that move the cursor, start an escape sequence or reorder what follows.
@@ -39,6 +41,31 @@ pub(super) fn printable_json(json: String) -> String {
 /// Such as `1 pod` or `3 pods`.
 pub fn count(number: usize, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}
+
+/// Such as `shop/web-0`, or `shop/web-0 and 2 more`.
+fn and_more(first: &str, others: usize) -> String {
+    if others == 0 { first.to_owned() } else { format!("{first} and {others} more") }
+}
+
+/// The first name, and how many more there are.
+pub fn first_of(names: &[String]) -> String {
+    names.split_first().map(|(first, others)| and_more(first, others.len())).unwrap_or_default()
+}
+
+/// Each message once, commonest first, after the names that have it: `shop/web-0 and 2 more`.
+pub fn by_message<'a>(named: impl Iterator<Item = (String, &'a str)>) -> Vec<(String, &'a str)> {
+    let mut groups: Vec<(String, usize, &str)> = Vec::new();
+    let mut positions = HashMap::new();
+    for (name, message) in named {
+        let position = *positions.entry(message).or_insert(groups.len());
+        match groups.get_mut(position) {
+            Some((_, others, _)) => *others += 1,
+            None => groups.push((name, 0, message)),
+        }
+    }
+    groups.sort_by_key(|(_, others, _)| Reverse(*others));
+    groups.into_iter().map(|(first, others, message)| (and_more(&first, others), message)).collect()
 }
 
 /// An amount of a resource, given in millicores for `cpu` and in whole units otherwise.

@@ -3,6 +3,7 @@
 #![allow(missing_docs, reason = "each is its own name")]
 
 pub const CLAIM: &str = "PersistentVolumeClaim";
+pub const DAEMON_SET: &str = "DaemonSet.apps";
 pub const DEVICE_CLASS: &str = "DeviceClass.resource.k8s.io";
 pub const DEVICE_TAINT_RULE: &str = "DeviceTaintRule.resource.k8s.io";
 pub const DISRUPTION_BUDGET: &str = "PodDisruptionBudget.policy";

@@ -1,14 +1,19 @@
 //! What a cluster would do to an object on its way in: the API server's defaults and its admission plugins.
 
+pub(crate) mod amounts;
+mod bounds;
 mod pod;
+pub(crate) mod quota;
 mod resources;
+mod usage;
 
 use std::collections::HashMap;
 
 use serde_json::{Value, json};
 
+pub(crate) use self::bounds::Objection;
 use crate::error::Problem;
-use crate::kinds::Kind;
+use crate::kinds::{self, Kind};
 use crate::names;
 use crate::values::{default, list, text};
 
@@ -22,8 +27,10 @@ pub(crate) struct Admission {
     /// The least of the classes marked `globalDefault`.
     default_priority: Option<(i64, String)>,
     runtime_classes: HashMap<String, Value>,
-    /// By namespace: the entries of LimitRanges that apply to containers.
-    container_limits: HashMap<String, Vec<Value>>,
+    /// By name, what a dump's pods tell of their PriorityClasses, for a dump that lacks those.
+    priorities_of_pods: HashMap<String, Value>,
+    /// By namespace: the name and `spec.limits` of each LimitRange.
+    limit_ranges: HashMap<String, Vec<(String, Value)>>,
     /// Creation time and name.
     default_storage_classes: Vec<(String, String)>,
     /// By volume: whether it exists, and the namespace and name of the claim that asks for it.
@@ -51,8 +58,16 @@ impl Admission {
                 drop(self.claim_templates.insert((namespace(), name()), object["spec"].clone()))
             }
             Kind::LimitRange => {
-                let limits = list(&object["spec"]["limits"]).iter().filter(|limit| limit["type"] == "Container");
-                self.container_limits.entry(namespace()).or_default().extend(limits.cloned());
+                let ranges = self.limit_ranges.entry(namespace()).or_default();
+                ranges.retain(|(earlier, _)| metadata["name"] != *earlier);
+                ranges.push((name(), object["spec"]["limits"].clone()));
+            }
+            Kind::Pod => {
+                let spec = &object["spec"];
+                if let (Some(class), Some(value)) = (spec["priorityClassName"].as_str(), spec["priority"].as_i64()) {
+                    let told = || json!({"value": value, "preemptionPolicy": spec["preemptionPolicy"]});
+                    self.priorities_of_pods.entry(class.to_owned()).or_insert_with(told);
+                }
             }
             Kind::StorageClass if DEFAULT_CLASS.iter().any(|key| metadata["annotations"][key] == "true") => {
                 // One that is yet to be created is the newest.
@@ -74,10 +89,28 @@ impl Admission {
         self.claim_templates.get(&(namespace.to_owned(), entry["resourceClaimTemplateName"].as_str()?.to_owned()))
     }
 
+    /// The entries of the namespace's LimitRanges that are of this type, such as `Container`.
+    fn limits<'a>(&'a self, namespace: &str, of_type: &'a str) -> impl Iterator<Item = &'a Value> + use<'a> {
+        let ranges = self.limit_ranges.get(namespace).into_iter().flatten();
+        ranges.flat_map(|(_, limits)| list(limits)).filter(move |limit| limit["type"] == of_type)
+    }
+
+    /// Why the API server would refuse a pod or a claim that has been [admitted](Self::admit), quotas apart.
+    pub fn objection(&self, kind: Kind, object: &Value) -> Option<Objection> {
+        let limits = |of_type| self.limits(text(&object["metadata"]["namespace"]), of_type);
+        match kind {
+            Kind::Pod => bounds::of_pod(&object["spec"], limits("Container"), limits("Pod")),
+            Kind::Claim => bounds::of_claim(&object["spec"], limits("PersistentVolumeClaim")),
+            _ => None,
+        }
+    }
+
     /// Completes an object that has no uid. A status that it states is kept, so that a snapshot can be written by hand.
     pub fn admit(&self, kind: Kind, object: &mut Value) -> Result<(), Problem> {
         let name = text(&object["metadata"]["name"]).to_owned();
-        object["metadata"]["uid"] = names::uid(kind.name(), text(&object["metadata"]["namespace"]), &name).into();
+        if !kinds::is_live(object) {
+            object["metadata"]["uid"] = names::uid(kind.name(), text(&object["metadata"]["namespace"]), &name).into();
+        }
         match kind {
             Kind::Pod => self.pod(object)?,
             Kind::Claim => self.claim(object),
@@ -122,6 +155,11 @@ impl Admission {
         if claim["status"]["phase"] == "Bound" {
             default(&mut claim["metadata"]["annotations"]["pv.kubernetes.io/bind-completed"], "yes");
         }
+    }
+
+    /// Whether some claim of the input names this volume.
+    pub fn is_volume_named(&self, volume: &str) -> bool {
+        self.volumes.get(volume).is_some_and(|(_, claim)| claim.is_some())
     }
 
     fn volume(&self, name: &str, volume: &mut Value) {

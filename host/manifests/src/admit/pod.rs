@@ -13,13 +13,13 @@ const SYSTEM_PRIORITIES: [(&str, i64); 2] =
 impl Admission {
     pub(super) fn pod(&self, pod: &mut Value) -> Result<(), Problem> {
         let labels = pod["metadata"]["labels"].clone();
-        let limits = self.container_limits.get(text(&pod["metadata"]["namespace"]));
+        let limits = Vec::from_iter(self.limits(text(&pod["metadata"]["namespace"]), "Container"));
         default(&mut pod["status"]["phase"], "Pending");
         let spec = &mut pod["spec"];
         if text(&spec["schedulerName"]).is_empty() {
             spec["schedulerName"] = "default-scheduler".into();
         }
-        resources::default_requests(spec, limits.map_or(&[], Vec::as_slice));
+        resources::default_requests(spec, &limits);
         host_ports(spec);
         self.priority(spec)?;
         self.runtime_class(spec)?;
@@ -35,7 +35,8 @@ impl Admission {
             ("", Some((_, name))) if stated.is_none() => name.clone(),
             (name, _) => name.to_owned(),
         };
-        let class = self.priority_classes.get(&name);
+        let class =
+            self.priority_classes.get(&name).or(self.priorities_of_pods.get(&name).filter(|_| stated.is_none()));
         let system = SYSTEM_PRIORITIES.iter().find(|(known, _)| *known == name).map(|(_, value)| *value);
         let priority = match (class.map(|class| class["value"].as_i64().unwrap_or_default()).or(system), stated) {
             (Some(value), Some(stated)) if value != stated => {

@@ -2,10 +2,11 @@
 
 use serde_json::Value;
 
-use crate::values::{default, each_mut, entries, list, millis};
+use super::amounts;
+use crate::values::{default, each_mut, entries};
 
 /// `limit_ranges` holds the namespace's entries for containers.
-pub(super) fn default_requests(spec: &mut Value, limit_ranges: &[Value]) {
+pub(super) fn default_requests(spec: &mut Value, limit_ranges: &[&Value]) {
     for containers in ["/containers", "/initContainers"] {
         for container in each_mut(spec, containers) {
             let limits = container["resources"]["limits"].clone();
@@ -42,28 +43,12 @@ fn pod_level(spec: &mut Value) {
     if entries(&limits).next().is_none() {
         return;
     }
+    let requested = amounts::of_containers(spec, "requests");
     for name in ["cpu", "memory"] {
-        if let Some(total) = containers_request(spec, name) {
+        if let Some(total) = requested.get(name) {
             let amount = if total % 1000 == 0 { (total / 1000).to_string() } else { format!("{total}m") };
             default(&mut spec["resources"]["requests"][name], amount);
         }
     }
     fill(spec, "requests", &limits);
-}
-
-/// The most that the containers need at one time, in thousandths; `None` if none of them asks.
-fn containers_request(spec: &Value, name: &str) -> Option<i64> {
-    let request = |container: &Value| millis(&container["resources"]["requests"][name]);
-    let (init, main) = (list(&spec["initContainers"]), list(&spec["containers"]));
-    init.iter().chain(main).find_map(request)?;
-
-    let (mut running, mut peak) = (0_i64, 0);
-    for container in init {
-        let needed = running.saturating_add(request(container).unwrap_or_default());
-        peak = peak.max(needed);
-        if container["restartPolicy"] == "Always" {
-            running = needed;
-        }
-    }
-    Some(main.iter().filter_map(request).fold(running, i64::saturating_add).max(peak))
 }

@@ -15,7 +15,7 @@ pub(crate) use self::document::{Parsed, Receiver};
 use crate::error::{InputError, Origin, Problem};
 use crate::limits;
 
-/// Reads a file of YAML or JSON documents, in UTF-8 or UTF-16, leaving out the empty ones.
+/// Reads a file of YAML or JSON documents, in UTF-8 or in UTF-16 with a byte order mark, leaving out the empty ones.
 ///
 /// YAML means what it does to kubectl: `yes` and `off` are booleans, `0644` is octal, and `<<` merges.
 /// A key that is given two different values is an error.
@@ -56,10 +56,13 @@ pub(crate) fn parse(origin: &Origin, input: impl Read, most: u64, receiver: Rece
 
     let unreadable = |error: std::io::Error| origin.error(Problem::new(error.to_string()));
     let meter = text::Meter::default();
-    let mut text = text::Utf8::new(input, most, &meter).map_err(unreadable)?;
+    let mut text = text::Text::new(input, most, &meter);
     let mut sample = Vec::new();
     text.by_ref().take(SAMPLE).read_to_end(&mut sample).map_err(unreadable)?;
-    let is_json = json::starts(&sample);
     let text = sample.as_slice().chain(text);
-    if is_json { json::parse(origin, text, &meter, receiver) } else { yaml::parse(origin, text, &meter, receiver) }
+    if json::starts(&sample) {
+        return json::parse(origin, text, &meter, receiver);
+    }
+    let has_template_marks = sample.windows(2).any(|pair| pair == b"{{");
+    yaml::parse(origin, text, has_template_marks, &meter, receiver)
 }

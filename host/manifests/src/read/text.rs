@@ -1,11 +1,20 @@
-//! Turns UTF-8 or UTF-16, with or without a byte order mark, into checked UTF-8, and enforces the limits on size.
+//! The text that the parsers read: UTF-8, within the limits on size, and without the logs of `kubectl cluster-info dump`.
 
 use std::cell::Cell;
-use std::io::{self, Read};
+use std::io::{self, BufRead, BufReader, Read};
+
+use encoding_rs_io::DecodeReaderBytesBuilder;
 
 use crate::limits;
 
 const CHUNK: u64 = 64 << 10;
+
+/// The lines between which `kubectl cluster-info dump` prints a container's log, and the one that it may end with.
+const LOG_START: &[u8] = b"==== START logs for ";
+const LOG_END: &[u8] = b"==== END logs for ";
+const DUMP_END: &[u8] = b"Cluster info dumped to ";
+
+const NOT_TEXT: &str = "is not UTF-8 text; unpack the file if it is compressed, or else save it as UTF-8";
 
 /// Counts the bytes read since the last object ended, so that no parser buffers without bound.
 #[derive(Default)]
@@ -22,109 +31,102 @@ pub(super) fn too_large(most: u64) -> String {
     format!("it is larger than the limit of {size}")
 }
 
-#[derive(Clone, Copy)]
-enum Encoding {
-    Utf8,
-    Utf16(fn([u8; 2]) -> u16),
-}
-
-pub(super) struct Utf8<'a, R> {
-    input: R,
-    encoding: Encoding,
-    /// Bytes that are read and not yet decoded, such as the first half of a character.
-    raw: Vec<u8>,
-    decoded: io::Cursor<Vec<u8>>,
+/// Hands on an input's text a line at a time. A line of a log becomes an empty one, so that line numbers hold.
+pub(super) struct Text<'a> {
+    decoded: Box<dyn BufRead + 'a>,
+    /// The current line, or as much of it as one chunk holds.
+    piece: io::Cursor<Vec<u8>>,
+    /// The number of the line that the next piece is of, and whether it is that line's first.
     line: usize,
+    is_line_start: bool,
+    is_in_log: bool,
     total: u64,
     most: u64,
     meter: &'a Meter,
 }
 
-impl<'a, R: Read> Utf8<'a, R> {
-    pub fn new(mut input: R, most: u64, meter: &'a Meter) -> io::Result<Self> {
-        let mut raw = Vec::new();
-        input.by_ref().take(4).read_to_end(&mut raw)?;
-        let (encoding, mark) = match raw[..] {
-            [0xff, 0xfe, 0, 0] | [0, 0, 0xfe, 0xff] => return Err(io::Error::other("it is UTF-32; save it as UTF-8")),
-            [0x1f, 0x8b, ..] => return Err(io::Error::other("it is compressed; pipe it through `gunzip` to `-f -`")),
-            [0xef, 0xbb, 0xbf, ..] => (Encoding::Utf8, 3),
-            [0xff, 0xfe, ..] => (Encoding::Utf16(u16::from_le_bytes), 2),
-            [0xfe, 0xff, ..] => (Encoding::Utf16(u16::from_be_bytes), 2),
-            [1..=127, 0, 1..=127, 0] => (Encoding::Utf16(u16::from_le_bytes), 0),
-            [0, 1..=127, 0, 1..=127] => (Encoding::Utf16(u16::from_be_bytes), 0),
-            _ => (Encoding::Utf8, 0),
-        };
-        raw.drain(..mark);
-        Ok(Self { input, encoding, raw, decoded: io::Cursor::default(), line: 1, total: 0, most, meter })
+impl<'a> Text<'a> {
+    /// `input` is UTF-8, or UTF-16 with a byte order mark.
+    pub fn new(input: impl Read + 'a, most: u64, meter: &'a Meter) -> Self {
+        let decoded = DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(input);
+        Self {
+            decoded: Box::new(BufReader::with_capacity(CHUNK as usize, decoded)),
+            piece: io::Cursor::default(),
+            line: 1,
+            is_line_start: true,
+            is_in_log: false,
+            total: 0,
+            most,
+            meter,
+        }
     }
 
-    fn refill(&mut self) -> io::Result<()> {
-        let count = self.input.by_ref().take(CHUNK).read_to_end(&mut self.raw)? as u64;
-        let is_last = count < CHUNK;
+    /// Leaves `piece` empty only at the end of the input.
+    fn read_piece(&mut self) -> io::Result<()> {
+        self.piece.set_position(0);
+        let piece = self.piece.get_mut();
+        piece.clear();
+        let count = self.decoded.by_ref().take(CHUNK).read_until(b'\n', piece)? as u64;
         self.total += count;
-        self.meter.0.set(self.meter.0.get() + count);
         if self.total > self.most {
             return Err(io::Error::other(too_large(self.most)));
+        }
+        if count == 0 {
+            return Ok(());
+        }
+
+        let ends_line = piece.ends_with(b"\n");
+        self.is_in_log |= self.is_line_start && piece.starts_with(LOG_START);
+        if self.is_in_log || (self.is_line_start && piece.starts_with(DUMP_END)) {
+            // A log need not end with a line break, so the marker may follow its last words.
+            self.is_in_log &= !piece.windows(LOG_END.len()).any(|window| window == LOG_END);
+            *piece = if ends_line { b"\n".to_vec() } else { b" ".to_vec() };
+        } else {
+            self.meter.0.set(self.meter.0.get() + count);
         }
         if self.meter.0.get() > limits::OBJECT_BYTES {
             let limit = limits::OBJECT_BYTES >> 20;
             return Err(io::Error::other(format!("one object is larger than the limit of {limit} MiB")));
         }
-
-        let (text, used, is_broken) = match self.encoding {
-            Encoding::Utf8 => valid_utf8(&self.raw),
-            Encoding::Utf16(unit) => valid_utf16(&self.raw, unit),
-        };
-        self.raw.drain(..used);
-        let nul = if text.contains(&0) { text.iter().position(|&byte| byte == 0) } else { None };
-        self.line += text[..nul.unwrap_or(text.len())].iter().filter(|&&byte| byte == b'\n').count();
-        if nul.is_some() || is_broken || (is_last && !self.raw.is_empty()) {
-            return Err(io::Error::other(format!("line {} is not UTF-8 or UTF-16 text; save it as UTF-8", self.line)));
+        // The YAML parser would take a NUL for the end of the text.
+        if piece.contains(&0) {
+            return Err(io::Error::other(format!("line {} {NOT_TEXT}", self.line)));
         }
-        self.decoded = io::Cursor::new(text);
+        self.line += usize::from(ends_line);
+        self.is_line_start = ends_line;
         Ok(())
     }
 }
 
-impl<R: Read> Read for Utf8<'_, R> {
+impl Read for Text<'_> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        if self.decoded.position() == self.decoded.get_ref().len() as u64 {
-            self.refill()?;
+        if self.piece.position() == self.piece.get_ref().len() as u64 {
+            self.read_piece()?;
         }
-        self.decoded.read(buffer)
+        self.piece.read(buffer)
     }
 }
 
-/// The longest prefix of whole characters, the bytes that it took, and whether what follows can never be valid.
-fn valid_utf8(raw: &[u8]) -> (Vec<u8>, usize, bool) {
-    let (used, is_broken) = match std::str::from_utf8(raw) {
-        Ok(_) => (raw.len(), false),
-        Err(error) => (error.valid_up_to(), error.error_len().is_some()),
-    };
-    (raw[..used].to_vec(), used, is_broken)
-}
-
-/// As [`valid_utf8`].
-fn valid_utf16(raw: &[u8], unit: fn([u8; 2]) -> u16) -> (Vec<u8>, usize, bool) {
-    let units = raw.as_chunks().0.iter().map(|pair| unit(*pair));
-    let text: String = char::decode_utf16(units).map_while(Result::ok).collect();
-    let used = 2 * text.chars().map(char::len_utf16).sum::<usize>();
-    (text.into_bytes(), used, raw.len() - used >= 4)
-}
-
-/// The characters of text that [`Utf8`] has checked.
-pub(super) fn characters(mut text: impl Read) -> impl Iterator<Item = io::Result<char>> {
-    let (mut raw, mut chunk, mut offset) = (Vec::new(), String::new(), 0);
+/// The characters of a text. Its lines are within the limit of one object, since [`Text`] sees to that.
+pub(super) fn characters(text: impl Read) -> impl Iterator<Item = io::Result<char>> {
+    let mut text = BufReader::new(text);
+    let mut line = String::new();
+    let mut number = 0;
+    let mut offset = 0;
     std::iter::from_fn(move || {
-        if offset == chunk.len() {
-            if let Err(error) = text.by_ref().take(CHUNK).read_to_end(&mut raw) {
-                return Some(Err(error));
-            }
-            chunk = raw.utf8_chunks().next().map_or("", |whole| whole.valid()).to_owned();
-            raw.drain(..chunk.len());
+        if offset == line.len() {
+            line.clear();
             offset = 0;
+            number += 1;
+            match text.read_line(&mut line) {
+                Ok(_) => {}
+                Err(error) if error.kind() == io::ErrorKind::InvalidData => {
+                    return Some(Err(io::Error::other(format!("line {number} {NOT_TEXT}"))));
+                }
+                Err(error) => return Some(Err(error)),
+            }
         }
-        let character = chunk[offset..].chars().next()?;
+        let character = line[offset..].chars().next()?;
         offset += character.len_utf8();
         Some(Ok(character))
     })

@@ -14,17 +14,28 @@ use super::tree::{self, Tree};
 use crate::error::{InputError, Origin, Place, Problem};
 use crate::limits;
 
-pub(super) fn parse(origin: &Origin, text: impl Read, meter: &Meter, receiver: Receiver<'_>) -> Result<(), InputError> {
+const RENDER_HINT: &str = "if this is a template, render it first, as with `helm template`";
+
+/// `has_template_marks` says that the text holds `{{`, which then is the likely cause of any error of syntax.
+pub(super) fn parse(
+    origin: &Origin,
+    text: impl Read,
+    has_template_marks: bool,
+    meter: &Meter,
+    receiver: Receiver<'_>,
+) -> Result<(), InputError> {
     let failure: Cell<Option<io::Error>> = Cell::new(None);
     let characters = text::characters(text).map_while(|next| next.map_err(|error| failure.set(Some(error))).ok());
     let events = Parser::new_from_iter_with_options(characters, granit_parser::options! { emit_comments: false });
     let anchors = HashMap::new();
-    Builder { events, origin, meter, receiver, failure: &failure, anchors, alias_bytes: 0, line: 1 }.documents()
+    Builder { events, origin, has_template_marks, meter, receiver, failure: &failure, anchors, alias_bytes: 0, line: 1 }
+        .documents()
 }
 
 struct Builder<'a, 'r, I> {
     events: I,
     origin: &'a Origin,
+    has_template_marks: bool,
     meter: &'a Meter,
     receiver: Receiver<'r>,
     /// Why the text ended early, if it did.
@@ -64,11 +75,9 @@ impl<I: Iterator<Item = Result<(Event<'static>, Span), ScanError>>> Builder<'_, 
             }
             Some(Err(error)) => {
                 self.line = error.marker().line();
-                Err(self.error(format!(
-                    "not valid YAML or JSON at column {}: {}",
-                    error.marker().col() + 1,
-                    error.info()
-                )))
+                let column = error.marker().col() + 1;
+                let hint = if self.has_template_marks { format!("; {RENDER_HINT}") } else { String::new() };
+                Err(self.error(format!("not valid YAML or JSON at column {column}: {}{hint}", error.info())))
             }
             None => Err(self.error("the text ends in the middle of a value")),
         }
@@ -159,7 +168,7 @@ impl<I: Iterator<Item = Result<(Event<'static>, Span), ScanError>>> Builder<'_, 
                 }
                 event => match self.value(event, tree, depth + 1, false)? {
                     Value::String(text) => (text, false),
-                    _ => return Err(self.error("a key is not text; if this is a template, render it first")),
+                    _ => return Err(self.error(format!("a key is not text; {RENDER_HINT}"))),
                 },
             };
             let key_line = self.line;

@@ -16,7 +16,7 @@ use wasched_cluster::syntax::{is_label_key, is_label_value};
 use crate::decode::{UnknownField, decode};
 use crate::error::Problem;
 use crate::kinds::{self, Kind};
-use crate::values::{entries, text};
+use crate::values::{Rounding, count_or_share, entries, text};
 
 const STANDARD_RESOURCES: [&str; 3] = ["cpu", "memory", "ephemeral-storage"];
 const EFFECTS: &[&str] = &["NoSchedule", "PreferNoSchedule", "NoExecute"];
@@ -46,6 +46,15 @@ pub(crate) fn check(kind: Kind, object: &Value, warnings: &mut Vec<Problem>) -> 
     errors.into_iter().next().map_or(Ok(()), Err)
 }
 
+/// Checks a pod template that stands at `field` in an operator's object, and whose nulls are gone.
+pub(crate) fn check_template(field: &str, template: &Value, warnings: &mut Vec<Problem>) -> Result<(), Problem> {
+    let (typed, unknown) = decode::<core::PodTemplateSpec>(template).map_err(|problem| problem.within(field))?;
+    warnings.extend(unknown.iter().map(|unknown| unknown.problem().within(field)));
+    let mut check = Check { object: template, is_live: false, errors: Vec::new(), warnings, unknown: Vec::new() };
+    check.pod_spec(&format!("{field}.spec"), &typed.spec.unwrap_or_default());
+    check.errors.into_iter().next().map_or(Ok(()), Err)
+}
+
 /// The paths of the fields in a pod's spec that no Kubernetes release which we know has.
 pub fn unknown_spec_fields(pod: &Value) -> Vec<String> {
     let unknown = decode::<core::PodSpec>(&pod["spec"]).map(|(_, unknown)| unknown).unwrap_or_default();
@@ -54,7 +63,7 @@ pub fn unknown_spec_fields(pod: &Value) -> Vec<String> {
 
 /// Only Kubernetes 1.35 has this field of a pod's spec, which `GangScheduling` reads and checks.
 fn is_workload_ref(field: &str) -> bool {
-    field == "spec.workloadRef" || field == "spec.template.spec.workloadRef"
+    field == "spec.workloadRef" || field.ends_with(".template.spec.workloadRef")
 }
 
 struct Check<'a> {
@@ -102,6 +111,8 @@ impl Check<'_> {
             Kind::DisruptionBudget => {
                 let budget: policy::v1::PodDisruptionBudget = self.typed()?;
                 self.label_selector("spec.selector", budget.spec.and_then(|spec| spec.selector).as_ref());
+                self.count_or_percentage("spec.minAvailable");
+                self.count_or_percentage("spec.maxUnavailable");
             }
             Kind::PriorityClass => {
                 let class: scheduling::v1::PriorityClass = self.typed()?;
@@ -143,6 +154,8 @@ impl Check<'_> {
             Kind::StatefulSet => self.typed::<apps::StatefulSet>().and_then(|_| self.workload(kind))?,
             Kind::DaemonSet => self.typed::<apps::DaemonSet>().and_then(|_| self.workload(kind))?,
             Kind::Job => self.typed::<batch::v1::Job>().and_then(|_| self.workload(kind))?,
+            Kind::CronJob => self.typed::<batch::v1::CronJob>().and_then(|_| self.workload(kind))?,
+            Kind::ResourceQuota => self.typed::<core::ResourceQuota>().map(drop)?,
             Kind::ReplicationController => {
                 self.typed::<core::ReplicationController>().and_then(|_| self.workload(kind))?
             }
@@ -211,6 +224,14 @@ impl Check<'_> {
     fn one_of(&mut self, field: &str, value: Option<&str>, allowed: &[&str]) {
         if let Some(value) = value.filter(|value| !allowed.contains(value)) {
             self.invalid(field, value, format!("must be one of {}", allowed.join(", ")));
+        }
+    }
+
+    /// `field` is a path from the object's root.
+    fn count_or_percentage(&mut self, field: &str) {
+        let value = field.split('.').fold(self.object, |parent, key| &parent[key]);
+        if !value.is_null() && count_or_share(value, 0, Rounding::Up).is_none() {
+            self.invalid(field, value.clone(), "must be a whole number without quotes, or a percentage such as 25%");
         }
     }
 

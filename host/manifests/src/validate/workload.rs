@@ -30,21 +30,30 @@ struct Ordinals {
 
 impl Check<'_> {
     pub(super) fn workload(&mut self, kind: Kind) -> Result<(), Problem> {
-        let raw = self.object.get("spec").ok_or_else(|| Problem::at("spec", "is required"))?;
-        let (spec, _): (Spec, _) = decode(raw).map_err(|problem| problem.within("spec"))?;
+        let (path, raw) = match kind {
+            Kind::CronJob => ("spec.jobTemplate.spec", self.object.pointer("/spec/jobTemplate/spec")),
+            _ => ("spec", self.object.get("spec")),
+        };
+        let raw = raw.ok_or_else(|| Problem::at(path, "is required"))?;
+        let (spec, _): (Spec, _) = decode(raw).map_err(|problem| problem.within(path))?;
 
-        for (field, count) in [("spec.replicas", spec.replicas), ("spec.parallelism", spec.parallelism)] {
-            let count = count.unwrap_or_default();
-            self.between(field, count, 0, i32::MAX);
-            if !self.is_live && count > limits::REPLICAS {
-                self.invalid(field, count, format!("is above the limit of {} pods for one workload", limits::REPLICAS));
-            }
+        for (field, count) in [("replicas", spec.replicas), ("parallelism", spec.parallelism)] {
+            let field = format!("{path}.{field}");
+            self.between(&field, count.unwrap_or_default(), 0, i32::MAX);
+            let count = count.and_then(|count| usize::try_from(count).ok()).unwrap_or_default();
+            self.errors.extend(limits::check_replicas(&field, count).err());
         }
-        self.between("spec.completions", spec.completions.unwrap_or_default(), 0, i32::MAX);
+        self.between(&format!("{path}.completions"), spec.completions.unwrap_or_default(), 0, i32::MAX);
         self.between("spec.ordinals.start", spec.ordinals.start, 0, i32::MAX);
-        self.one_of("spec.completionMode", spec.completion_mode.as_deref(), &["NonIndexed", "Indexed"]);
+        self.one_of(&format!("{path}.completionMode"), spec.completion_mode.as_deref(), &["NonIndexed", "Indexed"]);
+        match kind {
+            Kind::Deployment => self.strategy("strategy", &["RollingUpdate", "Recreate"]),
+            Kind::StatefulSet => self.strategy("updateStrategy", &["RollingUpdate", "OnDelete", "Recreate"]),
+            Kind::DaemonSet => self.strategy("updateStrategy", &["RollingUpdate", "OnDelete"]),
+            _ => {}
+        }
 
-        if !matches!(kind, Kind::Job | Kind::ReplicationController) {
+        if !matches!(kind, Kind::Job | Kind::CronJob | Kind::ReplicationController) {
             match raw.get("selector") {
                 None => self.missing("spec.selector"),
                 Some(selector) => {
@@ -58,11 +67,18 @@ impl Check<'_> {
                 }
             }
         }
-        self.pod_spec("spec.template.spec", &spec.template.spec.unwrap_or_default());
+        self.pod_spec(&format!("{path}.template.spec"), &spec.template.spec.unwrap_or_default());
         for (field, claim) in indexed("spec", "volumeClaimTemplates", Some(&spec.volume_claim_templates)) {
             self.required(&format!("{field}.metadata.name"), claim.metadata.name.as_deref().unwrap_or_default());
             self.claim_spec(&format!("{field}.spec"), &claim.spec.clone().unwrap_or_default());
         }
         Ok(())
+    }
+
+    fn strategy(&mut self, field: &str, types: &[&str]) {
+        let stated = self.object["spec"][field]["type"].as_str().filter(|stated| !stated.is_empty());
+        self.one_of(&format!("spec.{field}.type"), stated, types);
+        self.count_or_percentage(&format!("spec.{field}.rollingUpdate.maxSurge"));
+        self.count_or_percentage(&format!("spec.{field}.rollingUpdate.maxUnavailable"));
     }
 }

@@ -3,7 +3,8 @@
 use std::io::Read;
 
 use serde_json::{Value, json};
-use wasched_manifests::{Origin, parse_documents};
+use wasched_cluster::Cluster;
+use wasched_manifests::{Loader, Origin, parse_documents};
 
 use crate::{assert_refused, load, object, pod, try_load, try_with};
 
@@ -31,7 +32,6 @@ fn every_encoding_gives_the_same_objects() {
             marked.clone().into_bytes(),
             utf16(&marked, u16::to_le_bytes),
             utf16(&marked, u16::to_be_bytes),
-            utf16(&text, u16::to_le_bytes),
         ] {
             assert!(load(bytes).one("Pod")["metadata"]["annotations"] == object["metadata"]["annotations"]);
         }
@@ -63,15 +63,10 @@ fn items_of_a_dump_arrive_before_the_list_has_been_read() {
     let mut item = json_pod("a");
     item["metadata"]["uid"] = "1".into();
     for start in [format!("{{\"items\": [{item}, "), format!("items:\n- {item}\n- b\n- ")] {
-        let mut arrived = 0;
-        let mut sink = |_| {
-            arrived += 1;
-            Ok(())
-        };
-        let cut_short =
-            wasched_manifests::Loader::new("default", &mut sink).read("in", format!("{start}{{").as_bytes());
+        let mut cluster = Cluster::default();
+        let cut_short = Loader::new("default", &mut cluster).read("in", format!("{start}{{").as_bytes());
         assert!(cut_short.is_err());
-        assert_eq!(arrived, 1, "{start}");
+        assert_eq!(cluster.pending_pods().len(), 1, "{start}");
     }
 }
 
@@ -130,12 +125,12 @@ fn other_kinds_pass_but_secrets_and_policies_do_not() {
             + &object("v1", "ConfigMap", "b", "")
             + &object("v1", "Secret", "c", "")
             + &object("wasched.io/v1alpha1", "ClusterSchedulingPolicy", "d", "")
-            + "---\n{apiVersion: kustomize.config.k8s.io/v1beta1, kind: Kustomization}",
+            + "---\n{apiVersion: example.com/v1, kind: Nameless}",
     );
-    assert_eq!(outcome.objects.len(), 2);
+    assert_eq!(outcome.objects.len(), 3, "with the namespace");
     assert_eq!(outcome.one("Service")["spec"], 7);
     assert_eq!(outcome.one("ConfigMap")["metadata"]["namespace"], "default");
-    assert_eq!(outcome.loaded.policies[0].origin.to_string(), "in.yaml:8: ClusterSchedulingPolicy d");
+    assert_eq!(outcome.policies[0].origin.to_string(), "in.yaml:8: ClusterSchedulingPolicy d");
 }
 
 #[test]
@@ -241,9 +236,21 @@ fn pointers(value: &Value, at: String, found: &mut Vec<String>) {
 #[test]
 fn any_value_in_any_field_loads_or_is_refused_by_name() {
     let documents = parse_documents("in", &include_bytes!("every-kind.yaml")[..]).unwrap();
-    let sample: Value = documents.into_iter().map(|document| document.value).collect();
+    try_odd_values(&documents.into_iter().map(|document| document.value).collect());
+}
+
+/// As [`try_odd_values`], for each document beside the one after it.
+pub fn try_odd_values_in_each_document(text: &str) {
+    let documents = parse_documents("in", text.as_bytes()).unwrap();
+    for pair in documents.windows(2).chain([&documents[documents.len() - 1..]]) {
+        try_odd_values(&pair.iter().map(|document| document.value.clone()).collect());
+    }
+}
+
+/// Puts values of every type in each field in turn.
+fn try_odd_values(sample: &Value) {
     let mut fields = Vec::new();
-    pointers(&sample, String::new(), &mut fields);
+    pointers(sample, String::new(), &mut fields);
     for field in fields {
         for odd in [json!(null), json!(""), json!(-1), json!([[]]), json!({"x": {}})] {
             let mut input = sample.clone();

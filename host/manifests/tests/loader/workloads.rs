@@ -4,13 +4,7 @@ use std::collections::HashSet;
 
 use serde_json::json;
 
-use crate::{assert_refused, load, object, pod};
-
-fn workload(kind: &str, spec: &str, pod_spec: &str) -> String {
-    let template =
-        format!("template: {{metadata: {{labels: {{app: web}}}}, spec: {{containers: [{{name: a}}], {pod_spec}}}}}");
-    object("apps/v1", kind, "web", &format!("spec: {{selector: {{matchLabels: {{app: web}}}}, {template}, {spec}}}"))
-}
+use crate::{assert_refused, load, node, object, pod, workload};
 
 #[test]
 fn deployment_becomes_a_replica_set_that_owns_and_selects_its_pods() {
@@ -23,33 +17,69 @@ fn deployment_becomes_a_replica_set_that_owns_and_selects_its_pods() {
         assert_eq!(pod["metadata"]["ownerReferences"][0]["uid"], set["metadata"]["uid"]);
     }
     assert!(set["metadata"]["labels"]["pod-template-hash"].is_string());
-    assert_eq!(outcome.loaded.first_pods["default/web"], outcome.names("Pod")[0]);
+    assert_eq!(outcome.first_pods["default/web"], outcome.names("Pod")[0]);
     assert_eq!(load(&input).objects, outcome.objects);
 }
 
 #[test]
-fn workload_from_a_dump_or_without_replicas_makes_no_pods() {
-    let live = workload("Deployment", "", "").replace("{name: web}", "{name: web, uid: '1'}");
-    for input in [&live, &workload("Deployment", "replicas: 0", ""), &workload("Deployment", "paused: true", "")] {
-        assert_eq!(load(input).all("Pod").len(), 0, "{input}");
+fn manifest_that_makes_no_pods_says_why() {
+    let job = |spec: &str| {
+        object(
+            "batch/v1",
+            "Job",
+            "web",
+            &format!("spec: {{template: {{spec: {{containers: [{{name: a}}]}}}}, {spec}}}"),
+        )
+    };
+    for (input, why) in [
+        (workload("Deployment", "replicas: 0", ""), "it wants none"),
+        (workload("StatefulSet", "replicas: 0", ""), "it wants none"),
+        (workload("Deployment", "paused: true", ""), "it is paused"),
+        (job("suspend: true"), "it is suspended"),
+        (job("managedBy: kueue.x-k8s.io/multikueue"), "another controller manages it"),
+        (cron_job("suspend: true", ""), "it is suspended"),
+    ] {
+        let outcome = load(&input);
+        assert_eq!(outcome.all("Pod").len(), 0, "{input}");
+        outcome.assert_warns(&format!("default/web: makes no pods, since {why}"));
     }
 }
 
+pub fn cron_job(spec: &str, job_spec: &str) -> String {
+    let job = format!("jobTemplate: {{spec: {{template: {{spec: {{containers: [{{name: a}}]}}}}, {job_spec}}}}}");
+    object("batch/v1", "CronJob", "web", &format!("spec: {{schedule: '@daily', {job}, {spec}}}"))
+}
+
 #[test]
-fn manifest_of_a_running_workload_adds_only_the_pods_that_it_lacks() {
-    let running = pod("nodeName: a").replace(
-        "name: web, labels: {",
-        "name: web-abc-1, uid: '2', ownerReferences: [{apiVersion: apps/v1, kind: ReplicaSet, name: web-abc, controller: true}],
-         labels: {pod-template-hash: abc, ",
-    );
-    let live = workload("Deployment", "", "").replace("{name: web}", "{name: web, uid: '1'}");
-    for dump in [running.clone(), running + &live] {
-        for replicas in [1, 4] {
-            let outcome = load(workload("Deployment", &format!("replicas: {replicas}"), "") + &dump);
-            assert_eq!((outcome.all("Pod").len(), outcome.all("Deployment").len()), (replicas, 1));
-            assert!(outcome.warnings[0].contains("Deployment default/web: has pods in the dump already"));
-        }
+fn cron_job_makes_one_run() {
+    let outcome = load(cron_job("", "parallelism: 3, completions: 9"));
+    assert_eq!(outcome.names("Job"), ["web-next"]);
+    assert_eq!(outcome.pending().len(), 3);
+    assert_eq!(outcome.first_pods["default/web"], outcome.names("Pod")[0]);
+    assert_refused(cron_job("", "parallelism: -1"), "CronJob default/web: spec.jobTemplate.spec.parallelism: -1");
+}
+
+#[test]
+fn autoscaler_keeps_replicas_within_its_bounds() {
+    let scaler = |kind: &str, bounds: &str| {
+        let spec = format!("spec: {{scaleTargetRef: {{kind: {kind}, name: web}}, {bounds}}}");
+        object("autoscaling/v2", "HorizontalPodAutoscaler", "scaler", &spec)
+    };
+    let keda =
+        object("keda.sh/v1alpha1", "ScaledObject", "scaler", "spec: {scaleTargetRef: {name: web}, minReplicaCount: 2}");
+    let three_to_five = "minReplicas: 3, maxReplicas: 5";
+    for (kind, replicas, scaler, pods) in [
+        ("Deployment", "", scaler("Deployment", three_to_five), 3),
+        ("Deployment", "replicas: 4", scaler("Deployment", three_to_five), 4),
+        ("Deployment", "replicas: 9", scaler("Deployment", three_to_five), 5),
+        ("Deployment", "replicas: 0", scaler("Deployment", three_to_five), 0),
+        ("Deployment", "", scaler("StatefulSet", three_to_five), 1),
+        ("StatefulSet", "replicas: 1", scaler("StatefulSet", three_to_five), 3),
+        ("Deployment", "replicas: 0", keda, 2),
+    ] {
+        assert_eq!(load(scaler.clone() + &workload(kind, replicas, "")).pending().len(), pods, "{replicas} {scaler}");
     }
+    assert_refused(scaler("Deployment", "minReplicas: '3'"), "HorizontalPodAutoscaler scaler: spec.minReplicas: \"3\"");
 }
 
 #[test]
@@ -57,7 +87,7 @@ fn terminating_pod_is_replaced_at_once() {
     let owner = "ownerReferences: [{apiVersion: apps/v1, kind: ReplicaSet, name: web, controller: true}]";
     let made = ["", "deletionTimestamp: '2025-01-01T00:00:00Z',"].map(|mark| {
         let old = pod("nodeName: a").replace("name: web,", &format!("name: old, uid: '1', {owner}, {mark}"));
-        load(old + &workload("ReplicaSet", "replicas: 1", "")).all("Pod").len() - 1
+        load(node("a") + &old + &workload("ReplicaSet", "replicas: 1", "")).all("Pod").len() - 1
     });
     assert_eq!(made, [0, 1]);
 }
@@ -113,7 +143,7 @@ fn stateful_set_gets_ordinals_and_the_claims_that_it_lacks() {
             + &object("v1", "PersistentVolumeClaim", "data-web-4", &claim("9Gi")),
     );
     assert_eq!(outcome.names("Pod"), ["web-4", "web-5"]);
-    assert_eq!(outcome.names("PersistentVolumeClaim"), ["data-web-5", "data-web-4"]);
+    assert_eq!(outcome.names("PersistentVolumeClaim"), ["data-web-4", "data-web-5"]);
     let volumes = json!([{"name": "data", "persistentVolumeClaim": {"claimName": "data-web-5"}}, {"name": "tmp"}]);
     assert_eq!(outcome.all("Pod")[1]["spec"]["volumes"], volumes);
 }
@@ -146,7 +176,7 @@ fn daemon_set_gets_a_pod_tied_to_each_eligible_node() {
     );
     let target = "/spec/affinity/nodeAffinity/requiredDuringSchedulingIgnoredDuringExecution/nodeSelectorTerms/0/matchFields/0/values/0";
     let targets: Vec<_> = outcome.all("Pod").iter().map(|pod| pod.pointer(target).unwrap()).collect();
-    assert_eq!(targets, ["plain", "tolerated", "soft", "cordoned"]);
+    assert_eq!(targets, ["cordoned", "plain", "soft", "tolerated"]);
 }
 
 #[test]

@@ -8,8 +8,7 @@ use std::sync::Arc;
 use anyhow::anyhow;
 use wasched_cluster::{Cluster, FieldError, Group, Object, Transaction, kind};
 use wasched_engine::{Decision, Grouping, Outcome, Scheduler};
-
-use super::copies::Copies;
+use wasched_manifests::{ControlPlane, Copies, PodCopy};
 
 /// As many pods as Kubernetes allows a cluster.
 const MAX_MEMBERS: usize = 150_000;
@@ -30,7 +29,8 @@ impl GangCopies {
         now: i64,
     ) -> anyhow::Result<Option<Self>> {
         let mut trial = Transaction::begin(cluster);
-        let probe = Copies::of(original, &trial).add_next(&mut trial)?;
+        let probe = Copies::of(original, &trial).next_in(&trial);
+        let probe = ControlPlane::default().add_copy(&mut *trial, probe)?;
         let Grouping::Gang(gang) = scheduler.grouping(&trial, &probe, now) else { return Ok(None) };
         drop(trial);
         let group = gang.group;
@@ -63,23 +63,28 @@ impl GangCopies {
         Ok(())
     }
 
-    /// Decides about the next copy, and places it if all its members fit. Returns each member with its decision.
-    pub fn place_next(
-        &mut self,
+    /// The members of the next copy.
+    pub fn next_members(&mut self, cluster: &Cluster) -> Vec<PodCopy> {
+        let mut members = Vec::new();
+        for (copies, count) in &mut self.models {
+            members.extend((0..*count).map(|_| copies.next_in(cluster)));
+        }
+        members
+    }
+
+    /// Decides about the copy that `member` is in, and places it if all its members fit. Returns each with its decision.
+    pub fn place(
+        &self,
         scheduler: &mut Scheduler,
         cluster: &mut Cluster,
+        member: &Arc<Object>,
         now: i64,
     ) -> Result<Vec<(Arc<Object>, Decision)>, FieldError> {
-        let mut last = None;
-        for (copies, count) in &mut self.models {
-            for _ in 0..*count {
-                last = Some(copies.add_next(cluster)?);
-            }
-        }
-        let Some(last) = last else { return Ok(Vec::new()) };
-        let members = match scheduler.grouping(cluster, &last, now) {
+        let members = match scheduler.grouping(cluster, member, now) {
             Grouping::Gang(gang) => scheduler.decide_gang(cluster, &gang, now).members,
-            Grouping::Single(_) | Grouping::Unknown(_) => vec![(last.clone(), scheduler.decide(cluster, &last, now))],
+            Grouping::Single(_) | Grouping::Unknown(_) => {
+                vec![(member.clone(), scheduler.decide(cluster, member, now))]
+            }
         };
         if members.iter().all(|(_, decision)| decision.outcome.node().is_some()) {
             for (member, decision) in &members {

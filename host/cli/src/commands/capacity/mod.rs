@@ -3,7 +3,6 @@
 //! Copies are placed one by one, through whole cycles, so the answer honours what no sum over nodes could: spreading,
 //! anti-affinity, storage that nodes share, and any third party's policy.
 
-mod copies;
 mod gangs;
 
 use std::cmp::Reverse;
@@ -12,16 +11,17 @@ use std::process::ExitCode;
 use std::sync::Arc;
 
 use serde::Serialize;
-use wasched_cluster::{Cluster, FieldError, Object, kind};
+use wasched_cluster::{FieldError, Object, kind};
 use wasched_engine::{Decision, Outcome, Scheduler};
+use wasched_manifests::{Copies, PodCopy};
 
-use self::copies::Copies;
 use self::gangs::GangCopies;
 use crate::input::Input;
 use crate::outcome::IgnoredFailures;
-use crate::output::{Output, Progress, Table, count, printable};
+use crate::output::{self, Output, Progress, Table, count, printable};
 use crate::rules::{Cycles, Rules};
-use crate::simulate;
+use crate::simulation::Simulation;
+use crate::world::World;
 
 /// Count how many more such pods fit, where, and what stops the next
 ///
@@ -66,18 +66,28 @@ impl Model {
         if let Self::Gang(gang) = self { Some(gang.size()) } else { None }
     }
 
-    /// Places the next copy if it fits. Returns each of its pods with its decision.
-    fn place_next(
-        &mut self,
+    /// The pods of the next copy.
+    fn next_pods(&mut self, world: &World) -> Vec<PodCopy> {
+        match self {
+            Self::Gang(gang) => gang.next_members(&world.cluster),
+            Self::Pod(copies) => vec![copies.next_in(&world.cluster)],
+        }
+    }
+
+    /// Adds the pods of a copy, and places them if they fit. Returns each with its decision.
+    fn place(
+        &self,
         scheduler: &mut Scheduler,
-        cluster: &mut Cluster,
-        now: i64,
+        world: &mut World,
+        copies: Vec<PodCopy>,
     ) -> Result<Vec<(Arc<Object>, Decision)>, FieldError> {
-        let pod = match self {
-            Self::Gang(gang) => return gang.place_next(scheduler, cluster, now),
-            Self::Pod(copies) => copies.add_next(cluster)?,
-        };
-        let decision = scheduler.decide(cluster, &pod, now);
+        let World { cluster, control_plane, now } = world;
+        let pods: Result<Vec<_>, _> = copies.into_iter().map(|copy| control_plane.add_copy(cluster, copy)).collect();
+        let Some(pod) = pods?.pop() else { return Ok(Vec::new()) };
+        if let Self::Gang(gang) = self {
+            return gang.place(scheduler, cluster, &pod, *now);
+        }
+        let decision = scheduler.decide(cluster, &pod, *now);
         if let Outcome::Placed(placement) = &decision.outcome {
             placement.commit(cluster, &pod)?;
         }
@@ -108,25 +118,29 @@ impl Args {
     pub fn run(self) -> anyhow::Result<ExitCode> {
         let mut snapshot = self.input.load()?;
         let mut scheduler = self.rules.scheduler(&mut snapshot, &[], &self.cycles)?;
-        let mut cluster = snapshot.cluster();
-        let original = snapshot.find_pod(&cluster, &self.pod)?;
-        snapshot.warn_of_gaps(&cluster);
-        let mut model = match GangCopies::of(&mut scheduler, &mut cluster, &original, snapshot.now)? {
+        snapshot.include_quotas();
+        let original = snapshot.find_pod(&self.pod)?;
+        snapshot.warn_of_gaps();
+        let world = &mut snapshot.world;
+        let mut model = match GangCopies::of(&mut scheduler, &mut world.cluster, &original, world.now)? {
             Some(gang) => Model::Gang(gang),
-            None => Model::Pod(Copies::of(&original, &cluster)),
+            None => Model::Pod(Copies::of(&original, &world.cluster)),
         };
+        let mut simulation = Simulation::new(&mut scheduler, world);
         if self.after_pending {
-            simulate::place(&mut scheduler, &mut cluster, snapshot.now);
-        } else if original.is_pending() {
-            // Its nomination would hold room against its own copies.
-            cluster.remove(kind::POD, original.key());
+            simulation.settle()?;
+            simulation.warn_of_what_hangs();
+        } else {
+            simulation.place_early_pods(original.key())?;
+            world.control_plane.refusal_warnings().iter().for_each(output::warning);
+            leave_out_pending(world, &original);
         }
         if let Model::Gang(gang) = &model {
-            gang.set_original_aside(&mut cluster)?;
+            gang.set_original_aside(&mut world.cluster)?;
         }
-        let others_pending = if self.after_pending { 0 } else { cluster.pending_pods().len() };
+        let others_pending = if self.after_pending { 0 } else { world.cluster.pending_pods().len() };
 
-        let report = self.fill(&mut scheduler, &mut cluster, &original, &mut model, snapshot.now)?;
+        let report = self.fill(&mut scheduler, world, &original, &mut model)?;
         self.output.print(&report, || self.tables(&report, others_pending))?;
         Ok(ExitCode::SUCCESS)
     }
@@ -134,22 +148,26 @@ impl Args {
     fn fill(
         &self,
         scheduler: &mut Scheduler,
-        cluster: &mut Cluster,
+        world: &mut World,
         original: &Object,
         model: &mut Model,
-        now: i64,
     ) -> anyhow::Result<Report> {
         let mut report = Report { pod: original.key().to_string(), gang_size: model.gang_size(), ..Report::default() };
         let mut progress = Progress::new("Placing copies", None);
         let mut ignored = IgnoredFailures::default();
         while report.count < self.max {
-            let decisions = model.place_next(scheduler, cluster, now)?;
+            let copies = model.next_pods(world);
+            if let Err(message) = copies.iter().try_for_each(|copy| world.control_plane.charge_quota(copy)) {
+                report.message = Some(message);
+                return Ok(report);
+            }
+            let decisions = model.place(scheduler, world, copies)?;
             decisions.iter().for_each(|(pod, decision)| ignored.warn(pod, decision));
             for (pod, decision) in &decisions {
                 let Outcome::Pending(pending) = &decision.outcome else { continue };
                 report.message = Some(pending.summary.clone());
                 report.reasons = pending.reasons.iter().cloned().collect();
-                let nodes = scheduler.explain(cluster, pod, now).nodes.into_iter();
+                let nodes = scheduler.explain(&mut world.cluster, pod, world.now).nodes.into_iter();
                 let limits = nodes.filter_map(|node| Some((node.name, node.rejection?)));
                 report.limits =
                     limits.map(|(node, why)| (node, why.detail.unwrap_or_else(|| why.reasons.join(", ")))).collect();
@@ -196,5 +214,16 @@ impl Args {
             table.row([node, &number.to_string(), report.limits.get(node).map_or("", String::as_str)]);
         }
         format!("{head}\n{table}")
+    }
+}
+
+/// Has the pending pods take up nothing of their quotas, as they take up nothing of any node.
+fn leave_out_pending(world: &mut World, original: &Object) {
+    for pod in world.cluster.pending_pods() {
+        world.control_plane.release_quota_of(&world.cluster, &pod);
+    }
+    if original.is_pending() {
+        // Its nomination would hold room against its own copies.
+        world.cluster.remove(kind::POD, original.key());
     }
 }

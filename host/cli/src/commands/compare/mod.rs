@@ -1,5 +1,6 @@
 //! `wasched compare`.
 
+mod runs;
 mod side;
 
 use std::collections::BTreeSet;
@@ -13,11 +14,13 @@ use self::side::Side;
 use crate::failure::bad_input;
 use crate::html;
 use crate::input::Input;
+use crate::moves::{self, Differences, Move};
 use crate::output::{Output, Table, count, duration, percent, printable};
+use crate::questions;
 use crate::recording::{RECORDED_FLAGS, moment};
 use crate::replay::Replay;
 use crate::rules::{Cycles, Rules};
-use crate::simulate::{self, Move, Run, Summary};
+use crate::run::{Run, Summary};
 
 /// Schedule the same pods under two sets of policies, and show the outcomes side by side
 ///
@@ -31,6 +34,7 @@ use crate::simulate::{self, Move, Run, Summary};
 Examples:
   wasched compare -f examples/clusters/shop --candidate examples/config/bin-packing.yaml
   wasched compare -f cluster.json --baseline old.wasm --candidate new.wasm --html report.html
+  wasched compare --all-pods --candidate examples/config/bin-packing.yaml
   wasched compare --recording /var/lib/wasched/recording --candidate next.yaml --since 1h")]
 pub struct Args {
     /// What the first side has: a component, policies or a configuration
@@ -39,6 +43,9 @@ pub struct Args {
     /// What the second side has instead
     #[arg(long, value_name = "PATH", required_unless_present_any = ["baseline", "recording"])]
     candidate: Vec<PathBuf>,
+    /// Also place the running pods that have a controller afresh, except those of DaemonSets
+    #[arg(long, conflicts_with = "recording")]
+    all_pods: bool,
     /// Take the first side from what `run --record` kept there. Give it once for each replica
     #[arg(long, value_name = "DIR", conflicts_with_all = RECORDED_FLAGS, conflicts_with = "baseline")]
     recording: Vec<PathBuf>,
@@ -59,9 +66,8 @@ pub struct Args {
     /// Show every row of long tables
     #[arg(long)]
     all: bool,
-    /// Also write a self-contained report with charts
-    #[arg(long, value_name = "FILE")]
-    html: Option<PathBuf>,
+    #[command(flatten)]
+    report: html::Report,
 }
 
 #[derive(Serialize)]
@@ -80,27 +86,35 @@ impl Args {
         let candidate = Side::read(&self.rules, &self.candidate)?;
         let mut snapshot = self.input.load()?;
         let mut scheduler = |side: &Side| side.rules.scheduler(&mut snapshot, &side.policies, &self.cycles);
-        let mut runs = Vec::new();
-        for mut scheduler in [scheduler(&baseline)?, scheduler(&candidate)?] {
-            let mut cluster = snapshot.cluster();
-            if runs.is_empty() {
-                snapshot.warn_of_gaps(&cluster);
-            }
-            runs.push(simulate::run(&mut scheduler, &mut cluster, snapshot.now));
+        let baseline_scheduler = scheduler(&baseline)?;
+        let candidate_scheduler = scheduler(&candidate)?;
+        let differences = Differences::between(&baseline_scheduler, &candidate_scheduler);
+        snapshot.warn_of_gaps();
+        if self.all_pods {
+            questions::unplace_workloads(&mut snapshot.world)?;
+        }
+        let runs = runs::run_both(&baseline_scheduler, candidate_scheduler, &mut snapshot.world)?;
+        if runs.iter().all(|run| run.results.is_empty()) {
+            snapshot.warn_of_no_pods(if self.all_pods {
+                ""
+            } else {
+                "; --all-pods places the running workloads afresh"
+            });
         }
 
         let descriptions = [&baseline, &candidate].map(|Side { rules, policies }| {
             let files: BTreeSet<&str> = policies.iter().map(|policy| &*policy.origin.file).collect();
             files.into_iter().fold(rules.describe(), |text, file| format!("{text}, {file}"))
         });
-        let comparison =
-            Comparison { baseline: &runs[0], candidate: &runs[1], moved: simulate::moves(&runs[0], &runs[1]) };
+        let comparison = Comparison {
+            baseline: &runs[0],
+            candidate: &runs[1],
+            moved: moves::between(&runs[0], &runs[1], &differences),
+        };
         self.output.print(&comparison, || self.tables(&comparison, &descriptions))?;
-        if let Some(path) = &self.html {
-            let side =
-                |index: usize, name| html::Side { name, description: descriptions[index].clone(), run: &runs[index] };
-            html::write(path, &[side(0, "Baseline"), side(1, "Candidate")], Some(&comparison.moved))?;
-        }
+        let side =
+            |index: usize, name| html::Side { name, description: descriptions[index].clone(), run: &runs[index] };
+        self.report.write(&[side(0, "Baseline"), side(1, "Candidate")], Some(&comparison.moved))?;
         Ok(ExitCode::SUCCESS)
     }
 
@@ -117,7 +131,7 @@ impl Args {
             candidates.join(", ")
         };
         self.output.print(&replay, || replay.text(&candidate, self.all))?;
-        self.html.iter().try_for_each(|path| html::write_replay(path, &replay, &candidate))?;
+        self.report.html.iter().try_for_each(|path| html::write_replay(path, &replay, &candidate))?;
         Ok(ExitCode::SUCCESS)
     }
 
@@ -153,7 +167,10 @@ impl Args {
         parts.push(time.to_string());
 
         if !comparison.moved.is_empty() {
-            let mut moved = Table::new(["MOVED", "BASELINE", "CANDIDATE"]).brief_unless(self.all);
+            let mut causes = Table::new([">MOVES", "CAUSE"]).brief_unless(self.all);
+            moves::causes(&comparison.moved).iter().for_each(|(cause, count)| causes.row([&count.to_string(), *cause]));
+            parts.push(causes.to_string());
+            let mut moved = Table::new(["MOVED", "BASELINE", "CANDIDATE", "CAUSE"]).brief_unless(self.all);
             comparison.moved.iter().for_each(|pod| moved.row(pod.cells()));
             parts.push(moved.to_string());
         }

@@ -11,7 +11,7 @@ use std::process::ExitCode;
 use std::sync::Arc;
 
 use serde::Serialize;
-use wasched_cluster::{Cluster, Object, kind};
+use wasched_cluster::{Object, kind};
 use wasched_driver::queue_order;
 use wasched_engine::{Grouping, Scheduler};
 
@@ -22,7 +22,8 @@ use crate::outcome::{IgnoredFailures, PodResult};
 use crate::output::{self, Output, count, paragraph};
 use crate::recording::{RECORDED_FLAGS, moment};
 use crate::rules::{Cycles, Rules};
-use crate::simulate;
+use crate::simulation::Simulation;
+use crate::world::World;
 
 /// Show each node's verdict and scores for one pod, against the cluster as it stands or as it was recorded
 #[derive(Debug, clap::Args)]
@@ -81,19 +82,21 @@ impl Args {
         }
         let mut snapshot = self.input.load()?;
         let mut scheduler = self.rules.scheduler(&mut snapshot, &[], &self.cycles)?;
-        let mut cluster = snapshot.cluster();
-        let given = snapshot.find_pod(&cluster, &self.pod)?;
-        snapshot.warn_of_gaps(&cluster);
+        let given = snapshot.find_pod(&self.pod)?;
+        snapshot.warn_of_gaps();
         if let Some(node) = given.node_name() {
             output::note(format_args!("note: {} is on {node}; this is how it would be placed anew", given.key()));
         }
+        let world = &mut snapshot.world;
         let pod = given.on_node(None);
-        cluster.apply(pod.clone());
+        world.cluster.apply(pod.clone());
+        Simulation::new(&mut scheduler, world).place_early_pods(pod.key())?;
         if self.after_pending {
-            place_those_ahead(&mut scheduler, &mut cluster, &pod, snapshot.now);
+            place_those_ahead(&mut scheduler, world, &pod)?;
         }
+        world.control_plane.refusal_warnings().iter().for_each(output::warning);
 
-        let explanation = scheduler.explain(&mut cluster, &pod, snapshot.now);
+        let explanation = scheduler.explain(&mut world.cluster, &pod, world.now);
         IgnoredFailures::default().warn(&pod, &explanation.decision);
         let result = PodResult::new(&pod, &explanation.decision, &[]);
         let report = Report { result, verdicts: Verdicts::new(explanation, self.trace.as_deref())? };
@@ -128,7 +131,8 @@ impl Args {
     }
 }
 
-fn place_those_ahead(scheduler: &mut Scheduler, cluster: &mut Cluster, pod: &Object, now: i64) {
+fn place_those_ahead(scheduler: &mut Scheduler, world: &mut World, pod: &Object) -> anyhow::Result<()> {
+    let cluster = &mut world.cluster;
     let mut queue = cluster.pending_pods();
     queue.sort_by_key(|pod| queue_order(pod));
     // A gang is attempted on the turn of its first member, and one that is partly bound before others of its priority.
@@ -138,7 +142,7 @@ fn place_those_ahead(scheduler: &mut Scheduler, cluster: &mut Cluster, pod: &Obj
             continue;
         }
         let (priority, _) = queue_order(other);
-        match scheduler.grouping(cluster, other, now) {
+        match scheduler.grouping(cluster, other, world.now) {
             Grouping::Gang(gang) => {
                 let turn = (priority, !gang.is_partly_bound(), index);
                 turns.extend(gang.members.iter().map(|member| (member.key().clone(), turn)));
@@ -154,8 +158,9 @@ fn place_those_ahead(scheduler: &mut Scheduler, cluster: &mut Cluster, pod: &Obj
     for other in &behind {
         cluster.remove(kind::POD, other.key());
     }
-    simulate::place(scheduler, cluster, now);
+    Simulation::new(scheduler, world).settle()?;
     for other in behind {
-        cluster.apply(other);
+        world.cluster.apply(other);
     }
+    Ok(())
 }

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use anyhow::anyhow;
 use serde::Serialize;
 use wasched_author::{Bench, Cost, FleetLimit, LARGEST_FLEET, fleet_limit};
-use wasched_cluster::{Cluster, Object};
+use wasched_cluster::{Cluster, Object, Store};
 use wasched_manifests::check_kinds;
 
 use super::author::{Limits, Subject, arguments};
@@ -99,13 +99,13 @@ impl Args {
         let mut cluster = nodes.map(|nodes| wasched_author::fleet(nodes as usize));
         if !self.files.is_empty() {
             let snapshot = Input { files: self.files.clone(), ..Input::default() }.load()?;
-            given = snapshot.cluster();
             match &mut cluster {
-                Some(fleet) => snapshot.add_to(fleet),
-                None => snapshot.warn_of_gaps(&given),
+                Some(fleet) => snapshot.world.objects().for_each(|object| fleet.put(object)),
+                None => snapshot.warn_of_gaps(),
             }
-            named = self.pod.as_ref().map(|name| snapshot.find_pod(&given, name)).transpose()?;
-            now = snapshot.now;
+            named = self.pod.as_ref().map(|name| snapshot.find_pod(name)).transpose()?;
+            now = snapshot.world.now;
+            given = snapshot.world.cluster;
         }
         let first_pending = |cluster: &Cluster| cluster.pending_pods().into_iter().next();
         let pod = named.or_else(|| first_pending(&given)).or_else(|| first_pending(cluster.as_ref()?));

@@ -3,13 +3,30 @@
 use std::sync::Arc;
 
 use serde_json::{Value, json};
-use wasched_cluster::{Cluster, FieldError, Key, Object, kind};
+use wasched_cluster::{Claim, Cluster, Key, Object, kind};
 
-/// The annotations by which Kubernetes records a claim's progress towards a volume.
-const BINDING_PREFIXES: [&str; 3] =
-    ["pv.kubernetes.io/", "volume.kubernetes.io/", "volume.beta.kubernetes.io/storage-provisioner"];
+use super::volumes::unbound;
+use crate::names;
+use crate::templates::tie_to_node;
+use crate::values::{namespace, text};
+
+/// A pending pod that is not in the cluster yet, and the claims that are its own.
+pub struct PodCopy {
+    pub(super) pod: Value,
+    pub(super) claims: Vec<Value>,
+}
+
+impl PodCopy {
+    /// Ties the copy of a DaemonSet's pod to another node.
+    #[must_use]
+    pub fn tied_to(mut self, node: &str) -> Self {
+        tie_to_node(&mut self.pod, node);
+        self
+    }
+}
 
 /// Makes copies that are pending, and that have their own claims wherever the original has its own.
+#[derive(Clone)]
 pub struct Copies {
     original: Key,
     pod: Value,
@@ -21,20 +38,20 @@ pub struct Copies {
 }
 
 impl Copies {
+    /// The copies preempt nobody, and have no scheduling gates.
     pub fn of(original: &Object, cluster: &Cluster) -> Self {
         let mut pod = fresh(original.on_node(None).to_json());
         pod["status"] = json!({"phase": "Pending"});
         pod["spec"]["preemptionPolicy"] = "Never".into();
         remove(&mut pod["spec"], &["schedulingGates"]);
 
-        let is_stateful = original.pod().controller.as_ref().is_some_and(|owner| owner.kind == "StatefulSet.apps");
         let own_claim = |volume: &Value| {
-            let name = match volume["persistentVolumeClaim"]["claimName"].as_str() {
-                Some(name) => Some(name.to_owned())
-                    .filter(|name| is_stateful && name.ends_with(&format!("-{}", original.name())))?,
-                None => format!("{}-{}", original.name(), volume.get("ephemeral").and(volume["name"].as_str())?),
-            };
-            Some(unbound(cluster.get(kind::CLAIM, &Key::new(original.namespace(), &name))?))
+            let ephemeral =
+                || Some(format!("{}-{}", original.name(), volume.get("ephemeral").and(volume["name"].as_str())?));
+            let name = volume["persistentVolumeClaim"]["claimName"].as_str().map(String::from).or_else(ephemeral)?;
+            let claim =
+                own_claims(cluster, original).find(|claim| claim.kind() == kind::CLAIM && claim.name() == name)?;
+            Some(fresh(unbound(claim)))
         };
         let volumes = pod["spec"]["volumes"].as_array().into_iter().flatten().enumerate();
         let claims = volumes.filter_map(|(index, volume)| Some((index, own_claim(volume)?))).collect();
@@ -48,19 +65,8 @@ impl Copies {
         Self { original: original.key().clone(), pod, claims, resource_claims: resource_claims.collect(), made: 0 }
     }
 
-    /// Adds the next copy and its claims to the cluster, and returns the copy.
-    pub fn add_next(&mut self, cluster: &mut Cluster) -> Result<Arc<Object>, FieldError> {
-        let (claims, pod) = self.next(cluster)?;
-        let pod = Arc::new(pod);
-        for claim in claims {
-            cluster.apply(claim);
-        }
-        cluster.apply(pod.clone());
-        Ok(pod)
-    }
-
-    /// The next copy's claims, and the copy.
-    fn next(&mut self, cluster: &Cluster) -> Result<(Vec<Object>, Object), FieldError> {
+    /// The next copy, under a name that no pod in the cluster has.
+    pub fn next_in(&mut self, cluster: &Cluster) -> PodCopy {
         let name = loop {
             self.made += 1;
             let name = format!("{}-copy-{}", self.original.name, self.made);
@@ -76,24 +82,35 @@ impl Copies {
         for (index, claim) in &self.claims {
             let volume = &mut pod["spec"]["volumes"][index];
             let volume_name = volume["name"].as_str().unwrap_or_default().to_owned();
-            claims.push(Object::from_json(match volume.pointer_mut("/persistentVolumeClaim/claimName") {
+            claims.push(match volume.pointer_mut("/persistentVolumeClaim/claimName") {
                 Some(claim_name) => {
                     let own = format!("{volume_name}-{name}");
                     *claim_name = own.as_str().into();
                     named(claim.clone(), &own)
                 }
                 None => claim_of(&pod, &volume_name, claim),
-            })?);
+            });
         }
         let mut statuses = Vec::new();
         for (entry, claim) in &self.resource_claims {
-            let claim = Object::from_json(claim_of(&pod, entry, claim))?;
-            statuses.push(json!({"name": entry, "resourceClaimName": claim.name()}));
+            let claim = claim_of(&pod, entry, claim);
+            statuses.push(json!({"name": entry, "resourceClaimName": claim["metadata"]["name"]}));
             claims.push(claim);
         }
         pod["status"]["resourceClaimStatuses"] = statuses.into();
-        Ok((claims, Object::from_json(pod)?))
+        PodCopy { pod, claims }
     }
+}
+
+/// The claims that were made for this pod alone: from a StatefulSet's templates, for `ephemeral` volumes, and for devices.
+pub(super) fn own_claims<'a>(cluster: &'a Cluster, pod: &'a Object) -> impl Iterator<Item = &'a Arc<Object>> {
+    let is_stateful = pod.workload().0 == "StatefulSet.apps";
+    let is_own =
+        move |claim: &&Claim| claim.ephemeral || (is_stateful && claim.name.ends_with(&format!("-{}", pod.name())));
+    let volumes = pod.pod().claims.iter().filter(is_own).map(|claim| (kind::CLAIM, &claim.name));
+    let generated = pod.pod().resource_claims.iter().filter(|reference| reference.is_generated);
+    let devices = generated.filter_map(|reference| Some((kind::RESOURCE_CLAIM, reference.claim.as_ref()?)));
+    volumes.chain(devices).filter_map(|(kind, name)| cluster.get(kind, &Key::new(pod.namespace(), name)))
 }
 
 fn remove(map: &mut Value, keys: &[&str]) {
@@ -109,7 +126,7 @@ fn fresh(mut object: Value) -> Value {
 
 fn named(mut object: Value, name: &str) -> Value {
     object["metadata"]["name"] = name.into();
-    object["metadata"]["uid"] = format!("uid-of-{name}").into();
+    object["metadata"]["uid"] = names::uid(text(&object["kind"]), namespace(&object), name).into();
     object
 }
 
@@ -120,15 +137,5 @@ fn claim_of(pod: &Value, entry: &str, model: &Value) -> Value {
         json!({"apiVersion": "v1", "kind": "Pod", "name": name, "uid": pod["metadata"]["uid"], "controller": true});
     let mut claim = named(model.clone(), &format!("{name}-{entry}"));
     claim["metadata"]["ownerReferences"] = json!([owner]);
-    claim
-}
-
-fn unbound(claim: &Object) -> Value {
-    let mut claim = fresh(claim.to_json());
-    claim["status"] = json!({"phase": "Pending"});
-    remove(&mut claim["spec"], &["volumeName"]);
-    if let Some(annotations) = claim.pointer_mut("/metadata/annotations").and_then(Value::as_object_mut) {
-        annotations.retain(|key, _| !BINDING_PREFIXES.iter().any(|prefix| key.starts_with(prefix)));
-    }
     claim
 }

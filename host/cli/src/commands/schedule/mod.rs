@@ -1,0 +1,87 @@
+//! `wasched schedule`.
+
+mod text;
+
+use std::process::ExitCode;
+
+use crate::input::Input;
+use crate::output::Output;
+use crate::questions::{self, Grower};
+use crate::rules::{Cycles, Rules};
+use crate::run::{self, Run};
+use crate::simulation::Simulation;
+use crate::{failure, html};
+
+/// Place the pending pods of a cluster, a dump or manifests, and change nothing
+#[derive(Debug, clap::Args)]
+#[command(after_help = "\
+Examples:
+  wasched schedule -f examples/clusters/shop
+  helm template ./chart | wasched schedule -f cluster.json -f - --fail-on-pending
+  wasched schedule --drain topology.kubernetes.io/zone=eu-west-1a
+  wasched schedule -f cluster.json -f release.yaml --grow worker-1
+  wasched schedule -f cluster.json --config scheduler.yaml --plugin mine.wasm --html report.html")]
+pub struct Args {
+    /// Take these nodes away, and place their pods again: a name, or a label selector such as zone=a. May be repeated
+    #[arg(long, value_name = "NODES")]
+    drain: Vec<String>,
+    /// Add copies of this node, with its DaemonSets' pods, for as long as they help
+    #[arg(long, value_name = "NODE")]
+    grow: Option<String>,
+    #[command(flatten)]
+    input: Input,
+    #[command(flatten)]
+    rules: Rules,
+    #[command(flatten)]
+    cycles: Cycles,
+    #[command(flatten)]
+    output: Output,
+    /// Show every row of long tables
+    #[arg(long)]
+    all: bool,
+    #[command(flatten)]
+    report: html::Report,
+    /// Exit with status 3 if any pod is left pending, an object would be refused, or a drain would lose a pod or hang
+    #[arg(long)]
+    fail_on_pending: bool,
+}
+
+impl Args {
+    pub fn run(self) -> anyhow::Result<ExitCode> {
+        let mut snapshot = self.input.load()?;
+        let mut scheduler = self.rules.scheduler(&mut snapshot, &[], &self.cycles)?;
+        snapshot.warn_of_gaps();
+        let run = self.simulate(&mut Simulation::new(&mut scheduler, &mut snapshot.world))?;
+        if run.results.is_empty() && run.drain.is_none() {
+            snapshot.warn_of_no_pods("");
+        }
+
+        self.output.print(&run, || text::describe(&run, self.all))?;
+        self.report.write(&[html::Side { name: "Policies", description: self.rules.describe(), run: &run }], None)?;
+        Ok(if self.fail_on_pending && !run.is_complete() { failure::FINDINGS.into() } else { ExitCode::SUCCESS })
+    }
+
+    fn simulate(&self, simulation: &mut Simulation<'_>) -> anyhow::Result<Run> {
+        let cluster = simulation.cluster();
+        let drained_nodes = questions::select_nodes(cluster, "--drain", &self.drain)?;
+        let model = self.grow.as_ref().map(|name| questions::find_node(cluster, "--grow", name)).transpose()?;
+        let mut grower = model.map(|node| Grower::new(cluster, node));
+        // Either question is whether everything runs, and a victim's replacement is part of that.
+        simulation.replaces_victims = grower.is_some() || !drained_nodes.is_empty();
+
+        let mut place = |simulation: &mut Simulation<'_>| match &mut grower {
+            Some(grower) => grower.grow(simulation),
+            None => simulation.settle(),
+        };
+        let drained = match drained_nodes.is_empty() {
+            true => place(simulation).map(|()| None)?,
+            false => Some(questions::drain(simulation, drained_nodes, place)?),
+        };
+        simulation.warn_of_what_hangs();
+        let mut run = run::sum_up(simulation);
+        run.drain = drained.map(|drained| drained.report(simulation));
+        run.growth = grower.map(|grower| grower.report(simulation)).transpose()?;
+        run.summary.nodes_added = run.growth.as_ref().map(|growth| growth.nodes.len());
+        Ok(run)
+    }
+}

@@ -1,0 +1,200 @@
+//! `schedule --grow`: how many more nodes like one the pending pods need.
+//!
+//! Nodes are added one at a time, so each is filled before the next comes. Only a gang can need several at once before
+//! anything is placed, and for a gang the least number is searched for.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use serde::Serialize;
+use wasched_cluster::{Cluster, Object, Store, Transaction, kind};
+use wasched_engine::{Decision, Grouping, Outcome, PendingKind, Scheduler};
+
+use super::node_copies::NodeModel;
+use crate::output::{Progress, count};
+use crate::simulation::{Session, Simulation};
+use crate::world::World;
+
+#[derive(Serialize)]
+pub struct Growth {
+    /// The node that is copied.
+    pub like: String,
+    /// The copies, in the order in which they were added.
+    pub nodes: Vec<String>,
+    /// The pending pods that no number of copies would help.
+    pub unhelped: Vec<Unhelped>,
+}
+
+#[derive(Serialize)]
+pub struct Unhelped {
+    pub pod: String,
+    /// What stops it on an empty copy.
+    pub message: String,
+}
+
+impl Growth {
+    /// The answer for people.
+    pub fn sentence(&self) -> String {
+        let needed = match self.nodes.len() {
+            0 if self.unhelped.is_empty() => format!("No more nodes like {} are needed", self.like),
+            0 => format!("No more nodes like {} would help", self.like),
+            added => format!("It takes {} like {}", count(added, "more node"), self.like),
+        };
+        match self.unhelped.len() {
+            0 => format!("{needed}."),
+            left => format!("{needed}; {} would stay pending with any number.", count(left, "pod")),
+        }
+    }
+}
+
+/// Adds copies of a node for as long as they help.
+pub struct Grower {
+    model: NodeModel,
+    added: Vec<String>,
+}
+
+impl Grower {
+    pub fn new(cluster: &Cluster, node: Arc<Object>) -> Self {
+        Self { model: NodeModel::of(cluster, node), added: Vec::new() }
+    }
+
+    /// Places the pending pods, on as many new nodes as that takes.
+    pub fn grow(&mut self, simulation: &mut Simulation<'_>) -> anyhow::Result<()> {
+        let mut progress =
+            Progress::new("Placing pods, and adding nodes for them", Some(simulation.cluster().pending_pods().len()));
+        let mut at_once = 0;
+        loop {
+            let added_before = self.added.len();
+            simulation.session(|session| {
+                if at_once == 0 {
+                    session.settle_all(&mut |_, decision, _| {
+                        progress.advance_by(decision.outcome.node().into_iter().count())
+                    })?;
+                } else {
+                    self.add_if_helpful(session, at_once, &mut progress)?;
+                }
+                while has_pending_workload(session) && self.add_if_helpful(session, 1, &mut progress)? {}
+                Ok(())
+            })?;
+            let was_fruitless = at_once > 0 && self.added.len() == added_before;
+            match self.fewest_for_a_gang(simulation.scheduler, simulation.world)? {
+                Some(nodes) if !was_fruitless => at_once = nodes,
+                _ => return Ok(()),
+            }
+        }
+    }
+
+    /// Adds so many nodes, and takes them away again unless some pod other than their own daemons is then placed.
+    fn add_if_helpful(
+        &mut self,
+        session: &mut Session<'_>,
+        count: usize,
+        progress: &mut Progress,
+    ) -> anyhow::Result<bool> {
+        let mut copies = Vec::new();
+        for _ in 0..count {
+            copies.push(self.model.add_copy(&mut session.offline, session.control_plane)?);
+        }
+        let mut placed = 0;
+        let mut count_placed = |pod: &Object, decision: &Decision, _| {
+            placed += usize::from(decision.outcome.node().is_some() && !pod.comes_with_node());
+        };
+        // The daemons come before the pods that the driver has parked, as all new pods do, and those that it has not seen.
+        session.offline.run(&mut count_placed);
+        session.offline.enqueue_pending();
+        session.settle(&mut count_placed)?;
+        progress.advance_by(placed);
+        if placed > 0 {
+            self.added.extend(copies.into_iter().map(|copy| copy.name));
+            return Ok(true);
+        }
+        for copy in copies.into_iter().rev() {
+            self.model.remove_copy(copy, &mut session.offline, session.control_plane);
+        }
+        Ok(false)
+    }
+
+    /// The fewest copies with which some waiting gang would fit; `None` if none would, even with a node for each member.
+    fn fewest_for_a_gang(&self, scheduler: &mut Scheduler, world: &mut World) -> anyhow::Result<Option<usize>> {
+        let mut seen = HashSet::new();
+        for pod in world.cluster.pending_pods() {
+            if seen.contains(pod.key()) {
+                continue;
+            }
+            let Grouping::Gang(gang) = scheduler.grouping(&world.cluster, &pod, world.now) else { continue };
+            seen.extend(gang.members.iter().map(|member| member.key().clone()));
+            let mut fits_with = |count| {
+                self.with_copies(scheduler, world, count, |scheduler, trial, _, now| {
+                    let members = scheduler.decide_gang(trial, &gang, now).members;
+                    members.iter().any(|(_, decision)| decision.outcome.node().is_some())
+                })
+            };
+            // One more has been tried.
+            let mut too_few = 1;
+            let mut enough = gang.members.len();
+            if enough <= too_few || !fits_with(enough)? {
+                continue;
+            }
+            while too_few + 1 < enough {
+                let middle = too_few.midpoint(enough);
+                if fits_with(middle)? { enough = middle } else { too_few = middle }
+            }
+            return Ok(Some(enough));
+        }
+        Ok(None)
+    }
+
+    /// Asks `question` about the cluster with so many more copies, on which their daemons run. It gets the copies' names.
+    fn with_copies<T>(
+        &self,
+        scheduler: &mut Scheduler,
+        world: &mut World,
+        count: usize,
+        question: impl FnOnce(&mut Scheduler, &mut Cluster, &[String], i64) -> T,
+    ) -> anyhow::Result<T> {
+        let mut model = self.model.clone();
+        let mut control_plane = world.control_plane.clone();
+        let mut trial = Transaction::begin(&mut world.cluster);
+        let mut names = Vec::new();
+        let mut daemons = Vec::new();
+        for _ in 0..count {
+            let copy = model.add_copy(&mut *trial, &mut control_plane)?;
+            daemons.extend(copy.daemons);
+            names.push(copy.name);
+        }
+        for daemon in &daemons {
+            if let Outcome::Placed(placement) = scheduler.decide(&mut trial, daemon, world.now).outcome {
+                placement.commit(&mut trial, daemon)?;
+            }
+        }
+        Ok(question(scheduler, &mut trial, &names, world.now))
+    }
+
+    pub fn report(self, simulation: &mut Simulation<'_>) -> anyhow::Result<Growth> {
+        let pending = simulation.settled.iter().filter_map(|settled| {
+            let Outcome::Pending(pending) = &settled.decision.outcome else { return None };
+            let pod = simulation.cluster().get(kind::POD, settled.pod.key())?.clone();
+            Some((pod, pending.kind == PendingKind::Unschedulable, pending.summary.clone()))
+        });
+        let pending: Vec<_> = pending.collect();
+        let unhelped =
+            self.with_copies(simulation.scheduler, simulation.world, 1, |scheduler, trial, names, now| {
+                let rows = Vec::from_iter(names.iter().filter_map(|name| trial.row_of(name)));
+                let unhelped = |(pod, was_refused, summary): (Arc<Object>, bool, String)| {
+                    let verdicts =
+                        was_refused.then(|| scheduler.filter(trial, &pod, &rows, now).outcome.ok()).flatten();
+                    let rejection = verdicts.and_then(|mut verdicts| verdicts.rejections.pop()?);
+                    let message =
+                        rejection.map_or(summary, |why| format!("{}: {}", why.plugin, why.reasons.join(", ")));
+                    Unhelped { pod: pod.key().to_string(), message }
+                };
+                pending.into_iter().map(unhelped).collect()
+            })?;
+        Ok(Growth { like: self.model.name().to_owned(), nodes: self.added, unhelped })
+    }
+}
+
+/// Whether any pod is pending that is free to take a new node.
+fn has_pending_workload(session: &Session<'_>) -> bool {
+    session.offline.cluster().pending_pods().iter().any(|pod| !pod.comes_with_node())
+}

@@ -1,0 +1,129 @@
+//! Stands in for the API server and the controllers while pods are placed offline.
+
+mod api_server;
+mod budgets;
+mod copies;
+mod pod_maker;
+mod rollout;
+mod volumes;
+
+use std::sync::Arc;
+
+use wasched_cluster::{Cluster, FieldError, Key, Object, Store};
+
+pub use self::api_server::Refusal;
+pub(crate) use self::api_server::{ApiServer, Mode, is_stated_unready};
+pub use self::budgets::budget_selector;
+pub(crate) use self::budgets::{Scales, update as update_budgets};
+pub use self::copies::{Copies, PodCopy};
+pub(crate) use self::pod_maker::{NewPod, PodMaker, Source};
+pub(crate) use self::rollout::{OldPod, Pace, Rollout};
+pub use self::volumes::{is_reachable, volumes_of};
+use crate::error::{InputError, Problem};
+use crate::warnings::Warnings;
+
+/// What reacts to the placing of pods. It belongs to one cluster, and a copy of that needs a clone of it.
+///
+/// The default one suits a cluster that was read live, whose own controllers have made every pod that they want.
+#[derive(Clone, Default)]
+pub struct ControlPlane {
+    pub(crate) api: ApiServer,
+    pub(crate) rollouts: Vec<Rollout>,
+    pub(crate) early_pods: Vec<Key>,
+}
+
+impl ControlPlane {
+    /// The pods that a dump's DaemonSets have just made. On a node that joins, such pods come before all others.
+    pub fn early_pods(&self) -> &[Key] {
+        &self.early_pods
+    }
+
+    /// Moves rollouts on, as far as the pods that now have nodes allow. Returns whether that has changed anything.
+    pub fn advance(&mut self, store: &mut dyn Store) -> Result<bool, InputError> {
+        let mut has_moved = false;
+        for rollout in &mut self.rollouts {
+            has_moved |= rollout.advance(store, &mut self.api)?;
+        }
+        has_moved |= self.api.retry_refused(store)?;
+        Ok(has_moved)
+    }
+
+    /// The objects that the API server refuses, as things stand.
+    pub fn refusals(&self) -> &[Refusal] {
+        &self.api.refusals
+    }
+
+    /// One warning for each reason among the [`refusals`](Self::refusals).
+    pub fn refusal_warnings(&self) -> Vec<String> {
+        let mut warnings = Warnings::default();
+        for Refusal { kind, message, origin, .. } in self.refusals() {
+            warnings.add_named(origin, Problem::new(format!("the API server would refuse a {kind}: {message}")));
+        }
+        warnings.lines()
+    }
+
+    /// One warning for each rollout that has old pods left.
+    pub fn rollout_warnings(&self) -> Vec<String> {
+        let mut warnings = Warnings::default();
+        for rollout in self.rollouts.iter().filter(|rollout| rollout.old_count() > 0) {
+            let text = format!("its rollout stops with {} of the old pods left", rollout.old_count());
+            warnings.add_named(&rollout.maker.source.origin, Problem::new(text));
+        }
+        warnings.lines()
+    }
+
+    /// Whether a pod has a node, and is not known to be unready.
+    pub fn is_ready(&self, pod: &Object) -> bool {
+        self.api.is_ready(pod)
+    }
+
+    /// Deletes a pod for good, with the claims that were made for it alone.
+    pub fn delete_pod(&mut self, store: &mut dyn Store, pod: &Key) {
+        self.api.delete_pod(store, pod);
+    }
+
+    /// Deletes a pod, and makes the one that its controller then would. That keeps the name, so that results can be read.
+    pub fn recreate_pod(&mut self, store: &mut dyn Store, pod: &Object) -> Result<(), FieldError> {
+        self.api.recreate_pod(store, pod)
+    }
+
+    /// Counts afresh what the cluster's ResourceQuotas have used.
+    pub fn recount_quotas(&mut self, cluster: &Cluster) {
+        self.api.start_enforcing(cluster);
+    }
+
+    /// Takes a pod and the claims that are its own out of their quotas, as if they did not exist.
+    pub fn release_quota_of(&mut self, cluster: &Cluster, pod: &Object) {
+        copies::own_claims(cluster, pod)
+            .map(Arc::as_ref)
+            .chain([pod])
+            .for_each(|object| self.api.quotas.release(object));
+    }
+
+    /// Counts a copy and its claims in their quotas. The error is the API server's message, if one has no room.
+    pub fn charge_quota(&mut self, copy: &PodCopy) -> Result<(), String> {
+        copy.claims.iter().chain([&copy.pod]).try_for_each(|object| self.api.quotas.charge(object))
+    }
+
+    /// Takes back [`add_copy`](Self::add_copy).
+    pub fn remove_copy(&mut self, store: &mut dyn Store, pod: &Key) {
+        // It was charged to no quota.
+        let quotas = std::mem::take(&mut self.api.quotas);
+        self.api.delete_pod(store, pod);
+        self.api.quotas = quotas;
+    }
+
+    /// Adds a copy and its claims to the cluster, whatever its quotas say, and returns the pod.
+    pub fn add_copy(&mut self, store: &mut dyn Store, copy: PodCopy) -> Result<Arc<Object>, FieldError> {
+        for claim in copy.claims {
+            if claim["kind"] == "PersistentVolumeClaim" {
+                self.api.put_claim(store, claim)?;
+            } else {
+                store.put(Object::from_json(claim)?.into());
+            }
+        }
+        let pod = Arc::new(Object::from_json(copy.pod)?);
+        store.put(pod.clone());
+        Ok(pod)
+    }
+}

@@ -1,0 +1,86 @@
+//! The bounds that autoscalers keep a workload's replicas within. Load is not known, so nothing else of them counts.
+
+use std::collections::HashMap;
+
+use serde::Deserialize;
+use serde_json::Value;
+use wasched_cluster::Cluster;
+
+use crate::decode::decode;
+use crate::error::Problem;
+use crate::identity::Identity;
+use crate::{kinds, limits};
+
+const HORIZONTAL: &str = "HorizontalPodAutoscaler.autoscaling";
+const KEDA: &str = "ScaledObject.keda.sh";
+pub(crate) const KINDS: [&str; 2] = [HORIZONTAL, KEDA];
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Spec {
+    scale_target_ref: Target,
+    #[serde(alias = "minReplicaCount")]
+    min_replicas: Option<u32>,
+    #[serde(alias = "maxReplicaCount")]
+    max_replicas: Option<u32>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Target {
+    kind: Option<String>,
+    name: String,
+}
+
+#[derive(Clone, Copy)]
+struct Bounds {
+    least: usize,
+    most: usize,
+    /// A HorizontalPodAutoscaler leaves a workload alone that has been scaled to zero.
+    wakes_from_zero: bool,
+}
+
+/// By the namespace, the kind without its group, and the name of the workload.
+#[derive(Default)]
+pub(crate) struct Autoscalers(HashMap<(String, String, String), Bounds>);
+
+/// Refuses the manifest of an autoscaler whose bounds cannot be read. Any other object passes.
+pub(crate) fn check(object: &Value) -> Result<(), Problem> {
+    if kinds::is_live(object) || !KINDS.contains(&&*Identity::of(object).kind) {
+        return Ok(());
+    }
+    let (spec, _) = decode::<Spec>(&object["spec"]).map_err(|problem| problem.within("spec"))?;
+    limits::check_replicas("spec.minReplicas", spec.min_replicas.unwrap_or_default() as usize).map(drop)
+}
+
+impl Autoscalers {
+    pub fn of(cluster: &Cluster) -> Self {
+        let mut by_workload = HashMap::new();
+        for autoscaler in KINDS.into_iter().flat_map(|kind| cluster.objects(kind)) {
+            let Ok((spec, _)) = decode::<Spec>(&autoscaler.to_json()["spec"]) else { continue };
+            let is_keda = autoscaler.kind() == KEDA;
+            let bounds = Bounds {
+                least: spec.min_replicas.unwrap_or(if is_keda { 0 } else { 1 }) as usize,
+                most: spec.max_replicas.map_or(usize::MAX, |most| most as usize),
+                wakes_from_zero: is_keda,
+            };
+            let Target { kind, name } = spec.scale_target_ref;
+            let kind = kind.unwrap_or_else(|| "Deployment".to_owned());
+            by_workload.insert((autoscaler.namespace().to_owned(), kind, name), bounds);
+        }
+        Self(by_workload)
+    }
+
+    /// The replicas of a workload that states `stated`, and that had `running` before this was applied.
+    pub fn scale(&self, workload: &Identity, stated: usize, running: usize) -> usize {
+        let kind = workload.kind.split('.').next().unwrap_or_default();
+        let target = (workload.key.namespace.to_string(), kind.to_owned(), workload.key.name.to_string());
+        match self.0.get(&target) {
+            // The load that called for the running replicas calls for them again.
+            Some(bounds) if stated > 0 || bounds.wakes_from_zero => {
+                stated.max(running).min(bounds.most).max(bounds.least)
+            }
+            _ => stated,
+        }
+    }
+}

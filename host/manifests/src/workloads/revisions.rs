@@ -1,0 +1,165 @@
+//! Whether a template has changed. One side has been through an API server, which adds defaults, and the other may not have.
+
+use std::sync::Arc;
+
+use serde_json::{Value, json};
+use wasched_cluster::Object;
+
+use super::observed::Observed;
+use super::plan::Workload;
+use crate::control_plane::Mode;
+use crate::values::{each_mut, entries, list, millis};
+
+/// The fields that bear on placement, and in which nothing gets a default.
+const WITHOUT_DEFAULTS: [&str; 5] =
+    ["affinity", "nodeSelector", "resources", "tolerations", "topologySpreadConstraints"];
+
+/// The other fields that bear on placement, and that a stored template has only if someone has set them.
+const PLACEMENT_FIELDS: [&str; 9] = [
+    "hostNetwork",
+    "hostPort",
+    "initContainers",
+    "nodeName",
+    "priorityClassName",
+    "resourceClaims",
+    "runtimeClassName",
+    "schedulingGates",
+    "volumes",
+];
+
+/// What a template is held against.
+#[derive(Clone, Copy, PartialEq)]
+enum Against {
+    /// A stored template, which has gained only defaults.
+    Template,
+    /// A part of one in which there are no defaults.
+    Exactly,
+    /// A pod, which may have gained containers, volumes and much else by admission.
+    Pod,
+}
+
+/// Whether applying the template `wanted` would leave the template `stored` as it is.
+pub(super) fn is_same_template(wanted: &Value, stored: &Value) -> bool {
+    is_within(&wanted["metadata"]["labels"], &stored["metadata"]["labels"], Against::Template)
+        && is_within(&wanted["metadata"]["annotations"], &stored["metadata"]["annotations"], Against::Template)
+        && is_within(&wanted["spec"], &stored["spec"], Against::Template)
+}
+
+/// Whether a pod could have been made from this pod spec.
+fn is_made_from(spec: &Value, pod: &Object) -> bool {
+    is_within(spec, &pod.to_json()["spec"], Against::Pod)
+}
+
+/// Tells a workload's old pods from its current ones, where no ReplicaSet does.
+pub(super) enum Revision {
+    AllCurrent,
+    AllOld,
+    /// Each pod is held against this spec.
+    ByPod(Value),
+}
+
+impl Revision {
+    /// `spec` is what every pod of the workload's template has in its own.
+    pub fn of(workload: &Workload, observed: &Observed<'_>, spec: Value) -> Self {
+        let template = &workload.spec()["template"];
+        match &workload.running {
+            _ if observed.mode == Mode::AsWritten => Self::AllCurrent,
+            Some(running) if is_same_template(template, &running["spec"]["template"]) => Self::AllCurrent,
+            Some(_) => Self::AllOld,
+            // Its controller has seen it. Where its pods differ, an admission webhook has changed them.
+            None if workload.is_dumped && entries(&workload.object["status"]).next().is_some() => Self::AllCurrent,
+            None => Self::ByPod(without_environment_values(spec)),
+        }
+    }
+
+    pub fn is_old(&self, pod: &Object) -> bool {
+        match self {
+            Self::AllCurrent => false,
+            Self::AllOld => true,
+            Self::ByPod(spec) => !is_made_from(spec, pod),
+        }
+    }
+}
+
+/// A note for a dump's workload that is taken to be rolled out, though none of its pods asks for what its template does.
+pub(super) fn note_on_edits(workload: &Workload, revision: &Revision, pods: &[&Arc<Object>]) -> Option<String> {
+    let containers = list(&workload.spec()["template"]["spec"]["containers"]);
+    let requests = containers.iter().map(|it| json!({"name": it["name"], "resources": it["resources"]}));
+    let wanted = json!({"containers": Vec::from_iter(requests)});
+    let is_edited = workload.is_dumped
+        && matches!(revision, Revision::AllCurrent)
+        && !pods.is_empty()
+        && pods.iter().all(|pod| !is_made_from(&wanted, pod));
+    let text = "its pods have other resources than its template, and stay as they are; \
+                to try the template as a rollout, remove its status";
+    is_edited.then(|| text.to_owned())
+}
+
+/// The cluster keeps no such values of a pod.
+fn without_environment_values(mut spec: Value) -> Value {
+    for containers in ["/containers", "/initContainers"] {
+        for container in each_mut(&mut spec, containers) {
+            let variables = each_mut(container, "/env").iter_mut().filter_map(Value::as_object_mut);
+            variables.for_each(|variable| drop(variable.remove("value")));
+        }
+    }
+    spec
+}
+
+/// Whether `stored` has all that `wanted` states, and nothing more that a change could have removed.
+fn is_within(wanted: &Value, stored: &Value, against: Against) -> bool {
+    if wanted.is_object() || stored.is_object() {
+        is_map_within(wanted, stored, against)
+    } else if wanted.is_array() || stored.is_array() {
+        is_list_within(list(wanted), list(stored), against)
+    } else if is_empty(wanted) {
+        // An empty text may have got a default.
+        is_empty(stored) || (wanted == "" && against != Against::Exactly)
+    } else {
+        wanted == stored
+    }
+}
+
+fn is_map_within(wanted: &Value, stored: &Value, against: Against) -> bool {
+    let is_kept = |(key, value): (&String, &Value)| {
+        let is_exact = against == Against::Template && WITHOUT_DEFAULTS.contains(&key.as_str());
+        is_same_quantity(key, value, &stored[key])
+            || is_within(value, &stored[key], if is_exact { Against::Exactly } else { against })
+    };
+    let is_removed = |(key, value): (&String, &Value)| {
+        let bears_on_placement = WITHOUT_DEFAULTS.contains(&key.as_str()) || PLACEMENT_FIELDS.contains(&key.as_str());
+        let counts = against == Against::Exactly || (against == Against::Template && bears_on_placement);
+        counts && wanted[key].is_null() && !is_empty(value)
+    };
+    entries(wanted).all(is_kept) && !entries(stored).any(is_removed)
+}
+
+/// The API server rewrites quantities: 0.5 becomes 500m. Any bare number that is stored as text is one.
+fn is_same_quantity(key: &str, wanted: &Value, stored: &Value) -> bool {
+    let names_one = matches!(key, "cpu" | "memory" | "ephemeral-storage" | "storage" | "sizeLimit" | "divisor")
+        || key.starts_with("hugepages-")
+        || key.contains('/');
+    (names_one || wanted.is_number()) && millis(wanted).is_some_and(|amount| millis(stored) == Some(amount))
+}
+
+fn is_list_within(wanted: &[Value], stored: &[Value], against: Against) -> bool {
+    if against != Against::Pod {
+        return wanted.len() == stored.len()
+            && wanted.iter().zip(stored).all(|(left, right)| is_within(left, right, against));
+    }
+    // Admission adds elements anywhere, but keeps the order of those that were there.
+    let mut rest = stored.iter();
+    wanted.iter().all(|element| rest.any(|candidate| is_within(element, candidate, against)))
+}
+
+/// What the API server does not store.
+fn is_empty(value: &Value) -> bool {
+    match value {
+        Value::Null | Value::Bool(false) => true,
+        Value::Bool(true) => false,
+        Value::Number(number) => number.as_i64() == Some(0),
+        Value::String(text) => text.is_empty(),
+        Value::Array(elements) => elements.is_empty(),
+        Value::Object(map) => map.values().all(is_empty),
+    }
+}
