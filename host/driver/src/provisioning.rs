@@ -190,8 +190,15 @@ pub fn bind_after_wait(pods: &mut Lifecycle, key: &Key, scheduler: &mut Schedule
 /// Before a gang's bindings are sent: members that were running when it was placed may have gone since.
 fn check_gang_has_its_minimum(pods: &Lifecycle, key: &Key) -> Result<(), String> {
     let Some((mark, launch)) = pods.launches.completed_by(key) else { return Ok(()) };
-    let members = pods.cluster.marked_pods(mark).into_iter().map(|slot| pods.cluster.pod(slot));
-    let count = members.filter(|member| member.is_running() || member.pod().succeeded).count();
+    let marked = Vec::from_iter(pods.cluster.marked_pods(mark).into_iter().map(|slot| pods.cluster.pod(slot)));
+    let (launched, others): (Vec<&Object>, Vec<&Object>) =
+        marked.iter().map(|pod| pod.as_ref()).partition(|pod| launch.members.contains(pod.key()));
+    // As when the gang was decided, pods that an earlier run has left behind count only while a member runs.
+    let has_running_member = others.iter().any(|pod| pod.is_running());
+    let shares_controller =
+        |pod: &Object| launched.iter().any(|member| member.pod().controller == pod.pod().controller);
+    let has_succeeded = |pod: &Object| pod.pod().succeeded && (has_running_member || shares_controller(pod));
+    let count = marked.iter().filter(|pod| pod.is_running() || has_succeeded(pod)).count();
     if count < launch.minimum {
         return Err(format!("only {count} of the {} members that its gang needs are left", launch.minimum));
     }

@@ -125,7 +125,13 @@ impl Intake<'_> {
         origin.object = describe(&object);
         let kind_name = required_name(&object, "kind")?;
         let api_version = required_name(&object, "apiVersion")?;
-        self.inventory.controllers.extend(Identity::of_controller(&object));
+        if let Some(owner) = Identity::of_controller(&object) {
+            // A reference does not say whether its owner has a namespace.
+            let namespace = if owner.key.namespace.is_empty() { &self.namespace } else { &*owner.key.namespace };
+            self.inventory
+                .controllers
+                .extend([namespace, ""].map(|namespace| Identity::new(&owner.kind, namespace, &owner.key.name)));
+        }
         let Some(kind) = Kind::of(&api_version, &kind_name)? else {
             return self.take_other(object, origin);
         };
@@ -192,7 +198,12 @@ impl Intake<'_> {
     }
 
     /// An object of a kind that no built-in plugin reads. A policy may be granted it, and an operator may make pods of it.
-    fn take_other(&mut self, object: Value, origin: &Origin) -> Result<(), Problem> {
+    fn take_other(&mut self, mut object: Value, origin: &Origin) -> Result<(), Problem> {
+        let Identity { kind, key } = Identity::of(&object);
+        let is_known_to_be_namespaced = self.inventory.is_namespaced.get(&kind) == Some(&true);
+        if is_known_to_be_namespaced && key.namespace.is_empty() && object["metadata"].is_object() {
+            object["metadata"]["namespace"] = self.namespace.as_str().into();
+        }
         let api_version = text(&object["apiVersion"]);
         match (kinds::group(api_version), text(&object["kind"])) {
             ("wasched.io", _) => {

@@ -74,7 +74,8 @@ impl Scenario {
             "env": [{"name": "NODE", "valueFrom": {"fieldRef": {"fieldPath": "spec.nodeName"}}}, {"name": "EMPTY", "value": ""}],
             "readinessProbe": {"httpGet": {"port": 80}, "initialDelaySeconds": 0},
         }));
-        manifest.with(json!({"spec": {"replicas": (self.kind != "DaemonSet").then_some(self.replicas)}}))
+        let replicas = (self.kind != "DaemonSet").then_some(self.replicas);
+        manifest.with(json!({"spec": {"replicas": replicas, "updateStrategy": self.new_spec["updateStrategy"]}}))
     }
 }
 

@@ -74,7 +74,7 @@ fn shadow_policy_is_reported_apart_and_fails_nothing() {
 
 #[test]
 fn policy_that_fails_refuses_unless_it_may_be_ignored() {
-    let failing = puppet("filter: {needResident: absent}");
+    let failing = puppet("filter: {miss: absent}");
     let input = node("a", 1) + &pod("web", "1", "nodeName: a");
     assert_eq!(violations(input.clone() + &failing), json!([["default/web", "a", "puppet"]]));
     let ignored = input + &failing.replace("spec: {", "spec: {failurePolicy: Ignore, ");

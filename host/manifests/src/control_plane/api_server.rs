@@ -90,6 +90,11 @@ impl ApiServer {
         }
     }
 
+    /// Whether the input has a manifest of this object.
+    pub fn is_declared(&self, object: &Object) -> bool {
+        self.declared.contains(&Identity::of_stored(object))
+    }
+
     /// Whether the cluster or the input has such an object.
     pub fn is_taken(&self, cluster: &Cluster, identity: &Identity) -> bool {
         self.declared.contains(identity) || cluster.get(&identity.kind, &identity.key).is_some()
@@ -134,7 +139,7 @@ impl ApiServer {
         if self.mode == Mode::AsWritten || !(is_added(Kind::Volume) || is_added(Kind::StorageClass)) {
             return Ok(());
         }
-        let dumped = cluster.objects(kind::CLAIM).filter(|claim| !self.declared.contains(&Identity::of_stored(claim)));
+        let dumped = cluster.objects(kind::CLAIM).filter(|claim| !self.is_declared(claim));
         for claim in Vec::from_iter(dumped.cloned()) {
             let mut claim = claim.to_json();
             let class = Identity::new(&Kind::StorageClass.qualified(), "", volumes::class_of(&claim));

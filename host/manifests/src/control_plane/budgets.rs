@@ -30,7 +30,9 @@ pub(crate) fn update(
     let mut pods_by_namespace = HashMap::new();
     for budget in cluster.objects(kind::DISRUPTION_BUDGET) {
         let json = budget.to_json();
-        if has_status(&json) && !changed.contains(budget.namespace()) {
+        let has_status =
+            !json["status"]["disruptionsAllowed"].is_null() && !(api.is_declared(budget) && is_blank(&json["status"]));
+        if has_status && !changed.contains(budget.namespace()) {
             continue;
         }
         let by_labels =
@@ -46,12 +48,9 @@ pub(crate) fn update(
     Ok(())
 }
 
-/// `kubectl create --dry-run` writes a status of zeros, which the API server drops.
-fn has_status(budget: &Value) -> bool {
-    let status = &budget["status"];
-    let counts = ["currentHealthy", "desiredHealthy", "disruptionsAllowed", "expectedPods"];
-    let is_unobserved = count(&status["observedGeneration"]).unwrap_or_default() == 0;
-    !status["disruptionsAllowed"].is_null() && !(is_unobserved && counts.iter().all(|field| status[field] == 0))
+/// `kubectl create --dry-run` writes a status of zeros into a manifest, which the API server drops.
+fn is_blank(status: &Value) -> bool {
+    ["currentHealthy", "desiredHealthy", "disruptionsAllowed", "expectedPods"].iter().all(|field| status[field] == 0)
 }
 
 fn pods_by_labels<'a>(cluster: &'a Cluster, namespace: &'a str) -> HashMap<&'a Labels, Vec<&'a Object>> {

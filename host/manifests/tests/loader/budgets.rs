@@ -21,6 +21,7 @@ fn stated_status_is_kept_unless_it_is_the_blank_of_a_dry_run() {
     for (status, expected) in [("", 2), ("status: {}", 2), (blank, 2), ("status: {disruptionsAllowed: 0}", 0)] {
         assert_eq!(allowed(&budget(status), &["a", "b"]), expected, "{status}");
     }
+    assert_eq!(allowed(&dumped(&budget(blank)), &["a", "b"]), 0, "a scheduler goes by what the cluster holds");
 }
 
 #[test]

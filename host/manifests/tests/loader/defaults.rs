@@ -115,9 +115,10 @@ fn first_claim_that_names_a_volume_is_bound_to_it() {
         object("v1", "PersistentVolumeClaim", name, "spec: {volumeName: taken, resources: {requests: {storage: 1Gi}}}")
     };
     let outcome = load(volume("taken") + &volume("free") + &claim("first") + &claim("second"));
-    let phases: Vec<_> = outcome.objects[..4].iter().map(|object| &object["status"]["phase"]).collect();
-    assert_eq!(phases, ["Bound", "Available", "Bound", "Pending"]);
-    assert_eq!(outcome.objects[0]["spec"]["claimRef"]["name"], "first");
+    let phases = |kind| Vec::from_iter(outcome.all(kind).into_iter().map(|object| &object["status"]["phase"]));
+    assert_eq!(phases("PersistentVolume"), ["Available", "Bound"]);
+    assert_eq!(phases("PersistentVolumeClaim"), ["Bound", "Pending"]);
+    assert_eq!(outcome.all("PersistentVolume")[1]["spec"]["claimRef"]["name"], "first");
 }
 
 #[test]

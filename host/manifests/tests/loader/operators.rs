@@ -83,8 +83,7 @@ fn gang_minimums(outcome: &Outcome) -> Vec<&Value> {
 #[test]
 fn well_known_kinds_become_their_pods_from_a_manifest_or_an_export() {
     for (input, pods) in every_kind() {
-        let exported = dumped(&input).replacen("name: web", "name: web, namespace: default", 1);
-        for input in [input, exported] {
+        for input in [dumped(&input), input] {
             let outcome = load(&input);
             assert_eq!((outcome.pending().len(), &outcome.warnings), (pods, &vec![]), "{input}");
             assert!(outcome.pending().iter().all(|pod| pod["metadata"]["namespace"] == "default"));
@@ -139,7 +138,7 @@ fn exclusive_topology_becomes_affinity_to_the_own_group_and_anti_affinity_to_all
 fn object_whose_pods_are_in_the_input_makes_no_more() {
     let running =
         node("a") + &owned_pod("web-master-0", "kubeflow.org/v1 PyTorchJob web", "nodeName: a", "phase: Running");
-    let exported = dumped(&py_torch_job("")).replacen("name: web", "name: web, namespace: default", 1);
+    let exported = dumped(&py_torch_job(""));
     let outcome = load(running.clone() + &exported);
     assert_eq!((outcome.pending().len(), outcome.warnings), (0, vec![]));
     load(running + &py_torch_job("")).assert_warns("PyTorchJob web: it runs already");

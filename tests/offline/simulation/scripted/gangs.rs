@@ -143,7 +143,14 @@ fn a_member_that_waits_for_its_volume_is_not_bound_once_the_rest_of_its_gang_is_
         pending["spec"]["volumes"] = json!([{"name": "data", "persistentVolumeClaim": {"claimName": "data"}}]);
         let node = labelled(labelled(scene::node("a"), POOL_FREE, "4Gi"), HOSTNAME, "a");
         let mut claim = objects::claim(&claim_key(), LVM_CLASS, 1);
-        with_leader([node, objects::storage_class(LVM_CLASS), claim.clone(), on(running, "a"), pending], |driver| {
+        // It has the gang's mark, and must not stand in for the member that has gone.
+        let mut of_earlier_run = on(gang("pair", 2, 4).remove(0), "a");
+        of_earlier_run["metadata"]["name"] = "earlier".into();
+        of_earlier_run["metadata"]["ownerReferences"] =
+            json!([{"apiVersion": "batch/v1", "kind": "Job", "name": "earlier", "uid": "earlier", "controller": true}]);
+        of_earlier_run["status"]["phase"] = "Succeeded".into();
+        let pods = [on(running, "a"), pending, of_earlier_run];
+        with_leader([node, objects::storage_class(LVM_CLASS), claim.clone()].into_iter().chain(pods), |driver| {
             let [(id, _)] = work_without_statuses(driver, 1)[..] else { panic!("one write is due") };
             driver.handle(Event::Answered(id, Answer::Written(Ok(()))));
             if is_other_gone {
