@@ -265,7 +265,7 @@ fn flawed_devices_and_claims_are_refused_or_warned_of_by_field() {
         let cluster = [node("a"), class(), slice("a", [gpu("only", 16, 0)])];
         stderr(&mut given(cluster.into_iter().chain(objects.to_vec()), "schedule"), 0)
     };
-    assert_eq!(warnings(&holder("one", "only")), "");
+    assert_eq!(warnings(&holder("one", "only")), "warning: the input yields no pod to place\n");
     let doubled = [holder("one", "only"), holder("two", "only")].concat();
     assert_contains(&warnings(&doubled), "device gpu.example.com/a/only is allocated to both t1/one and t1/two");
     assert_contains(&warnings(&holder("one", "only")[..1]), "its ResourceClaim one is missing");

@@ -10,7 +10,7 @@ use wasched_policies::Lookup;
 use crate::daemon::Kube;
 use crate::devices;
 use crate::failure::bad_input;
-use crate::live_input::LiveInput;
+use crate::live_input::{LiveInput, OptionalKind};
 use crate::output::{self, Progress};
 use crate::world::World;
 
@@ -109,13 +109,16 @@ impl Snapshot {
         Ok(())
     }
 
-    /// Reads a live cluster's ResourceQuotas. Those in files have been read.
-    pub fn include_quotas(&mut self) {
+    /// Reads these kinds from a live cluster, or warns that it cannot. Files hold what they hold.
+    pub fn include_optional(&mut self, kinds: &[OptionalKind]) {
         let Some(live) = &self.live else { return };
-        match live.quotas() {
-            Ok(quotas) => quotas.into_iter().for_each(|quota| self.world.cluster.put(quota.into())),
-            Err(why) => {
-                output::warning(format_args!("the count may exceed a quota: cannot list resourcequotas: {why}"))
+        for kind in kinds {
+            match live.list(kind) {
+                Ok(objects) => objects.into_iter().for_each(|object| self.world.cluster.put(object.into())),
+                Err(why) => output::warning(format_args!(
+                    "the answer leaves {} out, which cannot be listed: {why}",
+                    kind.plural
+                )),
             }
         }
         self.world.control_plane.recount_quotas(&self.world.cluster);

@@ -14,6 +14,17 @@ use crate::daemon::{Background, Kube};
 use crate::failure::bad_input;
 use crate::output;
 
+/// A kind that some questions can use. No scheduler needs it, so the right to list it may well be missing.
+pub struct OptionalKind {
+    group: &'static str,
+    kind: &'static str,
+    pub plural: &'static str,
+}
+
+pub const DAEMON_SETS: OptionalKind = OptionalKind { group: "apps", kind: "DaemonSet", plural: "daemonsets" };
+pub const JOBS: OptionalKind = OptionalKind { group: "batch", kind: "Job", plural: "jobs" };
+pub const QUOTAS: OptionalKind = OptionalKind { group: "", kind: "ResourceQuota", plural: "resourcequotas" };
+
 /// A cluster from which more can be read, once it is known what policies are granted.
 pub struct LiveInput {
     connection: Connection,
@@ -83,15 +94,14 @@ impl LiveInput {
         Ok(new.iter().flat_map(|kind| self.cluster.objects(kind)).cloned().collect())
     }
 
-    /// No scheduler needs these, so the right to list them may well be missing.
-    pub fn quotas(&self) -> anyhow::Result<Vec<Object>> {
-        let kind = GroupVersionKind::gvk("", "v1", "ResourceQuota");
-        let resource = ApiResource::from_gvk_with_plural(&kind, "resourcequotas");
+    pub fn list(&self, optional: &OptionalKind) -> anyhow::Result<Vec<Object>> {
+        let kind = GroupVersionKind::gvk(optional.group, "v1", optional.kind);
+        let resource = ApiResource::from_gvk_with_plural(&kind, optional.plural);
         let api = kube::Api::<DynamicObject>::all_with(self.client.clone(), &resource);
         let listed = self.background.handle.block_on(api.list(&ListParams::default()))?;
-        let object = |mut quota: DynamicObject| {
-            quota.types = Some(TypeMeta { api_version: kind.api_version(), kind: kind.kind.clone() });
-            Ok(Object::from_json(serde_json::to_value(quota)?)?)
+        let object = |mut item: DynamicObject| {
+            item.types = Some(TypeMeta { api_version: kind.api_version(), kind: kind.kind.clone() });
+            Ok(Object::from_json(serde_json::to_value(item)?)?)
         };
         listed.items.into_iter().map(object).collect()
     }

@@ -32,6 +32,7 @@ pub struct Session<'a> {
     pub offline: Offline<'a>,
     pub control_plane: &'a mut ControlPlane,
     replaces_victims: bool,
+    has_queued_all: bool,
 }
 
 impl<'a> Simulation<'a> {
@@ -54,7 +55,7 @@ impl<'a> Simulation<'a> {
     /// Places the pending pods, with progress on standard error.
     pub fn settle(&mut self) -> anyhow::Result<()> {
         let mut progress = Progress::new("Scheduling pods", Some(self.cluster().pending_pods().len()));
-        self.session(|session| session.settle_all(&mut |_, _, is_first| progress.advance_by(usize::from(is_first))))
+        self.session(|session| session.settle(&mut |_, _, is_first| progress.advance_by(usize::from(is_first))))
     }
 
     /// Places only the pods that a dump's DaemonSets have made, which a node has before any other comes.
@@ -70,7 +71,8 @@ impl<'a> Simulation<'a> {
         let started = Instant::now();
         let World { cluster, control_plane, now } = &mut *self.world;
         let offline = Offline::new(self.scheduler, cluster, *now);
-        let mut session = Session { offline, control_plane, replaces_victims: self.replaces_victims };
+        let mut session =
+            Session { offline, control_plane, replaces_victims: self.replaces_victims, has_queued_all: false };
         let outcome = steps(&mut session)?;
         let settled = session.offline.finish();
         self.seconds += started.elapsed().as_secs_f64();
@@ -107,15 +109,13 @@ impl<'a> Simulation<'a> {
 pub type OnDecided<'a> = dyn FnMut(&Object, &Decision, bool) + 'a;
 
 impl Session<'_> {
-    /// Queues every pending pod, and [settles](Self::settle).
-    pub fn settle_all(&mut self, on_decided: &mut OnDecided<'_>) -> anyhow::Result<()> {
-        self.place_early_pods(None, on_decided);
-        self.offline.enqueue_pending();
-        self.settle(on_decided)
-    }
-
-    /// Runs the driver and the control plane in turn, until neither has more to do.
+    /// Queues every pending pod, and runs the driver and the control plane in turn until neither has more to do.
     pub fn settle(&mut self, on_decided: &mut OnDecided<'_>) -> anyhow::Result<()> {
+        // Pods that are made later are queued as they are made.
+        if !std::mem::replace(&mut self.has_queued_all, true) {
+            self.place_early_pods(None, on_decided);
+            self.offline.enqueue_pending();
+        }
         loop {
             self.offline.run(&mut *on_decided);
             let mut replaced = self.offline.take_evicted();

@@ -78,6 +78,11 @@ impl<'a> Driver<'a> {
         self.pods.cluster
     }
 
+    /// Has the next step look for partly bound gangs among the queued pods, as a new leader's first step does.
+    pub(crate) fn look_for_partly_bound_gangs(&mut self) {
+        self.is_new_leader = true;
+    }
+
     /// Gives back what it was made with. The cluster keeps every placement that has been assumed.
     pub fn into_parts(self) -> (&'a mut Scheduler, &'a mut Cluster) {
         (self.scheduler, self.pods.cluster)

@@ -75,6 +75,7 @@ impl<'a> Offline<'a> {
         pods.retain(|pod| !self.positions.contains_key(pod.key()));
         pods.sort_by_key(|pod| queue_order(pod));
         pods.into_iter().for_each(|pod| self.put(pod));
+        self.driver.look_for_partly_bound_gangs();
     }
 
     /// Runs until nothing more moves. `on_decided` gets each pod with its decision, and whether that is its first.

@@ -9,7 +9,9 @@ use std::sync::Arc;
 use serde_json::{Value, json};
 use wasched_cluster::{Cluster, FieldError, Key, Object, kind};
 
-use crate::control_plane::{ApiServer, ControlPlane, Mode, Rollout, Source, is_stated_unready, update_budgets};
+use crate::control_plane::{
+    ApiServer, ControlPlane, Mode, Rollout, Source, is_pinned, is_stated_unready, update_budgets,
+};
 use crate::error::{InputError, Origin, Problem};
 use crate::gaps;
 use crate::identity::Identity;
@@ -236,23 +238,20 @@ impl Pass<'_> {
             pod.pod().controller.is_some() && node.is_some_and(|node| cluster.row_of(node).is_none())
         };
         let lost: Vec<Arc<Object>> = cluster.objects(kind::POD).filter(is_lost).cloned().collect();
-        let is_replaced = |pod: &&Arc<Object>| pod.is_replaceable() && !pod.is_terminating();
-        gaps::warn_of_lost_pods(&Vec::from_iter(lost.iter().filter(is_replaced)), self.target.warnings);
-        for pod in &lost {
-            self.changed_namespaces.insert(pod.key().namespace.clone());
-            if is_replaced(&pod) {
-                api.recreate_pod(cluster, pod)?;
-            } else {
-                api.delete_pod(cluster, pod.key());
-            }
-        }
-        Ok(())
+        let is_replaced =
+            |pod: &&Arc<Object>| pod.is_replaceable() && !pod.is_terminating() && !is_pinned(cluster, pod);
+        let (replaced, dropped): (Vec<_>, Vec<_>) = lost.iter().partition(is_replaced);
+        gaps::warn_of_lost_pods(&replaced, self.target.warnings);
+        self.changed_namespaces.extend(lost.iter().map(|pod| pod.key().namespace.clone()));
+        dropped.iter().for_each(|pod| api.delete_pod(cluster, pod.key()));
+        replaced.iter().try_for_each(|pod| api.recreate_pod(cluster, pod))
     }
 
     /// A snapshot that was written by hand need not agree with its workloads' `replicas`, so its pods stay.
     fn delete_surplus(&mut self, pod: &Key) {
-        let has_finished = self.target.cluster.get(kind::POD, pod).is_some_and(|pod| pod.pod().finished);
-        if has_finished || (self.target.mode == Mode::Applied && !self.hand_written.contains(pod)) {
+        let is_leaving =
+            self.target.cluster.get(kind::POD, pod).is_some_and(|pod| pod.pod().finished || pod.is_terminating());
+        if is_leaving || (self.target.mode == Mode::Applied && !self.hand_written.contains(pod)) {
             self.changed_namespaces.insert(pod.namespace.clone());
             self.loaded.control_plane.api.delete_pod(self.target.cluster, pod);
         }
@@ -274,7 +273,8 @@ impl Pass<'_> {
 
     /// Returns the first pod that it makes.
     fn apply_batch(&mut self, input: &Waiting, batch: Batch) -> Result<Option<Key>, InputError> {
-        let ControlPlane { api, rollouts, early_pods } = &mut self.loaded.control_plane;
+        let ControlPlane { api, rollouts, early_pods, outdated } = &mut self.loaded.control_plane;
+        outdated.extend(batch.outdated.into_iter().map(|pod| (pod.key, (batch.maker.clone(), pod.slot))));
         let mut made = Vec::new();
         for slot in batch.lacking {
             made.push(api.create_pod_of(self.target.cluster, &batch.maker, slot)?);

@@ -38,7 +38,9 @@ mod warnings;
 mod workloads;
 
 pub use apply::Loaded;
-pub use control_plane::{ControlPlane, Copies, PodCopy, Refusal, budget_selector, is_reachable, volumes_of};
+pub use control_plane::{
+    ControlPlane, Copies, PodCopy, Refusal, budget_selector, is_pinned, is_reachable, volumes_of, would_fail_its_job,
+};
 pub use decode::{UnknownField, decode};
 pub use error::{InputError, Origin, Place, Problem, closest};
 pub use files::manifests_under;
@@ -46,4 +48,4 @@ pub use grants::check_kinds;
 pub use loader::Loader;
 pub use read::{Document, parse_documents, read_documents};
 pub use validate::unknown_spec_fields;
-pub use workloads::daemon_follows_to;
+pub use workloads::{daemon_follows_to, daemon_models};

@@ -56,10 +56,10 @@ pub(crate) fn plan_all(
             Err(problem) => return Err(input.origin.error(problem)),
         };
         forecast.add(&plan, admission).map_err(|problem| input.origin.error(problem))?;
-        warn_of(&workload, &plan, admission, warnings);
+        warn_of(&workload, &plan, observed, admission, warnings);
         plans.scales.extend(observed.replicas(&workload).ok().map(|replicas| (input.identity.clone(), replicas)));
         let manifest = Some(workload.object).filter(|_| !input.is_dumped && input.kind.is_some());
-        if manifest.is_some() || plan.pod_count() > 0 || !plan.surplus.is_empty() || plan.is_rollout() {
+        if manifest.is_some() || plan.pod_count() > 0 || !plan.surplus.is_empty() || plan.has_old_pods() {
             plans.by_position.insert(position, (manifest, plan));
         }
     }
@@ -102,10 +102,11 @@ fn plan_one(workload: &Workload, observed: &Observed<'_>, warnings: &mut Warning
     plan
 }
 
-fn warn_of(workload: &Workload, plan: &Plan, admission: &Admission, warnings: &mut Warnings) {
+fn warn_of(workload: &Workload, plan: &Plan, observed: &Observed<'_>, admission: &Admission, warnings: &mut Warnings) {
     let origin = &workload.origin;
     // Most workloads of a dump lack nothing, and that is no news.
-    if let Some(why) = plan.idle_because.filter(|_| !workload.is_dumped && plan.surplus.is_empty()) {
+    let is_news = !workload.is_dumped || observed.is_export();
+    if let Some(why) = plan.idle_because.filter(|_| is_news && plan.surplus.is_empty()) {
         warnings.add_named(origin, Problem::new(format!("makes no pods, since {why}")));
     }
     if let Some(note) = &plan.note {
@@ -113,7 +114,12 @@ fn warn_of(workload: &Workload, plan: &Plan, admission: &Admission, warnings: &m
     }
     for batch in &plan.batches {
         if let Some(slot) = batch.first_slot() {
-            let problems = missing_claim_templates(&batch.maker.make(slot).pod, admission);
+            let pod = batch.maker.make(slot).pod;
+            let mut problems = missing_claim_templates(&pod, admission);
+            if let Some(node) = pod["spec"]["nodeName"].as_str().filter(|node| !node.is_empty()) {
+                let text = "no scheduler judges pods that name their node; `wasched audit` shows whether they fit";
+                problems.push(Problem::invalid("spec.nodeName", node, text));
+            }
             problems.into_iter().for_each(|problem| warnings.add(origin, problem.within(&batch.maker.source.field)));
         }
     }

@@ -42,6 +42,6 @@ pub(crate) fn check_document(document: &Value) -> Result<(), Problem> {
 
 fn kustomization(directory: &str) -> Problem {
     Problem::new(format!(
-        "this is a kustomization; render it with `kubectl kustomize {directory}`, and pipe that to `-f -`"
+        "this is a kustomization; render it with `kubectl kustomize {directory}` or an overlay of it, and pipe that to `-f -`"
     ))
 }

@@ -85,3 +85,10 @@ fn policy_that_fails_refuses_unless_it_may_be_ignored() {
 fn cluster_in_which_nothing_runs_gets_a_warning() {
     assert_contains(&stderr(&mut given(node("a", 1) + &pod("web", "1", ""), "audit"), 0), "nothing to audit");
 }
+
+#[test]
+fn dump_without_claims_gets_one_warning_and_no_violation_for_them() {
+    let input = node("a", 1)
+        + &pod("db", "1", "nodeName: a, volumes: [{name: data, persistentVolumeClaim: {claimName: data}}]");
+    assert_contains(&stderr(&mut given(input, "audit --fail-on-violation"), 0), "judged without their volumes");
+}

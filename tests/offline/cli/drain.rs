@@ -2,8 +2,8 @@
 
 use serde_json::{Value, json};
 
-use super::{fields, given, labelled, node, owned, pod, puppet, replicas, totals};
-use crate::support::{assert_contains, json, stderr};
+use super::{fields, given, labelled, node, owned, pod, puppet, replicas, totals, workload};
+use crate::support::{assert_contains, json, stderr, stdout};
 
 fn drain(input: String, nodes: &str) -> Value {
     json(given(input, "schedule").args(["--drain", nodes]))
@@ -194,4 +194,47 @@ fn victim_of_an_evicted_pod_must_find_room_too() {
 fn policies_have_their_say() {
     let input = zones() + &replicas("web", "1", &["b1"], "") + &puppet("filter: {require: [zone, b]}");
     assert_contains(drain(input, "b1")["drain"]["stranded"][0]["message"].as_str().unwrap(), "0/2 nodes are available");
+}
+
+#[test]
+fn pod_is_not_replaced_past_a_jobs_limit_an_overdrawn_quota_or_a_template_that_names_its_node() {
+    let job = |spec: &str| {
+        format!(
+            "---\n{{apiVersion: batch/v1, kind: Job, metadata: {{name: web, uid: web}},
+              spec: {{{spec}, template: {{spec: {{containers: [{{name: main}}]}}}}}}}}\n"
+        ) + &owned("Job", "web", 0, "1", "nodeName: a").replace("apps/v1", "batch/v1")
+    };
+    let quota = |cores: u32| {
+        format!(
+            "---\n{{apiVersion: v1, kind: ResourceQuota, metadata: {{name: team}}, spec: {{hard: {{cpu: {cores}}}}}}}\n"
+        ) + &replicas("web", "1", &["a", "b"], "")
+    };
+    let pinned = workload("ReplicaSet", "web", "1", "", "nodeName: a") + &replicas("web", "1", &["a"], "");
+    for (input, why) in [
+        (job("backoffLimit: 0"), Some("backoff limit")),
+        (job("backoffLimit: 1"), None),
+        (quota(1), Some("exceeded quota")),
+        (quota(2), None),
+        (pinned, Some("names its node")),
+    ] {
+        let run = drain(node("a", 4) + &node("b", 4) + &input, "a");
+        let stranded = &run["drain"]["stranded"][0];
+        assert_eq!(stranded["cause"], json!(why.map(|_| "not replaced")), "{input}");
+        why.iter().for_each(|why| assert_contains(stranded["message"].as_str().unwrap(), why));
+    }
+}
+
+#[test]
+fn pod_that_waits_for_its_deletion_comes_back_with_the_new_template() {
+    let set = workload("StatefulSet", "db", "8", "updateStrategy: {type: OnDelete}", "");
+    let run = drain(node("a", 4) + &node("b", 4) + &set + &owned("StatefulSet", "db", 0, "1", "nodeName: a"), "a");
+    assert_eq!(fields(&run["drain"]["stranded"], ["pod", "cause"]), json!([["default/db-0", "no room"]]));
+}
+
+#[test]
+fn node_cannot_go_if_a_pending_pod_needs_it() {
+    let input = node("a", 4) + &node("b", 4) + &pod("first", "3", "") + &pod("second", "3", "") + &pod("huge", "9", "");
+    assert_eq!(drain(input.clone(), "a")["drain"]["turned_away"], json!(["default/second"]));
+    let text = stdout(&mut given(input, "schedule --drain a"));
+    assert_contains(&text, "Node a cannot go as things stand: 1 pending pod would fit nowhere else.");
 }

@@ -118,3 +118,16 @@ fn drained_node_can_be_replaced_by_copies_of_itself_or_another() {
         assert_eq!(run["summary"]["nodes_added"], copies, "{like}");
     }
 }
+
+#[test]
+fn copy_gets_its_daemon_from_the_template_if_the_original_has_none_or_an_old_one() {
+    let set = workload("DaemonSet", "agent", "2", "updateStrategy: {type: OnDelete}", "");
+    let old_pod = owned("DaemonSet", "agent", 0, "0", "nodeName: a");
+    assert_eq!(added(full() + &set + &old_pod + &web(8, "1", "")), 4);
+    let doomed = full().replacen(
+        "status:",
+        "spec: {taints: [{key: ToBeDeletedByClusterAutoscaler, effect: NoSchedule}]}, status:",
+        1,
+    );
+    assert_eq!(added(doomed + &set + &web(8, "1", "")), 4);
+}

@@ -5,6 +5,7 @@ use std::process::ExitCode;
 use std::sync::Arc;
 
 use serde::Serialize;
+use serde_json::Value;
 use wasched_cluster::{Object, kind};
 use wasched_engine::Scheduler;
 
@@ -88,7 +89,7 @@ impl Args {
         let mut snapshot = self.input.load()?;
         let mut scheduler = self.rules.scheduler(&mut snapshot, &[], &self.cycles)?;
         snapshot.warn_of_gaps();
-        let report = audit(&mut scheduler, &mut snapshot.world);
+        let report = audit(&mut scheduler, &mut snapshot.world)?;
         if report.summary.audited == 0 {
             output::warning("no pod is running, so there is nothing to audit; `wasched schedule` judges pending pods");
         }
@@ -125,13 +126,20 @@ impl Args {
     }
 }
 
-fn audit(scheduler: &mut Scheduler, world: &mut World) -> Report {
+fn audit(scheduler: &mut Scheduler, world: &mut World) -> anyhow::Result<Report> {
     let cluster = &mut world.cluster;
     // No scheduler has a say in where a static pod runs.
     let is_judged = |pod: &&Arc<Object>| {
         pod.is_running() && !pod.is_static() && pod.node_name().is_some_and(|node| cluster.row_of(node).is_some())
     };
     let mut pods: Vec<Arc<Object>> = cluster.objects(kind::POD).filter(is_judged).cloned().collect();
+    let has_claims = |pod: &&mut Arc<Object>| !pod.pod().claims.is_empty();
+    if cluster.objects(kind::CLAIM).next().is_none() && pods.iter_mut().any(|pod| has_claims(&pod)) {
+        output::warning("the input holds no PersistentVolumeClaims, so pods are judged without their volumes");
+        for pod in pods.iter_mut().filter(has_claims) {
+            *pod = pod.with_field(&["spec", "volumes"], Value::Null)?.into();
+        }
+    }
     // Replicas that follow each other share most answers.
     pods.sort_by(|left, right| workload_of(left).cmp(&workload_of(right)));
 
@@ -160,7 +168,7 @@ fn audit(scheduler: &mut Scheduler, world: &mut World) -> Report {
     report.summary.audited = pods.len();
     report.violations.sort_by(|left, right| left.pod.cmp(&right.pod));
     report.shadow_violations.sort_by(|left, right| left.pod.cmp(&right.pod));
-    report
+    Ok(report)
 }
 
 /// Its namespace, name and kind.

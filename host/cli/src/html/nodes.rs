@@ -90,9 +90,13 @@ pub fn each(sides: &[Side<'_>]) -> String {
     format!(r#"<h2>Node use</h2><div class="charts">{}</div>"#, requested(sides).map(cards).collect::<String>())
 }
 
-/// Keeps those with the longest bar on any side, longest first.
+/// Keeps those with the longest bars, an equal share for each side, longest first.
 fn keep_fullest(groups: &mut Vec<Group>, most: usize) {
-    let longest = |group: &Group| group.bars.iter().map(|(value, _)| *value).fold(0.0, f64::max);
-    groups.sort_by(|left, right| longest(right).total_cmp(&longest(left)));
-    groups.truncate(most);
+    let sides = groups.first().map_or(1, |group| group.bars.len());
+    let mut kept = Vec::new();
+    for side in 0..sides {
+        groups.sort_by(|left, right| right.bars[side].0.total_cmp(&left.bars[side].0));
+        kept.extend(groups.drain(..groups.len().min(most / sides)));
+    }
+    *groups = kept;
 }

@@ -36,6 +36,7 @@ impl Report {
             run.drain.as_ref().map(questions::drain).unwrap_or_default(),
             run.growth.as_ref().map(questions::growth).unwrap_or_default(),
             overview(sides),
+            moves.map(causes).unwrap_or_default(),
             nodes::groups(sides, &self.group_by),
             nodes::each(sides),
             devices(sides),
@@ -102,6 +103,14 @@ fn overview(sides: &[Side<'_>]) -> String {
     format!(r#"<h2>Outcome</h2><div class="charts">{cards}</div>"#)
 }
 
+fn causes(moves: &[Move<'_>]) -> String {
+    if moves.is_empty() {
+        return String::new();
+    }
+    let rows = moves::causes(moves).into_iter().map(|(cause, pods)| [count(pods, "pod"), cause.to_owned()]);
+    format!("<h2>Why placements moved</h2>{}", table(["Moves", "Cause"], rows.collect()))
+}
+
 fn devices(sides: &[Side<'_>]) -> String {
     let allocated = |driver: &String| {
         let bars = sides.iter().map(|side| side.run.summary.devices[driver]);
@@ -156,10 +165,8 @@ fn placements(sides: &[Side<'_>], moves: Option<&[Move<'_>]>) -> String {
         Some([]) => time,
         Some(moves) => {
             let rows = moves.iter().map(|moved| moved.cells().map(str::to_owned)).collect();
-            let causes = moves::causes(moves).into_iter().map(|(cause, pods)| [count(pods, "pod"), cause.to_owned()]);
-            let causes = table(["Moves", "Cause"], causes.collect());
             let moves = table(["Pod", sides[0].name, sides[1].name, "Cause"], rows);
-            format!("{time}<h2>Why placements moved</h2>{causes}<h2>Placements that moved</h2>{moves}")
+            format!("{time}<h2>Placements that moved</h2>{moves}")
         }
         None => {
             format!("{time}<h2>Placements</h2>{}", table(["Pod", "Node", "Notes"], sides[0].run.placements().collect()))

@@ -3,17 +3,17 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use wasched_cluster::{FieldError, Object, kind};
-use wasched_manifests::volumes_of;
+use wasched_cluster::{Object, kind};
+use wasched_manifests::{InputError, is_pinned, volumes_of};
 
 use crate::world::World;
 
 const VOLUME_ATTACHMENT: &str = "VolumeAttachment.storage.k8s.io";
 
 /// Every running pod that a controller would replace becomes a pending one. Its persistent volumes stay where they are.
-pub fn unplace_workloads(world: &mut World) -> Result<(), FieldError> {
+pub fn unplace_workloads(world: &mut World) -> Result<(), InputError> {
     let World { cluster, control_plane, .. } = world;
-    let is_moved = |pod: &&Arc<Object>| pod.is_running() && pod.is_replaceable();
+    let is_moved = |pod: &&Arc<Object>| pod.is_running() && pod.is_replaceable() && !is_pinned(cluster, pod);
     let pods: Vec<Arc<Object>> = cluster.objects(kind::POD).filter(is_moved).cloned().collect();
 
     // An attachment counts against its node's limit, and goes when the pod does.

@@ -27,6 +27,8 @@ pub struct BlockingBudget {
 pub(super) struct Eviction {
     pub pod: Arc<Object>,
     pub is_ready: bool,
+    /// What keeps its controller from making another.
+    pub why_not_replaced: Option<String>,
     /// It runs elsewhere while the drained nodes are still there.
     pub comes_back: bool,
 }

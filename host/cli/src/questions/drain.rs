@@ -5,9 +5,9 @@ use std::sync::Arc;
 
 use serde::Serialize;
 use serde_json::{Value, json};
-use wasched_cluster::{Cluster, FieldError, Key, Object, kind};
-use wasched_engine::Outcome;
-use wasched_manifests::{is_reachable, volumes_of};
+use wasched_cluster::{Cluster, FieldError, Key, Object, Row, Store, Transaction, kind};
+use wasched_engine::{Decision, Outcome, PendingKind};
+use wasched_manifests::{InputError, is_pinned, is_reachable, volumes_of, would_fail_its_job};
 
 use super::budgets::{self, BlockingBudget, Eviction, Turnover};
 use crate::output::{count, first_of};
@@ -22,6 +22,8 @@ pub struct Drain {
     /// The pods that would not come back.
     pub stranded: Vec<Stranded>,
     pub blocking_budgets: Vec<BlockingBudget>,
+    /// The pods that were pending anyway, and that fit nowhere but on these nodes.
+    pub turned_away: Vec<String>,
     /// The pods that come back only once the nodes are deleted, as when a cordoned node still counts in their spreading.
     pub after_deletion: Vec<String>,
     /// The evicted pods with `emptyDir` volumes, whose data goes.
@@ -33,7 +35,7 @@ pub struct Stranded {
     pub pod: String,
     /// Where it ran.
     pub node: String,
-    /// One of `no controller`, `local volume`, `no room` and `preempted`.
+    /// One of `no controller`, `not replaced`, `local volume`, `no room` and `preempted`.
     pub cause: &'static str,
     pub message: String,
 }
@@ -41,7 +43,7 @@ pub struct Stranded {
 impl Drain {
     /// Whether the drain would finish, with every pod running again.
     pub fn is_possible(&self) -> bool {
-        self.stranded.is_empty() && self.blocking_budgets.is_empty()
+        self.stranded.is_empty() && self.blocking_budgets.is_empty() && self.turned_away.is_empty()
     }
 
     /// The answer for people, with the verdict last.
@@ -59,13 +61,16 @@ impl Drain {
             _ => format!("The {} nodes", self.nodes.len()),
         };
         let evicted = count(self.evicted, "pod");
+        let findings = [
+            (self.stranded.len(), "pod", "would not come back"),
+            (self.turned_away.len(), "pending pod", "would fit nowhere else"),
+            (self.blocking_budgets.len(), "budget", "would block the drain"),
+        ];
+        let findings = findings.iter().filter(|(number, ..)| *number > 0);
+        let findings = Vec::from_iter(findings.map(|(number, noun, what)| format!("{} {what}", count(*number, noun))));
         sentences.push(match self.is_possible() {
             true => format!("{nodes} can go: {evicted} would be evicted, and none is lost."),
-            false => format!(
-                "{nodes} cannot go as things stand: {evicted} would be evicted, {} would not come back, and {} would block the drain.",
-                self.stranded.len(),
-                count(self.blocking_budgets.len(), "budget"),
-            ),
+            false => format!("{nodes} cannot go as things stand: {}.", findings.join(", and ")),
         });
         sentences
     }
@@ -75,6 +80,7 @@ impl Drain {
 pub struct Drained {
     nodes: BTreeSet<String>,
     evictions: Vec<Eviction>,
+    turned_away: Vec<Arc<Object>>,
     blocking_budgets: Vec<BlockingBudget>,
     after_deletion: Vec<String>,
 }
@@ -85,23 +91,20 @@ pub fn drain(
     nodes: BTreeSet<String>,
     mut make_room: impl FnMut(&mut Simulation<'_>) -> anyhow::Result<()>,
 ) -> anyhow::Result<Drained> {
-    cordon(simulation.world, &nodes)?;
+    let uncordoned = cordon(simulation.world, &nodes)?;
     // Pods that are pending already would have taken their room before the first eviction.
     let ready_before = ready_pods(simulation.world);
     simulation.settle()?;
     let turnover = turnover(ready_before, ready_pods(simulation.world));
 
-    let evicted = evict(simulation.world, &nodes)?;
+    let turned_away = pods_that_would_fit(simulation, &uncordoned);
+
+    let mut evictions = evict(simulation.world, &nodes)?;
     make_room(simulation)?;
     let runs_elsewhere = |cluster: &Cluster, pod: &Object| {
         cluster.get(kind::POD, pod.key()).and_then(|pod| pod.resident_of()).is_some_and(|node| !nodes.contains(node))
     };
-    let with_outcome = |(pod, is_ready): (Arc<Object>, bool)| Eviction {
-        comes_back: runs_elsewhere(simulation.cluster(), &pod),
-        pod,
-        is_ready,
-    };
-    let evictions: Vec<Eviction> = evicted.into_iter().map(with_outcome).collect();
+    evictions.iter_mut().for_each(|eviction| eviction.comes_back = runs_elsewhere(simulation.cluster(), &eviction.pod));
     let blocking_budgets = budgets::blocking(simulation.cluster(), &evictions, &turnover);
 
     // A pod that tolerates the cordon may have come back to where it was.
@@ -111,13 +114,14 @@ pub fn drain(
     let late =
         evictions.iter().filter(|eviction| !eviction.comes_back && runs_elsewhere(simulation.cluster(), &eviction.pod));
     let after_deletion = late.map(|eviction| eviction.pod.key().to_string()).collect();
-    Ok(Drained { nodes, evictions, blocking_budgets, after_deletion })
+    Ok(Drained { nodes, evictions, turned_away, blocking_budgets, after_deletion })
 }
 
 impl Drained {
     pub fn report(self, simulation: &Simulation<'_>) -> Drain {
         let evicted = || self.evictions.iter().map(|eviction| &eviction.pod);
-        let mut stranded: Vec<Stranded> = evicted().filter_map(|pod| stranded(simulation, pod)).collect();
+        let mut stranded: Vec<Stranded> =
+            self.evictions.iter().filter_map(|eviction| stranded(simulation, eviction)).collect();
         let evicted_keys: HashSet<&Key> = evicted().map(|pod| pod.key()).collect();
         let mut reported = evicted_keys.clone();
         for preemptor in simulation.settled.iter().filter(|settled| evicted_keys.contains(settled.pod.key())) {
@@ -126,7 +130,10 @@ impl Drained {
             let message = format!("{} takes its place", preemptor.pod.key());
             stranded.extend(victims.map(|victim| Stranded::new(victim, "preempted", message.clone())));
         }
+        let is_pending =
+            |pod: &&Arc<Object>| simulation.cluster().get(kind::POD, pod.key()).is_some_and(|pod| pod.is_pending());
         Drain {
+            turned_away: self.turned_away.iter().filter(is_pending).map(|pod| pod.key().to_string()).collect(),
             evicted: self.evictions.len(),
             stranded,
             empty_dirs: evicted().filter(|pod| has_empty_dir(pod)).map(|pod| pod.key().to_string()).collect(),
@@ -144,16 +151,18 @@ impl Stranded {
 }
 
 /// `None` if the evicted pod runs again.
-fn stranded(simulation: &Simulation<'_>, pod: &Object) -> Option<Stranded> {
+fn stranded(simulation: &Simulation<'_>, eviction: &Eviction) -> Option<Stranded> {
     let cluster = simulation.cluster();
+    let pod = &*eviction.pod;
     if is_running(cluster, pod) {
         return None;
     }
     if !pod.is_replaceable() {
         return Some(Stranded::new(pod, "no controller", "nothing would create it again".to_owned()));
     }
-    if is_pinned(cluster, pod) {
-        return Some(Stranded::new(pod, "no room", "its template names its node".to_owned()));
+    let refusal = || simulation.world.control_plane.refusals().iter().find(|refusal| refusal.key == *pod.key());
+    if let Some(why) = eviction.why_not_replaced.as_ref().or_else(|| Some(&refusal()?.message)) {
+        return Some(Stranded::new(pod, "not replaced", why.clone()));
     }
     if let Some(volume) = volumes_of(cluster, pod).find(|volume| !is_reachable(volume, cluster)) {
         return Some(Stranded::new(pod, "local volume", format!("no other node reaches its volume {}", volume.name())));
@@ -164,14 +173,6 @@ fn stranded(simulation: &Simulation<'_>, pod: &Object) -> Option<Stranded> {
 
 fn is_running(cluster: &Cluster, pod: &Object) -> bool {
     cluster.get(kind::POD, pod.key()).is_some_and(|pod| pod.is_running())
-}
-
-/// Whether the pod's controller would give its replacement the same node, without any scheduler.
-fn is_pinned(cluster: &Cluster, pod: &Object) -> bool {
-    let controller = pod.pod().controller.as_ref();
-    let controller = controller.and_then(|owner| cluster.get(&owner.kind, &Key::new(pod.namespace(), &owner.name)));
-    controller
-        .is_some_and(|controller| controller.field("/spec/template/spec/nodeName").is_some_and(|name| name != r#""""#))
 }
 
 fn has_empty_dir(pod: &Object) -> bool {
@@ -189,10 +190,13 @@ fn turnover(mut before: HashMap<Key, Arc<Object>>, after: HashMap<Key, Arc<Objec
     Turnover { gained, lost: before.into_values().collect() }
 }
 
-fn cordon(world: &mut World, nodes: &BTreeSet<String>) -> Result<(), FieldError> {
+/// Returns the nodes as they were.
+fn cordon(world: &mut World, nodes: &BTreeSet<String>) -> Result<Vec<Arc<Object>>, FieldError> {
     let cluster = &mut world.cluster;
-    for row in Vec::from_iter(nodes.iter().filter_map(|name| cluster.row_of(name))) {
-        let mut node = cluster.node(row).to_json();
+    let uncordoned =
+        Vec::from_iter(nodes.iter().filter_map(|name| cluster.get(kind::NODE, &Key::new("", name))).cloned());
+    for node in &uncordoned {
+        let mut node = node.to_json();
         let taint = json!({"key": "node.kubernetes.io/unschedulable", "effect": "NoSchedule"});
         let others =
             node["spec"]["taints"].as_array().into_iter().flatten().filter(|other| other["key"] != taint["key"]);
@@ -207,7 +211,7 @@ fn cordon(world: &mut World, nodes: &BTreeSet<String>) -> Result<(), FieldError>
         .iter()
         .filter(is_for_drained)
         .for_each(|pod| world.control_plane.delete_pod(cluster, pod.key()));
-    Ok(())
+    Ok(uncordoned)
 }
 
 fn residents_of(cluster: &Cluster, nodes: &BTreeSet<String>) -> Vec<Arc<Object>> {
@@ -215,22 +219,60 @@ fn residents_of(cluster: &Cluster, nodes: &BTreeSet<String>) -> Vec<Arc<Object>>
     slots.map(|&slot| cluster.pod(slot).clone()).collect()
 }
 
-/// Evicts what `kubectl drain --force --ignore-daemonsets` would. Returns each pod, and whether it was ready.
-fn evict(world: &mut World, nodes: &BTreeSet<String>) -> Result<Vec<(Arc<Object>, bool)>, FieldError> {
-    let World { cluster, control_plane, .. } = world;
-    let mut evicted = Vec::new();
-    for pod in residents_of(cluster, nodes).into_iter().filter(|pod| !pod.comes_with_node()) {
-        let is_ready = control_plane.is_ready(&pod);
-        // A pod that is terminating would have gone without the drain.
-        let is_leaving = pod.is_terminating();
-        if pod.is_replaceable() && !is_leaving && !is_pinned(cluster, &pod) {
-            control_plane.recreate_pod(cluster, &pod)?;
+/// Evicts what `kubectl drain --force --ignore-daemonsets` would. No pod has come back yet.
+fn evict(world: &mut World, nodes: &BTreeSet<String>) -> Result<Vec<Eviction>, InputError> {
+    let mut pods = residents_of(&world.cluster, nodes);
+    pods.retain(|pod| !pod.comes_with_node());
+    // Those that are terminating would have gone without the drain.
+    let leaving: Vec<_> = pods.extract_if(.., |pod| pod.is_terminating()).collect();
+    leaving.iter().for_each(|pod| world.control_plane.delete_pod(&mut world.cluster, pod.key()));
+    let mut by_controller = HashMap::<_, usize>::new();
+    pods.iter().for_each(|pod| *by_controller.entry(&pod.pod().controller).or_default() += 1);
+
+    let mut evictions = Vec::new();
+    for pod in &pods {
+        let is_ready = world.control_plane.is_ready(pod);
+        let why_not_replaced = why_not_replaced(world, pod, by_controller[&pod.pod().controller]);
+        if pod.is_replaceable() && why_not_replaced.is_none() {
+            world.control_plane.recreate_pod(&mut world.cluster, pod)?;
         } else {
-            control_plane.delete_pod(cluster, pod.key());
+            world.control_plane.delete_pod(&mut world.cluster, pod.key());
         }
-        evicted.extend((!is_leaving).then_some((pod, is_ready)));
+        evictions.push(Eviction { pod: pod.clone(), is_ready, why_not_replaced, comes_back: false });
     }
-    Ok(evicted)
+    Ok(evictions)
+}
+
+/// `evictions` is how many pods its controller loses.
+fn why_not_replaced(world: &World, pod: &Object, evictions: usize) -> Option<String> {
+    if is_pinned(&world.cluster, pod) {
+        Some("its template names its node".to_owned())
+    } else if would_fail_its_job(&world.cluster, pod, evictions) {
+        Some("its Job would exceed its backoff limit, and fail".to_owned())
+    } else {
+        world.control_plane.overdrawn_quota(pod)
+    }
+}
+
+/// The pending pods that one of these nodes would take, if it were not cordoned.
+fn pods_that_would_fit(simulation: &mut Simulation<'_>, uncordoned: &[Arc<Object>]) -> Vec<Arc<Object>> {
+    // That a member fits says nothing of its gang.
+    let lacks_only_room = |decision: &Decision| {
+        decision.gang.is_none()
+            && matches!(&decision.outcome, Outcome::Pending(pending) if pending.kind == PendingKind::Unschedulable)
+    };
+    let mut pods = simulation.cluster().pending_pods();
+    pods.retain(|pod| simulation.outcome_of(pod.key()).is_some_and(|settled| lacks_only_room(&settled.decision)));
+
+    let now = simulation.world.now;
+    let mut trial = Transaction::begin(&mut simulation.world.cluster);
+    uncordoned.iter().for_each(|node| trial.put(node.clone()));
+    let rows: Vec<Row> = uncordoned.iter().filter_map(|node| trial.row_of(node.name())).collect();
+    pods.retain(|pod| {
+        let verdicts = simulation.scheduler.filter(&mut trial, pod, &rows, now).outcome;
+        verdicts.is_ok_and(|verdicts| verdicts.rejections.contains(&None))
+    });
+    pods
 }
 
 fn delete_nodes(world: &mut World, nodes: &BTreeSet<String>) {

@@ -7,7 +7,7 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use serde::Serialize;
-use wasched_cluster::{Cluster, Object, Store, Transaction, kind};
+use wasched_cluster::{Cluster, Object, Transaction, kind};
 use wasched_engine::{Decision, Grouping, Outcome, PendingKind, Scheduler};
 
 use super::node_copies::NodeModel;
@@ -54,34 +54,35 @@ pub struct Grower {
 }
 
 impl Grower {
-    pub fn new(cluster: &Cluster, node: Arc<Object>) -> Self {
-        Self { model: NodeModel::of(cluster, node), added: Vec::new() }
+    pub fn new(world: &World, node: Arc<Object>) -> Self {
+        Self { model: NodeModel::of(world, node), added: Vec::new() }
     }
 
     /// Places the pending pods, on as many new nodes as that takes.
     pub fn grow(&mut self, simulation: &mut Simulation<'_>) -> anyhow::Result<()> {
         let mut progress =
             Progress::new("Placing pods, and adding nodes for them", Some(simulation.cluster().pending_pods().len()));
-        let mut at_once = 0;
-        loop {
-            let added_before = self.added.len();
-            simulation.session(|session| {
-                if at_once == 0 {
-                    session.settle_all(&mut |_, decision, _| {
-                        progress.advance_by(decision.outcome.node().into_iter().count())
-                    })?;
-                } else {
-                    self.add_if_helpful(session, at_once, &mut progress)?;
-                }
-                while has_pending_workload(session) && self.add_if_helpful(session, 1, &mut progress)? {}
-                Ok(())
+        simulation.session(|session| {
+            session
+                .settle(&mut |_, decision, _| progress.advance_by(usize::from(decision.outcome.node().is_some())))?;
+            self.add_one_by_one(session, &mut progress)
+        })?;
+        while let Some(count) = self.fewest_for_a_gang(simulation.scheduler, simulation.world)? {
+            let has_helped = simulation.session(|session| {
+                let has_helped = self.add_if_helpful(session, count, &mut progress)?;
+                self.add_one_by_one(session, &mut progress)?;
+                Ok(has_helped)
             })?;
-            let was_fruitless = at_once > 0 && self.added.len() == added_before;
-            match self.fewest_for_a_gang(simulation.scheduler, simulation.world)? {
-                Some(nodes) if !was_fruitless => at_once = nodes,
-                _ => return Ok(()),
+            if !has_helped {
+                break;
             }
         }
+        Ok(())
+    }
+
+    fn add_one_by_one(&mut self, session: &mut Session<'_>, progress: &mut Progress) -> anyhow::Result<()> {
+        while self.add_if_helpful(session, 1, progress)? {}
+        Ok(())
     }
 
     /// Adds so many nodes, and takes them away again unless some pod other than their own daemons is then placed.
@@ -101,7 +102,6 @@ impl Grower {
         };
         // The daemons come before the pods that the driver has parked, as all new pods do, and those that it has not seen.
         session.offline.run(&mut count_placed);
-        session.offline.enqueue_pending();
         session.settle(&mut count_placed)?;
         progress.advance_by(placed);
         if placed > 0 {
@@ -192,9 +192,4 @@ impl Grower {
             })?;
         Ok(Growth { like: self.model.name().to_owned(), nodes: self.added, unhelped })
     }
-}
-
-/// Whether any pod is pending that is free to take a new node.
-fn has_pending_workload(session: &Session<'_>) -> bool {
-    session.offline.cluster().pending_pods().iter().any(|pod| !pod.comes_with_node())
 }

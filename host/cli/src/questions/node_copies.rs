@@ -3,8 +3,10 @@
 use std::sync::Arc;
 
 use serde_json::{Value, json};
-use wasched_cluster::{Cluster, FieldError, Key, Object, Store, kind};
-use wasched_manifests::{ControlPlane, Copies, daemon_follows_to};
+use wasched_cluster::{FieldError, Key, Object, Store, kind};
+use wasched_manifests::{ControlPlane, Copies, daemon_follows_to, daemon_models};
+
+use crate::world::World;
 
 const HOSTNAME: &str = "kubernetes.io/hostname";
 const CSI_NODE: &str = "CSINode.storage.k8s.io";
@@ -25,7 +27,7 @@ pub struct NodeModel {
     original: Arc<Object>,
     /// Its CSINode, its ResourceSlices, the storage capacities that are its alone, and its static pods.
     companions: Vec<Arc<Object>>,
-    /// A pod of each DaemonSet that serves it, and the copies of that.
+    /// A pod of each DaemonSet that might serve it, and the copies of that.
     daemons: Vec<(Arc<Object>, Copies)>,
     /// The number in the name of the last copy.
     last_number: usize,
@@ -40,16 +42,12 @@ pub struct AddedNode {
 }
 
 impl NodeModel {
-    pub fn of(cluster: &Cluster, node: Arc<Object>) -> Self {
+    pub fn of(world: &World, node: Arc<Object>) -> Self {
+        let cluster = &world.cluster;
         let name = node.name();
-        let is_its_own = |pod: &&Arc<Object>| pod.daemon_node() == Some(name) && !pod.pod().finished;
-        let (static_pods, mut daemons): (Vec<_>, Vec<_>) =
-            cluster.objects(kind::POD).filter(is_its_own).partition(|pod| pod.is_static());
-        // During a rollout a DaemonSet may have two there.
-        daemons
-            .sort_by_key(|pod| (pod.namespace(), pod.workload(), !pod.is_pending(), std::cmp::Reverse(pod.created())));
-        daemons.dedup_by_key(|pod| (pod.namespace(), pod.workload()));
-
+        let residents = cluster.row_of(name).into_iter().flat_map(|row| cluster.residents(row));
+        let static_pods = residents.map(|&slot| cluster.pod(slot)).filter(|pod| pod.is_static());
+        let daemons = daemon_models(cluster, &world.control_plane, name);
         let selects_it_by_name = |capacity: &&Arc<Object>| {
             let labels = capacity.to_json()["nodeTopology"]["matchLabels"].take();
             labels.as_object().into_iter().flatten().any(|(_, value)| is_name_of(&node, value))
@@ -60,7 +58,7 @@ impl NodeModel {
             .chain(static_pods);
         Self {
             companions: companions.cloned().collect(),
-            daemons: daemons.into_iter().map(|pod| (pod.clone(), Copies::of(pod, cluster))).collect(),
+            daemons: daemons.iter().map(|pod| (pod.clone(), Copies::of(pod, cluster))).collect(),
             original: node,
             last_number: 0,
         }

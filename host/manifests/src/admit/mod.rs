@@ -7,7 +7,7 @@ pub(crate) mod quota;
 mod resources;
 mod usage;
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use serde_json::{Value, json};
 
@@ -35,6 +35,8 @@ pub(crate) struct Admission {
     default_storage_classes: Vec<(String, String)>,
     /// By volume: whether it exists, and the namespace and name of the claim that asks for it.
     volumes: HashMap<String, (bool, Option<(String, String)>)>,
+    /// The volumes without a uid that state their status.
+    volumes_with_status: HashSet<String>,
     /// By namespace and name: the `spec` of each ResourceClaimTemplate.
     claim_templates: HashMap<(String, String), Value>,
 }
@@ -74,7 +76,11 @@ impl Admission {
                 let created = metadata["creationTimestamp"].as_str().unwrap_or("9999");
                 self.default_storage_classes.push((created.to_owned(), name()));
             }
-            Kind::Volume => self.volumes.entry(name()).or_default().0 = true,
+            Kind::Volume => {
+                self.volumes.entry(name()).or_default().0 = true;
+                let is_hand_written = !kinds::is_live(object) && !object["status"]["phase"].is_null();
+                self.volumes_with_status.extend(is_hand_written.then(name));
+            }
             Kind::Claim => {
                 if let Some(volume) = object["spec"]["volumeName"].as_str().filter(|volume| !volume.is_empty()) {
                     self.volumes.entry(volume.to_owned()).or_default().1.get_or_insert((namespace(), name()));
@@ -157,9 +163,9 @@ impl Admission {
         }
     }
 
-    /// Whether some claim of the input names this volume.
-    pub fn is_volume_named(&self, volume: &str) -> bool {
-        self.volumes.get(volume).is_some_and(|(_, claim)| claim.is_some())
+    /// Whether a volume is to stay as it is: some claim of the input names it, or a snapshot states its status.
+    pub fn is_volume_settled(&self, volume: &str) -> bool {
+        self.volumes_with_status.contains(volume) || self.volumes.get(volume).is_some_and(|(_, claim)| claim.is_some())
     }
 
     fn volume(&self, name: &str, volume: &mut Value) {

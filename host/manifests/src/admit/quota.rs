@@ -72,6 +72,21 @@ impl Quotas {
         Ok(())
     }
 
+    /// Why an object that is counted already would not be admitted again in its own place.
+    pub fn overdrawn_by(&self, object: &Object) -> Option<String> {
+        let (namespace, quotas) = self.0.get_key_value(object.namespace())?;
+        let mut without = Self(HashMap::from([(namespace.clone(), quotas.clone())]));
+        let object = object.to_json();
+        without.count(&object, -1);
+        let usage = usage::of(&object);
+        without
+            .0
+            .values()
+            .flatten()
+            .filter(|quota| quota.covers(&object))
+            .find_map(|quota| quota.check_fits(&usage).err())
+    }
+
     /// Gives back what an object that is deleted was counted for.
     pub fn release(&mut self, object: &Object) {
         if self.0.contains_key(object.namespace()) {

@@ -164,6 +164,12 @@ impl ApiServer {
         slot: usize,
     ) -> Result<Key, InputError> {
         self.name(store.cluster(), &mut new.pod);
+        let node = text(&new.pod["spec"]["nodeName"]).to_owned();
+        if self.mode == Mode::Applied && !node.is_empty() && store.cluster().row_of(&node).is_none() {
+            // It would never run. As a pending pod that no node suits, it shows that.
+            new.pod["spec"]["nodeName"] = Value::Null;
+            templates::tie_to_node(&mut new.pod, &node);
+        }
         let key = Identity::of(&new.pod).key;
         if !self.create_pod(store, new, &maker.source)?
             && let Some(refusal) = self.refusals.last_mut()

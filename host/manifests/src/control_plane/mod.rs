@@ -4,11 +4,14 @@ mod api_server;
 mod budgets;
 mod copies;
 mod pod_maker;
+mod replacements;
 mod rollout;
 mod volumes;
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
+use serde_json::Value;
 use wasched_cluster::{Cluster, FieldError, Key, Object, Store};
 
 pub use self::api_server::Refusal;
@@ -17,9 +20,11 @@ pub use self::budgets::budget_selector;
 pub(crate) use self::budgets::{Scales, update as update_budgets};
 pub use self::copies::{Copies, PodCopy};
 pub(crate) use self::pod_maker::{NewPod, PodMaker, Source};
+pub use self::replacements::{is_pinned, would_fail_its_job};
 pub(crate) use self::rollout::{OldPod, Pace, Rollout};
 pub use self::volumes::{is_reachable, volumes_of};
-use crate::error::{InputError, Problem};
+use crate::error::{InputError, Origin, Problem};
+use crate::kinds::Kind;
 use crate::warnings::Warnings;
 
 /// What reacts to the placing of pods. It belongs to one cluster, and a copy of that needs a clone of it.
@@ -30,6 +35,8 @@ pub struct ControlPlane {
     pub(crate) api: ApiServer,
     pub(crate) rollouts: Vec<Rollout>,
     pub(crate) early_pods: Vec<Key>,
+    /// The pods whose replacements have a newer template, each with how that is made and its slot.
+    pub(crate) outdated: HashMap<Key, (PodMaker, usize)>,
 }
 
 impl ControlPlane {
@@ -83,8 +90,24 @@ impl ControlPlane {
     }
 
     /// Deletes a pod, and makes the one that its controller then would. That keeps the name, so that results can be read.
-    pub fn recreate_pod(&mut self, store: &mut dyn Store, pod: &Object) -> Result<(), FieldError> {
-        self.api.recreate_pod(store, pod)
+    pub fn recreate_pod(&mut self, store: &mut dyn Store, pod: &Object) -> Result<(), InputError> {
+        let Some((maker, slot)) = self.outdated.remove(pod.key()) else {
+            let origin = || Origin::file(&format!("pod {}", pod.key()));
+            return self.api.recreate_pod(store, pod).map_err(|error| origin().error(error.into()));
+        };
+        self.api.delete_pod(store, pod.key());
+        self.api.create_pod_of(store, &maker, slot).map(drop)
+    }
+
+    /// The API server's message, if a quota is so overdrawn that it has no room for this pod even once the pod is gone.
+    pub fn overdrawn_quota(&self, pod: &Object) -> Option<String> {
+        self.api.quotas.overdrawn_by(pod)
+    }
+
+    /// Gives a pod its defaults, as the model for [`Copies`]. `None` if it names a class that is not known.
+    pub(crate) fn admitted(&self, mut pod: Value) -> Option<Object> {
+        self.api.admission.admit(Kind::Pod, &mut pod).ok()?;
+        Object::from_json(pod).ok()
     }
 
     /// Counts afresh what the cluster's ResourceQuotas have used.

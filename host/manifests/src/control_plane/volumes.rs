@@ -92,7 +92,7 @@ impl Unbound {
             let volume = volume.to_json();
             let is_available = matches!(volume["status"]["phase"].as_str(), None | Some("Available" | "Pending"));
             let reference = &volume["spec"]["claimRef"];
-            if !is_available || admission.is_volume_named(name(&volume)) {
+            if !is_available || admission.is_volume_settled(name(&volume)) {
                 continue;
             }
             if reference.is_null() {

@@ -8,7 +8,6 @@ mod parts;
 mod ray;
 
 use serde_json::Value;
-use wasched_cluster::kind;
 
 use self::parts::Resource;
 use crate::error::Problem;
@@ -62,10 +61,13 @@ pub(crate) fn describes_pods(object: &Value) -> bool {
         || content.any(|(key, value)| has_pod_fields(key, value))
 }
 
-/// Whether a field, or any within it, is one by which operators describe containers.
+/// Whether a field, or any within it, is one by which operators describe containers, replicas or virtual machines.
 fn has_pod_fields(key: &str, value: &Value) -> bool {
     let is_one = match key {
         "containers" => list(value).iter().any(Value::is_object),
+        "manifest" => text(value).contains("containers:"),
+        "spec" => value["replicas"].is_number() || value["instances"].is_number() || value["nodeSets"].is_array(),
+        "domain" => value["devices"].is_object() || value["memory"].is_object(),
         "image" => !text(value).is_empty(),
         "podTemplate" | "podTemplateSpec" | "podSpec" => value.is_object(),
         "resources" => {
@@ -86,10 +88,35 @@ pub(crate) fn runtime_used_by(identity: &Identity, object: impl FnOnce() -> Valu
 /// What is done for an object that [describes pods](describes_pods). `warnings` gains what is amiss in its templates.
 pub(crate) fn plan(workload: &Workload, observed: &Observed<'_>, warnings: &mut Vec<Problem>) -> Result<Plan, Problem> {
     let kind = &*workload.identity.kind;
-    if kind != ARGO_ROLLOUT && is_running(workload, observed) {
-        let note = "it runs already, and what a change to it would do is not simulated";
-        return Ok(Plan { note: (!workload.is_dumped).then(|| note.to_owned()), ..Plan::default() });
-    }
+    let pods_present = count_pods(workload, observed);
+    let is_running = pods_present > 0 || observed.controllers.contains(&workload.identity);
+    let note = match kind {
+        _ if kind == ARGO_ROLLOUT || !is_running => return plan_from_scratch(workload, observed, warnings),
+        _ if !workload.is_dumped => {
+            Some("it runs already, and what a change to it would do is not simulated".to_owned())
+        }
+        // Their Jobs, StatefulSets or clusters are in the input, and see to their own pods.
+        JOB_SET | LEADER_WORKER_SET | RAY_JOB | RAY_SERVICE | kubeflow::TRAIN_JOB
+            if observed.controllers.contains(&workload.identity) =>
+        {
+            None
+        }
+        _ => {
+            let wanted = plan_from_scratch(workload, observed, &mut Vec::new()).map_or(0, |plan| plan.pod_count());
+            (wanted > pods_present)
+                .then(|| format!("only {pods_present} of its {wanted} pods are in the input, and no more are made"))
+        }
+    };
+    Ok(Plan { note, ..Plan::default() })
+}
+
+/// As [`plan`], for an object that has no pods yet.
+fn plan_from_scratch(
+    workload: &Workload,
+    observed: &Observed<'_>,
+    warnings: &mut Vec<Problem>,
+) -> Result<Plan, Problem> {
+    let kind = &*workload.identity.kind;
     let resource = Resource::new(workload);
     let spec = resource.spec();
     let planned = match kind {
@@ -126,8 +153,8 @@ fn unknown(workload: &Workload) -> Plan {
     if is_derived { Plan::default() } else { Plan::unsimulated(why) }
 }
 
-/// Whether the input holds anything that the object's operator has made for it.
-fn is_running(workload: &Workload, observed: &Observed<'_>) -> bool {
+/// How many pods the input holds that the object's operator has made for it, as far as that is known.
+fn count_pods(workload: &Workload, observed: &Observed<'_>) -> usize {
     let Identity { kind, key } = &workload.identity;
     let status = &workload.running.as_ref().unwrap_or(&workload.object)["status"];
     let ray_cluster = status["rayClusterName"].as_str().or(status["activeServiceStatus"]["rayClusterName"].as_str());
@@ -136,10 +163,9 @@ fn is_running(workload: &Workload, observed: &Observed<'_>) -> bool {
         LEADER_WORKER_SET => (leader_worker_set::NAME_LABEL, &*key.name),
         RAY_CLUSTER | RAY_JOB | RAY_SERVICE => (ray::CLUSTER_LABEL, ray_cluster.unwrap_or(&key.name)),
         _ if NAMESPACED_KINDS.contains(&&**kind) => (kubeflow::NAME_LABEL, &*key.name),
-        _ => return observed.controllers.contains(&workload.identity),
+        _ => return 0,
     };
-    observed.controllers.contains(&workload.identity)
-        || observed.cluster.objects_in(kind::POD, &key.namespace).any(|pod| pod.labels().get(label) == Some(value))
+    observed.count_pods_labelled(&key.namespace, label, value).max(observed.pods_of(&workload.identity).len())
 }
 
 fn has_ended(object: &Value) -> bool {

@@ -101,7 +101,7 @@ impl<'a> Resource<'a> {
     ) -> Result<Batch, Problem> {
         self.pod_count.set(limits::check_replicas("spec", self.pod_count.get().saturating_add(count))?);
         let maker = PodMaker::new(self.workload.source(&template.path), move |index| make(index).into());
-        Ok(Batch { maker, lacking: (0..count).collect(), update: None })
+        Ok(Batch::new(maker, (0..count).collect()))
     }
 
     /// Makes the pods of a plan one gang, of which `minimum` or else all must fit.

@@ -13,11 +13,23 @@ use crate::error::{InputError, Origin, Place, Problem};
 
 /// Is this the start of JSON? What merely resembles it, such as YAML's flow style, is left to the YAML parser.
 pub(super) fn starts(sample: &[u8]) -> bool {
-    matches!(sample.trim_ascii_start().first(), Some(b'{' | b'['))
-        && serde_json::Deserializer::from_slice(sample)
-            .into_iter::<IgnoredAny>()
-            .find_map(Result::err)
-            .is_none_or(|error| error.is_eof())
+    if !matches!(sample.trim_ascii_start().first(), Some(b'{' | b'[')) {
+        return false;
+    }
+    let mut documents = serde_json::Deserializer::from_slice(sample).into_iter::<IgnoredAny>();
+    let mut whole_documents = 0;
+    let mut end_of_last = 0;
+    while let Some(document) = documents.next() {
+        if let Err(error) = document {
+            // YAML cannot have one document follow another without a marker, and would blame the second for a later fault.
+            let follows_unmarked =
+                !matches!(sample[end_of_last..].trim_ascii_start().first(), Some(b'-' | b'#' | b'.' | b':'));
+            return error.is_eof() || whole_documents > 1 || (whole_documents == 1 && follows_unmarked);
+        }
+        whole_documents += 1;
+        end_of_last = documents.byte_offset();
+    }
+    true
 }
 
 pub(super) fn parse(origin: &Origin, text: impl Read, meter: &Meter, receiver: Receiver<'_>) -> Result<(), InputError> {

@@ -23,6 +23,7 @@ struct Spec {
     min_replicas: Option<u32>,
     #[serde(alias = "maxReplicaCount")]
     max_replicas: Option<u32>,
+    idle_replica_count: Option<u32>,
 }
 
 #[derive(Default, Deserialize)]
@@ -36,7 +37,7 @@ struct Target {
 struct Bounds {
     least: usize,
     most: usize,
-    /// A HorizontalPodAutoscaler leaves a workload alone that has been scaled to zero.
+    /// A HorizontalPodAutoscaler leaves a workload alone that has been scaled to zero, and so does KEDA one that may idle.
     wakes_from_zero: bool,
 }
 
@@ -59,10 +60,15 @@ impl Autoscalers {
         for autoscaler in KINDS.into_iter().flat_map(|kind| cluster.objects(kind)) {
             let Ok((spec, _)) = decode::<Spec>(&autoscaler.to_json()["spec"]) else { continue };
             let is_keda = autoscaler.kind() == KEDA;
+            let annotation = |name: &str| autoscaler.annotations().get(&format!("autoscaling.keda.sh/{name}"));
+            let pinned: Option<usize> = annotation("paused-replicas").and_then(|replicas| replicas.parse().ok());
+            if pinned.is_none() && annotation("paused") == Some("true") {
+                continue;
+            }
             let bounds = Bounds {
-                least: spec.min_replicas.unwrap_or(if is_keda { 0 } else { 1 }) as usize,
-                most: spec.max_replicas.map_or(usize::MAX, |most| most as usize),
-                wakes_from_zero: is_keda,
+                least: pinned.unwrap_or(spec.min_replicas.unwrap_or(if is_keda { 0 } else { 1 }) as usize),
+                most: pinned.or(spec.max_replicas.map(|most| most as usize)).unwrap_or(usize::MAX),
+                wakes_from_zero: is_keda && (pinned.is_some() || spec.idle_replica_count.is_none()),
             };
             let Target { kind, name } = spec.scale_target_ref;
             let kind = kind.unwrap_or_else(|| "Deployment".to_owned());

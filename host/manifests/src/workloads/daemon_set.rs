@@ -1,14 +1,15 @@
 //! DaemonSets: a pod for each node that the template admits, tied to it by node affinity.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
 
 use serde_json::{Value, json};
 use wasched_cluster::{Cluster, Key, Object, kind};
 
 use super::observed::Observed;
 use super::plan::{Plan, Update, Workload};
-use super::revisions::{Revision, note_on_edits};
-use crate::control_plane::{OldPod, Pace, PodMaker};
+use super::revisions::{Revision, has_resources_of, note_on_edits};
+use crate::control_plane::{ControlPlane, OldPod, Pace, PodMaker};
 use crate::matching::{keeps_daemon, wants_daemon};
 use crate::templates::{pod_of, template_hash, tie_to_node};
 use crate::values::{Rounding, count_or_share, list, push};
@@ -84,6 +85,33 @@ fn daemon_pod(set: &Value) -> Value {
         }
     }
     pod
+}
+
+/// A pod of each DaemonSet that might serve a node like this one: its own where that is up to date, and else the template's.
+pub fn daemon_models(cluster: &Cluster, control_plane: &ControlPlane, node: &str) -> Vec<Arc<Object>> {
+    let set_of = |pod: &Object| Key::new(pod.namespace(), pod.workload().1);
+    let is_own = |pod: &&Arc<Object>| pod.daemon_node() == Some(node) && !pod.is_static() && !pod.pod().finished;
+    let mut models: BTreeMap<Key, Arc<Object>> =
+        cluster.objects(kind::POD).filter(is_own).map(|pod| (set_of(pod), pod.clone())).collect();
+    for set in cluster.objects(kind::DAEMON_SET).filter(|set| !set.is_terminating()) {
+        let json = set.to_json();
+        if models.get(set.key()).is_some_and(|own| has_resources_of(&json["spec"]["template"], own)) {
+            continue;
+        }
+        let mut pod = daemon_pod(&json);
+        pod["metadata"]["name"] = set.name().into();
+        // A live cluster's classes are not read. Priority has no bearing on a pod that is the first on its node.
+        pod["spec"]["priority"] = models.get(set.key()).map(|own| own.pod().priority).into();
+        let classless = || {
+            let mut pod = pod.clone();
+            pod["spec"]["priorityClassName"] = Value::Null;
+            control_plane.admitted(pod)
+        };
+        models.extend(
+            control_plane.admitted(pod.clone()).or_else(classless).map(|pod| (set.key().clone(), Arc::new(pod))),
+        );
+    }
+    models.into_values().collect()
 }
 
 /// Whether the DaemonSet of this pod would run another on `node`, which is like the pod's own but for its name.

@@ -14,30 +14,37 @@ use crate::error::Problem;
 use crate::kinds::Kind;
 use crate::names;
 use crate::templates::{from_template, owned_by, pod_of, template_hash};
-use crate::values::{Rounding, count_or_share, name, namespace};
+use crate::values::{Rounding, count_or_share, name, namespace, text};
 
 /// `deployment` may also be an Argo Rollout that has been given a Deployment's `strategy`.
 pub(crate) fn plan(deployment: &Workload, observed: &Observed<'_>) -> Result<Plan, Problem> {
-    if deployment.spec()["paused"] == true {
-        return Ok(Plan::idle("it is paused"));
-    }
     let replicas = observed.replicas(deployment)?;
     let label = hash_label(&deployment.identity.kind).unwrap_or_default();
-    let sets: Vec<Value> = observed.replica_sets_of(&deployment.identity).iter().map(|set| set.object()).collect();
-    let is_current: HashMap<&str, bool> = sets
-        .iter()
-        .map(|set| (name(set), observed.mode == Mode::AsWritten || is_current_set(deployment, set, label)))
-        .collect();
-    let revision = Revision::of(deployment, observed, deployment.spec()["template"]["spec"].clone());
+    let mut sets: Vec<Value> = observed.replica_sets_of(&deployment.identity).iter().map(|set| set.object()).collect();
+    sets.sort_by(|left, right| {
+        text(&right["metadata"]["creationTimestamp"]).cmp(text(&left["metadata"]["creationTimestamp"]))
+    });
+    let pods = observed.active_pods_of(&deployment.identity);
+    // A paused Deployment starts no revision, but still scales the newest that it has.
+    let is_paused = deployment.spec()["paused"] == true;
+    if is_paused && sets.is_empty() && pods.is_empty() {
+        return Ok(Plan::idle("it is paused"));
+    }
+    let never_rolls = is_paused || observed.mode == Mode::AsWritten;
+    let is_current: HashMap<&str, bool> =
+        sets.iter().map(|set| (name(set), never_rolls || is_current_set(deployment, set, label))).collect();
+    let revision = match never_rolls {
+        true => Revision::AllCurrent,
+        false => Revision::of(deployment, observed, deployment.spec()["template"]["spec"].clone()),
+    };
     let is_old =
         |pod: &Object| is_current.get(owner_name(pod)).map_or_else(|| revision.is_old(pod), |is_current| !is_current);
-    let pods = observed.active_pods_of(&deployment.identity);
     let note = if sets.is_empty() { note_on_edits(deployment, &revision, &pods) } else { None };
     let (mut old, mut current): (Vec<_>, Vec<_>) = pods.into_iter().partition(|pod| is_old(pod));
     let surplus = surplus(&mut current, replicas);
     let lacking = replicas - current.len();
     if lacking == 0 && old.is_empty() {
-        return Ok(Plan { surplus, note, ..Plan::default() });
+        return Ok(Plan { surplus, note, idle_because: is_paused.then_some("it is paused"), ..Plan::default() });
     }
 
     let stored = sets.iter().find(|set| is_current[name(set)]).cloned();

@@ -21,13 +21,16 @@ pub(super) fn plan(job: &Workload, observed: &Observed<'_>) -> Result<Plan, Prob
     plan_pods(&job.object, observed.pods_of(&job.identity), job.source("spec.template"))
 }
 
-/// A CronJob makes one run, unless it is from a dump in which one is under way.
+/// A CronJob makes one run, unless the input is a dump that shows it keeping its own schedule.
 pub(super) fn plan_run(cron_job: &Workload, observed: &Observed<'_>) -> Result<Plan, Problem> {
     if cron_job.spec()["suspend"] == true {
         return Ok(Plan::idle("it is suspended"));
     }
     if cron_job.is_dumped && observed.has_run_under_way(&cron_job.identity) {
         return Ok(Plan::default());
+    }
+    if cron_job.is_dumped && !observed.is_export() && !cron_job.object["status"]["lastScheduleTime"].is_null() {
+        return Ok(Plan::unsimulated("it is between runs in this dump; to try one, remove its status"));
     }
     let owner = &cron_job.object;
     let mut job = owned_by(from_template(Kind::Job, &cron_job.spec()["jobTemplate"], owner), owner);

@@ -11,7 +11,7 @@ mod replica_set;
 mod revisions;
 mod stateful_set;
 
-pub use self::daemon_set::daemon_follows_to;
+pub use self::daemon_set::{daemon_follows_to, daemon_models};
 pub(crate) use self::forecast::Forecast;
 pub(crate) use self::observed::{ARGO_ROLLOUT, DEPLOYMENT, Observed};
 pub(crate) use self::plan::{Batch, Plan, Update, Workload};

@@ -1,10 +1,11 @@
 //! What the workload controllers see before they act: whose pods are whose, and which ReplicaSets serve a Deployment.
 
+use std::cell::RefCell;
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use serde_json::Value;
-use wasched_cluster::{Cluster, Object, kind};
+use wasched_cluster::{Cluster, Key, Object, kind};
 
 use super::autoscalers::Autoscalers;
 use super::plan::Workload;
@@ -42,6 +43,8 @@ pub(crate) struct Observed<'a> {
     /// The CronJobs that have an unfinished Job in the input, or an active pod of one.
     running_cron_jobs: HashSet<Identity>,
     autoscalers: Autoscalers,
+    /// For each label that has been asked about, how many pods have it, by their namespace and its value.
+    label_values: RefCell<HashMap<&'static str, HashMap<Key, usize>>>,
 }
 
 impl<'a> Observed<'a> {
@@ -58,6 +61,7 @@ impl<'a> Observed<'a> {
             replica_sets: HashMap::new(),
             running_cron_jobs: HashSet::new(),
             autoscalers: Autoscalers::of(cluster),
+            label_values: RefCell::default(),
         };
         for input in waiting.iter().filter(|input| input.kind.is_none_or(Kind::is_workload)) {
             let known = observed.inputs.entry(&input.identity).or_insert(input);
@@ -114,8 +118,27 @@ impl<'a> Observed<'a> {
         self.pods_of(workload).iter().copied().filter(|pod| is_active(pod)).collect()
     }
 
+    /// Whether the input is without pods, so that its workloads with a uid ran somewhere else.
+    pub fn is_export(&self) -> bool {
+        self.cluster.objects(kind::POD).next().is_none()
+    }
+
     pub fn has_run_under_way(&self, cron_job: &Identity) -> bool {
         self.running_cron_jobs.contains(cron_job)
+    }
+
+    pub fn count_pods_labelled(&self, namespace: &str, label: &'static str, value: &str) -> usize {
+        let mut label_values = self.label_values.borrow_mut();
+        let counts = label_values.entry(label).or_insert_with(|| {
+            let mut counts = HashMap::new();
+            let values = self
+                .cluster
+                .objects(kind::POD)
+                .filter_map(|pod| Some(Key::new(pod.namespace(), pod.labels().get(label)?)));
+            values.for_each(|value| *counts.entry(value).or_default() += 1);
+            counts
+        });
+        counts.get(&Key::new(namespace, value)).copied().unwrap_or_default()
     }
 
     pub fn orphans_in(&self, namespace: &str) -> &[&'a Arc<Object>] {
@@ -171,8 +194,8 @@ fn deployment_named_like<'v>(set: &Identity, label: impl Fn(&str) -> Option<&'v 
     kinds.find_map(|(kind, key)| Some(Identity::new(kind, &set.key.namespace, name_under(key)?)))
 }
 
-/// Whether a Deployment leaves its ReplicaSets to keep their own numbers. So does an Argo Rollout of a dump, since it may
+/// Whether the owner of ReplicaSets leaves them to keep their own numbers. An Argo Rollout of a dump does, since it may
 /// stand at any step of its own.
-pub(super) fn is_passive(deployment: &Waiting) -> bool {
-    (deployment.is_dumped && deployment.identity.kind == ARGO_ROLLOUT) || deployment.object()["spec"]["paused"] == true
+pub(super) fn is_passive(owner: &Waiting) -> bool {
+    owner.is_dumped && owner.identity.kind == ARGO_ROLLOUT
 }

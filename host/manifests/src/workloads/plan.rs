@@ -52,6 +52,8 @@ pub(crate) struct Batch {
     /// The slots that get a pod at once.
     pub lacking: Vec<usize>,
     pub update: Option<Update>,
+    /// Pods that keep an old template until something else deletes them.
+    pub outdated: Vec<OldPod>,
 }
 
 /// A rollout that is yet to begin.
@@ -74,7 +76,7 @@ impl Plan {
     }
 
     pub fn of(maker: PodMaker, lacking: Vec<usize>) -> Self {
-        Self { batches: vec![Batch { maker, lacking, update: None }], ..Self::default() }
+        Self { batches: vec![Batch::new(maker, lacking)], ..Self::default() }
     }
 
     /// The same, with a rollout if there are old pods.
@@ -85,8 +87,8 @@ impl Plan {
         self
     }
 
-    pub fn is_rollout(&self) -> bool {
-        self.batches.iter().any(|batch| batch.update.is_some())
+    pub fn has_old_pods(&self) -> bool {
+        self.batches.iter().any(|batch| batch.update.is_some() || !batch.outdated.is_empty())
     }
 
     pub fn pod_count(&self) -> usize {
@@ -95,6 +97,10 @@ impl Plan {
 }
 
 impl Batch {
+    pub fn new(maker: PodMaker, lacking: Vec<usize>) -> Self {
+        Self { maker, lacking, update: None, outdated: Vec::new() }
+    }
+
     /// The most pods that it makes.
     pub fn pod_count(&self) -> usize {
         let later = self.update.as_ref().map_or(0, |update| match update.pace {

@@ -10,21 +10,37 @@ use super::plan::Workload;
 use crate::control_plane::Mode;
 use crate::values::{each_mut, entries, list, millis};
 
-/// The fields that bear on placement, and in which nothing gets a default.
+/// The fields within which nothing gets a default, so that all of a stored template's must be in the wanted one.
 const WITHOUT_DEFAULTS: [&str; 5] =
     ["affinity", "nodeSelector", "resources", "tolerations", "topologySpreadConstraints"];
 
-/// The other fields that bear on placement, and that a stored template has only if someone has set them.
-const PLACEMENT_FIELDS: [&str; 9] = [
+/// Further fields that a stored template has only if someone has set them. Any other that it has may be a default.
+const NEVER_DEFAULTED: [&str; 25] = [
+    "args",
+    "command",
+    "env",
+    "envFrom",
+    "hostAliases",
     "hostNetwork",
     "hostPort",
+    "imagePullSecrets",
     "initContainers",
+    "lifecycle",
+    "livenessProbe",
     "nodeName",
+    "ports",
     "priorityClassName",
+    "readinessProbe",
     "resourceClaims",
     "runtimeClassName",
     "schedulingGates",
+    "securityContext",
+    "startupProbe",
+    "value",
+    "valueFrom",
+    "volumeMounts",
     "volumes",
+    "workingDir",
 ];
 
 /// What a template is held against.
@@ -54,6 +70,8 @@ fn is_made_from(spec: &Value, pod: &Object) -> bool {
 pub(super) enum Revision {
     AllCurrent,
     AllOld,
+    /// The current pods have this `controller-revision-hash`.
+    ByHash(String),
     /// Each pod is held against this spec.
     ByPod(Value),
 }
@@ -62,12 +80,16 @@ impl Revision {
     /// `spec` is what every pod of the workload's template has in its own.
     pub fn of(workload: &Workload, observed: &Observed<'_>, spec: Value) -> Self {
         let template = &workload.spec()["template"];
+        let status = &workload.running.as_ref().unwrap_or(&workload.object)["status"];
+        // Only a StatefulSet's status tells of a rollout that is under way.
+        let as_stored =
+            || status["updateRevision"].as_str().map_or(Self::AllCurrent, |hash| Self::ByHash(hash.to_owned()));
         match &workload.running {
             _ if observed.mode == Mode::AsWritten => Self::AllCurrent,
-            Some(running) if is_same_template(template, &running["spec"]["template"]) => Self::AllCurrent,
+            Some(running) if is_same_template(template, &running["spec"]["template"]) => as_stored(),
             Some(_) => Self::AllOld,
             // Its controller has seen it. Where its pods differ, an admission webhook has changed them.
-            None if workload.is_dumped && entries(&workload.object["status"]).next().is_some() => Self::AllCurrent,
+            None if workload.is_dumped && entries(status).next().is_some() => as_stored(),
             None => Self::ByPod(without_environment_values(spec)),
         }
     }
@@ -76,6 +98,7 @@ impl Revision {
         match self {
             Self::AllCurrent => false,
             Self::AllOld => true,
+            Self::ByHash(current) => pod.labels().get("controller-revision-hash").is_some_and(|hash| hash != current),
             Self::ByPod(spec) => !is_made_from(spec, pod),
         }
     }
@@ -83,16 +106,20 @@ impl Revision {
 
 /// A note for a dump's workload that is taken to be rolled out, though none of its pods asks for what its template does.
 pub(super) fn note_on_edits(workload: &Workload, revision: &Revision, pods: &[&Arc<Object>]) -> Option<String> {
-    let containers = list(&workload.spec()["template"]["spec"]["containers"]);
-    let requests = containers.iter().map(|it| json!({"name": it["name"], "resources": it["resources"]}));
-    let wanted = json!({"containers": Vec::from_iter(requests)});
-    let is_edited = workload.is_dumped
-        && matches!(revision, Revision::AllCurrent)
-        && !pods.is_empty()
-        && pods.iter().all(|pod| !is_made_from(&wanted, pod));
+    let template = &workload.spec()["template"];
+    let is_unlike = |pod: &&Arc<Object>| !revision.is_old(pod) && !has_resources_of(template, pod);
+    let is_edited = workload.is_dumped && !pods.is_empty() && pods.iter().all(is_unlike);
     let text = "its pods have other resources than its template, and stay as they are; \
                 to try the template as a rollout, remove its status";
     is_edited.then(|| text.to_owned())
+}
+
+/// Whether a pod's containers ask for what those of the template do.
+pub(super) fn has_resources_of(template: &Value, pod: &Object) -> bool {
+    let containers = list(&template["spec"]["containers"]).iter();
+    let containers =
+        containers.map(|container| json!({"name": container["name"], "resources": container["resources"]}));
+    is_made_from(&json!({"containers": Vec::from_iter(containers)}), pod)
 }
 
 /// The cluster keeps no such values of a pod.
@@ -127,8 +154,8 @@ fn is_map_within(wanted: &Value, stored: &Value, against: Against) -> bool {
             || is_within(value, &stored[key], if is_exact { Against::Exactly } else { against })
     };
     let is_removed = |(key, value): (&String, &Value)| {
-        let bears_on_placement = WITHOUT_DEFAULTS.contains(&key.as_str()) || PLACEMENT_FIELDS.contains(&key.as_str());
-        let counts = against == Against::Exactly || (against == Against::Template && bears_on_placement);
+        let was_set = WITHOUT_DEFAULTS.contains(&key.as_str()) || NEVER_DEFAULTED.contains(&key.as_str());
+        let counts = against == Against::Exactly || (against == Against::Template && was_set);
         counts && wanted[key].is_null() && !is_empty(value)
     };
     entries(wanted).all(is_kept) && !entries(stored).any(is_removed)

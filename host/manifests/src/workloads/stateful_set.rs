@@ -31,11 +31,11 @@ pub(super) fn plan(set: &Workload, observed: &Observed<'_>) -> Result<Plan, Prob
         let key = Key::new(&set.identity.key.namespace, &format!("{}-{ordinal}", name(&set.object)));
         match observed.cluster.get(kind::POD, &key) {
             None => lacking.push(ordinal),
-            Some(pod) if pod.pod().finished => {
+            Some(pod) if !is_active(pod) => {
                 surplus.push(key);
                 lacking.push(ordinal);
             }
-            Some(pod) if !is_active(pod) || pod.pod().controller.is_none() => {}
+            Some(pod) if pod.pod().controller.is_none() => {}
             Some(pod) if ordinal - first >= partition && revision.is_old(pod) => {
                 old.push(OldPod { key, slot: ordinal })
             }
@@ -45,7 +45,8 @@ pub(super) fn plan(set: &Workload, observed: &Observed<'_>) -> Result<Plan, Prob
     old.reverse();
 
     let mut note = note_on_edits(set, &revision, &owned);
-    if strategy["type"] == "OnDelete" && !std::mem::take(&mut old).is_empty() {
+    let outdated = if strategy["type"] == "OnDelete" { std::mem::take(&mut old) } else { Vec::new() };
+    if !outdated.is_empty() && !set.is_dumped {
         note = Some("its strategy is OnDelete, so its pods keep the old template".to_owned());
     }
     let max_unavailable = match strategy["type"] == "Recreate" {
@@ -54,10 +55,15 @@ pub(super) fn plan(set: &Workload, observed: &Observed<'_>) -> Result<Plan, Prob
     };
     let waits_for_old_pods = spec["podManagementPolicy"] != "Parallel" && strategy["type"] != "Recreate";
     let pace = Pace::OldFirst { max_unavailable: max_unavailable.max(1), waits_for_old_pods };
-    let object = set.object.clone();
-    let hash = template_hash(&object);
-    let maker = PodMaker::new(set.source("spec.template"), move |ordinal| pod_and_claims(&object, &hash, ordinal));
-    Ok(Plan { surplus, note, ..Plan::of(maker, lacking).updating(Update { pace, old, current }) })
+    let [newest, previous] =
+        [&set.object, set.running.as_ref().unwrap_or(&set.object)].map(|set| (set.clone(), template_hash(set)));
+    let maker = PodMaker::new(set.source("spec.template"), move |ordinal| {
+        let (set, hash) = if ordinal - first < partition { &previous } else { &newest };
+        pod_and_claims(set, hash, ordinal)
+    });
+    let mut plan = Plan::of(maker, lacking).updating(Update { pace, old, current });
+    plan.batches[0].outdated = outdated;
+    Ok(Plan { surplus, note, ..plan })
 }
 
 fn ordinal_of(pod: &Object, set: &Value) -> Option<usize> {

@@ -48,9 +48,46 @@ fn deployment_and_its_replica_set_make_each_lacking_pod_once() {
 }
 
 #[test]
-fn paused_deployment_leaves_its_replica_sets_their_numbers() {
-    let paused = dumped(&workload("Deployment", "replicas: 9, paused: true", "nodeSelector: {new: template}"));
-    assert_eq!(load(node("a") + &replica(1, "a") + &stored_set(2, "", "") + &paused).pending().len(), 1);
+fn paused_deployment_scales_its_old_revision() {
+    let paused = workload("Deployment", "replicas: 4, paused: true", "nodeSelector: {new: template}");
+    for paused in [dumped(&paused), paused] {
+        let outcome = load(node("a") + &replica(1, "a") + &stored_set(1, "", "") + &paused);
+        assert_eq!(outcome.pending().len(), 3);
+        assert!(outcome.pending().iter().all(|pod| pod["spec"]["nodeSelector"].is_null()));
+    }
+}
+
+#[test]
+fn pod_whose_template_names_a_missing_node_is_pending_and_tied_to_it() {
+    for pods in [String::new(), replica(1, "gone")] {
+        let outcome = load(node("a") + &pods + &stored_set(1, "", "nodeName: gone"));
+        let [pod] = outcome.pending()[..] else { panic!("{outcome:?}") };
+        assert!(pod["spec"]["affinity"].to_string().contains(r#""values":["gone"]"#));
+    }
+}
+
+#[test]
+fn stateful_set_goes_by_its_revisions() {
+    let pod = |ordinal, hash: &str| {
+        let pod = owned_pod(&format!("web-{ordinal}"), "apps/v1 StatefulSet web", "nodeName: a", RUNNING);
+        pod.replace("pod-template-hash: abc", &format!("controller-revision-hash: {hash}"))
+    };
+    let set = dumped(&workload("StatefulSet", "replicas: 2", "")).replacen(
+        "spec: {",
+        "status: {updateRevision: new}, spec: {",
+        1,
+    );
+    assert_eq!(pending_names(&load(node("a") + &set + &pod(0, "old") + &pod(1, "new"))), ["web-0"]);
+    let dump = node("a") + &set + &pod(0, "new") + &pod(1, "new");
+    let restarting = dump.replace("uid: web-1,", "uid: web-1, deletionTimestamp: '2026-01-01T00:00:00Z',");
+    assert_eq!(pending_names(&load(restarting)), ["web-1"]);
+
+    let spec = "replicas: 4, updateStrategy: {rollingUpdate: {partition: 3}}";
+    let outcome = load(dump + &workload("StatefulSet", spec, "nodeSelector: {new: template}"));
+    assert_eq!(
+        Vec::from_iter(outcome.pending().iter().map(|pod| pod["spec"]["nodeSelector"].is_object())),
+        [false, true]
+    );
 }
 
 #[test]
@@ -105,6 +142,8 @@ fn only_a_real_change_to_the_template_starts_a_rollout() {
         (("image: app:1", ""), ("image: app:2", ""), true),
         ((variable, ""), ("env: [{name: A, value: '2'}]", ""), true),
         ((variable, ""), ("env: [{name: A, value: '1.0'}]", ""), true),
+        ((variable, ""), ("", ""), true),
+        (("args: [--slow]", ""), ("", ""), true),
         (("", in_zone), ("", ""), true),
         (("", ""), ("", in_zone), true),
         (("", "nodeSelector: {zone: a, disk: ssd}"), ("", in_zone), true),
@@ -210,6 +249,16 @@ fn cron_job_of_a_dump_makes_no_run_beside_one_that_is_under_way() {
         let run = owned_pod("run", "batch/v1 Job web-29000000", "nodeName: a", &format!("phase: {phase}"));
         assert_eq!(load(node("a") + &run + &dumped(&cron_job("", ""))).pending().len(), pending, "{phase}");
     }
+}
+
+#[test]
+fn cron_job_that_keeps_its_schedule_makes_a_run_only_in_an_export() {
+    let scheduled =
+        dumped(&cron_job("", "")).replacen("spec: {", "status: {lastScheduleTime: '2026-01-01T00:00:00Z'}, spec: {", 1);
+    assert_eq!(load(node("a") + &scheduled).pending().len(), 1);
+    let outcome = load(node("a") + &scheduled + &replica(1, "a"));
+    assert_eq!(outcome.pending().len(), 0);
+    outcome.assert_warns("CronJob default/web: makes no pods here, since it is between runs");
 }
 
 #[test]

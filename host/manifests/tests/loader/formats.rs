@@ -164,6 +164,7 @@ fn broken_text_is_refused_with_its_line() {
     assert_refused(b"kind: Pod\n# caf\xe9\n", "line 2 is not UTF-8");
     assert_refused("{\"kind\": \"List\", \"items\": [\n{\"kind\":", "line 2 column 8; is the file cut short?");
     assert_refused("metadata:\n  name: {{ .Values.name }}\n", "in.yaml:2: a key is not text; if this is a template");
+    assert_refused("{\"items\": []}\n{\"items\": []}\n{\"items\": [oops]}", "at line 3 column");
     assert_refused("NAME READY\nweb 1/1\n", "not a Kubernetes object");
     assert_refused(pod("") + &pod("nodeName: a").replace("---\n", ""), "is a `---` missing");
 }

@@ -140,7 +140,9 @@ fn object_whose_pods_are_in_the_input_makes_no_more() {
         node("a") + &owned_pod("web-master-0", "kubeflow.org/v1 PyTorchJob web", "nodeName: a", "phase: Running");
     let exported = dumped(&py_torch_job(""));
     let outcome = load(running.clone() + &exported);
-    assert_eq!((outcome.pending().len(), outcome.warnings), (0, vec![]));
+    assert_eq!(outcome.pending().len(), 0);
+    outcome.assert_warns("PyTorchJob web: only 1 of its 3 pods are in the input");
+    assert_eq!(load(running.clone() + &exported.replace("replicas: 2", "replicas: 0")).warnings, [""; 0]);
     load(running + &py_torch_job("")).assert_warns("PyTorchJob web: it runs already");
 }
 
@@ -170,6 +172,8 @@ fn whatever_else_describes_pods_is_named_in_a_warning() {
         ),
         resource("argoproj.io/v1alpha1", "Workflow", "templates: [{container: {image: a}}]")
             .replace("name:", "generateName:"),
+        resource("argoproj.io/v1alpha1", "CronWorkflow", "templates: [{resource: {manifest: 'containers: []'}}]"),
+        resource("postgresql.cnpg.io/v1", "Cluster", "instances: 3"),
         resource("helm.toolkit.fluxcd.io/v2", "HelmRelease", "chart: {}"),
         object("v1", "PodTemplate", "web", &format!("template: {TEMPLATE}")),
         dumped(&resource("apps.openshift.io/v1", "DeploymentConfig", "template: POD")),

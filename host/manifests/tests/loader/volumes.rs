@@ -53,3 +53,11 @@ fn unbound_claim_of_a_dump_waits_until_a_manifest_adds_what_it_lacks() {
     assert_eq!(phase(waiting.clone() + &class("provisioner: a.io")), "Bound");
     assert_eq!(phase(waiting + &object("v1", "PersistentVolume", "disk", volume)), "Bound");
 }
+
+#[test]
+fn volume_that_states_its_status_keeps_it_unless_it_is_from_a_dump() {
+    let rest = "spec: {storageClassName: disks, accessModes: [ReadWriteOnce], capacity: {storage: 2Gi}}, status: {phase: Available}";
+    let volume = object("v1", "PersistentVolume", "disk", rest);
+    assert_eq!(phase(claim("") + &volume), "Pending");
+    assert_eq!(phase(claim("") + &dumped(&volume)), "Bound");
+}

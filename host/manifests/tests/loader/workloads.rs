@@ -22,7 +22,7 @@ fn deployment_becomes_a_replica_set_that_owns_and_selects_its_pods() {
 }
 
 #[test]
-fn manifest_that_makes_no_pods_says_why() {
+fn manifest_or_export_that_makes_no_pods_says_why() {
     let job = |spec: &str| {
         object(
             "batch/v1",
@@ -33,7 +33,7 @@ fn manifest_that_makes_no_pods_says_why() {
     };
     for (input, why) in [
         (workload("Deployment", "replicas: 0", ""), "it wants none"),
-        (workload("StatefulSet", "replicas: 0", ""), "it wants none"),
+        (crate::dumped(&workload("StatefulSet", "replicas: 0", "")), "it wants none"),
         (workload("Deployment", "paused: true", ""), "it is paused"),
         (job("suspend: true"), "it is suspended"),
         (job("managedBy: kueue.x-k8s.io/multikueue"), "another controller manages it"),
@@ -75,6 +75,13 @@ fn autoscaler_keeps_replicas_within_its_bounds() {
         ("Deployment", "replicas: 0", scaler("Deployment", three_to_five), 0),
         ("Deployment", "", scaler("StatefulSet", three_to_five), 1),
         ("StatefulSet", "replicas: 1", scaler("StatefulSet", three_to_five), 3),
+        ("Deployment", "replicas: 0", keda.replace("minReplicaCount", "idleReplicaCount: 0, minReplicaCount"), 0),
+        (
+            "Deployment",
+            "",
+            keda.replace("name: scaler", "name: scaler, annotations: {autoscaling.keda.sh/paused-replicas: '0'}"),
+            0,
+        ),
         ("Deployment", "replicas: 0", keda, 2),
     ] {
         assert_eq!(load(scaler.clone() + &workload(kind, replicas, "")).pending().len(), pods, "{replicas} {scaler}");

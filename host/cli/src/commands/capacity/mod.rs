@@ -17,6 +17,7 @@ use wasched_manifests::{Copies, PodCopy};
 
 use self::gangs::GangCopies;
 use crate::input::Input;
+use crate::live_input::QUOTAS;
 use crate::outcome::IgnoredFailures;
 use crate::output::{self, Output, Progress, Table, count, printable};
 use crate::rules::{Cycles, Rules};
@@ -118,7 +119,7 @@ impl Args {
     pub fn run(self) -> anyhow::Result<ExitCode> {
         let mut snapshot = self.input.load()?;
         let mut scheduler = self.rules.scheduler(&mut snapshot, &[], &self.cycles)?;
-        snapshot.include_quotas();
+        snapshot.include_optional(&[QUOTAS]);
         let original = snapshot.find_pod(&self.pod)?;
         snapshot.warn_of_gaps();
         let world = &mut snapshot.world;

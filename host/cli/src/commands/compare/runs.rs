@@ -40,7 +40,7 @@ fn run_baseline(scheduler: &mut Scheduler, world: &mut World, verdicts: Sender<V
     let mut simulation = Simulation::new(scheduler, world);
     simulation.session(move |session| {
         // If nobody listens any more, the candidate has finished.
-        session.settle_all(&mut |pod, decision, _| drop(verdicts.send((pod.key().clone(), node_of(decision)))))
+        session.settle(&mut |pod, decision, _| drop(verdicts.send((pod.key().clone(), node_of(decision)))))
     })?;
     Ok(run::sum_up(&simulation))
 }

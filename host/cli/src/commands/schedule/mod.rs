@@ -5,6 +5,7 @@ mod text;
 use std::process::ExitCode;
 
 use crate::input::Input;
+use crate::live_input::{DAEMON_SETS, JOBS, QUOTAS};
 use crate::output::Output;
 use crate::questions::{self, Grower};
 use crate::rules::{Cycles, Rules};
@@ -50,6 +51,12 @@ impl Args {
     pub fn run(self) -> anyhow::Result<ExitCode> {
         let mut snapshot = self.input.load()?;
         let mut scheduler = self.rules.scheduler(&mut snapshot, &[], &self.cycles)?;
+        if !self.drain.is_empty() {
+            snapshot.include_optional(&[QUOTAS, JOBS]);
+        }
+        if self.grow.is_some() {
+            snapshot.include_optional(&[DAEMON_SETS]);
+        }
         snapshot.warn_of_gaps();
         let run = self.simulate(&mut Simulation::new(&mut scheduler, &mut snapshot.world))?;
         if run.results.is_empty() && run.drain.is_none() {
@@ -65,7 +72,7 @@ impl Args {
         let cluster = simulation.cluster();
         let drained_nodes = questions::select_nodes(cluster, "--drain", &self.drain)?;
         let model = self.grow.as_ref().map(|name| questions::find_node(cluster, "--grow", name)).transpose()?;
-        let mut grower = model.map(|node| Grower::new(cluster, node));
+        let mut grower = model.map(|node| Grower::new(simulation.world, node));
         // Either question is whether everything runs, and a victim's replacement is part of that.
         simulation.replaces_victims = grower.is_some() || !drained_nodes.is_empty();
 
