@@ -112,6 +112,10 @@ fn capacity_questions_get_the_same_answers_from_a_cluster_as_from_its_dump() {
     assert_eq!(answer("audit", &["/violations/0/pod", "/summary/refused"]), json!(["default/bare", 1]));
     let packing = "compare --all-pods --candidate examples/config/bin-packing.yaml";
     assert_eq!(answer(packing, &["/baseline/summary/placed", "/candidate/summary/pending"]), json!([4, 3]));
+    for format in ["json", "yaml"] {
+        let with_logs = plane.write(stdout(&mut plane.kubectl(&format!("cluster-info dump -A -o {format}"))));
+        assert_eq!(json(wasched().args(["schedule", "-f"]).arg(with_logs))["summary"]["pending"], 3, "{format}");
+    }
     // Two would fit, but five pods run already.
     assert_eq!(answer("capacity web", &["/count"]), json!([1]));
 }

@@ -133,7 +133,11 @@ def _node(name: str, index: int, pool: str) -> Json:
 
 
 def _spec(cpu: str, memory: str) -> Json:
-    container = {"name": "main", "image": "example.com/app:1", "resources": {"requests": {"cpu": cpu, "memory": memory}}}
+    container = {
+        "name": "main",
+        "image": "example.com/app:1",
+        "resources": {"requests": {"cpu": cpu, "memory": memory}},
+    }
     return {"containers": [container]}
 
 

@@ -13,6 +13,9 @@ const ZONE: &str = "topology.kubernetes.io/zone";
 /// How many nodes are named beside the profile of a fleet that is too large to name them all.
 const FULLEST: usize = 10;
 
+/// Gives a bar's length and the text beside it, unless these nodes lack what it measures.
+type BarOfNodes<'a> = dyn Fn(&[&NodeUse]) -> Option<(f64, String)> + 'a;
+
 /// A section for each of `labels`, or without any for the zone, if nodes have one.
 pub fn groups(sides: &[Side<'_>], labels: &[String]) -> String {
     let is_on_a_node = |label: &str| sides[0].run.nodes.iter().any(|node| node.labels.get(label).is_some());
@@ -34,7 +37,7 @@ fn by_label(sides: &[Side<'_>], label: &str) -> String {
             by_value.entry(value).or_insert_with(|| vec![Vec::new(); sides.len()])[index].push(node);
         }
     }
-    let chart = |title: &str, bar: &dyn Fn(&[&NodeUse]) -> Option<(f64, String)>| {
+    let chart = |title: &str, bar: &BarOfNodes<'_>| {
         let group = |(value, nodes): (&&str, &Vec<Vec<&NodeUse>>)| {
             Some(Group {
                 label: (*value).to_owned(),

@@ -4,8 +4,9 @@ use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use serde_json::{Value, json};
-use wasched_cluster::{Cluster, FieldError, Key, Object, PodClaim, Store, kind, released};
+use wasched_cluster::{Cluster, FieldError, Key, Object, Store, kind};
 
+use super::own_claims::{ephemeral_claims_of, release_devices};
 use super::pod_maker::{NewPod, PodMaker, Source};
 use super::volumes::{self, Volumes};
 use crate::admit::quota::Quotas;
@@ -332,24 +333,6 @@ impl ApiServer {
         store.put(pending.into());
         Ok(())
     }
-}
-
-/// Frees the devices that a pod alone was using. The claim for its extended resources goes with it.
-fn release_devices(store: &mut dyn Store, pod: &Object) {
-    for key in PodClaim::keys_of(pod) {
-        let Some(claim) = store.cluster().get(kind::RESOURCE_CLAIM, &key) else { continue };
-        let is_stated = pod.pod().resource_claims.iter().any(|reference| reference.claim.as_ref() == Some(&key.name));
-        match released(claim, pod, true) {
-            _ if !is_stated => store.delete(kind::RESOURCE_CLAIM, &key),
-            Some(released) => store.put(released.into()),
-            None => {}
-        }
-    }
-}
-
-fn ephemeral_claims_of(cluster: &Cluster, pod: &Object) -> Vec<Arc<Object>> {
-    let ephemeral = pod.pod().claims.iter().filter(|claim| claim.ephemeral);
-    ephemeral.filter_map(|claim| cluster.get(kind::CLAIM, &Key::new(pod.namespace(), &claim.name)).cloned()).collect()
 }
 
 /// Whether a pod's status says that it is not ready. One that says nothing, as when it is written by hand, does not.

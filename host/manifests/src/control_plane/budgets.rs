@@ -30,8 +30,8 @@ pub(crate) fn update(
     let mut pods_by_namespace = HashMap::new();
     for budget in cluster.objects(kind::DISRUPTION_BUDGET) {
         let json = budget.to_json();
-        let has_status =
-            !json["status"]["disruptionsAllowed"].is_null() && !(api.is_declared(budget) && is_blank(&json["status"]));
+        let is_dry_run = api.is_declared(budget) && is_blank(&json["status"]);
+        let has_status = !json["status"]["disruptionsAllowed"].is_null() && !is_dry_run;
         if has_status && !changed.contains(budget.namespace()) {
             continue;
         }

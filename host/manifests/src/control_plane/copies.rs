@@ -1,10 +1,9 @@
 //! Further pods like a given one, as its controller would make them.
 
-use std::sync::Arc;
-
 use serde_json::{Value, json};
-use wasched_cluster::{Claim, Cluster, Key, Object, kind};
+use wasched_cluster::{Cluster, Key, Object, kind};
 
+use super::own_claims::own_claims;
 use super::volumes::unbound;
 use crate::names;
 use crate::templates::tie_to_node;
@@ -100,17 +99,6 @@ impl Copies {
         pod["status"]["resourceClaimStatuses"] = statuses.into();
         PodCopy { pod, claims }
     }
-}
-
-/// The claims that were made for this pod alone: from a StatefulSet's templates, for `ephemeral` volumes, and for devices.
-pub(super) fn own_claims<'a>(cluster: &'a Cluster, pod: &'a Object) -> impl Iterator<Item = &'a Arc<Object>> {
-    let is_stateful = pod.workload().0 == "StatefulSet.apps";
-    let is_own =
-        move |claim: &&Claim| claim.ephemeral || (is_stateful && claim.name.ends_with(&format!("-{}", pod.name())));
-    let volumes = pod.pod().claims.iter().filter(is_own).map(|claim| (kind::CLAIM, &claim.name));
-    let generated = pod.pod().resource_claims.iter().filter(|reference| reference.is_generated);
-    let devices = generated.filter_map(|reference| Some((kind::RESOURCE_CLAIM, reference.claim.as_ref()?)));
-    volumes.chain(devices).filter_map(|(kind, name)| cluster.get(kind, &Key::new(pod.namespace(), name)))
 }
 
 fn remove(map: &mut Value, keys: &[&str]) {

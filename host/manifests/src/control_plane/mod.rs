@@ -3,6 +3,7 @@
 mod api_server;
 mod budgets;
 mod copies;
+mod own_claims;
 mod pod_maker;
 mod replacements;
 mod rollout;
@@ -117,7 +118,7 @@ impl ControlPlane {
 
     /// Takes a pod and the claims that are its own out of their quotas, as if they did not exist.
     pub fn release_quota_of(&mut self, cluster: &Cluster, pod: &Object) {
-        copies::own_claims(cluster, pod)
+        own_claims::own_claims(cluster, pod)
             .map(Arc::as_ref)
             .chain([pod])
             .for_each(|object| self.api.quotas.release(object));
