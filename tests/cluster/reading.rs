@@ -106,7 +106,8 @@ fn capacity_questions_get_the_same_answers_from_a_cluster_as_from_its_dump() {
         "schedule --drain a",
         &["/drain/stranded/0/cause", "/drain/stranded/1/cause", "/drain/blocking_budgets/0/budget"],
     );
-    assert_eq!(drain, json!(["no controller", "no room", "default/web"]));
+    // The quota is overdrawn, so it would not let an evicted pod back in.
+    assert_eq!(drain, json!(["no controller", "not replaced", "default/web"]));
     // Two of the five fit now, and a copy has room for two beside its agent.
     assert_eq!(answer("schedule --grow a", &["/summary/nodes_added", "/summary/pending"]), json!([2, 0]));
     assert_eq!(answer("audit", &["/violations/0/pod", "/summary/refused"]), json!(["default/bare", 1]));

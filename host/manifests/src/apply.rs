@@ -81,7 +81,7 @@ pub(crate) fn apply(mut inventory: Inventory, target: Target<'_>) -> Result<Load
         let is_namespaced = is_namespaced.get(&input.identity.kind).copied();
         pass.complete_identity(input, is_namespaced);
     }
-    pass.apply_surroundings(&waiting)?;
+    pass.apply_surroundings(&mut waiting)?;
     pass.replace_lost_pods().map_err(of_input)?;
 
     let admission = pass.api().admission.clone();
@@ -92,10 +92,10 @@ pub(crate) fn apply(mut inventory: Inventory, target: Target<'_>) -> Result<Load
     for (_, plan) in plans.by_position.values() {
         plan.surplus.iter().for_each(|pod| pass.delete_surplus(pod));
     }
-    for (position, input) in waiting.iter().enumerate() {
+    for (position, input) in waiting.into_iter().enumerate() {
         match plans.by_position.remove(&position) {
-            Some((manifest, plan)) => pass.apply_workload(input, manifest, plan)?,
-            None if input.kind == Some(Kind::Pod) => pass.apply_pod_in_turn(input)?,
+            Some((manifest, plan)) => pass.apply_workload(&input, manifest, plan)?,
+            None if input.kind == Some(Kind::Pod) => pass.apply_pod_in_turn(&input)?,
             None => {}
         }
     }
@@ -160,13 +160,15 @@ impl Pass<'_> {
     }
 
     /// Applies all but workloads and the pods that are yet to be created.
-    fn apply_surroundings(&mut self, waiting: &[Waiting]) -> Result<(), InputError> {
-        let manifests = || waiting.iter().filter(|input| !input.is_dumped);
-        let of_kind = |kind| manifests().filter(move |input| input.kind == Some(kind));
-        for input in manifests() {
+    fn apply_surroundings(&mut self, waiting: &mut [Waiting]) -> Result<(), InputError> {
+        let mut claims = Vec::new();
+        let mut pods = Vec::new();
+        for input in waiting.iter_mut().filter(|input| !input.is_dumped) {
             match input.kind {
-                Some(kind) if kind.is_workload() || matches!(kind, Kind::Pod | Kind::Claim) => {}
-                Some(kind) => self.apply_object(kind, input.object(), &input.origin).map(drop)?,
+                Some(Kind::Claim) => claims.push(input),
+                Some(Kind::Pod) => pods.push(input),
+                Some(kind) if kind.is_workload() => {}
+                Some(kind) => self.apply_object(kind, input.take_object(), &input.origin).map(drop)?,
                 None if input.identity.key.name.is_empty() => {}
                 None => {
                     let object = Object::from_json(input.object()).map_err(|error| input.origin.error(error.into()))?;
@@ -177,26 +179,23 @@ impl Pass<'_> {
         self.loaded.control_plane.api.bind_waiting_claims(self.target.cluster).map_err(of_input)?;
 
         // What states its status, its node or its controller is taken to exist already, so nothing refuses it.
-        let mut new_claims = Vec::new();
-        for input in of_kind(Kind::Claim) {
-            match input.object() {
-                claim if claim["status"]["phase"].is_null() => new_claims.push(input),
-                claim => self.apply_object(Kind::Claim, claim, &input.origin).map(drop)?,
-            }
+        for input in claims.extract_if(.., |claim| !claim.object()["status"]["phase"].is_null()) {
+            self.apply_object(Kind::Claim, input.take_object(), &input.origin)?;
         }
-        for input in of_kind(Kind::Pod) {
+        for input in pods {
             let pod = input.object();
             let has_node = !text(&pod["spec"]["nodeName"]).is_empty();
             if has_node || !pod["status"]["phase"].is_null() || Identity::of_controller(&pod).is_some() {
+                input.json = Box::default();
                 self.hand_written.insert(input.identity.key.clone());
                 self.api().unready_pods.extend(is_stated_unready(&pod).then(|| input.identity.key.clone()));
                 self.create_pod(pod, &input.origin)?;
             }
         }
         self.loaded.control_plane.api.start_enforcing(self.target.cluster);
-        new_claims
+        claims
             .into_iter()
-            .try_for_each(|input| self.apply_object(Kind::Claim, input.object(), &input.origin).map(drop))
+            .try_for_each(|input| self.apply_object(Kind::Claim, input.take_object(), &input.origin).map(drop))
     }
 
     /// False if the object is refused.

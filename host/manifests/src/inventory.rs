@@ -26,6 +26,13 @@ impl Waiting {
     pub fn object(&self) -> Value {
         serde_json::from_str(&self.json).expect("it was JSON within the nesting limit when it was stored")
     }
+
+    /// The object, for the last time. Its text is let go, so that it does not stay in memory beside the cluster's.
+    pub fn take_object(&mut self) -> Value {
+        let object = self.object();
+        self.json = Box::default();
+        object
+    }
 }
 
 /// Where an object was read, and a hash of its content.
