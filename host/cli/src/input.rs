@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use wasched_cluster::{Cluster, Key, Object, Release, Store, kind};
-use wasched_manifests::{ControlPlane, Document, Loaded, Loader, Refusal, closest};
+use wasched_manifests::{ControlPlane, Document, Loaded, Loader, closest};
 use wasched_policies::Lookup;
 
 use crate::daemon::Kube;
@@ -174,8 +174,7 @@ impl Snapshot {
         let first_pod = self.loaded.first_pods.get(&wanted).map_or(name, String::as_str);
         let mut refusals = self.world.control_plane.refusals().iter();
         if let Some(refusal) = refusals.find(|refusal| refusal.key == Key::new(namespace, first_pod)) {
-            let Refusal { origin, kind, message, .. } = refusal;
-            return Err(bad_input(format!("{origin}: the API server would refuse a {kind}: {message}")));
+            return Err(bad_input(format!("{}: {}", refusal.origin, refusal.sentence())));
         }
         let pods = cluster.objects(kind::POD).map(|pod| pod.key().to_string());
         let known: Vec<String> = self.loaded.first_pods.keys().cloned().chain(pods).collect();

@@ -215,6 +215,11 @@ impl Object {
         }
     }
 
+    /// Whether this pod has neither finished nor been deleted, and so counts towards its workload's replicas.
+    pub fn is_active(&self) -> bool {
+        !self.pod().finished && !self.is_terminating()
+    }
+
     /// Whether this pod belongs to its node, as a DaemonSet's or a static pod does, and so never moves to another.
     pub fn comes_with_node(&self) -> bool {
         self.is_static() || self.pod().controller.as_ref().is_some_and(|owner| owner.kind == kind::DAEMON_SET)

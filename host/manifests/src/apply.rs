@@ -248,8 +248,7 @@ impl Pass<'_> {
 
     /// A snapshot that was written by hand need not agree with its workloads' `replicas`, so its pods stay.
     fn delete_surplus(&mut self, pod: &Key) {
-        let is_leaving =
-            self.target.cluster.get(kind::POD, pod).is_some_and(|pod| pod.pod().finished || pod.is_terminating());
+        let is_leaving = self.target.cluster.get(kind::POD, pod).is_some_and(|pod| !pod.is_active());
         if is_leaving || (self.target.mode == Mode::Applied && !self.hand_written.contains(pod)) {
             self.changed_namespaces.insert(pod.namespace.clone());
             self.loaded.control_plane.api.delete_pod(self.target.cluster, pod);

@@ -13,7 +13,7 @@ use crate::kinds::Kind;
 use crate::values::{drop_nulls, list, namespace, text};
 use crate::warnings::Warnings;
 use crate::workloads::{self, Forecast, Observed, Plan, Workload};
-use crate::{names, operators};
+use crate::{names, operators, templates};
 
 /// What the controllers would do.
 #[derive(Default)]
@@ -129,7 +129,7 @@ fn warn_of(workload: &Workload, plan: &Plan, observed: &Observed<'_>, admission:
 pub(crate) fn missing_claim_templates(pod: &Value, admission: &Admission) -> Vec<Problem> {
     let problem = |(index, entry): (usize, &Value)| {
         let template = entry["resourceClaimTemplateName"].as_str().filter(|name| !name.is_empty())?;
-        let has_claim = list(&pod["status"]["resourceClaimStatuses"]).iter().any(|made| made["name"] == entry["name"]);
+        let has_claim = templates::has_resource_claim(pod, entry);
         let text = "the input has no ResourceClaimTemplate of this name in the pod's namespace";
         let field = format!("spec.resourceClaims[{index}].resourceClaimTemplateName");
         (!has_claim && admission.claim_template(namespace(pod), entry).is_none())

@@ -63,6 +63,11 @@ pub(crate) fn ephemeral_claims(pod: &Value) -> Vec<Value> {
     list(&pod["spec"]["volumes"]).iter().filter_map(claim).collect()
 }
 
+/// Whether a pod's status says that the claim for this entry of its `resourceClaims` has been made.
+pub(crate) fn has_resource_claim(pod: &Value, entry: &Value) -> bool {
+    list(&pod["status"]["resourceClaimStatuses"]).iter().any(|made| made["name"] == entry["name"])
+}
+
 /// The claim for an entry of a pod's `resourceClaims`, with a `generateName`. The pod must have its name and uid.
 pub(crate) fn resource_claim(pod: &Value, entry: &Value, template: &Value) -> Value {
     let mut claim = owned_by(from_template(Kind::ResourceClaim, template, pod), pod);

@@ -85,7 +85,8 @@ pub struct Drained {
     after_deletion: Vec<String>,
 }
 
-/// `make_room` is called where a cluster's autoscaler would act: once the evicted pods have had their turns.
+/// `make_room` places the pending pods, and may add nodes for them. It is called after the evictions, and again after
+/// the nodes are deleted.
 pub fn drain(
     simulation: &mut Simulation<'_>,
     nodes: BTreeSet<String>,

@@ -13,7 +13,7 @@ use crate::rows::Rows;
 use crate::spared::Spared;
 
 /// Pods of these controllers are there for as long as their node is. A static pod's controller is its node.
-const PERMANENT: [&str; 2] = ["DaemonSet.apps", kind::NODE];
+const PERMANENT: [&str; 2] = [kind::DAEMON_SET, kind::NODE];
 /// Pods of these end only when somebody scales or updates them, so their room is the last to be counted on.
 const LONG_RUNNING: [&str; 3] = ["ReplicaSet.apps", "ReplicationController", "StatefulSet.apps"];
 

@@ -41,6 +41,13 @@ pub struct Refusal {
     retry: Option<(PodMaker, usize)>,
 }
 
+impl Refusal {
+    /// The refusal as a warning or an error words it, after its `origin`.
+    pub fn sentence(&self) -> String {
+        format!("the API server would refuse a {}: {}", self.kind, self.message)
+    }
+}
+
 #[derive(Clone, Default)]
 pub(crate) struct ApiServer {
     pub mode: Mode,
@@ -136,7 +143,10 @@ impl ApiServer {
 
     /// Gives a volume to each claim of a dump that is unbound for want of what manifests now add.
     pub fn bind_waiting_claims(&mut self, cluster: &mut Cluster) -> Result<(), FieldError> {
-        let is_added = |kind: Kind| self.declared.iter().any(|identity| identity.kind == kind.qualified());
+        let is_added = |kind: Kind| {
+            let kind = kind.qualified();
+            self.declared.iter().any(|identity| identity.kind == kind)
+        };
         if self.mode == Mode::AsWritten || !(is_added(Kind::Volume) || is_added(Kind::StorageClass)) {
             return Ok(());
         }
@@ -229,8 +239,7 @@ impl ApiServer {
         origin: &Origin,
     ) -> Result<(), InputError> {
         for entry in list(&pod["spec"]["resourceClaims"]).to_vec() {
-            let has_claim =
-                list(&pod["status"]["resourceClaimStatuses"]).iter().any(|made| made["name"] == entry["name"]);
+            let has_claim = templates::has_resource_claim(pod, &entry);
             let Some(template) = self.admission.claim_template(namespace(pod), &entry).filter(|_| !has_claim) else {
                 continue;
             };

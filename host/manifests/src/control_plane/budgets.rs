@@ -92,8 +92,7 @@ fn scale_of(pods: &[&Object], scales: &Scales) -> Option<usize> {
         if matches!(kind, kind::DAEMON_SET | kind::NODE | "Job.batch") {
             return None;
         }
-        let is_active = !pod.pod().finished && !pod.is_terminating();
-        *active.entry(Identity::new(kind, pod.namespace(), name)).or_default() += usize::from(is_active);
+        *active.entry(Identity::new(kind, pod.namespace(), name)).or_default() += usize::from(pod.is_active());
     }
     Some(active.iter().map(|(workload, active)| scales.get(workload).unwrap_or(active)).sum())
 }

@@ -64,8 +64,8 @@ impl ControlPlane {
     /// One warning for each reason among the [`refusals`](Self::refusals).
     pub fn refusal_warnings(&self) -> Vec<String> {
         let mut warnings = Warnings::default();
-        for Refusal { kind, message, origin, .. } in self.refusals() {
-            warnings.add_named(origin, Problem::new(format!("the API server would refuse a {kind}: {message}")));
+        for refusal in self.refusals() {
+            warnings.add_named(&refusal.origin, Problem::new(refusal.sentence()));
         }
         warnings.lines()
     }

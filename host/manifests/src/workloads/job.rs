@@ -6,7 +6,7 @@ use std::sync::Arc;
 use serde_json::Value;
 use wasched_cluster::Object;
 
-use super::observed::{Observed, has_ended, is_active};
+use super::observed::{Observed, has_ended};
 use super::plan::{Plan, Workload};
 use crate::control_plane::{PodMaker, Source};
 use crate::error::Problem;
@@ -65,7 +65,7 @@ fn plan_pods(job: &Value, pods: &[&Arc<Object>], source: Source) -> Result<Plan,
         return Ok(Plan::idle("it has finished"));
     }
 
-    let active = pods.iter().filter(|pod| is_active(pod)).count();
+    let active = pods.iter().filter(|pod| pod.is_active()).count();
     let lacking = parallelism.min(remaining).saturating_sub(active);
     let slots = match spec["completionMode"] == "Indexed" {
         true => open_indexes(job, pods).take(lacking).collect(),
@@ -83,7 +83,7 @@ fn open_indexes(job: &Value, pods: &[&Arc<Object>]) -> impl Iterator<Item = usiz
         let (first, last) = range.split_once('-').unwrap_or((range, range));
         Some((first.parse::<usize>().ok()?, last.parse::<usize>().ok()?))
     });
-    let holders = pods.iter().filter(|pod| is_active(pod) || pod.pod().succeeded);
+    let holders = pods.iter().filter(|pod| pod.is_active() || pod.pod().succeeded);
     let held = holders.filter_map(|pod| pod.annotations().get(INDEX_KEY).or(pod.labels().get(INDEX_KEY))?.parse().ok());
     // By its first index, the last of each range that is taken.
     let mut taken = BTreeMap::<usize, usize>::new();

@@ -96,7 +96,7 @@ impl<'a> Observed<'a> {
         // A CronJob's run is named after it and the minute for which it was scheduled.
         if let Some((cron_job, minute)) = owner.key.name.rsplit_once('-').filter(|_| owner.kind == "Job.batch")
             && minute.parse::<u64>().is_ok()
-            && is_active(pod)
+            && pod.is_active()
         {
             self.running_cron_jobs.insert(Identity::new("CronJob.batch", pod.namespace(), cron_job));
         }
@@ -115,7 +115,7 @@ impl<'a> Observed<'a> {
 
     /// Those that count as its replicas.
     pub fn active_pods_of(&self, workload: &Identity) -> Vec<&'a Arc<Object>> {
-        self.pods_of(workload).iter().copied().filter(|pod| is_active(pod)).collect()
+        self.pods_of(workload).iter().copied().filter(|pod| pod.is_active()).collect()
     }
 
     /// Whether the input is without pods, so that its workloads with a uid ran somewhere else.
@@ -169,11 +169,6 @@ impl<'a> Observed<'a> {
         let replicas = self.autoscalers.scale(&workload.identity, stated, running.unwrap_or_default());
         limits::check_replicas("spec.replicas", replicas)
     }
-}
-
-/// Whether a pod counts towards its workload's replicas.
-pub(super) fn is_active(pod: &Object) -> bool {
-    !pod.pod().finished && !pod.is_terminating()
 }
 
 /// Whether a Job's status says that it starts no more pods.

@@ -8,7 +8,7 @@ use serde::Deserialize;
 use serde_json::json;
 use wasched_cluster::{Key, Object, Selector};
 
-use super::observed::{Observed, is_active, is_passive};
+use super::observed::{Observed, is_passive};
 use super::plan::{Plan, Workload};
 use crate::control_plane::PodMaker;
 use crate::error::Problem;
@@ -38,7 +38,7 @@ fn adoptable<'a>(set: &'a Workload, observed: &'a Observed<'_>) -> impl Iterator
     };
     let selector = Selector::deserialize(selector).ok().filter(|selector| !selector.requirements().is_empty());
     let orphans = observed.orphans_in(&set.identity.key.namespace).iter().copied();
-    orphans.filter(move |pod| is_active(pod) && selector.as_ref().is_some_and(|it| it.matches(pod.labels())))
+    orphans.filter(move |pod| pod.is_active() && selector.as_ref().is_some_and(|it| it.matches(pod.labels())))
 }
 
 /// Takes the pods beyond `replicas` out of `pods`.

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 use wasched_cluster::{Key, Object, kind};
 
-use super::observed::{Observed, is_active};
+use super::observed::Observed;
 use super::plan::{Plan, Update, Workload};
 use super::revisions::{Revision, note_on_edits};
 use crate::control_plane::{NewPod, OldPod, Pace, PodMaker};
@@ -31,7 +31,7 @@ pub(super) fn plan(set: &Workload, observed: &Observed<'_>) -> Result<Plan, Prob
         let key = Key::new(&set.identity.key.namespace, &format!("{}-{ordinal}", name(&set.object)));
         match observed.cluster.get(kind::POD, &key) {
             None => lacking.push(ordinal),
-            Some(pod) if !is_active(pod) => {
+            Some(pod) if !pod.is_active() => {
                 surplus.push(key);
                 lacking.push(ordinal);
             }

@@ -38,7 +38,7 @@ impl GangCopies {
             return Err(anyhow!("gang {} has a minimum of more than {MAX_MEMBERS} pods", group.name));
         }
         let marked = cluster.marked_pods(&group.mark).into_iter().map(|slot| cluster.pod(slot));
-        let others = marked.filter(|pod| !pod.pod().finished && !pod.is_terminating() && pod.key() != original.key());
+        let others = marked.filter(|pod| pod.is_active() && pod.key() != original.key());
         let mut models: Vec<(Copies, usize)> = others.map(|pod| (Copies::of(pod, cluster), 1)).collect();
         let like_original = (group.minimum as usize).saturating_sub(models.len()).max(1);
         models.push((Copies::of(original, cluster), like_original));
