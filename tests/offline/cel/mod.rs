@@ -1,4 +1,4 @@
-//! `builtin://cel`, as the real component. The language itself is tested in `guest-plugins/cel-language`.
+//! `builtin://cel`, as the real component. The language itself is tested in `guest-plugins/libraries/cel-language`.
 
 mod examples;
 mod loading;
