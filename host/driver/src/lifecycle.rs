@@ -17,7 +17,7 @@ use crate::event::{Observed, WriteError, WriteFailure};
 use crate::launches::Launches;
 use crate::outbox::{FailedWrite, Outbox, StatusCause};
 use crate::parked::{GroupState, Parked};
-use crate::pod::{FIRST_BACKOFF, Pod, PodState};
+use crate::pod::{POD_BACKOFF, Pod, PodState};
 use crate::preemptors::Preemptors;
 use crate::queue::{GroupId, Line, Place, Queue, Stage, Turn, queue_order};
 use crate::read_pace::next_shared_read;
@@ -159,7 +159,7 @@ impl<'a> Lifecycle<'a> {
 
     /// The watch has shown all that was done about the pod.
     pub fn end_settling(&mut self, key: &Key) {
-        self.by_key.get_mut(key).into_iter().for_each(|pod| pod.settling_pause = Duration::ZERO);
+        self.by_key.get_mut(key).into_iter().for_each(|pod| pod.unsettled_turns = 0);
     }
 
     /// Has a queued pod go before all others of its priority.
@@ -182,7 +182,7 @@ impl<'a> Lifecycle<'a> {
     /// Brings back a pod that is parked or backing off, with no more than the shortest backoff.
     pub fn hurry(&mut self, key: &Key) {
         let Some(pod) = self.by_key.get(key) else { return };
-        let soon = pod.attempted + pod.backoff().min(FIRST_BACKOFF);
+        let soon = pod.attempted + pod.backoff().min(POD_BACKOFF.first);
         match (&pod.state, self.queue.stage(&Turn::Pod(key.clone()))) {
             (PodState::Parked(_), _) => self.enqueue(key, Line::Retries, Stage::Delayed(soon)),
             (PodState::Queued, Some(Stage::Delayed(until))) if soon < until => {

@@ -15,7 +15,7 @@ use foldhash::HashMap;
 use wasched_cluster::{Key, Object, Tick};
 use wasched_engine::{Pending, PendingKind, Wait};
 
-use crate::pod::LONGEST_BACKOFF;
+use crate::pod::POD_BACKOFF;
 use crate::queue::{GroupId, Rank};
 use crate::settings::Settings;
 use crate::time::Uptime;
@@ -157,7 +157,7 @@ impl Parked {
         let ids: Vec<GroupId> = self.groups.iter().filter(|(_, group)| needs_turn(group)).map(|(&id, _)| id).collect();
         ids.iter().for_each(|&id| self.set_state(id, GroupState::InRound));
         self.round_began = now;
-        self.pause = settings.paced((PAUSE_PER_GROUP * ids.len() as u32).clamp(SHORTEST_PAUSE, LONGEST_BACKOFF));
+        self.pause = settings.paced((PAUSE_PER_GROUP * ids.len() as u32).clamp(SHORTEST_PAUSE, POD_BACKOFF.longest));
         self.checked = tick;
         self.timer = None;
         ids

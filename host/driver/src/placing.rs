@@ -12,7 +12,7 @@ use crate::annotations::annotations_to_bind;
 use crate::event::{ClaimVersion, Observed, WriteError, WriteFailure};
 use crate::lifecycle::Lifecycle;
 use crate::outbox::FailedWrite;
-use crate::pod::{Assumed, BindingRetries, FIRST_BACKOFF, LONGEST_BACKOFF, PodState};
+use crate::pod::{Assumed, BindingRetries, POD_BACKOFF, PodState};
 use crate::status::Message;
 use crate::time::Uptime;
 use crate::volumes::{claim_effects, is_to_storage};
@@ -184,8 +184,8 @@ fn keep_room_for_retry(pods: &mut Lifecycle, key: &Key) -> bool {
         return false;
     }
     let failure = assumed.failure.take().filter(|error| error.failure != WriteFailure::Stale);
-    let shortest = if failure.is_some() { FIRST_BACKOFF } else { Duration::ZERO };
-    retries.next = now + failing_for.clamp(shortest, LONGEST_BACKOFF);
+    let shortest = if failure.is_some() { POD_BACKOFF.first } else { Duration::ZERO };
+    retries.next = now + failing_for.clamp(shortest, POD_BACKOFF.longest);
     let message = failure.map(|error| printable(&binding_error(&assumed.placement, &error)));
     pods.withdraw_request(key);
     if let Some(PodState::Binding(assumed)) = pods.set_state(key, PodState::Queued) {

@@ -19,7 +19,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use wasched_cluster::{Committed, Mark, Object};
-use wasched_engine::Placement;
+use wasched_engine::{Backoff, Placement};
 
 use crate::event::{Observed, WriteError};
 use crate::lane::Queued;
@@ -28,9 +28,8 @@ use crate::queue::{GroupId, Rank};
 use crate::status::PodStatus;
 use crate::time::Uptime;
 
-/// Doubles with each attempt, up to kube-scheduler's greatest.
-pub const FIRST_BACKOFF: Duration = Duration::from_millis(500);
-pub const LONGEST_BACKOFF: Duration = Duration::from_secs(10);
+/// Between two attempts to place a pod. The longest is kube-scheduler's.
+pub const POD_BACKOFF: Backoff = Backoff { first: Duration::from_millis(500), longest: Duration::from_secs(10) };
 
 pub enum PodState {
     /// It has a turn in the queue, or is having it.
@@ -89,8 +88,8 @@ pub struct Pod {
     pub attempted: Uptime,
     /// Since when all its attempts have ended in an error.
     pub failing_since: Option<Uptime>,
-    /// How long its turn was last put off, because the watch had yet to show what was done about it.
-    pub settling_pause: Duration,
+    /// How often in a row its turn was put off, because the watch had yet to show what was done about it.
+    pub unsettled_turns: u32,
     /// Its last binding or eviction, which may still be waiting to be sent.
     pub request: Option<Queued>,
     pub status: PodStatus,
@@ -114,7 +113,7 @@ impl Pod {
             attempts: 0,
             attempted: now,
             failing_since: None,
-            settling_pause: Duration::ZERO,
+            unsettled_turns: 0,
             request: None,
             preemptions: PreemptionRecord::default(),
             is_warned: false,
@@ -135,9 +134,6 @@ impl Pod {
 
     /// How long after its last attempt the next one waits.
     pub fn backoff(&self) -> Duration {
-        match self.attempts.checked_sub(1) {
-            Some(doublings) => (FIRST_BACKOFF * (1 << doublings.min(8))).min(LONGEST_BACKOFF),
-            None => Duration::ZERO,
-        }
+        POD_BACKOFF.after(self.attempts)
     }
 }

@@ -10,7 +10,7 @@ use crate::action::{PodEvent, Report, Request};
 use crate::event::{Evictions, WriteError, WriteFailure};
 use crate::lifecycle::Lifecycle;
 use crate::placing;
-use crate::pod::{LONGEST_BACKOFF, PodState};
+use crate::pod::{POD_BACKOFF, PodState};
 use crate::queue::{Line, Stage};
 
 /// Where a pod may not preempt for now.
@@ -54,7 +54,7 @@ pub fn preempt(
     }
     pods.set_state(&key, PodState::AwaitingVictims(victims));
     // In case a victim leaves in a way that does not show as a preemption.
-    pods.give_turn(&key, Line::Main, Stage::Delayed(pods.now + LONGEST_BACKOFF));
+    pods.give_turn(&key, Line::Main, Stage::Delayed(pods.now + POD_BACKOFF.longest));
     resume_if_victims_are_going(pods, &key);
 }
 

@@ -7,15 +7,15 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use wasched_cluster::{Cluster, Object, kind};
-use wasched_engine::Spared;
+use wasched_engine::{Backoff, Spared};
 
 use crate::time::Uptime;
 
 /// A second try on one node is fair, as a more urgent pod may have taken the room. A third is a loop.
 const MAX_PER_NODE: usize = 2;
 const MAX_IN_ALL: usize = 3;
-/// After a pause the pod gets one more try, and the next pause is twice as long, up to sixteen times this.
-const FIRST_PAUSE: Duration = Duration::from_secs(15 * 60);
+/// After a pause the pod gets one more try, and the next pause is twice as long.
+const PAUSE: Backoff = Backoff { first: Duration::from_mins(15), longest: Duration::from_hours(4) };
 /// How long a node is left alone after the API server has refused to delete a victim there.
 const REFUSAL_PAUSE: Duration = Duration::from_secs(5 * 60);
 /// So many failures in a row count as a refusal. A webhook that is down answers 500 for as long as it is down.
@@ -81,7 +81,7 @@ impl PreemptionRecord {
     }
 
     pub fn spared(&mut self, now: Uptime) -> Spared {
-        let pause = FIRST_PAUSE * (1 << self.pauses.min(4));
+        let pause = PAUSE.after(self.pauses.saturating_add(1));
         if self.last.take_if(|last| now >= *last + pause).is_some() {
             self.pauses += u32::from(self.nodes.len() >= self.allowance().min(MAX_PER_NODE));
             self.nodes.clear();

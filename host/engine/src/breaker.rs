@@ -2,11 +2,18 @@
 //!
 //! Failures are counted by the pod's namespace: pods made to trip a policy then take it from their own namespace alone.
 
+use std::time::Duration;
+
 use foldhash::HashMap;
 use wasched_sandbox::Failure;
 
-const FAILURES_BEFORE_REST: u32 = 3;
-const LONGEST_REST_SECONDS: i64 = 60;
+use crate::backoff::Backoff;
+
+/// The policy rests after each further failure.
+const TOLERATED_FAILURES: u32 = 2;
+const REST: Backoff = Backoff { first: Duration::from_secs(2), longest: Duration::from_secs(60) };
+/// A streak that has not grown for this long after its rest is forgotten.
+const MEMORY_SECONDS: i64 = 600;
 
 #[derive(Default)]
 pub struct Breaker(HashMap<Box<str>, Streak>);
@@ -30,10 +37,9 @@ impl Breaker {
     }
 
     pub fn failed(&mut self, namespace: &str, failure: &Failure, now: i64) {
-        self.0.retain(|_, streak| now < streak.rests_until + 10 * LONGEST_REST_SECONDS);
+        self.0.retain(|_, streak| now < streak.rests_until + MEMORY_SECONDS);
         let failures = self.0.get(namespace).map_or(1, |streak| streak.failures.saturating_add(1));
-        let rest =
-            failures.checked_sub(FAILURES_BEFORE_REST).map_or(0, |more| (2 << more.min(8)).min(LONGEST_REST_SECONDS));
+        let rest = REST.after(failures.saturating_sub(TOLERATED_FAILURES)).as_secs() as i64;
         self.0.insert(namespace.into(), Streak { failures, last: failure.clone(), rests_until: now + rest });
     }
 }

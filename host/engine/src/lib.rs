@@ -12,6 +12,7 @@
 
 mod answer;
 mod audit;
+mod backoff;
 mod breaker;
 mod candidate;
 mod circumstances;
@@ -59,6 +60,7 @@ mod wait;
 
 pub use answer::Filtered;
 pub use audit::Violation;
+pub use backoff::Backoff;
 pub use candidate::{Candidate, Share};
 pub use circumstances::{Circumstances, OldAnswer, Past, PastFailure};
 pub use cycles::{Options, WorkerTime};

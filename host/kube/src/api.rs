@@ -13,6 +13,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use wasched_cluster::Key;
 use wasched_driver::{WriteError, WriteFailure};
+use wasched_engine::Backoff;
 use wasched_sandbox::printable;
 
 pub const JSON: &str = "application/json";
@@ -230,6 +231,8 @@ pub fn pod_path(pod: &Key, suffix: &str) -> String {
     ["/api/v1/namespaces/", &pod.namespace, "/pods/", &pod.name, suffix].concat()
 }
 
+const API_BACKOFF: Backoff = Backoff { first: Duration::from_millis(250), longest: Duration::from_secs(4) };
+
 /// The pauses between tries of something that must succeed in the end.
 #[derive(Default)]
 pub struct Pauses(u32);
@@ -240,10 +243,10 @@ impl Pauses {
         self.0
     }
 
-    /// A quarter of a second at first, doubling up to four, and never quite the same in two replicas.
+    /// Sleeps until the next try. Jitter keeps replicas from retrying in step.
     pub async fn next(&mut self) {
-        let millis = 250 << self.0.min(4);
         self.0 = self.0.saturating_add(1);
-        tokio::time::sleep(Duration::from_millis(millis + fastrand::u64(..millis / 4))).await;
+        let jitter = 1.0 + fastrand::f64() / 4.0;
+        tokio::time::sleep(API_BACKOFF.after(self.0).mul_f64(jitter)).await;
     }
 }

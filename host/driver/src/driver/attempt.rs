@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use wasched_cluster::{Key, Object, kind};
-use wasched_engine::{Grouping, Nomination, Outcome, Pending, PendingKind, Policy, Wait};
+use wasched_engine::{Backoff, Grouping, Nomination, Outcome, Pending, PendingKind, Policy, Wait};
 
 use super::Driver;
 use crate::action::{AttemptResult, PodEvent, Report};
@@ -17,9 +17,8 @@ use crate::worker_waits::{Cycle, WorkerWait};
 use crate::{placing, preempting};
 
 /// How soon a pod is looked at again when its turn comes before the watch has shown what was done about it.
-const FIRST_SETTLING_PAUSE: Duration = Duration::from_millis(50);
-/// The pause doubles up to this, as each look costs a read of the policy objects.
-const LONGEST_SETTLING_PAUSE: Duration = Duration::from_secs(1);
+/// The delay grows, as each look costs a read of the policy objects.
+const SETTLING_BACKOFF: Backoff = Backoff { first: Duration::from_millis(50), longest: Duration::from_secs(1) };
 
 /// A gang's members and its object mostly come within this long of each other, which is no cause for a message.
 const GANG_GRACE: Duration = Duration::from_secs(2);
@@ -164,8 +163,8 @@ impl Driver<'_> {
     /// When a pod that is unsettled is looked at again. Each call doubles its pause.
     pub(super) fn settling_stage(&mut self, key: &Key) -> Stage {
         let Some(pod) = self.pods.by_key.get_mut(key) else { return Stage::Due };
-        pod.settling_pause = (2 * pod.settling_pause).clamp(FIRST_SETTLING_PAUSE, LONGEST_SETTLING_PAUSE);
-        Stage::Delayed(self.pods.now + pod.settling_pause)
+        pod.unsettled_turns = pod.unsettled_turns.saturating_add(1);
+        Stage::Delayed(self.pods.now + SETTLING_BACKOFF.after(pod.unsettled_turns))
     }
 
     /// Until when a pod that came at `since` is not told that it waits for its gang, if that is still ahead.

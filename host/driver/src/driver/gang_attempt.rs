@@ -141,11 +141,11 @@ impl Driver<'_> {
     /// The members move together, as each one's turn would only find the same.
     fn put_off_gang(&mut self, key: &Key, members: &[Key], line: Line, stage: Stage) {
         self.pods.uncount_attempt(key);
-        let pause = self.pods.by_key[key].settling_pause;
+        let unsettled_turns = self.pods.by_key[key].unsettled_turns;
         for member in members {
             let Some(pod) = self.pods.by_key.get_mut(member) else { continue };
             if !matches!(pod.state, PodState::AwaitingVictims(_)) {
-                pod.settling_pause = pause;
+                pod.unsettled_turns = unsettled_turns;
                 self.pods.enqueue(member, line, stage);
             }
         }

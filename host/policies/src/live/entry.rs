@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use tokio::task::AbortHandle;
 use wasched_cluster::Key;
-use wasched_engine::{Awaited, Share};
+use wasched_engine::{Awaited, Backoff, Share};
 use wasched_sandbox::printable;
 
 use super::activity::Activity;
@@ -25,7 +25,8 @@ use crate::source::Source;
 use crate::standing::{History, Standing, State, message_of};
 use crate::version::Version;
 
-const LONGEST_PAUSE_SECONDS: u64 = 60;
+/// Between attempts to load a version whose refusal may pass.
+const LOAD_BACKOFF: Backoff = Backoff { first: Duration::from_secs(1), longest: Duration::from_secs(60) };
 
 /// Why a policy is not attempted at all.
 #[derive(Clone, Copy, PartialEq)]
@@ -269,7 +270,7 @@ impl Entry {
                 let lacks_last_good = self.in_force.is_none() && matches!(self.history, History::Enforced(_));
                 let may_pass = refused.refusal.reason.may_pass()
                     || lacks_last_good && self.role == Role::Stable && self.refusals < 8;
-                let pause = Duration::from_secs((1 << self.refusals.min(8)).min(LONGEST_PAUSE_SECONDS));
+                let pause = LOAD_BACKOFF.after(self.refusals.saturating_add(1));
                 self.due = self.due.or(may_pass.then(|| Instant::now() + pause));
                 self.attempt = None;
                 self.refusals = self.refusals.saturating_add(1);

@@ -4,14 +4,14 @@ use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
 use foldhash::{HashMap, HashSet};
+use wasched_engine::Backoff;
 
 use super::id::GroupId;
 
 /// Fifty writes a second, as for the messages of pods.
 const WRITE_INTERVAL: Duration = Duration::from_millis(20);
-/// After a write, the group rests for this long. Each failure in a row doubles that, up to about a minute.
-const REST: Duration = Duration::from_secs(1);
-const MAX_DOUBLINGS: u32 = 6;
+/// After a write, the group rests for a second. Each failure in a row doubles that.
+const REST: Backoff = Backoff { first: Duration::from_secs(1), longest: Duration::from_secs(64) };
 /// A namespace whose admission webhook hangs gets no more.
 const MAX_WRITES_PER_NAMESPACE: usize = 8;
 
@@ -59,7 +59,7 @@ impl Agenda {
             if !self.writing.contains(&id) && neighbours.count() < MAX_WRITES_PER_NAMESPACE {
                 return Some(id);
             }
-            self.add(&id, now + REST);
+            self.add(&id, now + REST.first);
         }
         None
     }
@@ -74,7 +74,7 @@ impl Agenda {
         self.writing.remove(id);
         let failures =
             if has_failed { self.rests.get(id).map_or(0, |rest| rest.failures).saturating_add(1) } else { 0 };
-        let until = now + REST * (1 << failures.min(MAX_DOUBLINGS));
+        let until = now + REST.after(failures.saturating_add(1));
         self.rests.insert(id.clone(), Rest { until, failures });
         if self.unqueue(id) || has_failed {
             self.add(id, until);

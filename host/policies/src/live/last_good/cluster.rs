@@ -9,6 +9,7 @@ use kube::api::{DeleteParams, ListParams};
 use kube::{Api, Client, ResourceExt};
 use tokio::sync::{mpsc, watch};
 use wasched_cluster::Key;
+use wasched_engine::Backoff;
 use wasched_sandbox::digest;
 
 use super::header::Header;
@@ -29,7 +30,7 @@ const HEADER_KEY: &str = "version.json";
 /// Compressed, for all policies together. That is ten in Python, or hundreds in Rust, and 3% of etcd's usual quota.
 const MAX_BYTES: usize = 64 << 20;
 /// After a round with problems. It doubles, as a round may have to compress a component.
-const FIRST_PAUSE: Duration = Duration::from_secs(1);
+const STORE_BACKOFF: Backoff = Backoff { first: Duration::from_secs(1), longest: CHECK_INTERVAL };
 /// After one without, since somebody may delete them.
 const CHECK_INTERVAL: Duration = Duration::from_secs(600);
 const READ_TIMEOUT: Duration = Duration::from_secs(20);
@@ -80,7 +81,7 @@ impl ClusterStore {
             match tokio::time::timeout(READ_TIMEOUT, api.get_opt(&name)).await {
                 Ok(Ok(found)) => return found,
                 Ok(Err(kube::Error::Api(status))) if matches!(status.code, 400 | 403) => return None,
-                _ => tokio::time::sleep(FIRST_PAUSE).await,
+                _ => tokio::time::sleep(STORE_BACKOFF.first).await,
             }
         }
     }
@@ -93,7 +94,7 @@ impl ClusterStore {
             if let Ok((wasm, _)) = location.read(&lookup).await {
                 return Ok(wasm);
             }
-            tokio::time::sleep(FIRST_PAUSE).await;
+            tokio::time::sleep(STORE_BACKOFF.first).await;
         }
         Ok(location.read(&lookup).await?.0)
     }
@@ -106,7 +107,7 @@ impl ClusterStore {
         events: mpsc::Sender<E>,
         event: fn(BTreeMap<String, String>) -> E,
     ) {
-        let mut retry_pause = FIRST_PAUSE;
+        let mut failed_rounds = 0_u32;
         loop {
             let present = wanted.borrow_and_update().clone();
             let mut pause = CHECK_INTERVAL;
@@ -117,10 +118,10 @@ impl ClusterStore {
                 };
                 let problems: BTreeMap<_, _> = self.store_all(&present).await.unwrap_or_else(of_all);
                 if problems.is_empty() {
-                    retry_pause = FIRST_PAUSE;
+                    failed_rounds = 0;
                 } else {
-                    pause = retry_pause;
-                    retry_pause = (2 * retry_pause).min(CHECK_INTERVAL);
+                    failed_rounds = failed_rounds.saturating_add(1);
+                    pause = STORE_BACKOFF.after(failed_rounds);
                 }
                 let _ = events.send(event(problems)).await;
             }
