@@ -334,7 +334,7 @@ spec:
         seccompProfile: {type: RuntimeDefault}
       containers:
         - name: wasched
-          image: "wasched:0.1.0"
+          image: "wasched:0.2.0"
           imagePullPolicy: IfNotPresent
           args:
             - run
