@@ -1,7 +1,8 @@
 //! Replays kube-scheduler's recorded decisions. `tests/conformance/README.md` describes the corpus.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
+use std::process::Command;
 
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -13,7 +14,7 @@ use wasched_manifests::{Document, Loader, Origin};
 use crate::scene::{NOW, SANDBOX};
 use crate::support::{self, Files, wasched};
 
-/// Node, then plugin.
+/// Scores by node, and then by plugin.
 type Scores = BTreeMap<String, BTreeMap<String, u32>>;
 
 /// By claim: the request, driver, pool and device of each result.
@@ -38,19 +39,19 @@ struct Expected {
     message: Option<String>,
     nominated: Option<String>,
     victims: Option<Vec<String>>,
-    devices: Option<Bound>,
-    /// Why kube-scheduler never tried the pod, which is ours to word.
+    devices: Option<Allocation>,
+    /// Why kube-scheduler never tried the pod. wasched has its own message for that, so messages are not compared.
     held: Option<String>,
 }
 
 /// Where kube-scheduler bound the pod, and with which devices.
 #[derive(Clone, Deserialize)]
-struct Bound {
+struct Allocation {
     node: String,
     claims: Devices,
 }
 
-/// The fields of `wasched explain -o json` that a recording speaks of.
+/// The fields of `wasched explain -o json` that are compared with a recorded case.
 #[derive(Debug, Default, Deserialize, PartialEq)]
 struct Actual {
     feasible: Vec<String>,
@@ -64,20 +65,37 @@ struct Actual {
     devices: Devices,
 }
 
+/// The corpus in the repository, which has one file for each family of cases.
 fn families() -> Vec<PathBuf> {
-    let entries = std::fs::read_dir(support::repository().join("tests/conformance")).unwrap();
-    let mut paths: Vec<_> = entries.map(|entry| entry.unwrap().path()).collect();
-    paths.retain(|path| path.extension().is_some_and(|extension| extension == "gz"));
+    case_files(&support::repository().join("tests/conformance"))
+}
+
+/// The files of cases in a directory, or `path` itself if it is not a directory.
+fn case_files(path: &Path) -> Vec<PathBuf> {
+    if !path.is_dir() {
+        return vec![path.to_owned()];
+    }
+    let mut paths: Vec<_> = std::fs::read_dir(path).unwrap().map(|entry| entry.unwrap().path()).collect();
+    paths.retain(|path| path.extension().is_some_and(|extension| extension == "gz" || extension == "jsonl"));
     paths.sort();
     paths
 }
 
-fn cases(family: &Path) -> impl Iterator<Item = Case> + use<> {
-    let packed = std::fs::read(family).unwrap();
-    let (header, deflated) = packed.split_at(10);
-    assert_eq!(header[..4], [0x1f, 0x8b, 8, 0], "{} was not written by tools/pack-corpus", family.display());
-    let lines = miniz_oxide::inflate::decompress_to_vec(deflated).unwrap();
-    serde_json::Deserializer::from_reader(std::io::Cursor::new(lines)).into_iter().map(Result::unwrap)
+/// The files that `WASCHED_CORPUS` names, or else the corpus in the repository.
+fn chosen_files() -> Vec<PathBuf> {
+    let Some(list) = std::env::var_os("WASCHED_CORPUS") else { return families() };
+    // Cargo runs tests in the package's directory, so a relative path is taken from the root of the checkout.
+    std::env::split_paths(&list).flat_map(|path| case_files(&support::repository().join(path))).collect()
+}
+
+/// The cases in a JSON Lines file, which may be gzipped.
+fn cases(file: &Path) -> impl Iterator<Item = Case> + use<> {
+    // With --force, gzip copies a file that is not compressed.
+    let unpacked = Command::new("gzip").args(["--decompress", "--stdout", "--force"]).arg(file).output().unwrap();
+    assert!(unpacked.status.success(), "{}", String::from_utf8_lossy(&unpacked.stderr));
+    let name = file.display().to_string();
+    let parsed = serde_json::Deserializer::from_reader(std::io::Cursor::new(unpacked.stdout)).into_iter();
+    parsed.map(move |case| case.unwrap_or_else(|error| panic!("{name}: {error}")))
 }
 
 /// The objects of the first few cases of each family.
@@ -112,13 +130,25 @@ impl Replayer {
 
         let mut scheduler = Scheduler::new(profiles.clone(), Options::default());
         let explanation = scheduler.explain(&mut cluster, pod, NOW);
-        // Plugins take other paths when nobody wants details, and the engine when it has answers to reuse.
+        // Plugins run other code when no explanation is wanted, and the second decision reuses the first's answers.
         for _ in 0..2 {
             let decided = Actual::decided(&scheduler.decide(&mut cluster, pod, NOW));
             assert_eq!(decided, Actual::decided(&explanation.decision), "{}", case.name);
         }
         Actual::explained(&explanation)
     }
+}
+
+/// Runs a case through `wasched explain`.
+fn explain_with_binary(case: &Case) -> Actual {
+    let files = Files::new();
+    let list = json!({"apiVersion": "v1", "kind": "List", "items": case.objects});
+    let mut command = wasched();
+    command.args(["explain", &case.pod, "-f"]).arg(files.write("objects.json", list.to_string()));
+    if !case.config.is_null() {
+        command.arg("--config").arg(files.write("config.json", case.config.to_string()));
+    }
+    serde_json::from_value(support::json(&mut command)).unwrap()
 }
 
 impl Actual {
@@ -160,7 +190,7 @@ fn devices(placement: &Placement) -> Devices {
         .collect()
 }
 
-/// One line for each fact on which the two disagree.
+/// One line for each fact on which kube-scheduler and wasched disagree.
 fn differences(expected: &Expected, actual: &Actual) -> Vec<String> {
     let mut found = Vec::new();
     let mut compare = |what: &str, expected: Value, actual: Value| {
@@ -174,37 +204,50 @@ fn differences(expected: &Expected, actual: &Actual) -> Vec<String> {
         json!(names)
     };
     compare("feasible", sorted(&expected.feasible), sorted(&actual.feasible));
-    let [theirs, ours] = [&expected.scores, &actual.scores].map(|scores| scores.clone().unwrap_or_default());
-    for node in theirs.keys().chain(ours.keys().filter(|node| !theirs.contains_key(*node))) {
-        compare(&format!("scores of {node}"), json!(theirs.get(node)), json!(ours.get(node)));
+    let expected_scores = expected.scores.clone().unwrap_or_default();
+    let actual_scores = actual.scores.clone().unwrap_or_default();
+    let scored_nodes: BTreeSet<_> = expected_scores.keys().chain(actual_scores.keys()).collect();
+    for node in scored_nodes {
+        compare(&format!("scores of {node}"), json!(expected_scores.get(node)), json!(actual_scores.get(node)));
     }
-    let [theirs, ours] = [&expected.totals, &actual.totals].map(|totals| json!(totals.clone().unwrap_or_default()));
-    compare("totals", theirs, ours);
-    if !actual.node.as_ref().map_or(expected.best.is_empty(), |node| expected.best.contains(node)) {
+    let expected_totals = expected.totals.clone().unwrap_or_default();
+    let actual_totals = actual.totals.clone().unwrap_or_default();
+    compare("totals", json!(expected_totals), json!(actual_totals));
+
+    let is_among_best = match &actual.node {
+        Some(node) => expected.best.contains(node),
+        None => expected.best.is_empty(),
+    };
+    if !is_among_best {
         compare("node", json!({"one of": expected.best}), json!(actual.node));
     }
-    if let Some(bound) = expected.devices.as_ref().filter(|bound| actual.node.as_ref() == Some(&bound.node)) {
-        let [theirs, ours] = [bound.claims.clone(), actual.devices.clone()].map(|mut claims| {
-            claims.values_mut().for_each(|results| results.sort());
-            json!(claims)
-        });
-        compare("devices", theirs, ours);
+    if let Some(allocation) = &expected.devices
+        && actual.node.as_ref() == Some(&allocation.node)
+    {
+        compare("devices", sorted_devices(&allocation.claims), sorted_devices(&actual.devices));
     }
-    // Where a DeviceClass is missing, kube-scheduler has other words in place of its usual last ones.
-    let is_of_devices = expected.message.as_ref().is_some_and(|message| message.contains(": device class "));
-    let ours =
-        actual.message.as_deref().map(|all| all.strip_suffix(" not found").filter(|_| is_of_devices).unwrap_or(all));
-    let [theirs, ours] = [expected.message.as_deref(), ours].map(|message| json!(message.map(filter_reasons)));
+
     if expected.held.is_none() {
-        compare("message", theirs, ours);
+        let expected_message = expected.message.as_deref();
+        let mut actual_message = actual.message.as_deref();
+        // For a missing DeviceClass, wasched's message has two more words at its end than kube-scheduler's.
+        if expected_message.is_some_and(|message| message.contains(": device class ")) {
+            actual_message = actual_message.map(|message| message.strip_suffix(" not found").unwrap_or(message));
+        }
+        compare("message", json!(expected_message.map(filter_reasons)), json!(actual_message.map(filter_reasons)));
     }
     compare("nominated", json!(expected.nominated), json!(actual.nominated));
-    let [theirs, ours] = [&expected.victims, &actual.victims].map(|victims| json!(victims.as_deref().map(sorted)));
-    compare("victims", theirs, ours);
+    compare("victims", json!(expected.victims.as_deref().map(sorted)), json!(actual.victims.as_deref().map(sorted)));
     found
 }
 
-/// A message without what it says of preemption, for which we have our own words.
+fn sorted_devices(claims: &Devices) -> Value {
+    let mut claims = claims.clone();
+    claims.values_mut().for_each(|results| results.sort());
+    json!(claims)
+}
+
+/// Cuts a message off before it speaks of preemption or deallocation, which wasched words differently.
 fn filter_reasons(message: &str) -> &str {
     let post_filter_texts = [
         " no new claims to deallocate",
@@ -217,41 +260,66 @@ fn filter_reasons(message: &str) -> &str {
     &message[..ends.min().unwrap_or(message.len())]
 }
 
+/// Decides each case whose name contains `wanted`. Returns how many there were, and a report on each that differs.
+fn check(file: &Path, wanted: &str, mut decide: impl FnMut(&Case) -> Actual) -> (usize, Vec<String>) {
+    let mut count = 0;
+    let mut reports = Vec::new();
+    for case in cases(file).filter(|case| case.name.contains(wanted)) {
+        count += 1;
+        let mut found = differences(&case.expect, &decide(&case));
+        found.truncate(4);
+        if !found.is_empty() {
+            reports.push(format!("{}\n  {}", case.name, found.join("\n  ")));
+        }
+    }
+    (count, reports)
+}
+
 #[test]
 fn every_recorded_decision_is_ours_too() {
     let wanted = std::env::var("WASCHED_CASES").unwrap_or_default();
-    let (mut replayer, mut total, mut failures) = (Replayer::default(), 0, Vec::new());
-    for family in families() {
-        let (mut count, before) = (0, failures.len());
-        for case in cases(&family).filter(|case| case.name.contains(&wanted)) {
-            count += 1;
-            let found = differences(&case.expect, &replayer.replay(&case));
-            failures.extend(
-                (!found.is_empty()).then(|| format!("{}\n  {}", case.name, found[..found.len().min(4)].join("\n  "))),
-            );
-        }
-        println!("{}: {} of {count} agree", family.file_name().unwrap().display(), count - (failures.len() - before));
+    let through_binary = std::env::var_os("WASCHED_THROUGH_BINARY").is_some();
+    let mut replayer = Replayer::default();
+    let mut decide = |case: &Case| if through_binary { explain_with_binary(case) } else { replayer.replay(case) };
+    let mut total = 0;
+    let mut reports = Vec::new();
+    for file in chosen_files() {
+        let (count, differing) = check(&file, &wanted, &mut decide);
+        println!("{}: {} of {count} agree", file.file_name().unwrap().display(), count - differing.len());
         total += count;
+        reports.extend(differing);
     }
     assert!(total > 0, "no case has {wanted:?} in its name");
-    assert!(failures.is_empty(), "{}\n{} of {total} cases differ", failures.join("\n"), failures.len());
+    assert!(reports.is_empty(), "{}\n{} of {total} cases differ", reports.join("\n"), reports.len());
 }
 
 #[test]
 fn the_binary_explains_a_case_of_each_family_as_recorded() {
-    let files = Files::new();
     for (index, family) in families().iter().enumerate() {
-        // In turn: the first case in which a node is feasible, and the first in which none is.
+        // The families take turns between a case with no feasible node and a case with some.
         let case = cases(family).find(|case| case.expect.feasible.is_empty() == (index % 2 == 0)).unwrap();
-        let list = json!({"apiVersion": "v1", "kind": "List", "items": case.objects});
-        let mut command = wasched();
-        command.args(["explain", &case.pod, "-f"]).arg(files.write("objects.json", list.to_string()));
-        if !case.config.is_null() {
-            command.arg("--config").arg(files.write("config.json", case.config.to_string()));
-        }
-        let actual = serde_json::from_value(support::json(&mut command)).unwrap();
-        assert_eq!(differences(&case.expect, &actual), [""; 0], "{}", case.name);
+        assert_eq!(differences(&case.expect, &explain_with_binary(&case)), [""; 0], "{}", case.name);
     }
+}
+
+#[test]
+fn a_file_that_is_not_gzipped_is_checked_too() {
+    let node = json!({"apiVersion": "v1", "kind": "Node", "metadata": {"name": "a"}, "status": {"allocatable": {"pods": "1"}}});
+    let spec = json!({"containers": [{"name": "main"}]});
+    let pod = json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "web"}, "spec": spec});
+    let case = |name: &str, best: &str| {
+        let expect = json!({"feasible": ["a"], "best": [best]});
+        json!({"name": name, "config": null, "objects": [node, pod], "pod": "default/web", "expect": expect})
+    };
+    let files = Files::new();
+    let file = files.write("fresh/own.jsonl", format!("{}\n{}\n", case("right", "a"), case("wrong", "b")));
+    files.write("fresh/notes.txt", "not a case");
+    assert_eq!(case_files(&files.path("fresh")), std::slice::from_ref(&file));
+
+    let mut replayer = Replayer::default();
+    let (count, reports) = check(&file, "", |case| replayer.replay(case));
+    assert_eq!(count, 2);
+    assert_eq!(reports, ["wrong\n  node: expected {\"one of\":[\"b\"]}, got \"a\""]);
 }
 
 #[test]
@@ -277,7 +345,7 @@ fn a_change_to_any_recorded_fact_is_noticed() {
     });
     assert_noticed(&scored, "node", |expected| expected.best.clear());
     assert_noticed(&allocating, "devices", |expected| {
-        expected.devices.iter_mut().for_each(|bound| bound.claims.clear())
+        expected.devices.iter_mut().for_each(|allocation| allocation.claims.clear())
     });
     assert_noticed(&preempting, "message", |expected| expected.message = Some("0/".into()));
     assert_noticed(&preempting, "nominated", |expected| expected.nominated = None);

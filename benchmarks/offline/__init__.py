@@ -1,0 +1,1 @@
+"""Benchmarks that run wasched or the timer on generated files."""

@@ -1,0 +1,1 @@
+"""Generates scheduling cases, and records what kube-scheduler decides in them. See ../README.md."""

@@ -1,0 +1,1 @@
+"""What the benchmarks and the conformance recorder share: a control plane, its client, and manifests."""
