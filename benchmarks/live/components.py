@@ -64,7 +64,7 @@ def _build(wasched: str, language: str, source: str, edit: Callable[[str], str])
         if edit(written) == written:
             raise SystemExit(f"{source} of a new {language} policy is not as expected")
         (project / source).write_text(edit(written))
-        subprocess.run([wasched, "plugin", "build", project], check=True)
+        subprocess.run([wasched, "plugin", "build", project], check=True, stdout=subprocess.DEVNULL)
         return (project / "policy.wasm").read_bytes()
 
 
