@@ -47,9 +47,7 @@ Entries = dict[str, Entry]
 
 def output_of(*command: str) -> str:
     # The caller's locale and LD_LIBRARY_PATH must not change the image.
-    return subprocess.run(
-        command, env={"PATH": PATH}, check=True, stdout=subprocess.PIPE, text=True
-    ).stdout
+    return subprocess.run(command, env={"PATH": PATH}, check=True, stdout=subprocess.PIPE, text=True).stdout
 
 
 def shared_libraries(binary: Path) -> list[Path]:
@@ -58,12 +56,7 @@ def shared_libraries(binary: Path) -> list[Path]:
     if "not found" in listing:
         sys.exit(f"this machine lacks a library that the binary needs:\n{listing}")
     linked = [Path(path) for path in re.findall(r"(/\S+) \(0x", listing)]
-    beside_libc = [
-        path.with_name(name)
-        for path in linked
-        if path.name == "libc.so.6"
-        for name in RESOLVER_LIBRARIES
-    ]
+    beside_libc = [path.with_name(name) for path in linked if path.name == "libc.so.6" for name in RESOLVER_LIBRARIES]
     return linked + [path for path in beside_libc if path.exists()]
 
 
@@ -71,9 +64,7 @@ def package_of(library: Path) -> str:
     # dpkg knows a file either under /lib or under /usr/lib, whichever its package says.
     real = str(library.resolve())
     command = ["dpkg-query", "--search", real, real.removeprefix("/usr")]
-    found = subprocess.run(
-        command, env={"PATH": PATH}, check=False, capture_output=True, text=True
-    ).stdout
+    found = subprocess.run(command, env={"PATH": PATH}, check=False, capture_output=True, text=True).stdout
     owner = re.search(r"^(\S+): /", found, re.MULTILINE)
     if owner is None:
         sys.exit(f"{library} belongs to no package, so its licence is unknown")
@@ -87,22 +78,16 @@ def package_records(package: str) -> Entries:
     text = notice.read_text()
     cited = [path for path in COMMON_LICENCES.iterdir() if str(path) in text]
     records = {str(path): Entry(path.read_bytes()) for path in [notice, *cited]}
-    records[f"/var/lib/dpkg/status.d/{name}"] = Entry(
-        output_of("dpkg-query", "--status", package).encode()
-    )
+    records[f"/var/lib/dpkg/status.d/{name}"] = Entry(output_of("dpkg-query", "--status", package).encode())
     return records
 
 
 def system_layer(binary: Path) -> Entries:
     authorities = sorted(PUBLIC_AUTHORITIES.glob("*.crt"))
     if not authorities:
-        sys.exit(
-            f"{PUBLIC_AUTHORITIES} holds no certificates; install the package ca-certificates"
-        )
+        sys.exit(f"{PUBLIC_AUTHORITIES} holds no certificates; install the package ca-certificates")
     entries = {
-        CA_BUNDLE: Entry(
-            b"".join(path.read_bytes().rstrip() + b"\n" for path in authorities)
-        ),
+        CA_BUNDLE: Entry(b"".join(path.read_bytes().rstrip() + b"\n" for path in authorities)),
         CACHE: Entry(mode=0o700, owner=USER),
         "/etc/nsswitch.conf": Entry(b"hosts: files dns\n"),
         "/etc/os-release": Entry(Path("/etc/os-release").read_bytes()),
@@ -125,11 +110,7 @@ def wasched_layer(stage: Path) -> Entries:
 
 def tar(entries: Entries, time: int) -> bytes:
     """An archive of the entries and of the directories above them."""
-    parents = {
-        str(parent): Entry(mode=0o755)
-        for path in entries
-        for parent in PurePosixPath(path).parents[:-1]
-    }
+    parents = {str(parent): Entry(mode=0o755) for path in entries for parent in PurePosixPath(path).parents[:-1]}
     buffer = io.BytesIO()
     with tarfile.open(fileobj=buffer, mode="w", format=tarfile.USTAR_FORMAT) as archive:
         for path, entry in sorted((parents | entries).items()):
@@ -166,9 +147,7 @@ def image_layout(layers: list[bytes], version: str, time: int) -> Entries:
     debian_architecture = output_of("dpkg", "--print-architecture").strip()
     platform = {
         "os": "linux",
-        "architecture": {"ppc64el": "ppc64le"}.get(
-            debian_architecture, debian_architecture
-        ),
+        "architecture": {"ppc64el": "ppc64le"}.get(debian_architecture, debian_architecture),
     }
     created = datetime.fromtimestamp(time, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
     layer_descriptors = [add_blob("layer.v1.tar", layer) for layer in layers]
@@ -227,15 +206,10 @@ def main() -> None:
         help="a directory with wasched, LICENSE and THIRD-PARTY-LICENSES",
     )
     parser.add_argument("version", help="the image's tag")
-    parser.add_argument(
-        "time", type=int, help="the time of every file, in seconds since 1970"
-    )
+    parser.add_argument("time", type=int, help="the time of every file, in seconds since 1970")
     parser.add_argument("out", type=Path)
     args = parser.parse_args()
-    layers = [
-        tar(layer, args.time)
-        for layer in [system_layer(args.stage / "wasched"), wasched_layer(args.stage)]
-    ]
+    layers = [tar(layer, args.time) for layer in [system_layer(args.stage / "wasched"), wasched_layer(args.stage)]]
     args.out.write_bytes(tar(image_layout(layers, args.version, args.time), args.time))
 
 

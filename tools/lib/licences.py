@@ -24,11 +24,7 @@ def linked_crates(workspace: Path, target: str) -> Iterator[dict[str, Any]]:
         "--format-version=1",
         f"--filter-platform={target}",
     ]
-    metadata = json.loads(
-        subprocess.run(
-            command, cwd=workspace, check=True, stdout=subprocess.PIPE
-        ).stdout
-    )
+    metadata = json.loads(subprocess.run(command, cwd=workspace, check=True, stdout=subprocess.PIPE).stdout)
     packages = {package["id"]: package for package in metadata["packages"]}
     edges = {node["id"]: node["deps"] for node in metadata["resolve"]["nodes"]}
     waiting = list(metadata["workspace_default_members"])
@@ -38,11 +34,7 @@ def linked_crates(workspace: Path, target: str) -> Iterator[dict[str, Any]]:
         if package["id"] in seen or package["targets"][0]["kind"] == ["proc-macro"]:
             continue
         seen.add(package["id"])
-        waiting += [
-            edge["pkg"]
-            for edge in edges[package["id"]]
-            if any(not it["kind"] for it in edge["dep_kinds"])
-        ]
+        waiting += [edge["pkg"] for edge in edges[package["id"]] if any(not it["kind"] for it in edge["dep_kinds"])]
         if package["source"]:
             yield package
 
@@ -54,17 +46,9 @@ def main() -> None:
     ]
     users: defaultdict[str, set[str]] = defaultdict(set)
     for crate in crates:
-        files = [
-            path
-            for path in Path(crate["manifest_path"]).parent.rglob("*")
-            if NOTICE.match(path.name)
-        ]
-        texts = [
-            path.read_text(errors="replace").strip() for path in files if path.is_file()
-        ]
-        for text in texts or [
-            "These crates name their licence, and carry no text of it."
-        ]:
+        files = [path for path in Path(crate["manifest_path"]).parent.rglob("*") if NOTICE.match(path.name)]
+        texts = [path.read_text(errors="replace").strip() for path in files if path.is_file()]
+        for text in texts or ["These crates name their licence, and carry no text of it."]:
             users[text].add(f"{crate['name']} {crate['version']} ({crate['license']})")
     for names, text in sorted((sorted(names), text) for text, names in users.items()):
         print("=" * 80, *names, "", text, "", sep="\n")
