@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# Set-up that tools/run, tools/test and tools/lint share. Source it; it moves to the root of the checkout.
+# Set-up that the scripts in tools/ share. Source it; it moves to the root of the checkout.
 
 cd "$(dirname "${BASH_SOURCE[0]}")/.." || exit
 
@@ -44,20 +44,34 @@ need_kubernetes() {
         export KUBE_BIN=$WASCHED_TOOLS/kube/bin
 }
 
-# Puts Debian's docker-registry on PATH. The package is only unpacked, which takes no root and starts no service.
-need_registry() {
-    local prefix=$WASCHED_TOOLS/registry
-    export PATH="$PATH:$prefix/usr/bin"
-    command -v docker-registry >/dev/null && return
+# Unpacks a Debian package into a prefix, which takes no root and starts no service.
+debian_unpack() {
+    local prefix=$1 package=$2
     command -v apt-get >/dev/null || return
-    say "unpacking docker-registry into $prefix"
+    say "unpacking $package into $prefix"
     mkdir -p "$prefix/lists/partial" "$prefix/cache"
     (
         cd "$prefix" || exit
         apt=(apt-get -qq -o "Dir::State::Lists=$prefix/lists" -o "Dir::Cache=$prefix/cache" -o "APT::Sandbox::User=$(id -un)")
         "${apt[@]}" update
-        "${apt[@]}" download docker-registry && dpkg --extract docker-registry_*.deb . && rm -r ./*.deb lists cache
+        "${apt[@]}" download "$package" && dpkg --extract "$package"_*.deb . && rm -r ./*.deb lists cache
     ) >&2
+}
+
+# Puts Debian's docker-registry on PATH.
+need_registry() {
+    export PATH="$PATH:$WASCHED_TOOLS/registry/usr/bin"
+    command -v docker-registry >/dev/null || debian_unpack "$WASCHED_TOOLS/registry" docker-registry
+}
+
+# Puts Debian's prometheus and promtool on PATH. conda-forge's build lacks promtool.
+need_prometheus() {
+    local program
+    export PATH="$PATH:$WASCHED_TOOLS/prometheus/usr/bin"
+    # Up to Debian 12, the first package holds both.
+    for program in prometheus promtool; do
+        command -v $program >/dev/null || debian_unpack "$WASCHED_TOOLS/prometheus" $program || return
+    done
 }
 
 # Puts ruff, mypy and shellcheck on PATH.
@@ -78,7 +92,7 @@ need_languages() {
 
 # The Rust workspaces that are built for wasm, each as a directory.
 guest_workspaces() {
-    echo guest-plugins tests/guests/* tests/fixtures/*/witness examples/policies/gpu-share
+    echo guest-plugins tests/guests/* tests/fixtures/*/witness tests/fixtures/*/sdk-witness examples/policies/gpu-share
 }
 
 # Runs cargo in a guest workspace. All of them share the target directory that the built-ins are compiled in.
