@@ -8,6 +8,7 @@ mod commands;
 mod docs;
 mod each_language;
 mod examples;
+mod frozen;
 mod groups;
 mod project;
 mod refusals;

@@ -1,4 +1,4 @@
-//! What was built or stored with a release still works. See `tests/fixtures/README.md`.
+//! What was built or stored with 0.1.0, which had contract 1.0.
 
 use std::path::Path;
 
