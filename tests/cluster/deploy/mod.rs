@@ -1,7 +1,11 @@
-//! The Helm chart, the plain manifests and the Dockerfile.
+//! The Helm chart, the plain manifests, the Dockerfile, monitoring, and upgrades from earlier releases.
 
+mod container;
 mod guards;
 mod installed;
+mod monitoring;
+mod stored;
+mod upgrade;
 
 use std::path::Path;
 
@@ -26,7 +30,8 @@ fn documents(path: &Path) -> Vec<Value> {
 #[test]
 fn the_plain_manifests_are_the_rendered_chart() {
     let words = format!("template wasched {CHART} --namespace kube-system");
-    let (Some(mut render), files) = (helm(&words), Files::new()) else { return };
+    let Some(mut render) = helm(&words) else { return };
+    let files = Files::new();
     let rendered = documents(&files.write("rendered.yaml", stdout(&mut render)));
     assert!(!rendered.is_empty());
     assert!(documents(&repository().join(MANIFESTS)) == rendered, "out of date; run: helm {words} > {MANIFESTS}");
@@ -56,7 +61,8 @@ fn the_chart_passes_lint_and_refuses_bad_values() {
 #[test]
 fn the_image_is_of_this_version_toolchain_and_user() {
     let read = |path| std::fs::read_to_string(repository().join(path)).unwrap();
-    let (dockerfile, toolchain) = (read("deploy/Dockerfile"), read("rust-toolchain.toml"));
+    let dockerfile = read("deploy/Dockerfile");
+    let toolchain = read("rust-toolchain.toml");
     let channel = toolchain.lines().find_map(|line| line.strip_prefix("channel = ")).unwrap().trim_matches('"');
     assert_contains(&dockerfile, &format!("FROM rust:{channel}-"));
 
