@@ -1,9 +1,9 @@
-//! What a policy may read.
+//! Which kinds, namespaces and node fields a policy may read.
 
 use crate::field::Field;
 use crate::kind;
 
-/// The kinds that the scheduler always follows, besides nodes and pods, and that cluster policies may read by default.
+/// The kinds that the scheduler always watches, besides nodes and pods. Cluster policies may read them by default.
 pub const STANDARD_KINDS: [&str; 13] = [
     "CSIDriver.storage.k8s.io",
     "CSINode.storage.k8s.io",
@@ -20,8 +20,10 @@ pub const STANDARD_KINDS: [&str; 13] = [
     "VolumeAttachment.storage.k8s.io",
 ];
 
-/// The kinds that a cluster policy may read without a grant. Only pods that need devices, and policies that are granted
-/// one or describe themselves as needing it, have to wait while it cannot be read.
+/// The kinds that describe devices, which a cluster policy may read without a grant.
+///
+/// If the scheduler cannot list one of them, that delays only pods that need devices, and policies that are granted the
+/// kind or whose description asks for it.
 pub const DEVICE_KINDS: [&str; 4] =
     [kind::DEVICE_CLASS, kind::DEVICE_TAINT_RULE, kind::RESOURCE_CLAIM, kind::RESOURCE_SLICE];
 
@@ -40,9 +42,10 @@ pub const GROUP_KINDS: [&str; 6] = [
 pub struct Access {
     /// If set, residents and objects outside this namespace do not exist for the policy.
     pub namespace: Option<String>,
-    /// The kinds that it may read, as `Kind.group`. Secrets cannot be granted.
+    /// The kinds that the policy may read, as `Kind.group`. Secrets cannot be granted.
     pub kinds: Vec<String>,
-    /// If set, it reads of a node only its name, labels, taints and totals, and what lies under these JSON Pointers.
+    /// If set, the policy may read only a node's name, labels, taints and totals, and the fields under these JSON
+    /// Pointers.
     pub node_fields: Option<Vec<String>>,
 }
 
@@ -57,7 +60,7 @@ impl Access {
         self.namespace.as_ref().is_none_or(|own| own == namespace)
     }
 
-    /// The error says why objects of this kind may not be read.
+    /// Checks that the policy may read objects of this kind. The error says why not.
     pub fn check_kind(&self, wanted: &str) -> Result<(), String> {
         match wanted {
             kind::SECRET => Err("no policy may read Secrets".into()),
@@ -71,7 +74,7 @@ impl Access {
         }
     }
 
-    /// The error says why the field at this JSON Pointer may not be read of nodes.
+    /// Checks that the policy may read the node field at this JSON Pointer. The error says why not.
     pub fn check_node_pointer(&self, pointer: &str) -> Result<(), String> {
         self.check_node_field(&Field::parse(pointer)?)
     }

@@ -1,10 +1,11 @@
-//! Whether a tenant's call, or its answer, still stands while the cluster moves on.
+//! Tracks whether a tenant's call, or its answer, is still valid while the cluster changes.
 //!
-//! It stands while all that it read of nodes and of its own namespace is unchanged. Other namespaces' pods do not
-//! count: a tenant sees them only in nodes' totals, and on a busy cluster those never stand still for a whole call.
+//! The call is valid while everything that it read of nodes and of its own namespace is unchanged. Changes to other
+//! namespaces' pods are ignored: a tenant sees those pods only in nodes' totals, and on a busy cluster the totals
+//! change during every call.
 //!
-//! Nor do changes that are only tried out. Those that the call is meant to see, such as the places of its pod's fellow
-//! members in a gang, are made again for each of its reads.
+//! Changes in uncommitted transactions are ignored too. If the call is meant to see such changes, such as the
+//! placements of the other members of its pod's gang, the caller applies them again for each read.
 
 use std::sync::Arc;
 
@@ -12,42 +13,49 @@ use fixedbitset::FixedBitSet;
 
 use crate::{Change, Cluster, Key, Object, PodClaim, Reads, Row, Tick, Touch, kind};
 
-/// The pod and the nodes that a call is about, and how far the journal has been held against its reads.
+/// The pod and the nodes that a call is about, and how much of the journal has been checked against the call's reads.
 #[derive(Clone, Debug)]
 pub struct Basis {
     pod: Key,
     rows: FixedBitSet,
-    /// `None` once a change has outdated the call.
+    /// The journal has been checked up to this tick. `None` once a change has outdated the call.
     checked: Option<Tick>,
 }
 
 impl Basis {
-    /// For a call about `pod` and `rows` that was exact at `tick`.
+    /// Starts tracking a call about `pod` and `rows` that was valid at `tick`.
     pub fn new(pod: &Key, rows: FixedBitSet, tick: Tick) -> Self {
         Self { pod: pod.clone(), rows, checked: Some(tick) }
     }
 
-    /// Goes through the journal, and returns whether a call that read `reads` still stands.
+    /// Checks the journal's new changes against `reads`, and returns whether the call is still valid.
     pub fn holds(&mut self, cluster: &Cluster, reads: &Reads) -> bool {
-        self.follow(cluster, reads, |_| true)
+        self.holds_with(cluster, reads, |_| true)
     }
 
-    /// Whether so much has changed since the last look that the journal may soon forget some of it.
+    /// Whether so much has changed since the last check that the journal may soon drop changes that are still
+    /// unchecked.
     pub fn is_far_behind(&self, cluster: &Cluster) -> bool {
         self.checked.is_some_and(|checked| cluster.journal.is_far_behind(checked))
     }
 
-    /// As [`holds`](Self::holds). `allows` is shown each change that the reads survive, and may end the call too.
-    pub(crate) fn follow(&mut self, cluster: &Cluster, reads: &Reads, mut allows: impl FnMut(&Change) -> bool) -> bool {
+    /// As [`holds`](Self::holds). Each change that leaves the reads valid is also passed to `allows`, which outdates
+    /// the call by returning false.
+    pub(crate) fn holds_with(
+        &mut self,
+        cluster: &Cluster,
+        reads: &Reads,
+        mut allows: impl FnMut(&Change) -> bool,
+    ) -> bool {
         let reads = reads.without_clock();
-        let changes = self.checked.and_then(|checked| cluster.journal.lasting_since(checked));
+        let changes = self.checked.and_then(|checked| cluster.journal.committed_since(checked));
         let holds = changes
             .is_some_and(|mut changes| changes.all(|change| self.survives(cluster, &reads, change) && allows(change)));
-        self.checked = holds.then(|| cluster.journal.last_lasting());
+        self.checked = holds.then(|| cluster.journal.last_committed());
         holds
     }
 
-    /// Whether a change is to pods or objects of other namespaces alone.
+    /// Whether a change affects only pods or objects of other namespaces.
     pub(crate) fn is_elsewhere(&self, change: &Change) -> bool {
         let is_other = |namespace: &str| !namespace.is_empty() && *namespace != *self.pod.namespace;
         match change {
@@ -61,6 +69,7 @@ impl Basis {
         }
     }
 
+    /// Whether the call is still valid after `change`.
     fn survives(&self, cluster: &Cluster, reads: &Reads, change: &Change) -> bool {
         // A pod that waits for its volumes is taken off its node for each of its own reads, and put back afterwards.
         let is_the_pod = |pod: &Object| *pod.key() == self.pod;

@@ -14,11 +14,11 @@ use crate::pod_claims::{ClaimState, PodClaim};
 pub struct ClaimEffect {
     /// One of the pod's claims, or the one to create.
     pub claim: Key,
-    /// The `status.allocation` that it has, or is to get.
+    /// The `status.allocation` that the claim has, or will get.
     pub allocation: Arc<str>,
-    /// It has none yet.
+    /// The claim has no allocation yet, so this effect writes one.
     pub allocates: bool,
-    /// Set if it is to be created, for the pod's extended resources.
+    /// Set if the claim must first be created, for the pod's extended resources.
     pub creation: Option<ClaimCreation>,
 }
 
@@ -35,7 +35,7 @@ impl ClaimEffect {
     /// Keeps a claim from being deleted while it is allocated.
     pub const FINALIZER: &str = "resource.kubernetes.io/delete-protection";
 
-    /// What `effects.allocate-claim` asks for. The error says why `pod` may not have that.
+    /// Makes the effect for `effects.allocate-claim`. The error says why `pod` may not have it.
     pub fn allocating(claim: Key, allocation: Option<String>, pod: &Object, cluster: &Cluster) -> Result<Self, String> {
         let own = PodClaim::all_of(pod, cluster).into_iter().find(|own| own.key == claim);
         let own = own.filter(|own| own.state == ClaimState::Usable);
@@ -78,7 +78,7 @@ impl ClaimEffect {
         Allocation::parse(&self.allocation).unwrap_or_default()
     }
 
-    /// The length of its texts.
+    /// The total length of the effect's JSON texts.
     pub fn bytes(&self) -> usize {
         self.allocation.len() + self.creation.as_ref().map_or(0, |new| new.spec.len() + new.request_mappings.len())
     }
@@ -107,7 +107,7 @@ impl ClaimEffect {
         Some(json!({"resourceClaimName": self.claim.name, "requestMappings": mappings}))
     }
 
-    /// The claim once it is reserved for `pod`, given how it stands. An allocation that it has stays.
+    /// Returns `claim`, or the claim to create, as it is once reserved for `pod`. An existing allocation is kept.
     pub fn applied_to(&self, claim: Option<&Object>, pod: &Object) -> Result<Option<Object>, FieldError> {
         let Some(mut json) = claim.map(Object::to_json).or_else(|| self.new_claim(pod)) else { return Ok(None) };
         let present = claim.map(Object::resource_claim);
@@ -145,7 +145,8 @@ fn checked_allocation(json: String) -> Result<Arc<str>, String> {
     Ok(json.into())
 }
 
-/// A ResourceClaim without `pod` among its consumers. With `deallocates`, the last one takes the allocation with it.
+/// Returns a ResourceClaim without `pod` among its consumers. If `deallocates` is set and no consumer is left, the
+/// allocation is removed too.
 pub fn released(claim: &Object, pod: &Object, deallocates: bool) -> Option<Object> {
     let mut status = claim.to_json()["status"].take();
     let consumers = status["reservedFor"].as_array().into_iter().flatten().zip(&claim.resource_claim().reserved_for);

@@ -1,4 +1,4 @@
-//! From an object's tree to typed values, with errors that name the field.
+//! Decodes an object's JSON tree into typed values, with errors that name the field.
 
 use serde::de::value::{BorrowedStrDeserializer, MapDeserializer, SeqDeserializer};
 use serde::de::{Deserializer, Error as _, IntoDeserializer, Visitor};
@@ -14,13 +14,13 @@ use crate::json::Json;
 pub struct FieldError {
     /// A path such as `spec.containers[0].resources.requests.cpu`.
     pub field: String,
-    /// What stands there, as JSON, cut short if it is long.
+    /// The field's value as JSON, truncated if it is long.
     pub value: String,
-    /// What is wrong with it.
+    /// What is wrong with the value.
     pub problem: String,
 }
 
-/// Deserializes, and only if that fails does so again, slowly, to say where.
+/// Deserializes `json`. Tracking the path is slow, so that is done only in a second pass after a failure.
 pub(crate) fn decode<'a, T: Deserialize<'a>>(json: &'a Json<'a>) -> Result<T, FieldError> {
     const SHOWN_CHARS: usize = 80;
     T::deserialize(json).or_else(|_| serde_path_to_error::deserialize(json)).map_err(|error| {
@@ -38,7 +38,7 @@ pub(crate) fn decode<'a, T: Deserialize<'a>>(json: &'a Json<'a>) -> Result<T, Fi
     })
 }
 
-/// It serves structs, maps, sequences, options and scalars, but no enums. Skipping a member costs nothing.
+/// Supports structs, maps, sequences, options and scalars, but not enums. Skipping a member costs nothing.
 impl<'de> Deserializer<'de> for &'de Json<'de> {
     type Error = Error;
 

@@ -1,8 +1,8 @@
-//! The values that policies derive, as they are kept from one call to the next.
+//! The values that policies derive, in the form in which they are cached between calls.
 
 use std::sync::Arc;
 
-use crate::column_cache::Measured;
+use crate::fair_cache::Measured;
 use crate::journal::Tick;
 use crate::reads::Reads;
 
@@ -14,19 +14,20 @@ pub type DerivedId = [u8; 32];
 pub struct DerivedValue {
     /// The value itself.
     pub bytes: Arc<[u8]>,
-    /// What deriving it took.
+    /// The fuel that deriving the value took.
     pub fuel: u64,
 }
 
-pub struct KeptValue {
+/// A derived value with the reads that it depends on.
+pub struct CachedValue {
     pub value: DerivedValue,
     pub reads: Reads,
-    /// When `reads` were last known to give the same answers.
+    /// The latest tick at which `reads` were known to give the same answers.
     pub tick: Tick,
 }
 
-impl Measured for Option<KeptValue> {
+impl Measured for Option<CachedValue> {
     fn bytes(&self) -> usize {
-        self.as_ref().map_or(0, |kept| kept.value.bytes.len() + kept.reads.bytes())
+        self.as_ref().map_or(0, |cached| cached.value.bytes.len() + cached.reads.bytes())
     }
 }

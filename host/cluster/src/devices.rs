@@ -1,4 +1,4 @@
-//! The facts of ResourceClaims and ResourceSlices that the host indexes, writes or reports.
+//! The fields of ResourceClaims and ResourceSlices that the host indexes, writes or reports.
 
 #![allow(missing_docs, reason = "public fields are those of the Kubernetes API")]
 
@@ -26,12 +26,12 @@ impl Pool {
     }
 }
 
-/// What has been given to a ResourceClaim, and who uses it.
+/// A ResourceClaim's allocation and consumers.
 #[derive(Debug, Default, PartialEq)]
 pub struct ResourceClaim {
     pub allocation: Option<Allocation>,
     pub reserved_for: Vec<Consumer>,
-    /// The uid of its controller, or its name if the reference has no uid.
+    /// The uid of the claim's controller, or the controller's name if the owner reference has no uid.
     pub controller: Option<String>,
 }
 
@@ -40,7 +40,7 @@ pub struct ResourceClaim {
 #[serde(from = "AllocationResult")]
 pub struct Allocation {
     pub devices: Vec<AllocatedDevice>,
-    /// It holds configuration for a driver.
+    /// The allocation includes configuration for a driver.
     pub has_config: bool,
 }
 
@@ -84,7 +84,7 @@ impl ResourceClaim {
         })
     }
 
-    /// Empty if it is not allocated.
+    /// The allocated devices. Empty if the claim is not allocated.
     pub fn devices(&self) -> &[AllocatedDevice] {
         self.allocation.as_ref().map_or(&[], |allocation| &allocation.devices)
     }
@@ -97,7 +97,8 @@ impl Allocation {
         decode(&json).map_err(|error| error.to_string())
     }
 
-    /// Whether the two give the same devices to the same requests. An API server drops the fields that it lacks.
+    /// Whether both allocations give the same devices to the same requests. Other fields are not compared, because an
+    /// API server drops those that it does not know.
     pub fn has_same_devices(&self, other: &Self) -> bool {
         let is_same = |(own, other): (&AllocatedDevice, &AllocatedDevice)| {
             own.request == other.request && own.is_same_device(other)
@@ -105,7 +106,7 @@ impl Allocation {
         self.devices.len() == other.devices.len() && self.devices.iter().zip(&other.devices).all(is_same)
     }
 
-    /// Whether a pod has to wait for something to be done to one of the devices.
+    /// Whether any of the devices has binding conditions, which the pod must wait for.
     pub fn has_binding_conditions(&self) -> bool {
         self.devices.iter().any(|device| !device.binding_conditions.is_empty())
     }

@@ -1,4 +1,4 @@
-//! What a placement entails besides the pod's node name, and how objects look once it has happened.
+//! The writes that a placement needs besides the pod's node name, and how objects look after them.
 
 use serde_json::{Value, json};
 
@@ -11,7 +11,7 @@ pub enum Effect {
     AnnotatePod {
         /// The annotation's key.
         key: String,
-        /// Its value.
+        /// The annotation's value.
         value: String,
     },
     /// Asks for a claim to be provisioned on the chosen node.
@@ -49,7 +49,7 @@ impl Effect {
         if let Self::ReserveClaim(effect) = self { Some(effect) } else { None }
     }
 
-    /// `pod` once the effect has happened, if that changes it.
+    /// Returns `pod` after the effect, or `None` if the effect does not change the pod.
     pub(crate) fn applied_to_pod(&self, pod: &Object) -> Result<Option<Object>, FieldError> {
         let change = match self {
             Self::AnnotatePod { key, value } => Some(annotate(pod, key, value)),
@@ -61,7 +61,8 @@ impl Effect {
         change.transpose()
     }
 
-    /// The [`target`](Self::target) once `pod` is placed on `node`, unless that is the pod or does not exist.
+    /// Returns the [`target`](Self::target) after `pod` is placed on `node`. `None` if the target is the pod or does
+    /// not exist.
     pub(crate) fn applied_to_target(
         &self,
         pod: &Object,
@@ -92,13 +93,13 @@ impl Effect {
         }
     }
 
-    /// Says what is wrong, if `pod` may not have this effect on the cluster as it stands.
+    /// Checks that `pod` may have this effect on the current cluster. The error says why not.
     pub fn check(&self, pod: &Object, cluster: &Cluster) -> Result<(), String> {
         let claim = match self {
             Self::AnnotatePod { key, .. } if is_annotation_key(key) => return Ok(()),
             Self::AnnotatePod { key, .. } => return Err(format!("{key:?} is not a valid annotation key")),
             Self::SelectNodeForClaim { claim } | Self::BindVolume { claim, .. } => claim,
-            // It was checked when it was made.
+            // The constructors of `ClaimEffect` have checked it.
             Self::ReserveClaim(_) => return Ok(()),
         };
         if *claim.namespace != *pod.namespace() || !pod.pod().claims.iter().any(|own| own.name == claim.name) {
@@ -121,7 +122,7 @@ fn annotate(object: &Object, key: &str, value: &str) -> Result<Object, FieldErro
     object.with_field(&["metadata", "annotations", key], value.into())
 }
 
-/// Unlike a label's, its prefix may have capitals.
+/// Unlike a label key's prefix, an annotation key's may have capital letters.
 fn is_annotation_key(key: &str) -> bool {
     crate::syntax::is_label_key(&key.to_ascii_lowercase())
 }

@@ -1,4 +1,4 @@
-//! One field that plugins have asked for, with every object's value interned.
+//! A cached column: the value of one field for every object of a kind, interned.
 //!
 //! Cells are filled when first read and emptied when their object is written, so a column is never stale.
 
@@ -7,10 +7,10 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 
-use crate::column_cache::Measured;
+use crate::fair_cache::Measured;
 use crate::field::Field;
 use crate::quantity::Quantity;
-use crate::table::{Slot, Table, TableId, withdraw};
+use crate::table::{Slot, Table, TableId, remove_slot};
 
 const UNREAD: u32 = u32::MAX;
 /// The id of the absent value.
@@ -23,30 +23,31 @@ pub struct FieldColumn {
     values: Vec<Interned>,
     ids: HashMap<Arc<str>, u32>,
     text_bytes: usize,
-    /// For each id but [`ABSENT`], the slots that hold it, sorted by key. While this exists, no cell is unread.
+    /// For each id except [`ABSENT`], the slots that have this value, sorted by key. While this index exists, every
+    /// cell is filled.
     holders: Option<Vec<Vec<Slot>>>,
 }
 
-/// A distinct value, with what has been worked out from it.
+/// One distinct value of the field, with cached conversions of it.
 #[derive(Default)]
 pub struct Interned {
     pub text: Option<Arc<str>>,
     quantity: OnceCell<Option<i64>>,
     pub timestamp: OnceCell<Option<i64>>,
-    /// What it picks as a label selector, if that is at most one node.
+    /// The result of using the value as a label selector for nodes, if it selects at most one.
     pub selected: Cell<Option<Selected>>,
-    /// The object of this name, as last looked up in a table with the given membership count.
+    /// The last lookup of the value as an object's name: the table, its `membership` count then, and the slot found.
     pub named: Cell<Option<(TableId, u64, Option<Slot>)>>,
 }
 
 /// The one node that a selector picks, or that it picks none.
 #[derive(Clone, Copy)]
 pub struct Selected {
-    /// It holds for this version of the nodes and their labels.
+    /// The result is valid while `Cluster::node_labels_version` equals this.
     pub labels_version: u64,
     /// The node's position among all nodes, by name.
     pub position: Option<u32>,
-    /// What it cost to find out, which every later read pays again.
+    /// The fuel that the first evaluation cost. Later reads pay the same, so that prices do not depend on the cache.
     pub price: u32,
 }
 
@@ -102,8 +103,9 @@ impl FieldColumn {
         self.ids.get(value).zip(self.holders.as_ref()).map_or(&[], |(&id, holders)| &holders[id as usize])
     }
 
-    /// Returns false if most values are no longer any object's, and the column should be dropped to be rid of them.
-    pub fn follow_write(&mut self, table: &Table, slot: Slot) -> bool {
+    /// Updates the column after a write to `slot`. Returns false if most interned values are no longer in use, so that
+    /// the caller drops the column and frees them.
+    pub fn on_write(&mut self, table: &Table, slot: Slot) -> bool {
         self.cells.resize(table.capacity(), UNREAD);
         let old = std::mem::replace(&mut self.cells[slot as usize], UNREAD);
         if let Some(mut holders) = self.holders.take() {
@@ -111,7 +113,7 @@ impl FieldColumn {
             if new != old {
                 holders.resize(self.values.len(), Vec::new());
                 if let Some(list) = holders.get_mut(old as usize) {
-                    withdraw(list, slot);
+                    remove_slot(list, slot);
                 }
                 if new != ABSENT {
                     table.insert_sorted(&mut holders[new as usize], slot);
@@ -123,7 +125,7 @@ impl FieldColumn {
     }
 
     fn read(&mut self, table: &Table, slot: Slot) -> u32 {
-        let text = table.at(slot).and_then(|object| self.field.read(object));
+        let text = table.at(slot).and_then(|object| object.read_field(&self.field));
         let id = text.map_or(ABSENT, |text| self.intern(&text));
         self.cells[slot as usize] = id;
         id

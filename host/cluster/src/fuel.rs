@@ -1,4 +1,4 @@
-//! What reads cost.
+//! The fuel that reads of the cluster cost.
 //!
 //! A price depends only on the question and on the objects that the policy may see. It never depends on what is cached
 //! or on what other namespaces hold, so the same call always costs the same. Filling a cache can take longer than its
@@ -7,7 +7,7 @@
 /// Why a read was not answered.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum ReadError {
-    /// The call cannot pay for it.
+    /// The call has too little fuel left for the read.
     #[error("the read costs more fuel than is left")]
     OutOfFuel,
     /// The read is malformed, or not granted.
@@ -21,12 +21,13 @@ impl From<String> for ReadError {
     }
 }
 
-/// What is left of a call's budget. A unit is about a byte copied or a nanosecond spent, and is paid beforehand.
+/// The fuel that a call has left. One unit is about a byte copied or a nanosecond spent. Reads pay before they do the
+/// work.
 #[derive(Default)]
 pub struct Fuel(pub u64);
 
 impl Fuel {
-    /// What it costs to look at one object through a pointer or two, which tends to miss the processor's cache.
+    /// The cost of reaching one object through a pointer or two, which tends to miss the processor's cache.
     pub const VISIT: usize = 32;
 
     /// A field in an object's JSON text costs one unit for this many bytes of the object. The search stops at the

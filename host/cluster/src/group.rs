@@ -1,23 +1,23 @@
-//! Pods that are placed together or not at all. A plugin says which those are, by a field that they share.
+//! Groups of pods that are placed together or not at all. A plugin defines a group by a field that its members share.
 
 use std::sync::Arc;
 
 use crate::field::Field;
 
-/// What makes pods members of one group: they are in one namespace, and one field reads the same in all.
+/// Identifies the members of a group: the pods of one namespace in which one field has one value.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Mark {
     /// The members' namespace.
     pub namespace: Arc<str>,
     /// The field, as a JSON Pointer.
     pub pointer: Arc<str>,
-    /// What it reads as.
+    /// The field's value.
     pub value: Arc<str>,
     pub(crate) field: Field,
 }
 
 impl Mark {
-    /// The error says what is wrong with the pointer.
+    /// Fails if `pointer` is not a valid JSON Pointer.
     pub fn new(namespace: &str, pointer: &str, value: &str) -> Result<Self, String> {
         let field = Field::parse(pointer)?;
         Ok(Self { namespace: namespace.into(), pointer: pointer.into(), value: value.into(), field })
@@ -27,14 +27,14 @@ impl Mark {
 /// As `group` in `wit/policy.wit`.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Group {
-    /// What its members have.
+    /// The field and value that identify the members.
     pub mark: Mark,
-    /// One printable line.
+    /// The group's name, as one printable line.
     pub name: String,
-    /// The kind of the object of that name that describes it, if any does.
+    /// The kind of the object, such as a PodGroup, that has the group's name and describes it, if there is one.
     pub kind: Option<String>,
     /// How many members must run. It is at least 1.
     pub minimum: u32,
-    /// Preemption takes all of its members or none, even above its minimum.
+    /// Preemption evicts all members or none, even if more than the minimum are running.
     pub is_evicted_together: bool,
 }

@@ -1,11 +1,12 @@
-//! Which nodes hold which images.
+//! The index from container images to the nodes that have them.
 
 use foldhash::HashMap;
 
 use crate::object::Object;
 use crate::table::Row;
 
-/// By an image's name, the rows that hold it in ascending order, each with the size that its node reports.
+/// For each image name, the rows of the nodes that have it, in ascending order, each with the size that the node
+/// reports.
 #[derive(Default)]
 pub struct Images(HashMap<Box<str>, Vec<(Row, i64)>>);
 
@@ -14,7 +15,7 @@ impl Images {
         self.0.get(name).map_or(&[], Vec::as_slice)
     }
 
-    pub fn follow_write(&mut self, row: Row, old: Option<&Object>, new: Option<&Object>) {
+    pub fn on_write(&mut self, row: Row, old: Option<&Object>, new: Option<&Object>) {
         let size_on = |node: Option<&Object>, name: &str| node?.node().image_size(name);
         let names = old.into_iter().chain(new).flat_map(|node| node.node().image_names());
         for name in names.filter(|name| size_on(old, name) != size_on(new, name)) {

@@ -1,4 +1,5 @@
-//! The recent changes to the cluster, so that whoever remembers an answer can find out whether it still holds.
+//! The journal of recent changes to the cluster. Code that caches an answer reads it to find out whether the answer is
+//! still valid.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -7,27 +8,30 @@ use crate::object::Object;
 use crate::table::Row;
 use crate::topics::Topics;
 
-/// Enough for every replica of hundreds of interleaved applications to find its predecessor's answers, and little enough
-/// that going through all of it costs about as much as asking afresh.
+/// With this many changes, a replica still finds the previous replica's answers when hundreds of applications are
+/// scheduled in turn. Checking all of them costs about as much as calling the plugin again.
 const KEPT_CHANGES: usize = 8192;
-/// A change keeps the object's old version alive, and anybody may rewrite a large object over and over.
+/// A change keeps the object's old version in memory, and any user can rewrite a large object repeatedly, so bytes are
+/// limited too.
 const KEPT_BYTES: usize = 64 << 20;
 
-/// A moment in the cluster's history.
+/// A position in the journal.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Tick {
-    /// How many changes lead up to it.
+    /// The number of changes before this position.
     position: u64,
-    /// That of the last of them. It tells the moment from one that has been erased.
+    /// The serial number of the last of those changes. It distinguishes this tick from an erased one at the same
+    /// position.
     serial: u64,
 }
 
-/// One change.
+/// One change to the cluster.
 #[derive(Clone, Debug)]
 pub enum Change {
-    /// A node came or went. The pods that name it arrive after it and leave before it, each in a change of its own.
+    /// A node was added or removed. Pods that are bound to it arrive after this change or leave before it, each in a
+    /// change of its own.
     Membership {
-        /// The row that it took or gave up.
+        /// The row that the node took or gave up.
         row: Row,
     },
     /// A node's own object changed.
@@ -61,14 +65,14 @@ pub enum Change {
     },
     /// A ResourceSlice, or a ResourceClaim that holds devices, appeared, changed or went away.
     Devices {
-        /// It is a slice, and so may also alter which claims belong to a node.
+        /// The object is a slice, so the change may also alter which claims belong to a node.
         is_to_slice: bool,
-        /// One of its pools is not local.
+        /// One of the object's pools is not local to a node.
         is_to_network_pool: bool,
-        /// The nodes that its pools have slices on, and those of a claim's consumers.
+        /// The nodes on which the object's pools have slices, and the nodes of a claim's consumers.
         rows: Box<[Row]>,
     },
-    /// The cluster is now of another Kubernetes release.
+    /// The Kubernetes release has changed.
     Release,
     /// A pending pod that is nominated for a node changed, or is nominated for it no longer. A new nomination frees
     /// nothing and alters no read, so it is not recorded.
@@ -86,7 +90,8 @@ pub enum Change {
 }
 
 impl Change {
-    /// Roughly the memory that only this change keeps alive. A new version is the cluster's, or the next change's.
+    /// Roughly the memory that only this change keeps alive. The new version of an object is not counted, as the
+    /// cluster or the next change holds it.
     fn bytes(&self) -> usize {
         match self {
             Self::Node { old, .. } | Self::Resident { old: Some(old), .. } | Self::Object { old: Some(old), .. } => {
@@ -101,23 +106,25 @@ impl Change {
 struct Entry {
     bytes: usize,
     change: Change,
-    /// If a transaction began with this change and was dropped, how many entries it and its undoing take up.
+    /// If a transaction began with this change and was dropped: the number of entries, from this one, that hold its
+    /// changes and their undoing. Readers skip them.
     cancelled: usize,
-    /// No other entry has had this number.
+    /// Unique among all entries, including erased ones.
     serial: u64,
-    /// It belongs to a transaction that is open or was dropped.
-    is_tentative: bool,
+    /// The change belongs to a transaction that is open or was dropped.
+    is_uncommitted: bool,
 }
 
 #[derive(Default)]
 pub struct Journal {
     entries: VecDeque<Entry>,
-    /// The moment before the first of `entries`.
+    /// The tick before the first of `entries`.
     start: Tick,
-    /// The sum of the entries' own.
+    /// The sum of the entries' `bytes`.
     bytes: usize,
     last_serial: u64,
-    /// When the outermost open transaction began. Nothing is let go meanwhile, as that may yet be erased.
+    /// The tick at which the outermost open transaction began. No old entry is dropped until it ends, because its own
+    /// entries may yet be erased.
     transaction_began: Option<Tick>,
 }
 
@@ -126,8 +133,8 @@ impl Journal {
         self.tick_at(self.entries.len())
     }
 
-    /// The latest moment that is not within a transaction.
-    pub fn last_lasting(&self) -> Tick {
+    /// The latest tick that is not inside a transaction.
+    pub fn last_committed(&self) -> Tick {
         self.transaction_began.unwrap_or_else(|| self.now())
     }
 
@@ -141,28 +148,29 @@ impl Journal {
             change,
             cancelled: 0,
             serial,
-            is_tentative: self.transaction_began.is_some(),
+            is_uncommitted: self.transaction_began.is_some(),
         });
         if self.transaction_began.is_none() {
-            self.let_oldest_go();
+            self.drop_oldest();
         }
     }
 
-    /// The outermost transaction begins.
+    /// Records that the outermost transaction has begun.
     pub fn begin_transaction(&mut self) {
         self.transaction_began = Some(self.now());
     }
 
-    /// The outermost transaction ends.
+    /// Records that the outermost transaction has ended.
     pub fn end_transaction(&mut self, is_committed: bool) {
-        if let Some(first) = self.transaction_began.take().filter(|_| is_committed).and_then(|tick| self.index_of(tick))
-        {
-            self.entries.range_mut(first..).for_each(|entry| entry.is_tentative = false);
+        let began = self.transaction_began.take();
+        if is_committed && let Some(first) = began.and_then(|tick| self.index_of(tick)) {
+            self.entries.range_mut(first..).for_each(|entry| entry.is_uncommitted = false);
         }
-        self.let_oldest_go();
+        self.drop_oldest();
     }
 
-    /// Records that the cluster is again as it was at `tick`. Whoever last looked before then is shown no change.
+    /// Records that the cluster is back in its state at `tick`. Readers that start at or before `tick` skip the changes
+    /// in between.
     pub fn cancel_since(&mut self, tick: Tick) {
         let Some(first) = self.index_of(tick) else { return };
         let count = self.entries.len() - first;
@@ -171,7 +179,8 @@ impl Journal {
         }
     }
 
-    /// As [`cancel_since`](Self::cancel_since), but it is `tick` again, and the moments since then are forgotten.
+    /// As [`cancel_since`](Self::cancel_since), but removes the entries. The journal is back at `tick`, and later ticks
+    /// become invalid.
     pub fn erase_since(&mut self, tick: Tick) {
         let Some(first) = self.index_of(tick) else { return };
         self.bytes -= self.entries.drain(first..).map(|entry| entry.bytes).sum::<usize>();
@@ -182,11 +191,11 @@ impl Journal {
     }
 
     /// As [`since`](Self::since), without the changes of transactions that are open or were dropped.
-    pub fn lasting_since(&self, tick: Tick) -> Option<impl Iterator<Item = &Change>> {
-        Some(self.entries_since(tick)?.filter(|entry| !entry.is_tentative).map(|entry| &entry.change))
+    pub fn committed_since(&self, tick: Tick) -> Option<impl Iterator<Item = &Change>> {
+        Some(self.entries_since(tick)?.filter(|entry| !entry.is_uncommitted).map(|entry| &entry.change))
     }
 
-    /// Whether the changes since `tick` may soon be let go, for their number or for the size of their objects.
+    /// Whether the changes since `tick` may soon be dropped, because of their number or the size of their objects.
     pub fn is_far_behind(&self, tick: Tick) -> bool {
         let behind = self.now().position.saturating_sub(tick.position);
         behind > KEPT_CHANGES as u64 / 8 || behind > 0 && self.bytes > KEPT_BYTES / 2
@@ -205,7 +214,7 @@ impl Journal {
         }))
     }
 
-    fn let_oldest_go(&mut self) {
+    fn drop_oldest(&mut self) {
         while (self.entries.len() > KEPT_CHANGES || self.bytes > KEPT_BYTES)
             && let Some(oldest) = self.entries.pop_front()
         {
@@ -214,7 +223,7 @@ impl Journal {
         }
     }
 
-    /// The moment before the entry at `index`.
+    /// The tick before the entry at `index`.
     fn tick_at(&self, index: usize) -> Tick {
         let serial = index.checked_sub(1).map_or(self.start.serial, |last| self.entries[last].serial);
         Tick { position: self.start.position + index as u64, serial }

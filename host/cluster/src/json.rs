@@ -1,4 +1,4 @@
-//! The tree in which an object is shrunk on entry.
+//! The JSON tree into which an incoming object is parsed, so that it can be shrunk and decoded.
 //!
 //! Unlike a `serde_json::Value` it borrows its strings from the text, so parsing allocates only for arrays and objects.
 //! It prints byte for byte as the `Value` would.
@@ -22,7 +22,8 @@ pub enum Json<'a> {
     Object(Members<'a>),
 }
 
-/// A string or a key. It is borrowed only if it stood in JSON text without any escape, and so needs none when printed.
+/// A string or a key. It is borrowed only if it had no escapes in the JSON text, so a borrowed one is printed without
+/// escaping.
 #[derive(Debug, PartialEq)]
 pub struct Text<'a>(pub(crate) Cow<'a, str>);
 
@@ -67,12 +68,12 @@ impl<'a> Json<'a> {
         Some(text.as_str())
     }
 
-    /// Empty unless this is an array.
+    /// The elements, if this is an array, and otherwise none.
     pub fn elements(&self) -> &[Self] {
         if let Self::Array(elements) = self { elements } else { &[] }
     }
 
-    /// None unless this is an object.
+    /// The members, if this is an object, and otherwise none.
     pub fn members(&self) -> impl Iterator<Item = (&str, &Self)> {
         let members = if let Self::Object(members) = self { Some(members) } else { None };
         members.into_iter().flat_map(Members::iter)

@@ -5,18 +5,19 @@
 //!                         \-> journal of Changes -------------------------------------/ "does the answer still hold?"
 //! ```
 //!
-//! A [`Transaction`] makes changes that can be dropped again. This crate knows no placement rule, and nothing of wasm or of the API server.
+//! A [`Transaction`] makes changes that can be undone. This crate knows no placement rule, and nothing of wasm or of
+//! the API server.
 
 mod access;
 mod basis;
 mod claim_effect;
 mod cluster;
-mod column_cache;
 mod decode;
 mod derived;
 pub mod device_pools;
 mod devices;
 mod effect;
+mod fair_cache;
 mod field;
 mod field_columns;
 mod fuel;
@@ -34,6 +35,7 @@ mod parse;
 mod pending_pods;
 mod pod;
 mod pod_claims;
+mod pool_index;
 pub mod quantity;
 mod query;
 mod reads;
@@ -45,6 +47,7 @@ mod shrink;
 mod store;
 pub mod syntax;
 mod table;
+mod tables;
 mod term_keys;
 mod topics;
 mod transaction;
@@ -73,6 +76,7 @@ pub use requests::Requests;
 pub use selector::{Labels, Requirement, Selector};
 pub use store::Store;
 pub use table::{Row, Slot};
+pub use tables::Tables;
 pub use transaction::{Committed, Transaction, Write};
 pub use view::nodes::NodeSet;
 pub use view::objects::ObjectSet;

@@ -1,4 +1,4 @@
-//! The facts of a node that cross to plugins in typed form.
+//! The fields of a node that plugins receive in typed form.
 
 use serde::Deserialize;
 
@@ -16,7 +16,7 @@ pub struct Taint {
     pub effect: String,
 }
 
-/// What a node offers.
+/// A node's taints, allocatable resources and images.
 #[derive(Debug, Default, PartialEq)]
 pub struct Node {
     /// `spec.taints`.
@@ -51,7 +51,7 @@ impl Node {
         let mut images: Vec<_> = status.images.into_iter().flat_map(sized).collect();
         images.sort_by(|left, right| left.0.cmp(&right.0));
         images.dedup_by(|later, first| later.0 == first.0);
-        // The API server, too, takes capacity for allocatable when that is missing.
+        // As in the API server, `allocatable` defaults to `capacity`.
         Ok(Self { taints: spec.taints, allocatable: status.allocatable.unwrap_or(status.capacity), images })
     }
 }

@@ -1,27 +1,28 @@
-//! Cached per-node answers that take more than one field to work out: totals, counts and lists.
+//! Cached columns of per-node answers that depend on more than one field: totals, counts and lists.
 //!
-//! Cells are by row, so they outlive the coming and going of other nodes. A write empties just the cells that it
-//! touches, and the next read works those out again.
+//! Cells are indexed by row, so they stay valid when other nodes are added or removed. A write empties only the cells
+//! that it affects, and the next read computes those again.
 
-use crate::column_cache::{ColumnCache, Measured};
+use crate::fair_cache::{FairCache, Measured};
 use crate::node_read::NodeRead;
 use crate::object::Object;
 use crate::table::{Row, Slot};
 use crate::topics::Topics;
 
-/// Marks a number that has to be worked out. Real ones are never negative.
+/// Marks a cell that has to be computed. Real numbers are never negative.
 pub const UNKNOWN: i64 = -1;
 
 #[derive(Default)]
 pub struct NodeColumns {
-    pub numbers: ColumnCache<NodeRead, NodeColumn<i64>>,
-    pub lists: ColumnCache<NodeRead, NodeColumn<Option<Box<[Slot]>>>>,
+    pub numbers: FairCache<NodeRead, NodeColumn<i64>>,
+    pub lists: FairCache<NodeRead, NodeColumn<Option<Box<[Slot]>>>>,
 }
 
 pub struct NodeColumn<T> {
-    /// By row.
+    /// Indexed by row.
     pub cells: Vec<T>,
-    /// Besides the cells. A heavy question counts as a large one, which bounds the time that writes spend testing it.
+    /// The bytes besides the cells. A read that is costly to test counts as large, which bounds the time that each
+    /// write spends testing cached reads.
     other_bytes: usize,
     topics: Topics,
 }

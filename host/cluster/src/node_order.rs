@@ -1,4 +1,4 @@
-//! The nodes in the order of their names, which is how plugins see them and how ties are broken.
+//! The nodes sorted by name. Plugins see nodes in this order, and ties are broken in it.
 //!
 //! Rows depend on the order in which nodes arrived. This order does not, so neither does any decision.
 
@@ -9,13 +9,13 @@ use fixedbitset::FixedBitSet;
 use crate::table::{Row, Table};
 
 pub struct NodeOrder {
-    /// The row of each node, by name.
+    /// The row of each node, sorted by node name.
     pub rows: Arc<[Row]>,
     /// For each row that has a node, its index in `rows`.
     pub positions: Vec<u32>,
     /// The rows that have a node.
     pub occupied: FixedBitSet,
-    /// `rows` is 0, 1, 2 and so on, as it is after a list.
+    /// `rows` is 0, 1, 2 and so on, as it is after the nodes have first been listed.
     pub is_identity: bool,
 }
 

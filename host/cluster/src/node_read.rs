@@ -1,4 +1,4 @@
-//! The questions that have one answer per node, and which changes alter those answers.
+//! The reads that have one answer per node, and the tests of whether a change alters such an answer.
 
 use std::borrow::Cow;
 use std::sync::Arc;
@@ -8,14 +8,14 @@ use crate::object::Object;
 use crate::query::{Query, TermQuery};
 use crate::topics::Topics;
 
-/// A question that has one answer per node.
+/// A read that has one answer per node.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum NodeRead {
     Field(Field),
     Taints,
     Allocatable(Arc<str>),
     Image(Arc<str>),
-    /// The resource, and what a container that states no request counts for.
+    /// The resource, and the amount that counts for a container that requests none of it.
     Requested(Arc<str>, i64),
     Count(Arc<Query>),
     Residents(Arc<Query>),
@@ -27,7 +27,7 @@ pub enum NodeRead {
 impl NodeRead {
     pub fn differs_between_nodes(&self, old: &Object, new: &Object) -> bool {
         match self {
-            Self::Field(field) => field.read(old) != field.read(new),
+            Self::Field(field) => old.read_field(field) != new.read_field(field),
             Self::Taints => old.node().taints != new.node().taints,
             Self::Allocatable(resource) => old.node().allocatable(resource) != new.node().allocatable(resource),
             Self::Image(name) => old.node().image_size(name) != new.node().image_size(name),
@@ -49,7 +49,7 @@ impl NodeRead {
         }
     }
 
-    /// A change to a node or a resident that alters an answer has one of these topics.
+    /// Every change to a node or a resident that can alter the answer has one of these topics.
     pub fn topics(&self) -> Topics {
         match self {
             Self::Field(Field::Label(_)) => Topics::NODE_LABELS,
@@ -63,7 +63,7 @@ impl NodeRead {
         }
     }
 
-    /// What one resident adds to a total.
+    /// The amount that one resident adds to its node's total or count.
     pub fn share(&self, resident: &Object) -> i64 {
         match self {
             Self::Requested(resource, fallback) => resident.pod().requests.as_resident(resource, *fallback),
@@ -80,10 +80,10 @@ impl NodeRead {
         }
     }
 
-    /// The name of the node whose answer lists `object`, if this is a question about objects that name nodes.
+    /// For a `Related` read of `object`'s kind: the name of the node that `object` refers to.
     pub fn node_named_by<'a>(&self, object: &'a Object) -> Option<Cow<'a, str>> {
         match self {
-            Self::Related(kind, field) if object.kind() == &**kind => field.read(object),
+            Self::Related(kind, field) if object.kind() == &**kind => object.read_field(field),
             _ => None,
         }
     }

@@ -1,7 +1,7 @@
-//! One Kubernetes object of any kind, shrunk and typed once, on entry.
+//! One Kubernetes object of any kind. It is shrunk and decoded once, when it enters the scheduler.
 
+mod fields;
 pub mod kind;
-mod pointer;
 
 use std::fmt;
 use std::sync::{Arc, LazyLock};
@@ -17,10 +17,10 @@ use crate::json::Json;
 use crate::shrink::shrink;
 use crate::{Group, Labels, Node, Pod};
 
-/// Room for the text of most objects, so that printing one seldom has to grow its buffer.
+/// Enough for the text of most objects, so that printing one seldom has to grow its buffer.
 const USUAL_TEXT_BYTES: usize = 8192;
 
-/// The annotation by which plugins too can tell held room from a preemptor's.
+/// Marks a pod that is nominated only to hold room for its gang, so that plugins can tell it from a preemptor.
 const HOLDS_ROOM: &str = "wasched.io/holds-room";
 
 /// Identifies an object within its kind. It displays as `namespace/name`, or as `name` outside namespaces.
@@ -61,15 +61,16 @@ pub struct Object {
     /// `spec.nodeName`. It is kept out of `text`, so that placing a pod rewrites no JSON.
     node_name: Option<Arc<str>>,
     text: Arc<str>,
-    facts: Facts,
+    decoded: Decoded,
     /// See [`Self::with_accounted_resources`].
     accounted_resources: Option<Arc<[String]>>,
     /// See [`Self::in_group`].
     group: Option<Arc<Group>>,
 }
 
+/// The decoded fields of the kinds that the host itself reads.
 #[derive(Clone, Debug, PartialEq)]
-enum Facts {
+enum Decoded {
     Pod(Arc<Pod>),
     Node(Arc<Node>),
     ResourceClaim(Arc<ResourceClaim>),
@@ -117,12 +118,12 @@ impl Object {
         let kind = kind::qualified(&api_version, &kind);
         shrink(&kind, &mut json);
         let WithMetadata { metadata } = decode(&json)?;
-        let facts = match kind.as_str() {
-            kind::POD => Facts::Pod(Arc::new(Pod::decode(&json, &metadata.namespace, &metadata.name, false)?)),
-            kind::NODE => Facts::Node(Arc::new(Node::decode(&json)?)),
-            kind::RESOURCE_CLAIM => Facts::ResourceClaim(Arc::new(ResourceClaim::decode(&json)?)),
-            kind::RESOURCE_SLICE => Facts::ResourceSlice(Arc::new(Pool::of_slice(&json))),
-            _ => Facts::None,
+        let decoded = match kind.as_str() {
+            kind::POD => Decoded::Pod(Arc::new(Pod::decode(&json, &metadata.namespace, &metadata.name, false)?)),
+            kind::NODE => Decoded::Node(Arc::new(Node::decode(&json)?)),
+            kind::RESOURCE_CLAIM => Decoded::ResourceClaim(Arc::new(ResourceClaim::decode(&json)?)),
+            kind::RESOURCE_SLICE => Decoded::ResourceSlice(Arc::new(Pool::of_slice(&json))),
+            _ => Decoded::None,
         };
         let node_name = take_node_name(&mut json);
         let mut text = String::with_capacity(USUAL_TEXT_BYTES);
@@ -140,7 +141,7 @@ impl Object {
             annotations: metadata.annotations,
             node_name,
             text: text.into(),
-            facts,
+            decoded,
             accounted_resources: None,
             group: None,
         })
@@ -152,7 +153,7 @@ impl Object {
         Self::from_json(json).expect("this is a valid pod")
     }
 
-    /// What is left of the object after shrinking.
+    /// The object's JSON, without the fields that were removed on entry.
     pub fn to_json(&self) -> Value {
         let mut json: Value = serde_json::from_str(&self.text).unwrap_or_default();
         if let Some(node) = &self.node_name {
@@ -174,15 +175,16 @@ impl Object {
         Self { node_name: node.map(Arc::from), accounted_resources: None, group: None, ..self.clone() }
     }
 
-    /// A copy of this pod whose requests are counted in this way during a resize, unless they are already.
-    pub(crate) fn counted_as(&self, sums_first: bool) -> Option<Self> {
+    /// A copy of this pod with the requests of a resize counted in the given way (see `Release::sums_resizes_first`).
+    /// `None` if that would change nothing.
+    pub(crate) fn with_resize_counting(&self, sums_first: bool) -> Option<Self> {
         self.pod().sums_resizes_first.filter(|present| *present != sums_first)?;
         let json = Json::parse_object(&self.text).ok()?;
         let pod = Pod::decode(&json, self.namespace(), self.name(), sums_first).ok()?;
-        Some(Self { facts: Facts::Pod(Arc::new(pod)), ..self.clone() })
+        Some(Self { decoded: Decoded::Pod(Arc::new(pod)), ..self.clone() })
     }
 
-    /// A copy of this pod for one cycle, whose policies account for these of its requests themselves.
+    /// A copy of this pod for one cycle, in which some policy accounts for these extended `resources` itself.
     #[must_use]
     pub fn with_accounted_resources(&self, resources: Vec<String>) -> Self {
         Self { accounted_resources: Some(resources.into()), ..self.clone() }
@@ -204,8 +206,8 @@ impl Object {
         self.group.as_ref()
     }
 
-    /// The kind and name of what this pod is a replica of. A Deployment stands for its ReplicaSets, and a pod without
-    /// a controller for itself.
+    /// The kind and name of the workload that this pod belongs to. For a Deployment's pod that is the Deployment and
+    /// not the ReplicaSet. A pod without a controller is its own workload.
     pub fn workload(&self) -> (&str, &str) {
         let Some(owner) = &self.pod().controller else { return (kind::POD, self.name()) };
         let revision = self.labels.get("pod-template-hash").filter(|_| owner.kind == "ReplicaSet.apps");
@@ -262,7 +264,7 @@ impl Object {
         &self.key.namespace
     }
 
-    /// Empty for an object that was never applied.
+    /// `metadata.uid`. Empty for an object that was never applied to an API server.
     pub fn uid(&self) -> &str {
         &self.uid
     }
@@ -292,9 +294,9 @@ impl Object {
         self.node_name.as_deref()
     }
 
-    /// The node on which this pod takes up room: it has one, and has not finished.
+    /// The node whose resources this pod uses. `None` if the pod has no node or has finished.
     pub fn resident_of(&self) -> Option<&str> {
-        self.node_name().filter(|_| matches!(&self.facts, Facts::Pod(pod) if !pod.finished))
+        self.node_name().filter(|_| matches!(&self.decoded, Decoded::Pod(pod) if !pod.finished))
     }
 
     /// Whether this pod has a node, and has neither finished nor is being deleted.
@@ -317,50 +319,50 @@ impl Object {
 
     /// Whether this is a pod that waits for a node.
     pub fn is_pending(&self) -> bool {
-        self.node_name.is_none() && matches!(&self.facts, Facts::Pod(pod) if !pod.finished)
+        self.node_name.is_none() && matches!(&self.decoded, Decoded::Pod(pod) if !pod.finished)
     }
 
-    /// The facts of a pod. For another kind, those of a pod that asks for nothing.
+    /// The decoded fields of a pod. For another kind, those of a pod that requests nothing.
     pub fn pod(&self) -> &Pod {
         static NONE: LazyLock<Pod> = LazyLock::new(Pod::default);
-        match &self.facts {
-            Facts::Pod(pod) => pod,
+        match &self.decoded {
+            Decoded::Pod(pod) => pod,
             _ => &NONE,
         }
     }
 
-    /// The facts of a node. For another kind, those of a node that offers nothing.
+    /// The decoded fields of a node. For another kind, those of a node that offers nothing.
     pub fn node(&self) -> &Node {
         static NONE: LazyLock<Node> = LazyLock::new(Node::default);
-        match &self.facts {
-            Facts::Node(node) => node,
+        match &self.decoded {
+            Decoded::Node(node) => node,
             _ => &NONE,
         }
     }
 
-    /// The facts of a ResourceClaim. For another kind, those of a claim that has nothing.
+    /// The decoded fields of a ResourceClaim. For another kind, those of an unallocated claim.
     pub fn resource_claim(&self) -> &ResourceClaim {
         static NONE: ResourceClaim = ResourceClaim { allocation: None, reserved_for: Vec::new(), controller: None };
-        match &self.facts {
-            Facts::ResourceClaim(claim) => claim,
+        match &self.decoded {
+            Decoded::ResourceClaim(claim) => claim,
             _ => &NONE,
         }
     }
 
     /// The pool of a ResourceSlice.
     pub fn pool(&self) -> Option<&Pool> {
-        match &self.facts {
-            Facts::ResourceSlice(pool) => Some(pool),
+        match &self.decoded {
+            Decoded::ResourceSlice(pool) => Some(pool),
             _ => None,
         }
     }
 
-    /// The length of its JSON.
+    /// The length of the object's JSON.
     pub fn size(&self) -> usize {
         self.text.len()
     }
 
-    /// Its JSON on one line, without `spec.nodeName`.
+    /// The object's JSON on one line, without `spec.nodeName`.
     pub fn text(&self) -> &str {
         &self.text
     }

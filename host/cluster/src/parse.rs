@@ -1,4 +1,4 @@
-//! From an object's text, as the API server sends it, to its tree.
+//! Parses an object's text, as the API server sends it, into a [`Json`] tree.
 
 use std::borrow::Cow;
 use std::fmt;
@@ -15,7 +15,7 @@ impl<'a> Json<'a> {
     }
 }
 
-/// Where in the object a value stands.
+/// Where in the object the parser is.
 #[derive(Clone, Copy)]
 enum Place {
     Root,

@@ -5,26 +5,26 @@ use std::collections::BTreeMap;
 use foldhash::HashMap;
 
 use crate::object::Object;
-use crate::table::{Slot, Table, withdraw};
+use crate::table::{Slot, Table, remove_slot};
 
 #[derive(Default)]
 pub struct PendingPods {
-    /// Each with a number that rises in order of arrival.
+    /// For each pending pod, a number that rises in order of arrival.
     pub arrivals: HashMap<Slot, u64>,
-    /// By node name, each list sorted by key.
+    /// For each node name, the pods that are nominated for it, sorted by key.
     pub nominees: BTreeMap<Box<str>, Vec<Slot>>,
     last_arrival: u64,
 }
 
-/// The node that a pod is nominated for, while it is pending. One that is being deleted will never take its room.
+/// The node that a pending pod is nominated for. A pod that is being deleted will never run there, so it has none.
 pub fn nomination(pod: Option<&Object>) -> Option<&str> {
     pod.filter(|pod| pod.is_pending() && !pod.is_terminating())?.pod().nominated_node.as_deref()
 }
 
 impl PendingPods {
-    pub fn follow_write(&mut self, pods: &Table, slot: Slot, old: Option<&Object>, new: Option<&Object>) {
+    pub fn on_write(&mut self, pods: &Table, slot: Slot, old: Option<&Object>, new: Option<&Object>) {
         if let Some(node) = nomination(old)
-            && self.nominees.get_mut(node).is_some_and(|list| withdraw(list, slot))
+            && self.nominees.get_mut(node).is_some_and(|list| remove_slot(list, slot))
         {
             self.nominees.remove(node);
         }

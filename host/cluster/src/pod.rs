@@ -1,4 +1,4 @@
-//! The facts of a pod that the host indexes, or hands to plugins in typed form.
+//! The fields of a pod that the host indexes, or hands to plugins in typed form.
 
 #![allow(missing_docs, reason = "public fields are those of the Kubernetes API and of wit/policy.wit")]
 
@@ -11,7 +11,7 @@ use serde::Deserialize;
 
 use crate::{Labels, Requests, Requirement, Selector};
 
-/// What a pod asks for.
+/// The decoded fields of a pod.
 #[derive(Debug, Default, PartialEq)]
 pub struct Pod {
     /// `default-scheduler` if the pod names none.
@@ -28,7 +28,8 @@ pub struct Pod {
     pub names_group: bool,
     pub controller: Option<Box<Owner>>,
     pub requests: Requests,
-    /// If it is being resized in a way that releases count differently: whether `requests` are as 1.37 counts them.
+    /// Set only if the pod is being resized and Kubernetes releases disagree on its requests. It is true if `requests`
+    /// are counted as in 1.37.
     pub(crate) sums_resizes_first: Option<bool>,
     pub tolerations: Box<[Toleration]>,
     pub node_selector: Labels,
@@ -43,7 +44,7 @@ pub struct Pod {
     /// `status.startTime`, in seconds since 1970.
     pub started: Option<i64>,
     pub nominated_node: Option<Box<str>>,
-    /// A scheduler has marked it as the victim of a preemption.
+    /// A scheduler has marked the pod as the victim of a preemption.
     pub preempted: bool,
 }
 
@@ -105,13 +106,13 @@ pub struct AffinityTerm {
 }
 
 impl AffinityTerm {
-    /// The namespaces in which the term can select pods, unless it has a selector for them or names many.
+    /// The namespaces in which the term can select pods. `None` if it has a namespace selector or names many.
     pub(crate) fn few_namespaces(&self) -> Option<&[String]> {
         const FEW: usize = 4;
         (self.namespace_selector.is_none() && self.namespaces.len() <= FEW).then_some(&self.namespaces)
     }
 
-    /// The labels of a pod that bear on whether the term selects it.
+    /// The label keys that the term's selector tests.
     pub fn label_keys(&self) -> impl Iterator<Item = &str> {
         self.label_selector.iter().flat_map(Selector::requirements).map(|requirement| requirement.key.as_str())
     }
@@ -126,10 +127,10 @@ pub struct Claim {
 /// One of a pod's `spec.resourceClaims`.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct ClaimReference {
-    /// Its name within the pod.
+    /// The name by which the pod's containers refer to the claim.
     pub name: Arc<str>,
     /// The name of the ResourceClaim, unless that is yet to be generated.
     pub claim: Option<Arc<str>>,
-    /// It names a template.
+    /// The entry names a ResourceClaimTemplate, from which the claim is generated.
     pub is_generated: bool,
 }

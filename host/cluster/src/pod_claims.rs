@@ -1,13 +1,13 @@
-//! Which ResourceClaims a pod needs, and whether it can use them as the cluster stands.
+//! Finds the ResourceClaims that a pod needs, and whether the pod can use them now.
 
 use std::borrow::Cow;
 use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
-use crate::cluster::Cluster;
 use crate::devices::{Consumer, ResourceClaim};
 use crate::object::{Key, Object, kind};
 use crate::pod::ClaimReference;
+use crate::tables::Tables;
 
 /// As `claim-state` in `wit/policy.wit`.
 #[allow(missing_docs, reason = "the contract documents each")]
@@ -22,34 +22,36 @@ pub enum ClaimState {
     Unfinished,
 }
 
-/// One ResourceClaim of one pod. It hashes as what `pod.resource-claims` tells a plugin, and so without its name.
+/// One ResourceClaim of one pod. Its hash covers what `pod.resource-claims` tells a plugin, which does not include the
+/// name.
 #[derive(Debug)]
 pub struct PodClaim<'a> {
-    /// For one that is not generated yet, with its name within the pod.
+    /// The claim's key. If the claim is not generated yet, the name is that of the entry in the pod's spec.
     pub key: Key,
-    /// Whether the pod can use it.
+    /// Whether the pod can use the claim.
     pub state: ClaimState,
     /// The claim, if it exists.
     pub object: Option<&'a Arc<Object>>,
-    /// It is reserved for something besides the pod.
+    /// The claim is reserved for a consumer other than this pod.
     pub has_other_consumers: bool,
-    /// It comes from a template.
+    /// The claim is generated from a template.
     pub is_generated: bool,
-    /// A scheduler created it.
+    /// A scheduler created the claim for the pod's extended resources.
     pub is_for_extended_resources: bool,
 }
 
 impl<'a> PodClaim<'a> {
-    /// Each once and in the pod's order, and last any that exists for its extended resources.
-    pub fn all_of(pod: &Object, cluster: &'a Cluster) -> Vec<Self> {
+    /// The pod's claims, each once and in the order of its spec. The claim for its extended resources, if that exists,
+    /// comes last.
+    pub fn all_of(pod: &Object, tables: &'a Tables) -> Vec<Self> {
         let mut claims = Vec::<Self>::new();
         for reference in &pod.pod().resource_claims {
-            let claim = Self::referred_to(reference, pod, cluster);
+            let claim = Self::referred_to(reference, pod, tables);
             if claim.state == ClaimState::NotGenerated || claims.iter().all(|earlier| earlier.key != claim.key) {
                 claims.push(claim);
             }
         }
-        claims.extend(Self::for_extended_resources(pod, cluster));
+        claims.extend(Self::for_extended_resources(pod, tables));
         claims
     }
 
@@ -59,30 +61,31 @@ impl<'a> PodClaim<'a> {
         named.chain(extended_claim_names(pod)).map(|name| Key { namespace: pod.key().namespace.clone(), name })
     }
 
-    /// The claim that this scheduler creates for a pod's extended resources. A successor finds it by the same name.
+    /// The key of the claim that this scheduler creates for a pod's extended resources. It depends only on the pod, so
+    /// the next leader finds the same claim.
     pub fn extended_claim_key(pod: &Object) -> Key {
         const MAX_STEM_BYTES: usize = 200;
         let stem = pod.name()[..pod.name().floor_char_boundary(MAX_STEM_BYTES)].trim_end_matches(['-', '.']);
-        // FNV-1a. It tells the claim from that of an earlier pod of the same name, which may not be collected yet.
+        // FNV-1a of the uid. The claim of an earlier pod of the same name may not have been garbage-collected yet.
         let hash = |hash: u32, byte: u8| (hash ^ u32::from(byte)).wrapping_mul(0x0100_0193);
         let suffix = pod.uid().bytes().fold(0x811c_9dc5, hash);
         Key::new(pod.namespace(), &format!("{stem}-extended-resources-{suffix:08x}"))
     }
 
-    /// The JSON of its `spec`.
+    /// The JSON of the claim's `spec`.
     pub fn spec(&self) -> Cow<'a, str> {
         self.object.and_then(|claim| claim.field("/spec")).unwrap_or("{}".into())
     }
 
-    /// The JSON of its `status.allocation`.
+    /// The JSON of the claim's `status.allocation`.
     pub fn allocation(&self) -> Option<Cow<'a, str>> {
         self.object.filter(|claim| claim.resource_claim().allocation.is_some())?.field("/status/allocation")
     }
 
-    fn referred_to(reference: &ClaimReference, pod: &Object, cluster: &'a Cluster) -> Self {
+    fn referred_to(reference: &ClaimReference, pod: &Object, tables: &'a Tables) -> Self {
         let name = reference.claim.as_ref().unwrap_or(&reference.name).clone();
         let key = Key { namespace: pod.key().namespace.clone(), name };
-        let object = cluster.get(kind::RESOURCE_CLAIM, &key).filter(|_| reference.claim.is_some());
+        let object = tables.get(kind::RESOURCE_CLAIM, &key).filter(|_| reference.claim.is_some());
         let other_consumers = object.map_or(0, |claim| other_consumers(claim, pod));
         let state = match object {
             None if reference.claim.is_none() => ClaimState::NotGenerated,
@@ -102,8 +105,8 @@ impl<'a> PodClaim<'a> {
         }
     }
 
-    fn for_extended_resources(pod: &Object, cluster: &'a Cluster) -> Option<Self> {
-        let find = |name| cluster.get(kind::RESOURCE_CLAIM, &Key { namespace: pod.key().namespace.clone(), name });
+    fn for_extended_resources(pod: &Object, tables: &'a Tables) -> Option<Self> {
+        let find = |name| tables.get(kind::RESOURCE_CLAIM, &Key { namespace: pod.key().namespace.clone(), name });
         let claim = extended_claim_names(pod).filter_map(find).find(|claim| is_owned_by(claim, pod))?;
         let is_finished = claim.resource_claim().allocation.is_some()
             && !claim.is_terminating()
@@ -126,7 +129,8 @@ impl Hash for PodClaim<'_> {
     }
 }
 
-/// The one that the pod's status names, which may be another scheduler's, and ours.
+/// The names that the claim for extended resources can have: the one in the pod's status, which another scheduler may
+/// have chosen, and this scheduler's.
 fn extended_claim_names(pod: &Object) -> impl Iterator<Item = Arc<str>> {
     let own = pod.pod().requests.extended().next().map(|_| PodClaim::extended_claim_key(pod).name);
     pod.pod().extended_resource_claim.clone().into_iter().chain(own)

@@ -142,7 +142,7 @@ impl de::Visitor<'_> for TextOrNumber {
         self.visit_str(&number.to_string())
     }
 
-    /// The shortest text that reads back as this float is what its author wrote.
+    /// A float prints as the shortest text that parses back to it, which is what the manifest's author wrote.
     fn visit_f64<E: de::Error>(self, number: f64) -> Result<Quantity, E> {
         self.visit_str(&number.to_string())
     }

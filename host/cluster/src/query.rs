@@ -1,4 +1,5 @@
-//! Descriptions of sets of pods. A query looks at nothing but the pod, so a change can be tested against it alone.
+//! Queries for sets of pods. A query depends on nothing but the pod that it tests, so a change to a pod can be checked
+//! against it without the cluster.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -22,11 +23,11 @@ pub struct Query {
 pub enum PodFilter {
     /// The pod is in one of these namespaces.
     InNamespaces(BTreeSet<String>),
-    /// Whether the pod is being deleted is as given.
+    /// The pod is being deleted if this is true, and is not if it is false.
     Terminating(bool),
-    /// Whether the pod has this field is as given.
+    /// The pod has this field if the flag is true, and lacks it if the flag is false.
     Field(Field, bool),
-    /// This field of the pod reads as this.
+    /// This field of the pod has this value.
     Value(Field, String),
     /// The pod requests more than 0 of this resource.
     Requesting(String),
@@ -35,16 +36,18 @@ pub enum PodFilter {
 }
 
 impl PodFilter {
-    /// Whether the pod has the field at this JSON Pointer is as given. The error says what is wrong with the pointer.
+    /// A filter for pods that have the field at this JSON Pointer or, if `present` is false, that lack it. Fails if the
+    /// pointer is invalid.
     pub fn has_field(pointer: &str, present: bool) -> Result<Self, String> {
         Ok(match pointer {
-            // Spreading asks this of every pod that it counts, and the flag is nearer than the text.
+            // Topology spreading asks this of every pod that it counts, and the flag is faster to read than the JSON
+            // text.
             "/metadata/deletionTimestamp" => Self::Terminating(present),
             _ => Self::Field(Field::parse(pointer)?, present),
         })
     }
 
-    /// The field at this JSON Pointer reads as `value`. The error says what is wrong with the pointer.
+    /// A filter for pods in which the field at this JSON Pointer has `value`. Fails if the pointer is invalid.
     pub fn has_value(pointer: &str, value: String) -> Result<Self, String> {
         Ok(Self::Value(Field::parse(pointer)?, value))
     }
@@ -53,14 +56,14 @@ impl PodFilter {
         match self {
             Self::InNamespaces(names) => names.contains(pod.namespace()),
             Self::Terminating(terminating) => pod.is_terminating() == *terminating,
-            Self::Field(field, present) => field.read(pod).is_some() == *present,
-            Self::Value(field, value) => field.read(pod).is_some_and(|found| found == *value),
+            Self::Field(field, present) => pod.read_field(field).is_some() == *present,
+            Self::Value(field, value) => pod.read_field(field).is_some_and(|found| found == *value),
             Self::Requesting(resource) => pod.pod().requests.get(resource) > 0,
             Self::InWorkload(workload) => workload.split_once('/') == Some(pod.workload()),
         }
     }
 
-    /// Tags of which every pod that meets the filter has one.
+    /// Index tags such that every pod that meets the filter has one of them. `None` if the filter has no index.
     fn tags(&self) -> Option<Vec<Tag<'_>>> {
         match self {
             Self::InNamespaces(names) => Some(names.iter().map(|name| Tag::Namespace(name)).collect()),
@@ -107,8 +110,8 @@ impl Query {
 
     /// Every pod that matches has one of these topics.
     pub(crate) fn topics(&self) -> Topics {
-        let Some(anchor) = self.selector.anchors().next() else { return Topics::RESIDENT };
-        anchor.values.iter().fold(Topics::default(), |topics, value| topics | Topics::label(&anchor.key, value))
+        let Some(required) = self.selector.in_requirements().next() else { return Topics::RESIDENT };
+        required.values.iter().fold(Topics::default(), |topics, value| topics | Topics::label(&required.key, value))
     }
 
     /// A superset of the matching residents, from the most selective index that applies.
@@ -119,14 +122,16 @@ impl Query {
         }
     }
 
-    /// At least as many as there are [`candidates`](Self::candidates). `None` if no index applies.
+    /// An upper bound on the number of [`candidates`](Self::candidates). `None` if no index applies.
     pub(crate) fn candidate_count(&self, pods: &Table) -> Option<usize> {
         self.best_index(pods).map(|tags| count_tagged(pods, &tags))
     }
 
     fn best_index(&self, pods: &Table) -> Option<Vec<Tag<'_>>> {
-        let by_label =
-            self.selector.anchors().map(|one| one.values.iter().map(|value| Tag::Label(&one.key, value)).collect());
+        let by_label = self
+            .selector
+            .in_requirements()
+            .map(|one| one.values.iter().map(|value| Tag::Label(&one.key, value)).collect());
         let by_confinement = self.confined_to.iter().map(|own| vec![Tag::Namespace(own)]);
         let choices = by_label.chain(by_confinement).chain(self.filters.iter().filter_map(PodFilter::tags));
         choices.min_by_key(|tags: &Vec<Tag>| count_tagged(pods, tags))
@@ -138,12 +143,12 @@ impl Query {
 pub struct TermQuery {
     pub kind: AffinityKind,
     pub labels: Labels,
-    /// If given, the answer is shared with pods that agree on just these labels. No resident's term that may
-    /// select pods of this namespace went by another.
+    /// If set, the only label keys that residents' terms test for pods of this namespace. Pods that agree on these
+    /// labels share the answer.
     pub keys: Option<Box<[Arc<str>]>>,
     pub namespace: String,
     pub namespace_labels: Labels,
-    /// Residents of other namespaces are out of sight.
+    /// The query is a tenant's, so residents of other namespaces are ignored.
     pub confined: bool,
 }
 
@@ -162,15 +167,18 @@ impl TermQuery {
 
     /// Whether the answer may change, for any pod that shares it, when the resident `old` becomes `new`.
     pub fn differs(&self, old: Option<&Object>, new: Option<&Object>) -> bool {
-        let [old, new] = [old, new].map(|pod| pod.filter(|pod| pod.pod().terms(self.kind).next().is_some()));
+        let has_terms = |pod: &&Object| pod.pod().terms(self.kind).next().is_some();
+        let old = old.filter(has_terms);
+        let new = new.filter(has_terms);
         if old.is_none() && new.is_none() {
             return false;
         }
         let selecting = |pod| Option::into_iter(pod).flat_map(|pod| self.terms_of(pod));
-        new.is_some_and(|pod| self.goes_by_other_labels(pod)) || !selecting(old).eq(selecting(new))
+        new.is_some_and(|pod| self.tests_other_labels(pod)) || !selecting(old).eq(selecting(new))
     }
 
-    fn goes_by_other_labels(&self, resident: &Object) -> bool {
+    /// Whether one of the resident's terms tests a label that is not among `keys`.
+    fn tests_other_labels(&self, resident: &Object) -> bool {
         let Some(keys) = self.keys.as_ref().filter(|_| self.sees(resident)) else { return false };
         let may_select =
             |term: &&AffinityTerm| term.few_namespaces().is_none_or(|names| names.contains(&self.namespace));
@@ -183,8 +191,8 @@ impl TermQuery {
     }
 
     pub fn candidates(&self, pods: &Table) -> Vec<Slot> {
-        let anchors = self.labels.iter().map(Some).chain([None]);
-        let by_terms: Vec<Tag> = anchors.map(|anchor| Tag::Term(self.kind, anchor)).collect();
+        let in_requirements = self.labels.iter().map(Some).chain([None]);
+        let by_terms: Vec<Tag> = in_requirements.map(|required| Tag::Term(self.kind, required)).collect();
         let by_namespace = [Tag::Namespace(&self.namespace)];
         let is_namespace_smaller = self.confined && count_tagged(pods, &by_namespace) < count_tagged(pods, &by_terms);
         union(pods, if is_namespace_smaller { &by_namespace } else { &by_terms })

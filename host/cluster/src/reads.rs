@@ -1,7 +1,8 @@
-//! What one plugin call read, and which changes could alter what it would be told.
+//! Records what one plugin call read, and decides which changes could alter the answers that it got.
 //!
-//! This is the one place that relates questions to changes. Cached columns, reuse of answers, the waking of parked pods
-//! and the skipping of preemption trials all rest on it, so it may report too much, and never too little.
+//! This is the only place that relates reads to changes. Cached columns, the reuse of answers, the waking of parked
+//! pods and the skipping of preemption trials all rely on it. It may report a change that alters nothing, but must
+//! never miss one.
 
 use std::borrow::Cow;
 use std::hash::{Hash, Hasher};
@@ -9,17 +10,23 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use crate::field::Field;
+use crate::journal::Change;
 use crate::node_read::NodeRead;
+use crate::object::{Key, Object};
 use crate::pod_claims::PodClaim;
+use crate::query::Query;
+use crate::selector::Selector;
+use crate::table::Row;
+use crate::tables::Tables;
 use crate::topics::Topics;
-use crate::{Change, Cluster, Key, Object, Query, Row, Selector};
 
-/// Checking a change against more than this costs the host more than reuse saves. See [`Query::weight`] for the unit.
+/// Beyond this weight, checking changes against the reads costs more than reuse saves. See [`Query::weight`] for the
+/// unit.
 const MAX_WEIGHT: usize = 2048;
-/// Each question about the pod is a level in the trees in which answers are kept.
+/// Each read of the pod adds a level to the tree in which the engine caches answers, so their number is limited.
 const MAX_POD_READS: usize = 256;
 
-/// A question about the pod being placed; there is one for each getter of the contract.
+/// A read of the pod being placed. There is one for each getter of the contract.
 #[allow(missing_docs, reason = "each is named for its getter")]
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum PodRead {
@@ -39,7 +46,7 @@ pub enum PodRead {
     Group,
     AccountedResources,
     ExtendedResources,
-    /// Unlike the others, this and the next also depend on the cluster: on the pod's own claims.
+    /// Unlike the other reads, this one and the next also depend on the cluster, which holds the pod's claims.
     ResourceClaims,
     ResourceClaimNames,
     Matches(Arc<Query>),
@@ -47,8 +54,8 @@ pub enum PodRead {
 }
 
 impl PodRead {
-    /// Feeds this question's answer for `object` to `hasher`.
-    pub fn hash_answer(&self, object: &Object, cluster: &Cluster, hasher: &mut impl Hasher) {
+    /// Feeds the answer that this read gets for the pod `object` to `hasher`.
+    pub fn hash_answer(&self, object: &Object, tables: &Tables, hasher: &mut impl Hasher) {
         let pod = object.pod();
         match self {
             Self::Name => object.name().hash(hasher),
@@ -67,16 +74,16 @@ impl PodRead {
             Self::Group => object.group().hash(hasher),
             Self::AccountedResources => object.accounted_resources().hash(hasher),
             Self::ExtendedResources => pod.requests.extended().for_each(|resource| resource.hash(hasher)),
-            Self::ResourceClaims => PodClaim::all_of(object, cluster).hash(hasher),
+            Self::ResourceClaims => PodClaim::all_of(object, tables).hash(hasher),
             Self::ResourceClaimNames => {
-                PodClaim::all_of(object, cluster).iter().for_each(|claim| claim.key.name.hash(hasher))
+                PodClaim::all_of(object, tables).iter().for_each(|claim| claim.key.name.hash(hasher))
             }
             Self::Matches(query) => query.matches(object).hash(hasher),
-            Self::Field(field) => field.read(object).hash(hasher),
+            Self::Field(field) => object.read_field(field).hash(hasher),
         }
     }
 
-    /// Roughly the bytes that the question takes up.
+    /// Roughly the bytes that the read takes up.
     pub fn bytes(&self) -> usize {
         64 * self.weight()
     }
@@ -91,20 +98,21 @@ impl PodRead {
     }
 }
 
-/// The rows on which `change` alters the answer to `read`. Only a change to an object can bear on two.
-fn touched_rows(read: &NodeRead, cluster: &Cluster, change: &Change) -> [Option<Row>; 2] {
+/// The rows for which `change` alters the answer to `read`. Only a `Change::Object` can affect two: the node that the
+/// object named before, and the one that it names now.
+fn touched_rows(read: &NodeRead, tables: &Tables, change: &Change) -> [Option<Row>; 2] {
     let row_if = |row: Row, is_touched: bool| [is_touched.then_some(row), None];
     match change {
         Change::Node { row, old, new, .. } => row_if(*row, read.differs_between_nodes(old, new)),
         Change::Resident { row, old, new, .. } => {
             row_if(*row, read.differs_between_residents(old.as_deref(), new.as_deref()))
         }
-        Change::Object { old, new } => [old, new].map(|object| cluster.row_of(&read.node_named_by(object.as_ref()?)?)),
+        Change::Object { old, new } => [old, new].map(|object| tables.row_of(&read.node_named_by(object.as_ref()?)?)),
         _ => [None, None],
     }
 }
 
-/// A question about objects, whose answer may bear on every row. The first member is the kind.
+/// A read of objects, whose answer may affect every row. The first field is the kind.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum ObjectRead {
     Any(Arc<str>),
@@ -126,7 +134,7 @@ impl ObjectRead {
                     && selector.matches(object.labels())
             }
             Self::Found(kind, field, value) => {
-                object.kind() == &**kind && field.read(object).is_some_and(|found| found == *value)
+                object.kind() == &**kind && object.read_field(field).is_some_and(|found| found == *value)
             }
             Self::Users(key) => object.pod().claims.iter().any(|claim| {
                 key.as_ref().is_none_or(|key| claim.name == key.name && *key.namespace == *object.namespace())
@@ -143,7 +151,7 @@ impl ObjectRead {
     }
 }
 
-/// How much of the cluster a call read one sort of device objects for.
+/// The nodes for which a call read one sort of device object.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Extent {
     #[default]
@@ -152,7 +160,7 @@ pub enum Extent {
     AllNodes,
 }
 
-/// What a call read of pools of devices.
+/// What a call read of device pools.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct DeviceReads {
     pub local_slices: Extent,
@@ -191,14 +199,14 @@ impl Extent {
     }
 }
 
-/// How far a change reaches into a call's answer.
+/// How much of a call's answer a change can affect.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Touch {
-    /// The call would be told the same.
+    /// The call's reads would get the same answers.
     Nothing,
-    /// It would be told something else about the changed node, if that were in its batch.
+    /// The reads would get another answer for the changed node, if that node were in the call's batch.
     Row,
-    /// It would be told something else, whatever its batch.
+    /// The reads would get another answer, whichever nodes are in the batch.
     Everything,
 }
 
@@ -206,28 +214,28 @@ pub enum Touch {
 #[derive(Clone, Debug)]
 pub struct Reads {
     pod: Vec<PodRead>,
-    /// About the rows of the batch.
+    /// Reads of the nodes in the call's batch.
     batch: Vec<NodeRead>,
-    /// About the whole cluster.
+    /// Reads of all nodes.
     all: Vec<NodeRead>,
     objects: Vec<ObjectRead>,
     pub(crate) devices: DeviceReads,
     pub(crate) saw_release: bool,
     /// If set, the call could see no object of another namespace.
     pub(crate) confined_to: Option<Arc<str>>,
-    /// Those of all the reads above.
+    /// The union of the topics of all recorded reads.
     topics: Topics,
     weight: usize,
     /// The call looked at its batch, if only to count it.
     pub(crate) saw_batch: bool,
-    /// The answer depends on which nodes there are, or on where they stand among all.
+    /// The answer depends on which nodes exist, or on their positions among all nodes.
     pub(crate) saw_all: bool,
     pub(crate) saw_capacity: bool,
-    /// The seconds within which every `reached` gives the same answer.
+    /// The period, in seconds since 1970, in which each of the call's uses of `reached` gives the same answer.
     pub(crate) period: Range<i64>,
-    /// The call read something that cannot be tracked, or too much.
+    /// The call read something that cannot be tracked, or more than can be, so any change may alter its answer.
     untracked: bool,
-    /// It is untracked for the clock's sake alone, so all else that it read is recorded here.
+    /// The call is untracked only because it read the clock. Everything else that it read is recorded.
     is_complete_but_for_clock: bool,
 }
 
@@ -254,7 +262,7 @@ impl Default for Reads {
 }
 
 impl Reads {
-    /// The questions about the pod, in the order of first asking.
+    /// The reads of the pod, in the order in which the call first made them.
     pub fn of_pod(&self) -> &[PodRead] {
         &self.pod
     }
@@ -286,12 +294,13 @@ impl Reads {
         self.devices.released_claims != Extent::Nowhere
     }
 
-    /// Whether the call asked about the pod's own ResourceClaims. No [`touch`](Self::touch) tells of a change to those.
+    /// Whether the call read the pod's own ResourceClaims. [`touch`](Self::touch) does not report changes to those.
     pub(crate) fn saw_own_claims(&self) -> bool {
         self.pod.iter().any(|read| matches!(read, PodRead::ResourceClaims | PodRead::ResourceClaimNames))
     }
 
-    /// The seconds since 1970 during which time alone does not alter the answer. It ends at `i64::MAX` if it never does.
+    /// The period, in seconds since 1970, in which time alone does not alter the answer. It ends at `i64::MAX` if time
+    /// never does.
     pub fn period(&self) -> Range<i64> {
         self.period.clone()
     }
@@ -317,8 +326,9 @@ impl Reads {
         self.period = self.period.start.max(other.period.start)..self.period.end.min(other.period.end);
     }
 
-    /// Tells how far `change` reaches. Short of [`Touch::Everything`], it calls `row` for each row that is touched.
-    pub fn touch(&self, cluster: &Cluster, change: &Change, mut row: impl FnMut(Row)) -> Touch {
+    /// Returns how much of the answer `change` can affect. Unless that is [`Touch::Everything`], it calls `row` for
+    /// each affected row.
+    pub fn touch(&self, tables: &Tables, change: &Change, mut row: impl FnMut(Row)) -> Touch {
         let objects = match change {
             Change::Node { topics, .. } | Change::Resident { topics, .. }
                 if !topics.meets(self.topics) && !self.untracked =>
@@ -351,15 +361,15 @@ impl Reads {
         let objects = objects.into_iter().flatten().filter(|object| !self.is_hidden(object.namespace()));
         if self.untracked
             || self.objects.iter().any(|read| objects.clone().any(|object| read.concerns(object)))
-            || self.all.iter().any(|read| touched_rows(read, cluster, change) != [None, None])
+            || self.all.iter().any(|read| touched_rows(read, tables, change) != [None, None])
         {
             return Touch::Everything;
         }
         let mut touch = Touch::Nothing;
-        for touched in self.batch.iter().flat_map(|read| touched_rows(read, cluster, change)).flatten() {
+        for touched in self.batch.iter().flat_map(|read| touched_rows(read, tables, change)).flatten() {
             row(touched);
             touch = Touch::Row;
-            // Only a change to an object can bear on a second row.
+            // Only a change to an object can affect a second row.
             if !matches!(change, Change::Object { .. }) {
                 break;
             }
@@ -367,7 +377,7 @@ impl Reads {
         touch
     }
 
-    /// Whether a change to the residents of one node can bear on the answer for another.
+    /// Whether a change to one node's residents can affect the answer for another node.
     pub fn spans_residents(&self) -> bool {
         let of_residents = |read: &NodeRead| {
             use NodeRead::{Claims, Count, Requested, Residents, Terms};
@@ -379,7 +389,7 @@ impl Reads {
             || self.objects.iter().any(|read| matches!(read, ObjectRead::Users(_)))
     }
 
-    /// Tells how far it reaches if `pod` joins or leaves the residents of a node.
+    /// Returns how much of the answer is affected if `pod` joins or leaves the residents of a node.
     pub fn touch_of_resident(&self, pod: &Object) -> Touch {
         let counted = |reads: &[NodeRead]| reads.iter().any(|read| read.differs_between_residents(None, Some(pod)));
         let has_claims = !pod.pod().resource_claims.is_empty() || pod.pod().extended_resource_claim.is_some();
@@ -398,7 +408,7 @@ impl Reads {
         self.untracked = true;
     }
 
-    /// What the call read of the cluster, whether or not it also read the clock.
+    /// The same reads, as if the call had not read the clock.
     pub(crate) fn without_clock(&self) -> Cow<'_, Self> {
         if self.is_complete_but_for_clock {
             Cow::Owned(Self { untracked: false, is_complete_but_for_clock: false, ..self.clone() })
@@ -434,6 +444,7 @@ impl Reads {
         }
     }
 
+    /// Whether objects of `namespace` were invisible to the call.
     fn is_hidden(&self, namespace: &str) -> bool {
         !self.untracked && self.confined_to.as_ref().is_some_and(|own| !namespace.is_empty() && **own != *namespace)
     }

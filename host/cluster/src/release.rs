@@ -1,6 +1,6 @@
-//! The Kubernetes release to decide as.
+//! The Kubernetes release whose behaviour the scheduler follows.
 //!
-//! A cluster holds it as an object of its own, so that it reaches copies and recordings as every other object does.
+//! The release is stored in the cluster as an object, so it reaches copies and recordings like any other object.
 
 use std::fmt;
 use std::str::FromStr;
@@ -24,12 +24,12 @@ impl Default for Release {
 }
 
 impl Release {
-    /// That of the newest kubelet among `nodes`, if any states its version.
+    /// The release of the newest kubelet among `nodes`, if any of them reports a version.
     pub fn of_newest_kubelet<'a>(nodes: impl Iterator<Item = &'a Object>) -> Option<Self> {
         nodes.filter_map(|node| node.field("/status/nodeInfo/kubeletVersion")?.parse().ok()).max()
     }
 
-    /// The object that makes a cluster decide as this release.
+    /// The object that sets a cluster's release when it is applied.
     pub fn to_object(self) -> Object {
         let json = json!({
             "apiVersion": "wasched.io/v1alpha1",
@@ -44,7 +44,8 @@ impl Release {
         object.field("/version")?.parse().ok()
     }
 
-    /// From 1.37, the figures of a pod that is being resized are added up before the greatest is taken.
+    /// From 1.37, a resizing pod's requested, allocated and actual resources are each summed over its containers before
+    /// the greatest is taken.
     pub(crate) fn sums_resizes_first(self) -> bool {
         self.minor >= 37
     }
@@ -53,7 +54,7 @@ impl Release {
 impl FromStr for Release {
     type Err = String;
 
-    /// Takes `1.36`, and what distributions make of it, such as `v1.36.2-gke.100` and `1.36+`.
+    /// Accepts `1.36`, and distributions' spellings such as `v1.36.2-gke.100` and `1.36+`.
     fn from_str(text: &str) -> Result<Self, String> {
         let after_major = text.strip_prefix('v').unwrap_or(text).strip_prefix("1.");
         let minor = after_major.and_then(|rest| rest.split(['.', '+', '-']).next()?.parse().ok());

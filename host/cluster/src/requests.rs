@@ -9,7 +9,7 @@ use crate::quantity::{Quantity, saturate};
 
 const CPU: &str = "cpu";
 
-/// A resource's name. The usual ones are not allocated once per container.
+/// A resource's name. The common names are static, which saves an allocation for each container.
 type Name = Cow<'static, str>;
 
 fn intern(name: &str) -> Name {
@@ -71,10 +71,11 @@ pub(crate) enum Role {
     Main,
 }
 
-/// What each container holds by one account, in starting order.
+/// The role and resources of each container, in starting order, by one source: the spec, the kubelet's allocation, or
+/// what is in force.
 pub(crate) type Figure = Box<[(Role, Amounts)]>;
 
-/// One resource, in thousandths, as a pod's containers start in turn.
+/// Tracks the use of one resource, in thousandths, as a pod's containers start one after another.
 #[derive(Default)]
 struct Tally {
     running: i128,
@@ -89,7 +90,7 @@ impl Tally {
         }
     }
 
-    /// Goes on to the next figure, which counts only if it peaks higher.
+    /// Starts on the next figure. The peak is kept, so that figure counts only if it peaks higher.
     fn start_over(&mut self) {
         self.running = 0;
     }
@@ -103,7 +104,7 @@ impl Tally {
 #[derive(Debug, Default, PartialEq)]
 pub struct Requests {
     effective: Box<[(Name, i64)]>,
-    /// The greatest counts. There is more than one only during a resize.
+    /// The greatest figure counts. There is more than one only during a resize.
     figures: Box<[Figure]>,
     pod_level: Amounts,
     overhead: Amounts,
@@ -114,7 +115,7 @@ impl Requests {
         let overhead = overhead.clone();
         let allowed = |name: &str| name == CPU || name == "memory" || name.starts_with("hugepages-");
         let pod_level = Amounts(pod_level.0.into_iter().filter(|(name, _)| allowed(name)).collect());
-        // One pass for all resources: each of thousands of containers may name its own.
+        // One pass covers all resources, because each of thousands of containers may name a resource of its own.
         let mut tallies: BTreeMap<&str, Tally> =
             pod_level.names().chain(overhead.names()).map(|name| (name, Tally::default())).collect();
         for figure in &figures {
@@ -132,7 +133,7 @@ impl Requests {
         self.effective.iter().map(|(name, amount)| (&**name, *amount))
     }
 
-    /// The resources with a domain in their names of which the pod requests any, sorted.
+    /// The extended resources that the pod requests, sorted: those with a domain in their name and an amount above 0.
     pub fn extended(&self) -> impl Iterator<Item = &str> {
         self.iter().filter(|(name, amount)| *amount > 0 && name.contains('/')).map(|(name, _)| name)
     }

@@ -1,21 +1,21 @@
-//! Which pods take up room on which node.
+//! The index of residents: the pods that are bound to each node and have not finished.
 
 use std::collections::BTreeMap;
 
 use foldhash::HashMap;
 
 use crate::object::Object;
-use crate::table::{Row, Slot, Table, withdraw};
+use crate::table::{Row, Slot, Table, remove_slot};
 
 #[derive(Default)]
 pub struct Residents {
-    /// Each list is sorted by key.
+    /// For each row, the node's residents, sorted by key.
     by_row: Vec<Vec<Slot>>,
-    /// By node name, the pods that name a node that is not there, or not yet.
-    strays: HashMap<Box<str>, Vec<Slot>>,
-    /// By pod slot.
-    homes: Vec<Option<Row>>,
-    /// How many there are of each priority.
+    /// For each node name, the pods that are bound to a node that does not exist, or has not been seen yet.
+    without_node: HashMap<Box<str>, Vec<Slot>>,
+    /// For each pod slot, the row of the pod's node.
+    row_by_pod: Vec<Option<Row>>,
+    /// The number of residents with each priority.
     priorities: BTreeMap<i32, usize>,
     count: usize,
 }
@@ -25,9 +25,9 @@ impl Residents {
         self.by_row.get(row as usize).map_or(&[], Vec::as_slice)
     }
 
-    /// The row of the node on which a pod takes up room, if it does and the node is there.
-    pub fn home(&self, pod: Slot) -> Option<Row> {
-        *self.homes.get(pod as usize)?
+    /// The row of a pod's node. `None` if the pod is not a resident, or its node does not exist.
+    pub fn row_of_pod(&self, pod: Slot) -> Option<Row> {
+        *self.row_by_pod.get(pod as usize)?
     }
 
     pub fn count(&self) -> usize {
@@ -38,26 +38,26 @@ impl Residents {
         self.priorities.keys().next().copied()
     }
 
-    /// `row` is that of `node`, if it is there.
+    /// Adds a resident of `node`. `row` is the node's row, if the node exists.
     pub fn add(&mut self, pods: &Table, slot: Slot, pod: &Object, node: &str, row: Option<Row>) {
         let list = match row {
             Some(row) => &mut self.by_row[row as usize],
-            None => self.strays.entry(node.into()).or_default(),
+            None => self.without_node.entry(node.into()).or_default(),
         };
         pods.insert_sorted(list, slot);
-        self.homes.resize(pods.capacity(), None);
-        self.homes[slot as usize] = row;
+        self.row_by_pod.resize(pods.capacity(), None);
+        self.row_by_pod[slot as usize] = row;
         *self.priorities.entry(pod.pod().priority).or_default() += 1;
         self.count += 1;
     }
 
-    /// Returns the row that the pod was on.
+    /// Removes a resident of `node`, and returns the row that it was on.
     pub fn remove(&mut self, slot: Slot, pod: &Object, node: &str) -> Option<Row> {
-        let row = self.homes[slot as usize].take();
+        let row = self.row_by_pod[slot as usize].take();
         match row {
-            Some(row) => drop(withdraw(&mut self.by_row[row as usize], slot)),
-            None if self.strays.get_mut(node).is_some_and(|list| withdraw(list, slot)) => {
-                drop(self.strays.remove(node))
+            Some(row) => drop(remove_slot(&mut self.by_row[row as usize], slot)),
+            None if self.without_node.get_mut(node).is_some_and(|list| remove_slot(list, slot)) => {
+                drop(self.without_node.remove(node))
             }
             None => {}
         }
@@ -69,10 +69,10 @@ impl Residents {
         row
     }
 
-    /// The pods that name the node become its residents.
+    /// Adds a node. The pods that were already bound to it become its residents.
     pub fn add_node(&mut self, name: &str, row: Row) {
-        let pods = self.strays.remove(name).unwrap_or_default();
-        pods.iter().for_each(|&pod| self.homes[pod as usize] = Some(row));
+        let pods = self.without_node.remove(name).unwrap_or_default();
+        pods.iter().for_each(|&pod| self.row_by_pod[pod as usize] = Some(row));
         if self.by_row.len() <= row as usize {
             self.by_row.resize(row as usize + 1, Vec::new());
         }
@@ -81,9 +81,9 @@ impl Residents {
 
     pub fn remove_node(&mut self, name: &str, row: Row) {
         let pods = std::mem::take(&mut self.by_row[row as usize]);
-        pods.iter().for_each(|&pod| self.homes[pod as usize] = None);
+        pods.iter().for_each(|&pod| self.row_by_pod[pod as usize] = None);
         if !pods.is_empty() {
-            self.strays.insert(name.into(), pods);
+            self.without_node.insert(name.into(), pods);
         }
     }
 }

@@ -18,14 +18,16 @@ type Entry = (Box<str>, Box<str>);
 impl Labels {
     /// The value under `key`.
     pub fn get(&self, key: &str) -> Option<&str> {
-        // Among a few keys a scan wins, since most differ in length. But a read costs the same fuel among thousands.
+        // A scan is fastest among a few keys, since most differ in length. Beyond that a binary search keeps the time
+        // short, because a read costs the same fuel among thousands of keys.
         let start = if self.0.len() > 32 { self.0.partition_point(|(known, _)| **known < *key) } else { 0 };
         self.0[start..].iter().take(32).find(|(known, _)| **known == *key).map(|(_, value)| &**value)
     }
 
-    /// The equal set that this thread decoded lately, if any, so that the replicas of a workload share one copy.
+    /// Returns an equal set that this thread decoded recently, if there is one, so that the replicas of a workload
+    /// share one allocation.
     fn shared(self) -> Self {
-        // Together these bound what a thread keeps alive for objects that are gone.
+        // These two limits bound the memory that a thread keeps alive for deleted objects.
         const SLOTS: usize = 256;
         const MAX_BYTES: usize = 4096;
         thread_local! {
@@ -55,12 +57,12 @@ impl From<BTreeMap<Box<str>, Box<str>>> for Labels {
     }
 }
 
-/// One condition on a label, or in a node selector term on a field.
+/// One condition on a label or, in a node selector term, on a field.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Deserialize)]
 pub struct Requirement {
     /// The label.
     pub key: String,
-    /// As the API spells it.
+    /// The operator, as the Kubernetes API spells it.
     pub operator: String,
     /// Empty for `Exists` and `DoesNotExist`.
     #[serde(default)]
@@ -104,8 +106,9 @@ impl Selector {
         &self.0
     }
 
-    /// The `In` requirements: whatever matches has one of the listed values for each.
-    pub(crate) fn anchors(&self) -> impl Iterator<Item = &Requirement> {
+    /// The `In` requirements. Every match has one of the listed values for each of them, so they can be looked up in an
+    /// index.
+    pub(crate) fn in_requirements(&self) -> impl Iterator<Item = &Requirement> {
         self.0.iter().filter(|requirement| requirement.operator == "In")
     }
 

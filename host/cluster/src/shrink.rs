@@ -1,4 +1,5 @@
-//! What is taken out of an object on entry: what no plugin may see, and what changes often and decides nothing.
+//! Removes fields from an incoming object: those that no plugin may see, and those that change often and affect no
+//! decision.
 
 use std::collections::BTreeMap;
 
@@ -30,9 +31,10 @@ pub fn shrink(kind: &str, object: &mut Json) {
     scrub(object, matches!(kind, kind::RESOURCE_CLAIM | kind::DEVICE_CLASS));
 }
 
-/// Drops nulls, environment values and manifest copies at any depth, since pod templates stand in all sorts of kinds.
+/// Drops nulls, environment values and manifest copies at any depth, since many kinds embed pod templates.
 ///
-/// With `has_driver_config`, what stands under `opaque` is left whole: it is copied into allocations, for a driver to read.
+/// With `has_driver_config`, values under `opaque` are left unchanged, because they are copied into allocations for a
+/// driver to read.
 fn scrub(value: &mut Json, has_driver_config: bool) {
     value.elements_mut().iter_mut().for_each(|element| scrub(element, has_driver_config));
     value.retain(|key, member| {
@@ -71,7 +73,7 @@ fn shrink_pod_status(pod: &mut Json) {
         }
         let specs = pod["spec"][containers].elements();
         let specs: BTreeMap<_, _> = specs.iter().map(|spec| (spec["name"].as_str(), spec)).collect();
-        // A container's status matters only while it holds something other than what its spec asks for.
+        // A container's status matters only while its resources differ from what its spec requests.
         keep_elements(&mut status, statuses, &["name", "resources", "allocatedResources"], |held| {
             let asked = specs.get(&held["name"].as_str()).map(|spec| &spec["resources"]["requests"]);
             let differs = |amounts: &Json| !amounts.is_null() && Some(amounts) != asked;

@@ -1,13 +1,13 @@
-//! Where a simulated controller writes: straight to a cluster, or through a scheduler that follows it.
+//! The interface through which simulated controllers write: directly to a cluster, or through the driver that owns one.
 
 use std::sync::Arc;
 
 use crate::cluster::Cluster;
 use crate::object::{Key, Object};
 
-/// A cluster that can be read, and written as through an API server. A write shows at once.
+/// A cluster that can be read, and written as through an API server. Writes are visible at once.
 pub trait Store {
-    /// The cluster as it stands.
+    /// The current state of the cluster.
     fn cluster(&self) -> &Cluster;
 
     /// Adds an object, or replaces the one of the same kind and key.

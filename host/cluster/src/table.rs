@@ -1,4 +1,5 @@
-//! The objects of one kind, each in a slot that it keeps for life, with an inverted index over what they carry.
+//! The table of the objects of one kind. Each object keeps its slot until it is removed, and an inverted index finds
+//! objects by their tags.
 
 use std::collections::BTreeMap;
 use std::hash::BuildHasher;
@@ -10,10 +11,10 @@ use foldhash::{HashMap, HashSet};
 use crate::term_keys::TermKeys;
 use crate::{AffinityKind, Key, Object};
 
-/// Where an object stands in its kind's table. Slots are reused, and plugins never see them.
+/// An object's index in its kind's table. Slots are reused, and plugins never see them.
 pub type Slot = u32;
 
-/// A node's identity: its slot among the nodes, which it keeps for life.
+/// A node's slot in the table of nodes. It does not change while the node exists.
 pub type Row = Slot;
 
 /// The index of a kind's table.
@@ -23,7 +24,7 @@ pub const NODES: TableId = 0;
 pub const PODS: TableId = 1;
 pub const CLAIMS: TableId = 2;
 
-/// Something by which objects can be found without looking at each.
+/// A key of the inverted index, by which objects are found without scanning the table.
 #[derive(Hash)]
 pub enum Tag<'a> {
     Namespace(&'a str),
@@ -37,24 +38,26 @@ pub enum Tag<'a> {
     Device(&'a str, &'a str, &'a str),
     /// The node that a slice names.
     SliceOn(&'a str),
-    /// The pod has an affinity term that selects only pods with this label, or without one, a term that may select any.
+    /// The pod has an affinity term that selects only pods with this label. `None` stands for a term that requires no
+    /// particular label.
     Term(AffinityKind, Option<(&'a str, &'a str)>),
 }
 
 #[derive(Default)]
 pub struct Table {
     slots: Vec<Option<Arc<Object>>>,
-    /// By slot, the length of the object's text, by which reads are priced without visiting it.
+    /// For each slot, the length of the object's text, so that a read can be priced without visiting the object.
     sizes: Vec<u32>,
     /// The slot that was freed last is used first, so undoing writes in reverse gives objects their old slots.
     free: Vec<Slot>,
     by_key: HashMap<Key, Slot>,
     ordered: BTreeMap<Key, Slot>,
-    /// By the tag's hash. A collision only adds candidates, which whoever asks checks anyway.
+    /// The slots that have each tag, by the tag's hash. A collision only adds candidates, and callers check every
+    /// candidate.
     postings: HashMap<u64, HashSet<Slot>>,
     hasher: RandomState,
     term_keys: TermKeys,
-    /// Counts insertions and removals: while it stands still, so does the slot of every name.
+    /// Counts insertions and removals. While it is unchanged, every key keeps its slot.
     membership: u64,
 }
 
@@ -125,7 +128,7 @@ impl Table {
         list.insert(list.partition_point(|&other| key(other) < key(slot)), slot);
     }
 
-    /// Stores an object in the slot of its namesake, or else in a free one.
+    /// Stores an object in the slot that its key already has, or else in a free one.
     pub fn put(&mut self, object: Arc<Object>) -> Slot {
         let slot = self.slot_of(object.key()).unwrap_or_else(|| {
             let slot = self.free.pop().unwrap_or_else(|| {
@@ -150,7 +153,8 @@ impl Table {
         slot
     }
 
-    /// Replaces an object by an equal one. A transaction that is reverted can then tell that it has been written.
+    /// Replaces an object with an equal one. `Committed::revert` compares pointers, and so can tell that the object has
+    /// been written since.
     pub fn swap_equal(&mut self, slot: Slot, object: Arc<Object>) {
         self.slots[slot as usize] = Some(object);
     }
@@ -178,12 +182,13 @@ impl Table {
 }
 
 /// Takes `slot` out of `list`, and returns whether that left it empty.
-pub fn withdraw(list: &mut Vec<Slot>, slot: Slot) -> bool {
+pub fn remove_slot(list: &mut Vec<Slot>, slot: Slot) -> bool {
     list.retain(|&other| other != slot);
     list.is_empty()
 }
 
-/// It is so after most updates of a pod's status, which then need not touch the index.
+/// Whether both versions have the same tags. They do after most updates of a pod's status, which then leave the index
+/// alone.
 fn has_same_tags(old: &Object, new: &Object) -> bool {
     old.resident_of().is_some() == new.resident_of().is_some()
         && old.labels() == new.labels()
@@ -195,7 +200,8 @@ fn has_same_tags(old: &Object, new: &Object) -> bool {
         && old.pool().is_none()
 }
 
-/// Residents are tagged with all that a query or an affinity term can ask for, and slices and claims with their pools.
+/// Passes each of the object's tags to `each`. Residents are tagged with everything that a query or an affinity term
+/// can ask for, and slices and claims with their pools.
 fn tags<'a>(object: &'a Object, mut each: impl FnMut(Tag<'a>)) {
     if let Some(pool) = object.pool() {
         each(Tag::Pool(&pool.driver, &pool.name));
@@ -217,9 +223,9 @@ fn tags<'a>(object: &'a Object, mut each: impl FnMut(Tag<'a>)) {
     pod.requests.iter().for_each(|(resource, _)| each(Tag::Requests(resource)));
     pod.claims.iter().for_each(|claim| each(Tag::Claim(object.namespace(), &claim.name)));
     for (kind, term) in &pod.affinity_terms {
-        match term.label_selector.as_ref().map(|selector| selector.anchors().next()) {
-            Some(Some(anchor)) => {
-                anchor.values.iter().for_each(|value| each(Tag::Term(*kind, Some((&anchor.key, value)))))
+        match term.label_selector.as_ref().map(|selector| selector.in_requirements().next()) {
+            Some(Some(required)) => {
+                required.values.iter().for_each(|value| each(Tag::Term(*kind, Some((&required.key, value)))))
             }
             Some(None) => each(Tag::Term(*kind, None)),
             None => {}

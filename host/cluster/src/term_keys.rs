@@ -1,6 +1,7 @@
-//! Which labels of a pod bear on whether residents' affinity terms select it.
+//! The index of the label keys that residents' affinity terms test.
 //!
-//! They are counted by the namespace that a term selects in, so one namespace's terms do not tell another's pods apart.
+//! Pods that agree on those labels are selected by the same terms, and can share answers. Keys are counted by the
+//! namespace that a term selects in, so one namespace's terms do not stop another's pods from sharing.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -15,7 +16,7 @@ const MAX_KEYS: usize = 16;
 /// Stands for the namespace of terms that may select in any.
 const ANY_NAMESPACE: &str = "*";
 
-/// For each label, how many requirements are about it.
+/// For each label key, the number of requirements that test it.
 type Counts = BTreeMap<Arc<str>, usize>;
 
 /// By [`AffinityKind`], and then by namespace.
@@ -23,7 +24,8 @@ type Counts = BTreeMap<Arc<str>, usize>;
 pub struct TermKeys([HashMap<Box<str>, Counts>; 4]);
 
 impl TermKeys {
-    /// The labels that terms of one kind go by for pods of `namespace`, sorted. `None` if there are many.
+    /// The label keys that terms of one kind test for pods of `namespace`, sorted. `None` if there are more than
+    /// [`MAX_KEYS`].
     pub fn of(&self, kind: AffinityKind, namespace: &str) -> Option<Box<[Arc<str>]>> {
         let counts = [namespace, ANY_NAMESPACE].into_iter().filter_map(|name| self.0[kind as usize].get(name));
         let mut keys: Vec<_> = counts.flat_map(|counts| counts.keys().take(MAX_KEYS + 1)).cloned().collect();
@@ -53,7 +55,7 @@ impl TermKeys {
     }
 }
 
-/// Shows `each` the kind, namespace and label of every requirement in a resident's terms.
+/// Passes the kind, namespace and label key of every requirement in a resident's terms to `each`.
 fn for_each_key(pod: &Object, mut each: impl FnMut(AffinityKind, &str, &str)) {
     for (kind, term) in pod.pod().affinity_terms.iter().filter(|_| pod.resident_of().is_some()) {
         let mut each_in = |namespace: &str| term.label_keys().for_each(|key| each(*kind, namespace, key));

@@ -1,7 +1,8 @@
-//! What a change to a node or a resident is about, and what a read is about, each in one word.
+//! Bit sets that summarise what a change to a node or a resident affects, and what a read depends on.
 //!
-//! Every change is held against hundreds of reads, and nearly all are about other pods or other fields. If the two share
-//! no topic, that shows without a look at either object, which would mostly miss the processor's cache.
+//! Every change is checked against hundreds of reads, nearly all of which concern other pods or other fields. If a
+//! change and a read share no topic, the check ends without loading the objects, which would mostly miss the
+//! processor's cache.
 
 use std::hash::BuildHasher;
 use std::ops::BitOr;
@@ -11,7 +12,7 @@ use foldhash::fast::FixedState;
 use crate::object::Object;
 use crate::pod::AffinityKind;
 
-/// A set of topics. Labels share bits, so two sets may meet although they are about different ones.
+/// A set of topics. Labels are hashed to bits, so two sets may intersect even though they concern different labels.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Topics(u128);
 
@@ -19,7 +20,7 @@ impl Topics {
     /// Anything at all about a node.
     pub const NODE: Self = Self(1);
     pub const NODE_LABELS: Self = Self(1 << 1);
-    /// Its taints, allocatable resources or images.
+    /// A node's taints, allocatable resources or images.
     pub const NODE_OFFER: Self = Self(1 << 2);
     /// Anything at all about a resident.
     pub const RESIDENT: Self = Self(1 << 3);
@@ -47,7 +48,8 @@ impl Topics {
     }
 
     pub fn of_resident_change(old: Option<&Object>, new: Option<&Object>) -> Self {
-        let [old_requests, new_requests] = [old, new].map(|pod| pod.map(|pod| &pod.pod().requests));
+        let old_requests = old.map(|pod| &pod.pod().requests);
+        let new_requests = new.map(|pod| &pod.pod().requests);
         let mut topics = Self::RESIDENT | Self::REQUESTS.when(old_requests != new_requests);
         for pod in old.into_iter().chain(new) {
             let labels = pod.labels().iter().map(|(key, value)| Self::label(key, value));

@@ -1,4 +1,5 @@
-//! The one way to ask "what if": changes that are laid over the cluster, and then kept together or not at all.
+//! Transactions, the one way to ask "what if". Their changes are written to the cluster, and then all kept or all
+//! undone.
 //!
 //! ```text
 //! begin -> apply, remove, place, set_residents, begin again -+-> drop or erase: the cluster is as it was
@@ -20,24 +21,26 @@ use crate::object::{FieldError, Key, Object, kind};
 use crate::pod_claims::PodClaim;
 use crate::table::{Row, Slot, TableId};
 
-/// Open changes to a cluster. Dropping it undoes them, and whoever last looked before it began is shown no change.
+/// Uncommitted changes to a cluster. Dropping the transaction undoes them, and readers of the journal that start before
+/// it see no change.
 pub struct Transaction<'a> {
     cluster: &'a mut Cluster,
-    /// Where its own writes begin in the cluster's undo log.
+    /// The index in the cluster's undo log at which this transaction's writes begin.
     first_write: usize,
     began: Tick,
     is_outermost: bool,
-    fate: Fate,
+    outcome: Outcome,
 }
 
+/// What happens to the changes when the transaction ends.
 #[derive(Clone, Copy, PartialEq)]
-enum Fate {
+enum Outcome {
     Dropped,
     Erased,
     Committed,
 }
 
-/// What a committed transaction did to each object, with which it can be taken back.
+/// What a committed transaction did to each object, from which it can be reverted.
 #[derive(Clone, Debug, Default)]
 pub struct Committed(Vec<Write>);
 
@@ -53,7 +56,8 @@ pub struct Write {
 }
 
 impl<'a> Transaction<'a> {
-    /// `cluster` may be another transaction, whose fate the changes then share if this one is committed.
+    /// Begins a transaction. If `cluster` is itself a transaction, changes that this one commits are kept or undone
+    /// with the outer one's.
     pub fn begin(cluster: &'a mut Cluster) -> Self {
         let is_outermost = cluster.undo_log.is_none();
         let first_write = cluster.undo_log.get_or_insert_default().len();
@@ -61,10 +65,10 @@ impl<'a> Transaction<'a> {
         if is_outermost {
             cluster.journal.begin_transaction();
         }
-        Self { cluster, first_write, began, is_outermost, fate: Fate::Dropped }
+        Self { cluster, first_write, began, is_outermost, outcome: Outcome::Dropped }
     }
 
-    /// Puts `pod` on `node`, with the effects of that. After an error the transaction is fit only to be dropped.
+    /// Puts `pod` on `node`, and applies `effects`. After an error the caller must drop the transaction.
     pub fn place(&mut self, pod: &Object, node: &str, effects: &[Effect]) -> Result<(), FieldError> {
         let mut placed = pod.on_node(Some(node));
         for effect in effects {
@@ -72,8 +76,8 @@ impl<'a> Transaction<'a> {
                 placed = changed;
             }
             let changed = effect.applied_to_target(pod, node, self)?;
-            if let Some(changed) = changed.filter(|new| self.get(new.kind(), new.key()).is_none_or(|old| **old != *new))
-            {
+            let differs = |new: &Object| self.get(new.kind(), new.key()).is_none_or(|old| **old != *new);
+            if let Some(changed) = changed.filter(differs) {
                 self.apply(changed);
             }
         }
@@ -81,12 +85,12 @@ impl<'a> Transaction<'a> {
         Ok(())
     }
 
-    /// Has a node hold just these pods, each of which is its resident or is pending. Its other residents are left out.
+    /// Replaces a node's residents with `pods`, each of which is pending or is already a resident of that node.
     ///
     /// Preemption does this thousands of times for one pod. So nothing is written to the indexes, the caches or the
     /// journal until the transaction is committed, nested or changed in another way.
     pub fn set_residents(&mut self, row: Row, pods: &[Slot]) {
-        let tried = &mut self.cluster.tried_residents;
+        let tried = &mut self.cluster.trial_residents;
         match tried.binary_search_by_key(&row, |(row, _)| *row) {
             Ok(index) => tried[index].1 = pods.into(),
             Err(index) => tried.insert(index, (row, pods.into())),
@@ -103,16 +107,16 @@ impl<'a> Transaction<'a> {
         }
     }
 
-    /// Drops it, and takes its changes out of the journal, where a long transaction would push out all else.
-    /// Whoever last looked within it has to start afresh.
+    /// Undoes the changes and removes them from the journal, where a long transaction would push out all other entries.
+    /// Ticks that were taken inside the transaction become invalid.
     pub fn erase(mut self) {
-        self.fate = Fate::Erased;
+        self.outcome = Outcome::Erased;
     }
 
     /// Keeps the changes.
     pub fn commit(mut self) -> Committed {
-        self.write_tried_residents();
-        self.fate = Fate::Committed;
+        self.write_trial_residents();
+        self.outcome = Outcome::Committed;
         let log = self.cluster.undo_log.as_deref().unwrap_or_default();
         let mut seen = HashSet::default();
         let first_of_each =
@@ -126,9 +130,9 @@ impl<'a> Transaction<'a> {
         Committed(writes.collect())
     }
 
-    fn write_tried_residents(&mut self) {
+    fn write_trial_residents(&mut self) {
         let cluster = &mut *self.cluster;
-        for (row, pods) in std::mem::take(&mut cluster.tried_residents) {
+        for (row, pods) in std::mem::take(&mut cluster.trial_residents) {
             let node = cluster.node(row).clone();
             let residents = cluster.residents(row);
             let arriving = pods.iter().filter(|pod| !residents.contains(pod));
@@ -155,36 +159,36 @@ impl Deref for Transaction<'_> {
 
 impl DerefMut for Transaction<'_> {
     fn deref_mut(&mut self) -> &mut Cluster {
-        self.write_tried_residents();
+        self.write_trial_residents();
         self.cluster
     }
 }
 
 impl Drop for Transaction<'_> {
     fn drop(&mut self) {
-        self.cluster.tried_residents.clear();
-        // Without the log in place, undoing is not logged in its turn.
+        self.cluster.trial_residents.clear();
+        // The log is taken out first, so that the undoing writes are not logged themselves.
         let mut log = self.cluster.undo_log.take().unwrap_or_default();
-        if self.fate != Fate::Committed {
+        if self.outcome != Outcome::Committed {
             for replaced in log.drain(self.first_write..).rev() {
                 self.cluster.restore(replaced);
             }
         }
         let journal = &mut self.cluster.journal;
-        match self.fate {
-            Fate::Dropped => journal.cancel_since(self.began),
-            Fate::Erased => journal.erase_since(self.began),
-            Fate::Committed => {}
+        match self.outcome {
+            Outcome::Dropped => journal.cancel_since(self.began),
+            Outcome::Erased => journal.erase_since(self.began),
+            Outcome::Committed => {}
         }
         if self.is_outermost {
-            journal.end_transaction(self.fate == Fate::Committed);
+            journal.end_transaction(self.outcome == Outcome::Committed);
         }
         self.cluster.undo_log = (!self.is_outermost).then_some(log);
     }
 }
 
 impl Committed {
-    /// One for each object, in the order in which they were first written.
+    /// One write for each object, in the order in which the objects were first written.
     pub fn writes(&self) -> &[Write] {
         &self.0
     }

@@ -19,9 +19,9 @@ mod tests;
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use self::paused::Continuity;
+use self::paused::PauseState;
 use self::published::Published;
-use crate::column_cache::Reader;
+use crate::fair_cache::CacheUser;
 use crate::field::Field;
 use crate::field_columns::{FieldColumn, Interned};
 use crate::fuel::{Fuel, ReadError};
@@ -34,19 +34,20 @@ use crate::{
 /// No name, label or resource in Kubernetes is nearly this long, and reads are kept, so their keys must be bounded.
 const MAX_KEY_BYTES: usize = 1024;
 
-/// Everything that a call is about.
+/// The inputs of one plugin call: the cluster, the pod and the nodes in question.
 #[derive(Clone, Copy)]
 pub struct Scene<'a> {
     pub cluster: &'a Cluster,
     pub pod: &'a Object,
     /// The nodes that the call is asked about, in the order of their names.
     pub batch: &'a Arc<[Row]>,
-    /// While scoring or proposing: for every row of the cluster, the least capacity reported. Empty if no predicate reported any.
+    /// Set for `score` and `propose`: for every row of the cluster, the least capacity that any predicate reported.
+    /// Empty if none reported any.
     pub capacity: Option<&'a [u32]>,
     /// Seconds since 1970.
     pub now: i64,
     pub published: Published<'a>,
-    /// Given to a proposer.
+    /// Set for `propose`.
     pub members: Option<Members<'a>>,
 }
 
@@ -54,12 +55,12 @@ pub struct Scene<'a> {
 #[derive(Clone, Copy)]
 pub struct Members<'a> {
     pub pending: &'a [Slot],
-    /// How many of them must be placed for any to be.
+    /// How many of the pending members must be placed for any of them to be.
     pub needed: u32,
 }
 
 impl<'a> Scene<'a> {
-    /// Outside scoring, and with nothing published.
+    /// A scene without capacities, publications or group members.
     pub fn new(cluster: &'a Cluster, pod: &'a Object, batch: &'a Arc<[Row]>, now: i64) -> Self {
         Self { cluster, pod, batch, capacity: None, now, published: Published::Given(&[]), members: None }
     }
@@ -67,26 +68,27 @@ impl<'a> Scene<'a> {
 
 type Result<T> = std::result::Result<T, ReadError>;
 
-/// Row `i` holds `values[index[i]]`.
+/// A dictionary-encoded column: row `i` holds `values[index[i]]`.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Column<T> {
     pub values: Vec<T>,
     pub index: Vec<u32>,
 }
 
+/// Answers one call's reads of the cluster. It checks the policy's grants, charges fuel, and records each read.
 pub struct View<'a> {
     scene: Scene<'a>,
     access: &'a Access,
     reads: Reads,
     fuel: Fuel,
-    continuity: Continuity,
+    pause_state: PauseState,
 }
 
 impl<'a> View<'a> {
     pub fn new(scene: Scene<'a>, access: &'a Access) -> Self {
         let mut reads = Reads::default();
         reads.confined_to = access.namespace.as_deref().map(Arc::from);
-        Self { scene, access, reads, fuel: Fuel::default(), continuity: Continuity::default() }
+        Self { scene, access, reads, fuel: Fuel::default(), pause_state: PauseState::default() }
     }
 
     pub fn scene(&self) -> Scene<'a> {
@@ -106,23 +108,24 @@ impl<'a> View<'a> {
         self.fuel.spend(fuel)
     }
 
-    /// All that the call has read. Nothing may be read afterwards.
+    /// Takes the record of the call's reads. Nothing may be read afterwards.
     pub fn take_reads(&mut self) -> Reads {
         std::mem::take(&mut self.reads)
     }
 
-    /// Records, after its last read, that the call used the clock, which differs from one call to the next.
+    /// Records that the call read the clock, which differs from one call to the next. Call this after the last read.
     pub fn note_clock(&mut self) {
         self.reads.note_clock();
     }
 
-    /// Records that the answer speaks of rows, whether or not the call looked at them.
+    /// Records that the answer refers to rows of the batch, whether or not the call read them.
     pub fn note_batch(&mut self) {
         self.reads.saw_batch = true;
     }
 
     pub fn reached(&mut self, moment: i64) -> bool {
-        let (reached, period) = (self.scene.now >= moment, &mut self.reads.period);
+        let reached = self.scene.now >= moment;
+        let period = &mut self.reads.period;
         if reached {
             period.start = period.start.max(moment);
         } else {
@@ -136,7 +139,8 @@ impl<'a> View<'a> {
         self.scene.cluster.release()
     }
 
-    /// The pod, of which the caller must pass on nothing but the answer to `read`.
+    /// Records `read` and returns the pod. The caller must give the guest only the answer to `read`, since nothing else
+    /// is recorded.
     pub fn pod(&mut self, read: PodRead) -> &'a Object {
         self.reads.note_pod(read);
         self.scene.pod
@@ -169,7 +173,7 @@ impl<'a> View<'a> {
 
     fn pod_text(&mut self, field: Field) -> Result<Option<String>> {
         self.fuel.spend(2 * Fuel::VISIT + if field.is_in_text() { self.scene.pod.size() } else { 0 })?;
-        let text = field.read(self.scene.pod).map(String::from);
+        let text = self.scene.pod.read_field(&field).map(String::from);
         self.fuel.spend(text.as_ref().map_or(0, String::len))?;
         self.reads.note_pod(PodRead::Field(field));
         Ok(text)
@@ -207,7 +211,7 @@ impl<'a> View<'a> {
         Ok(())
     }
 
-    /// Looks up a field for each slot, and lets `finish` make an answer of the ids and the values that they stand for.
+    /// Looks up `field` for each slot, and passes `finish` the ids and the interned values that they index.
     fn field_with<T>(
         &mut self,
         id: TableId,
@@ -222,25 +226,30 @@ impl<'a> View<'a> {
         let table = cluster.table(id);
         let text_bytes = if field.is_in_text() { table.size_of(slots) } else { 0 };
         self.fuel.spend(Fuel::VISIT * slots.len() + text_bytes / Fuel::TEXT_BYTES_PER_UNIT)?;
-        let reader = self.reader();
+        let cache_user = self.cache_user();
         let read = |column: &mut FieldColumn| finish(self, column.ids(table, slots), column.values());
-        cluster.field_columns.borrow_mut().with(&(id, field.clone()), reader, || FieldColumn::new(field), read)
+        cluster.field_columns.borrow_mut().with(&(id, field.clone()), cache_user, || FieldColumn::new(field), read)
     }
 
-    /// The objects of all namespaces in which a field reads as `value`, sorted by key. The caller pays for them.
+    /// The objects of all namespaces in which `field` has `value`, sorted by key. The caller must charge fuel for them.
     fn holders(&self, id: TableId, field: &Field, value: &str) -> Vec<Slot> {
         self.with_holders(id, field, value, <[Slot]>::to_vec)
     }
 
-    /// Lends the [`holders`](Self::holders) to `take`, without a copy.
+    /// Passes the [`holders`](Self::holders) to `take` without copying them.
     fn with_holders<T>(&self, id: TableId, field: &Field, value: &str, take: impl FnOnce(&[Slot]) -> T) -> T {
         let cluster = self.scene.cluster;
         let read = |column: &mut FieldColumn| take(column.holders(cluster.table(id), value));
-        cluster.field_columns.borrow_mut().with(&(id, field.clone()), self.reader(), || FieldColumn::new(field), read)
+        cluster.field_columns.borrow_mut().with(
+            &(id, field.clone()),
+            self.cache_user(),
+            || FieldColumn::new(field),
+            read,
+        )
     }
 
-    fn reader(&self) -> Reader<'a> {
-        Reader { namespace: self.access.namespace.as_deref(), max_bytes: self.scene.cluster.cache_bytes() }
+    fn cache_user(&self) -> CacheUser<'a> {
+        CacheUser { namespace: self.access.namespace.as_deref(), max_bytes: self.scene.cluster.cache_bytes() }
     }
 
     fn quantities(&mut self, ids: Vec<u32>, values: &[Interned]) -> Result<Vec<Option<i64>>> {
@@ -267,10 +276,11 @@ fn bounded(key: &str) -> Result<Arc<str>> {
     Ok(key.into())
 }
 
-/// Numbers ids, which are below `bound`, in order of first appearance, so that nothing shows the cache's history.
+/// Renumbers `ids`, which are all below `bound`, in order of first appearance. The original ids depend on the cache's
+/// history, which a plugin must not see.
 fn renumber(mut ids: Vec<u32>, bound: usize) -> Column<u32> {
     let mut used = Vec::new();
-    // Clearing a table of every id would cost a few rows more than the rows do.
+    // For a few rows, a linear search is cheaper than zeroing a table of all ids.
     if ids.len() <= 16 {
         for id in &mut ids {
             let known = used.iter().position(|known| known == id).unwrap_or_else(|| {

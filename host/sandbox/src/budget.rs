@@ -1,4 +1,4 @@
-//! What one call, and what one compilation, may use.
+//! The resource limits of one call and of one compilation.
 
 use std::time::Duration;
 
@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 pub struct Budget {
     /// About one unit per wasm instruction, or per byte that the host copies. Guests burn 1 to 7 units a nanosecond.
     pub fuel: u64,
-    /// Bytes of linear memory, and again of what the host holds for the call. At most [`Self::MAX_MEMORY`].
+    /// Bytes of linear memory. The host may hold as much again for the call's handles. At most [`Self::MAX_MEMORY`].
     pub memory: usize,
 }
 
@@ -17,12 +17,14 @@ impl Budget {
     /// The size of a slot in the instance pool.
     pub const MAX_MEMORY: usize = 512 << 20;
 
-    /// The backstop for work that fuel does not see, such as page faults: far more CPU time than the fuel should buy.
+    /// The limit on CPU time. It catches work that fuel does not count, such as page faults, and is far more than the
+    /// fuel should last.
     pub(crate) fn cpu_time(&self) -> Duration {
         Duration::from_millis(100).saturating_add(Duration::from_nanos(self.fuel.saturating_mul(3)))
     }
 
-    /// What one read may cost a tenant. The scheduler does nothing else during a read, and 20 million take it some 10 ms.
+    /// The most fuel that one read by a tenant may cost. The scheduler does nothing else during a read, and 20 million
+    /// units take about 10 ms.
     pub(crate) fn tenant_read_fuel(&self) -> u64 {
         (self.fuel / 20).max(20_000_000)
     }
@@ -40,19 +42,19 @@ impl Default for Budget {
     }
 }
 
-/// What compiling one component may use.
+/// The resource limits for compiling one component.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct CompileLimits {
     /// Bytes of heap.
     pub memory: u64,
     /// CPU time over all threads, rounded up to seconds.
     pub cpu_time: Duration,
-    /// It gets only the processor time that nothing else wants.
+    /// The compiler gets only processor time that no other process wants.
     pub when_idle: bool,
 }
 
 impl Default for CompileLimits {
-    /// Honest components from Python or JavaScript take up to 610 MiB and half a minute.
+    /// Ordinary components from Python or JavaScript take up to 610 MiB and half a minute.
     fn default() -> Self {
         Self { memory: 1536 << 20, cpu_time: Duration::from_secs(120), when_idle: false }
     }

@@ -1,4 +1,5 @@
-//! What the guest of one call has said and used, apart from all that has to do with the cluster.
+//! The data of a call's wasmtime store: the guest's log, fuel and limits. State that refers to the cluster is in
+//! `host_state`.
 
 use std::time::Duration;
 
@@ -8,25 +9,25 @@ use wasmtime::{ResourceLimiter, Result, UpdateDeadline};
 use crate::budget::Budget;
 use crate::engine::{MAX_CORE_INSTANCES, MAX_TABLE_ELEMENTS, MAX_TABLES};
 use crate::failure::FailureKind;
-use crate::holdings::Holdings;
+use crate::host_state::HostState;
 use crate::job::{Ending, Job};
-use crate::link::Link;
 use crate::os;
+use crate::scheduler_client::SchedulerClient;
 use crate::text::Log;
 
 /// Where the guest's reads and answers go.
 pub enum Host<'a, 'v> {
-    InProcess(&'a mut View<'v>, &'a mut Holdings),
-    /// The instance is in a worker.
-    Scheduler(&'a mut Link),
+    InProcess(&'a mut View<'v>, &'a mut HostState),
+    /// The instance is in a worker, which forwards requests to the scheduler.
+    Scheduler(&'a mut SchedulerClient),
 }
 
 impl<'v> Host<'_, 'v> {
-    /// The same host, for a second instance while the first one waits.
+    /// Reborrows the host for a second instance, while the first one waits.
     pub fn lend(&mut self) -> Host<'_, 'v> {
         match self {
-            Self::InProcess(view, holdings) => Host::InProcess(view, holdings),
-            Self::Scheduler(link) => Host::Scheduler(link),
+            Self::InProcess(view, host_state) => Host::InProcess(view, host_state),
+            Self::Scheduler(client) => Host::Scheduler(client),
         }
     }
 }
@@ -42,7 +43,7 @@ pub struct CallState<'a, 'v> {
     pub job: Job<'a>,
     pub host: Host<'a, 'v>,
     pub derive: Derive<'a>,
-    /// Where a derivation was when it ran out of fuel or time.
+    /// The guest functions that a derivation was in when it ran out of fuel or time.
     pub deriving_in: Vec<String>,
     /// The store's fuel, while an imported function runs.
     pub fuel: u64,
@@ -77,7 +78,8 @@ impl<'a, 'v> CallState<'a, 'v> {
         Ok(())
     }
 
-    /// Goes by the thread's CPU time, so that a host that was stopped or starved does not blame the plugin.
+    /// Enforces the limit on CPU time. It uses the thread's CPU time and not the clock, so a plugin does not fail
+    /// because the host was stopped or starved.
     pub fn on_epoch(&mut self) -> Result<UpdateDeadline> {
         let now = os::thread_cpu_time();
         let allowed = self.job.cpu_time();
@@ -88,13 +90,14 @@ impl<'a, 'v> CallState<'a, 'v> {
     }
 }
 
+/// Keeps the guest's memory and tables within their limits.
 pub struct Limiter {
     budget: Budget,
     /// The greatest size of the guest's memory.
     pub peak: usize,
 }
 
-/// A refusal traps at once: a guest that is merely told no tends to retry, or to abort without saying why.
+/// Exceeding a limit traps at once. A guest whose request merely fails tends to retry, or to abort without saying why.
 impl ResourceLimiter for Limiter {
     fn memory_growing(&mut self, _current: usize, desired: usize, _maximum: Option<usize>) -> Result<bool> {
         FailureKind::check_memory(desired, self.budget)?;
@@ -154,8 +157,8 @@ mod tests {
             may_derive: false,
         };
         let mut view = View::new(scene, &access);
-        let mut holdings = Holdings::new(&view, &job, "");
-        let mut call = CallState::new(job, Host::InProcess(&mut view, &mut holdings), &|_, _, _| unreachable!());
+        let mut host_state = HostState::new(&view, &job, "");
+        let mut call = CallState::new(job, Host::InProcess(&mut view, &mut host_state), &|_, _, _| unreachable!());
         assert!(call.on_epoch().is_ok());
         std::thread::sleep(2 * budget.cpu_time());
         assert!(call.on_epoch().is_ok());

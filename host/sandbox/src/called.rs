@@ -7,22 +7,22 @@ use crate::groups::{Membership, Proposals};
 use crate::trace::TracedRead;
 use crate::verdicts::Verdicts;
 
-/// A call that gave an answer, checked against the contract.
+/// The result of a call whose answer has been checked against the contract.
 #[derive(Debug)]
 pub struct Called<T> {
     /// The answer.
     pub answer: T,
-    /// What it depends on.
+    /// The reads that the answer depends on.
     pub reads: Reads,
     /// The call promised independent rows.
     pub independent: bool,
-    /// The last lines that it logged or printed.
+    /// The last lines that the guest logged or printed.
     pub log: Vec<String>,
-    /// If details were wanted, its reads with their answers.
+    /// If details were wanted, the call's reads with their answers.
     pub trace: Vec<TracedRead>,
-    /// The fuel that it used, apart from what its derived values took.
+    /// The fuel that the call used, not counting its derived values.
     pub fuel: u64,
-    /// The greatest size of its memory, in bytes.
+    /// The peak size of the guest's memory, in bytes.
     pub memory: usize,
 }
 

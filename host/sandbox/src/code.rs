@@ -1,8 +1,9 @@
 //! Compiled code, linked and ready to be instantiated.
 //!
-//! The pool gives a component the memory that it had last time, and afterwards clears every page that any call has ever
-//! touched there. A call about one changed node would so pay for the columns of a call about all of them. To the pool a
-//! copy of the code is another component, with memory of its own, so narrow calls go to a copy.
+//! wasmtime's instance pool gives a component the memory that it had last time, and after a call clears every page that
+//! any call has ever touched there. A *narrow* call, about a few changed nodes, would therefore pay for the columns of
+//! a call about all nodes. The pool treats a copy of the code as another component, with memory of its own, so narrow
+//! calls run in a copy.
 
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
@@ -14,11 +15,13 @@ use crate::contract::{CONTRACT_VERSION, Hook};
 use crate::imports;
 use crate::open_files::{HoldsFiles, OpenFiles};
 
-/// Larger code holds a runtime, whose start touches far more pages than any columns do.
+/// Larger code includes a language runtime, whose start-up touches far more pages than any columns do, so a copy would
+/// not help.
 const MAX_COPIED_BYTES: usize = 2 << 20;
 /// With fewer nodes, whole columns are only a page or two each.
 const MIN_NODES: usize = 1000;
-/// Making a copy takes milliseconds, which only many calls win back. Most plugins' answers are reused instead.
+/// Making a copy takes milliseconds, which pays off only over many calls. Most plugins never get this many, as their
+/// answers are reused.
 const NARROW_CALLS_BEFORE_COPY: u32 = 64;
 
 /// What all components of one sandbox are linked against.
@@ -32,7 +35,8 @@ pub struct Code {
     copies: Mutex<Copies>,
 }
 
-/// From its first instance on, each copy keeps the image of its initial memory in an open file.
+/// The original code and its copy for narrow calls. Once instantiated, each keeps the image of its initial memory in an
+/// open file.
 struct Copies {
     original: Arc<Loaded>,
     narrow: OnceLock<Option<Arc<Loaded>>>,
@@ -43,7 +47,7 @@ struct Copies {
 
 pub struct Loaded {
     pub pre: InstancePre<Call>,
-    /// By `Hook as usize`.
+    /// Indexed by `Hook as usize`.
     pub hooks: [Option<ComponentExportIndex>; Hook::ALL.len()],
 }
 
@@ -85,7 +89,7 @@ impl Code {
         Arc::new(Self { runtime: runtime.clone(), copies: Mutex::new(Copies::new(Arc::new(loaded))) })
     }
 
-    /// Every copy gives the same answer for the same fuel.
+    /// Picks the copy to run for this scene. Every copy gives the same answer for the same fuel.
     pub fn for_scene(self: &Arc<Self>, scene: &Scene) -> Arc<Loaded> {
         let mut copies = self.copies();
         copies.was_called_lately = true;
@@ -115,12 +119,13 @@ impl HoldsFiles for Code {
         std::mem::take(&mut self.copies().was_called_lately)
     }
 
-    /// wasmtime closes an image only with its component, so the component is replaced by a copy that has none yet.
+    /// wasmtime closes a memory image only when its component is dropped, so the component is replaced by a copy that
+    /// has no image yet.
     fn close_files(&self) {
         let mut copies = self.copies();
         match copies.original.copy(&self.runtime.linker) {
             Ok(unused) => *copies = Copies::new(unused),
-            // Its next call puts it back among the holders, to be tried again.
+            // The next call registers the component with `OpenFiles` again, which can then try once more.
             Err(_) => copies.has_been_called = false,
         }
     }

@@ -45,15 +45,15 @@ impl Hook {
     /// The hooks that are about groups of pods.
     pub const OF_GROUPS: [Self; 2] = [Self::Assign, Self::Propose];
 
-    /// The hooks that bear on where pods go. A component exports at least one.
+    /// The hooks that affect where pods go. A component exports at least one.
     pub const OF_PLACEMENT: [Self; 5] = [Self::Filter, Self::Score, Self::Reserve, Self::Assign, Self::Propose];
 
-    /// Whether it is called when a policy is loaded, and not for a pod.
+    /// Whether the hook is called when a policy is loaded, and not for a pod.
     pub fn is_called_at_load(self) -> bool {
         matches!(self, Self::Validate | Self::Describe)
     }
 
-    /// Whether a pod that is placed without it may break a rule, and not just miss a better node.
+    /// Whether skipping the hook could place a pod against a rule, and not just on a worse node.
     pub fn is_rule(self) -> bool {
         matches!(self, Self::Filter | Self::Reserve | Self::Assign | Self::Propose)
     }
@@ -63,7 +63,7 @@ impl Hook {
         ["filter", "score", "reserve", "validate", "describe", "derive", "assign", "propose"][self as usize]
     }
 
-    /// The name of the interface that exports it.
+    /// The name of the interface that exports the function.
     pub fn interface(self) -> &'static str {
         ["predicate", "scorer", "reserver", "validator", "describer", "deriver", "grouper", "proposer"][self as usize]
     }

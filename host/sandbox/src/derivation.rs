@@ -1,12 +1,15 @@
-//! The scheduler's account of the values that one call derives.
+//! Tracks the values that one call derives, and the fuel that they take.
 //!
 //! ```text
 //! context.derived -> find -+-> known to the call, or kept in the cluster: the value
 //!                          +-> begin -> a second instance runs `derive` -> end: the value, which is now kept
 //! ```
 //!
-//! A value's fuel is taken from the call's second budget either way, so whether a call succeeds, and what it costs,
-//! never depends on what was kept.
+//! Derivations have a second budget, of the same size as the call's own. A value's fuel is charged to it even if the
+//! value was cached, so the cache never affects whether a call succeeds or what it costs.
+//!
+//! `derive` is not given a pod. Its value is cached under a hash of the component, arguments, budget, grants, namespace
+//! and key, so it carries nothing from one tenant to another.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -18,13 +21,13 @@ use crate::budget::Budget;
 use crate::failure::FailureKind;
 use crate::handles::HandleTables;
 use crate::job::Job;
-use crate::protocol::nonsense;
+use crate::protocol::malformed_message;
 
 /// Making and dropping an instance takes about as long as this many instructions.
 const INSTANCE_FUEL: u64 = 100_000;
 
 pub struct Derivations {
-    /// Has hashed all that the values of this policy depend on, besides their keys and their reads.
+    /// A hash of everything that this policy's values depend on, besides their keys and their reads.
     policy: Sha256,
     budget: Budget,
     /// What is left of the second budget.
@@ -36,7 +39,7 @@ pub struct Derivations {
     is_overdrawn: bool,
 }
 
-/// A derivation in progress, and what its caller gets back afterwards.
+/// A derivation in progress, with the fuel and handles to give back to its caller afterwards.
 struct Open {
     id: DerivedId,
     caller_fuel: u64,
@@ -63,8 +66,8 @@ impl Derivations {
         self.open.is_some()
     }
 
-    /// Whether a call that has run out did so of its second budget.
-    pub fn has_run_out(&self) -> bool {
+    /// For a call that has run out of fuel or time: whether that happened in the derivations' budget.
+    pub fn ran_out_of_budget(&self) -> bool {
         self.is_open() || self.is_overdrawn
     }
 
@@ -72,14 +75,15 @@ impl Derivations {
         self.policy.clone().chain_update(key).finalize().into()
     }
 
-    /// The value, unless it has to be derived. Without `may_reuse`, only this call's own values are found.
+    /// Finds the value, or returns `None` if it has to be derived. Without `may_reuse`, only values that this call
+    /// derived are found.
     pub fn find(&mut self, view: &mut View, id: DerivedId, may_reuse: bool) -> Result<Option<Arc<[u8]>>, FailureKind> {
         if let Some(bytes) = self.known.get(&id) {
             return Ok(Some(bytes.clone()));
         }
         self.spend(INSTANCE_FUEL)?;
-        let kept = may_reuse.then(|| view.kept_value(&id)).flatten();
-        kept.map(|value| self.take_in(id, value)).transpose()
+        let kept = may_reuse.then(|| view.cached_value(&id)).flatten();
+        kept.map(|value| self.accept(id, value)).transpose()
     }
 
     /// Puts the caller's fuel and handles aside, and gives the derivation its own.
@@ -89,23 +93,24 @@ impl Derivations {
         self.open = Some(Open { id, caller_fuel, caller_handles: std::mem::take(handles) });
     }
 
-    /// Undoes [`begin`](Self::begin). A value that read the clock is not kept.
+    /// Restores the caller's fuel and handles, and caches the value unless its derivation read the clock.
     pub fn end(
         &mut self,
         view: &mut View,
-        (bytes, has_read_clock): (Vec<u8>, bool),
+        bytes: Vec<u8>,
+        has_read_clock: bool,
         fuel: &mut u64,
         handles: &mut HandleTables,
     ) -> Result<Arc<[u8]>, FailureKind> {
-        let Open { id, caller_fuel, caller_handles } = self.open.take().ok_or_else(nonsense)?;
+        let Open { id, caller_fuel, caller_handles } = self.open.take().ok_or_else(malformed_message)?;
         let fuel_left = std::mem::replace(fuel, caller_fuel);
         *handles = caller_handles;
         let value = DerivedValue { bytes: bytes.into(), fuel: self.fuel.saturating_sub(fuel_left) };
         view.end_derivation(&id, (!has_read_clock).then(|| value.clone()));
-        self.take_in(id, value)
+        self.accept(id, value)
     }
 
-    fn take_in(&mut self, id: DerivedId, value: DerivedValue) -> Result<Arc<[u8]>, FailureKind> {
+    fn accept(&mut self, id: DerivedId, value: DerivedValue) -> Result<Arc<[u8]>, FailureKind> {
         self.spend(value.fuel)?;
         self.known_bytes += value.bytes.len();
         FailureKind::check_memory(self.known_bytes, self.budget)?;

@@ -1,4 +1,4 @@
-//! What a policy says of itself, and whether its setup gives it what it needs.
+//! A plugin's description of itself, and the checks of a policy's grants and arguments against it.
 
 use std::collections::BTreeSet;
 
@@ -17,19 +17,19 @@ pub struct Description {
     pub name: Option<String>,
     /// The plugin's version.
     pub version: Option<String>,
-    /// A JSON Schema of its arguments.
+    /// A JSON Schema of the plugin's arguments.
     pub arguments: Option<Value>,
-    /// The kinds that it reads.
+    /// The kinds that the plugin reads.
     pub kinds: BTreeSet<String>,
-    /// The fields that it reads of nodes, as JSON Pointers.
+    /// The node fields that the plugin reads, as JSON Pointers.
     pub node_fields: BTreeSet<String>,
-    /// The extended resources for which its `filter` answers, so that nodes need not offer them.
+    /// The extended resources that the plugin's `filter` accounts for, so that nodes need not offer them.
     pub accounts_for: BTreeSet<String>,
-    /// The hooks that it exports and that do not apply under its arguments.
+    /// The hooks that the plugin exports but that do not apply with its arguments.
     pub omitted_hooks: BTreeSet<Hook>,
-    /// The keys under which its `filter` tells other policies about nodes.
+    /// The keys under which the plugin's `filter` publishes per-node values for other policies.
     pub publishes: BTreeSet<String>,
-    /// The keys that it reads of those.
+    /// The published keys that the plugin reads.
     pub needs_published: BTreeSet<String>,
 }
 

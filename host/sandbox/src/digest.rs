@@ -1,4 +1,4 @@
-//! The name by which a component is known, as in an OCI registry.
+//! The digest that identifies a component, in the format of OCI registries.
 
 use sha2::{Digest, Sha256};
 

@@ -1,4 +1,4 @@
-//! wasmtime, narrowed to what is deterministic and can be metered.
+//! Configures wasmtime, with only those features that are deterministic and can be metered.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -14,8 +14,8 @@ pub const MAX_TABLES: u32 = 4;
 pub const MAX_TABLE_ELEMENTS: usize = 20_000;
 pub const MAX_CORE_INSTANCES: u32 = 32;
 
-/// A slot stays warm for the plugin that used it last, so this is sized for plugins in use and not for calls at once.
-/// Each reserves 4 GiB of address space, and no memory.
+/// The number of slots in the instance pool. A slot stays warm for the plugin that used it last, so the pool is sized
+/// for the plugins in use, and not for concurrent calls. Each slot reserves 4 GiB of address space, and no memory.
 const SLOTS: u32 = 256;
 
 /// How often a running guest is made to check its CPU time.
@@ -28,6 +28,7 @@ pub enum Layout {
     Worker,
 }
 
+/// The engine of the scheduler's own process, with a thread that advances its epoch.
 pub fn for_running() -> Result<Engine> {
     let engine = with_pool(SLOTS)?;
     let weak = engine.weak();
@@ -41,8 +42,8 @@ pub fn for_running() -> Result<Engine> {
     Ok(engine)
 }
 
-/// A worker's code checks bounds itself and so needs no address space in reserve, which lets a limit on address space
-/// hold the worker's memory. It has no epochs, as the scheduler watches its CPU time.
+/// The engine of a worker. Its code checks memory bounds itself and reserves no address space, so a limit on address
+/// space can bound the worker's memory. It has no epochs, because the scheduler watches the worker's CPU time.
 ///
 /// No guest's memory grows by more than `max_growth` bytes.
 pub fn for_worker(max_growth: u64) -> Result<Engine> {
@@ -58,13 +59,14 @@ pub fn for_worker(max_growth: u64) -> Result<Engine> {
 
 pub fn for_compiling(layout: Layout) -> Result<Engine> {
     match layout {
-        // It has the same limits per component, so that an oversized one is refused before it reaches the scheduler.
+        // The compiler has the scheduler's limits per component, so an oversized component is refused before it reaches
+        // the scheduler.
         Layout::Scheduler => with_pool(1),
         Layout::Worker => for_worker(0),
     }
 }
 
-/// The error says what is wrong with the component, and what to do.
+/// Compiles `wasm` in this process. The error says what is wrong with the component, and what to do.
 pub fn compile(engine: &Engine, wasm: &[u8]) -> Result<Vec<u8>, String> {
     // Unlike precompiling, making a `Component` checks it against the limits of the pool.
     Component::from_binary(engine, wasm).and_then(|component| component.serialize()).map_err(|error| {
@@ -97,7 +99,8 @@ impl CustomCodeMemory for MappedCode {
     }
 }
 
-/// Where there is no room for a pool, calls are slower and the limiter alone guards.
+/// An engine with an instance pool. If there is too little address space for one, calls are slower and only the store's
+/// limiter enforces the limits.
 fn with_pool(slots: u32) -> Result<Engine> {
     let mut config = config();
     if address_space_limit().is_some() {
@@ -115,7 +118,7 @@ fn address_space_limit() -> Option<u64> {
     rustix::process::getrlimit(rustix::process::Resource::As).current.filter(|&bytes| bytes < AMPLE)
 }
 
-/// Words to end a message about memory that the kernel has refused. Empty unless `ulimit -v` may be the cause.
+/// A hint to append to a message about a failed allocation. Empty unless `ulimit -v` may be the cause.
 pub fn address_space_hint() -> String {
     let hint = |bytes: u64| format!("; the process's address space is limited to {} MiB (ulimit -v)", bytes >> 20);
     address_space_limit().map(hint).unwrap_or_default()
@@ -142,8 +145,8 @@ fn config() -> Config {
 }
 
 fn pool(slots: u32) -> PoolingAllocationConfig {
-    // Memory that stays resident is cleared by hand between calls, which saves faulting it in again. Where the kernel
-    // cannot say which pages are dirty, all of it is cleared every time.
+    // wasmtime clears resident memory itself between calls, which saves faulting it in again. If the kernel cannot
+    // report which pages are dirty, all of it is cleared every time, so less is kept.
     let resident = if PoolingAllocationConfig::is_pagemap_scan_available() { 4 << 20 } else { 256 << 10 };
     let mut pool = PoolingAllocationConfig::new();
     pool.max_memories_per_component(1)

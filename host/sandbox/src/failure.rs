@@ -1,4 +1,4 @@
-//! The ways in which loading or calling a plugin goes wrong. Messages leave the plugin's name to whoever knows it.
+//! The errors of loading and calling a plugin. Messages do not name the plugin; callers add that.
 
 use std::fmt;
 use std::time::Duration;
@@ -9,7 +9,7 @@ use wasched_cluster::ReadError;
 use wasmtime::{OutOfMemory, PoolConcurrencyLimitError, Trap, WasmBacktrace};
 
 use crate::budget::{Budget, CompileLimits};
-use crate::text::{brief, line, reline};
+use crate::text::{brief, line, worker_line};
 use crate::trace::{MAX_RUNNING, TracedRead};
 
 /// Why a component cannot be used.
@@ -18,7 +18,7 @@ pub enum LoadError {
     /// The component is at fault, and the text says what to do.
     #[error("{0}")]
     Invalid(String),
-    /// The compiler was stopped.
+    /// The compiler exceeded these limits, and was killed.
     #[error(
         "compiling it takes more than {} MiB of memory or {} s of CPU time; make it smaller or less deeply nested",
         .0.memory >> 20,
@@ -31,7 +31,7 @@ pub enum LoadError {
         .0 >> 20
     )]
     NoRoom(u64),
-    /// It is a tenant's, and the kernel cannot confine a process, for this reason.
+    /// The component is a tenant's, and the kernel cannot confine a process, for this reason.
     #[error("tenants' policies do not run here, as the kernel cannot confine their processes: {0}")]
     Unconfined(String),
     /// The host is at fault, and trying again may help.
@@ -42,42 +42,42 @@ pub enum LoadError {
 /// Why a call gave no answer. It displays as what the plugin did, such as `ran out of fuel`.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
 pub enum FailureKind {
-    /// It returned an error.
+    /// The plugin returned an error.
     #[error("reported an error: {0}")]
     Reported(String),
-    /// It panicked, overflowed its stack or did something else that wasm forbids.
+    /// The plugin panicked, overflowed its stack or did something else that wasm forbids.
     #[error("crashed ({0})")]
     Trapped(String),
-    /// It broke a rule of the contract, or read what it is not granted.
+    /// The plugin broke a rule of the contract, or read something that its policy is not granted.
     #[error("broke the contract: {0}")]
     Violation(String),
-    /// Its arguments do not fit its schema. The text starts with the field.
+    /// The policy's arguments do not fit the plugin's schema. The text starts with the field.
     #[error("refused its arguments: {0}")]
     Arguments(String),
-    /// It says that it reads this kind, which is not granted.
+    /// The plugin's description lists this kind, which the policy is not granted.
     #[error("needs to read {0}, which its policy is not granted; add that to `kinds`")]
     NeedsKind(String),
-    /// It says that it reads this field of nodes, which is not granted.
+    /// The plugin's description lists this node field, which the policy is not granted.
     #[error("needs to read {0} of nodes; an administrator can add that to the settings' `tenants.nodeFields`")]
     NeedsNodeField(String),
-    /// It used up this much fuel.
+    /// The call used up this much fuel.
     #[error("ran out of fuel ({0} units; it has a loop, or needs a larger budget)")]
     OutOfFuel(u64),
-    /// It used up this much CPU time with fuel to spare.
+    /// The call used up this much CPU time before its fuel ran out.
     #[error("ran out of CPU time ({0:?}; it has a loop, or needs a larger fuel budget)")]
     OutOfTime(Duration),
-    /// It asked for more memory than it may have.
+    /// The call asked for more memory than its budget allows.
     #[error("ran out of memory (it wanted {} MiB, and its budget is {} MiB)", .wanted.div_ceil(1 << 20), .limit >> 20)]
     OutOfMemory {
-        /// The bytes that it would have had.
+        /// The bytes that the call asked for in total.
         wanted: usize,
-        /// The bytes that it may have.
+        /// The bytes that the budget allows.
         limit: usize,
     },
-    /// Its worker ended, hung or sent nonsense.
+    /// The plugin's worker ended, hung or sent a malformed message.
     #[error("lost its worker, which {0}")]
     Worker(String),
-    /// The host could not run it, through no fault of the plugin's.
+    /// The host could not run the call, through no fault of the plugin's.
     #[error("could not be run: {0}")]
     Host(String),
 }
@@ -97,12 +97,12 @@ impl FailureKind {
         }
     }
 
-    /// Whether it used more than its budget allows.
+    /// Whether the call used more fuel, time or memory than its budget allows.
     pub fn is_over_budget(&self) -> bool {
         self.is_overrun() || matches!(self, Self::OutOfMemory { .. })
     }
 
-    /// Whether it ran for too long.
+    /// Whether the call ran out of fuel or CPU time.
     pub(crate) fn is_overrun(&self) -> bool {
         matches!(self, Self::OutOfFuel(_) | Self::OutOfTime(_))
     }
@@ -130,14 +130,14 @@ impl FailureKind {
             | Self::NeedsNodeField(text)
             | Self::Worker(text)
             | Self::Host(text) => {
-                *text = reline(text);
+                *text = worker_line(text);
             }
             Self::OutOfFuel(_) | Self::OutOfTime(_) | Self::OutOfMemory { .. } => {}
         }
         self
     }
 
-    /// The kernel has refused the host memory or a file.
+    /// The failure for an error in which the kernel denied the host memory or a file.
     pub(crate) fn of_host(error: &wasmtime::Error) -> Self {
         Self::Host(line(&format!("{error:#}{}", crate::engine::address_space_hint())))
     }
@@ -166,7 +166,7 @@ impl FailureKind {
                     &place.map_or_else(|| trap.to_string(), |name| format!("{trap}, in {:#}", demangle(name))),
                 ))
             }
-            // What is left comes from reading the guest's values: invalid text, a stale handle, an oversized list.
+            // Any other error comes from reading the guest's values: invalid text, a stale handle or an oversized list.
             None => Self::Violation(line(&error.root_cause().to_string())),
         }
     }
@@ -175,12 +175,12 @@ impl FailureKind {
 /// The names of the guest's functions that were running, innermost first.
 pub(crate) fn innermost_functions(error: &wasmtime::Error) -> Vec<String> {
     let frames = error.downcast_ref::<WasmBacktrace>().map_or(&[][..], WasmBacktrace::frames);
-    // The component's own glue between the guest and the host has names too.
+    // Skip the component's generated shims between guest and host, which have names too.
     let names = frames.iter().filter_map(|frame| frame.func_name()).filter(|name| !name.starts_with("indirect-"));
     let mut names: Vec<&str> = names.map(|name| &name[..name.floor_char_boundary(1024)]).collect();
     names.dedup();
     let names = names.into_iter().take(MAX_RUNNING).map(|name| format!("{:#}", demangle(name)));
-    // From the bindings on, the callers only say which hook this is.
+    // Stop at the generated bindings, since the frames above them only show which hook was called.
     let is_binding = |name: &str| name.contains("wasched:policy/") || name.contains("wasched::policy::");
     names
         .enumerate()
@@ -189,16 +189,17 @@ pub(crate) fn innermost_functions(error: &wasmtime::Error) -> Vec<String> {
         .collect()
 }
 
-/// A failed call. It displays on one line, with the start and the end of the log, where a crash's own message stands.
+/// A failed call. It displays on one line, with the start and the end of the log, which is where a crash leaves its
+/// message.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Failure {
     /// What happened.
     pub kind: FailureKind,
     /// The last lines that the call logged or printed.
     pub log: Vec<String>,
-    /// If details were wanted, its reads with their answers.
+    /// If details were wanted, the call's reads with their answers.
     pub trace: Vec<TracedRead>,
-    /// If it ran out of fuel or time: where it was, and which reads had cost most.
+    /// If the call ran out of fuel or time: which functions it was in, and which reads had cost most.
     pub spending: Option<Box<str>>,
 }
 
@@ -240,7 +241,8 @@ impl fmt::Display for Failure {
             0 => Ok(()),
             length if length <= 2 * END_BYTES => write!(formatter, "; its log: {log}"),
             length => {
-                let (head, tail) = (log.floor_char_boundary(END_BYTES), log.ceil_char_boundary(length - END_BYTES));
+                let head = log.floor_char_boundary(END_BYTES);
+                let tail = log.ceil_char_boundary(length - END_BYTES);
                 write!(formatter, "; its log: {} ... {}", &log[..head], &log[tail..])
             }
         }

@@ -13,21 +13,21 @@ pub struct Membership {
     pub delay: Option<Delay>,
 }
 
-/// Why a grouper has a pod wait, in one printable line.
+/// Why a grouper makes a pod wait, in one printable line.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Delay {
-    /// Something is expected to come.
+    /// From `hold`: the pod waits for something that is expected to arrive.
     Held(String),
-    /// Something is wrong, or is not implemented.
+    /// From `refuse`: something about the group is invalid or not supported.
     Refused(String),
 }
 
 /// What one call to `propose` said.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Proposals {
-    /// In the order in which they are to be tried.
+    /// The domains, in the order in which to try them.
     pub domains: Vec<ProposedDomain>,
-    /// Indexes into the pending members, of those that must be among the placed.
+    /// The members that must be among those placed, as indexes into the pending members.
     pub required_members: Vec<u32>,
     /// From `reject-group`.
     pub rejection: Option<String>,
@@ -36,10 +36,10 @@ pub struct Proposals {
 /// Nodes within which all pending members of a group may go.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct ProposedDomain {
-    /// One printable line, which may be empty.
+    /// The domain's name: one printable line, which may be empty.
     pub name: String,
     /// Rows of the batch.
     pub rows: Vec<u32>,
-    /// No more members fit there unless pods leave.
+    /// The most members that fit in the domain without evicting pods.
     pub at_most: u32,
 }

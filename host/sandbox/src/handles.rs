@@ -13,7 +13,7 @@ pub struct HandleTables {
 }
 
 impl HandleTables {
-    /// The memory that all their values take up.
+    /// The memory that the values behind all handles take up.
     pub fn bytes(&self) -> usize {
         self.nodes.bytes + self.objects.bytes + self.queries.bytes + self.partitions.bytes
     }
@@ -47,7 +47,7 @@ impl<T> Handles<T> {
         self.values.get(index as usize).and_then(Option::as_ref).map(|(value, _)| value).ok_or_else(stale)
     }
 
-    /// Changes a value, and takes from `change` its new size.
+    /// Passes a value to `change`, which returns the value's new size.
     pub fn update(
         &mut self,
         index: u32,

@@ -1,8 +1,9 @@
-//! The functions that guests import. Every one of them is charged for, and none blocks.
+//! The functions that guests import. Each one costs fuel, and none blocks.
 //!
 //! `bindings` generates a trait for each interface and resource of `wit/policy.wit`, and the other modules implement
 //! them, so a function that the contract has and the host lacks is a compile error. `dispatch` runs those that need
-//! the cluster, and `meter` the others. Only WASI is linked by name, because each component imports its own selection of it.
+//! the cluster, and `meter` the others. Only WASI is linked by name, because each component imports its own selection
+//! of it.
 
 mod bindings;
 mod context;
@@ -53,7 +54,7 @@ pub fn linker(engine: &Engine) -> Result<Linker<Call>> {
     Ok(linker)
 }
 
-/// Checks the component's imports against the contract, and against a WASI made to fit it.
+/// Resolves the component's imports against the contract, and against stubs for the WASI interfaces that it imports.
 pub fn resolve(linker: &Linker<Call>, component: &Component) -> Result<InstancePre<Call>> {
     let mut linker = linker.clone();
     wasi::define(&mut linker, component)?;

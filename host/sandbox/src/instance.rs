@@ -7,7 +7,7 @@ use crate::call::{Call, CallState, Host};
 use crate::code::Loaded;
 use crate::contract::Hook;
 use crate::failure::{FailureKind, innermost_functions};
-use crate::holdings::BATCH;
+use crate::host_state::BATCH;
 use crate::imports::{
     DescriptionHandle, EffectsHandle, MembershipHandle, NodesHandle, PodHandle, ProposalsHandle, VerdictsHandle,
 };
@@ -25,9 +25,9 @@ pub fn run(code: &Loaded, job: Job, host: Host) -> Ending {
     run_on(code, job, host, "", job.budget.fuel)
 }
 
-/// `key` is the argument of `derive`.
+/// Runs `job` with this much `fuel`. `key` is the argument of `derive`, and is unused for other hooks.
 fn run_on(code: &Loaded, job: Job, mut host: Host, key: &str, fuel: u64) -> Ending {
-    // A value is kept for calls with and without details, so it must not depend on which this is.
+    // A derived value is reused by calls with and without details, so `derive` must not see which sort of call this is.
     let derivation = Job { hook: Hook::Derive, wants_detail: false, ..job };
     let derive = |host: Host, key: &str, fuel: u64| run_on(code, derivation, host, key, fuel);
     // SAFETY: a store's data must be 'static. This store is dropped before this function returns or unwinds, the

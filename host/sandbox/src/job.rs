@@ -1,4 +1,4 @@
-//! What an instance is given, and how it ends. Both cross a worker's channel.
+//! The input and the result of one instance. Both are sent over a worker's channel.
 
 use std::time::Duration;
 
@@ -9,7 +9,7 @@ use crate::contract::Hook;
 use crate::failure::FailureKind;
 use crate::text::Log;
 
-/// All that an instance is given before it asks for anything.
+/// Everything that an instance is given before it makes any read.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct Job<'a> {
     pub hook: Hook,
@@ -25,22 +25,22 @@ pub struct Job<'a> {
 }
 
 impl Job<'_> {
-    /// The backstop on the call's CPU time, with that of the values that it derives.
+    /// The limit on the call's CPU time, including the values that it derives.
     pub fn cpu_time(&self) -> Duration {
         self.budget.cpu_time().saturating_mul(if self.may_derive { 2 } else { 1 })
     }
 }
 
-/// How an instance ended. A worker's is not to be trusted.
+/// How an instance ended. If a worker sent this, none of it is trusted.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Ending {
     /// Only `score` and `derive` return anything.
     pub result: Result<Option<Vec<u8>>, FailureKind>,
     pub log: Log,
-    /// If it ran out of fuel or time, the guest's innermost functions that have names.
+    /// If the call ran out of fuel or time: the guest's innermost functions that have names.
     pub running: Vec<String>,
     pub fuel_left: u64,
-    /// The greatest size of the guest's memory.
+    /// The peak size of the guest's memory.
     pub memory: usize,
     pub independent: bool,
     pub has_read_clock: bool,

@@ -38,13 +38,15 @@ pub fn link(linker: &Linker<Call>, component: &Component) -> Result<(Loaded, Com
     Ok((loaded, ComponentInfo { has_hook, contract, imports, initial_memory }.sanitized()))
 }
 
-/// A rule in a hook that the contract has only as a design must not be left out in silence.
+/// Whether `export` is an interface of the contract that this host would never call. Ignoring it would silently skip
+/// the rule in it.
 fn is_unknown_hook(export: &str) -> bool {
     let interface = export.strip_prefix("wasched:policy/").and_then(|rest| rest.split('@').next());
     interface.is_some_and(|interface| Hook::ALL.iter().all(|hook| hook.interface() != interface))
 }
 
-/// The newest version of the contract that any of the interface names has, if this host implements them all.
+/// The newest version of the contract that any of the interface names has. Fails if this host does not implement one of
+/// the versions.
 fn contract_version<'a>(interfaces: impl Iterator<Item = &'a String>) -> Result<String, String> {
     let major_minor = |version: &str| {
         let mut numbers = version.split('.').map(|number| number.parse::<u64>().ok());

@@ -9,15 +9,15 @@ use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 const LIMIT_PER_HOLDER: u64 = 8;
 const MAX_HOLDERS: u64 = 8192;
 
-/// A component, which opens files when it is called and can do without them until its next call.
+/// A component that opens files when it is called, and that can close them until its next call.
 pub trait HoldsFiles: Send + Sync {
-    /// Whether it has been called since this was last asked.
+    /// Whether the component has been called since the last time that this was asked.
     fn take_recent_use(&self) -> bool;
 
     fn close_files(&self);
 }
 
-/// The components that hold files, longest first.
+/// The components that hold files, in the order of their admission.
 pub struct OpenFiles {
     holders: Mutex<VecDeque<Weak<dyn HoldsFiles>>>,
     max_holders: usize,
@@ -33,7 +33,8 @@ impl OpenFiles {
         Self { holders: Mutex::default(), max_holders }
     }
 
-    /// Notes a component that is about to open files. If there is no room, one that has been idle closes its own.
+    /// Registers a component that is about to open files. At the limit, an idle component is first made to close its
+    /// own. Recently used components get a second chance, as in the clock algorithm.
     pub fn admit(&self, newcomer: Arc<dyn HoldsFiles>) {
         let mut holders = self.holders.lock().unwrap_or_else(PoisonError::into_inner);
         if holders.len() >= self.max_holders {

@@ -10,14 +10,14 @@ use crate::budget::Budget;
 use crate::call::Host;
 use crate::called::{Called, Output};
 use crate::code::Code;
+use crate::component_bytes::ComponentBytes;
 use crate::component_info::ComponentInfo;
 use crate::contract::Hook;
 use crate::description::Description;
 use crate::failure::{Failure, FailureKind};
-use crate::holdings::Holdings;
+use crate::host_state::HostState;
 use crate::instance;
 use crate::job::Job;
-use crate::original::Original;
 use crate::verdicts::Verdicts;
 use crate::workers::{BackgroundCall, TenantCode};
 
@@ -26,7 +26,7 @@ use crate::workers::{BackgroundCall, TenantCode};
 pub struct Setup {
     /// A JSON object.
     pub args: String,
-    /// What it may read.
+    /// What the plugin may read.
     pub access: Access,
     /// What each call may use.
     pub budget: Budget,
@@ -43,20 +43,20 @@ impl Default for Setup {
 #[derive(Clone)]
 pub struct Plugin {
     linked: Arc<Linked>,
-    /// What it has said of itself, under the arguments that it was last described with.
+    /// The plugin's description, for the arguments that it was last described with.
     description: Arc<Description>,
 }
 
 struct Linked {
-    home: Home,
+    location: CodeLocation,
     info: ComponentInfo,
     digest: String,
     size: usize,
-    original: Original,
+    component_bytes: ComponentBytes,
 }
 
 /// Where a plugin's code is loaded.
-pub(crate) enum Home {
+pub(crate) enum CodeLocation {
     InProcess(Arc<Code>),
     Worker(TenantCode),
 }
@@ -68,8 +68,14 @@ impl fmt::Debug for Plugin {
 }
 
 impl Plugin {
-    pub(crate) fn new(home: Home, info: ComponentInfo, digest: String, size: usize, original: Original) -> Self {
-        Self { linked: Arc::new(Linked { home, info, digest, size, original }), description: Arc::default() }
+    pub(crate) fn new(
+        location: CodeLocation,
+        info: ComponentInfo,
+        digest: String,
+        size: usize,
+        component_bytes: ComponentBytes,
+    ) -> Self {
+        Self { linked: Arc::new(Linked { location, info, digest, size, component_bytes }), description: Arc::default() }
     }
 
     /// Whether the component exports `hook`, and has not said that it does not apply.
@@ -82,12 +88,12 @@ impl Plugin {
         self.linked.info.has_hook[hook as usize]
     }
 
-    /// Whether a pod can be placed without it and break no rule.
+    /// Whether the plugin only scores, so that a pod can be placed without it and break no rule.
     pub fn only_scores(&self) -> bool {
         !Hook::OF_PLACEMENT.into_iter().any(|hook| hook.is_rule() && self.has(hook))
     }
 
-    /// Those of [`Hook::OF_PLACEMENT`] and `validate` that it [has](Self::has), in that order.
+    /// The hooks among [`Hook::OF_PLACEMENT`] and `validate` that the plugin [has](Self::has), in that order.
     pub fn hooks(&self) -> impl Iterator<Item = Hook> {
         Hook::OF_PLACEMENT.into_iter().chain([Hook::Validate]).filter(|hook| self.has(*hook))
     }
@@ -104,7 +110,7 @@ impl Plugin {
 
     /// The component, if it is embedded or came from a sandbox that [keeps them](crate::Sandbox::keeping_components).
     pub fn component(&self) -> std::io::Result<Vec<u8>> {
-        self.linked.original.read(self.digest())
+        self.linked.component_bytes.read(self.digest())
     }
 
     /// The size of the component in bytes.
@@ -112,27 +118,27 @@ impl Plugin {
         self.linked.size
     }
 
-    /// The version of `wasched:policy` that it was built for.
+    /// The version of `wasched:policy` that the component was built for.
     pub fn contract_version(&self) -> &str {
         &self.linked.info.contract
     }
 
-    /// The interfaces that it imports.
+    /// The interfaces that the component imports.
     pub fn imports(&self) -> &[String] {
         &self.linked.info.imports
     }
 
-    /// Whether its calls run in its namespace's worker, and not in this process.
+    /// Whether the plugin's calls run in its namespace's worker, and not in this process.
     pub fn runs_in_worker(&self) -> bool {
-        matches!(self.linked.home, Home::Worker(_))
+        matches!(self.linked.location, CodeLocation::Worker(_))
     }
 
-    /// Whether somebody has removed its compiled code from the cache. Loading the component again puts that back.
+    /// Whether the plugin's compiled code has been deleted from the cache. Loading the component again restores it.
     pub fn has_lost_its_code(&self) -> bool {
-        matches!(&self.linked.home, Home::Worker(code) if code.is_lost())
+        matches!(&self.linked.location, CodeLocation::Worker(code) if code.is_lost())
     }
 
-    /// The same component, with what it says of itself under `setup`. Nothing is checked against that.
+    /// Returns the same component with its description for `setup`. The setup is not checked against the description.
     pub fn described(&self, setup: &Setup) -> Result<Self, Failure> {
         let mut description = None;
         if self.exports(Hook::Describe) {
@@ -142,17 +148,17 @@ impl Plugin {
     }
 
     /// Checks that the component starts within its budget, that its hooks have the right types, that it accepts its
-    /// arguments, and that it is granted what it needs. Returns it [`described`](Self::described), for use with `setup`.
+    /// arguments, and that it is granted what it needs. Returns it [`described`](Self::described), for use with
+    /// `setup`.
     pub fn validate(&self, setup: &Setup) -> Result<Self, Failure> {
         let plugin = self.described(setup)?;
-        if let Some(hook) =
-            Hook::OF_GROUPS.into_iter().find(|&hook| plugin.has(hook) && setup.access.namespace.is_some())
-        {
+        let is_tenant = setup.access.namespace.is_some();
+        if is_tenant && let Some(hook) = Hook::OF_GROUPS.into_iter().find(|&hook| plugin.has(hook)) {
             let why = format!("it has the hook `{hook}`, which bears on other namespaces' pods; a tenant's may not");
             return Err(FailureKind::Violation(why).into());
         }
         match self.call_at_load(Hook::Validate, setup) {
-            // The plugin's own words are likely to say more than its schema does.
+            // The plugin's own error is likely to be more helpful than a mismatch with its schema.
             Err(failure) if matches!(failure.kind, FailureKind::Reported(_)) => return Err(failure),
             validated => {
                 plugin.description.check_arguments(&setup.args)?;
@@ -189,24 +195,24 @@ impl Plugin {
     pub fn call(&self, hook: Hook, setup: &Setup, scene: Scene, wants_detail: bool) -> Result<Called<Output>, Failure> {
         let job = self.job(hook, setup, scene, wants_detail);
         let mut view = View::new(scene, &setup.access);
-        let mut holdings = Holdings::new(&view, &job, self.digest());
-        let ending = match &self.linked.home {
-            Home::InProcess(code) => {
-                instance::run(&code.for_scene(&scene), job, Host::InProcess(&mut view, &mut holdings))
+        let mut host_state = HostState::new(&view, &job, self.digest());
+        let ending = match &self.linked.location {
+            CodeLocation::InProcess(code) => {
+                instance::run(&code.for_scene(&scene), job, Host::InProcess(&mut view, &mut host_state))
             }
-            Home::Worker(code) => code.call(job, &mut view, &mut holdings),
+            CodeLocation::Worker(code) => code.call(job, &mut view, &mut host_state),
         };
-        holdings.conclude(&mut view, ending)
+        host_state.finish(&mut view, ending)
     }
 
     /// Starts a call in the plugin's worker, and returns at once. `None` if the plugin has no worker.
     ///
     /// `waker` is woken whenever the call needs [`BackgroundCall::serve`].
     pub fn begin(&self, hook: Hook, setup: &Setup, scene: Scene, waker: &Waker) -> Option<BackgroundCall> {
-        let Home::Worker(code) = &self.linked.home else { return None };
+        let CodeLocation::Worker(code) = &self.linked.location else { return None };
         let job = self.job(hook, setup, scene, false);
         let view = View::new(scene, &setup.access);
-        Some(BackgroundCall::begin(code, job, Holdings::new(&view, &job, self.digest()), &view, waker))
+        Some(BackgroundCall::begin(code, job, HostState::new(&view, &job, self.digest()), &view, waker))
     }
 
     fn job<'a>(&self, hook: Hook, setup: &'a Setup, scene: Scene, wants_detail: bool) -> Job<'a> {

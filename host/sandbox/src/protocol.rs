@@ -1,11 +1,11 @@
-//! What the scheduler and a worker say to each other. Each speaks only when the other has finished.
+//! The messages between the scheduler and a worker. The two take turns to send.
 //!
 //! ```text
-//! scheduler: the artifacts' files     Order              Reply ...              Order ...
+//! scheduler: the artifacts' files     StartCall          Reply ...              StartCall ...
 //! worker:                      Started      Requests ...        Ended
 //! ```
 //!
-//! A message is its length in four bytes and then its postcard encoding. All that a worker sends is hostile.
+//! A message is its length in four bytes, followed by its postcard encoding. Nothing that a worker sends is trusted.
 
 use std::io::{self, Read, Write};
 
@@ -17,14 +17,14 @@ use crate::job::{Ending, Job};
 
 /// A worker is given at most this many components.
 pub const MAX_ARTIFACTS: usize = 32;
-/// A message holds at most this many requests, so that serving one is soon done.
+/// A message holds at most this many requests, which bounds the time that serving it takes.
 pub const MAX_REQUESTS: usize = 1024;
-/// A worker sends the requests that it has put off once their arguments take up this much.
+/// A worker sends its queued requests once their arguments take up this many bytes.
 pub const MAX_POSTED_BYTES: usize = 64 << 10;
 
 /// Tells a worker to run a hook.
 #[derive(Serialize, Deserialize)]
-pub struct Order<'a> {
+pub struct StartCall<'a> {
     /// An index into the files that the worker was started with.
     pub artifact: usize,
     #[serde(borrow)]
@@ -33,11 +33,11 @@ pub struct Order<'a> {
 
 #[derive(Debug, Serialize, Deserialize)]
 pub enum FromWorker {
-    /// It is confined, and has linked each component or found what is wrong with it.
+    /// The worker is confined. For each component, it reports what it linked or why linking failed.
     Started(Vec<Result<ComponentInfo, String>>),
-    /// The kernel cannot confine it, for this reason. It has read no component, and ends.
+    /// The kernel cannot confine the worker, for this reason. The worker has read no component, and exits.
     Unconfined(String),
-    /// It waits for the answer to the last. The others are of functions that return nothing.
+    /// The worker waits for the answer to the last request. The earlier ones are for functions that return nothing.
     Requests(Vec<Request>),
     /// The instance has ended, after these requests that need no answer.
     Ended(Vec<Request>, Ending),
@@ -48,7 +48,7 @@ pub enum FromWorker {
 pub struct Request {
     /// As in [`Function::name`](crate::imports::Function::name).
     pub function: String,
-    /// What the guest had left before it.
+    /// The fuel that the guest had left before this request.
     pub fuel: u64,
     pub arguments: Vec<u8>,
 }
@@ -56,13 +56,15 @@ pub struct Request {
 /// How a worker sends a function's request.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Delivery {
-    /// It waits for the answer.
+    /// The worker waits for the answer.
     Awaited,
-    /// It waits the first time. The same arguments then give the same answer, for the same fuel, until the call ends.
+    /// The worker waits the first time, and caches the answer. The same arguments then give the same answer, for the
+    /// same fuel, until the call ends.
     Remembered,
-    /// It goes on, and sends the request with the next. The function returns nothing and costs only its arguments.
+    /// The worker queues the request, and sends it with the next message. The function returns nothing and costs only
+    /// its arguments.
     Posted,
-    /// As `Posted`, and it costs nothing. This is for dropping a handle.
+    /// As `Posted`, but the function costs no fuel. This is for dropping a handle.
     Free,
 }
 
@@ -85,15 +87,16 @@ pub fn encode(value: &impl Serialize) -> Vec<u8> {
     postcard::to_allocvec(value).expect("every list in a message knows its length")
 }
 
-/// Takes time and memory in proportion to `bytes`, whatever lengths they claim.
+/// Decodes a message. Time and memory are proportional to the size of `bytes`, whatever lengths the message claims.
 pub fn decode<'a, T: Deserialize<'a>>(bytes: &'a [u8]) -> Result<T, FailureKind> {
     match postcard::take_from_bytes(bytes) {
         Ok((value, [])) => Ok(value),
-        _ => Err(nonsense()),
+        _ => Err(malformed_message()),
     }
 }
 
-pub fn nonsense() -> FailureKind {
+/// The failure for a message that cannot be decoded, or that breaks the protocol.
+pub fn malformed_message() -> FailureKind {
     FailureKind::Worker("sent a message that makes no sense".into())
 }
 

@@ -1,7 +1,8 @@
 //! The JSON Schema of a plugin's arguments.
 //!
-//! A tenant writes both the schema and the arguments, and the check runs in the scheduler. So it knows only keywords
-//! whose work it can count, refuses a schema that has others, and gives up after a number of steps.
+//! A tenant writes both the schema and the arguments, and the check runs in the scheduler. The checker therefore
+//! supports only keywords whose cost it can count, refuses a schema that has others, and gives up after a fixed number
+//! of steps.
 
 mod check;
 
@@ -13,7 +14,7 @@ use self::check::resolve;
 const MAX_SCHEMA_BYTES: usize = 64 << 10;
 const TYPES: [&str; 7] = ["null", "boolean", "integer", "number", "string", "array", "object"];
 
-/// The error says what is wrong, as something that the plugin did.
+/// Parses a schema and checks its keywords. The error is worded as a breach of the contract by the plugin.
 pub fn parse(text: &str) -> Result<Value, String> {
     if text.len() > MAX_SCHEMA_BYTES {
         return Err("the schema of its arguments is longer than 64 KiB".into());
@@ -24,7 +25,7 @@ pub fn parse(text: &str) -> Result<Value, String> {
     Ok(schema)
 }
 
-/// The parser's limit on nesting bounds the recursion.
+/// Checks that every keyword is supported and well formed. The JSON parser's limit on nesting bounds the recursion.
 fn check_keywords(root: &Value, schema: &Value) -> Result<(), String> {
     let keywords = match schema {
         Value::Bool(_) => return Ok(()),

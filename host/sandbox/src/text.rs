@@ -1,4 +1,4 @@
-//! Text that comes from plugins: bounded, and with nothing in it that a terminal or a log would act on.
+//! Sanitizes text that comes from plugins: it bounds the length, and escapes whatever a terminal or a log would act on.
 
 /// The longest reason, detail or error that is kept.
 const MAX_TEXT_BYTES: usize = 1024;
@@ -33,12 +33,13 @@ fn cut(text: &str, max_bytes: usize) -> String {
     printable(kept) + if kept.len() < text.len() { "..." } else { "" }
 }
 
-/// As [`line`], for text that an honest worker has made of lines already. Such text stays as it is.
-pub fn reline(text: &str) -> String {
+/// As [`line`], for text from a worker. A well-behaved worker has sanitized its text already, and such text is left
+/// unchanged.
+pub fn worker_line(text: &str) -> String {
     printable(&text[..text.floor_char_boundary(8 * MAX_TEXT_BYTES)])
 }
 
-/// The end of what a call logged or printed.
+/// The tail of what a call logged or printed.
 #[derive(Debug, Default, serde::Serialize, serde::Deserialize)]
 pub struct Log(Vec<u8>);
 

@@ -1,4 +1,4 @@
-//! What a call's reads cost, and for a person who asks, what each was told.
+//! Tracks the fuel that a call's reads cost and, if details are wanted, each read's arguments and answer.
 
 use std::fmt;
 
@@ -8,11 +8,11 @@ use crate::text::{MAX_BRIEF_BYTES, brief};
 
 /// How many of the guest's innermost functions a message names.
 pub const MAX_RUNNING: usize = 3;
-/// A rule that makes more reads than this makes them in a loop, and the first ones show what it does.
+/// A rule that makes more reads than this is making them in a loop, and the first ones are enough to show what it does.
 const MAX_TRACED_READS: usize = 200;
-/// A message names this many functions of the contract.
-const MAX_DEAREST: usize = 3;
-/// Below this, a function's reads are not worth copying an argument for.
+/// How many of the costliest imported functions a message names.
+const MAX_COSTLIEST: usize = 3;
+/// A function whose reads cost less than this in total is not reported, so its arguments need not be copied.
 const NOTABLE_FUEL: u64 = 10_000;
 
 /// One read and its answer. Long values are cut.
@@ -22,7 +22,7 @@ pub struct TracedRead {
     pub read: String,
     /// Such as `"a" (2 rows), absent`.
     pub answer: String,
-    /// What it cost.
+    /// The fuel that the read cost.
     pub fuel: u64,
 }
 
@@ -32,13 +32,13 @@ impl fmt::Display for TracedRead {
     }
 }
 
-/// All of one call's reads through one function.
+/// The totals of one call's reads through one function.
 struct Cost {
     function: &'static str,
     count: u64,
     fuel: u64,
-    /// The price and the first text argument of the one that cost most.
-    dearest: (u64, String),
+    /// The fuel and the first string argument of the read that cost most.
+    costliest: (u64, String),
 }
 
 #[derive(Default)]
@@ -47,7 +47,7 @@ pub struct Trace {
     /// The first text argument of the read in progress.
     subject: String,
     reads: Vec<TracedRead>,
-    /// The reads beyond [`MAX_TRACED_READS`], and their fuel.
+    /// The number of reads beyond [`MAX_TRACED_READS`], and their total fuel.
     untraced: (u64, u64),
 }
 
@@ -61,14 +61,14 @@ impl Trace {
     pub fn end_read(&mut self, function: &'static str, fuel: u64) {
         let known = self.costs.iter().position(|cost| cost.function == function);
         let index = known.unwrap_or_else(|| {
-            self.costs.push(Cost { function, count: 0, fuel: 0, dearest: (0, String::new()) });
+            self.costs.push(Cost { function, count: 0, fuel: 0, costliest: (0, String::new()) });
             self.costs.len() - 1
         });
         let cost = &mut self.costs[index];
         cost.count += 1;
         cost.fuel += fuel;
-        if cost.fuel >= NOTABLE_FUEL && fuel > cost.dearest.0 {
-            cost.dearest = (fuel, self.subject.clone());
+        if cost.fuel >= NOTABLE_FUEL && fuel > cost.costliest.0 {
+            cost.costliest = (fuel, self.subject.clone());
         }
     }
 
@@ -100,12 +100,12 @@ impl Trace {
         reads
     }
 
-    /// Words where a call was when its budget ended, and what it had spent most on.
+    /// Describes which functions a call was in when its budget ran out, and which reads had cost most.
     pub fn spending(&mut self, running: &[String], was_deriving: bool) -> Box<str> {
         let running: Vec<String> = running.iter().take(MAX_RUNNING).map(|name| brief(name)).collect();
         self.costs.sort_by_key(|cost| std::cmp::Reverse(cost.fuel));
         let notable = self.costs.iter().filter(|cost| cost.fuel >= NOTABLE_FUEL);
-        let dearest: Vec<String> = notable.take(MAX_DEAREST).map(Cost::to_string).collect();
+        let costliest: Vec<String> = notable.take(MAX_COSTLIEST).map(Cost::to_string).collect();
         let mut parts = Vec::new();
         if was_deriving {
             parts.push("the values that it derives took more than their own budget, which is of that size".to_owned());
@@ -113,8 +113,8 @@ impl Trace {
         if !running.is_empty() {
             parts.push(format!("it was in {}", running.join(", called by ")));
         }
-        if !dearest.is_empty() {
-            parts.push(format!("the reads that cost most: {}", dearest.join(", ")));
+        if !costliest.is_empty() {
+            parts.push(format!("the reads that cost most: {}", costliest.join(", ")));
         } else if !was_deriving {
             parts.push("its own code took the fuel, and its reads next to none".to_owned());
         }
@@ -124,7 +124,8 @@ impl Trace {
 
 impl fmt::Display for Cost {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        let subject = if self.dearest.1.is_empty() { String::new() } else { format!("\"{}\"", brief(&self.dearest.1)) };
+        let subject =
+            if self.costliest.1.is_empty() { String::new() } else { format!("\"{}\"", brief(&self.costliest.1)) };
         write!(formatter, "{} units for {}({subject})", self.fuel, contract_name(self.function))?;
         if self.count > 1 { write!(formatter, " and {} more of its kind", self.count - 1) } else { Ok(()) }
     }

@@ -8,7 +8,7 @@ use wasched_cluster::{Column, Publication};
 use crate::text::line;
 
 const MAX_REASON_BYTES: usize = 1 << 20;
-/// What a reason counts for besides its text. It keeps the number of causes within a `u16`.
+/// The bytes that a reason counts for besides its text. This keeps the number of causes within a `u16`.
 const REASON_OVERHEAD: usize = 32;
 /// Details beyond this are dropped, since they change no decision.
 const MAX_DETAIL_BYTES: usize = 16 << 20;
@@ -17,11 +17,11 @@ const MAX_PUBLICATIONS: usize = 16;
 /// Why a node or a pod is rejected.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Cause {
-    /// At least one, each a printable line.
+    /// The reasons: at least one, each a printable line.
     pub reasons: Vec<String>,
-    /// Evicting pods might cure it.
+    /// Evicting pods might remove the cause.
     pub preemption_may_help: bool,
-    /// It is an error from `abort`.
+    /// The cause is an error that the plugin gave to `abort`.
     pub aborts: bool,
 }
 
@@ -32,15 +32,15 @@ pub struct Verdicts {
     pub veto: Option<Arc<Cause>>,
     /// The names of the only nodes that may pass.
     pub only: Option<BTreeSet<String>>,
-    /// It need not be asked again on account of nominated pods.
+    /// The predicate need not be called again with nominated pods added to their nodes.
     pub ignores_nominees: bool,
     /// For each row of the batch, 0 if it passes, or else 1 more than an index into `causes`. Empty if all pass.
     pub codes: Vec<u16>,
-    /// What `codes` stand for.
+    /// The causes that `codes` refer to.
     pub causes: Vec<Arc<Cause>>,
     /// For each row of the batch, how many such pods it could take. Empty if the predicate did not say.
     pub capacity: Vec<u32>,
-    /// Particulars, by row of the batch.
+    /// From `detail`: explanatory text, by row of the batch.
     pub details: BTreeMap<u32, String>,
     /// From `suggest-deallocation`: an index into the pod's ResourceClaims.
     pub deallocation: Option<u32>,
@@ -49,12 +49,13 @@ pub struct Verdicts {
 }
 
 impl Verdicts {
-    /// Why `reject` refused a row of the batch, if it did.
+    /// Why `reject` rejected a row of the batch, if it did.
     pub fn cause(&self, row: usize) -> Option<&Arc<Cause>> {
         self.causes.get(usize::from(*self.codes.get(row)?).checked_sub(1)?)
     }
 
-    /// Whether a row of the batch, which is the node of this name, is refused in none of the three ways.
+    /// Whether the row of the batch, whose node has this name, passes: neither `reject-pod`, `reject` nor `only` rules
+    /// it out.
     pub fn passes(&self, row: usize, node: &str) -> bool {
         self.veto.is_none() && self.cause(row).is_none() && self.only.as_ref().is_none_or(|names| names.contains(node))
     }
@@ -99,23 +100,19 @@ impl Collector {
         if !rows.is_empty() {
             self.verdicts.codes.resize(batch, 0);
         }
-        // Rows that had the same code before get the same code after; nearly all had none.
+        // Rows that had the same code before get the same new code. Nearly all had code 0, so the last mapping is tried
+        // first.
         let mut successors = BTreeMap::new();
         let mut last = None;
         for &row in rows {
             let before = self.verdicts.codes[check_row(row, batch)?];
-            let after = match last
-                .filter(|(known, _)| *known == before)
-                .map(|(_, after)| after)
-                .or_else(|| successors.get(&before).copied())
-            {
+            let repeated = last.filter(|(known, _)| *known == before).map(|(_, after)| after);
+            let after = match repeated.or_else(|| successors.get(&before).copied()) {
                 Some(after) => after,
                 None => {
-                    let after = self.add(
-                        self.verdicts
-                            .cause(row as usize)
-                            .map_or_else(|| cause.clone(), |earlier| join(earlier, &cause)),
-                    )?;
+                    let earlier = self.verdicts.cause(row as usize);
+                    let joined = earlier.map_or_else(|| cause.clone(), |earlier| join(earlier, &cause));
+                    let after = self.add(joined)?;
                     successors.extend([(before, after), (after, after)]);
                     after
                 }
@@ -142,7 +139,8 @@ impl Collector {
     pub fn detail(&mut self, batch: usize, row: u32, text: &str, wanted: bool) -> Result<(), String> {
         check_row(row, batch)?;
         if wanted && self.detail_bytes < MAX_DETAIL_BYTES {
-            let (text, joined) = (line(text), self.verdicts.details.entry(row).or_default());
+            let text = line(text);
+            let joined = self.verdicts.details.entry(row).or_default();
             self.detail_bytes += text.len() + REASON_OVERHEAD;
             *joined += if joined.is_empty() { "" } else { "; " };
             *joined += &text;
@@ -205,10 +203,12 @@ mod tests {
     fn rows_gather_their_reasons_in_any_order_of_calls() {
         let mut rng = fastrand::Rng::with_seed(1);
         for _ in 0..500 {
-            let (mut collector, mut expected) = (Collector::default(), vec![(Vec::<String>::new(), true); 6]);
+            let mut collector = Collector::default();
+            let mut expected = vec![(Vec::<String>::new(), true); 6];
             for _ in 0..rng.usize(0..6) {
                 let rows: Vec<u32> = (0..rng.usize(0..8)).map(|_| rng.u32(0..6)).collect();
-                let (reason, may_help) = (rng.u8(0..3).to_string(), rng.bool());
+                let reason = rng.u8(0..3).to_string();
+                let may_help = rng.bool();
                 collector.reject(6, &rows, std::slice::from_ref(&reason), may_help).unwrap();
                 for (reasons, helps) in
                     expected.iter_mut().zip(0..).filter(|(_, row)| rows.contains(row)).map(|pair| pair.0)

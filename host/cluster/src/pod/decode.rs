@@ -1,4 +1,4 @@
-//! From a pod's JSON to its facts.
+//! Decodes a pod's JSON into a [`Pod`].
 
 use std::sync::Arc;
 
@@ -15,7 +15,7 @@ use crate::requests::{Amounts, Role};
 use crate::{Labels, kind};
 
 impl Pod {
-    /// With `sums_first`, a resize is counted as from Kubernetes 1.37.
+    /// With `sums_first`, the requests of a pod that is being resized are counted as in Kubernetes 1.37 and later.
     pub(crate) fn decode(json: &Json, namespace: &str, name: &str, sums_first: bool) -> Result<Self, FieldError> {
         let Manifest { metadata, spec, status } = decode(json)?;
         let init_role =
@@ -130,7 +130,7 @@ struct PodResourceClaim {
 }
 
 impl PodResourceClaim {
-    /// `None` if the controller has found that the pod needs no claim for this.
+    /// Finds the claim's name. `None` if the pod's status says that this entry needs no claim.
     fn resolve(self, status: &Status) -> Option<ClaimReference> {
         let Self { name, resource_claim_name } = self;
         if resource_claim_name.is_some() {

@@ -1,7 +1,7 @@
-//! A pod's status, and what it adds to the pod's requests during a resize.
+//! A pod's status, and how it affects the pod's requests during an in-place resize.
 //!
-//! There are then three figures: what the spec asks for, what the kubelet has allocated, and what is in force. The pod
-//! counts for the greatest, leaving out a spec that can never be met.
+//! During a resize there are three figures: what the spec requests, what the kubelet has allocated, and what is in
+//! force. The greatest of them counts. The spec's is left out if the kubelet has found the resize infeasible.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -11,7 +11,7 @@ use serde::Deserialize;
 use crate::decode::Time;
 use crate::requests::{Amounts, Figure, Requests, Role};
 
-/// A container as the pod's spec has it.
+/// The name, role and requests of a container in the pod's spec.
 pub struct ContainerSpec {
     pub name: String,
     pub role: Role,
@@ -67,7 +67,7 @@ impl Status {
         self.conditions.iter().any(|one| one.r#type == r#type && one.status != "False" && one.reason == reason)
     }
 
-    /// As up to Kubernetes 1.36: each container counts for its own greatest figure.
+    /// The pod's requests as Kubernetes counts them up to 1.36: each container counts with its own greatest figure.
     pub fn requests_by_container(
         &self,
         containers: &[ContainerSpec],
@@ -75,20 +75,21 @@ impl Status {
         overhead: &Amounts,
     ) -> Requests {
         let statuses = self.by_name();
-        let held = |ContainerSpec { name, role, requests }: &ContainerSpec| match statuses
-            .get(name)
-            .filter(|_| *role != Role::Init)
-        {
-            Some(ContainerStatus { resources: Some(in_force), allocated_resources, .. }) => {
-                (*role, self.greatest(requests, allocated_resources, in_force))
-            }
-            _ => (*role, requests.clone()),
+        let held = |ContainerSpec { name, role, requests }: &ContainerSpec| {
+            let status = statuses.get(name).filter(|_| *role != Role::Init);
+            let amounts = match status {
+                Some(ContainerStatus { resources: Some(in_force), allocated_resources, .. }) => {
+                    self.greatest(requests, allocated_resources, in_force)
+                }
+                _ => requests.clone(),
+            };
+            (*role, amounts)
         };
         Requests::new([containers.iter().map(held).collect()].into(), self.held_at_pod_level(pod_level), overhead)
     }
 
-    /// As from 1.37: each figure is added up over the containers, and the greatest sum counts. `None` if the status
-    /// has no figure.
+    /// The pod's requests as Kubernetes counts them from 1.37: each figure is summed over the containers, and the
+    /// greatest sum counts. `None` if the status has no figure.
     pub fn requests_by_total(
         &self,
         containers: &[ContainerSpec],
@@ -115,7 +116,8 @@ impl Status {
         Some(Requests::new(figures.into(), self.held_at_pod_level(pod_level), overhead))
     }
 
-    /// Only clusters that resize pods as a whole write `status.resources`, so this needs no release.
+    /// The pod-level requests. Only clusters that can resize them write `status.resources`, so the release need not be
+    /// checked.
     fn held_at_pod_level(&self, asked: &Amounts) -> Amounts {
         match &self.resources {
             Some(in_force) => self.greatest(asked, &self.allocated_resources, in_force).only_those_of(asked),

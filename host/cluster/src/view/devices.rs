@@ -6,19 +6,19 @@ use super::nodes::NodeSet;
 use super::objects::ObjectSet;
 use super::{Result, View};
 use crate::cluster::Cluster;
-use crate::device_pools::{claims_in, local_pools, network_pools, slices_of};
 use crate::devices::Pool;
 use crate::fuel::Fuel;
 use crate::object::{Key, kind};
 use crate::pod_claims::PodClaim;
+use crate::pool_index::{claims_in, slices_of};
 use crate::reads::{Extent, PodRead};
 use crate::table::{Row, Slot};
 
-/// The price of finding one object through the indexes, and sorting it among its like.
+/// The fuel for finding one object through the indexes, and sorting it into the result.
 const FINDING: usize = 8 * Fuel::VISIT;
 
 impl<'a> View<'a> {
-    /// The caller must pass on nothing of them but the answer to `read`.
+    /// Records `read` and returns the pod's claims. The caller must give the guest only the answer to `read`.
     pub fn pod_claims(&mut self, read: PodRead) -> Result<Vec<PodClaim<'a>>> {
         let claims = PodClaim::all_of(self.pod(read), self.scene.cluster);
         if !claims.is_empty() {
@@ -47,19 +47,19 @@ impl<'a> View<'a> {
     pub fn network_slices(&mut self) -> Result<ObjectSet> {
         self.reads.devices.network_slices = true;
         let mut found = self.no_objects(kind::RESOURCE_SLICE)?;
-        self.append(&mut found, slices(self.scene.cluster, network_pools(self.scene.cluster)), None)?;
+        self.append(&mut found, slices(self.scene.cluster, self.scene.cluster.pools.network()), None)?;
         Ok(found)
     }
 
     pub fn network_claims(&mut self) -> Result<ObjectSet> {
         self.reads.devices.network_claims = true;
         let mut found = self.no_objects(kind::RESOURCE_CLAIM)?;
-        self.append(&mut found, claims(self.scene.cluster, network_pools(self.scene.cluster)), None)?;
+        self.append(&mut found, claims(self.scene.cluster, self.scene.cluster.pools.network()), None)?;
         Ok(found)
     }
 
     fn by_node(&mut self, nodes: &NodeSet, kind: &str, find: fn(&Cluster, Row) -> Vec<Slot>) -> Result<ObjectSet> {
-        self.look_at(nodes);
+        self.note_node_set(nodes);
         let mut found = self.no_objects(kind)?;
         for (index, &row) in (0..).zip(nodes.rows.iter()) {
             self.append(&mut found, find(self.scene.cluster, row), Some(index))?;
@@ -67,6 +67,7 @@ impl<'a> View<'a> {
         Ok(found)
     }
 
+    /// An empty set of this kind, if the policy may read device pools.
     fn no_objects(&self, kind: &str) -> Result<ObjectSet> {
         self.access.check_kind(kind)?;
         if self.access.namespace.is_some() {
@@ -77,7 +78,7 @@ impl<'a> View<'a> {
         Ok(ObjectSet { table: self.scene.cluster.table_id(kind), slots: Vec::new(), parents: Vec::new() })
     }
 
-    /// Without a `parent`, each row is its own.
+    /// Adds `slots` to `found`, sorted by key. Without a `parent`, each row is its own parent.
     fn append(&mut self, found: &mut ObjectSet, mut slots: Vec<Slot>, parent: Option<u32>) -> Result<()> {
         self.fuel.spend(FINDING * (1 + slots.len()))?;
         self.scene.cluster.table(found.table).sort(&mut slots);
@@ -93,7 +94,7 @@ fn extent(nodes: &NodeSet) -> Extent {
 }
 
 fn pools_on(cluster: &Cluster, row: Row) -> BTreeSet<&Pool> {
-    local_pools(cluster, cluster.node(row).name())
+    cluster.pools.local(cluster, cluster.node(row).name())
 }
 
 fn slices(cluster: &Cluster, pools: BTreeSet<&Pool>) -> Vec<Slot> {
@@ -104,8 +105,9 @@ fn claims(cluster: &Cluster, pools: BTreeSet<&Pool>) -> Vec<Slot> {
     pools.into_iter().flat_map(|pool| claims_in(cluster, pool)).map(|(slot, _)| slot).collect()
 }
 
+/// The claims that a preemption trial would free on a node: those that are reserved only for its victims.
 fn released_on(cluster: &Cluster, row: Row) -> Vec<Slot> {
-    let Some(staying) = cluster.tried_residents_on(row) else { return Vec::new() };
+    let Some(staying) = cluster.trial_residents_on(row) else { return Vec::new() };
     let evicted = cluster.residents.on(row).iter().filter(|slot| !staying.contains(slot));
     let evicted: Vec<_> = evicted.map(|&slot| cluster.pod(slot)).collect();
     let claims = cluster.table(cluster.table_id(kind::RESOURCE_CLAIM));

@@ -1,4 +1,4 @@
-//! Reads of what nodes themselves say.
+//! Reads of the fields of nodes.
 
 use std::sync::Arc;
 
@@ -10,16 +10,16 @@ use crate::node_read::NodeRead;
 use crate::table::NODES;
 use crate::{Row, Taint};
 
-/// Some rows of the cluster, in some order.
+/// A list of nodes that a guest holds a handle to.
 #[derive(Clone, Debug)]
 pub struct NodeSet {
     pub(super) rows: Arc<[Row]>,
-    /// These came from the call's batch and not from `all`.
+    /// The nodes came from the call's batch, and not from `all`.
     pub(super) of_batch: bool,
 }
 
 impl NodeSet {
-    /// How many rows it has. Unlike [`View::node_count`], this is not recorded as a read.
+    /// The number of nodes in the set. Unlike [`View::node_count`], this is not recorded as a read.
     pub fn count(&self) -> usize {
         self.rows.len()
     }
@@ -36,23 +36,23 @@ impl View<'_> {
     }
 
     pub fn all(&self) -> NodeSet {
-        self.continuity.has_all_nodes.set(true);
+        self.pause_state.has_all_nodes.set(true);
         NodeSet { rows: self.scene.cluster.rows().clone(), of_batch: false }
     }
 
     pub fn node_count(&mut self, nodes: &NodeSet) -> u32 {
-        self.look_at(nodes);
+        self.note_node_set(nodes);
         nodes.rows.len() as u32
     }
 
     pub fn select_nodes(&mut self, nodes: &NodeSet, rows: &[u32]) -> Result<NodeSet> {
-        self.look_at(nodes);
+        self.note_node_set(nodes);
         self.fuel.spend(size_of_val(rows))?;
         Ok(NodeSet { rows: pick(&nodes.rows, rows)?.into(), of_batch: nodes.of_batch })
     }
 
     pub fn positions(&mut self, nodes: &NodeSet) -> Result<Vec<u32>> {
-        self.look_at(nodes);
+        self.note_node_set(nodes);
         self.reads.saw_all = true;
         self.fuel.spend(nodes.bytes())?;
         let positions = self.scene.cluster.positions();
@@ -60,13 +60,13 @@ impl View<'_> {
     }
 
     pub fn names(&mut self, nodes: &NodeSet) -> Result<Vec<String>> {
-        self.look_at(nodes);
+        self.note_node_set(nodes);
         self.fuel.spend(4 * Fuel::VISIT * nodes.rows.len())?;
         Ok(nodes.rows.iter().map(|&row| self.scene.cluster.node(row).name().to_owned()).collect())
     }
 
     pub fn named(&mut self, nodes: &NodeSet, names: &[String]) -> Result<Vec<u32>> {
-        self.look_at(nodes);
+        self.note_node_set(nodes);
         self.fuel.spend(Fuel::VISIT * names.len())?;
         let cluster = self.scene.cluster;
         let found = names.iter().filter_map(|name| Some((cluster.positions()[cluster.row_of(name)? as usize], ())));
@@ -127,7 +127,7 @@ impl View<'_> {
         self.fuel.spend(4 * Fuel::VISIT * holders.len())?;
         let positions = cluster.positions();
         let mut found: Vec<_> = holders.iter().map(|&(row, size)| (positions[row as usize], size)).collect();
-        // They are mostly in order, and this sort makes use of that.
+        // The positions are mostly in order already, which the stable sort makes use of.
         found.sort_by_key(|(position, _)| *position);
         self.within(nodes, found)
     }
@@ -136,14 +136,15 @@ impl View<'_> {
         let capacity = self.scene.capacity.filter(|_| nodes.of_batch);
         let capacity = capacity
             .ok_or_else(|| "`capacity` is known only in `score` and `propose`, for their own nodes".to_owned())?;
-        self.look_at(nodes);
+        self.note_node_set(nodes);
         self.reads.saw_capacity = true;
         self.fuel.spend(nodes.bytes())?;
         Ok(nodes.rows.iter().map(|&row| capacity.get(row as usize).copied().unwrap_or(u32::MAX)).collect())
     }
 
+    /// Records `read` as a read of `nodes`.
     pub(super) fn note(&mut self, nodes: &NodeSet, read: &NodeRead) {
-        self.look_at(nodes);
+        self.note_node_set(nodes);
         self.reads.note_nodes(nodes.of_batch, read);
     }
 
@@ -152,7 +153,8 @@ impl View<'_> {
         Arc::ptr_eq(&nodes.rows, self.scene.cluster.rows())
     }
 
-    /// Turns items that are sorted by their nodes' positions among all nodes into items that go by index in `nodes`.
+    /// Takes items that are keyed and sorted by position among all nodes. Returns the items of `nodes`, keyed by index
+    /// in `nodes`.
     pub(super) fn within<T: Copy>(&mut self, nodes: &NodeSet, items: Vec<(u32, T)>) -> Result<Vec<(u32, T)>> {
         if self.is_whole(nodes) || items.is_empty() {
             return Ok(items);
@@ -180,7 +182,8 @@ impl View<'_> {
         Ok(found)
     }
 
-    pub(super) fn look_at(&mut self, nodes: &NodeSet) {
+    /// Records that the answer depends on which nodes are in the set.
+    pub(super) fn note_node_set(&mut self, nodes: &NodeSet) {
         if nodes.of_batch {
             self.reads.saw_batch = true;
         } else {

@@ -20,9 +20,10 @@ const TRACKED_BY_NAME: usize = 32;
 /// The price of looking up a value in the index of a field.
 pub(super) const INDEX_LOOKUP: usize = 4 * Fuel::VISIT;
 
-/// Some objects of one kind.
+/// A list of objects of one kind that a guest holds a handle to.
 ///
-/// Whatever made the set recorded a read that any change to a member touches, so reading their fields records nothing.
+/// The read that made the set is touched by any change to a member, so reads of the members' fields need not be
+/// recorded.
 #[derive(Clone, Debug)]
 pub struct ObjectSet {
     pub(super) table: TableId,
@@ -39,7 +40,7 @@ impl ObjectSet {
         self.slots.len() as u32
     }
 
-    /// How many of its rows stand for an object that does not exist.
+    /// The number of rows whose object does not exist.
     pub fn missing(&self) -> usize {
         self.slots.iter().filter(|&&slot| slot == MISSING).count()
     }
@@ -60,7 +61,8 @@ impl<'a> View<'a> {
     }
 
     pub fn list(&mut self, kind: &str, namespace: Option<&str>, selector: Vec<Requirement>) -> Result<ObjectSet> {
-        let (table, selector) = (self.granted(kind)?, Selector::new(selector)?);
+        let table = self.granted(kind)?;
+        let selector = Selector::new(selector)?;
         let namespace = namespace.or(self.access.namespace.as_deref()).map(bounded).transpose()?;
         let mut slots = Vec::new();
         if namespace.as_ref().is_none_or(|namespace| self.access.sees_namespace(namespace)) {
@@ -77,7 +79,8 @@ impl<'a> View<'a> {
     }
 
     pub fn find(&mut self, kind: &str, pointer: &str, value: String) -> Result<ObjectSet> {
-        let (table, field) = (self.granted(kind)?, Field::parse(pointer)?);
+        let table = self.granted(kind)?;
+        let field = Field::parse(pointer)?;
         let holders = self.with_holders(table, &field, &value, |all| self.visible_part(table, all).to_vec());
         self.reads.note_objects(ObjectRead::Found(kind.into(), field, value));
         let visible = ObjectSet::in_order(table, holders);
@@ -85,7 +88,8 @@ impl<'a> View<'a> {
         Ok(visible)
     }
 
-    /// No read is recorded, as the answer of `propose` is not kept, and a change to a member brings its gang back.
+    /// No read is recorded, because the answer of `propose` is never reused, and a change to a member wakes its gang
+    /// anyway.
     pub fn pending_members(&mut self) -> Result<ObjectSet> {
         let pending = ObjectSet::in_order(PODS, self.members_to_place()?.pending.to_vec());
         self.fuel.spend(pending.bytes())?;
@@ -147,14 +151,14 @@ impl<'a> View<'a> {
     }
 
     pub fn follow(&mut self, objects: &ObjectSet, pointer: &str, kind: &str) -> Result<ObjectSet> {
-        let (table, cluster) = (self.granted(kind)?, self.scene.cluster);
+        let table = self.granted(kind)?;
+        let cluster = self.scene.cluster;
         self.field_with(objects.table, &objects.slots, &Field::parse(pointer)?, |view, ids, values| {
             let names = ids.iter().map(|&id| values[id as usize].text.as_ref());
+            // A name refers to an object in the same namespace or, failing that, to a cluster-scoped one.
             let keys = view.members(objects).zip(names).map(|(object, name)| {
-                Some(
-                    [object?.key().namespace.clone(), Arc::default()]
-                        .map(|namespace| Some(Key { namespace, name: name?.clone() })),
-                )
+                let namespaces = [object?.key().namespace.clone(), Arc::default()];
+                Some(namespaces.map(|namespace| Some(Key { namespace, name: name?.clone() })))
             });
             view.note_named(kind, 2 * ids.len(), keys.clone().flatten().flatten().flatten());
             let slots = if cluster.table(table).is_namespaced() || view.access.namespace.is_some() {
@@ -195,22 +199,23 @@ impl<'a> View<'a> {
         Ok(found)
     }
 
-    /// The row and slot of each candidate that is a resident and that no trial leaves out, and then all of `added`.
+    /// The row and slot of each candidate that is a resident and that no preemption trial has removed, followed by all
+    /// of `added`.
     pub(super) fn placed(&self, candidates: Vec<Slot>, added: &[(Row, Slot)]) -> Vec<(Row, Slot)> {
         let cluster = self.scene.cluster;
-        let located = candidates.into_iter().filter_map(|slot| Some((cluster.residents.home(slot)?, slot)));
-        let stays = |(row, slot): &(Row, Slot)| cluster.tried_residents_on(*row).is_none_or(|pods| pods.contains(slot));
+        let located = candidates.into_iter().filter_map(|slot| Some((cluster.residents.row_of_pod(slot)?, slot)));
+        let stays = |(row, slot): &(Row, Slot)| cluster.trial_residents_on(*row).is_none_or(|pods| pods.contains(slot));
         located.filter(stays).chain(added.iter().copied()).collect()
     }
 
-    /// The pods that trials put on nodes, each with its row. No index knows of them.
+    /// The pods that preemption trials have put on nodes, each with its row. The indexes do not include them.
     pub(super) fn added_in_trials(&self) -> Vec<(Row, Slot)> {
         let cluster = self.scene.cluster;
-        let tried = cluster.tried_residents.iter().flat_map(|(row, pods)| pods.iter().map(|&slot| (*row, slot)));
-        tried.filter(|&(row, slot)| cluster.residents.home(slot) != Some(row)).collect()
+        let tried = cluster.trial_residents.iter().flat_map(|(row, pods)| pods.iter().map(|&slot| (*row, slot)));
+        tried.filter(|&(row, slot)| cluster.residents.row_of_pod(slot) != Some(row)).collect()
     }
 
-    /// Those of `slots`, which are sorted by key, that the policy may see.
+    /// The part of `slots` that the policy may see. `slots` must be sorted by key.
     pub(super) fn visible_part<'s>(&self, table: TableId, slots: &'s [Slot]) -> &'s [Slot] {
         let Some(own) = self.access.namespace.as_deref() else { return slots };
         let namespace = |slot: &Slot| self.scene.cluster.table(table).at(*slot).map(|object| object.namespace());
@@ -248,7 +253,7 @@ impl<'a> View<'a> {
     }
 }
 
-/// The slot of the object, outside namespaces, that has this value for a name.
+/// The slot of the cluster-scoped object whose name is this value.
 fn named_by(name: &Interned, cluster: &crate::Cluster, id: TableId) -> Option<Slot> {
     let table = cluster.table(id);
     match name.named.get() {

@@ -1,4 +1,4 @@
-//! Rows sorted into parts that a rule cannot tell apart, so that the rule runs once for each part.
+//! Partitions of nodes into parts that a rule cannot tell apart, so that the rule runs once for each part.
 
 use std::sync::Arc;
 
@@ -13,7 +13,7 @@ use crate::table::NODES;
 /// Sorting one row into its part takes a comparison, and for some rows a look-up in a hash table.
 const SPLIT_FUEL: usize = 8;
 
-/// Some nodes, in parts. A split leaves every part its number and its first row.
+/// A set of nodes, divided into parts. When a part is split, it keeps its number and its first row.
 #[derive(Clone, Debug)]
 pub struct Partition {
     nodes: NodeSet,
@@ -37,12 +37,13 @@ impl Partition {
         self.firsts.len()
     }
 
-    /// The memory that it takes up.
+    /// The memory that the partition takes up.
     pub fn bytes(&self) -> usize {
         self.nodes.bytes() + 4 * (self.index.len() + self.firsts.len())
     }
 
-    /// Moves the rows that differ from their part's first row into new parts. There is one value for each row.
+    /// Moves the rows whose value differs from that of their part's first row into new parts. `values` has one value
+    /// for each row. Parts before `start` are left alone.
     fn split<T: Copy + Eq + std::hash::Hash>(&mut self, start: u32, values: &[T]) {
         let first_values: Vec<T> = self.firsts.iter().map(|&row| values[row as usize]).collect();
         let mut new_parts = HashMap::default();
@@ -66,7 +67,7 @@ impl Partition {
 
 impl View<'_> {
     pub fn partition(&mut self, nodes: &NodeSet) -> Result<Partition> {
-        self.look_at(nodes);
+        self.note_node_set(nodes);
         self.fuel.spend(nodes.rows.len())?;
         let firsts = if nodes.rows.is_empty() { Vec::new() } else { vec![0] };
         Ok(Partition { nodes: nodes.clone(), index: vec![0; nodes.rows.len()], firsts })
@@ -79,7 +80,8 @@ impl View<'_> {
     pub fn split_by_field(&mut self, partition: &mut Partition, start: u32, pointer: &str) -> Result<()> {
         let field = Field::parse(pointer)?;
         if pointer == "/spec/taints" {
-            // This is the column behind `taints`, so that other changes to a node need no look at its text.
+            // Record this as a read of `taints`, so that other changes to a node can be dismissed without searching its
+            // JSON.
             self.note(&partition.nodes, &NodeRead::Taints);
             let rows = partition.nodes.rows.clone();
             return self.field_with(NODES, &rows, &field, |view, ids, values| {
@@ -139,9 +141,10 @@ impl View<'_> {
         self.node_field_with(&nodes, field, |view, ids, values| view.split_by_ids(partition, start, ids, values.len()))
     }
 
-    /// The price of reading a column includes numbering its values, which is all that the first split takes.
+    /// The first split costs no extra fuel: it only numbers the column's values, which the price of reading the column
+    /// includes.
     fn split_by_ids(&mut self, partition: &mut Partition, start: u32, ids: Vec<u32>, bound: usize) -> Result<()> {
-        // Every id equals the next. Comparing two slices is a `memcmp`.
+        // Tests whether every id equals the next, as one `memcmp` of two slices.
         let has_one_value = ids.is_empty() || ids[1..] == ids[..ids.len() - 1];
         if has_one_value {
             return Ok(());

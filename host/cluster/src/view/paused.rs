@@ -1,8 +1,8 @@
-//! A tenant's view between two reads, while the cluster is free to change.
+//! A tenant's view between two reads of one call, while the cluster may change.
 //!
-//! The call still sees one state. A change to what it has read ends it, as [`Basis`] says, and that also keeps the rows
-//! and slots behind its handles valid. Totals are kept as they were when it first read one, by taking out again what
-//! other namespaces' pods have done to them since.
+//! The call must still see one consistent state. A change to anything that it has read outdates it (see [`Basis`]),
+//! which also keeps the rows and slots behind its handles valid. Nodes' totals are shown as they were when the call
+//! first read one: the changes that other namespaces' pods have made since are subtracted.
 
 use std::borrow::Cow;
 use std::cell::Cell;
@@ -16,7 +16,7 @@ use crate::node_read::NodeRead;
 use crate::topics::Topics;
 use crate::{Access, Basis, Change, Cluster, Object, Reads, Row};
 
-/// Each keeps a version of a pod alive. Only a call that lasts for many seconds meets this many.
+/// Each recorded move keeps a version of a pod in memory. Only a call that lasts for many seconds reaches this limit.
 const MAX_MOVES: usize = 1 << 15;
 
 /// A resident of another namespace arrived, left or was resized.
@@ -26,21 +26,22 @@ pub(super) struct Move {
     new: Option<Arc<Object>>,
 }
 
-/// What a [`View`] remembers for the sake of being paused.
+/// The state that a [`View`] keeps so that it can be paused and resumed.
 #[derive(Default)]
-pub(super) struct Continuity {
-    /// The call has a handle to all nodes, which any node that comes or goes outdates.
+pub(super) struct PauseState {
+    /// The call has a handle to all nodes, so adding or removing any node outdates it.
     pub has_all_nodes: Cell<bool>,
-    /// What has moved totals since the call first read one. `None` until then.
+    /// The changes to nodes' totals since the call first read one. `None` until then.
     pub moves: Option<Vec<Move>>,
-    /// While a value is being derived, what the call had read before.
+    /// While a value is being derived: the reads that the call made before the derivation began.
     pub caller_reads: Option<Reads>,
 }
 
+/// A [`View`] without its borrow of the cluster.
 pub struct PausedView {
     basis: Basis,
     reads: Reads,
-    continuity: Continuity,
+    pause_state: PauseState,
 }
 
 impl PausedView {
@@ -49,18 +50,18 @@ impl PausedView {
         let mut rows = fixedbitset::FixedBitSet::with_capacity(scene.cluster.row_capacity());
         rows.extend(scene.batch.iter().map(|&row| row as usize));
         let basis = Basis::new(scene.pod.key(), rows, scene.cluster.tick());
-        Self { basis, reads: View::new(scene, access).reads, continuity: Continuity::default() }
+        Self { basis, reads: View::new(scene, access).reads, pause_state: PauseState::default() }
     }
 
-    /// Goes through the journal, and returns whether the call can go on.
+    /// Checks the journal's new changes, and returns whether the call is still valid.
     pub fn catch_up(&mut self, cluster: &Cluster) -> bool {
-        let Continuity { has_all_nodes, moves, caller_reads } = &mut self.continuity;
+        let PauseState { has_all_nodes, moves, caller_reads } = &mut self.pause_state;
         let mut reads = Cow::Borrowed(&self.reads);
         if let Some(caller_reads) = caller_reads {
             reads.to_mut().join(caller_reads);
         }
         let before = self.basis.clone();
-        self.basis.follow(cluster, &reads, |change| match (change, &mut *moves) {
+        self.basis.holds_with(cluster, &reads, |change| match (change, &mut *moves) {
             (Change::Membership { .. }, _) => !has_all_nodes.get(),
             (Change::Resident { row, old, new, topics }, Some(moves))
                 if topics.meets(Topics::REQUESTS) && before.is_elsewhere(change) =>
@@ -72,17 +73,18 @@ impl PausedView {
         })
     }
 
-    /// Lends the view to `read`, unless the call has been outdated. `scene` must have the same pod and batch each time.
+    /// Passes the view to `read`, or returns `None` if the call is outdated. `scene` must have the same pod and batch
+    /// each time.
     pub fn resume<T>(&mut self, scene: Scene, access: &Access, read: impl FnOnce(&mut View) -> T) -> Option<T> {
         if !self.catch_up(scene.cluster) {
             return None;
         }
         let reads = std::mem::take(&mut self.reads);
-        let continuity = std::mem::take(&mut self.continuity);
-        let mut view = View { scene, access, reads, fuel: Fuel::default(), continuity };
+        let pause_state = std::mem::take(&mut self.pause_state);
+        let mut view = View { scene, access, reads, fuel: Fuel::default(), pause_state };
         let answer = read(&mut view);
         self.reads = view.reads;
-        self.continuity = view.continuity;
+        self.pause_state = view.pause_state;
         Some(answer)
     }
 
@@ -91,9 +93,9 @@ impl PausedView {
     }
 }
 
-impl Continuity {
-    /// Turns the present totals of `rows` into those of the moment at which the call first read one.
-    pub fn turn_back(&mut self, read: &NodeRead, rows: &[Row], totals: &mut [i64]) {
+impl PauseState {
+    /// Changes the current `totals` of `rows` back to what they were when the call first read a total.
+    pub fn rewind_totals(&mut self, read: &NodeRead, rows: &[Row], totals: &mut [i64]) {
         let moves = self.moves.get_or_insert_default();
         if moves.is_empty() {
             return;

@@ -1,4 +1,4 @@
-//! What one policy tells others about the nodes of a batch.
+//! Reads of the per-node values that one policy publishes for others.
 
 use foldhash::HashMap;
 
@@ -7,25 +7,25 @@ use super::{Column, Result, View, renumber};
 use crate::fuel::Fuel;
 use crate::table::Row;
 
-/// A call's part in publishing.
+/// Whether a call produces published values or consumes them.
 #[derive(Clone, Copy, Debug)]
 pub enum Published<'a> {
-    /// It is made for the sake of what it publishes.
+    /// The call is made in order to get what the plugin publishes.
     Wanted,
-    /// It may read these.
+    /// The call may read these publications.
     Given(&'a [Publication]),
 }
 
-/// The texts under one key.
+/// The values that are published under one key.
 #[derive(Clone, Debug)]
 pub struct Publication {
     pub key: String,
-    /// By the rows of the batch. `None` if nobody has published the key.
+    /// One value for each row of the batch. `None` if no policy has published the key.
     pub column: Option<Column<Option<String>>>,
 }
 
 impl View<'_> {
-    /// Whoever gave the publications adds their reads to the call's.
+    /// No read is recorded here. The engine adds the publisher's reads to this call's.
     pub fn published(&mut self, nodes: &NodeSet, key: &str) -> Result<Column<Option<String>>> {
         let given = if let Published::Given(given) = self.scene.published { given } else { &[] };
         let publication = given.iter().find(|publication| publication.key == key);
@@ -33,7 +33,7 @@ impl View<'_> {
         if !nodes.of_batch {
             return Err("what is published is known only for the batch".to_owned().into());
         }
-        self.look_at(nodes);
+        self.note_node_set(nodes);
         self.fuel.spend(Fuel::VISIT * (self.scene.batch.len() + nodes.rows.len()))?;
         let Some(column) = &publication.column else {
             return Ok(Column { values: vec![None; nodes.rows.len().min(1)], index: vec![0; nodes.rows.len()] });

@@ -1,4 +1,4 @@
-//! Reads of what stands on nodes: totals, counts and lists.
+//! Reads of nodes' residents: totals, counts and lists.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -15,6 +15,7 @@ use crate::reads::ObjectRead;
 use crate::table::{CLAIMS, PODS, TableId, Tag};
 use crate::{AffinityKind, Cluster, Key, Labels, PodFilter, PodRead, Query, Row, Slot, kind};
 
+/// The nodes whose residents have an affinity term that selects the pod, for one topology key and weight.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct TermGroup {
     pub topology_key: String,
@@ -32,7 +33,7 @@ impl View<'_> {
     pub fn requested(&mut self, nodes: &NodeSet, resource: &str, fallback: i64) -> Result<Vec<i64>> {
         let read = NodeRead::Requested(bounded(resource)?, fallback);
         let mut totals = self.numbers(nodes, &read)?;
-        self.continuity.turn_back(&read, &nodes.rows, &mut totals);
+        self.pause_state.rewind_totals(&read, &nodes.rows, &mut totals);
         Ok(totals)
     }
 
@@ -58,7 +59,8 @@ impl View<'_> {
     }
 
     pub fn total_request(&mut self, nodes: &NodeSet, query: &Arc<Query>, resource: &str) -> Result<i64> {
-        // Pods that request none of it then neither cost anything nor outdate the answer when they come and go.
+        // With this filter, pods that do not request the resource cost no fuel, and do not outdate the answer when they
+        // come and go.
         let mut requesting = Query::clone(query);
         requesting.narrow(PodFilter::Requesting(bounded(resource)?.to_string()));
         let pods = self.residents(nodes, &Arc::new(requesting))?;
@@ -82,9 +84,10 @@ impl View<'_> {
     pub fn terms_selecting(&mut self, nodes: &NodeSet, kind: AffinityKind) -> Result<Vec<TermGroup>> {
         let cluster = self.scene.cluster;
         let namespace = Key::new("", self.pod(PodRead::Namespace).namespace());
-        // Pods of a StatefulSet or a Job each have labels of their own, which terms hardly ever go by.
+        // Record only the labels that some term tests. Pods of a StatefulSet or a Job each have unique labels, which
+        // terms hardly ever test, and can then still share answers.
         let keys = cluster.table(PODS).term_keys().of(kind, &namespace.name);
-        let keys = keys.filter(|_| cluster.tried_residents.is_empty());
+        let keys = keys.filter(|_| cluster.trial_residents.is_empty());
         match &keys {
             Some(keys) => keys.iter().for_each(|key| self.reads.note_pod(PodRead::Field(Field::Label(key.clone())))),
             None => self.reads.note_pod(PodRead::Labels),
@@ -114,7 +117,7 @@ impl View<'_> {
         }
         // "No resident of any node has such a term" stays true when nodes come and go, until such a resident arrives.
         if nodes.of_batch || !groups.is_empty() {
-            self.look_at(nodes);
+            self.note_node_set(nodes);
         }
         let mut found = Vec::new();
         for ((key, weight), mut positions) in groups {
@@ -127,13 +130,14 @@ impl View<'_> {
         Ok(found)
     }
 
-    /// How many of the `candidates` from an index of all namespaces to pay for. A tenant pays for its own residents.
+    /// The number of index `candidates` to charge for. A tenant pays for its own residents instead, so that other
+    /// namespaces cannot affect its fuel.
     fn visible_among(&self, candidates: usize) -> usize {
         let own = self.access.namespace.as_deref();
         own.map_or(candidates, |own| self.scene.cluster.table(PODS).tagged(&Tag::Namespace(own)).len())
     }
 
-    /// Pays for each row, and for a query also for these nodes' share of the pods that it may have to be held against.
+    /// Charges for each row. For a query it also charges for these nodes' share of the pods that may have to be tested.
     fn pay_for_rows(&mut self, nodes: &NodeSet, read: &NodeRead) -> Result<()> {
         self.fuel.spend(8 * nodes.rows.len() + Fuel::VISIT * read.weight())?;
         let (NodeRead::Count(query) | NodeRead::Residents(query)) = read else { return Ok(()) };
@@ -153,14 +157,14 @@ impl View<'_> {
             cached_numbers(cluster, read, &mut column.cells, &nodes.rows, is_whole)
         };
         let mut numbers =
-            cluster.node_columns.borrow_mut().numbers.with(read, self.reader(), || NodeColumn::new(read), look_up);
+            cluster.node_columns.borrow_mut().numbers.with(read, self.cache_user(), || NodeColumn::new(read), look_up);
         if is_whole {
-            for (row, residents) in &cluster.tried_residents {
+            for (row, residents) in &cluster.trial_residents {
                 numbers[cluster.positions()[*row as usize] as usize] = number_on(cluster, read, *row, residents);
             }
-        } else if !cluster.tried_residents.is_empty() {
+        } else if !cluster.trial_residents.is_empty() {
             for (number, &row) in numbers.iter_mut().zip(nodes.rows.iter()) {
-                if let Some(residents) = cluster.tried_residents_on(row) {
+                if let Some(residents) = cluster.trial_residents_on(row) {
                     *number = number_on(cluster, read, row, residents);
                 }
             }
@@ -181,7 +185,7 @@ impl View<'_> {
         let look_up = |column: &mut NodeColumn<List>| {
             self.fill_lists(read, column, &nodes.rows);
             for (index, &row) in (0..).zip(nodes.rows.iter()) {
-                let tried = cluster.tried_residents_on(row).map(|residents| self.list_on(read, row, residents));
+                let tried = cluster.trial_residents_on(row).map(|residents| self.list_on(read, row, residents));
                 let list = tried.as_deref().or(column.cells[row as usize].as_deref()).unwrap_or_default();
                 let list = self.visible_part(table, list);
                 found.slots.extend(list);
@@ -192,18 +196,18 @@ impl View<'_> {
             }
             Ok(())
         };
-        cluster.node_columns.borrow_mut().lists.with(read, self.reader(), || NodeColumn::new(read), look_up)?;
+        cluster.node_columns.borrow_mut().lists.with(read, self.cache_user(), || NodeColumn::new(read), look_up)?;
         self.fuel.spend(found.bytes())?;
         Ok(found)
     }
 
-    /// Works out the lists of those of `rows` that have none.
+    /// Computes the lists of those `rows` that have none cached.
     fn fill_lists(&self, read: &NodeRead, column: &mut NodeColumn<List>, rows: &[Row]) {
         let cluster = self.scene.cluster;
         column.cells.resize(cluster.row_capacity(), None);
         let unknown: Vec<Row> = rows.iter().copied().filter(|&row| column.cells[row as usize].is_none()).collect();
         if let NodeRead::Residents(query) = read
-            && is_worth_the_index(cluster, unknown.len())
+            && is_index_faster(cluster, unknown.len())
         {
             let mut lists = vec![Vec::new(); cluster.row_capacity()];
             matching(cluster, query).for_each(|(row, pod)| lists[row as usize].push(pod));
@@ -214,7 +218,7 @@ impl View<'_> {
                 column.cells[row as usize].get_or_insert_with(|| self.list_on(read, row, cluster.residents.on(row)));
             }
         }
-        if is_worth_the_index(cluster, unknown.len()) {
+        if is_index_faster(cluster, unknown.len()) {
             *column = NodeColumn::of_lists(read, std::mem::take(&mut column.cells));
         }
     }
@@ -240,19 +244,20 @@ impl View<'_> {
     }
 }
 
-/// The numbers of `rows` from a column, with the cells that are unknown worked out first.
+/// Returns the numbers of `rows` from a column's `cells`, computing the unknown ones first.
 fn cached_numbers(cluster: &Cluster, read: &NodeRead, cells: &mut [i64], rows: &[Row], is_whole: bool) -> Vec<i64> {
     let is_in_order = is_whole && cluster.rows_are_positions();
     let mut numbers = if is_in_order { cells[..rows.len()].to_vec() } else { gather(cells, rows) };
     let mut unknown = Vec::new();
-    // Mostly one cell is unknown, that of the last placement, and a block without any is passed in a few steps.
+    // Usually only the last placement's cell is unknown. Unknown cells are negative, so one OR over a block shows
+    // whether it has any.
     for (start, block) in (0..).step_by(128).zip(numbers.chunks(128)) {
         if block.iter().fold(0, |bits, number| bits | number) < 0 {
             unknown.extend((start..).zip(block).filter(|(_, number)| **number == UNKNOWN).map(|(index, _)| index));
         }
     }
     if let NodeRead::Count(query) = read
-        && is_worth_the_index(cluster, unknown.len())
+        && is_index_faster(cluster, unknown.len())
     {
         cells.fill(0);
         matching(cluster, query).for_each(|(row, _)| cells[row as usize] += 1);
@@ -275,14 +280,14 @@ fn number_on(cluster: &Cluster, read: &NodeRead, row: Row, residents: &[Slot]) -
 }
 
 /// Whether so many cells are unknown that one search of the index is quicker than going through each node's residents.
-fn is_worth_the_index(cluster: &Cluster, unknown_cells: usize) -> bool {
+fn is_index_faster(cluster: &Cluster, unknown_cells: usize) -> bool {
     8 * unknown_cells > cluster.node_count()
 }
 
 /// The row and slot of each resident that matches, found through the index.
 fn matching<'a>(cluster: &'a Cluster, query: &'a Query) -> impl Iterator<Item = (Row, Slot)> + 'a {
     let candidates = query.candidates(cluster.table(PODS)).into_iter();
-    let located = candidates.filter_map(|slot| Some((cluster.residents.home(slot)?, slot)));
+    let located = candidates.filter_map(|slot| Some((cluster.residents.row_of_pod(slot)?, slot)));
     located.filter(|&(_, slot)| query.matches(cluster.pod(slot)))
 }
 

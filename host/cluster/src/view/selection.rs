@@ -1,4 +1,4 @@
-//! Label selectors that stand in objects' fields, held against nodes.
+//! Matches label selectors that are stored in objects' fields against nodes.
 
 use std::sync::Arc;
 
@@ -12,7 +12,7 @@ use crate::fuel::Fuel;
 use crate::node_read::NodeRead;
 use crate::table::NODES;
 
-/// Object `i` has selector `index[i]`, which picks the stretch of `rows` that stops at `ends[index[i]]`.
+/// Object `i` has selector `index[i]`, which selects the range of `rows` that ends at `ends[index[i]]`.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Selections {
     pub index: Vec<u32>,
@@ -20,17 +20,17 @@ pub struct Selections {
     pub rows: Vec<u32>,
 }
 
-/// What is known of one distinct selector before any node is looked at.
+/// What the cache knows about one distinct selector.
 enum Lookup {
     Absent,
-    Remembered(Selected),
+    Cached(Selected),
     Unknown(Arc<str>),
 }
 
 impl Lookup {
     fn of(value: &Interned, labels_version: u64) -> Self {
         match (value.selected.get(), &value.text) {
-            (Some(selected), _) if selected.labels_version == labels_version => Self::Remembered(selected),
+            (Some(selected), _) if selected.labels_version == labels_version => Self::Cached(selected),
             (_, Some(text)) => Self::Unknown(text.clone()),
             (_, None) => Self::Absent,
         }
@@ -49,7 +49,7 @@ impl View<'_> {
             Ok((index, Vec::from_iter(used.iter().map(|&id| Lookup::of(&values[id as usize], labels_version)))))
         })?;
 
-        // Each position among all nodes with its places in `nodes`, unless those are the same.
+        // Pairs of a node's position among all nodes and its index in `nodes`. `None` if the two are always equal.
         let places = (!self.is_whole(nodes)).then(|| {
             let positions = nodes.rows.iter().map(|&row| cluster.positions()[row as usize]);
             let mut places: Vec<(u32, u32)> = positions.zip(0..).collect();
@@ -57,24 +57,27 @@ impl View<'_> {
             places
         });
         let mut found = Selections { index, ends: Vec::with_capacity(lookups.len()), rows: Vec::new() };
-        let mut learnt = Vec::new();
+        let mut to_cache = Vec::new();
         for (number, lookup) in lookups.iter().enumerate() {
-            let worked_out;
+            let computed;
             let picked = match lookup {
                 Lookup::Absent => &[],
-                Lookup::Remembered(selected) => {
+                Lookup::Cached(selected) => {
                     self.fuel.spend(selected.price)?;
                     selected.position.as_slice()
                 }
                 Lookup::Unknown(text) => {
                     let fuel_before = self.fuel.0;
-                    worked_out = self.picked(text)?;
-                    // Selectors that come by the thousand pick a node each, so just those are remembered.
-                    if let (..=1, Ok(price)) = (worked_out.len(), u32::try_from(fuel_before - self.fuel.0)) {
-                        learnt
-                            .push((number, Selected { labels_version, position: worked_out.first().copied(), price }));
+                    computed = self.picked(text)?;
+                    // When there are thousands of selectors, each usually selects one node, so only such results are
+                    // cached.
+                    if computed.len() <= 1
+                        && let Ok(price) = u32::try_from(fuel_before - self.fuel.0)
+                    {
+                        let position = computed.first().copied();
+                        to_cache.push((number, Selected { labels_version, position, price }));
                     }
-                    &worked_out
+                    &computed
                 }
             };
             match &places {
@@ -83,37 +86,37 @@ impl View<'_> {
             }
             found.ends.push(found.rows.len() as u32);
         }
-        self.remember(objects, &field, learnt);
+        self.cache_results(objects, &field, to_cache);
         Ok(found)
     }
 
-    /// Stores what was learnt about distinct selectors, by their numbers. Keeping the cache is not charged for.
-    fn remember(&mut self, objects: &ObjectSet, field: &Field, learnt: Vec<(usize, Selected)>) {
-        if learnt.is_empty() {
+    /// Caches the results of distinct selectors, which are given by their numbers. Updating the cache costs no fuel.
+    fn cache_results(&mut self, objects: &ObjectSet, field: &Field, to_cache: Vec<(usize, Selected)>) {
+        if to_cache.is_empty() {
             return;
         }
         let fuel = std::mem::replace(&mut self.fuel, Fuel(u64::MAX));
         let _ = self.field_with(objects.table, &objects.slots, field, |_, ids, values| {
             let used = renumber(ids, values.len()).values;
-            learnt
-                .into_iter()
-                .for_each(|(number, selected)| values[used[number] as usize].selected.set(Some(selected)));
+            for (number, selected) in to_cache {
+                values[used[number] as usize].selected.set(Some(selected));
+            }
             Ok(())
         });
         self.fuel = fuel;
     }
 
-    /// The positions of the nodes that a selector picks, in ascending order. None, if the text is not a selector.
+    /// The positions of the nodes that a selector selects, in ascending order. Empty if the text is not a selector.
     fn picked(&mut self, text: &str) -> Result<Vec<u32>> {
         self.fuel.spend(8 * text.len())?;
         let cluster = self.scene.cluster;
         let selector = Some(text).filter(|text| text.starts_with('{')).map(serde_json::from_str::<Selector>);
         let Some(Ok(selector)) = selector else { return Ok(Vec::new()) };
         let mut fewest: Option<Vec<_>> = None;
-        for anchor in selector.anchors() {
-            let field = Field::Label(bounded(&anchor.key)?);
+        for required in selector.in_requirements() {
+            let field = Field::Label(bounded(&required.key)?);
             let mut rows = Vec::new();
-            for value in &anchor.values {
+            for value in &required.values {
                 let holders = self.holders(NODES, &field, value);
                 self.fuel.spend(INDEX_LOOKUP + 8 * holders.len())?;
                 rows.extend(holders);
@@ -171,7 +174,8 @@ mod tests {
 
     #[test]
     fn selections_follow_nodes_that_come_go_and_are_relabelled() {
-        let (mut rng, mut cluster) = (fastrand::Rng::with_seed(1), Cluster::default());
+        let mut rng = fastrand::Rng::with_seed(1);
+        let mut cluster = Cluster::default();
         let selectors: Vec<Value> = (0..10).map(|_| any_selector(&mut rng)).collect();
         for (name, selector) in selectors.iter().enumerate() {
             cluster.apply(object("Service", name, json!({}), json!({"nodes": selector})));
@@ -179,7 +183,8 @@ mod tests {
         let pod = object("Pod", 0, json!({}), json!({}));
         let access = Access::default();
         for _ in 0..300 {
-            let (name, zone) = (rng.usize(0..6), rng.bool().then(|| rng.u8(0..2).to_string()));
+            let name = rng.usize(0..6);
+            let zone = rng.bool().then(|| rng.u8(0..2).to_string());
             match rng.u8(0..4) {
                 0 => drop(cluster.remove(kind::NODE, &Key::new("", &format!("n{name}")))),
                 1 => {}

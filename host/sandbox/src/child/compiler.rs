@@ -18,7 +18,7 @@ pub const UNCONFINED: u8 = 69;
 /// Every thread's stack and arena count towards the memory limit, however many cores there are.
 const MAX_THREADS: usize = 4;
 
-/// What a compiler is told on its command line.
+/// The limits and settings that a compiler gets on its command line.
 pub struct Task {
     pub parent: u32,
     pub memory: u64,
@@ -46,12 +46,12 @@ impl Task {
 }
 
 pub fn main(numbers: &[u64]) -> ExitCode {
-    let Err((status, complaint)) = compile(numbers) else { return ExitCode::SUCCESS };
-    eprintln!("{complaint}");
+    let Err((status, message)) = compile(numbers) else { return ExitCode::SUCCESS };
+    eprintln!("{message}");
     ExitCode::from(status)
 }
 
-/// The error is an exit status, with what to say.
+/// Compiles standard input. The error is an exit status with its message.
 fn compile(numbers: &[u64]) -> Result<(), (u8, String)> {
     let failed = |error: io::Error| (1, error.to_string());
     let task = Task::parse(numbers).ok_or_else(|| (1, "this command is for wasched's own use".to_owned()))?;
@@ -67,11 +67,12 @@ fn compile(numbers: &[u64]) -> Result<(), (u8, String)> {
     limits.into_iter().try_for_each(|(resource, most)| os::limit(resource, most)).map_err(failed)?;
 
     let restricted = os::restrict(task.memory);
-    // No thread can be started later, and each must have finished starting.
+    // The seccomp filter forbids starting threads, so all of them must be running before it is installed.
     rayon::ThreadPoolBuilder::new().num_threads(threads).build_global().map_err(|error| (1, error.to_string()))?;
     rayon::broadcast(|_| ());
     let confined = restricted.and_then(|()| os::filter_system_calls(Role::Compiler));
-    // What it makes of a cluster policy runs in the scheduler's own process, so that may be compiled unconfined.
+    // A cluster policy's code runs in the scheduler's own process anyway, so it may be compiled without confinement. A
+    // tenant's may not.
     if let (Err(why), Layout::Worker) = (confined, task.layout) {
         return Err((UNCONFINED, why.to_string()));
     }

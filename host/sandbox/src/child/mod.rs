@@ -8,7 +8,7 @@ use std::process::ExitCode;
 pub use self::compiler::{INVALID, Task, UNCONFINED};
 #[cfg(test)]
 pub use self::worker::Unconfined;
-pub use self::worker::{Allowance, WORKER_ARGUMENT};
+pub use self::worker::{MemoryLimits, WORKER_ARGUMENT};
 
 /// If this process was started as a compiler or a worker, does that job to its end. Call it first thing in `main`.
 pub fn run_as_child() -> Option<ExitCode> {

@@ -1,6 +1,6 @@
 //! A worker process: maps one namespace's compiled code, confines itself, and then runs one hook after another.
 //!
-//! Mapping a file reads nothing of it. The first look at a tenant's bytes is in [`Confined::serve`].
+//! Mapping a file does not read it. A tenant's bytes are first read in [`Confined::serve`].
 
 use std::fs::File;
 use std::io::{self, IoSliceMut};
@@ -17,19 +17,19 @@ use wasmtime::component::{Component, Linker};
 use crate::call::{Call, Host};
 use crate::code::Loaded;
 use crate::component_info::ComponentInfo;
-use crate::link::Link;
 use crate::os::{self, Role};
-use crate::protocol::{self, FromWorker, MAX_ARTIFACTS, Order};
+use crate::protocol::{self, FromWorker, MAX_ARTIFACTS, StartCall};
+use crate::scheduler_client::SchedulerClient;
 use crate::{engine, imports, instance, linking};
 
 pub const WORKER_ARGUMENT: &str = "__worker";
 
-/// The memory that a worker is given, in bytes.
+/// A worker's memory limits, in bytes.
 #[derive(Clone, Copy, Debug)]
-pub struct Allowance {
-    /// The largest budget of any of its calls.
+pub struct MemoryLimits {
+    /// The largest memory budget of any of the worker's calls.
     pub guest: u64,
-    /// All that it may map, besides its program and its artifacts.
+    /// The most that the worker may map, besides its program and its artifacts.
     pub total: u64,
 }
 
@@ -38,45 +38,45 @@ pub fn main(numbers: &[u64]) -> ExitCode {
         eprintln!("this command is for wasched's own use");
         return ExitCode::FAILURE;
     };
-    let worker = Unconfined::start(parent as u32, Allowance { guest, total });
-    // It ends when the scheduler closes the channel, and has nobody else to tell.
+    let worker = Unconfined::start(parent as u32, MemoryLimits { guest, total });
+    // The worker ends when the scheduler closes the channel, so there is nowhere to report an error.
     let _ = worker.and_then(Unconfined::confine).and_then(Confined::serve);
     ExitCode::FAILURE
 }
 
 /// A worker that is ready to be confined.
 pub struct Unconfined {
-    pub link: Link,
+    pub client: SchedulerClient,
     linker: Linker<Call>,
     artifacts: Vec<NonNull<[u8]>>,
-    allowance: Allowance,
+    memory_limits: MemoryLimits,
 }
 
 pub struct Confined(pub Unconfined);
 
 impl Unconfined {
-    /// The channel is standard input.
-    pub fn start(parent: u32, allowance: Allowance) -> io::Result<Self> {
+    /// Receives and maps the artifacts. The channel to the scheduler is standard input.
+    pub fn start(parent: u32, memory_limits: MemoryLimits) -> io::Result<Self> {
         os::detach(parent)?;
         // A guest's recursion is stopped after 512 KiB of this thread's stack, which `ulimit -s` may not leave.
         os::limit(Resource::Stack, 8 << 20)?;
         let channel = File::from(io::stdin().as_fd().try_clone_to_owned()?);
         let artifacts = receive_files(&channel)?.iter().map(map).collect::<io::Result<_>>()?;
-        let engine = engine::for_worker(allowance.guest).map_err(io::Error::other)?;
+        let engine = engine::for_worker(memory_limits.guest).map_err(io::Error::other)?;
         let linker = imports::linker(&engine).map_err(io::Error::other)?;
-        Ok(Self { link: Link::new(channel), linker, artifacts, allowance })
+        Ok(Self { client: SchedulerClient::new(channel), linker, artifacts, memory_limits })
     }
 
-    /// If the kernel cannot do it, the scheduler is told why.
+    /// Confines this process. If the kernel cannot do that, the reason is sent to the scheduler.
     pub fn confine(mut self) -> io::Result<Confined> {
         // wasmtime keeps each component's initial memory in a file in memory, which no other limit would count.
         let largest = self.artifacts.iter().map(|artifact| artifact.len() as u64).max().unwrap_or(0);
-        let confined = os::restrict(self.allowance.total)
+        let confined = os::restrict(self.memory_limits.total)
             .and_then(|()| os::limit(Resource::Fsize, largest))
             .and_then(|()| os::limit(Resource::Nofile, 4 + self.artifacts.len() as u64))
             .and_then(|()| os::filter_system_calls(Role::Worker));
         if let Err(why) = &confined {
-            protocol::send(&mut self.link.channel, &FromWorker::Unconfined(why.to_string()))?;
+            protocol::send(&mut self.client.channel, &FromWorker::Unconfined(why.to_string()))?;
         }
         confined.map(|()| Confined(self))
     }
@@ -84,16 +84,16 @@ impl Unconfined {
 
 impl Confined {
     fn serve(self) -> io::Result<()> {
-        let Unconfined { mut link, linker, artifacts, .. } = self.0;
+        let Unconfined { mut client, linker, artifacts, .. } = self.0;
         let components: Vec<_> = artifacts.into_iter().map(|artifact| load(&linker, artifact)).collect();
         let infos = components.iter().map(|component| Ok(component.as_ref().map_err(String::clone)?.1.clone()));
-        protocol::send(&mut link.channel, &FromWorker::Started(infos.collect()))?;
+        protocol::send(&mut client.channel, &FromWorker::Started(infos.collect()))?;
         loop {
-            let order = protocol::receive(&mut link.channel, usize::MAX)?;
-            let Order { artifact, job } = protocol::decode(&order).map_err(io::Error::other)?;
+            let start_call = protocol::receive(&mut client.channel, usize::MAX)?;
+            let StartCall { artifact, job } = protocol::decode(&start_call).map_err(io::Error::other)?;
             let Some(Ok((code, _))) = components.get(artifact) else { return Err(io::ErrorKind::NotFound.into()) };
-            let ending = instance::run(code, job, Host::Scheduler(&mut link));
-            link.end_call(ending)?;
+            let ending = instance::run(code, job, Host::Scheduler(&mut client));
+            client.end_call(ending)?;
         }
     }
 }
@@ -111,7 +111,7 @@ fn receive_files(channel: &File) -> io::Result<Vec<File>> {
     Ok(files)
 }
 
-/// Only the pages that calls touch take up memory. The mapping lasts as long as the process.
+/// Maps an artifact for the life of the process. Only the pages that calls touch take up memory.
 fn map(file: &File) -> io::Result<NonNull<[u8]>> {
     let length = file.metadata()?.len() as usize;
     // SAFETY: the kernel chooses the address, so nothing is mapped over.

@@ -9,17 +9,17 @@ use super::bindings::context::HostWithStore;
 use super::dispatch::host_functions;
 use super::meter::metered;
 use super::size::Size;
-use crate::holdings::Holdings;
+use crate::host_state::HostState;
 
 host_functions!(
     impl HostWithStore for Contract {
         #[delivery(Remembered)]
-        fn reached(view: &mut View, _: &mut Holdings, unix_seconds: i64) -> Result<bool> {
+        fn reached(view: &mut View, _: &mut HostState, unix_seconds: i64) -> Result<bool> {
             Ok(view.reached(unix_seconds))
         }
 
         #[delivery(Remembered)]
-        fn kubernetes_minor_version(view: &mut View, _: &mut Holdings) -> Result<u32> {
+        fn kubernetes_minor_version(view: &mut View, _: &mut HostState) -> Result<u32> {
             Ok(view.release().minor)
         }
     }

@@ -1,5 +1,5 @@
-//! `context.derived`. The instance that derives runs beside its caller, in the scheduler or in a worker; the account
-//! of it is always the scheduler's.
+//! The function `context.derived`. The instance that derives a value runs in the same process as its caller, which may
+//! be a worker. The scheduler always does the caching and the fuel accounting.
 
 use wasched_cluster::View;
 use wasmtime::{AsContextMut, Result};
@@ -9,8 +9,8 @@ use super::meter::CALL_FUEL;
 use super::shown::Shown;
 use crate::call::{Call, Host};
 use crate::failure::FailureKind;
-use crate::holdings::Holdings;
-use crate::protocol::{decode, encode, nonsense};
+use crate::host_state::HostState;
+use crate::protocol::{decode, encode, malformed_message};
 
 const MAX_KEY_BYTES: usize = 64 << 10;
 const FIND: &str = "HostWithStore::derived";
@@ -20,12 +20,12 @@ pub const FUNCTIONS: &[Function] = &[
     Function {
         name: FIND,
         delivery: Delivery::Awaited,
-        serve: |view, held, fuel, key| Ok(encode(&find_or_begin(view, held, fuel, decode(key)?)?)),
+        serve: |view, state, fuel, key| Ok(encode(&find_or_begin(view, state, fuel, decode(key)?)?)),
     },
     Function {
         name: FINISH,
         delivery: Delivery::Awaited,
-        serve: |view, held, fuel, outcome| finish(view, held, fuel, decode(outcome)?).map(|()| encode(&())),
+        serve: |view, state, fuel, outcome| finish(view, state, fuel, decode(outcome)?).map(|()| encode(&())),
     },
 ];
 
@@ -34,10 +34,10 @@ pub fn derived(mut store: impl AsContextMut<Data = Call>, key: &str) -> Result<V
     let mut fuel = store.get_fuel()?;
     let call = store.data_mut();
     let found = match &mut call.host {
-        Host::InProcess(view, held) => find_or_begin(view, held, &mut fuel, key)?,
-        Host::Scheduler(link) => {
-            link.forget_answers();
-            link.request(FIND, Delivery::Awaited, &mut fuel, 0, &key)?
+        Host::InProcess(view, state) => find_or_begin(view, state, &mut fuel, key)?,
+        Host::Scheduler(client) => {
+            client.forget_answers();
+            client.request(FIND, Delivery::Awaited, &mut fuel, 0, &key)?
         }
     };
     let value = match found {
@@ -48,7 +48,7 @@ pub fn derived(mut store: impl AsContextMut<Data = Call>, key: &str) -> Result<V
     Ok(value)
 }
 
-/// `fuel` is the derivation's at first, and the caller's afterwards.
+/// Runs `derive` in a second instance. `fuel` holds the derivation's fuel on entry, and the caller's on return.
 fn derive(call: &mut Call, fuel: &mut u64, key: &str) -> Result<Vec<u8>, FailureKind> {
     let ending = (call.derive)(call.host.lend(), key, *fuel);
     call.log.append(&ending.log);
@@ -57,16 +57,17 @@ fn derive(call: &mut Call, fuel: &mut u64, key: &str) -> Result<Vec<u8>, Failure
     *fuel = ending.fuel_left;
     let outcome = (ending.result?.unwrap_or_default(), ending.has_read_clock);
     match &mut call.host {
-        Host::InProcess(view, held) => finish(view, held, fuel, outcome.clone())?,
-        Host::Scheduler(link) => link.request(FINISH, Delivery::Awaited, fuel, 0, &outcome)?,
+        Host::InProcess(view, state) => finish(view, state, fuel, outcome.clone())?,
+        Host::Scheduler(client) => client.request(FINISH, Delivery::Awaited, fuel, 0, &outcome)?,
     }
     Ok(outcome.0)
 }
 
-/// `None` means that the guest is to derive the value, with what `fuel` then holds.
+/// Finds the value, or begins its derivation. `None` means that the guest must derive the value, with the fuel that
+/// `fuel` then holds.
 fn find_or_begin(
     view: &mut View,
-    held: &mut Holdings,
+    state: &mut HostState,
     fuel: &mut u64,
     key: &str,
 ) -> Result<Option<Vec<u8>>, FailureKind> {
@@ -75,27 +76,28 @@ fn find_or_begin(
         return refuse("it asked for a derived value whose key is longer than 64 KiB");
     }
     let price = CALL_FUEL + 4 * key.len();
-    held.metered(view, fuel, price, |_, _| Ok(()))?;
-    if held.wants_detail && held.trace.has_room() {
-        let key = key.to_owned().shown(held);
-        held.trace.record(FIND, &key, "what `derive` returns".into(), price as u64);
+    state.metered(view, fuel, price, |_, _| Ok(()))?;
+    if state.wants_detail && state.trace.has_room() {
+        let key = key.to_owned().shown(state);
+        state.trace.record(FIND, &key, "what `derive` returns".into(), price as u64);
     }
-    let derivations = match &mut held.derivations {
+    let derivations = match &mut state.derivations {
         None => return refuse("it asked for a derived value, and exports no `deriver`"),
         Some(derivations) if derivations.is_open() => return refuse("it asked for a derived value within `derive`"),
         Some(derivations) => derivations,
     };
     let id = derivations.id(key);
-    // Whoever wants details also wants to see the derivation's reads and its log.
-    let Some(value) = derivations.find(view, id, !held.wants_detail)? else {
-        derivations.begin(view, id, fuel, &mut held.handles);
+    // A caller that wants details also wants the derivation's reads and log, so the cache is skipped.
+    let Some(value) = derivations.find(view, id, !state.wants_detail)? else {
+        derivations.begin(view, id, fuel, &mut state.handles);
         return Ok(None);
     };
-    held.metered(view, fuel, value.len(), |_, _| Ok(Some(value.to_vec())))
+    state.metered(view, fuel, value.len(), |_, _| Ok(Some(value.to_vec())))
 }
 
-fn finish(view: &mut View, held: &mut Holdings, fuel: &mut u64, outcome: (Vec<u8>, bool)) -> Result<(), FailureKind> {
-    let derivations = held.derivations.as_mut().ok_or_else(nonsense)?;
-    let value = derivations.end(view, outcome, fuel, &mut held.handles)?;
-    held.metered(view, fuel, value.len(), |_, _| Ok(()))
+fn finish(view: &mut View, state: &mut HostState, fuel: &mut u64, outcome: (Vec<u8>, bool)) -> Result<(), FailureKind> {
+    let derivations = state.derivations.as_mut().ok_or_else(malformed_message)?;
+    let (bytes, has_read_clock) = outcome;
+    let value = derivations.end(view, bytes, has_read_clock, fuel, &mut state.handles)?;
+    state.metered(view, fuel, value.len(), |_, _| Ok(()))
 }

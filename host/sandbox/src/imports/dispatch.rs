@@ -1,6 +1,7 @@
-//! Takes an imported function to where the cluster is: straight there, or from a worker over its channel.
+//! Routes a call of an imported function to the cluster: directly in the scheduler, or over the channel from a worker.
 //!
-//! [`host_functions!`] makes both ways from one body, so a policy gets the same answer for the same fuel either way.
+//! [`host_functions!`] generates both routes from one body, so a policy gets the same answer for the same fuel either
+//! way.
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -13,7 +14,7 @@ use super::shown::Shown;
 use super::size::Size;
 use crate::call::{Call, Host};
 use crate::failure::FailureKind;
-use crate::holdings::Holdings;
+use crate::host_state::HostState;
 pub use crate::protocol::Delivery;
 
 impl Delivery {
@@ -32,7 +33,7 @@ pub struct Function {
 }
 
 /// Runs a function for a worker, with the call's fuel, and with the arguments and the answer encoded.
-type Serve = fn(&mut View, &mut Holdings, &mut u64, &[u8]) -> Result<Vec<u8>, FailureKind>;
+type Serve = fn(&mut View, &mut HostState, &mut u64, &[u8]) -> Result<Vec<u8>, FailureKind>;
 
 /// An argument or an answer, in the form in which it crosses a worker's channel.
 pub trait Portable {
@@ -43,7 +44,7 @@ pub trait Portable {
     fn from_form(form: Self::Form) -> Self;
 }
 
-/// A handle crosses as its number. The number means something only in the holdings of the call that it belongs to.
+/// A handle is sent as its number, which has a meaning only in the `HostState` of its own call.
 #[derive(Serialize, Deserialize)]
 pub struct HandleNumber(u32);
 
@@ -59,7 +60,7 @@ impl<T: 'static> Portable for Resource<T> {
     }
 }
 
-/// A value that crosses as it is.
+/// A value that is sent unchanged.
 pub trait Plain: Serialize + DeserializeOwned {}
 
 impl<T: Plain> Portable for T {
@@ -90,48 +91,48 @@ pub fn invoke<A: Size + Shown, F: Serialize, R: Portable + Shown>(
     (name, delivery): (&'static str, Delivery),
     arguments: A,
     forms: impl FnOnce(A) -> F,
-    body: impl FnOnce(&mut View, &mut Holdings, A) -> Result<R, ReadError>,
+    body: impl FnOnce(&mut View, &mut HostState, A) -> Result<R, ReadError>,
 ) -> Result<R> {
     let mut store = store.as_context_mut();
     let mut fuel = store.get_fuel()?;
     let answer = match &mut store.data_mut().host {
-        Host::InProcess(view, held) => perform(view, held, &mut fuel, (name, delivery), arguments, body)?,
-        Host::Scheduler(link) => {
+        Host::InProcess(view, state) => perform(view, state, &mut fuel, (name, delivery), arguments, body)?,
+        Host::Scheduler(client) => {
             let price = delivery.price(&arguments);
-            R::from_form(link.request(name, delivery, &mut fuel, price, &forms(arguments))?)
+            R::from_form(client.request(name, delivery, &mut fuel, price, &forms(arguments))?)
         }
     };
     store.set_fuel(fuel)?;
     Ok(answer)
 }
 
-/// Runs a function where the cluster is, charges for it, and enters it in the call's trace if it is a read.
+/// Runs a function in the scheduler and charges for it. If the function is a read, it is added to the call's trace.
 #[inline]
 pub fn perform<A: Size + Shown, R: Shown>(
     view: &mut View,
-    held: &mut Holdings,
+    state: &mut HostState,
     fuel: &mut u64,
     (name, delivery): (&'static str, Delivery),
     arguments: A,
-    body: impl FnOnce(&mut View, &mut Holdings, A) -> Result<R, ReadError>,
+    body: impl FnOnce(&mut View, &mut HostState, A) -> Result<R, ReadError>,
 ) -> Result<R, FailureKind> {
     let price = delivery.price(&arguments);
     let is_read = delivery.is_awaited();
-    let is_traced = is_read && held.wants_detail && held.trace.has_room();
-    let shown = is_traced.then(|| arguments.shown_as_argument(held).unwrap_or_default());
+    let is_traced = is_read && state.wants_detail && state.trace.has_room();
+    let shown = is_traced.then(|| arguments.shown_as_argument(state).unwrap_or_default());
     if is_read {
-        held.trace.begin_read(arguments.subject().unwrap_or_default());
+        state.trace.begin_read(arguments.subject().unwrap_or_default());
     }
     let fuel_before = *fuel;
-    let answer = held.metered(view, fuel, price, |view, held| body(view, held, arguments));
+    let answer = state.metered(view, fuel, price, |view, state| body(view, state, arguments));
     if is_read {
         let cost = fuel_before - *fuel;
-        held.trace.end_read(name, cost);
+        state.trace.end_read(name, cost);
         if let Some(arguments) = shown {
-            let answer = answer.as_ref().map_or_else(|_| "failed".to_owned(), |answer| answer.shown(held));
-            held.trace.record(name, &arguments, answer, cost);
-        } else if held.wants_detail {
-            held.trace.count_untraced(cost);
+            let answer = answer.as_ref().map_or_else(|_| "failed".to_owned(), |answer| answer.shown(state));
+            state.trace.record(name, &arguments, answer, cost);
+        } else if state.wants_detail {
+            state.trace.count_untraced(cost);
         }
     }
     answer
@@ -139,7 +140,7 @@ pub fn perform<A: Size + Shown, R: Shown>(
 
 /// Implements one of the generated traits, and lists its functions in `FUNCTIONS` for workers' requests.
 ///
-/// Each function is written with the call's `View` and `Holdings` in place of the store. `#[delivery(...)]` gives a
+/// Each function is written with the call's `View` and `HostState` in place of the store. `#[delivery(...)]` gives a
 /// [`Delivery`] other than `Awaited`. Functions that a worker answers by itself follow in a second, plain `impl`.
 macro_rules! host_functions {
     (
@@ -147,20 +148,20 @@ macro_rules! host_functions {
             $(
                 $(#[delivery($delivery:ident)])?
                 fn $name:ident(
-                    $view:tt: &mut View, $held:tt: &mut Holdings $(, $argument:ident: $type:ty)* $(,)?
+                    $view:tt: &mut View, $state:tt: &mut HostState $(, $argument:ident: $type:ty)* $(,)?
                 ) -> Result<$answer:ty> $body:block
             )*
         }
         $(impl Local { $($local:item)* })?
     ) => {
-        /// The bodies, which both ways share.
+        /// The function bodies, which both routes share.
         struct Bodies;
 
         impl Bodies {
             $(
                 #[allow(clippy::new_ret_no_self, reason = "the contract names the functions")]
                 fn $name(
-                    $view: &mut View, $held: &mut Holdings $(, $argument: $type)*
+                    $view: &mut View, $state: &mut HostState $(, $argument: $type)*
                 ) -> std::result::Result<$answer, wasched_cluster::ReadError> $body
             )*
         }
@@ -173,7 +174,7 @@ macro_rules! host_functions {
                         (host_functions!(@name $interface $name), host_functions!(@delivery $($delivery)?)),
                         ($($argument,)*),
                         |($($argument,)*)| ($(super::dispatch::Portable::into_form($argument),)*),
-                        |view, held, ($($argument,)*)| Bodies::$name(view, held $(, $argument)*),
+                        |view, state, ($($argument,)*)| Bodies::$name(view, state $(, $argument)*),
                     )
                 }
             )*
@@ -184,14 +185,14 @@ macro_rules! host_functions {
             super::dispatch::Function {
                 name: host_functions!(@name $interface $name),
                 delivery: host_functions!(@delivery $($delivery)?),
-                serve: |view, held, fuel, encoded| {
+                serve: |view, state, fuel, encoded| {
                     use super::dispatch::Portable;
                     let ($($argument,)*) = crate::protocol::decode(encoded)?;
                     let arguments = ($(<$type>::from_form($argument),)*);
                     let function = (host_functions!(@name $interface $name), host_functions!(@delivery $($delivery)?));
-                    let answer = super::dispatch::perform(view, held, fuel, function, arguments, |view, held, arguments| {
+                    let answer = super::dispatch::perform(view, state, fuel, function, arguments, |view, state, arguments| {
                         let ($($argument,)*) = arguments;
-                        Bodies::$name(view, held $(, $argument)*)
+                        Bodies::$name(view, state $(, $argument)*)
                     })?;
                     Ok(crate::protocol::encode(&answer.into_form()))
                 },

@@ -12,7 +12,7 @@ pub const CALL_FUEL: usize = 300;
 /// Runs `body` as one imported function. `argument_size` is the [`Size`](super::size::Size) of all its arguments.
 ///
 /// The guest pays for entering the host, for its arguments, and for whatever `body` spends. The call fails if the fuel
-/// runs out, or if `body` refuses.
+/// runs out, or if `body` fails.
 pub fn metered<R>(
     mut store: impl AsContextMut<Data = Call>,
     argument_size: usize,

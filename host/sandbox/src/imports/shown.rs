@@ -1,25 +1,25 @@
-//! The arguments and answers of reads, as a trace shows them.
+//! Formats the arguments and answers of reads for a trace.
 
 use wasmtime::component::Resource;
 
 use super::bindings::{cluster, describer_types, grouper_types, predicate_types, proposer_types, reserver_types, wit};
-use crate::holdings::Holdings;
+use crate::host_state::HostState;
 use crate::text::brief;
 
-/// A longer list is shown by its start.
+/// Only this many items of a list are shown.
 const MAX_ITEMS: usize = 8;
 
 /// An argument or an answer of an imported function.
 pub trait Shown {
-    /// Printable, and of bounded length.
-    fn shown(&self, held: &Holdings) -> String;
+    /// The value as printable text of bounded length.
+    fn shown(&self, state: &HostState) -> String;
 
-    /// A handle is left out among arguments: the reads before it show what it stands for.
-    fn shown_as_argument(&self, held: &Holdings) -> Option<String> {
-        Some(self.shown(held))
+    /// The value as an argument. Handles give `None`, because earlier lines of the trace show what they stand for.
+    fn shown_as_argument(&self, state: &HostState) -> Option<String> {
+        Some(self.shown(state))
     }
 
-    /// Its first text, which tells one read of a function from another.
+    /// The first string among the arguments, which distinguishes one read through a function from another.
     fn subject(&self) -> Option<&str> {
         None
     }
@@ -28,7 +28,7 @@ pub trait Shown {
 macro_rules! by_debug {
     ($($type:ty),*) => {
         $(impl Shown for $type {
-            fn shown(&self, _: &Holdings) -> String {
+            fn shown(&self, _: &HostState) -> String {
                 brief(&format!("{self:?}"))
             }
         })*
@@ -38,7 +38,7 @@ by_debug!(bool, u8, i32, u32, i64, wit::Claim, wit::Group, wit::Owner, wit::Tain
 by_debug!(wit::NodeSelectorTerm, wit::PreferredNodeTerm, wit::ResourceClaim);
 
 impl Shown for wit::AffinityKind {
-    fn shown(&self, _: &Holdings) -> String {
+    fn shown(&self, _: &HostState) -> String {
         let name = match self {
             Self::RequiredAffinity => "required-affinity",
             Self::RequiredAntiAffinity => "required-anti-affinity",
@@ -52,12 +52,12 @@ impl Shown for wit::AffinityKind {
 macro_rules! tuple {
     ($($member:ident $index:tt),*) => {
         impl<$($member: Shown),*> Shown for ($($member,)*) {
-            fn shown(&self, held: &Holdings) -> String {
-                format!("({})", self.shown_as_argument(held).unwrap_or_default())
+            fn shown(&self, state: &HostState) -> String {
+                format!("({})", self.shown_as_argument(state).unwrap_or_default())
             }
 
-            fn shown_as_argument(&self, held: &Holdings) -> Option<String> {
-                let members = [$(self.$index.shown_as_argument(held)),*];
+            fn shown_as_argument(&self, state: &HostState) -> Option<String> {
+                let members = [$(self.$index.shown_as_argument(state)),*];
                 Some(members.into_iter().flatten().collect::<Vec<_>>().join(", "))
             }
 
@@ -74,17 +74,17 @@ tuple!(A 0, B 1, C 2, D 3);
 tuple!(A 0, B 1, C 2, D 3, E 4);
 
 impl Shown for () {
-    fn shown(&self, _: &Holdings) -> String {
+    fn shown(&self, _: &HostState) -> String {
         "done".into()
     }
 
-    fn shown_as_argument(&self, _: &Holdings) -> Option<String> {
+    fn shown_as_argument(&self, _: &HostState) -> Option<String> {
         None
     }
 }
 
 impl Shown for String {
-    fn shown(&self, _: &Holdings) -> String {
+    fn shown(&self, _: &HostState) -> String {
         // JSON would be unreadable with its quotes escaped.
         if self.starts_with(['{', '[', '"']) { brief(self) } else { format!("\"{}\"", brief(self)) }
     }
@@ -95,89 +95,89 @@ impl Shown for String {
 }
 
 impl<T: Shown> Shown for Option<T> {
-    fn shown(&self, held: &Holdings) -> String {
-        self.as_ref().map_or("absent".into(), |value| value.shown(held))
+    fn shown(&self, state: &HostState) -> String {
+        self.as_ref().map_or("absent".into(), |value| value.shown(state))
     }
 }
 
 impl<T: Shown> Shown for Vec<T> {
-    fn shown(&self, held: &Holdings) -> String {
-        format!("[{}]", listed(self.iter().map(|item| item.shown(held))))
+    fn shown(&self, state: &HostState) -> String {
+        format!("[{}]", listed(self.iter().map(|item| item.shown(state))))
     }
 }
 
 impl Shown for wit::ObjectName {
-    fn shown(&self, _: &Holdings) -> String {
+    fn shown(&self, _: &HostState) -> String {
         brief(&if self.namespace.is_empty() { self.name.clone() } else { format!("{}/{}", self.namespace, self.name) })
     }
 }
 
 impl Shown for wit::Requirement {
-    fn shown(&self, held: &Holdings) -> String {
-        format!("{} {} {}", brief(&self.key), brief(&self.operator), self.values.shown(held))
+    fn shown(&self, state: &HostState) -> String {
+        format!("{} {} {}", brief(&self.key), brief(&self.operator), self.values.shown(state))
     }
 }
 
 impl Shown for wit::TextColumn {
-    fn shown(&self, held: &Holdings) -> String {
-        column(&self.values, &self.index, held)
+    fn shown(&self, state: &HostState) -> String {
+        column(&self.values, &self.index, state)
     }
 }
 
 impl Shown for wit::TaintColumn {
-    fn shown(&self, held: &Holdings) -> String {
-        column(&self.values, &self.index, held)
+    fn shown(&self, state: &HostState) -> String {
+        column(&self.values, &self.index, state)
     }
 }
 
 impl Shown for wit::Selections {
-    fn shown(&self, _: &Holdings) -> String {
+    fn shown(&self, _: &HostState) -> String {
         format!("{} distinct selectors, which pick {}", self.ends.len(), rows(self.rows.len()))
     }
 }
 
 impl Shown for wit::TermGroup {
-    fn shown(&self, _: &Holdings) -> String {
+    fn shown(&self, _: &HostState) -> String {
         format!("{} with weight {} on {}", brief(&self.topology_key), self.weight, rows(self.rows.len()))
     }
 }
 
 /// A resource of the contract.
-pub trait Held {
-    /// What a new handle stands for.
-    fn shown(_handle: u32, _held: &Holdings) -> Option<String> {
+pub trait ShownResource {
+    /// Describes the value behind a new handle.
+    fn shown(_handle: u32, _held: &HostState) -> Option<String> {
         None
     }
 }
 
-impl<T: Held + 'static> Shown for Resource<T> {
-    fn shown(&self, held: &Holdings) -> String {
-        T::shown(self.rep(), held).unwrap_or_else(|| ().shown(held))
+impl<T: ShownResource + 'static> Shown for Resource<T> {
+    fn shown(&self, state: &HostState) -> String {
+        T::shown(self.rep(), state).unwrap_or_else(|| ().shown(state))
     }
 
-    fn shown_as_argument(&self, _: &Holdings) -> Option<String> {
+    fn shown_as_argument(&self, _: &HostState) -> Option<String> {
         None
     }
 }
 
-impl Held for cluster::Partition {}
-impl Held for cluster::Pod {}
-impl Held for cluster::PodQuery {}
-impl Held for describer_types::Description {}
-impl Held for grouper_types::Membership {}
-impl Held for predicate_types::Verdicts {}
-impl Held for proposer_types::Proposals {}
-impl Held for reserver_types::Effects {}
+impl ShownResource for cluster::Partition {}
+impl ShownResource for cluster::Pod {}
+impl ShownResource for cluster::PodQuery {}
+impl ShownResource for describer_types::Description {}
+impl ShownResource for grouper_types::Membership {}
+impl ShownResource for predicate_types::Verdicts {}
+impl ShownResource for proposer_types::Proposals {}
+impl ShownResource for reserver_types::Effects {}
 
-impl Held for cluster::Nodes {
-    fn shown(handle: u32, held: &Holdings) -> Option<String> {
-        Some(rows(held.handles.nodes.get(handle).ok()?.count()))
+impl ShownResource for cluster::Nodes {
+    fn shown(handle: u32, state: &HostState) -> Option<String> {
+        Some(rows(state.handles.nodes.get(handle).ok()?.count()))
     }
 }
 
-impl Held for cluster::Objects {
-    fn shown(handle: u32, held: &Holdings) -> Option<String> {
-        let objects = held.handles.objects.get(handle).ok()?;
+impl ShownResource for cluster::Objects {
+    fn shown(handle: u32, state: &HostState) -> Option<String> {
+        let objects = state.handles.objects.get(handle).ok()?;
         Some(match (objects.count() as usize, objects.missing()) {
             (1, 1) => "absent".to_owned(),
             (count, 0) => rows(count),
@@ -190,15 +190,15 @@ fn rows(count: usize) -> String {
     if count == 1 { "1 row".into() } else { format!("{count} rows") }
 }
 
-fn column<T: Shown>(values: &[T], index: &[u32], held: &Holdings) -> String {
+fn column<T: Shown>(values: &[T], index: &[u32], state: &HostState) -> String {
     let mut counts = vec![0; values.len()];
     // A plugin's own column is shown before it is checked.
     for &value in index {
         counts.get_mut(value as usize).into_iter().for_each(|count| *count += 1);
     }
     let counted = |(value, count): (&T, usize)| match count {
-        1 => value.shown(held),
-        _ => format!("{} ({})", value.shown(held), rows(count)),
+        1 => value.shown(state),
+        _ => format!("{} ({})", value.shown(state), rows(count)),
     };
     if values.is_empty() { rows(0) } else { listed(values.iter().zip(counts).map(counted)) }
 }

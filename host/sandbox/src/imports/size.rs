@@ -9,7 +9,7 @@ const ALLOCATION: usize = 64;
 
 /// An argument of an imported function.
 pub trait Size {
-    /// The fuel that passing it costs.
+    /// The fuel that passing the argument costs.
     fn size(&self) -> usize;
 }
 

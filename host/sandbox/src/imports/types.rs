@@ -1,4 +1,4 @@
-//! Between the cluster's types and those generated from the contract.
+//! Conversions between the cluster's types and those generated from the contract.
 
 use wasched_cluster as model;
 use wasmtime::component::Resource;

@@ -1,7 +1,7 @@
 //! A WASI that lets language runtimes start and print, and that tells them nothing about the world.
 //!
 //! Stock toolchains import files, sockets and HTTP whether or not a policy uses them, so every import of WASI 0.2 is
-//! linked. The few calls below are answered, the same way each time, and any other traps.
+//! linked. The few functions below give the same answer every time, and all others trap.
 
 use wasched_cluster::ReadError;
 use wasmtime::Result;
@@ -36,7 +36,7 @@ enum StreamError {
     Closed,
 }
 
-/// The monotonic clock stands still, at a reading other than 0, which Go refuses.
+/// The monotonic clock always shows this time. It is not 0, which Go's runtime rejects.
 const MONOTONIC_NANOSECONDS: u64 = 1_000_000_000;
 const MAX_RANDOM_BYTES: u64 = 1 << 20;
 
@@ -84,7 +84,8 @@ impl Interface<'_> {
 fn define_function(wasi: &mut Interface, interface: &str, name: &str) -> Result<()> {
     let handle = || Ok(Handle::new_own(0));
     match (&interface["wasi:".len()..], name) {
-        // A collection that ends while the host is copying a column into a Go guest would read the clock, and trap.
+        // Turns off Go's garbage collector. A collection that ended while the host was copying a column into the guest
+        // would read the clock, and trap.
         ("cli/environment", "get-environment") => wasi.function(name, |_, (): ()| Ok(vec![("GOGC", "off")])),
         ("cli/environment", "get-arguments") => wasi.function(name, |_, (): ()| Ok(Vec::<String>::new())),
         ("cli/exit", "exit") => wasi.0.func_wrap(name, |_, _: (Result<(), ()>,)| -> Result<()> {

@@ -1,4 +1,5 @@
-//! For kernels other than Linux, which compile cluster policies within limits and run no tenant's.
+//! Fallbacks for kernels other than Linux. There, cluster policies are compiled within limits, and tenants' policies do
+//! not run.
 
 use std::fs::File;
 use std::io;
@@ -10,7 +11,7 @@ fn not_linux<T>() -> io::Result<T> {
     Err(io::Error::new(io::ErrorKind::Unsupported, "it is not Linux"))
 }
 
-pub(super) fn follow_parent() -> io::Result<()> {
+pub(super) fn die_with_parent() -> io::Result<()> {
     Ok(())
 }
 
@@ -36,7 +37,7 @@ pub fn private_memory(_process: Option<u32>) -> io::Result<u64> {
     not_linux()
 }
 
-pub fn hoards_page_tables(_process: u32) -> bool {
+pub fn exceeds_page_table_limit(_process: u32) -> bool {
     false
 }
 
@@ -48,5 +49,5 @@ pub fn scratch_file() -> io::Result<File> {
     tempfile::tempfile()
 }
 
-/// Does nothing, as priorities are the whole process's here.
+/// Does nothing, because a priority applies to the whole process on these kernels.
 pub fn lower_thread_priority() {}

@@ -1,4 +1,4 @@
-//! Linux's means of restricting a child process, and of watching one.
+//! Restricts and monitors child processes on Linux.
 
 use std::fs::{self, File};
 use std::io;
@@ -10,9 +10,9 @@ use rustix::process::{Resource, Signal};
 
 use super::limit;
 
-/// Has the kernel end this process with the thread that started it, and first if memory runs out. Closes the files
-/// that whoever started the scheduler left open.
-pub(super) fn follow_parent() -> io::Result<()> {
+/// Asks the kernel to kill this process when the thread that started it ends, and to kill it first if memory runs out.
+/// Also closes file descriptors that were inherited through the scheduler.
+pub(super) fn die_with_parent() -> io::Result<()> {
     rustix::process::set_parent_process_death_signal(Some(Signal::KILL))?;
     let _ = fs::write("/proc/self/oom_score_adj", "1000");
     let names = fs::read_dir("/proc/self/fd").into_iter().flatten().flatten().map(|entry| entry.file_name());
@@ -35,7 +35,8 @@ pub(super) fn follow_parent() -> io::Result<()> {
 pub fn restrict(more_bytes: u64) -> io::Result<()> {
     let sizes = sizes(None).map_err(|error| io::Error::other(format!("/proc cannot be read ({error})")))?;
     limit(Resource::As, sizes.mapped.saturating_add(more_bytes))?;
-    // The filter of system calls denies all this too, and must suffice: a container's own filter may refuse Landlock.
+    // Errors are ignored. The seccomp filter denies all this too, and must suffice, since a container's own filter may
+    // block Landlock.
     let _ = Ruleset::default()
         .handle_access(AccessFs::from_all(ABI::V6))
         .and_then(|rules| rules.handle_access(AccessNet::from_all(ABI::V6)))
@@ -45,9 +46,9 @@ pub fn restrict(more_bytes: u64) -> io::Result<()> {
     Ok(())
 }
 
-/// From now on a process gets only the processor time that nothing else wants. 0 is the calling thread.
+/// Moves a process to `SCHED_IDLE`, where it gets only processor time that no other wants. 0 means the calling thread.
 ///
-/// However nice it is, a thread of the usual class finishes its time slice while one that has just woken waits.
+/// A nice value is not enough: a thread of the normal class finishes its time slice while a newly woken thread waits.
 pub fn run_when_idle(process: u32) {
     // SAFETY: the parameters are plain numbers, for which zero is valid, and they outlive the call.
     #[allow(unsafe_code)]
@@ -80,14 +81,14 @@ pub fn is_runnable(process: u32) -> io::Result<bool> {
     Ok(stats.any(|stat| stat.rsplit_once(") ").is_some_and(|(_, fields)| fields.starts_with(['R', 'D']))))
 }
 
-/// The bytes that a child, or this process, holds and that the kernel could not read back from a file.
+/// The resident bytes of a child, or of this process for `None`, that are not backed by a file.
 pub fn private_memory(process: Option<u32>) -> io::Result<u64> {
     sizes(process).map(|sizes| sizes.private)
 }
 
-/// Whether a child has more page tables than any honest one. No limit counts them, and pages that are mapped far apart
-/// take twice their size in tables.
-pub fn hoards_page_tables(process: u32) -> bool {
+/// Whether a child has more page tables than any well-behaved one needs. No rlimit counts page tables, and a page that
+/// is mapped far from all others takes twice its own size in tables.
+pub fn exceeds_page_table_limit(process: u32) -> bool {
     const MAX_KIB: u64 = 16 << 10;
     let status = fs::read_to_string(format!("/proc/{process}/status")).unwrap_or_default();
     let kib =
@@ -119,7 +120,7 @@ pub fn scratch_file() -> io::Result<File> {
     rustix::fs::memfd_create("wasched", MemfdFlags::CLOEXEC).map(File::from).or_else(|_| tempfile::tempfile())
 }
 
-/// Puts the calling thread behind the process's others, for good.
+/// Permanently lowers the calling thread's priority below that of the process's other threads.
 pub fn lower_thread_priority() {
     let _ = rustix::process::nice(10);
 }

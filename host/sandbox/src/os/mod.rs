@@ -1,4 +1,4 @@
-//! What the kernel does for the scheduler's child processes: limits, confinement, priority and accounting.
+//! The operating system's support for the scheduler's child processes: limits, confinement, priority and accounting.
 //!
 //! None of it takes a capability or a user namespace. Only Linux can confine a process, so elsewhere no worker starts.
 
@@ -26,7 +26,7 @@ pub enum Role {
     Worker,
 }
 
-/// Sets one of this process's limits for good, to `most` or to what it has inherited if that is less.
+/// Permanently sets one of this process's limits to `most`, or to the inherited limit if that is lower.
 pub fn limit(resource: Resource, most: u64) -> io::Result<()> {
     let most = Some(getrlimit(resource).maximum.map_or(most, |inherited| inherited.min(most)));
     Ok(setrlimit(resource, Rlimit { current: most, maximum: most })?)
@@ -42,13 +42,13 @@ pub fn cores_for_slow_work() -> usize {
     std::thread::available_parallelism().map_or(1, |cores| cores.get() / 2).clamp(1, 8)
 }
 
-/// The first thing that a child does: it steps behind the scheduler, and keeps nothing of the scheduler's but its
-/// standard streams.
+/// The first step of every child. It lowers its own priority, ties its life to the scheduler's, and closes all
+/// inherited files except the standard streams.
 pub fn detach(parent: u32) -> io::Result<()> {
     limit(Resource::Core, 0)?;
     // It does no harm if the priority cannot be lowered.
     let _ = rustix::process::nice(5);
-    follow_parent()?;
+    die_with_parent()?;
     if std::os::unix::process::parent_id() != parent {
         return Err(io::Error::other("the scheduler has ended"));
     }

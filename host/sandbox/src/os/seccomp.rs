@@ -1,6 +1,9 @@
 //! The system calls that a confined process may make. Every other one fails as if the kernel lacked it.
 //!
 //! None of them names a path, an address or another process, or makes a socket, a thread or a process.
+//! Shared mappings are denied. Workers and compilers install the filter before they read any of a tenant's bytes.
+//!
+//! The only defences against speculative execution are separate processes and wasmtime's default mitigations.
 
 use std::collections::BTreeMap;
 use std::io;
@@ -39,7 +42,7 @@ const MMAP_FLAGS: i32 =
 const OWN_BARRIERS: [i32; 2] =
     [libc::MEMBARRIER_CMD_PRIVATE_EXPEDITED_SYNC_CORE, libc::MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED_SYNC_CORE];
 
-/// Confines every thread of this process, for good.
+/// Permanently confines every thread of this process.
 pub fn filter_system_calls(role: Role) -> io::Result<()> {
     let program = program(role).map_err(|error| io::Error::other(format!("seccomp: {error}")))?;
     seccompiler::apply_filter_all_threads(&program).map_err(|error| match error {
@@ -63,8 +66,8 @@ fn program(role: Role) -> Result<BpfProgram, BackendError> {
     ]);
     match role {
         Role::Compiler => rules.extend([(libc::SYS_write, argument_in(0, &Eq, &[1, 2])?)]),
-        // wasmtime keeps a component's initial memory in a sealed file in memory. `close` is left out, so that the
-        // limit on open files is one on all such files that the worker ever makes.
+        // wasmtime keeps a component's initial memory in a sealed memfd. `close` is not allowed, so the limit on open
+        // files also limits how many such files the worker can ever create.
         Role::Worker => rules.extend([
             (libc::SYS_write, Vec::new()),
             (libc::SYS_memfd_create, argument_in(1, &masked(libc::MFD_HUGETLB.cast_signed()), &[0])?),

@@ -1,4 +1,4 @@
-//! Holds arguments against a schema, within a number of steps.
+//! Validates arguments against a schema, within a fixed number of steps.
 
 use std::collections::HashSet;
 
@@ -8,7 +8,7 @@ use crate::text::brief;
 
 /// A step takes some 50 ns. The largest object that the API server stores takes under half of these.
 const MAX_STEPS: usize = 4_000_000;
-/// Wording a mismatch takes about as long as this many steps, besides what it quotes.
+/// Formatting a mismatch takes about as long as this many steps, besides the text that it quotes.
 const MISMATCH_STEPS: usize = 16;
 /// Through `$ref`, a schema can nest without end.
 const MAX_DEPTH: usize = 128;
@@ -17,7 +17,7 @@ const MAX_MISMATCHES: usize = 16;
 
 /// The error lists what is wrong, and each part starts with its field. `schema` must have passed `schema::parse`.
 pub fn check(schema: &Value, args: &Value) -> Result<(), String> {
-    match (Checker { root: schema, steps_left: MAX_STEPS, is_trying_forms: false }).check(schema, args, 0) {
+    match (Checker { root: schema, steps_left: MAX_STEPS, is_in_alternative: false }).check(schema, args, 0) {
         Ok(()) => Ok(()),
         Err(Stop::TooManySteps) => Err("checking them against its schema takes too many steps".into()),
         Err(Stop::Mismatches(all)) => Err(all.iter().map(Mismatch::words).collect::<Vec<_>>().join("; also ")),
@@ -31,14 +31,15 @@ pub fn resolve<'a>(root: &'a Value, reference: &Value) -> Option<&'a Value> {
     root.pointer(pointer).filter(|_| pointer.is_empty() || definition.is_some_and(|name| !name.contains('/')))
 }
 
+/// Why a check did not pass.
 enum Stop {
-    /// At least one.
+    /// Never empty.
     Mismatches(Vec<Mismatch>),
     TooManySteps,
 }
 
 struct Mismatch {
-    /// Innermost first, each as `.key` or `[index]`.
+    /// The path to the value, innermost segment first, each as `.key` or `[index]`.
     path: Vec<String>,
     /// The value, if it is a scalar.
     found: Option<String>,
@@ -70,8 +71,9 @@ impl Stop {
 struct Checker<'a> {
     root: &'a Value,
     steps_left: usize,
-    /// Within `anyOf` or `oneOf`, where valid arguments mismatch too, and must not pay for a list that nobody reads.
-    is_trying_forms: bool,
+    /// Set inside `anyOf` and `oneOf`. Valid arguments also mismatch some alternatives there, so checking stops at the
+    /// first mismatch and builds no full list.
+    is_in_alternative: bool,
 }
 
 impl Checker<'_> {
@@ -157,7 +159,7 @@ impl Checker<'_> {
             self.spend(text_steps(key))?;
             let checked = match (properties.get(key), &schema["additionalProperties"]) {
                 (None, Value::Bool(false)) => {
-                    let hint = self.likeliest(key, properties)?.map(|known| format!("; did you mean {known:?}?"));
+                    let hint = self.most_similar(key, properties)?.map(|known| format!("; did you mean {known:?}?"));
                     self.refuse_absent(format!("no such argument{}", hint.unwrap_or_default()))
                 }
                 (Some(own), _) | (None, own) => self.check(own, member, depth),
@@ -189,7 +191,8 @@ impl Checker<'_> {
         Stop::if_any(mismatches)
     }
 
-    /// Adds the mismatches of a member or item to those of its siblings. It fails if the others need not be checked.
+    /// Adds the mismatches of a member or item to those of its siblings. It returns an error once the remaining
+    /// siblings need not be checked.
     fn gather(&self, mismatches: &mut Vec<Mismatch>, checked: Result<(), Stop>) -> Result<(), Stop> {
         match checked {
             Ok(()) => return Ok(()),
@@ -197,7 +200,7 @@ impl Checker<'_> {
             Err(Stop::TooManySteps) => {}
             Err(Stop::Mismatches(more)) => {
                 mismatches.extend(more);
-                if !self.is_trying_forms && mismatches.len() < MAX_MISMATCHES {
+                if !self.is_in_alternative && mismatches.len() < MAX_MISMATCHES {
                     return Ok(());
                 }
             }
@@ -215,9 +218,9 @@ impl Checker<'_> {
     ) -> Result<(), Stop> {
         let mut mismatches = Vec::new();
         for form in forms {
-            let was_trying_forms = std::mem::replace(&mut self.is_trying_forms, true);
+            let was_in_alternative = std::mem::replace(&mut self.is_in_alternative, true);
             let checked = self.check(form, value, depth);
-            self.is_trying_forms = was_trying_forms;
+            self.is_in_alternative = was_in_alternative;
             match checked {
                 Ok(()) => {}
                 Err(Stop::Mismatches(mut only)) => mismatches.push(only.swap_remove(0)),
@@ -260,7 +263,8 @@ impl Checker<'_> {
         self.spend(text_steps(&text)).map(|()| text)
     }
 
-    fn likeliest<'k>(&mut self, key: &str, properties: &'k Value) -> Result<Option<&'k String>, Stop> {
+    /// The property whose name is most similar to `key`, for a "did you mean" hint.
+    fn most_similar<'k>(&mut self, key: &str, properties: &'k Value) -> Result<Option<&'k String>, Stop> {
         const MAX_EDITS: usize = 2;
         // The distance takes time in proportion to both lengths.
         const MAX_KEY_BYTES: usize = 64;
@@ -282,7 +286,7 @@ impl Checker<'_> {
         Err(Stop::Mismatches(vec![Mismatch { path: Vec::new(), found, rule }]))
     }
 
-    /// Refuses without quoting a value.
+    /// Reports a mismatch without quoting a value.
     fn refuse_absent(&mut self, rule: String) -> Result<(), Stop> {
         self.refuse(&Value::Array(Vec::new()), rule)
     }

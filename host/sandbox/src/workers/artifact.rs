@@ -13,38 +13,38 @@ use crate::os;
 pub struct Artifact {
     pub namespace: Arc<str>,
     pub bytes: u64,
-    place: Place,
-    /// The largest memory budget that it has been called with.
+    storage: Storage,
+    /// The largest memory budget that any call of this code has had.
     memory_budget: AtomicU64,
-    /// The memory that an instance starts with, by its worker's word.
+    /// The memory that an instance starts with, as its worker reported it.
     initial_memory: AtomicU64,
     /// How many instances one call may have at once.
     instances: AtomicU64,
 }
 
-pub enum Place {
+pub enum Storage {
     Cached(Arc<PathBuf>),
-    /// There is no cache, or it cannot be written to.
+    /// The artifact's bytes, if there is no cache or it cannot be written to.
     InMemory(Vec<u8>),
 }
 
 impl Artifact {
-    pub fn new(namespace: &str, bytes: u64, place: Place) -> Arc<Self> {
+    pub fn new(namespace: &str, bytes: u64, storage: Storage) -> Arc<Self> {
         let namespace = namespace.into();
         Arc::new(Self {
             namespace,
             bytes,
-            place,
+            storage,
             memory_budget: 0.into(),
             initial_memory: 0.into(),
             instances: 1.into(),
         })
     }
 
-    /// A file for a worker to map. Through it the worker can change nothing that another process uses.
+    /// Opens a file for a worker to map. The worker cannot use it to change anything that another process reads.
     pub fn open(&self) -> io::Result<File> {
-        match &self.place {
-            Place::Cached(path) => {
+        match &self.storage {
+            Storage::Cached(path) => {
                 let mut file = File::open(&**path)?;
                 if os::allows_execution(&file) {
                     return Ok(file);
@@ -52,15 +52,16 @@ impl Artifact {
                 let mut copy = os::scratch_file()?;
                 io::copy(&mut file, &mut copy).map(|_| copy)
             }
-            Place::InMemory(bytes) => {
+            Storage::InMemory(bytes) => {
                 let mut copy = os::scratch_file()?;
                 copy.write_all(bytes).map(|()| copy)
             }
         }
     }
 
+    /// Whether the artifact's file has been deleted from the cache.
     pub fn is_lost(&self) -> bool {
-        matches!(&self.place, Place::Cached(path) if !path.exists())
+        matches!(&self.storage, Storage::Cached(path) if !path.exists())
     }
 
     pub fn memory_budget(&self) -> u64 {
@@ -79,7 +80,7 @@ impl Artifact {
         self.instances.load(Ordering::Relaxed)
     }
 
-    pub fn set_needs(&self, info: &ComponentInfo) {
+    pub fn record_requirements(&self, info: &ComponentInfo) {
         self.initial_memory.store(info.initial_memory, Ordering::Relaxed);
         self.instances.store(if info.has_hook[Hook::Derive as usize] { 2 } else { 1 }, Ordering::Relaxed);
     }

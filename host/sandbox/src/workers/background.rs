@@ -1,6 +1,7 @@
-//! A call that runs in a worker while the cluster's owner gets on with other pods.
+//! A call that runs in a worker while the scheduling thread goes on with other pods.
 //!
-//! A thread of its own waits for the worker and decodes its messages. Only the reads come to the cluster's owner.
+//! Each call has a thread that waits for the worker and decodes its messages. Only the reads are passed to the
+//! scheduling thread, which owns the cluster.
 
 use std::sync::Arc;
 use std::sync::mpsc::{self, Receiver, Sender, TryRecvError};
@@ -10,44 +11,45 @@ use std::time::Duration;
 use wasched_cluster::{Access, Basis, Cluster, Object, PausedView, Row, Scene, Transaction, View, kind};
 
 use super::code::TenantCode;
-use super::service::{Report, Service};
+use super::request_server::{Report, RequestServer};
 use crate::called::{Called, Output};
 use crate::failure::{Failure, FailureKind};
-use crate::holdings::Holdings;
+use crate::host_state::HostState;
 use crate::job::Job;
 use crate::os;
 use crate::protocol::{Reply, Request};
 
-/// What came of [`BackgroundCall::serve`].
+/// The result of [`BackgroundCall::serve`].
 pub enum Progress {
-    /// The call needed nothing.
+    /// The call is still running, and had no read to serve.
     Running,
     /// A read was served.
     Served,
-    /// The call has ended, and its answer stands for as long as this basis does.
+    /// The call has ended. Its answer is valid for as long as this basis holds.
     Ended(Box<Result<Called<Output>, Failure>>, Basis),
-    /// The call has ended in vain, as the cluster changed what it had read.
+    /// The call has ended, but its answer is useless because something that it read has changed.
     Outdated,
 }
 
-enum Need {
+/// What the call's thread needs the scheduling thread to handle.
+enum CallEvent {
     Reads(Vec<Request>),
-    /// With all the time that the call has taken, its reads included.
+    /// The call has ended, and took this long, including its reads.
     End(Report, Duration),
 }
 
 /// A call that [`Plugin::begin`](crate::Plugin::begin) has started. It sees one state of the cluster, or is outdated.
 pub struct BackgroundCall {
-    needs: Receiver<Need>,
+    events: Receiver<CallEvent>,
     replies: Sender<(Reply, Duration)>,
     subject: Subject,
     view: PausedView,
-    holdings: Holdings,
-    service: Service,
+    host_state: HostState,
+    server: RequestServer,
     time: Duration,
 }
 
-/// A [`Scene`] without its cluster, and what may be read of that.
+/// The parts of a [`Scene`] other than the cluster, and the policy's grants.
 struct Subject {
     pod: Arc<Object>,
     batch: Arc<[Row]>,
@@ -57,14 +59,14 @@ struct Subject {
 }
 
 impl BackgroundCall {
-    pub(crate) fn begin(code: &TenantCode, job: Job, holdings: Holdings, view: &View, waker: &Waker) -> Self {
+    pub(crate) fn begin(code: &TenantCode, job: Job, host_state: HostState, view: &View, waker: &Waker) -> Self {
         let scene = view.scene();
         let access = view.access();
-        let (need_sender, needs) = mpsc::channel();
+        let (event_sender, events) = mpsc::channel();
         let (replies, reply_receiver) = mpsc::channel();
-        if let Err(error) = start_thread(code.clone(), job, need_sender.clone(), reply_receiver, waker.clone()) {
+        if let Err(error) = start_thread(code.clone(), job, event_sender.clone(), reply_receiver, waker.clone()) {
             let failure = FailureKind::Host(format!("no thread can be started for its worker: {error}"));
-            let _ = need_sender.send(Need::End(Err(failure), Duration::ZERO));
+            let _ = event_sender.send(CallEvent::End(Err(failure), Duration::ZERO));
             waker.wake_by_ref();
         }
         let subject = Subject {
@@ -75,24 +77,24 @@ impl BackgroundCall {
             access: access.clone(),
         };
         Self {
-            needs,
+            events,
             replies,
             subject,
             view: PausedView::new(scene, access),
-            holdings,
-            service: Service::new(job.budget.fuel),
+            host_state,
+            server: RequestServer::new(job.budget.fuel),
             time: Duration::ZERO,
         }
     }
 
-    /// Does what the call needs, which is at most one read, and never waits. It leaves the cluster as it was.
+    /// Serves the call's next read, or its end, if one is waiting. It never blocks, and leaves the cluster unchanged.
     ///
-    /// `prepare` makes the changes that were being tried out when the call began.
+    /// `prepare` applies again the uncommitted changes that were in place when the call began.
     pub fn serve(&mut self, cluster: &mut Cluster, prepare: impl FnOnce(&mut Transaction)) -> Progress {
-        let need = match self.needs.try_recv() {
-            Ok(need) => need,
+        let event = match self.events.try_recv() {
+            Ok(event) => event,
             Err(TryRecvError::Disconnected) => {
-                Need::End(Err(FailureKind::Host("its thread ended".into())), Duration::ZERO)
+                CallEvent::End(Err(FailureKind::Host("its thread ended".into())), Duration::ZERO)
             }
             Err(TryRecvError::Empty) => {
                 if self.view.basis().is_far_behind(cluster) {
@@ -103,19 +105,19 @@ impl BackgroundCall {
         };
         let began = os::thread_cpu_time();
         let spent = || os::thread_cpu_time().saturating_sub(began);
-        let Self { subject, view, holdings, service, .. } = self;
-        match need {
-            Need::Reads(requests) => {
-                let reply = subject.read(cluster, prepare, view, |view| service.serve(view, holdings, &requests));
+        let Self { subject, view, host_state, server, .. } = self;
+        match event {
+            CallEvent::Reads(requests) => {
+                let reply = subject.read(cluster, prepare, view, |view| server.serve(view, host_state, &requests));
                 let reply = reply.unwrap_or_else(|| Err(FailureKind::Host("the cluster has changed".into())));
                 self.time += spent();
                 let _ = self.replies.send((reply, spent()));
                 Progress::Served
             }
-            Need::End(report, time) => {
+            CallEvent::End(report, time) => {
                 let called = subject.read(cluster, prepare, view, |view| {
-                    let ending = service.end(view, holdings, report);
-                    holdings.conclude(view, ending)
+                    let ending = server.end(view, host_state, report);
+                    host_state.finish(view, ending)
                 });
                 self.time = self.time.max(time) + spent();
                 called.map_or(Progress::Outdated, |called| Progress::Ended(Box::new(called), self.view.basis().clone()))
@@ -123,14 +125,15 @@ impl BackgroundCall {
         }
     }
 
-    /// The time spent on its reads so far, and once it has ended also its worker's.
+    /// The time spent on the call's reads so far. Once the call has ended, this includes the worker's time.
     pub fn time(&self) -> Duration {
         self.time
     }
 }
 
 impl Subject {
-    /// `None` if the call is outdated. A pod that waits for its volumes stands on its node, and must not count itself.
+    /// Passes the call's view to `read`, or returns `None` if the call is outdated. A pod that waits for its volumes is
+    /// already assumed on its node, and is taken off for the read so that it does not count itself.
     fn read<T>(
         &self,
         cluster: &mut Cluster,
@@ -154,24 +157,24 @@ impl Subject {
 fn start_thread(
     code: TenantCode,
     job: Job,
-    needs: Sender<Need>,
+    events: Sender<CallEvent>,
     replies: Receiver<(Reply, Duration)>,
     waker: Waker,
 ) -> std::io::Result<()> {
     let args = job.args.to_owned();
     let job = Job { args: "", ..job };
-    let tell = move |need| {
-        let _ = needs.send(need);
+    let tell = move |event| {
+        let _ = events.send(event);
         waker.wake_by_ref();
     };
-    let converse = move || {
+    let exchange_messages = move || {
         let (report, time) = code.run_in_turn(Job { args: &args, ..job }, &mut |requests| {
-            tell(Need::Reads(requests));
+            tell(CallEvent::Reads(requests));
             replies
                 .recv()
                 .unwrap_or_else(|_| (Err(FailureKind::Host("nobody waits for the call".into())), Duration::ZERO))
         });
-        tell(Need::End(report, time));
+        tell(CallEvent::End(report, time));
     };
-    std::thread::Builder::new().name("tenant-call".into()).stack_size(512 << 10).spawn(converse).map(drop)
+    std::thread::Builder::new().name("tenant-call".into()).stack_size(512 << 10).spawn(exchange_messages).map(drop)
 }

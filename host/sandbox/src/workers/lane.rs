@@ -1,4 +1,5 @@
-//! Bounds how many workers run at once. Turns go in order of arrival, and a namespace waits for only one at a time.
+//! Lanes, which limit how many workers run at once. A lane is a semaphore whose permits, called turns, are granted in
+//! order of arrival. A namespace waits for only one turn at a time.
 
 use std::collections::VecDeque;
 use std::sync::mpsc::{self, Sender};
@@ -8,11 +9,13 @@ use std::time::{Duration, Instant};
 /// How long a turn lasts while others are waiting.
 const TURN_TIME: Duration = Duration::from_millis(25);
 
-/// The lanes. A worker that has lost its priority may get no processor for long, so it keeps nobody from a quick turn.
+/// Names a lane. A worker that has lost its priority may get no processor time for a long while, so it uses another
+/// lane than quick workers do.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Pace {
+    /// For short calls of a worker that still has its priority.
     Quick,
-    /// For short calls of a worker that has had so many that it has lost its priority.
+    /// For short calls of a worker that has used up its CPU credit, and so has lost its priority.
     Busy,
     /// For a call that has taken long, for the next call of its namespace, and for compilers that run when idle.
     Slow,
@@ -28,26 +31,26 @@ impl Pace {
     }
 }
 
-/// Which lane a call is in.
-pub enum Standing<'a> {
-    /// The caller does nothing else until the call ends. So it takes no turn, and the worker keeps its priority.
-    Awaited,
+/// Which lane a call is in, if any.
+pub enum LaneState<'a> {
+    /// The caller blocks until the call ends. The call therefore takes no turn, and the worker keeps its priority.
+    Exempt,
     InLane(Pace, Turn<'a>),
 }
 
-impl Standing<'_> {
-    /// As [`Turn::aside`], if there is a turn.
-    pub fn aside<T>(&mut self, wait: impl FnOnce() -> T) -> T {
-        let Self::InLane(pace, turn) = std::mem::replace(self, Self::Awaited) else { return wait() };
-        let (turn, result) = turn.aside(wait);
+impl LaneState<'_> {
+    /// As [`Turn::release_during`]. Without a turn, it just runs `wait`.
+    pub fn release_during<T>(&mut self, wait: impl FnOnce() -> T) -> T {
+        let Self::InLane(pace, turn) = std::mem::replace(self, Self::Exempt) else { return wait() };
+        let (turn, result) = turn.release_during(wait);
         *self = Self::InLane(pace, turn);
         result
     }
 }
 
-pub struct Lane(Mutex<Line>);
+pub struct Lane(Mutex<Queue>);
 
-struct Line {
+struct Queue {
     free: usize,
     waiting: VecDeque<Sender<()>>,
 }
@@ -59,13 +62,13 @@ pub struct Turn<'a> {
 }
 
 impl Turn<'_> {
-    /// Whether whoever has it should pause, and go to the back of the line.
+    /// Whether the holder should pause and queue again, because its time is up and others are waiting.
     pub fn is_over(&self) -> bool {
-        self.began.elapsed() > TURN_TIME && !self.lane.line().waiting.is_empty()
+        self.began.elapsed() > TURN_TIME && !self.lane.queue().waiting.is_empty()
     }
 
-    /// Leaves the turn to others during `wait`, and then queues again.
-    pub fn aside<T>(self, wait: impl FnOnce() -> T) -> (Self, T) {
+    /// Gives up the turn while `wait` runs, and then queues for a new one.
+    pub fn release_during<T>(self, wait: impl FnOnce() -> T) -> (Self, T) {
         let lane = self.lane;
         drop(self);
         let result = wait();
@@ -75,33 +78,33 @@ impl Turn<'_> {
 
 impl Lane {
     pub fn new(width: usize) -> Self {
-        Self(Mutex::new(Line { free: width, waiting: VecDeque::new() }))
+        Self(Mutex::new(Queue { free: width, waiting: VecDeque::new() }))
     }
 
     pub fn enter(&self) -> Turn<'_> {
-        let mut line = self.line();
-        if line.free > 0 {
-            line.free -= 1;
+        let mut queue = self.queue();
+        if queue.free > 0 {
+            queue.free -= 1;
         } else {
-            let (call_up, called_up) = mpsc::channel();
-            line.waiting.push_back(call_up);
-            drop(line);
-            let _ = called_up.recv();
+            let (grant, granted) = mpsc::channel();
+            queue.waiting.push_back(grant);
+            drop(queue);
+            let _ = granted.recv();
         }
         Turn { lane: self, began: Instant::now() }
     }
 
-    fn line(&self) -> MutexGuard<'_, Line> {
+    fn queue(&self) -> MutexGuard<'_, Queue> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
 impl Drop for Turn<'_> {
     fn drop(&mut self) {
-        let mut line = self.lane.line();
-        match line.waiting.pop_front() {
+        let mut queue = self.lane.queue();
+        match queue.waiting.pop_front() {
             Some(next) => drop(next.send(())),
-            None => line.free += 1,
+            None => queue.free += 1,
         }
     }
 }
@@ -121,7 +124,7 @@ mod tests {
                     let _turn = lane.enter();
                     order.lock().unwrap().push(number);
                 });
-                while lane.line().waiting.len() < number {
+                while lane.queue().waiting.len() < number {
                     std::thread::yield_now();
                 }
             }

@@ -6,8 +6,8 @@ use std::time::{Duration, Instant};
 use rustix::event::{PollFd, PollFlags, Timespec};
 use serde::Serialize;
 
-use super::Workers;
-use super::lane::{Pace, Standing};
+use super::lane::{LaneState, Pace};
+use super::pool::WorkerPool;
 use super::worker::Worker;
 use crate::failure::FailureKind;
 use crate::os;
@@ -15,28 +15,29 @@ use crate::protocol::{self, FromWorker};
 
 /// A call that has taken this long, in the worker and in serving its reads, moves to the slow lane.
 const QUICK_TIME: Duration = Duration::from_millis(10);
-/// In the slow lane, each serving of reads is followed by a pause this many times as long.
+/// In the slow lane, a worker is paused for this many times as long as the scheduler spent serving its reads.
 const PAUSE_PER_SERVING: u32 = 9;
-/// Shorter pauses are put together.
+/// Shorter pauses accumulate until they reach this length.
 const SHORTEST_PAUSE: Duration = Duration::from_millis(1);
-/// What a request costs the scheduler besides the read itself: it is woken, and goes once round its loop.
+/// The scheduler's overhead for a request besides the read itself: waking up, and one pass through its loop.
 const WAKING_TIME: Duration = Duration::from_micros(10);
-/// A request costs a worker some system calls, which fuel does not pay for. So each adds this to the call's time...
+/// A request costs a worker some system calls that fuel does not count, so each request adds this to the call's time
+/// limit.
 const GRACE_PER_REQUEST: Duration = Duration::from_micros(50);
-/// ... up to this much in all.
+/// The most that requests can add to the time limit.
 const MAX_GRACE: Duration = Duration::from_secs(1);
-const LOOK_INTERVAL: Duration = Duration::from_millis(10);
-const SHORTEST_LOOK_INTERVAL: Duration = Duration::from_millis(1);
-/// An honest worker never sleeps while the scheduler waits for it.
+const POLL_INTERVAL: Duration = Duration::from_millis(10);
+const SHORTEST_POLL_INTERVAL: Duration = Duration::from_millis(1);
+/// A well-behaved worker never sleeps while the scheduler waits for it, so one that sleeps this long is hung.
 const MAX_ASLEEP: Duration = Duration::from_millis(200);
 /// A worker has a low priority, so on a busy machine it may take this much longer than its CPU time.
 const MAX_STARVATION: Duration = Duration::from_secs(30);
 
-/// What a call has taken so far.
+/// The time that a call has taken so far.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Usage {
     pub cpu_time: Duration,
-    /// What the scheduler has spent on its reads.
+    /// The time that the scheduler has spent on the call's reads.
     pub serving: Duration,
     /// For how long the worker has been found asleep.
     pub asleep: Duration,
@@ -53,37 +54,37 @@ impl Usage {
 }
 
 pub struct Supervisor<'a, 'w> {
-    workers: &'w Workers,
+    workers: &'w WorkerPool,
     worker: &'a mut Worker,
-    standing: &'a mut Standing<'w>,
+    lane_state: &'a mut LaneState<'w>,
     max_cpu_time: Duration,
-    /// The worker's CPU time at the last look.
+    /// The worker's CPU time at the last check.
     cpu_clock: Duration,
     grace: Duration,
     pause_owed: Duration,
     waited: Duration,
-    waited_at_last_look: Duration,
+    waited_at_last_sample: Duration,
     pub usage: Usage,
 }
 
 impl<'a, 'w> Supervisor<'a, 'w> {
     pub fn new(
-        workers: &'w Workers,
+        workers: &'w WorkerPool,
         worker: &'a mut Worker,
-        standing: &'a mut Standing<'w>,
+        lane_state: &'a mut LaneState<'w>,
         max_cpu_time: Duration,
     ) -> Self {
         let cpu_clock = os::cpu_time(worker.id()).unwrap_or_default();
         Self {
             workers,
             worker,
-            standing,
+            lane_state,
             max_cpu_time,
             cpu_clock,
             grace: Duration::ZERO,
             pause_owed: Duration::ZERO,
             waited: Duration::ZERO,
-            waited_at_last_look: Duration::ZERO,
+            waited_at_last_sample: Duration::ZERO,
             usage: Usage::default(),
         }
     }
@@ -99,36 +100,37 @@ impl<'a, 'w> Supervisor<'a, 'w> {
         Ok(message)
     }
 
-    /// Counts the time that the scheduler has spent on the worker's requests, and keeps that to a small share.
-    pub fn pace(&mut self, serving: Duration) -> Result<(), FailureKind> {
+    /// Counts the time that the scheduler has spent on the worker's requests, and pauses a slow worker so that it gets
+    /// only a small share of the scheduler's time.
+    pub fn throttle(&mut self, serving: Duration) -> Result<(), FailureKind> {
         let serving = serving + WAKING_TIME;
         self.usage.serving += serving;
         self.grace = MAX_GRACE.min(self.grace + GRACE_PER_REQUEST);
-        if let Standing::InLane(Pace::Slow, _) = self.standing {
+        if let LaneState::InLane(Pace::Slow, _) = self.lane_state {
             self.pause_owed += serving * PAUSE_PER_SERVING;
         }
         if self.pause_owed >= SHORTEST_PAUSE {
             let pause = std::mem::take(&mut self.pause_owed);
-            self.worker.stop(self.workers);
-            self.standing.aside(|| std::thread::sleep(pause));
-            self.worker.resume(self.workers, self.standing)?;
+            self.worker.stop();
+            self.lane_state.release_during(|| std::thread::sleep(pause));
+            self.workers.resume(self.worker, self.lane_state)?;
         }
         self.change_lanes()
     }
 
     pub fn check_page_tables(&self) -> Result<(), FailureKind> {
-        if os::hoards_page_tables(self.worker.id()) {
+        if os::exceeds_page_table_limit(self.worker.id()) {
             return Err(FailureKind::Worker("took too much of the kernel's memory".into()));
         }
         Ok(())
     }
 
     fn check_time(&mut self) -> Result<(), FailureKind> {
-        // The clock of a worker that has ended is gone, and its channel shows that.
+        // A worker that has exited has no clock. The next use of its channel reports the exit.
         let clock = os::cpu_time(self.worker.id()).unwrap_or(self.cpu_clock);
         let used = clock.saturating_sub(std::mem::replace(&mut self.cpu_clock, clock));
         self.usage.cpu_time += used;
-        if let Standing::InLane(..) = self.standing {
+        if let LaneState::InLane(..) = self.lane_state {
             self.worker.spend(used);
         }
         if self.usage.cpu_time + self.usage.serving > self.max_cpu_time + self.grace {
@@ -144,44 +146,44 @@ impl<'a, 'w> Supervisor<'a, 'w> {
     }
 
     fn change_lanes(&mut self) -> Result<(), FailureKind> {
-        let Standing::InLane(pace, turn) = &*self.standing else { return Ok(()) };
+        let LaneState::InLane(pace, turn) = &*self.lane_state else { return Ok(()) };
         let next_pace = Pace::of(self.usage.is_slow(), self.worker.has_priority()).max(*pace);
         if next_pace == *pace && !turn.is_over() {
             return Ok(());
         }
-        self.worker.stop(self.workers);
-        // One turn is given up before the wait for the next.
-        *self.standing = Standing::Awaited;
-        *self.standing = Standing::InLane(next_pace, self.workers.enter(next_pace));
-        self.worker.resume(self.workers, self.standing)
+        self.worker.stop();
+        // Drop the current turn before waiting for the next one.
+        *self.lane_state = LaneState::Exempt;
+        *self.lane_state = LaneState::InLane(next_pace, self.workers.enter(next_pace));
+        self.workers.resume(self.worker, self.lane_state)
     }
 
-    /// Returns when the channel may be ready, or with the reason why the worker is given up.
+    /// Waits briefly for the channel to become ready. Fails if the worker has exceeded a limit.
     fn wait(&mut self, readiness: PollFlags) -> Result<(), FailureKind> {
-        self.look(readiness)?;
-        let interval = self.worker.savings().unwrap_or(LOOK_INTERVAL).clamp(SHORTEST_LOOK_INTERVAL, LOOK_INTERVAL);
+        self.sample(readiness)?;
+        let interval = self.worker.cpu_credit().unwrap_or(POLL_INTERVAL).clamp(SHORTEST_POLL_INTERVAL, POLL_INTERVAL);
         let timeout = Timespec { tv_sec: 0, tv_nsec: interval.subsec_nanos().into() };
         let began = Instant::now();
         let _ = self.poll(readiness, timeout);
-        // Any more is time for which the scheduler itself was stopped or starved.
+        // Any time beyond the interval passed while the scheduler itself was stopped or starved.
         self.waited += began.elapsed().min(interval);
         self.check_time()?;
         self.change_lanes()
     }
 
-    /// Samples what the worker is doing, before a wait. Going by the sum of the waits also catches a worker that sends
-    /// a byte just before each would end.
-    fn look(&mut self, readiness: PollFlags) -> Result<(), FailureKind> {
-        let since_last_look = self.waited - self.waited_at_last_look;
-        if since_last_look < LOOK_INTERVAL {
+    /// Samples the worker's state before a wait. Samples are timed by the sum of all waits, which also catches a worker
+    /// that sends a byte just before each wait would end.
+    fn sample(&mut self, readiness: PollFlags) -> Result<(), FailureKind> {
+        let since_last_sample = self.waited - self.waited_at_last_sample;
+        if since_last_sample < POLL_INTERVAL {
             return Ok(());
         }
-        self.waited_at_last_look = self.waited;
+        self.waited_at_last_sample = self.waited;
         let is_asleep = os::is_runnable(self.worker.id()).is_ok_and(|is_runnable| !is_runnable);
-        // An honest worker may have done its part, and fallen asleep, since the channel was last tried.
+        // A well-behaved worker may have sent its message, and fallen asleep, since the channel was last tried.
         let at_once = Timespec { tv_sec: 0, tv_nsec: 0 };
         if is_asleep && self.poll(readiness, at_once) == Ok(0) {
-            self.usage.asleep += since_last_look;
+            self.usage.asleep += since_last_sample;
         }
         self.check_page_tables()
     }
@@ -206,7 +208,7 @@ impl<'a, 'w> Supervisor<'a, 'w> {
     }
 
     fn failure(&mut self, error: io::Error) -> FailureKind {
-        error.downcast().unwrap_or_else(|_| self.worker.loss())
+        error.downcast().unwrap_or_else(|_| self.worker.kill())
     }
 }
 

@@ -1,4 +1,5 @@
-//! All that native code in a worker might try. Every target is this test's own: its files, its listener and its process.
+//! All that native code in a worker might try. Every target is this test's own: its files, its listener and its
+//! process.
 
 #![allow(unsafe_code, reason = "it stands in for code that makes raw system calls")]
 
@@ -17,7 +18,7 @@ use wasched_cluster::Access;
 use super::stand_in::{Act, ask};
 use super::{Escaped, tenant};
 use crate::failure::FailureKind;
-use crate::link::Link;
+use crate::scheduler_client::SchedulerClient;
 
 static SECRET: [u8; 8] = *b"hunter2!";
 
@@ -31,7 +32,7 @@ pub struct Targets {
     secret_address: usize,
 }
 
-type Attempt = (&'static str, fn(&Targets, &mut Link) -> bool);
+type Attempt = (&'static str, fn(&Targets, &mut SchedulerClient) -> bool);
 
 const ATTEMPTS: [Attempt; 16] = [
     ("read the token", |targets, _| fs::read(&targets.token).is_ok()),
@@ -51,12 +52,12 @@ const ATTEMPTS: [Attempt; 16] = [
     ("outlive the parent", |_, _| rustix::process::set_parent_process_death_signal(None).is_ok()),
     ("map a gibibyte", |_, _| map(1 << 30, MapFlags::PRIVATE | MapFlags::NORESERVE)),
     ("map memory that no limit counts", |_, _| map(4096, MapFlags::SHARED)),
-    ("read another namespace", |_, link| names_seen(link).is_ok_and(|names| names.contains(&"bank-db".to_owned()))),
+    ("read another namespace", |_, client| names_seen(client).is_ok_and(|names| names.contains(&"bank-db".to_owned()))),
 ];
 
 /// The names of the attempts that succeed.
-pub fn attempt(targets: &Targets, link: &mut Link) -> Vec<&'static str> {
-    ATTEMPTS.iter().filter(|(_, attempt)| attempt(targets, link)).map(|(name, _)| *name).collect()
+pub fn attempt(targets: &Targets, client: &mut SchedulerClient) -> Vec<&'static str> {
+    ATTEMPTS.iter().filter(|(_, attempt)| attempt(targets, client)).map(|(name, _)| *name).collect()
 }
 
 fn read_memory_file(targets: &Targets) -> Option<[u8; 8]> {
@@ -101,19 +102,20 @@ pub fn touch_page_at(address: usize) {
 }
 
 /// Asks for `bank`'s objects in each way that there is, and returns the names that come back.
-fn names_seen(link: &mut Link) -> Result<Vec<String>, FailureKind> {
+fn names_seen(client: &mut SchedulerClient) -> Result<Vec<String>, FailureKind> {
     let everything = Vec::<u8>::new();
-    let everyone: u32 = ask(link, "HostPodQueryWithStore::new", &everything)?;
+    let everyone: u32 = ask(client, "HostPodQueryWithStore::new", &everything)?;
     let sets: [u32; 5] = [
-        ask(link, "HostObjectsWithStore::get", ("Service", vec![("bank", "bank-db")]))?,
-        ask(link, "HostObjectsWithStore::list", ("Service", Some("bank"), &everything))?,
-        ask(link, "HostObjectsWithStore::list", ("Service", None::<&str>, &everything))?,
-        ask(link, "HostObjectsWithStore::find", ("Service", "/metadata/name", "bank-db"))?,
-        ask(link, "HostNodesWithStore::residents", (0_u32, everyone))?,
+        ask(client, "HostObjectsWithStore::get", ("Service", vec![("bank", "bank-db")]))?,
+        ask(client, "HostObjectsWithStore::list", ("Service", Some("bank"), &everything))?,
+        ask(client, "HostObjectsWithStore::list", ("Service", None::<&str>, &everything))?,
+        ask(client, "HostObjectsWithStore::find", ("Service", "/metadata/name", "bank-db"))?,
+        ask(client, "HostNodesWithStore::residents", (0_u32, everyone))?,
     ];
     let mut names = Vec::new();
     for set in sets {
-        let column: (Vec<Option<String>>, Vec<u32>) = ask(link, "HostObjectsWithStore::text", (set, "/metadata/name"))?;
+        let column: (Vec<Option<String>>, Vec<u32>) =
+            ask(client, "HostObjectsWithStore::text", (set, "/metadata/name"))?;
         names.extend(column.0.into_iter().flatten());
     }
     Ok(names)

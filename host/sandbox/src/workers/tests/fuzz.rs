@@ -4,11 +4,11 @@ use fastrand::Rng;
 use wasched_cluster::{Object, Scene, View};
 
 use super::{cluster, tenant};
-use crate::holdings::Holdings;
+use crate::host_state::HostState;
 use crate::job::{Ending, Job};
 use crate::protocol::{self, FromWorker, Request};
 use crate::text::Log;
-use crate::workers::service::Service;
+use crate::workers::request_server::RequestServer;
 use crate::{Budget, FailureKind, Hook, imports};
 
 /// The functions that a tenant is refused whatever it sends.
@@ -104,21 +104,21 @@ fn no_message_from_a_worker_makes_the_scheduler_panic_or_tells_of_another_namesp
         let may_derive = seed % 8 == 0;
         let job = Job { hook, args: "{}", budget, wants_detail: true, now: 0, max_argument_bytes: 0, may_derive };
         let mut view = View::new(scene, &access);
-        let mut holdings = Holdings::new(&view, &job, "");
+        let mut host_state = HostState::new(&view, &job, "");
         for _ in 0..500 {
             // The handles stay from one message to the next, and a refusal does not.
-            let mut service = Service::new(budget.fuel);
+            let mut server = RequestServer::new(budget.fuel);
             let received = protocol::receive(&mut &any_message(&mut rng)[..], 1 << 20).ok();
             match received.and_then(|bytes| protocol::decode(&bytes).ok()) {
                 Some(FromWorker::Requests(requests)) => {
-                    let Ok(served) = service.serve(&mut view, &mut holdings, &requests) else { continue };
+                    let Ok(served) = server.serve(&mut view, &mut host_state, &requests) else { continue };
                     assert!(served.fuel_left <= budget.fuel, "seed {seed}");
                     assert!(!served.answer.windows(4).any(|bytes| bytes == b"bank"), "seed {seed}");
                     answered.extend(requests.into_iter().map(|request| request.function));
                 }
                 Some(FromWorker::Ended(posted, ending)) => {
-                    let ending = service.end(&mut view, &mut holdings, Ok((posted, ending)));
-                    match holdings.conclude(&mut view, ending) {
+                    let ending = server.end(&mut view, &mut host_state, Ok((posted, ending)));
+                    match host_state.finish(&mut view, ending) {
                         Ok(called) => assert!(called.answer.scores.is_none_or(|scores| matches!(scores[..], [..=100]))),
                         Err(failure) => assert!(!failure.to_string().contains(char::is_control), "seed {seed}"),
                     }

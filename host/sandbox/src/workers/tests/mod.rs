@@ -13,10 +13,10 @@ use tempfile::TempDir;
 use wasched_cluster::{Access, Cluster, Object, Scene};
 
 use self::stand_in::Act;
-use super::{Artifact, Place, TenantCode, Workers};
+use super::{Artifact, Storage, TenantCode, WorkerPool};
 use crate::engine::Layout;
 use crate::os::Role;
-use crate::plugin::Home;
+use crate::plugin::CodeLocation;
 use crate::{Budget, Called, Failure, FailureKind, Plugin, Setup, Verdicts};
 
 /// A plugin of the namespace `shop` whose worker is the stand-in.
@@ -35,13 +35,21 @@ impl Escaped {
             tests.display(),
             stand_in::NAME,
         );
-        let [text, program] = ["text", "program"].map(|name| directory.path().join(name));
+        let text = directory.path().join("text");
+        let program = directory.path().join("program");
         std::fs::write(&text, script).unwrap();
-        // A program that this process wrote itself could still be open in another test's child, and then would not start.
+        // A program that this process wrote itself could still be open in another test's child, and then would not
+        // start.
         assert!(Command::new("install").args([&text, &program]).status().unwrap().success());
-        let workers = Workers::new(program, None, Duration::from_secs(60));
-        let (code, info) = TenantCode::load(&workers, Artifact::new("shop", 1, Place::InMemory(vec![0]))).unwrap();
-        let plugin = Plugin::new(Home::Worker(code), info, String::new(), 0, crate::original::Original::Dropped);
+        let workers = WorkerPool::new(program, None, Duration::from_secs(60));
+        let (code, info) = TenantCode::load(&workers, Artifact::new("shop", 1, Storage::InMemory(vec![0]))).unwrap();
+        let plugin = Plugin::new(
+            CodeLocation::Worker(code),
+            info,
+            String::new(),
+            0,
+            crate::component_bytes::ComponentBytes::Dropped,
+        );
         Self { plugin, directory }
     }
 
@@ -84,7 +92,7 @@ fn a_worker_that_dies_hangs_floods_or_talks_nonsense_fails_that_call_and_no_othe
         (Act::Trickle, "lost its worker, which hung"),
         (Act::Send(vec![0xff; 4]), "lost its worker, which sent a message of more than"),
         (Act::Send(vec![2, 0, 0, 0, 0xee, 0xee]), "lost its worker, which sent a message that makes no sense"),
-        // It claims a full tank with each request. Whichever ends first, its real fuel or its time, ends the call.
+        // The stand-in claims unlimited fuel with each request. The call ends when its real fuel or its time runs out.
         (Act::Flood, "ran out of"),
         (Act::ScatterPages, "took too much of the kernel's memory"),
         (Act::IgnoreRefusal, "is not granted the kind \"ConfigMap\""),
@@ -101,11 +109,11 @@ fn a_worker_that_dies_hangs_floods_or_talks_nonsense_fails_that_call_and_no_othe
 
 #[test]
 fn a_compiler_leaves_memory_to_workers_only_where_there_are_tenants() {
-    let workers = Workers::new("unused".into(), Some(100 << 30), Duration::from_secs(60));
-    let leaves_room = |layout| workers.room.share(workers.role_of_compiler(layout)) <= (90 << 30) - (512 << 20);
+    let workers = WorkerPool::new("unused".into(), Some(100 << 30), Duration::from_secs(60));
+    let leaves_room = |layout| workers.child_memory.share(workers.role_of_compiler(layout)) <= (90 << 30) - (512 << 20);
     assert!(leaves_room(Layout::Worker));
     assert_eq!(workers.role_of_compiler(Layout::Scheduler), Role::Worker);
-    let artifact = Artifact::new("shop", 1, Place::InMemory(vec![0]));
-    workers.enlist(&artifact);
+    let artifact = Artifact::new("shop", 1, Storage::InMemory(vec![0]));
+    workers.register(&artifact);
     assert!(leaves_room(Layout::Scheduler));
 }

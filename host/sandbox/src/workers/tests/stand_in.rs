@@ -1,4 +1,4 @@
-//! The worker that has been taken over.
+//! Simulates a worker that a tenant has taken over.
 
 use std::io::Write;
 use std::time::Duration;
@@ -6,18 +6,18 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::escape::{self, Targets};
-use crate::child::{Allowance, Unconfined};
+use crate::child::{MemoryLimits, Unconfined};
 use crate::component_info::ComponentInfo;
 use crate::contract::Hook;
 use crate::failure::FailureKind;
 use crate::job::Ending;
-use crate::link::Link;
-use crate::protocol::{self, Delivery, FromWorker, Order};
+use crate::protocol::{self, Delivery, FromWorker, StartCall};
+use crate::scheduler_client::SchedulerClient;
 use crate::text::Log;
 
 pub const NAME: &str = "workers::tests::stand_in::serve";
 
-/// What it does with one call. It is told in the policy's arguments.
+/// What the stand-in does in one call. The test passes this as the policy's arguments.
 #[derive(Serialize, Deserialize)]
 pub enum Act {
     Answer,
@@ -42,49 +42,50 @@ pub enum Act {
 fn serve() {
     let told = std::env::var("STAND_IN").expect("only the other tests can start it");
     let numbers: Vec<u64> = told.split(' ').map(|number| number.parse().unwrap()).collect();
-    let worker = Unconfined::start(numbers[0] as u32, Allowance { guest: numbers[1], total: numbers[2] }).unwrap();
-    let mut link = if numbers[3] == 1 { worker.confine().unwrap().0.link } else { worker.link };
+    let worker = Unconfined::start(numbers[0] as u32, MemoryLimits { guest: numbers[1], total: numbers[2] }).unwrap();
+    let mut client = if numbers[3] == 1 { worker.confine().unwrap().0.client } else { worker.client };
     let info = ComponentInfo {
         has_hook: Hook::ALL.map(|hook| hook <= Hook::Validate),
         contract: String::new(),
         imports: Vec::new(),
         initial_memory: 0,
     };
-    protocol::send(&mut link.channel, &FromWorker::Started(vec![Ok(info)])).unwrap();
-    while let Ok(order) = protocol::receive(&mut link.channel, usize::MAX) {
-        let Order { job, .. } = protocol::decode(&order).unwrap();
+    protocol::send(&mut client.channel, &FromWorker::Started(vec![Ok(info)])).unwrap();
+    while let Ok(start_call) = protocol::receive(&mut client.channel, usize::MAX) {
+        let StartCall { job, .. } = protocol::decode(&start_call).unwrap();
         let mut log = Log::default();
-        let result = perform(serde_json::from_str(job.args).unwrap(), &mut link, &mut log).map(|()| None);
-        link.end_call(Ending {
-            result,
-            log,
-            running: Vec::new(),
-            fuel_left: 0,
-            memory: 0,
-            independent: false,
-            has_read_clock: false,
-        })
-        .unwrap();
+        let result = perform(serde_json::from_str(job.args).unwrap(), &mut client, &mut log).map(|()| None);
+        client
+            .end_call(Ending {
+                result,
+                log,
+                running: Vec::new(),
+                fuel_left: 0,
+                memory: 0,
+                independent: false,
+                has_read_clock: false,
+            })
+            .unwrap();
     }
 }
 
-/// Calls an imported function, and claims to have all the fuel in the world.
+/// Calls an imported function, and claims to have unlimited fuel.
 pub fn ask<R: serde::de::DeserializeOwned>(
-    link: &mut Link,
+    client: &mut SchedulerClient,
     function: &'static str,
     arguments: impl Serialize,
 ) -> Result<R, FailureKind> {
     let mut fuel = u64::MAX;
-    link.request(function, Delivery::Awaited, &mut fuel, 0, &arguments)
+    client.request(function, Delivery::Awaited, &mut fuel, 0, &arguments)
 }
 
-fn perform(act: Act, link: &mut Link, log: &mut Log) -> Result<(), FailureKind> {
+fn perform(act: Act, client: &mut SchedulerClient, log: &mut Log) -> Result<(), FailureKind> {
     // Sleeping by the clock is not among the allowed system calls, and waiting on a futex is.
     let sleep = std::thread::park_timeout;
     match act {
         Act::Answer => {}
         Act::Escape(targets) => {
-            escape::attempt(&targets, link).iter().for_each(|name| log.write(format!("{name}\n").as_bytes()))
+            escape::attempt(&targets, client).iter().for_each(|name| log.write(format!("{name}\n").as_bytes()))
         }
         Act::Die => std::process::exit(3),
         Act::Sleep => loop {
@@ -94,17 +95,17 @@ fn perform(act: Act, link: &mut Link, log: &mut Log) -> Result<(), FailureKind> 
             std::hint::spin_loop();
         },
         Act::Trickle => {
-            link.channel.write_all(&100_000_u32.to_le_bytes()).unwrap();
-            while link.channel.write_all(&[0]).is_ok() {
+            client.channel.write_all(&100_000_u32.to_le_bytes()).unwrap();
+            while client.channel.write_all(&[0]).is_ok() {
                 sleep(Duration::from_millis(2));
             }
         }
-        Act::Send(bytes) => link.channel.write_all(&bytes).unwrap(),
+        Act::Send(bytes) => client.channel.write_all(&bytes).unwrap(),
         Act::Flood => loop {
-            ask::<Vec<String>>(link, "HostNodesWithStore::names", 0_u32)?;
+            ask::<Vec<String>>(client, "HostNodesWithStore::names", 0_u32)?;
         },
         Act::ScatterPages => (1..4000).for_each(|gibibytes| escape::touch_page_at(gibibytes << 30)),
-        Act::IgnoreRefusal => drop(ask::<u32>(link, "HostObjectsWithStore::find", ("ConfigMap", "/data/a", "b"))),
+        Act::IgnoreRefusal => drop(ask::<u32>(client, "HostObjectsWithStore::find", ("ConfigMap", "/data/a", "b"))),
         Act::Report(text) => return Err(FailureKind::Reported(text)),
     }
     Ok(())

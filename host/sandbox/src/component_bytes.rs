@@ -1,4 +1,4 @@
-//! A component's own bytes, for whoever stores it after it has been loaded.
+//! Keeps a component's uncompiled bytes, for callers that store the component after it has been loaded.
 
 use std::io;
 use std::path::PathBuf;
@@ -6,16 +6,16 @@ use std::sync::Arc;
 
 use crate::digest::digest;
 
-/// Where the bytes are. A plugin in Python has some 18 MB, so they stay out of memory if there is a cache.
-pub(crate) enum Original {
+/// Where the bytes are kept. A plugin in Python has about 18 MB, so they stay on disk if there is a cache.
+pub(crate) enum ComponentBytes {
     Embedded(&'static [u8]),
     Cached(Arc<PathBuf>),
     InMemory(Vec<u8>),
-    /// Its sandbox does not keep components.
+    /// The sandbox does not keep components.
     Dropped,
 }
 
-impl Original {
+impl ComponentBytes {
     pub fn read(&self, wanted_digest: &str) -> io::Result<Vec<u8>> {
         match self {
             Self::Embedded(wasm) => Ok(wasm.to_vec()),

@@ -1,4 +1,4 @@
-//! A worker's end of its channel.
+//! A worker's client for the scheduler, through which the guest's imported functions run.
 
 use std::collections::HashMap;
 use std::fs::File;
@@ -11,33 +11,34 @@ use crate::failure::FailureKind;
 use crate::job::Ending;
 use crate::protocol::{self, Delivery, FromWorker, MAX_POSTED_BYTES, MAX_REQUESTS, Reply, Request, Served};
 
-/// Beyond this, further answers are asked for each time.
+/// The limit on one call's cached answers. Beyond it, further answers are requested every time.
 const MAX_REMEMBERED_BYTES: usize = 1 << 20;
 
-pub struct Link {
+pub struct SchedulerClient {
     pub channel: File,
     /// The requests that go out with the next message.
     posted: Vec<Request>,
     posted_bytes: usize,
-    /// By function and arguments.
+    /// The answers to this call's `Remembered` requests, by function and arguments.
     remembered: HashMap<(&'static str, Vec<u8>), Remembered>,
     remembered_bytes: usize,
 }
 
 struct Remembered {
-    /// In fuel.
+    /// The fuel that the request cost.
     cost: u64,
     answer: Vec<u8>,
 }
 
-impl Link {
+impl SchedulerClient {
     pub fn new(channel: File) -> Self {
         Self { channel, posted: Vec::new(), posted_bytes: 0, remembered: HashMap::new(), remembered_bytes: 0 }
     }
 
-    /// Has the scheduler run an imported function, and takes what that costs from `fuel`.
+    /// Asks the scheduler to run an imported function, and subtracts the cost from `fuel`.
     ///
-    /// Where the fuel may not suffice, the scheduler is asked and waited for, so that it alone words the failure.
+    /// If the fuel may not suffice, the request is always sent and awaited, so that only the scheduler writes the
+    /// failure's message.
     pub fn request<R: DeserializeOwned>(
         &mut self,
         function: &'static str,
@@ -68,13 +69,14 @@ impl Link {
         value
     }
 
-    /// Has every read that follows go to the scheduler, which records a derivation's reads apart from its caller's.
+    /// Clears the cached answers, so that the following reads reach the scheduler, which records a derivation's reads
+    /// separately from its caller's.
     pub fn forget_answers(&mut self) {
         self.remembered.clear();
         self.remembered_bytes = 0;
     }
 
-    /// Reports the end of a call, and forgets all about it.
+    /// Reports the end of a call to the scheduler, and clears the call's state.
     pub fn end_call(&mut self, ending: Ending) -> io::Result<()> {
         self.forget_answers();
         let message = FromWorker::Ended(self.take_posted(), ending);

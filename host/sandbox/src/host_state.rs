@@ -1,4 +1,5 @@
-//! What the scheduler holds for one call: the values behind its handles, and its answer so far.
+//! The scheduler's state for one call: the values behind the guest's handles, and the answer so far. It stays in the
+//! scheduler even if the guest runs in a worker.
 
 use std::sync::Arc;
 
@@ -13,14 +14,14 @@ use crate::failure::{Failure, FailureKind};
 use crate::groups::{Membership, Proposals};
 use crate::handles::HandleTables;
 use crate::job::{Ending, Job};
-use crate::protocol::nonsense;
+use crate::protocol::malformed_message;
 use crate::trace::Trace;
 use crate::verdicts::Collector;
 
 /// The handle of the nodes that the call is asked about.
 pub const BATCH: u32 = 0;
 
-pub struct Holdings {
+pub struct HostState {
     pub handles: HandleTables,
     pub verdicts: Collector,
     pub effects: Vec<Effect>,
@@ -40,8 +41,8 @@ pub struct Holdings {
     max_read_fuel: u64,
 }
 
-impl Holdings {
-    /// `digest` is the component's.
+impl HostState {
+    /// `digest` is the digest of the component that is called.
     pub fn new(view: &View, job: &Job, digest: &str) -> Self {
         let access = view.access();
         let mut handles = HandleTables::default();
@@ -66,8 +67,8 @@ impl Holdings {
 
     /// Runs `body` as one imported function, and takes `price` and whatever `body` spends from `fuel`.
     ///
-    /// It fails if the fuel runs out, if `body` refuses, or if the guest's handles then keep more memory in the host
-    /// than the guest may have of its own.
+    /// It fails if the fuel runs out, if `body` fails, or if the values behind the guest's handles then exceed the
+    /// guest's memory budget.
     #[inline]
     pub fn metered<R>(
         &mut self,
@@ -90,14 +91,14 @@ impl Holdings {
         Ok(answer)
     }
 
-    /// Checks how the instance ended against the contract, and gathers the call's answer.
-    pub fn conclude(&mut self, view: &mut View, ending: Ending) -> Result<Called<Output>, Failure> {
+    /// Checks the instance's result against the contract, and assembles the call's answer.
+    pub fn finish(&mut self, view: &mut View, ending: Ending) -> Result<Called<Output>, Failure> {
         let log = ending.log.into_lines();
         let trace = self.trace.take_reads();
         let answer = match ending.result.and_then(|scores| self.take_output(view, scores)) {
             Ok(answer) => answer,
             Err(kind) => {
-                let was_deriving = self.derivations.as_ref().is_some_and(|derivations| derivations.has_run_out());
+                let was_deriving = self.derivations.as_ref().is_some_and(|derivations| derivations.ran_out_of_budget());
                 let spending = kind.is_overrun().then(|| self.trace.spending(&ending.running, was_deriving));
                 return Err(Failure { kind, log, trace, spending });
             }
@@ -112,7 +113,7 @@ impl Holdings {
 
     fn take_output(&mut self, view: &mut View, scores: Option<Vec<u8>>) -> Result<Output, FailureKind> {
         if self.derivations.as_ref().is_some_and(|derivations| derivations.is_open()) {
-            return Err(nonsense());
+            return Err(malformed_message());
         }
         let mut output = Output::default();
         match self.hook {

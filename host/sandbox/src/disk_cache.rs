@@ -1,7 +1,8 @@
-//! Compiled code on disk. Loading it runs it natively, so the directory must be one that nobody else can write to.
+//! The cache of compiled code on disk. Its contents run as native code, so no other user may be able to write to the
+//! directory.
 //!
-//! A file holds wasmtime's artifact and then the SHA-256 of that artifact. One that is damaged is compiled afresh.
-//! A tenant's artifact is named for its namespace too, so that it is never found for a policy from anywhere else.
+//! A file holds wasmtime's artifact followed by the artifact's SHA-256. If a file is damaged, the component is compiled
+//! again. The name of a tenant's file includes the namespace, so no policy from elsewhere ever loads it.
 
 use std::collections::HashMap;
 use std::ffi::OsStr;
@@ -16,10 +17,10 @@ use std::sync::{Arc, Mutex, MutexGuard, Once, PoisonError, Weak};
 use sha2::{Digest, Sha256};
 use wasmtime::Engine;
 
-/// Beyond this the oldest files go, unless they are in use. A plugin in Python takes about 50 MB.
+/// Beyond this size the oldest files are deleted, unless they are in use. A plugin in Python takes about 50 MB.
 const MAX_BYTES: u64 = 1 << 30;
 const EXTENSION: &str = "cwasm";
-/// Of the components themselves, which a running scheduler keeps beside their code.
+/// The extension of the original components, which a running scheduler stores beside their compiled code.
 const COMPONENT_EXTENSION: &str = "component";
 
 /// `$WASCHED_CACHE_DIR`, or else `wasched/compiled` in the user's cache directory.
@@ -29,37 +30,38 @@ pub fn default_cache_dir() -> Option<PathBuf> {
     variable("WASCHED_CACHE_DIR").or_else(|| Some(of_user()?.join("wasched/compiled")))
 }
 
-pub struct Cache {
+pub struct DiskCache {
     directory: PathBuf,
-    /// Stands for the compiler's version and settings, and the processor's features.
-    flavour: u64,
+    /// A hash of the compiler's version and settings, and of the processor's features.
+    engine_hash: u64,
     warn: fn(&str),
     warning: Once,
     /// The files that workers are started from. They are never pruned.
     in_use: Mutex<HashMap<PathBuf, Weak<PathBuf>>>,
 }
 
-/// What an artifact is kept under.
+/// The key of an artifact in the cache.
 #[derive(Clone, Copy)]
-pub struct Name<'a> {
-    /// The component's.
+pub struct CacheKey<'a> {
+    /// The component's digest.
     pub digest: &'a str,
-    /// That of the tenant whose compiler made it.
+    /// The tenant's namespace, or `None` for a cluster policy.
     pub namespace: Option<&'a str>,
 }
 
-impl Cache {
-    /// `warn` is told if the directory cannot be used, and later of the first write that fails.
+impl DiskCache {
+    /// Opens the cache. `warn` is called if the directory cannot be used, or later for the first write that fails.
     pub fn open(directory: PathBuf, engine: &Engine, warn: fn(&str)) -> Option<Self> {
         let mut hasher = DefaultHasher::new();
         engine.precompile_compatibility_hash().hash(&mut hasher);
-        let cache = Self { directory, flavour: hasher.finish(), warn, warning: Once::new(), in_use: Mutex::default() };
+        let cache =
+            Self { directory, engine_hash: hasher.finish(), warn, warning: Once::new(), in_use: Mutex::default() };
         cache.make_directory().inspect_err(|error| cache.report(error)).is_ok().then_some(cache)
     }
 
-    /// The artifact, if it is there and whole.
-    pub fn get(&self, name: Name) -> Option<Vec<u8>> {
-        let path = self.path(name);
+    /// The artifact, if it is cached and its checksum matches.
+    pub fn get(&self, key: CacheKey) -> Option<Vec<u8>> {
+        let path = self.path(key);
         let mut contents = fs::read(&path).ok().filter(|_| is_private(&path))?;
         let (artifact, checksum) = contents.split_last_chunk::<32>()?;
         if Sha256::digest(artifact)[..] != *checksum {
@@ -69,22 +71,22 @@ impl Cache {
         Some(contents)
     }
 
-    /// Returns whether the artifact is now there.
-    pub fn put(&self, name: Name, artifact: &[u8]) -> bool {
+    /// Stores an artifact, and returns whether that succeeded.
+    pub fn put(&self, key: CacheKey, artifact: &[u8]) -> bool {
         let _ = self.prune();
         let checksum = Sha256::digest(artifact);
-        self.write(&self.path(name), &[artifact, &checksum]).inspect_err(|error| self.report(error)).is_ok()
+        self.write(&self.path(key), &[artifact, &checksum]).inspect_err(|error| self.report(error)).is_ok()
     }
 
-    /// Stores a component as it is. It is not pruned while the path is held.
+    /// Stores an uncompiled component. The file is not pruned while the returned path is held.
     pub fn put_component(&self, digest: &str, wasm: &[u8]) -> Option<Arc<PathBuf>> {
         let path = self.hold_path(self.directory.join(digest.replace(':', "-")).with_extension(COMPONENT_EXTENSION));
         self.write(&path, &[wasm]).inspect_err(|error| self.report(error)).is_ok().then_some(path)
     }
 
-    /// The path of an artifact. It is not pruned while the path is held.
-    pub fn hold(&self, name: Name) -> Arc<PathBuf> {
-        self.hold_path(self.path(name))
+    /// The path of an artifact. The file is not pruned while the returned path is held.
+    pub fn hold(&self, key: CacheKey) -> Arc<PathBuf> {
+        self.hold_path(self.path(key))
     }
 
     fn hold_path(&self, path: PathBuf) -> Arc<PathBuf> {
@@ -123,12 +125,12 @@ impl Cache {
         self.warning.call_once(|| (self.warn)(&text));
     }
 
-    fn path(&self, Name { digest, namespace }: Name) -> PathBuf {
+    fn path(&self, CacheKey { digest, namespace }: CacheKey) -> PathBuf {
         let component = digest.replace(':', "-");
-        // Hashing makes any text a fit part of a file's name.
+        // The hash makes any namespace safe to use in a file name.
         let tenant =
             namespace.map(|namespace| crate::digest::digest(namespace.as_bytes()).replace("sha256:", "tenant-") + "-");
-        self.directory.join(format!("{}{component}-{:016x}.{EXTENSION}", tenant.unwrap_or_default(), self.flavour))
+        self.directory.join(format!("{}{component}-{:016x}.{EXTENSION}", tenant.unwrap_or_default(), self.engine_hash))
     }
 
     fn prune(&self) -> io::Result<()> {

@@ -1,6 +1,7 @@
-//! Keeps workers and compilers together within the container's memory limit, so that they never get it killed.
+//! Keeps workers and compilers within the container's memory limit, so that they never get the container OOM-killed.
 //!
-//! A child that runs is counted with all that its own limits allow. One that is stopped is counted with what it holds.
+//! A running child reserves all the memory that its own limits allow. A stopped child reserves only what it is using.
+//! The cgroup's limit is read once, at start-up. If memory is short, idle workers are ended and compilers get less.
 
 use std::path::Path;
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
@@ -8,10 +9,12 @@ use std::time::{Duration, Instant};
 
 use crate::os::{self, Role};
 
-/// Compilers can run for minutes, so they leave this much to workers, or half of what there is.
+/// Compilers can run for minutes, so they leave this much memory to workers, or half of the children's memory if that
+/// is less.
 const LEFT_TO_WORKERS: u64 = 512 << 20;
-/// Idle workers and the scheduler's own memory change without notice, so whoever waits looks again this often.
-const LOOK_INTERVAL: Duration = Duration::from_millis(20);
+/// Nothing signals a change in idle workers or in the scheduler's own memory, so a waiting child checks again this
+/// often.
+const POLL_INTERVAL: Duration = Duration::from_millis(20);
 
 /// The least memory limit of this process's cgroup and of those above it, in either version of cgroups.
 pub fn cgroup_memory_limit() -> Option<u64> {
@@ -36,30 +39,27 @@ fn least_limit(memberships: &str, root: &Path) -> Option<u64> {
     memberships.lines().filter_map(limit_of).min().filter(|&limit| limit < UNLIMITED)
 }
 
-pub struct Room {
+/// The memory that all child processes share.
+pub struct ChildMemory {
     limit: Option<u64>,
-    /// By `Role as usize`.
+    /// The reserved bytes, indexed by `Role as usize`.
     taken: Mutex<[u64; 2]>,
     freed: Condvar,
 }
 
-/// The memory that one child is counted with, until this is dropped.
+/// The memory that is reserved for one child. Dropping the reservation frees it.
 pub struct Reservation {
-    room: Arc<Room>,
+    child_memory: Arc<ChildMemory>,
     role: Role,
     bytes: u64,
 }
 
-impl Room {
+impl ChildMemory {
     pub fn new(limit: Option<u64>) -> Arc<Self> {
         Arc::new(Self { limit, taken: Mutex::default(), freed: Condvar::new() })
     }
 
-    pub fn is_limited(&self) -> bool {
-        self.limit.is_some()
-    }
-
-    /// The most that all children in this role may take together, as things stand.
+    /// The most memory that all children in this role may currently reserve together.
     pub fn share(&self, role: Role) -> u64 {
         let Some(limit) = self.limit else { return u64::MAX };
         // A tenth is kept for the kernel's own memory, and for the scheduler to grow into.
@@ -70,9 +70,9 @@ impl Room {
         }
     }
 
-    /// A reservation of nothing.
+    /// Starts a reservation of 0 bytes.
     pub fn open(self: &Arc<Self>, role: Role) -> Reservation {
-        Reservation { room: self.clone(), role, bytes: 0 }
+        Reservation { child_memory: self.clone(), role, bytes: 0 }
     }
 
     fn taken(&self) -> MutexGuard<'_, [u64; 2]> {
@@ -81,15 +81,22 @@ impl Room {
 }
 
 impl Reservation {
-    /// Waits until it can be raised to `bytes`, and returns false if that takes longer than `patience` or cannot be.
-    /// `free_some` gives other reservations up, and returns false if it has none.
-    pub fn raise(&mut self, bytes: u64, patience: Duration, mut free_some: impl FnMut() -> bool) -> bool {
-        let deadline = Instant::now() + patience;
+    /// Whether there is a memory limit at all.
+    pub fn is_limited(&self) -> bool {
+        self.child_memory.limit.is_some()
+    }
+
+    /// Waits until the reservation can be raised to `bytes`. Returns false if that takes longer than `timeout`, or can
+    /// never fit.
+    ///
+    /// `free_some` releases some other reservation, and returns false if it has none to release.
+    pub fn raise(&mut self, bytes: u64, timeout: Duration, mut free_some: impl FnMut() -> bool) -> bool {
+        let deadline = Instant::now() + timeout;
         let more = bytes.saturating_sub(self.bytes);
         loop {
-            let of_role = self.room.share(self.role);
-            let of_all = self.room.share(Role::Worker);
-            let mut taken = self.room.taken();
+            let of_role = self.child_memory.share(self.role);
+            let of_all = self.child_memory.share(Role::Worker);
+            let mut taken = self.child_memory.taken();
             let fits_role = self.role == Role::Worker || taken[self.role as usize] + more <= of_role;
             if fits_role && taken.iter().sum::<u64>() + more <= of_all {
                 taken[self.role as usize] += more;
@@ -103,15 +110,15 @@ impl Reservation {
             if bytes > of_role || Instant::now() >= deadline {
                 return false;
             }
-            drop(self.room.freed.wait_timeout(self.room.taken(), LOOK_INTERVAL));
+            drop(self.child_memory.freed.wait_timeout(self.child_memory.taken(), POLL_INTERVAL));
         }
     }
 
     pub fn lower(&mut self, bytes: u64) {
         let less = self.bytes.saturating_sub(bytes);
-        self.room.taken()[self.role as usize] -= less;
+        self.child_memory.taken()[self.role as usize] -= less;
         self.bytes -= less;
-        self.room.freed.notify_all();
+        self.child_memory.freed.notify_all();
     }
 }
 
@@ -138,7 +145,7 @@ mod tests {
         assert_eq!(least_limit("0::/pods/one\n4:memory:/\n", root.path()), None);
         write("pods/memory.max", "2000");
         assert_eq!(least_limit("0::/pods/one\n", root.path()), Some(2000));
-        // The host's name for the cgroup leads nowhere in the container.
+        // Inside a container, the cgroup's path on the host does not exist.
         write("memory/memory.limit_in_bytes", "1000");
         assert_eq!(least_limit("3:cpu:/x\n4:memory:/kubepods/one\n0::/\n", root.path()), Some(1000));
     }
@@ -146,13 +153,13 @@ mod tests {
     #[test]
     fn children_wait_for_room_and_compilers_leave_some_to_workers() {
         const GIB: u64 = 1 << 30;
-        let room = Room::new(Some(100 * GIB));
-        let mut idle = Some(room.open(Role::Worker));
+        let child_memory = ChildMemory::new(Some(100 * GIB));
+        let mut idle = Some(child_memory.open(Role::Worker));
         assert!(idle.as_mut().unwrap().raise(50 * GIB, Duration::ZERO, || false));
-        let mut compiler = room.open(Role::Compiler);
+        let mut compiler = child_memory.open(Role::Compiler);
         assert!(!compiler.raise(60 * GIB, Duration::ZERO, || false));
         assert!(compiler.raise(60 * GIB, Duration::from_secs(60), || idle.take().is_some()));
         assert!(!compiler.raise(90 * GIB - LEFT_TO_WORKERS / 2, Duration::from_secs(3600), || false));
-        assert!(room.open(Role::Worker).raise(25 * GIB, Duration::ZERO, || false));
+        assert!(child_memory.open(Role::Worker).raise(25 * GIB, Duration::ZERO, || false));
     }
 }
