@@ -1,4 +1,5 @@
-//! Requests to the API server, as bytes: nothing is parsed that the caller does not need.
+//! Sends requests to the API server, and classifies their errors. Answers stay bytes, so callers parse only what they
+//! need.
 
 use std::error::Error;
 use std::time::Duration;
@@ -13,20 +14,21 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use wasched_cluster::Key;
 use wasched_driver::{WriteError, WriteFailure};
-use wasched_engine::Backoff;
 use wasched_sandbox::printable;
 
 pub const JSON: &str = "application/json";
 const PROTOBUF: &str = "application/vnd.kubernetes.protobuf";
-/// Holds the last `resourceVersion` at which a write was given up. Setting it is what keeps that write from landing.
-pub const FENCE: &str = "wasched.io/fenced-version";
-/// Longer than the 30 s that an admission webhook may take.
+/// Setting this annotation *fences* an earlier write whose outcome is unknown: the object gets a new `resourceVersion`,
+/// so that the write's precondition fails. The value is the old version, and nothing reads it.
+pub const FENCE_ANNOTATION: &str = "wasched.io/fenced-version";
+/// This is longer than the 30 s that an admission webhook may take.
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(40);
-/// As many as client-go allows itself.
+/// How often a request is sent while the API server answers 429. client-go has the same limit.
 const MAX_THROTTLED_TRIES: u32 = 10;
 const MAX_RETRY_AFTER_SECONDS: u64 = 10;
 const MAX_MESSAGE_BYTES: usize = 512;
 
+/// A client that adds a timeout to each request, and obeys `Retry-After`.
 #[derive(Clone)]
 pub struct Api(pub Client);
 
@@ -40,7 +42,7 @@ pub struct ApiError {
 }
 
 impl ApiError {
-    /// `text` may be anybody's; it is made one printable line.
+    /// `text` is untrusted, so it is cut to one printable line.
     pub(crate) fn new(code: Option<u16>, text: &str) -> Self {
         Self { code, text: printable(&text[..text.floor_char_boundary(MAX_MESSAGE_BYTES)]) }
     }
@@ -56,7 +58,7 @@ impl ApiError {
         Self::new(None, &format!("the API server's answer cannot be read: {error}"))
     }
 
-    /// From a Status object, or from whatever a proxy sent in its place.
+    /// Builds the error from a Status object, or from whatever a proxy sent in its place.
     pub(crate) fn from_status(code: Option<u16>, body: &[u8]) -> Self {
         #[derive(Default, Deserialize)]
         struct Status {
@@ -74,7 +76,7 @@ impl ApiError {
         matches!(self.code, Some(404 | 409))
     }
 
-    /// The request was turned down for its own sake, and certainly had no effect.
+    /// Whether the API server denied the request, which therefore certainly had no effect.
     pub fn is_refusal(&self) -> bool {
         matches!(self.code, Some(400..=403 | 405 | 413 | 415 | 422 | 429))
     }
@@ -97,8 +99,8 @@ impl Api {
         self.call(Method::GET, path, JSON, Bytes::new()).await
     }
 
-    /// A GET of a large answer, which is handed to `receive` piece by piece and so need never be in memory twice.
-    pub async fn get_pieces(
+    /// Gets a large answer and hands it to `receive` chunk by chunk, so that it is never in memory twice.
+    pub async fn get_chunks(
         &self,
         path: &str,
         media: &'static str,
@@ -126,17 +128,17 @@ impl Api {
         self.call(Method::GET, path, PROTOBUF, Bytes::new()).await
     }
 
-    /// The answer is JSON.
+    /// Sends `body` as protobuf. The answer is JSON.
     pub async fn put_protobuf(&self, path: &str, body: Vec<u8>) -> Result<Bytes, ApiError> {
         self.call(Method::PUT, path, PROTOBUF, body.into()).await
     }
 
-    /// A strategic merge. A `resourceVersion` in it is a precondition.
+    /// Sends a strategic merge patch. A `resourceVersion` in `body` is a precondition.
     pub async fn patch(&self, path: &str, body: &impl Serialize) -> Result<Bytes, ApiError> {
         self.call(Method::PATCH, path, "application/strategic-merge-patch+json", to_bytes(body)).await
     }
 
-    /// A JSON merge, which custom resources take too. A `resourceVersion` in it is a precondition.
+    /// Sends a JSON merge patch, which custom resources accept too. A `resourceVersion` in `body` is a precondition.
     pub async fn merge_patch(&self, path: &str, body: &impl Serialize) -> Result<Bytes, ApiError> {
         self.call(Method::PATCH, path, "application/merge-patch+json", to_bytes(body)).await
     }
@@ -145,7 +147,7 @@ impl Api {
         self.call(Method::DELETE, path, JSON, to_bytes(options)).await
     }
 
-    /// A GET whose answer is read as it comes.
+    /// Sends a GET, and returns the body for the caller to read as it arrives.
     pub async fn stream(&self, path: &str, media: &'static str) -> Result<Body, ApiError> {
         self.open(Method::GET, path, media, Bytes::new()).await
     }
@@ -156,7 +158,7 @@ impl Api {
 
     /// `media` is the type of the body, or for a GET the type to answer with.
     ///
-    /// Only a 429 is repeated, as only that promises that nothing was done.
+    /// Only a request that gets a 429 is repeated, because only that status promises that nothing was done.
     async fn open(&self, method: Method, path: &str, media: &'static str, body: Bytes) -> Result<Body, ApiError> {
         let media_header = if method == Method::GET { ACCEPT } else { CONTENT_TYPE };
         let mut tries = 0;
@@ -210,13 +212,13 @@ pub fn version_of(bytes: &[u8]) -> Result<String, ApiError> {
     parse(bytes).map(|Object { metadata }| metadata.resource_version)
 }
 
-/// The present, as a `Time`.
-pub fn second_time() -> String {
+/// The current time in the format of `metav1.Time`.
+pub fn now_as_time() -> String {
     format!("{:.0}", jiff::Timestamp::now())
 }
 
-/// The present, as a `MicroTime`.
-pub fn micro_time() -> String {
+/// The current time in the format of `metav1.MicroTime`.
+pub fn now_as_micro_time() -> String {
     format!("{:.6}", jiff::Timestamp::now())
 }
 
@@ -229,24 +231,4 @@ pub fn escape(token: &str) -> String {
 /// The path of a pod, followed by `suffix`. The API server allows no name that would need escaping.
 pub fn pod_path(pod: &Key, suffix: &str) -> String {
     ["/api/v1/namespaces/", &pod.namespace, "/pods/", &pod.name, suffix].concat()
-}
-
-const API_BACKOFF: Backoff = Backoff { first: Duration::from_millis(250), longest: Duration::from_secs(4) };
-
-/// The pauses between tries of something that must succeed in the end.
-#[derive(Default)]
-pub struct Pauses(u32);
-
-impl Pauses {
-    /// How many there have been.
-    pub fn count(&self) -> u32 {
-        self.0
-    }
-
-    /// Sleeps until the next try. Jitter keeps replicas from retrying in step.
-    pub async fn next(&mut self) {
-        self.0 = self.0.saturating_add(1);
-        let jitter = 1.0 + fastrand::f64() / 4.0;
-        tokio::time::sleep(API_BACKOFF.after(self.0).mul_f64(jitter)).await;
-    }
 }

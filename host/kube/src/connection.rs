@@ -1,4 +1,6 @@
-//! How to reach the API server, and as whom.
+//! Reads a cluster's address and credentials, and makes clients for it.
+//!
+//! Proxies are not supported. Where `HTTPS_PROXY` is set, `NO_PROXY` must list the API server.
 
 use std::path::Path;
 use std::sync::Arc;
@@ -60,13 +62,13 @@ impl Connection {
         self.config.cluster_url.to_string()
     }
 
-    /// A client with connections of its own, served by the current runtime. It repeats a request only after a 401.
+    /// Makes a client with its own connections, on the current runtime. The client repeats a request only after a 401.
     pub fn client(&self) -> anyhow::Result<Client> {
         self.gated_client(Arc::new(|| true))
     }
 
-    /// A client whose sockets fail when they are written to while `gate` is shut. A process that was frozen finds
-    /// requests waiting in every layer above, and none of them may get out.
+    /// Makes a client whose sockets refuse to send while `gate` returns false. The check is made at the socket because
+    /// a process that was frozen wakes up with requests queued in every layer above it.
     pub(crate) fn gated_client(&self, gate: Gate) -> anyhow::Result<Client> {
         let transport = Arc::new(Transport::new(&self.config, self.credentials.clone(), gate)?);
         let service = ServiceBuilder::new()
@@ -94,7 +96,8 @@ mod tests {
         let mut config = Config::new(format!("http://{}", listener.local_addr().unwrap()).parse().unwrap());
         config.root_cert = Some(Vec::new());
         let server = tokio::spawn(async move {
-            let (mut socket, mut heard) = (listener.accept().await.unwrap().0, Vec::new());
+            let (mut socket, _) = listener.accept().await.unwrap();
+            let mut heard = Vec::new();
             socket.read_buf(&mut heard).await.unwrap();
             socket.write_all(b"HTTP/1.1 200 OK\r\ncontent-length: 2\r\n\r\n{}").await.unwrap();
             socket.read_to_end(&mut heard).await.unwrap();

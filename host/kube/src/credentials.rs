@@ -1,7 +1,8 @@
-//! Who we are to the API server, and how that is renewed.
+//! Loads the credentials for the API server, and renews them after a 401.
 //!
-//! kube renews a token whose expiry it knows. A token without one, a client certificate from an exec plugin, and
-//! anything that is rotated in the kubeconfig show their end only by a 401. They are then read or fetched again.
+//! The kube crate renews a token whose expiry it knows. Only a 401 shows the expiry of other tokens, of an exec
+//! plugin's client certificate, or of anything that is rotated in the kubeconfig. The kubeconfig is then read again,
+//! and its exec plugin is run again.
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
@@ -42,7 +43,7 @@ impl ConfigSource {
         Ok(Self::ServiceAccount)
     }
 
-    /// Keeps to the context that is current now, so that a later `kubectl config use-context` changes nothing here.
+    /// Reads the configuration. The first call pins the context, so a later `kubectl config use-context` has no effect.
     pub async fn read(&mut self) -> anyhow::Result<Config> {
         let Self::Kubeconfig { path, context } = self else {
             return Config::incluster().context("cannot use the pod's service account");
@@ -74,11 +75,12 @@ impl Identity {
     }
 }
 
+/// The current [`Identity`], which all clients of one connection share.
 pub struct Credentials {
     source: ConfigSource,
     server: http::Uri,
     current: RwLock<Arc<Identity>>,
-    /// Locked during a renewal.
+    /// When the last renewal began. The lock is held throughout a renewal, so that only one runs at a time.
     last_renewal: tokio::sync::Mutex<Option<Instant>>,
 }
 
@@ -96,7 +98,7 @@ impl Credentials {
         self.current.read().unwrap_or_else(PoisonError::into_inner).clone()
     }
 
-    /// Returns other credentials than those that were `refused`, if there are any to be had.
+    /// Returns newer credentials than the `refused` ones, or `None` if none can be had now.
     pub async fn renew(&self, refused: &Arc<Identity>) -> Option<Arc<Identity>> {
         let mut last_renewal = self.last_renewal.lock().await;
         let current = self.current();

@@ -1,5 +1,7 @@
-//! The kinds of PodGroup, and how a pod names one. Which pods are a gang is for plugins to say: this serves statuses,
-//! and the search for finished members.
+//! The kinds of PodGroup that different projects define, and how a pod names its group in each.
+//!
+//! Plugins decide which pods form a gang. The host needs the dialects only to write statuses and to list finished
+//! members.
 
 use std::borrow::Cow;
 
@@ -9,15 +11,15 @@ use wasched_cluster::{Key, Mark, Object};
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Dialect {
     Coscheduling,
-    /// Coscheduling's under its first API group, which Koordinator still uses.
+    /// Coscheduling's PodGroup in its original API group, which Koordinator still uses.
     EarlyCoscheduling,
     Kai,
     Kubernetes,
     Volcano,
 }
 
-/// Where a pod has its group's name.
-enum Place {
+/// The field of a pod that holds the name of its group.
+enum NameField {
     Label(&'static str),
     Annotation(&'static str),
     SchedulingGroup,
@@ -31,7 +33,7 @@ impl Dialect {
         Self::ALL.into_iter().find(|dialect| dialect.kind() == kind)
     }
 
-    /// As `Kind.group`.
+    /// The PodGroup's kind, written as `Kind.group`.
     pub fn kind(self) -> &'static str {
         match self {
             Self::Coscheduling => "PodGroup.scheduling.x-k8s.io",
@@ -42,37 +44,37 @@ impl Dialect {
         }
     }
 
-    /// The JSON Pointer to a PodGroup's minimum.
+    /// The JSON Pointer to the minimum number of members in a PodGroup.
     pub fn minimum_pointer(self) -> &'static str {
         if self == Self::Kubernetes { "/spec/schedulingPolicy/gang/minCount" } else { "/spec/minMember" }
     }
 
     /// The name of the PodGroup that the pod names.
     pub fn group_name(self, pod: &Object) -> Option<Cow<'_, str>> {
-        self.places().iter().find_map(|place| place.read(pod))
+        self.name_fields().iter().find_map(|field| field.read(pod))
     }
 
-    /// Each mark by which a pod can name this PodGroup, the usual one first.
+    /// Every [`Mark`] (a field and its value) by which a pod can name this PodGroup. The usual one comes first.
     pub fn marks(self, group: &Key) -> impl Iterator<Item = Mark> {
-        let mark = |place: &Place| Mark::new(&group.namespace, &place.pointer(), &group.name);
-        self.places().iter().map(move |place| mark(place).expect("these pointers are valid"))
+        let mark = |field: &NameField| Mark::new(&group.namespace, &field.pointer(), &group.name);
+        self.name_fields().iter().map(move |field| mark(field).expect("these pointers are valid"))
     }
 
-    fn places(self) -> &'static [Place] {
+    fn name_fields(self) -> &'static [NameField] {
         match self {
-            Self::Coscheduling => &[Place::Label("scheduling.x-k8s.io/pod-group")],
-            Self::EarlyCoscheduling => &[Place::Label("pod-group.scheduling.sigs.k8s.io")],
-            Self::Kai => &[Place::Annotation("pod-group-name")],
-            Self::Kubernetes => &[Place::SchedulingGroup],
+            Self::Coscheduling => &[NameField::Label("scheduling.x-k8s.io/pod-group")],
+            Self::EarlyCoscheduling => &[NameField::Label("pod-group.scheduling.sigs.k8s.io")],
+            Self::Kai => &[NameField::Annotation("pod-group-name")],
+            Self::Kubernetes => &[NameField::SchedulingGroup],
             Self::Volcano => &[
-                Place::Annotation("scheduling.k8s.io/group-name"),
-                Place::Annotation("scheduling.volcano.sh/group-name"),
+                NameField::Annotation("scheduling.k8s.io/group-name"),
+                NameField::Annotation("scheduling.volcano.sh/group-name"),
             ],
         }
     }
 }
 
-impl Place {
+impl NameField {
     fn read<'a>(&self, pod: &'a Object) -> Option<Cow<'a, str>> {
         let name = match self {
             Self::Label(key) => pod.labels().get(key).map(Cow::from),
@@ -92,7 +94,7 @@ impl Place {
     }
 }
 
-/// Whether the pod has one of the marks that the built-in plugin reads, with a PodGroup or without.
+/// Whether the pod names a gang in a way that the built-in plugin reads, even one that needs no PodGroup.
 pub fn has_known_mark(pod: &Object) -> bool {
     Dialect::ALL.into_iter().any(|dialect| dialect.group_name(pod).is_some())
         || pod.annotations().get("gang.scheduling.koordinator.sh/name").is_some()

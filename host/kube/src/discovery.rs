@@ -1,4 +1,4 @@
-//! What the API server says that it serves.
+//! Asks the API server's discovery endpoints which kinds it serves.
 //!
 //! A 404 proves nothing: a proxy, or an API server that is starting, gives one for kinds that exist. A kind is absent
 //! only if discovery answers with a list that lacks it.
@@ -21,7 +21,7 @@ struct GroupList {
 #[derive(Deserialize)]
 struct Group {
     name: String,
-    /// The preferred one first.
+    /// The preferred version comes first.
     versions: Vec<Version>,
 }
 
@@ -42,7 +42,7 @@ struct Entry {
     kind: String,
 }
 
-/// The path under which an API version's resources stand.
+/// The path prefix of an API version's resources, such as `/apis/apps/v1`.
 pub fn root(api_version: &str) -> String {
     format!("/{}/{api_version}", if api_version.contains('/') { "apis" } else { "api" })
 }
@@ -66,7 +66,8 @@ pub async fn find(api: &Api, qualified: &str) -> Result<Option<Served>, ApiError
     Ok(None)
 }
 
-/// Those of `kinds`, as `Kind.group`, that some version has. Only API groups that exist are asked for their kinds.
+/// Returns the `kinds`, written as `Kind.group`, that are served in any version. Only API groups that exist are
+/// queried.
 pub async fn served_among<'a>(api: &Api, kinds: &[&'a str]) -> Result<Vec<&'a str>, ApiError> {
     let GroupList { groups } = parse(&api.get("/apis").await?)?;
     let mut served = Vec::new();
@@ -87,7 +88,7 @@ pub async fn served_among<'a>(api: &Api, kinds: &[&'a str]) -> Result<Vec<&'a st
 
 /// Succeeds if a list of `Kind.group` failed with `error` because the cluster does not serve the kind.
 ///
-/// Unless the kind `was_absent` already, a server that is starting is not believed.
+/// Unless the kind `was_absent` already, this fails while the API server is starting, as discovery is then incomplete.
 pub async fn confirm_absent(api: &Api, qualified: &str, error: ApiError, was_absent: bool) -> Result<(), ApiError> {
     // Access is checked before existence, so a missing CRD may well show as "forbidden".
     if !matches!(error.code, Some(403 | 404)) {

@@ -1,4 +1,4 @@
-//! Logs the failures of policies, with all that they printed, at a rate that a reader can follow.
+//! Logs policies' failures with their output, at a limited rate, and notices when a policy recovers.
 
 use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
@@ -11,7 +11,7 @@ use wasched_sandbox::printable;
 /// Each version of a policy gets at most one line in this time.
 const LINE_INTERVAL: Duration = Duration::from_secs(10);
 
-/// By title, the policies that have failed.
+/// The policies that have failed, by title.
 #[derive(Default)]
 pub struct FailureLog(HashMap<String, Failed>);
 
@@ -30,8 +30,8 @@ impl FailureLog {
             let name = &failure.policy.title().into_owned();
             if self.0.get(name).is_none_or(|failed| !failed.version.ptr_eq(&version)) {
                 self.0.retain(|_, failed| failed.version.strong_count() > 0);
-                self.0
-                    .insert(name.clone(), Failed { version, next_line: now, since_last_line: 0, has_recovered: false });
+                let failed = Failed { version, next_line: now, since_last_line: 0, has_recovered: false };
+                self.0.insert(name.clone(), failed);
             }
             let Some(failed) = self.0.get_mut(name) else { continue };
             failed.has_recovered = false;
@@ -55,7 +55,7 @@ impl FailureLog {
         }
     }
 
-    /// The policies that had been failing, and that have now run for `pod` and are not among its `failures`.
+    /// Returns the policies that had been failing and have now succeeded for `pod`. Each recovery is returned once.
     pub fn take_recovered(&mut self, pod: &Object, failures: &[PolicyFailure]) -> Vec<Arc<Policy>> {
         let mut recovered = Vec::new();
         for failed in self.0.values_mut().filter(|failed| !failed.has_recovered) {

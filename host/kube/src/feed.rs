@@ -1,4 +1,4 @@
-//! The seam between a running scheduler and whatever loads its policies.
+//! The channels between a running scheduler and the task that loads its policies.
 //!
 //! Pods and policy objects come by separate watches, so the watch alone cannot show that a policy which was applied
 //! before a pod has arrived. The scheduler therefore asks for a consistent read after it has seen a batch of pods, and
@@ -17,12 +17,12 @@ use wasched_engine::{
 use crate::failure_log::FailureLog;
 use crate::mirror::Mirror;
 
-/// What the loader knows.
+/// The loader's latest state, as it is published to the scheduler.
 #[derive(Clone, Debug, Default)]
 pub struct PolicyView {
     /// `None` until the cluster's policy objects have been read once. It stays the same `Arc` while nothing changes.
     pub set: Option<Arc<PolicySet>>,
-    /// The number of the last [`ReadRequest`] that `set` takes account of.
+    /// The number of the last [`ReadRequest`] whose results are in `set`.
     pub completed_read: u64,
     /// Why policy objects cannot be read or watched at present.
     pub problem: Option<String>,
@@ -30,35 +30,35 @@ pub struct PolicyView {
     pub time_share: Option<f64>,
 }
 
-/// What a new version of a policy is tried on, away from the thread that schedules.
+/// A copy of the cluster, on which the loader tries a new version of a policy without holding up scheduling.
 pub struct ClusterCopy {
-    /// The cluster as it stands.
+    /// Every object that the scheduler has.
     pub objects: Vec<Arc<Object>>,
-    /// The kinds that `objects` has all of.
+    /// The kinds for which `objects` is complete.
     pub kinds: Vec<Arc<str>>,
     /// Some of the pods that have been deleted lately.
     pub departed_pods: Vec<Arc<Object>>,
-    /// The scheduler's.
+    /// The scheduler's profiles.
     pub profiles: Vec<Profile>,
 }
 
 /// Asks for a consistent read of the cluster's policies, and of these namespaces'.
 #[derive(Clone, Debug, Default)]
 pub struct ReadRequest {
-    /// From 1. The next is asked for only when this one is complete.
+    /// Requests are numbered from 1. The next is made only when this one is complete.
     pub number: u64,
-    /// Those of the pods that wait for it.
+    /// The namespaces of the pods that wait for the read.
     pub namespaces: BTreeSet<Arc<str>>,
 }
 
-/// What policies did in one cycle, if that was anything out of the ordinary.
+/// What the loader needs to know of one cycle for policies' statuses. An uneventful cycle has no report.
 #[derive(Debug)]
 pub struct Report {
-    /// The pod.
+    /// The pod's namespace and name.
     pub pod: Key,
     /// The pod's UID.
     pub uid: String,
-    /// Its node, if it was given one.
+    /// The pod's node, if it was given one.
     pub node: Option<String>,
     /// As in [`Decision::failures`].
     pub failures: Vec<PolicyFailure>,
@@ -72,7 +72,7 @@ pub struct Report {
     pub broken_promises: Vec<BrokenPromise>,
     /// Policies that ran for this pod without a failure, for the first time since they last had one.
     pub recovered: Vec<Arc<Policy>>,
-    /// What tenants' policies had against the pod, if it fits nowhere.
+    /// The rejections by tenants' policies, if the pod fits nowhere.
     pub tenant_rejections: Vec<TenantRejection>,
 }
 
@@ -93,38 +93,38 @@ impl Report {
     }
 }
 
-/// The loader's end.
+/// The loader's end of the channels.
 pub struct PolicySource {
-    /// Takes each new view.
+    /// The loader publishes each new view here.
     pub views: watch::Sender<PolicyView>,
-    /// The latest request.
+    /// The scheduler's latest request for a consistent read.
     pub read_requests: watch::Receiver<ReadRequest>,
-    /// What the policies have done. None is dropped, so that the counts in their statuses are true.
+    /// Reports of cycles. The channel is unbounded, so that the counts in policies' statuses miss nothing.
     pub reports: mpsc::UnboundedReceiver<Report>,
-    /// Takes requests for the cluster, which are answered once the watches are synced.
+    /// The loader asks here for a copy of the cluster. The answer comes once the watches are synced.
     pub copy_requests: mpsc::UnboundedSender<oneshot::Sender<ClusterCopy>>,
     /// Whether this replica is the one that writes to the cluster.
     pub leading: watch::Receiver<bool>,
-    /// What `/metrics` serves.
+    /// The registry that `/metrics` serves.
     pub metrics: Arc<Mutex<Registry>>,
 }
 
-/// The scheduler's end.
+/// The scheduler's end of the channels.
 pub struct PolicyFeed {
     views: watch::Receiver<PolicyView>,
-    /// As of the last call of `refresh`.
+    /// The loader's view as of the last call of `refresh`.
     view: PolicyView,
     read_requests: watch::Sender<ReadRequest>,
     reports: mpsc::UnboundedSender<Report>,
     copy_requests: mpsc::UnboundedReceiver<oneshot::Sender<ClusterCopy>>,
-    /// Those that have been received, and not yet answered.
+    /// The requests for a copy that have been received and not yet answered.
     awaited_copies: Vec<oneshot::Sender<ClusterCopy>>,
     failure_log: FailureLog,
     leading: watch::Sender<bool>,
 }
 
 impl PolicyFeed {
-    /// Makes both ends.
+    /// Makes both ends of the channels.
     pub fn new(metrics: Arc<Mutex<Registry>>) -> (Self, PolicySource) {
         let (view_sender, views) = watch::channel(PolicyView::default());
         let (read_requests, request_receiver) = watch::channel(ReadRequest::default());
@@ -160,7 +160,8 @@ impl PolicyFeed {
         }
     }
 
-    /// Answers the loader's requests for the cluster. Each takes a pointer to every object, and copies none.
+    /// Answers the loader's requests for a copy of the cluster. A copy shares the objects, and clones only their
+    /// `Arc`s.
     pub(crate) fn send_copies(&mut self, mirror: &Mirror, cluster: &Cluster, scheduler: &Scheduler) {
         self.awaited_copies.extend(std::iter::from_fn(|| self.copy_requests.try_recv().ok()));
         self.awaited_copies.retain(|request| !request.is_closed());
@@ -181,7 +182,7 @@ impl PolicyFeed {
         self.view.time_share
     }
 
-    /// Takes in the loader's latest view. Returns whether its set is another.
+    /// Takes the loader's latest view. Returns whether the set of policies has changed.
     pub(crate) fn refresh(&mut self) -> anyhow::Result<bool> {
         let Ok(has_changed) = self.views.has_changed() else { anyhow::bail!("policies are no longer being followed") };
         if !has_changed {
@@ -195,7 +196,7 @@ impl PolicyFeed {
         self.view.set.as_deref()
     }
 
-    /// An error, with the reason, unless policy objects have been read and are being watched.
+    /// Fails, with the reason, unless policy objects have been read and are being watched.
     pub(crate) fn readiness(&self) -> Result<(), String> {
         match (&self.view.problem, &self.view.set) {
             (Some(problem), _) => Err(problem.clone()),
@@ -204,7 +205,7 @@ impl PolicyFeed {
         }
     }
 
-    /// Whether the set does not yet take account of the last read that was asked for.
+    /// Whether the last read that was requested is still under way.
     pub(crate) fn is_reading(&self) -> bool {
         self.view.completed_read < self.read_requests.borrow().number
     }
@@ -217,7 +218,8 @@ impl PolicyFeed {
         self.leading.send_if_modified(|was| std::mem::replace(was, is_leading) != is_leading);
     }
 
-    /// Logs a decision's failures, and passes them on with its shadow notes. `node` is the one that the pod was given.
+    /// Logs a decision's failures, and reports anything notable to the loader. `node` is the node that the pod was
+    /// given.
     pub(crate) fn report<T>(&mut self, pod: &Object, node: Option<&str>, decision: &Decision<T>) {
         let Decision { failures, shadows, compared, by_candidates, broken_promises, .. } = decision;
         for broken in broken_promises {
@@ -242,7 +244,7 @@ impl PolicyFeed {
         });
     }
 
-    /// Passes on what tenants' policies had against a pod that fits nowhere.
+    /// Tells the loader about tenants' rejections of a pod that fits nowhere.
     pub(crate) fn report_rejections(&self, pod: &Object, rejections: &[TenantRejection]) {
         if !rejections.is_empty() {
             let _ = self.reports.send(Report { tenant_rejections: rejections.to_vec(), ..Report::about(pod) });

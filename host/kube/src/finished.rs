@@ -16,14 +16,14 @@ pub enum Phases {
     SucceededOrFailed,
 }
 
-/// The pods of one namespace that have finished and that have any of `marks`, which must all be of that namespace.
+/// Lists the finished pods that have any of `marks`. All the marks must be in one namespace.
 pub async fn with_marks(api: &Api, phases: Phases, marks: &[Mark]) -> Result<Vec<Observed>, ApiError> {
     let Some(first) = marks.first() else { return Ok(Vec::new()) };
     let labels = label_selector(first).filter(|_| marks.len() == 1);
     list(api, &first.namespace, phases, labels, |pod| marks.iter().any(|mark| mark.is_on(pod))).await
 }
 
-/// The pods that have succeeded and may count towards the minimum of a gang that waits in `cluster`.
+/// Lists the succeeded pods that may count towards the minimum of a gang that waits in `cluster`.
 pub async fn succeeded_members(api: &Api, cluster: &Cluster) -> Result<Vec<Arc<Object>>, ApiError> {
     let pending = cluster.pending_pods();
     let mut namespaces = Vec::from_iter(pending.iter().filter(|pod| has_known_mark(pod)).map(|pod| pod.namespace()));
@@ -54,7 +54,7 @@ async fn list(
     let resource = Resource::new("v1", kind::POD).selecting(format!("fieldSelector={}&{labels}", escape(fields)));
     let mut found = Vec::new();
     let keep = |page: Vec<Observed>| {
-        // The stand-in for a pod that cannot be read has no phase, and would take up room.
+        // The placeholder for an unreadable pod has no phase. It is dropped, or it would take up room on its node.
         found.extend(page.into_iter().filter(|pod| pod.object.pod().finished && is_wanted(&pod.object)));
         std::future::ready(())
     };
@@ -62,7 +62,7 @@ async fn list(
     Ok(found)
 }
 
-/// Some pod has the mark, so its key and value are ones that the API server accepts in a label.
+/// Returns a selector for the mark, if it is a label. The mark comes from a real pod, so its key and value are valid.
 fn label_selector(mark: &Mark) -> Option<String> {
     let key = mark.pointer.strip_prefix("/metadata/labels/")?.replace("~1", "/");
     Some(format!("{key}={}", mark.value))

@@ -1,18 +1,15 @@
-//! What a running process tells of itself: `/healthz`, `/readyz` and `/metrics`.
+//! Serves `/healthz`, `/readyz` and `/metrics`, and restricts peers to those of `--allow-from`.
 
-use std::collections::{BTreeMap, VecDeque};
-use std::convert::Infallible;
+use std::collections::BTreeMap;
 use std::net::IpAddr;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
-use bytes::Bytes;
+use axum::Router;
+use axum::response::{IntoResponse, Response};
+use axum::routing::{MethodRouter, any};
+use http::StatusCode;
 use http::header::CONTENT_TYPE;
-use http::{HeaderValue, Request, Response, StatusCode};
-use http_body_util::Full;
-use hyper::body::Incoming;
-use hyper::service::service_fn;
-use hyper_util::rt::{TokioIo, TokioTimer};
 use ipnet::IpNet;
 use prometheus_client::collector::Collector;
 use prometheus_client::encoding::{DescriptorEncoder, EncodeMetric};
@@ -21,18 +18,17 @@ use prometheus_client::metrics::counter::ConstCounter;
 use prometheus_client::metrics::gauge::ConstGauge;
 use prometheus_client::registry::Registry;
 use tokio::net::TcpListener;
-use tokio::task::JoinHandle;
 use wasched_engine::{HookStats, Scheduler};
 use wasched_sandbox::Hook;
 
-/// No cycle takes anywhere near this long, whatever its plugins do.
-const STALL: Duration = Duration::from_secs(120);
-/// Clients that connect and stay must not use up the descriptors that the process needs for its work, nor
-/// keep a probe out. So beyond this many connections the oldest is closed.
-const MAX_CONNECTIONS: usize = 256;
+use crate::server;
+
+/// `/healthz` fails after this long without a heartbeat. No cycle takes anywhere near this long, whatever its plugins
+/// do.
+const STALL_TIMEOUT: Duration = Duration::from_secs(120);
 const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 
-/// A handle on the state that is served. Clones share it.
+/// A handle on the health, readiness and metrics that are served. Clones share them.
 #[derive(Clone)]
 pub struct Monitor {
     registry: Arc<Mutex<Registry>>,
@@ -69,7 +65,7 @@ impl Monitor {
         Self { registry: Arc::new(Mutex::new(registry)), state, allowed_peers: allowed_peers.into() }
     }
 
-    /// Where further metrics are registered.
+    /// The registry in which to register further metrics.
     pub fn registry(&self) -> Arc<Mutex<Registry>> {
         self.registry.clone()
     }
@@ -79,7 +75,7 @@ impl Monitor {
         lock(&self.state).ready = ready;
     }
 
-    /// While there is one, `/readyz` says that instead: this replica can never lead.
+    /// While a problem is set, `/readyz` fails with it, because this replica can never lead.
     pub(crate) fn set_lease_problem(&self, problem: Option<String>) {
         lock(&self.state).lease_problem = problem;
     }
@@ -89,22 +85,25 @@ impl Monitor {
         lock(&self.state).held_pods = held_pods;
     }
 
-    /// Once this has been called, `/healthz` fails if it is not called again and again.
-    pub(crate) fn beat(&self) {
+    /// Notes that the main loop runs. After the first call, `/healthz` fails if no other follows within
+    /// [`STALL_TIMEOUT`].
+    pub(crate) fn heartbeat(&self) {
         lock(&self.state).heartbeat = Some(Instant::now());
     }
 
-    /// Sets what `/metrics` says that each policy in force has cost.
+    /// Sets the `wasched_policy_` counters from the scheduler's statistics.
     pub fn publish_costs(&self, scheduler: &Scheduler) {
         let mut costs: Vec<_> =
             scheduler.stats().map(|(policy, hook, stats)| (policy.title().into_owned(), hook, stats)).collect();
-        // Profiles that give a plugin different arguments each have a policy of its name.
+        // Profiles that give one plugin different arguments each have a policy of that name, so those are summed.
         costs.sort_by(|left, right| (&left.0, left.1 as usize).cmp(&(&right.0, right.1 as usize)));
         costs.dedup_by(|(name, hook, more), (kept_name, kept_hook, sum)| {
             let is_same = name == kept_name && hook == kept_hook;
             if is_same {
-                (sum.calls, sum.reused) = (sum.calls + more.calls, sum.reused + more.reused);
-                (sum.time, sum.fuel) = (sum.time + more.time, sum.fuel + more.fuel);
+                sum.calls += more.calls;
+                sum.reused += more.reused;
+                sum.time += more.time;
+                sum.fuel += more.fuel;
                 sum.failures += more.failures;
             }
             is_same
@@ -112,93 +111,68 @@ impl Monitor {
         lock(&self.state).costs = costs;
     }
 
-    /// Answers on `listener` for ever, and knows no other path.
+    /// Serves `/healthz`, `/readyz` and `/metrics` on `listener` for ever.
     pub async fn serve_alone(self, listener: TcpListener) {
-        let missing = |_| std::future::ready(text_response(StatusCode::NOT_FOUND, "try /healthz, /readyz or /metrics"));
-        self.serve(listener, missing).await;
+        let not_found = async || (StatusCode::NOT_FOUND, "try /healthz, /readyz or /metrics");
+        self.serve(listener, Router::new().fallback(not_found)).await;
     }
 
-    /// Answers on `listener` for ever. `other` gets the requests for any other path.
-    pub async fn serve<F>(self, listener: TcpListener, other: impl Fn(Request<Incoming>) -> F + Send + Sync + 'static)
-    where
-        F: Future<Output = Response<Full<Bytes>>> + Send + 'static,
-    {
-        let (other, mut open) = (Arc::new(other), VecDeque::<JoinHandle<()>>::new());
-        loop {
-            let Ok((socket, peer)) = listener.accept().await else {
-                tokio::time::sleep(Duration::from_millis(100)).await;
-                continue;
-            };
-            let _ = socket.set_nodelay(true);
-            let (monitor, other) = (self.clone(), other.clone());
-            let service = service_fn(move |request: Request<Incoming>| {
-                let answer = monitor.answer_peer(peer.ip(), request.uri().path()).ok_or_else(|| other(request));
-                async move {
-                    Ok::<_, Infallible>(match answer {
-                        Ok(own) => own,
-                        Err(others) => others.await,
-                    })
-                }
-            });
-            open.retain(|connection| !connection.is_finished());
-            if open.len() >= MAX_CONNECTIONS {
-                open.pop_front().iter().for_each(JoinHandle::abort);
-            }
-            open.push_back(tokio::spawn(async move {
-                // With a timer, a connection that sends no request for 30 s is closed.
-                let mut server = hyper::server::conn::http1::Builder::new();
-                let _ = server.timer(TokioTimer::new()).serve_connection(TokioIo::new(socket), service).await;
-            }));
+    /// Serves the monitor's three paths and `other_routes` on `listener` for ever.
+    pub(crate) async fn serve(self, listener: TcpListener, other_routes: Router) {
+        let routes = other_routes
+            .route("/healthz", self.route(|monitor| probe_response(monitor.health())))
+            .route("/readyz", self.route(|monitor| probe_response(monitor.readiness())))
+            .route("/metrics", self.route(Self::metrics));
+        let routes_for = |peer| if self.allows(peer) { routes.clone() } else { self.restricted_routes(peer) };
+        server::serve(listener, routes_for).await;
+    }
+
+    fn allows(&self, peer: IpAddr) -> bool {
+        self.allowed_peers.is_empty() || self.allowed_peers.iter().any(|network| network.contains(&peer))
+    }
+
+    /// The routes for a peer outside `--allow-from`. Probes get no reason, since that can name the cluster's objects.
+    fn restricted_routes(&self, peer: IpAddr) -> Router {
+        let forbidden = (StatusCode::FORBIDDEN, format!("{peer} is not among the addresses of --allow-from"));
+        Router::new()
+            .route("/healthz", self.route(|monitor| (probe_response(monitor.health()).0, "")))
+            .route("/readyz", self.route(|monitor| (probe_response(monitor.readiness()).0, "")))
+            .fallback(forbidden)
+    }
+
+    /// Makes a route that answers every HTTP method with `respond`.
+    fn route<R: IntoResponse + Send + 'static>(&self, respond: fn(&Self) -> R) -> MethodRouter {
+        let monitor = self.clone();
+        any(move || std::future::ready(respond(&monitor)))
+    }
+
+    fn health(&self) -> Result<(), String> {
+        let has_stalled = lock(&self.state).heartbeat.is_some_and(|last| last.elapsed() > STALL_TIMEOUT);
+        if has_stalled { Err("the scheduling loop has stalled".to_owned()) } else { Ok(()) }
+    }
+
+    fn readiness(&self) -> Result<(), String> {
+        let state = lock(&self.state);
+        state.lease_problem.clone().map_or_else(|| state.ready.clone(), Err)
+    }
+
+    fn metrics(&self) -> Response {
+        let mut text = String::new();
+        match prometheus_client::encoding::text::encode(&mut text, &lock(&self.registry)) {
+            Ok(()) => ([(CONTENT_TYPE, OPEN_METRICS)], text).into_response(),
+            Err(error) => (StatusCode::INTERNAL_SERVER_ERROR, error.to_string()).into_response(),
         }
-    }
-
-    fn answer_peer(&self, peer: IpAddr, path: &str) -> Option<Response<Full<Bytes>>> {
-        // A listener on `[::]` shows IPv4 peers in their IPv6 form.
-        let peer = peer.to_canonical();
-        if self.allowed_peers.is_empty() || self.allowed_peers.iter().any(|network| network.contains(&peer)) {
-            return self.answer(path);
-        }
-        Some(match path {
-            "/healthz" | "/readyz" => text_response(self.answer(path)?.status(), ""),
-            _ => text_response(StatusCode::FORBIDDEN, format!("{peer} is not among the addresses of --allow-from")),
-        })
-    }
-
-    fn answer(&self, path: &str) -> Option<Response<Full<Bytes>>> {
-        let verdict = match path {
-            "/healthz" if lock(&self.state).heartbeat.is_some_and(|beat| beat.elapsed() > STALL) => {
-                Err("the scheduling loop has stalled".to_owned())
-            }
-            "/healthz" => Ok(()),
-            "/readyz" => {
-                let state = lock(&self.state);
-                state.lease_problem.clone().map_or_else(|| state.ready.clone(), Err)
-            }
-            "/metrics" => {
-                let mut text = String::new();
-                prometheus_client::encoding::text::encode(&mut text, &lock(&self.registry)).ok()?;
-                let mut response = Response::new(text.into());
-                response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static(OPEN_METRICS));
-                return Some(response);
-            }
-            _ => return None,
-        };
-        Some(match verdict {
-            Ok(()) => text_response(StatusCode::OK, "ok"),
-            Err(why) => text_response(StatusCode::SERVICE_UNAVAILABLE, why),
-        })
     }
 }
 
-/// An answer in plain text.
-pub fn text_response(status: StatusCode, text: impl Into<String>) -> Response<Full<Bytes>> {
-    let mut response = Response::new(text.into().into());
-    *response.status_mut() = status;
-    response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static("text/plain; charset=utf-8"));
-    response
+fn probe_response(result: Result<(), String>) -> (StatusCode, String) {
+    match result {
+        Ok(()) => (StatusCode::OK, "ok".to_owned()),
+        Err(why) => (StatusCode::SERVICE_UNAVAILABLE, why),
+    }
 }
 
-/// A policy's series start again with each version, and go when it does.
+/// Exports the `wasched_policy_` metrics. A policy's series start again with each version, and end when it is deleted.
 #[derive(Debug)]
 struct PolicySeries(Arc<Mutex<State>>);
 
@@ -228,5 +202,35 @@ impl Collector for PolicySeries {
             ConstGauge::new(count).encode(family.encode_family(&[("policy", policy)])?)?;
         }
         Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use tokio::io::{AsyncReadExt, AsyncWriteExt};
+    use tokio::net::TcpStream;
+
+    use super::*;
+
+    /// Asks a new monitor on loopback, which allows `allowed`. Returns the status code and the body.
+    async fn get(allowed: &str, path: &str) -> String {
+        let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let mut socket = TcpStream::connect(listener.local_addr().unwrap()).await.unwrap();
+        tokio::spawn(Monitor::new(&[allowed.parse().unwrap()]).serve_alone(listener));
+        socket.write_all(format!("GET {path} HTTP/1.0\r\n\r\n").as_bytes()).await.unwrap();
+        let mut response = String::new();
+        socket.read_to_string(&mut response).await.unwrap();
+        let (head, body) = response.split_once("\r\n\r\n").unwrap();
+        format!("{} {body}", head.split(' ').nth(1).unwrap())
+    }
+
+    #[tokio::test]
+    async fn peers_that_are_not_allowed_get_only_the_statuses_of_probes() {
+        assert_eq!(get("127.0.0.0/8", "/healthz").await, "200 ok");
+        assert_eq!(get("127.0.0.0/8", "/readyz").await, "503 starting");
+        assert_eq!(get("127.0.0.0/8", "/other").await, "404 try /healthz, /readyz or /metrics");
+        assert_eq!(get("192.0.2.0/28", "/healthz").await, "200 ");
+        assert_eq!(get("192.0.2.0/28", "/readyz").await, "503 ");
+        assert_eq!(get("192.0.2.0/28", "/metrics").await, "403 127.0.0.1 is not among the addresses of --allow-from");
     }
 }

@@ -1,4 +1,4 @@
-//! A socket that sends nothing once its owner has stopped being the leader.
+//! A socket that refuses to send once this replica has stopped being the leader.
 
 use std::io;
 use std::pin::Pin;
@@ -10,7 +10,7 @@ use hyper_util::client::legacy::connect::{self, Connected};
 use hyper_util::rt::TokioIo;
 use tokio::net::TcpStream;
 
-/// Says whether anything may be sent at this moment.
+/// Returns whether anything may be sent at this moment.
 pub type Gate = Arc<dyn Fn() -> bool + Send + Sync>;
 
 pub struct Gated {
@@ -19,7 +19,7 @@ pub struct Gated {
 }
 
 impl Gated {
-    fn passage(&mut self) -> io::Result<Pin<&mut TokioIo<TcpStream>>> {
+    fn writable_socket(&mut self) -> io::Result<Pin<&mut TokioIo<TcpStream>>> {
         if (self.gate)() { Ok(Pin::new(&mut self.socket)) } else { Err(io::Error::other("not the leader")) }
     }
 }
@@ -32,7 +32,7 @@ impl Read for Gated {
 
 impl Write for Gated {
     fn poll_write(mut self: Pin<&mut Self>, context: &mut Context, bytes: &[u8]) -> Poll<io::Result<usize>> {
-        self.passage()?.poll_write(context, bytes)
+        self.writable_socket()?.poll_write(context, bytes)
     }
 
     fn poll_write_vectored(
@@ -40,7 +40,7 @@ impl Write for Gated {
         context: &mut Context,
         slices: &[io::IoSlice],
     ) -> Poll<io::Result<usize>> {
-        self.passage()?.poll_write_vectored(context, slices)
+        self.writable_socket()?.poll_write_vectored(context, slices)
     }
 
     fn is_write_vectored(&self) -> bool {

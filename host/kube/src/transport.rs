@@ -38,7 +38,7 @@ pub struct Transport {
     channels: Mutex<Vec<Arc<Channel>>>,
 }
 
-/// One HTTP/2 connection, which is opened again when it breaks; or a pool of HTTP/1.1 ones.
+/// One HTTP/2 connection, which is reopened when it breaks, or else a pool of HTTP/1.1 connections.
 struct Channel {
     identity: Arc<Identity>,
     sender: Sender,
@@ -53,7 +53,8 @@ impl Transport {
         Ok(Self { credentials, server_name, gate, channels: Mutex::default() })
     }
 
-    /// A 401 means that nothing was done, so the request is sent once more if the credentials can be renewed.
+    /// Sends a request. A 401 means that nothing was done, so the request is sent once more if the credentials can be
+    /// renewed.
     pub async fn send(self: Arc<Self>, request: Request<Body>) -> Result<Answer, BoxError> {
         let (head, body) = request.into_parts();
         let spare = body.try_clone().map(|body| Request::from_parts(head.clone(), body));
@@ -80,7 +81,7 @@ impl Transport {
 
     fn channel_with_room(&self, identity: &Arc<Identity>) -> Arc<Channel> {
         let mut channels = self.channels.lock().unwrap_or_else(PoisonError::into_inner);
-        // A client certificate belongs to its connection.
+        // A connection keeps the client certificate that it was opened with, so new credentials need new connections.
         channels.retain(|channel| Arc::ptr_eq(&channel.identity, identity));
         if let Some(channel) = channels.iter().find(|channel| Arc::strong_count(channel) <= STREAMS_PER_CONNECTION) {
             return channel.clone();

@@ -1,8 +1,11 @@
-//! The pods that have passed the filter, and that the watch has not yet shown bound or turned down.
+//! Tracks the pods that have passed the filter, until the watch shows them bound, unschedulable or deleted.
 //!
-//! kube-scheduler asks about the next pod before it has bound the last, and never says which node it chose. A rule that
-//! counts residents would so be overrun in a burst. Such a rule's answer waits until the pods that it would count are
-//! seen on their nodes.
+//! kube-scheduler asks about the next pod before it has bound the last, and never says which node it chose. In a burst,
+//! a predicate that counts the pods on a node would therefore miss the latest ones. So its answer waits until the watch
+//! shows the pods that it would count. Pods that no predicate counts are not waited for.
+//!
+//! A replica knows only the pods that it has passed itself, so the chart's Service keeps each kube-scheduler with one
+//! replica.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -11,21 +14,21 @@ use foldhash::HashMap;
 use wasched_cluster::{Cluster, Effect, Key, Object, Reads, Touch, kind};
 use wasched_driver::{Unscheduled, WatchEvent};
 
-use super::wire::Question;
+use super::wire::VerbRequest;
 
-/// kube-scheduler writes nothing when it turns a pod down for the same reason as before, so a pod cannot be awaited for
-/// ever. This is as long as a webhook may hold up a binding.
+/// After this long a pod counts as unschedulable, because kube-scheduler writes nothing when it rejects a pod for the
+/// same reason as before. An admission webhook may delay a binding for this long.
 const TIMEOUT: Duration = Duration::from_secs(30);
-/// kube-scheduler's default `bindTimeoutSeconds`.
+/// The timeout for a pod whose volumes are being provisioned. It is kube-scheduler's default `bindTimeoutSeconds`.
 const TIMEOUT_WITH_VOLUMES: Duration = Duration::from_secs(600);
 
 #[derive(Default)]
-pub struct InFlight(HashMap<Key, Passed>);
+pub struct InFlight(HashMap<Key, InFlightPod>);
 
-struct Passed {
-    /// On one of the nodes that passed, or on its own if `has_node`.
+struct InFlightPod {
+    /// The pod, assigned to its real node if `has_node`, and otherwise to any node that passed.
     pod: Arc<Object>,
-    /// A claim of the pod is being provisioned for a node, which is therefore the pod's.
+    /// Whether the node is known, because one of the pod's claims is being provisioned for it.
     has_node: bool,
     version: u64,
     unscheduled: Option<Arc<Unscheduled>>,
@@ -33,21 +36,21 @@ struct Passed {
 }
 
 impl InFlight {
-    /// Notes the answer to a question: `node` is one that passed, if any did.
-    pub fn answered(&mut self, question: &Question, node: Option<&str>, cluster: &Cluster, now: Instant) {
-        let pod = &question.pod;
+    /// Records the answer to a filter request. `node` is any node that passed, or `None` if none did.
+    pub fn answered(&mut self, request: &VerbRequest, node: Option<&str>, cluster: &Cluster, now: Instant) {
+        let pod = &request.pod;
         let is_settled =
-            cluster.get(kind::POD, pod.key()).is_some_and(|seen| seen.uid() == pod.uid() && has_left(seen));
-        // Every pod of a cluster has a UID, so one without is somebody's trial question.
+            cluster.get(kind::POD, pod.key()).is_some_and(|seen| seen.uid() == pod.uid() && needs_no_node(seen));
+        // Every pod in a cluster has a UID. A pod without one comes from a manual request, and will never be bound.
         if node.is_none() || is_settled || pod.uid().is_empty() {
             self.0.remove(pod.key());
             return;
         }
-        let passed = Passed {
+        let passed = InFlightPod {
             pod: Arc::new(pod.on_node(node)),
             has_node: false,
-            version: question.version,
-            unscheduled: question.unscheduled.clone(),
+            version: request.version,
+            unscheduled: request.unscheduled.clone(),
             since: now,
         };
         self.0.insert(pod.key().clone(), passed);
@@ -62,8 +65,8 @@ impl InFlight {
                     return;
                 };
                 let is_later = seen.version.parse().is_ok_and(|version: u64| version > passed.version);
-                let is_turned_down = is_later && seen.unscheduled.is_some() && seen.unscheduled != passed.unscheduled;
-                if has_left(&seen.object) || is_turned_down {
+                let is_unschedulable = is_later && seen.unscheduled.is_some() && seen.unscheduled != passed.unscheduled;
+                if needs_no_node(&seen.object) || is_unschedulable {
                     self.0.remove(key);
                 }
             }
@@ -84,12 +87,13 @@ impl InFlight {
         });
     }
 
-    /// The pods, other than `asked`, that can be counted on their nodes without waiting.
+    /// The pods in flight, other than `asked`, whose nodes are known. They can be counted without waiting.
     pub fn on_known_nodes<'a>(&'a self, asked: &'a Key) -> impl Iterator<Item = &'a Arc<Object>> {
         self.0.values().filter(move |passed| passed.has_node && passed.pod.key() != asked).map(|passed| &passed.pod)
     }
 
-    /// When the newest pod passed that could change an answer about `asked` which rests on `reads`.
+    /// Finds the pods in flight that could change the answer about `asked`, given its predicates' `reads`. Returns when
+    /// the newest of them passed the filter.
     pub fn awaited_since(&self, asked: &Key, reads: &[Arc<Reads>]) -> Option<Instant> {
         let is_counted = |pod: &Object| reads.iter().any(|reads| reads.touch_of_resident(pod) != Touch::Nothing);
         let others = self.0.values().filter(|passed| !passed.has_node && passed.pod.key() != asked);
@@ -97,8 +101,8 @@ impl InFlight {
     }
 }
 
-/// Whether the pod needs no node any more.
-fn has_left(pod: &Object) -> bool {
+/// Whether the pod is bound, finished or being deleted.
+fn needs_no_node(pod: &Object) -> bool {
     !pod.is_pending() || pod.is_terminating()
 }
 

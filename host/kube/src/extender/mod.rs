@@ -1,12 +1,15 @@
-//! Serves policies to a stock kube-scheduler. It follows the cluster itself, and writes only policies' refusals.
+//! The scheduler extender, which serves policies to a stock kube-scheduler.
+//!
+//! It watches the cluster itself, and ignores the nodes' contents in a request. It writes only tenants' rejections to
+//! their policies' statuses, and last good versions, so replicas need no leader.
 //!
 //! ```text
-//! background runtime: read and parse a request --+                                            +-> encode the answer
-//! calling thread:     watches, new policies -----+-> policy read -> pods in flight -> a Judge -+
+//! background runtime: read and parse a request --+                                               +-> encode the answer
+//! calling thread:     watches, new policies -----+-> policy read -> pods in flight -> Evaluator -+
 //! ```
 
+mod evaluator;
 mod in_flight;
-mod judge;
 mod policy_reads;
 mod routes;
 mod time_shares;
@@ -20,26 +23,26 @@ use tokio::sync::mpsc;
 use wasched_cluster::{Cluster, Transaction, kind};
 use wasched_engine::Scheduler;
 
+use self::evaluator::{Evaluator, Filtered};
 use self::in_flight::InFlight;
-use self::judge::{Filtered, Judge};
 use self::policy_reads::PolicyReads;
-use self::routes::{Job, Judgement};
+use self::routes::{Job, VerbResult};
 use self::time_shares::TimeShares;
-use self::wire::{Question, Verb};
+use self::wire::{Verb, VerbRequest};
 use crate::feed::PolicyFeed;
 use crate::mirror::{Delivery, Mirror};
 use crate::monitor::Monitor;
 
-/// How long a question waits in all before it gets an error. kube-scheduler's default `httpTimeout` is 5 s.
-const QUESTION_TIMEOUT: Duration = Duration::from_secs(4);
-/// kube-scheduler places nothing while a question waits. So once a pod has been in flight for this long, the pods that
-/// depend on it get an error at once, and are tried again after their backoff.
-const USUAL_FLIGHT: Duration = Duration::from_secs(2);
-/// How often questions that wait are looked at, when nothing else happens.
+/// A request that has waited this long gets an error. kube-scheduler's default `httpTimeout` is 5 s.
+const REQUEST_TIMEOUT: Duration = Duration::from_secs(4);
+/// kube-scheduler places nothing while a request waits. So once a pod has been in flight for this long, the pods that
+/// depend on it get an error at once, and kube-scheduler retries them after their backoff.
+const MAX_BINDING_WAIT: Duration = Duration::from_secs(2);
+/// How often waiting requests are tried again when no event arrives.
 const RETRY_INTERVAL: Duration = Duration::from_millis(20);
 const IDLE_INTERVAL: Duration = Duration::from_secs(1);
 
-/// The half of an extender that calls plugins.
+/// The part of the extender that calls plugins. The HTTP server passes it requests over a channel.
 pub struct Extender {
     scheduler: Scheduler,
     cluster: Cluster,
@@ -47,7 +50,7 @@ pub struct Extender {
     feed: PolicyFeed,
     monitor: Monitor,
     jobs: mpsc::Receiver<Job>,
-    /// Each with the moment at which this half received it, oldest first.
+    /// The requests that are not answered yet, each with its time of arrival, oldest first.
     waiting: Vec<(Job, Instant)>,
     has_policies: bool,
     policy_reads: PolicyReads,
@@ -57,7 +60,8 @@ pub struct Extender {
 }
 
 impl Extender {
-    /// Also returns the half that answers on `listener`, to be run on another thread. No policy may have a reserve step.
+    /// Also returns the HTTP server for `listener`, which the caller must run on another thread. No policy may have a
+    /// reserve step.
     pub fn new(
         scheduler: Scheduler,
         mirror: Mirror,
@@ -66,7 +70,7 @@ impl Extender {
         listener: TcpListener,
     ) -> (Self, impl Future<Output = ()> + Send) {
         let (sender, jobs) = mpsc::channel(1);
-        let server = monitor.clone().serve(listener, move |request| routes::respond(request, sender.clone()));
+        let server = monitor.clone().serve(listener, routes::router(sender));
         let extender = Self {
             scheduler,
             cluster: Cluster::default(),
@@ -78,20 +82,20 @@ impl Extender {
             has_policies: false,
             policy_reads: PolicyReads::default(),
             in_flight: InFlight::default(),
-            // The feed has the real share before it has any policy.
+            // The configured share replaces this one before any policy is loaded.
             shares: TimeShares::new(1.0),
             next_count: Instant::now(),
         };
         (extender, server)
     }
 
-    /// Runs on the runtime of its mirror, and ends only if the other half or the source of policies does.
+    /// Answers requests until the HTTP server or the policy loader ends. Run it on the runtime that started the mirror.
     pub async fn run(mut self) {
         loop {
             let pause = if self.waiting.is_empty() { IDLE_INTERVAL } else { RETRY_INTERVAL };
             tokio::select! {
                 () = tokio::time::sleep(pause) => {}
-                delivery = self.mirror.next() => self.take_in(delivery),
+                delivery = self.mirror.next() => self.apply_delivery(delivery),
                 () = self.feed.changed() => {}
                 job = self.jobs.recv() => match job {
                     Some(job) => self.waiting.push((job, Instant::now())),
@@ -106,19 +110,21 @@ impl Extender {
         }
     }
 
-    fn take_in(&mut self, delivery: Delivery) {
+    fn apply_delivery(&mut self, delivery: Delivery) {
         for event in self.mirror.interpret(delivery, &self.cluster) {
             self.in_flight.observe(&event);
             event.apply_to(&mut self.cluster);
         }
     }
 
-    /// Takes in all that has changed.
+    /// Applies all watch events and policy changes that have arrived.
     fn refresh(&mut self) -> anyhow::Result<()> {
         while let Some(delivery) = self.mirror.try_next() {
-            self.take_in(delivery);
+            self.apply_delivery(delivery);
         }
-        if self.mirror.take_kinds_changed() | self.feed.refresh()?
+        let kinds_changed = self.mirror.take_kinds_changed();
+        let policies_changed = self.feed.refresh()?;
+        if (kinds_changed || policies_changed)
             && let Some(declared) = self.feed.set()
         {
             for deletion in self.mirror.follow_grants(declared, &self.cluster) {
@@ -128,7 +134,9 @@ impl Extender {
             self.monitor.publish_costs(&self.scheduler);
             self.has_policies = true;
         }
-        self.feed.time_share().into_iter().for_each(|share| self.shares.set_share(share));
+        if let Some(share) = self.feed.time_share() {
+            self.shares.set_share(share);
+        }
         self.feed.send_copies(&self.mirror, &self.cluster, &self.scheduler);
         self.policy_reads.refresh(&self.feed);
         self.in_flight.review(&self.cluster, Instant::now());
@@ -136,7 +144,7 @@ impl Extender {
     }
 
     fn publish(&mut self) {
-        self.monitor.beat();
+        self.monitor.heartbeat();
         self.monitor.set_ready(self.mirror.readiness().and(self.feed.readiness()));
         let now = Instant::now();
         if now < self.next_count {
@@ -154,68 +162,70 @@ impl Extender {
     }
 
     fn answer_waiting(&mut self) {
-        // kube-scheduler may have given up by now.
+        // A closed channel means that kube-scheduler has given the request up.
         for (job, arrived) in std::mem::take(&mut self.waiting).into_iter().filter(|(job, _)| !job.reply.is_closed()) {
             match self.try_answer(&job, arrived) {
-                Some(judgement) => {
+                Some(result) => {
                     self.monitor.publish_costs(&self.scheduler);
-                    let _ = job.reply.send((job.question, judgement));
+                    let _ = job.reply.send((job.request, result));
                 }
                 None => self.waiting.push((job, arrived)),
             }
         }
-        if self.waiting.iter().any(|(job, arrived)| !self.policy_reads.cover(&job.question.pod, *arrived)) {
-            let pods = self.waiting.iter().map(|(job, _)| &job.question.pod);
+        if self.waiting.iter().any(|(job, arrived)| !self.policy_reads.cover(&job.request.pod, *arrived)) {
+            let pods = self.waiting.iter().map(|(job, _)| &job.request.pod);
             self.policy_reads.request(&mut self.feed, &self.cluster, pods);
         }
     }
 
-    /// `None` if the question has to wait.
-    fn try_answer(&mut self, Job { verb, question, .. }: &Job, arrived: Instant) -> Option<Result<Judgement, String>> {
+    /// Returns `None` if the request has to wait for a read of the policies, or for a pod in flight.
+    fn try_answer(&mut self, Job { verb, request, .. }: &Job, arrived: Instant) -> Option<Result<VerbResult, String>> {
         let now = Instant::now();
-        let may_wait = now < arrived + QUESTION_TIMEOUT;
+        let may_wait = now < arrived + REQUEST_TIMEOUT;
         let not_ready = |why: String| Some(Err(format!("wasched is not ready: {why}")));
         if let Err(why) = self.mirror.readiness() {
             return not_ready(why);
         }
-        if !self.policy_reads.cover(&question.pod, arrived) {
+        if !self.policy_reads.cover(&request.pod, arrived) {
             if may_wait && self.has_policies {
                 return None;
             }
             return not_ready(self.feed.readiness().err().unwrap_or("policy objects were not read in time".into()));
         }
         if *verb == Verb::Prioritize {
-            let mut judge = Judge::new(&mut self.scheduler, &mut self.cluster, &mut self.feed, &mut self.shares);
-            return Some(judge.prioritize(question).map(Judgement::Scores));
+            let mut evaluator =
+                Evaluator::new(&mut self.scheduler, &mut self.cluster, &mut self.feed, &mut self.shares);
+            return Some(evaluator.prioritize(request).map(VerbResult::Scores));
         }
 
-        // The other verbs follow a filter that was admitted, and kube-scheduler would go on without their answers.
+        // Only filters are held to the time share. The other verbs follow a filter that was admitted, and if they
+        // failed, kube-scheduler would go on without their answers.
         let admitted =
-            if *verb == Verb::Filter { self.shares.admit(&question.pod, self.scheduler.policies()) } else { Ok(()) };
-        let mut filtered = admitted.and_then(|()| self.filter(question));
+            if *verb == Verb::Filter { self.shares.admit(&request.pod, self.scheduler.policies()) } else { Ok(()) };
+        let mut filtered = admitted.and_then(|()| self.filter(request));
         if *verb == Verb::Filter {
             let reads = filtered.as_ref().map_or(&[][..], |filtered| &filtered.reads);
-            if let Some(since) = self.in_flight.awaited_since(question.pod.key(), reads) {
-                if may_wait && now < since + USUAL_FLIGHT {
+            if let Some(since) = self.in_flight.awaited_since(request.pod.key(), reads) {
+                if may_wait && now < since + MAX_BINDING_WAIT {
                     return None;
                 }
                 filtered = Err("a policy counts an earlier pod, and kube-scheduler has not bound that one yet".into());
             }
             let verdicts = filtered.iter().flat_map(|filtered| &filtered.verdicts);
-            let passing = question.nodes.iter().zip(verdicts).find(|(_, refusal)| refusal.is_none());
-            self.in_flight.answered(question, passing.map(|(node, _)| node.as_str()), &self.cluster, now);
+            let passing = request.nodes.iter().zip(verdicts).find(|(_, rejection)| rejection.is_none());
+            self.in_flight.answered(request, passing.map(|(node, _)| node.as_str()), &self.cluster, now);
         }
-        Some(filtered.map(|filtered| Judgement::Verdicts(filtered.verdicts)))
+        Some(filtered.map(|filtered| VerbResult::Verdicts(filtered.verdicts)))
     }
 
     /// Filters with the pods that wait for their volumes counted on their nodes.
-    fn filter(&mut self, question: &Question) -> Result<Filtered, String> {
+    fn filter(&mut self, request: &VerbRequest) -> Result<Filtered, String> {
         let mut transaction = Transaction::begin(&mut self.cluster);
-        for assumed in self.in_flight.on_known_nodes(question.pod.key()) {
+        for assumed in self.in_flight.on_known_nodes(request.pod.key()) {
             if transaction.get(kind::POD, assumed.key()).is_some_and(|shown| shown.uid() == assumed.uid()) {
                 transaction.apply(assumed.clone());
             }
         }
-        Judge::new(&mut self.scheduler, &mut transaction, &mut self.feed, &mut self.shares).filter(question)
+        Evaluator::new(&mut self.scheduler, &mut transaction, &mut self.feed, &mut self.shares).filter(request)
     }
 }

@@ -1,4 +1,4 @@
-//! Which questions may be answered, given when the policy objects were last read.
+//! Decides whether the policy objects were read recently enough to answer a request.
 //!
 //! kube-scheduler asks about one pod at a time, and a read for each would slow it to some ten pods a second. So a read
 //! also serves every pending pod that the watch had shown when the read began.
@@ -22,9 +22,10 @@ pub struct PolicyReads {
     completed: Option<Read>,
 }
 
+/// One consistent read of the policy objects.
 struct Read {
     began: Instant,
-    /// Of the pods that are older than it.
+    /// The UIDs of the pods that were known to exist when the read began.
     uids: HashSet<String>,
 }
 
@@ -35,14 +36,15 @@ impl PolicyReads {
         }
     }
 
-    /// Whether the policies are no older than `pod`, about which a question arrived at `asked`.
+    /// Whether the last read is sure to include every policy that was applied before `pod`. The request arrived at
+    /// `asked`.
     pub fn cover(&self, pod: &Object, asked: Instant) -> bool {
         let covers =
             |read: &Read| asked <= read.began || asked < read.began + VALIDITY && read.uids.contains(pod.uid());
         self.completed.as_ref().is_some_and(covers)
     }
 
-    /// Asks for a read, unless one is under way. `asked` must hold the pod of every question that waits.
+    /// Asks for a read, unless one is under way or has just begun. `asked` must hold the pod of every waiting request.
     pub fn request<'a>(&mut self, feed: &mut PolicyFeed, cluster: &Cluster, asked: impl Iterator<Item = &'a Object>) {
         let began = Instant::now();
         if self.under_way.is_some() || self.completed.as_ref().is_some_and(|last| began < last.began + INTERVAL) {

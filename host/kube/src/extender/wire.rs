@@ -11,8 +11,8 @@ use wasched_driver::Unscheduled;
 
 use crate::mirror::unscheduled;
 
-/// A parsed value takes many times the room of its text. No pod that etcd can store, nor any cluster's list of node
-/// names, comes near this.
+/// The limit on the `Pod` and `NodeNames` fields, because a parsed value takes many times the memory of its text. No
+/// pod that etcd can store, nor any cluster's list of node names, comes near it.
 const MAX_PARSED_BYTES: usize = 4 << 20;
 
 /// What kube-scheduler asks for.
@@ -21,17 +21,6 @@ pub enum Verb {
     Filter,
     Prioritize,
     Preempt,
-}
-
-impl Verb {
-    pub fn at(path: &str) -> Option<Self> {
-        match path {
-            "/filter" => Some(Self::Filter),
-            "/prioritize" => Some(Self::Prioritize),
-            "/preempt" => Some(Self::Preempt),
-            _ => None,
-        }
-    }
 }
 
 /// `ExtenderArgs`, or `ExtenderPreemptionArgs`.
@@ -51,7 +40,8 @@ struct NodeList {
     items: Option<Vec<Node>>,
 }
 
-/// A node is read only for its name, and goes back as it came: kube-scheduler scores what is returned.
+/// Only a node's name is parsed. Its JSON is returned unchanged, because kube-scheduler scores the nodes that it gets
+/// back.
 #[derive(Deserialize, Serialize)]
 #[serde(try_from = "Box<RawValue>")]
 struct Node(NodeText);
@@ -98,18 +88,19 @@ struct Victims<P> {
     violations: i64,
 }
 
-/// A pod, and the nodes in question.
-pub struct Question {
+/// The pod and the nodes that kube-scheduler asks about.
+pub struct VerbRequest {
     pub pod: Object,
     /// The `resourceVersion` of kube-scheduler's copy of the pod, or 0.
     pub version: u64,
-    /// That copy's `PodScheduled` condition.
+    /// The `PodScheduled` condition of kube-scheduler's copy, if that is false.
     pub unscheduled: Option<Arc<Unscheduled>>,
     pub nodes: Vec<String>,
 }
 
-/// What has to go back for each node of the question, in the same order.
-pub struct Echo(Form);
+/// What the response must repeat for each node that passes: its name, its whole object or its victims, in the request's
+/// order.
+pub struct ResponseItems(Form);
 
 enum Form {
     Names,
@@ -117,18 +108,18 @@ enum Form {
     Victims(Vec<Victims<MetaPod>>),
 }
 
-/// Why a node is refused.
+/// Why a policy rejects a node.
 #[derive(Clone, Debug)]
-pub struct Refusal {
+pub struct NodeRejection {
     pub message: String,
     pub preemption_may_help: bool,
 }
 
-/// The error says what is wrong with the body.
-pub fn parse(verb: Verb, body: &[u8]) -> Result<(Question, Echo), String> {
+/// Parses a request. The error says what is wrong with the body.
+pub fn parse(verb: Verb, body: &[u8]) -> Result<(VerbRequest, ResponseItems), String> {
     let args: Args = serde_json::from_slice(body).map_err(|error| error.to_string())?;
     let mut pod: serde_json::Map<String, Value> = parse_field("Pod", args.pod)?;
-    // A Go client's objects have lost these.
+    // client-go strips these two fields from the objects that it decodes.
     pod.extend([("apiVersion".into(), json!("v1")), ("kind".into(), json!("Pod"))]);
     let pod = Value::Object(pod);
     let version = pod["metadata"]["resourceVersion"].as_str().and_then(|text| text.parse().ok()).unwrap_or(0);
@@ -150,7 +141,7 @@ pub fn parse(verb: Verb, body: &[u8]) -> Result<(Question, Echo), String> {
         let nodes = args.nodes.ok_or("Nodes or NodeNames is required")?.items.unwrap_or_default();
         (nodes.iter().map(|node| node.0.name.clone()).collect(), Form::Nodes(nodes))
     };
-    Ok((Question { pod, version, unscheduled, nodes }, Echo(form)))
+    Ok((VerbRequest { pod, version, unscheduled, nodes }, ResponseItems(form)))
 }
 
 fn parse_field<T: serde::de::DeserializeOwned>(field: &str, json: &RawValue) -> Result<T, String> {
@@ -170,10 +161,10 @@ struct FilterResult<'a> {
     error: &'a str,
 }
 
-/// The `ExtenderFilterResult` or `ExtenderPreemptionResult` with one verdict per node.
-pub fn verdicts(nodes: &[String], Echo(form): Echo, verdicts: &[Option<Refusal>]) -> Vec<u8> {
-    fn passing<T>(items: impl IntoIterator<Item = T>, verdicts: &[Option<Refusal>]) -> Vec<T> {
-        items.into_iter().zip(verdicts).filter_map(|(item, refusal)| refusal.is_none().then_some(item)).collect()
+/// Encodes an `ExtenderFilterResult` or an `ExtenderPreemptionResult`, given one verdict per node.
+pub fn verdicts(nodes: &[String], ResponseItems(form): ResponseItems, verdicts: &[Option<NodeRejection>]) -> Vec<u8> {
+    fn passing<T>(items: impl IntoIterator<Item = T>, verdicts: &[Option<NodeRejection>]) -> Vec<T> {
+        items.into_iter().zip(verdicts).filter_map(|(item, rejection)| rejection.is_none().then_some(item)).collect()
     }
     let mut result = FilterResult::default();
     match form {
@@ -184,22 +175,23 @@ pub fn verdicts(nodes: &[String], Echo(form): Echo, verdicts: &[Option<Refusal>]
             return encode(&BTreeMap::from([("NodeNameToMetaVictims", kept)]));
         }
     }
-    for (node, refusal) in nodes.iter().zip(verdicts) {
-        match refusal {
-            Some(Refusal { message, preemption_may_help: true }) => result.failed_nodes.insert(node, message),
-            Some(Refusal { message, .. }) => result.failed_and_unresolvable_nodes.insert(node, message),
+    for (node, rejection) in nodes.iter().zip(verdicts) {
+        match rejection {
+            Some(NodeRejection { message, preemption_may_help: true }) => result.failed_nodes.insert(node, message),
+            Some(NodeRejection { message, .. }) => result.failed_and_unresolvable_nodes.insert(node, message),
             None => None,
         };
     }
     encode(&result)
 }
 
-/// An `ExtenderFilterResult` that fails the cycle. Unlike the body of an HTTP error, its text reaches the pod's events.
+/// Encodes an `ExtenderFilterResult` that fails the cycle. Unlike an HTTP error's body, its text reaches the pod's
+/// events.
 pub fn filter_error(error: &str) -> Vec<u8> {
     encode(&FilterResult { error, ..FilterResult::default() })
 }
 
-/// A `HostPriorityList`.
+/// Encodes a `HostPriorityList`.
 pub fn priorities(nodes: &[String], scores: &[u8]) -> Vec<u8> {
     #[derive(Serialize)]
     #[serde(rename_all = "PascalCase")]

@@ -1,4 +1,4 @@
-//! The loop that tells the driver what happens, lets it work, and does what it asks.
+//! The main loop of `wasched run`. It sends events to the driver, steps it, and carries out its actions.
 
 use std::sync::Arc;
 use std::task::Wake;
@@ -20,22 +20,23 @@ use crate::mirror::{Delivery, Mirror};
 
 /// Cycles run back to back for this long before watches and requests get a turn.
 const SLICE: Duration = Duration::from_millis(10);
-/// Retries that come to nothing give way sooner, as a new pod may be waiting in a watch.
+/// After a retry that places no pod the loop yields sooner, because a new pod may be waiting in a watch.
 const RETRY_SLICE: Duration = Duration::from_millis(1);
-/// While the API server is the bottleneck, its answers are left to gather for this long. Waking up for each would cost
-/// more than the cycles do.
+/// While the API server is the bottleneck, the loop sleeps this long so that answers arrive in batches. Waking up for
+/// each answer would cost more than the cycles do.
 const BATCH_DELAY: Duration = Duration::from_millis(15);
 
-/// Rung from other threads when a call to a worker needs the driver.
+/// Wakes the loop from another thread, when a call to a tenant's worker needs the driver.
 #[derive(Default)]
-pub struct Doorbell(Notify);
+pub struct WorkerWaker(Notify);
 
-impl Wake for Doorbell {
+impl Wake for WorkerWaker {
     fn wake(self: Arc<Self>) {
         self.0.notify_one();
     }
 }
 
+/// Owns the driver and everything that connects it to the cluster.
 pub struct Adapter<'a> {
     driver: Driver<'a>,
     connection: Connection,
@@ -46,16 +47,19 @@ pub struct Adapter<'a> {
     publisher: Publisher,
     identity: Arc<str>,
     guards: watch::Receiver<Option<LeaseGuard>>,
-    worker_calls: Arc<Doorbell>,
+    worker_waker: Arc<WorkerWaker>,
     recorder: Option<Recorder>,
-    /// It is there while this replica leads.
+    /// `Some` while this replica leads.
     writer: Option<Writer>,
     /// The driver's times count from here.
     started: Instant,
-    /// What the driver has last been told, or has asked for.
+    /// Whether the driver was last told that the watches are synced.
     is_synced: bool,
+    /// What the driver was last told about the watches of devices.
     device_watches: Result<(), String>,
+    /// Whether the driver has been given its first set of policies.
     has_policies: bool,
+    /// Whether the driver waits for a read of the policy objects.
     awaits_policy_read: bool,
 }
 
@@ -68,7 +72,7 @@ impl<'a> Adapter<'a> {
         publisher: Publisher,
         identity: Arc<str>,
         guards: watch::Receiver<Option<LeaseGuard>>,
-        worker_calls: Arc<Doorbell>,
+        worker_waker: Arc<WorkerWaker>,
     ) -> anyhow::Result<Self> {
         let mirror = Mirror::start(&connection)?;
         Ok(Self {
@@ -81,7 +85,7 @@ impl<'a> Adapter<'a> {
             publisher,
             identity,
             guards,
-            worker_calls,
+            worker_waker,
             recorder: None,
             writer: None,
             started: Instant::now(),
@@ -104,15 +108,15 @@ impl<'a> Adapter<'a> {
         self.recorder.take()
     }
 
-    /// Ends only with an error.
+    /// Runs the loop. It returns only with an error.
     pub async fn serve(&mut self) -> anyhow::Result<()> {
-        let mut alarm = std::pin::pin!(tokio::time::sleep(Duration::ZERO));
+        let mut timer = std::pin::pin!(tokio::time::sleep(Duration::ZERO));
         let mut delivery = None;
         let mut answer = None;
         loop {
-            self.tell_time();
+            self.send_time();
             self.follow_lease()?;
-            self.take_in(delivery.take(), answer.take());
+            self.handle_inputs(delivery.take(), answer.take());
             self.follow_policies()?;
             self.show_succeeded_members();
             let next_work = self.work();
@@ -121,7 +125,7 @@ impl<'a> Adapter<'a> {
             let next_publication = self.publisher.publish(&self.driver, &self.mirror, &self.feed, self.has_policies);
             let others = [next_work, next_status, self.succeeded_members.next_work()];
             let due = others.into_iter().flatten().fold(next_publication, Instant::min);
-            // Yielding also sends the requests on their way.
+            // Yielding lets the tasks of watches and requests run, as they share this thread.
             if due <= Instant::now() {
                 tokio::task::yield_now().await;
                 continue;
@@ -130,31 +134,31 @@ impl<'a> Adapter<'a> {
                 tokio::task::yield_now().await;
                 std::thread::sleep(BATCH_DELAY);
             }
-            if alarm.is_elapsed() || due < alarm.deadline().into_std() {
-                alarm.as_mut().reset(due.into());
+            if timer.is_elapsed() || due < timer.deadline().into_std() {
+                timer.as_mut().reset(due.into());
             }
             tokio::select! {
                 biased;
                 next = self.mirror.next() => delivery = Some(next),
                 next = next_answer(&mut self.writer) => answer = Some(next),
-                () = self.worker_calls.0.notified() => {}
+                () = self.worker_waker.0.notified() => {}
                 () = self.feed.changed() => {}
                 () = self.pod_groups.changed() => {}
                 () = self.succeeded_members.changed() => {}
                 Ok(()) = self.guards.changed() => {}
-                () = &mut alarm => {}
+                () = &mut timer => {}
             }
         }
     }
 
-    /// Sees the requests through that are under way, and starts no cycle.
+    /// Waits for the requests that are under way to end, without starting another cycle.
     pub async fn drain(&mut self) {
         let mut delivery = None;
         let mut answer = None;
         loop {
-            self.tell_time();
-            self.take_in(delivery.take(), answer.take());
-            self.act(Duration::ZERO);
+            self.send_time();
+            self.handle_inputs(delivery.take(), answer.take());
+            self.run_actions(Duration::ZERO);
             if self.driver.is_settled() || !self.writer.as_ref().is_some_and(Writer::may_write) {
                 return;
             }
@@ -167,12 +171,13 @@ impl<'a> Adapter<'a> {
         }
     }
 
-    fn tell_time(&mut self) -> Instant {
+    fn send_time(&mut self) -> Instant {
         let now = Instant::now();
         self.driver.handle(Event::Time { uptime: now - self.started, unix_second: jiff::Timestamp::now().as_second() });
         now
     }
 
+    /// Stands by if the lease has lapsed, and starts to lead if it has been won.
     fn follow_lease(&mut self) -> anyhow::Result<()> {
         let was_leading = self.writer.is_some();
         if self.writer.take_if(|writer| !writer.may_write()).is_some() {
@@ -198,8 +203,8 @@ impl<'a> Adapter<'a> {
         Ok(())
     }
 
-    /// Tells the driver of the delivery or answer that ended the wait, and of all others that have come.
-    fn take_in(&mut self, mut delivery: Option<Delivery>, mut answer: Option<Event>) {
+    /// Gives the driver the watch delivery or answer that woke the loop, and all others that have arrived.
+    fn handle_inputs(&mut self, mut delivery: Option<Delivery>, mut answer: Option<Event>) {
         while let Some(answered) = answer.take().or_else(|| self.writer.as_mut()?.try_next()) {
             self.driver.handle(answered);
         }
@@ -227,19 +232,24 @@ impl<'a> Adapter<'a> {
     }
 
     fn follow_policies(&mut self) -> anyhow::Result<()> {
-        if (self.feed.refresh()? | self.mirror.take_kinds_changed())
+        let policies_changed = self.feed.refresh()?;
+        let kinds_changed = self.mirror.take_kinds_changed();
+        if (policies_changed || kinds_changed)
             && let Some(declared) = self.feed.set()
         {
             for event in self.mirror.follow_grants(declared, self.driver.cluster()) {
                 self.driver.handle(Event::Watch(event));
             }
-            // At the start, no pod is told of a policy that only waits for its kinds to be listed.
+            // At the start, the first set is held back until its kinds are listed. Otherwise pods would be told that a
+            // policy is suspended when it is only starting.
             if self.has_policies || !self.mirror.is_listing() {
                 self.driver.handle(Event::Policies(self.mirror.runnable(declared)));
                 self.has_policies = true;
             }
         }
-        self.feed.time_share().into_iter().for_each(|share| self.driver.handle(Event::TimeShare(share)));
+        if let Some(share) = self.feed.time_share() {
+            self.driver.handle(Event::TimeShare(share));
+        }
         self.feed.send_copies(&self.mirror, self.driver.cluster(), self.driver.scheduler());
         if self.awaits_policy_read && !self.feed.is_reading() {
             self.awaits_policy_read = false;
@@ -248,52 +258,61 @@ impl<'a> Adapter<'a> {
         Ok(())
     }
 
-    /// Lets the driver work for a slice of time. Returns when there will be more to do, if that takes nothing but time.
+    /// Steps the driver for one slice of time. Returns when to step it again, or `None` if only an event can give it
+    /// work.
     fn work(&mut self) -> Option<Instant> {
-        let slice_began = self.tell_time();
+        let slice_began = self.send_time();
         let mut step_began = slice_began;
         loop {
-            self.act(Duration::ZERO);
-            self.recorder.iter_mut().for_each(|recorder| recorder.follow(&mut self.driver));
+            self.run_actions(Duration::ZERO);
+            if let Some(recorder) = &mut self.recorder {
+                recorder.follow(&mut self.driver);
+            }
             let work = match self.driver.step() {
                 Step::Worked(work) => work,
                 Step::Idle(until) => {
-                    self.act(Duration::ZERO);
+                    self.run_actions(Duration::ZERO);
                     return until.and_then(|until| self.started.checked_add(until));
                 }
             };
             let slice = if work.is_fruitless_retry() { RETRY_SLICE } else { SLICE };
             let took = step_began.elapsed();
             self.driver.handle(work.took(took));
-            step_began = self.tell_time();
-            self.act(took);
+            step_began = self.send_time();
+            self.run_actions(took);
             if step_began > slice_began + slice {
                 return Some(step_began);
             }
         }
     }
 
-    /// Does all that the driver asks for. `step_time` is how long its last step took.
-    fn act(&mut self, step_time: Duration) {
+    /// Carries out the driver's pending actions. `step_time` is how long its last step took.
+    fn run_actions(&mut self, step_time: Duration) {
         while let Some(action) = self.driver.next_action() {
             match action {
-                Action::Send(id, request) => self.writer.iter_mut().for_each(|writer| writer.send(id, request.clone())),
+                Action::Send(id, request) => {
+                    if let Some(writer) = &mut self.writer {
+                        writer.send(id, request);
+                    }
+                }
                 Action::ReadPolicies(namespaces) => {
                     self.feed.request_read(namespaces);
                     self.awaits_policy_read = true;
                 }
                 Action::Report(report) => {
                     self.publisher.metrics.count(&report, step_time);
-                    self.recorder.iter_mut().for_each(|recorder| recorder.note(&report));
+                    if let Some(recorder) = &mut self.recorder {
+                        recorder.note(&report);
+                    }
                     self.pod_groups.note(&report);
-                    self.pass_on(&report);
+                    self.forward_report(&report);
                 }
             }
         }
     }
 
-    /// Tells the policies' statuses and the log what the policies have done, and the search for members what gangs lack.
-    fn pass_on(&mut self, report: &Report) {
+    /// Forwards decisions to the policy loader, and gangs' reports to the search for succeeded members.
+    fn forward_report(&mut self, report: &Report) {
         match report {
             Report::Decided { pod, decision, .. } => {
                 let node = match &decision.outcome {

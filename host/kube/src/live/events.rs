@@ -1,13 +1,14 @@
-//! Events about pods and PodGroups, worded as kube-scheduler's are.
+//! Posts Kubernetes Events about pods and PodGroups, worded as kube-scheduler's are.
 
 use serde::Serialize;
 use wasched_cluster::Object;
 use wasched_driver::{PodEvent, WriteError};
 use wasched_engine::shorten_message;
 
-use crate::api::{Api, ApiError, Pauses, micro_time};
+use crate::api::{Api, ApiError, now_as_micro_time};
+use crate::retry::RetryBackoff;
 
-/// The API server's limits.
+/// The API server's limits on an Event's note and name.
 const MAX_NOTE_BYTES: usize = 1024;
 const MAX_NAME_BYTES: usize = 253;
 const MAX_TRIES: u32 = 4;
@@ -93,7 +94,7 @@ impl<'a> Event<'a> {
         let stem = &object.name[..object.name.floor_char_boundary(MAX_NAME_BYTES - suffix.len())];
         Self {
             metadata: Metadata { name: [stem.trim_end_matches(['-', '.']), &suffix].concat() },
-            event_time: micro_time(),
+            event_time: now_as_micro_time(),
             reporting_controller: profile,
             reporting_instance: "",
             r#type: "Normal",
@@ -109,16 +110,16 @@ impl<'a> Event<'a> {
         Self { r#type: "Warning", ..self }
     }
 
-    /// The event's name stays the same in each try, so a repeat cannot make two of it.
+    /// Posts the event. Every try uses the same name, so a retry cannot create a duplicate.
     pub async fn post(self, api: &Api, identity: &'a str) -> Result<(), ApiError> {
         let path = ["/apis/events.k8s.io/v1/namespaces/", self.regarding.namespace, "/events"].concat();
         let body = Self { reporting_instance: identity, ..self };
-        let mut pauses = Pauses::default();
+        let mut backoff = RetryBackoff::default();
         loop {
             match api.post(&path, &body).await {
                 Ok(_) => return Ok(()),
                 Err(error) if error.is_stale() => return Ok(()),
-                Err(error) if !error.is_refusal() && pauses.count() + 1 < MAX_TRIES => pauses.next().await,
+                Err(error) if !error.is_refusal() && backoff.retries() + 1 < MAX_TRIES => backoff.wait().await,
                 Err(error) => return Err(error),
             }
         }

@@ -1,6 +1,7 @@
-//! The requests that take the victims of one preemption off their node.
+//! Evicts the victims of one preemption. As in kube-scheduler, each gets the condition `DisruptionTarget`, and is then
+//! deleted with its own grace period.
 //!
-//! Every request names its victim's UID, so a namesake is safe.
+//! Every request names its victim's UID, so a newer pod of the same name is never affected.
 
 use std::sync::Arc;
 
@@ -9,11 +10,11 @@ use serde_json::{Value, json};
 use wasched_cluster::Object;
 use wasched_driver::{Evictions, WriteError, WriteFailure};
 
-use crate::api::{Api, ApiError, pod_path, second_time};
+use crate::api::{Api, ApiError, now_as_time, pod_path};
 
 const VICTIMS_AT_ONCE: usize = 8;
 
-/// If one of several victims may not be deleted, the others would go in vain. So each is tried in a dry run first.
+/// Evicts the victims. Several are first deleted in a dry run: if one may not be deleted, the others would go in vain.
 pub async fn evict_all(api: &Api, scheduler: &str, victims: &[Arc<Object>]) -> Evictions {
     let mut evictions = Evictions::default();
     if victims.len() > 1 {
@@ -50,18 +51,18 @@ async fn try_deleting(api: &Api, victim: Arc<Object>) -> Result<bool, ApiError> 
     delete(api, &victim, &["All"]).await
 }
 
-/// Returns whether this is what deleted the victim.
+/// Marks and deletes one victim. Returns false if it was already gone or terminating.
 async fn evict(api: &Api, victim: Arc<Object>, scheduler: &str) -> Result<bool, WriteError> {
     let mark = json!({
         "type": "DisruptionTarget",
         "status": "True",
         "reason": "PreemptionByScheduler",
         "message": format!("{scheduler}: preempting to accommodate a higher priority pod"),
-        "lastTransitionTime": second_time(),
+        "lastTransitionTime": now_as_time(),
     });
     match patch_condition(api, &victim, mark).await {
         Err(error) if error.code == Some(404) => return Ok(false),
-        // An attempt to change the UID is invalid, so the victim has gone and this pod is its namesake.
+        // The API server took the patch for a change of UID, so the victim is gone and a new pod has its name.
         Err(error) if error.code == Some(422) && error.to_string().contains("metadata.uid") => return Ok(false),
         answer => answer?,
     }

@@ -1,8 +1,11 @@
 //! Leader election on a Lease.
 //!
-//! Every write is conditional on the version read, and no clock is compared with another machine's. A candidate takes
-//! a lease that it has seen unchanged for its whole duration. The holder's right to write ends two thirds of a duration after
-//! it *sent* its last successful renewal, which leaves a third for requests that are under way to end.
+//! Every write is conditional on the version read, and no clock is compared with another machine's. A standby takes a
+//! lease that it has seen unchanged for its whole duration. The holder's right to write ends two thirds of a duration
+//! after it *sent* its last successful renewal, which leaves a third for requests that are under way to end.
+//!
+//! With the default of 15 s, the leader renews and the others look every 2 s. The leader stops writing after 10 s, even
+//! if it was frozen meanwhile. A standby takes over after 15 s, and schedules once its watches have caught up.
 
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
@@ -10,7 +13,7 @@ use std::time::{Duration, Instant};
 use serde_json::{Value, json};
 use tokio::sync::{oneshot, watch};
 
-use crate::api::{Api, ApiError, micro_time, parse};
+use crate::api::{Api, ApiError, now_as_micro_time, parse};
 use crate::monitor::Monitor;
 
 const DENIAL_HINT: &str = "; choose another --lease-namespace, or run a lone replica with --leader-elect=false";
@@ -18,20 +21,20 @@ const DENIAL_HINT: &str = "; choose another --lease-namespace, or run a lone rep
 /// The Lease that replicas compete for.
 #[derive(Clone, Debug)]
 pub struct Lease {
-    /// Its namespace.
+    /// The Lease's namespace.
     pub namespace: String,
-    /// Its name.
+    /// The Lease's name.
     pub name: String,
-    /// How long the others wait for a leader that has fallen silent.
+    /// How long standbys wait for a leader that has stopped renewing.
     pub seconds: u32,
 }
 
-/// The right to write to the cluster. Once it has lapsed it never holds again.
+/// The right to write to the cluster, until a deadline that renewals extend. A guard that has lapsed never holds again.
 #[derive(Clone, Debug)]
 pub struct LeaseGuard(Option<Arc<Mutex<Instant>>>);
 
 impl LeaseGuard {
-    pub const FOR_EVER: Self = Self(None);
+    pub const WITHOUT_LEASE: Self = Self(None);
 
     fn until(end: Instant) -> Self {
         Self(Some(Arc::new(Mutex::new(end))))
@@ -45,6 +48,7 @@ impl LeaseGuard {
         self.0.as_ref().is_none_or(|end| Instant::now() < *end.lock().unwrap_or_else(PoisonError::into_inner))
     }
 
+    /// Moves the deadline, unless it has passed already.
     fn move_end(&self, new: Instant) {
         if let Some(mut end) = self.0.as_ref().map(|end| end.lock().unwrap_or_else(PoisonError::into_inner))
             && Instant::now() < *end
@@ -54,29 +58,31 @@ impl LeaseGuard {
     }
 }
 
-pub struct Candidate {
+pub struct LeaderElector {
     api: Api,
     lease: Lease,
     identity: String,
+    /// Publishes the guard while this replica leads.
     guards: watch::Sender<Option<LeaseGuard>>,
-    /// The object as it was last seen, and since when it has been so.
+    /// The Lease as it was last seen, and when its spec was first seen in that state.
     seen: Option<(Value, Instant)>,
-    /// A write of ours may or may not have taken the lease, and no guard has come of it.
+    /// A write of ours that got no clear answer may have taken the lease, although no guard was issued for it.
     may_have_won: bool,
 }
 
-impl Candidate {
+impl LeaderElector {
     pub fn new(api: Api, lease: Lease, identity: String, guards: watch::Sender<Option<LeaseGuard>>) -> Self {
         Self { api, lease, identity, guards, seen: None, may_have_won: false }
     }
 
-    /// Competes until `resign` comes or is dropped. Only if it comes is the lease given up before its time.
+    /// Competes for the lease until `resign` fires, and then releases it. If the sender is dropped instead, the lease
+    /// is left to expire.
     pub async fn run(mut self, monitor: Monitor, resign: oneshot::Receiver<()>) {
         let duration = Duration::from_secs(self.lease.seconds.into());
-        let campaign = async {
+        let election = async {
             let mut last_failure = None;
             loop {
-                // With kube-scheduler's 15 s, this is its 2 s.
+                // For kube-scheduler's default duration of 15 s, this gives its retry period of 2 s.
                 let next = tokio::time::sleep(duration * 2 / 15);
                 let round = tokio::time::timeout(duration / 3, self.round(duration * 2 / 3)).await;
                 let failure = round.unwrap_or_else(|elapsed| Err(ApiError::unanswered(&elapsed))).err();
@@ -90,18 +96,19 @@ impl Candidate {
                 next.await;
             }
         };
-        let is_resigning = tokio::select! { answer = resign => answer.is_ok(), never = campaign => never };
+        let is_resigning = tokio::select! { answer = resign => answer.is_ok(), never = election => never };
         self.release_guard();
         if is_resigning && let Err(error) = self.release().await {
             tracing::warn!(lease = self.lease.name, %error, "cannot give up the lease; it will expire");
         }
     }
 
+    /// Reads the Lease, and acquires or renews it if possible. A successful write gives the right to write for `term`.
     async fn round(&mut self, term: Duration) -> Result<(), ApiError> {
         let lease = self.read().await?;
         let guard = self.guards.borrow().clone().filter(LeaseGuard::holds);
         let is_ours = lease.as_ref().is_some_and(|lease| self.is_holder(lease));
-        // A lease that has vanished is made again by its holder; everybody else waits it out.
+        // If the Lease has been deleted, its holder creates it again. The other replicas wait for its duration first.
         let guard = guard.filter(|_| is_ours || lease.is_none());
         if guard.is_none() {
             self.release_guard();
@@ -111,7 +118,7 @@ impl Candidate {
             self.may_have_won = true;
         }
         let sent = Instant::now();
-        match self.claim(lease, guard.is_some()).await {
+        match self.acquire_or_renew(lease, guard.is_some()).await {
             Err(error) if error.code == Some(409) => return Ok(()),
             written => self.seen = Some((written?, Instant::now())),
         }
@@ -134,7 +141,8 @@ impl Candidate {
         Ok(Some(lease))
     }
 
-    /// Our own lapsed lease is waited out like any other, for the sake of our requests that are under way.
+    /// Whether the lease has no holder, or has expired. A replica also waits out its own lapsed lease, so that its
+    /// earlier requests have time to end.
     fn is_free(&self) -> bool {
         self.seen.as_ref().is_none_or(|(lease, since)| {
             let seconds = lease["spec"]["leaseDurationSeconds"].as_u64().unwrap_or(self.lease.seconds.into());
@@ -142,8 +150,9 @@ impl Candidate {
         })
     }
 
-    async fn claim(&self, lease: Option<Value>, is_renewal: bool) -> Result<Value, ApiError> {
-        let (exists, now) = (lease.is_some(), micro_time());
+    async fn acquire_or_renew(&self, lease: Option<Value>, is_renewal: bool) -> Result<Value, ApiError> {
+        let exists = lease.is_some();
+        let now = now_as_micro_time();
         let mut lease = lease.unwrap_or_else(|| json!({"metadata": {"name": self.lease.name}}));
         let is_transition = exists && !self.is_holder(&lease);
         let old = lease["spec"].take();
@@ -196,7 +205,8 @@ mod tests {
 
     #[test]
     fn a_renewal_that_is_answered_too_late_does_not_revive_a_guard() {
-        let (now, hour) = (Instant::now(), Duration::from_secs(3600));
+        let now = Instant::now();
+        let hour = Duration::from_secs(3600);
         for (end, holds) in [(now + hour, true), (now, false)] {
             let guard = LeaseGuard::until(end);
             guard.move_end(now + 2 * hour);

@@ -26,18 +26,18 @@ pub struct Metrics {
     preemptions: Counter,
     victims: Histogram,
     pending: Family<[(&'static str, &'static str); 1], Gauge>,
-    unschedulable: Obstacles,
+    unschedulable: UnschedulablePods,
     cache: Family<[(&'static str, &'static str); 1], Gauge>,
     pub leading: Gauge,
     dropped_events: Counter,
     double_allocations: Counter,
 }
 
-/// Parked pods by plugin and profile. All series are replaced at once, so those of deleted policies go.
+/// The gauge of parked pods, by plugin and profile. All series are replaced at once, so deleted policies leave none.
 #[derive(Clone, Debug, Default)]
-struct Obstacles(watch::Sender<Vec<(Labels<2>, i64)>>);
+struct UnschedulablePods(watch::Sender<Vec<(Labels<2>, i64)>>);
 
-impl Collector for Obstacles {
+impl Collector for UnschedulablePods {
     fn encode(&self, mut encoder: DescriptorEncoder) -> std::fmt::Result {
         let help = "Parked pods, by each plugin that is in their way.";
         let mut family = encoder.encode_descriptor("scheduler_unschedulable_pods", help, None, MetricType::Gauge)?;
@@ -65,7 +65,7 @@ impl Metrics {
         let dropped_events = add(all, "wasched_events_dropped", "Events that were not written", Counter::default());
         let help = "Times that a device was seen in two ResourceClaims";
         let double_allocations = add(all, "wasched_double_allocations", help, Counter::default());
-        let unschedulable = Obstacles::default();
+        let unschedulable = UnschedulablePods::default();
         all.register_collector(Box::new(unschedulable.clone()));
         let own = all.sub_registry_with_prefix("scheduler");
         Self {
@@ -100,7 +100,7 @@ impl Metrics {
         }
     }
 
-    /// `step_time` is how long the step took that the report is about.
+    /// Counts one report. `step_time` is how long the driver's step took that produced it.
     pub fn count(&self, report: &Report, step_time: Duration) {
         match report {
             Report::Decided { decision, .. } => {
@@ -135,7 +135,7 @@ impl Metrics {
         }
     }
 
-    /// Sets the gauges.
+    /// Sets the gauges from the driver's counts of pods.
     pub fn show(&self, census: &Census, nodes: usize) {
         let queues = [
             ("active", census.active),

@@ -1,8 +1,8 @@
 //! The scheduler of a live cluster: the driver, fed by watches and served by requests to the API server.
 //!
 //! One task owns all state. Watches and requests are tasks of the same thread, so nothing is locked or handed between
-//! threads; only the lease and the listener live on another, where no cycle can hold them up, and calls to tenants'
-//! workers are waited for on threads of their own. A standby is fed the same, and has no writer.
+//! threads. Leader election and the HTTP server run on another thread, where no cycle can hold them up. Calls to
+//! tenants' workers wait on threads of their own. A standby gets the same events as the leader, but has no `Writer`.
 
 mod adapter;
 mod claims;
@@ -29,9 +29,9 @@ use wasched_driver::{Driver, Settings};
 use wasched_engine::Scheduler;
 use wasched_recording::Recorder;
 
-use self::adapter::{Adapter, Doorbell};
+use self::adapter::{Adapter, WorkerWaker};
 pub use self::lease::Lease;
-use self::lease::{Candidate, LeaseGuard};
+use self::lease::{LeaderElector, LeaseGuard};
 use self::publisher::Publisher;
 use self::recording_metrics::RecordingMetrics;
 use crate::api::Api;
@@ -39,44 +39,45 @@ use crate::connection::Connection;
 use crate::feed::PolicyFeed;
 use crate::monitor::Monitor;
 
-/// Together, well within the 30 s that a pod is given to stop.
+/// The three steps of a shutdown. Together they stay well within a pod's default grace period of 30 s.
 const DRAIN_TIMEOUT: Duration = Duration::from_secs(10);
 const RESIGN_TIMEOUT: Duration = Duration::from_secs(5);
 const RECORDING_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// Schedules the pods that name one of its profiles.
 pub struct Live {
-    /// The cluster.
+    /// The connection to the cluster.
     pub connection: Connection,
-    /// The profiles.
+    /// The engine, with its profiles.
     pub scheduler: Scheduler,
     /// Where policies come from.
     pub feed: PolicyFeed,
-    /// What the listener serves.
+    /// The state behind `/healthz`, `/readyz` and `/metrics`.
     pub monitor: Monitor,
-    /// Without one, this is the only replica.
+    /// The Lease to compete for. `None` turns leader election off.
     pub lease: Option<Lease>,
-    /// For the driver.
+    /// The driver's settings.
     pub settings: Settings,
-    /// Without one, nothing is recorded.
+    /// Records every decision. `None` turns recording off.
     pub recorder: Option<Recorder>,
 }
 
 impl Live {
-    /// Schedules until `stop` comes, and then finishes what it has begun.
+    /// Schedules until `stop` completes. It then waits for its requests, and gives up the Lease unless a binding is
+    /// still unsettled.
     ///
-    /// The current runtime must have no thread but this one. `background` runs on another.
+    /// The current runtime must be single-threaded, and `background` must run on another thread.
     pub async fn run(self, background: &Handle, stop: impl Future<Output = ()>) -> anyhow::Result<()> {
         let Self { connection, mut scheduler, feed, monitor, lease, settings, recorder } = self;
         let identity: Arc<str> = identity().into();
-        let (guard_sender, guards) = watch::channel(lease.is_none().then_some(LeaseGuard::FOR_EVER));
+        let (guard_sender, guards) = watch::channel(lease.is_none().then_some(LeaseGuard::WITHOUT_LEASE));
         let publisher = Publisher::new(monitor.clone(), lease.as_ref().map(|lease| lease.name.as_str()));
         let mut cluster = Cluster::default();
-        let worker_calls = Arc::new(Doorbell::default());
-        scheduler.stop_waiting_for_workers(worker_calls.clone().into());
+        let worker_waker = Arc::new(WorkerWaker::default());
+        scheduler.stop_waiting_for_workers(worker_waker.clone().into());
         let driver = Driver::new(&mut scheduler, &mut cluster, settings);
         let mut adapter =
-            Adapter::start(driver, connection.clone(), feed, publisher, identity.clone(), guards, worker_calls)?;
+            Adapter::start(driver, connection.clone(), feed, publisher, identity.clone(), guards, worker_waker)?;
 
         if let Some(recorder) = recorder {
             let metrics = Box::new(RecordingMetrics(recorder.health()));
@@ -85,13 +86,13 @@ impl Live {
         }
 
         let (resign, resignation) = oneshot::channel();
-        let mut campaign = None;
+        let mut election = None;
         if let Some(lease) = lease {
             tracing::info!(lease = lease.name, identity = &*identity, "standing by");
             let _background = background.enter();
-            let candidate =
-                Candidate::new(Api(connection.client()?), lease, identity.to_string(), guard_sender.clone());
-            campaign = Some(background.spawn(candidate.run(monitor.clone(), resignation)));
+            let elector =
+                LeaderElector::new(Api(connection.client()?), lease, identity.to_string(), guard_sender.clone());
+            election = Some(background.spawn(elector.run(monitor.clone(), resignation)));
         }
         tokio::select! {
             biased;
@@ -105,15 +106,18 @@ impl Live {
         if adapter.driver().has_unsettled_placements() {
             let bindings = adapter.driver().census().binding;
             tracing::warn!(bindings, "stopping with requests unanswered; any lease is left to expire");
-        } else if let Some(campaign) = campaign.filter(|_| resign.send(()).is_ok()) {
-            let _ = tokio::time::timeout(RESIGN_TIMEOUT, campaign).await;
+        } else if let Some(election) = election.filter(|_| resign.send(()).is_ok()) {
+            let _ = tokio::time::timeout(RESIGN_TIMEOUT, election).await;
         }
-        adapter.take_recorder().into_iter().for_each(|recorder| recorder.finish(RECORDING_TIMEOUT));
+        if let Some(recorder) = adapter.take_recorder() {
+            recorder.finish(RECORDING_TIMEOUT);
+        }
         Ok(())
     }
 }
 
-/// The host's name, which in a cluster is the pod's, and something to tell restarts apart.
+/// This process's `holderIdentity`: the host name, which in a cluster is the pod's, and a random suffix to tell
+/// restarts apart.
 fn identity() -> String {
     let host = std::env::var("HOSTNAME").or_else(|_| std::fs::read_to_string("/proc/sys/kernel/hostname"));
     let host: String = host.unwrap_or("wasched".into()).chars().filter(char::is_ascii_graphic).take(100).collect();

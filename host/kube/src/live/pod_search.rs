@@ -1,4 +1,4 @@
-//! Searches for gangs' finished pods: one list at a time, which serves all the gangs that are due in its namespace.
+//! Lists gangs' finished pods in the background. One list runs at a time, and serves all due gangs of one namespace.
 
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
@@ -13,7 +13,7 @@ use crate::finished::{self, Phases};
 
 /// A list may make the API server read all pods of a namespace, so one gang causes no more than one in this time.
 const MIN_INTERVAL: Duration = Duration::from_secs(3);
-/// Each pod is compared with each mark, on the thread that schedules.
+/// The limit is needed because each pod is compared with each mark, on the scheduling thread.
 const MAX_MARKS_PER_LIST: usize = 100;
 
 type Ended = (Vec<Mark>, Result<Vec<Observed>, ApiError>);
@@ -21,11 +21,11 @@ type Ended = (Vec<Mark>, Result<Vec<Observed>, ApiError>);
 pub struct PodSearch {
     api: Api,
     phases: Phases,
-    /// The marks that are asked for, and not yet being listed.
+    /// The marks that wait for a list, each with its earliest start.
     due: BTreeMap<Mark, Instant>,
-    /// Nothing in `due` is earlier.
+    /// A lower bound on the times in `due`.
     earliest: Option<Instant>,
-    /// When the lists of the last [`MIN_INTERVAL`] ended.
+    /// When each mark's last list ended, if that was within [`MIN_INTERVAL`].
     recent: HashMap<Mark, Instant>,
     list: JoinSet<Ended>,
     found: Vec<(Mark, Vec<Observed>)>,
@@ -46,19 +46,19 @@ impl PodSearch {
         }
     }
 
-    /// Asks for a list that begins at `due` or later, unless one is asked for already. One that fails is repeated.
+    /// Asks for a list that begins at `due` or later, unless one is pending already. A list that fails is repeated.
     pub fn ask(&mut self, mark: Mark, due: Instant) {
         let due = self.recent.get(&mark).map_or(due, |ended| due.max(*ended + MIN_INTERVAL));
         self.due.entry(mark).or_insert(due);
         self.earliest = Some(self.earliest.map_or(due, |earliest| earliest.min(due)));
     }
 
-    /// Whether a list is asked for that has not begun.
+    /// Whether a list for `mark` is pending and has not begun.
     pub fn is_asked(&self, mark: &Mark) -> bool {
         self.due.contains_key(mark)
     }
 
-    /// A list that has begun still gives its result.
+    /// Cancels a pending list. A list that has begun still gives its result.
     pub fn cancel(&mut self, mark: &Mark) {
         self.due.remove(mark);
     }
@@ -74,12 +74,12 @@ impl PodSearch {
         std::mem::take(&mut self.found)
     }
 
-    /// When to call [`advance`](Self::advance) at the latest, unless [`changed`](Self::changed) tells.
+    /// When to call [`advance`](Self::advance) at the latest. Also call it when [`changed`](Self::changed) ends.
     pub fn next_start(&self) -> Option<Instant> {
         self.earliest.filter(|_| self.list.is_empty())
     }
 
-    /// Waits for a list to end. Nothing is lost if this is cancelled.
+    /// Waits for a list to end. This is cancel safe.
     pub async fn changed(&mut self) {
         match self.list.join_next().await {
             Some(ended) => self.end_list(ended),

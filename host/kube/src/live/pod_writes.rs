@@ -7,7 +7,7 @@ use serde_json::json;
 use wasched_cluster::Object;
 use wasched_driver::{StatusWrite, WriteError};
 
-use crate::api::{Api, pod_path, second_time, version_of};
+use crate::api::{Api, now_as_time, pod_path, version_of};
 
 #[derive(Serialize)]
 struct Binding<'a> {
@@ -42,17 +42,17 @@ pub async fn bind(
     Ok(())
 }
 
-/// Returns whether that made a new version.
+/// Patches the pod's condition or nomination. Returns whether the pod got a new version.
 pub async fn write_status(api: &Api, write: &StatusWrite) -> Result<bool, WriteError> {
     let mut status = json!({});
     if let Some(new) = &write.condition {
         let mut condition =
             json!({"type": "PodScheduled", "status": "False", "reason": new.reason, "message": new.message});
         if write.is_fence {
-            condition["lastProbeTime"] = second_time().into();
+            condition["lastProbeTime"] = now_as_time().into();
         }
         if write.is_first_condition {
-            condition["lastTransitionTime"] = second_time().into();
+            condition["lastTransitionTime"] = now_as_time().into();
         }
         status["conditions"] = json!([condition]);
     }

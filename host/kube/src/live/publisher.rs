@@ -1,4 +1,4 @@
-//! Keeps what the listener serves up to date: health, readiness and metrics.
+//! Copies the scheduler's health, readiness and metrics to the [`Monitor`], which serves them.
 
 use std::sync::PoisonError;
 use std::time::{Duration, Instant};
@@ -10,9 +10,9 @@ use crate::feed::PolicyFeed;
 use crate::mirror::Mirror;
 use crate::monitor::Monitor;
 
-/// While things happen, figures are at most this old.
+/// While the scheduler is busy, the metrics are at most this old.
 const INTERVAL: Duration = Duration::from_millis(200);
-/// While nothing does, `/healthz` is still shown this often that the loop runs.
+/// An idle scheduler still publishes this often, so that `/healthz` knows that the loop runs.
 const IDLE_INTERVAL: Duration = Duration::from_secs(1);
 
 pub struct Publisher {
@@ -29,7 +29,8 @@ impl Publisher {
         Self { metrics, monitor, published: Instant::now(), is_ready: false }
     }
 
-    /// Does nothing if the figures are recent and readiness has not changed. Returns when to be called again at the latest.
+    /// Publishes, unless the metrics are recent and readiness has not changed. Returns when to call it again at the
+    /// latest.
     pub fn publish(&mut self, driver: &Driver, mirror: &Mirror, feed: &PolicyFeed, has_policies: bool) -> Instant {
         let is_ready = has_policies && mirror.is_synced() && feed.readiness().is_ok();
         let was_ready = std::mem::replace(&mut self.is_ready, is_ready);
@@ -46,7 +47,7 @@ impl Publisher {
         }
         let policies = if has_policies { Ok(()) } else { Err("policies are still being read".to_owned()) };
         self.monitor.set_ready(mirror.readiness().and(feed.readiness()).and(policies));
-        self.monitor.beat();
+        self.monitor.heartbeat();
         self.monitor.publish_costs(driver.scheduler());
         self.metrics.show(&census, nodes);
         self.monitor.publish_held_pods(census.held);

@@ -1,4 +1,4 @@
-//! How the recording is doing, for `/metrics`.
+//! Exports the health of the recording as metrics.
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;

@@ -1,7 +1,7 @@
 //! Shows the driver the members of a waiting gang that have succeeded.
 //!
-//! They count towards the gang's minimum, but the watch of pods leaves out all that have finished. So they are listed
-//! when a gang lacks members, and stay in the driver's cluster for as long as the gang has a pending one.
+//! Succeeded members count towards the gang's minimum, but the watch of pods leaves out finished pods. So they are
+//! listed when a gang lacks members, and stay in the driver's cluster for as long as the gang has a pending member.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -15,8 +15,8 @@ use super::pod_search::PodSearch;
 use crate::api::Api;
 use crate::finished::Phases;
 
-/// Most gangs lack members only while their controller is creating them.
-const PATIENCE: Duration = Duration::from_secs(1);
+/// The search waits this long, because most gangs lack members only while their controller is creating them.
+const SEARCH_DELAY: Duration = Duration::from_secs(1);
 const SWEEP_INTERVAL: Duration = Duration::from_secs(5);
 
 pub struct SucceededMembers {
@@ -34,13 +34,13 @@ impl SucceededMembers {
     pub fn note(&mut self, report: &GangReport) {
         match &report.waiting {
             Some(wait) if wait.kind == PendingKind::AwaitsGang => {
-                self.search.ask(report.group.mark.clone(), Instant::now() + PATIENCE);
+                self.search.ask(report.group.mark.clone(), Instant::now() + SEARCH_DELAY);
             }
             _ => self.search.cancel(&report.group.mark),
         }
     }
 
-    /// What the driver is to be told now. `cluster` is the driver's.
+    /// Returns the events that add succeeded members to the driver's `cluster`, or remove them from it.
     pub fn advance(&mut self, cluster: &Cluster, now: Instant) -> Vec<WatchEvent> {
         let mut events = Vec::new();
         if !self.shown.is_empty() && now >= self.next_sweep {
@@ -58,13 +58,13 @@ impl SucceededMembers {
         events
     }
 
-    /// When to call [`advance`](Self::advance) at the latest, unless [`changed`](Self::changed) tells.
+    /// When to call [`advance`](Self::advance) at the latest. Also call it when [`changed`](Self::changed) ends.
     pub fn next_work(&self) -> Option<Instant> {
         let sweep = Some(self.next_sweep).filter(|_| !self.shown.is_empty());
         self.search.next_start().into_iter().chain(sweep).min()
     }
 
-    /// Waits for a list to end. Nothing is lost if this is cancelled.
+    /// Waits for a list to end. This is cancel safe.
     pub async fn changed(&mut self) {
         self.search.changed().await;
     }
@@ -78,7 +78,7 @@ fn has_pending_member(cluster: &Cluster, mark: &Mark) -> bool {
     members(cluster, mark).any(|pod| pod.is_pending())
 }
 
-/// Adds the events after which `pods` are the gang's succeeded members. A namesake that the watch has shown stays.
+/// Adds the events that make `pods` the gang's succeeded members. An unfinished pod of the same name is never replaced.
 fn replace_succeeded(cluster: &Cluster, mark: &Mark, pods: Vec<Observed>, events: &mut Vec<WatchEvent>) {
     let uids: HashSet<&str> = pods.iter().map(|pod| pod.object.uid()).collect();
     let gone = members(cluster, mark).filter(|pod| pod.pod().succeeded && !uids.contains(pod.uid()));

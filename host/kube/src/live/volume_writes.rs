@@ -1,16 +1,18 @@
-//! The requests that make a placement's effects on claims and volumes, and that take them back.
+//! Writes a placement's effects to PersistentVolumeClaims and volumes, and undoes them.
+//!
+//! An effect is a claim's `selected-node` annotation or a volume's `claimRef`. A scheduler that stops leaves its
+//! effects in place, and its successor carries on from there.
 
 use serde_json::{Value, json};
 use wasched_cluster::{Effect, Key, Object, kind};
-use wasched_driver::{VolumeWrite, WriteError, WriteFailure};
+use wasched_driver::{VolumeWrite, WriteError};
 
-use crate::api::{Api, ApiError, FENCE, Pauses, parse};
+use crate::api::{Api, ApiError, FENCE_ANNOTATION, parse};
+use crate::retry::{MAX_WRITE_RETRIES, RetryBackoff};
 
 const BOUND_BY_CONTROLLER: &str = "pv.kubernetes.io/bound-by-controller";
-/// For about a quarter of a minute.
-const MAX_TRIES: u32 = 7;
 
-/// Stops at the first that fails.
+/// Makes the writes in order, and stops at the first that fails.
 pub async fn write_all(api: &Api, writes: &[VolumeWrite]) -> Result<(), WriteError> {
     for write in writes {
         make(api, write).await?;
@@ -18,7 +20,7 @@ pub async fn write_all(api: &Api, writes: &[VolumeWrite]) -> Result<(), WriteErr
     Ok(())
 }
 
-/// Returns for each write whether its object has changed at all since the cycle saw it.
+/// Undoes every write. Returns for each whether its object has changed at all since the cycle saw it.
 pub async fn undo_all(api: &Api, pod: &Key, writes: &[VolumeWrite]) -> Vec<Result<bool, WriteError>> {
     let mut has_changed = Vec::new();
     for write in writes {
@@ -33,29 +35,26 @@ pub async fn undo_all(api: &Api, pod: &Key, writes: &[VolumeWrite]) -> Vec<Resul
 async fn make(api: &Api, write: &VolumeWrite) -> Result<(), WriteError> {
     let path = path(&write.after);
     let patch = patch(&write.after, &write.version);
-    let mut pauses = Pauses::default();
+    let mut backoff = RetryBackoff::default();
     loop {
         match api.patch(&path, &patch).await {
-            // The earlier try may be what changed it. The watch will tell.
-            Err(error) if error.is_stale() && pauses.count() > 0 => return Ok(()),
-            Err(error) if error.is_stale() || error.is_refusal() || pauses.count() == MAX_TRIES => {
-                let error = WriteError::from(error);
-                // Whatever became of this try, an earlier one may yet land.
-                let failure = if pauses.count() > 0 { WriteFailure::Unknown } else { error.failure };
-                return Err(WriteError { failure, ..error });
+            // An earlier try may have caused the conflict by succeeding. The driver learns the outcome from the watch.
+            Err(error) if error.is_stale() && backoff.retries() > 0 => return Ok(()),
+            Err(error) if error.is_stale() || error.is_refusal() || backoff.retries() == MAX_WRITE_RETRIES => {
+                return Err(backoff.write_error(error));
             }
-            Err(_) => pauses.next().await,
+            Err(_) => backoff.wait().await,
             Ok(_) => return Ok(()),
         }
     }
 }
 
 async fn undo(api: &Api, write: &VolumeWrite) -> Result<bool, ApiError> {
-    let mut pauses = Pauses::default();
+    let mut backoff = RetryBackoff::default();
     loop {
         match try_undo(api, write).await {
             Err(error) if error.code == Some(404) => return Ok(true),
-            Err(error) if !error.is_refusal() && pauses.count() < MAX_TRIES => pauses.next().await,
+            Err(error) if !error.is_refusal() && backoff.retries() < MAX_WRITE_RETRIES => backoff.wait().await,
             result => return result,
         }
     }
@@ -67,14 +66,14 @@ async fn try_undo(api: &Api, write: &VolumeWrite) -> Result<bool, ApiError> {
     let present: Value = parse(&api.get(&path).await?)?;
     let version = present["metadata"]["resourceVersion"].as_str().unwrap_or_default();
     if write.needs_fence && *version == *write.version {
-        let fence = json!({"metadata": {"resourceVersion": version, "annotations": {FENCE: version}}});
+        let fence = json!({"metadata": {"resourceVersion": version, "annotations": {FENCE_ANNOTATION: version}}});
         return api.patch(&path, &fence).await.map(|_| true);
     }
     let (mark, is_bound) = match write.after.kind() {
         kind::CLAIM => {
             ("/metadata/annotations/volume.kubernetes.io~1selected-node", present["spec"]["volumeName"].is_string())
         }
-        // The volume controller sets this before it touches the claim.
+        // The volume controller sets the volume's phase before it touches the claim.
         _ => ("/spec/claimRef/uid", present["status"]["phase"] == "Bound"),
     };
     let is_ours = present["metadata"]["uid"] == write.after.uid()
@@ -92,7 +91,7 @@ fn path(object: &Object) -> String {
     }
 }
 
-/// Gives the fields that effects touch the values that they have in `object`, if that is at `version`.
+/// Builds a patch that sets the fields which effects touch to their values in `object`. `version` is its precondition.
 fn patch(object: &Object, version: &str) -> Value {
     let key = if object.kind() == kind::CLAIM { Effect::SELECTED_NODE } else { BOUND_BY_CONTROLLER };
     let annotations = json!({key: object.annotations().get(key)});

@@ -1,4 +1,4 @@
-//! Makes the driver's requests, for as long as this replica holds the lease. Dropping the writer ends them.
+//! Sends the driver's requests to the API server, while this replica holds the lease. Dropping the writer cancels them.
 
 use std::sync::Arc;
 
@@ -19,7 +19,7 @@ use crate::connection::Connection;
 pub struct Writer {
     guard: LeaseGuard,
     api: Api,
-    /// What events name as their reporter.
+    /// The `reportingInstance` of Events.
     identity: Arc<str>,
     tasks: JoinSet<Event>,
 }
@@ -31,7 +31,7 @@ impl Writer {
         Ok(Self { guard, api, identity, tasks: JoinSet::new() })
     }
 
-    /// It refuses requests once the lease is lost.
+    /// A client that refuses requests once the lease is lost.
     pub fn api(&self) -> Api {
         self.api.clone()
     }
@@ -46,7 +46,7 @@ impl Writer {
         self.tasks.spawn(async move { Event::Answered(id, make(&api, &request, &identity).await) });
     }
 
-    /// Waits for a request to end. Nothing is lost if this is cancelled.
+    /// Waits for a request to end. This is cancel safe.
     pub async fn next(&mut self) -> Event {
         match self.tasks.join_next().await {
             Some(ended) => answer_of(ended),
@@ -59,7 +59,7 @@ impl Writer {
     }
 }
 
-/// Each sort of request is boxed by itself, or every task would have the kilobytes of the largest.
+/// Starts a request. Each kind of future is boxed separately, or every task would be as large as the largest kind.
 fn make<'a>(api: &'a Api, request: &'a Request, identity: &'a str) -> BoxFuture<'a, Answer> {
     match request {
         Request::Bind { pod, version, node, annotations } => {

@@ -1,4 +1,5 @@
-//! From an object's JSON, as the API server sends it, to what is kept of it.
+//! Decodes an object from the API server into the form that the scheduler keeps, or into a placeholder if it is
+//! unreadable.
 
 use std::fmt;
 use std::sync::Arc;
@@ -13,7 +14,7 @@ use wasched_sandbox::printable;
 use super::unknown_fields;
 use crate::watch::{Decode, Resource};
 
-/// What the API server vouches for in an object of any kind.
+/// The metadata that the API server validates in an object of any kind, and that can therefore always be read.
 #[derive(Deserialize)]
 struct Header {
     metadata: Metadata,
@@ -74,9 +75,9 @@ impl Decode for Observed {
     fn decode(text: &str, resource: &Resource) -> serde_json::Result<Self> {
         let mut json = match Json::parse_object(text) {
             Ok(json) => json,
-            Err(error) => return stand_in(text, resource, &error),
+            Err(error) => return placeholder(text, resource, &error),
         };
-        // The items of a list do not say what they are.
+        // The items of a list lack `apiVersion` and `kind`.
         if json.get("kind").is_none() {
             json.insert("apiVersion", Json::String(resource.api_version.clone().into()));
             json.insert("kind", Json::String(resource.kind.clone().into()));
@@ -88,7 +89,7 @@ impl Decode for Observed {
         let unknown_fields = is_pending.then(|| unknown_fields::find(&json["spec"], text)).flatten();
         match Object::from_tree(json) {
             Ok(object) => Ok(Self { object: Arc::new(object), version, unscheduled, problem: None, unknown_fields }),
-            Err(error) => stand_in(text, resource, &error),
+            Err(error) => placeholder(text, resource, &error),
         }
     }
 
@@ -97,7 +98,8 @@ impl Decode for Observed {
     }
 }
 
-fn stand_in(text: &str, resource: &Resource, problem: &dyn fmt::Display) -> serde_json::Result<Observed> {
+/// Builds a minimal object in place of one that cannot be read. It keeps only what is needed to account for it safely.
+fn placeholder(text: &str, resource: &Resource, problem: &dyn fmt::Display) -> serde_json::Result<Observed> {
     let Header { metadata: Metadata { name, namespace, uid, resource_version, labels } } = serde_json::from_str(text)?;
     let is_pod = resource.kind == kind::POD && resource.api_version == "v1";
     let Pod { spec, status } = if is_pod { serde_json::from_str(text)? } else { Pod::default() };

@@ -1,4 +1,4 @@
-//! Follows the API server's release, which changes when the control plane is upgraded.
+//! Polls the API server's Kubernetes version, which changes when the control plane is upgraded.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -9,13 +9,13 @@ use tokio::task::AbortHandle;
 use wasched_cluster::{Release, kind};
 use wasched_driver::Observed;
 
-use super::Delivery;
-use crate::api::{Api, ApiError, Pauses, parse};
-use crate::watch::{Update, Verb};
+use crate::api::{Api, ApiError, parse};
+use crate::retry::RetryBackoff;
+use crate::watch::{Delivery, Update, Verb};
 
 const POLL_INTERVAL: Duration = Duration::from_secs(60);
 
-/// Delivers the release as an object of the kind [`kind::RELEASE`], until it is dropped.
+/// A task that delivers the release as an object of the kind [`kind::RELEASE`]. Dropping this ends the task.
 pub struct ReleasePoll(AbortHandle);
 
 #[derive(Default, Deserialize)]
@@ -27,7 +27,7 @@ struct Version {
 }
 
 impl ReleasePoll {
-    pub fn start(api: Api, outbox: mpsc::Sender<Delivery>) -> Self {
+    pub fn start(api: Api, outbox: mpsc::Sender<Delivery<Observed>>) -> Self {
         Self(tokio::spawn(poll(api, outbox)).abort_handle())
     }
 }
@@ -38,10 +38,10 @@ impl Drop for ReleasePoll {
     }
 }
 
-async fn poll(api: Api, outbox: mpsc::Sender<Delivery>) {
+async fn poll(api: Api, outbox: mpsc::Sender<Delivery<Observed>>) {
     let deliver = async |update| drop(outbox.send(Delivery { kind: kind::RELEASE.into(), update }).await);
     let mut known = None;
-    let mut pauses = Pauses::default();
+    let mut backoff = RetryBackoff::default();
     loop {
         let release = match (ask(&api).await, known) {
             (Ok(release), _) | (Err(_), Some(release)) => release,
@@ -51,7 +51,7 @@ async fn poll(api: Api, outbox: mpsc::Sender<Delivery>) {
             }
             (Err(error), None) => {
                 deliver(Update::Failed(Verb::List, error)).await;
-                pauses.next().await;
+                backoff.wait().await;
                 continue;
             }
         };

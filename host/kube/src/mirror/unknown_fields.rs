@@ -12,11 +12,12 @@ use wasched_sandbox::printable;
 const MAX_REMEMBERED: usize = 1024;
 
 thread_local! {
-    /// By the hash of a spec's keys. Checking a spec costs as much as scheduling its pod, and few differ in their keys.
+    /// Earlier results, by the hash of a spec's keys. Checking a spec costs as much as scheduling its pod, and few
+    /// specs differ in their keys.
     static FOUND: RefCell<HashMap<u64, Option<Arc<str>>>> = RefCell::default();
 }
 
-/// Their paths, with commas between them. `spec` is that of the pod whose JSON is `text`.
+/// Returns the paths of the unknown fields, separated by commas. `text` is the pod's JSON, and `spec` its parsed spec.
 pub fn find(spec: &Json, text: &str) -> Option<Arc<str>> {
     let mut hasher = FixedState::default().build_hasher();
     hash_keys(spec, &mut hasher);

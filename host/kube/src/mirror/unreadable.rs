@@ -1,8 +1,8 @@
-//! Objects that the API server holds and that cannot be read, such as those of a later Kubernetes.
+//! Handles objects that the API server holds and wasched cannot read, such as those of a later Kubernetes.
 //!
-//! Most are left out, with an error in the log, and then bear on no decision. A pod takes up room that
-//! nobody can measure, so its node is shown with nothing to offer for as long as it is there. A ResourceClaim keeps
-//! its devices.
+//! Most are left out, with an error in the log, and then affect no decision. An unreadable pod takes up an unknown
+//! amount of room, so its node is shown with nothing allocatable for as long as the pod is there. An unreadable
+//! ResourceClaim keeps its devices.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -15,8 +15,8 @@ use wasched_driver::{Observed, WatchEvent};
 #[derive(Default)]
 pub struct Unreadable {
     objects: BTreeMap<(Arc<str>, Key), Entry>,
-    /// The closed nodes as they really are.
-    closed: HashMap<Key, Arc<Object>>,
+    /// The true state of the nodes that are shown with nothing allocatable.
+    real_nodes: HashMap<Key, Arc<Object>>,
 }
 
 struct Entry {
@@ -33,8 +33,8 @@ impl Unreadable {
         self.objects.keys().filter(move |(own, _)| **own == *kind).map(|(_, key)| key)
     }
 
-    /// Adds to `out` what should be made of an object's new version, or of its end.
-    pub fn screen(
+    /// Adds to `out` the events for an object's new version, or for its deletion if `observed` is `None`.
+    pub fn translate(
         &mut self,
         kind: &Arc<str>,
         key: Key,
@@ -62,30 +62,29 @@ impl Unreadable {
 
         let (kind, key) = id;
         if *kind == *kind::NODE {
-            self.closed.remove(&key);
+            self.real_nodes.remove(&key);
         }
-        out.push(
-            match observed
-                .filter(|observed| observed.problem.is_none() || matches!(&*kind, kind::POD | kind::RESOURCE_CLAIM))
-            {
-                Some(observed) if *kind == *kind::NODE => WatchEvent::Applied(self.show_node(observed.object)),
-                Some(observed) => WatchEvent::Applied(observed),
-                None => WatchEvent::Deleted(kind, key),
-            },
-        );
+        let keeps_placeholder = matches!(&*kind, kind::POD | kind::RESOURCE_CLAIM);
+        let event = match observed.filter(|observed| observed.problem.is_none() || keeps_placeholder) {
+            Some(observed) if *kind == *kind::NODE => WatchEvent::Applied(self.show_node(observed.object)),
+            Some(observed) => WatchEvent::Applied(observed),
+            None => WatchEvent::Deleted(kind, key),
+        };
+        out.push(event);
         nodes.dedup();
         for key in nodes {
-            let real = self.closed.remove(&key).or_else(|| cluster.get(kind::NODE, &key).cloned());
+            let real = self.real_nodes.remove(&key).or_else(|| cluster.get(kind::NODE, &key).cloned());
             out.extend(real.map(|node| WatchEvent::Applied(self.show_node(node))));
         }
     }
 
+    /// Returns the node as the scheduler is to see it: with nothing allocatable if an unreadable pod is on it.
     fn show_node(&mut self, node: Arc<Object>) -> Observed {
         if !self.objects.values().any(|entry| entry.node.as_ref() == Some(node.key())) {
             return Observed::unversioned(node);
         }
         let emptied = node.with_field(&["status", "allocatable"], json!({})).expect("no amounts are valid amounts");
-        self.closed.insert(node.key().clone(), node);
+        self.real_nodes.insert(node.key().clone(), node);
         Observed::unversioned(Arc::new(emptied))
     }
 }
@@ -101,12 +100,12 @@ mod tests {
     struct Scene(Unreadable, Cluster);
 
     impl Scene {
-        /// Shows the object named `a`, or its end, and returns the CPU that the node then offers.
+        /// Applies or deletes the object named `a`, and returns the CPU that the node then offers.
         fn show(&mut self, kind: &str, json: Option<Value>) -> Option<i64> {
             let observed =
                 json.map(|json| Observed::decode(&json.to_string(), &Resource::built_in(kind).unwrap()).unwrap());
             let mut events = Vec::new();
-            self.0.screen(&kind.into(), Key::new("", "a"), observed, &self.1, &mut events);
+            self.0.translate(&kind.into(), Key::new("", "a"), observed, &self.1, &mut events);
             events.into_iter().for_each(|event| event.apply_to(&mut self.1));
             self.1.get(kind::NODE, &Key::new("", "a")).map(|node| node.node().allocatable("cpu"))
         }

@@ -1,11 +1,11 @@
-//! From an object's JSON text to the type that a list or a watch yields.
+//! Decodes an object's JSON into the type that a list or a watch yields.
 
 use serde::Deserialize;
 use wasched_cluster::Key;
 
 use super::resource::Resource;
 
-/// What is kept of an object that the API server sends.
+/// A type that holds what its user needs of an object from the API server.
 pub trait Decode: Sized + Send + 'static {
     /// Whether the API server is asked to send each object's `metadata` alone.
     const METADATA_ONLY: bool = false;
@@ -23,7 +23,7 @@ pub trait Decode: Sized + Send + 'static {
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct ObjectMeta {
-    /// Empty in a bookmark.
+    /// The object's name, which is empty in a bookmark.
     pub name: String,
     /// `None` if the kind is cluster-scoped.
     pub namespace: Option<String>,

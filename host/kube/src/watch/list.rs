@@ -15,13 +15,13 @@ use super::resource::Resource;
 use crate::api::{Api, ApiError, JSON, escape};
 use crate::discovery;
 
-/// As in client-go. Larger pages are served no faster, and two are in memory at a time.
+/// The same as client-go's. Larger pages are served no faster, and two are in memory at a time.
 pub const PAGE_SIZE: usize = 500;
 const METADATA_LIST: &str = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1";
 
 /// All objects of a kind at one moment.
 pub struct List<T> {
-    /// In the API server's order.
+    /// The objects, in the API server's order.
     pub items: Vec<T>,
     /// The list's `resourceVersion`.
     pub version: String,
@@ -76,7 +76,8 @@ pub async fn for_each_page<T: Decode, F: Future<Output = ()>>(
     let resource = Arc::new(resource.clone());
     let media = if T::METADATA_ONLY { METADATA_LIST } else { JSON };
     let mut download = Download::start(api, path.clone(), media, Vec::new());
-    // Two buffers take turns. The allocator would keep freed ones, of megabytes each, for a while.
+    // Two buffers are reused in turn, because the allocator would hold on to freed ones, of megabytes each, for a
+    // while.
     let mut spare_buffer = Vec::new();
     loop {
         let (metadata, page) = download.metadata().await?;

@@ -5,8 +5,8 @@
 //! each [`Update`] and keeps what it needs.
 
 mod decode;
+mod discovery_poller;
 mod list;
-mod lookout;
 mod page;
 mod resource;
 mod stream;
@@ -16,9 +16,9 @@ mod update;
 mod watcher;
 
 pub use self::decode::{Decode, ObjectMeta};
+pub use self::discovery_poller::DiscoveryPoller;
 pub(crate) use self::list::for_each_page;
 pub use self::list::{List, list, list_if_served, list_kind};
-pub use self::lookout::Lookout;
 pub use self::resource::Resource;
 pub use self::update::{Delivery, Update, Verb};
 pub use self::watcher::{Target, Watcher};

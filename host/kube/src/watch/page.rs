@@ -1,4 +1,4 @@
-//! One page of a list, from its request until its items have been told apart.
+//! Downloads one page of a list, and splits it into its items.
 //!
 //! The API server first fetches all of a page's objects, and then spends as long again on writing their JSON. The token
 //! for the next page comes before that JSON, so the server can be fetching one page while it writes the last.
@@ -28,7 +28,7 @@ pub struct ListMeta {
 
 /// A page that is being received. Dropping it ends the request.
 ///
-/// It is read by a task of its own: unread answers would use up the window that HTTP/2 gives the whole connection.
+/// A separate task reads the answer, because unread answers would use up the HTTP/2 window of the whole connection.
 pub struct Download {
     metadata: oneshot::Receiver<ListMeta>,
     task: JoinSet<Result<Page, ApiError>>,
@@ -62,7 +62,7 @@ impl Download {
 }
 
 impl Page {
-    /// Has `decode` read each item's JSON. Also returns the page's buffer, for another page.
+    /// Decodes each item with `decode`. Also returns the page's buffer, so that another page can reuse it.
     pub async fn decode<T: Send + 'static>(
         self,
         decode: impl Fn(&str) -> serde_json::Result<T> + Send + 'static,
@@ -93,7 +93,7 @@ async fn receive(
             announce_once(metadata);
         }
     };
-    api.get_pieces(&path, media, append).await?;
+    api.get_chunks(&path, media, append).await?;
     let (metadata, page) = offload(body.len(), move || split(body)).await?;
     announce_once(metadata);
     Ok(page)
@@ -128,7 +128,7 @@ fn split(body: Vec<u8>) -> serde_json::Result<(ListMeta, Page)> {
     Ok((metadata, Page { body, items }))
 }
 
-/// Runs `parse` on another thread if it has many bytes to read, so that this one goes on receiving and applying.
+/// Runs `parse` on another thread if the input is large, so that this thread can go on receiving and applying objects.
 async fn offload<R: Send + 'static>(
     bytes: usize,
     parse: impl FnOnce() -> serde_json::Result<R> + Send + 'static,

@@ -1,4 +1,4 @@
-//! Where the API server serves a kind.
+//! Builds the URL paths under which the API server serves a kind.
 
 use wasched_cluster::{STANDARD_KINDS, kind};
 
@@ -8,9 +8,9 @@ use crate::discovery::{self, Served, root};
 /// A kind, in one API version.
 #[derive(Clone, Debug)]
 pub struct Resource {
-    /// Such as `v1` or `apps/v1`.
+    /// The API version, such as `v1` or `apps/v1`.
     pub api_version: String,
-    /// Without its group.
+    /// The kind, without its group.
     pub kind: String,
     plural: String,
     /// Query parameters that narrow its lists and watches, each followed by `&`.
@@ -18,7 +18,7 @@ pub struct Resource {
 }
 
 impl Resource {
-    /// For a kind whose resource name is its regular English plural.
+    /// Guesses the resource name as the kind's regular English plural.
     pub fn new(api_version: &str, kind: &str) -> Self {
         let lower = kind.to_lowercase();
         let plural = match lower.strip_suffix('y') {
@@ -36,13 +36,13 @@ impl Resource {
         Self { api_version: api_version.to_owned(), kind: kind.to_owned(), plural, selectors: selectors.to_owned() }
     }
 
-    /// With these query parameters, each followed by `&`, in place of those that leave out finished pods.
+    /// Replaces the default selector, which leaves out finished pods. Each query parameter must be followed by `&`.
     pub(crate) fn selecting(self, selectors: String) -> Self {
         Self { selectors, ..self }
     }
 
-    /// For nodes, pods and the standard kinds, all of which are served as `v1` and so need no discovery.
-    /// Devices and their claims have another shape in their earlier versions, so those are never read.
+    /// Returns the resource of a built-in kind, without discovery: nodes, pods, the standard kinds and those of
+    /// devices. All are read as `v1`, because the earlier versions of devices and their claims have another shape.
     pub(crate) fn built_in(qualified: &str) -> Option<Self> {
         let is_of_devices = matches!(qualified, kind::DEVICE_CLASS | kind::RESOURCE_CLAIM | kind::RESOURCE_SLICE);
         if !is_of_devices && !matches!(qualified, kind::NODE | kind::POD) && !STANDARD_KINDS.contains(&qualified) {

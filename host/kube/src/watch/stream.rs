@@ -22,7 +22,7 @@ pub enum Event<T> {
 }
 
 impl<T: Decode> Event<T> {
-    /// Where a watch would resume after this event.
+    /// The `resourceVersion` from which a watch would resume after this event.
     pub fn resource_version(&self) -> &str {
         match self {
             Self::Added(object) | Self::Modified(object) => object.resource_version(),

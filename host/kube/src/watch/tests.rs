@@ -1,4 +1,4 @@
-//! A watcher against an API server that the test plays, behind a real client.
+//! Tests a watcher against a scripted API server, behind a real client.
 
 use std::time::Duration;
 
@@ -52,7 +52,7 @@ impl Fixture {
         Self { watcher: Watcher::start(Client::new(service, "default"), target, outbox), calls, updates }
     }
 
-    /// Has listed a full page at version 10, and is asking for a watch, which is returned.
+    /// Returns a fixture that has listed a full page at version 10, and its unanswered request for a watch.
     async fn listed() -> (Self, Call) {
         let mut fixture = Self::start(2 * PAGE_SIZE);
         fixture.call(FIRST_PAGE).await.answer(200, &page(10, PAGE_SIZE, ""));

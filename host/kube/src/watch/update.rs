@@ -1,4 +1,4 @@
-//! What a watcher tells its owner.
+//! The updates that a watcher sends to its owner.
 
 use std::sync::Arc;
 
@@ -46,7 +46,8 @@ pub enum Verb {
 
 /// An update and its kind, so that several watchers can share a channel.
 pub struct Delivery<T> {
-    /// The very `Arc` of the watcher's target, which tells it from an earlier watcher of the same kind.
+    /// The same `Arc` as in the watcher's target. Comparing pointers tells this watcher from an earlier one of the same
+    /// kind.
     pub kind: Arc<str>,
     /// What has happened.
     pub update: Update<T>,

@@ -18,24 +18,26 @@ use tokio::sync::{mpsc, watch};
 use tokio::task::AbortHandle;
 
 use super::decode::Decode;
+use super::discovery_poller::{DISCOVERY_INTERVAL, DiscoveryPoller};
 use super::list::{PAGE_SIZE, current_version, for_each_page};
-use super::lookout::{LOOKOUT_INTERVAL, Lookout};
 use super::resource::Resource;
 use super::stream::{Event, EventStream};
 use super::update::{Delivery, Update, Verb};
-use crate::api::{Api, ApiError, Pauses};
+use crate::api::{Api, ApiError};
 use crate::discovery;
+use crate::retry::RetryBackoff;
 
-/// How long a watch lasts at least; it lasts up to twice that, so that they do not all end together.
+/// A watch lasts between this many seconds and twice as many, so that the watches do not all end together.
 const WATCH_SECONDS: u64 = 300;
-/// The API server sends a bookmark 2 s before a watch ends, and looks for such watches once a second.
+/// The timeout of a watch that only catches up. The API server sends a bookmark 2 s before a watch ends, and looks for
+/// such watches once a second.
 const CATCH_UP_SECONDS: u64 = 3;
 /// How long after its `timeoutSeconds` a watch is given up, in case the server's end of it never arrives.
 const WATCH_TIMEOUT_MARGIN: Duration = Duration::from_secs(30);
 /// A watch that ends sooner is followed by a backoff, even if it ends without an error.
 const MIN_HEALTHY_WATCH: Duration = Duration::from_secs(1);
-/// A request restarts a list that has made less progress than this. A list that is further on is finished first, as
-/// catching up from its version then takes about this long at most.
+/// A sync or relist request restarts a list that has run for less than this. A list that is further on is finished
+/// first, since catching up from its version is quicker than starting again.
 const MAX_DISCARDED_LIST: Duration = Duration::from_secs(1);
 /// Deleting a CRD deletes its objects first. If a kind vanishes while it has objects, the API server may be mistaken,
 /// and they are kept for this long.
@@ -44,25 +46,26 @@ const ABSENT_POLL_INTERVAL: Duration = Duration::from_secs(1);
 
 /// What a [`Watcher`] follows.
 pub struct Target {
-    /// As `Kind.group`.
+    /// The kind, written as `Kind.group`.
     pub kind: Arc<str>,
-    /// Where it is served. Without this, discovery is asked before each list.
+    /// Where the kind is served. If this is `None`, discovery is asked before each list.
     pub resource: Option<Resource>,
     /// Whether the cluster may lack the kind. If not, a 404 is a failure like any other.
     pub is_optional: bool,
     /// How often to look for the kind while the cluster lacks it.
     pub absent_poll: Duration,
-    /// Looks for the kind in the watcher's place, which then makes no request while the cluster lacks it.
-    pub lookout: Option<Lookout>,
+    /// A shared poller that looks for the kind. The watcher then makes no request of its own while the cluster lacks
+    /// the kind.
+    pub poller: Option<DiscoveryPoller>,
 }
 
 impl Target {
-    /// A kind that the cluster may lack.
+    /// Makes the target for a kind that the cluster may lack.
     pub fn new(kind: Arc<str>, resource: Option<Resource>) -> Self {
-        Self { kind, resource, is_optional: true, absent_poll: ABSENT_POLL_INTERVAL, lookout: None }
+        Self { kind, resource, is_optional: true, absent_poll: ABSENT_POLL_INTERVAL, poller: None }
     }
 
-    /// A kind whose API version is known, and that the cluster may lack.
+    /// Makes the target for a kind whose API version is known, and that the cluster may lack.
     pub fn optional(resource: Resource) -> Self {
         Self::new(resource.qualified_kind().into(), Some(resource))
     }
@@ -82,7 +85,7 @@ struct Requests {
 }
 
 impl Watcher {
-    /// Starts a task on the current runtime. While `outbox` is full it waits, and so in the end does the API server.
+    /// Starts a task on the current runtime. While `outbox` is full, the task stops reading from the API server.
     pub fn start<T: Decode>(client: Client, target: Target, outbox: mpsc::Sender<Delivery<T>>) -> Self {
         let (requests, receiver) = watch::channel(Requests::default());
         let task = Task {
@@ -93,7 +96,7 @@ impl Watcher {
             object_count: AtomicUsize::new(0),
             answered: 0,
             presence: Presence::Served,
-            backoff: Pauses::default(),
+            backoff: RetryBackoff::default(),
         };
         Self { task: tokio::spawn(task.run(receiver)).abort_handle(), requests }
     }
@@ -134,10 +137,10 @@ struct Task<T> {
     /// Every write from before the request with this number has been delivered.
     answered: u64,
     presence: Presence,
-    backoff: Pauses,
+    backoff: RetryBackoff,
 }
 
-/// How far a kind has been delivered.
+/// The `resourceVersion` up to which a kind's changes have been delivered.
 #[derive(Clone)]
 struct Position {
     resource: Resource,
@@ -147,16 +150,16 @@ struct Position {
 /// Whether the cluster serves the kind.
 #[derive(Clone, Copy, PartialEq)]
 enum Presence {
-    /// Nothing says otherwise.
+    /// The kind is served, as far as is known.
     Served,
-    /// Discovery has left it out since then, and its objects are kept for [`ABSENCE_GRACE`].
+    /// Discovery has lacked the kind since this time. Its objects are kept for [`ABSENCE_GRACE`].
     MissingSince(Instant),
-    /// It counts as having no objects. Discovery last left it out at this moment.
+    /// The kind counts as having no objects. This is when discovery last lacked it.
     Absent(Instant),
 }
 
 impl<T: Decode> Task<T> {
-    /// A request cancels the step that is under way, so `position` must be true at every `await`.
+    /// A sync or relist request cancels the step that is under way, so `position` must be accurate at every `await`.
     async fn run(mut self, mut receiver: watch::Receiver<Requests>) {
         loop {
             let requests = *receiver.borrow_and_update();
@@ -187,34 +190,35 @@ impl<T: Decode> Task<T> {
             Some(position) => (Verb::Watch, self.watch(position).await),
         };
         if let Err(error) = result {
-            // A server that may have been down, a kind that is gone, or too old a version.
+            // List again if the server may have been down, the kind is gone, or the version is too old.
             if matches!(error.code, None | Some(404 | 410 | 500..)) {
                 self.position = None;
             }
-            // Whoever does not use such a kind may never grant the right to read it.
-            let is_withheld = self.target.lookout.is_some() && error.code == Some(403);
+            // An administrator who uses no gangs may never grant the right to read their kinds, so retry those slowly.
+            let is_withheld = self.target.poller.is_some() && error.code == Some(403);
             self.deliver(Update::Failed(verb, error)).await;
             if is_withheld {
-                tokio::time::sleep(LOOKOUT_INTERVAL).await;
+                tokio::time::sleep(DISCOVERY_INTERVAL).await;
             }
-            self.backoff.next().await;
+            self.backoff.wait().await;
         }
     }
 
     async fn list_or_find_absent(&mut self, request: u64, must_finish: &AtomicBool) -> Result<(), ApiError> {
-        if let Some(lookout) = self.target.lookout.clone().filter(|_| self.object_count.load(Relaxed) == 0)
-            && lookout.rules_out(&self.target.kind).await
+        if let Some(poller) = self.target.poller.clone().filter(|_| self.object_count.load(Relaxed) == 0)
+            && poller.rules_out(&self.target.kind).await
         {
             self.presence = Presence::Absent(Instant::now());
             self.deliver(Update::Absent { request }).await;
-            self.backoff = Pauses::default();
-            lookout.found(&self.target.kind).await;
+            self.backoff = RetryBackoff::default();
+            poller.found(&self.target.kind).await;
         }
         let error = match self.list(request, must_finish).await {
             Err(error) if self.target.is_optional => error,
             result => return result,
         };
-        // Each batch of pods asks for a list of the policy objects, and where those have no CRD, this halves its cost.
+        // Each batch of pods asks for a list of the policy objects. If their CRD is missing, skipping discovery here
+        // halves the cost of that.
         let is_confirmed = matches!(self.presence, Presence::Absent(when) if when.elapsed() < ABSENT_POLL_INTERVAL);
         if is_confirmed && error.code == Some(404) {
             return self.stay_absent(request).await;
@@ -235,7 +239,7 @@ impl<T: Decode> Task<T> {
     async fn stay_absent(&mut self, request: u64) -> Result<(), ApiError> {
         self.deliver(Update::Absent { request }).await;
         self.object_count.store(0, Relaxed);
-        self.backoff = Pauses::default();
+        self.backoff = RetryBackoff::default();
         tokio::time::sleep(self.target.absent_poll).await;
         Ok(())
     }
@@ -288,9 +292,9 @@ impl<T: Decode> Task<T> {
         let started = Instant::now();
         let result = self.follow(position, WATCH_SECONDS + fastrand::u64(..WATCH_SECONDS), None).await;
         if started.elapsed() > MIN_HEALTHY_WATCH {
-            self.backoff = Pauses::default();
+            self.backoff = RetryBackoff::default();
         } else if result.is_ok() {
-            self.backoff.next().await;
+            self.backoff.wait().await;
         }
         result?;
         let Some(position) = &self.position else { return Ok(()) };

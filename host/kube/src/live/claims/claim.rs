@@ -1,4 +1,4 @@
-//! One version of a ResourceClaim, and the single requests that lead to the next.
+//! Single requests that read or change one ResourceClaim.
 
 use std::sync::Arc;
 
@@ -6,8 +6,9 @@ use serde_json::{Value, json};
 use wasched_cluster::{Allocation, ClaimEffect, Key, Object};
 
 use super::protobuf::{Message, field};
-use crate::api::{Api, ApiError, FENCE, parse, version_of};
+use crate::api::{Api, ApiError, FENCE_ANNOTATION, parse, pod_path, version_of};
 
+/// A ResourceClaim at one `resourceVersion`.
 pub struct Claim {
     pub object: Arc<Object>,
     pub version: Arc<str>,
@@ -18,7 +19,7 @@ pub struct Claim {
 pub enum Edit<'a> {
     AddFinalizer,
     RemoveFinalizer,
-    /// Makes a new version, so that a write which is still on its way cannot land.
+    /// Makes a new version, so that an earlier write with an unknown outcome can no longer land.
     Fence,
     AddConsumer(&'a Object),
     RemoveConsumer(&'a Object),
@@ -52,7 +53,7 @@ impl Claim {
         self.object.resource_claim().controller.as_deref() == Some(pod.uid())
     }
 
-    /// Fails with a conflict unless the claim is still at this version.
+    /// Patches the status. Fails with a conflict unless the claim is still at this version.
     pub async fn patch_status(&self, api: &Api, status: Value) -> Result<Self, ApiError> {
         let patch = json!({"metadata": {"resourceVersion": self.version}, "status": status});
         Self::parse(&api.patch(&(path(self.object.key()) + "/status"), &patch).await?)
@@ -63,8 +64,10 @@ impl Claim {
         api.delete(&path(self.object.key()), &options).await.map(drop)
     }
 
-    /// A driver's opaque parameters are immutable byte for byte, and JSON does not keep their bytes. So where the
-    /// API server refuses the patch, the claim is read and written back as protobuf, as kube-scheduler does.
+    /// Makes one edit, by a patch if possible.
+    ///
+    /// A device driver's opaque parameters are immutable byte for byte, and JSON does not keep their bytes. So if the
+    /// API server finds the patch invalid, the claim is read and written back as protobuf, as kube-scheduler does.
     pub async fn edit(&self, api: &Api, edit: Edit<'_>) -> Result<Self, ApiError> {
         let whole = path(self.object.key());
         let is_of_status = matches!(edit, Edit::AddConsumer(_) | Edit::RemoveConsumer(_));
@@ -98,8 +101,11 @@ impl Claim {
                 "resourceVersion": version,
                 "$deleteFromPrimitiveList/finalizers": [ClaimEffect::FINALIZER],
             }}),
-            Edit::Fence => json!({"metadata": {"resourceVersion": version, "annotations": {FENCE: version}}}),
-            // Pods that share a claim join it side by side. Each checks the allocation again before it is bound.
+            Edit::Fence => {
+                json!({"metadata": {"resourceVersion": version, "annotations": {FENCE_ANNOTATION: version}}})
+            }
+            // This patch has no version precondition, so that pods which share a claim do not conflict. Each pod checks
+            // the allocation again before it is bound.
             Edit::AddConsumer(pod) => json!({
                 "metadata": {"uid": self.object.uid()},
                 "status": {"reservedFor": [ClaimEffect::consumer(pod)]},
@@ -111,7 +117,7 @@ impl Claim {
         }
     }
 
-    /// `part` is the claim's metadata or its status, whichever the edit is about.
+    /// Makes the edit in protobuf. `part` is the claim's metadata or its status, whichever the edit changes.
     fn apply(&self, edit: Edit, part: &mut Message) {
         let finalizer = ClaimEffect::FINALIZER.as_bytes();
         let remove_consumer = |status: &mut Message, pod: &Object| {
@@ -122,8 +128,8 @@ impl Claim {
             Edit::AddFinalizer => part.push(field::FINALIZERS, finalizer.to_vec()),
             Edit::RemoveFinalizer => part.remove(field::FINALIZERS, |name| name == finalizer),
             Edit::Fence => {
-                // Of two entries with one key, the later counts.
-                let entry = Message::of_texts([(field::MAP_KEY, FENCE), (field::MAP_VALUE, &self.version)]);
+                // If a protobuf map has a key twice, the later entry wins.
+                let entry = Message::of_texts([(field::MAP_KEY, FENCE_ANNOTATION), (field::MAP_VALUE, &self.version)]);
                 part.push(field::ANNOTATIONS, entry.encode());
             }
             Edit::AddConsumer(pod) => {
@@ -138,6 +144,13 @@ impl Claim {
             Edit::RemoveConsumer(pod) => remove_consumer(part, pod),
         }
     }
+}
+
+/// Writes the pod's `status.extendedResourceClaimStatus`, and returns the value that the API server has stored.
+pub async fn set_extended_claim_status(api: &Api, pod: &Object, status: Value) -> Result<Value, ApiError> {
+    let patch = json!({"metadata": {"uid": pod.uid()}, "status": {"extendedResourceClaimStatus": status}});
+    let mut stored: Value = parse(&api.patch(&pod_path(pod.key(), "/status"), &patch).await?)?;
+    Ok(stored.pointer_mut("/status/extendedResourceClaimStatus").map(Value::take).unwrap_or_default())
 }
 
 fn collection(claim: &Key) -> String {

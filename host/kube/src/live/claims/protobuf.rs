@@ -4,7 +4,7 @@
 
 /// Field numbers, from Kubernetes' `generated.proto` files.
 pub mod field {
-    /// Of the envelope, `runtime.Unknown`.
+    /// The field of the envelope, `runtime.Unknown`, that holds the object.
     pub const RAW: u64 = 2;
     pub const METADATA: u64 = 1;
     pub const STATUS: u64 = 3;
@@ -25,11 +25,11 @@ const FIXED_64: u64 = 1;
 const LENGTH_DELIMITED: u64 = 2;
 const FIXED_32: u64 = 5;
 
-/// Each field's tag, which holds its number and its wire type, and its value without a length.
+/// A message as a list of fields. Each has its tag, which holds its number and wire type, and its value's bytes.
 pub struct Message(Vec<(u64, Vec<u8>)>);
 
 impl Message {
-    /// The envelope in the body of an answer.
+    /// Parses the envelope from the body of an answer.
     pub fn from_body(body: &[u8]) -> Option<Self> {
         Self::parse(body.strip_prefix(MAGIC)?)
     }
@@ -70,7 +70,7 @@ impl Message {
         bytes
     }
 
-    /// Empty if the field is absent.
+    /// The bytes of a string or message field. They are empty if the field is absent.
     pub fn bytes(&self, number: u64) -> &[u8] {
         self.0.iter().find(|(own, _)| *own == tag(number)).map_or(&[], |(_, value)| value)
     }
@@ -93,7 +93,7 @@ impl Message {
     }
 }
 
-/// That of a text or a message.
+/// The tag of a string or message field.
 fn tag(number: u64) -> u64 {
     number << 3 | LENGTH_DELIMITED
 }

@@ -6,15 +6,15 @@ use serde_json::{Value, json};
 use wasched_cluster::Object;
 use wasched_driver::{ClaimRelease, ClaimVersion};
 
-use super::claim::{Claim, Edit};
-use super::{persist, set_extended_claim_status};
+use super::claim::{Claim, Edit, set_extended_claim_status};
+use super::conflicts::retry_on_conflict;
 use crate::api::{Api, ApiError, parse, pod_path};
 
-/// Tries each, whatever becomes of the others.
+/// Releases each claim, even if releasing an earlier one fails.
 pub async fn release_all(api: &Api, pod: &Object, releases: &[ClaimRelease]) -> Vec<ClaimVersion> {
     let mut versions = Vec::new();
     for release in releases {
-        let version = persist(|_| try_releasing(api, pod, release)).await;
+        let version = retry_on_conflict(|_| try_releasing(api, pod, release)).await;
         if let Err(error) = &version {
             tracing::warn!(pod = %pod.key(), claim = release.claim.name(), error = error.message, "cannot release a claim");
         }
@@ -46,7 +46,7 @@ async fn try_releasing(api: &Api, pod: &Object, release: &ClaimRelease) -> Resul
     Ok(claim.map(|claim| claim.version))
 }
 
-/// Returns the claim as it then is, or `None` if it has been deleted.
+/// Removes the pod from the claim. Returns the new claim, or `None` if it has been deleted.
 async fn leave(api: &Api, mut claim: Claim, pod: &Object, release: &ClaimRelease) -> Result<Option<Claim>, ApiError> {
     let consumers = claim.object.resource_claim().reserved_for.iter();
     let (own, others): (Vec<_>, Vec<_>) = consumers.partition(|consumer| consumer.is(pod.name(), pod.uid()));

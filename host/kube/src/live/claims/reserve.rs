@@ -6,23 +6,23 @@ use serde_json::{Value, json};
 use wasched_cluster::{ClaimEffect, Object};
 use wasched_driver::{ClaimVersion, ClaimWrite};
 
-use super::claim::{Claim, Edit};
-use super::{persist, set_extended_claim_status};
-use crate::api::{Api, ApiError, parse, second_time};
+use super::claim::{Claim, Edit, set_extended_claim_status};
+use super::conflicts::retry_on_conflict;
+use crate::api::{Api, ApiError, now_as_time, parse};
 
-/// Stops at the first that fails.
+/// Reserves the claims in order, and stops at the first that fails.
 pub async fn reserve_all(api: &Api, pod: &Object, writes: &[ClaimWrite]) -> Vec<ClaimVersion> {
     let mut versions: Vec<ClaimVersion> = Vec::new();
     for write in writes {
         if versions.last().is_some_and(Result::is_err) {
             break;
         }
-        versions.push(persist(|is_repeat| try_reserving(api, pod, write, is_repeat)).await);
+        versions.push(retry_on_conflict(|is_repeat| try_reserving(api, pod, write, is_repeat)).await);
     }
     versions
 }
 
-/// Always makes a write, even where there is nothing to change, since the watch may be behind.
+/// Reserves one claim. It writes even if nothing seems to need changing, since the watch may be behind.
 async fn try_reserving(
     api: &Api,
     pod: &Object,
@@ -37,7 +37,7 @@ async fn try_reserving(
         },
         _ => Claim::get(api, &effect.claim).await?,
     };
-    // The claim that the decision was about is gone, so this counts as "not found".
+    // The claim is no longer as the decision saw it. A 404 makes the driver treat the write as stale.
     let overtaken = |what| Err(ApiError::new(Some(404), &format!("ResourceClaim {} {what}", effect.claim.name)));
     if !seen.as_ref().map_or(claim.belongs_to(pod), |(seen, _)| seen.uid() == claim.object.uid()) {
         return overtaken("has been replaced by another of its name");
@@ -67,7 +67,8 @@ async fn try_reserving(
     Ok(Some(claim.version))
 }
 
-/// Another scheduler may have given a shared claim the same network devices, and tied them to another node.
+/// Whether the claim's allocation has the effect's node selector. Another scheduler may have given a shared claim the
+/// same network devices, and tied them to another node.
 fn is_for_same_nodes(claim: &Claim, effect: &ClaimEffect) -> bool {
     let selector = |allocation: &str| parse::<Value>(allocation.as_bytes()).ok()?.get("nodeSelector").cloned();
     selector(&claim.object.field("/status/allocation").unwrap_or_default()) == selector(&effect.allocation)
@@ -76,7 +77,7 @@ fn is_for_same_nodes(claim: &Claim, effect: &ClaimEffect) -> bool {
 fn allocated_status(effect: &ClaimEffect, pod: &Object) -> Result<Value, ApiError> {
     let mut allocation: serde_json::Map<String, Value> = parse(effect.allocation.as_bytes())?;
     if effect.devices().has_binding_conditions() {
-        allocation.insert("allocationTimestamp".to_owned(), second_time().into());
+        allocation.insert("allocationTimestamp".to_owned(), now_as_time().into());
     }
     Ok(json!({"allocation": allocation, "reservedFor": [ClaimEffect::consumer(pod)]}))
 }

@@ -1,4 +1,4 @@
-//! Which PodGroup is meant. Two dialects may each have one of the same name.
+//! Identifies a PodGroup. The dialect is part of that, since two dialects may each have a PodGroup of one name.
 
 use wasched_cluster::Key;
 

@@ -1,16 +1,17 @@
-//! Keeps the status of our PodGroups true, and posts Events about them. No placement waits for any of this.
+//! Keeps the statuses of this scheduler's PodGroups up to date, and posts Events about them. No placement waits for
+//! this.
 //!
 //! ```text
-//! watches, reports -> Roster: a group has changed -> Agenda -> Tracked::need -> a Write, or a search for finished pods
+//! watches, reports -> GroupIndex -> WorkQueue -> GroupState::next_step -> a Write, or a search for finished pods
 //! ```
 //!
-//! Every replica keeps the roster, and only the leader has an agenda.
+//! Every replica keeps the index, and only the leader has a queue.
 
-mod agenda;
+mod group_state;
 mod id;
-mod roster;
+mod index;
+mod queue;
 mod status;
-mod tracked;
 mod write;
 
 use std::sync::Arc;
@@ -22,65 +23,67 @@ use wasched_cluster::{Cluster, Key};
 use wasched_driver::{Report, WatchEvent};
 use wasched_engine::Profile;
 
-use self::agenda::Agenda;
+use self::group_state::NextStep;
 use self::id::GroupId;
-use self::roster::Roster;
-use self::tracked::Need;
-use self::write::Written;
+use self::index::GroupIndex;
+use self::queue::WorkQueue;
+use self::write::WriteResult;
 use super::pod_search::PodSearch;
 use crate::api::Api;
 use crate::dialect::Dialect;
 use crate::finished::Phases;
 
-/// A gang's pods come, and are bound, in a burst. One look after this time serves for many of them.
-const GATHERING_TIME: Duration = Duration::from_millis(200);
-/// Then pods get a turn.
+/// A gang's pods are created and bound in bursts. Waiting this long lets one write cover many of them.
+const DEBOUNCE_DELAY: Duration = Duration::from_millis(200);
+/// After this many groups the loop goes back to scheduling pods.
 const MAX_GROUPS_AT_ONCE: usize = 64;
 /// Failed writes get one line in the log in this time, for each dialect.
 const WARNING_INTERVAL: Duration = Duration::from_secs(300);
 
 pub struct PodGroups {
-    roster: Roster,
+    index: GroupIndex,
     search: PodSearch,
     leader: Option<Leader>,
     last_warnings: HashMap<Dialect, Instant>,
 }
 
-/// Dropping it ends its requests.
+/// The state that only the leader has. Dropping it cancels its requests.
 struct Leader {
     api: Api,
     identity: Arc<str>,
-    agenda: Agenda,
-    writes: JoinSet<Written>,
+    queue: WorkQueue,
+    writes: JoinSet<WriteResult>,
 }
 
 impl PodGroups {
-    /// `api` is for reading.
+    /// `api` is used only to list finished pods.
     pub fn new(api: Api) -> Self {
         let search = PodSearch::new(api, Phases::SucceededOrFailed);
-        Self { roster: Roster::default(), search, leader: None, last_warnings: HashMap::default() }
+        Self { index: GroupIndex::default(), search, leader: None, last_warnings: HashMap::default() }
     }
 
-    /// `api` must refuse requests once the lease is lost. `identity` is what Events name as their reporter.
+    /// Starts writing. `api` must refuse requests once the lease is lost. `identity` is the `reportingInstance` of
+    /// Events.
     pub fn lead(&mut self, api: Api, identity: Arc<str>) {
-        self.leader = Some(Leader { api, identity, agenda: Agenda::default(), writes: JoinSet::new() });
-        self.roster.begin_term();
+        self.leader = Some(Leader { api, identity, queue: WorkQueue::default(), writes: JoinSet::new() });
+        self.index.reset_leader_state();
     }
 
     pub fn stand_by(&mut self) {
         self.leader = None;
     }
 
-    /// `cluster` does not show the event yet.
+    /// Call this before `event` is applied to `cluster`.
     pub fn observe(&mut self, event: &WatchEvent, cluster: &Cluster) {
-        self.roster.observe(event, cluster);
+        self.index.observe(event, cluster);
     }
 
     pub fn note(&mut self, report: &Report) {
-        self.roster.note(report);
+        self.index.note(report);
     }
 
-    /// Starts the requests that are due. Returns when to be called again, unless [`changed`](Self::changed) tells.
+    /// Starts the requests that are due. Returns when to call it again. Also call it when [`changed`](Self::changed)
+    /// ends.
     ///
     /// Unless the watches are synced, nothing is written: a group could seem to have no pods.
     pub fn advance(&mut self, profiles: &[Profile], is_synced: bool, now: Instant) -> Option<Instant> {
@@ -88,40 +91,42 @@ impl PodGroups {
             self.end_write(ended);
         }
         for (mark, pods) in self.search.advance(now) {
-            // If it was asked for again, a member has left since this list began.
+            // If another search is pending, a member has left since this one began, so the result is out of date.
             if !self.search.is_asked(&mark) {
                 let id = GroupId { dialect: Dialect::Volcano, key: Key::new(&mark.namespace, &mark.value) };
-                self.roster.change(id, |group| group.note_finished(&pods));
+                self.index.change(id, |group| group.note_finished(&pods));
             }
         }
-        let changed = self.roster.take_changed();
-        let Leader { api, identity, agenda, writes } = self.leader.as_mut()?;
+        let changed = self.index.take_changed();
+        let Leader { api, identity, queue, writes } = self.leader.as_mut()?;
         for id in changed {
-            match self.roster.get_mut(&id) {
-                Some(_) => agenda.add(&id, now + GATHERING_TIME),
-                None => agenda.forget(&id),
+            match self.index.get_mut(&id) {
+                Some(_) => queue.add(&id, now + DEBOUNCE_DELAY),
+                None => queue.forget(&id),
             }
         }
         if !is_synced {
             return None;
         }
         for _ in 0..MAX_GROUPS_AT_ONCE {
-            let Some(id) = agenda.take(now) else { break };
-            let Some(group) = self.roster.get_mut(&id) else { continue };
-            group.update_message(now).into_iter().for_each(|due| agenda.add(&id, due));
-            match group.need(&id, profiles) {
-                Need::Nothing => {}
-                Need::Search(mark) => self.search.ask(mark, now),
-                Need::Write(write) => {
-                    agenda.begin_write(id, now);
+            let Some(id) = queue.take(now) else { break };
+            let Some(group) = self.index.get_mut(&id) else { continue };
+            if let Some(due) = group.update_message(now) {
+                queue.add(&id, due);
+            }
+            match group.next_step(&id, profiles) {
+                NextStep::Nothing => {}
+                NextStep::Search(mark) => self.search.ask(mark, now),
+                NextStep::Write(write) => {
+                    queue.begin_write(id, now);
                     writes.spawn(write.make(api.clone(), identity.clone()));
                 }
             }
         }
-        agenda.next_due().into_iter().chain(self.search.next_start()).min()
+        queue.next_due().into_iter().chain(self.search.next_start()).min()
     }
 
-    /// Waits for a request to end. Nothing is lost if this is cancelled.
+    /// Waits for a request to end. This is cancel safe.
     pub async fn changed(&mut self) {
         let next_write = async { self.leader.as_mut()?.writes.join_next().await };
         tokio::select! {
@@ -130,21 +135,22 @@ impl PodGroups {
         }
     }
 
-    fn end_write(&mut self, ended: Result<Written, JoinError>) {
-        let Written { write, status, event } = ended.expect("writes neither panic nor are aborted one by one");
-        let Some(Leader { agenda, .. }) = &mut self.leader else { return };
+    fn end_write(&mut self, ended: Result<WriteResult, JoinError>) {
+        let WriteResult { write, status, event } = ended.expect("writes neither panic nor are aborted one by one");
+        let Some(Leader { queue, .. }) = &mut self.leader else { return };
         let now = Instant::now();
-        agenda.end_write(&write.id, status.is_err(), now);
-        match self.roster.get_mut(&write.id) {
+        queue.end_write(&write.id, status.is_err(), now);
+        match self.index.get_mut(&write.id) {
             Some(group) if group.observed.object.uid() == write.uid => {
                 if matches!(status, Ok(true)) {
-                    group.term.outdated_version = Some(write.version);
+                    group.leader_state.outdated_version = Some(write.version);
                 }
-                // An Event has had its tries, and is dropped as one about a pod would be.
-                group.term.told = write.notice.map(|notice| notice.told).or(group.term.told);
+                // An Event that failed has used up its retries, so it is dropped, as an Event about a pod would be.
+                group.leader_state.last_event =
+                    write.new_event.map(|new_event| new_event.kind).or(group.leader_state.last_event);
             }
             Some(_) => {}
-            None => agenda.forget(&write.id),
+            None => queue.forget(&write.id),
         }
         let GroupId { dialect, key } = write.id;
         if let Some(error) = status.err().or(event.err())

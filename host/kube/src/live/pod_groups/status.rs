@@ -1,39 +1,39 @@
-//! From how a group is doing to the fields of its status, in each dialect's words.
+//! Computes a PodGroup's status from the progress of its members, in each dialect's format.
 
 use serde_json::{Map, Value, json};
 use wasched_driver::GangWait;
 use wasched_engine::{PendingKind, shorten_message};
 
-use crate::api::second_time;
+use crate::api::now_as_time;
 use crate::dialect::Dialect;
 
-/// The limit of a `metav1.Condition`. The CRDs have none, but etcd has one for the whole object.
+/// The limit on the message of a `metav1.Condition`. The CRDs set none, but etcd limits the whole object.
 const MAX_MESSAGE_BYTES: usize = 32 << 10;
 const PREEMPTED: &str = "PreemptionByScheduler";
 const KAI_CONDITION: &str = "UnschedulableOnNodePool";
 /// KAI's name for all nodes that are in no other pool.
 const KAI_POOL: &str = "default";
 
-/// How a group is doing. Only what the watch has shown counts as bound.
+/// Counts a group's members by state. A pod counts as bound only once the watch has shown that.
 #[derive(Clone, Default)]
 pub struct Progress {
-    /// At least 1.
+    /// The group's minimum number of members, which is at least 1.
     pub minimum: usize,
     pub pending: usize,
-    /// Without those that are terminating.
+    /// The bound members that are not terminating.
     pub bound: usize,
-    /// Being deleted, or evicted.
+    /// The members that are being deleted or have been evicted.
     pub terminating: usize,
     /// How many bound members have finished or been deleted while this process watched.
-    pub departed: usize,
-    /// Known only after a search.
+    pub ended: usize,
+    /// `None` until the finished members have been listed.
     pub finished: Option<Finished>,
     pub waiting: Option<GangWait>,
-    /// Members have been evicted, and the group has not been whole since.
+    /// Members have been evicted, and the group has not reached its minimum since.
     pub was_preempted: bool,
 }
 
-/// The members that the watch no longer shows, and that still exist.
+/// Counts the members that have finished and still exist. The watch leaves those out.
 #[derive(Clone, Copy, Default)]
 pub struct Finished {
     pub succeeded: usize,
@@ -47,7 +47,7 @@ impl Progress {
 
     /// Whether enough members have got their nodes, even if some of them have ended since.
     pub fn is_placed(&self) -> bool {
-        self.bound >= self.minimum || (self.pending == 0 && self.bound + self.departed >= self.minimum)
+        self.bound >= self.minimum || (self.pending == 0 && self.bound + self.ended >= self.minimum)
     }
 
     /// Whether Volcano's next phase depends on finished members that have not been searched for.
@@ -59,25 +59,25 @@ impl Progress {
             "Running" => !self.has_members() || self.is_stuck(),
             "Unknown" | "Inqueue" if self.has_members() => self.is_stuck() || (self.bound > 0 && self.pending == 0),
             "Unknown" => true,
-            "Inqueue" => self.departed > 0,
+            "Inqueue" => self.ended > 0,
             _ => false,
         }
     }
 
-    /// Some members run, and others exist that cannot.
+    /// Whether some members are bound while others exist and cannot be placed.
     fn is_stuck(&self) -> bool {
         self.bound > 0 && self.waiting.as_ref().is_some_and(|wait| wait.kind != PendingKind::AwaitsGang)
     }
 }
 
-/// The fields of the status of `group` that have to change, if any do.
+/// Returns the fields of the group's status that have to change, or `None` if it is up to date.
 pub fn changes(dialect: Dialect, group: &Value, progress: &Progress) -> Option<Value> {
     let status = &group["status"];
     let wanted = match dialect {
         Dialect::Volcano => volcano(status, progress),
         Dialect::Kubernetes => kubernetes(group, progress),
         Dialect::Kai => kai(status, progress),
-        // A controller of their own writes their status, which has no place for a message.
+        // Coscheduling's own controller writes these statuses, which have no field for a message.
         Dialect::Coscheduling | Dialect::EarlyCoscheduling => Vec::new(),
     };
     let is_same = |old: &Value, new: &Value| old == new || (old.is_null() && *new == json!([]));
@@ -107,7 +107,7 @@ fn volcano(status: &Value, progress: &Progress) -> Fields {
     vec![("phase", phase.into()), ("conditions", conditions.0.into())]
 }
 
-/// Volcano's controllers create no pod before `Inqueue`, and may restart a job on `Unknown`.
+/// Returns the next phase. Volcano's controllers create no pod before `Inqueue`, and may restart a job on `Unknown`.
 fn volcano_phase<'a>(present: &'a str, progress: &Progress) -> &'a str {
     let Finished { succeeded, failed } = progress.finished.unwrap_or_default();
     let has_run = matches!(present, "Running" | "Unknown");
@@ -176,10 +176,10 @@ fn kai(status: &Value, progress: &Progress) -> Fields {
 
 fn condition(r#type: &str, status: &str, reason: &str, message: &str) -> Value {
     let message = shorten_message(message, MAX_MESSAGE_BYTES);
-    json!({"type": r#type, "status": status, "reason": reason, "message": message, "lastTransitionTime": second_time()})
+    json!({"type": r#type, "status": status, "reason": reason, "message": message, "lastTransitionTime": now_as_time()})
 }
 
-/// A list of conditions, in which others' stay as they are.
+/// Edits a list of conditions, and leaves those of other writers unchanged.
 struct Conditions(Vec<Value>);
 
 impl Conditions {
@@ -187,7 +187,7 @@ impl Conditions {
         Self(list.as_array().cloned().unwrap_or_default())
     }
 
-    /// Changes nothing if the list says the same already.
+    /// Adds or replaces a condition. Does nothing if the list has it with the same status, reason and message.
     fn set(&mut self, mut new: Value) {
         let same_sort = self.0.iter_mut().find(|old| old["type"] == new["type"] && old["nodePool"] == new["nodePool"]);
         let Some(old) = same_sort else { return self.0.push(new) };
@@ -211,7 +211,7 @@ impl Conditions {
 mod tests {
     use super::*;
 
-    /// Of a group with a minimum of 4.
+    /// The progress of a group with a minimum of 4.
     fn progress(pending: usize, bound: usize, kind: Option<PendingKind>) -> Progress {
         let waiting = kind.map(|kind| GangWait { kind, message: "why".into() });
         Progress { minimum: 4, pending, bound, waiting, ..Progress::default() }
@@ -232,13 +232,13 @@ mod tests {
     fn volcanos_phase_follows_the_members_and_finished_ones_are_searched_for_only_where_they_matter() {
         let full = Some(PendingKind::Unschedulable);
         let too_few = Some(PendingKind::AwaitsGang);
-        // What a search finds, as succeeded and failed, if one is needed.
+        // The third column holds the succeeded and failed members that a search finds, if a search is needed.
         let cases = [
             ("", progress(0, 0, None), None, "Inqueue"),
             ("Pending", progress(4, 0, full), None, "Inqueue"),
             ("Inqueue", progress(2, 2, None), None, "Inqueue"),
             ("Inqueue", progress(1, 4, full), None, "Running"),
-            ("Inqueue", Progress { departed: 4, ..progress(0, 0, None) }, Some((4, 0)), "Completed"),
+            ("Inqueue", Progress { ended: 4, ..progress(0, 0, None) }, Some((4, 0)), "Completed"),
             ("Running", progress(0, 1, None), None, "Running"),
             ("Running", progress(1, 1, too_few), None, "Running"),
             ("Running", progress(1, 3, full), Some((0, 1)), "Unknown"),

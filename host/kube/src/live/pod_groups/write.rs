@@ -16,29 +16,29 @@ pub struct Write {
     pub uid: String,
     /// The `resourceVersion` that `status` was made for.
     pub version: Arc<str>,
-    /// What the Event names as its reporter.
+    /// The Event's `reportingController`.
     pub profile: String,
-    /// The fields that change.
+    /// The fields of the status that change.
     pub status: Option<Value>,
-    pub notice: Option<Notice>,
+    pub new_event: Option<GroupEvent>,
 }
 
-/// What an Event is to say.
-pub struct Notice {
-    pub told: Told,
+/// An Event that is to be posted about a group.
+pub struct GroupEvent {
+    pub kind: EventKind,
     pub message: String,
 }
 
-/// What a group's last Event said.
+/// The gist of an Event, by which a repeat is recognised.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Told {
-    /// With the digest of the reasons.
+pub enum EventKind {
+    /// The group waits. This holds a digest of the reasons.
     Waiting(u64),
     Placed,
 }
 
-/// What came of a [`Write`].
-pub struct Written {
+/// The outcome of a [`Write`].
+pub struct WriteResult {
     pub write: Write,
     /// Whether the PodGroup is no longer at the write's version.
     pub status: Result<bool, ApiError>,
@@ -46,13 +46,14 @@ pub struct Written {
 }
 
 impl Write {
-    pub async fn make(self, api: Api, identity: Arc<str>) -> Written {
+    pub async fn make(self, api: Api, identity: Arc<str>) -> WriteResult {
         let status = self.patch_status(&api).await;
         let event = self.post_event(&api, &identity).await;
-        Written { write: self, status, event }
+        WriteResult { write: self, status, event }
     }
 
-    /// A merge patch replaces whole lists, so it is conditional on the version that they were taken from.
+    /// Patches the status. A merge patch replaces whole lists, so it is conditional on the version that the lists came
+    /// from.
     async fn patch_status(&self, api: &Api) -> Result<bool, ApiError> {
         let Some(status) = &self.status else { return Ok(false) };
         let GroupId { dialect, key } = &self.id;
@@ -68,7 +69,7 @@ impl Write {
     }
 
     async fn post_event(&self, api: &Api, identity: &str) -> Result<(), ApiError> {
-        let Some(Notice { told, message }) = &self.notice else { return Ok(()) };
+        let Some(GroupEvent { kind, message }) = &self.new_event else { return Ok(()) };
         let group = Reference {
             api_version: &self.api_version,
             kind: "PodGroup",
@@ -76,9 +77,11 @@ impl Write {
             name: &self.id.key.name,
             uid: &self.uid,
         };
-        let event = match told {
-            Told::Placed => Event::about(group, &self.profile, "Scheduled", "Binding", message),
-            Told::Waiting(_) => Event::about(group, &self.profile, "FailedScheduling", "Scheduling", message).warning(),
+        let event = match kind {
+            EventKind::Placed => Event::about(group, &self.profile, "Scheduled", "Binding", message),
+            EventKind::Waiting(_) => {
+                Event::about(group, &self.profile, "FailedScheduling", "Scheduling", message).warning()
+            }
         };
         event.post(api, identity).await
     }

@@ -1,4 +1,4 @@
-//! Keeps each PodGroup with its pods, from the watches and from the driver's reports.
+//! Indexes each PodGroup with its pods, from the watches and from the driver's reports.
 
 use std::sync::Arc;
 use std::time::Instant;
@@ -8,45 +8,45 @@ use wasched_cluster::{Cluster, Key, Object, kind};
 use wasched_driver::{GangWait, Observed, Report, WatchEvent};
 use wasched_engine::{Outcome, PendingKind};
 
+use super::group_state::GroupState;
 use super::id::GroupId;
-use super::tracked::Tracked;
 use crate::dialect::Dialect;
 
 #[derive(Default)]
-pub struct Roster {
-    /// A dialect without a PodGroup has no entry, and then no pod is searched for its mark.
-    groups: HashMap<Dialect, HashMap<Key, Tracked>>,
-    /// By pod. It can have the marks of several dialects.
+pub struct GroupIndex {
+    /// A dialect without any PodGroup has no entry, so pods are not searched for its marks.
+    groups: HashMap<Dialect, HashMap<Key, GroupState>>,
+    /// The groups of each pod. A pod can have the marks of several dialects.
     memberships: HashMap<Key, Vec<GroupId>>,
     /// The groups whose status may have to change.
     changed: HashSet<GroupId>,
 }
 
-impl Roster {
+impl GroupIndex {
     pub fn is_empty(&self) -> bool {
         self.groups.is_empty()
     }
 
-    pub fn get_mut(&mut self, id: &GroupId) -> Option<&mut Tracked> {
+    pub fn get_mut(&mut self, id: &GroupId) -> Option<&mut GroupState> {
         self.groups.get_mut(&id.dialect)?.get_mut(&id.key)
     }
 
-    /// The groups that have changed, come or gone since the last call.
+    /// Returns the groups that have been changed, added or deleted since the last call.
     pub fn take_changed(&mut self) -> HashSet<GroupId> {
         std::mem::take(&mut self.changed)
     }
 
-    /// Forgets what was concluded and told as the leader, and counts every group as changed.
-    pub fn begin_term(&mut self) {
+    /// Forgets the state from any earlier time as the leader, and counts every group as changed.
+    pub fn reset_leader_state(&mut self) {
         for (dialect, groups) in &mut self.groups {
             for (key, group) in groups {
-                group.term = Default::default();
+                group.leader_state = Default::default();
                 self.changed.insert(GroupId { dialect: *dialect, key: key.clone() });
             }
         }
     }
 
-    /// `cluster` does not show the event yet.
+    /// Call this before `event` is applied to `cluster`.
     pub fn observe(&mut self, event: &WatchEvent, cluster: &Cluster) {
         match event {
             WatchEvent::Applied(Observed { object, .. }) if object.kind() == kind::POD => {
@@ -68,7 +68,8 @@ impl Roster {
         }
     }
 
-    /// A group of one has no [`Report::Gang`]. For a larger one that comes last, and so has the last word.
+    /// Records the outcome of an attempt or an eviction. A group of one pod gets only a [`Report::Decided`]. For a
+    /// larger group a [`Report::Gang`] follows, and overrides that.
     pub fn note(&mut self, report: &Report) {
         match report {
             _ if self.is_empty() => {}
@@ -103,8 +104,8 @@ impl Roster {
         self.change(id, |group| group.note_attempt(waiting, Instant::now()));
     }
 
-    /// Does nothing if there is no such group.
-    pub fn change(&mut self, id: GroupId, change: impl FnOnce(&mut Tracked)) {
+    /// Applies `change` to a group and counts the group as changed. Does nothing if there is no such group.
+    pub fn change(&mut self, id: GroupId, change: impl FnOnce(&mut GroupState)) {
         if let Some(group) = self.get_mut(&id) {
             change(group);
             self.changed.insert(id);
@@ -132,7 +133,7 @@ impl Roster {
         }
     }
 
-    /// The pod has no entry in `memberships` afterwards.
+    /// Removes the pod from all its groups except `kept`, and removes its whole entry from `memberships`.
     fn leave_all_but(&mut self, pod: &Key, kept: &[GroupId]) {
         for id in self.memberships.remove(pod).into_iter().flatten().filter(|id| !kept.contains(id)) {
             self.change(id, |group| group.remove_member(&pod.name));
@@ -144,7 +145,7 @@ impl Roster {
             return self.change(id, |group| group.observed = observed.clone());
         }
         self.remove_group(&id);
-        let mut group = Tracked::new(observed.clone());
+        let mut group = GroupState::new(observed.clone());
         let slots = id.dialect.marks(&id.key).flat_map(|mark| cluster.marked_pods(&mark));
         for pod in slots.map(|slot| cluster.pod(slot)).filter(|pod| !pod.pod().finished) {
             group.apply_member(pod);

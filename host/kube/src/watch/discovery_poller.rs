@@ -1,4 +1,4 @@
-//! Looks for several kinds that most clusters lack, with one round of discovery for all of them.
+//! Polls discovery for kinds that most clusters lack. One round of requests serves the watchers of all those kinds.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -9,14 +9,14 @@ use tokio::sync::watch;
 use crate::api::Api;
 use crate::discovery;
 
-/// A round is two requests in a cluster that serves none of the kinds.
-pub const LOOKOUT_INTERVAL: Duration = Duration::from_secs(10);
+/// The time between two rounds. A round takes two requests in a cluster that serves none of the kinds.
+pub const DISCOVERY_INTERVAL: Duration = Duration::from_secs(10);
 
-/// Tells watchers whether their kind is worth asking for. Its task ends with the last clone.
+/// Tells watchers whether the cluster may serve their kind. The polling task ends when the last clone is dropped.
 #[derive(Clone)]
-pub struct Lookout(watch::Receiver<Option<Arc<[&'static str]>>>);
+pub struct DiscoveryPoller(watch::Receiver<Option<Arc<[&'static str]>>>);
 
-impl Lookout {
+impl DiscoveryPoller {
     /// Starts a task on the current runtime. `kinds` are written as `Kind.group`.
     pub fn start(client: Client, kinds: &'static [&'static str]) -> Self {
         let (sender, receiver) = watch::channel(None);
@@ -24,7 +24,7 @@ impl Lookout {
             let api = Api(client);
             tokio::select! {
                 () = sender.closed() => {}
-                () = look(&api, kinds, &sender) => {}
+                () = poll(&api, kinds, &sender) => {}
             }
         });
         Self(receiver)
@@ -44,7 +44,7 @@ impl Lookout {
     }
 }
 
-async fn look(api: &Api, kinds: &[&'static str], sender: &watch::Sender<Option<Arc<[&'static str]>>>) {
+async fn poll(api: &Api, kinds: &[&'static str], sender: &watch::Sender<Option<Arc<[&'static str]>>>) {
     let mut has_answered = false;
     loop {
         let round = async {
@@ -57,10 +57,10 @@ async fn look(api: &Api, kinds: &[&'static str], sender: &watch::Sender<Option<A
         has_answered = round.is_ok();
         match round {
             Ok(served) => drop(sender.send_replace(Some(served.into()))),
-            // Nothing is ruled out, so each watcher meets the error itself and reports it.
+            // The first round has failed. No kind is ruled out, so each watcher meets the error itself and reports it.
             Err(_) if sender.borrow().is_none() => drop(sender.send_replace(Some(kinds.into()))),
             Err(_) => {}
         }
-        tokio::time::sleep(LOOKOUT_INTERVAL).await;
+        tokio::time::sleep(DISCOVERY_INTERVAL).await;
     }
 }

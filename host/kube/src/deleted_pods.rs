@@ -1,4 +1,5 @@
-//! The pods that were deleted last, so that a new version of a policy can be tried on pods like them between two bursts.
+//! Keeps a sample of recently deleted pods. A new version of a policy can then be tried on realistic pods even when the
+//! cluster has none at the moment, as between two batches of jobs.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -8,26 +9,28 @@ use wasched_cluster::{Cluster, Object, kind};
 use wasched_driver::WatchEvent;
 
 const MAX_WORKLOADS_PER_NAMESPACE: usize = 16;
-/// Some two thousand pods of the usual size.
+/// This holds about two thousand pods of the usual size.
 const MAX_BYTES: usize = 8 << 20;
 
-/// One pod of each workload. A busy namespace pushes out no other's.
+/// Holds the last deleted pod of each workload. A busy namespace does not displace the pods of other namespaces.
 #[derive(Default)]
-pub struct Departed {
-    /// Oldest first.
+pub struct DeletedPods {
+    /// Each namespace's pods, oldest first.
     by_namespace: HashMap<Arc<str>, VecDeque<Arc<Object>>>,
     bytes: usize,
 }
 
-impl Departed {
-    /// `cluster` does not show the event yet.
+impl DeletedPods {
+    /// Keeps the pod that `event` deletes, if any. Call this before the event is applied to `cluster`.
     pub fn observe(&mut self, event: &WatchEvent, cluster: &Cluster) {
         let WatchEvent::Deleted(kind, key) = event else { return };
         let Some(pod) = cluster.get(kind::POD, key).filter(|_| **kind == *kind::POD) else { return };
         let own = self.by_namespace.entry(key.namespace.clone()).or_default();
         let replica = own.iter().position(|other| other.workload() == pod.workload());
         let replaced = replica.or((own.len() == MAX_WORKLOADS_PER_NAMESPACE).then_some(0));
-        self.bytes -= replaced.and_then(|index| own.remove(index)).map_or(0, |old| old.size());
+        if let Some(old) = replaced.and_then(|index| own.remove(index)) {
+            self.bytes -= old.size();
+        }
         self.bytes += pod.size();
         own.push_back(pod.clone());
         if self.bytes > MAX_BYTES {
@@ -39,7 +42,8 @@ impl Departed {
         self.by_namespace.values().flatten()
     }
 
-    /// Keeps each namespace's last pod, then each one's last but one, and so on.
+    /// Shrinks the sample to half of [`MAX_BYTES`]. It keeps each namespace's newest pod, then each one's second
+    /// newest, and so on.
     fn halve(&mut self) {
         let namespaces = std::mem::take(self).by_namespace.into_values();
         let mut pods = Vec::from_iter(namespaces.flat_map(|own| own.into_iter().rev().enumerate()));
