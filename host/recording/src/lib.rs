@@ -6,9 +6,17 @@
 //! Recording -> a pod's History, or a Cursor over all decisions -> Replayer -> the engine
 //! ```
 //!
-//! What is kept is the cluster as the driver held it, with its own placements and nominations, and not the events that
-//! led there. So each decision can be asked again on its own, under other policies or a later wasched, and a different
-//! answer to one does not spoil the next. `docs/recording.md` describes the files.
+//! A recording holds the cluster as the driver saw it, with the driver's own placements and nominations, and not the
+//! events that led there. So each decision can be replayed alone, under other policies or a later wasched, and a
+//! different outcome for one does not affect the next. [`mod@format`] describes the files.
+//!
+//! A decision is a function of the pod, the cluster, the policies and the time, which are all recorded. So is what it
+//! owed to timing: a call that ran out of time, lost its worker or found its policy resting, and a tenant's answer
+//! about totals that had changed since. A replay can still differ in three cases:
+//!
+//! - A policy has falsely promised independent rows.
+//! - A policy has the fuel for calls about changed nodes, but not for one call about all nodes.
+//! - A policy ran out of time halfway through a search for victims.
 
 pub mod format;
 mod read;

@@ -1,4 +1,4 @@
-//! What a decision owed to timing, as the journal has it. [`wasched_engine::Circumstances`] explains the fields.
+//! The stored form of what a decision owed to timing. [`wasched_engine::Circumstances`] explains the fields.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -6,8 +6,8 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use wasched_sandbox::{Hook, Output, Verdicts};
 
+use super::defaults::is_default;
 use super::effect::Effect;
-use super::is_default;
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
 #[serde(default)]
@@ -34,7 +34,7 @@ struct PastFailure {
 struct OldAnswer {
     policy: String,
     hook: String,
-    /// A `1` or a `0` for each node.
+    /// One digit for each node: `1` if the answer is about that node, and `0` if not.
     nodes: String,
     veto: Option<Cause>,
     only: Option<BTreeSet<String>>,
@@ -44,7 +44,7 @@ struct OldAnswer {
     effects: Vec<Effect>,
 }
 
-/// The reasons, and whether preemption may help.
+/// The reasons for a rejection, and whether preemption may help.
 type Cause = (Vec<String>, bool);
 
 impl Circumstances {
@@ -62,7 +62,7 @@ impl Circumstances {
         }
     }
 
-    /// `None` if it does not fit a cluster of this many nodes.
+    /// Converts back to the engine's form. Returns `None` if the data does not fit a cluster of this many nodes.
     pub fn restored(&self, nodes: usize) -> Option<wasched_engine::Circumstances> {
         let failure = |failure: &PastFailure| {
             let policy = failure.policy.clone();

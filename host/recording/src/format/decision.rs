@@ -1,14 +1,14 @@
-//! One decision, as the journal has it.
+//! The stored form of one decision.
 
 use serde::{Deserialize, Serialize};
 use wasched_cluster::{Key, Object};
 use wasched_engine::{Nomination, PendingKind, PolicyFailure, ShadowNote, Spared};
 
 use super::circumstances::Circumstances;
+use super::defaults::is_default;
 use super::effect::Effect;
-use super::is_default;
 
-/// One pod, as distinct from a later one of its name.
+/// Identifies a pod. The UID tells it from other pods that have had its name.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Deserialize, Serialize)]
 pub struct PodId {
     /// `NAMESPACE/NAME`.
@@ -22,7 +22,7 @@ impl PodId {
         Self { name: pod.key().to_string(), uid: pod.uid().to_owned() }
     }
 
-    /// Its key in a cluster.
+    /// The pod's key in a cluster.
     pub fn key(&self) -> Key {
         let (namespace, name) = self.name.split_once('/').unwrap_or(("", &self.name));
         Key::new(namespace, name)
@@ -33,15 +33,15 @@ impl PodId {
 #[derive(Clone, Debug, Deserialize, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Decision {
-    /// The pod, which is among the cluster's objects.
+    /// The pod. Its whole object is in the segment's stream of objects.
     pub pod: PodId,
-    /// The kind and name of what it is a replica of.
+    /// The kind and name of the workload that the pod belongs to.
     pub workload: (String, String),
-    /// How many of the segment's lines of objects the cycle saw.
+    /// How many lines of the segment's stream of objects were written before the cycle ran.
     pub(crate) writes: u64,
     /// What became of the pod.
     pub outcome: Outcome,
-    /// The gang with which it was decided, as `NAMESPACE/NAME`.
+    /// The gang that the pod was decided with, as `NAMESPACE/NAME`.
     #[serde(default, skip_serializing_if = "is_default")]
     pub gang: Option<String>,
     /// Every call that failed.
@@ -56,7 +56,7 @@ pub struct Decision {
     /// The nodes on which the pod was not allowed to preempt, each with the reason.
     #[serde(default, skip_serializing_if = "is_default")]
     spared_nodes: Vec<(String, String)>,
-    /// Why it was allowed to on none.
+    /// The reason, if the pod was not allowed to preempt on any node.
     #[serde(default, skip_serializing_if = "is_default")]
     spared_everywhere: Option<String>,
     #[serde(default, skip_serializing_if = "is_default")]
@@ -64,12 +64,12 @@ pub struct Decision {
 }
 
 impl Decision {
-    /// Whether policies had a say about other pods: the rest of its gang, or its victims.
+    /// Whether the decision also ran policies for other pods: the rest of the pod's gang, or its victims.
     pub(crate) fn involves_other_pods(&self) -> bool {
         self.gang.is_some() || !self.outcome.victims.is_empty()
     }
 
-    /// The writer fills in `writes`.
+    /// Converts the engine's decision. `writes` stays 0 until the segment's writer sets it.
     pub(crate) fn new(pod: &Object, spared: &Spared, decision: &wasched_engine::Decision) -> Self {
         let (kind, name) = pod.workload();
         Self {
@@ -95,7 +95,7 @@ impl Decision {
         }
     }
 
-    /// Roughly the memory that it takes.
+    /// Estimates the memory that the decision takes.
     pub(crate) fn bytes(&self) -> usize {
         let message = self.outcome.message.as_ref().map_or(0, String::len);
         let failures: usize = self.failures.iter().map(|failure| failure.message.len()).sum();
@@ -108,19 +108,19 @@ impl Decision {
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Outcome {
-    /// The node that it was given.
+    /// The node that the pod was given.
     #[serde(skip_serializing_if = "is_default")]
     pub node: Option<String>,
-    /// What goes with that.
+    /// The effects of the placement.
     #[serde(skip_serializing_if = "is_default")]
     pub effects: Vec<Effect>,
-    /// Why it has no node, as the pod was told.
+    /// The message that says why the pod has no node.
     #[serde(skip_serializing_if = "is_default")]
     pub message: Option<String>,
-    /// The name of the policy whose failure kept it pending.
+    /// The name of the policy whose failure kept the pod pending.
     #[serde(skip_serializing_if = "is_default")]
     pub failed_policy: Option<String>,
-    /// The node on which room was to be made for it.
+    /// The node on which the pod was to preempt.
     #[serde(skip_serializing_if = "is_default")]
     pub nominated: Option<String>,
     /// The pods that were to be evicted there, most important first.
@@ -129,7 +129,7 @@ pub struct Outcome {
 }
 
 impl Outcome {
-    /// The form in which outcomes are stored and compared.
+    /// Converts the engine's outcome to the form in which outcomes are stored and compared.
     pub fn of(outcome: &wasched_engine::Outcome) -> Self {
         let pending = match outcome {
             wasched_engine::Outcome::Pending(pending) => pending,
@@ -156,7 +156,8 @@ impl Outcome {
         self.node == other.node && self.nominated == other.nominated && self.victims == other.victims
     }
 
-    /// Whether the two are the same in everything but the words for a failure, which say if the policy was resting.
+    /// Whether two outcomes are equal. The message of a failure is ignored, as it depends on whether the policy was
+    /// resting.
     pub fn agrees_with(&self, other: &Self) -> bool {
         self.moves_the_same(other)
             && self.effects == other.effects
@@ -180,14 +181,14 @@ impl FailedCall {
     }
 }
 
-/// As [`ShadowNote`].
+/// The stored form of a [`ShadowNote`].
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
 pub struct Shadow {
     /// The policy's title.
     pub policy: String,
-    /// A node that it would have chosen.
+    /// The node that the shadow would have chosen instead, if any.
     pub node: Option<String>,
-    /// Why it would have rejected the one that was.
+    /// The shadow's reasons for rejecting the chosen node.
     pub reasons: Vec<String>,
 }
 

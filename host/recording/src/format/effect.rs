@@ -1,9 +1,9 @@
-//! What a reserver asked for, as the journal has it.
+//! The stored form of the effects that a reserve step asks for.
 
 use serde::{Deserialize, Serialize};
 use wasched_cluster::{ClaimCreation, ClaimEffect, Key};
 
-/// As [`wasched_cluster::Effect`]. A claim goes by its namespace and name.
+/// The stored form of a [`wasched_cluster::Effect`]. Each `claim` is a namespace and a name.
 #[allow(missing_docs, reason = "the variants are those of the contract")]
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -44,7 +44,7 @@ impl Effect {
         }
     }
 
-    /// The engine's form of it.
+    /// Converts back to the engine's form.
     pub fn restored(&self) -> wasched_cluster::Effect {
         let key = |(namespace, name): (String, String)| Key::new(&namespace, &name);
         match self.clone() {

@@ -1,4 +1,4 @@
-//! How a segment's two streams share one file, so that damage is noticed and a file that is cut short can be read.
+//! The framing that puts a segment's two streams in one file. It detects damage, and lets a truncated file be read.
 //!
 //! ```text
 //! "wasched recording, format 1\n", then frames:
@@ -6,13 +6,15 @@
 //! | stream: 1 | length: 4 | CRC-32 of the payload: 4 | CRC-32 of those and of the frame's number: 4 | payload |
 //! ```
 //!
-//! The payloads of one stream, one after another, are a Zstandard stream that is flushed at the end of each frame.
+//! Sizes are in bytes, and numbers are little-endian. Frames are numbered from 0, and the last checksum covers the
+//! frame's number as 8 bytes. The payloads of one stream, joined together, are a Zstandard stream that is flushed at
+//! the end of each frame.
 
 use std::io::{self, BufRead, Read};
 
-use super::VERSION;
-
-const FIRST_WORDS: &str = "wasched recording, format ";
+/// The version of the format, which each segment states on its first line.
+pub const VERSION: u32 = 1;
+const FIRST_LINE_PREFIX: &str = "wasched recording, format ";
 const HEADER_BYTES: usize = 13;
 /// A writer ends a frame after a few MiB at most.
 const MAX_PAYLOAD_BYTES: usize = 256 << 20;
@@ -24,10 +26,10 @@ pub enum Stream {
 }
 
 pub fn first_line() -> String {
-    format!("{FIRST_WORDS}{VERSION}\n")
+    format!("{FIRST_LINE_PREFIX}{VERSION}\n")
 }
 
-/// Appends the frame that has this number in its file.
+/// Appends a frame to `out`. `number` is its position among the file's frames.
 pub fn put_frame(out: &mut Vec<u8>, number: u64, stream: Stream, payload: &[u8]) {
     let start = out.len();
     out.push(stream as u8);
@@ -37,7 +39,7 @@ pub fn put_frame(out: &mut Vec<u8>, number: u64, stream: Stream, payload: &[u8])
     out.extend(payload);
 }
 
-/// With the number in it, a frame that is missing or out of place counts as damage.
+/// The checksum covers the frame's number, so a frame that is missing or out of place counts as damage.
 fn header_checksum(fields: &[u8], number: u64) -> [u8; 4] {
     let mut hasher = crc32fast::Hasher::new();
     hasher.update(fields);
@@ -45,14 +47,14 @@ fn header_checksum(fields: &[u8], number: u64) -> [u8; 4] {
     hasher.finalize().to_le_bytes()
 }
 
-/// The format that a file states. `None` if it ends before that.
+/// Reads the format's version from the first line. Returns `None` if the file ends within that line.
 pub fn read_version(file: &mut impl BufRead) -> io::Result<Option<u32>> {
     let mut line = Vec::new();
     file.take(64).read_until(b'\n', &mut line)?;
     if first_line().as_bytes().starts_with(&line) && !line.ends_with(b"\n") {
         return Ok(None);
     }
-    let version = || str::from_utf8(&line).ok()?.strip_prefix(FIRST_WORDS)?.strip_suffix('\n')?.parse().ok();
+    let version = || str::from_utf8(&line).ok()?.strip_prefix(FIRST_LINE_PREFIX)?.strip_suffix('\n')?.parse().ok();
     version().map(Some).ok_or_else(|| io::Error::other("it does not start as a recording does"))
 }
 
@@ -65,12 +67,13 @@ pub struct Payloads<R> {
     offset: usize,
     payload: Vec<u8>,
     consumed: usize,
-    /// A file that is being written may grow after its end was met in the middle of a frame.
+    /// The end was reached. It is final, as a file that is still being written may have grown since, in the middle of a
+    /// frame.
     has_ended: bool,
 }
 
 impl<R: Read> Payloads<R> {
-    /// `file` stands behind its first line.
+    /// `file` must be positioned just after its first line.
     pub fn new(file: R, stream: Stream) -> Self {
         let offset = first_line().len();
         Self { file, stream, next_number: 0, offset, payload: Vec::new(), consumed: 0, has_ended: false }

@@ -1,10 +1,19 @@
-//! What is on disk. Every later release has to read it, so a change is either a field with a default or a new version.
+//! The files of a recording. Every later release has to read them, so a change must be either a new field with a
+//! default or a new [`VERSION`]. A reader refuses a version that is too new.
 //!
-//! A segment holds two streams of lines. The journal has an [`Entry`] on each. The other has the writes to the cluster,
-//! starting with all of its objects.
+//! | File | Holds |
+//! | --- | --- |
+//! | `NUMBER.segment` | A snapshot of the cluster, and the writes and decisions after it. It needs no other segment |
+//! | `sha256-HASH.wasm.zst` | A component, compressed with Zstandard |
+//! | `NUMBER.uses` | The digests of a segment's components. A component is deleted with the last segment that uses it |
+//!
+//! A segment starts with the line `wasched recording, format 1`. Frames follow, which carry two Zstandard streams of
+//! lines; `frames.rs` has their layout. Stream 1 is the journal, with one [`Entry`] as JSON on each line. Stream 2 has
+//! the writes to the cluster, starting with all of its objects; `objects.rs` has the form of its lines.
 
 mod circumstances;
 mod decision;
+mod defaults;
 mod effect;
 pub(crate) mod frames;
 pub(crate) mod names;
@@ -15,12 +24,10 @@ use serde::{Deserialize, Serialize};
 
 pub use self::decision::{Decision, FailedCall, Outcome, PodId, Shadow};
 pub use self::effect::Effect;
+pub use self::frames::VERSION;
 pub use self::policies::{Awaited, Candidate, Policies, Profile, Scope, Version, VersionId};
 
-/// The version of the format, which each segment states on its first line.
-pub const VERSION: u32 = 1;
-
-/// A time in seconds since 1970, and what happened then.
+/// One line of the journal: a time in seconds since 1970, and what happened then.
 #[derive(Debug, Deserialize, Serialize)]
 pub struct Entry(pub i64, pub Event);
 
@@ -28,13 +35,13 @@ pub struct Entry(pub i64, pub Event);
 #[derive(Debug, Deserialize, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub enum Event {
-    /// The first entry.
+    /// The first entry of a segment.
     Began {
-        /// The version of the program.
+        /// The version of wasched that wrote the segment.
         wasched: String,
-        /// `None` if the segment before this one leads up to it. Otherwise why there is a gap.
+        /// The reason for the gap before this segment, or `None` if it directly follows the previous one.
         gap: Option<String>,
-        /// Breaks ties between nodes.
+        /// The seed that breaks ties between nodes.
         seed: u64,
     },
     /// A version of a policy, before the first entry that refers to it.
@@ -55,8 +62,4 @@ pub enum Event {
     Idle,
     /// The last entry, unless the process was killed or the disk failed.
     Ended,
-}
-
-pub(crate) fn is_default<T: Default + PartialEq>(value: &T) -> bool {
-    *value == T::default()
 }

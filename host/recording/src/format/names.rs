@@ -1,17 +1,17 @@
-//! The names of a recording's files. Any other file in its directory is left alone.
+//! The names of a recording's files. Files with other names in the directory are left alone.
 
 const SEGMENT: &str = ".segment";
-/// Lists the digests of a segment's components, a line each.
+/// The suffix of the file that lists the digests of a segment's components, one on each line.
 const USES: &str = ".uses";
 const COMPONENT: &str = ".wasm.zst";
 /// A component is written under this name, and then renamed.
 pub const PARTIAL: &str = "component.partial";
 
-/// What one of our files is.
+/// The meaning of a file's name.
 pub enum Name {
     Segment(u64),
     Uses(u64),
-    /// By its digest.
+    /// A component, with its digest.
     Component(String),
     Partial,
 }
@@ -34,7 +34,7 @@ pub fn uses(number: u64) -> String {
     format!("{number:08}{USES}")
 }
 
-/// Whatever a damaged journal gives as the digest, this stays in the directory.
+/// The file name of a component. Punctuation is replaced, so that a damaged journal cannot name a path elsewhere.
 pub fn component(digest: &str) -> String {
     digest.replace(|letter: char| !letter.is_ascii_alphanumeric(), "-") + COMPONENT
 }

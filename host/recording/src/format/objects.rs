@@ -5,7 +5,8 @@
 //! ["Pod","shop","web-0"]                                        it is gone
 //! ```
 //!
-//! The JSON is what the cluster keeps of an object, and so has no Secret's data, environment value or manifest's copy.
+//! The JSON is what the scheduler keeps of an object, so it has no Secret's data, environment value or last-applied
+//! annotation.
 
 use wasched_cluster::json::Json;
 use wasched_cluster::{Cluster, Key, Object, Written};
@@ -23,12 +24,12 @@ pub fn put_line(out: &mut Vec<u8>, written: &Written) {
     out.push(b'\n');
 }
 
-/// The part of a line that says which object it is about, and the rest. JSON has no tab of its own.
+/// Splits a line at its first tab, into the object's identity and the rest. Compact JSON never contains a tab.
 pub fn split(line: &[u8]) -> (&[u8], &[u8]) {
     memchr::memchr(b'\t', line).map_or((line, &[]), |tab| (&line[..tab], &line[tab + 1..]))
 }
 
-/// Has `cluster` show the two parts of a line.
+/// Applies one line, as [`split`] returns it, to `cluster`.
 pub fn apply(identity: &[u8], rest: &[u8], cluster: &mut Cluster) -> Result<(), String> {
     let [kind, namespace, name]: [String; 3] = serde_json::from_slice(identity).map_err(|error| error.to_string())?;
     let key = Key::new(&namespace, &name);

@@ -1,39 +1,39 @@
-//! Policies and profiles, as the journal has them.
+//! The stored forms of policies and profiles.
 
 use serde::{Deserialize, Serialize};
 use wasched_cluster::{Access, Requirement, Selector};
 use wasched_engine::{FailurePolicy, Policy, Provenance, Share};
 use wasched_sandbox::{Budget, Plugin, Setup};
 
-/// Stands for a [`Version`] within one segment.
+/// Identifies a [`Version`] within one segment.
 pub type VersionId = u32;
 
-/// As [`Policy`], with a digest in place of the component.
+/// The stored form of a [`Policy`], with a digest in place of the component.
 #[derive(Clone, Debug, Deserialize, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Version {
     pub(crate) id: VersionId,
-    /// A tenant's is `NAMESPACE/NAME`.
+    /// The policy's name. A tenant's is `NAMESPACE/NAME`.
     pub name: String,
-    /// It is the next version of the policy of its name.
+    /// Whether this is the candidate version of the policy.
     pub is_candidate: bool,
-    /// That of its object when it was loaded.
+    /// The `metadata.generation` of the policy object when this replica loaded the version.
     pub generation: Option<i64>,
-    /// Its source, with a tag replaced by a digest.
+    /// The component's source, with a tag replaced by a digest.
     pub reference: Option<String>,
-    /// The component's.
+    /// The component's digest.
     pub digest: String,
-    /// A JSON object, as the plugin got it.
+    /// The arguments, as the JSON object that the plugin got.
     pub args: String,
-    /// The pods that it runs for.
+    /// The pods that the policy runs for.
     pub scope: Scope,
-    /// What its scores are multiplied by, unless a profile says otherwise.
+    /// The factor for the policy's scores, unless a profile gives another.
     pub weight: u32,
-    /// It changes nothing.
+    /// Whether the policy is a shadow, which changes no decision.
     pub is_shadow: bool,
-    /// Whether its `failurePolicy` is `Fail`, if it states one.
+    /// Whether the `failurePolicy` is `Fail`, or `None` if the policy states none.
     is_required: Option<bool>,
-    /// The namespace that its reads are confined to.
+    /// The namespace that a tenant's policy may read.
     pub(crate) tenant: Option<String>,
     pub(crate) kinds: Vec<String>,
     node_fields: Option<Vec<String>>,
@@ -64,7 +64,7 @@ impl Version {
         }
     }
 
-    /// The name of the built-in plugin that it is, if it is one.
+    /// The name of the built-in plugin, if this version is one.
     pub fn builtin(&self) -> Option<&str> {
         self.reference.as_ref()?.strip_prefix("builtin://")
     }
@@ -75,8 +75,8 @@ impl Version {
         Setup { args: self.args.clone(), access, budget: Budget { fuel: self.fuel, memory: self.memory } }
     }
 
-    /// A replay loads a shadow only to enforce a new component of it. `plugin` has been described under
-    /// [`setup`](Self::setup).
+    /// Rebuilds the policy around `plugin`, which must have been validated with [`setup`](Self::setup). The result is
+    /// never a shadow, because a replay loads a shadow only to enforce a new component for it.
     pub(crate) fn enforced(&self, plugin: Plugin) -> Policy {
         let on_failure = |is_required| if is_required { FailurePolicy::Fail } else { FailurePolicy::Ignore };
         Policy {
@@ -119,7 +119,7 @@ impl TryFrom<WrittenScope> for Scope {
     }
 }
 
-/// As [`wasched_engine::Profile`].
+/// The stored form of a [`wasched_engine::Profile`].
 #[derive(Clone, Debug, Deserialize, Serialize)]
 pub struct Profile {
     pub(crate) name: String,
@@ -130,7 +130,7 @@ pub struct Profile {
     pub(crate) groupers: Vec<VersionId>,
     #[serde(default)]
     pub(crate) proposers: Vec<VersionId>,
-    /// The least percentage and the least number of nodes that it looks for, unless preemption is off.
+    /// The minimum percentage and the minimum number of candidate nodes for preemption, or `None` if preemption is off.
     pub(crate) preemption: Option<(u32, u32)>,
 }
 
@@ -147,7 +147,7 @@ impl Profile {
     }
 }
 
-/// As [`wasched_engine::PolicySet`].
+/// The stored form of a [`wasched_engine::PolicySet`].
 #[derive(Clone, Debug, Default, Deserialize, Serialize)]
 pub struct Policies {
     pub(crate) policies: Vec<VersionId>,
@@ -162,7 +162,7 @@ impl Policies {
     }
 }
 
-/// As [`wasched_engine::Candidate`].
+/// The stored form of a [`wasched_engine::Candidate`].
 #[derive(Clone, Copy, Debug, Deserialize, Serialize)]
 pub struct Candidate {
     pub(crate) stable: VersionId,
@@ -170,7 +170,7 @@ pub struct Candidate {
     pub(crate) percent: u8,
 }
 
-/// As [`wasched_engine::Awaited`].
+/// The stored form of a [`wasched_engine::Awaited`].
 #[derive(Clone, Debug, Deserialize, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Awaited {

@@ -1,4 +1,4 @@
-//! Goes through one segment's decisions, and rebuilds the cluster and the rules for those that it is asked about.
+//! Iterates over one segment's decisions, and rebuilds the cluster and the rules as they were at any of them.
 
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -26,13 +26,13 @@ pub struct Cursor {
 }
 
 impl Cursor {
-    /// One at the start of each segment that has anything from `since` to `until`, oldest first.
+    /// Opens a cursor at the start of each segment that overlaps the time from `since` to `until`, oldest first.
     pub fn over(recording: &Recording, since: i64, until: i64) -> impl Iterator<Item = Result<Self, RecordingError>> {
         let wanted = recording.segments.iter().filter(move |segment| segment.end >= since && segment.start <= until);
         wanted.map(|segment| Self::open(&segment.path, segment.entries))
     }
 
-    /// One that stands at this attempt.
+    /// Opens a cursor that is positioned at this attempt.
     pub fn at(attempt: &Attempt) -> Result<Self, RecordingError> {
         let mut cursor = Self::open(&attempt.place.path, attempt.place.index)?;
         while cursor.next_decision()?.is_some() {}
@@ -56,7 +56,7 @@ impl Cursor {
             self.entries_left -= 1;
             let Some(line) = self.journal.next()? else { return Err(self.journal.error("it has been cut short")) };
             let Entry(time, event) = parse_entry(line, &self.rules.segment)?;
-            let mut is_whole = true;
+            let mut has_all_versions = true;
             match event {
                 Event::Decided(decision) => return Ok(Some((time, *decision))),
                 Event::Began { wasched, seed, .. } => {
@@ -64,23 +64,23 @@ impl Cursor {
                     self.rules.seed = seed;
                 }
                 Event::Version(version) => self.rules.add_version(*version),
-                Event::Profiles(profiles) => is_whole = self.rules.set_profiles(profiles),
-                Event::Policies(policies) => is_whole = self.rules.set_policies(policies),
+                Event::Profiles(profiles) => has_all_versions = self.rules.set_profiles(profiles),
+                Event::Policies(policies) => has_all_versions = self.rules.set_policies(policies),
                 Event::Bound(_) | Event::Undone(..) | Event::Evicted(..) | Event::Idle | Event::Ended => {}
             }
-            if !is_whole {
+            if !has_all_versions {
                 return Err(self.journal.error("it is damaged: it names a version of a policy that it does not hold"));
             }
         }
         Ok(None)
     }
 
-    /// Those in force at the decision where it stands.
+    /// The rules that were in force at the current decision.
     pub fn rules(&self) -> &Rules {
         &self.rules
     }
 
-    /// Brings the cluster up to the decision where it stands, and returns its pod. After an error it is of no more use.
+    /// Brings the cluster up to the current decision, and returns its pod. The cursor cannot be used after an error.
     pub fn pod(&mut self, decision: &Decision) -> Result<Arc<Object>, RecordingError> {
         // Only the last line about each object is parsed.
         let mut latest = BTreeMap::<Vec<u8>, Vec<u8>>::new();

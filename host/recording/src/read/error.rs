@@ -1,4 +1,4 @@
-//! Why a recording gives no answer.
+//! The error for a recording that cannot be read or replayed.
 
 use std::fmt::Display;
 use std::path::{Path, PathBuf};

@@ -1,34 +1,34 @@
-//! All that a recording has about the pods of one name.
+//! Finds the attempts and evictions of the pods that have had one name.
 
 use std::collections::{BTreeSet, HashMap};
 use std::path::PathBuf;
 
 use super::error::RecordingError;
-use super::recording::{Place, Recording};
+use super::recording::{EntryPosition, Recording};
 use crate::format::{Decision, Entry, Event, PodId};
 
-/// One cycle for a pod, and what came of it.
+/// One cycle for a pod, and what became of its placement.
 #[derive(Clone, Debug)]
 pub struct Attempt {
-    /// Seconds since 1970.
+    /// When the cycle ran, in seconds since 1970.
     pub time: i64,
     /// What the cycle concluded.
     pub decision: Decision,
     /// When the pod was seen on the node that it was given here.
     pub bound: Option<i64>,
-    /// Why that placement came to nothing.
+    /// The reason, if that placement was undone.
     pub undone: Option<String>,
-    pub(crate) place: Place,
+    pub(crate) place: EntryPosition,
 }
 
-/// A pod's end by preemption.
+/// The preemption of a pod.
 #[derive(Clone, Debug)]
 pub struct Eviction {
-    /// The pod that it made room for.
+    /// The pod that the victim made room for.
     pub preemptor: PodId,
-    /// When the API server deleted it. `None` if it was chosen, and the recording does not show that.
+    /// When the API server deleted the victim. `None` if the recording shows only that it was chosen.
     pub deleted: Option<i64>,
-    /// The preemptor's attempt that chose it, unless that is not in the recording.
+    /// The preemptor's attempt that chose the victim, if that is in the recording.
     pub attempt: Option<Attempt>,
 }
 
@@ -37,31 +37,31 @@ pub struct Eviction {
 pub struct History {
     /// The pod.
     pub pod: PodId,
-    /// Oldest first. Empty if the pod was placed before the recording began.
+    /// The pod's attempts, oldest first. There are none if the pod was placed before the recording began.
     pub attempts: Vec<Attempt>,
-    /// If it was chosen as a victim.
+    /// The eviction, if the pod was chosen as a victim.
     pub eviction: Option<Eviction>,
-    /// The times of its first and its last entry.
+    /// The times of the pod's first and last entries in the journal.
     pub span: (i64, i64),
-    /// Of each pod that has chosen it as a victim, the last attempt that did. Only one of them gets to evict it.
+    /// For each preemptor that has chosen this pod as a victim, the last attempt that did. Only one of them evicts it.
     choices: HashMap<PodId, Attempt>,
 }
 
-/// What a recording has under a name.
+/// The result of searching a recording for a name.
 pub struct Lookup {
     /// The recording that was searched.
     pub recording: Recording,
-    /// Each pod that has had the name, oldest first. If none has, the last pod of a workload that has.
+    /// Each pod that has had the name, oldest first. If there is none, the last pod of the workload of that name.
     pub histories: Vec<History>,
-    /// Other pods whose names hold it, as `NAMESPACE/NAME`.
+    /// Pods whose entries contain the name, as `NAMESPACE/NAME`, to suggest when nothing matches.
     pub similar: BTreeSet<String>,
 }
 
-/// Enough to suggest one.
+/// This many names are enough to find a suggestion among.
 const MAX_SIMILAR: usize = 1000;
 
 impl Lookup {
-    /// Entries after `until`, which is in seconds since 1970, do not count.
+    /// Searches the recordings in `directories`. Entries after `until`, in seconds since 1970, are ignored.
     pub fn find(
         directories: &[PathBuf],
         namespace: &str,
@@ -76,7 +76,7 @@ impl Lookup {
         }
     }
 
-    /// Also returns the last pod of a workload that has the name.
+    /// Searches for pods of this name. Also returns the last pod of the workload of this name, if there is one.
     fn find_pods(
         directories: &[PathBuf],
         namespace: &str,
@@ -104,7 +104,7 @@ impl Lookup {
             }
         };
         let recording = Recording::open_with(directories, Some(name), &mut visit)?;
-        // Within a replica's recording they are in order already, even if its clock was set back.
+        // One replica's entries are in order already, and sorting would disturb that if its clock was set back.
         if directories.len() > 1 {
             entries.sort_by_key(|(Entry(time, _), _)| *time);
         }
@@ -124,7 +124,7 @@ fn subjects(event: &Event) -> impl Iterator<Item = &PodId> {
     own.into_iter().chain(victims)
 }
 
-fn add(histories: &mut Vec<History>, wanted: &str, Entry(time, event): Entry, place: Place) {
+fn add(histories: &mut Vec<History>, wanted: &str, Entry(time, event): Entry, place: EntryPosition) {
     let Some(pod) = subjects(&event).find(|pod| pod.name == wanted).cloned() else { return };
     let index = histories.iter().rposition(|history| history.pod == pod).unwrap_or_else(|| {
         histories.push(History {
@@ -138,7 +138,7 @@ fn add(histories: &mut Vec<History>, wanted: &str, Entry(time, event): Entry, pl
     });
     let history = &mut histories[index];
     history.span.1 = time;
-    // A victim that is terminating is chosen and deleted again by later attempts, which did not cause that.
+    // Later attempts may choose and delete a terminating victim again, but they did not cause its eviction.
     let is_deleted = history.eviction.as_ref().is_some_and(|eviction| eviction.deleted.is_some());
     let placement = history.attempts.last_mut().filter(|last| last.decision.outcome.node.is_some());
     match event {
@@ -152,10 +152,16 @@ fn add(histories: &mut Vec<History>, wanted: &str, Entry(time, event): Entry, pl
                 history.eviction = Some(Eviction { preemptor, deleted: None, attempt: Some(attempt) });
             }
         }
-        Event::Bound(_) => placement.into_iter().for_each(|attempt| attempt.bound = Some(time)),
+        Event::Bound(_) => {
+            if let Some(attempt) = placement {
+                attempt.bound = Some(time);
+            }
+        }
         Event::Undone(_, why) => {
-            placement.into_iter().for_each(|attempt| attempt.undone = Some(why.clone()));
-            // A victim that was not bound yet loses only its place.
+            if let Some(attempt) = placement {
+                attempt.undone = Some(why);
+            }
+            // A victim that was not bound yet loses only its placement, and is not evicted.
             history.eviction = None;
         }
         Event::Evicted(_, preemptor) if !is_deleted => {

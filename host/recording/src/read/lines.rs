@@ -1,4 +1,4 @@
-//! The lines of one of a segment's streams.
+//! Reads one stream of a segment line by line.
 
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read};
@@ -22,9 +22,9 @@ pub struct Lines {
 
 /// Why a segment cannot be opened.
 pub enum OpenError {
-    /// The scheduler has just removed it to make room, or has yet to write to it.
+    /// The scheduler has just removed the file to make room, or has yet to write to it.
     Absent,
-    /// This user may not read it, or this program cannot. That is so for the others too.
+    /// The user lacks permission, or the format is too new. The other segments would fail in the same way.
     Refused(RecordingError),
     Damaged(RecordingError),
 }
@@ -54,7 +54,7 @@ impl Lines {
         })
     }
 
-    /// Without its line break. A line that the end of the file cuts off does not count.
+    /// Returns the next line, without its line break. An incomplete last line is ignored.
     pub fn next(&mut self) -> Result<Option<&[u8]>, RecordingError> {
         self.line.clear();
         match (&mut self.reader).take(MAX_LINE_BYTES).read_until(b'\n', &mut self.line) {

@@ -1,4 +1,4 @@
-//! The segments of one or more directories, in the order of time, and what lies between them.
+//! Scans the segments of one or more directories, sorts them by time, and finds the gaps between them.
 
 use std::collections::BTreeSet;
 use std::fmt;
@@ -12,7 +12,7 @@ use crate::format::{Entry, Event};
 
 /// What a recording held when it was opened.
 pub struct Recording {
-    /// Only those that have a beginning, oldest first.
+    /// The segments whose first entry can be read, oldest first.
     pub(crate) segments: Vec<Segment>,
     gaps: Vec<Gap>,
     policy_names: BTreeSet<String>,
@@ -20,13 +20,13 @@ pub struct Recording {
 
 pub(crate) struct Segment {
     pub path: PathBuf,
-    /// The index of its directory, and its number there.
+    /// The index of the segment's directory, and the segment's number there.
     place: (usize, u64),
     pub start: i64,
     pub end: i64,
     /// How many entries can be read.
     pub entries: u64,
-    /// What it says of the time before it.
+    /// The reason that the segment gives for the gap before it, if there is one.
     gap: Option<String>,
     /// The segments right before it in its directory are missing or cannot be read.
     follows_damage: bool,
@@ -37,11 +37,11 @@ pub(crate) struct Segment {
 /// A time of which a recording has no decisions, although some may have been made. Times are in seconds since 1970.
 #[derive(Clone, Debug)]
 pub struct Gap {
-    /// `None` if nothing before it can be read.
+    /// The start of the gap, or `None` if nothing before it can be read.
     pub from: Option<i64>,
-    /// `None` if nothing after it can be read.
+    /// The end of the gap, or `None` if nothing after it can be read.
     pub to: Option<i64>,
-    /// One clause.
+    /// The reason, as one clause.
     pub why: String,
     /// The decisions were recorded, and a file has been damaged or removed since.
     pub is_damage: bool,
@@ -60,7 +60,7 @@ impl fmt::Display for Gap {
 
 /// Where an entry is: its segment's file, and how many entries come before it there.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) struct Place {
+pub(crate) struct EntryPosition {
     pub path: PathBuf,
     pub index: u64,
 }
@@ -71,11 +71,11 @@ impl Recording {
         Self::open_with(directories, None, &mut |_, _| {})
     }
 
-    /// `visit` is shown every entry whose line holds `word`, segment by segment.
+    /// As [`open`](Self::open), and calls `visit` for every entry whose line contains `word`, segment by segment.
     pub(crate) fn open_with(
         directories: &[PathBuf],
         word: Option<&str>,
-        visit: &mut dyn FnMut(Entry, Place),
+        visit: &mut dyn FnMut(Entry, EntryPosition),
     ) -> Result<Self, RecordingError> {
         let mut recording = Self { segments: Vec::new(), gaps: Vec::new(), policy_names: BTreeSet::new() };
         let mut seen = BTreeSet::new();
@@ -93,18 +93,18 @@ impl Recording {
         Ok(recording)
     }
 
-    /// The first and the last second that it has anything of.
+    /// The times of the first and the last entry.
     pub fn span(&self) -> (i64, i64) {
         let start = self.segments.first().map(|first| first.start);
         (start.unwrap_or_default(), self.segments.iter().map(|segment| segment.end).max().unwrap_or_default())
     }
 
-    /// Oldest first.
+    /// The gaps, oldest first.
     pub fn gaps(&self) -> &[Gap] {
         &self.gaps
     }
 
-    /// Those of all policies that were ever in force, the profiles' included.
+    /// The names of all policies that were ever in force, including the profiles' plugins.
     pub fn policy_names(&self) -> &BTreeSet<String> {
         &self.policy_names
     }
@@ -114,10 +114,10 @@ impl Recording {
         index: usize,
         directory: &Path,
         word: Option<&str>,
-        visit: &mut dyn FnMut(Entry, Place),
+        visit: &mut dyn FnMut(Entry, EntryPosition),
     ) -> Result<(), RecordingError> {
         let first = self.segments.len();
-        // Segments of which nothing can be read, since the last of which something can.
+        // The errors of the unreadable segments since the last readable one.
         let mut unreadable = Vec::new();
         let mut previous = None;
         for number in segment_numbers(directory)? {
@@ -157,7 +157,7 @@ impl Recording {
         path: PathBuf,
         place: (usize, u64),
         word: Option<&str>,
-        visit: &mut dyn FnMut(Entry, Place),
+        visit: &mut dyn FnMut(Entry, EntryPosition),
     ) -> Result<Segment, OpenError> {
         let first = lines.next().map_err(OpenError::Damaged)?.ok_or(OpenError::Absent)?;
         let Entry(start, Event::Began { gap, .. }) = parse_entry(first, &path).map_err(OpenError::Damaged)? else {
@@ -178,7 +178,7 @@ impl Recording {
         let mut read_rest = || {
             while let Some(line) = lines.next()? {
                 let (time, event) =
-                    outline(line).ok_or_else(|| RecordingError::new(&segment.path, "an entry has no time"))?;
+                    split_entry(line).ok_or_else(|| RecordingError::new(&segment.path, "an entry has no time"))?;
                 if event.starts_with(br#"{"version""#)
                     && let Entry(_, Event::Version(version)) = parse_entry(line, &segment.path)?
                 {
@@ -186,7 +186,7 @@ impl Recording {
                 } else if word.as_ref().is_some_and(|word| word.find(line).is_some()) {
                     visit(
                         parse_entry(line, &segment.path)?,
-                        Place { path: segment.path.clone(), index: segment.entries },
+                        EntryPosition { path: segment.path.clone(), index: segment.entries },
                     );
                 }
                 segment.end = segment.end.max(time);
@@ -200,8 +200,8 @@ impl Recording {
     }
 }
 
-/// An entry's time, and the text of its event. Parsing every entry would take several times as long as the rest does.
-fn outline(line: &[u8]) -> Option<(i64, &[u8])> {
+/// Splits a line into its time and the text of its event. Parsing every entry would make a scan several times slower.
+fn split_entry(line: &[u8]) -> Option<(i64, &[u8])> {
     let comma = memchr::memchr(b',', line)?;
     Some((str::from_utf8(line.get(1..comma)?).ok()?.parse().ok()?, &line[comma + 1..]))
 }
@@ -229,7 +229,7 @@ fn gap_between(earlier: &Segment, later: &Segment) -> Option<Gap> {
         (Some(error), _) => error.clone(),
         (None, _) if later.follows_damage => return None,
         (None, Some(why)) => return Some(Gap { from, to, why: why.clone(), is_damage: false }),
-        // Both replicas were recording at once, as one does that has not yet learnt of losing its lease.
+        // Two replicas were recording at once, which happens until the old leader learns that it has lost its lease.
         (None, None) if later.place.0 != directory => return None,
         (None, None) if later.place.1 != number + 1 => {
             RecordingError::new(&later.path, "the segment before it is empty")

@@ -8,12 +8,12 @@ use wasched_engine::Share;
 
 use crate::format::{Policies, Profile, Version, VersionId};
 
-/// Every ID in it has its version.
+/// The profiles and policies in force. Every [`VersionId`] that they mention can be looked up here.
 #[derive(Default)]
 pub struct Rules {
     /// The version of the program that made the recording.
     pub wasched: String,
-    /// The segment's file, beside which its components are.
+    /// The path of the segment. Its components are in the same directory.
     pub(crate) segment: PathBuf,
     pub(crate) seed: u64,
     pub(crate) profiles: Vec<Profile>,
@@ -28,8 +28,8 @@ impl Rules {
         Self { segment, ..Self::default() }
     }
 
-    /// The versions that could run for a pod: its profile's, and those of the policies that select it. Among the
-    /// latter a candidate follows its stable version, and comes with its percentage.
+    /// Returns the versions that could run for a pod: first its profile's plugins, and second the policies that select
+    /// it. In the second list a candidate follows its stable version, and comes with its percentage.
     pub fn versions_for(&self, pod: &Object) -> (Vec<&Version>, Vec<(&Version, Option<u8>)>) {
         let named = self.profiles.iter().find(|profile| *profile.name == *pod.pod().scheduler_name);
         let mut seen = HashSet::new();
@@ -54,9 +54,9 @@ impl Rules {
         self.policies.policies.iter().map(|&id| self.version(id)).filter(|version| version.scope.0.covers(pod))
     }
 
-    /// The enforced versions, candidates included, that may bear on a pod of this namespace without selecting it.
-    /// They may select another member of its gang, or say which gang a victim is in.
-    pub(crate) fn around(&self, namespace: &str) -> impl Iterator<Item = &Version> {
+    /// The enforced versions, candidates included, that can select pods of this namespace. They may affect a pod
+    /// without selecting it, by selecting another member of its gang or by saying which gang a victim is in.
+    pub(crate) fn reaching_namespace(&self, namespace: &str) -> impl Iterator<Item = &Version> {
         let versions = self.policies.version_ids().map(|id| self.version(id)).filter(|version| !version.is_shadow);
         versions.filter(move |version| version.scope.0.reaches(namespace))
     }
@@ -84,16 +84,16 @@ impl Rules {
         self.versions.insert(version.id, version);
     }
 
-    /// Returns false, and changes nothing, if a version is not known.
+    /// Replaces the profiles. Returns false, and changes nothing, if they mention an unknown version.
     pub(super) fn set_profiles(&mut self, profiles: Vec<Profile>) -> bool {
-        let is_whole = profiles.iter().flat_map(Profile::version_ids).all(|id| self.versions.contains_key(&id));
-        if is_whole {
+        let has_all_versions = profiles.iter().flat_map(Profile::version_ids).all(|id| self.versions.contains_key(&id));
+        if has_all_versions {
             self.profiles = profiles;
         }
-        is_whole
+        has_all_versions
     }
 
-    /// As [`set_profiles`](Self::set_profiles).
+    /// Replaces the policies. Returns false, and changes nothing, if they mention an unknown version.
     pub(super) fn set_policies(&mut self, policies: Policies) -> bool {
         if !policies.version_ids().all(|id| self.versions.contains_key(&id)) {
             return false;

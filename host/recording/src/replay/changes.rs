@@ -1,4 +1,4 @@
-//! How a replay differs from what was recorded.
+//! The changes to the recorded policies under which a replay runs.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -10,16 +10,16 @@ use wasched_sandbox::Plugin;
 use crate::format::Decision;
 use crate::read::Rules;
 
-/// The default changes nothing: even the built-in plugins are those of the recording.
+/// What to replace in a replay. The default replaces nothing, not even the recorded built-in plugins.
 #[derive(Clone, Default)]
 pub struct Changes {
     /// This program's built-in plugins take the place of the recorded ones.
     pub uses_own_builtins: bool,
     /// These take the place of the recorded profiles.
     pub profiles: Option<Vec<Profile>>,
-    /// Each replaces the recorded policy of its name and that one's candidate, or else is added.
+    /// Each of these replaces the recorded policy of its name, with that policy's candidate, or else is added.
     pub policies: Vec<Arc<Policy>>,
-    /// By a policy's name, a component that is enforced with that policy's arguments, grants and scope.
+    /// New components, by policy name. Each is enforced with the recorded policy's arguments, grants and scope.
     pub components: BTreeMap<String, Plugin>,
 }
 
@@ -29,13 +29,13 @@ impl Changes {
         self.policies.iter().map(|policy| &policy.name).chain(self.components.keys())
     }
 
-    /// Whether the decision for a pod could be another.
+    /// Whether these changes could alter the decision for `pod`.
     pub fn bear_on(&self, decision: &Decision, pod: &Object, rules: &Rules) -> bool {
         let is_changed = |name: &str| self.names().any(|changed| changed == name);
         let awaited = rules.policies.awaited.iter().map(|awaited| awaited.restored());
-        let bears_on_neighbours = || {
+        let affects_other_pods = || {
             self.policies.iter().any(|policy| policy.scope.reaches(pod.namespace()))
-                || rules.around(pod.namespace()).any(|version| is_changed(&version.name))
+                || rules.reaching_namespace(pod.namespace()).any(|version| is_changed(&version.name))
         };
         self.uses_own_builtins
             || self.profiles.is_some()
@@ -43,7 +43,7 @@ impl Changes {
             || rules.of_profiles().any(|version| is_changed(&version.name))
             || rules.selecting(pod).any(|version| is_changed(&version.name))
             || awaited.into_iter().any(|awaited| is_changed(&awaited.name) && awaited.scope.covers(pod))
-            || (decision.involves_other_pods() && bears_on_neighbours())
+            || (decision.involves_other_pods() && affects_other_pods())
     }
 
     pub(super) fn replaces(&self, name: &str) -> bool {

@@ -10,32 +10,33 @@ use wasched_sandbox::{CompileLimits, MAX_COMPONENT_BYTES, Plugin, Sandbox, diges
 use crate::format::{Version, names};
 use crate::read::RecordingError;
 
-/// Beyond this many, those that are loaded are let go. A policy that still runs keeps its own.
+/// The cache is emptied when it holds this many components. A policy that is still in use keeps its own.
 const MAX_LOADED: usize = 256;
 
-/// A recording is input like any other: its components are compiled in a confined process, and a tenant's run in that
-/// tenant's worker.
+/// A cache of loaded components. A recording is untrusted input, so its components are compiled in a confined process,
+/// and a tenant's run in that tenant's worker.
 pub struct Components {
     sandbox: Sandbox,
-    /// By digest, and by the tenant whose worker has it.
+    /// The components, by digest and by the tenant whose worker has loaded them.
     loaded: HashMap<(String, Option<String>), Plugin>,
     /// The digest of each of this program's built-in plugins.
     own_digests: HashMap<&'static str, String>,
 }
 
 impl Components {
-    /// Loads nothing yet.
+    /// Makes an empty cache.
     pub fn new(sandbox: Sandbox) -> Self {
         let own_digests = wasched_builtins::BUILTINS.iter().map(|builtin| (builtin.name, digest(builtin.wasm)));
         Self { sandbox, loaded: HashMap::new(), own_digests: own_digests.collect() }
     }
 
-    /// Whether it is a built-in plugin of which this program has another build.
+    /// Whether `version` is a built-in plugin of which this program has a different build.
     pub fn has_other_build_of(&self, version: &Version) -> bool {
         version.builtin().and_then(|name| self.own_digests.get(name)).is_some_and(|own| *own != version.digest)
     }
 
-    /// The version's component, or with `prefers_own` this program's build of it. `segment` is the file that names it.
+    /// Loads the version's component from beside `segment`. With `prefers_own`, a built-in plugin is this program's
+    /// build.
     pub(super) fn load(
         &mut self,
         version: &Version,

@@ -1,4 +1,4 @@
-//! A scheduler that follows a cursor's rules.
+//! Replays recorded decisions on a scheduler whose policies follow those of a cursor.
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
@@ -12,40 +12,41 @@ use super::components::Components;
 use crate::format::{self, Decision, Version, VersionId};
 use crate::read::{Cursor, RecordingError, Rules};
 
-/// What one policy's calls took together.
+/// The total cost of one policy's calls in a replay.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Cost {
     /// Calls into the sandbox.
     pub calls: u64,
-    /// Those that failed.
+    /// The calls that failed.
     pub failures: u64,
-    /// The fuel used by the others.
+    /// The fuel used by the calls that succeeded.
     pub fuel: u64,
-    /// The time that they took here.
+    /// The time that the calls took in the replay.
     pub time: Duration,
 }
 
-/// Replays the decisions of one cursor. It remembers answers about that cursor's cluster, so it serves no other.
+/// Replays the decisions of one cursor. It caches answers about that cursor's cluster, so do not use it with another.
 ///
-/// A policy is loaded when a pod first needs it, so one that cannot be loaded spoils only its own pods' decisions.
+/// A policy is loaded when a pod first needs it, so a policy that cannot be loaded affects only the pods that it
+/// selects.
 pub struct Replayer<'a> {
     changes: &'a Changes,
     scheduler: Option<Scheduler>,
     /// The policies in force that have been needed so far, or why they cannot be loaded.
     loaded: HashMap<VersionId, Result<Arc<Policy>, RecordingError>>,
-    /// The revision of the rules that the scheduler has, unless more has been loaded since.
+    /// The revision of the rules that the scheduler has. Loading a policy resets it, so that the scheduler is updated.
     revision: Option<u64>,
-    /// By name, what the versions have cost that are no longer in force.
+    /// The costs of the versions that are no longer in force, by policy name.
     past_costs: BTreeMap<String, Cost>,
 }
 
 impl<'a> Replayer<'a> {
-    /// Loads nothing yet.
+    /// Makes a replayer that has no policy loaded yet.
     pub fn new(changes: &'a Changes) -> Self {
         Self { changes, scheduler: None, loaded: HashMap::new(), revision: None, past_costs: BTreeMap::new() }
     }
 
-    /// As [`Scheduler::replay`]. `pod` is what the cursor gave for the decision, which was made at `time`.
+    /// Replays a decision that was made at `time`, with [`Scheduler::replay`]. `pod` must come from [`Cursor::pod`].
     pub fn replay(
         &mut self,
         components: &mut Components,
@@ -83,12 +84,14 @@ impl<'a> Replayer<'a> {
         (now, decision): (i64, &Decision),
         question: fn(&mut Scheduler, &mut Cluster, &Object, Past) -> Explanation,
     ) -> Result<Explanation, RecordingError> {
-        let misfit = || RecordingError::new(&rules.segment, "it is damaged: an answer does not fit its cluster");
-        let mut circumstances = decision.circumstances.restored(cluster.node_count()).ok_or_else(misfit)?;
+        let mismatch = || RecordingError::new(&rules.segment, "it is damaged: an answer does not fit its cluster");
+        let mut circumstances = decision.circumstances.restored(cluster.node_count()).ok_or_else(mismatch)?;
         self.changes.names().for_each(|name| circumstances.forget(name));
         if decision.involves_other_pods() {
-            for version in rules.around(pod.namespace()).filter(|version| !self.changes.replaces(&version.name)) {
-                // If it selects the pod itself, the error comes again below.
+            for version in
+                rules.reaching_namespace(pod.namespace()).filter(|version| !self.changes.replaces(&version.name))
+            {
+                // If this policy selects the pod itself, `prepare` returns the error.
                 drop(self.policy(components, rules, version));
             }
         }
@@ -102,7 +105,7 @@ impl<'a> Replayer<'a> {
         ))
     }
 
-    /// Loads what the pod needs.
+    /// Loads the policies that the pod needs, and returns the scheduler with them in force.
     fn prepare(
         &mut self,
         components: &mut Components,
@@ -181,7 +184,7 @@ impl<'a> Replayer<'a> {
         self.loaded.entry(version.id).or_insert_with(load).clone()
     }
 
-    /// Gives the scheduler those of the policies in force that are loaded.
+    /// Gives the scheduler the policies that are both in force and loaded.
     fn follow(&mut self, rules: &Rules) {
         let loaded = |id: &VersionId| self.loaded.get(id)?.clone().ok();
         let candidate = |next: &format::Candidate| {
@@ -197,7 +200,7 @@ impl<'a> Replayer<'a> {
             awaited: rules.policies.awaited.iter().map(format::Awaited::restored).collect(),
         };
         set.awaited.retain(|awaited| !self.changes.replaces(&awaited.name));
-        // The order decides only whose rejection of a node is reported. A scheduler has its policies by name.
+        // A live scheduler sorts its policies by name. The order decides only whose rejection of a node is reported.
         for policy in &self.changes.policies {
             let place = set.policies.iter().position(|other| other.name > policy.name).unwrap_or(set.policies.len());
             set.policies.insert(place, policy.clone());
@@ -207,7 +210,9 @@ impl<'a> Replayer<'a> {
         let is_in = |set: &PolicySet, policy: &Arc<Policy>| set.versions().any(|other| Arc::ptr_eq(other, policy));
         self.settle_costs(|policy| is_in(&earlier, policy) && !is_in(&set, policy));
         self.loaded.retain(|_, policy| policy.as_ref().is_ok_and(|policy| is_in(&set, policy)) || policy.is_err());
-        self.scheduler.iter_mut().for_each(|scheduler| scheduler.set_policies(set.clone()));
+        if let Some(scheduler) = &mut self.scheduler {
+            scheduler.set_policies(set);
+        }
     }
 
     fn settle_costs(&mut self, is_leaving: impl Fn(&Arc<Policy>) -> bool) {

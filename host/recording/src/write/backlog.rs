@@ -1,5 +1,5 @@
-//! What the scheduling thread has handed over, and the writer has yet to take. It is bounded, so a disk that hangs costs
-//! a gap in the recording and nothing else.
+//! The queue from the scheduling thread to the writer. It is bounded, so a disk that hangs causes only a gap in the
+//! recording.
 
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU64};
@@ -11,7 +11,8 @@ use wasched_engine::{PolicySet, Profile};
 
 use crate::format::{Entry, Event};
 
-/// The backlog keeps old versions of objects alive. This is a few seconds of the busiest cluster.
+/// Beyond this size the backlog is dropped, as it keeps old versions of objects alive. It holds a few seconds of the
+/// busiest cluster.
 const MAX_BYTES: usize = 128 << 20;
 
 pub enum Item {
@@ -20,13 +21,13 @@ pub enum Item {
     Writes(Vec<Written>),
     Policies(i64, PolicySet),
     Entry(Entry),
-    /// The replica leads no more, or is stopping.
+    /// The replica has stopped leading, or is shutting down.
     Stopped(i64),
     /// The items before this one were dropped, and held this many decisions.
     Dropped(u64),
 }
 
-/// All that decisions rest on, at one moment.
+/// The cluster, profiles and policies at one moment.
 pub struct Snapshot {
     pub time: i64,
     pub objects: Vec<Arc<Object>>,
@@ -44,7 +45,7 @@ impl Item {
         }
     }
 
-    /// Roughly the memory that only this item may keep alive.
+    /// Estimates the memory that only this item may keep alive.
     fn bytes(&self) -> usize {
         let size = |(Written::Present(object) | Written::Removed(object)): &Written| object.size();
         size_of::<Self>()
@@ -58,12 +59,12 @@ impl Item {
     }
 }
 
-/// How the recording is doing, for metrics.
+/// The state of the recording, for metrics.
 #[derive(Debug, Default)]
 pub struct Health {
     /// Whether decisions are being written.
     pub is_recording: AtomicBool,
-    /// The size of all its files.
+    /// The total size of the recording's files.
     pub bytes: AtomicU64,
     /// The decisions that were made during gaps.
     pub missed_decisions: AtomicU64,
@@ -86,7 +87,7 @@ struct Queue {
 }
 
 impl Backlog {
-    /// It wakes nobody, and waits for no file.
+    /// Queues an item. This never wakes the writer or waits for the disk.
     pub fn push(&self, item: Item) {
         let mut queue = self.queue();
         if queue.bytes > MAX_BYTES {
@@ -99,7 +100,7 @@ impl Backlog {
         queue.items.push(item);
     }
 
-    /// The writer cannot, since it is waiting for the disk.
+    /// Counts and logs dropped items. The writer cannot do that, since it is blocked on the disk.
     fn report_loss(&self, dropped: &[Item]) {
         let uncounted = dropped.iter().filter(|item| !matches!(item, Item::Dropped(_)));
         self.health.missed_decisions.fetch_add(uncounted.map(Item::decisions).sum(), Relaxed);
@@ -113,7 +114,7 @@ impl Backlog {
         self.closing.notify_one();
     }
 
-    /// All that has gathered after `pause`, and whether that is the last.
+    /// Waits for `pause`, or until the backlog is closed. Returns all queued items, and whether the backlog is closed.
     pub fn take_after(&self, pause: Duration) -> (Vec<Item>, bool) {
         let waited = self.closing.wait_timeout_while(self.queue(), pause, |queue| !queue.is_closed);
         let (mut queue, _) = waited.unwrap_or_else(PoisonError::into_inner);

@@ -1,4 +1,4 @@
-//! A recording's files: who may read them, and which go when there is no room for more.
+//! Creates a recording's files, readable only by their owner, and deletes the oldest to stay within the size limit.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs::{self, DirBuilder, File, OpenOptions, Permissions};
@@ -11,19 +11,19 @@ use crate::format::names::{self, Name};
 /// A directory that this process alone writes to, for the life of one segment.
 pub struct Directory {
     path: PathBuf,
-    /// Replicas may share a volume, and one that has lost its lease may still be writing.
+    /// The lock is needed because replicas may share a volume, and one that has lost its lease may still be writing.
     _lock: Lock,
     max_bytes: u64,
-    /// By number. Once one has been begun, it is the last.
+    /// The segments by number. The open segment, if there is one, is the last.
     segments: BTreeMap<u64, Stored>,
-    /// The size of each, by digest.
+    /// The size of each component's file, by digest.
     components: BTreeMap<String, u64>,
     open: Option<Open>,
 }
 
 #[derive(Default)]
 struct Stored {
-    /// With its list of components.
+    /// The size of the segment's file and of its list of components.
     bytes: u64,
     uses: BTreeSet<String>,
 }
@@ -37,7 +37,8 @@ struct Open {
 struct Lock(File);
 
 impl Drop for Lock {
-    /// Closing the file would not do: a child process that is just being started holds a copy of it for a moment.
+    /// Closing the file would not release the lock, since a child process that is being started briefly holds a copy of
+    /// it.
     fn drop(&mut self) {
         let _ = self.0.unlock();
     }
@@ -68,7 +69,8 @@ impl Directory {
                 None => is_shared = true,
             }
         }
-        // The files are private either way. A volume's root may not be ours to change.
+        // The directory is made private if it holds only the recording. That can fail for a volume's root, but the
+        // files themselves are private anyway.
         if !is_shared {
             let _ = fs::set_permissions(path, Permissions::from_mode(lock.metadata()?.mode() & 0o700));
         }
@@ -84,7 +86,7 @@ impl Directory {
         self.segments.values().map(|segment| segment.bytes).chain(self.components.values().copied()).sum()
     }
 
-    /// The size of the segment that has been begun.
+    /// The size of the open segment.
     pub fn segment_bytes(&self) -> u64 {
         self.segments.last_key_value().map_or(0, |(_, segment)| segment.bytes)
     }
@@ -101,11 +103,11 @@ impl Directory {
         Ok(())
     }
 
-    /// Removes the segment that has been begun, with the components that only it uses.
+    /// Removes the open segment, with the components that only it uses.
     pub fn discard_segment(&mut self) {
         self.open = None;
         let last = self.segments.last_key_value().map(|(number, _)| *number);
-        // What stays behind is counted when the directory is next opened.
+        // If a file cannot be removed, it is counted again when the directory is next opened.
         let _ = last.map(|number| self.remove_segment(number));
     }
 
@@ -125,7 +127,7 @@ impl Directory {
         self.components.get(digest).copied()
     }
 
-    /// Keeps a component for as long as the segment that has been begun.
+    /// Records that the open segment uses a component, which is then kept for as long as the segment.
     pub fn use_component(&mut self, digest: &str) -> io::Result<()> {
         if self.current().1.uses.insert(digest.to_owned()) {
             let line = format!("{digest}\n");
@@ -144,7 +146,7 @@ impl Directory {
         let write = || {
             let mut file = create(&partial)?;
             file.write_all(compressed)?;
-            // Later segments rely on it too, so it must not be left empty by a crash of the machine.
+            // Later segments rely on this file too, so a crash of the machine must not leave it empty.
             file.sync_data()?;
             fs::rename(&partial, self.path.join(names::component(digest)))
         };
@@ -160,7 +162,8 @@ impl Directory {
         (open, stored)
     }
 
-    /// If the disk is smaller than the bound, the oldest segment makes room for the next try. The newest whole one stays.
+    /// If a write failed because the disk is full, removes the oldest segment to make room for the next try. The newest
+    /// complete segment always stays.
     fn after_write<T>(&mut self, result: io::Result<T>) -> io::Result<T> {
         let is_full =
             |error: &io::Error| matches!(error.kind(), io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded);
@@ -197,7 +200,7 @@ impl Directory {
         self.remove_unused_components().map(drop)
     }
 
-    /// Returns whether there were any.
+    /// Removes the components that no segment uses. Returns whether there were any.
     fn remove_unused_components(&mut self) -> io::Result<bool> {
         let used: BTreeSet<&String> = self.segments.values().flat_map(|segment| &segment.uses).collect();
         let unused: Vec<String> = self.components.keys().filter(|digest| !used.contains(digest)).cloned().collect();
@@ -209,7 +212,7 @@ impl Directory {
     }
 }
 
-/// A link that somebody has left under this name is not followed.
+/// Creates a new private file. It fails if the name exists, so a symbolic link is never followed.
 fn create(path: &Path) -> io::Result<File> {
     OpenOptions::new().write(true).create_new(true).mode(0o600).open(path)
 }

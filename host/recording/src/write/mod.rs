@@ -1,10 +1,10 @@
-//! Makes a recording. The scheduling thread only hands over pointers, and all work on files is another thread's.
+//! Writes a recording. The scheduling thread only hands over pointers, and another thread does all work on files.
 
 mod backlog;
 mod directory;
 mod recorder;
 mod segment;
-mod tenant_room;
+mod tenant_quota;
 mod writer;
 
 pub use self::backlog::Health;

@@ -1,4 +1,4 @@
-//! The scheduling thread's end of a recording.
+//! Collects the driver's writes and decisions on the scheduling thread, and queues them for the writer.
 
 use std::path::PathBuf;
 use std::sync::atomic::Ordering::Relaxed;
@@ -11,13 +11,13 @@ use super::backlog::{Backlog, Health, Item, Snapshot};
 use super::writer::Writer;
 use crate::format::{Decision, Entry, Event, PodId};
 
-/// While nothing happens, the journal says so this often, which tells a reader up to when it is complete.
+/// An idle scheduler writes an entry this often, which tells a reader up to when the journal is complete.
 const IDLE_SECONDS: i64 = 10;
 
 /// Records a driver's decisions while it leads. No method but [`finish`](Self::finish) waits for the disk.
 pub struct Recorder {
     backlog: Arc<Backlog>,
-    /// Its sender is dropped when the writer ends.
+    /// This channel disconnects when the writer's thread ends.
     writer_ended: mpsc::Receiver<()>,
     is_following: bool,
     policy_sets: u64,
@@ -27,7 +27,8 @@ pub struct Recorder {
 }
 
 impl Recorder {
-    /// The files in `directory` will take at most `max_bytes`. Trouble with them is logged, and tried again.
+    /// Starts the writer's thread. The files in `directory` will take at most `max_bytes`. Disk errors are logged and
+    /// retried.
     pub fn start(directory: PathBuf, max_bytes: u64) -> std::io::Result<Self> {
         let backlog = Arc::<Backlog>::default();
         let writer = Writer::new(directory, max_bytes, backlog.clone());
@@ -39,12 +40,13 @@ impl Recorder {
         Ok(Self { backlog, writer_ended, is_following: false, policy_sets: 0, now: 0, last_entry: 0 })
     }
 
-    /// For metrics.
+    /// The state of the recording, for metrics.
     pub fn health(&self) -> Arc<Health> {
         self.backlog.health.clone()
     }
 
-    /// Takes in what has changed. Call it right before each of the driver's steps, with all earlier reports noted.
+    /// Records changes to the cluster and the policies. Call it right before each of the driver's steps, after passing
+    /// all earlier reports to [`note`](Self::note).
     pub fn follow(&mut self, driver: &mut Driver) {
         self.now = driver.unix_second();
         if !driver.is_leading() {
@@ -69,7 +71,7 @@ impl Recorder {
         }
     }
 
-    /// Takes in one of the driver's reports.
+    /// Records one of the driver's reports.
     pub fn note(&mut self, report: &Report) {
         if !self.is_following {
             return;

@@ -10,7 +10,7 @@ use zstd::stream::write::Encoder;
 
 use super::backlog::Snapshot;
 use super::directory::Directory;
-use super::tenant_room::TenantRoom;
+use super::tenant_quota::TenantQuota;
 use crate::format::frames::{Stream, first_line, put_frame};
 use crate::format::{Awaited, Candidate, Entry, Event, Policies, Profile, Version, VersionId, objects};
 
@@ -18,9 +18,10 @@ use crate::format::{Awaited, Candidate, Entry, Event, Policies, Profile, Version
 const COMPRESSION_LEVEL: i32 = 3;
 /// Frames are written once this much has gathered, which bounds the memory for a snapshot.
 const FRAME_INPUT_BYTES: u64 = 8 << 20;
-/// A reader goes through a segment from its start, and takes about a second for either of these.
-const USUAL_BYTES: u64 = 16 << 20;
-const USUAL_INPUT_BYTES: u64 = 1 << 30;
+/// The sizes of a full segment, on disk and before compression. A reader has to go through a segment from its start, so
+/// these bound the time of a look-up.
+const TARGET_BYTES: u64 = 16 << 20;
+const TARGET_INPUT_BYTES: u64 = 1 << 30;
 
 pub struct Segment {
     directory: Directory,
@@ -28,31 +29,33 @@ pub struct Segment {
     objects: Encoder<'static, Vec<u8>>,
     line: Vec<u8>,
     frames: u64,
-    /// How many lines of objects there are.
+    /// How many lines the stream of objects has.
     writes: u64,
-    /// The versions in force, by address. Holding them keeps their addresses from being used again.
+    /// The versions in force, by the address of their `Arc`. Holding the `Arc` keeps the address from being used again.
     versions: HashMap<usize, (Arc<Policy>, VersionId)>,
     next_id: VersionId,
     /// The components that have been stored or left out, each by its digest and its tenant.
     components: HashSet<(String, Option<String>)>,
-    tenant_room: TenantRoom,
+    tenant_quota: TenantQuota,
     unwritten_decisions: u64,
-    /// Before compression, in all and up to the last flush.
+    /// The bytes added before compression. `flushed_input_bytes` is the same count at the last flush.
     input_bytes: u64,
     flushed_input_bytes: u64,
-    /// The size at which it is full, as written and before compression.
-    full_at: (u64, u64),
+    /// The segment is full once its file reaches this size.
+    max_file_bytes: u64,
+    /// It is also full once `input_bytes` reaches this.
+    max_input_bytes: u64,
 }
 
 impl Segment {
-    /// After an error, no file of it is left.
+    /// Starts a segment with `snapshot`. After an error, none of the segment's files is left.
     pub fn begin(mut directory: Directory, snapshot: &Snapshot, gap: Option<String>) -> io::Result<Self> {
         let journal = Encoder::new(Vec::new(), COMPRESSION_LEVEL)?;
         let objects = Encoder::new(Vec::new(), COMPRESSION_LEVEL)?;
         directory.begin_segment()?;
         let mut segment = Self {
             components: HashSet::new(),
-            tenant_room: TenantRoom::new(directory.max_bytes()),
+            tenant_quota: TenantQuota::new(directory.max_bytes()),
             directory,
             journal,
             objects,
@@ -64,14 +67,16 @@ impl Segment {
             unwritten_decisions: 0,
             input_bytes: 0,
             flushed_input_bytes: 0,
-            full_at: (0, 0),
+            max_file_bytes: 0,
+            max_input_bytes: 0,
         };
         segment.add_snapshot(snapshot, gap).inspect_err(|_| segment.directory.discard_segment())?;
         // Snapshots take at most a fifth of a recording, unless that would leave it fewer than a few segments.
         let snapshot_bytes = segment.directory.segment_bytes();
         let max_bytes = segment.directory.max_bytes();
-        let bytes = (max_bytes / 32).min(USUAL_BYTES).max(5 * snapshot_bytes).min(snapshot_bytes + max_bytes / 8);
-        segment.full_at = (bytes, USUAL_INPUT_BYTES.max(5 * segment.input_bytes));
+        let target_bytes = (max_bytes / 32).min(TARGET_BYTES);
+        segment.max_file_bytes = target_bytes.max(5 * snapshot_bytes).min(snapshot_bytes + max_bytes / 8);
+        segment.max_input_bytes = TARGET_INPUT_BYTES.max(5 * segment.input_bytes);
         Ok(segment)
     }
 
@@ -141,7 +146,7 @@ impl Segment {
         self.count_line()
     }
 
-    /// Writes all that has been added. Objects go first, so that no decision in the file lacks its own.
+    /// Writes all that has been added. Objects go first, so that the file never has a decision without its objects.
     pub fn flush(&mut self) -> io::Result<()> {
         if self.flushed_input_bytes == self.input_bytes {
             return Ok(());
@@ -168,8 +173,7 @@ impl Segment {
     }
 
     pub fn is_full(&self) -> bool {
-        let (bytes, input_bytes) = self.full_at;
-        self.directory.segment_bytes() >= bytes || self.input_bytes >= input_bytes
+        self.directory.segment_bytes() >= self.max_file_bytes || self.input_bytes >= self.max_input_bytes
     }
 
     pub fn unwritten_decisions(&self) -> u64 {
@@ -193,7 +197,7 @@ impl Segment {
         policies.into_iter().map(|policy| self.id_of(time, policy)).collect()
     }
 
-    /// Writes the version and its component, if they are new to this segment.
+    /// Returns the version's ID. If the version is new to this segment, it and its component are written first.
     fn id_of(&mut self, time: i64, policy: &Arc<Policy>) -> io::Result<VersionId> {
         let address = Arc::as_ptr(policy).addr();
         if let Some((_, id)) = self.versions.get(&address) {
@@ -207,7 +211,7 @@ impl Segment {
         Ok(id)
     }
 
-    /// Where it is left out, all decisions but this policy's can still be replayed.
+    /// Stores the policy's component. If it has to be left out, only the decisions that need it cannot be replayed.
     fn add_component(&mut self, policy: &Policy) -> io::Result<()> {
         let digest = policy.plugin.digest();
         let tenant = policy.privileges().charged_to;
@@ -224,7 +228,7 @@ impl Segment {
             Err(error) => return leave_out(&error.to_string()),
         };
         let bytes = compressed.as_ref().map(|compressed| compressed.len() as u64).or(stored_bytes).unwrap_or_default();
-        if tenant.is_some_and(|namespace| !self.tenant_room.take(namespace, bytes)) {
+        if tenant.is_some_and(|namespace| !self.tenant_quota.take(namespace, bytes)) {
             return leave_out("tenants' components have used up their part of --record-size");
         }
         self.directory.use_component(digest)?;

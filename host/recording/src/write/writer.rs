@@ -1,4 +1,4 @@
-//! The thread that writes: which segment is open, and what happens when the disk fails.
+//! The writer's thread, which rotates segments and recovers from disk errors.
 //!
 //! ```text
 //!                  snapshot                     it is full: a snapshot is asked for, and ends it
@@ -14,15 +14,17 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
+use wasched_engine::Backoff;
+
 use super::backlog::{Backlog, Item, Snapshot};
 use super::directory::Directory;
 use super::segment::Segment;
 
-/// A process that is killed loses what has gathered in this time.
+/// A process that is killed loses at most this much of its recording. A machine that crashes also loses what its kernel
+/// had not written.
 const FLUSH_INTERVAL: Duration = Duration::from_millis(250);
-const FIRST_PAUSE: Duration = Duration::from_secs(1);
-/// Each try costs a snapshot.
-const LONGEST_PAUSE: Duration = Duration::from_secs(60);
+/// The pause before recording is tried again after a failure. It grows, because each try costs a snapshot.
+const RETRY_BACKOFF: Backoff = Backoff { first: Duration::from_secs(1), longest: Duration::from_secs(60) };
 
 pub struct Writer {
     path: PathBuf,
@@ -33,11 +35,12 @@ pub struct Writer {
     is_rotating: bool,
     /// Why there is no open segment.
     gap: String,
-    /// The decisions that have been made since there last was one.
+    /// The decisions that have been made since a segment was last open.
     missed: u64,
     /// After a failure, when to ask for a snapshot.
     retry: Option<Instant>,
-    pause: Duration,
+    /// The failures since a segment was last filled.
+    failures: u32,
 }
 
 impl Writer {
@@ -51,7 +54,7 @@ impl Writer {
             gap: "this replica was not running, or not leading".into(),
             missed: 0,
             retry: None,
-            pause: FIRST_PAUSE,
+            failures: 0,
         }
     }
 
@@ -70,7 +73,9 @@ impl Writer {
             }
             let health = &self.backlog.health;
             health.is_recording.store(self.segment.is_some(), Relaxed);
-            self.segment.iter().for_each(|segment| health.bytes.store(segment.bytes_in_directory(), Relaxed));
+            if let Some(segment) = &self.segment {
+                health.bytes.store(segment.bytes_in_directory(), Relaxed);
+            }
         }
     }
 
@@ -96,17 +101,17 @@ impl Writer {
 
     fn begin(&mut self, snapshot: &Snapshot) {
         self.write(|segment| segment.end(snapshot.time));
-        // This lets go of the directory too.
-        let is_seamless = self.segment.take().is_some();
+        // Dropping the old segment also unlocks the directory.
+        let is_rotation = self.segment.take().is_some();
         let gap = match self.missed {
-            _ if is_seamless => None,
+            _ if is_rotation => None,
             0 => Some(self.gap.clone()),
             missed => Some(format!("{}; decisions not recorded: {missed}", self.gap)),
         };
         let begun = Directory::open(&self.path, self.max_bytes);
         match begun.and_then(|directory| Segment::begin(directory, snapshot, gap)) {
             Ok(segment) => {
-                if !is_seamless {
+                if !is_rotation {
                     tracing::info!(directory = %self.path.display(), missed = self.missed, "recording");
                 }
                 self.segment = Some(segment);
@@ -114,7 +119,9 @@ impl Writer {
                 self.missed = 0;
                 self.retry = None;
                 // Only a segment that was filled shows that the trouble is over.
-                self.pause = if is_seamless { FIRST_PAUSE } else { self.pause };
+                if is_rotation {
+                    self.failures = 0;
+                }
             }
             Err(error) => self.fail(&error),
         }
@@ -136,8 +143,8 @@ impl Writer {
         }
         self.miss(segment.map_or(0, |segment| segment.unwritten_decisions()));
         self.gap = gap;
-        self.retry = Some(Instant::now() + self.pause);
-        self.pause = (2 * self.pause).min(LONGEST_PAUSE);
+        self.failures = self.failures.saturating_add(1);
+        self.retry = Some(Instant::now() + RETRY_BACKOFF.after(self.failures));
     }
 
     fn miss(&mut self, decisions: u64) {
