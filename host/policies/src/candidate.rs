@@ -1,5 +1,4 @@
-//! `spec.candidate`. A policy object is split into its stable version and its candidate, and each is then loaded as if
-//! it were a whole policy.
+//! Splits a policy object into its stable version and its `spec.candidate`. Each is then loaded like a whole policy.
 
 use serde_json::{Map, Value};
 use wasched_engine::Share;
@@ -9,7 +8,7 @@ use crate::field::Field;
 use crate::object::Declared;
 use crate::problems::Problems;
 
-/// Which of a policy's two versions something is about. The stable one sorts first.
+/// Tells a policy's stable version from its candidate. The stable version sorts first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Role {
     Stable,
@@ -23,7 +22,9 @@ impl Declared {
     /// The policy without its candidate.
     pub fn stable(&self) -> Self {
         let mut stable = self.clone();
-        stable.body.get_mut("spec").and_then(Value::as_object_mut).map(|spec| spec.remove("candidate"));
+        if let Some(spec) = stable.body.get_mut("spec").and_then(Value::as_object_mut) {
+            spec.remove("candidate");
+        }
         stable
     }
 
@@ -45,7 +46,7 @@ impl Declared {
         let mut promoted = self.stable();
         let spec = promoted.body["spec"].as_object_mut().expect("it has a candidate");
         if let Some(source) = source.filter(|source| spec.get("source").is_none_or(|own| own != source)) {
-            // These two belong to the source that they were written beside.
+            // `digest` and `pullSecret` belong to the stable source. Only another OCI source inherits the secret.
             spec.remove("digest");
             if !source.starts_with("oci://") {
                 spec.remove("pullSecret");
@@ -58,13 +59,13 @@ impl Declared {
     }
 }
 
-/// A problem that was found in a promoted candidate, in terms of the object as it is written.
+/// Rewrites a problem of the promoted candidate so that it names the fields under `spec.candidate`.
 pub fn of_candidate(problem: &Problem) -> Problem {
     // Several problems are sentences of one text, each of which starts with its field.
-    let text = format!(" Also {problem}");
-    let rename = |text: String, field: &&str| {
-        text.replace(&format!(" Also spec.{field}"), &format!(" Also spec.candidate.{field}"))
-    };
-    let text = OWN_FIELDS.iter().fold(text, rename).split_off(" Also ".len());
+    let mut text = format!(" Also {problem}");
+    for field in OWN_FIELDS {
+        text = text.replace(&format!(" Also spec.{field}"), &format!(" Also spec.candidate.{field}"));
+    }
+    let text = text.split_off(" Also ".len());
     if text.starts_with("spec.candidate.") { Problem::new(text) } else { Problem::at("spec.candidate", text) }
 }

@@ -1,4 +1,4 @@
-//! A cluster's policy objects, as the API server serves them.
+//! Lists and decodes the policy objects of a live cluster.
 
 use std::collections::BTreeMap;
 
@@ -34,8 +34,8 @@ impl Decode for PolicyObject {
 
 /// Parses an object. A field `levels` down that is nested beyond serde_json's limit is replaced by a string.
 ///
-/// The API server stores far deeper JSON than that. With a string for its `args` the one policy is refused, whereas an
-/// error here would fail the list of all policies, and so let one tenant stop every pod.
+/// The API server stores far deeper JSON than serde_json parses. With a string for its `args`, only that policy is
+/// refused. An error here would fail the list of all policies, and so let one tenant stop every pod.
 fn parse_without_deep_fields(text: &str, levels: u8) -> serde_json::Result<Value> {
     match serde_json::from_str(text) {
         Ok(value) => Ok(value),
@@ -49,7 +49,7 @@ fn parse_without_deep_fields(text: &str, levels: u8) -> serde_json::Result<Value
     }
 }
 
-/// The objects of a kind, in one namespace or in all.
+/// The API for a policy kind, in one namespace or in all.
 pub fn api(client: &Client, kind: &str, namespace: Option<&str>) -> Api<DynamicObject> {
     let resource = ApiResource::from_gvk(&GroupVersionKind::gvk(GROUP, VERSION, kind));
     match namespace {
@@ -58,7 +58,7 @@ pub fn api(client: &Client, kind: &str, namespace: Option<&str>) -> Api<DynamicO
     }
 }
 
-/// One printable line.
+/// Describes an API error in one printable line.
 pub fn describe(error: &kube::Error) -> String {
     match error {
         kube::Error::Api(status) => printable(&status.message),
@@ -66,7 +66,7 @@ pub fn describe(error: &kube::Error) -> String {
     }
 }
 
-/// The cluster's policy objects of both kinds as they stand; none if it lacks the CRDs.
+/// Lists the cluster's policy objects of both kinds. A cluster without the CRDs has none.
 pub async fn cluster_documents(client: &Client) -> Result<Vec<Document>, String> {
     let mut documents = Vec::new();
     for kind in [CLUSTER_KIND, TENANT_KIND] {

@@ -8,27 +8,27 @@ use reqwest::StatusCode;
 use wasched_manifests::Problem;
 use wasched_sandbox::{MAX_COMPONENT_BYTES, digest};
 
+use crate::admission::Admitted;
 use crate::config_map::ConfigMapLocation;
-use crate::grants::Admitted;
-use crate::load::Loading;
+use crate::load::PolicyLoader;
 use crate::oci::{ManifestCache, Registry};
-use crate::refusal::{Reason, Refusal};
+use crate::refusal::{LoadRefusal, Reason};
 use crate::signature::MAX_SIGNATURE_BYTES;
 use crate::source::Source;
 use crate::web;
 
-/// For all the requests of one fetch together.
-const PATIENCE: Duration = Duration::from_secs(120);
-/// What the name of a component's signature adds to its own, outside registries.
+/// The timeout for all the requests of one fetch together.
+const FETCH_TIMEOUT: Duration = Duration::from_secs(120);
+/// Outside registries, a signature has the component's file name, URL or key with this suffix.
 pub const SIGNATURE_SUFFIX: &str = ".sig";
 
-/// A component that is the one its policy means.
+/// A component whose digest and signature have been checked, where those are required.
 pub struct Fetched {
     pub wasm: Vec<u8>,
-    /// Who signed it, if signatures are required: a key's fingerprint, or the record of a keyless signature, which
-    /// takes some kilobytes. It is for `Settings::trusts`, and not for people.
+    /// The signer, if signatures are required: a key's fingerprint, or some kilobytes of JSON for a keyless signature.
+    /// It is meant for `Settings::trusts`, not for display.
     pub signer: Option<String>,
-    /// The digest of its manifest, if it came from a registry.
+    /// The digest of the OCI manifest, if the component came from a registry.
     pub manifest: Option<String>,
 }
 
@@ -47,11 +47,13 @@ pub fn signature_path(path: &Path) -> PathBuf {
     name.into()
 }
 
-impl Loading {
-    /// Nothing is shared between policies here: to know a digest is not enough to get what another has fetched.
-    pub(crate) async fn fetch(&self, policy: &Admitted, manifests: &ManifestCache) -> Result<Fetched, Refusal> {
-        let late = |_| Reason::Unavailable.of_source(format!("fetching it takes more than {PATIENCE:?}"));
-        let fetched = tokio::time::timeout(PATIENCE, self.fetch_signed(policy, manifests)).await.map_err(late)??;
+impl PolicyLoader {
+    /// Fetches and verifies a component. Policies share no downloads, so knowing a digest does not give a tenant what
+    /// another has fetched.
+    pub(crate) async fn fetch(&self, policy: &Admitted, manifests: &ManifestCache) -> Result<Fetched, LoadRefusal> {
+        let timed_out = |_| Reason::Unavailable.at_source(format!("fetching it takes more than {FETCH_TIMEOUT:?}"));
+        let fetched =
+            tokio::time::timeout(FETCH_TIMEOUT, self.fetch_signed(policy, manifests)).await.map_err(timed_out)??;
         match policy.spec.digest.as_ref().map(|wanted| (wanted, digest(&fetched.wasm))) {
             Some((wanted, found)) if *wanted != found => {
                 let text = format!("the component has been altered: its digest is {found}, not {wanted}");
@@ -65,18 +67,18 @@ impl Loading {
         &self,
         Admitted { declared, spec, .. }: &Admitted,
         manifests: &ManifestCache,
-    ) -> Result<Fetched, Refusal> {
+    ) -> Result<Fetched, LoadRefusal> {
         let signers = self.settings.signers(declared);
         let is_required = signers.are_required();
-        let reach = self.settings.reach(declared);
-        let (wasm, proof) = match &spec.source {
+        let allowed_hosts = self.settings.allowed_hosts(declared);
+        let (wasm, signature) = match &spec.source {
             Source::Builtin(name) => return Ok(Fetched::builtin(name)),
             Source::Oci(reference) => {
                 let credentials = match &spec.pull_secret {
                     Some(secret) => self.lookup.credentials(secret, reference).await?,
                     None => None,
                 };
-                let mut registry = Registry::new(reference, "pull", credentials, reach, manifests.clone())?;
+                let mut registry = Registry::new(reference, "pull", credentials, allowed_hosts, manifests.clone())?;
                 let (layer, digest) = registry.resolve(reference).await?;
                 let signer = if is_required { Some(registry.signer(&digest, signers).await?) } else { None };
                 return Ok(Fetched {
@@ -87,7 +89,7 @@ impl Loading {
             }
             Source::File(path) => {
                 let unreadable =
-                    |error| Reason::Unavailable.of_source(format!("cannot read {}: {error}", path.display()));
+                    |error| Reason::Unavailable.at_source(format!("cannot read {}: {error}", path.display()));
                 let wasm = read(path.clone(), MAX_COMPONENT_BYTES).await.map_err(unreadable)?;
                 (wasm, read(signature_path(path), MAX_SIGNATURE_BYTES).await.ok())
             }
@@ -95,10 +97,12 @@ impl Loading {
                 ConfigMapLocation { object: object.clone(), key: key.clone() }.read(&self.lookup).await?
             }
             Source::Https(url) => {
-                let wasm = web::body(reach.get(url, |get| get).await?, "the component", MAX_COMPONENT_BYTES).await?;
-                let mut beside = url.clone();
-                beside.set_path(&format!("{}{SIGNATURE_SUFFIX}", url.path()));
-                let response = if is_required { Some(reach.get(&beside, |get| get).await?) } else { None };
+                let wasm =
+                    web::body(allowed_hosts.get(url, |get| get).await?, "the component", MAX_COMPONENT_BYTES).await?;
+                let mut signature_url = url.clone();
+                signature_url.set_path(&format!("{}{SIGNATURE_SUFFIX}", url.path()));
+                let response =
+                    if is_required { Some(allowed_hosts.get(&signature_url, |get| get).await?) } else { None };
                 match response.filter(|response| response.status() != StatusCode::NOT_FOUND) {
                     Some(response) => (wasm, Some(web::body(response, "the signature", MAX_SIGNATURE_BYTES).await?)),
                     None => (wasm, None),
@@ -108,18 +112,18 @@ impl Loading {
         if !is_required {
             return Ok(Fetched { wasm, signer: None, manifest: None });
         }
-        let text = match proof.map(|proof| signers.of_blob(&wasm, &proof)) {
+        let text = match signature.map(|signature| signers.verify_blob(&wasm, &signature)) {
             Some(Ok(signer)) => return Ok(Fetched { wasm, signer: Some(signer), manifest: None }),
-            Some(Err(rejection)) => format!("the component's signature is not {}", signers.wanted(&rejection)),
+            Some(Err(invalid)) => format!("the component's signature is not {}", signers.describe_required(&invalid)),
             None => {
                 "the component is not signed, and the administrator requires a signature beside it, as NAME.sig".into()
             }
         };
-        Err(Reason::Unverified.of_source(text))
+        Err(Reason::Unverified.at_source(text))
     }
 }
 
-async fn read(path: PathBuf, most: usize) -> io::Result<Vec<u8>> {
+async fn read(path: PathBuf, max: usize) -> io::Result<Vec<u8>> {
     let read = move || {
         // Opening a pipe would wait for ever.
         if !std::fs::metadata(&path)?.is_file() {
@@ -127,7 +131,7 @@ async fn read(path: PathBuf, most: usize) -> io::Result<Vec<u8>> {
         }
         // One byte too many is enough for the sandbox to refuse it.
         let mut bytes = Vec::new();
-        std::fs::File::open(path)?.take(most as u64 + 1).read_to_end(&mut bytes)?;
+        std::fs::File::open(path)?.take(max as u64 + 1).read_to_end(&mut bytes)?;
         Ok(bytes)
     };
     tokio::task::spawn_blocking(read).await?

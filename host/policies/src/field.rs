@@ -1,6 +1,6 @@
 //! Reads what a user wrote one field at a time, so that a wrong field does not hide the others.
 //!
-//! A method that meets a problem adds it to the list, and goes on as if the field, or that part of it, were absent.
+//! A method that finds a problem adds it to `problems`, and goes on as if the invalid part were absent.
 
 use serde::de::DeserializeOwned;
 use serde_json::Value;
@@ -8,9 +8,9 @@ use wasched_manifests::{Problem, UnknownField, check_kinds, closest, decode};
 
 use crate::problems::Problems;
 
-/// A value, which is null if it was left out, and where it stands.
+/// A JSON value with its path. The value is null if the field is absent.
 pub struct Field<'a> {
-    /// Such as `spec.kinds[0]`; empty for a whole document.
+    /// A path such as `spec.kinds[0]`. It is empty for a whole document.
     pub path: String,
     pub value: &'a Value,
 }
@@ -40,23 +40,27 @@ impl<'a> Field<'a> {
         Problem::invalid(&self.path, self.value.clone(), text)
     }
 
-    /// A scalar that must be there.
+    /// Reads a scalar that must be present.
     pub fn required<T: DeserializeOwned>(&self, problems: &mut Problems) -> Option<T> {
-        problems.ok(decode(self.value).map(|(scalar, _)| scalar).map_err(|problem| self.invalid(problem.text)))
+        let decoded = decode(self.value).map_err(|problem| self.invalid(problem.text));
+        let (scalar, _) = problems.ok(decoded)?;
+        Some(scalar)
     }
 
-    /// A scalar that may be left out.
+    /// Reads a scalar that may be absent.
     pub fn optional<T: DeserializeOwned>(&self, problems: &mut Problems) -> Option<T> {
-        self.is_given().then(|| self.required(problems))?
+        if self.is_given() { self.required(problems) } else { None }
     }
 
-    pub fn number(&self, least: u32, most: u32, problems: &mut Problems) -> Option<u32> {
+    /// Reads an optional integer from `min` to `max`, inclusive.
+    pub fn number(&self, min: u32, max: u32, problems: &mut Problems) -> Option<u32> {
         let number: i64 = self.optional(problems)?;
-        let fitting = u32::try_from(number).ok().filter(|number| (least..=most).contains(number));
-        problems.ok(fitting.ok_or_else(|| self.invalid(format!("must be from {least} to {most}"))))
+        let in_range = u32::try_from(number).ok().filter(|number| (min..=max).contains(number));
+        problems.ok(in_range.ok_or_else(|| self.invalid(format!("must be from {min} to {max}"))))
     }
 
-    /// Checks that this is a map with no keys but the `known`. Returns those of them that seem to be misspelt.
+    /// Checks that the value is a map with only `known` keys. Returns the known keys that unknown ones seem to
+    /// misspell.
     pub fn check_keys(&self, known: &[&'static str], problems: &mut Problems) -> Vec<&'static str> {
         let Some(map) = self.value.as_object() else {
             problems.add(self.invalid("must be a map"));
@@ -88,17 +92,17 @@ impl<'a> Field<'a> {
         values.map(|(index, value)| Self { path: format!("{}[{index}]", self.path), value }).collect()
     }
 
-    /// A list of texts. `rule` words what `holds` asks of each.
-    pub fn texts(&self, holds: impl Fn(&str) -> bool, rule: &str, problems: &mut Problems) -> Vec<String> {
+    /// Reads a list of strings. `rule` is the message for a string that fails `is_valid`.
+    pub fn strings(&self, is_valid: impl Fn(&str) -> bool, rule: &str, problems: &mut Problems) -> Vec<String> {
         let items = self.items(problems);
         let read = |item: &Self| {
             let text: String = item.required(problems)?;
-            problems.ok(if holds(&text) { Ok(text) } else { Err(item.invalid(rule)) })
+            problems.ok(if is_valid(&text) { Ok(text) } else { Err(item.invalid(rule)) })
         };
         items.iter().filter_map(read).collect()
     }
 
-    /// A list of kinds that can be granted, each with its place.
+    /// Reads a list of kinds that can be granted. Each is returned with its field, for later messages.
     pub fn kinds(&self, problems: &mut Problems) -> Vec<(Self, String)> {
         let items = self.items(problems);
         let read = |item: Self| {

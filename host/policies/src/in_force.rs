@@ -1,4 +1,4 @@
-//! A live cluster's policies as its scheduler has them, for the commands that only ask what would happen.
+//! Loads a live cluster's policies as its scheduler has them, for commands such as `explain` and `capacity`.
 //!
 //! The scheduler has settings, rights and last good versions that such a command lacks. So where a policy's status is
 //! about its present spec, the status says which version runs or why none does. Otherwise the spec is loaded.
@@ -10,16 +10,16 @@ use wasched_manifests::{Document, InputError, Problem};
 use wasched_sandbox::printable;
 
 use crate::candidate::Role;
-use crate::load::{Chosen, Loading, choose};
+use crate::load::{ChosenDocument, PolicyLoader, choose};
 use crate::object::Declared;
 use crate::quota;
-use crate::refusal::{Reason, Refusal};
-use crate::reported::{HOLDING_PODS, READY, Reported};
-use crate::standing::{History, Refused, Standing, State, enforcement};
+use crate::readiness::{EnforcementHistory, LoadState, Readiness, RefusedVersion, enforcement};
+use crate::refusal::{LoadRefusal, Reason};
+use crate::reported::{HOLDING_PODS, READY, ReportedStatus};
 
-impl Loading {
-    /// As [`load_all`](Self::load_all), for a cluster that has other people's policies too. One of the cluster's that
-    /// is not in force is given to `warn`, and holds the pods that the scheduler would hold.
+impl PolicyLoader {
+    /// Like [`load_all`](Self::load_all), but a cluster's policy that cannot be loaded is no error, since it may be
+    /// somebody else's. It is passed to `warn`, and holds the pods that the scheduler would hold.
     pub async fn load_in_force(
         &self,
         documents: &[Document],
@@ -30,47 +30,51 @@ impl Loading {
         let over_quota = self.settings.over_quota(chosen.iter().map(|one| &one.declared));
         let mut set = PolicySet::default();
         let mut surplus = Vec::new();
-        for Chosen { declared: whole, origin, reported } in &chosen {
+        for ChosenDocument { declared: whole, origin, reported } in &chosen {
             let declared = &whole.stable();
             let is_over_quota = over_quota.contains(&declared.id);
             let (state, in_force) = match reported_state(declared, reported) {
                 Some(state) => match self.load_reported(declared, reported).await {
                     Ok(in_force) => (state, in_force),
                     Err(problem) => {
-                        set.awaited.extend(unknowable(declared, reported, &problem));
+                        set.awaited.extend(await_unloadable(declared, reported, &problem));
                         warn(origin.error(problem));
                         continue;
                     }
                 },
-                None if is_over_quota => (State::Refused(self.settings.too_many(declared).into()), None),
+                None if is_over_quota => (LoadState::Refused(self.settings.quota_refusal(declared).into()), None),
                 None => match self.load(declared, Role::Stable).await {
-                    Ok(policy) => (State::Ready, Some(policy)),
+                    Ok(policy) => (LoadState::Ready, Some(policy)),
                     Err(refused) => {
-                        (State::Refused(refused), self.load_reported(declared, reported).await.ok().flatten())
+                        (LoadState::Refused(refused), self.load_reported(declared, reported).await.ok().flatten())
                     }
                 },
             };
-            if let State::Refused(Refused { refusal, .. }) = &state {
+            if let LoadState::Refused(RefusedVersion { refusal, .. }) = &state {
                 let error = origin.error(refusal.problem.clone());
                 if declared.file.is_some() {
                     return Err(error);
                 }
                 warn(error);
             }
-            let standing = Standing {
+            let readiness = Readiness {
                 declared,
                 state: &state,
                 in_force: in_force.as_deref(),
-                history: &reported.enforced().map_or(History::Never, History::Enforced),
+                history: &reported.enforced().map_or(EnforcementHistory::Never, EnforcementHistory::Enforced),
                 system_namespaces: reported.exempt_namespaces.as_ref().unwrap_or(&self.system_namespaces),
             };
-            if is_over_quota { &mut surplus } else { &mut set.awaited }.extend(standing.awaited());
+            if is_over_quota {
+                surplus.extend(readiness.awaited());
+            } else {
+                set.awaited.extend(readiness.awaited());
+            }
             if let Some(stable) = &in_force {
                 match self.load_running_candidate(whole, reported, stable).await {
                     Ok(candidate) => set.candidates.extend(candidate),
                     Err(problem) if declared.file.is_some() => return Err(origin.error(problem)),
                     Err(problem) => {
-                        set.awaited.extend(unknowable_share(stable, reported, &problem));
+                        set.awaited.extend(await_unloadable_share(stable, reported, &problem));
                         warn(origin.error(problem));
                     }
                 }
@@ -81,11 +85,11 @@ impl Loading {
         Ok(set)
     }
 
-    /// The candidate that the status says is running. Where the status is not about the present spec, the declared one.
+    /// Loads the candidate that the status says is in force, or the declared one if the status is out of date.
     async fn load_running_candidate(
         &self,
         declared: &Declared,
-        reported: &Reported,
+        reported: &ReportedStatus,
         stable: &Arc<Policy>,
     ) -> Result<Option<Candidate>, Problem> {
         if reported_state(declared, reported).is_none() {
@@ -100,43 +104,49 @@ impl Loading {
         Ok(candidate.map(|candidate| Candidate { share: Share(running.percent), ..candidate }))
     }
 
-    /// The version that the status says is in force, if it names one.
-    async fn load_reported(&self, declared: &Declared, reported: &Reported) -> Result<Option<Arc<Policy>>, Problem> {
+    /// Loads the version in `status.inForce`, if there is one.
+    async fn load_reported(
+        &self,
+        declared: &Declared,
+        reported: &ReportedStatus,
+    ) -> Result<Option<Arc<Policy>>, Problem> {
         let Some(in_force) = &reported.in_force else { return Ok(None) };
         let cannot = |why: String| {
             let text = format!("the version in force, {}, cannot be loaded here: {why}", in_force.digest);
             Problem::at("status.inForce", text)
         };
         let version = in_force.version_of(declared).ok_or_else(|| cannot("its spec is not recorded".into()))?;
-        self.load(&version.pinned(&in_force.digest, None), Role::Stable).await.map(Some).map_err(
-            |Refused { refusal, .. }| match refusal.reason {
-                Reason::Forbidden => cannot(format!("{}; give the scheduler's --policy-settings", refusal.problem)),
-                Reason::Unverified => {
-                    cannot("its source now holds another component, or one that is not signed".into())
-                }
-                _ => cannot(refusal.problem.to_string()),
-            },
-        )
+        let pinned = version.pinned(&in_force.digest, None);
+        let refusal = match self.load(&pinned, Role::Stable).await {
+            Ok(policy) => return Ok(Some(policy)),
+            Err(refused) => refused.refusal,
+        };
+        Err(cannot(match refusal.reason {
+            Reason::Forbidden => format!("{}; give the scheduler's --policy-settings", refusal.problem),
+            Reason::Unverified => "its source now holds another component, or one that is not signed".into(),
+            _ => refusal.problem.to_string(),
+        }))
     }
 }
 
-/// `None` unless a scheduler has finished with the spec as it stands.
-fn reported_state(declared: &Declared, reported: &Reported) -> Option<State> {
+/// The state according to the status. Returns `None` unless a scheduler has loaded or refused the present spec.
+fn reported_state(declared: &Declared, reported: &ReportedStatus) -> Option<LoadState> {
     if declared.file.is_some() || reported.observed_generation != Some(declared.generation) {
         return None;
     }
     let ready = reported.condition(READY)?;
     if ready.status == "True" {
-        return Some(State::Ready);
+        return Some(LoadState::Ready);
     }
-    let refusal = Refusal { reason: Reason::from_name(&ready.reason)?, problem: Problem::new(&*ready.message) };
+    let refusal = LoadRefusal { reason: Reason::from_name(&ready.reason)?, problem: Problem::new(&*ready.message) };
     // Whether the refused component only scores shows in whether the scheduler holds pods for it.
     let only_scores = reported.condition(HOLDING_PODS).map(|holding| holding.status != "True");
-    Some(State::Refused(Refused { refusal, only_scores }))
+    Some(LoadState::Refused(RefusedVersion { refusal, only_scores }))
 }
 
-/// Any answer for the pods of a required policy that cannot be run here would be a guess. Others get only a warning.
-fn unknowable(declared: &Declared, reported: &Reported, problem: &Problem) -> Option<Awaited> {
+/// Holds the pods of a required policy that is in force but cannot be loaded here, since any answer for them would be a
+/// guess. A policy that is not required holds none.
+fn await_unloadable(declared: &Declared, reported: &ReportedStatus, problem: &Problem) -> Option<Awaited> {
     let in_force = reported.in_force.as_ref()?;
     let version = in_force.version_of(declared).unwrap_or_else(|| declared.clone());
     enforcement(&version, in_force.only_scores())
@@ -144,8 +154,8 @@ fn unknowable(declared: &Declared, reported: &Reported, problem: &Problem) -> Op
         .then(|| Awaited::new(declared.id.to_string(), version.scope(), printable(&problem.to_string())))
 }
 
-/// As [`unknowable`], for the pods that a running candidate decides for.
-fn unknowable_share(stable: &Policy, reported: &Reported, problem: &Problem) -> Option<Awaited> {
+/// Like [`await_unloadable`], for the pods in a candidate's share.
+fn await_unloadable_share(stable: &Policy, reported: &ReportedStatus, problem: &Problem) -> Option<Awaited> {
     let share = Share(reported.candidate.as_ref()?.percent);
     let awaited = Awaited::new(stable.name.clone(), stable.scope.clone(), printable(&problem.to_string()));
     stable.enforcement().is_required().then_some(Awaited { share: Some(share), ..awaited })

@@ -1,20 +1,22 @@
-//! Policy objects, and the sources that their components come from.
+//! Reads policy objects, fetches their components, and holds tenants to the administrator's limits.
 //!
 //! ```text
 //! object -> Declared -> Admitted (well formed, and allowed) -> fetched and verified -> compiled -> validated -> Policy
 //! ```
 //!
-//! Offline commands go that way once, with [`Loading::load_all`]. A running scheduler does so whenever a policy
-//! changes, away from the thread that schedules.
+//! Offline commands take these steps once, with [`PolicyLoader::load_all`]. A running scheduler takes them whenever a
+//! policy changes, away from the scheduling thread: see [`LiveOptions::start`].
+//!
+//! A *version* is one spec with one component. A version that cannot be loaded is *refused*, and the last good version
+//! then stays *in force*. A version in force is *enforced* unless it is a shadow.
 
+mod admission;
 mod candidate;
 mod cluster;
 mod config_map;
-mod draft;
 mod fetch;
 mod field;
 mod files;
-mod grants;
 mod in_force;
 mod live;
 mod load;
@@ -24,12 +26,13 @@ mod oci;
 mod pod_selector;
 mod problems;
 mod quota;
+mod readiness;
 mod refusal;
 mod reported;
 mod settings;
 mod signature;
 mod source;
-mod standing;
+mod spec;
 mod version;
 mod web;
 
@@ -37,9 +40,11 @@ pub use cluster::cluster_documents;
 pub use config_map::{ConfigMapLocation, PushError, Pushed};
 pub use fetch::signature_path;
 pub use files::read_directory;
-pub use live::Following;
-pub use load::Loading;
+pub use live::LiveOptions;
+pub use live::LiveOptions as Following;
+pub use load::PolicyLoader;
+pub use load::PolicyLoader as Loading;
 pub use lookup::Lookup;
 pub use oci::{Reference, pull, push};
-pub use refusal::Refusal;
+pub use refusal::LoadRefusal;
 pub use settings::{Settings, TenantLimits};

@@ -1,4 +1,4 @@
-//! From bytes to a policy that the engine can use, and the whole way for commands that load once.
+//! Compiles and validates components, and loads whole sets of policies for the commands that load only once.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -7,19 +7,19 @@ use wasched_engine::{Candidate, Policy, PolicySet, Provenance, Scope};
 use wasched_manifests::{Document, InputError, Origin, Problem};
 use wasched_sandbox::{CompileLimits, FailureKind, Hook, LoadError, Plugin, Sandbox};
 
+use crate::admission::Admitted;
 use crate::candidate::{Role, of_candidate};
-use crate::grants::Admitted;
 use crate::lookup::Lookup;
-use crate::object::{Declared, Id};
+use crate::object::{Declared, PolicyId};
 use crate::oci::ManifestCache;
-use crate::refusal::{Reason, Refusal};
-use crate::reported::{Reported, ReportedCandidate};
+use crate::readiness::RefusedVersion;
+use crate::refusal::{LoadRefusal, Reason};
+use crate::reported::{ReportedCandidate, ReportedStatus};
 use crate::settings::Settings;
-use crate::standing::Refused;
 
-/// All that loading policies needs.
+/// Admits, fetches, compiles and validates policies.
 #[derive(Clone)]
-pub struct Loading {
+pub struct PolicyLoader {
     /// Compiles components.
     pub sandbox: Sandbox,
     /// The administrator's requirements.
@@ -32,16 +32,17 @@ pub struct Loading {
     pub system_namespaces: Vec<String>,
 }
 
-/// The one of several documents of the same name that counts.
-pub struct Chosen {
+/// The document that is used for a policy, where several may declare it.
+pub struct ChosenDocument {
     pub declared: Declared,
     pub origin: Origin,
-    pub reported: Reported,
+    pub reported: ReportedStatus,
 }
 
-/// Sorted by name. A policy that is written in a file outranks a cluster's.
-pub fn choose(documents: &[Document], namespace: &str) -> Result<Vec<Chosen>, InputError> {
-    let mut chosen: BTreeMap<Id, Chosen> = BTreeMap::new();
+/// Picks one document for each policy, and sorts them by name. A manifest outranks a cluster's object, and two
+/// manifests that differ are an error.
+pub fn choose(documents: &[Document], namespace: &str) -> Result<Vec<ChosenDocument>, InputError> {
+    let mut chosen: BTreeMap<PolicyId, ChosenDocument> = BTreeMap::new();
     for document in documents {
         let (declared, origin) = Declared::of_document(document, namespace)?;
         match chosen.get(&declared.id).filter(|earlier| earlier.declared.file.is_some()) {
@@ -51,26 +52,26 @@ pub fn choose(documents: &[Document], namespace: &str) -> Result<Vec<Chosen>, In
                 return Err(origin.error(Problem::new(text)));
             }
             _ => {
-                let reported = Reported::of(&document.value);
-                chosen.insert(declared.id.clone(), Chosen { declared, origin, reported });
+                let reported = ReportedStatus::of(&document.value);
+                chosen.insert(declared.id.clone(), ChosenDocument { declared, origin, reported });
             }
         }
     }
     Ok(chosen.into_values().collect())
 }
 
-impl Loading {
-    /// Loads every policy, or says what is wrong with the first that cannot be loaded. They are sorted by name, as in
-    /// a cluster. One written in a file replaces a dumped one of its name, as applying it would.
+impl PolicyLoader {
+    /// Loads every policy, sorted by name as in a cluster, or reports the first that cannot be loaded. A manifest
+    /// replaces a dumped object of the same name, as applying it would.
     ///
-    /// `namespace` is for a `SchedulingPolicy` that names none. It compiles on the calling thread's time.
+    /// `namespace` is the default for a `SchedulingPolicy` that names none. Compiling blocks the calling thread.
     pub async fn load_all(&self, documents: &[Document], namespace: &str) -> Result<PolicySet, InputError> {
         let chosen = choose(documents, namespace)?;
         let over_quota = self.settings.over_quota(chosen.iter().map(|one| &one.declared));
         let mut set = PolicySet::default();
-        for Chosen { declared, origin, .. } in &chosen {
+        for ChosenDocument { declared, origin, .. } in &chosen {
             if over_quota.contains(&declared.id) {
-                return Err(origin.error(self.settings.too_many(declared).problem));
+                return Err(origin.error(self.settings.quota_refusal(declared).problem));
             }
             let stable = self.load(&declared.stable(), Role::Stable).await;
             let stable = stable.map_err(|refused| origin.error(refused.refusal.problem))?;
@@ -81,15 +82,15 @@ impl Loading {
         Ok(set)
     }
 
-    /// `declared` is one version of a policy.
-    pub(crate) async fn load(&self, declared: &Declared, role: Role) -> Result<Arc<Policy>, Refused> {
+    /// Loads one version. `declared` comes from [`Declared::stable`] or [`Declared::candidate`].
+    pub(crate) async fn load(&self, declared: &Declared, role: Role) -> Result<Arc<Policy>, RefusedVersion> {
         let admitted = self.admit(declared)?;
         let fetched = self.fetch(&admitted, &ManifestCache::default()).await?;
         let plugin = self.compile(declared, &fetched.wasm, self.settings.compile_limits(declared))?;
         validate(&admitted, &plugin, role, fetched.manifest.as_deref())
     }
 
-    /// The candidate of a policy, if it has one. With `running`, only the component that a status names will do.
+    /// Loads a policy's candidate, if it has one. `running` pins the component to the one that a status names.
     pub(crate) async fn load_candidate(
         &self,
         declared: &Declared,
@@ -105,7 +106,7 @@ impl Loading {
         Ok(Some(Candidate { stable: stable.clone(), policy, share }))
     }
 
-    pub(crate) fn admit(&self, declared: &Declared) -> Result<Admitted, Refusal> {
+    pub(crate) fn admit(&self, declared: &Declared) -> Result<Admitted, LoadRefusal> {
         if self.taken_names.contains(&declared.id.to_string()) {
             let problem = Problem::invalid("metadata.name", &*declared.id.name, "another plugin has this name");
             return Err(Reason::InvalidSpec.because(problem));
@@ -113,30 +114,36 @@ impl Loading {
         self.settings.admit(declared)
     }
 
-    /// Blocks until the compiler has ended.
+    /// Compiles a component, and blocks until the compiler has ended.
     ///
     /// With a live cluster this process holds credentials, so a tenant's component goes to its namespace's workers.
-    pub(crate) fn compile(&self, declared: &Declared, wasm: &[u8], limits: CompileLimits) -> Result<Plugin, Refusal> {
+    pub(crate) fn compile(
+        &self,
+        declared: &Declared,
+        wasm: &[u8],
+        limits: CompileLimits,
+    ) -> Result<Plugin, LoadRefusal> {
         let loaded = match (&declared.id.namespace, &self.lookup) {
             (Some(namespace), Lookup::Cluster(_)) => self.sandbox.load_for_tenant(namespace, wasm, limits),
             _ => self.sandbox.load(wasm, limits),
         };
         loaded.map_err(|error| match error {
-            LoadError::Invalid(_) => Reason::InvalidComponent.of_source(error.to_string()),
-            LoadError::TooCostly(_) | LoadError::NoRoom(_) => Reason::TooCostly.of_source(error.to_string()),
+            LoadError::Invalid(_) => Reason::InvalidComponent.at_source(error.to_string()),
+            LoadError::TooCostly(_) | LoadError::NoRoom(_) => Reason::TooCostly.at_source(error.to_string()),
             LoadError::Unconfined(_) => Reason::NotConfined.because(Problem::new(error.to_string())),
-            LoadError::Host(_) => Reason::Unavailable.of_source(error.to_string()),
+            LoadError::Host(_) => Reason::Unavailable.at_source(error.to_string()),
         })
     }
 }
 
-/// Calls the plugin, so it blocks, and needs a stack of 2 MiB. `manifest` is as in [`Fetched`](crate::fetch::Fetched).
+/// Has the plugin check its arguments, and builds the `Policy`. This blocks, and needs a stack of 2 MiB. `manifest` is
+/// the digest of the OCI manifest, if there is one.
 pub fn validate(
     Admitted { declared, spec, setup }: &Admitted,
     plugin: &Plugin,
     role: Role,
     manifest: Option<&str>,
-) -> Result<Arc<Policy>, Refused> {
+) -> Result<Arc<Policy>, RefusedVersion> {
     let plugin = plugin.validate(setup).map_err(|failure| {
         let (reason, field) = match failure.kind {
             FailureKind::Host(_) | FailureKind::Worker(_) => (Reason::Unavailable, "spec.source"),
@@ -152,7 +159,7 @@ pub fn validate(
         // Arguments that are refused may still show that the plugin would only have scored.
         let described = plugin.described(setup);
         let has_only_score = !Hook::ALL.into_iter().any(|hook| hook.is_rule() && plugin.exports(hook));
-        Refused { refusal, only_scores: Some(described.map_or(has_only_score, |plugin| plugin.only_scores())) }
+        RefusedVersion { refusal, only_scores: Some(described.map_or(has_only_score, |plugin| plugin.only_scores())) }
     })?;
     Ok(Arc::new(Policy {
         scope: Scope { namespace: declared.id.namespace.clone(), selector: spec.selector.clone() },

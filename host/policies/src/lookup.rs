@@ -1,4 +1,4 @@
-//! The ConfigMaps, Secrets and kinds that policies name.
+//! Reads the ConfigMaps and pull secrets that policies name, and checks the scheduler's access to their kinds.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -13,14 +13,14 @@ use wasched_cluster::{Key, Object};
 use wasched_manifests::Problem;
 
 use crate::oci::{Credentials, Reference};
-use crate::refusal::{Reason, Refusal};
+use crate::refusal::{LoadRefusal, Reason};
 
-const PATIENCE: Duration = Duration::from_secs(20);
+const REQUEST_TIMEOUT: Duration = Duration::from_secs(20);
 
 /// Where ConfigMaps and pull secrets are found.
 #[derive(Clone)]
 pub enum Lookup {
-    /// Among these objects. Input never holds Secrets, so the user's Docker configuration stands in for them.
+    /// Among the objects of `-f` files. Those never include Secrets, so the user's Docker login replaces a pull secret.
     Given(Vec<Arc<Object>>),
     /// In a cluster.
     Cluster(Client),
@@ -28,8 +28,8 @@ pub enum Lookup {
 
 impl Lookup {
     /// The entries of a ConfigMap, binary or not.
-    pub(crate) async fn config_map(&self, key: &Key) -> Result<BTreeMap<String, Vec<u8>>, Refusal> {
-        let unavailable = |why: String| Reason::Unavailable.of_source(format!("ConfigMap {key} {why}"));
+    pub(crate) async fn config_map(&self, key: &Key) -> Result<BTreeMap<String, Vec<u8>>, LoadRefusal> {
+        let unavailable = |why: String| Reason::Unavailable.at_source(format!("ConfigMap {key} {why}"));
         match self {
             Self::Given(objects) => {
                 let found = objects.iter().rfind(|object| object.kind() == "ConfigMap" && object.key() == key);
@@ -47,20 +47,24 @@ impl Lookup {
             }
             Self::Cluster(client) => {
                 let api = Api::<ConfigMap>::namespaced(client.clone(), &key.namespace);
-                let found = answer(api.get_opt(&key.name)).await.map_err(unavailable)?;
+                let found = await_get(api.get_opt(&key.name)).await.map_err(unavailable)?;
                 let plain = found.data.into_iter().flatten().map(|(name, text)| (name, text.into_bytes()));
                 Ok(plain.chain(found.binary_data.into_iter().flatten().map(|(name, bytes)| (name, bytes.0))).collect())
             }
         }
     }
 
-    /// What a pull secret holds for a registry.
-    pub(crate) async fn credentials(&self, key: &Key, reference: &Reference) -> Result<Option<Credentials>, Refusal> {
+    /// The login that the pull secret `key` holds for the registry of `reference`.
+    pub(crate) async fn credentials(
+        &self,
+        key: &Key,
+        reference: &Reference,
+    ) -> Result<Option<Credentials>, LoadRefusal> {
         let unavailable = |text: String| Reason::Unavailable.because(Problem::at("spec.pullSecret", text));
         let Self::Cluster(client) = self else { return Credentials::of_user(reference).map_err(unavailable) };
         let unusable = |why: String| unavailable(format!("Secret {key} {why}"));
         let api = Api::<Secret>::namespaced(client.clone(), &key.namespace);
-        let data = answer(api.get_opt(&key.name)).await.map_err(unusable)?.data.unwrap_or_default();
+        let data = await_get(api.get_opt(&key.name)).await.map_err(unusable)?.data.unwrap_or_default();
         let json = |name: &str| serde_json::from_slice::<Value>(&data.get(name)?.0).ok();
         // A Secret of the older type holds the `auths` alone.
         let config = json(".dockerconfigjson").or_else(|| Some(serde_json::json!({"auths": json(".dockercfg")?})));
@@ -70,27 +74,14 @@ impl Lookup {
         login.map(Some).ok_or_else(|| unusable(format!("has no login for {}", reference.host)))
     }
 
-    /// Refuses a kind that the scheduler may not list and watch, so that an update which asks for one replaces nothing.
-    /// Any other trouble passes: a kind that does not exist has no objects, and pods wait while one cannot be read.
-    pub(crate) async fn check_kinds(&self, kinds: &[String]) -> Result<(), Refusal> {
+    /// Refuses a kind that the scheduler may not list and watch, so that an update which asks for one does not replace
+    /// a working version. Other errors are ignored here: a kind that does not exist has no objects, and pods wait while
+    /// a kind cannot be read.
+    pub(crate) async fn check_kinds(&self, kinds: &[String]) -> Result<(), LoadRefusal> {
         let Self::Cluster(client) = self else { return Ok(()) };
         for (index, qualified) in kinds.iter().enumerate() {
-            let (kind, group) = qualified.split_once('.').unwrap_or((qualified, ""));
-            let list = async {
-                let served = kube::discovery::group(client, group).await.ok()?.resources_by_stability();
-                let (resource, _) = served.iter().find(|(resource, _)| resource.kind == kind)?;
-                let api = Api::<DynamicObject>::all_with(client.clone(), resource);
-                let listed = match api.list_metadata(&ListParams::default().limit(1)).await {
-                    Ok(listed) => listed,
-                    Err(error) => return Some(error),
-                };
-                let path = DynamicObject::url_path(resource, None);
-                let version = listed.metadata.resource_version?;
-                let watch = Request::new(path).watch(&WatchParams::default().timeout(1), &version).ok()?;
-                // Only the status of the answer is of interest, and dropping it ends the watch.
-                client.request_stream(watch).await.err()
-            };
-            if let Ok(Some(kube::Error::Api(status))) = tokio::time::timeout(PATIENCE, list).await
+            let probe = tokio::time::timeout(REQUEST_TIMEOUT, list_and_watch_error(client, qualified));
+            if let Ok(Some(kube::Error::Api(status))) = probe.await
                 && matches!(status.code, 403 | 405)
             {
                 let problem = Problem::invalid(format!("spec.kinds[{index}]"), &**qualified, &status.message);
@@ -101,9 +92,27 @@ impl Lookup {
     }
 }
 
-/// The error completes a sentence about the object.
-async fn answer<T>(request: impl Future<Output = kube::Result<Option<T>>>) -> Result<T, String> {
-    match tokio::time::timeout(PATIENCE, request).await {
+/// Tries to list and watch a kind, written as `Kind` or `Kind.group`, and returns the first error. A kind that cannot
+/// be discovered gives none.
+async fn list_and_watch_error(client: &Client, qualified: &str) -> Option<kube::Error> {
+    let (kind, group) = qualified.split_once('.').unwrap_or((qualified, ""));
+    let served = kube::discovery::group(client, group).await.ok()?.resources_by_stability();
+    let (resource, _) = served.iter().find(|(resource, _)| resource.kind == kind)?;
+    let api = Api::<DynamicObject>::all_with(client.clone(), resource);
+    let listed = match api.list_metadata(&ListParams::default().limit(1)).await {
+        Ok(listed) => listed,
+        Err(error) => return Some(error),
+    };
+    let path = DynamicObject::url_path(resource, None);
+    let version = listed.metadata.resource_version?;
+    let watch = Request::new(path).watch(&WatchParams::default().timeout(1), &version).ok()?;
+    // Only the response's status matters. Dropping the stream ends the watch.
+    client.request_stream(watch).await.err()
+}
+
+/// Awaits a GET request, with a timeout. The error is a phrase such as "does not exist", to follow the object's name.
+async fn await_get<T>(request: impl Future<Output = kube::Result<Option<T>>>) -> Result<T, String> {
+    match tokio::time::timeout(REQUEST_TIMEOUT, request).await {
         Ok(Ok(found)) => found.ok_or_else(|| "does not exist".into()),
         Ok(Err(kube::Error::Api(status))) => Err(format!("cannot be read: {}", status.message)),
         Ok(Err(error)) => Err(format!("cannot be read: {error}")),

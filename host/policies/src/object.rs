@@ -1,4 +1,5 @@
-//! `SchedulingPolicy` and `ClusterSchedulingPolicy` objects, and what can be known of one whose spec is wrong.
+//! `SchedulingPolicy` and `ClusterSchedulingPolicy` objects. Their names, sources and selectors can be read even if the
+//! rest of the spec is invalid.
 
 use std::fmt;
 use std::path::{Path, PathBuf};
@@ -21,48 +22,50 @@ pub const API_VERSION: &str = "wasched.io/v1alpha1";
 pub const TENANT_KIND: &str = "SchedulingPolicy";
 pub const CLUSTER_KIND: &str = "ClusterSchedulingPolicy";
 
-/// Names a policy. It displays as `name`, or for a tenant's as `namespace/name`. Cluster policies sort first.
+/// Names a policy. It displays as `name`, or as `namespace/name` for a tenant's policy. Cluster policies sort first.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-pub struct Id {
+pub struct PolicyId {
     pub namespace: Option<String>,
     pub name: String,
 }
 
-impl Id {
+impl PolicyId {
     pub fn kind(&self) -> &'static str {
         if self.namespace.is_some() { TENANT_KIND } else { CLUSTER_KIND }
     }
 
-    /// `None` stands for the whole cluster.
+    /// Whether the policy is in `namespace`. `None` stands for the whole cluster.
     pub fn is_in(&self, namespace: Option<&str>) -> bool {
         namespace.is_none() || self.namespace.as_deref() == namespace
     }
 }
 
-impl fmt::Display for Id {
+impl fmt::Display for PolicyId {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.namespace.iter().try_for_each(|namespace| write!(f, "{namespace}/"))?;
+        if let Some(namespace) = &self.namespace {
+            write!(f, "{namespace}/")?;
+        }
         f.write_str(&self.name)
     }
 }
 
-/// A policy object whose kind and name are known, and whose spec may still be wrong.
+/// A policy object whose kind and name are valid. Its spec has not been checked.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Declared {
-    pub id: Id,
-    /// Empty unless the object is, or was dumped from, a cluster's.
+    pub id: PolicyId,
+    /// Empty unless the object comes from a cluster or from a dump of one.
     pub uid: String,
     pub generation: i64,
-    /// As RFC 3339 text, which sorts by time.
+    /// The `creationTimestamp`, as RFC 3339 text, which sorts by time.
     pub created: String,
-    /// The file in which somebody wrote it.
+    /// The manifest that declares the policy. `None` for an object from a cluster or a dump.
     pub file: Option<PathBuf>,
     /// The object without its metadata and status.
     pub body: Value,
 }
 
 impl Declared {
-    /// `namespace` is for a `SchedulingPolicy` that names none.
+    /// Reads a policy from a manifest. `namespace` is the default for a `SchedulingPolicy` that names none.
     pub fn of_document(document: &Document, namespace: &str) -> Result<(Self, Origin), InputError> {
         let mut origin = document.origin.clone();
         let mut declared = Self::new(&document.value, namespace).map_err(|problem| origin.error(problem))?;
@@ -71,6 +74,7 @@ impl Declared {
         Ok((declared, origin))
     }
 
+    /// Checks the object's kind and metadata. `namespace` is the default for a `SchedulingPolicy` that names none.
     pub fn new(object: &Value, namespace: &str) -> Result<Self, Problem> {
         if object["apiVersion"] != API_VERSION {
             return Err(Problem::invalid("apiVersion", object["apiVersion"].clone(), format!("must be {API_VERSION}")));
@@ -97,7 +101,7 @@ impl Declared {
         let mut body = object.as_object().cloned().unwrap_or_default();
         body.retain(|field, _| field != "metadata" && field != "status");
         Ok(Self {
-            id: Id { namespace, name: text("name").to_owned() },
+            id: PolicyId { namespace, name: text("name").to_owned() },
             uid: text("uid").to_owned(),
             generation: metadata.value["generation"].as_i64().unwrap_or_default(),
             created: text("creationTimestamp").to_owned(),
@@ -106,13 +110,13 @@ impl Declared {
         })
     }
 
-    /// What relative paths start from.
+    /// The directory of the policy's manifest, against which a relative source is resolved.
     pub fn directory(&self) -> Option<&Path> {
         let parent = self.file.as_ref()?.parent()?;
         Some(if parent.as_os_str().is_empty() { Path::new(".") } else { parent })
     }
 
-    /// The source alone, with a relative path resolved.
+    /// Reads only `spec.source`, and resolves a relative path.
     pub fn source(&self) -> Result<Source, Problem> {
         let written = &self.body["spec"]["source"];
         let wrong = |text: String| Problem::invalid("spec.source", written.clone(), text);
@@ -123,27 +127,22 @@ impl Declared {
         })
     }
 
-    /// The selector alone, if it can be read.
+    /// Reads only `spec.podSelector`. Returns `None` if it is invalid.
     pub fn selector(&self) -> Option<Selector> {
         pod_selector::read(&Field::root(&self.body["spec"]["podSelector"]), &mut Problems::default())
     }
 
-    /// The pods that it is meant for. Where its selector cannot be read, that may be any.
+    /// The pods that the policy selects. An invalid selector counts as selecting every pod.
     pub fn scope(&self) -> Scope {
         Scope { namespace: self.id.namespace.clone(), selector: self.selector().unwrap_or_default() }
     }
-
-    /// Whether a field of the spec has this value.
-    pub fn says(&self, field: &str, value: &str) -> bool {
-        self.body["spec"][field] == value
-    }
 }
 
-/// A spec that is well formed. Whether its author may have all that it asks for is another matter.
+/// A well-formed spec. `Settings::admit` decides whether its author may have what it asks for.
 #[derive(Clone, Debug)]
 pub struct Spec {
     pub source: Source,
-    /// Of the component itself.
+    /// The digest of the component's bytes, not of an OCI manifest.
     pub digest: Option<String>,
     pub pull_secret: Option<Key>,
     /// A JSON object.
@@ -157,7 +156,7 @@ pub struct Spec {
     pub memory: Option<usize>,
 }
 
-/// A misspelt `namespace` would make it another namespace's policy.
+/// Reports unknown fields of `metadata`. A misspelt `namespace` would otherwise put the policy in another namespace.
 fn check_metadata(metadata: &Field<'_>, problems: &mut Problems) {
     const FIELDS: &str = "annotations creationTimestamp deletionGracePeriodSeconds deletionTimestamp finalizers \
         generateName generation labels managedFields name namespace ownerReferences resourceVersion selfLink uid";
@@ -166,13 +165,14 @@ fn check_metadata(metadata: &Field<'_>, problems: &mut Problems) {
     }
 }
 
-/// `name` is the field's text, or what stands in for it.
+/// `name` is the field's text, or the default if the field is absent.
 fn check_name(field: &Field<'_>, name: &str, problems: &mut Problems) {
-    match is_name(name) {
-        true => {}
-        false if field.is_given() => {
-            problems.add(field.invalid("must be a name of lower-case letters, digits, '-' and '.'"));
-        }
-        false => problems.add(field.problem("is required")),
+    if is_name(name) {
+        return;
+    }
+    if field.is_given() {
+        problems.add(field.invalid("must be a name of lower-case letters, digits, '-' and '.'"));
+    } else {
+        problems.add(field.problem("is required"));
     }
 }

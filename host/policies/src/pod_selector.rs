@@ -1,4 +1,4 @@
-//! A policy's `podSelector`, read strictly.
+//! Parses and validates a policy's `podSelector`.
 
 use wasched_cluster::syntax::{is_label_key, is_label_value};
 use wasched_cluster::{Requirement, Selector};
@@ -7,10 +7,10 @@ use wasched_manifests::Problem;
 use crate::field::Field;
 use crate::problems::Problems;
 
-/// Selectors are matched outside any budget, so their keys and values are counted.
-const MAX_WORDS: usize = 256;
+/// The limit on keys and values together. No budget covers the matching of selectors, so their size is bounded.
+const MAX_KEYS_AND_VALUES: usize = 256;
 
-/// `None` if any part of it is wrong.
+/// Returns `None` if any part of the selector is invalid.
 pub fn read(field: &Field<'_>, problems: &mut Problems) -> Option<Selector> {
     let earlier_problems = problems.count();
     if field.is_given() {
@@ -27,8 +27,8 @@ pub fn read(field: &Field<'_>, problems: &mut Problems) -> Option<Selector> {
         problems.ok(Selector::new(vec![requirement.clone()]).map_err(|text| expressions.problem(text)));
         requirements.push(requirement);
     }
-    if requirements.iter().map(|requirement| 1 + requirement.values.len()).sum::<usize>() > MAX_WORDS {
-        problems.add(field.problem(format!("must have at most {MAX_WORDS} keys and values in all")));
+    if requirements.iter().map(|requirement| 1 + requirement.values.len()).sum::<usize>() > MAX_KEYS_AND_VALUES {
+        problems.add(field.problem(format!("must have at most {MAX_KEYS_AND_VALUES} keys and values in all")));
     }
     // A key or value that no pod can have would quietly turn the policy off.
     for Requirement { key, values, .. } in &requirements {

@@ -1,13 +1,14 @@
-//! All that is wrong with one object or file, as one message.
+//! Collects all the problems of one object or file, and joins them into one message.
 
 use wasched_manifests::Problem;
 
-/// A status holds 2,048 bytes of a message. The rest is room for the count, and for what callers put around it.
+/// A status holds 2,048 bytes of a message. This leaves room for the count of omitted problems and for the caller's own
+/// words.
 const MAX_MESSAGE_BYTES: usize = 1800;
 /// One long name must not crowd out the other problems.
 const MAX_PART_BYTES: usize = 400;
-/// More than fit in a message.
-const MAX_KEPT: usize = 64;
+/// More problems than this never fit in a message, so further ones are only counted.
+const MAX_LISTED: usize = 64;
 
 /// Problems in the order in which they were found.
 #[derive(Debug, Default)]
@@ -19,12 +20,12 @@ pub struct Problems {
 impl Problems {
     pub fn add(&mut self, problem: Problem) {
         self.count += 1;
-        if self.kept.len() < MAX_KEPT {
+        if self.kept.len() < MAX_LISTED {
             self.kept.push(problem);
         }
     }
 
-    /// The value of a result, or else its problem is added.
+    /// Like `Result::ok`, but adds the error to the list.
     pub fn ok<T>(&mut self, result: Result<T, Problem>) -> Option<T> {
         result.map_err(|problem| self.add(problem)).ok()
     }
@@ -58,7 +59,7 @@ impl Problems {
     }
 }
 
-/// At most `max_bytes` of a text, with a mark if there was more.
+/// Cuts `text` to `max_bytes`, and adds an ellipsis if it was longer.
 pub fn cut(text: &str, max_bytes: usize) -> String {
     let kept = &text[..text.floor_char_boundary(max_bytes)];
     format!("{kept}{}", if kept.len() < text.len() { "..." } else { "" })

@@ -1,10 +1,10 @@
-//! Which of a namespace's policies are more than it may have, and which pods wait because of them.
+//! Enforces `maxPolicies`: finds the policies over a namespace's quota, and the pods that wait because of them.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use wasched_engine::{Awaited, Scope};
 
-use crate::object::{Declared, Id};
+use crate::object::{Declared, PolicyId};
 use crate::settings::Settings;
 
 /// Every pod is compared with the list of awaited policies. So a namespace that is over its quota by more than this
@@ -12,8 +12,9 @@ use crate::settings::Settings;
 pub const MAX_SURPLUS: usize = 8;
 
 impl Settings {
-    /// The oldest count, and among equals the first by name. So every replica and command picks the same.
-    pub(crate) fn over_quota<'a>(&self, policies: impl Iterator<Item = &'a Declared>) -> BTreeSet<Id> {
+    /// Returns the policies over their namespace's quota. The oldest are within it, and ties go by name, so every
+    /// replica and command picks the same ones.
+    pub(crate) fn over_quota<'a>(&self, policies: impl Iterator<Item = &'a Declared>) -> BTreeSet<PolicyId> {
         let mut by_namespace = BTreeMap::<&String, Vec<&Declared>>::new();
         for declared in policies {
             if let Some(namespace) = &declared.id.namespace {
@@ -30,7 +31,7 @@ impl Settings {
     }
 }
 
-/// Shortens the list of what is awaited of policies that are over their quota.
+/// Merges the awaited policies of each namespace that has more than [`MAX_SURPLUS`] over its quota.
 pub fn summarize(surplus: impl IntoIterator<Item = Awaited>) -> Vec<Awaited> {
     let mut by_namespace = BTreeMap::<Option<String>, Vec<Awaited>>::new();
     for awaited in surplus {

@@ -1,4 +1,4 @@
-//! Why a version of a policy is not loaded.
+//! The error type for a version of a policy that cannot be loaded.
 
 use wasched_manifests::Problem;
 
@@ -6,22 +6,22 @@ use wasched_manifests::Problem;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Reason {
     InvalidSpec,
-    /// It asks for something that the administrator does not allow.
+    /// The policy asks for something that the administrator does not allow.
     Forbidden,
     /// The component could not be fetched, or a kind may not be listed.
     Unavailable,
     /// The component is not the one that was pinned, or is not signed.
     Unverified,
     InvalidComponent,
-    /// The compiler was stopped.
+    /// The compiler was stopped at its limit on memory or CPU time.
     TooCostly,
     /// The component did not start, or refused its arguments.
     ValidationFailed,
-    /// It is a tenant's, and the kernel cannot confine its processes.
+    /// The policy is a tenant's, and the kernel cannot confine its worker or compiler.
     NotConfined,
-    /// It failed on a pod on which the version in force does not.
+    /// The version failed for a pod for which the last good version does not.
     FailedTrial,
-    /// It is the first version, and this cluster's pods take more than its budget.
+    /// The policy's first version needs more than its budget on this cluster.
     OverBudget,
 }
 
@@ -57,25 +57,26 @@ impl Reason {
         all.into_iter().find(|reason| reason.name() == name)
     }
 
-    /// Whether it can pass with no change that we watch for: a server comes back, or a signature is added.
-    pub fn may_pass(self) -> bool {
+    /// Whether the cause can go away without any watched object changing, as when a server comes back or a signature is
+    /// added. Such a version is retried with backoff.
+    pub fn is_transient(self) -> bool {
         matches!(self, Self::Unavailable | Self::Unverified)
     }
 
-    pub fn because(self, problem: Problem) -> Refusal {
-        Refusal { reason: self, problem }
+    pub fn because(self, problem: Problem) -> LoadRefusal {
+        LoadRefusal { reason: self, problem }
     }
 
-    /// A refusal of what the source leads to.
-    pub fn of_source(self, text: impl Into<String>) -> Refusal {
+    /// A refusal that blames `spec.source`.
+    pub fn at_source(self, text: impl Into<String>) -> LoadRefusal {
         self.because(Problem::at("spec.source", text))
     }
 }
 
-/// Its text may quote a user or a server, control characters included.
+/// Why a version was not loaded. The text may quote a user or a server, so escape it before printing it.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{}", .problem.text)]
-pub struct Refusal {
+pub struct LoadRefusal {
     pub(crate) reason: Reason,
     pub(crate) problem: Problem,
 }

@@ -1,4 +1,4 @@
-//! Where a component comes from, as written in `spec.source`.
+//! Parses `spec.source`, which says where a component comes from.
 
 use std::path::PathBuf;
 
@@ -10,7 +10,7 @@ use crate::oci::Reference;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Source {
-    /// As written, so it may be relative.
+    /// A path as written, which may be relative.
     File(PathBuf),
     Https(Url),
     /// A ConfigMap, and the key that holds the component or the index of its parts.
@@ -21,12 +21,12 @@ pub enum Source {
 }
 
 impl Source {
-    /// Whether it is fetched from a registry or a web server.
+    /// Whether the component is fetched from a registry or a web server.
     pub fn is_on_server(&self) -> bool {
         matches!(self, Self::Https(_) | Self::Oci(_))
     }
 
-    /// `namespace` is the policy's own, if it has one.
+    /// `namespace` is the policy's own, and the default for a ConfigMap.
     pub fn parse(text: &str, namespace: Option<&str>) -> Result<Self, String> {
         match text.split_once("://") {
             _ if text.is_empty() => Err("must not be empty".into()),
@@ -50,7 +50,7 @@ impl Source {
     }
 }
 
-/// Reads `NAMESPACE/NAME`, or `NAME` where there is a namespace to fall back on.
+/// Parses `NAMESPACE/NAME`, or a bare `NAME` if `namespace` gives a default.
 pub fn object_key(text: &str, namespace: Option<&str>) -> Option<Key> {
     let (namespace, name) = text.split_once('/').or(namespace.map(|own| (own, text)))?;
     (is_name(namespace) && is_name(name)).then(|| Key::new(namespace, name))

@@ -1,4 +1,4 @@
-//! One loaded version of a policy, and the names by which it can be found again.
+//! A loaded version of a policy, and the revision and reference that identify it.
 
 use std::sync::Arc;
 
@@ -12,27 +12,28 @@ use crate::source::Source;
 /// A policy that is ready for use, with the object that it was made from.
 #[derive(Clone)]
 pub struct Version {
-    /// Without a candidate: see [`Declared::stable`] and [`Declared::candidate`].
+    /// The object, with no `spec.candidate`: see [`Declared::stable`] and [`Declared::candidate`].
     pub declared: Declared,
     pub policy: Arc<Policy>,
-    /// As in [`Fetched`](crate::fetch::Fetched).
+    /// The signer that was verified when the component was [`Fetched`](crate::fetch::Fetched).
     pub signer: Option<String>,
-    /// The digest of its manifest, if it came from a registry.
+    /// The digest of the OCI manifest, if the component came from a registry.
     pub manifest: Option<String>,
-    /// As [`Declared::revision`] gives it.
+    /// The result of [`Declared::revision`].
     pub revision: String,
 }
 
 impl Declared {
-    /// A short name for this spec with the component that has this digest. It is the same in every replica.
+    /// A short hash of the spec and of `component`, which is a digest. Every replica computes the same one.
     pub fn revision(&self, component: &str) -> String {
-        // A built-in plugin changes with wasched, and the policy stays the same.
+        // A built-in plugin's digest changes with each release of wasched, which must not make a new revision.
         let component = if self.is_builtin() { "" } else { component };
-        digest(format!("{component} {}", self.body["spec"]).as_bytes())["sha256:".len()..][..12].to_owned()
+        let hash = digest(format!("{component} {}", self.body["spec"]).as_bytes());
+        hash["sha256:".len()..][..12].to_owned()
     }
 
-    /// The source in full, with a tag replaced by the digest of the manifest that it led to. A URL's query is left out,
-    /// as it may hold a token.
+    /// The source in full, with a tag pinned to the digest `manifest`. A URL's query is left out, as it may hold a
+    /// token.
     pub fn reference(&self, manifest: Option<&str>) -> Option<String> {
         Some(match self.source().ok()? {
             Source::Oci(reference) if reference.is_pinned() => reference.to_string(),
@@ -44,14 +45,17 @@ impl Declared {
         })
     }
 
-    /// The same policy, for which only the component with this digest will do. `reference` replaces a tag.
+    /// A copy of the policy that accepts only the component with the digest `component`. An OCI `reference` replaces
+    /// the source, whose tag may have moved.
     pub fn pinned(&self, component: &str, reference: Option<&str>) -> Self {
         let mut pinned = self.clone();
         if let Some(spec) = pinned.body.get_mut("spec").and_then(|spec| spec.as_object_mut())
             && !self.is_builtin()
         {
             spec.insert("digest".into(), component.into());
-            spec.extend(reference.filter(|text| text.starts_with("oci://")).map(|text| ("source".into(), text.into())));
+            if let Some(reference) = reference.filter(|text| text.starts_with("oci://")) {
+                spec.insert("source".into(), reference.into());
+            }
         }
         pinned
     }

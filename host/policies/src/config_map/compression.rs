@@ -1,4 +1,4 @@
-//! A component as a zlib stream, and back within limits on size and time. All of it blocks.
+//! Compresses a component with zlib, and unpacks it within limits on size and time. Every function here blocks.
 
 use std::time::{Duration, Instant};
 
@@ -10,7 +10,8 @@ use miniz_oxide::inflate::core::{DecompressorOxide, decompress};
 
 /// zlib's default. Higher levels take far longer and save next to nothing on WebAssembly.
 const LEVEL: u8 = 6;
-/// The largest component takes well under a second. A stream of empty blocks would take minutes, and yield nothing.
+/// The time limit on unpacking. It is ample for the largest component, and stops a stream of empty blocks that would
+/// take minutes.
 const MAX_TIME: Duration = Duration::from_secs(5);
 /// The clock is read after this much input.
 const STEP_BYTES: usize = 4 << 10;
@@ -20,7 +21,7 @@ pub fn pack(wasm: &[u8]) -> Vec<u8> {
     miniz_oxide::deflate::compress_to_vec_zlib(wasm, LEVEL)
 }
 
-/// Each completes a sentence about the parts.
+/// Each message completes a sentence that starts with "its parts".
 #[derive(Debug, PartialEq, thiserror::Error)]
 pub enum UnpackError {
     #[error("unpack to more than its size of {0} bytes")]
@@ -33,11 +34,11 @@ pub enum UnpackError {
     TooSlow,
 }
 
-/// Takes a stream part by part, so that only one of them is in memory and the first bad one ends the fetch.
+/// Unpacks a stream part by part, so that only one part is in memory and the first bad one ends the fetch.
 pub struct Unpacker {
     decompressor: Box<DecompressorOxide>,
     size: usize,
-    /// One byte longer than `size`, so that it is full only if the stream is too long.
+    /// This is one byte longer than `size`, so it fills up only if the stream is too long.
     output: Vec<u8>,
     written: usize,
     has_ended: bool,
@@ -45,7 +46,7 @@ pub struct Unpacker {
 }
 
 impl Unpacker {
-    /// For a stream that must unpack to exactly `size` bytes.
+    /// Starts on a stream that must unpack to exactly `size` bytes.
     pub fn new(size: usize) -> Self {
         Self {
             decompressor: Box::default(),

@@ -1,4 +1,4 @@
-//! What a head holds in place of a component, and the names of its parts.
+//! The index that a head ConfigMap holds in place of a component, and the names of its parts.
 
 use serde::Serialize;
 use serde_json::Value;
@@ -16,20 +16,20 @@ pub const PART_BYTES: usize = 1000 << 10;
 const MAX_PARTS: usize = MAX_COMPONENT_BYTES.div_ceil(PART_BYTES);
 /// How many hexadecimal digits of its digest a part's name has.
 const NAME_DIGITS: usize = 16;
-/// A name has at most 253 characters.
+/// An object's name has at most 253 characters, and a part's name adds a suffix to its head's.
 pub const MAX_HEAD_NAME_BYTES: usize = 253 - "-".len() - NAME_DIGITS;
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Index {
     media_type: String,
-    /// Of the unpacked component.
+    /// The digest of the unpacked component.
     pub digest: String,
-    /// Of the unpacked component, in bytes.
+    /// The size of the unpacked component, in bytes.
     pub size: usize,
     /// The digest of each part, in order.
     pub parts: Vec<String>,
-    /// The digest of the `KEY.sig` that was pushed with it, which the next push may replace.
+    /// The digest of the `KEY.sig` that was pushed with the component. The next push may replace only that signature.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub signature: Option<String>,
 }
@@ -39,7 +39,7 @@ impl Index {
         Self { media_type: MEDIA_TYPE.into(), digest, size, parts, signature }
     }
 
-    /// `None` if the bytes do not claim to be an index. The error names the field at fault.
+    /// Returns `None` if the bytes lack an index's media type. The error names the invalid field.
     pub fn parse(bytes: &[u8]) -> Option<Result<Self, String>> {
         let json = serde_json::from_slice::<Value>(bytes).ok().filter(|json| json["mediaType"] == MEDIA_TYPE)?;
         Some(Self::of_json(&json))

@@ -1,4 +1,4 @@
-//! A key of a ConfigMap, as `plugin push` and `plugin pull` take it.
+//! Names a key of a ConfigMap, in the form that `plugin push` and `plugin pull` take.
 
 use std::fmt;
 
@@ -16,7 +16,7 @@ pub struct ConfigMapLocation {
 }
 
 impl ConfigMapLocation {
-    /// What every location starts with.
+    /// The prefix of every location.
     pub const SCHEME: &str = "configmap://";
 
     /// Reads a `spec.source`, or `configmap://NAME`, which stands for the key `policy.wasm`.

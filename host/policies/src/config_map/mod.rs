@@ -1,4 +1,5 @@
-//! Components in ConfigMaps: as they are under one key, or compressed and in parts.
+//! Stores components in ConfigMaps. A small one may lie under a key as it is. A pushed one is compressed and split into
+//! *parts*, and the ConfigMap that the policy names, the *head*, holds their index.
 //!
 //! ```text
 //! head NAME:  KEY = an index of digests --+-> part NAME-HASH: a piece of the zlib stream

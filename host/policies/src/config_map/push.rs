@@ -4,8 +4,8 @@
 //! read or create the head -> write the parts -> list all parts -> replace the head -> delete those that it does not need
 //! ```
 //!
-//! Pushes may overlap. Replacing the head and deleting a part are conditional on the version that was seen, and a push
-//! gives a new version to the head and to every part that it needs. So one push wins, and no other deletes its parts.
+//! Pushes may overlap. Replacing the head and deleting a part are conditional on the `resourceVersion` that was read,
+//! and a push writes the head and every part that it needs. So one push wins, and no other deletes its parts.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
@@ -26,22 +26,22 @@ use crate::cluster::describe;
 use crate::fetch::SIGNATURE_SUFFIX;
 use crate::signature::MAX_SIGNATURE_BYTES;
 
-/// The label of the ConfigMaps that a push has made. No other is ever changed or deleted.
+/// Labels the ConfigMaps that a push has made. A push never changes or deletes any other.
 const PUSHED: &str = "wasched.io/pushed";
 const HEAD: &str = "head";
 const PART: &str = "part";
-/// The annotation that makes each push's write a new version.
+/// This annotation holds the time, so that every push changes the `resourceVersion`.
 const PUSHED_AT: &str = "wasched.io/pushed-at";
-/// For one request, which may carry a part over a slow link.
+/// The timeout for one request, which may carry a part over a slow link.
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(120);
 
-/// Why a push has stopped. The head then names one whole version, or none yet.
+/// Why a push failed. The head still names one whole version, or none yet.
 #[derive(Debug, thiserror::Error)]
 pub enum PushError {
-    /// It would overwrite what no push has made, or what it was given cannot be stored.
+    /// The push would overwrite data that no push wrote, or its name or signature is too long.
     #[error("{0}")]
     Invalid(String),
-    /// Somebody else has written one of its ConfigMaps since it was read.
+    /// Somebody else changed one of the ConfigMaps after the push had read it.
     #[error("ConfigMap {0} was changed during the push; push again")]
     Conflict(Key),
     /// A request has failed.
@@ -49,11 +49,11 @@ pub enum PushError {
     Request(String),
 }
 
-/// What a push has done.
+/// The result of a successful push.
 pub struct Pushed {
     /// How many parts hold the component.
     pub parts: usize,
-    /// What is left for the user to see to.
+    /// Problems that did not stop the push, to show to the user.
     pub warnings: Vec<String>,
 }
 
@@ -64,14 +64,14 @@ pub struct Packed {
 }
 
 impl Packed {
-    /// Takes about a second for a component in Python.
+    /// Compresses the component, which blocks for a while if it is large.
     pub fn new(wasm: &[u8]) -> Self {
         let stream = pack(wasm);
         let parts = stream.chunks(PART_BYTES).map(digest).collect();
         Self { index: Index::new(digest(wasm), wasm.len(), parts, None), stream }
     }
 
-    /// What its parts hold together.
+    /// The compressed size, in bytes.
     pub fn size(&self) -> usize {
         self.stream.len()
     }
@@ -81,16 +81,16 @@ impl Packed {
 #[derive(Default)]
 pub struct Extras<'a> {
     pub signature: Option<&'a [u8]>,
-    /// For the head and the parts.
+    /// Labels for the head and the parts.
     pub labels: BTreeMap<String, String>,
-    /// These three land in the head together with the index.
+    /// The annotations, data and owner are written to the head in the same update as the index.
     pub annotations: BTreeMap<String, String>,
     pub data: BTreeMap<String, String>,
     pub owner: Option<OwnerReference>,
 }
 
 impl ConfigMapLocation {
-    /// Needs only the rights to ConfigMaps that a namespace's `edit` role has. It compresses on the calling thread.
+    /// Pushes a component, with only the rights of a namespace's `edit` role. It compresses on the calling thread.
     pub async fn push(&self, client: &Client, wasm: &[u8], signature: Option<&[u8]>) -> Result<Pushed, PushError> {
         self.push_packed(client, &Packed::new(wasm), Extras { signature, ..Extras::default() }).await
     }
@@ -145,7 +145,7 @@ struct Push<'a> {
 }
 
 impl Push<'_> {
-    /// A new head starts empty, as its parts need its UID to name it as their owner.
+    /// Reads the head, or creates it empty. It must exist first, because its parts name its UID as their owner.
     async fn open_head(&self) -> Result<ConfigMap, PushError> {
         let object = &self.location.object;
         if let Some(head) = request("get", object, self.api.get_opt(&object.name)).await? {
@@ -155,7 +155,8 @@ impl Push<'_> {
         request("create", object, self.api.create(&PostParams::default(), &empty)).await
     }
 
-    /// Puts the index and the signature into our copy of the head, and keeps its other keys. May return a warning.
+    /// Puts the index and the signature into the local copy of the head, and keeps its other keys. Returns a warning if
+    /// the signature is dropped or may be stale.
     fn edit_head(
         &self,
         head: &mut ConfigMap,
@@ -213,7 +214,7 @@ impl Push<'_> {
         request("patch", object, self.api.patch_metadata(&object.name, &PatchParams::default(), &patch)).await.map(drop)
     }
 
-    /// The head's parts that none of its indexes names, each with its present version.
+    /// Lists the head's parts that none of its indexes names, each with the preconditions for deleting it.
     async fn unneeded_parts(&self, head: &ConfigMap) -> Result<Vec<(Key, Preconditions)>, PushError> {
         let object = &self.location.object;
         let keys = head.data.iter().flat_map(|data| data.keys());
@@ -233,7 +234,7 @@ impl Push<'_> {
     async fn delete_part(&self, object: &Key, version: Preconditions) -> Result<(), PushError> {
         let params = DeleteParams::default().preconditions(version);
         match request("delete", object, self.api.delete_opt(&object.name, &params)).await {
-            // After a conflict, a later push needs it.
+            // A conflict means that a later push has written the part, and needs it.
             Ok(_) | Err(PushError::Conflict(_)) => Ok(()),
             Err(error) => Err(error),
         }
@@ -276,6 +277,7 @@ fn take_entry(map: &mut ConfigMap, key: &str) -> Option<Vec<u8>> {
     plain.or_else(|| Some(map.binary_data.as_mut()?.remove(key)?.0))
 }
 
+/// Awaits a request about a ConfigMap, with a timeout. `verb` and `object` are for the error.
 pub async fn request<T>(verb: &str, object: &Key, call: impl Future<Output = kube::Result<T>>) -> Result<T, PushError> {
     let why = match tokio::time::timeout(REQUEST_TIMEOUT, call).await {
         Ok(Ok(answer)) => return Ok(answer),

@@ -8,9 +8,9 @@ use super::index::{Index, PART_KEY, part_of};
 use super::location::ConfigMapLocation;
 use crate::fetch::SIGNATURE_SUFFIX;
 use crate::lookup::Lookup;
-use crate::refusal::{Reason, Refusal};
+use crate::refusal::{LoadRefusal, Reason};
 
-/// What a ConfigMap holds under a component's key, and beside it.
+/// The values of a component's key and of its signature's key.
 #[derive(PartialEq)]
 struct Head {
     content: Vec<u8>,
@@ -18,8 +18,8 @@ struct Head {
 }
 
 impl ConfigMapLocation {
-    /// The component and its signature, which is not checked here.
-    pub async fn read(&self, lookup: &Lookup) -> Result<(Vec<u8>, Option<Vec<u8>>), Refusal> {
+    /// Reads the component and its signature. The signature is not verified here.
+    pub async fn read(&self, lookup: &Lookup) -> Result<(Vec<u8>, Option<Vec<u8>>), LoadRefusal> {
         let head = self.head(lookup).await?;
         let refusal = match self.follow(lookup, &head).await {
             Ok(wasm) => return Ok((wasm, head.signature)),
@@ -33,14 +33,15 @@ impl ConfigMapLocation {
         Ok((self.follow(lookup, &newer).await?, newer.signature))
     }
 
-    async fn head(&self, lookup: &Lookup) -> Result<Head, Refusal> {
+    async fn head(&self, lookup: &Lookup) -> Result<Head, LoadRefusal> {
         let Self { object, key } = self;
         let mut entries = lookup.config_map(object).await?;
         let content = entries.remove(key).ok_or_else(|| no_such_key(object, key))?;
         Ok(Head { content, signature: entries.remove(&format!("{key}{SIGNATURE_SUFFIX}")) })
     }
 
-    async fn follow(&self, lookup: &Lookup, head: &Head) -> Result<Vec<u8>, Refusal> {
+    /// Returns the head's content if that is a component, and otherwise assembles the parts that it lists.
+    async fn follow(&self, lookup: &Lookup, head: &Head) -> Result<Vec<u8>, LoadRefusal> {
         match Index::parse(&head.content) {
             None => Ok(head.content.clone()),
             Some(Ok(index)) => self.assemble(lookup, index).await,
@@ -48,7 +49,7 @@ impl ConfigMapLocation {
         }
     }
 
-    async fn assemble(&self, lookup: &Lookup, index: Index) -> Result<Vec<u8>, Refusal> {
+    async fn assemble(&self, lookup: &Lookup, index: Index) -> Result<Vec<u8>, LoadRefusal> {
         let mut unpacker = Unpacker::new(index.size);
         for (number, wanted) in index.parts.iter().enumerate() {
             let of_part = |reason, why: &str| self.of_index(reason, &format!("parts[{number}]: {why}"));
@@ -65,33 +66,33 @@ impl ConfigMapLocation {
         }
         let (wasm, found) = with_digest(unpacker.finish().map_err(|error| self.of_stream(&error))?).await?;
         if found != index.digest {
-            // Every part is the one that it names, so it is the index that is wrong, and another try would not help.
+            // Every part matched its digest, so the index itself is wrong and a retry would not help.
             let why = format!("digest is {}, but its parts unpack to {found}", index.digest);
             return Err(self.of_index(Reason::InvalidComponent, &why));
         }
         Ok(wasm)
     }
 
-    fn of_stream(&self, error: &UnpackError) -> Refusal {
-        // A machine that is very busy can make a sound stream slow, so that one is tried again.
+    fn of_stream(&self, error: &UnpackError) -> LoadRefusal {
+        // A very busy machine can make a valid stream slow, so that error is retried.
         let reason = if *error == UnpackError::TooSlow { Reason::Unavailable } else { Reason::InvalidComponent };
         self.of_index(reason, &format!("its parts {error}"))
     }
 
-    fn of_index(&self, reason: Reason, why: &str) -> Refusal {
-        reason.of_source(format!("ConfigMap {}, key {}: {why}", self.object, self.key))
+    fn of_index(&self, reason: Reason, why: &str) -> LoadRefusal {
+        reason.at_source(format!("ConfigMap {}, key {}: {why}", self.object, self.key))
     }
 }
 
-async fn read_part(lookup: &Lookup, object: &Key) -> Result<Vec<u8>, Refusal> {
+async fn read_part(lookup: &Lookup, object: &Key) -> Result<Vec<u8>, LoadRefusal> {
     lookup.config_map(object).await?.remove(PART_KEY).ok_or_else(|| no_such_key(object, PART_KEY))
 }
 
-fn no_such_key(object: &Key, key: &str) -> Refusal {
-    Reason::Unavailable.of_source(format!("ConfigMap {object} has no {key}"))
+fn no_such_key(object: &Key, key: &str) -> LoadRefusal {
+    Reason::Unavailable.at_source(format!("ConfigMap {object} has no {key}"))
 }
 
-async fn with_digest(bytes: Vec<u8>) -> Result<(Vec<u8>, String), Refusal> {
+async fn with_digest(bytes: Vec<u8>) -> Result<(Vec<u8>, String), LoadRefusal> {
     blocking(move || {
         let found = digest(&bytes);
         (bytes, found)
@@ -99,13 +100,14 @@ async fn with_digest(bytes: Vec<u8>) -> Result<(Vec<u8>, String), Refusal> {
     .await
 }
 
-/// A tenant chooses how long this takes, so it runs behind the scheduler, on a thread that is not used again.
-async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> Result<T, Refusal> {
+/// Runs `work` on a new thread of low priority, since a tenant's input decides how long it takes. A pooled thread would
+/// keep that priority.
+async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> Result<T, LoadRefusal> {
     let (sender, result) = tokio::sync::oneshot::channel();
     let thread = std::thread::Builder::new().name("unpack".into()).spawn(move || {
         wasched_sandbox::lower_thread_priority();
         let _ = sender.send(work());
     });
-    thread.map_err(|error| Reason::Unavailable.of_source(format!("no thread can be started to unpack it: {error}")))?;
-    result.await.map_err(|error| Reason::Unavailable.of_source(error.to_string()))
+    thread.map_err(|error| Reason::Unavailable.at_source(format!("no thread can be started to unpack it: {error}")))?;
+    result.await.map_err(|error| Reason::Unavailable.at_source(error.to_string()))
 }

@@ -1,6 +1,6 @@
-//! The time, as a status gives it.
+//! Formats timestamps for statuses.
 
-/// To the second, as Kubernetes writes times.
+/// The present time in RFC 3339, to the second, as Kubernetes writes it.
 pub fn now() -> String {
     format!("{:.0}", jiff::Timestamp::now())
 }

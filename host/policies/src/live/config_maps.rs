@@ -1,4 +1,4 @@
-//! Tells the keeper when a ConfigMap changes, as any may hold a component.
+//! Tells the controller when a ConfigMap changes, since any ConfigMap may hold a component.
 
 use kube::Client;
 use tokio::sync::mpsc;
@@ -9,7 +9,7 @@ use super::event::Event;
 /// Beyond this many updates the watcher waits.
 const MAX_QUEUED_UPDATES: usize = 512;
 
-/// Watches the metadata of all ConfigMaps, and keeps none of it. Runs until the keeper has gone.
+/// Watches the metadata of all ConfigMaps, without caching it. Runs until the controller has ended.
 pub async fn follow(client: Client, events: mpsc::Sender<Event>) {
     let (outbox, mut updates) = mpsc::channel::<Delivery<ObjectMeta>>(MAX_QUEUED_UPDATES);
     let target = Target { is_optional: false, ..Target::optional(Resource::new("v1", "ConfigMap")) };

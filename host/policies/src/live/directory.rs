@@ -1,7 +1,7 @@
-//! Follows the policies in directories, and their components' files.
+//! Polls the manifests in policy directories, and their components' files, for changes.
 //!
-//! It polls, which works on every file system and through the swapped links of a mounted ConfigMap. A file is read
-//! once it has stopped changing, and a policy is dropped once it has stayed away, since editors write in several steps.
+//! Polling works on every file system and through the swapped links of a mounted ConfigMap. Editors write in several
+//! steps, so a file is read only once it has stopped changing, and a policy is dropped only after a delay.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::os::unix::fs::MetadataExt;
@@ -13,67 +13,72 @@ use wasched_sandbox::printable;
 
 use crate::fetch::signature_path;
 use crate::files::{error_in, list, read_file};
-use crate::object::{Declared, Id};
+use crate::object::{Declared, PolicyId};
 use crate::source::Source;
 
-pub const INTERVAL: Duration = Duration::from_millis(200);
-const ABSENCE: Duration = Duration::from_secs(2);
+pub const POLL_INTERVAL: Duration = Duration::from_millis(200);
+/// How long a policy stays after its manifest has gone.
+const REMOVAL_DELAY: Duration = Duration::from_secs(2);
 
-/// Changes whenever a file does. `None` for one that is not there.
-pub type Stamp = Option<(u64, u64, i64, i64)>;
-/// Of a component's file and its signature's.
-pub type Stamps = [Stamp; 2];
+/// A file's inode, size and change time, which differ after any write. `None` if the file does not exist.
+pub type FileStamp = Option<(u64, u64, i64, i64)>;
+/// The stamps of a component's file and of its signature's file.
+pub type ComponentStamps = [FileStamp; 2];
 
-/// By `Role as usize`.
-fn stamps_of_versions(declared: &Declared) -> [Stamps; 2] {
+/// The stamps of the stable version and of the candidate, indexed by `Role as usize`.
+fn stamps_of_versions(declared: &Declared) -> [ComponentStamps; 2] {
     let stamps = |version: &Declared| match version.source() {
         Ok(Source::File(component)) => [stamp(&component), stamp(&signature_path(&component))],
-        _ => Stamps::default(),
+        _ => ComponentStamps::default(),
     };
     let candidate = declared.candidate().and_then(Result::ok);
     [stamps(declared), candidate.map(|(candidate, _)| stamps(&candidate)).unwrap_or_default()]
 }
 
-pub fn stamp(path: &Path) -> Stamp {
+pub fn stamp(path: &Path) -> FileStamp {
     path.metadata().ok().map(|file| (file.ino(), file.len(), file.ctime(), file.ctime_nsec()))
 }
 
+/// The contents of all policy directories.
 #[derive(Clone, Default, PartialEq)]
 pub struct Listing {
-    pub policies: BTreeMap<Id, (Declared, [Stamps; 2])>,
-    /// Files that cannot be read, and policies that are declared twice.
+    pub policies: BTreeMap<PolicyId, (Declared, [ComponentStamps; 2])>,
+    /// Messages about unreadable files, and about policies that are declared twice.
     pub problems: BTreeSet<String>,
-    /// The files among those that may hold a rule of which no version is in force.
+    /// The files with problems that may hold a rule of which no version is in force.
     pub unenforced: BTreeSet<PathBuf>,
 }
 
 #[derive(Default)]
 struct Manifest {
-    /// At the last look.
-    seen: Stamp,
-    /// When it was last read.
-    read: Option<Stamp>,
-    /// What it last held when it could be read.
+    /// The file's stamp at the last poll.
+    seen: FileStamp,
+    /// The file's stamp when it was last read, if it ever was.
+    read: Option<FileStamp>,
+    /// The file's policies, including earlier ones that stand in while it cannot be parsed.
     policies: Vec<Declared>,
     problem: Option<InputError>,
-    /// What cannot be read in it has never been read, so no earlier version stands in.
+    /// Whether the file has a problem for which no earlier policy stands in.
     is_unenforced: bool,
 }
 
 impl Manifest {
-    fn look(&mut self, path: &Path, at_once: bool) {
+    /// Reads the file if it has changed and then stayed the same for one poll. `at_once` skips that wait.
+    fn poll(&mut self, path: &Path, at_once: bool) {
         let now = stamp(path);
         let is_settled = std::mem::replace(&mut self.seen, now) == now;
         if self.read == Some(now) || !(is_settled || at_once) {
             return;
         }
-        let (mut policies, mut problem) = (Vec::new(), None);
-        for declared in read_file(path).map_or_else(
-            |error| vec![Err(error)],
-            |documents| documents.iter().map(|document| Declared::of_document(document, "default")).collect(),
-        ) {
+        let parsed = match read_file(path) {
+            Ok(documents) => documents.iter().map(|document| Declared::of_document(document, "default")).collect(),
+            Err(error) => vec![Err(error)],
+        };
+        let mut policies = Vec::new();
+        let mut problem = None;
+        for declared in parsed {
             match declared {
-                // A copy from a cluster is now this file's.
+                // A manifest that was exported from a cluster loses its UID, and counts as this file's.
                 Ok((declared, _)) => {
                     policies.push(Declared { uid: String::new(), file: Some(path.into()), ..declared })
                 }
@@ -84,7 +89,7 @@ impl Manifest {
         let is_being_created = !at_once && now.is_some_and(|(_, length, ..)| length == 0);
         let mut is_unenforced = false;
         if problem.is_some() {
-            // What cannot be read may be any of those that were there.
+            // The unreadable part may be any of the file's earlier policies, so they all stay.
             self.policies.retain(|earlier| policies.iter().all(|declared| declared.id != earlier.id));
             is_unenforced = self.is_unenforced || (self.policies.is_empty() && !is_being_created);
             policies.append(&mut self.policies);
@@ -97,24 +102,24 @@ pub struct Directories {
     roots: Vec<PathBuf>,
     manifests: BTreeMap<PathBuf, Manifest>,
     /// For each policy, when it was last found and its component's stamps then.
-    found: BTreeMap<Id, (Instant, [Stamps; 2])>,
+    found: BTreeMap<PolicyId, (Instant, [ComponentStamps; 2])>,
     listing: Listing,
 }
 
 impl Directories {
-    /// `earlier` are last good versions. They stand in for what a file that cannot be read used to hold.
+    /// Reads the directories for the first time. `earlier` are last good versions, which stand in for the policies of a
+    /// manifest that cannot be parsed. Without them, such a manifest is an error.
     pub fn open(roots: Vec<PathBuf>, earlier: Vec<Declared>) -> Result<(Self, Listing), InputError> {
         roots.iter().try_for_each(|root| list(root).map(drop))?;
         let mut manifests = BTreeMap::<PathBuf, Manifest>::new();
         for declared in earlier {
-            declared
-                .file
-                .clone()
-                .into_iter()
-                .for_each(|file| manifests.entry(file).or_default().policies.push(declared.clone()));
+            if let Some(file) = declared.file.clone() {
+                manifests.entry(file).or_default().policies.push(declared);
+            }
         }
         let mut directories = Self { roots, manifests, found: BTreeMap::new(), listing: Listing::default() };
-        if let Some(error) = directories.scan(true, Instant::now()).1 {
+        let (_, first_error) = directories.scan(true, Instant::now());
+        if let Some(error) = first_error {
             return Err(error);
         }
         let listing = directories.listing.clone();
@@ -128,7 +133,7 @@ impl Directories {
         }
         std::thread::spawn(move || {
             loop {
-                std::thread::sleep(INTERVAL);
+                std::thread::sleep(POLL_INTERVAL);
                 let (has_changed, _) = self.scan(false, Instant::now());
                 if has_changed && !deliver(self.listing.clone()) {
                     return;
@@ -137,10 +142,11 @@ impl Directories {
         });
     }
 
-    /// Returns whether the listing has changed, and what is wrong with the first of its unenforced files.
+    /// Polls every file. Returns whether the listing has changed, and the problem of the first unenforced file.
     fn scan(&mut self, at_once: bool, now: Instant) -> (bool, Option<InputError>) {
         let mut first_error = None;
-        let (mut paths, mut next) = (BTreeSet::new(), Listing::default());
+        let mut paths = BTreeSet::new();
+        let mut next = Listing::default();
         for root in &self.roots {
             match list(root) {
                 Ok(found) => paths.extend(found),
@@ -153,7 +159,7 @@ impl Directories {
         self.manifests.retain(|path, _| paths.contains(path));
         for path in paths {
             let manifest = self.manifests.entry(path.clone()).or_default();
-            manifest.look(&path, at_once);
+            manifest.poll(&path, at_once);
             next.problems.extend(manifest.problem.as_ref().map(InputError::to_string));
             if manifest.is_unenforced {
                 next.unenforced.insert(path.clone());
@@ -172,21 +178,25 @@ impl Directories {
                     continue;
                 }
                 let stamps = stamps_of_versions(declared);
-                // A mount changes a manifest and its component together, and the old one must not get the new one.
+                // A ConfigMap mount swaps a manifest and its component together. Waiting for both keeps the old spec
+                // from running with the new component.
                 let seen = self.found.insert(declared.id.clone(), (now, stamps));
-                let is_settled = seen.is_none_or(|seen| seen.1 == stamps) && manifest.read == Some(manifest.seen);
+                let is_settled =
+                    seen.is_none_or(|(_, earlier)| earlier == stamps) && manifest.read == Some(manifest.seen);
                 let earlier = self.listing.policies.get(&declared.id).filter(|_| !is_settled);
                 next.policies.insert(declared.id.clone(), earlier.cloned().unwrap_or((declared.clone(), stamps)));
             }
         }
-        self.found.retain(|_, (when, _)| now.duration_since(*when) < ABSENCE);
+        self.found.retain(|_, (when, _)| now.duration_since(*when) < REMOVAL_DELAY);
         for (id, earlier) in self.listing.policies.iter().filter(|(id, _)| self.found.contains_key(id)) {
             next.policies.entry(id.clone()).or_insert_with(|| earlier.clone());
         }
         for problem in next.problems.difference(&self.listing.problems) {
             tracing::error!(problem = printable(problem), "a policy file cannot be used");
         }
-        (std::mem::replace(&mut self.listing, next) != self.listing, first_error)
+        let has_changed = next != self.listing;
+        self.listing = next;
+        (has_changed, first_error)
     }
 }
 
@@ -218,7 +228,7 @@ mod tests {
         /// The policy's weight after each of some scans, or 0 where there is no policy.
         fn weights(&mut self, scans: usize) -> Vec<u32> {
             let scan = |_| {
-                self.now += INTERVAL;
+                self.now += POLL_INTERVAL;
                 self.directories.scan(false, self.now);
                 self.directories.listing.policies.values().map(|(policy, _)| policy.spec().unwrap().weight).sum()
             };

@@ -1,4 +1,4 @@
-//! What the keeper is told.
+//! The events that the controller handles.
 
 use std::collections::BTreeMap;
 
@@ -7,47 +7,49 @@ use wasched_cluster::Key;
 use super::attempt::Outcome;
 use super::directory::Listing;
 use crate::candidate::Role;
-use crate::object::{Declared, Id};
-use crate::reported::Reported;
+use crate::object::{Declared, PolicyId};
+use crate::reported::ReportedStatus;
 use crate::settings::Settings;
 
-/// Where a policy is declared. A directory's outranks the cluster's of the same name.
+/// Where a policy is declared. A policy in a directory outranks the cluster's policy of the same name.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Home {
+pub enum DeclaredIn {
     Directory,
     Cluster,
 }
 
-pub type Slot = (Id, Home, Role);
+/// Identifies an entry.
+pub type EntryKey = (PolicyId, DeclaredIn, Role);
 
 /// One of the cluster's policy objects.
-pub struct Found {
+pub struct ObservedPolicy {
     pub declared: Declared,
-    /// Its status.
-    pub reported: Reported,
+    /// The object's status.
+    pub reported: ReportedStatus,
 }
 
 pub enum Event {
-    /// All that the directories hold.
+    /// The directories' contents have changed.
     Files(Listing),
     /// All of the cluster's objects of one kind, in one namespace or in all.
     Listed {
         kind: &'static str,
         namespace: Option<String>,
-        found: Vec<Found>,
+        observed: Vec<ObservedPolicy>,
     },
-    Applied(Box<Found>),
-    Deleted(Id),
-    /// All that the read request with this number asked for has been delivered, for this kind.
+    /// A policy object was created or updated.
+    Applied(Box<ObservedPolicy>),
+    Deleted(PolicyId),
+    /// The read request with this number has been answered for this kind.
     Read(&'static str, u64),
     /// Why this kind cannot be read or watched; `None` once it can again.
     Problem(&'static str, Option<String>),
     /// A ConfigMap has changed; without a key, any may have.
     ConfigMap(Option<Key>),
-    /// What the file of the settings now holds, or why it cannot be used.
+    /// The settings file has changed. The error says why it cannot be used.
     Settings(Result<Settings, String>),
-    /// By name, the cluster policies whose last good versions are not in ConfigMaps, and why.
-    NotKept(BTreeMap<String, String>),
-    /// What the attempt with this number came to.
-    Attempted(Slot, u64, Box<Outcome>),
+    /// Why last good versions could not be stored in ConfigMaps, by the cluster policy's name.
+    StoreProblems(BTreeMap<String, String>),
+    /// The attempt with this number reports an outcome.
+    Attempted(EntryKey, u64, Box<Outcome>),
 }

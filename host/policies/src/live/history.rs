@@ -1,4 +1,4 @@
-//! The last few versions of a policy that were in force, as its status lists them.
+//! Maintains `status.history`, the last few versions of a policy that were in force.
 
 use super::clock::now;
 use crate::reported::PastVersion;
@@ -8,8 +8,8 @@ const MAX_VERSIONS: usize = 5;
 /// An earlier version keeps its spec up to this size. Five of the largest would be more than etcd takes in one object.
 const MAX_EARLIER_SPEC_BYTES: usize = 16 << 10;
 
-/// Puts `version` first, unless it is there already.
-pub fn note(history: &mut Vec<PastVersion>, version: &Version) {
+/// Puts `version` first in the history. If it is first already, its item is refreshed.
+pub fn record(history: &mut Vec<PastVersion>, version: &Version) {
     let mut newest = PastVersion {
         revision: version.revision.clone(),
         digest: version.policy.plugin.digest().to_owned(),
@@ -25,7 +25,7 @@ pub fn note(history: &mut Vec<PastVersion>, version: &Version) {
     }
     for earlier in history.iter_mut() {
         earlier.spec.take_if(|spec| spec.len() > MAX_EARLIER_SPEC_BYTES);
-        // A ConfigMap's key has been given another component.
+        // The ConfigMap's key now holds another component, so the earlier one can no longer be pulled.
         if earlier.reference == newest.reference && earlier.digest != newest.digest {
             earlier.reference = None;
         }

@@ -1,4 +1,4 @@
-//! The state of each policy, for `/metrics`. A policy's series go when it does.
+//! Exports each policy's state on `/metrics`. A deleted policy's series disappear.
 
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
@@ -12,21 +12,21 @@ use prometheus_client::metrics::gauge::ConstGauge;
 use tokio::sync::watch;
 
 #[derive(Debug, Default)]
-pub struct Overview {
+pub struct MetricsSnapshot {
     pub policies: Vec<PolicyState>,
     pub file_problems: usize,
     pub has_bad_settings: bool,
 }
 
-/// Names and digests have been checked, so none needs escaping.
+/// One policy's values. Names and digests have been validated, so no label needs escaping.
 #[derive(Debug)]
 pub struct PolicyState {
     pub name: String,
     pub is_ready: bool,
     pub digest: Option<String>,
-    /// While a candidate runs.
+    /// Present while a candidate is in force.
     pub candidate_percent: Option<u8>,
-    /// While a shadow or a candidate does.
+    /// Present while a shadow or a candidate is in force.
     pub comparisons: Option<Arc<Comparisons>>,
 }
 
@@ -44,33 +44,33 @@ impl Comparisons {
 }
 
 #[derive(Debug)]
-pub struct Metrics(pub watch::Receiver<Overview>);
+pub struct Metrics(pub watch::Receiver<MetricsSnapshot>);
 
 impl Collector for Metrics {
     fn encode(&self, mut encoder: DescriptorEncoder) -> std::fmt::Result {
-        let overview = self.0.borrow();
+        let snapshot = self.0.borrow();
         let help = "1 if the declared version of the policy is in force.";
         let mut family = encoder.encode_descriptor("wasched_policy_ready", help, None, MetricType::Gauge)?;
-        for PolicyState { name, is_ready, .. } in &overview.policies {
+        for PolicyState { name, is_ready, .. } in &snapshot.policies {
             ConstGauge::new(i64::from(*is_ready)).encode(family.encode_family(&[("policy", name.as_str())])?)?;
         }
         let help = "The digest of the policy's component that is in force.";
         let mut family = encoder.encode_descriptor("wasched_policy_in_force", help, None, MetricType::Gauge)?;
-        for PolicyState { name, digest, .. } in &overview.policies {
+        for PolicyState { name, digest, .. } in &snapshot.policies {
             let Some(digest) = digest else { continue };
             ConstGauge::new(1_i64).encode(family.encode_family(&[("policy", name.as_str()), ("digest", digest)])?)?;
         }
         let help = "The share of workloads that the policy's candidate decides for.";
         let mut family =
             encoder.encode_descriptor("wasched_policy_candidate_percent", help, None, MetricType::Gauge)?;
-        for PolicyState { name, candidate_percent, .. } in &overview.policies {
+        for PolicyState { name, candidate_percent, .. } in &snapshot.policies {
             let Some(percent) = candidate_percent else { continue };
             ConstGauge::new(i64::from(*percent)).encode(family.encode_family(&[("policy", name.as_str())])?)?;
         }
         let help = "Decisions that a shadow or a candidate was compared with, by whether it would have changed them.";
         let mut family =
             encoder.encode_descriptor("wasched_policy_shadow_decisions", help, None, MetricType::Counter)?;
-        for PolicyState { name, comparisons, .. } in &overview.policies {
+        for PolicyState { name, comparisons, .. } in &snapshot.policies {
             let Some(Comparisons { same, different }) = comparisons.as_deref() else { continue };
             for (result, count) in [("same", same), ("different", different)] {
                 let labels = [("policy", name.as_str()), ("result", result)];
@@ -79,9 +79,9 @@ impl Collector for Metrics {
         }
         let help = "1 while the file of the settings cannot be used, and earlier ones are in force.";
         let gauge = encoder.encode_descriptor("wasched_policy_settings_problem", help, None, MetricType::Gauge)?;
-        ConstGauge::new(i64::from(overview.has_bad_settings)).encode(gauge)?;
+        ConstGauge::new(i64::from(snapshot.has_bad_settings)).encode(gauge)?;
         let help = "Files in policy directories that cannot be read, or that repeat a policy.";
         let gauge = encoder.encode_descriptor("wasched_policy_file_problems", help, None, MetricType::Gauge)?;
-        ConstGauge::new(overview.file_problems as i64).encode(gauge)
+        ConstGauge::new(snapshot.file_problems as i64).encode(gauge)
     }
 }

@@ -1,36 +1,36 @@
-//! Keeps a running scheduler's policies as they are declared.
+//! Keeps a running scheduler's policies in step with their declarations.
 //!
 //! ```text
 //! directories -+
-//! CRDs --------+            +-> attempt (one task per change; takes turns in lanes): fetch, compile, trial -+
-//! ConfigMaps --+-> Keeper --+                                                                               |
-//! settings ----+     |  ^-----------------------------------------------------------------------------------+
-//!                    +-> the set in force, statuses, metrics, last good versions on disk and in ConfigMaps
+//! CRDs --------+                +-> attempt (one task per change): fetch, compile, trial -+
+//! ConfigMaps --+-> Controller --+                                                         |
+//! settings ----+     |  ^-----------------------------------------------------------------+
+//!                    +-> PolicySet, statuses, metrics, last good versions on disk and in ConfigMaps
 //! ```
 //!
-//! One task, the keeper, owns all state and never waits for anything but the next event.
+//! One task, the controller, owns all state and waits only for its next event. Slow work runs in attempts.
 
 mod activity;
 mod attempt;
 mod clock;
-mod compiling;
+mod compiler;
 mod config_maps;
-mod debts;
+mod controller;
 mod directory;
 mod entries;
 mod entry;
 mod event;
+mod fair_semaphore;
 mod history;
-mod keeper;
-mod lane;
 mod last_good;
 mod metrics;
-mod objects;
+mod policy_watch;
 mod refused_pods;
+mod sampled_count;
 mod settings_file;
 mod status;
 mod status_writer;
-mod tally;
+mod time_shares;
 mod trial;
 
 use std::path::PathBuf;
@@ -42,21 +42,21 @@ use wasched_engine::Policy;
 use wasched_kube::PolicySource;
 use wasched_manifests::InputError;
 
-use self::attempt::Loader;
+use self::attempt::AttemptRunner;
+use self::controller::Controller;
 use self::directory::Directories;
 use self::event::Event;
-use self::keeper::Keeper;
 use self::last_good::{ClusterStore, DiskStore};
-use self::objects::Follower;
+use self::policy_watch::PolicyWatch;
 use self::trial::Trials;
-use crate::load::Loading;
+use crate::load::PolicyLoader;
 use crate::object::{CLUSTER_KIND, TENANT_KIND};
-use crate::standing::History;
+use crate::readiness::EnforcementHistory;
 
-/// What a running scheduler follows.
-pub struct Following {
-    /// How policies are loaded.
-    pub loading: Loading,
+/// The inputs from which a running scheduler gets its policies.
+pub struct LiveOptions {
+    /// Loads each version of a policy.
+    pub loading: PolicyLoader,
     /// The cluster, which need not have the CRDs.
     pub client: Client,
     /// Directories of policy objects.
@@ -67,17 +67,18 @@ pub struct Following {
     pub state_dir: Option<PathBuf>,
     /// The namespace for the last good versions of cluster policies, and a name that tells this scheduler from others.
     pub own_config_maps: Option<(String, String)>,
-    /// The file that the settings of `loading` came from, which is followed.
+    /// The `--policy-settings` file, which is reloaded when it changes.
     pub settings_file: Option<PathBuf>,
-    /// An extender never learns where a pod goes, so it cannot use a plugin with a reserve step. Of a status, it
-    /// writes only `extenderRefusals`.
+    /// Whether the process is an extender. An extender never learns where a pod goes, so it cannot use a plugin with a
+    /// reserve step. It writes only `extenderRefusals` in a status.
     pub is_extender: bool,
 }
 
-impl Following {
-    /// Starts tasks on the current runtime that feed `scheduler` for as long as it listens.
-    /// A directory or file that cannot be read is an error, as nobody knows which rules it holds. A policy that cannot
-    /// be loaded is only reported.
+impl LiveOptions {
+    /// Starts tasks on the current runtime that send policies to `scheduler` for as long as it listens.
+    ///
+    /// An unreadable directory or manifest is an error, since its rules are unknown. A policy that cannot be loaded is
+    /// only reported.
     pub fn start(self, scheduler: PolicySource) -> Result<(), InputError> {
         let disk = DiskStore::open(self.state_dir);
         let in_cluster =
@@ -93,14 +94,14 @@ impl Following {
         }
         for kind in [CLUSTER_KIND, TENANT_KIND] {
             let requests = scheduler.read_requests.clone();
-            tokio::spawn(Follower::new(self.client.clone(), kind, events.clone(), requests).run());
+            tokio::spawn(PolicyWatch::new(self.client.clone(), kind, events.clone(), requests).run());
         }
         let trials = Trials::new(self.client.clone(), scheduler.copy_requests.clone());
-        let loader = Arc::new(Loader::new(disk, in_cluster, trials, !self.is_extender));
-        let mut keeper =
-            Keeper::new(self.loading, loader, self.client, self.fixed, events, scheduler, !self.is_extender);
-        keeper.take_files(listing, History::Unknown);
-        tokio::spawn(keeper.run(inbox));
+        let runner = Arc::new(AttemptRunner::new(disk, in_cluster, trials, !self.is_extender));
+        let mut controller =
+            Controller::new(self.loading, runner, self.client, self.fixed, events, scheduler, !self.is_extender);
+        controller.apply_files(listing, EnforcementHistory::Unknown);
+        tokio::spawn(controller.run(inbox));
         Ok(())
     }
 }

@@ -1,4 +1,4 @@
-//! The pods that a tenant's policy has kept pending, as its status shows them.
+//! Counts the pods that a tenant's policy has kept pending, for `status.refusals`.
 
 use std::collections::{BTreeSet, VecDeque};
 use std::hash::{DefaultHasher, Hash, Hasher};
@@ -8,22 +8,23 @@ use wasched_cluster::Key;
 use wasched_engine::TenantRejection;
 use wasched_sandbox::printable;
 
-use super::tally::Tally;
+use super::sampled_count::SampledCount;
 
-/// So many of the latest refusals are recognised when a pod is tried again, for 8 KiB a policy.
+/// How many recent refusals are remembered, so that a retried pod is not counted twice. That takes 8 KiB a policy.
 const MAX_REMEMBERED: usize = 1024;
-/// The longest `NAMESPACE/NAME`. An extender's caller can send any.
+/// The length of the longest valid `NAMESPACE/NAME`. An extender's caller can send a longer one, which is cut.
 const MAX_POD_NAME_BYTES: usize = 63 + 1 + 253;
 
 #[derive(Default)]
 pub struct RefusedPods {
-    pub tally: Tally,
+    pub sampled_count: SampledCount,
     /// Hashes of a pod with its reasons, oldest first.
     remembered: VecDeque<u64>,
 }
 
 impl RefusedPods {
-    /// Returns whether it is news. A pod that is refused again for the same reasons is not, so it causes no write.
+    /// Counts a refusal, and returns whether it is new. A pod that is refused again for the same reasons causes no
+    /// write.
     pub fn add(&mut self, pod: &Key, uid: &str, rejection: &TenantRejection) -> bool {
         let mut hasher = DefaultHasher::new();
         (pod, uid, BTreeSet::from_iter(rejection.reasons.iter().map(|(reason, _)| reason))).hash(&mut hasher);
@@ -43,7 +44,7 @@ impl RefusedPods {
             sample["omittedReasons"] = rejection.omitted_reasons.into();
         }
         let name = pod.to_string();
-        self.tally.add(&printable(&name[..name.floor_char_boundary(MAX_POD_NAME_BYTES)]), sample);
+        self.sampled_count.add(&printable(&name[..name.floor_char_boundary(MAX_POD_NAME_BYTES)]), sample);
         true
     }
 }

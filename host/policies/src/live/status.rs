@@ -1,4 +1,4 @@
-//! What is said of a policy: its status, and the warning events that go with its conditions.
+//! Builds a policy's status, and the warning events that go with its conditions.
 
 use std::collections::HashMap;
 use std::time::{Duration, Instant};
@@ -9,9 +9,9 @@ use super::activity::Activity;
 use super::clock::now;
 use super::entry::{Entry, summary};
 use super::history::pullable_reference;
+use crate::readiness::{EnforcementHistory, LoadState};
 use crate::reported::{DEGRADED, HOLDING_PODS, InForce, READY};
 use crate::source::Source;
-use crate::standing::{History, State};
 use crate::version::Version;
 
 /// Events last an hour, so a warning that still holds is given again.
@@ -25,7 +25,8 @@ struct Condition {
     warning: Option<Warning>,
 }
 
-/// An event. Those about a cluster policy are in the namespace `default`, so none quotes its spec or output.
+/// A warning event. Events about a cluster policy are in the namespace `default`, so they never quote its spec or
+/// output.
 #[derive(Clone, PartialEq)]
 pub struct Warning {
     pub reason: &'static str,
@@ -33,24 +34,25 @@ pub struct Warning {
 }
 
 pub struct Update {
-    /// As a merge patch, so what is absent is null.
+    /// The status as a merge patch, in which null removes a field.
     pub status: Value,
     pub warnings: Vec<Warning>,
-    /// When there will be more to say although nothing happens.
+    /// When the status or a warning must be written again even if nothing happens.
     pub next: Option<Instant>,
 }
 
-/// What has been said of one policy so far.
+/// Builds one policy's statuses, and remembers what it needs of the earlier ones.
 #[derive(Default)]
-pub struct Said {
+pub struct StatusBuilder {
     /// By condition, whether it is true, and since when.
     transitions: HashMap<&'static str, (bool, String)>,
+    /// By condition, the last warning and when it was posted.
     warnings: HashMap<&'static str, (Warning, Instant)>,
-    /// The last that an extender has written.
+    /// The last `extenderRefusals` that this process has written.
     extender_refusals: Option<Value>,
 }
 
-impl Said {
+impl StatusBuilder {
     pub fn update(
         &mut self,
         entry: &Entry,
@@ -76,24 +78,23 @@ impl Said {
                 "lastTransitionTime": self.transitions[name].1,
             }));
             let given = self.warnings.remove(name).filter(|(_, when)| moment < *when + WARNING_INTERVAL);
-            match (warning, given) {
-                (Some(warning), Some(given)) if warning == given.0 => drop(self.warnings.insert(name, given)),
-                (Some(warning), _) => {
-                    self.warnings.insert(name, (warning.clone(), moment));
-                    warnings.push(warning);
-                }
-                (None, _) => {}
+            let Some(warning) = warning else { continue };
+            if let Some(given) = given.filter(|(earlier, _)| *earlier == warning) {
+                self.warnings.insert(name, given);
+            } else {
+                self.warnings.insert(name, (warning.clone(), moment));
+                warnings.push(warning);
             }
         }
         let repeats = self.warnings.values().map(|(_, when)| *when + WARNING_INTERVAL);
         let recoveries = [entry].into_iter().chain(candidate).filter_map(|entry| entry.record.activity.recovery());
-        let endings = recoveries.chain(entry.record.overrun.as_ref().map(|(.., until)| *until));
+        let endings = recoveries.chain(entry.record.budget_warning.as_ref().map(|warning| warning.expires));
         let next = repeats.chain(endings.filter(|ending| moment < *ending)).min();
         Update { status: status(entry, candidate, conditions, system_namespaces), warnings, next }
     }
 
-    /// The status that an extender writes, if that has changed. It has a field of its own, as `wasched run` may be
-    /// writing the rest. A replica that is not being asked refuses nothing, and so writes nothing.
+    /// Returns the extender's status patch, if that has changed. It has a field of its own, as `wasched run` may be
+    /// writing the rest. A replica that gets no requests refuses no pod, and so writes nothing.
     pub fn update_as_extender(&mut self, entry: &Entry) -> Option<Value> {
         let refusals = refusals(&entry.record.activity);
         let earlier = std::mem::replace(&mut self.extender_refusals, refusals.clone());
@@ -117,17 +118,20 @@ fn status(entry: &Entry, candidate: Option<&Entry>, conditions: Vec<Value>, syst
         "shadow": in_force.is_some_and(|version| version.policy.shadow).then(|| activity.shadow_json()),
         "history": Some(&entry.record.versions).filter(|versions| !versions.is_empty()),
         "failedTrial": entry.record.failed_trial,
-        "lastGoodProblem": entry.record.not_kept,
+        "lastGoodProblem": entry.record.store_problem,
     });
-    // After a restart, what the status has counted stays there while the two are being loaded.
-    if in_force.is_none() && entry.is_loading() {
-        status.as_object_mut().map(|fields| fields.remove("shadow"));
+    // After a restart, omitting `shadow` and `candidate` from the patch keeps their counts while the versions load.
+    if in_force.is_none()
+        && entry.is_loading()
+        && let Some(fields) = status.as_object_mut()
+    {
+        fields.remove("shadow");
     }
     if !candidate.is_some_and(|candidate| candidate.in_force.is_none() && candidate.is_loading()) {
         status["candidate"] = candidate.and_then(status_of_candidate).into();
     }
     // Unlike `inForce`, this outlasts a restart at which the policy cannot be loaded.
-    if let History::Enforced(InForce { digest, generation, hooks, .. }) = &entry.history {
+    if let EnforcementHistory::Enforced(InForce { digest, generation, hooks, .. }) = &entry.history {
         status["lastEnforced"] = json!({"digest": digest, "generation": generation, "hooks": hooks});
     }
     status
@@ -149,11 +153,11 @@ fn status_of_candidate(candidate: &Entry) -> Option<Value> {
 }
 
 fn refusals(activity: &Activity) -> Option<Value> {
-    let tally = &activity.refused_pods.tally;
-    (!tally.is_empty()).then(|| tally.to_json())
+    let sampled_count = &activity.refused_pods.sampled_count;
+    (!sampled_count.is_empty()).then(|| sampled_count.to_json())
 }
 
-/// The version's spec, with a tag replaced by what it led to, if that is not the object's own spec.
+/// The version's spec as JSON, with a tag pinned to its digest. Returns `None` if that equals the object's own spec.
 fn spec_in_force(entry: &Entry, version: &Version) -> Option<String> {
     let mut spec = version.declared.body["spec"].clone();
     if let Ok(Source::Oci(reference)) = version.declared.source()
@@ -166,18 +170,21 @@ fn spec_in_force(entry: &Entry, version: &Version) -> Option<String> {
 }
 
 fn ready(stable: &Entry, candidate: Option<&Entry>) -> Condition {
-    let entry = candidate.filter(|_| stable.state == State::Ready).unwrap_or(stable);
+    let entry = candidate.filter(|_| stable.state == LoadState::Ready).unwrap_or(stable);
     let reason = match &entry.state {
-        State::Loading | State::Overdue => "Loading",
-        State::Ready => "Loaded",
-        State::Refused(refused) => refused.refusal.reason.name(),
+        LoadState::Loading | LoadState::Overdue => "Loading",
+        LoadState::Ready => "Loaded",
+        LoadState::Refused(refused) => refused.refusal.reason.name(),
     };
-    // Where both are refused, what is wrong with the candidate's own fields is not kept back for the next edit.
-    let further = candidate.filter(|_| matches!(stable.state, State::Refused(_))).and_then(Entry::problem_of_candidate);
-    let further =
-        further.filter(|problem| problem.contains("spec.candidate.")).map(|problem| format!(". Also {problem}"));
-    let message = entry.message() + &further.unwrap_or_default();
-    Condition { name: READY, is_true: entry.state == State::Ready, reason, message, warning: None }
+    // If both versions are refused, the message also gives the candidate's own problems, so that one edit can fix all.
+    let mut message = entry.message();
+    if matches!(stable.state, LoadState::Refused(_))
+        && let Some(problem) = candidate.and_then(Entry::problem_of_candidate)
+        && problem.contains("spec.candidate.")
+    {
+        message += &format!(". Also {problem}");
+    }
+    Condition { name: READY, is_true: entry.state == LoadState::Ready, reason, message, warning: None }
 }
 
 fn degraded(entry: &Entry, candidate: Option<&Entry>, moment: Instant) -> Condition {
@@ -194,8 +201,8 @@ fn degraded(entry: &Entry, candidate: Option<&Entry>, moment: Instant) -> Condit
         let effect = "the stable version answers where its candidate fails";
         let message = format!("{effect}: in {} it {}", failure.hook, failure.cause());
         ("CandidateFailing", message, format!("{effect}; the policy's status has the details"))
-    } else if let Some((_, warning, _)) = entry.record.overrun.as_ref().filter(|(.., until)| moment < *until) {
-        ("OverBudget", warning.clone(), warning.clone())
+    } else if let Some(warning) = entry.record.budget_warning.as_ref().filter(|warning| moment < warning.expires) {
+        ("OverBudget", warning.message.clone(), warning.message.clone())
     } else if let Some(broken) = activities().find_map(|activity| activity.broken_promise.as_ref()) {
         ("BrokenPromise", broken.clone(), broken.clone())
     } else {
@@ -205,7 +212,7 @@ fn degraded(entry: &Entry, candidate: Option<&Entry>, moment: Instant) -> Condit
     Condition { name: DEGRADED, is_true: true, reason, message, warning: Some(Warning { reason, note }) }
 }
 
-/// The namespaces whose pods it selects and does not hold, although it holds others or would.
+/// The value of `status.exemptNamespaces`: the namespaces whose pods the policy selects but does not hold.
 fn exempt_namespaces(entry: &Entry, system_namespaces: &[String]) -> Vec<String> {
     let awaited = entry.awaited(system_namespaces).into_iter().next();
     let mut namespaces = awaited.map(|awaited| awaited.exempt_namespaces).unwrap_or_default();
@@ -224,6 +231,6 @@ fn holding_pods(entry: &Entry, system_namespaces: &[String]) -> Condition {
         namespaces => format!(", except those of {}", namespaces.join(" and ")),
     };
     let message = format!("the pods that it selects wait{exception}: {}", awaited.why);
-    let warning = (entry.state != State::Loading).then(|| Warning { reason: HOLDING_PODS, note: message.clone() });
+    let warning = (entry.state != LoadState::Loading).then(|| Warning { reason: HOLDING_PODS, note: message.clone() });
     Condition { name: HOLDING_PODS, is_true: true, reason: "NotLoaded", message, warning }
 }

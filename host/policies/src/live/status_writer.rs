@@ -1,4 +1,4 @@
-//! Writes policies' statuses and events, one policy at a time and in turn, so that one which changes often delays no other.
+//! Writes policies' statuses and events. Policies take turns, so one that changes often delays no other.
 
 use std::collections::{HashMap, VecDeque};
 use std::time::Duration;
@@ -9,28 +9,31 @@ use kube::api::{Patch, PatchParams};
 use kube::runtime::events::{Event, EventType, Recorder};
 use serde_json::{Value, json};
 use tokio::sync::{mpsc, watch};
+use wasched_engine::Backoff;
 use wasched_sandbox::printable;
 
 use super::status::Warning;
 use crate::cluster::{api, describe};
-use crate::object::{API_VERSION, Declared, Id};
+use crate::object::{API_VERSION, Declared, PolicyId};
 
 const WRITE_TIMEOUT: Duration = Duration::from_secs(10);
-/// The API server's limit.
+/// The delay after a failed write. It does not grow, since every policy's status waits behind it.
+const WRITE_BACKOFF: Backoff = Backoff { first: Duration::from_secs(1), longest: Duration::from_secs(1) };
+/// The API server's limit on an event's note.
 const MAX_NOTE_BYTES: usize = 1024;
 
-pub struct StatusWriter(mpsc::UnboundedSender<(Id, Write)>);
+pub struct StatusWriter(mpsc::UnboundedSender<(PolicyId, Write)>);
 
-/// Who writes.
+/// The kind of process that writes the statuses.
 pub enum Writer {
-    /// Only while it leads.
+    /// A scheduler writes only while it leads.
     Scheduler { leading: watch::Receiver<bool> },
-    /// It may have been given no right to write, so a write that fails is not repeated.
+    /// An extender may lack the right to write, so it does not retry a failed write.
     Extender,
 }
 
 struct Write {
-    /// It keeps the status off a later object of the same name.
+    /// The UID keeps the status off a later object of the same name.
     uid: String,
     status: Value,
     warnings: Vec<Warning>,
@@ -48,11 +51,11 @@ impl StatusWriter {
     }
 }
 
-async fn write_all(client: Client, writer: Writer, mut inbox: mpsc::UnboundedReceiver<(Id, Write)>) {
+async fn write_all(client: Client, writer: Writer, mut inbox: mpsc::UnboundedReceiver<(PolicyId, Write)>) {
     let mut order = VecDeque::new();
-    let mut latest = HashMap::<Id, Write>::new();
+    let mut latest = HashMap::<PolicyId, Write>::new();
     let mut arrived = Vec::new();
-    let mut has_failed = false;
+    let mut failures_in_a_row = 0_u32;
     loop {
         if (order.is_empty() || !inbox.is_empty()) && inbox.recv_many(&mut arrived, usize::MAX).await == 0 {
             return;
@@ -77,15 +80,15 @@ async fn write_all(client: Client, writer: Writer, mut inbox: mpsc::UnboundedRec
                 tracing::warn!(policy = %id, error, "cannot write an event");
             }
         }
-        let had_failed = std::mem::replace(&mut has_failed, written.is_err());
+        failures_in_a_row = if written.is_ok() { 0 } else { failures_in_a_row.saturating_add(1) };
         match (written, &writer) {
             (Err(error), Writer::Scheduler { .. }) => {
                 tracing::warn!(policy = %id, error, "cannot write the status; trying again");
                 order.push_back(id.clone());
                 latest.insert(id, write);
-                tokio::time::sleep(Duration::from_secs(1)).await;
+                tokio::time::sleep(WRITE_BACKOFF.after(failures_in_a_row)).await;
             }
-            (Err(error), Writer::Extender) if !had_failed => {
+            (Err(error), Writer::Extender) if failures_in_a_row == 1 => {
                 tracing::warn!(policy = %id, error, "cannot record refusals in the status");
             }
             _ => {}
@@ -93,7 +96,7 @@ async fn write_all(client: Client, writer: Writer, mut inbox: mpsc::UnboundedRec
     }
 }
 
-async fn write_status(client: &Client, id: &Id, Write { uid, status, .. }: &Write) -> Result<(), String> {
+async fn write_status(client: &Client, id: &PolicyId, Write { uid, status, .. }: &Write) -> Result<(), String> {
     let api = api(client, id.kind(), id.namespace.as_deref());
     let patch = Patch::Merge(json!({"metadata": {"uid": uid}, "status": status}));
     match tokio::time::timeout(WRITE_TIMEOUT, api.patch_status(&id.name, &PatchParams::default(), &patch)).await {
@@ -110,7 +113,12 @@ async fn write_status(client: &Client, id: &Id, Write { uid, status, .. }: &Writ
     }
 }
 
-async fn post_event(client: &Client, id: &Id, uid: &str, Warning { reason, mut note }: Warning) -> Result<(), String> {
+async fn post_event(
+    client: &Client,
+    id: &PolicyId,
+    uid: &str,
+    Warning { reason, mut note }: Warning,
+) -> Result<(), String> {
     note.truncate(note.floor_char_boundary(MAX_NOTE_BYTES));
     let event = Event {
         type_: EventType::Warning,

@@ -1,4 +1,4 @@
-//! Logins, as Docker's configuration and Kubernetes' pull secrets hold them.
+//! Finds a registry login in a Docker configuration or a Kubernetes pull secret.
 
 use std::io::{self, Write};
 use std::path::PathBuf;
@@ -13,7 +13,7 @@ const DOCKER_HUB: &str = "docker.io";
 /// The name under which Docker keeps the login for Docker Hub.
 const DOCKER_HUB_SERVER: &str = "https://index.docker.io/v1/";
 
-/// It has no `Debug`, so that it cannot reach a log.
+/// A login for a registry. The type has no `Debug`, so that it cannot reach a log.
 #[derive(Clone)]
 pub enum Credentials {
     Password {
@@ -27,7 +27,7 @@ pub enum Credentials {
 }
 
 impl Credentials {
-    /// From the `auths` of a Docker configuration: the login whose key fits the artifact most closely.
+    /// Picks the login in a Docker configuration's `auths` whose key fits the artifact most closely.
     pub fn in_config(config: &Value, reference: &Reference) -> Option<Self> {
         let auths = config["auths"].as_object()?.iter();
         let fitting = auths.filter_map(|(key, entry)| Some((fit(key, reference)?, Self::in_entry(entry)?)));
@@ -47,7 +47,7 @@ impl Credentials {
         pair.split_once(':').map(|(user, password)| Self::Password { user: user.into(), password: password.into() })
     }
 
-    /// What `docker login` or `oras login` has kept for this user.
+    /// Finds the login that `docker login` or `oras login` has stored for the current user.
     pub fn of_user(reference: &Reference) -> Result<Option<Self>, String> {
         let variable = |name| std::env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
         let Some(directory) = variable("DOCKER_CONFIG").or_else(|| Some(variable("HOME")?.join(".docker"))) else {
@@ -82,20 +82,30 @@ impl Credentials {
     }
 }
 
-/// How closely a key of `auths` fits an artifact, the greater the closer; `None` if it is not for this host.
+/// How closely a key of `auths` matches an artifact. The fields are compared in order.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct Closeness {
+    path_matches: bool,
+    host_is_exact: bool,
+    path_length: usize,
+}
+
+/// Ranks a key of `auths` for an artifact; a greater value is a closer match. Returns `None` if the key is for another
+/// host.
 ///
 /// As for the kubelet, a key is a host whose labels may hold `*`, and then the start of repositories' names. Docker
 /// ignores that path, so a key that names this very host with another path is the last resort.
-fn fit(key: &str, reference: &Reference) -> Option<(bool, bool, usize)> {
+fn fit(key: &str, reference: &Reference) -> Option<Closeness> {
     let address = key.rsplit("://").next().unwrap_or_default();
     let (host, path) = address.split_once('/').unwrap_or((address, ""));
     let path = path.strip_prefix("v1/").or(path.strip_prefix("v2/")).unwrap_or(path);
     let is_exact = canonical(host) == canonical(&reference.host);
     let has_path = format!("{}/", reference.repository).starts_with(path);
-    (is_exact || has_path && matches_host(host, &reference.host)).then_some((has_path, is_exact, path.len()))
+    let is_match = is_exact || (has_path && matches_host(host, &reference.host));
+    is_match.then_some(Closeness { path_matches: has_path, host_is_exact: is_exact, path_length: path.len() })
 }
 
-/// A `*` stands for any part of one label, and never of the port.
+/// Matches a host against a pattern, in which `*` stands for any part of one label. Ports must be equal.
 fn matches_host(pattern: &str, host: &str) -> bool {
     let (pattern, pattern_port) = pattern.split_once(':').unwrap_or((pattern, ""));
     let (host, port) = host.split_once(':').unwrap_or((host, ""));

@@ -1,5 +1,5 @@
-//! The manifests that one policy has downloaded. Docker Hub counts each download of one as a pull, even if it is the
-//! same, so a policy that is tried again every minute would use up the quota.
+//! Caches the manifests that one policy has downloaded. Docker Hub counts every download of a manifest as a pull, so a
+//! policy that is retried every minute would use up the quota.
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -9,7 +9,7 @@ use wasched_sandbox::digest;
 /// An artifact's manifest and those of its signatures take a few KiB together.
 const MAX_BYTES: usize = 512 << 10;
 
-/// Clones share the manifests.
+/// Manifests by tag or digest. Clones share the cache.
 #[derive(Clone, Default)]
 pub struct ManifestCache(Arc<Mutex<HashMap<String, Vec<u8>>>>);
 
@@ -19,7 +19,7 @@ impl ManifestCache {
         self.by_version().get(version).cloned()
     }
 
-    /// A manifest that does not have the digest which was asked for is not kept, since the registry may be mended.
+    /// Caches a manifest, unless it lacks the digest that was requested: the registry may later serve the right one.
     pub fn insert(&self, version: &str, manifest: &[u8]) {
         if version.contains(':') && digest(manifest) != version {
             return;

@@ -1,4 +1,4 @@
-//! Components as artifacts in an OCI registry.
+//! Pushes and pulls components as OCI artifacts.
 //!
 //! The few requests are made here and not by a library, because a tenant's registry must not be able to send us
 //! elsewhere: each redirect and token realm is checked before it is followed.

@@ -1,4 +1,4 @@
-//! The name of an artifact.
+//! Parses and prints references to OCI artifacts.
 
 use std::fmt;
 use std::str::FromStr;
@@ -11,22 +11,22 @@ pub struct Reference {
     pub(crate) host: String,
     pub(crate) repository: String,
     pub(crate) tag: Option<String>,
-    /// Of the manifest.
+    /// The digest of the manifest, not of the component.
     pub(crate) digest: Option<String>,
 }
 
 impl Reference {
-    /// What the registry is asked for. A digest outranks a tag.
+    /// The tag or digest to request. A digest outranks a tag.
     pub(crate) fn version(&self) -> &str {
         self.digest.as_deref().or(self.tag.as_deref()).unwrap_or("latest")
     }
 
-    /// Whether `prefix` is its host, or its host and whole leading segments of its repository.
+    /// Whether `prefix` is the reference's host, or its host and whole leading segments of its repository.
     pub(crate) fn is_under(&self, prefix: &str) -> bool {
         format!("{}/{}/", self.host, self.repository).starts_with(&format!("{prefix}/"))
     }
 
-    /// Whether it names a digest.
+    /// Whether the reference has a digest.
     pub fn is_pinned(&self) -> bool {
         self.digest.is_some()
     }
@@ -60,7 +60,8 @@ impl FromStr for Reference {
         } else if !digest.is_none_or(is_digest) {
             Err("its digest must be sha256: and 64 hexadecimal digits".into())
         } else {
-            let (tag, digest) = (tag.map(String::from), digest.map(String::from));
+            let tag = tag.map(String::from);
+            let digest = digest.map(String::from);
             Ok(Self { host: host.into(), repository: repository.into(), tag, digest })
         }
     }
@@ -74,9 +75,9 @@ impl fmt::Display for Reference {
     }
 }
 
-/// A name or an IPv4 address, with an optional port.
+/// Whether `text` is a host name or an IPv4 address, with an optional port.
 pub fn is_host(text: &str) -> bool {
-    // In a URL, `010.0.0.1` is 8.0.0.1.
+    // The URL parser must leave the name unchanged: it would read `010.0.0.1` as 8.0.0.1.
     let url = reqwest::Url::parse(&format!("https://{text}"));
     let is_name = |name| is_name(name) && url.as_ref().is_ok_and(|url| url.host_str() == Some(name));
     text.split_once(':').map_or(is_name(text), |(name, port)| {

@@ -1,4 +1,4 @@
-//! A session with one repository.
+//! A client for one repository of an OCI registry: logins, manifests, referrers and blobs.
 
 use reqwest::header::{ACCEPT, CONTENT_TYPE, HeaderName, LINK, WWW_AUTHENTICATE};
 use reqwest::{Method, RequestBuilder, Response, StatusCode, Url};
@@ -7,19 +7,19 @@ use wasched_sandbox::digest;
 
 use super::reference::is_digest;
 use super::{Credentials, ManifestCache, Reference};
-use crate::refusal::{Reason, Refusal};
-use crate::web::{self, Reach};
+use crate::refusal::{LoadRefusal, Reason};
+use crate::web::{self, AllowedHosts};
 
 pub const MANIFEST: &str = "application/vnd.oci.image.manifest.v1+json";
 const INDEX: &str = "application/vnd.oci.image.index.v1+json";
 const DOCKER_MANIFEST: &str = "application/vnd.docker.distribution.manifest.v2+json";
-/// For manifests, tokens and signatures.
+/// The size limit on manifests, tokens and signatures.
 pub const MAX_DOCUMENT_BYTES: usize = 256 << 10;
 
 const MAX_REFERRER_PAGES: usize = 32;
 
 pub struct Registry {
-    reach: Reach,
+    allowed_hosts: AllowedHosts,
     /// The repository's URL, with a slash at the end.
     base: Url,
     scope: String,
@@ -28,7 +28,7 @@ pub struct Registry {
     manifests: ManifestCache,
 }
 
-/// What the registry has asked for so far.
+/// How requests are authenticated. They are anonymous until the registry sends a challenge.
 enum Login {
     Anonymous,
     Basic { user: String, password: String },
@@ -46,20 +46,22 @@ impl Login {
 }
 
 impl Registry {
-    /// `actions` is `pull` or `pull,push`. The registry itself is added to what may be reached.
+    /// `actions` is `pull` or `pull,push`. The registry's own host is added to the allowed ones.
     pub fn new(
         reference: &Reference,
         actions: &str,
         credentials: Option<Credentials>,
-        mut reach: Reach,
+        mut allowed_hosts: AllowedHosts,
         manifests: ManifestCache,
-    ) -> Result<Self, Refusal> {
+    ) -> Result<Self, LoadRefusal> {
         let host = if reference.host == "docker.io" { "registry-1.docker.io" } else { &reference.host };
-        let base = Url::parse(&format!("{}://{host}/v2/{}/", reach.scheme(host), reference.repository))
-            .map_err(|error| Reason::InvalidSpec.of_source(format!("{host} is not a host: {error}")))?;
-        reach.only.iter_mut().for_each(|only| only.push(host.to_owned()));
+        let base = Url::parse(&format!("{}://{host}/v2/{}/", allowed_hosts.scheme(host), reference.repository))
+            .map_err(|error| Reason::InvalidSpec.at_source(format!("{host} is not a host: {error}")))?;
+        if let Some(only) = &mut allowed_hosts.only {
+            only.push(host.to_owned());
+        }
         let scope = format!("repository:{}:{actions}", reference.repository);
-        Ok(Self { reach, base, scope, credentials, login: Login::Anonymous, manifests })
+        Ok(Self { allowed_hosts, base, scope, credentials, login: Login::Anonymous, manifests })
     }
 
     fn url(&self, path: &str) -> Url {
@@ -68,22 +70,22 @@ impl Registry {
         url
     }
 
-    /// Logs in and asks again if the registry wants that.
+    /// Sends a request. After a 401 from the registry, logs in and sends it once more.
     async fn request(
         &mut self,
         method: Method,
         url: &Url,
         prepare: impl Fn(RequestBuilder) -> RequestBuilder,
-    ) -> Result<Response, Refusal> {
+    ) -> Result<Response, LoadRefusal> {
         let mut has_logged_in = false;
         loop {
             let is_registry = url.origin() == self.base.origin();
             let prepare = |request| if is_registry { self.login.sign(prepare(request)) } else { prepare(request) };
             let response = match method {
-                Method::GET => self.reach.get(url, prepare).await?,
-                _ => self.reach.send(method.clone(), url, prepare).await?,
+                Method::GET => self.allowed_hosts.get(url, prepare).await?,
+                _ => self.allowed_hosts.send(method.clone(), url, prepare).await?,
             };
-            // A server that we were redirected to has no claim on the registry's password.
+            // A redirect's target must not get the registry's password, even if it asks for one.
             if response.status() != StatusCode::UNAUTHORIZED || response.url().origin() != self.base.origin() {
                 return Ok(response);
             }
@@ -95,12 +97,12 @@ impl Registry {
         }
     }
 
-    fn unauthorized(&self) -> Refusal {
+    fn unauthorized(&self) -> LoadRefusal {
         let why = if self.credentials.is_some() { "refused the login" } else { "wants a login" };
-        Reason::Unavailable.of_source(format!("{} {why}", web::host(&self.base)))
+        Reason::Unavailable.at_source(format!("{} {why}", web::host(&self.base)))
     }
 
-    async fn log_in(&self, challenge: &str) -> Result<Login, Refusal> {
+    async fn log_in(&self, challenge: &str) -> Result<Login, LoadRefusal> {
         let direct = match self.credentials.clone() {
             Some(Credentials::RegistryToken(token)) => return Ok(Login::Token(token)),
             Some(Credentials::Password { user, password }) => Login::Basic { user, password },
@@ -113,18 +115,18 @@ impl Registry {
         let realm = parameter(parameters, "realm").and_then(|realm| Url::parse(realm).ok());
         let realm = realm.ok_or_else(|| self.unauthorized())?;
         let service = parameter(parameters, "service").map(|service| ("service", service));
-        let mut asking = realm.clone();
-        asking.query_pairs_mut().extend_pairs(service).append_pair("scope", &self.scope);
+        let mut token_url = realm.clone();
+        token_url.query_pairs_mut().extend_pairs(service).append_pair("scope", &self.scope);
         let response = match &self.credentials {
             Some(Credentials::IdentityToken(token)) => {
                 let grant = [("grant_type", "refresh_token"), ("client_id", "wasched"), ("refresh_token", token)];
-                asking.query_pairs_mut().extend_pairs(grant);
-                let form = asking.query().unwrap_or_default().to_owned();
+                token_url.query_pairs_mut().extend_pairs(grant);
+                let form = token_url.query().unwrap_or_default().to_owned();
                 let prepare =
                     |post: RequestBuilder| post.header(CONTENT_TYPE, "application/x-www-form-urlencoded").body(form);
-                self.reach.send(Method::POST, &realm, prepare).await?
+                self.allowed_hosts.send(Method::POST, &realm, prepare).await?
             }
-            _ => self.reach.get(&asking, |request| direct.sign(request)).await?,
+            _ => self.allowed_hosts.get(&token_url, |request| direct.sign(request)).await?,
         };
         let answer = web::body(response, "a token", MAX_DOCUMENT_BYTES).await?;
         let answer: Value = serde_json::from_slice(&answer).unwrap_or_default();
@@ -133,18 +135,18 @@ impl Registry {
     }
 
     /// The manifest or index under a tag or digest, with its digest; `None` if the registry has none.
-    pub async fn manifest(&mut self, version: &str) -> Result<Option<(Value, String)>, Refusal> {
+    pub async fn manifest(&mut self, version: &str) -> Result<Option<(Value, String)>, LoadRefusal> {
         let url = self.url(&format!("manifests/{version}"));
         let accepted = [MANIFEST, INDEX, DOCKER_MANIFEST].join(", ");
         let accepting = |request: RequestBuilder| request.header(ACCEPT, &accepted);
-        let mut kept = self.manifests.get(version);
-        if kept.is_some() && !is_digest(version) {
+        let mut cached = self.manifests.get(version);
+        if cached.is_some() && !is_digest(version) {
             // A HEAD tells whether the tag has moved, and does not count as a pull.
             let head = self.request(Method::HEAD, &url, accepting).await?;
             let present = web::header(&head, HeaderName::from_static("docker-content-digest"));
-            kept = kept.filter(|bytes| present == Some(&digest(bytes)));
+            cached = cached.filter(|bytes| present == Some(&digest(bytes)));
         }
-        let bytes = match kept {
+        let bytes = match cached {
             Some(bytes) => bytes,
             None => {
                 let response = self.request(Method::GET, &url, accepting).await?;
@@ -159,8 +161,9 @@ impl Registry {
         Ok(Some((serde_json::from_slice(&bytes).unwrap_or_default(), digest(&bytes))))
     }
 
-    /// The descriptors of all that is attached to a manifest, or `None` if the registry lacks the referrers API.
-    pub async fn referrers(&mut self, digest: &str) -> Result<Option<Vec<Value>>, Refusal> {
+    /// Lists the descriptors of the artifacts attached to a manifest. Returns `None` if the registry lacks the
+    /// referrers API.
+    pub async fn referrers(&mut self, digest: &str) -> Result<Option<Vec<Value>>, LoadRefusal> {
         let what = "the list of signatures";
         let mut url = self.url(&format!("referrers/{digest}"));
         let mut referrers = Vec::new();
@@ -172,53 +175,54 @@ impl Registry {
             let next = next_page(&response);
             let bytes = web::body(response, what, MAX_DOCUMENT_BYTES).await?;
             let mut index: serde_json::Map<String, Value> = serde_json::from_slice(&bytes)
-                .map_err(|error| Reason::Unavailable.of_source(format!("{what} cannot be read: {error}")))?;
+                .map_err(|error| Reason::Unavailable.at_source(format!("{what} cannot be read: {error}")))?;
             if let Some(Value::Array(manifests)) = index.remove("manifests") {
                 referrers.extend(manifests);
             }
             let Some(next) = next else { return Ok(Some(referrers)) };
             url = next;
         }
-        Err(Reason::Unavailable.of_source(format!("{what} has more than {MAX_REFERRER_PAGES} pages")))
+        Err(Reason::Unavailable.at_source(format!("{what} has more than {MAX_REFERRER_PAGES} pages")))
     }
 
-    /// The blob that a manifest's descriptor names. Its `urls` are never followed.
-    pub async fn blob(&mut self, descriptor: &Value, what: &str, most: usize) -> Result<Vec<u8>, Refusal> {
+    /// Downloads the blob that a descriptor names, and checks its digest. The descriptor's `urls` are never followed.
+    pub async fn blob(&mut self, descriptor: &Value, what: &str, max: usize) -> Result<Vec<u8>, LoadRefusal> {
         let wanted = descriptor["digest"].as_str().filter(|text| is_digest(text));
         let wanted =
-            wanted.ok_or_else(|| Reason::InvalidComponent.of_source(format!("{what} has no sha256 digest")))?;
-        if descriptor["size"].as_u64().is_some_and(|size| size > most as u64) {
-            return Err(web::too_large(what, most));
+            wanted.ok_or_else(|| Reason::InvalidComponent.at_source(format!("{what} has no sha256 digest")))?;
+        if descriptor["size"].as_u64().is_some_and(|size| size > max as u64) {
+            return Err(web::too_large(what, max));
         }
         let url = self.url(&format!("blobs/{wanted}"));
-        let bytes = web::body(self.request(Method::GET, &url, |get| get).await?, what, most).await?;
-        unaltered(what, &digest(&bytes), wanted).map(|()| bytes)
+        let bytes = web::body(self.request(Method::GET, &url, |get| get).await?, what, max).await?;
+        check_digest(what, &digest(&bytes), wanted).map(|()| bytes)
     }
 
-    pub async fn put_blob(&mut self, bytes: &[u8]) -> Result<(), Refusal> {
+    pub async fn put_blob(&mut self, bytes: &[u8]) -> Result<(), LoadRefusal> {
         let start = self.url("blobs/uploads/");
         let started = self.request(Method::POST, &start, |post| post.header("content-length", 0)).await?;
         let mut url = web::location(&web::success(started, "the upload")?)
-            .ok_or_else(|| Reason::Unavailable.of_source("the registry did not say where to upload to"))?;
+            .ok_or_else(|| Reason::Unavailable.at_source("the registry did not say where to upload to"))?;
         url.query_pairs_mut().append_pair("digest", &digest(bytes));
         self.put(&url, "application/octet-stream", bytes).await
     }
 
-    pub async fn put_manifest(&mut self, version: &str, manifest: &[u8]) -> Result<(), Refusal> {
+    pub async fn put_manifest(&mut self, version: &str, manifest: &[u8]) -> Result<(), LoadRefusal> {
         self.put(&self.url(&format!("manifests/{version}")), MANIFEST, manifest).await
     }
 
-    async fn put(&mut self, url: &Url, media_type: &str, bytes: &[u8]) -> Result<(), Refusal> {
+    async fn put(&mut self, url: &Url, media_type: &str, bytes: &[u8]) -> Result<(), LoadRefusal> {
         let prepare = |put: RequestBuilder| put.header(CONTENT_TYPE, media_type).body(bytes.to_vec());
         web::success(self.request(Method::PUT, url, prepare).await?, "the upload").map(drop)
     }
 }
 
-pub fn unaltered(what: &str, found: &str, wanted: &str) -> Result<(), Refusal> {
+/// Checks that the digest `found` is the one that was `wanted`.
+pub fn check_digest(what: &str, found: &str, wanted: &str) -> Result<(), LoadRefusal> {
     if found == wanted {
         return Ok(());
     }
-    Err(Reason::Unverified.of_source(format!("{what} has been altered: its digest is {found}, not {wanted}")))
+    Err(Reason::Unverified.at_source(format!("{what} has been altered: its digest is {found}, not {wanted}")))
 }
 
 /// The target of a `Link` header with `rel="next"`.

@@ -5,20 +5,23 @@ use serde_json::Value;
 use super::Registry;
 use super::reference::is_digest;
 use super::registry::MAX_DOCUMENT_BYTES;
-use crate::refusal::{Reason, Refusal};
-use crate::signature::{Rejection, SIGNATURE_PREDICATE, Signers};
+use crate::refusal::{LoadRefusal, Reason};
+use crate::signature::{InvalidSignature, SIGNATURE_PREDICATE, Signers};
 
-/// Whoever can push to a repository can attach anything to an artifact, so only this many of each sort are looked at.
+/// Whoever can push to a repository can attach anything to an artifact, so only this many referrers, and this many
+/// `.sig` layers, are checked.
 const MAX_ATTACHMENTS: usize = 32;
 
 impl Registry {
-    /// The listed signer that has signed the manifest with this digest, as in `Fetched`.
-    pub async fn signer(&mut self, digest: &str, signers: &Signers) -> Result<String, Refusal> {
+    /// Finds a signature by one of `signers` for the manifest `digest`. Returns the signer, in the form of
+    /// `Fetched::signer`.
+    pub async fn signer(&mut self, digest: &str, signers: &Signers) -> Result<String, LoadRefusal> {
         let tag = digest.replace(':', "-");
         let mut is_signed = false;
-        let mut rejection = Rejection::default();
+        let mut invalid = InvalidSignature::default();
 
-        // Where the list cannot be had, a signature may still be found under a tag. But "not signed" would be a guess.
+        // If the referrers cannot be listed, a signature may still be found under a tag. If none is, the error is the
+        // failed list, since "not signed" would be a guess.
         let listed = self.referrers(digest).await;
         let list_failure = listed.as_ref().err().map(|refusal| Reason::Unavailable.because(refusal.problem.clone()));
         let mut referrers = match listed {
@@ -35,9 +38,9 @@ impl Registry {
             let layers = entries(self.manifest(referrer).await?, "layers");
             if let Some(bundle) = self.attachment(layers.iter().find(|layer| is_bundle(&layer["mediaType"]))).await? {
                 is_signed = true;
-                match signers.of_bundle(digest, &bundle) {
+                match signers.verify_bundle(digest, &bundle) {
                     Ok(signer) => return Ok(signer),
-                    Err(next) => rejection = rejection.or(next),
+                    Err(next) => invalid = invalid.or(next),
                 }
             }
         }
@@ -46,13 +49,13 @@ impl Registry {
         for layer in layers.iter().take(MAX_ATTACHMENTS) {
             is_signed = true;
             let payload = self.attachment(Some(layer)).await?.unwrap_or_default();
-            match signers.of_payload(digest, &payload, &layer["annotations"]) {
+            match signers.verify_payload(digest, &payload, &layer["annotations"]) {
                 Ok(signer) => return Ok(signer),
-                Err(next) => rejection = rejection.or(next),
+                Err(next) => invalid = invalid.or(next),
             }
         }
 
-        let valid = signers.wanted(&rejection);
+        let valid = signers.describe_required(&invalid);
         let text = if referrers.len().max(layers.len()) > MAX_ATTACHMENTS {
             format!("only {MAX_ATTACHMENTS} attachments of {digest} are looked at, and no signature there is {valid}")
         } else if is_signed {
@@ -60,11 +63,12 @@ impl Registry {
         } else {
             format!("{digest} is not signed, and the administrator requires a signature")
         };
-        Err(list_failure.unwrap_or_else(|| Reason::Unverified.of_source(text)))
+        Err(list_failure.unwrap_or_else(|| Reason::Unverified.at_source(text)))
     }
 
-    /// One that is too large, such as a signed bill of materials, or damaged does not hide the others.
-    async fn attachment(&mut self, layer: Option<&Value>) -> Result<Option<Vec<u8>>, Refusal> {
+    /// Downloads an attached layer. A layer that is damaged or too large, such as a bill of materials, gives `None`, so
+    /// that it does not hide the others.
+    async fn attachment(&mut self, layer: Option<&Value>) -> Result<Option<Vec<u8>>, LoadRefusal> {
         let Some(layer) = layer else { return Ok(None) };
         match self.blob(layer, "a signature", MAX_DOCUMENT_BYTES).await {
             Err(refusal) if matches!(refusal.reason, Reason::InvalidComponent | Reason::Unverified) => Ok(None),

@@ -1,4 +1,6 @@
-//! The settings as they are written. A namespace takes what it leaves out from `tenants`, and that from the defaults.
+//! Parses the settings file. A namespace inherits omitted fields from `tenants`, and `tenants` from the defaults.
+//!
+//! A list replaces the inherited one, whereas `fuel` and `memory` are inherited separately.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -11,10 +13,10 @@ use wasched_sandbox::Budget;
 
 use super::signers::{self, SignerReader};
 use super::{Resolved, Settings, Tenant, TenantLimits};
-use crate::draft::read_budget;
 use crate::field::Field;
 use crate::oci::{is_host, is_repository};
 use crate::problems::Problems;
+use crate::spec::read_budget;
 
 const TOP_FIELDS: [&str; 6] = ["signingKeys", "signingIdentities", "trustedRoot", "plainHTTP", "tenants", "namespaces"];
 const LIMIT_FIELDS: [&str; 8] = [
@@ -29,7 +31,7 @@ const LIMIT_FIELDS: [&str; 8] = [
 ];
 const TIME_SHARE: &str = "timeSharePercent";
 const HOST: &str = "must be a lower-case host name with an optional port, such as registry.example.com:5000";
-/// Kubernetes' limit.
+/// Kubernetes' limit on a namespace's name.
 const MAX_NAMESPACE_BYTES: usize = 63;
 
 pub fn read(document: &Value) -> Result<Settings, Problem> {
@@ -38,7 +40,7 @@ pub fn read(document: &Value) -> Result<Settings, Problem> {
     top.check_keys(&TOP_FIELDS, &mut problems);
     let reader = SignerReader::new(&top, &mut problems);
     let signers = reader.read_top(&top, &mut problems);
-    let plain_http = top.get("plainHTTP").texts(is_host, HOST, &mut problems);
+    let plain_http = top.get("plainHTTP").strings(is_host, HOST, &mut problems);
 
     let section = top.get("tenants");
     if section.is_given() {
@@ -75,7 +77,8 @@ fn check_keys(section: &Field<'_>, problems: &mut Problems) {
     section.check_keys(&[&LIMIT_FIELDS[..], &signers::SECTION_FIELDS, &[TIME_SHARE]].concat(), problems);
 }
 
-/// Settings that never apply would leave the namespace that was meant with those of `tenants`, which may be laxer.
+/// Checks one entry of `namespaces`. An impossible name is an error, since the intended namespace would silently get
+/// the settings of `tenants`, which may be laxer.
 fn check_namespace(name: &str, section: &Field<'_>, problems: &mut Problems) {
     if !is_name(name) || name.contains('.') || name.len() > MAX_NAMESPACE_BYTES {
         let rule = format!("a namespace's name has at most {MAX_NAMESPACE_BYTES} lower-case letters, digits and '-'");
@@ -95,20 +98,20 @@ fn read_limits(section: &Field<'_>, inherited: &TenantLimits, problems: &mut Pro
     let mut limits = inherited.clone();
     if let Some(field) = given("registries") {
         let rule = "must be a host, or a host and a repository, such as registry.example.com/policies";
-        limits.registries = field.texts(is_registry, rule, problems);
+        limits.registries = field.strings(is_registry, rule, problems);
     }
     if let Some(field) = given("redirectHosts") {
-        limits.redirect_hosts = field.texts(is_host, HOST, problems);
+        limits.redirect_hosts = field.strings(is_host, HOST, problems);
     }
     if let Some(field) = given("kinds") {
         limits.kinds = field.kinds(problems).into_iter().map(|(_, kind)| kind).collect();
     }
     if let Some(field) = given("nodeFields") {
         let rule = "must be a JSON Pointer, such as /spec/unschedulable";
-        limits.node_fields = field.texts(|text| text.starts_with('/'), rule, problems);
+        limits.node_fields = field.strings(|text| text.starts_with('/'), rule, problems);
     }
     let (fuel, memory) = read_budget(&section.get("maxBudget"), problems);
-    let mut number = |name: &str, least, most| section.get(name).number(least, most, problems);
+    let mut number = |name: &str, min, max| section.get(name).number(min, max, problems);
     TenantLimits {
         max_budget: Budget {
             fuel: fuel.unwrap_or(inherited.max_budget.fuel),

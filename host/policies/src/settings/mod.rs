@@ -1,4 +1,4 @@
-//! What the administrator requires of policies, and allows to tenants.
+//! The administrator's settings: who must sign components, and the limits on tenants.
 
 mod file;
 mod signers;
@@ -15,22 +15,22 @@ use wasched_sandbox::{Budget, CompileLimits};
 
 use crate::object::Declared;
 use crate::signature::Signers;
-use crate::web::Reach;
+use crate::web::AllowedHosts;
 
-/// The contents of `--policy-settings`. By default no signature is needed, and tenants get their ConfigMaps alone.
-/// Clones share their data.
+/// The contents of `--policy-settings`. By default no signature is needed, and tenants may use no registry. Clones
+/// share their data.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Settings(Arc<Resolved>);
 
 /// The settings, with every field that was left out filled in.
 #[derive(Debug, PartialEq)]
 struct Resolved {
-    /// Of cluster policies.
+    /// The signers of cluster policies.
     signers: Signers,
     /// Hosts that are reached without TLS.
     plain_http: Vec<String>,
     time_share_percent: u32,
-    /// For the namespaces that have no entry of their own.
+    /// The settings of the namespaces that have no entry in `namespaces`.
     tenants: Tenant,
     namespaces: BTreeMap<String, Tenant>,
 }
@@ -54,7 +54,7 @@ pub struct Tenant {
     signers: Signers,
 }
 
-/// What the policies of a namespace may have.
+/// The limits on one namespace's policies.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct TenantLimits {
     /// The most that a policy may ask for, and what it gets if it states no budget.
@@ -63,7 +63,7 @@ pub struct TenantLimits {
     pub kinds: Vec<String>,
     /// What a policy may read of nodes, besides names, labels, taints and totals.
     pub node_fields: Vec<String>,
-    /// Each a host, or a host and the start of its repositories' names.
+    /// The allowed registries, as `HOST` or `HOST/PREFIX`.
     pub(crate) registries: Vec<String>,
     /// The hosts to which those registries may send us for tokens and blobs.
     pub(crate) redirect_hosts: Vec<String>,
@@ -75,14 +75,14 @@ pub struct TenantLimits {
 impl Default for TenantLimits {
     fn default() -> Self {
         Self {
-            // A simple loop over 5,000 nodes takes 61 million in Python, and 273 million in JavaScript.
+            // This lets every supported language loop over 5,000 nodes. JavaScript needs the most.
             max_budget: Budget { fuel: 400_000_000, memory: 64 << 20 },
             kinds: Vec::new(),
             node_fields: Vec::new(),
             registries: Vec::new(),
             redirect_hosts: Vec::new(),
             max_policies: 5,
-            // As much as a spreading rule of the default profile, and less than its taints.
+            // This equals the weight of spreading in the default profile, and is below that of taints.
             max_weight: 2,
             max_compile_seconds: CompileLimits::default().cpu_time.as_secs() as u32,
         }
@@ -90,7 +90,7 @@ impl Default for TenantLimits {
 }
 
 impl Settings {
-    /// Reads a YAML or JSON file, and no other. An unknown field is an error, and the error lists every problem.
+    /// Reads the settings from one YAML or JSON file. An unknown field is an error, and the error lists every problem.
     pub fn read(path: &Path) -> Result<Self, InputError> {
         match &read_documents(path)?[..] {
             // A file that a failed export left empty must not lift the need for signatures.
@@ -124,7 +124,7 @@ impl Settings {
         self.0.namespaces.get(namespace).unwrap_or(&self.0.tenants)
     }
 
-    /// `None` for a cluster policy.
+    /// The limits on a tenant's policy. A cluster policy has none.
     pub(crate) fn limits(&self, declared: &Declared) -> Option<&TenantLimits> {
         declared.id.namespace.as_ref().map(|namespace| &self.tenant(namespace).limits)
     }
@@ -133,9 +133,9 @@ impl Settings {
         declared.id.namespace.as_ref().map_or(&self.0.signers, |namespace| &self.tenant(namespace).signers)
     }
 
-    pub(crate) fn reach(&self, declared: &Declared) -> Reach {
+    pub(crate) fn allowed_hosts(&self, declared: &Declared) -> AllowedHosts {
         let only = self.limits(declared).map(|limits| limits.redirect_hosts.clone());
-        Reach { plain_http: self.0.plain_http.clone(), only }
+        AllowedHosts { plain_http: self.0.plain_http.clone(), only }
     }
 
     pub(crate) fn compile_limits(&self, declared: &Declared) -> CompileLimits {
@@ -144,7 +144,7 @@ impl Settings {
         CompileLimits { cpu_time: for_tenant.unwrap_or(standard.cpu_time), ..standard }
     }
 
-    /// Whether the two could admit, fetch, verify or compile any version of this policy differently.
+    /// Whether `self` and `other` could admit, fetch, verify or compile any version of this policy differently.
     pub(crate) fn differs_for(&self, other: &Settings, declared: &Declared) -> bool {
         self.limits(declared) != other.limits(declared)
             || self.signers(declared) != other.signers(declared)

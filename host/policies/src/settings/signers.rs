@@ -1,7 +1,7 @@
-//! The signers in the settings: at the top, under `tenants`, and for a namespace.
+//! Parses the signers in the settings, at three levels: the top, `tenants`, and each namespace.
 //!
-//! Each level takes the lists that it leaves out from the one before. Below the top, an empty list never lifts the
-//! need for signatures: only `allowUnsigned: true` does.
+//! Each level inherits omitted lists from the level above, `signingKeys` and `signingIdentities` separately. Below the
+//! top, an empty list never lifts the need for signatures: only `allowUnsigned: true` does.
 
 use std::sync::Arc;
 
@@ -14,7 +14,7 @@ use crate::signature::{Identity, Signers, SigningKey, Subject, TrustedRoot};
 pub const SECTION_FIELDS: [&str; 3] = ["signingKeys", "signingIdentities", "allowUnsigned"];
 
 pub struct SignerReader {
-    /// `None` if it is left out or wrong.
+    /// `None` if `trustedRoot` is absent or invalid.
     root: Option<Arc<TrustedRoot>>,
     is_root_written: bool,
 }
@@ -35,7 +35,7 @@ impl SignerReader {
         self.read_lists(top, &Signers::default(), problems)
     }
 
-    /// For `tenants`, or a namespace.
+    /// Reads the signers of `tenants` or of one namespace.
     pub fn read_section(&self, section: &Field<'_>, inherited: &Signers, problems: &mut Problems) -> Signers {
         let earlier_problems = problems.count();
         for name in without_value(section, &SECTION_FIELDS) {
@@ -45,7 +45,7 @@ impl SignerReader {
         let allow_unsigned = switch.optional::<bool>(problems);
         let none = Signers::default();
         let signers = self.read_lists(section, if allow_unsigned == Some(true) { &none } else { inherited }, problems);
-        // Lists may be empty only because their entries are wrong, which has been said.
+        // The lists may be empty only because their entries are invalid, which is already reported.
         if problems.count() > earlier_problems {
             return signers;
         }

@@ -45,7 +45,7 @@ fn a_namespace_takes_what_it_leaves_out_from_tenants() {
     assert_eq!(tenants.map(|policy| settings.admit(policy).unwrap().setup.budget), budgets);
     assert_eq!(settings.admit(&shop).unwrap().setup.access.node_fields.unwrap(), ["/spec"]);
     assert_eq!(tenants.map(|policy| settings.compile_limits(policy).cpu_time.as_secs()), [9, 120]);
-    assert_eq!(tenants.map(|policy| settings.reach(policy).only.unwrap().len()), [0, 1]);
+    assert_eq!(tenants.map(|policy| settings.allowed_hosts(policy).only.unwrap().len()), [0, 1]);
 
     let admits = |name, host: &str| {
         let source = format!("oci://{host}/rule@sha256:{}", "0".repeat(64));
@@ -57,7 +57,7 @@ fn a_namespace_takes_what_it_leaves_out_from_tenants() {
     let all = ["shop/a", "shop/b", "shop/c", "bank/a", "bank/b"].map(|name| declared(name, json!({})));
     let surplus: Vec<String> = settings.over_quota(all.iter()).iter().map(ToString::to_string).collect();
     assert_eq!(surplus, ["bank/b", "shop/c"]);
-    assert!(settings.too_many(&shop).to_string().ends_with("at most 2 policies"));
+    assert!(settings.quota_refusal(&shop).to_string().ends_with("at most 2 policies"));
 }
 
 #[test]
@@ -100,7 +100,7 @@ fn an_earlier_signer_is_trusted_while_its_signature_would_still_be_accepted() {
     let first = for_shop(&root, ISSUER, IDENTITY);
     let [_, shop, _] = policies();
     let bundle = sigstore.sign_blob(WASM, USUAL).to_string();
-    let signer = first.signers(&shop).of_blob(WASM, bundle.as_bytes()).unwrap();
+    let signer = first.signers(&shop).verify_blob(WASM, bundle.as_bytes()).unwrap();
     assert_eq!(policies().map(|policy| first.trusts(&policy, Some(&signer))), [false, true, false]);
     assert!(!first.trusts(&shop, None));
 
@@ -196,7 +196,7 @@ fn a_damaged_certificate_or_proof_is_refused_without_a_panic() {
     let sigstore = Sigstore::new();
     let settings = settings(&sigstore.settings());
     let bundle = sigstore.sign_blob(WASM, Signing { has_timestamp: true, ..USUAL });
-    let accepts = |bundle: &Value| settings.0.signers.of_blob(WASM, bundle.to_string().as_bytes()).is_ok();
+    let accepts = |bundle: &Value| settings.0.signers.verify_blob(WASM, bundle.to_string().as_bytes()).is_ok();
     assert!(accepts(&bundle));
     let parts = [
         "/verificationMaterial/certificate/rawBytes",

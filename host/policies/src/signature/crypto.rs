@@ -6,9 +6,9 @@ use ring::{digest, signature};
 use sigstore_verify::crypto::{CryptoProvider, Error, HashContext, Result, SigningScheme, install_default_provider};
 use sigstore_verify::types::HashAlgorithm;
 
-/// Must come before any other use of the library, which panics without a provider.
+/// Installs the provider. Call this before any other use of `sigstore-verify`, which panics without one.
 pub fn install() {
-    // It fails only if it has been done.
+    // This fails only if a provider is installed already.
     let _ = install_default_provider(&Provider);
 }
 
@@ -45,7 +45,8 @@ impl CryptoProvider for Provider {
         key.verify(message, signature).map_err(|_| Error::SignatureInvalid { scheme })
     }
 
-    /// For the signer's own key. `ring` verifies no digest without its message, so this takes only cosign's default.
+    /// Verifies a signature by the signer's own key. `ring` cannot verify a bare digest, so this uses `p256` and
+    /// supports only cosign's default scheme.
     fn verify_prehashed(&self, scheme: SigningScheme, key: &[u8], digest: &[u8], signature: &[u8]) -> Result<()> {
         if scheme != SigningScheme::EcdsaP256Sha256 {
             return Err(Error::UnsupportedAlgorithm(format!("{}; sign with ECDSA P-256", scheme.name())));

@@ -1,4 +1,4 @@
-//! A keyless signer, as the administrator names it.
+//! Matches a keyless signer against an entry of `signingIdentities`.
 
 use regex::Regex;
 
@@ -27,12 +27,13 @@ pub enum Subject {
 }
 
 impl Subject {
-    /// Unlike cosign's, a pattern must match the whole identity: anybody can name a repository so that it holds a part.
+    /// Compiles a pattern. Unlike cosign's, it must match the whole identity, since anybody can create a repository
+    /// whose name contains a trusted one.
     pub fn pattern(text: &str) -> Result<Self, String> {
-        // Alone at first, since `a)|(b` would pass once it is wrapped, and undo the anchors.
+        // The pattern is first compiled alone, since `a)|(b` would be valid once wrapped, and would undo the anchors.
         let anchored = Regex::new(text).and_then(|_| Regex::new(&format!(r"\A(?:{text})\z")));
         anchored.map(Self::Pattern).map_err(|error| {
-            // The lines before the last draw the pattern.
+            // Only the error's last line gives the cause; the others draw the pattern.
             let error = error.to_string();
             let cause = error.lines().last().unwrap_or_default().trim_start_matches("error: ");
             format!("not a regular expression: {cause}")

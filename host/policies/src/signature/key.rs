@@ -1,4 +1,4 @@
-//! Signatures by a key pair.
+//! Verifies signatures that were made with a key pair.
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use p256::ecdsa::signature::Verifier;
@@ -9,7 +9,7 @@ use p256::pkcs8::DecodePublicKey;
 #[derive(Clone, Debug, PartialEq)]
 pub struct SigningKey {
     key: VerifyingKey,
-    /// Tells it from other keys.
+    /// The digest of the key, which identifies it as a signer.
     pub fingerprint: String,
 }
 
@@ -21,7 +21,7 @@ impl SigningKey {
     }
 }
 
-/// The fingerprint of the key that made a signature, which is given in base64.
+/// Returns the fingerprint of the key that signed `message`, if it is among `keys`. `signature` is in base64.
 pub fn signer(keys: &[SigningKey], message: &[u8], signature: &str) -> Option<String> {
     let signature = Signature::from_der(&BASE64_STANDARD.decode(signature.trim()).ok()?).ok()?;
     keys.iter().find(|listed| listed.key.verify(message, &signature).is_ok()).map(|listed| listed.fingerprint.clone())

@@ -10,27 +10,27 @@ use sigstore_verify::types::{Bundle, Sha256Hash};
 
 use super::TrustedRoot;
 
-/// Of any form. A keyless bundle is the largest, since it brings its certificates and log entries along.
+/// The size limit on a signature of any form. A keyless bundle is the largest, with its certificates and log entries.
 pub const MAX_SIGNATURE_BYTES: usize = 64 << 10;
 /// Each log entry, timestamp and certificate costs signature checks. cosign writes one, or a chain of three.
 const MAX_LIST_ITEMS: usize = 4;
 const LISTS: [&str; 3] =
     ["/tlogEntries", "/timestampVerificationData/rfc3161Timestamps", "/x509CertificateChain/certificates"];
 
-/// A signature that has been verified. Whether its signer is listed is another matter.
+/// A verified signature. The caller still has to check that the settings list its signer.
 #[derive(Serialize, Deserialize)]
 pub struct KeylessSignature {
     pub issuer: String,
     pub identity: String,
     /// The digest of the root that it was verified against.
     root: String,
-    /// The digest of what it signs. With the bundle, that is enough to verify it against a later root.
+    /// The digest of the signed artifact. With the bundle, that is enough to verify the signature against a later root.
     artifact: String,
     bundle: Value,
 }
 
 impl KeylessSignature {
-    /// `artifact` is a digest, as `sha256:...`. The error may quote the bundle.
+    /// Verifies a bundle for `artifact`, which is a digest such as `sha256:...`. The error may quote the bundle.
     pub fn verify(bundle: Value, artifact: &str, root: &TrustedRoot) -> Result<Self, String> {
         check_size(&bundle)?;
         let parsed = Bundle::deserialize(&bundle).map_err(|error| format!("it is not a Sigstore bundle: {error}"))?;
@@ -45,13 +45,13 @@ impl KeylessSignature {
         })
     }
 
-    /// One line of JSON, which cannot be taken for a key's fingerprint.
+    /// Serialises the signature as one line of JSON, which cannot be mistaken for a key's fingerprint.
     pub fn record(&self) -> String {
         serde_json::to_string(self).expect("texts and JSON values can be written as JSON")
     }
 
-    /// The signature of a record, if it holds under `root`. Sigstore's root changes whenever a key is rotated, and that
-    /// must not cost a policy its last good version.
+    /// Parses a [`record`](Self::record), and verifies it again if `root` has changed. Sigstore's root changes whenever
+    /// a key is rotated, and that must not cost a policy its last good version.
     pub fn from_record(record: &str, root: &TrustedRoot) -> Option<Self> {
         let recorded: Self = serde_json::from_str(record).ok()?;
         if recorded.root == root.digest {

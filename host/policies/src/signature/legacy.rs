@@ -4,14 +4,14 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 use sigstore_verify::types::{DerCertificate, Sha256Hash};
 
-/// For the file of `cosign sign-blob --bundle`. `artifact` is the digest of the blob.
-pub fn of_blob(written: &Value, artifact: &str) -> Option<Value> {
+/// Converts the file that `cosign sign-blob --bundle` writes. `artifact` is the digest of the blob.
+pub fn bundle_of_blob(written: &Value, artifact: &str) -> Option<Value> {
     let certificate = String::from_utf8(BASE64_STANDARD.decode(written["cert"].as_str()?).ok()?).ok()?;
     bundle(written["base64Signature"].as_str()?, &certificate, &written["rekorBundle"], &Value::Null, artifact)
 }
 
-/// For a layer of a `.sig` manifest. `artifact` is the digest of its payload.
-pub fn of_layer(signature: &str, annotations: &Value, artifact: &str) -> Option<Value> {
+/// Converts a layer of a `.sig` manifest. `artifact` is the digest of the layer's payload.
+pub fn bundle_of_layer(signature: &str, annotations: &Value, artifact: &str) -> Option<Value> {
     let text = |name: &str| annotations[format!("dev.sigstore.cosign/{name}")].as_str();
     let document = |name| text(name).and_then(|text| serde_json::from_str::<Value>(text).ok()).unwrap_or_default();
     let timestamp = &document("rfc3161timestamp")["SignedRFC3161Timestamp"];
@@ -23,7 +23,7 @@ fn bundle(signature: &str, certificate: &str, rekor: &Value, timestamp: &Value, 
     let certificate = BASE64_STANDARD.encode(DerCertificate::from_pem(certificate).ok()?.as_bytes());
     let entries = Vec::from_iter(log_entry(rekor));
     let timestamps = Vec::from_iter(timestamp.as_str().map(|token| json!({"signedTimestamp": token})));
-    // Only version 0.1 takes a log's promise without a proof of inclusion, and it takes no bundle without one.
+    // Only version 0.1 accepts a log's promise without an inclusion proof, but it requires a log entry.
     let version = if entries.is_empty() { "0.2" } else { "0.1" };
     let digest = hash_in_base64(artifact.trim_start_matches("sha256:"))?;
     Some(json!({

@@ -1,4 +1,7 @@
-//! Sigstore's `trusted_root.json`: the certificate authorities, logs and timestamp authorities that are believed.
+//! Parses Sigstore's `trusted_root.json`, which lists the trusted certificate authorities, logs and timestamp
+//! authorities.
+//!
+//! A signature needs an entry in one of the root's `tlogs`, and a receipt from one of its `ctlogs`, if it has any.
 
 use std::fmt;
 
@@ -10,10 +13,10 @@ use super::crypto;
 const MEDIA_TYPE: &str = "application/vnd.dev.sigstore.trustedroot";
 
 pub struct TrustedRoot {
-    /// Tells it from other roots, however it is laid out.
+    /// The digest of the parsed JSON, so that whitespace does not make another root.
     pub(super) digest: String,
     pub(super) verifier: Verifier,
-    /// Admits any identity. The caller compares that with those in the settings.
+    /// This accepts any identity. The caller compares the identity with those in the settings.
     pub(super) policy: VerificationPolicy,
 }
 

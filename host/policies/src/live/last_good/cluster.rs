@@ -1,4 +1,5 @@
-//! The last good versions of cluster policies, in ConfigMaps of our own namespace, as `wasched plugin push` writes them.
+//! Stores the last good versions of cluster policies in ConfigMaps of wasched's own namespace, in the format of
+//! `wasched plugin push`.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -16,39 +17,40 @@ use super::header::Header;
 use crate::config_map::{ConfigMapLocation, Extras, Packed, is_part_of, request};
 use crate::lookup::Lookup;
 use crate::object::{API_VERSION, CLUSTER_KIND, Declared};
-use crate::refusal::Refusal;
+use crate::refusal::LoadRefusal;
 use crate::version::Version;
 
 /// The chart lets the scheduler write no ConfigMap whose name starts otherwise.
 const NAME_PREFIX: &str = "wasched-last-good-";
-/// Its value tells one scheduler's from another's.
+/// This label's value tells one scheduler's ConfigMaps from another's.
 const OWNER_LABEL: &str = "wasched.io/last-good";
 const REVISION_ANNOTATION: &str = "wasched.io/revision";
 const SIZE_ANNOTATION: &str = "wasched.io/stored-bytes";
 const COMPONENT_KEY: &str = "policy.wasm";
 const HEADER_KEY: &str = "version.json";
-/// Compressed, for all policies together. That is ten in Python, or hundreds in Rust, and 3% of etcd's usual quota.
+/// The limit on all policies' compressed components together. That is ten in Python or hundreds in Rust, and 3% of
+/// etcd's usual quota.
 const MAX_BYTES: usize = 64 << 20;
-/// After a round with problems. It doubles, as a round may have to compress a component.
+/// The delay after a round of writes with problems. It grows, because each round may have to compress a component.
 const STORE_BACKOFF: Backoff = Backoff { first: Duration::from_secs(1), longest: CHECK_INTERVAL };
-/// After one without, since somebody may delete them.
+/// The delay after a successful round. Rounds are repeated because somebody may delete the ConfigMaps.
 const CHECK_INTERVAL: Duration = Duration::from_secs(600);
 const READ_TIMEOUT: Duration = Duration::from_secs(20);
 const READ_TRIES: usize = 3;
 
-/// Every cluster policy by name, with the version to keep. Without one, what is kept of the policy stays as it is.
-pub type Wanted = BTreeMap<String, Option<Version>>;
+/// Every cluster policy by name, with the version to store. `None` leaves that policy's ConfigMaps as they are.
+pub type DesiredVersions = BTreeMap<String, Option<Version>>;
 
 #[derive(Clone)]
 pub struct ClusterStore {
     client: Client,
     namespace: String,
-    /// Eight hexadecimal digits.
+    /// Eight hexadecimal digits of a hash of the scheduler's name.
     owner: String,
 }
 
-/// What a head says of itself.
-struct Stored {
+/// The annotations of a stored version's head ConfigMap.
+struct StoredHead {
     revision: String,
     bytes: usize,
 }
@@ -62,7 +64,7 @@ impl ClusterStore {
         }
     }
 
-    /// That of the version which is kept of this very object.
+    /// Reads the header of the version that is stored for this object. One with another UID does not count.
     pub async fn header(&self, declared: &Declared) -> Option<Header> {
         if declared.id.namespace.is_some() {
             return None;
@@ -72,8 +74,8 @@ impl ClusterStore {
         (header.declared.id == declared.id && header.declared.uid == declared.uid).then_some(header)
     }
 
-    /// Asks until the API server says whether there is one. If a failed request counted as none, the declared version
-    /// would go into force untried, and overwrite the last good one.
+    /// Reads a policy's head ConfigMap, and retries until the API server answers. If a failed request counted as no
+    /// stored version, the declared one would go into force untried and overwrite the last good one.
     async fn head(&self, policy: &str) -> Option<ConfigMap> {
         let api = Api::<ConfigMap>::namespaced(self.client.clone(), &self.namespace);
         let name = self.location(policy).object.name;
@@ -86,8 +88,8 @@ impl ClusterStore {
         }
     }
 
-    /// A part may really be missing or damaged, so this gives up after a few tries.
-    pub async fn component(&self, declared: &Declared) -> Result<Vec<u8>, Refusal> {
+    /// Reads the stored component. A part may be missing or damaged for good, so this gives up after a few tries.
+    pub async fn component(&self, declared: &Declared) -> Result<Vec<u8>, LoadRefusal> {
         let location = self.location(&declared.id.name);
         let lookup = Lookup::Cluster(self.client.clone());
         for _ in 1..READ_TRIES {
@@ -99,11 +101,11 @@ impl ClusterStore {
         Ok(location.read(&lookup).await?.0)
     }
 
-    /// Keeps the ConfigMaps as `wanted` has them, whenever that is something. Each round ends with an event that says,
-    /// by policy, why a version is not kept.
-    pub async fn keep_up<E>(
+    /// Keeps the ConfigMaps in step with `wanted` while that is `Some`. Each round ends with an event that lists the
+    /// policies whose versions could not be stored, and why.
+    pub async fn run_sync<E>(
         self,
-        mut wanted: watch::Receiver<Option<Wanted>>,
+        mut wanted: watch::Receiver<Option<DesiredVersions>>,
         events: mpsc::Sender<E>,
         event: fn(BTreeMap<String, String>) -> E,
     ) {
@@ -131,8 +133,8 @@ impl ClusterStore {
         }
     }
 
-    /// Returns the problems of single policies.
-    async fn store_all(&self, wanted: &Wanted) -> Result<BTreeMap<String, String>, String> {
+    /// Runs one round of writes. Returns why single policies could not be stored; an error concerns all of them.
+    async fn store_all(&self, wanted: &DesiredVersions) -> Result<BTreeMap<String, String>, String> {
         let mut stored = self.remove_unwanted(wanted).await?;
         let mut problems = BTreeMap::new();
         for (name, version) in wanted {
@@ -143,15 +145,19 @@ impl ClusterStore {
             }
             let others: usize = stored.iter().filter(|(other, _)| *other != name).map(|(_, stored)| stored.bytes).sum();
             match self.store(version, &revision, MAX_BYTES.saturating_sub(others)).await {
-                Ok(bytes) => drop(stored.insert(name.clone(), Stored { revision, bytes })),
-                Err(why) => drop(problems.insert(name.clone(), why)),
+                Ok(bytes) => {
+                    stored.insert(name.clone(), StoredHead { revision, bytes });
+                }
+                Err(why) => {
+                    problems.insert(name.clone(), why);
+                }
             }
         }
         Ok(problems)
     }
 
-    /// Returns what is left, by policy.
-    async fn remove_unwanted(&self, wanted: &Wanted) -> Result<BTreeMap<String, Stored>, String> {
+    /// Deletes the ConfigMaps of policies that are gone. Returns what is stored of the others, by name.
+    async fn remove_unwanted(&self, wanted: &DesiredVersions) -> Result<BTreeMap<String, StoredHead>, String> {
         let api = Api::<ConfigMap>::namespaced(self.client.clone(), &self.namespace);
         let all = Key::new(&self.namespace, &format!("{NAME_PREFIX}*"));
         let selector = ListParams::default().labels(&format!("{OWNER_LABEL}={}", self.owner));
@@ -163,7 +169,7 @@ impl ClusterStore {
             let annotation = |name| found.annotations().get(name).cloned().unwrap_or_default();
             if let Some((name, _)) = heads.iter().find(|(_, head)| *head == key) {
                 let bytes = annotation(SIZE_ANNOTATION).parse().unwrap_or(0).min(MAX_BYTES);
-                stored.insert((*name).clone(), Stored { revision: annotation(REVISION_ANNOTATION), bytes });
+                stored.insert((*name).clone(), StoredHead { revision: annotation(REVISION_ANNOTATION), bytes });
             } else if !heads.iter().any(|(_, head)| is_part_of(head, &key)) {
                 let deleted = request("delete", &key, api.delete_opt(&key.name, &DeleteParams::default())).await;
                 deleted.map_err(|error| error.to_string())?;
@@ -172,7 +178,7 @@ impl ClusterStore {
         Ok(stored)
     }
 
-    /// Returns how much it takes.
+    /// Stores one version if it fits in `room` bytes, and returns its size.
     async fn store(&self, version: &Version, revision: &str, room: usize) -> Result<usize, String> {
         let Declared { id, uid, .. } = &version.declared;
         let plugin = version.policy.plugin.clone();
@@ -190,7 +196,8 @@ impl ClusterStore {
                 MAX_BYTES >> 20
             ));
         }
-        // The garbage collector then removes it with its policy, even after wasched has been uninstalled.
+        // With this owner, the garbage collector removes the ConfigMap with its policy, even after wasched is
+        // uninstalled.
         let owner = OwnerReference {
             api_version: API_VERSION.into(),
             kind: CLUSTER_KIND.into(),

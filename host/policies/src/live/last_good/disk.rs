@@ -1,4 +1,4 @@
-//! Each policy's last good version on disk, for a restart at which it cannot be fetched or has been made bad.
+//! Stores each policy's last good version on disk.
 //!
 //! A file holds a line of JSON and then the component. It is replaced whole, and one that is damaged is passed over.
 
@@ -15,12 +15,12 @@ use wasched_sandbox::digest;
 use super::header::Header;
 use crate::object::Declared;
 
-/// A version on disk under a hidden name, which is removed unless it is kept.
+/// A version in a temporary file, which is deleted unless [`keep`](Self::keep) is called.
 #[derive(Default)]
 pub struct Staged(Option<(TempPath, PathBuf)>);
 
 impl Staged {
-    /// Makes it the last good version.
+    /// Renames the file into place as the last good version.
     pub fn keep(self) {
         if let Some((file, path)) = self.0 {
             file.persist(&path).unwrap_or_else(|failure| warn(&path, &failure.error));
@@ -28,7 +28,7 @@ impl Staged {
     }
 }
 
-/// Without a directory it keeps nothing.
+/// The directory of last good versions. Without one, nothing is stored.
 pub struct DiskStore(Option<PathBuf>);
 
 impl DiskStore {
@@ -38,12 +38,13 @@ impl DiskStore {
             created.map_err(|error| warn(directory, &error)).is_ok()
         };
         let store = Self(directory.filter(create));
-        // A scheduler that was killed may have left some behind. A recent one may be another replica's, on the same volume.
+        // A killed scheduler may have left temporary files. Recent ones stay: they may be another replica's, on the
+        // same volume.
         store.files().filter(|path| !is_kept(path) && is_old(path)).for_each(|staged| drop(fs::remove_file(staged)));
         store
     }
 
-    /// An object that is deleted and made again has another uid, and so no past.
+    /// The file for a policy. Its name covers the UID, so an object that is deleted and created again starts with none.
     fn path(&self, declared: &Declared) -> Option<PathBuf> {
         let name = digest(format!("{} {}", declared.id, declared.uid).as_bytes());
         Some(self.0.as_ref()?.join(name.replace(':', "-")))
@@ -70,23 +71,26 @@ impl DiskStore {
         Some(wasm)
     }
 
-    /// Writes a version, which does not count until it is kept: the attempt that loaded it may have been overtaken.
+    /// Writes a version to a temporary file. The controller keeps it only if no later attempt has replaced this one.
     pub fn stage(&self, header: &Header, wasm: &[u8]) -> Staged {
-        let (Some(directory), Some(path)) = (&self.0, self.path(&header.declared)) else { return Staged(None) };
+        let Some(directory) = &self.0 else { return Staged(None) };
+        let Some(path) = self.path(&header.declared) else { return Staged(None) };
         let write = || -> io::Result<TempPath> {
             let mut file = NamedTempFile::new_in(directory)?;
-            [&serde_json::to_vec(header)?[..], b"\n", wasm].iter().try_for_each(|part| file.write_all(part))?;
+            file.write_all(&serde_json::to_vec(header)?)?;
+            file.write_all(b"\n")?;
+            file.write_all(wasm)?;
             Ok(file.into_temp_path())
         };
         Staged(write().map_err(|error| warn(directory, &error)).ok().map(|file| (file, path)))
     }
 
     pub fn remove(&self, declared: &Declared) {
-        // There may be none, and one that stays is swept at the next start.
+        // The file may not exist, and one that cannot be removed is swept at the next start.
         let _ = self.path(declared).map(fs::remove_file);
     }
 
-    /// Removes the versions of all other policies.
+    /// Removes the versions of all policies but `declared`.
     pub fn retain<'a>(&self, declared: impl Iterator<Item = &'a Declared>) {
         let wanted: HashSet<PathBuf> = declared.filter_map(|declared| self.path(declared)).collect();
         for path in self.files().filter(|path| is_kept(path) && !wanted.contains(path)) {
@@ -105,7 +109,8 @@ fn is_old(path: &Path) -> bool {
 }
 
 fn open(path: &Path) -> Option<(Header, impl Read + use<>)> {
-    let (mut file, mut line) = (BufReader::new(File::open(path).ok()?), String::new());
+    let mut file = BufReader::new(File::open(path).ok()?);
+    let mut line = String::new();
     file.read_line(&mut line).ok()?;
     Some((serde_json::from_str(&line).ok()?, file))
 }

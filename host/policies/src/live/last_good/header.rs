@@ -1,4 +1,4 @@
-//! What is stored beside the component of a last good version.
+//! The metadata that is stored beside the component of a last good version.
 
 use serde::{Deserialize, Serialize};
 
@@ -9,7 +9,7 @@ use crate::version::Version;
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub struct Header {
     pub declared: Declared,
-    /// The component's.
+    /// The digest of the component.
     pub digest: String,
     pub signer: Option<String>,
     #[serde(default)]
@@ -30,7 +30,7 @@ impl Header {
         self.declared.revision(&self.digest)
     }
 
-    /// `None` unless `wasm` is the component that it is about.
+    /// Returns `wasm` with this header's signer and manifest, or `None` if its digest does not match.
     pub fn with_component(&self, wasm: Vec<u8>) -> Option<Fetched> {
         let is_own = wasched_sandbox::digest(&wasm) == self.digest;
         is_own.then(|| Fetched { wasm, signer: self.signer.clone(), manifest: self.manifest.clone() })

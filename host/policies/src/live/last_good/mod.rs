@@ -1,4 +1,5 @@
-//! Each policy's last good version, for a restart at which the declared one cannot be fetched or has been made bad.
+//! Stores each policy's last good version, to stand in after a restart if the declared version is slow to load or
+//! refused.
 //!
 //! | Where | Of which policies | Outlasts |
 //! | --- | --- | --- |
@@ -11,7 +12,7 @@ mod disk;
 mod header;
 mod search;
 
-pub use self::cluster::{ClusterStore, Wanted};
+pub use self::cluster::{ClusterStore, DesiredVersions};
 pub use self::disk::{DiskStore, Staged};
 pub use self::header::Header;
-pub use self::search::{Kept, Place, Stores};
+pub use self::search::{Location, StoredVersion, Stores};

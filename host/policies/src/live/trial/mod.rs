@@ -1,4 +1,4 @@
-//! Calls a new version of a policy for real pods, on a copy of the cluster as it stands, before any pod depends on it.
+//! Tries a new version of a policy on recent pods, in a copy of the cluster, before it goes into force.
 
 mod sample;
 mod verdict;
@@ -14,39 +14,39 @@ use wasched_kube::ClusterCopy;
 use wasched_kube::watch::list_kind;
 
 pub use self::verdict::Trial;
-use super::debts::Debts;
-use super::lane::Turn;
-use crate::refusal::{Reason, Refusal};
+use super::fair_semaphore::Permit;
+use super::time_shares::TimeShares;
+use crate::refusal::{LoadRefusal, Reason};
 
 pub struct Trials {
     client: Client,
     copy_requests: mpsc::UnboundedSender<oneshot::Sender<ClusterCopy>>,
-    debts: Arc<Debts>,
+    time_shares: Arc<TimeShares>,
 }
 
 impl Trials {
     pub fn new(client: Client, copy_requests: mpsc::UnboundedSender<oneshot::Sender<ClusterCopy>>) -> Self {
-        Self { client, copy_requests, debts: Arc::default() }
+        Self { client, copy_requests, time_shares: Arc::default() }
     }
 
-    /// A version that passes may come with a warning. `turn` belongs to the trial's thread, which goes on if the
-    /// attempt is dropped. A tenant's trial waits until its namespace is within `time_share`.
+    /// Runs a trial, and returns its warning, if any. A tenant's trial first waits until its namespace is within
+    /// `time_share`. The permit moves to the trial's thread, which goes on even if the attempt is dropped.
     pub async fn run(
         &self,
         new: Arc<Policy>,
         trial: Trial,
         time_share: f64,
-        turn: impl Future<Output = Turn>,
-    ) -> Result<Option<String>, Refusal> {
-        let unavailable = |why: String| Reason::Unavailable.of_source(format!("it cannot be tried out: {why}"));
+        permit: impl Future<Output = Permit>,
+    ) -> Result<Option<String>, LoadRefusal> {
+        let unavailable = |why: String| Reason::Unavailable.at_source(format!("it cannot be tried out: {why}"));
         if let Some(namespace) = new.privileges().charged_to {
-            tokio::time::sleep(self.debts.overdrawn_for(namespace, time_share, Instant::now())).await;
+            tokio::time::sleep(self.time_shares.time_until_within_share(namespace, time_share, Instant::now())).await;
         }
-        let turn = turn.await;
+        let permit = permit.await;
         let (request, answer) = oneshot::channel();
         let _ = self.copy_requests.send(request);
         let mut copy = answer.await.map_err(|_| unavailable("the scheduler is stopping".into()))?;
-        // The scheduler follows a kind only once a policy in force is granted it.
+        // The scheduler watches a kind only once a policy in force is granted it, so new kinds are listed here.
         for kind in new.setup.access.kinds.iter().filter(|kind| !copy.kinds.iter().any(|known| **known == **kind)) {
             let listed =
                 list_kind::<Observed>(&self.client, kind).await.map_err(|error| unavailable(error.to_string()))?;
@@ -54,9 +54,9 @@ impl Trials {
         }
 
         let (sender, verdict) = oneshot::channel();
-        let debts = self.debts.clone();
+        let time_shares = self.time_shares.clone();
         let thread = wasched_sandbox::thread().name("trial".into()).spawn(move || {
-            let _turn = turn;
+            let _permit = permit;
             let tenant = new.privileges().charged_to;
             if tenant.is_some() {
                 wasched_sandbox::lower_thread_priority();
@@ -64,7 +64,7 @@ impl Trials {
             let start = Instant::now();
             let verdict = trial.judge(&new, copy);
             if let Some(namespace) = tenant {
-                debts.charge(namespace, time_share, start, start.elapsed());
+                time_shares.charge(namespace, time_share, start, start.elapsed());
             }
             let _ = sender.send(verdict);
         });

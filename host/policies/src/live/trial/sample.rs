@@ -1,4 +1,4 @@
-//! The pods on which a new version is tried.
+//! Picks the pods on which a new version is tried.
 
 use std::cmp::Reverse;
 use std::collections::{HashMap, HashSet};
@@ -10,7 +10,7 @@ use wasched_kube::ClusterCopy;
 
 const MAX_PODS: usize = 16;
 
-/// The newest of this scheduler's pods in `scope`, one of each workload, as they were before they had a node.
+/// Returns the newest pod of each workload in `scope`, recently deleted ones included, as it was before it had a node.
 /// Namespaces take turns, so that one with many short-lived pods does not fill the sample.
 pub fn recent_pods(copy: &ClusterCopy, scope: &Scope) -> Vec<Object> {
     let is_ours = |pod: &Object| copy.profiles.iter().any(|profile| *profile.name == *pod.pod().scheduler_name);
@@ -35,7 +35,7 @@ fn as_created(pod: &Object) -> Option<Object> {
     pod.with_field(&["metadata", "deletionTimestamp"], Value::Null).ok()
 }
 
-/// A pod in `scope` that asks for next to nothing, for a policy that has had none yet.
+/// Makes up a minimal pod in `scope`, for a policy that selects no real one.
 pub fn plain_pod(copy: &ClusterCopy, scope: &Scope) -> Object {
     let required = scope.selector.requirements().iter().filter(|one| matches!(&*one.operator, "In" | "Exists"));
     let labels: Map<_, _> =

@@ -1,24 +1,24 @@
-//! Counts with samples, as a status shows them.
+//! A count with its latest samples, the form of `failures`, `refusals` and `shadow` in a status.
 
 use std::collections::VecDeque;
 
 use serde_json::{Value, json};
 
 use super::clock::now;
-use crate::reported::Counted;
+use crate::reported::ReportedCount;
 
 const MAX_SAMPLES: usize = 5;
 
-/// A count, and the latest few of what it counts.
+/// A count of events, with a sample for each of the last few pods.
 #[derive(Default)]
-pub struct Tally {
+pub struct SampledCount {
     count: u64,
     samples: VecDeque<Value>,
 }
 
-impl Tally {
-    /// One that goes on from where a status stands.
-    pub fn resume(counted: &Counted) -> Self {
+impl SampledCount {
+    /// Continues from the count and samples in a status.
+    pub fn resume(counted: &ReportedCount) -> Self {
         let samples = counted.samples.iter().filter(|sample| sample.is_object()).take(MAX_SAMPLES).cloned().collect();
         Self { count: counted.count, samples }
     }

@@ -1,17 +1,17 @@
-//! Holds a spec to what its author may have.
+//! Admits a policy: checks its spec against the administrator's settings, and works out its grants and budget.
 
 use wasched_cluster::{Access, Key};
 use wasched_manifests::Problem;
 use wasched_sandbox::{Budget, Setup};
 
-use crate::draft::{Draft, MAX_FUEL};
 use crate::object::{Declared, Spec};
 use crate::problems::Problems;
-use crate::refusal::{Reason, Refusal};
+use crate::refusal::{LoadRefusal, Reason};
 use crate::settings::{Settings, TenantLimits};
 use crate::source::Source;
+use crate::spec::{MAX_FUEL, PartialSpec};
 
-/// A version of a policy that may be loaded.
+/// A version of a policy whose spec is valid and within its limits.
 #[derive(Clone, Debug)]
 pub struct Admitted {
     pub declared: Declared,
@@ -20,22 +20,21 @@ pub struct Admitted {
 }
 
 impl Settings {
-    /// A refusal lists all that is wrong with the spec, and every limit that it exceeds. Touches no server, and reads
-    /// no file.
-    pub(crate) fn admit(&self, declared: &Declared) -> Result<Admitted, Refusal> {
+    /// Checks a spec, without contacting any server. A refusal lists every invalid field and every exceeded limit.
+    pub(crate) fn admit(&self, declared: &Declared) -> Result<Admitted, LoadRefusal> {
         let mut problems = Problems::default();
-        let draft = Draft::read(declared, &mut problems);
+        let partial = PartialSpec::read(declared, &mut problems);
         let limits = self.limits(declared);
-        let is_relative = matches!(&draft.source, Some(Source::File(path)) if path.is_relative());
+        let is_relative = matches!(&partial.source, Some(Source::File(path)) if path.is_relative());
         if is_relative && limits.is_none() && declared.file.is_none() {
             problems.add(Problem::at("spec.source", "a path must be absolute in a cluster's object"));
         }
         let reason = if problems.count() == 0 { Reason::Forbidden } else { Reason::InvalidSpec };
         if let Some(limits) = limits {
-            limits.check_source(declared, &draft, &mut problems);
-            limits.check_wants(&draft, &mut problems);
+            limits.check_source(declared, &partial, &mut problems);
+            limits.check_requests(&partial, &mut problems);
         }
-        let spec = draft.finish(problems).map_err(|problem| reason.because(problem))?;
+        let spec = partial.finish(problems).map_err(|problem| reason.because(problem))?;
 
         let access = match limits {
             Some(limits) => Access {
@@ -57,9 +56,9 @@ impl Settings {
     }
 
     /// The refusal of a policy that is over its namespace's quota.
-    pub(crate) fn too_many(&self, declared: &Declared) -> Refusal {
-        let most = self.limits(declared).unwrap_or(self.tenant_limits()).max_policies;
-        Reason::Forbidden.because(Problem::new(format!("the administrator allows a namespace at most {most} policies")))
+    pub(crate) fn quota_refusal(&self, declared: &Declared) -> LoadRefusal {
+        let max = self.limits(declared).unwrap_or(self.tenant_limits()).max_policies;
+        Reason::Forbidden.because(Problem::new(format!("the administrator allows a namespace at most {max} policies")))
     }
 
     /// The greatest budget that a policy may ask for.
@@ -67,7 +66,7 @@ impl Settings {
         self.limits(declared).map_or(Budget { fuel: MAX_FUEL, memory: Budget::MAX_MEMORY }, |limits| limits.max_budget)
     }
 
-    /// Whether a policy may have a component that was verified earlier. `signer` is as in `Fetched`.
+    /// Whether these settings accept a component that was verified earlier. `signer` is from `Fetched::signer`.
     pub(crate) fn trusts(&self, declared: &Declared, signer: Option<&str>) -> bool {
         let signers = self.signers(declared);
         !signers.are_required() || signer.is_some_and(|signer| signers.include(signer))
@@ -75,12 +74,12 @@ impl Settings {
 }
 
 impl TenantLimits {
-    fn check_source(&self, declared: &Declared, draft: &Draft<'_>, problems: &mut Problems) {
+    fn check_source(&self, declared: &Declared, partial: &PartialSpec<'_>, problems: &mut Problems) {
         let is_own = |key: &Key| Some(&*key.namespace) == declared.id.namespace.as_deref();
-        if draft.pull_secret.as_ref().is_some_and(|secret| !is_own(secret)) {
+        if partial.pull_secret.as_ref().is_some_and(|secret| !is_own(secret)) {
             problems.add(Problem::at("spec.pullSecret", "must be in the policy's own namespace"));
         }
-        let Some(source) = &draft.source else { return };
+        let Some(source) = &partial.source else { return };
         let mut refuse =
             |text: &str| problems.add(Problem::invalid("spec.source", declared.body["spec"]["source"].clone(), text));
         match (source, declared.directory()) {
@@ -89,14 +88,14 @@ impl TenantLimits {
             (Source::ConfigMap(..), _) => refuse("the ConfigMap must be in the policy's own namespace"),
             (Source::Oci(reference), _) => {
                 if !self.registries.iter().any(|listed| reference.is_under(listed)) {
-                    let listed = in_words(&self.registries);
+                    let listed = join_or_none(&self.registries);
                     refuse(&format!("not in a registry that the administrator lists for tenants ({listed})"));
                 }
                 if !reference.is_pinned() {
                     refuse("a tenant's artifact must be named by digest, as in NAME@sha256:...");
                 }
             }
-            // Whoever could put the policy's file there could put the component beside it.
+            // A path under the manifest's directory is safe: whoever wrote the manifest could write there too.
             (Source::File(path), Some(directory)) => {
                 let stays = match (path.canonicalize(), directory.canonicalize()) {
                     (Ok(path), Ok(directory)) => path.starts_with(directory),
@@ -112,22 +111,23 @@ impl TenantLimits {
         }
     }
 
-    fn check_wants(&self, draft: &Draft<'_>, problems: &mut Problems) {
+    fn check_requests(&self, partial: &PartialSpec<'_>, problems: &mut Problems) {
         let amounts = [
-            ("spec.weight", draft.weight.map(u64::from), u64::from(self.max_weight)),
-            ("spec.budget.fuel", draft.fuel, self.max_budget.fuel),
-            ("spec.budget.memory", draft.memory.map(|bytes| bytes as u64), self.max_budget.memory as u64),
+            ("spec.weight", partial.weight.map(u64::from), u64::from(self.max_weight)),
+            ("spec.budget.fuel", partial.fuel, self.max_budget.fuel),
+            ("spec.budget.memory", partial.memory.map(|bytes| bytes as u64), self.max_budget.memory as u64),
         ];
-        for (field, wanted, most) in amounts.into_iter().filter(|(_, wanted, most)| *wanted > Some(*most)) {
-            problems.add(Problem::invalid(field, wanted, format!("the administrator allows tenants at most {most}")));
+        for (field, wanted, max) in amounts.into_iter().filter(|(_, wanted, max)| *wanted > Some(*max)) {
+            problems.add(Problem::invalid(field, wanted, format!("the administrator allows tenants at most {max}")));
         }
-        let rule = format!("not among the kinds that the administrator lets tenants read ({})", in_words(&self.kinds));
-        for (field, _) in draft.kinds.iter().filter(|(_, kind)| !self.kinds.contains(kind)) {
+        let rule =
+            format!("not among the kinds that the administrator lets tenants read ({})", join_or_none(&self.kinds));
+        for (field, _) in partial.kinds.iter().filter(|(_, kind)| !self.kinds.contains(kind)) {
             problems.add(field.invalid(&rule));
         }
     }
 }
 
-fn in_words(list: &[String]) -> String {
+fn join_or_none(list: &[String]) -> String {
     if list.is_empty() { "none".into() } else { list.join(", ") }
 }

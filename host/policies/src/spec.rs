@@ -1,4 +1,4 @@
-//! A policy's spec, read strictly and to its end, whatever is wrong on the way.
+//! Parses a policy's spec. Parsing goes on after an invalid field, so that one message can list every problem.
 
 use serde::Deserialize;
 use wasched_cluster::quantity::Quantity;
@@ -14,7 +14,7 @@ use crate::pod_selector;
 use crate::problems::Problems;
 use crate::source::{Source, object_key};
 
-/// About a minute of one call, during which nothing else is scheduled.
+/// The greatest budget of a cluster policy. It allows a call about a minute, during which nothing else is scheduled.
 pub const MAX_FUEL: u64 = 100_000_000_000;
 /// A name is part of the prefix of a tenant's annotations, which must stay a valid key.
 const MAX_NAME_BYTES: usize = 63;
@@ -23,8 +23,8 @@ const MAX_ARGS_BYTES: usize = 256 << 10;
 const FIELDS: [&str; 10] =
     ["source", "digest", "pullSecret", "args", "podSelector", "weight", "mode", "failurePolicy", "kinds", "budget"];
 
-/// The fields of a spec that are well formed. They can be held against the settings even if others are not.
-pub struct Draft<'a> {
+/// The well-formed fields of a spec. They are checked against the settings even if other fields are invalid.
+pub struct PartialSpec<'a> {
     pub source: Option<Source>,
     pub pull_secret: Option<Key>,
     pub weight: Option<u32>,
@@ -51,16 +51,16 @@ enum OnFailure {
 }
 
 impl Declared {
-    /// The problem lists all that is wrong.
+    /// Parses the spec. The error lists every invalid field.
     pub fn spec(&self) -> Result<Spec, Problem> {
         let mut problems = Problems::default();
-        Draft::read(self, &mut problems).finish(problems)
+        PartialSpec::read(self, &mut problems).finish(problems)
     }
 }
 
-impl<'a> Draft<'a> {
+impl<'a> PartialSpec<'a> {
     pub fn read(declared: &'a Declared, problems: &mut Problems) -> Self {
-        check_outline(declared, problems);
+        check_name_and_keys(declared, problems);
         let spec = Field::root(&declared.body).get("spec");
         let source = spec.get("source").optional::<String>(problems).and_then(|_| problems.ok(declared.source()));
         let digest = read_digest(&spec.get("digest"), source.as_ref(), problems);
@@ -76,7 +76,7 @@ impl<'a> Draft<'a> {
         Self { source, pull_secret, weight, kinds, fuel, memory, digest, args, selector, mode, on_failure }
     }
 
-    /// `problems` are those of [`Self::read`], and any that the caller has added.
+    /// Returns the spec if `problems` is empty. Pass the list that [`Self::read`] filled, with any additions.
     pub fn finish(self, problems: Problems) -> Result<Spec, Problem> {
         problems.finish()?;
         Ok(Spec {
@@ -98,8 +98,8 @@ impl<'a> Draft<'a> {
     }
 }
 
-/// The name, and the fields that are unknown or missing. One that is misspelt is not also called missing.
-fn check_outline(declared: &Declared, problems: &mut Problems) {
+/// Checks the name's length, and reports unknown and missing fields. A misspelt field is not also reported as missing.
+fn check_name_and_keys(declared: &Declared, problems: &mut Problems) {
     if declared.id.name.len() > MAX_NAME_BYTES {
         problems.add(Problem::at("metadata.name", format!("must be at most {MAX_NAME_BYTES} characters")));
     }
@@ -157,17 +157,17 @@ fn read_args(field: &Field<'_>, problems: &mut Problems) -> String {
     args
 }
 
-/// The fuel and the memory.
+/// Reads a budget, and returns its fuel and its memory.
 pub fn read_budget(budget: &Field<'_>, problems: &mut Problems) -> (Option<u64>, Option<usize>) {
     if budget.is_given() {
         budget.check_keys(&["fuel", "memory"], problems);
     }
-    let mut amount = |name: &str, most: u64, in_words: &str| {
+    let mut amount = |name: &str, max: u64, max_text: &str| {
         let field = budget.get(name);
         let written = field.optional::<Quantity>(problems)?.value();
-        let fitting = u64::try_from(written).ok().filter(|amount| (1..=most).contains(amount));
-        let rule = format!("must be more than 0 and at most {in_words}");
-        problems.ok(fitting.ok_or_else(|| Problem::invalid(field.path, written, rule)))
+        let in_range = u64::try_from(written).ok().filter(|amount| (1..=max).contains(amount));
+        let rule = format!("must be more than 0 and at most {max_text}");
+        problems.ok(in_range.ok_or_else(|| Problem::invalid(field.path, written, rule)))
     };
     let fuel = amount("fuel", MAX_FUEL, "100G");
     let memory = amount("memory", Budget::MAX_MEMORY as u64, &format!("{}Mi", Budget::MAX_MEMORY >> 20));

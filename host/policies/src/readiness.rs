@@ -1,4 +1,8 @@
-//! Works out, from a policy's spec and how far it has loaded, which pods a `PolicySet` is to hold for it.
+//! Decides which pods must wait for a policy that is loading or refused, and words the reason.
+//!
+//! If an earlier version is enforced, only the pods that it does not select wait. A shadow holds no pods. A policy
+//! whose failures are ignored holds them only during the grace period. After that period, a policy that has never been
+//! enforced spares the system namespaces.
 
 use wasched_cluster::{Requirement, Selector};
 use wasched_engine::{Awaited, Enforcement, FailurePolicy, Policy, Scope};
@@ -6,66 +10,70 @@ use wasched_manifests::Problem;
 use wasched_sandbox::printable;
 
 use crate::object::Declared;
-use crate::refusal::{Reason, Refusal};
+use crate::refusal::{LoadRefusal, Reason};
 use crate::reported::InForce;
 
+/// The longest message that a status holds.
 const MAX_MESSAGE_BYTES: usize = 2048;
-/// Awaited scopes are matched outside any budget, so one policy gets few.
+/// No budget covers the matching of awaited scopes, so each policy gets only a few.
 const MAX_SCOPES: usize = 8;
 
-/// Of the declared version.
+/// How far the declared version of a policy has got.
 #[derive(Clone, PartialEq)]
-pub enum State {
-    /// Its first attempt has not ended.
+pub enum LoadState {
+    /// The first attempt to load it is running, and its pods wait.
     Loading,
-    /// As `Loading`, and the head start that even a mere preference gets is over.
+    /// The first attempt has outlasted the grace period. Only a required policy still holds its pods.
     Overdue,
     Ready,
-    Refused(Refused),
+    Refused(RefusedVersion),
 }
 
+/// A refusal, with what the attempt has learnt about the component.
 #[derive(Clone, PartialEq)]
-pub struct Refused {
-    pub refusal: Refusal,
-    /// Whether the component only scores, if it got far enough to show that.
+pub struct RefusedVersion {
+    pub refusal: LoadRefusal,
+    /// Whether the component only scores. `None` if the attempt ended before that was known.
     pub only_scores: Option<bool>,
 }
 
-impl From<Refusal> for Refused {
-    fn from(refusal: Refusal) -> Self {
+impl From<LoadRefusal> for RefusedVersion {
+    fn from(refusal: LoadRefusal) -> Self {
         Self { refusal, only_scores: None }
     }
 }
 
 /// Whether any version of a policy has been enforced.
 #[derive(Clone, Debug, PartialEq)]
-pub enum History {
+pub enum EnforcementHistory {
     Never,
-    /// It is older than this process, and has no status that would tell.
+    /// The policy is older than this process, and has no status that would tell.
     Unknown,
     Enforced(InForce),
 }
 
-/// What a spec says about going on without its policy, even if the rest of the spec is not valid.
+/// Reads `mode` and `failurePolicy`, even if the rest of the spec is invalid.
 pub fn enforcement(declared: &Declared, only_scores: bool) -> Enforcement {
-    let choices = [("Fail", FailurePolicy::Fail), ("Ignore", FailurePolicy::Ignore)];
-    let on_failure =
-        choices.into_iter().find(|(name, _)| declared.says("failurePolicy", name)).map(|(_, choice)| choice);
-    Enforcement { is_shadow: declared.says("mode", "Shadow"), on_failure, only_scores }
+    let on_failure = match declared.body["spec"]["failurePolicy"].as_str() {
+        Some("Fail") => Some(FailurePolicy::Fail),
+        Some("Ignore") => Some(FailurePolicy::Ignore),
+        _ => None,
+    };
+    Enforcement { is_shadow: declared.body["spec"]["mode"] == "Shadow", on_failure, only_scores }
 }
 
-/// All that bears on the question.
-pub struct Standing<'a> {
+/// The facts about one policy that decide which pods wait for it.
+pub struct Readiness<'a> {
     pub declared: &'a Declared,
-    pub state: &'a State,
+    pub state: &'a LoadState,
     pub in_force: Option<&'a Policy>,
-    pub history: &'a History,
+    pub history: &'a EnforcementHistory,
     /// The namespaces whose pods keep the cluster and this scheduler running.
     pub system_namespaces: &'a [String],
 }
 
-impl Standing<'_> {
-    /// The pods that must not be placed yet: those that the declared version selects, and no version is enforced for.
+impl Readiness<'_> {
+    /// The pods that must wait: those that the declared version selects and no enforced version covers.
     pub fn awaited(&self) -> Vec<Awaited> {
         if !self.holds_pods() {
             return Vec::new();
@@ -84,26 +92,28 @@ impl Standing<'_> {
     fn holds_pods(&self) -> bool {
         let has_only_scored = match (self.in_force, self.history) {
             (Some(policy), _) => policy.plugin.only_scores(),
-            (None, History::Enforced(version)) => version.only_scores(),
-            (None, History::Never | History::Unknown) => false,
+            (None, EnforcementHistory::Enforced(version)) => version.only_scores(),
+            (None, EnforcementHistory::Never | EnforcementHistory::Unknown) => false,
         };
         let enforcement = enforcement(self.declared, has_only_scored);
         match self.state {
-            State::Ready => false,
-            // A selector that cannot be read may mean any pod, and a slip in an update must not stop them all.
+            LoadState::Ready => false,
+            // An invalid selector counts as selecting every pod, and a typo in an update must not stop them all.
             _ if self.in_force.is_some() && self.declared.selector().is_none() => false,
-            State::Loading => !enforcement.is_shadow,
-            State::Overdue => enforcement.is_required(),
-            State::Refused(refused) => {
+            LoadState::Loading => !enforcement.is_shadow,
+            LoadState::Overdue => enforcement.is_required(),
+            LoadState::Refused(refused) => {
                 Enforcement { only_scores: refused.only_scores.unwrap_or(has_only_scored), ..enforcement }.is_required()
             }
         }
     }
 
-    /// A rule that has never held cannot be what the cluster relies on, and a slip in it must not stop the cluster.
+    /// The namespaces whose pods do not wait. The cluster cannot rely on a policy that has never been enforced, so a
+    /// mistake in one must not stop the cluster's own pods.
     fn exempt_namespaces(&self) -> &[String] {
         match (self.history, self.state) {
-            (History::Never, State::Overdue) | (History::Never | History::Unknown, State::Refused(_)) => {
+            (EnforcementHistory::Never, LoadState::Overdue)
+            | (EnforcementHistory::Never | EnforcementHistory::Unknown, LoadState::Refused(_)) => {
                 self.system_namespaces
             }
             _ => &[],
@@ -112,13 +122,14 @@ impl Standing<'_> {
 
     /// Why the declared version is not in force, for whoever may read the policy.
     pub fn why(&self) -> String {
-        let State::Refused(refused) = self.state else { return "it is being fetched and compiled".into() };
+        let LoadState::Refused(refused) = self.state else { return "it is being fetched and compiled".into() };
         message_of(&refused.refusal.problem)
     }
 
-    /// The cause and the cure, for the owners of pods. They may not read a cluster policy's spec or output.
+    /// The cause and the fix, for pods' owners. They may not read a cluster policy's spec or output, so neither is
+    /// quoted.
     pub fn why_for_owners(&self) -> String {
-        let State::Refused(Refused { refusal, .. }) = self.state else { return self.why() };
+        let LoadState::Refused(RefusedVersion { refusal, .. }) = self.state else { return self.why() };
         let id = &self.declared.id;
         let cause = match refusal.reason {
             Reason::InvalidSpec if id.namespace.is_none() => "its spec is not valid".to_owned(),
@@ -130,12 +141,12 @@ impl Standing<'_> {
         if refusal.reason == Reason::OverBudget {
             return cause;
         }
-        let cure = match (&self.declared.file, &id.namespace) {
+        let fix = match (&self.declared.file, &id.namespace) {
             (Some(_), _) => "an administrator must correct or remove it in the scheduler's policy directory".to_owned(),
             (None, None) => format!("an administrator must correct or delete ClusterSchedulingPolicy {}", id.name),
             (None, Some(_)) => format!("correct or delete SchedulingPolicy {}", id.name),
         };
-        format!("{cause}; {cure}")
+        format!("{cause}; {fix}")
     }
 }
 
@@ -145,7 +156,8 @@ pub fn message_of(problem: &Problem) -> String {
     printable(&text[..text.floor_char_boundary(MAX_MESSAGE_BYTES)])
 }
 
-/// Scopes that together cover the pods of `scope` that `selector` does not match; all of it, if they would be many.
+/// Returns scopes that together cover the pods in `scope` that `selector` does not match. If that would take more than
+/// [`MAX_SCOPES`], returns all of `scope`.
 fn outside(scope: Scope, selector: &Selector) -> Vec<Scope> {
     let own = scope.selector.requirements();
     let failing = |requirement: &Requirement| {

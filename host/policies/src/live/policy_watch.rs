@@ -1,9 +1,11 @@
-//! Passes the cluster's policy objects of one kind on to the keeper, and answers the scheduler's requests for a
-//! consistent read.
+//! Watches the cluster's policy objects of one kind for the controller, and answers the scheduler's read requests.
 //!
-//! A read lists only metadata, and in the usual case finds what the watch has already delivered. Where it finds
-//! otherwise, the objects are listed whole, and the watch's older events about them are dropped when they come. While
-//! the kind is not listed, and after a read fails, the watcher's next list answers instead.
+//! Before it places a batch of pods, the scheduler requests a consistent read. So a pod that is created after a policy
+//! cannot be placed without it, however far the watch lags.
+//!
+//! A read lists only metadata, which usually matches what the watch has delivered. If it does not, the whole objects
+//! are listed, and the watch's older events about them are dropped when they arrive. Before the first list, and after a
+//! failed read, the watcher's next list answers the request instead.
 
 use std::collections::{BTreeMap, HashMap};
 use std::time::Duration;
@@ -14,12 +16,12 @@ use tokio::sync::{mpsc, watch};
 use wasched_kube::ReadRequest;
 use wasched_kube::watch::{Delivery, ObjectMeta, Resource, Target, Update, Verb, Watcher, list};
 
-use super::event::{Event, Found};
+use super::event::{Event, ObservedPolicy};
 use crate::cluster::PolicyObject;
-use crate::object::{API_VERSION, CLUSTER_KIND, Declared, Id};
-use crate::reported::Reported;
+use crate::object::{API_VERSION, CLUSTER_KIND, Declared, PolicyId};
+use crate::reported::ReportedStatus;
 
-/// With pods of more namespaces than this in a batch, one list of all namespaces is the cheaper.
+/// If a batch has pods of more namespaces than this, one list of all namespaces is cheaper.
 const MAX_NAMESPACE_LISTS: usize = 8;
 const READ_TIMEOUT: Duration = Duration::from_secs(10);
 /// Beyond this many updates the watcher waits.
@@ -28,7 +30,7 @@ const MAX_QUEUED_UPDATES: usize = 64;
 /// A UID and a generation. Together they stand for a spec.
 type SpecVersion = (String, i64);
 
-pub struct Follower {
+pub struct PolicyWatch {
     client: Client,
     kind: &'static str,
     resource: Resource,
@@ -36,32 +38,32 @@ pub struct Follower {
     updates: mpsc::Receiver<Delivery<PolicyObject>>,
     events: mpsc::Sender<Event>,
     read_requests: watch::Receiver<ReadRequest>,
-    /// What the keeper has been told.
-    known: BTreeMap<Id, SpecVersion>,
+    /// The objects that the controller has been sent.
+    known: BTreeMap<PolicyId, SpecVersion>,
     /// The greatest `resourceVersion` that has been seen.
     newest: u64,
     /// By namespace, or under `None` for all, the `resourceVersion` of a read that was ahead of the watch.
     read_at: HashMap<Option<String>, u64>,
     state: State,
-    /// The CRD is not installed, which has been logged.
+    /// Whether the CRD is missing, so that this is logged only once.
     is_absent: bool,
-    /// The watcher has been asked for a list that has not come yet. No read is made meanwhile.
+    /// Whether a requested relist is still to come. No read is made meanwhile.
     awaits_relist: bool,
-    /// The number of the read request that this list will answer.
+    /// The number of the read request that the relist will answer.
     deferred_read: Option<u64>,
     failure: Option<(Verb, String)>,
 }
 
 /// How far the watcher has got with the kind.
 enum State {
-    /// Its list has not begun or has failed, or its CRD is not installed.
+    /// The list has not begun or has failed, or the CRD is not installed.
     Unlisted,
-    /// A list is under way, and has held these so far.
+    /// A list is under way, and has delivered these objects so far.
     Listing(Vec<PolicyObject>),
     Listed,
 }
 
-impl Follower {
+impl PolicyWatch {
     /// Starts the watcher, as a task of the current runtime.
     pub fn new(
         client: Client,
@@ -90,7 +92,7 @@ impl Follower {
         }
     }
 
-    /// Runs until the keeper has gone.
+    /// Runs until the controller has ended.
     pub async fn run(mut self) {
         loop {
             tokio::select! {
@@ -138,7 +140,8 @@ impl Follower {
         }
     }
 
-    /// Takes the watcher's list of all namespaces, which began after its request with the number `request`.
+    /// Accepts the watcher's list of all namespaces. `request` is the number of the last relist request before it
+    /// began.
     async fn accept_list(&mut self, objects: &[PolicyObject], version: u64, request: u64) {
         let is_awaited = self.awaits_relist && request == self.watcher.last_request();
         // Either a read has overtaken this list, which would undo what the read found, or etcd was restored.
@@ -208,16 +211,16 @@ impl Follower {
     async fn replace(&mut self, namespace: Option<&str>, objects: &[PolicyObject]) {
         self.known.retain(|id, _| !id.is_in(namespace));
         self.known.extend(objects.iter().map(|object| identify(&object.metadata)));
-        let found = objects.iter().filter_map(found).collect();
-        self.send(Event::Listed { kind: self.kind, namespace: namespace.map(String::from), found }).await;
+        let observed = objects.iter().filter_map(parse_object).collect();
+        self.send(Event::Listed { kind: self.kind, namespace: namespace.map(String::from), observed }).await;
     }
 
     async fn apply(&mut self, object: &PolicyObject) {
         if self.is_after_reads(&object.metadata)
-            && let Some(found) = found(object)
+            && let Some(observed) = parse_object(object)
         {
             self.known.extend([identify(&object.metadata)]);
-            self.send(Event::Applied(Box::new(found))).await;
+            self.send(Event::Applied(Box::new(observed))).await;
         }
     }
 
@@ -254,13 +257,13 @@ impl Follower {
     }
 
     async fn send(&self, event: Event) {
-        // `run` ends once the keeper has gone.
+        // The error can be ignored, since `run` returns once the controller has ended.
         let _ = self.events.send(event).await;
     }
 }
 
-fn identify(metadata: &ObjectMeta) -> (Id, SpecVersion) {
-    let id = Id { namespace: metadata.namespace.clone(), name: metadata.name.clone() };
+fn identify(metadata: &ObjectMeta) -> (PolicyId, SpecVersion) {
+    let id = PolicyId { namespace: metadata.namespace.clone(), name: metadata.name.clone() };
     (id, (metadata.uid.clone(), metadata.generation))
 }
 
@@ -268,7 +271,8 @@ fn parse_version(version: &str) -> u64 {
     version.parse().unwrap_or_default()
 }
 
-/// The API server has checked the kind and the names, which are all that can be wrong at this stage.
-fn found(PolicyObject { json, .. }: &PolicyObject) -> Option<Found> {
-    Some(Found { declared: Declared::new(json, "").ok()?, reported: Reported::of(json) })
+/// Parses an object from the API server. Only its kind and names could make that fail, and the server has checked
+/// those.
+fn parse_object(PolicyObject { json, .. }: &PolicyObject) -> Option<ObservedPolicy> {
+    Some(ObservedPolicy { declared: Declared::new(json, "").ok()?, reported: ReportedStatus::of(json) })
 }
