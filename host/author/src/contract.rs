@@ -1,4 +1,4 @@
-//! The WIT, the worlds that are made from it, and the generators that read it.
+//! Embeds the WIT, and uses it to write a policy's world, generate bindings and wrap a core module as a component.
 
 use anyhow::{Context, Result};
 use wasched_sandbox::Hook;
@@ -21,7 +21,7 @@ pub const WORLD: &str = "plugin";
 pub const OPTIONAL_HOOKS: [Hook; 6] =
     [Hook::Filter, Hook::Score, Hook::Reserve, Hook::Derive, Hook::Assign, Hook::Propose];
 
-/// Whether the scheduler would call any of these for a pod. It calls `derive` only on behalf of another hook.
+/// Whether the scheduler would call any of `hooks` for a pod. `derive` is called only on behalf of another hook.
 pub fn has_placement_hook(hooks: &[Hook]) -> bool {
     hooks.iter().any(|hook| Hook::OF_PLACEMENT.contains(hook))
 }
@@ -41,9 +41,9 @@ pub fn method_name(hook: Hook, language: Language) -> &'static str {
 
 /// A world of the contract's package that exports these hooks, `validate` and `describe`.
 pub fn world(hooks: &[Hook]) -> String {
-    let exports =
-        hooks.iter().chain(&[Hook::Validate, Hook::Describe]).map(|hook| format!("  export {};\n", hook.interface()));
-    format!("world {WORLD} {{\n  include imports;\n{}}}\n", exports.collect::<String>())
+    let all_hooks = hooks.iter().chain(&[Hook::Validate, Hook::Describe]);
+    let exports: String = all_hooks.map(|hook| format!("  export {};\n", hook.interface())).collect();
+    format!("world {WORLD} {{\n  include imports;\n{exports}}}\n")
 }
 
 fn resolve(hooks: &[Hook]) -> Result<(Resolve, WorldId)> {
@@ -53,7 +53,7 @@ fn resolve(hooks: &[Hook]) -> Result<(Resolve, WorldId)> {
     Ok((resolve, world))
 }
 
-/// Bindings for every hook, as each file's name and text.
+/// Generates bindings for every hook. Returns each file's name and text.
 pub fn bindings(mut generator: Box<dyn WorldGenerator>) -> Result<Vec<(String, String)>> {
     let (mut resolve, world) = resolve(&OPTIONAL_HOOKS)?;
     let mut files = Files::default();
@@ -68,7 +68,8 @@ pub fn component_with(mut module: Vec<u8>, hooks: &[Hook]) -> Result<Vec<u8>> {
     component(&module)
 }
 
-/// Makes a component of a core module that describes its own world. WASI's adapter is added only if it is called.
+/// Makes a component of a core module that describes its own world. The WASI 0.1 adapter is added only if the
+/// module imports WASI 0.1.
 pub fn component(module: &[u8]) -> Result<Vec<u8>> {
     let encode = || {
         let encoder = ComponentEncoder::default().module(module)?;

@@ -11,8 +11,9 @@ const APPS: usize = 50;
 pub fn fleet(nodes: usize) -> Cluster {
     let residents = (0..nodes * RESIDENTS_PER_NODE).map(|index| pod(index, Some(index / RESIDENTS_PER_NODE)));
     let namespace = json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "default"}});
+    let pending = pod(nodes * RESIDENTS_PER_NODE, None);
     let mut cluster = Cluster::default();
-    for object in (0..nodes).map(node).chain(residents).chain([pod(nodes * RESIDENTS_PER_NODE, None), namespace]) {
+    for object in (0..nodes).map(node).chain(residents).chain([pending, namespace]) {
         cluster.apply(Object::from_json(object).expect("the objects above are well formed"));
     }
     cluster

@@ -1,16 +1,16 @@
-//! Up to what number of nodes a policy stays within its budget.
+//! Estimates the largest number of nodes for which a policy stays within its budget.
 //!
-//! Fuel and memory are exact, so one call on each of a few parts of the fleet shows how they grow.
+//! Fuel and memory are exact, so one call each on a quarter, half and all of the fleet shows how they grow.
 
 use serde::Serialize;
 use wasched_cluster::{Cluster, Key, Object, Scene, Transaction, kind};
 use wasched_sandbox::{Failure, FailureKind, Hook, Plugin, Setup};
 
-use crate::attempt::Attempt;
+use crate::group_attempt::GroupAttempt;
 
 /// No estimate goes beyond this.
 pub const LARGEST_FLEET: usize = 100_000;
-/// A quarter of fewer nodes than this says too little about growth.
+/// A smaller fleet than this shows too little growth to extrapolate from.
 const SMALLEST_FLEET: usize = 40;
 
 /// The greatest fleet for which `filter`, `score` and `propose` stay within the budget.
@@ -22,15 +22,17 @@ pub struct FleetLimit {
     pub bound_by: Option<&'static str>,
 }
 
-/// The most that any of those hooks takes.
+/// The most fuel and memory that `filter`, `score` or `propose` used.
 #[derive(Clone, Copy, Default)]
 struct Usage {
     fuel: f64,
     memory: f64,
 }
 
-/// Extrapolates from the fleet if the budget holds for it, and else searches its parts. `None` if it is too small to tell,
-/// or a call fails for another reason. The cluster is left as it was.
+/// Extrapolates if the budget holds for the whole cluster, and otherwise searches among smaller fleets.
+///
+/// Returns `None` if the cluster is too small to tell, or if a call fails for another reason than its budget. The cluster
+/// is left as it was.
 pub fn fleet_limit(
     plugin: &Plugin,
     setup: &Setup,
@@ -42,7 +44,7 @@ pub fn fleet_limit(
     let mut usage_on = |nodes: usize| usage(plugin, setup, &shrunk(cluster, nodes), pod, now);
     let on_whole = match usage_on(whole) {
         Ok(usage) => usage,
-        Err(failure) => return search(whole, exhausted(&failure)?, usage_on),
+        Err(failure) => return search(whole, exhausted_resource(&failure)?, usage_on),
     };
     if whole < SMALLEST_FLEET {
         return None;
@@ -55,7 +57,7 @@ pub fn fleet_limit(
 }
 
 /// The part of the budget that a failed call used up, if that is why it failed.
-fn exhausted(failure: &Failure) -> Option<&'static str> {
+fn exhausted_resource(failure: &Failure) -> Option<&'static str> {
     match failure.kind {
         FailureKind::OutOfFuel(_) | FailureKind::OutOfTime(_) => Some("fuel"),
         FailureKind::OutOfMemory { .. } => Some("memory"),
@@ -63,7 +65,7 @@ fn exhausted(failure: &Failure) -> Option<&'static str> {
     }
 }
 
-/// Finds the limit to within 2%, given that `too_many` nodes exhaust `resource`.
+/// Finds the limit to within 2% by bisection, given that `too_many` nodes exhaust `resource`.
 fn search(
     mut too_many: usize,
     mut resource: &'static str,
@@ -75,12 +77,12 @@ fn search(
         match usage_on(nodes) {
             Ok(_) => holds_for = nodes,
             Err(failure) => {
-                resource = exhausted(&failure)?;
+                resource = exhausted_resource(&failure)?;
                 too_many = nodes;
             }
         }
     }
-    // A policy that runs out with one node is no better off with a smaller fleet.
+    // If one node already exhausts the budget, the size of the fleet is not the cause.
     (holds_for > 0).then_some(FleetLimit { nodes: holds_for, bound_by: Some(resource) })
 }
 
@@ -97,7 +99,7 @@ fn extrapolate(nodes: usize, [quarter, half, whole]: [f64; 3], budget: f64) -> u
     (limit as usize).min(LARGEST_FLEET)
 }
 
-/// The cluster with its first `nodes` nodes alone.
+/// Removes all but the first `nodes` nodes, until the transaction is dropped.
 fn shrunk(cluster: &mut Cluster, nodes: usize) -> Transaction<'_> {
     let others: Vec<Key> = cluster.objects(kind::NODE).skip(nodes).map(|node| node.key().clone()).collect();
     let mut shrunk = Transaction::begin(cluster);
@@ -114,7 +116,8 @@ fn usage(plugin: &Plugin, setup: &Setup, cluster: &Cluster, pod: &Object, now: i
         let called = match hook {
             Hook::Score => plugin.call(hook, setup, Scene { capacity: Some(&[]), ..scene }, false),
             Hook::Propose => {
-                plugin.call(hook, setup, Attempt::for_pod(plugin, setup, scene)?.scene(cluster, now), false)
+                let attempt = GroupAttempt::for_pod(plugin, setup, scene)?;
+                plugin.call(hook, setup, attempt.scene(cluster, now), false)
             }
             _ => plugin.call(hook, setup, scene, false),
         }?;

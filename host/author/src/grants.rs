@@ -9,27 +9,27 @@ use wasched_sandbox::{Budget, Setup};
 /// The grants and budgets that the scheduler would give.
 #[derive(Clone, Debug, Default)]
 pub struct Grants {
-    /// For a cluster policy.
+    /// A cluster policy's budget for one call.
     pub budget: Budget,
-    /// For a tenant's policy, unless its namespace has an entry in `namespaces`.
+    /// What a tenant's policy gets, unless its namespace has an entry in `namespaces`.
     pub tenants: TenantGrants,
-    /// For the policies of the namespaces that have settings of their own.
+    /// What policies get in each namespace that has settings of its own.
     pub namespaces: BTreeMap<String, TenantGrants>,
 }
 
 /// What the administrator gives the policies of a namespace.
 #[derive(Clone, Debug, Default)]
 pub struct TenantGrants {
-    /// For one call.
+    /// The budget for one call.
     pub budget: Budget,
-    /// The kinds that they may ask to read.
+    /// The kinds that the policies may ask to read.
     pub kinds: Vec<String>,
-    /// The further fields of nodes that they may read.
+    /// The further fields of nodes that the policies may read.
     pub node_fields: Vec<String>,
 }
 
 impl Grants {
-    /// The setup of a policy with these `args` and `kinds`. It is a tenant's if it has a `namespace`.
+    /// The setup of a policy with these `args` and `kinds`. With a `namespace`, the policy is a tenant's.
     pub fn setup(&self, namespace: Option<&str>, args: String, kinds: &[String]) -> Result<Setup, Problem> {
         let Some(namespace) = namespace else {
             let mut access = Access::default();

@@ -1,4 +1,4 @@
-//! The languages that have an SDK, and how a project shows which it is in.
+//! The languages that have an SDK, and how a project's language is detected.
 
 use std::fmt;
 use std::path::Path;
@@ -24,7 +24,7 @@ pub enum Language {
 impl Language {
     const ALL: [Self; 5] = [Self::Rust, Self::Python, Self::Js, Self::Go, Self::C];
 
-    /// The files of which a project in this language has one.
+    /// A project is in this language if it has one of these files.
     pub(crate) fn markers(self) -> &'static [&'static str] {
         match self {
             Self::Rust => &["Cargo.toml"],
@@ -35,7 +35,7 @@ impl Language {
         }
     }
 
-    /// The language of the project in `directory`, and the file that shows it.
+    /// The language of the project in `directory`, and the marker file that was found.
     pub(crate) fn of(directory: &Path) -> Result<(Self, &'static str), UnusablePath> {
         let known = || Self::ALL.into_iter().flat_map(|it| it.markers().iter().map(move |marker| (it, *marker)));
         let found: Vec<_> = known().filter(|(_, marker)| directory.join(marker).is_file()).collect();
@@ -55,7 +55,13 @@ impl Language {
 
 impl fmt::Display for Language {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        formatter.write_str(["rust", "python", "js", "go", "c"][*self as usize])
+        formatter.write_str(match self {
+            Self::Rust => "rust",
+            Self::Python => "python",
+            Self::Js => "js",
+            Self::Go => "go",
+            Self::C => "c",
+        })
     }
 }
 

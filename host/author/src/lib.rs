@@ -1,9 +1,8 @@
 //! Tools for plugin authors: scaffolding, building, testing and measuring.
 //!
-//! This program carries every SDK and the WIT, and writes them into a project, so an author installs nothing of ours
-//! but the program.
+//! The `wasched` binary embeds every SDK and the WIT, and writes them into a project, so an author needs no package of
+//! ours.
 
-mod attempt;
 mod bench;
 mod build;
 mod cases;
@@ -11,6 +10,7 @@ mod contract;
 mod fleet;
 mod fleet_limit;
 mod grants;
+mod group_attempt;
 mod language;
 mod scaffold;
 mod unusable_path;

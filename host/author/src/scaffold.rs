@@ -1,4 +1,4 @@
-//! A new project. It is the example `prefer-label`, so the example's tests are the scaffold's too.
+//! Starts a new project as a copy of the example `prefer-label`, so the example's tests cover the scaffold too.
 
 use std::path::Path;
 
@@ -17,10 +17,10 @@ macro_rules! example {
 
 type Files = &'static [(&'static str, &'static str)];
 
-const SHARED: Files = example!(".": "cases.yaml", "cluster.yaml", "policy.yaml");
+const SHARED_FILES: Files = example!(".": "cases.yaml", "cluster.yaml", "policy.yaml");
 
-/// A language's own files, with the policy first, and what its tools leave in the project.
-fn own(language: Language) -> (Files, &'static str) {
+/// A language's files, with the policy's source first, and its lines for `.gitignore`.
+fn language_files(language: Language) -> (Files, &'static str) {
     match language {
         Language::Rust => {
             (example!("rust": "src/lib.rs", "Cargo.toml", "Cargo.lock", ".cargo/config.toml"), "target/\n")
@@ -37,28 +37,32 @@ pub fn scaffold(directory: &Path, language: Language) -> Result<&'static str> {
     if directory.exists() && !directory.is_dir() {
         return Err(UnusablePath::of(directory, "it is not a directory; choose another name").into());
     }
-    let (own, ignored) = own(language);
-    let files = || own.iter().chain(SHARED);
-    let mut taken = files().map(|(name, _)| *name).chain(Language::of(directory).ok().map(|(_, marker)| marker));
-    if let Some(name) = taken.find(|name| directory.join(name).symlink_metadata().is_ok()) {
+    let (own, ignored) = language_files(language);
+    let files = || own.iter().chain(SHARED_FILES);
+    // A project in another language is in the way too.
+    let existing_marker = Language::of(directory).ok().map(|(_, marker)| marker);
+    let mut must_be_absent = files().map(|(name, _)| *name).chain(existing_marker);
+    if let Some(name) = must_be_absent.find(|name| directory.join(name).symlink_metadata().is_ok()) {
         return Err(UnusablePath::of(directory, format!("it holds {name} already; choose another directory")).into());
     }
     let name = project_name(&std::path::absolute(directory)?);
-    files().try_for_each(|(file, text)| vendor::write(&directory.join(file), text.replace(EXAMPLE, &name)))?;
+    for (file, text) in files() {
+        vendor::write(&directory.join(file), text.replace(EXAMPLE, &name))?;
+    }
     if directory.join(".gitignore").symlink_metadata().is_err() {
         vendor::write(&directory.join(".gitignore"), format!("*.wasm\n{ignored}"))?;
     }
-    vendor::supply(directory, language)?;
+    vendor::write_sdk(directory, language)?;
     Ok(own[0].0)
 }
 
 /// The directory's name in a form that cargo, npm, Go, Kubernetes and YAML all accept.
 fn project_name(directory: &Path) -> String {
-    const LONGEST: usize = 50;
+    const MAX_LENGTH: usize = 50;
     let name = directory.file_name().unwrap_or_default().to_string_lossy().to_ascii_lowercase();
     let words = name.split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| !word.is_empty());
     let mut name = words.collect::<Vec<_>>().join("-");
-    name.truncate(LONGEST);
+    name.truncate(MAX_LENGTH);
     // A single word may be a keyword, a dependency's name or a boolean.
     match name.trim_end_matches('-') {
         "" => "my-policy".into(),

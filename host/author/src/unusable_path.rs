@@ -3,7 +3,7 @@
 use std::fmt::Display;
 use std::path::Path;
 
-/// A path that cannot be used as the user asked, as opposed to a failure along the way.
+/// A path that cannot be used as the user asked, so the command line reports bad input and not a failed build.
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
 pub struct UnusablePath(String);

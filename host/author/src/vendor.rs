@@ -1,6 +1,6 @@
-//! The directory `.wasched` in a project: the SDK and the WIT of this very program, and what a build leaves behind.
+//! Maintains a project's directory `.wasched`, which holds this binary's SDK and WIT, and a build's generated files.
 //!
-//! It belongs to the tools, which bring it up to date before every build, so nothing needs to be published.
+//! The directory is rewritten before every build, so the SDKs need not be published as packages.
 
 use std::collections::BTreeMap;
 use std::fs;
@@ -14,22 +14,26 @@ use crate::{Language, contract};
 
 pub const DIRECTORY: &str = ".wasched";
 
-static RUST: Dir = include_dir!("$CARGO_MANIFEST_DIR/../../guest-plugins/sdk/src");
-static OTHERS: Dir = include_dir!("$CARGO_MANIFEST_DIR/../../sdks");
+static RUST_SDK: Dir = include_dir!("$CARGO_MANIFEST_DIR/../../guest-plugins/sdk/src");
+static OTHER_SDKS: Dir = include_dir!("$CARGO_MANIFEST_DIR/../../sdks");
 
+/// Each file's content, by its path within the SDK.
 type Tree = BTreeMap<PathBuf, Vec<u8>>;
 
 /// Writes the SDK to `.wasched/sdk`, and the contract to `.wasched/wit`.
-pub fn supply(project: &Path, language: Language) -> Result<()> {
-    let own = project.join(DIRECTORY);
-    write(&own.join(".gitignore"), "*\n")?;
+pub fn write_sdk(project: &Path, language: Language) -> Result<()> {
+    let vendored = project.join(DIRECTORY);
+    write(&vendored.join(".gitignore"), "*\n")?;
     // jco copies the WIT's comments into block comments, which a pointer with a `*` segment would end.
     let wit = if language == Language::Js { &contract::WIT.replace("*/", "*\\/") } else { contract::WIT };
-    write(&own.join("wit/policy.wit"), wit)?;
+    write(&vendored.join("wit/policy.wit"), wit)?;
     write_world(project, &contract::OPTIONAL_HOOKS)?;
-    let (directory, files) = (own.join("sdk"), sdk(language)?);
-    files.iter().try_for_each(|(path, content)| write(&directory.join(path), content))?;
-    remove_others(&directory, Path::new(""), &files).with_context(|| format!("tidying {}", directory.display()))
+    let directory = vendored.join("sdk");
+    let files = sdk_files(language)?;
+    for (path, content) in &files {
+        write(&directory.join(path), content)?;
+    }
+    remove_stale_files(&directory, Path::new(""), &files).with_context(|| format!("tidying {}", directory.display()))
 }
 
 /// Makes the world in `.wasched/wit` one that exports these hooks.
@@ -37,7 +41,7 @@ pub fn write_world(project: &Path, hooks: &[Hook]) -> Result<()> {
     write(&project.join(DIRECTORY).join("wit/world.wit"), contract::world(hooks))
 }
 
-/// Writes a file and its directories. One that is right already keeps its time, so that compilers do no work.
+/// Writes a file and its directories. An unchanged file keeps its modification time, so that it is not recompiled.
 pub fn write(path: &Path, content: impl AsRef<[u8]>) -> Result<()> {
     if fs::read(path).is_ok_and(|present| present == content.as_ref()) {
         return Ok(());
@@ -46,13 +50,13 @@ pub fn write(path: &Path, content: impl AsRef<[u8]>) -> Result<()> {
     written.with_context(|| format!("cannot write {}", path.display()))
 }
 
-/// Removes what another version of the SDK left.
-fn remove_others(root: &Path, within: &Path, kept: &Tree) -> std::io::Result<()> {
+/// Removes the files under `root/within` that are not in `kept`, which another version of the SDK has left.
+fn remove_stale_files(root: &Path, within: &Path, kept: &Tree) -> std::io::Result<()> {
     for entry in fs::read_dir(root.join(within))? {
         let entry = entry?;
         let path = within.join(entry.file_name());
         if entry.file_type()?.is_dir() {
-            remove_others(root, &path, kept)?;
+            remove_stale_files(root, &path, kept)?;
         } else if !kept.contains_key(&path) {
             fs::remove_file(entry.path())?;
         }
@@ -60,14 +64,14 @@ fn remove_others(root: &Path, within: &Path, kept: &Tree) -> std::io::Result<()>
     Ok(())
 }
 
-fn sdk(language: Language) -> Result<Tree> {
+fn sdk_files(language: Language) -> Result<Tree> {
     let mut files = Tree::new();
-    if let Some(own) = OTHERS.get_dir(language.to_string()) {
+    if let Some(own) = OTHER_SDKS.get_dir(language.to_string()) {
         collect(own, &|path| path.iter().skip(1).collect(), &mut files);
     }
     let further = match language {
         Language::Rust => {
-            collect(&RUST, &|path| Path::new("src").join(path), &mut files);
+            collect(&RUST_SDK, &|path| Path::new("src").join(path), &mut files);
             let manifest = include_str!("../../../guest-plugins/sdk/Cargo.toml");
             vec![("Cargo.toml".into(), manifest.into()), ("wit/policy.wit".into(), contract::WIT.into())]
         }
@@ -80,11 +84,14 @@ fn sdk(language: Language) -> Result<Tree> {
     Ok(files)
 }
 
+/// Adds every file under `directory` to `files`, at the path that `rename` gives it.
 fn collect(directory: &Dir, rename: &dyn Fn(&Path) -> PathBuf, files: &mut Tree) {
     for entry in directory.entries() {
         match entry {
             DirEntry::Dir(inner) => collect(inner, rename, files),
-            DirEntry::File(file) => drop(files.insert(rename(file.path()), file.contents().to_vec())),
+            DirEntry::File(file) => {
+                files.insert(rename(file.path()), file.contents().to_vec());
+            }
         }
     }
 }
@@ -95,7 +102,8 @@ fn go_bindings() -> Result<Vec<(String, String)>> {
         pkg_name: Some("wasched.io/sdk/contract".into()),
         ..Default::default()
     };
-    // The generated code expects a module from the internet, and one package of ours for each export.
+    // The generated code imports a runtime module that would have to be downloaded, and a package for each export.
+    // Those imports are pointed at the SDK's own packages.
     let relink = |text: String| {
         let text = text.replace("go.bytecodealliance.org/pkg/wit/runtime", "wasched.io/sdk/internal/abi");
         let text = text.replace("go.bytecodealliance.org/pkg/wit/types", "wasched.io/sdk/wit");

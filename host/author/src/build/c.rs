@@ -1,4 +1,4 @@
-//! C. The header gives each hook an export name, so the linked module shows which ones are defined.
+//! Builds a C project. The header gives each hook an export name, so the linked module shows which hooks it has.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -33,8 +33,8 @@ pub fn build(project: &Path, wasm: &Path) -> Result<Vec<u8>> {
     contract::component_with(module, &hooks)
 }
 
-/// The C library brings a megabyte of DWARF. Each of zig's flags that strips it drops the functions' names too, by which
-/// the host says where a call ran out of fuel.
+/// Drops the C library's large DWARF sections. zig's flags for that also drop the function names, which the host needs
+/// to say where a call ran out of fuel.
 fn without_dwarf(module: &[u8]) -> Result<Vec<u8>> {
     let mut kept = Vec::new();
     let mut start = 0;
@@ -54,6 +54,7 @@ fn without_dwarf(module: &[u8]) -> Result<Vec<u8>> {
     Ok(kept)
 }
 
+/// The `.c` files in one directory of the project, sorted, as paths from the project.
 fn sources(project: &Path, directory: &str) -> Result<Vec<PathBuf>> {
     let names = fs::read_dir(project.join(directory))?.map(|entry| Ok(Path::new(directory).join(entry?.file_name())));
     let mut paths = names.collect::<Result<Vec<_>>>()?;

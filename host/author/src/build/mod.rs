@@ -1,7 +1,7 @@
 //! Builds a project into a component, with its language's usual tools.
 //!
-//! A component exports exactly the hooks that its policy has, since the host pays for each hook that it calls, and a
-//! hook that is left out is a rule that is dropped. Each language's module says how it learns which those are.
+//! A component exports exactly the hooks that its policy implements: an extra export would cost the host a call, and a
+//! missing one would silently drop a rule. Each language's module says how it finds the hooks.
 
 mod c;
 mod go;
@@ -25,10 +25,11 @@ use crate::{Language, vendor};
 pub fn build(directory: &Path, out: &Path) -> Result<usize> {
     let (language, marker) = Language::of(directory)?;
     let project = &std::path::absolute(directory)?;
-    // A crate may get the SDK from elsewhere.
-    let uses_ours = language != Language::Rust || fs::read_to_string(project.join(marker))?.contains(vendor::DIRECTORY);
-    if uses_ours {
-        vendor::supply(project, language)?;
+    // A Rust project may depend on a copy of the SDK outside `.wasched`.
+    let uses_vendored_sdk =
+        language != Language::Rust || fs::read_to_string(project.join(marker))?.contains(vendor::DIRECTORY);
+    if uses_vendored_sdk {
+        vendor::write_sdk(project, language)?;
     }
     let scratch = tempfile::tempdir().context("cannot make a temporary directory")?;
     let wasm = &scratch.path().join("policy.wasm");
@@ -44,8 +45,9 @@ pub fn build(directory: &Path, out: &Path) -> Result<usize> {
     Ok(component.len())
 }
 
-/// Writes a file in one step, since a scheduler may be following it.
+/// Replaces a file atomically, since a scheduler may be watching it.
 pub fn replace(path: &Path, content: &[u8]) -> std::io::Result<()> {
+    // A device or a pipe, such as `/dev/stdout`, must be written to and not replaced.
     if path.metadata().is_ok_and(|found| !found.is_file()) {
         return fs::write(path, content);
     }
@@ -58,8 +60,8 @@ pub fn replace(path: &Path, content: &[u8]) -> std::io::Result<()> {
 
 /// Whether `component` is missing, or older than this program or than a file of the project that a build may read.
 ///
-/// Compiling a component from Python or JavaScript takes half a minute and no two builds of it are alike, so a build
-/// that can be spared is worth sparing. Rust is never thought fresh: cargo knows better, and its builds repeat.
+/// Only Python and JavaScript projects are ever up to date. No two of their builds are alike, so each misses the cache
+/// of compiled components, and they are slow to compile. The other toolchains keep caches of their own.
 pub fn is_stale(directory: &Path, component: &Path) -> bool {
     let modified = |path: &Path| path.metadata().and_then(|found| found.modified()).ok();
     let is_script = matches!(Language::of(directory), Ok((Language::Python | Language::Js, _)));
@@ -67,12 +69,16 @@ pub fn is_stale(directory: &Path, component: &Path) -> bool {
     !is_script || modified(component) <= newest_source(directory).max(program)
 }
 
+/// When a source file under `directory` last changed. Installed dependencies are not looked at.
 fn newest_source(directory: &Path) -> Option<SystemTime> {
-    const NEVER_READ: [&str; 4] = ["wasm", "yaml", "yml", "md"];
+    const IGNORED_EXTENSIONS: [&str; 4] = ["wasm", "yaml", "yml", "md"];
     let times = fs::read_dir(directory).ok()?.flatten().filter_map(|entry| {
-        let (name, path) = (entry.file_name(), entry.path());
+        let name = entry.file_name();
+        let path = entry.path();
         let is_generated = name.as_encoded_bytes().starts_with(b".") || name == "node_modules" || name == "__pycache__";
-        if is_generated || path.extension().is_some_and(|found| NEVER_READ.iter().any(|never| found == *never)) {
+        let is_ignored =
+            path.extension().is_some_and(|found| IGNORED_EXTENSIONS.iter().any(|ignored| found == *ignored));
+        if is_generated || is_ignored {
             None
         } else if entry.file_type().ok()?.is_dir() {
             newest_source(&path)

@@ -1,4 +1,4 @@
-//! Rust. The SDK's `export!` decides which hooks there are, and checks them at compile time.
+//! Builds a Rust project. The SDK's `export!` decides which hooks there are, and checks them at compile time.
 
 use std::fs;
 use std::io::IsTerminal;
@@ -47,7 +47,9 @@ fn compile(cargo: &mut Command) -> Result<Vec<Value>> {
     let lines = output.stdout.split(|&byte| byte == b'\n');
     let messages: Vec<Value> = lines.filter_map(|line| serde_json::from_slice(line).ok()).collect();
     let diagnostics = || messages.iter().map(|message| &message["message"]);
-    diagnostics().filter_map(|diagnostic| diagnostic["rendered"].as_str()).for_each(|text| eprint!("{text}"));
+    for text in diagnostics().filter_map(|diagnostic| diagnostic["rendered"].as_str()) {
+        eprint!("{text}");
+    }
     if let Some(name) = diagnostics().find_map(ambiguous_print_macro) {
         bail!(
             "Rust's own {name}! prints nowhere in the sandbox; add `use wasched_sdk::{name};`, and it prints to the call's log"
@@ -57,7 +59,8 @@ fn compile(cargo: &mut Command) -> Result<Vec<Value>> {
     Ok(messages)
 }
 
-/// The SDK's prelude makes these names ambiguous on purpose.
+/// The printing macro that a diagnostic calls ambiguous. The SDK's prelude makes them so on purpose, because the standard
+/// library's macros print nowhere in the sandbox.
 fn ambiguous_print_macro(diagnostic: &Value) -> Option<&'static str> {
     let is_named = |name: &&str| diagnostic["message"] == format!("`{name}` is ambiguous");
     ["println", "eprintln", "print", "eprint", "dbg"].into_iter().find(is_named)

@@ -1,7 +1,8 @@
-//! Python and JavaScript, whose tools run the policy's module once and snapshot the interpreter.
+//! Builds Python and JavaScript projects, whose tools run the policy's module once and snapshot the interpreter.
 //!
 //! The world must be chosen before that run, and only the run can tell which hooks a class has, inherited ones
-//! included. So the first build goes by a guess. If that is wrong the SDK stops it and names the hooks, for a second.
+//! included. So the first build guesses the hooks from the source. If the guess is wrong, the SDK fails that build
+//! and prints the real hooks, and a second build uses those.
 
 use std::fs;
 use std::path::Path;
@@ -27,14 +28,14 @@ pub fn python(project: &Path, wasm: &Path) -> Result<Vec<u8>> {
     let componentize = || -> Result<_> {
         let mut command = COMPONENTIZE_PY.command(project)?;
         command.args(["--wit-path", WIT, "--world", WORLD]);
-        // It takes packages from the virtual environment that is active.
+        // componentize-py takes packages from the virtual environment that is active.
         if project.join(".venv").is_dir() {
             command.env("VIRTUAL_ENV", project.join(".venv"));
         }
         Ok(command)
     };
     write_types(project, componentize()?.args(["bindings", TYPES]))?;
-    with_right_hooks(project, Language::Python, "policy.py", wasm, |_| {
+    build_with_detected_hooks(project, Language::Python, "policy.py", wasm, |_| {
         let paths = ["--python-path", ".", "--python-path", ".wasched/sdk"];
         run_quietly(componentize()?.args(["componentize", "wasched_exports"]).args(paths).arg("--output").arg(wasm))
     })
@@ -43,7 +44,7 @@ pub fn python(project: &Path, wasm: &Path) -> Result<Vec<u8>> {
 pub fn js(project: &Path, source: &str, wasm: &Path) -> Result<Vec<u8>> {
     write_types(project, JCO.command(project)?.args(["guest-types", WIT, "--world-name", WORLD, "--out-dir", TYPES]))?;
     let package = name_and_version(&fs::read(project.join("package.json")).unwrap_or_default());
-    with_right_hooks(project, Language::Js, source, wasm, |hooks| {
+    build_with_detected_hooks(project, Language::Js, source, wasm, |hooks| {
         let names: Vec<&str> = hooks.iter().map(|hook| method_name(*hook, Language::Js)).collect();
         let entry = format!(
             "import Policy from \"../{source}\";\nimport {{ exportsOf }} from \"./sdk/exports.js\";\n\n\
@@ -57,7 +58,7 @@ pub fn js(project: &Path, source: &str, wasm: &Path) -> Result<Vec<u8>> {
     })
 }
 
-/// What a `package.json` has of these two. A project needs none, and the bundler reports one that is malformed.
+/// The `name` and `version` in a `package.json`, or null. The file is optional, and the bundler reports a malformed one.
 fn name_and_version(package: &[u8]) -> Value {
     let package: Value = serde_json::from_slice(package).unwrap_or_default();
     json!({"name": package["name"].as_str(), "version": package["version"].as_str()})
@@ -70,7 +71,8 @@ fn write_types(project: &Path, generator: &mut std::process::Command) -> Result<
     run_quietly(generator)
 }
 
-fn with_right_hooks(
+/// Runs `build` with the guessed hooks, and again with the reported ones if those differ. Returns the component.
+fn build_with_detected_hooks(
     project: &Path,
     language: Language,
     source: &str,
@@ -81,7 +83,7 @@ fn with_right_hooks(
     let text = fs::read(project.join(source)).with_context(|| format!("cannot read {source}"))?;
     let guess = guess_hooks(&String::from_utf8_lossy(&text), language);
     if let Err(error) = attempt(&guess) {
-        let hooks = named_hooks(&error.to_string(), language).ok_or(error)?;
+        let hooks = reported_hooks(&error.to_string(), language).ok_or(error)?;
         if !has_placement_hook(&hooks) {
             let methods = Hook::OF_PLACEMENT.map(|hook| format!("`{}`", method_name(hook, language)));
             return Err(contract::no_hooks(&format!("give its class one of the methods {}", methods.join(", "))));
@@ -91,7 +93,8 @@ fn with_right_hooks(
     Ok(fs::read(wasm)?)
 }
 
-/// The hooks that some line seems to declare. One is for placement, so that a policy without any fails its first build.
+/// The hooks that some line seems to declare. The guess always has a placement hook, so that a policy without one fails
+/// its first build.
 fn guess_hooks(source: &str, language: Language) -> Vec<Hook> {
     let starts = || source.lines().map(|line| line.trim_start().trim_start_matches("def "));
     let is_declared =
@@ -100,8 +103,9 @@ fn guess_hooks(source: &str, language: Language) -> Vec<Hook> {
     if has_placement_hook(&hooks) { hooks } else { vec![Hook::Filter] }
 }
 
-/// Reads `wasched-hooks=[filter,score]`. A traceback may also quote the line of the SDK that says it.
-fn named_hooks(printed: &str, language: Language) -> Option<Vec<Hook>> {
+/// Finds `wasched-hooks=[filter,score]` in a failed build's output. A traceback may also quote the SDK's source line
+/// that prints this, which is skipped.
+fn reported_hooks(printed: &str, language: Language) -> Option<Vec<Hook>> {
     printed.split("wasched-hooks=[").skip(1).find_map(|rest| {
         let names = rest.split_once(']')?.0.split_terminator(',');
         names.map(|name| OPTIONAL_HOOKS.into_iter().find(|hook| method_name(*hook, language) == name)).collect()
@@ -126,7 +130,7 @@ mod tests {
     fn a_hook_for_groups_may_stand_alone_and_goes_by_its_long_name() {
         assert_eq!(guess_hooks("def assign_group(self, pod, membership):\ndef propose(self):", Python), [Hook::Assign]);
         assert_eq!(guess_hooks("assign(pod) {\nproposeDomains(pod, nodes, proposals) {", Js), [Hook::Propose]);
-        assert_eq!(named_hooks("Error: wasched-hooks=[assignGroup]", Js), Some(vec![Hook::Assign]));
+        assert_eq!(reported_hooks("Error: wasched-hooks=[assignGroup]", Js), Some(vec![Hook::Assign]));
     }
 
     #[test]
@@ -147,8 +151,8 @@ mod tests {
     #[test]
     fn hooks_are_read_from_the_message_and_not_from_the_line_that_raised_it() {
         let traceback = "raise RuntimeError(f\"wasched-hooks=[{names}]\")\nRuntimeError: wasched-hooks=[score,reserve]";
-        assert_eq!(named_hooks(traceback, Python), Some(vec![Hook::Score, Hook::Reserve]));
-        assert_eq!(named_hooks("Error: wasched-hooks=[]", Js), Some(vec![]));
-        assert_eq!(named_hooks("SyntaxError: invalid syntax", Python), None);
+        assert_eq!(reported_hooks(traceback, Python), Some(vec![Hook::Score, Hook::Reserve]));
+        assert_eq!(reported_hooks("Error: wasched-hooks=[]", Js), Some(vec![]));
+        assert_eq!(reported_hooks("SyntaxError: invalid syntax", Python), None);
     }
 }

@@ -2,36 +2,38 @@
 
 use std::env;
 use std::os::unix::fs::PermissionsExt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result, anyhow, ensure};
 
+/// An external program, such as a compiler.
 pub struct Tool {
     /// The names under which it may be installed, the usual one first.
     pub names: &'static [&'static str],
+    /// The command that installs it, for the error if it is missing.
     pub install: &'static str,
 }
 
 /// Where package managers put the programs that they install for one project.
-const IN_PROJECT: [&str; 2] = [".venv/bin", "node_modules/.bin"];
+const PROJECT_BIN_DIRECTORIES: [&str; 2] = [".venv/bin", "node_modules/.bin"];
 
 impl Tool {
-    /// A command that runs it in `project`, which must be an absolute path.
+    /// A command that runs the tool in `project`, which must be an absolute path.
     pub fn command(&self, project: &Path) -> Result<Command> {
         let path = env::var_os("PATH").unwrap_or_default();
-        let directories = IN_PROJECT.iter().map(|own| project.join(own)).chain(env::split_paths(&path));
+        let directories = PROJECT_BIN_DIRECTORIES.iter().map(|own| project.join(own)).chain(env::split_paths(&path));
         let mut candidates = directories.flat_map(|directory| self.names.iter().map(move |name| directory.join(name)));
         let missing =
             || anyhow!("{} is not installed, or not on PATH; install it with: {}", self.names[0], self.install);
-        let mut command = Command::new(std::path::absolute(candidates.find(is_program).ok_or_else(missing)?)?);
+        let program = candidates.find(|candidate| is_program(candidate)).ok_or_else(missing)?;
+        let mut command = Command::new(std::path::absolute(program)?);
         command.current_dir(project).stdin(Stdio::null());
         Ok(command)
     }
 }
 
-#[allow(clippy::ptr_arg, reason = "this is the form that `find` gives")]
-fn is_program(path: &PathBuf) -> bool {
+fn is_program(path: &Path) -> bool {
     path.metadata().is_ok_and(|found| found.is_file() && found.permissions().mode() & 0o111 != 0)
 }
 
@@ -42,7 +44,7 @@ pub fn run(command: &mut Command) -> Result<String> {
     Ok(String::from_utf8_lossy(&output.stdout).into_owned())
 }
 
-/// Runs a command in silence. If it fails, the error holds what it printed, but for backtraces into the tool itself.
+/// Runs a command and captures its output. If it fails, the error holds that output without the tool's own stack frames.
 pub fn run_quietly(command: &mut Command) -> Result<()> {
     command.env_remove("RUST_BACKTRACE");
     let output = command.output().with_context(|| format!("cannot run {}", name(command)))?;

@@ -1,4 +1,4 @@
-//! What a case expects and what a policy said, in one form, and the differences between the two.
+//! Converts a case's `expect` to [`Facts`], and compares those with the facts that a policy's answers give.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -60,9 +60,11 @@ pub struct Facts(BTreeMap<&'static str, Value>);
 /// A case that leaves these out expects that there is none. Other facts are checked only if the case names them.
 const ALWAYS_CHECKED: [&str; 7] = ["podRejected", "only", "rejected", "group", "held", "refused", "groupRejected"];
 
+/// The value of `scores` for a policy that gives no scores.
 pub const SKIPPED: &str = "skip";
 
 impl Expect {
+    /// Checks the expectations, and converts them for comparison.
     pub fn facts(self) -> Result<Facts, Problem> {
         let reasons = |field: String, written: Value| match written {
             Value::String(_) => Ok(json!([written])),
@@ -74,16 +76,16 @@ impl Expect {
         if let Some(scores) = self.scores.clone().filter(|scores| scores != SKIPPED && !is_scores(scores)) {
             return Err(Problem::invalid("scores", scores, "must be `skip`, or a score from 0 to 100 for each node"));
         }
-        let rejected = self.rejected.map(|nodes| {
-            let each =
-                nodes.into_iter().map(|(node, why)| Ok((node.clone(), reasons(format!("rejected.{node}"), why)?)));
-            each.collect::<Result<BTreeMap<_, _>, Problem>>()
-        });
+        let pod_rejected = self.pod_rejected.map(|written| reasons("podRejected".into(), written)).transpose()?;
+        let mut rejected = self.rejected;
+        for (node, written) in rejected.iter_mut().flatten() {
+            *written = reasons(format!("rejected.{node}"), written.take())?;
+        }
 
         let mut facts = Facts::default();
-        facts.set("podRejected", self.pod_rejected.map(|why| reasons("podRejected".into(), why)).transpose()?);
+        facts.set("podRejected", pod_rejected);
         facts.set("only", self.only);
-        facts.set("rejected", rejected.transpose()?);
+        facts.set("rejected", rejected);
         facts.set("preemptible", self.preemptible);
         facts.set("details", self.details);
         facts.set("capacity", self.capacity);
@@ -109,7 +111,10 @@ impl Expect {
 impl Facts {
     /// Records a fact, unless it is `None`.
     pub(crate) fn set(&mut self, field: &'static str, fact: impl Serialize) {
-        self.0.extend(Some((field, json!(fact))).filter(|(_, fact)| !fact.is_null()));
+        let value = json!(fact);
+        if !value.is_null() {
+            self.0.insert(field, value);
+        }
     }
 
     pub(crate) fn has(&self, field: &str) -> bool {
@@ -131,7 +136,7 @@ impl Facts {
         by_node.chain(placed.filter_map(Value::as_str).map(|node| ("placed", node)))
     }
 
-    /// Each node that has a detail, with it.
+    /// The name and detail of each node that has one.
     pub(crate) fn details(&self) -> impl Iterator<Item = (&String, &str)> {
         self.get("details").as_object().into_iter().flatten().filter_map(|(node, text)| Some((node, text.as_str()?)))
     }
@@ -163,6 +168,7 @@ impl Facts {
     }
 }
 
+/// Adds a line for each difference. Maps are compared key by key, and an absent map counts as an empty one.
 fn compare(path: &str, expected: &Value, found: &Value, lines: &mut Vec<String>) {
     let is_map = |value: &Value| value.is_object() || value.is_null();
     if is_map(expected) && is_map(found) {
@@ -175,6 +181,7 @@ fn compare(path: &str, expected: &Value, found: &Value, lines: &mut Vec<String>)
     }
 }
 
+/// Formats a value for a message. A list of one is shown as its only item.
 pub fn show(value: &Value) -> String {
     match value {
         Value::Null => "none".into(),

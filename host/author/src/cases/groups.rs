@@ -10,12 +10,12 @@ use wasched_sandbox::{Delay, Failure, Hook, Membership, Output, Plugin, Proposed
 
 use super::expect::{WrittenDomain, WrittenGroup};
 use super::outcome::{HookTrace, Outcome};
-use crate::attempt::Attempt;
+use crate::group_attempt::GroupAttempt;
 
 /// A domain for this many members or more has no limit. JavaScript's bindings can give no greater number.
 const NO_LIMIT: u32 = (1 << 31) - 1;
 
-/// The group that a case gives its pods. The mark's value is that of `pod`.
+/// Converts a case's `group`. Its members are the pods whose `mark` field has the same value as in `pod`.
 pub fn given_group(written: WrittenGroup, pod: &Object) -> Result<Arc<Group>, Problem> {
     let WrittenGroup { name, kind, minimum, mark, evicted_together } = written;
     if minimum == 0 {
@@ -38,7 +38,8 @@ pub struct GroupCalls<'a> {
 }
 
 impl GroupCalls<'_> {
-    /// Returns each pod in its group, or `None` for one that `assign` has wait. What `assign` says outranks `given`.
+    /// Returns each pod in its group, or `None` for a pod that `assign` holds or refuses. A group from `assign`
+    /// takes the place of `given`.
     pub fn assign(
         &mut self,
         cluster: &Cluster,
@@ -76,7 +77,7 @@ impl GroupCalls<'_> {
             cluster.apply(member.on_node(None));
         }
         let pending = members.iter().filter_map(|member| cluster.slot_of_pod(member.key())).collect();
-        let attempt = Attempt::new(&cluster, group, pending);
+        let attempt = GroupAttempt::new(&cluster, group, pending);
         let proposals = self.call(Hook::Propose, attempt.scene(&cluster, self.now))?.proposals;
 
         let domains: Vec<_> = proposals.domains.into_iter().map(|domain| written_domain(domain, &cluster)).collect();

@@ -21,16 +21,16 @@ use wasched_sandbox::{Failure, FailureKind, Hook, Plugin, Setup, printable};
 
 /// A cluster, one or more pods, and what a policy should say about them.
 pub struct Case {
-    /// As it was written.
+    /// The case's `name`.
     pub name: String,
-    /// About its manifests, such as a field that Kubernetes does not have.
+    /// Warnings about the case's manifests, such as a field that Kubernetes does not have.
     pub warnings: Vec<String>,
     cluster: Cluster,
-    /// In the order in which they are placed. What is expected, `placed` apart, is about the last.
+    /// The pods, in the order in which they are placed. Every expectation but `placed` is about the last.
     pods: Vec<Arc<Object>>,
-    /// The group of those pods that have its mark, unless the policy assigns them another.
+    /// The case's `group`. Pods that have its mark are members, unless the policy assigns them another group.
     group: Option<Arc<Group>>,
-    /// A tenant's annotations have it in their keys.
+    /// The policy's name, which is part of the keys of a tenant's annotations.
     policy_name: String,
     setup: Setup,
     now: i64,
@@ -54,21 +54,22 @@ impl Case {
         outcome
     }
 
-    /// Each pod goes to the node that the policy likes best, with its effects, before the next is asked about.
+    /// Places the pods in turn. Each goes, with its effects, to the first by name of the nodes with the best score, or
+    /// stays pending if no node passes.
     fn place_pods(&mut self, plugin: &Plugin, outcome: &mut Outcome) -> Result<(), (Hook, Failure)> {
         let plugin = plugin.validate(&self.setup).map_err(|failure| (Hook::Validate, failure))?;
         let pods = self.group_pods(&plugin, outcome)?;
         let mut placed = BTreeMap::new();
-        for (pod, later_pods) in pods.iter().zip((0..pods.len()).rev()) {
+        for (index, pod) in pods.iter().enumerate() {
             let Some(pod) = pod else { continue };
-            let is_last = later_pods == 0;
+            let is_last = index + 1 == pods.len();
             let scores_lone_node = is_last && self.expected.has("scores");
             let chosen = self.chosen.filter(|_| is_last);
             let rehearsal = Rehearsal { pod, now: self.now, scores_lone_node, chosen };
             let policy = Policy::new(&self.policy_name, plugin.clone(), self.setup.clone());
             let mut transcript = rehearsal.run(policy, &mut self.cluster);
             if outcome.differences.is_empty() {
-                outcome.differences = self.check_promises(&plugin, pod, &transcript);
+                outcome.differences = self.check_independence(&plugin, pod, &transcript);
             }
             let node = chosen.or(transcript.best).map(|row| self.name_of(row).to_owned());
             let effects = transcript.effects.clone().unwrap_or_default();
@@ -95,25 +96,26 @@ impl Case {
         match pods.last().and_then(|last| last.as_ref()?.group()) {
             Some(group) if plugin.has(Hook::Propose) => calls.propose(&mut self.cluster, &pods, group)?,
             None if only_proposes => {
-                outcome
-                    .differences
-                    .push("the policy's only hook, propose, was not called; give the case a `group`".into());
+                let difference = "the policy's only hook, propose, was not called; give the case a `group`";
+                outcome.differences.push(difference.into());
             }
             _ => {}
         }
         Ok(pods)
     }
 
+    /// Adds one pod's reads and answers to `outcome`. Returns the failure, if a call failed.
     fn record(&self, transcript: Transcript, outcome: &mut Outcome) -> Result<(), (Hook, Failure)> {
         let calls = transcript.calls.into_iter();
         outcome.trace.extend(calls.map(|call| HookTrace { hook: call.hook.name(), reads: call.reads }));
         if let Some(verdicts) = &transcript.verdicts {
             self.record_verdicts(verdicts, &mut outcome.found);
         }
-        match transcript.scored.map(|rows| (rows, transcript.scores)) {
-            Some((rows, Some(scores))) => outcome.found.set("scores", self.by_name(rows.iter().copied().zip(scores))),
-            Some((_, None)) => outcome.found.set("scores", expect::SKIPPED),
-            None => {}
+        if let Some(rows) = transcript.scored {
+            match transcript.scores {
+                Some(scores) => outcome.found.set("scores", self.by_name(rows.iter().copied().zip(scores))),
+                None => outcome.found.set("scores", expect::SKIPPED),
+            }
         }
         if let Some(effects) = transcript.effects {
             record_effects(effects, &mut outcome.found);
@@ -122,7 +124,7 @@ impl Case {
     }
 
     /// Describes how each hook that promises independent rows breaks that promise, if it does.
-    fn check_promises(&self, plugin: &Plugin, pod: &Object, transcript: &Transcript) -> Vec<String> {
+    fn check_independence(&self, plugin: &Plugin, pod: &Object, transcript: &Transcript) -> Vec<String> {
         let Self { cluster, setup, now, .. } = self;
         let scene = Scene::new(cluster, pod, cluster.rows(), *now);
         let mut broken = Vec::new();
@@ -158,7 +160,8 @@ impl Case {
 }
 
 fn record_effects(effects: Vec<Effect>, found: &mut Facts) {
-    let (mut annotations, mut claims) = (BTreeMap::new(), BTreeMap::new());
+    let mut annotations = BTreeMap::new();
+    let mut claims = BTreeMap::new();
     for effect in effects {
         match effect {
             Effect::AnnotatePod { key, value } => annotations.insert(key, value),

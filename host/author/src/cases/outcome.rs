@@ -1,20 +1,20 @@
-//! How a case went, with the evidence for one that has failed.
+//! The result of a case, with the policy's reads if it failed.
 
 use serde::Serialize;
 use wasched_sandbox::TracedRead;
 
 use super::expect::Facts;
 
-/// How a case went.
+/// The result of one case.
 #[derive(Debug, Default, Serialize)]
 pub struct Outcome {
     /// The case's name.
     pub name: String,
-    /// Empty if it passed.
+    /// Each way in which the answers differ from `expect`. Empty if the case passed.
     pub differences: Vec<String>,
     /// All that the policy said.
     pub found: Facts,
-    /// What it logged or printed.
+    /// What the policy logged or printed.
     pub log: Vec<String>,
     /// If the case failed: for the last pod that was asked about, each hook's reads with their answers.
     pub trace: Vec<HookTrace>,

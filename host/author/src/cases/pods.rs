@@ -6,29 +6,33 @@ use wasched_manifests::Problem;
 /// More would make a slow test, and show nothing that fewer do not.
 const MAX_PODS: usize = 1000;
 
-type Written = Map<String, Value>;
+/// A Pod's manifest as a case writes it, with any fields left out.
+type PartialPod = Map<String, Value>;
 
 /// The manifests of a case's `pod`, `replicas` and `pods`, in the order in which they are placed. There is at least one.
 pub fn manifests(
-    pod: Option<Written>,
+    pod: Option<PartialPod>,
     replicas: Option<usize>,
-    pods: Option<Vec<Written>>,
+    pods: Option<Vec<PartialPod>>,
 ) -> Result<Vec<Value>, Problem> {
     let check_count = |field: &str, count: usize| match count {
         1..=MAX_PODS => Ok(()),
         _ => Err(Problem::at(field, format!("must give from 1 to {MAX_PODS} pods"))),
     };
     match (pod, replicas, pods) {
-        (pod, None, None) => Ok(vec![whole(pod.unwrap_or_default(), "pod", "pod")?]),
+        (pod, None, None) => Ok(vec![with_defaults(pod.unwrap_or_default(), "pod", "pod")?]),
         (pod, Some(replicas), None) => {
             check_count("replicas", replicas)?;
-            let template = whole(pod.unwrap_or_default(), "pod", "pod")?;
+            let template = with_defaults(pod.unwrap_or_default(), "pod", "pod")?;
             Ok((1..=replicas).map(|number| replica(&template, number)).collect())
         }
         (None, None, Some(pods)) => {
             check_count("pods", pods.len())?;
-            let numbered = pods.into_iter().enumerate();
-            numbered.map(|(index, pod)| whole(pod, &format!("pods[{index}]"), &format!("pod-{}", index + 1))).collect()
+            let complete = |(index, pod)| {
+                let default_name = format!("pod-{}", index + 1);
+                with_defaults(pod, &format!("pods[{index}]"), &default_name)
+            };
+            pods.into_iter().enumerate().map(complete).collect()
         }
         (.., Some(_)) => Err(Problem::at("pods", "give either this, or `pod` and `replicas`")),
     }
@@ -47,8 +51,8 @@ fn replica(template: &Value, number: usize) -> Value {
     pod
 }
 
-/// Fills in what a manifest needs and a case seldom cares about. `field` is where the case has it.
-fn whole(written: Written, field: &str, name: &str) -> Result<Value, Problem> {
+/// Fills in what a manifest needs and a case seldom cares about. `field` is the pod's path in the case, for errors.
+fn with_defaults(written: PartialPod, field: &str, name: &str) -> Result<Value, Problem> {
     let mut pod = Value::from(written);
     let containers = json!([{"name": "main", "image": "image"}]);
     for (part, key, default) in [("metadata", "name", json!(name)), ("spec", "containers", containers)] {

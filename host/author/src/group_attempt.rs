@@ -1,24 +1,26 @@
-//! What a proposer is asked when it is called alone, outside the scheduler.
+//! Builds the input of `propose` for tests and benchmarks, which call that hook without the scheduler.
 
 use std::sync::Arc;
 
 use wasched_cluster::{Cluster, Group, Mark, Members, Object, Scene, Slot};
 use wasched_sandbox::{Failure, Hook, Plugin, Setup};
 
-/// One attempt at a group. No predicate has run, so no node reports a capacity.
-pub struct Attempt {
-    first: Object,
+/// One attempt to place a group. No predicate has run, so no node reports a capacity.
+pub struct GroupAttempt {
+    /// The pod that `propose` is given.
+    first_member: Object,
     pending: Vec<Slot>,
+    /// How many of `pending` must be placed for the group to reach its minimum.
     needed: u32,
 }
 
-impl Attempt {
-    /// An attempt at `pending`, of which there is at least one. The group's running members count toward its minimum.
+impl GroupAttempt {
+    /// `pending` must not be empty. The group's running members count toward its minimum.
     pub fn new(cluster: &Cluster, group: &Arc<Group>, pending: Vec<Slot>) -> Self {
         let is_running = |slot: &&Slot| cluster.pod(**slot).is_running();
         let running = cluster.marked_pods(&group.mark).iter().filter(is_running).count();
         let needed = group.minimum.saturating_sub(running as u32).max(1);
-        Self { first: cluster.pod(pending[0]).in_group(group), pending, needed }
+        Self { first_member: cluster.pod(pending[0]).in_group(group), pending, needed }
     }
 
     /// An attempt at the group that the policy puts `pod` in, or else at a group of that pod alone.
@@ -37,7 +39,8 @@ impl Attempt {
     /// What `propose` is called with.
     pub fn scene<'a>(&'a self, cluster: &'a Cluster, now: i64) -> Scene<'a> {
         let members = Members { pending: &self.pending, needed: self.needed };
-        Scene { capacity: Some(&[]), members: Some(members), ..Scene::new(cluster, &self.first, cluster.rows(), now) }
+        let all_nodes = Scene::new(cluster, &self.first_member, cluster.rows(), now);
+        Scene { capacity: Some(&[]), members: Some(members), ..all_nodes }
     }
 }
 
