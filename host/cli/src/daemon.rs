@@ -1,41 +1,17 @@
-//! What the commands that talk to a cluster share: credentials, and for those that keep running, logs and signals.
+//! The listener, logs and signals of `run` and `extender`, the two commands that keep running.
 
 use std::net::{IpAddr, SocketAddr};
-use std::path::PathBuf;
 
 use anyhow::Context;
 use clap::ValueEnum;
 use ipnet::IpNet;
 use tokio::net::TcpListener;
-use tokio::runtime::{Handle, Runtime};
 use tokio::signal::unix::{SignalKind, signal};
 use tracing::Level;
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::layer::{Layer, SubscriberExt};
 use tracing_subscriber::util::SubscriberInitExt;
-use wasched_kube::{Connection, Monitor};
-
-use crate::failure::bad_input;
-
-/// The flags that choose a cluster.
-#[derive(Debug, Default, clap::Args)]
-#[command(next_help_heading = "Cluster")]
-pub struct Kube {
-    /// The kubeconfig file [default: $KUBECONFIG, then ~/.kube/config, then the pod's service account]
-    #[arg(long, value_name = "FILE")]
-    pub kubeconfig: Option<PathBuf>,
-    /// The context in the kubeconfig [default: the current one]
-    #[arg(long, value_name = "NAME")]
-    pub context: Option<String>,
-}
-
-impl Kube {
-    /// Reads and checks the credentials. No request is made.
-    pub async fn connect(&self) -> anyhow::Result<Connection> {
-        let connection = Connection::open(self.kubeconfig.as_deref(), self.context.as_deref()).await;
-        connection.and_then(|connection| connection.client().map(|_| connection)).map_err(bad_input)
-    }
-}
+use wasched_kube::Monitor;
 
 /// The flag that says who may use the listener.
 #[derive(Debug, clap::Args)]
@@ -83,7 +59,7 @@ enum LogLevel {
 }
 
 impl Logging {
-    /// Libraries' own logs stay off: they repeat our errors, and some quote whole objects.
+    /// Starts logging. Libraries' logs stay off, because they repeat our errors and some of them quote whole objects.
     pub fn init(&self) {
         let level = match self.log_level {
             LogLevel::Error => Level::ERROR,
@@ -101,30 +77,11 @@ impl Logging {
     }
 }
 
-/// A runtime on a thread of its own, for all that must go on during a long cycle.
-pub struct Background {
-    pub handle: Handle,
-    runtime: Option<Runtime>,
-}
-
-impl Background {
-    pub fn start() -> anyhow::Result<Self> {
-        let mut builder = tokio::runtime::Builder::new_multi_thread();
-        let runtime = builder.worker_threads(1).thread_name("background").enable_all().build()?;
-        Ok(Self { handle: runtime.handle().clone(), runtime: Some(runtime) })
-    }
-}
-
-impl Drop for Background {
-    /// Does not wait for a component that is being compiled.
-    fn drop(&mut self) {
-        self.runtime.take().into_iter().for_each(Runtime::shutdown_background);
-    }
-}
-
-/// Catches SIGTERM and SIGINT from now on, and returns what waits for the first of them. Call it within a runtime.
+/// Catches SIGTERM and SIGINT from now on, and returns a future that ends at the first signal. It must be called within
+/// a runtime.
 pub fn terminated() -> anyhow::Result<impl Future<Output = ()>> {
-    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    let mut terminate = signal(SignalKind::terminate())?;
+    let mut interrupt = signal(SignalKind::interrupt())?;
     Ok(async move {
         tokio::select! {
             _ = terminate.recv() => {}
@@ -133,7 +90,7 @@ pub fn terminated() -> anyhow::Result<impl Future<Output = ()>> {
     })
 }
 
-/// Opens a port for the runtime that is entered, and logs which it got.
+/// Opens a listener on the current runtime, and logs the address that it got.
 pub fn listen(address: SocketAddr) -> anyhow::Result<TcpListener> {
     let listener = std::net::TcpListener::bind(address)
         .with_context(|| format!("cannot listen on {address}; choose another address with --listen"))?;

@@ -1,4 +1,4 @@
-//! What the offline commands say of a cluster's devices as a whole.
+//! Counts a cluster's devices, and warns when the input says too little about them.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
@@ -8,10 +8,10 @@ use wasched_cluster::{Cluster, PodClaim, kind};
 
 use crate::output;
 
-/// The devices of one driver.
+/// How many devices one driver has, and how many of them are in use.
 #[derive(Clone, Copy, Debug, Default, Serialize)]
 pub struct DeviceUse {
-    /// Those that a claim has, whole or in part. Admin access takes none.
+    /// The devices that a claim holds, whole or in part. Admin access does not count.
     pub allocated: usize,
     pub total: usize,
 }
@@ -27,7 +27,7 @@ impl DeviceUse {
     }
 }
 
-/// By driver. Of each pool only the newest generation counts.
+/// Counts the devices of each driver. Only the newest generation of each pool counts.
 pub fn usage(cluster: &Cluster) -> BTreeMap<String, DeviceUse> {
     let held = cluster.objects(kind::RESOURCE_CLAIM).flat_map(|claim| claim.resource_claim().devices());
     let held: HashSet<_> =
@@ -49,8 +49,8 @@ pub fn usage(cluster: &Cluster) -> BTreeMap<String, DeviceUse> {
     drivers
 }
 
-/// Warns of the first case of each flaw in the input that makes answers about devices misleading.
-pub fn warn_of_gaps(cluster: &Cluster) {
+/// Warns of flaws in the input that make answers about devices misleading, with one example of each flaw.
+pub fn warn_of_incomplete_input(cluster: &Cluster) {
     let users = || cluster.objects(kind::POD).filter(|pod| !pod.pod().resource_claims.is_empty());
     if cluster.objects(kind::RESOURCE_SLICE).next().is_none() {
         if users().any(|pod| pod.is_pending()) {

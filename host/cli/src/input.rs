@@ -1,4 +1,4 @@
-//! The cluster that an offline command works on: from files, or as read from a live one.
+//! Loads the cluster that an offline command works on, from the files of `-f` or from a live cluster.
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -7,9 +7,9 @@ use wasched_cluster::{Cluster, Key, Object, Release, Store, kind};
 use wasched_manifests::{ControlPlane, Document, Loaded, Loader, closest};
 use wasched_policies::Lookup;
 
-use crate::daemon::Kube;
 use crate::devices;
-use crate::failure::bad_input;
+use crate::exit::bad_input;
+use crate::kube_flags::KubeFlags;
 use crate::live_input::{LiveInput, OptionalKind};
 use crate::output::{self, Progress};
 use crate::world::World;
@@ -31,17 +31,17 @@ pub struct Input {
     #[arg(long, value_name = "VERSION")]
     pub kubernetes_version: Option<Release>,
     #[command(flatten)]
-    pub kube: Kube,
+    pub kube: KubeFlags,
 }
 
 /// A cluster's objects at one moment.
 pub struct Snapshot {
     pub world: World,
-    /// The policy objects among them.
+    /// The policy objects that came with the cluster's objects.
     pub policies: Vec<Document>,
-    /// What else is known of files.
+    /// What the loader learnt about the files. It is empty for a live cluster.
     loaded: Loaded,
-    /// For objects and names that have none.
+    /// The namespace of objects and pod names that state none.
     pub namespace: String,
     live: Option<LiveInput>,
 }
@@ -49,8 +49,13 @@ pub struct Snapshot {
 impl Input {
     /// Reads the input and prints its warnings.
     pub fn load(&self) -> anyhow::Result<Snapshot> {
-        let namespace = self.namespace.as_deref().filter(|name| !name.is_empty());
+        let namespace = self.namespace();
         if self.files.is_empty() { self.load_live(namespace) } else { self.load_files(namespace.unwrap_or("default")) }
+    }
+
+    /// The value of `-n`. As for kubectl, an empty value counts as none.
+    pub fn namespace(&self) -> Option<&str> {
+        self.namespace.as_deref().filter(|name| !name.is_empty())
     }
 
     fn load_live(&self, namespace: Option<&str>) -> anyhow::Result<Snapshot> {
@@ -100,7 +105,7 @@ impl Input {
 }
 
 impl Snapshot {
-    /// Reads further kinds from a live cluster. Files hold what they hold.
+    /// Lists further kinds from a live cluster. For files, only warns of objects of these kinds that lack a namespace.
     pub fn include<'a>(&mut self, kinds: impl Iterator<Item = &'a str>) -> anyhow::Result<()> {
         match &mut self.live {
             Some(live) => live.objects(kinds)?.into_iter().for_each(|object| self.world.cluster.put(object)),
@@ -109,7 +114,8 @@ impl Snapshot {
         Ok(())
     }
 
-    /// Reads these kinds from a live cluster, or warns that it cannot. Files hold what they hold.
+    /// Lists these kinds from a live cluster, with a warning for each kind that cannot be listed. Does nothing for
+    /// files.
     pub fn include_optional(&mut self, kinds: &[OptionalKind]) {
         let Some(live) = &self.live else { return };
         for kind in kinds {
@@ -124,7 +130,7 @@ impl Snapshot {
         self.world.control_plane.recount_quotas(&self.world.cluster);
     }
 
-    /// Says so if a command has had no pod to place, which is easily taken for success.
+    /// Warns that the command had no pod to place, since an empty result is easily taken for success.
     pub fn warn_of_no_pods(&self, hint: &str) {
         let source = if self.live.is_some() { "the cluster has" } else { "the input yields" };
         output::warning(format_args!("{source} no pod to place{hint}"));
@@ -138,8 +144,8 @@ impl Snapshot {
         Lookup::Given(self.world.cluster.objects("ConfigMap").cloned().collect())
     }
 
-    /// Warns of gaps that make every answer misleading.
-    pub fn warn_of_gaps(&self) {
+    /// Warns when the input lacks nodes or devices that its pods need, which makes every answer misleading.
+    pub fn warn_of_incomplete_input(&self) {
         let cluster = &self.world.cluster;
         if cluster.node_count() == 0 && self.live.is_some() {
             return output::warning("the cluster has no nodes");
@@ -147,7 +153,7 @@ impl Snapshot {
         if cluster.node_count() == 0 {
             return output::warning("the input holds no nodes; add the output of `kubectl get nodes -o yaml`");
         }
-        devices::warn_of_gaps(cluster);
+        devices::warn_of_incomplete_input(cluster);
         let mut strays = cluster.objects(kind::POD).filter_map(|pod| Some((pod.key(), pod.resident_of()?)));
         if let Some((pod, node)) = strays.find(|(_, node)| cluster.row_of(node).is_none()) {
             let more = strays.filter(|(_, node)| cluster.row_of(node).is_none()).count();
@@ -156,7 +162,8 @@ impl Snapshot {
         }
     }
 
-    /// The pod that `[NAMESPACE/]NAME` stands for: a pod of that name, or else the first pod of such a workload.
+    /// Finds the pod that `[NAMESPACE/]NAME` stands for: the pod of that name, or else a pod of the workload of that
+    /// name.
     pub fn find_pod(&self, wanted: &str) -> anyhow::Result<Arc<Object>> {
         let cluster = &self.world.cluster;
         let (namespace, name) = wanted.split_once('/').unwrap_or((&self.namespace, wanted));
@@ -164,7 +171,7 @@ impl Snapshot {
         let get = |name: &str| cluster.get(kind::POD, &Key::new(namespace, name));
         let of_dumped_workload = || {
             let pods =
-                cluster.objects(kind::POD).filter(|pod| pod.namespace() == namespace && workload(pod) == Some(name));
+                cluster.objects(kind::POD).filter(|pod| pod.namespace() == namespace && pod.workload().1 == name);
             pods.min_by_key(|pod| (!pod.is_pending(), pod.pod().finished))
         };
         if let Some(pod) = get(name).or_else(|| get(self.loaded.first_pods.get(&wanted)?)).or_else(of_dumped_workload) {
@@ -184,11 +191,4 @@ impl Snapshot {
         let hint = hint.map(|known| format!("; did you mean {known}?")).unwrap_or_default();
         Err(bad_input(format!("there is no pod {wanted}, nor a workload of that name with pods{hint}")))
     }
-}
-
-/// The name of the pod's controller, or of the Deployment behind it.
-fn workload(pod: &Object) -> Option<&str> {
-    let name = pod.pod().controller.as_ref()?.name.as_str();
-    let hash = pod.labels().get("pod-template-hash");
-    Some(hash.and_then(|hash| name.strip_suffix(hash)?.strip_suffix('-')).unwrap_or(name))
 }

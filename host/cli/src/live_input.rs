@@ -10,11 +10,13 @@ use wasched_kube::{Connection, Mirror};
 use wasched_manifests::Document;
 use wasched_policies::Lookup;
 
-use crate::daemon::{Background, Kube};
-use crate::failure::bad_input;
+use crate::exit::bad_input;
+use crate::kube_flags::KubeFlags;
 use crate::output;
+use crate::runtime::Background;
 
-/// A kind that some questions can use. No scheduler needs it, so the right to list it may well be missing.
+/// A kind that only `capacity`, `--drain` or `--grow` reads. No scheduler needs it, so the user may lack the right to
+/// list it.
 pub struct OptionalKind {
     group: &'static str,
     kind: &'static str,
@@ -25,19 +27,20 @@ pub const DAEMON_SETS: OptionalKind = OptionalKind { group: "apps", kind: "Daemo
 pub const JOBS: OptionalKind = OptionalKind { group: "batch", kind: "Job", plural: "jobs" };
 pub const QUOTAS: OptionalKind = OptionalKind { group: "", kind: "ResourceQuota", plural: "resourcequotas" };
 
-/// A cluster from which more can be read, once it is known what policies are granted.
+/// An open connection to a live cluster. It stays open because more kinds are listed once the policies' grants are
+/// known.
 pub struct LiveInput {
     connection: Connection,
     client: kube::Client,
     mirror: Mirror,
     cluster: Cluster,
-    /// The kinds that have been handed out.
+    /// The kinds whose objects [`Self::objects`] has returned already.
     taken: BTreeSet<String>,
     background: Background,
 }
 
 impl LiveInput {
-    pub fn open(kube: &Kube) -> anyhow::Result<Self> {
+    pub fn open(kube: &KubeFlags) -> anyhow::Result<Self> {
         let background = Background::start()?;
         let unusable =
             |error| bad_input(format!("{error:#}. To work without a cluster, give manifests or a dump with -f"));
@@ -49,7 +52,7 @@ impl LiveInput {
         Ok(Self { connection, client, mirror, cluster: Cluster::default(), taken: BTreeSet::new(), background })
     }
 
-    /// That of the context.
+    /// The namespace of the kubeconfig's context.
     pub fn namespace(&self) -> &str {
         self.connection.namespace()
     }
@@ -58,8 +61,8 @@ impl LiveInput {
         Lookup::Cluster(self.client.clone())
     }
 
-    /// Nodes, devices, PodGroups, the standard kinds, unfinished pods, and the succeeded members of gangs that wait.
-    /// Warns of those that cannot be read.
+    /// Lists nodes, devices, PodGroups, the standard kinds, unfinished pods, and the succeeded members of waiting
+    /// gangs. Warns of whatever cannot be read.
     pub fn standard_objects(&mut self) -> anyhow::Result<Vec<Arc<Object>>> {
         let kinds = [kind::NODE, kind::POD].into_iter().chain(STANDARD_KINDS).chain(DEVICE_KINDS).chain(GROUP_KINDS);
         let mut objects = self.objects(kinds)?;
@@ -78,7 +81,7 @@ impl LiveInput {
         Ok(objects)
     }
 
-    /// The objects of those of `kinds` that have not been asked for before.
+    /// Lists the objects of `kinds`, except for the kinds that an earlier call has listed.
     pub fn objects<'a>(&mut self, kinds: impl Iterator<Item = &'a str>) -> anyhow::Result<Vec<Arc<Object>>> {
         let new: Vec<&str> = kinds.filter(|kind| self.taken.insert((*kind).to_owned())).collect();
         if new.is_empty() {

@@ -1,20 +1,23 @@
-//! The `wasched` command. Each subcommand is a module of `commands`; what they share is beside this file.
+//! The `wasched` binary. Each subcommand is a module of `commands`, and the other modules hold what subcommands share.
 
 mod commands;
+mod components;
 mod daemon;
 mod devices;
-mod failure;
+mod exit;
 mod html;
 mod input;
+mod kube_flags;
 mod live_input;
 mod moves;
-mod outcome;
 mod output;
-mod questions;
+mod planning;
+mod pod_result;
+mod policy_flags;
 mod recording;
 mod replay;
-mod rules;
-mod run;
+mod run_result;
+mod runtime;
 mod simulation;
 mod usage;
 mod world;
@@ -23,7 +26,7 @@ use std::process::ExitCode;
 
 use clap::Parser;
 
-/// Every call makes and drops an instance, and the system's allocator takes a fifth of a cycle over that.
+/// Every plugin call creates and drops an instance, and the system's allocator is slow at that.
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
@@ -34,8 +37,8 @@ fn main() -> ExitCode {
     let command = commands::Cli::parse().command;
     // Plugins run on the calling thread's stack, and `ulimit -s` can make the main thread's too small for them.
     match wasched_sandbox::thread().name("wasched".into()).spawn(|| command.run()).map(|thread| thread.join()) {
-        Ok(Ok(outcome)) => outcome.unwrap_or_else(|error| failure::report(&error)),
+        Ok(Ok(outcome)) => outcome.unwrap_or_else(|error| exit::report(&error)),
         Ok(Err(_panic)) => ExitCode::FAILURE,
-        Err(error) => failure::report(&error.into()),
+        Err(error) => exit::report(&error.into()),
     }
 }

@@ -1,4 +1,4 @@
-//! The pods that two runs of one snapshot treat differently, and why.
+//! Finds the pods that the two sides of a comparison place differently, and the cause of each move.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
@@ -6,15 +6,15 @@ use std::sync::Arc;
 use serde::Serialize;
 use wasched_engine::{PassedOver, Policy, Scheduler};
 
-use crate::outcome::PodResult;
-use crate::run::Run;
+use crate::pod_result::PodResult;
+use crate::run_result::RunResult;
 
 #[derive(Serialize)]
 pub struct Move<'a> {
     pod: &'a str,
     baseline: Option<&'a str>,
     candidate: Option<&'a str>,
-    /// It names no pod or node, so that causes can be counted.
+    /// Why the pod moved. The text names no pod or node, so that equal causes can be counted.
     pub cause: String,
 }
 
@@ -25,14 +25,14 @@ impl Move<'_> {
 }
 
 /// The policies in which two schedulers differ.
-pub struct Differences {
-    /// Those that the candidate has, and that the baseline lacks or has otherwise.
+pub struct PolicyDiff {
+    /// The candidate's policies that the baseline lacks, or has in another version or role.
     changed: BTreeSet<String>,
-    /// Those that the baseline has, and that the candidate lacks or has otherwise.
+    /// The baseline's policies that the candidate lacks, or has in another version or role.
     replaced: BTreeSet<String>,
 }
 
-impl Differences {
+impl PolicyDiff {
     pub fn between(baseline: &Scheduler, candidate: &Scheduler) -> Self {
         let before = uses(baseline);
         let after = uses(candidate);
@@ -42,7 +42,8 @@ impl Differences {
         }
     }
 
-    /// A verdict of a plugin that both sides have alike follows from earlier moves, or from what the other plugins now lack.
+    /// Words the cause of a move. If the deciding plugin is the same on both sides, the move is put down to earlier
+    /// moves or to the policies that differ.
     fn explain(&self, passed_over: &PassedOver) -> String {
         let verdict = cause_of(passed_over);
         match passed_over {
@@ -61,7 +62,7 @@ impl Differences {
     }
 }
 
-/// Each policy's name, with all that bears on one of its uses.
+/// Returns each use of a policy as its name and a fingerprint of its role, component, arguments, scope and mode.
 fn uses(scheduler: &Scheduler) -> BTreeSet<(String, String)> {
     let describe = |policy: &Arc<Policy>, role: String| {
         let Policy { setup, scope, shadow, .. } = &**policy;
@@ -90,25 +91,29 @@ pub fn cause_of(passed_over: &PassedOver) -> String {
     }
 }
 
-/// In the baseline's order, and then any pods that only the candidate's rollouts get to.
-pub fn between<'a>(baseline: &'a Run, candidate: &'a Run, differences: &Differences) -> Vec<Move<'a>> {
-    let mut after: HashMap<&str, &PodResult> = candidate.results.iter().map(|result| (&*result.pod, result)).collect();
-    let mut pairs: Vec<_> =
-        baseline.results.iter().map(|before| (before, Some(before), after.remove(&*before.pod))).collect();
-    let only_after = candidate.results.iter().filter(|result| after.contains_key(&*result.pod));
-    pairs.extend(only_after.map(|result| (result, None, Some(result))));
-    let node = |result: Option<&'a PodResult>| result?.node.as_deref();
-    pairs.retain(|(_, before, after)| node(*before) != node(*after));
-    let to_move = |(either, before, after): (&'a PodResult, _, _)| Move {
-        pod: &either.pod,
-        baseline: node(before),
-        candidate: node(after),
-        cause: cause(before, after, differences),
+/// Returns the moves in the baseline's order, followed by the pods that only the candidate's rollouts create.
+pub fn between<'a>(baseline: &'a RunResult, candidate: &'a RunResult, differences: &PolicyDiff) -> Vec<Move<'a>> {
+    let mut moves = Vec::new();
+    let mut add_if_moved = |pod: &'a str, before: Option<&'a PodResult>, after: Option<&'a PodResult>| {
+        let old_node = before.and_then(|result| result.node.as_deref());
+        let new_node = after.and_then(|result| result.node.as_deref());
+        if old_node != new_node {
+            moves.push(Move { pod, baseline: old_node, candidate: new_node, cause: cause(before, after, differences) });
+        }
     };
-    pairs.into_iter().map(to_move).collect()
+    let mut unmatched: HashMap<&str, &PodResult> =
+        candidate.results.iter().map(|result| (&*result.pod, result)).collect();
+    for before in &baseline.results {
+        add_if_moved(&before.pod, Some(before), unmatched.remove(&*before.pod));
+    }
+    for after in candidate.results.iter().filter(|result| unmatched.contains_key(&*result.pod)) {
+        add_if_moved(&after.pod, None, Some(after));
+    }
+    moves
 }
 
-fn cause(before: Option<&PodResult>, after: Option<&PodResult>, differences: &Differences) -> String {
+/// Words why a pod moved. A side has no result for the pod if its rollout never created the pod.
+fn cause(before: Option<&PodResult>, after: Option<&PodResult>, differences: &PolicyDiff) -> String {
     let (Some(before), Some(after)) = (before, after) else {
         return "its rollout gets this far on one side only".into();
     };

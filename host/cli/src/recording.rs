@@ -1,25 +1,25 @@
-//! What the commands that read a recording share.
+//! The flag parsing and the reports of gaps that `explain --recording` and `compare --recording` share.
 
 use serde::Serialize;
 use wasched_recording::{Gap, Recording};
 
 use crate::output::{self, time};
 
-/// The flags that a recording has its own values for.
+/// The flags that conflict with `--recording`, because the recording has its own values for them.
 pub const RECORDED_FLAGS: [&str; 7] =
     ["config", "plugins", "policy_dirs", "now", "kubernetes_version", "seed", "no_reuse"];
-/// A scheduler that was restarted again and again has left as many gaps.
+/// Every restart of the scheduler leaves a gap, so there can be too many to warn of each.
 const MOST_GAPS_SHOWN: usize = 5;
 
-/// Reads a time, or how long ago it was, as seconds since 1970.
-pub fn moment(text: &str) -> Result<i64, &'static str> {
+/// Parses an RFC 3339 time, or a duration before now, into seconds since 1970.
+pub fn parse_time(text: &str) -> Result<i64, &'static str> {
     let ago = || jiff::Timestamp::now().checked_sub(text.parse::<jiff::SignedDuration>().ok()?.abs()).ok();
     let time = text.parse().ok().or_else(ago);
     time.map(jiff::Timestamp::as_second)
         .ok_or("must be a time such as 2026-01-31T12:00:00Z, or how long ago, such as 90m")
 }
 
-/// The subject of a sentence about what a recording lacks.
+/// Returns `the recording, which runs from A to B,` as the start of an error message.
 pub fn with_span(recording: &Recording) -> String {
     let (start, end) = recording.span();
     format!("the recording, which runs from {} to {},", time(start), time(end))
@@ -32,7 +32,7 @@ pub struct ShownGap {
     to: Option<String>,
     why: String,
     damaged: bool,
-    /// All of that as a sentence.
+    /// The gap as a sentence, for the HTML report.
     #[serde(skip)]
     pub text: String,
 }
@@ -55,7 +55,7 @@ pub fn report_gaps<'a>(gaps: impl IntoIterator<Item = &'a Gap>) -> Vec<ShownGap>
     gaps.into_iter().map(shown).collect()
 }
 
-/// Whether any of a gap lies from `since` to `until`.
+/// Whether any part of the gap lies between `since` and `until`.
 pub fn overlaps(gap: &Gap, since: i64, until: i64) -> bool {
     gap.to.is_none_or(|to| to >= since) && gap.from.is_none_or(|from| from <= until)
 }

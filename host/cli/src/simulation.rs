@@ -1,4 +1,7 @@
-//! Plays a snapshot forward: the driver places pods, and the control plane reacts, until nothing more moves.
+//! Simulates a cluster: the driver places pods and the simulated controllers react, until nothing changes any more.
+//!
+//! A pod that stays pending is tried again if a later placement could help it, so its message describes the cluster as
+//! it is at the end.
 
 use std::collections::HashMap;
 use std::time::Instant;
@@ -8,26 +11,27 @@ use wasched_driver::{Offline, Settled};
 use wasched_engine::{Decision, Scheduler};
 use wasched_manifests::ControlPlane;
 
-use crate::outcome::IgnoredFailures;
 use crate::output::{self, Progress};
+use crate::pod_result::IgnoredFailures;
 use crate::world::World;
 
-/// A cluster in which pods are being placed. It may be changed between two sessions.
+/// A cluster in which pods are being placed. The cluster may be changed between two [`Session`]s.
 pub struct Simulation<'a> {
     pub scheduler: &'a mut Scheduler,
     pub world: &'a mut World,
-    /// A pod that is preempted comes back as a pending one, if it has a controller.
+    /// Whether a victim of preemption that has a controller comes back as a pending pod.
     pub replaces_victims: bool,
-    /// What became of each pod that has had a turn, in the order in which they were queued.
+    /// The latest outcome of each pod that has been attempted, in the order of the queue.
     pub settled: Vec<Settled>,
     /// The time spent in sessions.
     pub seconds: f64,
-    /// Where each pod is in `settled`.
+    /// The index of each pod in `settled`.
     positions: HashMap<Key, usize>,
     ignored_failures: IgnoredFailures,
 }
 
-/// A simulation while one driver follows it, and remembers what each parked pod waits for.
+/// The part of a simulation that one driver runs. The driver remembers what each parked pod waits for, so a change made
+/// through `offline` wakes only the pods that it may help.
 pub struct Session<'a> {
     pub offline: Offline<'a>,
     pub control_plane: &'a mut ControlPlane,
@@ -58,15 +62,15 @@ impl<'a> Simulation<'a> {
         self.session(|session| session.settle(&mut |_, _, is_first| progress.advance_by(usize::from(is_first))))
     }
 
-    /// Places only the pods that a dump's DaemonSets have made, which a node has before any other comes.
-    pub fn place_early_pods(&mut self, except: &Key) -> anyhow::Result<()> {
+    /// Places only the pods that a dump's DaemonSets have just made, since a real node gets those before any other pod.
+    pub fn place_new_daemon_pods(&mut self, except: &Key) -> anyhow::Result<()> {
         self.session(|session| {
-            session.place_early_pods(Some(except), &mut |_, _, _| {});
+            session.place_new_daemon_pods(Some(except), &mut |_, _, _| {});
             Ok(())
         })
     }
 
-    /// Runs `steps` with a new driver, and keeps what came of them.
+    /// Runs `steps` with a new driver, and records the outcomes in `settled`.
     pub fn session<T>(&mut self, steps: impl FnOnce(&mut Session<'_>) -> anyhow::Result<T>) -> anyhow::Result<T> {
         let started = Instant::now();
         let World { cluster, control_plane, now } = &mut *self.world;
@@ -80,18 +84,18 @@ impl<'a> Simulation<'a> {
         Ok(outcome)
     }
 
-    /// What became of a pod that has had a turn.
+    /// The latest outcome of a pod, if it has been attempted.
     pub fn outcome_of(&self, pod: &Key) -> Option<&Settled> {
         self.settled.get(*self.positions.get(pod)?)
     }
 
     /// Warns of the objects that the API server would refuse, and of rollouts that do not finish.
-    pub fn warn_of_what_hangs(&self) {
+    pub fn warn_of_refusals_and_stuck_rollouts(&self) {
         let control_plane = &self.world.control_plane;
         control_plane.refusal_warnings().iter().chain(&control_plane.rollout_warnings()).for_each(output::warning);
     }
 
-    /// A later outcome for a pod replaces the earlier one, but those who were evicted for it stay evicted.
+    /// Records a pod's outcome. It replaces an earlier outcome, but inherits its victims, which stay evicted.
     fn record(&mut self, mut settled: Settled) {
         self.ignored_failures.warn(&settled.pod, &settled.decision);
         let position = *self.positions.entry(settled.pod.key().clone()).or_insert(self.settled.len());
@@ -105,15 +109,16 @@ impl<'a> Simulation<'a> {
     }
 }
 
-/// Gets a pod, its decision, and whether that is its first.
+/// A callback that gets a pod, its decision, and whether this was the pod's first attempt.
 pub type OnDecided<'a> = dyn FnMut(&Object, &Decision, bool) + 'a;
 
 impl Session<'_> {
     /// Queues every pending pod, and runs the driver and the control plane in turn until neither has more to do.
     pub fn settle(&mut self, on_decided: &mut OnDecided<'_>) -> anyhow::Result<()> {
         // Pods that are made later are queued as they are made.
-        if !std::mem::replace(&mut self.has_queued_all, true) {
-            self.place_early_pods(None, on_decided);
+        if !self.has_queued_all {
+            self.has_queued_all = true;
+            self.place_new_daemon_pods(None, on_decided);
             self.offline.enqueue_pending();
         }
         loop {
@@ -129,8 +134,8 @@ impl Session<'_> {
         }
     }
 
-    fn place_early_pods(&mut self, except: Option<&Key>, on_decided: &mut OnDecided<'_>) {
-        for key in self.control_plane.early_pods().iter().filter(|key| Some(*key) != except) {
+    fn place_new_daemon_pods(&mut self, except: Option<&Key>, on_decided: &mut OnDecided<'_>) {
+        for key in self.control_plane.new_daemon_pods().iter().filter(|key| Some(*key) != except) {
             if let Some(pod) = self.offline.cluster().get(kind::POD, key).filter(|pod| pod.is_pending()).cloned() {
                 self.offline.put(pod);
             }

@@ -1,11 +1,11 @@
-//! How full the nodes are.
+//! Computes how full the nodes are.
 
 use std::collections::BTreeMap;
 
 use serde::Serialize;
 use wasched_cluster::{Cluster, Labels, Object};
 
-/// One resource, in millicores for `cpu` and in whole units otherwise.
+/// The amounts of one resource, in millicores for `cpu` and in whole units otherwise.
 #[derive(Clone, Copy, Debug, Default, Serialize)]
 pub struct Allocation {
     pub requested: i64,
@@ -13,7 +13,7 @@ pub struct Allocation {
 }
 
 impl Allocation {
-    /// From 0, and above 1 on a node that is overcommitted.
+    /// The requested fraction of what is allocatable. It exceeds 1 on an overcommitted node.
     pub fn share(self) -> f64 {
         if self.allocatable > 0 { self.requested as f64 / self.allocatable as f64 } else { 0.0 }
     }
@@ -22,13 +22,13 @@ impl Allocation {
 pub struct NodeUse {
     pub name: String,
     pub labels: Labels,
-    /// The resources that it offers.
+    /// The resources that the node offers.
     pub resources: BTreeMap<String, Allocation>,
-    /// Whether it holds a pod other than the daemons and static pods that come with a node.
+    /// Whether the node runs a pod that is neither a DaemonSet's nor static.
     pub is_used: bool,
 }
 
-/// Every node, by name.
+/// The use of every node, in the order of their names.
 pub fn nodes(cluster: &Cluster) -> Vec<NodeUse> {
     cluster.rows().iter().map(|&row| node(cluster, row)).collect()
 }
@@ -52,7 +52,7 @@ fn node(cluster: &Cluster, row: u32) -> NodeUse {
     }
 }
 
-/// The sums over these nodes.
+/// Sums each resource over these nodes.
 pub fn totals<'a>(nodes: impl IntoIterator<Item = &'a NodeUse>) -> BTreeMap<String, Allocation> {
     let mut totals = BTreeMap::<String, Allocation>::new();
     for (resource, allocation) in nodes.into_iter().flat_map(|node| &node.resources) {

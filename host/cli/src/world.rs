@@ -1,4 +1,4 @@
-//! A cluster together with what would react to changes in it.
+//! The state that a simulation changes: a cluster, its simulated control plane, and the time.
 
 use std::sync::Arc;
 
@@ -8,7 +8,7 @@ use wasched_manifests::ControlPlane;
 pub struct World {
     pub cluster: Cluster,
     pub control_plane: ControlPlane,
-    /// In seconds since 1970.
+    /// The time that plugins see, in seconds since 1970.
     pub now: i64,
 }
 
@@ -20,7 +20,7 @@ pub struct WorldCopy {
 }
 
 impl World {
-    /// Every object, and last the pending pods in the order in which they arrived.
+    /// Returns every object. The pending pods come last, in the order in which they arrived.
     pub fn objects(&self) -> impl Iterator<Item = Arc<Object>> {
         let others = self.cluster.all_objects().filter(|object| !object.is_pending()).cloned();
         others.chain(self.cluster.pending_pods())

@@ -1,7 +1,7 @@
 //! The second pass: does what `kubectl apply` and then the controllers would.
 //!
-//! What others depend on comes first, whatever the order of the input: nodes, classes and quotas; the pods of a snapshot
-//! that was written by hand; claims. Then workloads and pods take their turns in the order of the input.
+//! Objects that others depend on are applied first, whatever the order of the input: nodes, classes and quotas, then
+//! the pods of a hand-written snapshot, then claims. Workloads and new pods follow in the order of the input.
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::sync::Arc;
@@ -13,9 +13,9 @@ use crate::control_plane::{
     ApiServer, ControlPlane, Mode, Rollout, Source, is_pinned, is_stated_unready, update_budgets,
 };
 use crate::error::{InputError, Origin, Problem};
-use crate::gaps;
 use crate::identity::Identity;
-use crate::inventory::{Inventory, Waiting};
+use crate::incomplete;
+use crate::inventory::{Deferred, Inventory};
 use crate::kinds::Kind;
 use crate::planning::{missing_claim_templates, plan_all};
 use crate::read::Document;
@@ -30,14 +30,14 @@ pub struct Loaded {
     pub policies: Vec<Document>,
     /// For each workload that made pods, as `namespace/name`, the name of the first.
     pub first_pods: BTreeMap<String, String>,
-    /// What is still to happen as pods are placed.
+    /// The simulated controllers, which go on working as pods are placed.
     pub control_plane: ControlPlane,
     /// By `Kind.group`, the first object that was left without a namespace, and that may be meant to have one.
     unscoped: BTreeMap<String, Origin>,
 }
 
 impl Loaded {
-    /// What matters only if a policy reads one of these kinds.
+    /// Warns of objects of these kinds that have no namespace. That matters only for the kinds that a policy reads.
     pub fn warnings_for(&self, kinds: &[String]) -> Vec<String> {
         let text = "has no namespace, so policies find it in none; give it one, or add its CustomResourceDefinition";
         let read = self.unscoped.iter().filter(|(kind, _)| kinds.contains(kind));
@@ -45,9 +45,9 @@ impl Loaded {
     }
 }
 
-/// Where the objects go.
+/// The cluster that the second pass fills, and the settings for doing so.
 pub(crate) struct Target<'a> {
-    /// For objects that name none.
+    /// The namespace of objects that state none.
     pub namespace: &'a str,
     pub cluster: &'a mut Cluster,
     pub mode: Mode,
@@ -57,42 +57,42 @@ pub(crate) struct Target<'a> {
 }
 
 pub(crate) fn apply(mut inventory: Inventory, target: Target<'_>) -> Result<Loaded, InputError> {
-    let mut waiting = std::mem::take(&mut inventory.waiting);
-    waiting.retain(|input| is_applied(input, &inventory, target.warnings));
-    for input in waiting.iter().filter(|input| !input.is_dumped) {
+    let mut deferred = std::mem::take(&mut inventory.deferred);
+    deferred.retain(|input| is_applied(input, &inventory, target.warnings));
+    for input in deferred.iter().filter(|input| !input.is_dumped) {
         if let Some(kind) = input.kind.filter(|kind| *kind != Kind::Pod) {
             inventory.admission.observe(kind, &input.object());
         }
     }
-    gaps::warn_of_missing_hostnames(&waiting, target.warnings);
-    gaps::warn_of_missing_daemon_sets(&waiting, target.cluster, target.warnings);
+    incomplete::warn_of_missing_hostnames(&deferred, target.warnings);
+    incomplete::warn_of_missing_daemon_sets(&deferred, target.cluster, target.warnings);
 
     let Inventory { manifests, controllers, unready_pods, is_namespaced, admission, policies, object_count, .. } =
         inventory;
     let api = ApiServer::new(target.mode, admission, manifests.into_keys().collect(), unready_pods);
     let control_plane = ControlPlane { api, ..ControlPlane::default() };
-    let mut pass = Pass {
+    let mut pass = SecondPass {
         target,
         loaded: Loaded { policies, control_plane, ..Loaded::default() },
         hand_written: HashSet::new(),
         changed_namespaces: HashSet::new(),
     };
-    for input in waiting.iter_mut().filter(|input| !input.is_dumped) {
+    for input in deferred.iter_mut().filter(|input| !input.is_dumped) {
         let is_namespaced = is_namespaced.get(&input.identity.kind).copied();
         pass.complete_identity(input, is_namespaced);
     }
-    pass.apply_surroundings(&mut waiting)?;
-    pass.replace_lost_pods().map_err(of_input)?;
+    pass.apply_prerequisites(&mut deferred)?;
+    pass.replace_lost_pods().map_err(input_error)?;
 
     let admission = pass.api().admission.clone();
-    let observed = Observed::new(pass.target.cluster, pass.target.mode, &waiting, &controllers);
-    let mut plans = plan_all(&waiting, &observed, &admission, object_count, pass.target.warnings)?;
+    let observed = Observed::new(pass.target.cluster, pass.target.mode, &deferred, &controllers);
+    let mut plans = plan_all(&deferred, &observed, &admission, object_count, pass.target.warnings)?;
     drop(observed);
-    // Pods that go make room in their quota for those of any workload.
+    // Delete surplus pods first, so that the quota they free is there for the pods of any workload.
     for (_, plan) in plans.by_position.values() {
         plan.surplus.iter().for_each(|pod| pass.delete_surplus(pod));
     }
-    for (position, input) in waiting.into_iter().enumerate() {
+    for (position, input) in deferred.into_iter().enumerate() {
         match plans.by_position.remove(&position) {
             Some((manifest, plan)) => pass.apply_workload(&input, manifest, plan)?,
             None if input.kind == Some(Kind::Pod) => pass.apply_pod_in_turn(&input)?,
@@ -102,17 +102,17 @@ pub(crate) fn apply(mut inventory: Inventory, target: Target<'_>) -> Result<Load
     pass.add_namespaces()?;
     if pass.target.mode == Mode::Applied {
         let api = &pass.loaded.control_plane.api;
-        update_budgets(pass.target.cluster, api, &plans.scales, &pass.changed_namespaces).map_err(of_input)?;
+        update_budgets(pass.target.cluster, api, &plans.scales, &pass.changed_namespaces).map_err(input_error)?;
     }
     Ok(pass.loaded)
 }
 
-fn of_input(error: FieldError) -> InputError {
+fn input_error(error: FieldError) -> InputError {
     Origin::file("the input").error(error.into())
 }
 
-/// False for a manifest that is left out, as a dump has the object already.
-fn is_applied(input: &Waiting, inventory: &Inventory, warnings: &mut Warnings) -> bool {
+/// Returns false, with a warning, for a manifest that is left out because the dump has the object already.
+fn is_applied(input: &Deferred, inventory: &Inventory, warnings: &mut Warnings) -> bool {
     let may_replace = input.is_dumped || input.kind.is_none_or(Kind::is_updated_by_manifests);
     let Some(dumped) = inventory.dumped.get(&input.identity).filter(|_| !may_replace) else { return true };
     let text = format!("left out, since the dump has it already ({}); rename it to add it", dumped.origin.position());
@@ -120,22 +120,22 @@ fn is_applied(input: &Waiting, inventory: &Inventory, warnings: &mut Warnings) -
     false
 }
 
-struct Pass<'a> {
+struct SecondPass<'a> {
     target: Target<'a>,
     loaded: Loaded,
     /// The pods of a snapshot that was written by hand.
     hand_written: HashSet<Key>,
-    /// Those in which pods of the input have gone, so that their budgets' status no longer holds.
+    /// The namespaces in which pods of the input were deleted, so that their budgets' status must be computed again.
     changed_namespaces: HashSet<Arc<str>>,
 }
 
-impl Pass<'_> {
+impl SecondPass<'_> {
     fn api(&mut self) -> &mut ApiServer {
         &mut self.loaded.control_plane.api
     }
 
     /// Gives a manifest the name and the namespace that it lacks.
-    fn complete_identity(&mut self, input: &mut Waiting, is_namespaced: Option<bool>) {
+    fn complete_identity(&mut self, input: &mut Deferred, is_namespaced: Option<bool>) {
         let key = &input.identity.key;
         let lacks_namespace = input.kind.is_none() && key.namespace.is_empty();
         if lacks_namespace && is_namespaced.is_none() && !key.name.is_empty() {
@@ -159,11 +159,11 @@ impl Pass<'_> {
         input.json = object.to_string().into();
     }
 
-    /// Applies all but workloads and the pods that are yet to be created.
-    fn apply_surroundings(&mut self, waiting: &mut [Waiting]) -> Result<(), InputError> {
+    /// Applies every object except workloads and the pods that are yet to be created.
+    fn apply_prerequisites(&mut self, deferred: &mut [Deferred]) -> Result<(), InputError> {
         let mut claims = Vec::new();
         let mut pods = Vec::new();
-        for input in waiting.iter_mut().filter(|input| !input.is_dumped) {
+        for input in deferred.iter_mut().filter(|input| !input.is_dumped) {
             match input.kind {
                 Some(Kind::Claim) => claims.push(input),
                 Some(Kind::Pod) => pods.push(input),
@@ -176,9 +176,10 @@ impl Pass<'_> {
                 }
             }
         }
-        self.loaded.control_plane.api.bind_waiting_claims(self.target.cluster).map_err(of_input)?;
+        self.loaded.control_plane.api.bind_dumped_claims(self.target.cluster).map_err(input_error)?;
 
-        // What states its status, its node or its controller is taken to exist already, so nothing refuses it.
+        // A claim or pod that states its status, node or controller is taken to exist already, so admission does not
+        // refuse it.
         for input in claims.extract_if(.., |claim| !claim.object()["status"]["phase"].is_null()) {
             self.apply_object(Kind::Claim, input.take_object(), &input.origin)?;
         }
@@ -198,7 +199,7 @@ impl Pass<'_> {
             .try_for_each(|input| self.apply_object(Kind::Claim, input.take_object(), &input.origin).map(drop))
     }
 
-    /// False if the object is refused.
+    /// Returns false if the API server refuses the object.
     fn apply_object(&mut self, kind: Kind, object: Value, origin: &Origin) -> Result<bool, InputError> {
         Ok(self.loaded.control_plane.api.apply(self.target.cluster, kind, object, origin)?.is_some())
     }
@@ -212,12 +213,13 @@ impl Pass<'_> {
         api.create_pod(self.target.cluster, pod.into(), &source).map(drop)
     }
 
-    fn apply_pod_in_turn(&mut self, input: &Waiting) -> Result<(), InputError> {
+    fn apply_pod_in_turn(&mut self, input: &Deferred) -> Result<(), InputError> {
         let key = &input.identity.key;
         if !self.hand_written.contains(key) {
             return self.create_pod(input.object(), &input.origin);
         }
-        // Pending pods are served in the order in which they were applied.
+        // The pod exists already. Applying it again gives it its place in the queue, which follows the order of the
+        // input.
         if let Some(pod) = self.target.cluster.get(kind::POD, key).filter(|pod| pod.is_pending()).cloned() {
             self.target.cluster.remove(kind::POD, key);
             self.target.cluster.apply(pod);
@@ -225,7 +227,7 @@ impl Pass<'_> {
         Ok(())
     }
 
-    /// Kubernetes deletes the pods of a node that has gone, and their controllers make others.
+    /// Deletes the pods whose node is not in the input, as Kubernetes would, and has their controllers replace them.
     fn replace_lost_pods(&mut self) -> Result<(), FieldError> {
         if self.target.mode == Mode::AsWritten {
             return Ok(());
@@ -240,13 +242,14 @@ impl Pass<'_> {
         let is_replaced =
             |pod: &&Arc<Object>| pod.is_replaceable() && !pod.is_terminating() && !is_pinned(cluster, pod);
         let (replaced, dropped): (Vec<_>, Vec<_>) = lost.iter().partition(is_replaced);
-        gaps::warn_of_lost_pods(&replaced, self.target.warnings);
+        incomplete::warn_of_lost_pods(&replaced, self.target.warnings);
         self.changed_namespaces.extend(lost.iter().map(|pod| pod.key().namespace.clone()));
         dropped.iter().for_each(|pod| api.delete_pod(cluster, pod.key()));
         replaced.iter().try_for_each(|pod| api.recreate_pod(cluster, pod))
     }
 
-    /// A snapshot that was written by hand need not agree with its workloads' `replicas`, so its pods stay.
+    /// Deletes a pod that its workload no longer wants. Active pods of a hand-written snapshot stay, since a snapshot
+    /// need not agree with its workloads' `replicas`.
     fn delete_surplus(&mut self, pod: &Key) {
         let is_leaving = self.target.cluster.get(kind::POD, pod).is_some_and(|pod| !pod.is_active());
         if is_leaving || (self.target.mode == Mode::Applied && !self.hand_written.contains(pod)) {
@@ -255,7 +258,7 @@ impl Pass<'_> {
         }
     }
 
-    fn apply_workload(&mut self, input: &Waiting, manifest: Option<Value>, plan: Plan) -> Result<(), InputError> {
+    fn apply_workload(&mut self, input: &Deferred, manifest: Option<Value>, plan: Plan) -> Result<(), InputError> {
         for (kind, object) in input.kind.zip(manifest).into_iter().chain(plan.child) {
             if !self.apply_object(kind, object, &input.origin)? {
                 return Ok(());
@@ -269,9 +272,9 @@ impl Pass<'_> {
         Ok(())
     }
 
-    /// Returns the first pod that it makes.
-    fn apply_batch(&mut self, input: &Waiting, batch: Batch) -> Result<Option<Key>, InputError> {
-        let ControlPlane { api, rollouts, early_pods, outdated } = &mut self.loaded.control_plane;
+    /// Creates the batch's pods and starts its rollout. Returns the first pod that is made.
+    fn apply_batch(&mut self, input: &Deferred, batch: Batch) -> Result<Option<Key>, InputError> {
+        let ControlPlane { api, rollouts, new_daemon_pods, outdated } = &mut self.loaded.control_plane;
         outdated.extend(batch.outdated.into_iter().map(|pod| (pod.key, (batch.maker.clone(), pod.slot))));
         let mut made = Vec::new();
         for slot in batch.lacking {
@@ -279,7 +282,7 @@ impl Pass<'_> {
             (self.target.on_object)();
         }
         if input.is_dumped && input.kind == Some(Kind::DaemonSet) {
-            early_pods.extend_from_slice(&made);
+            new_daemon_pods.extend_from_slice(&made);
         }
         let mut first = made.first().cloned();
         if let Some(Update { pace, old, current }) = batch.update {
@@ -293,7 +296,7 @@ impl Pass<'_> {
         Ok(first)
     }
 
-    /// A namespace selector needs the namespaces, which few dumps and manifests include.
+    /// Creates the namespaces that objects use. Namespace selectors need them, and few dumps or manifests include them.
     fn add_namespaces(&mut self) -> Result<(), InputError> {
         let used = self.target.cluster.all_objects().map(|object| &object.key().namespace);
         let used: BTreeSet<Arc<str>> = used.filter(|name| !name.is_empty()).cloned().collect();

@@ -22,7 +22,7 @@ pub struct UnknownField {
 }
 
 impl UnknownField {
-    /// Says so in words.
+    /// The message about this field, with the suggestion.
     pub fn problem(&self) -> Problem {
         let hint = self.suggestion.map(|known| format!("; did you mean {known:?}?")).unwrap_or_default();
         Problem::at(&self.field, format!("unknown field{hint}"))
@@ -76,7 +76,7 @@ impl Decoder<'_> {
         if holds { Ok(self) } else { Err(self.wrong(text)) }
     }
 
-    /// Decodes a part of this value, and says where a problem lies that its type raised.
+    /// Decodes a field or an element of this value. A problem that names no field gets the part's path.
     fn part<'de, S: DeserializeSeed<'de>>(&self, seed: S, value: &Value, path: &Path<'_>) -> Result<S::Value, Problem> {
         let part = Decoder { value, path, unknown: self.unknown };
         seed.deserialize(part)

@@ -19,7 +19,7 @@ pub enum Place {
     Item(usize),
 }
 
-/// The input that an object was read from. That of a generated pod or claim is its workload's.
+/// Where an object was read. A generated pod or claim has the origin of its workload.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Origin {
     /// The path as the user gave it, or `standard input`.
@@ -89,7 +89,7 @@ impl Problem {
     pub fn invalid(field: impl Into<String>, value: impl Into<Value>, text: impl Into<String>) -> Self {
         const LONGEST: usize = 80;
         let mut value = value.into().to_string();
-        // These come along when text is copied from a web page, and cannot be seen.
+        // These characters come along when text is copied from a web page, and are invisible unless they are escaped.
         for invisible in ['\u{a0}', '\u{200b}', '\u{feff}'] {
             value = value.replace(invisible, &format!("\\u{:04x}", invisible as u32));
         }
@@ -99,7 +99,7 @@ impl Problem {
         Self { field: field.into(), value: Some(value), text: text.into() }
     }
 
-    /// The same problem, seen from the object that holds this one at `parent`.
+    /// Prefixes the problem's field with the path `parent`.
     pub fn within(mut self, parent: &str) -> Self {
         let dot = if parent.is_empty() || self.field.is_empty() { "" } else { "." };
         self.field = format!("{parent}{dot}{}", self.field);
@@ -132,9 +132,9 @@ impl From<FieldError> for Problem {
 #[error("{}: {}", .0.0, .0.1)]
 pub struct InputError(Box<(Origin, Problem)>);
 
-/// Of `known`, the word that `word` is most likely a misspelling of.
+/// Returns the word in `known` that `word` is most likely a misspelling of.
 pub fn closest<'a>(word: &str, known: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
-    // Longer than any Kubernetes name; the distance takes quadratic time.
+    // No Kubernetes name is this long, and the edit distance takes quadratic time.
     if word.len() > 320 {
         return None;
     }

@@ -1,4 +1,4 @@
-//! The further kinds that a policy is granted, wherever they are written.
+//! Checks the names of the kinds that a policy is granted, in a policy object, a test case or a flag.
 
 use wasched_cluster::syntax::is_name;
 
@@ -21,7 +21,7 @@ const CORE_KINDS: [&str; 13] = [
     "ServiceAccount",
 ];
 
-/// Refuses what cannot be a kind. A policy would find no objects of it, and so might pass every pod.
+/// Refuses a name that cannot be a kind. A policy would find no objects of that kind, and so might pass every pod.
 pub fn check_kinds(field: &str, kinds: &[String]) -> Result<(), Problem> {
     let is_kind =
         |kind: &str| kind.starts_with(|c: char| c.is_ascii_uppercase()) && kind.chars().all(char::is_alphanumeric);

@@ -1,4 +1,4 @@
-//! What tells one object from all others, of any kind.
+//! An object's kind, namespace and name, which together identify it.
 
 use serde_json::Value;
 use wasched_cluster::{Key, Object};
@@ -27,7 +27,7 @@ impl Identity {
         Self { kind: object.kind().to_owned(), key: object.key().clone() }
     }
 
-    /// That of the owner that controls `object`, if one does.
+    /// The identity of the object's controller, if it has one.
     pub fn of_controller(object: &Value) -> Option<Self> {
         let metadata = &object["metadata"];
         let owner = list(&metadata["ownerReferences"]).iter().find(|owner| owner["controller"] == true)?;

@@ -11,23 +11,25 @@ use crate::identity::Identity;
 use crate::kinds::Kind;
 use crate::read::Document;
 
-/// An object that waits for the second pass, as compact text.
-pub(crate) struct Waiting {
+/// An object that is deferred to the second pass. It is kept as JSON text, which is compact.
+pub(crate) struct Deferred {
     /// `None` for a kind that no built-in plugin reads.
     pub kind: Option<Kind>,
     pub identity: Identity,
     pub origin: Origin,
-    /// It has a uid, and is in the cluster already. It waits only for the pods that it may lack.
+    /// Whether the object has a uid. If so, it is in the cluster already, and is deferred only to make the pods that it
+    /// lacks.
     pub is_dumped: bool,
     pub json: Box<str>,
 }
 
-impl Waiting {
+impl Deferred {
     pub fn object(&self) -> Value {
         serde_json::from_str(&self.json).expect("it was JSON within the nesting limit when it was stored")
     }
 
-    /// The object, for the last time. Its text is let go, so that it does not stay in memory beside the cluster's.
+    /// Returns the object and frees its text, which would otherwise stay in memory beside the cluster's copy. The
+    /// object cannot be read again.
     pub fn take_object(&mut self) -> Value {
         let object = self.object();
         self.json = Box::default();
@@ -43,17 +45,17 @@ pub(crate) struct Seen {
 
 #[derive(Default)]
 pub(crate) struct Inventory {
-    /// In the order of the input.
-    pub waiting: Vec<Waiting>,
+    /// The deferred objects, in the order of the input.
+    pub deferred: Vec<Deferred>,
     /// The objects of known kinds that have a uid.
     pub dumped: HashMap<Identity, Seen>,
-    /// Those that have none.
+    /// The objects of known kinds that have no uid.
     pub manifests: HashMap<Identity, Seen>,
     /// Every object that some object of the input names as its controller.
     pub controllers: HashSet<Identity>,
-    /// The pods whose status says that they are not ready. The cluster keeps no such condition.
+    /// The pods whose status says that they are not ready. The `Cluster` does not keep that condition.
     pub unready_pods: HashSet<Key>,
-    /// Whether each further kind lives in namespaces, as far as is known.
+    /// For the kinds outside [`Kind`] whose scope is known, whether they are namespaced.
     pub is_namespaced: HashMap<String, bool>,
     pub admission: Admission,
     pub policies: Vec<Document>,

@@ -1,4 +1,4 @@
-//! The kinds that bear on placement, and how an object is told to be one of them.
+//! Lists the kinds that affect placement, and recognises an object's kind.
 
 use serde_json::Value;
 
@@ -90,14 +90,14 @@ impl Kind {
         matches!(self, ReplicationController | Deployment | ReplicaSet | StatefulSet | DaemonSet | Job | CronJob)
     }
 
-    /// Whether a manifest updates the object of its name in a dump. Of other kinds the dump's counts, since a cluster
-    /// would refuse most changes to them, or has added what the manifest lacks.
+    /// Whether a manifest updates the dump's object of the same name. For other kinds the dump's object wins, since a
+    /// cluster would refuse most changes to it, or has added fields that the manifest lacks.
     pub fn is_updated_by_manifests(self) -> bool {
         (self.is_workload() && self != Self::Job)
             || matches!(self, Self::LimitRange | Self::ResourceQuota | Self::DisruptionBudget)
     }
 
-    /// As [`Object::kind`](wasched_cluster::Object::kind) spells it.
+    /// The kind with its group, as [`Object::kind`](wasched_cluster::Object::kind) spells it.
     pub fn qualified(self) -> String {
         qualified(self.api_version(), self.name())
     }
@@ -107,13 +107,14 @@ impl Kind {
         KINDS.iter().any(|row| row.1 == name)
     }
 
-    /// Whether its fields in that version are so unlike those of `v1` that they would be misread.
+    /// Whether the kind's fields in `api_version` are so unlike those in `v1` that they would be misread.
     pub fn has_other_shape_in(self, api_version: &str) -> bool {
         matches!(self, Self::ResourceClaim | Self::ResourceClaimTemplate | Self::ResourceSlice)
             && !matches!(api_version, "resource.k8s.io/v1" | "resource.k8s.io/v1beta2")
     }
 
-    /// `None` for a kind that we have no use for. A near miss is an error, since it would drop the object unseen.
+    /// Returns `None` for a kind that does not affect placement. A likely misspelling is an error, since the object
+    /// would otherwise be ignored without notice.
     pub fn of(api_version: &str, kind: &str) -> Result<Option<Self>, Problem> {
         for (field, value) in [("kind", kind), ("apiVersion", api_version)] {
             if !value.chars().all(|character| character.is_ascii_graphic()) {
@@ -168,7 +169,7 @@ fn is_version(api_version: &str) -> bool {
     api_version.rsplit('/').next().is_some_and(|version| version.starts_with("v1"))
 }
 
-/// Does the API server know this object already?
-pub(crate) fn is_live(object: &Value) -> bool {
+/// Whether the object has a uid, and so comes from a dump of a real cluster.
+pub(crate) fn is_dumped(object: &Value) -> bool {
     object["metadata"]["uid"].as_str().is_some_and(|uid| !uid.is_empty())
 }

@@ -17,9 +17,9 @@ mod control_plane;
 mod decode;
 mod error;
 mod files;
-mod gaps;
 mod grants;
 mod identity;
+mod incomplete;
 mod inventory;
 mod kinds;
 mod limits;
@@ -39,7 +39,8 @@ mod workloads;
 
 pub use apply::Loaded;
 pub use control_plane::{
-    ControlPlane, Copies, PodCopy, Refusal, budget_selector, is_pinned, is_reachable, volumes_of, would_fail_its_job,
+    ControlPlane, Copies, PodCopy, RefusedObject, budget_selector, is_pinned, is_reachable, volumes_of,
+    would_fail_its_job,
 };
 pub use decode::{UnknownField, decode};
 pub use error::{InputError, Origin, Place, Problem, closest};

@@ -1,7 +1,7 @@
 //! The first pass: checks each object, and puts those of a dump in the cluster at once.
 //!
-//! An object without a uid may depend on one that comes later (its PriorityClass, the nodes of a DaemonSet), and a
-//! workload on its pods. These wait for the second pass in `apply`.
+//! An object without a uid may depend on a later object, such as its PriorityClass, and a workload depends on its pods
+//! and nodes. Both are deferred to the second pass in `apply`.
 
 use std::collections::hash_map::Entry;
 use std::hash::{BuildHasher, RandomState};
@@ -15,10 +15,10 @@ use crate::apply::{self, Loaded};
 use crate::control_plane::{Mode, is_stated_unready};
 use crate::error::{InputError, Origin, Problem};
 use crate::identity::Identity;
-use crate::inventory::{Inventory, Seen, Waiting};
+use crate::inventory::{Deferred, Inventory, Seen};
 use crate::kinds::{self, Kind};
 use crate::read::Document;
-use crate::sources::{self, Naming, Paths, Sink};
+use crate::sources::{self, Paths, Selection, Sink};
 use crate::values::{self, text};
 use crate::warnings::Warnings;
 use crate::workloads::autoscalers;
@@ -30,18 +30,18 @@ use crate::{limits, operators, validate};
 /// Secrets never are.
 pub struct Loader<'a> {
     paths: Paths,
-    intake: Intake<'a>,
+    first_pass: FirstPass<'a>,
     mode: Mode,
 }
 
 impl<'a> Loader<'a> {
-    /// `namespace` is for objects that name none.
+    /// Objects that state no namespace get `namespace`.
     pub fn new(namespace: &str, cluster: &'a mut Cluster) -> Self {
         let mut inventory = Inventory::default();
         let namespaced = ["ConfigMap", "ServiceAccount"].into_iter().chain(GROUP_KINDS);
         let namespaced = namespaced.chain(autoscalers::KINDS).chain(operators::NAMESPACED_KINDS);
         inventory.is_namespaced.extend(namespaced.map(|kind| (kind.to_owned(), true)));
-        let intake = Intake {
+        let first_pass = FirstPass {
             namespace: namespace.to_owned(),
             cluster,
             inventory,
@@ -49,7 +49,7 @@ impl<'a> Loader<'a> {
             hasher: RandomState::new(),
             on_object: Box::new(|| {}),
         };
-        Self { paths: Paths::default(), intake, mode: Mode::Applied }
+        Self { paths: Paths::default(), first_pass, mode: Mode::Applied }
     }
 
     /// For the test of a policy, which states the cluster as the policy is to see it. Objects get their defaults and
@@ -62,40 +62,40 @@ impl<'a> Loader<'a> {
     /// Calls `on_object` for each object that is read or made.
     #[must_use]
     pub fn with_progress(mut self, on_object: impl FnMut() + 'a) -> Self {
-        self.intake.on_object = Box::new(on_object);
+        self.first_pass.on_object = Box::new(on_object);
         self
     }
 
     /// The warnings so far. After an error they are worth showing too: a misspelt field often explains a missing one.
     pub fn warnings(&self) -> Vec<String> {
-        self.intake.warnings.lines()
+        self.first_pass.warnings.lines()
     }
 
     /// Reads a file, every manifest under a directory, or for `-` standard input. No file is read twice.
     pub fn read_path(&mut self, path: &Path) -> Result<(), InputError> {
-        self.paths.read(path, &mut self.intake)
+        self.paths.read(path, &mut self.first_pass)
     }
 
     /// Reads YAML or JSON from anywhere. Errors call it `name`.
     pub fn read(&mut self, name: &str, input: impl Read) -> Result<(), InputError> {
-        sources::read_stream(&Origin::file(name), input, Naming::Named, &mut self.intake)
+        sources::read_stream(&Origin::file(name), input, Selection::Explicit, &mut self.first_pass)
     }
 
     /// Takes an object, a `List` or an array of objects that is parsed already.
     pub fn add(&mut self, origin: &Origin, value: Value) -> Result<(), InputError> {
-        sources::read_value(value, origin.clone(), Naming::Named, &mut self.intake)
+        sources::read_value(value, origin.clone(), Selection::Explicit, &mut self.first_pass)
     }
 
-    /// Applies the objects that have waited, and does what the controllers then would. Call it once, last.
+    /// Applies the deferred objects, and does what the controllers then would. Call it once, after all input is read.
     pub fn finish(&mut self) -> Result<Loaded, InputError> {
-        let Intake { namespace, cluster, inventory, warnings, on_object, .. } = &mut self.intake;
+        let FirstPass { namespace, cluster, inventory, warnings, on_object, .. } = &mut self.first_pass;
         let target = apply::Target { namespace, cluster, mode: self.mode, warnings, on_object };
         apply::apply(std::mem::take(inventory), target)
     }
 }
 
-/// Takes in one object after another.
-struct Intake<'a> {
+/// The state of the first pass, which is given one object after another.
+struct FirstPass<'a> {
     namespace: String,
     cluster: &'a mut Cluster,
     inventory: Inventory,
@@ -104,7 +104,7 @@ struct Intake<'a> {
     on_object: Box<dyn FnMut() + 'a>,
 }
 
-impl Sink for Intake<'_> {
+impl Sink for FirstPass<'_> {
     fn object(&mut self, object: Value, mut origin: Origin) -> Result<(), InputError> {
         self.inventory.object_count += 1;
         if self.inventory.object_count > limits::OBJECTS {
@@ -119,8 +119,9 @@ impl Sink for Intake<'_> {
     }
 }
 
-impl Intake<'_> {
-    /// Names the object in `origin` as soon as that is known.
+impl FirstPass<'_> {
+    /// Checks an object, and then stores or defers it. `origin` gains the object's name as soon as that is known, for
+    /// errors.
     fn take(&mut self, mut object: Value, origin: &mut Origin) -> Result<(), Problem> {
         origin.object = describe(&object);
         let kind_name = required_name(&object, "kind")?;
@@ -142,7 +143,7 @@ impl Intake<'_> {
                 Problem::invalid("apiVersion", &*api_version, text)
             };
             // The rest of an old cluster's dump is still of use.
-            if !kinds::is_live(&object) {
+            if !kinds::is_dumped(&object) {
                 return Err(problem("to which it must be converted"));
             }
             self.warnings.add(origin, problem("so the object is left out"));
@@ -179,8 +180,8 @@ impl Intake<'_> {
         if !self.is_new(&object, origin)? {
             return Ok(());
         }
-        if !kinds::is_live(&object) {
-            self.keep_waiting(Some(kind), origin, &object);
+        if !kinds::is_dumped(&object) {
+            self.defer(Some(kind), origin, &object);
             return Ok(());
         }
         if kind == Kind::Pod && is_stated_unready(&object) {
@@ -190,14 +191,15 @@ impl Intake<'_> {
         // A dump holds up to ten retired ReplicaSets for each Deployment.
         let is_retired = kind == Kind::ReplicaSet && object["spec"]["replicas"] == 0;
         if kind.is_workload() && !is_retired {
-            self.keep_waiting(Some(kind), origin, &object);
+            self.defer(Some(kind), origin, &object);
         }
         self.inventory.admission.observe(kind, &object);
         self.cluster.apply(Object::from_json(object)?);
         Ok(())
     }
 
-    /// An object of a kind that no built-in plugin reads. A policy may be granted it, and an operator may make pods of it.
+    /// Takes an object of a kind that no built-in plugin reads. A policy may be granted that kind, or an operator may
+    /// make pods for the object.
     fn take_other(&mut self, mut object: Value, origin: &Origin) -> Result<(), Problem> {
         let Identity { kind, key } = Identity::of(&object);
         let is_known_to_be_namespaced = self.inventory.is_namespaced.get(&kind) == Some(&true);
@@ -229,9 +231,9 @@ impl Intake<'_> {
             }
             _ => autoscalers::check(&object)?,
         }
-        let is_dumped = kinds::is_live(&object);
+        let is_dumped = kinds::is_dumped(&object);
         if !is_dumped || operators::describes_pods(&object) {
-            self.keep_waiting(None, origin, &object);
+            self.defer(None, origin, &object);
         }
         if is_dumped && !text(&object["metadata"]["name"]).is_empty() {
             self.cluster.apply(Object::from_json(object)?);
@@ -239,23 +241,23 @@ impl Intake<'_> {
         Ok(())
     }
 
-    fn keep_waiting(&mut self, kind: Option<Kind>, origin: &Origin, object: &Value) {
-        self.inventory.waiting.push(Waiting {
+    fn defer(&mut self, kind: Option<Kind>, origin: &Origin, object: &Value) {
+        self.inventory.deferred.push(Deferred {
             kind,
             identity: Identity::of(object),
             origin: origin.clone(),
-            is_dumped: kinds::is_live(object),
+            is_dumped: kinds::is_dumped(object),
             json: object.to_string().into(),
         });
     }
 
-    /// False for an exact repeat, as when two dumps overlap.
+    /// Returns false for an exact repeat, as when two dumps overlap. A different object of the same name is an error.
     fn is_new(&mut self, object: &Value, origin: &Origin) -> Result<bool, Problem> {
         if text(&object["metadata"]["name"]).is_empty() {
             return Ok(true);
         }
         let content = self.hasher.hash_one(object);
-        let seen = if kinds::is_live(object) { &mut self.inventory.dumped } else { &mut self.inventory.manifests };
+        let seen = if kinds::is_dumped(object) { &mut self.inventory.dumped } else { &mut self.inventory.manifests };
         match seen.entry(Identity::of(object)) {
             Entry::Vacant(entry) => {
                 entry.insert(Seen { origin: origin.at(origin.place), content });
@@ -287,10 +289,11 @@ fn describe(object: &Value) -> String {
     described.trim().chars().take(400).collect()
 }
 
-/// Looser than the API server: it is enough that `namespace/name` is unambiguous and can be typed.
+/// Checks an object's names more loosely than the API server does. It is enough that `namespace/name` is unambiguous
+/// and can be typed.
 fn check_names(object: &Value) -> Result<(), Problem> {
     let metadata = &object["metadata"];
-    if text(&metadata["name"]).is_empty() && (kinds::is_live(object) || text(&metadata["generateName"]).is_empty()) {
+    if text(&metadata["name"]).is_empty() && (kinds::is_dumped(object) || text(&metadata["generateName"]).is_empty()) {
         return Err(Problem::at("metadata.name", "is required"));
     }
     for field in ["name", "generateName", "namespace"] {

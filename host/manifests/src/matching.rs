@@ -1,17 +1,17 @@
-//! Selectors as the controllers that we stand in for read them. No pod is placed by these: the DaemonSet controller
-//! uses them to decide which pods exist, and the plugins then judge those pods like any others.
+//! Matches selectors and tolerations for the simulated controllers. This code places no pod: the DaemonSet controller
+//! uses it to decide which pods exist, and the plugins then judge those pods like any others.
 
 use serde_json::Value;
 use wasched_cluster::{Object, Taint};
 
 use crate::values::{entries, list, text, whole_number};
 
-/// Does a label selector match these labels?
+/// Whether a label selector matches these labels.
 pub(crate) fn selects(selector: &Value, labels: &Value) -> bool {
     has_all(&selector["matchLabels"], labels) && all_hold(&selector["matchExpressions"], labels)
 }
 
-/// Does a node selector with `nodeSelectorTerms`, which may be absent, admit the node?
+/// Whether a node selector with `nodeSelectorTerms` admits the node. An absent selector admits every node.
 pub(crate) fn admits_node(selector: &Value, node: &Object) -> bool {
     let matches = |term: &Value| {
         let expressions = list(&term["matchExpressions"]);
@@ -23,12 +23,12 @@ pub(crate) fn admits_node(selector: &Value, node: &Object) -> bool {
     selector.is_null() || list(&selector["nodeSelectorTerms"]).iter().any(matches)
 }
 
-/// Would a DaemonSet with this pod spec start a pod on the node?
+/// Whether a DaemonSet with this pod spec would start a pod on the node.
 pub(crate) fn wants_daemon(spec: &Value, node: &Object) -> bool {
     keeps_daemon(spec, node) && tolerates_all(spec, node, "NoSchedule")
 }
 
-/// Would it leave one running there?
+/// Whether a DaemonSet with this pod spec would leave its pod running on the node.
 pub(crate) fn keeps_daemon(spec: &Value, node: &Object) -> bool {
     let required = &spec["affinity"]["nodeAffinity"]["requiredDuringSchedulingIgnoredDuringExecution"];
     [node.name(), ""].contains(&text(&spec["nodeName"]))
@@ -62,7 +62,7 @@ fn all_hold(requirements: &Value, labels: &Value) -> bool {
     list(requirements).iter().all(|requirement| holds(requirement, labels[text(&requirement["key"])].as_str()))
 }
 
-/// Does a requirement with an `operator` and `values` hold of this value?
+/// Whether a requirement with an `operator` and `values` holds for the value `actual`.
 pub(crate) fn holds(requirement: &Value, actual: Option<&str>) -> bool {
     let is_listed = actual.is_some_and(|actual| list(&requirement["values"]).iter().any(|value| value == actual));
     let order = || Some(actual?.parse::<i64>().ok()?.cmp(&text(&requirement["values"][0]).parse().ok()?));

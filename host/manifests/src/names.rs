@@ -16,7 +16,7 @@ pub(crate) fn suffix(seed: &str, length: usize) -> String {
     digits.take(length).map(|rest| char::from(ALPHABET[(rest % base) as usize])).collect()
 }
 
-/// One of endless candidates for a name that starts with `prefix`, cut so that it is a valid label value.
+/// The name for one attempt at a `generateName` of `prefix`. It is short enough to be a label value.
 pub(crate) fn generated(prefix: &str, attempt: u64) -> String {
     let start: String = prefix.chars().take(58).collect();
     format!("{start}{}", suffix(&format!("{prefix}{attempt}"), 5))

@@ -1,4 +1,4 @@
-//! Plans every workload of the input against the same pods, before any is carried out.
+//! Plans every workload of the input against the same pods, before any plan is carried out.
 
 use std::collections::{HashMap, HashSet};
 
@@ -8,39 +8,41 @@ use crate::admit::Admission;
 use crate::control_plane::{Mode, Scales};
 use crate::error::{InputError, Problem};
 use crate::identity::Identity;
-use crate::inventory::Waiting;
+use crate::inventory::Deferred;
 use crate::kinds::Kind;
 use crate::values::{drop_nulls, list, namespace, text};
 use crate::warnings::Warnings;
-use crate::workloads::{self, Forecast, Observed, Plan, Workload};
+use crate::workloads::{self, Observed, Plan, SizeEstimate, Workload};
 use crate::{names, operators, templates};
 
 /// What the controllers would do.
 #[derive(Default)]
 pub(crate) struct Plans {
-    /// By the position of a workload among the objects that wait: its manifest with its uid, if it has one, and its plan.
+    /// For each workload's index among the deferred objects: its manifest with a uid, unless it comes from a dump, and
+    /// its plan.
     pub by_position: HashMap<usize, (Option<Value>, Plan)>,
     pub scales: Scales,
 }
 
-/// `waiting` have their names and namespaces. `object_count` objects have been read.
+/// Plans the workloads among the deferred objects, which must have their names and namespaces. `object_count` objects
+/// have been read so far.
 pub(crate) fn plan_all(
-    waiting: &[Waiting],
+    deferred: &[Deferred],
     observed: &Observed<'_>,
     admission: &Admission,
     object_count: usize,
     warnings: &mut Warnings,
 ) -> Result<Plans, InputError> {
-    let dumped: HashMap<&Identity, &Waiting> =
-        waiting.iter().filter(|input| input.is_dumped).map(|input| (&input.identity, input)).collect();
+    let dumped: HashMap<&Identity, &Deferred> =
+        deferred.iter().filter(|input| input.is_dumped).map(|input| (&input.identity, input)).collect();
     let runtimes: HashSet<Identity> =
-        waiting.iter().filter_map(|input| operators::runtime_used_by(&input.identity, || input.object())).collect();
-    let mut forecast = Forecast::new(object_count);
+        deferred.iter().filter_map(|input| operators::runtime_used_by(&input.identity, || input.object())).collect();
+    let mut size = SizeEstimate::new(object_count);
     let mut plans = Plans::default();
-    for (position, input) in waiting.iter().enumerate().filter(|(_, input)| input.kind.is_none_or(Kind::is_workload)) {
+    for (position, input) in deferred.iter().enumerate().filter(|(_, input)| input.kind.is_none_or(Kind::is_workload)) {
         let is_updated = input.is_dumped && observed.input(&input.identity).is_some_and(|latest| !latest.is_dumped);
-        let is_inert = observed.mode == Mode::AsWritten && (input.is_dumped || input.kind.is_none());
-        if is_updated || is_inert || runtimes.contains(&input.identity) {
+        let makes_no_pods = observed.mode == Mode::AsWritten && (input.is_dumped || input.kind.is_none());
+        if is_updated || makes_no_pods || runtimes.contains(&input.identity) {
             continue;
         }
         let Some(workload) = workload_of(input, dumped.get(&input.identity).copied()) else { continue };
@@ -55,7 +57,7 @@ pub(crate) fn plan_all(
             }
             Err(problem) => return Err(input.origin.error(problem)),
         };
-        forecast.add(&plan, admission).map_err(|problem| input.origin.error(problem))?;
+        size.add(&plan, admission).map_err(|problem| input.origin.error(problem))?;
         warn_of(&workload, &plan, observed, admission, warnings);
         plans.scales.extend(observed.replicas(&workload).ok().map(|replicas| (input.identity.clone(), replicas)));
         let manifest = Some(workload.object).filter(|_| !input.is_dumped && input.kind.is_some());
@@ -66,8 +68,8 @@ pub(crate) fn plan_all(
     Ok(plans)
 }
 
-/// `None` for an object that describes no pods. `dumped` is the dump's version of it.
-fn workload_of(input: &Waiting, dumped: Option<&Waiting>) -> Option<Workload> {
+/// Returns `None` for an object that describes no pods. `dumped` is the dump's version of the same object.
+fn workload_of(input: &Deferred, dumped: Option<&Deferred>) -> Option<Workload> {
     let mut object = input.object();
     if input.kind.is_none() {
         if !operators::describes_pods(&object) || !object["metadata"].is_object() {
@@ -75,7 +77,7 @@ fn workload_of(input: &Waiting, dumped: Option<&Waiting>) -> Option<Workload> {
         }
         drop_nulls(&mut object);
     }
-    let running = dumped.filter(|_| !input.is_dumped).map(Waiting::object);
+    let running = dumped.filter(|_| !input.is_dumped).map(Deferred::object);
     let key = &input.identity.key;
     if !input.is_dumped {
         let new_uid = || names::uid(text(&object["kind"]), &key.namespace, &key.name).into();
@@ -104,9 +106,9 @@ fn plan_one(workload: &Workload, observed: &Observed<'_>, warnings: &mut Warning
 
 fn warn_of(workload: &Workload, plan: &Plan, observed: &Observed<'_>, admission: &Admission, warnings: &mut Warnings) {
     let origin = &workload.origin;
-    // Most workloads of a dump lack nothing, and that is no news.
-    let is_news = !workload.is_dumped || observed.is_export();
-    if let Some(why) = plan.idle_because.filter(|_| is_news && plan.surplus.is_empty()) {
+    // Most workloads of a dump lack no pods, which deserves no warning.
+    let is_unexpected = !workload.is_dumped || observed.is_export();
+    if let Some(why) = plan.idle_because.filter(|_| is_unexpected && plan.surplus.is_empty()) {
         warnings.add_named(origin, Problem::new(format!("makes no pods, since {why}")));
     }
     if let Some(note) = &plan.note {

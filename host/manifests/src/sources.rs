@@ -1,4 +1,5 @@
-//! From paths and streams to single objects: walks directories, opens lists, and skips files that are something else.
+//! Turns paths and streams into single objects. It walks directories, unpacks lists, and skips documents that are not
+//! Kubernetes objects.
 
 use std::collections::{BTreeSet, HashSet};
 use std::io::Read;
@@ -12,19 +13,19 @@ use crate::read::{self, Document, Parsed, Receiver};
 use crate::values::text;
 use crate::{files, limits, unrendered};
 
-/// Takes what the sources hold.
+/// Receives the objects and the warnings of the input.
 pub(crate) trait Sink {
-    /// A map that is no list. Nothing else about it has been checked.
+    /// Receives a map that is not a `List`. Nothing else about it has been checked.
     fn object(&mut self, object: Value, origin: Origin) -> Result<(), InputError>;
 
     fn warn(&mut self, origin: &Origin, problem: Problem);
 }
 
-/// Whether the user named an input, or it was only found in a directory and so may well be something else.
+/// How an input was chosen. A file that was only found in a directory may well not be a manifest.
 #[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Naming {
-    Named,
-    Found,
+pub(crate) enum Selection {
+    Explicit,
+    InDirectory,
 }
 
 /// Reads paths, and no file twice.
@@ -37,11 +38,11 @@ impl Paths {
     /// Reads a file, every manifest under a directory, or for `-` standard input.
     pub fn read(&mut self, path: &Path, sink: &mut impl Sink) -> Result<(), InputError> {
         if path == Path::new("-") {
-            return read_stream(&Origin::file("standard input"), std::io::stdin().lock(), Naming::Named, sink);
+            return read_stream(&Origin::file("standard input"), std::io::stdin().lock(), Selection::Explicit, sink);
         }
         if !path.is_dir() {
             unrendered::check_file(path)?;
-            return self.read_file(path, Naming::Named, sink);
+            return self.read_file(path, Selection::Explicit, sink);
         }
         let origin = Origin::file(&path.display().to_string());
         let found =
@@ -52,16 +53,16 @@ impl Paths {
         if found.is_empty() {
             return Err(origin.error(Problem::new("the directory holds no .yaml, .yml or .json file")));
         }
-        found.iter().try_for_each(|file| self.read_file(file, Naming::Found, sink))
+        found.iter().try_for_each(|file| self.read_file(file, Selection::InDirectory, sink))
     }
 
-    fn read_file(&mut self, path: &Path, naming: Naming, sink: &mut impl Sink) -> Result<(), InputError> {
+    fn read_file(&mut self, path: &Path, selection: Selection, sink: &mut impl Sink) -> Result<(), InputError> {
         let origin = Origin::file(&path.display().to_string());
         let file = read::open(path, &origin)?;
         if path.canonicalize().is_ok_and(|path| !self.read.insert(path)) {
             return Ok(());
         }
-        read_stream(&origin, file, naming, sink)
+        read_stream(&origin, file, selection, sink)
     }
 }
 
@@ -69,10 +70,11 @@ impl Paths {
 pub(crate) fn read_stream(
     file: &Origin,
     input: impl Read,
-    naming: Naming,
+    selection: Selection,
     sink: &mut impl Sink,
 ) -> Result<(), InputError> {
-    // The items of a typed list have no kind of their own, and the list's may come after them. They wait as text.
+    // The items of a typed list have no kind of their own, and the list's `kind` may come after them. They are kept as
+    // text until then.
     let mut untyped: Vec<(Origin, Box<str>)> = Vec::new();
     let mut is_empty = true;
     let mut take = |Parsed { document: Document { value, origin }, is_item, repeated }| {
@@ -90,12 +92,12 @@ pub(crate) fn read_stream(
         }
         for (origin, item) in untyped.drain(..) {
             let item = serde_json::from_str(&item).expect("it was JSON within the nesting limit when it was stored");
-            read_value(typed_like(&value, item), origin, naming, sink)?;
+            read_value(typed_like(&value, item), origin, selection, sink)?;
         }
-        read_value(value, origin, naming, sink)
+        read_value(value, origin, selection, sink)
     };
     read::parse(file, input, limits::FILE_BYTES, Receiver { split_lists: true, take: &mut take })?;
-    if is_empty && naming == Naming::Named {
+    if is_empty && selection == Selection::Explicit {
         sink.warn(file, Problem::new("holds no objects"));
     }
     Ok(())
@@ -105,11 +107,11 @@ pub(crate) fn read_stream(
 pub(crate) fn read_value(
     mut value: Value,
     origin: Origin,
-    naming: Naming,
+    selection: Selection,
     sink: &mut impl Sink,
 ) -> Result<(), InputError> {
     unrendered::check_document(&value).map_err(|problem| origin.error(problem))?;
-    if naming == Naming::Found && is_stray(&value) {
+    if selection == Selection::InDirectory && is_not_kubernetes(&value) {
         sink.warn(&origin, Problem::new("skipped, since it is not a Kubernetes object"));
         return Ok(());
     }
@@ -129,12 +131,12 @@ pub(crate) fn read_value(
     };
     items.into_iter().enumerate().try_for_each(|(index, item)| {
         let place = if origin.place == Place::Whole { Place::Item(index + 1) } else { origin.place };
-        read_value(typed_like(&value, item), origin.at(place), naming, sink)
+        read_value(typed_like(&value, item), origin.at(place), selection, sink)
     })
 }
 
 /// Whether a value is clearly no Kubernetes object, as opposed to one that lacks its `kind` or `apiVersion`.
-fn is_stray(value: &Value) -> bool {
+fn is_not_kubernetes(value: &Value) -> bool {
     let has = |field: &str| !value[field].is_null();
     let is_list = value.is_array() || value["items"].is_array();
     let is_complete = has("apiVersion") && has("kind");

@@ -46,7 +46,7 @@ pub(crate) fn pod_of(workload: &Value) -> Value {
     pod
 }
 
-/// Has a DaemonSet's pod fit only the node that it is for.
+/// Sets the node affinity of a DaemonSet's pod so that it fits only `node`.
 pub(crate) fn tie_to_node(pod: &mut Value, node: &str) {
     pod["spec"]["affinity"]["nodeAffinity"]["requiredDuringSchedulingIgnoredDuringExecution"] =
         json!({"nodeSelectorTerms": [{"matchFields": [{"key": "metadata.name", "operator": "In", "values": [node]}]}]});

@@ -1,4 +1,5 @@
-//! Kustomizations and Helm charts. Their files are not what would be applied, so reading them would give a wrong answer.
+//! Refuses kustomizations and Helm charts. Their files are not what would be applied, so reading them would give a
+//! wrong answer.
 
 use std::path::Path;
 

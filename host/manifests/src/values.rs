@@ -1,4 +1,4 @@
-//! Small tools for objects held as JSON. Those that write rely on the object having passed its type check.
+//! Helpers for objects that are held as JSON. The helpers that write assume that the object has passed validation.
 
 use serde_json::{Map, Value};
 use wasched_cluster::quantity::Quantity;
@@ -51,7 +51,7 @@ pub(crate) fn text_millis(text: &str) -> Option<i64> {
     text.trim().parse::<Quantity>().ok().map(|quantity| quantity.scaled(3))
 }
 
-/// The number in a taint or toleration that is compared. Kubernetes takes only the plainest spelling.
+/// Parses the value of a taint or toleration for `Gt` and `Lt`. Kubernetes accepts no plus sign and no leading zero.
 pub(crate) fn whole_number(text: &str) -> Option<i64> {
     text.parse().ok().filter(|number: &i64| number.to_string() == text)
 }

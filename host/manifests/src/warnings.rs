@@ -20,7 +20,8 @@ impl Warnings {
         self.add_under((problem.field.clone(), problem.text.clone()), origin, &problem);
     }
 
-    /// For an object that is left out of the answer: each gets a line, so that the reader learns its name.
+    /// Adds a warning about an object that is left out of the answer. Each such object gets its own line, so that the
+    /// reader learns its name.
     pub fn add_named(&mut self, origin: &Origin, problem: Problem) {
         self.add_under((origin.to_string(), problem.text.clone()), origin, &problem);
     }

@@ -1,4 +1,7 @@
-//! `wasched audit`.
+//! `wasched audit`: lists the running pods that the policies would reject on their present nodes.
+//!
+//! A rule that counts pods rejects all the pods that together exceed its limit, since each pod is judged with the
+//! others in place. The topology of a gang is not judged.
 
 use std::collections::BTreeMap;
 use std::process::ExitCode;
@@ -9,11 +12,10 @@ use serde_json::Value;
 use wasched_cluster::{Object, kind};
 use wasched_engine::Scheduler;
 
-use crate::failure;
-use crate::input::Input;
-use crate::outcome::IgnoredFailures;
-use crate::output::{self, Output, Progress, Table, count};
-use crate::rules::{Cycles, Rules};
+use super::offline_flags::OfflineFlags;
+use crate::exit;
+use crate::output::{self, Progress, Table, count};
+use crate::pod_result::IgnoredFailures;
 use crate::world::World;
 
 /// List the running pods that would be refused where they are
@@ -27,16 +29,7 @@ Examples:
   wasched audit -f cluster.json --policy-dir policies --fail-on-violation")]
 pub struct Args {
     #[command(flatten)]
-    input: Input,
-    #[command(flatten)]
-    rules: Rules,
-    #[command(flatten)]
-    cycles: Cycles,
-    #[command(flatten)]
-    output: Output,
-    /// Show every row of long tables
-    #[arg(long)]
-    all: bool,
+    flags: OfflineFlags,
     /// Exit with status 3 if any running pod would be refused
     #[arg(long, alias = "fail-on-violations")]
     fail_on_violation: bool,
@@ -44,12 +37,12 @@ pub struct Args {
 
 #[derive(Default, Serialize)]
 struct Report {
-    /// One for each pod and each policy that refuses it, by pod.
+    /// One entry for each pod and each enforced policy that rejects it or fails on it, sorted by pod.
     violations: Vec<Violation>,
-    /// The same for policies in shadow mode.
+    /// Like `violations`, for the policies in shadow mode.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     shadow_violations: Vec<Violation>,
-    /// Both kinds, by workload and policy.
+    /// The enforced and the shadow violations, grouped by workload and policy.
     workloads: Vec<WorkloadViolation>,
     summary: Summary,
 }
@@ -69,47 +62,47 @@ struct WorkloadViolation {
     workload: String,
     plugin: String,
     shadow: bool,
-    /// How many of its running pods the policy refuses, and how many it has.
+    /// How many of the workload's pods the policy rejects.
     refused: usize,
+    /// How many running pods the workload has.
     running: usize,
-    /// Those of the first pod.
+    /// The reasons that the first rejected pod got.
     reasons: Vec<String>,
 }
 
 #[derive(Default, Serialize)]
 struct Summary {
-    /// The running pods that were judged.
+    /// How many running pods were judged.
     audited: usize,
-    /// Those that some enforced policy refuses.
+    /// How many of the judged pods an enforced policy rejects.
     refused: usize,
 }
 
 impl Args {
     pub fn run(self) -> anyhow::Result<ExitCode> {
-        let mut snapshot = self.input.load()?;
-        let mut scheduler = self.rules.scheduler(&mut snapshot, &[], &self.cycles)?;
-        snapshot.warn_of_gaps();
+        let (mut snapshot, mut scheduler) = self.flags.load()?;
+        snapshot.warn_of_incomplete_input();
         let report = audit(&mut scheduler, &mut snapshot.world)?;
         if report.summary.audited == 0 {
             output::warning("no pod is running, so there is nothing to audit; `wasched schedule` judges pending pods");
         }
-        self.output.print(&report, || self.tables(&report))?;
+        self.flags.output.print(&report, || self.tables(&report))?;
         let fails = self.fail_on_violation && !report.violations.is_empty();
-        Ok(if fails { failure::FINDINGS.into() } else { ExitCode::SUCCESS })
+        Ok(if fails { exit::FINDINGS.into() } else { ExitCode::SUCCESS })
     }
 
     fn tables(&self, report: &Report) -> String {
         let plugin = |name: &str, is_shadow: bool| if is_shadow { format!("{name} (shadow)") } else { name.to_owned() };
         let mut parts = Vec::new();
         if !report.workloads.is_empty() {
-            let mut pods = Table::new(["POD", "NODE", "REFUSED BY", "WHY"]).brief_unless(self.all);
+            let mut pods = Table::new(["POD", "NODE", "REFUSED BY", "WHY"]).brief_unless(self.flags.all);
             for (violations, is_shadow) in [(&report.violations, false), (&report.shadow_violations, true)] {
                 for violation in violations {
                     let by = plugin(&violation.plugin, is_shadow);
                     pods.row([&violation.pod, &violation.node, &by, &violation.reasons.join(", ")]);
                 }
             }
-            let mut workloads = Table::new(["WORKLOAD", ">PODS", "REFUSED BY", "WHY"]).brief_unless(self.all);
+            let mut workloads = Table::new(["WORKLOAD", ">PODS", "REFUSED BY", "WHY"]).brief_unless(self.flags.all);
             for found in &report.workloads {
                 workloads.row([
                     format!("{} {}", found.kind, found.workload),
@@ -140,7 +133,7 @@ fn audit(scheduler: &mut Scheduler, world: &mut World) -> anyhow::Result<Report>
             *pod = pod.with_field(&["spec", "volumes"], Value::Null)?.into();
         }
     }
-    // Replicas that follow each other share most answers.
+    // The engine can reuse most answers when the replicas of a workload are judged one after another.
     pods.sort_by(|left, right| workload_of(left).cmp(&workload_of(right)));
 
     let mut report = Report::default();
@@ -152,14 +145,16 @@ fn audit(scheduler: &mut Scheduler, world: &mut World) -> anyhow::Result<Report>
             let decision = scheduler.audit(cluster, pod, world.now);
             ignored.warn(pod, &decision);
             report.summary.refused += usize::from(decision.outcome.iter().any(|found| !found.is_shadow));
-            for found in decision.outcome {
-                by_plugin
-                    .entry(found.plugin.clone())
-                    .or_insert_with(|| of_workload(pod, &found, replicas.len()))
-                    .refused += 1;
-                let list = if found.is_shadow { &mut report.shadow_violations } else { &mut report.violations };
-                let node = pod.node_name().unwrap_or_default().to_owned();
-                list.push(Violation { pod: pod.key().to_string(), node, plugin: found.plugin, reasons: found.reasons });
+            for violation in decision.outcome {
+                let entry = by_plugin.entry(violation.plugin.clone());
+                entry.or_insert_with(|| new_workload_violation(pod, &violation, replicas.len())).refused += 1;
+                let list = if violation.is_shadow { &mut report.shadow_violations } else { &mut report.violations };
+                list.push(Violation {
+                    pod: pod.key().to_string(),
+                    node: pod.node_name().unwrap_or_default().to_owned(),
+                    plugin: violation.plugin,
+                    reasons: violation.reasons,
+                });
             }
             progress.advance();
         }
@@ -171,14 +166,14 @@ fn audit(scheduler: &mut Scheduler, world: &mut World) -> anyhow::Result<Report>
     Ok(report)
 }
 
-/// Its namespace, name and kind.
+/// The namespace, name and kind of the pod's workload.
 fn workload_of(pod: &Object) -> (&str, &str, &str) {
     let (kind, name) = pod.workload();
     (pod.namespace(), name, kind)
 }
 
-/// With no pod counted yet.
-fn of_workload(pod: &Object, found: &wasched_engine::Violation, running: usize) -> WorkloadViolation {
+/// Starts the entry for the pod's workload and the rejecting policy, with `refused` at zero.
+fn new_workload_violation(pod: &Object, found: &wasched_engine::Violation, running: usize) -> WorkloadViolation {
     let (namespace, name, kind) = workload_of(pod);
     WorkloadViolation {
         kind: kind.split('.').next().unwrap_or(kind).to_owned(),

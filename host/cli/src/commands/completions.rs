@@ -1,4 +1,4 @@
-//! `wasched completions`.
+//! `wasched completions`: prints a completion script for a shell.
 
 use std::process::ExitCode;
 

@@ -1,8 +1,8 @@
-//! `wasched extender`.
+//! `wasched extender`: serves policies to a stock kube-scheduler over HTTP.
 
+use std::collections::BTreeSet;
 use std::net::SocketAddr;
 use std::process::ExitCode;
-use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::bail;
@@ -11,13 +11,18 @@ use wasched_kube::{Connection, Extender, Mirror, PolicyFeed};
 use wasched_policies::Lookup;
 use wasched_sandbox::Hook;
 
-use crate::daemon::{Background, Kube, Logging, Peers, listen, terminated};
-use crate::failure::bad_input;
-use crate::rules::{Rules, block_on};
+use crate::daemon::{Logging, Peers, listen, terminated};
+use crate::exit::bad_input;
+use crate::kube_flags::KubeFlags;
+use crate::policy_flags::PolicyFlags;
+use crate::runtime::Background;
+use crate::runtime::block_on;
 
-const WHY_REFUSED: &str = "an extender never learns of placements in flight, so it would hand out the same room twice";
-/// How long the start waits for the sources of --policy-dir. What is slower is checked when it arrives.
-const FIRST_LOOK: Duration = Duration::from_secs(10);
+/// Why an extender cannot run a plugin that has a reserve hook.
+const WHY_NO_RESERVE: &str =
+    "an extender never learns of placements in flight, so it would hand out the same room twice";
+/// How long start-up waits to fetch the components of `--policy-dir`. A slower component is checked when it arrives.
+const STARTUP_FETCH_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// Serve policies to a stock kube-scheduler, as the verbs filter, prioritize and preempt
 ///
@@ -38,9 +43,9 @@ pub struct Args {
     #[arg(long)]
     no_reuse: bool,
     #[command(flatten)]
-    kube: Kube,
+    kube: KubeFlags,
     #[command(flatten)]
-    rules: Rules,
+    rules: PolicyFlags,
     #[command(flatten)]
     logging: Logging,
 }
@@ -51,7 +56,7 @@ impl Args {
         let options = Options { reuse: !self.no_reuse, live: true, ..Options::default() };
         let scheduler = Scheduler::new(self.profiles()?, options);
         for (path, policy) in self.rules.plugins.iter().zip(self.rules.plugins()?) {
-            refuse_unfit_hooks(&path.display().to_string(), &policy)?;
+            check_hooks_are_supported(&path.display().to_string(), &policy)?;
         }
         let background = Background::start()?;
         block_on(self.serve(scheduler, &background))?
@@ -82,13 +87,13 @@ impl Args {
         config.leave_devices_to_kube_scheduler();
         let profiles = self.rules.profiles(&config)?;
         for profile in &profiles {
-            let used = profile.predicates.iter().chain(profile.scorers.iter().map(|(policy, _)| policy));
-            let unfit = |policy: &&Arc<Policy>| policy.plugin.has(Hook::Reserve);
-            let names: std::collections::BTreeSet<_> =
-                used.chain(&profile.reservers).filter(unfit).map(|policy| policy.name.as_str()).collect();
+            let scorers = profile.scorers.iter().map(|(policy, _)| policy);
+            let used = profile.predicates.iter().chain(scorers).chain(&profile.reservers);
+            let with_reserve_hook = used.filter(|policy| policy.plugin.has(Hook::Reserve));
+            let names: BTreeSet<&str> = with_reserve_hook.map(|policy| policy.name.as_str()).collect();
             if !names.is_empty() {
                 return Err(bad_input(format!(
-                    "{}: profile {} runs {}, but {WHY_REFUSED}; disable them under plugins.multiPoint, or use `wasched run`",
+                    "{}: profile {} runs {}, but {WHY_NO_RESERVE}; disable them under plugins.multiPoint, or use `wasched run`",
                     path.display(),
                     profile.name,
                     Vec::from_iter(names).join(", ")
@@ -98,25 +103,26 @@ impl Args {
         Ok(profiles)
     }
 
-    /// Only a hook that an extender cannot serve stops the start. Other faults of a policy are reported as it is followed, and stop no other.
+    /// Fails if a policy of `--policy-dir` has a hook that an extender cannot serve. Any other fault of a policy is
+    /// reported once the directory is followed, and does not stop the other policies.
     async fn check_directories(&self, connection: &Connection) -> anyhow::Result<()> {
         let loading = self.rules.loading(&[], Lookup::Cluster(connection.client()?))?;
-        let deadline = tokio::time::Instant::now() + FIRST_LOOK;
+        let deadline = tokio::time::Instant::now() + STARTUP_FETCH_TIMEOUT;
         for document in self.rules.policy_dirs.iter().flat_map(|path| wasched_policies::read_directory(path)).flatten()
         {
             let load = loading.load_all(std::slice::from_ref(&document), "default");
             for set in tokio::time::timeout_at(deadline, load).await.into_iter().flatten() {
-                set.versions().try_for_each(|policy| refuse_unfit_hooks(&document.origin.file, policy))?;
+                set.versions().try_for_each(|policy| check_hooks_are_supported(&document.origin.file, policy))?;
             }
         }
         Ok(())
     }
 }
 
-fn refuse_unfit_hooks(file: &str, policy: &Policy) -> anyhow::Result<()> {
+fn check_hooks_are_supported(file: &str, policy: &Policy) -> anyhow::Result<()> {
     if policy.plugin.has(Hook::Reserve) {
         let name = &policy.name;
-        return Err(bad_input(format!("{file}: {name} has a reserve step, but {WHY_REFUSED}; use `wasched run`")));
+        return Err(bad_input(format!("{file}: {name} has a reserve step, but {WHY_NO_RESERVE}; use `wasched run`")));
     }
     if Hook::OF_GROUPS.into_iter().any(|hook| policy.plugin.has(hook)) {
         let why = "has a hook for gangs, but an extender is asked about one pod at a time";

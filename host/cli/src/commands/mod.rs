@@ -6,6 +6,7 @@ mod compare;
 mod completions;
 mod explain;
 mod extender;
+mod offline_flags;
 mod plugin;
 mod run;
 mod schedule;

@@ -1,4 +1,4 @@
-//! `wasched run`.
+//! `wasched run`: wires up the scheduler that binds pods in a live cluster.
 
 use std::net::SocketAddr;
 use std::path::PathBuf;
@@ -13,9 +13,11 @@ use wasched_engine::{Options, Scheduler};
 use wasched_kube::{Lease, Live, PolicyFeed};
 use wasched_recording::Recorder;
 
-use crate::daemon::{Background, Kube, Logging, Peers, listen, terminated};
-use crate::failure::bad_input;
-use crate::rules::{Cycles, Rules};
+use crate::daemon::{Logging, Peers, listen, terminated};
+use crate::exit::bad_input;
+use crate::kube_flags::KubeFlags;
+use crate::policy_flags::{CycleFlags, PolicyFlags};
+use crate::runtime::Background;
 
 const DEFAULT_SCHEDULER: &str = "default-scheduler";
 
@@ -43,11 +45,11 @@ pub struct Args {
     #[command(flatten)]
     peers: Peers,
     #[command(flatten)]
-    kube: Kube,
+    kube: KubeFlags,
     #[command(flatten)]
-    rules: Rules,
+    rules: PolicyFlags,
     #[command(flatten)]
-    cycles: Cycles,
+    cycles: CycleFlags,
     #[command(flatten)]
     election: Election,
     #[command(flatten)]
@@ -123,7 +125,8 @@ impl Args {
     pub fn run(self) -> anyhow::Result<ExitCode> {
         self.logging.init();
         let background = Background::start()?;
-        // The loop gets its next turn only when the tasks have nothing left to do, so that it works in batches.
+        // With a long event interval, the watch tasks drain their input before the scheduling loop runs again, so the
+        // loop handles events in batches.
         let runtime = tokio::runtime::Builder::new_current_thread().event_interval(1024).enable_all().build()?;
         let result = runtime.block_on(self.schedule(&background));
         runtime.shutdown_background();
@@ -164,7 +167,8 @@ impl Args {
             return Err(bad_input(format!("{}: {text}", file.display())));
         }
         for (index, profile) in config.profiles.iter().enumerate() {
-            // Stock files name their profile so, which would race kube-scheduler for every pod.
+            // A stock configuration file has this profile name, with which wasched would race kube-scheduler for every
+            // pod.
             if profile.name == DEFAULT_SCHEDULER && self.scheduler_name.as_deref() != Some(DEFAULT_SCHEDULER) {
                 return Err(bad_input(format!(
                     "{}: profiles[{index}].schedulerName: {DEFAULT_SCHEDULER} would take kube-scheduler's pods; rename \
@@ -194,7 +198,7 @@ impl Args {
             Some((profile.name.clone(), Duration::from_secs(seconds)))
         });
         let device_timeouts = config.profiles.iter().filter_map(|profile| {
-            // The plugin has checked it. Only Go takes a zero without a unit.
+            // The plugin has validated the duration. Go accepts a zero without a unit, and jiff does not.
             let text = profile.args.get("DynamicResources")?.get("bindingTimeout")?.as_str()?;
             let timeout: jiff::SignedDuration = if text == "0" { "0s" } else { text }.parse().ok()?;
             Some((profile.name.clone(), timeout.unsigned_abs()))

@@ -1,4 +1,4 @@
-//! Charts as inline SVG. Series `i` takes its colour from the class `s{i}`.
+//! Draws charts as inline SVG. Series `i` takes its colour from the CSS class `s{i}`.
 
 use super::escape::escape;
 
@@ -23,7 +23,7 @@ fn shortened(text: &str, most: usize) -> String {
     }
 }
 
-/// Horizontal bars, of which one with the value `full` fills its track.
+/// Draws horizontal bars. A bar whose value is `full` fills its track.
 pub fn bars(title: &str, groups: &[Group], full: f64) -> String {
     /// A generous width for one character.
     const CHARACTER: f64 = 7.5;
@@ -38,9 +38,11 @@ pub fn bars(title: &str, groups: &[Group], full: f64) -> String {
     let (left, above) = if labels + values < 0.65 * WIDTH { (labels, 0.0) } else { (0.0, LINE + 2.0) };
     let track = WIDTH - left - values;
 
-    let (mut body, mut y) = (String::new(), 0.0);
+    let mut body = String::new();
+    let mut y = 0.0;
     for Group { label, bars } in groups {
-        let (short, whole) = (escape(&shortened(label, 70)), escape(label));
+        let short = escape(&shortened(label, 70));
+        let whole = escape(label);
         body += &format!(r#"<text y="{}">{short}<title>{whole}</title></text>"#, y + 12.0);
         y += above;
         for (series, (value, text)) in bars.iter().enumerate() {
@@ -59,19 +61,20 @@ pub fn bars(title: &str, groups: &[Group], full: f64) -> String {
     svg(title, y, &body)
 }
 
-/// For each series, the share of every node that is in use, fullest node first.
+/// Draws a step line for each series, which shows how full every node is, from the fullest to the emptiest.
 pub fn profile(title: &str, series: &[Vec<f64>]) -> String {
     const LEFT: f64 = 42.0;
     const TOP: f64 = 8.0;
-    const PLOT: (f64, f64) = (WIDTH - LEFT - 4.0, 170.0);
+    const PLOT_WIDTH: f64 = WIDTH - LEFT - 4.0;
+    const PLOT_HEIGHT: f64 = 170.0;
     /// More steps than pixels would only make the file larger.
     const MOST_STEPS: usize = 500;
 
-    let y = |share: f64| TOP + PLOT.1 * (1.0 - share.clamp(0.0, 1.0));
+    let y = |share: f64| TOP + PLOT_HEIGHT * (1.0 - share.clamp(0.0, 1.0));
     let mut body = String::new();
     for percent in [0, 25, 50, 75, 100] {
         let y = y(f64::from(percent) / 100.0);
-        body += &format!(r#"<path class="grid" d="M{LEFT} {y}h{}"/>"#, PLOT.0);
+        body += &format!(r#"<path class="grid" d="M{LEFT} {y}h{}"/>"#, PLOT_WIDTH);
         body +=
             &format!(r#"<text class="faint" x="{}" y="{}" text-anchor="end">{percent}%</text>"#, LEFT - 6.0, y + 4.0);
     }
@@ -81,7 +84,7 @@ pub fn profile(title: &str, series: &[Vec<f64>]) -> String {
         let steps = shares.len().min(MOST_STEPS);
         let mut path = format!("M{LEFT} {:.1}", y(shares.first().copied().unwrap_or_default()));
         for step in 0..steps {
-            let right = LEFT + PLOT.0 * (step + 1) as f64 / steps as f64;
+            let right = LEFT + PLOT_WIDTH * (step + 1) as f64 / steps as f64;
             path += &format!("V{:.1}H{right:.1}", y(shares[step * shares.len() / steps]));
         }
         body += &format!(
@@ -89,13 +92,14 @@ pub fn profile(title: &str, series: &[Vec<f64>]) -> String {
             y(0.0)
         );
     }
-    let (nodes, below) = (series.first().map_or(0, Vec::len), y(0.0) + 18.0);
+    let nodes = series.first().map_or(0, Vec::len);
+    let below = y(0.0) + 18.0;
     for (x, anchor, text) in
         [(0.0, "start", "fullest"), (0.5, "middle", &format!("{nodes} nodes")), (1.0, "end", "emptiest")]
     {
         body += &format!(
             r#"<text class="faint" x="{}" y="{below}" text-anchor="{anchor}">{text}</text>"#,
-            LEFT + x * PLOT.0
+            LEFT + x * PLOT_WIDTH
         );
     }
     svg(title, below + 6.0, &body)

@@ -10,13 +10,13 @@ use crate::output::{self, count, percent};
 use crate::usage::{self, NodeUse};
 
 const ZONE: &str = "topology.kubernetes.io/zone";
-/// How many nodes are named beside the profile of a fleet that is too large to name them all.
+/// How many of the fullest nodes get a bar when there are too many nodes to give each one.
 const FULLEST: usize = 10;
 
-/// Gives a bar's length and the text beside it, unless these nodes lack what it measures.
+/// Returns the length and the text of the bar for a set of nodes, or `None` if they lack the resource that it measures.
 type BarOfNodes<'a> = dyn Fn(&[&NodeUse]) -> Option<(f64, String)> + 'a;
 
-/// A section for each of `labels`, or without any for the zone, if nodes have one.
+/// Returns a section for each of `labels`. Without labels, nodes are grouped by zone if any node has one.
 pub fn groups(sides: &[Side<'_>], labels: &[String]) -> String {
     let is_on_a_node = |label: &str| sides[0].run.nodes.iter().any(|node| node.labels.get(label).is_some());
     if labels.is_empty() {
@@ -65,7 +65,8 @@ fn by_label(sides: &[Side<'_>], label: &str) -> String {
     format!(r#"<h2>By {}</h2><div class="charts">{cards}</div>"#, escape(label))
 }
 
-/// A bar for each node of a small fleet. A large one gets its profile, and bars for the fullest.
+/// Returns the section on single nodes. A small cluster gets a bar for each node. A large one gets a curve of all
+/// nodes, and bars for the fullest.
 pub fn each(sides: &[Side<'_>]) -> String {
     let cards = |resource: &String| {
         let mut by_node = BTreeMap::<&str, Vec<f64>>::new();
@@ -93,7 +94,7 @@ pub fn each(sides: &[Side<'_>]) -> String {
     format!(r#"<h2>Node use</h2><div class="charts">{}</div>"#, requested(sides).map(cards).collect::<String>())
 }
 
-/// Keeps those with the longest bars, an equal share for each side, longest first.
+/// Keeps the `most` groups with the longest bars, longest first. Each side of a comparison picks an equal number.
 fn keep_fullest(groups: &mut Vec<Group>, most: usize) {
     let sides = groups.first().map_or(1, |group| group.bars.len());
     let mut kept = Vec::new();

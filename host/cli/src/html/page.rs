@@ -7,12 +7,12 @@ use anyhow::Context;
 use super::charts::{self, Group};
 use super::escape::escape;
 
-/// Rows of one table. Browsers crawl on very long ones, and `-o json` has them all.
+/// The most rows in one table. Browsers are slow on very long tables, and `-o json` has every row.
 const MOST_ROWS: usize = 1000;
-/// Bars of one chart.
+/// The most groups of bars in one chart.
 pub const MOST_BARS: usize = 20;
 
-/// `legend` has the name and the description of each side, and `sections` are HTML.
+/// Writes a page. `legend` has the name and the description of each side, and `sections` are HTML.
 pub fn write(path: &Path, title: &str, legend: &[(&str, &str)], sections: &[String]) -> anyhow::Result<()> {
     let line = |(index, (name, description)): (usize, &(&str, &str))| {
         format!(r#"<p><b class="s{index}">■ {}:</b> {}</p>"#, escape(name), escape(description))
@@ -42,7 +42,7 @@ pub fn card(title: &str, body: &str) -> String {
     format!(r#"<div class="card"><h3>{}</h3>{body}</div>"#, escape(title))
 }
 
-/// The first groups as a bar chart. Without `full`, the longest bar fills its track.
+/// Returns a card with a bar chart of the first [`MOST_BARS`] groups. Without `full`, the longest bar fills its track.
 pub fn bar_card(title: &str, groups: &[Group], full: Option<f64>) -> String {
     let longest = groups.iter().flat_map(|group| &group.bars).map(|(value, _)| *value).fold(0.0, f64::max);
     let chart = charts::bars(title, &groups[..groups.len().min(MOST_BARS)], full.unwrap_or(longest));

@@ -9,7 +9,7 @@ use super::page::{self, bar_card, table};
 use crate::output::count;
 use crate::replay::{Difference, Replay, Tally};
 
-/// `candidate` describes the second side.
+/// Writes the report. `candidate` is the legend's description of the candidate.
 pub fn write_replay(path: &Path, replay: &Replay, candidate: &str) -> anyhow::Result<()> {
     let legend = [("Recording", &*replay.period()), ("Candidate", candidate)];
     let cost = table(["Policy", "Side", "Calls", "Failed", "Fuel for a call", "Time"], replay.cost_rows());

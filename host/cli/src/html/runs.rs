@@ -1,4 +1,4 @@
-//! The report on one run, or on two side by side.
+//! The report of `schedule`, which shows one run, and of `compare`, which shows two side by side.
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -7,15 +7,15 @@ use super::charts::Group;
 use super::escape::escape;
 use super::page::{self, bar_card, table};
 use super::side::{Side, requested};
-use super::{nodes, questions};
+use super::{nodes, planning};
 use crate::moves::{self, Move};
-use crate::outcome::Device;
 use crate::output::{amount, count, duration, percent};
-use crate::run::{Run, Summary};
+use crate::pod_result::Device;
+use crate::run_result::{RunResult, Summary};
 
-/// The flags for a report on one run or two.
+/// The flags that ask for an HTML report.
 #[derive(Debug, clap::Args)]
-pub struct Report {
+pub struct HtmlFlags {
     /// Also write a self-contained report with charts
     #[arg(long, value_name = "FILE")]
     pub html: Option<PathBuf>,
@@ -24,8 +24,8 @@ pub struct Report {
     group_by: Vec<String>,
 }
 
-impl Report {
-    /// Writes the report, if one is asked for. `moves` is for a comparison.
+impl HtmlFlags {
+    /// Writes the report if `--html` was given. Only a comparison has `moves`.
     pub fn write(&self, sides: &[Side<'_>], moves: Option<&[Move<'_>]>) -> anyhow::Result<()> {
         let Some(path) = &self.html else { return Ok(()) };
         let title = if moves.is_some() { "wasched compare" } else { "wasched schedule" };
@@ -33,8 +33,8 @@ impl Report {
         let run = sides[0].run;
         let sections = [
             figures(sides, moves),
-            run.drain.as_ref().map(questions::drain).unwrap_or_default(),
-            run.growth.as_ref().map(questions::growth).unwrap_or_default(),
+            run.drain.as_ref().map(planning::drain).unwrap_or_default(),
+            run.growth.as_ref().map(planning::growth).unwrap_or_default(),
             overview(sides),
             moves.map(causes).unwrap_or_default(),
             nodes::groups(sides, &self.group_by),
@@ -66,10 +66,10 @@ fn figures(sides: &[Side<'_>], moves: Option<&[Move<'_>]>) -> String {
     format!(r#"{}<div class="figures">{}</div>"#, moved.unwrap_or_default(), figures.concat())
 }
 
-/// A group for each key that any side has, greatest first.
+/// Returns a group of bars for each key that `values` gives on any side, with the greatest sum first.
 fn ranked(
     sides: &[Side<'_>],
-    values: impl Fn(&Run) -> BTreeMap<String, f64>,
+    values: impl Fn(&RunResult) -> BTreeMap<String, f64>,
     show: impl Fn(f64) -> String,
 ) -> Vec<Group> {
     let values: Vec<_> = sides.iter().map(|side| values(side.run)).collect();
@@ -88,14 +88,16 @@ fn ranked(
 fn overview(sides: &[Side<'_>]) -> String {
     let allocation = |resource: &String| {
         let bars = sides.iter().map(|side| side.run.summary.allocation[resource]).map(|total| {
-            let (used, all) = (amount(resource, total.requested), amount(resource, total.allocatable));
+            let used = amount(resource, total.requested);
+            let all = amount(resource, total.allocatable);
             (total.share(), format!("{}, {used} of {all}", percent(total.share())))
         });
         Group { label: resource.clone(), bars: bars.collect() }
     };
     let allocation: Vec<Group> = requested(sides).map(allocation).collect();
     let mut cards = bar_card("Requested, of all that is allocatable", &allocation, Some(1.0));
-    let reasons = |run: &Run| run.summary.reasons.iter().map(|(reason, pods)| (reason.clone(), *pods as f64)).collect();
+    let reasons =
+        |run: &RunResult| run.summary.reasons.iter().map(|(reason, pods)| (reason.clone(), *pods as f64)).collect();
     let reasons = ranked(sides, reasons, |pods| count(pods as usize, "pod"));
     if !reasons.is_empty() {
         cards += &bar_card("Why pods are pending (one pod may have several reasons)", &reasons, None);
@@ -158,7 +160,7 @@ fn pending(sides: &[Side<'_>]) -> String {
 
 fn placements(sides: &[Side<'_>], moves: Option<&[Move<'_>]>) -> String {
     let seconds =
-        |run: &Run| run.summary.policies.iter().map(|(name, policy)| (name.clone(), policy.seconds)).collect();
+        |run: &RunResult| run.summary.policies.iter().map(|(name, policy)| (name.clone(), policy.seconds)).collect();
     let time = bar_card("Time per policy", &ranked(sides, seconds, duration), None);
     let time = format!(r#"<h2>Cost</h2><div class="charts">{time}</div>"#);
     match moves {

@@ -1,4 +1,4 @@
-//! Results go to standard output, and everything else to standard error. Neither panics when its reader has gone.
+//! Prints results to standard output, and everything else to standard error. A closed pipe never causes a panic.
 
 mod progress;
 mod table;
@@ -33,7 +33,8 @@ pub struct Output {
 }
 
 impl Output {
-    /// Prints `result` as JSON or YAML, or else the text that `for_people` makes, which must be [`printable`] already.
+    /// Prints `result` as JSON or YAML. For `-o table`, prints the text from `for_people`, which must be [`printable`]
+    /// already.
     pub fn print(&self, result: &impl Serialize, for_people: impl FnOnce() -> String) -> anyhow::Result<()> {
         match self.format {
             Format::Table => print(&for_people()),
@@ -59,14 +60,15 @@ pub fn note(text: impl Display) {
 }
 
 pub fn warning(text: impl Display) {
-    // A command that keeps a log must not break its format.
+    // `run` and `extender` keep a log, and a plain line would break its format.
     match tracing::dispatcher::has_been_set() {
         true => tracing::warn!("{}", printable(&text.to_string())),
         false => note(format_args!("warning: {text}")),
     }
 }
 
-/// Later lines, such as a compiler's or a plugin's log, are indented so that none can pass for a message of ours.
+/// Prints an error. Lines after the first may come from a compiler or a plugin, so they are indented and cannot pass
+/// for wasched's own messages.
 pub fn error(text: impl Display) {
     for (index, line) in text.to_string().lines().enumerate() {
         note(format_args!("{}{line}", if index == 0 { "error: " } else { "  " }));

@@ -5,12 +5,12 @@ use std::time::{Duration, Instant};
 
 use indicatif::{ProgressBar, ProgressStyle};
 
-/// Work that ends sooner shows nothing.
-const PATIENCE: Duration = Duration::from_millis(500);
+/// How long work must last before a terminal shows a bar for it.
+const BAR_DELAY: Duration = Duration::from_millis(500);
 /// Time between lines when standard error is a log rather than a terminal.
 const LOG_INTERVAL: Duration = Duration::from_secs(10);
 
-/// A bar in a terminal, or a line now and then in a log. It is gone once dropped.
+/// Shows a bar in a terminal, or an occasional line in a log. Dropping it clears the bar.
 pub struct Progress {
     what: &'static str,
     done: u64,
@@ -24,16 +24,16 @@ impl Progress {
     /// `what` is followed by the count, as in `Scheduling pods: 40 of 100`.
     pub fn new(what: &'static str, total: Option<usize>) -> Self {
         let is_terminal = io::stderr().is_terminal();
-        let due = Instant::now() + if is_terminal { PATIENCE } else { LOG_INTERVAL };
+        let due = Instant::now() + if is_terminal { BAR_DELAY } else { LOG_INTERVAL };
         Self { what, done: 0, total: total.map(|total| total as u64), is_terminal, due, bar: None }
     }
 
-    /// Counts one more.
+    /// Counts one more item as done.
     pub fn advance(&mut self) {
         self.advance_by(1);
     }
 
-    /// The total grows if more is done than was expected.
+    /// Counts `count` more items as done. The total grows if it would be exceeded.
     pub fn advance_by(&mut self, count: usize) {
         self.done += count as u64;
         self.total = self.total.map(|total| total.max(self.done));

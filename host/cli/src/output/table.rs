@@ -6,10 +6,10 @@ use comfy_table::{CellAlignment, ColumnConstraint, ContentArrangement, presets};
 
 use super::printable;
 
-/// Rows that a table shows unless all are asked for: about a screenful.
+/// How many rows a table shows without `--all`, which is about a screenful.
 const MOST_ROWS: usize = 30;
 
-/// Its cells are made [`printable`]. In a terminal, the last column wraps to fit.
+/// A table whose cells are made [`printable`]. In a terminal, the last column wraps to fit.
 pub struct Table {
     table: comfy_table::Table,
     most: usize,
@@ -17,7 +17,7 @@ pub struct Table {
 }
 
 impl Table {
-    /// A heading that starts with `>` is that of a column of numbers, which is aligned to the right.
+    /// A `>` before a heading aligns that column to the right, for numbers.
     pub fn new(headings: impl IntoIterator<Item = impl AsRef<str>>) -> Self {
         let headings: Vec<String> =
             headings.into_iter().map(|heading| printable(heading.as_ref()).into_owned()).collect();
@@ -54,7 +54,7 @@ impl Table {
 
 impl fmt::Display for Table {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        /// Wrapping into less than this reads worse than letting the terminal break lines.
+        /// A last column that is narrower than this reads worse than lines that the terminal breaks.
         const NARROWEST: usize = 30;
 
         let mut table = self.table.clone();

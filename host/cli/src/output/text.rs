@@ -1,11 +1,11 @@
-//! Numbers and other people's text, made fit to read.
+//! Formats numbers for people, and makes untrusted text safe to print.
 
 use std::borrow::Cow;
 use std::cmp::Reverse;
 use std::collections::HashMap;
 use std::fmt::Write;
 
-/// Characters that move the cursor, start an escape sequence or reorder what follows.
+/// Whether the character can move the cursor, start an escape sequence or reorder the text that follows.
 fn is_unsafe(character: char) -> bool {
     character.is_control() || matches!(character, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }
@@ -38,7 +38,7 @@ pub(super) fn printable_json(json: String) -> String {
     })
 }
 
-/// Such as `1 pod` or `3 pods`.
+/// Formats a number with its noun, such as `1 pod` or `3 pods`.
 pub fn count(number: usize, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
 }
@@ -53,7 +53,7 @@ pub fn first_of(names: &[String]) -> String {
     names.split_first().map(|(first, others)| and_more(first, others.len())).unwrap_or_default()
 }
 
-/// Each message once, commonest first, after the names that have it: `shop/web-0 and 2 more`.
+/// Groups names by their message, commonest message first. Each group is named like `shop/web-0 and 2 more`.
 pub fn by_message<'a>(named: impl Iterator<Item = (String, &'a str)>) -> Vec<(String, &'a str)> {
     let mut groups: Vec<(String, usize, &str)> = Vec::new();
     let mut positions = HashMap::new();
@@ -89,12 +89,12 @@ pub fn percent(share: f64) -> String {
     format!("{:.1}%", 100.0 * share)
 }
 
-/// Seconds since 1970, as Kubernetes writes a time.
+/// Formats seconds since 1970 in RFC 3339, as Kubernetes does.
 pub fn time(second: i64) -> String {
     jiff::Timestamp::from_second(second).unwrap_or_default().to_string()
 }
 
-/// The lines, each made [`printable`] and ended.
+/// Joins the lines, each made [`printable`] and ended with a line break.
 pub fn paragraph(lines: impl IntoIterator<Item = String>) -> String {
     lines.into_iter().map(|line| format!("{}\n", printable(&line))).collect()
 }

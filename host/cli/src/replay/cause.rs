@@ -1,4 +1,5 @@
-//! Why a replay ends otherwise than the recorded decision did. Causes name no pod or node, so that they can be counted.
+//! Words why a replay's outcome differs from the recorded one. A cause names no pod or node, so that equal causes can
+//! be counted.
 
 use wasched_engine::{Explanation, PassedOver};
 use wasched_recording::format::Outcome;
@@ -7,7 +8,8 @@ use crate::moves::cause_of;
 
 pub const NOT_REPRODUCED: &str = "the recorded policies do not give the recorded outcome either";
 
-/// `outcome` is that of `answer`.
+/// Returns the cause. `stored` is the recorded outcome, `outcome` is the replay's, and `answer` is the replay's
+/// explanation.
 pub fn of(stored: &Outcome, outcome: &Outcome, answer: &Explanation) -> String {
     let report = |node: &Option<String>| answer.nodes.iter().find(|report| Some(&report.name) == node.as_ref());
     if let Some(failure) = answer.decision.failures.last().filter(|_| outcome.failed_policy.is_some()) {

@@ -1,4 +1,4 @@
-//! One pass of `compare --recording` over recorded decisions, and what it came to.
+//! `compare --recording`: replays the recorded decisions under a candidate, and counts those that differ.
 
 mod cause;
 mod text;
@@ -10,44 +10,44 @@ use wasched_engine::Explanation;
 use wasched_recording::format::{Decision, Outcome};
 use wasched_recording::{Changes, Components, Cursor, Recording, RecordingError, Replayer};
 
-use crate::failure::bad_input;
+use crate::components::sandbox;
+use crate::exit::bad_input;
 use crate::output::{self, Progress, time};
 use crate::recording::{ShownGap, overlaps, report_gaps, with_span};
-use crate::rules::sandbox;
 
 #[derive(Default, Serialize)]
 pub struct Replay {
     /// The times of the first and the last decision.
     pub from: String,
     pub to: String,
-    /// The last second of which the recording knows.
+    /// The last second that the recording covers.
     pub recorded_until: String,
-    /// How many were compared.
+    /// How many decisions were compared.
     pub decisions: usize,
-    /// Those in which the pod gets another node or none, or has other pods evicted for it.
+    /// The decisions in which the pod gets another node or none, or evicts other victims.
     pub moved: Vec<Difference>,
-    /// How many of those leave a pod without the node that it had.
+    /// How many of `moved` leave a pod without a node that had one.
     pub unplaced: usize,
-    /// How many give a node to a pod that had none.
+    /// How many of `moved` give a node to a pod that had none.
     pub placed: usize,
-    /// Those that differ only in their effects, or in the reasons for which the pod stays pending.
+    /// The decisions that differ only in their effects, or in the reasons for which the pod stays pending.
     pub changed: Vec<Difference>,
-    /// By `NAMESPACE/KIND/NAME`, those of which some pod moves.
+    /// The workloads in which some pod moves, by `NAMESPACE/KIND/NAME`.
     pub workloads: BTreeMap<String, Tally>,
     pub causes: BTreeMap<String, Tally>,
     pub cost: Costs,
-    /// How many could not be compared, by the reason.
+    /// How many decisions could not be compared, for each reason.
     pub skipped: BTreeMap<String, usize>,
     pub gaps: Vec<ShownGap>,
 }
 
-/// One decision that comes out otherwise.
+/// One decision whose replay differs from the recording.
 #[derive(Serialize)]
 pub struct Difference {
     pub pod: String,
     pub time: String,
     pub workload: String,
-    /// The pod's node.
+    /// The pod's recorded node.
     pub baseline: Option<String>,
     pub candidate: Option<String>,
     pub cause: String,
@@ -60,7 +60,8 @@ pub struct Tally {
     pub unplaced: usize,
 }
 
-/// By policy, for the decisions that the candidate bears on. Without a candidate there is only that side.
+/// The cost of each policy, over the decisions that the candidate affects. `baseline` is empty if no candidate was
+/// given.
 #[derive(Default, Serialize)]
 pub struct Costs {
     pub baseline: BTreeMap<String, Cost>,
@@ -75,8 +76,8 @@ pub struct Cost {
     pub seconds: f64,
 }
 
-/// What stays the same from one segment to the next.
-struct Pass<'a> {
+/// The state that a replay carries from one segment of the recording to the next.
+struct ReplayState<'a> {
     baseline: Option<&'a Changes>,
     candidate: &'a Changes,
     times: std::ops::RangeInclusive<i64>,
@@ -86,17 +87,17 @@ struct Pass<'a> {
     progress: Progress,
     /// Whether the candidate has been asked about any decision.
     has_answered: bool,
-    /// Why the first that it could not be asked about was left out.
+    /// The error of the first decision that could not be replayed.
     first_skip: Option<RecordingError>,
 }
 
 impl Replay {
-    /// Without `changes`, the recorded policies are asked again with this program's built-in plugins. Times are in
-    /// seconds since 1970.
+    /// Replays the decisions from `since` to `until`, in seconds since 1970. Without `changes`, the recorded policies
+    /// run with this program's built-in plugins.
     pub fn run(recording: &Recording, changes: Option<&Changes>, since: i64, until: i64) -> anyhow::Result<Self> {
         let as_recorded = Changes::default();
         let upgraded = Changes { uses_own_builtins: true, ..Changes::default() };
-        let mut pass = Pass {
+        let mut state = ReplayState {
             baseline: changes.map(|_| &as_recorded),
             candidate: changes.unwrap_or(&upgraded),
             times: since..=until,
@@ -110,12 +111,12 @@ impl Replay {
         let gaps = report_gaps(recording.gaps().iter().filter(|gap| overlaps(gap, since, until)));
         let mut replay = Self { gaps, recorded_until: time(recording.span().1), ..Self::default() };
         for cursor in Cursor::over(recording, since, until) {
-            cursor.and_then(|cursor| replay.go_through(cursor, &mut pass)).map_err(bad_input)?;
+            cursor.and_then(|cursor| replay.replay_segment(cursor, &mut state)).map_err(bad_input)?;
         }
-        drop(pass.progress);
+        drop(state.progress);
 
-        // In either case "0 would move" would read as a pass.
-        if let Some(why) = pass.first_skip.filter(|_| !pass.has_answered) {
+        // Fail if nothing was compared, since "0 would move" would read as a pass.
+        if let Some(why) = state.first_skip.filter(|_| !state.has_answered) {
             return Err(bad_input(why));
         }
         if replay.decisions == 0 {
@@ -126,50 +127,49 @@ impl Replay {
             output::warning(format_args!("{} left out: {why}", output::count(*count, "decision")));
         }
         let shown = |(name, cost): (String, wasched_recording::Cost)| {
-            (
-                name,
-                Cost { calls: cost.calls, failures: cost.failures, fuel: cost.fuel, seconds: cost.time.as_secs_f64() },
-            )
+            let seconds = cost.time.as_secs_f64();
+            (name, Cost { calls: cost.calls, failures: cost.failures, fuel: cost.fuel, seconds })
         };
-        replay.cost.baseline = pass.baseline_costs.into_iter().map(shown).collect();
-        replay.cost.candidate = pass.candidate_costs.into_iter().map(shown).collect();
+        replay.cost.baseline = state.baseline_costs.into_iter().map(shown).collect();
+        replay.cost.candidate = state.candidate_costs.into_iter().map(shown).collect();
         replay.workloads.retain(|_, tally| tally.moved > 0);
         Ok(replay)
     }
 
-    fn go_through(&mut self, mut cursor: Cursor, pass: &mut Pass) -> Result<(), RecordingError> {
-        let mut baseline = pass.baseline.map(Replayer::new);
-        let mut candidate = Replayer::new(pass.candidate);
+    fn replay_segment(&mut self, mut cursor: Cursor, state: &mut ReplayState) -> Result<(), RecordingError> {
+        let mut baseline = state.baseline.map(Replayer::new);
+        let mut candidate = Replayer::new(state.candidate);
         while let Some((second, decision)) = cursor.next_decision()? {
-            if !pass.times.contains(&second) {
+            if !state.times.contains(&second) {
                 continue;
             }
-            pass.progress.advance();
+            state.progress.advance();
             let pod = cursor.pod(&decision)?;
-            if !pass.candidate.bear_on(&decision, &pod, cursor.rules()) {
+            if !state.candidate.bear_on(&decision, &pod, cursor.rules()) {
                 self.count(second, &decision);
                 continue;
             }
-            let mut ask =
-                |replayer: &mut Replayer| replayer.replay(&mut pass.components, &mut cursor, &pod, (second, &decision));
+            let mut ask = |replayer: &mut Replayer| {
+                replayer.replay(&mut state.components, &mut cursor, &pod, (second, &decision))
+            };
             let answers = ask(&mut candidate).and_then(|answer| Ok((answer, baseline.as_mut().map(ask).transpose()?)));
             match answers {
                 Ok((answer, of_baseline)) => {
-                    pass.has_answered = true;
+                    state.has_answered = true;
                     self.compare(second, &decision, &answer, of_baseline.as_ref());
                 }
                 Err(error) => {
                     *self.skipped.entry(error.problem().to_owned()).or_default() += 1;
-                    pass.first_skip.get_or_insert(error);
+                    state.first_skip.get_or_insert(error);
                 }
             }
         }
-        baseline.into_iter().for_each(|baseline| baseline.add_costs(&mut pass.baseline_costs));
-        candidate.add_costs(&mut pass.candidate_costs);
+        baseline.into_iter().for_each(|baseline| baseline.add_costs(&mut state.baseline_costs));
+        candidate.add_costs(&mut state.candidate_costs);
         Ok(())
     }
 
-    /// Returns the name of its workload.
+    /// Counts a decision in the totals, and returns the name of the pod's workload.
     fn count(&mut self, second: i64, decision: &Decision) -> String {
         let decided_at = time(second);
         if self.decisions == 0 {

@@ -1,4 +1,4 @@
-//! A replay in words and rows, for the terminal and the HTML report alike.
+//! Formats a replay's result as sentences and rows, for the terminal and the HTML report alike.
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
@@ -88,7 +88,7 @@ impl Replay {
         parts.join("\n")
     }
 
-    /// Those that leave most pods unplaced come first, and then those that move most.
+    /// Sorts the tallies by unplaced pods and then by moved pods, most first.
     pub fn worst_first(tallies: &BTreeMap<String, Tally>) -> impl Iterator<Item = (&String, &Tally)> {
         let mut tallies = Vec::from_iter(tallies);
         tallies.sort_by_key(|(_, tally)| Reverse((tally.unplaced, tally.moved)));

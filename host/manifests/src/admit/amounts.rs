@@ -1,4 +1,4 @@
-//! Resource lists as admission adds them up.
+//! Adds up resource lists as the API server's admission plugins do.
 
 use std::collections::BTreeMap;
 
@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use crate::values::{entries, list, millis};
 
-/// Thousandths of each resource.
+/// The amount of each resource, in thousandths of its unit.
 pub(crate) type Amounts = BTreeMap<String, i64>;
 
 /// One whole unit, such as one object in a count of them.
@@ -24,6 +24,7 @@ pub(crate) fn add(total: &mut Amounts, more: &Amounts) {
     }
 }
 
+/// Raises the amount of one resource to at least `least`.
 pub(crate) fn raise(amounts: &mut Amounts, name: &str, least: i64) {
     let amount = amounts.entry(name.to_owned()).or_default();
     *amount = least.max(*amount);
@@ -50,7 +51,7 @@ pub(super) fn of_containers(spec: &Value, part: &str) -> Amounts {
     running
 }
 
-/// As [`of_containers`], except where the pod states an amount of its own.
+/// Like [`of_containers`], but pod-level resources override the containers' sum.
 pub(super) fn of_pod(spec: &Value, part: &str) -> Amounts {
     let mut amounts = of_containers(spec, part);
     amounts.extend(of(&spec["resources"][part]));
@@ -67,7 +68,7 @@ pub(super) fn is_extended(name: &str) -> bool {
     (name.contains('/') && !name.contains("kubernetes.io/")) || name.starts_with("deviceclass.resource.kubernetes.io/")
 }
 
-/// Thousandths as a quantity, with a binary suffix where one is exact.
+/// Formats thousandths as a quantity, with a binary suffix where one is exact.
 pub(super) fn quantity(thousandths: i64) -> String {
     if thousandths % ONE != 0 {
         return format!("{thousandths}m");

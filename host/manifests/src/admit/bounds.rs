@@ -1,20 +1,22 @@
-//! The resources that the API server refuses once a pod has its defaults: by validation, and by a LimitRange's bounds.
+//! Checks the resources of a defaulted pod or claim against the API server's validation and a LimitRange's bounds.
 
 use serde_json::Value;
 
 use super::amounts::{self, Amounts, ONE, quantity};
 use crate::values::text;
 
-/// Why an object would be refused.
-pub(crate) struct Objection {
+/// Why the API server would deny an object.
+pub(crate) struct Denial {
     pub message: String,
-    /// What was meant is beyond doubt, so the pod is worth placing as it would be once it is corrected.
-    pub is_slip: bool,
+    /// Whether the pod is placed although it is reported as refused. That is so when the only fault is a missing limit,
+    /// whose intended value is beyond doubt.
+    pub is_placed_anyway: bool,
 }
 
-impl Objection {
-    pub fn firm(message: String) -> Self {
-        Self { message, is_slip: false }
+impl Denial {
+    /// A denial that keeps the object out of the cluster.
+    pub fn blocking(message: String) -> Self {
+        Self { message, is_placed_anyway: false }
     }
 }
 
@@ -31,12 +33,12 @@ impl Resources {
     }
 }
 
-/// The two iterators hold the entries of the namespace's LimitRanges that are of type `Container` and `Pod`.
+/// Checks a pod. The two iterators hold the namespace's LimitRange entries of type `Container` and of type `Pod`.
 pub(super) fn of_pod<'a>(
     spec: &Value,
     mut container_bounds: impl Iterator<Item = &'a Value>,
     mut pod_bounds: impl Iterator<Item = &'a Value>,
-) -> Option<Objection> {
+) -> Option<Denial> {
     let containers = amounts::containers(spec).map(|container| (text(&container["name"]), Resources::of(container)));
     let containers: Vec<(&str, Resources)> = containers.collect();
     let in_any_container = |check: &dyn Fn(&Resources) -> Option<String>| {
@@ -46,18 +48,18 @@ pub(super) fn of_pod<'a>(
         let whole = Resources { requests: amounts::of_pod(spec, "requests"), limits: amounts::of_pod(spec, "limits") };
         out_of_bounds(bounds, &whole)
     };
-    let firm = in_any_container(&request_against_limit)
+    let blocking = in_any_container(&request_against_limit)
         .or_else(|| container_bounds.find_map(|bounds| in_any_container(&|resources| out_of_bounds(bounds, resources))))
         .or_else(|| pod_bounds.find_map(in_pod));
-    let slip = || in_any_container(&missing_limit).map(|message| Objection { message, is_slip: true });
-    firm.map(Objection::firm).or_else(slip)
+    let tolerated = || in_any_container(&missing_limit).map(|message| Denial { message, is_placed_anyway: true });
+    blocking.map(Denial::blocking).or_else(tolerated)
 }
 
-/// Only a claim's request is bounded.
-pub(super) fn of_claim<'a>(spec: &Value, mut bounds: impl Iterator<Item = &'a Value>) -> Option<Objection> {
+/// Checks a claim. A LimitRange bounds only its request, so the request stands in for the limit too.
+pub(super) fn of_claim<'a>(spec: &Value, mut bounds: impl Iterator<Item = &'a Value>) -> Option<Denial> {
     let requests = amounts::of(&spec["resources"]["requests"]);
     let resources = Resources { limits: requests.clone(), requests };
-    bounds.find_map(|bounds| out_of_bounds(bounds, &resources)).map(Objection::firm)
+    bounds.find_map(|bounds| out_of_bounds(bounds, &resources)).map(Denial::blocking)
 }
 
 fn cannot_be_overcommitted(resource: &str) -> bool {
@@ -81,7 +83,7 @@ fn missing_limit(Resources { requests, limits }: &Resources) -> Option<String> {
     Some(format!("{name} needs a limit equal to its request; the pod is placed here as if it had one"))
 }
 
-/// The first of an entry's `min`, `max` and `maxLimitRequestRatio` that the resources break.
+/// Words the first of a LimitRange entry's `min`, `max` and `maxLimitRequestRatio` that the resources break.
 fn out_of_bounds(bounds: &Value, Resources { requests, limits }: &Resources) -> Option<String> {
     let broken = |bound: &str, name: &str, amount: i64, finding: String| {
         format!(

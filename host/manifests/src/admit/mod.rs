@@ -1,4 +1,4 @@
-//! What a cluster would do to an object on its way in: the API server's defaults and its admission plugins.
+//! Applies the API server's defaults and admission plugins to an object that is being created.
 
 pub(crate) mod amounts;
 mod bounds;
@@ -11,7 +11,7 @@ use std::collections::{HashMap, HashSet};
 
 use serde_json::{Value, json};
 
-pub(crate) use self::bounds::Objection;
+pub(crate) use self::bounds::Denial;
 use crate::error::Problem;
 use crate::kinds::{self, Kind};
 use crate::names;
@@ -24,25 +24,33 @@ const DEFAULT_CLASS: [&str; 2] =
 #[derive(Default)]
 pub(crate) struct Admission {
     priority_classes: HashMap<String, Value>,
-    /// The least of the classes marked `globalDefault`.
+    /// The value and name of the lowest PriorityClass that is marked `globalDefault`.
     default_priority: Option<(i64, String)>,
     runtime_classes: HashMap<String, Value>,
-    /// By name, what a dump's pods tell of their PriorityClasses, for a dump that lacks those.
+    /// PriorityClasses by name, as inferred from a dump's pods. They serve when the dump lacks the classes themselves.
     priorities_of_pods: HashMap<String, Value>,
     /// By namespace: the name and `spec.limits` of each LimitRange.
     limit_ranges: HashMap<String, Vec<(String, Value)>>,
-    /// Creation time and name.
+    /// The creation time and name of each StorageClass that is marked as the default.
     default_storage_classes: Vec<(String, String)>,
-    /// By volume: whether it exists, and the namespace and name of the claim that asks for it.
-    volumes: HashMap<String, (bool, Option<(String, String)>)>,
+    /// What the input says about each PersistentVolume, by name.
+    volumes: HashMap<String, VolumeUse>,
     /// The volumes without a uid that state their status.
     volumes_with_status: HashSet<String>,
     /// By namespace and name: the `spec` of each ResourceClaimTemplate.
     claim_templates: HashMap<(String, String), Value>,
 }
 
+#[derive(Default)]
+struct VolumeUse {
+    /// Whether the input has the volume itself, and not only a claim that names it.
+    exists: bool,
+    /// The namespace and name of the first claim that names the volume.
+    claim: Option<(String, String)>,
+}
+
 impl Admission {
-    /// Takes note of an object that others may refer to.
+    /// Remembers an object that the admission of other objects may refer to.
     pub fn observe(&mut self, kind: Kind, object: &Value) {
         let metadata = &object["metadata"];
         let name = || text(&metadata["name"]).to_owned();
@@ -72,18 +80,18 @@ impl Admission {
                 }
             }
             Kind::StorageClass if DEFAULT_CLASS.iter().any(|key| metadata["annotations"][key] == "true") => {
-                // One that is yet to be created is the newest.
+                // A class without a creation time is yet to be created, so it counts as the newest.
                 let created = metadata["creationTimestamp"].as_str().unwrap_or("9999");
                 self.default_storage_classes.push((created.to_owned(), name()));
             }
             Kind::Volume => {
-                self.volumes.entry(name()).or_default().0 = true;
-                let is_hand_written = !kinds::is_live(object) && !object["status"]["phase"].is_null();
+                self.volumes.entry(name()).or_default().exists = true;
+                let is_hand_written = !kinds::is_dumped(object) && !object["status"]["phase"].is_null();
                 self.volumes_with_status.extend(is_hand_written.then(name));
             }
             Kind::Claim => {
                 if let Some(volume) = object["spec"]["volumeName"].as_str().filter(|volume| !volume.is_empty()) {
-                    self.volumes.entry(volume.to_owned()).or_default().1.get_or_insert((namespace(), name()));
+                    self.volumes.entry(volume.to_owned()).or_default().claim.get_or_insert((namespace(), name()));
                 }
             }
             _ => {}
@@ -101,8 +109,9 @@ impl Admission {
         ranges.flat_map(|(_, limits)| list(limits)).filter(move |limit| limit["type"] == of_type)
     }
 
-    /// Why the API server would refuse a pod or a claim that has been [admitted](Self::admit), quotas apart.
-    pub fn objection(&self, kind: Kind, object: &Value) -> Option<Objection> {
+    /// Why the API server would deny a pod or a claim that has been [admitted](Self::admit). Quotas are checked
+    /// separately.
+    pub fn denial(&self, kind: Kind, object: &Value) -> Option<Denial> {
         let limits = |of_type| self.limits(text(&object["metadata"]["namespace"]), of_type);
         match kind {
             Kind::Pod => bounds::of_pod(&object["spec"], limits("Container"), limits("Pod")),
@@ -114,7 +123,7 @@ impl Admission {
     /// Completes an object that has no uid. A status that it states is kept, so that a snapshot can be written by hand.
     pub fn admit(&self, kind: Kind, object: &mut Value) -> Result<(), Problem> {
         let name = text(&object["metadata"]["name"]).to_owned();
-        if !kinds::is_live(object) {
+        if !kinds::is_dumped(object) {
             object["metadata"]["uid"] = names::uid(kind.name(), text(&object["metadata"]["namespace"]), &name).into();
         }
         match kind {
@@ -156,21 +165,22 @@ impl Admission {
             claim["metadata"]["namespace"] == *namespace && claim["metadata"]["name"] == *name
         };
         let volume = self.volumes.get(text(&claim["spec"]["volumeName"]));
-        let gets_volume = volume.is_some_and(|(exists, first)| *exists && first.as_ref().is_some_and(is_this));
+        let gets_volume = volume.is_some_and(|volume| volume.exists && volume.claim.as_ref().is_some_and(is_this));
         default(&mut claim["status"]["phase"], if gets_volume { "Bound" } else { "Pending" });
         if claim["status"]["phase"] == "Bound" {
             default(&mut claim["metadata"]["annotations"]["pv.kubernetes.io/bind-completed"], "yes");
         }
     }
 
-    /// Whether a volume is to stay as it is: some claim of the input names it, or a snapshot states its status.
-    pub fn is_volume_settled(&self, volume: &str) -> bool {
-        self.volumes_with_status.contains(volume) || self.volumes.get(volume).is_some_and(|(_, claim)| claim.is_some())
+    /// Whether the simulated volume controller must leave a volume alone, because a claim of the input names it or a
+    /// hand-written snapshot states its status.
+    pub fn is_volume_fixed(&self, volume: &str) -> bool {
+        self.volumes_with_status.contains(volume) || self.volumes.get(volume).is_some_and(|known| known.claim.is_some())
     }
 
     fn volume(&self, name: &str, volume: &mut Value) {
         default(&mut volume["spec"]["volumeMode"], "Filesystem");
-        let claim = self.volumes.get(name).and_then(|(_, claim)| claim.as_ref());
+        let claim = self.volumes.get(name).and_then(|known| known.claim.as_ref());
         if let Some((namespace, name)) = claim {
             let reference = json!({"kind": "PersistentVolumeClaim", "namespace": namespace, "name": name});
             default(&mut volume["spec"]["claimRef"], reference);

@@ -23,12 +23,13 @@ impl Admission {
         host_ports(spec);
         self.priority(spec)?;
         self.runtime_class(spec)?;
-        tolerate_brief_outages(spec);
+        add_default_tolerations(spec);
         merge_label_keys(spec, &labels);
         Ok(())
     }
 
-    /// Unlike the API server we take a bare `priority` at its word, as a snapshot written by hand has it.
+    /// Sets the pod's priority from its class. Unlike the API server, this accepts a `priority` without a class, so
+    /// that a snapshot can be written by hand.
     fn priority(&self, spec: &mut Value) -> Result<(), Problem> {
         let stated = spec["priority"].as_i64();
         let name = match (text(&spec["priorityClassName"]), &self.default_priority) {
@@ -51,7 +52,7 @@ impl Admission {
             (None, None) => {
                 let known =
                     self.priority_classes.keys().map(String::as_str).chain(SYSTEM_PRIORITIES.map(|(name, _)| name));
-                return Err(absent("spec.priorityClassName", "PriorityClass", &name, known));
+                return Err(missing_class("spec.priorityClassName", "PriorityClass", &name, known));
             }
         };
         spec["priority"] = priority.into();
@@ -72,7 +73,7 @@ impl Admission {
         let class = self
             .runtime_classes
             .get(&name)
-            .ok_or_else(|| absent("spec.runtimeClassName", "RuntimeClass", &name, known))?;
+            .ok_or_else(|| missing_class("spec.runtimeClassName", "RuntimeClass", &name, known))?;
         if let Some(overhead) = class["overhead"].get("podFixed") {
             spec["overhead"] = overhead.clone();
         }
@@ -93,7 +94,8 @@ impl Admission {
     }
 }
 
-fn absent<'a>(field: &str, kind: &str, name: &str, known: impl Iterator<Item = &'a str>) -> Problem {
+/// The error for a class that a pod names and the input lacks.
+fn missing_class<'a>(field: &str, kind: &str, name: &str, known: impl Iterator<Item = &'a str>) -> Problem {
     let hint = match closest(name, known) {
         Some(known) => format!("did you mean {known:?}?"),
         None => format!("add it, or the output of `kubectl get {} -o yaml`", kind.to_lowercase()),
@@ -101,6 +103,7 @@ fn absent<'a>(field: &str, kind: &str, name: &str, known: impl Iterator<Item = &
     Problem::invalid(field, name, format!("the input has no such {kind}; {hint}"))
 }
 
+/// Defaults each port's protocol, and on the host's network its `hostPort`.
 fn host_ports(spec: &mut Value) {
     let on_host_network = spec["hostNetwork"] == true;
     for containers in ["/containers", "/initContainers"] {
@@ -115,8 +118,8 @@ fn host_ports(spec: &mut Value) {
     }
 }
 
-/// The work of the DefaultTolerationSeconds admission plugin.
-fn tolerate_brief_outages(spec: &mut Value) {
+/// Adds the two `NoExecute` tolerations, as the DefaultTolerationSeconds admission plugin does.
+fn add_default_tolerations(spec: &mut Value) {
     for key in ["node.kubernetes.io/not-ready", "node.kubernetes.io/unreachable"] {
         let covers =
             |own: &Value| [key, ""].contains(&text(&own["key"])) && ["NoExecute", ""].contains(&text(&own["effect"]));

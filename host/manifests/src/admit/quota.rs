@@ -33,12 +33,13 @@ struct Quota {
     name: String,
     hard: Amounts,
     used: Amounts,
-    /// Requirements as in `scopeSelector`, all of which an object meets if it counts.
+    /// The quota's scopes, as `scopeSelector` requirements. An object counts only if it meets all of them.
     scopes: Vec<Value>,
 }
 
 impl Quotas {
-    /// The cluster's quotas, charged with the objects that it holds, or with more if their status says so.
+    /// Reads the cluster's quotas, and charges them with the cluster's objects. If a quota's status states a higher
+    /// use, that counts.
     pub fn of(cluster: &Cluster) -> Self {
         let mut quotas = Self::default();
         let objects: Vec<Value> = cluster.objects("ResourceQuota").map(|quota| quota.to_json()).collect();
@@ -61,7 +62,8 @@ impl Quotas {
         quotas
     }
 
-    /// Counts a new object in its namespace's quotas, unless one of them refuses it. The error is the API server's.
+    /// Charges a new object to its namespace's quotas, unless one of them refuses it. The error is the API server's
+    /// message.
     pub fn charge(&mut self, object: &Value) -> Result<(), String> {
         let Some(quotas) = self.0.get(namespace(object)) else { return Ok(()) };
         let usage = usage::of(object);
@@ -72,28 +74,25 @@ impl Quotas {
         Ok(())
     }
 
-    /// Why an object that is counted already would not be admitted again in its own place.
+    /// Returns the API server's message if a quota would have no room for this object even after the object is deleted.
     pub fn overdrawn_by(&self, object: &Object) -> Option<String> {
         let (namespace, quotas) = self.0.get_key_value(object.namespace())?;
         let mut without = Self(HashMap::from([(namespace.clone(), quotas.clone())]));
         let object = object.to_json();
         without.count(&object, -1);
         let usage = usage::of(&object);
-        without
-            .0
-            .values()
-            .flatten()
-            .filter(|quota| quota.covers(&object))
-            .find_map(|quota| quota.check_fits(&usage).err())
+        let mut covering = without.0.values().flatten().filter(|quota| quota.covers(&object));
+        covering.find_map(|quota| quota.check_fits(&usage).err())
     }
 
-    /// Gives back what an object that is deleted was counted for.
+    /// Gives a deleted object's usage back to its quotas.
     pub fn release(&mut self, object: &Object) {
         if self.0.contains_key(object.namespace()) {
             self.count(&object.to_json(), -1);
         }
     }
 
+    /// Adds the object's usage to the quotas that cover it, or subtracts it if `sign` is -1.
     fn count(&mut self, object: &Value, sign: i64) {
         let usage = usage::of(object);
         for quota in self.0.get_mut(namespace(object)).into_iter().flatten().filter(|quota| quota.covers(object)) {
@@ -105,8 +104,8 @@ impl Quotas {
     }
 }
 
-/// Whether a namespace came with workloads that ran elsewhere, and without their pods. Its quotas' status counts the very
-/// pods that are about to be made.
+/// Whether the input has a namespace's workloads but none of its pods, as in an export from another cluster. The status
+/// of its quotas must then be ignored, since it counts the very pods that are about to be made.
 fn is_exported(cluster: &Cluster, namespace: &str) -> bool {
     let has = |kind: &str| cluster.objects_in(kind, namespace).next().is_some();
     !has(kind::POD) && COUNTED.into_iter().any(|counted| counted.is_workload() && has(&counted.qualified()))

@@ -1,11 +1,11 @@
-//! The requests that a pod gets without stating them.
+//! Gives a pod the requests and limits that it does not state.
 
 use serde_json::Value;
 
 use super::amounts;
 use crate::values::{default, each_mut, entries};
 
-/// `limit_ranges` holds the namespace's entries for containers.
+/// Fills in requests and limits. `limit_ranges` holds the namespace's LimitRange entries of type `Container`.
 pub(super) fn default_requests(spec: &mut Value, limit_ranges: &[&Value]) {
     for containers in ["/containers", "/initContainers"] {
         for container in each_mut(spec, containers) {
@@ -37,7 +37,8 @@ fn fill(holder: &mut Value, part: &str, amounts: &Value) {
     }
 }
 
-/// A pod with limits of its own requests what its containers do, or failing that its limits.
+/// Defaults the pod-level requests of a pod that has pod-level limits: to its containers' requests, or else to those
+/// limits.
 fn pod_level(spec: &mut Value) {
     let limits = spec["resources"]["limits"].clone();
     if entries(&limits).next().is_none() {

@@ -1,4 +1,4 @@
-//! What an object counts for in a ResourceQuota, and which quotas it counts in.
+//! Computes an object's usage of a ResourceQuota, and whether the object is in a quota's scope.
 
 use serde_json::Value;
 
@@ -6,10 +6,10 @@ use super::amounts::{self, Amounts, ONE};
 use crate::values::{count, list, text};
 use crate::{kinds, matching};
 
-/// As many devices as one allocation can hold, which is what a request for all of a class is charged.
+/// The most devices that one allocation can hold. A request for all devices of a class is charged this many.
 const MOST_DEVICES: i64 = 32;
 
-/// By the names that a quota's `hard` uses. `object` is of one of the kinds that bear on placement.
+/// The object's usage, under the names that a quota's `hard` uses. `object` must be of a kind that quotas count here.
 pub(super) fn of(object: &Value) -> Amounts {
     let kind = text(&object["kind"]);
     let plural = format!("{}s", kind.to_lowercase());
@@ -56,7 +56,7 @@ fn of_claim(claim: &Value, usage: &mut Amounts) {
     }
 }
 
-/// Of a request's alternatives, the most that any asks of a class is charged.
+/// Charges each device class with the most that any of a request's alternatives asks of it.
 fn of_resource_claim(claim: &Value, usage: &mut Amounts) {
     for request in list(&claim["spec"]["devices"]["requests"]) {
         let mut most = Amounts::new();

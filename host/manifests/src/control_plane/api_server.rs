@@ -10,16 +10,17 @@ use super::own_claims::{ephemeral_claims_of, release_devices};
 use super::pod_maker::{NewPod, PodMaker, Source};
 use super::volumes::{self, Volumes};
 use crate::admit::quota::Quotas;
-use crate::admit::{Admission, Objection};
+use crate::admit::{Admission, Denial};
 use crate::error::{InputError, Origin};
 use crate::identity::Identity;
 use crate::kinds::Kind;
 use crate::values::{list, name, namespace, push, text};
 use crate::{names, templates};
 
-/// How much of a control plane's work is done.
+/// How much of the control plane is simulated.
 #[derive(Clone, Copy, Default, PartialEq)]
 pub(crate) enum Mode {
+    /// Everything is simulated, as after `kubectl apply`.
     #[default]
     Applied,
     /// See [`Loader::as_written`](crate::Loader::as_written).
@@ -28,21 +29,21 @@ pub(crate) enum Mode {
 
 /// An object that the API server would not create.
 #[derive(Clone)]
-pub struct Refusal {
+pub struct RefusedObject {
     /// Such as `Pod`.
     pub kind: &'static str,
-    /// Its namespace, and the name that it would have had.
+    /// The object's namespace, and the name that it would have had.
     pub key: Key,
-    /// Why, where possible in the API server's words.
+    /// Why the object is refused, in the API server's words where possible.
     pub message: String,
-    /// Where it, or the workload that makes it, was read.
+    /// Where the object, or the workload that makes it, was read.
     pub origin: Origin,
-    /// For a pod whose controller keeps trying: how to make it, and its slot.
+    /// The maker and slot of a pod whose controller keeps trying to create it.
     retry: Option<(PodMaker, usize)>,
 }
 
-impl Refusal {
-    /// The refusal as a warning or an error words it, after its `origin`.
+impl RefusedObject {
+    /// The text of a warning or an error about the object, to follow its `origin`.
     pub fn sentence(&self) -> String {
         format!("the API server would refuse a {}: {}", self.kind, self.message)
     }
@@ -53,17 +54,17 @@ pub(crate) struct ApiServer {
     pub mode: Mode,
     pub admission: Arc<Admission>,
     pub quotas: Quotas,
-    pub refusals: Vec<Refusal>,
+    pub refusals: Vec<RefusedObject>,
     /// The pods that have a node and are not ready. Any other pod counts as ready as soon as it has a node.
     pub unready_pods: HashSet<Key>,
-    /// Objects can be refused. That is not so while a snapshot that was written by hand is being taken in.
+    /// Whether objects can be refused. It is false while a hand-written snapshot is being loaded.
     is_enforcing: bool,
     /// The input's manifests, whose names no generated object may take.
     declared: Arc<HashSet<Identity>>,
     /// For each `generateName`, how many names have been tried.
     name_attempts: HashMap<String, u64>,
     volumes: Volumes,
-    /// A pod has been deleted since refused pods were last tried, so a quota may have room.
+    /// Whether a pod has been deleted since the refused pods were last tried, so that a quota may have room.
     has_freed_quota: bool,
 }
 
@@ -72,7 +73,7 @@ impl ApiServer {
         Self { mode, admission: Arc::new(admission), declared: Arc::new(declared), unready_pods, ..Self::default() }
     }
 
-    /// From now on objects can be refused. Those that the cluster holds count in its quotas.
+    /// Starts refusing objects, and charges the cluster's present objects to its quotas.
     pub fn start_enforcing(&mut self, cluster: &Cluster) {
         if self.mode == Mode::Applied {
             self.is_enforcing = true;
@@ -108,7 +109,7 @@ impl ApiServer {
         self.declared.contains(identity) || cluster.get(&identity.kind, &identity.key).is_some()
     }
 
-    /// Creates or updates an object that is no pod. Returns its name, unless it is refused.
+    /// Creates or updates any object but a pod. Returns its key, or `None` if it is refused.
     pub fn apply(
         &mut self,
         store: &mut dyn Store,
@@ -141,8 +142,8 @@ impl ApiServer {
         Ok(())
     }
 
-    /// Gives a volume to each claim of a dump that is unbound for want of what manifests now add.
-    pub fn bind_waiting_claims(&mut self, cluster: &mut Cluster) -> Result<(), FieldError> {
+    /// Binds the dump's unbound claims for which the manifests add a volume or a StorageClass.
+    pub fn bind_dumped_claims(&mut self, cluster: &mut Cluster) -> Result<(), FieldError> {
         let is_added = |kind: Kind| {
             let kind = kind.qualified();
             self.declared.iter().any(|identity| identity.kind == kind)
@@ -177,7 +178,8 @@ impl ApiServer {
         self.name(store.cluster(), &mut new.pod);
         let node = text(&new.pod["spec"]["nodeName"]).to_owned();
         if self.mode == Mode::Applied && !node.is_empty() && store.cluster().row_of(&node).is_none() {
-            // It would never run. As a pending pod that no node suits, it shows that.
+            // A pod on a missing node would never run. Make it a pending pod that no node suits, so that the result
+            // shows this.
             new.pod["spec"]["nodeName"] = Value::Null;
             templates::tie_to_node(&mut new.pod, &node);
         }
@@ -190,13 +192,14 @@ impl ApiServer {
         Ok(key)
     }
 
-    /// Creates a pod that has its name, and its claims. If it is refused, that is the last of `refusals`.
+    /// Creates a named pod and its claims. Returns false if the pod is refused, and the pod is then the last of
+    /// `refusals`.
     pub fn create_pod(&mut self, store: &mut dyn Store, new: NewPod, source: &Source) -> Result<bool, InputError> {
         let NewPod { mut pod, claims } = new;
         let origin = &source.origin;
         for claim in claims {
             if !self.create_unless_taken(store, Kind::Claim, claim, origin)? {
-                let Refusal { key, message, .. } = self.refusals.pop().expect("a claim has just been refused");
+                let RefusedObject { key, message, .. } = self.refusals.pop().expect("a claim has just been refused");
                 self.refuse(Kind::Pod, &pod, format!("its claim {} is refused: {message}", key.name), origin);
                 return Ok(false);
             }
@@ -220,7 +223,7 @@ impl ApiServer {
         Ok(true)
     }
 
-    /// False if the object is refused.
+    /// Creates an object unless one of its name exists or is declared. Returns false if it is refused.
     pub fn create_unless_taken(
         &mut self,
         store: &mut dyn Store,
@@ -252,23 +255,24 @@ impl ApiServer {
         Ok(())
     }
 
-    /// Whether a new object is to be stored. If so, it has been charged to its quotas.
+    /// Runs the admission checks on a new object, and returns whether to store it. An accepted object is charged to its
+    /// quotas.
     fn accept(&mut self, kind: Kind, object: &Value, origin: &Origin) -> bool {
         if !self.is_enforcing {
             return true;
         }
-        let objection = match self.admission.objection(kind, object) {
-            Some(objection) if !objection.is_slip => Some(objection),
-            slip => self.quotas.charge(object).err().map(Objection::firm).or(slip),
+        let denial = match self.admission.denial(kind, object) {
+            Some(denial) if !denial.is_placed_anyway => Some(denial),
+            tolerated => self.quotas.charge(object).err().map(Denial::blocking).or(tolerated),
         };
-        let Some(Objection { message, is_slip }) = objection else { return true };
+        let Some(Denial { message, is_placed_anyway }) = denial else { return true };
         self.refuse(kind, object, message, origin);
-        is_slip
+        is_placed_anyway
     }
 
     fn refuse(&mut self, kind: Kind, object: &Value, message: String, origin: &Origin) {
         let key = Identity::of(object).key;
-        self.refusals.push(Refusal { kind: kind.name(), key, message, origin: origin.clone(), retry: None });
+        self.refusals.push(RefusedObject { kind: kind.name(), key, message, origin: origin.clone(), retry: None });
     }
 
     /// Tries refused pods again if a deletion may have made room in a quota. Returns whether any was created.
@@ -323,7 +327,7 @@ impl ApiServer {
         store.delete(kind, key);
     }
 
-    /// Puts a pending pod of the same name in the place of one that ran, with fresh claims where it had its own.
+    /// Replaces a running pod with a pending pod of the same name. Its ephemeral claims and its devices start afresh.
     pub fn recreate_pod(&mut self, store: &mut dyn Store, pod: &Object) -> Result<(), FieldError> {
         store.delete(kind::POD, pod.key());
         self.unready_pods.remove(pod.key());
@@ -344,7 +348,8 @@ impl ApiServer {
     }
 }
 
-/// Whether a pod's status says that it is not ready. One that says nothing, as when it is written by hand, does not.
+/// Whether a pod's status says that it is not ready. A pod without a status, such as a hand-written one, counts as
+/// ready.
 pub(crate) fn is_stated_unready(pod: &Value) -> bool {
     let ready = list(&pod["status"]["conditions"]).iter().find(|condition| condition["type"] == "Ready");
     let has_node = !text(&pod["spec"]["nodeName"]).is_empty();

@@ -11,10 +11,12 @@ use super::api_server::ApiServer;
 use crate::identity::Identity;
 use crate::values::{Rounding, count, count_or_share};
 
-/// The replicas that each workload of the input wants. Its ReplicaSets go by a Deployment's.
+/// The replicas that each workload of the input wants. The pods of a Deployment's ReplicaSets count under the
+/// Deployment.
 pub(crate) type Scales = HashMap<Identity, usize>;
 
-/// What a budget selects; `None` if nothing. Unlike kube-scheduler, evictions take an empty selector for every pod.
+/// A budget's selector, or `None` if it selects no pod. An empty selector matches every pod, as it does for evictions
+/// but not for kube-scheduler.
 pub fn budget_selector(budget: &Value) -> Option<Selector> {
     Selector::deserialize(budget["spec"].get("selector")?).ok()
 }
@@ -83,8 +85,8 @@ fn expected_and_desired(spec: &Value, pods: &[&Object], scales: &Scales) -> Opti
     }
 }
 
-/// The replicas of the pods' workloads together. One that the input lacks is taken to want the pods that it has.
-/// `None` if one of them has no such number.
+/// Sums the replicas of the pods' workloads. A workload that the input lacks is taken to want the pods that it has.
+/// Returns `None` if a pod belongs to a DaemonSet, a Job or a node, which have no replicas.
 fn scale_of(pods: &[&Object], scales: &Scales) -> Option<usize> {
     let mut active = HashMap::<Identity, usize>::new();
     for pod in pods.iter().filter(|pod| pod.pod().controller.is_some()) {

@@ -1,4 +1,5 @@
-//! Further pods like a given one, as its controller would make them.
+//! Makes copies of a pod, as its controller would. A copy gets new claims for a StatefulSet's templates, `ephemeral`
+//! volumes and ResourceClaimTemplates, and shares all other claims.
 
 use serde_json::{Value, json};
 use wasched_cluster::{Cluster, Key, Object, kind};
@@ -37,7 +38,7 @@ pub struct Copies {
 }
 
 impl Copies {
-    /// The copies preempt nobody, and have no scheduling gates.
+    /// Prepares to copy `original`. The copies never preempt, and have no scheduling gates.
     pub fn of(original: &Object, cluster: &Cluster) -> Self {
         let mut pod = fresh(original.on_node(None).to_json());
         pod["status"] = json!({"phase": "Pending"});
@@ -118,7 +119,8 @@ fn named(mut object: Value, name: &str) -> Value {
     object
 }
 
-/// A claim like `model` that the pod owns, for its volume or its entry of `resourceClaims` that is called `entry`.
+/// Copies the claim `model` for the pod, as its owner. `entry` is the name of the pod's volume, or of its entry in
+/// `resourceClaims`.
 fn claim_of(pod: &Value, entry: &str, model: &Value) -> Value {
     let name = pod["metadata"]["name"].as_str().unwrap_or_default();
     let owner =

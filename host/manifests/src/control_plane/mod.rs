@@ -15,7 +15,7 @@ use std::sync::Arc;
 use serde_json::Value;
 use wasched_cluster::{Cluster, FieldError, Key, Object, Store};
 
-pub use self::api_server::Refusal;
+pub use self::api_server::RefusedObject;
 pub(crate) use self::api_server::{ApiServer, Mode, is_stated_unready};
 pub use self::budgets::budget_selector;
 pub(crate) use self::budgets::{Scales, update as update_budgets};
@@ -28,22 +28,22 @@ use crate::error::{InputError, Origin, Problem};
 use crate::kinds::Kind;
 use crate::warnings::Warnings;
 
-/// What reacts to the placing of pods. It belongs to one cluster, and a copy of that needs a clone of it.
+/// The simulated API server and controllers of one cluster. A copy of the cluster needs a clone of its control plane.
 ///
-/// The default one suits a cluster that was read live, whose own controllers have made every pod that they want.
+/// The default value suits a cluster that was read live, whose real controllers have made every pod that they want.
 #[derive(Clone, Default)]
 pub struct ControlPlane {
     pub(crate) api: ApiServer,
     pub(crate) rollouts: Vec<Rollout>,
-    pub(crate) early_pods: Vec<Key>,
-    /// The pods whose replacements have a newer template, each with how that is made and its slot.
+    pub(crate) new_daemon_pods: Vec<Key>,
+    /// The pods whose replacements would have a newer template, each with the maker and slot of its replacement.
     pub(crate) outdated: HashMap<Key, (PodMaker, usize)>,
 }
 
 impl ControlPlane {
     /// The pods that a dump's DaemonSets have just made. On a node that joins, such pods come before all others.
-    pub fn early_pods(&self) -> &[Key] {
-        &self.early_pods
+    pub fn new_daemon_pods(&self) -> &[Key] {
+        &self.new_daemon_pods
     }
 
     /// Moves rollouts on, as far as the pods that now have nodes allow. Returns whether that has changed anything.
@@ -57,7 +57,7 @@ impl ControlPlane {
     }
 
     /// The objects that the API server refuses, as things stand.
-    pub fn refusals(&self) -> &[Refusal] {
+    pub fn refusals(&self) -> &[RefusedObject] {
         &self.api.refusals
     }
 
@@ -90,7 +90,8 @@ impl ControlPlane {
         self.api.delete_pod(store, pod);
     }
 
-    /// Deletes a pod, and makes the one that its controller then would. That keeps the name, so that results can be read.
+    /// Deletes a pod, and creates the replacement that its controller would. The replacement keeps the name, so that
+    /// the reader of the results can follow the pod.
     pub fn recreate_pod(&mut self, store: &mut dyn Store, pod: &Object) -> Result<(), InputError> {
         let Some((maker, slot)) = self.outdated.remove(pod.key()) else {
             let origin = || Origin::file(&format!("pod {}", pod.key()));
@@ -129,9 +130,9 @@ impl ControlPlane {
         copy.claims.iter().chain([&copy.pod]).try_for_each(|object| self.api.quotas.charge(object))
     }
 
-    /// Takes back [`add_copy`](Self::add_copy).
+    /// Undoes [`add_copy`](Self::add_copy).
     pub fn remove_copy(&mut self, store: &mut dyn Store, pod: &Key) {
-        // It was charged to no quota.
+        // `add_copy` charged no quota, so the deletion must not release any.
         let quotas = std::mem::take(&mut self.api.quotas);
         self.api.delete_pod(store, pod);
         self.api.quotas = quotas;

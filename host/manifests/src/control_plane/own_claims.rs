@@ -15,7 +15,7 @@ pub(super) fn own_claims<'a>(cluster: &'a Cluster, pod: &'a Object) -> impl Iter
     volumes.chain(devices).filter_map(|(kind, name)| cluster.get(kind, &Key::new(pod.namespace(), name)))
 }
 
-/// Frees the devices that a pod alone was using. The claim for its extended resources goes with it.
+/// Frees the devices that only this pod was using, and deletes the claim that was made for its extended resources.
 pub(super) fn release_devices(store: &mut dyn Store, pod: &Object) {
     for key in PodClaim::keys_of(pod) {
         let Some(claim) = store.cluster().get(kind::RESOURCE_CLAIM, &key) else { continue };

@@ -1,4 +1,4 @@
-//! How a controller gets from a workload to one of its pods.
+//! The recipe by which a simulated controller makes one pod of a workload.
 
 use std::sync::Arc;
 
@@ -9,14 +9,15 @@ use crate::error::{InputError, Origin, Problem};
 /// Where the user wrote a pod or its template.
 pub(crate) struct Source {
     pub origin: Origin,
-    /// Such as `spec.template`. Empty for a pod that stands alone.
+    /// The path of the template, such as `spec.template`. It is empty for a pod without a workload.
     pub field: String,
-    /// A cluster has accepted it, so whatever it lacks here must not cost the whole dump.
+    /// Whether the workload comes from a dump. A real cluster has accepted it then, so a fault refuses only its pods
+    /// and not the whole input.
     pub is_dumped: bool,
 }
 
 impl Source {
-    /// `problem` names a field of the pod.
+    /// Turns a problem with a field of the pod into an error that names the field in the user's file.
     pub fn error(&self, problem: Problem) -> InputError {
         self.origin.error(problem.within(&self.field))
     }

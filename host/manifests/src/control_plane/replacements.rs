@@ -15,7 +15,8 @@ pub fn is_pinned(cluster: &Cluster, pod: &Object) -> bool {
     node_name.is_some_and(|name| name != r#""""#)
 }
 
-/// Whether the pod is a Job's, which fails once it has lost so many. Without a failure policy, an eviction is a failure.
+/// Whether the pod belongs to a Job that fails after `evictions` more evictions. Without a `podFailurePolicy`, an
+/// eviction counts as a failed pod.
 pub fn would_fail_its_job(cluster: &Cluster, pod: &Object, evictions: usize) -> bool {
     let Some(job) = controller_of(cluster, pod).filter(|controller| controller.kind() == "Job.batch") else {
         return false;

@@ -6,15 +6,15 @@ use super::api_server::ApiServer;
 use super::pod_maker::PodMaker;
 use crate::error::InputError;
 
-/// How many pods may be missing, or be there beyond the workload's number, at one time.
+/// A rollout's strategy: how many pods may be unavailable, or in excess of the workload's number, at one time.
 #[derive(Clone, Copy)]
 pub(crate) enum Pace {
-    /// A Deployment's. No new pod is tied to a particular old one.
+    /// A Deployment's strategy, in which no new pod is tied to a particular old one.
     Pooled { replicas: usize, max_surge: usize, max_unavailable: usize },
     /// Each old pod goes before the new one in its slot comes.
     OldFirst {
         max_unavailable: usize,
-        /// An old pod that is not ready holds everything up. Otherwise it is replaced at once.
+        /// Whether an unready old pod stalls the rollout. If not, such a pod is replaced at once.
         waits_for_old_pods: bool,
     },
     /// Each old pod goes once the new one in its slot is ready.
@@ -31,7 +31,7 @@ pub(crate) struct OldPod {
 #[derive(Clone)]
 struct Starting {
     key: Key,
-    /// The old pod that goes once it is.
+    /// The old pod that is deleted once this pod is ready.
     replaces: Option<Key>,
 }
 
@@ -39,18 +39,18 @@ struct Starting {
 pub(crate) struct Rollout {
     pub maker: PodMaker,
     pace: Pace,
-    /// The last of each list goes first.
+    /// The old pods that are ready. In this list and the next, the last pod is deleted first.
     ready_old: Vec<OldPod>,
     unready_old: Vec<OldPod>,
     starting: Vec<Starting>,
-    /// The pods of the new template, ready or not.
+    /// How many pods have the new template, ready or not.
     new_count: usize,
-    /// The first pod that it has made.
+    /// The first pod that the rollout has made.
     pub first_pod: Option<Key>,
 }
 
 impl Rollout {
-    /// `old` is in the order in which those pods go.
+    /// `old` lists the old pods in the order in which they are to be deleted.
     pub fn new(maker: PodMaker, pace: Pace, mut old: Vec<OldPod>) -> Self {
         old.reverse();
         Self {
@@ -113,7 +113,8 @@ impl Rollout {
         self.ready_old.len() + self.unready_old.len()
     }
 
-    /// Old pods that are not ready go first. They are counted as if they might yet be, as the controller counts them.
+    /// Deletes old pods down to `min_available`, unready ones first. Like the Deployment controller, it counts an
+    /// unready old pod as if it might still become available.
     fn scale_old_down(&mut self, store: &mut dyn Store, api: &mut ApiServer, min_available: usize) {
         let ready_new = self.new_count - self.starting.len();
         while ready_new + self.old_count_in_pool() > min_available
@@ -123,7 +124,7 @@ impl Rollout {
         }
     }
 
-    /// The old pod whose turn it is, if fewer than `most` slots are without a ready pod of their own.
+    /// Takes the next old pod to replace. A ready pod is taken only while fewer than `most` slots lack a ready pod.
     fn next_old(&mut self, takes_unready: bool, most: usize) -> Option<OldPod> {
         if takes_unready && !self.unready_old.is_empty() {
             return self.unready_old.pop();

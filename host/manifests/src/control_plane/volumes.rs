@@ -32,14 +32,14 @@ const MIGRATED_PROVISIONERS: [(&str, &str); 7] = [
 /// The order in which the controller prefers volumes: those with the fewest access modes, then the smallest, then by name.
 type Preference = (usize, i64, String);
 
-/// The volumes that no claim has. They are looked up when the first claim needs one.
+/// The unbound volumes. They are indexed when the first claim needs one.
 #[derive(Clone, Default)]
 pub(super) struct Volumes(Option<Unbound>);
 
 #[derive(Clone, Default)]
 struct Unbound {
     by_class: HashMap<String, BTreeMap<Preference, Arc<Value>>>,
-    /// Those whose `claimRef` names a claim that is yet to be bound, by that claim.
+    /// The volumes whose `claimRef` names a claim that is not bound yet, by the key of that claim.
     reserved: HashMap<Key, Arc<Value>>,
 }
 
@@ -49,7 +49,8 @@ impl Volumes {
         self.bind_if(store, admission, claim, true).map(drop)
     }
 
-    /// As [`bind`](Self::bind). Returns whether the claim got a volume.
+    /// Like [`bind`](Self::bind), but provisions a volume only if `may_provision`. Returns whether the claim got a
+    /// volume.
     pub fn bind_if(
         &mut self,
         store: &mut dyn Store,
@@ -92,7 +93,7 @@ impl Unbound {
             let volume = volume.to_json();
             let is_available = matches!(volume["status"]["phase"].as_str(), None | Some("Available" | "Pending"));
             let reference = &volume["spec"]["claimRef"];
-            if !is_available || admission.is_volume_settled(name(&volume)) {
+            if !is_available || admission.is_volume_fixed(name(&volume)) {
                 continue;
             }
             if reference.is_null() {
@@ -108,7 +109,8 @@ impl Unbound {
         unbound
     }
 
-    /// Neither the class nor the claim's selector counts for a volume that is reserved for it.
+    /// Takes the volume that is reserved for the claim. As in Kubernetes, neither the class nor the claim's selector
+    /// has to match.
     fn take_reserved(&mut self, claim: &Value) -> Option<Value> {
         let volume = self.reserved.remove(&Identity::of(claim).key)?;
         let uid = &volume["spec"]["claimRef"]["uid"];
@@ -136,7 +138,7 @@ pub(super) fn class_of(object: &Value) -> &str {
     annotated.unwrap_or(text(&object["spec"]["storageClassName"]))
 }
 
-/// Null if there is none of this name.
+/// The StorageClass of this name, or null.
 fn storage_class(cluster: &Cluster, name: &str) -> Value {
     cluster.get(&Kind::StorageClass.qualified(), &Key::new("", name)).map(|class| class.to_json()).unwrap_or_default()
 }
@@ -191,7 +193,8 @@ fn provisioned(class: &Value, claim: &Value) -> Option<Value> {
     Some(volume)
 }
 
-/// Deals with the volume of a claim that goes: a provisioned one is deleted, and a local disk is offered again.
+/// Reclaims the volume of a deleted claim. A local volume with the `Delete` policy becomes available again, and any
+/// other volume is removed.
 pub(super) fn reclaim(store: &mut dyn Store, claim: &Value) {
     let key = Key::new("", text(&claim["spec"]["volumeName"]));
     let Some(volume) = store.cluster().get(kind::VOLUME, &key) else { return };
@@ -206,7 +209,7 @@ pub(super) fn reclaim(store: &mut dyn Store, claim: &Value) {
     }
 }
 
-/// A claim like this one that has no volume yet.
+/// Returns a copy of the claim that has no volume yet.
 pub(super) fn unbound(claim: &Object) -> Value {
     let mut claim = claim.to_json();
     claim["status"] = json!({"phase": "Pending"});

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::parts::Resource;
+use super::resource::Resource;
 use crate::error::Problem;
 use crate::identity::Identity;
 use crate::kinds::Kind;
@@ -46,7 +46,8 @@ pub(super) fn plan(rollout: &Resource<'_>, observed: &Observed<'_>) -> Result<Pl
     deployment::plan(&workload, observed)
 }
 
-/// With blue-green, or a canary whose traffic is routed, the old pods all stay until the new ones are all ready.
+/// Translates a Rollout's strategy into a Deployment's `rollingUpdate`. With blue-green, or a canary whose traffic is
+/// routed, all old pods stay until all new pods are ready.
 fn bounds(strategy: &Value) -> Value {
     let canary = &strategy["canary"];
     let is_routed = !canary["trafficRouting"].is_null() && canary["dynamicStableScale"] != true;

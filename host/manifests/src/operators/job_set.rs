@@ -1,8 +1,8 @@
-//! JobSets: so many Jobs from each of several templates.
+//! Plans the pods of a JobSet, which has a number of Jobs from each of several templates.
 
 use serde_json::{Value, json};
 
-use super::parts::{Field, Resource, make_exclusive, set_label};
+use super::resource::{Field, Resource, make_exclusive, set_label};
 use crate::error::Problem;
 use crate::names;
 use crate::values::{list, namespace};
@@ -18,7 +18,7 @@ pub(super) fn plan(set: &Resource<'_>) -> Result<Plan, Problem> {
     plan_jobs(set, &set.spec(), &set.object()["metadata"]["annotations"])
 }
 
-/// `spec` and `annotations` are a JobSet's, and `owner` is that JobSet or what stands for it.
+/// Plans the Jobs of a JobSet's `spec` and `annotations`. `owner` is that JobSet, or the TrainJob that stands for it.
 pub(super) fn plan_jobs(owner: &Resource<'_>, spec: &Field<'_>, annotations: &Value) -> Result<Plan, Problem> {
     if !list(spec.at("volumeClaimPolicies").value).is_empty() {
         return Ok(Plan::unsimulated("volumeClaimPolicies are not simulated"));

@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use super::job_set;
-use super::parts::{Field, Resource, set_label};
+use super::resource::{Field, Resource, set_label};
 use crate::error::Problem;
 use crate::identity::Identity;
 use crate::values::{count, drop_nulls, each_mut, entries, list, text};
@@ -12,7 +12,7 @@ use crate::workloads::{Observed, Plan};
 pub(super) const NAME_LABEL: &str = "training.kubeflow.org/job-name";
 pub(super) const TRAIN_JOB: &str = "TrainJob.trainer.kubeflow.org";
 
-/// A job with a field such as `pytorchReplicaSpecs`, which gives each role its `replicas` and `template`.
+/// Plans a job that has a field such as `pytorchReplicaSpecs`, which gives each role its `replicas` and `template`.
 pub(super) fn plan_replicas(job: &Resource<'_>) -> Result<Plan, Problem> {
     let spec = job.spec();
     let Some((field, roles)) = entries(spec.value).find(|(field, _)| field.ends_with("ReplicaSpecs")) else {
@@ -50,7 +50,7 @@ pub(super) fn runtime_of(job: &Value, namespace: &str) -> Identity {
     Identity::new(&format!("{kind}.trainer.kubeflow.org"), namespace, text(&reference["name"]))
 }
 
-/// A TrainJob is its runtime's JobSet, with the job's own number of nodes and their resources.
+/// Plans a TrainJob as its runtime's JobSet, with the TrainJob's own number of nodes and resources.
 pub(super) fn plan_train_job(job: &Resource<'_>, observed: &Observed<'_>) -> Result<Plan, Problem> {
     let spec = job.spec();
     let Some(runtime) = observed.input(&runtime_of(job.object(), &job.workload.identity.key.namespace)) else {

@@ -1,8 +1,8 @@
-//! LeaderWorkerSets: so many groups, each of a leader and its workers.
+//! Plans the pods of a LeaderWorkerSet, which has a number of groups, each with a leader and its workers.
 
 use serde_json::Value;
 
-use super::parts::{Resource, make_exclusive, set_label};
+use super::resource::{Resource, make_exclusive, set_label};
 use crate::error::Problem;
 use crate::names;
 use crate::values::{list, namespace};
@@ -11,7 +11,7 @@ use crate::workloads::Plan;
 pub(super) const NAME_LABEL: &str = "leaderworkerset.sigs.k8s.io/name";
 const GROUP_KEY_LABEL: &str = "leaderworkerset.sigs.k8s.io/group-key";
 
-/// `groups` is how many replicas it has.
+/// `groups` is the set's number of replicas.
 pub(super) fn plan(set: &Resource<'_>, groups: usize) -> Result<Plan, Problem> {
     let annotations = &set.object()["metadata"]["annotations"];
     let templates = set.spec().at("leaderWorkerTemplate");
@@ -47,7 +47,7 @@ struct Members {
 }
 
 impl Members {
-    /// The leader is member 0.
+    /// Makes one pod of a group. The leader is member 0.
     fn pod(&self, group: usize, member: usize) -> Value {
         let leader_name = format!("{}-{group}", self.set_name);
         let mut pod = self.model.clone();

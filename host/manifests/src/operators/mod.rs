@@ -1,15 +1,16 @@
-//! Custom resources that run pods. Those of well-known operators become their pods, and any other gets a warning.
+//! Plans the pods of custom resources. The objects of well-known operators become their pods, and any other object that
+//! seems to run pods gets a warning.
 
 mod argo;
 mod job_set;
 mod kubeflow;
 mod leader_worker_set;
-mod parts;
 mod ray;
+mod resource;
 
 use serde_json::Value;
 
-use self::parts::Resource;
+use self::resource::Resource;
 use crate::error::Problem;
 use crate::identity::Identity;
 use crate::values::{entries, has_condition, list, text};
@@ -22,7 +23,7 @@ const RAY_JOB: &str = "RayJob.ray.io";
 const RAY_SERVICE: &str = "RayService.ray.io";
 const TRAINING_RUNTIME: &str = "TrainingRuntime.trainer.kubeflow.org";
 
-/// The kinds that become their pods, and the namespaced one that some of them refer to.
+/// The kinds whose pods are simulated, and the TrainingRuntime that a TrainJob may refer to. All are namespaced.
 pub(crate) const NAMESPACED_KINDS: [&str; 14] = [
     ARGO_ROLLOUT,
     JOB_SET,
@@ -85,7 +86,7 @@ pub(crate) fn runtime_used_by(identity: &Identity, object: impl FnOnce() -> Valu
     (identity.kind == kubeflow::TRAIN_JOB).then(|| kubeflow::runtime_of(&object(), &identity.key.namespace))
 }
 
-/// What is done for an object that [describes pods](describes_pods). `warnings` gains what is amiss in its templates.
+/// Plans an object that [describes pods](describes_pods). Faults in its pod templates are added to `warnings`.
 pub(crate) fn plan(workload: &Workload, observed: &Observed<'_>, warnings: &mut Vec<Problem>) -> Result<Plan, Problem> {
     let kind = &*workload.identity.kind;
     let pods_present = count_pods(workload, observed);
@@ -95,7 +96,7 @@ pub(crate) fn plan(workload: &Workload, observed: &Observed<'_>, warnings: &mut 
         _ if !workload.is_dumped => {
             Some("it runs already, and what a change to it would do is not simulated".to_owned())
         }
-        // Their Jobs, StatefulSets or clusters are in the input, and see to their own pods.
+        // The object's Jobs, StatefulSets or RayClusters are in the input, and those make the pods.
         JOB_SET | LEADER_WORKER_SET | RAY_JOB | RAY_SERVICE | kubeflow::TRAIN_JOB
             if observed.controllers.contains(&workload.identity) =>
         {
@@ -147,13 +148,14 @@ fn plan_from_scratch(
 }
 
 fn unknown(workload: &Workload) -> Plan {
-    // Whatever controls such an object in a dump, as a Job does Kueue's Workload, is what makes the pods.
+    // If a dump's object has a controller, as Kueue's Workload has its Job, that controller makes the pods and no
+    // warning is due.
     let is_derived = workload.is_dumped && Identity::of_controller(&workload.object).is_some();
     let why = "no controller of this kind and apiVersion is simulated";
     if is_derived { Plan::default() } else { Plan::unsimulated(why) }
 }
 
-/// How many pods the input holds that the object's operator has made for it, as far as that is known.
+/// Counts the input's pods that belong to the object, by its operator's label or by their owner.
 fn count_pods(workload: &Workload, observed: &Observed<'_>) -> usize {
     let Identity { kind, key } = &workload.identity;
     let status = &workload.running.as_ref().unwrap_or(&workload.object)["status"];

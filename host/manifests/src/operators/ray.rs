@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::parts::{Field, Resource, set_label};
+use super::resource::{Field, Resource, set_label};
 use crate::error::Problem;
 use crate::values::push;
 use crate::workloads::{Batch, Plan};

@@ -1,4 +1,4 @@
-//! What the parsers of both formats hand over.
+//! The values that the JSON and YAML parsers hand to their caller.
 
 use serde_json::Value;
 
@@ -7,16 +7,16 @@ use crate::error::{InputError, Origin, Problem};
 /// One YAML or JSON document.
 #[derive(Clone, Debug)]
 pub struct Document {
-    /// Its content, which is never null.
+    /// The document's content, which is never null.
     pub value: Value,
-    /// Where it starts.
+    /// Where the document starts.
     pub origin: Origin,
 }
 
 /// A value that the parser has finished.
 pub(crate) struct Parsed {
     pub document: Document,
-    /// Whether this is an item of the document that follows, which then lacks it.
+    /// Whether this is an item of a list. The list itself is handed over afterwards, without its items.
     pub is_item: bool,
     /// Keys that one map holds twice, with different values. The later value was kept.
     pub repeated: Vec<Problem>,

@@ -1,4 +1,4 @@
-//! A stream of JSON documents.
+//! Parses a stream of JSON documents.
 
 use std::fmt;
 use std::io::{BufReader, Read};
@@ -11,7 +11,8 @@ use super::text::Meter;
 use super::tree::{self, Tree};
 use crate::error::{InputError, Origin, Place, Problem};
 
-/// Is this the start of JSON? What merely resembles it, such as YAML's flow style, is left to the YAML parser.
+/// Whether the sample is the start of JSON. Text that only resembles JSON, such as YAML's flow style, is left to the
+/// YAML parser.
 pub(super) fn starts(sample: &[u8]) -> bool {
     if !matches!(sample.trim_ascii_start().first(), Some(b'{' | b'[')) {
         return false;
@@ -21,7 +22,8 @@ pub(super) fn starts(sample: &[u8]) -> bool {
     let mut end_of_last = 0;
     while let Some(document) = documents.next() {
         if let Err(error) = document {
-            // YAML cannot have one document follow another without a marker, and would blame the second for a later fault.
+            // Documents that follow each other without `---` cannot be YAML. The YAML parser would report the second
+            // document, and not the real fault further on.
             let follows_unmarked =
                 !matches!(sample[end_of_last..].trim_ascii_start().first(), Some(b'-' | b'#' | b'.' | b':'));
             return error.is_eof() || whole_documents > 1 || (whole_documents == 1 && follows_unmarked);
@@ -34,7 +36,7 @@ pub(super) fn starts(sample: &[u8]) -> bool {
 
 pub(super) fn parse(origin: &Origin, text: impl Read, meter: &Meter, receiver: Receiver<'_>) -> Result<(), InputError> {
     let mut parser = serde_json::Deserializer::from_reader(BufReader::new(text));
-    let mut stream = Stream { origin, meter, receiver, items: 0, refusal: None };
+    let mut stream = Stream { origin, meter, receiver, items: 0, receiver_error: None };
     let mut documents = 0;
     // `end` consumes nothing but white space, and fails with a syntax error if a further document follows.
     while let Err(error) = parser.end() {
@@ -51,15 +53,17 @@ pub(super) fn parse(origin: &Origin, text: impl Read, meter: &Meter, receiver: R
             }
             Err(error) => {
                 let hint = if error.is_eof() { "; is the file cut short?" } else { "" };
-                return Err(stream.refusal.unwrap_or_else(|| origin.error(Problem::new(format!("{error}{hint}")))));
+                return Err(stream
+                    .receiver_error
+                    .unwrap_or_else(|| origin.error(Problem::new(format!("{error}{hint}")))));
             }
         }
     }
     Ok(())
 }
 
-/// Parses JSON text as a part, at `depth`, of the object that `tree` accounts for.
-pub(super) fn graft(text: &str, tree: &mut Tree, depth: usize) -> Result<Value, String> {
+/// Parses JSON text as a value at `depth` within the object whose limits `tree` tracks.
+pub(super) fn parse_nested(text: &str, tree: &mut Tree, depth: usize) -> Result<Value, String> {
     Build { tree, depth, lists: None }.deserialize(&mut serde_json::Deserializer::from_str(text)).map_err(|error| {
         let text = error.to_string();
         text.rsplit_once(" at line ").map_or(text.as_str(), |(problem, _)| problem).to_owned()
@@ -72,7 +76,7 @@ struct Stream<'a, 'r> {
     receiver: Receiver<'r>,
     items: usize,
     /// The receiver's error, which cannot travel through the parser's error type.
-    refusal: Option<InputError>,
+    receiver_error: Option<InputError>,
 }
 
 impl Stream<'_, '_> {
@@ -89,7 +93,7 @@ impl Stream<'_, '_> {
 struct Build<'b, 'a, 'r> {
     tree: &'b mut Tree,
     depth: usize,
-    /// Where the elements go if this value is an array, or is a document with `items`.
+    /// The stream that takes the elements one by one, if this value is a top-level array or a document with `items`.
     lists: Option<&'b mut Stream<'a, 'r>>,
 }
 
@@ -149,7 +153,7 @@ impl<'de> Visitor<'de> for Build<'_, '_, '_> {
             };
             stream.items += 1;
             if let Err(error) = stream.hand_over(value, Place::Item(stream.items), tree) {
-                stream.refusal = Some(error);
+                stream.receiver_error = Some(error);
                 return Err(de::Error::custom("refused"));
             }
         }

@@ -1,4 +1,5 @@
-//! From bytes to JSON values. A list's items are handed over one by one, so that memory does not grow with the file.
+//! Parses YAML or JSON into JSON values. A list's items are handed over one by one, so that memory does not grow with
+//! the file.
 
 mod document;
 mod json;
@@ -34,7 +35,7 @@ pub fn parse_documents(name: &str, input: impl Read) -> Result<Vec<Document>, In
         documents.push(parsed.document);
         Ok(())
     };
-    // All documents are held at once, so together they get the room of a few objects.
+    // All documents are held in memory at once, so together they may be only as large as a few objects.
     let most = 4 * limits::OBJECT_BYTES;
     parse(&Origin::file(name), input, most, Receiver { split_lists: false, take: &mut take })?;
     Ok(documents)

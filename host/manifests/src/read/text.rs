@@ -31,12 +31,13 @@ pub(super) fn too_large(most: u64) -> String {
     format!("it is larger than the limit of {size}")
 }
 
-/// Hands on an input's text a line at a time. A line of a log becomes an empty one, so that line numbers hold.
+/// Passes on an input's text a line at a time. A line of a container's log becomes an empty line, so that line numbers
+/// stay right.
 pub(super) struct Text<'a> {
     decoded: Box<dyn BufRead + 'a>,
     /// The current line, or as much of it as one chunk holds.
     piece: io::Cursor<Vec<u8>>,
-    /// The number of the line that the next piece is of, and whether it is that line's first.
+    /// The number of the line that the next piece belongs to.
     line: usize,
     is_line_start: bool,
     is_in_log: bool,
@@ -61,7 +62,7 @@ impl<'a> Text<'a> {
         }
     }
 
-    /// Leaves `piece` empty only at the end of the input.
+    /// Reads the next piece, which is empty only at the end of the input.
     fn read_piece(&mut self) -> io::Result<()> {
         self.piece.set_position(0);
         let piece = self.piece.get_mut();
@@ -107,7 +108,8 @@ impl Read for Text<'_> {
     }
 }
 
-/// The characters of a text. Its lines are within the limit of one object, since [`Text`] sees to that.
+/// The characters of a text. Reading whole lines is safe, since [`Text`] keeps each within the size limit of one
+/// object.
 pub(super) fn characters(text: impl Read) -> impl Iterator<Item = io::Result<char>> {
     let mut text = BufReader::new(text);
     let mut line = String::new();

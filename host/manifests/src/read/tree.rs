@@ -1,4 +1,4 @@
-//! What the JSON and YAML parsers share while they build one object.
+//! Enforces the limits on nesting and values, and notices repeated keys, while either parser builds one object.
 
 use serde_json::map::Entry;
 use serde_json::{Map, Number, Value};
@@ -13,7 +13,7 @@ pub(super) struct Tree {
 }
 
 impl Tree {
-    /// Accounts for one more value.
+    /// Counts one more value at `depth`, and fails if that exceeds a limit.
     pub fn count(&mut self, depth: usize) -> Result<(), String> {
         self.values += 1;
         if depth > limits::DEPTH {
@@ -48,7 +48,7 @@ impl Tree {
     }
 }
 
-/// A whole number becomes an integer however it was written, since kubectl sends `3.0` as `3`.
+/// Converts a float. A whole number becomes an integer however it was written, since kubectl sends `3.0` as `3`.
 pub(super) fn float(number: f64) -> Option<Value> {
     const EXACT: f64 = (1u64 << 53) as f64;
     if number.fract() == 0.0 && number.abs() <= EXACT {

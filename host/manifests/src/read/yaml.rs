@@ -1,4 +1,5 @@
-//! A stream of YAML documents, built from parser events so that a list's items can leave one by one.
+//! Parses a stream of YAML documents. It works from parser events, so that a list's items can be handed over one by
+//! one.
 
 use std::cell::Cell;
 use std::collections::HashMap;
@@ -114,7 +115,7 @@ impl<I: Iterator<Item = Result<(Event<'static>, Span), ScanError>>> Builder<'_, 
                 self.charge(self.anchors.get(&id).map_or(0, String::len))?;
                 let text =
                     self.anchors.get(&id).ok_or_else(|| self.error("an alias refers to a value that holds it"))?;
-                json::graft(text, tree, depth).map_err(|text| self.error(text))?
+                json::parse_nested(text, tree, depth).map_err(|text| self.error(text))?
             }
             _ => return Err(self.error("a value is missing")),
         };

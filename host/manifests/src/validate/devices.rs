@@ -1,4 +1,4 @@
-//! ResourceClaims and ResourceSlices, and a pod's references to claims.
+//! Validates ResourceClaims, ResourceSlices and a pod's references to claims.
 
 use std::collections::HashSet;
 
@@ -91,9 +91,10 @@ impl Check<'_> {
         }
     }
 
-    /// A later Kubernetes may have more effects, and a scheduler is to ignore those. In a manifest, it is a slip.
+    /// Checks the effect in a manifest only. A dump of a later Kubernetes may have new effects, which a scheduler must
+    /// ignore.
     pub(super) fn device_taint_effect(&mut self, field: &str, effect: &str) {
-        if !self.is_live {
+        if !self.is_dumped {
             self.one_of(field, Some(effect), TAINT_EFFECTS);
         }
     }

@@ -1,4 +1,8 @@
-//! The API server's checks, as far as they bear on placement: what it would refuse, we do not guess at.
+//! Repeats the API server's validation of the fields that affect placement, so that wasched does not guess at an object
+//! that a cluster would refuse. Other fields are checked only for their type.
+//!
+//! An unknown field gets a warning. In a dump, it does so only if it is a likely misspelling or is in a pending pod's
+//! spec.
 
 mod devices;
 mod pod;
@@ -22,10 +26,10 @@ const STANDARD_RESOURCES: [&str; 3] = ["cpu", "memory", "ephemeral-storage"];
 const EFFECTS: &[&str] = &["NoSchedule", "PreferNoSchedule", "NoExecute"];
 const PREEMPTION_POLICIES: &[&str] = &["PreemptLowerPriority", "Never"];
 
-/// Checks an object whose nulls are gone, and adds to `warnings` what deserves one, even if it then fails.
+/// Checks an object whose null fields have been dropped. `warnings` may gain entries even if the check fails.
 pub(crate) fn check(kind: Kind, object: &Value, warnings: &mut Vec<Problem>) -> Result<(), Problem> {
-    let is_live = kinds::is_live(object);
-    let mut check = Check { object, is_live, errors: Vec::new(), warnings, unknown: Vec::new() };
+    let is_dumped = kinds::is_dumped(object);
+    let mut check = Check { object, is_dumped, errors: Vec::new(), warnings, unknown: Vec::new() };
     check.kind(kind)?;
     let Check { errors, mut unknown, .. } = check;
     unknown.retain(|unknown| !is_workload_ref(&unknown.field));
@@ -34,12 +38,13 @@ pub(crate) fn check(kind: Kind, object: &Value, warnings: &mut Vec<Problem>) -> 
     let is_pending = kind == Kind::Pod && !is_resident;
     // A dump of a newer cluster is full of fields that we do not know, and nearly all are harmless.
     let matters = |unknown: &&UnknownField| {
-        !is_live || unknown.suggestion.is_some() || (is_pending && unknown.field.starts_with("spec."))
+        !is_dumped || unknown.suggestion.is_some() || (is_pending && unknown.field.starts_with("spec."))
     };
     warnings.extend(unknown.iter().filter(matters).map(UnknownField::problem));
 
-    // An API server has accepted these, and we place nothing by their rules: one oddity must not cost the whole dump.
-    if is_live && (is_resident || kind.is_workload()) {
+    // An API server has accepted this resident or workload, so one oddity in it is only a warning and must not fail the
+    // whole dump.
+    if is_dumped && (is_resident || kind.is_workload()) {
         warnings.extend(errors);
         return Ok(());
     }
@@ -50,7 +55,7 @@ pub(crate) fn check(kind: Kind, object: &Value, warnings: &mut Vec<Problem>) -> 
 pub(crate) fn check_template(field: &str, template: &Value, warnings: &mut Vec<Problem>) -> Result<(), Problem> {
     let (typed, unknown) = decode::<core::PodTemplateSpec>(template).map_err(|problem| problem.within(field))?;
     warnings.extend(unknown.iter().map(|unknown| unknown.problem().within(field)));
-    let mut check = Check { object: template, is_live: false, errors: Vec::new(), warnings, unknown: Vec::new() };
+    let mut check = Check { object: template, is_dumped: false, errors: Vec::new(), warnings, unknown: Vec::new() };
     check.pod_spec(&format!("{field}.spec"), &typed.spec.unwrap_or_default());
     check.errors.into_iter().next().map_or(Ok(()), Err)
 }
@@ -68,7 +73,7 @@ fn is_workload_ref(field: &str) -> bool {
 
 struct Check<'a> {
     object: &'a Value,
-    is_live: bool,
+    is_dumped: bool,
     errors: Vec<Problem>,
     warnings: &'a mut Vec<Problem>,
     unknown: Vec<UnknownField>,
@@ -166,7 +171,7 @@ impl Check<'_> {
             Kind::CsiNode => self.typed::<csi::CSINode>().map(drop)?,
             Kind::VolumeAttachment => self.typed::<csi::VolumeAttachment>().map(drop)?,
         }
-        if !self.is_live {
+        if !self.is_dumped {
             for (key, value) in entries(&self.object["metadata"]["labels"]) {
                 if !is_label_key(key) || !is_label_value(text(value)) {
                     let field = format!("metadata.labels.{key}");
@@ -191,7 +196,7 @@ impl Check<'_> {
         }
         let status = node.status.as_ref();
         let offered = status.and_then(|status| status.allocatable.as_ref().or(status.capacity.as_ref()));
-        if self.is_live {
+        if self.is_dumped {
             return;
         }
         if !offered.is_some_and(|offered| offered.contains_key("pods")) {
@@ -227,7 +232,7 @@ impl Check<'_> {
         }
     }
 
-    /// `field` is a path from the object's root.
+    /// Checks that the field is a count or a percentage. `field` is a path from the object's root.
     fn count_or_percentage(&mut self, field: &str) {
         let value = field.split('.').fold(self.object, |parent, key| &parent[key]);
         if !value.is_null() && count_or_share(value, 0, Rounding::Up).is_none() {
@@ -249,7 +254,7 @@ fn indexed<'a, T>(parent: &'a str, name: &'a str, list: Option<&'a [T]>) -> impl
     list.into_iter().flatten().enumerate().map(move |(index, element)| (format!("{parent}.{name}[{index}]"), element))
 }
 
-/// To the API server, an empty text is an absent one.
+/// The string unless it is empty, since the API server treats an empty string as absent.
 fn stated(value: &Option<String>) -> Option<&str> {
     value.as_deref().filter(|value| !value.is_empty())
 }

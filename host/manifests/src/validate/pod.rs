@@ -1,4 +1,4 @@
-//! The spec of a pod, or of a pod template.
+//! Validates the spec of a pod or of a pod template.
 
 use std::collections::HashSet;
 
@@ -102,7 +102,7 @@ impl Check<'_> {
                 if is_extended && millis % 1000 != 0 && millis != i64::MAX {
                     self.invalid(&field(), &*amount.0, "must be a whole number");
                 }
-                if !self.is_live && name == "memory" && amount.0.ends_with('m') && millis < 1_000_000_000 {
+                if !self.is_dumped && name == "memory" && amount.0.ends_with('m') && millis < 1_000_000_000 {
                     let text = "`m` means thousandths of a byte; did you mean `Mi`?";
                     self.warnings.push(Problem::invalid(field(), &*amount.0, text));
                 }
@@ -201,7 +201,8 @@ impl Check<'_> {
     fn spread(&mut self, parent: &str, constraints: Option<&[TopologySpreadConstraint]>) {
         let mut seen = HashSet::new();
         for (field, constraint) in indexed(parent, "topologySpreadConstraints", constraints) {
-            let (key, action) = (&constraint.topology_key, constraint.when_unsatisfiable.as_str());
+            let key = &constraint.topology_key;
+            let action = constraint.when_unsatisfiable.as_str();
             self.between(&format!("{field}.maxSkew"), constraint.max_skew, 1, i32::MAX);
             self.required(&format!("{field}.topologyKey"), key);
             self.one_of(&format!("{field}.whenUnsatisfiable"), Some(action), &["DoNotSchedule", "ScheduleAnyway"]);

@@ -1,4 +1,4 @@
-//! Labels, label selectors and node selectors.
+//! Validates labels, label selectors and node selectors.
 
 use std::collections::BTreeMap;
 
@@ -25,9 +25,9 @@ impl Check<'_> {
         }
     }
 
-    /// Clusters keep values that they accepted before this was checked, so those of a dump pass.
+    /// Checks the value in a manifest only. A cluster keeps values that it accepted before Kubernetes checked them.
     pub(super) fn label_value(&mut self, field: &str, value: &str) {
-        if !self.is_live && !is_label_value(value) {
+        if !self.is_dumped && !is_label_value(value) {
             self.invalid(field, value, "not a valid label value: up to 63 letters, digits, '-', '_' or '.'");
         }
     }
@@ -79,7 +79,7 @@ impl Check<'_> {
         match (operator, values) {
             ("In" | "NotIn", []) => self.invalid(&field, values, format!("{operator} needs at least one value")),
             ("Exists" | "DoesNotExist", [_, ..]) => self.invalid(&field, values, format!("{operator} takes no values")),
-            ("Gt" | "Lt", [value]) if !self.is_live && value.parse::<i64>().is_err() => {
+            ("Gt" | "Lt", [value]) if !self.is_dumped && value.parse::<i64>().is_err() => {
                 self.warnings.push(Problem::invalid(&field, values, "not a whole number, so the term matches no node"));
             }
             ("Gt" | "Lt", [] | [_, _, ..]) => {

@@ -1,4 +1,4 @@
-//! Claims, volumes and storage classes.
+//! Validates PersistentVolumeClaims, PersistentVolumes and StorageClasses.
 
 use k8s_openapi::api::core::v1::{PersistentVolumeClaimSpec, PersistentVolumeSpec};
 use k8s_openapi::api::storage::v1::StorageClass;

@@ -1,4 +1,4 @@
-//! What all workloads have in common: a count, a selector and a pod template.
+//! Validates what all workloads have in common: a count, a selector and a pod template.
 
 use k8s_openapi::api::core::v1::{PersistentVolumeClaim, PodTemplateSpec};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;

@@ -1,4 +1,5 @@
-//! The bounds that autoscalers keep a workload's replicas within. Load is not known, so nothing else of them counts.
+//! Keeps a workload's replicas within the bounds of its HorizontalPodAutoscaler or KEDA ScaledObject. Load is not
+//! known, so metrics are ignored.
 
 use std::collections::HashMap;
 
@@ -37,17 +38,18 @@ struct Target {
 struct Bounds {
     least: usize,
     most: usize,
-    /// A HorizontalPodAutoscaler leaves a workload alone that has been scaled to zero, and so does KEDA one that may idle.
+    /// Whether the bounds apply to a workload with zero replicas. They do not under a HorizontalPodAutoscaler, nor
+    /// under KEDA if the workload may idle.
     wakes_from_zero: bool,
 }
 
-/// By the namespace, the kind without its group, and the name of the workload.
+/// The bounds of each autoscaled workload, by its namespace, its kind without the group, and its name.
 #[derive(Default)]
 pub(crate) struct Autoscalers(HashMap<(String, String, String), Bounds>);
 
 /// Refuses the manifest of an autoscaler whose bounds cannot be read. Any other object passes.
 pub(crate) fn check(object: &Value) -> Result<(), Problem> {
-    if kinds::is_live(object) || !KINDS.contains(&&*Identity::of(object).kind) {
+    if kinds::is_dumped(object) || !KINDS.contains(&&*Identity::of(object).kind) {
         return Ok(());
     }
     let (spec, _) = decode::<Spec>(&object["spec"]).map_err(|problem| problem.within("spec"))?;
@@ -77,12 +79,13 @@ impl Autoscalers {
         Self(by_workload)
     }
 
-    /// The replicas of a workload that states `stated`, and that had `running` before this was applied.
+    /// The replicas that a workload ends up with. Its manifest has `stated`, and it had `running` before the manifest
+    /// was applied.
     pub fn scale(&self, workload: &Identity, stated: usize, running: usize) -> usize {
         let kind = workload.kind.split('.').next().unwrap_or_default();
         let target = (workload.key.namespace.to_string(), kind.to_owned(), workload.key.name.to_string());
         match self.0.get(&target) {
-            // The load that called for the running replicas calls for them again.
+            // Assume that the load is unchanged, so that the autoscaler scales back up to the running replicas.
             Some(bounds) if stated > 0 || bounds.wakes_from_zero => {
                 stated.max(running).min(bounds.most).max(bounds.least)
             }

@@ -87,7 +87,8 @@ fn daemon_pod(set: &Value) -> Value {
     pod
 }
 
-/// A pod of each DaemonSet that might serve a node like this one: its own where that is up to date, and else the template's.
+/// Returns a model pod for each DaemonSet that might run on a copy of `node`. The model is the node's own pod if that
+/// has the template's resources, and otherwise a pod made from the template.
 pub fn daemon_models(cluster: &Cluster, control_plane: &ControlPlane, node: &str) -> Vec<Arc<Object>> {
     let set_of = |pod: &Object| Key::new(pod.namespace(), pod.workload().1);
     let is_own = |pod: &&Arc<Object>| pod.daemon_node() == Some(node) && !pod.is_static() && !pod.pod().finished;
@@ -114,8 +115,8 @@ pub fn daemon_models(cluster: &Cluster, control_plane: &ControlPlane, node: &str
     models.into_values().collect()
 }
 
-/// Whether the DaemonSet of this pod would run another on `node`, which is like the pod's own but for its name.
-/// Without the DaemonSet in the cluster, only the pod's node selector can tell against it.
+/// Whether the pod's DaemonSet would run a pod on `node`, which is a copy of the pod's own node. If the cluster lacks
+/// the DaemonSet, only the pod's node selector is checked.
 pub fn daemon_follows_to(cluster: &Cluster, pod: &Object, node: &Object) -> bool {
     let (_, name) = pod.workload();
     match cluster.get(kind::DAEMON_SET, &Key::new(pod.namespace(), name)) {

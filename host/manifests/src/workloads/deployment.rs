@@ -87,7 +87,7 @@ fn is_current_set(deployment: &Workload, set: &Value, hash_label: &str) -> bool 
     if let Some(labels) = stored.pointer_mut("/metadata/labels").and_then(Value::as_object_mut) {
         labels.remove(hash_label);
     }
-    // In a dump both have their defaults, so whatever either lacks is a change.
+    // In a dump both templates have their defaults, so a field that either lacks is a change.
     let has_defaults = deployment.is_dumped && !wanted["spec"]["dnsPolicy"].is_null();
     is_same_template(wanted, &stored) && (!has_defaults || is_same_template(&stored, wanted))
 }
@@ -115,7 +115,7 @@ fn pace(strategy: &Value, replicas: usize) -> Pace {
         count_or_share(&stated, replicas, rounding).unwrap_or_default()
     };
     let max_surge = bound("maxSurge", Rounding::Up);
-    // With both at zero nothing could move.
+    // With `maxSurge` and `maxUnavailable` both at zero, the rollout could never start.
     let max_unavailable = bound("maxUnavailable", Rounding::Down).max(usize::from(max_surge == 0));
     Pace::Pooled { replicas, max_surge, max_unavailable }
 }

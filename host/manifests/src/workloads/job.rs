@@ -1,4 +1,4 @@
-//! Jobs, as far as the pods that run at one time; and one run of a CronJob.
+//! Plans the pods that a Job runs at one time, and one run of a CronJob.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -58,7 +58,8 @@ fn plan_pods(job: &Value, pods: &[&Arc<Object>], source: Source) -> Result<Plan,
         None if succeeded > 0 => 0,
         None => parallelism,
     };
-    // A failure policy may count none of the failed pods, and a limit for each index lifts the one for all.
+    // `backoffLimit` decides only without a `podFailurePolicy`, which may ignore failures, and without a
+    // `backoffLimitPerIndex`, which lifts it.
     let counts_failures = spec["podFailurePolicy"].is_null() && spec["backoffLimitPerIndex"].is_null();
     let has_failed = counts_failures && failed > count(&spec["backoffLimit"]).unwrap_or(6);
     if has_failed || has_ended(job) || (succeeded > 0 && remaining == 0) {
@@ -75,7 +76,7 @@ fn plan_pods(job: &Value, pods: &[&Arc<Object>], source: Source) -> Result<Plan,
     Ok(Plan::of(PodMaker::new(source, move |index| job_pod(&job, index).into()), slots))
 }
 
-/// The indexes that neither have a pod nor are done with, from the lowest.
+/// The indexes that have no pod and have neither completed nor failed, lowest first.
 fn open_indexes(job: &Value, pods: &[&Arc<Object>]) -> impl Iterator<Item = usize> {
     let done =
         ["completedIndexes", "failedIndexes"].into_iter().flat_map(|field| text(&job["status"][field]).split(','));
@@ -85,7 +86,7 @@ fn open_indexes(job: &Value, pods: &[&Arc<Object>]) -> impl Iterator<Item = usiz
     });
     let holders = pods.iter().filter(|pod| pod.is_active() || pod.pod().succeeded);
     let held = holders.filter_map(|pod| pod.annotations().get(INDEX_KEY).or(pod.labels().get(INDEX_KEY))?.parse().ok());
-    // By its first index, the last of each range that is taken.
+    // The ranges of taken indexes, as a map from the first index to the last.
     let mut taken = BTreeMap::<usize, usize>::new();
     for (first, last) in held.map(|index| (index, index)).chain(done) {
         taken.entry(first).and_modify(|known| *known = last.max(*known)).or_insert(last);

@@ -3,18 +3,18 @@
 pub(crate) mod autoscalers;
 mod daemon_set;
 pub(crate) mod deployment;
-mod forecast;
 pub(crate) mod job;
 mod observed;
 mod plan;
 mod replica_set;
 mod revisions;
+mod size_estimate;
 mod stateful_set;
 
 pub use self::daemon_set::{daemon_follows_to, daemon_models};
-pub(crate) use self::forecast::Forecast;
 pub(crate) use self::observed::{ARGO_ROLLOUT, DEPLOYMENT, Observed};
 pub(crate) use self::plan::{Batch, Plan, Update, Workload};
+pub(crate) use self::size_estimate::SizeEstimate;
 use crate::error::Problem;
 use crate::kinds::Kind;
 use crate::values::list;
@@ -26,7 +26,7 @@ pub(crate) fn plan(workload: &Workload, observed: &Observed<'_>) -> Result<Plan,
     if !workload.object["metadata"]["deletionTimestamp"].is_null() {
         return Ok(Plan::idle("it is being deleted"));
     }
-    // Only a dump's can be so, and it has had a warning.
+    // Only a dump's workload can lack containers here, and validation has warned of it.
     if list(&template["spec"]["containers"]).is_empty() {
         return Ok(Plan::default());
     }

@@ -12,7 +12,7 @@ use super::plan::Workload;
 use crate::control_plane::Mode;
 use crate::error::Problem;
 use crate::identity::Identity;
-use crate::inventory::Waiting;
+use crate::inventory::Deferred;
 use crate::kinds::Kind;
 use crate::limits;
 use crate::values::{count, has_condition};
@@ -29,17 +29,17 @@ pub(crate) struct Observed<'a> {
     pub mode: Mode,
     /// Every object that some object of the input names as its controller.
     pub controllers: &'a HashSet<Identity>,
-    /// In the order of their names.
+    /// The cluster's nodes, in the order of their names.
     pub nodes: Arc<[Arc<Object>]>,
-    /// By controller. Those of a Deployment's ReplicaSets are under the Deployment too.
+    /// The pods of each controller. The pods of a Deployment's ReplicaSets are listed under the Deployment too.
     pods: HashMap<Identity, Vec<&'a Arc<Object>>>,
     /// By namespace, the pods that have no controller.
     orphans: HashMap<&'a str, Vec<&'a Arc<Object>>>,
-    /// The workloads and operators' objects of the input. Of two versions, the manifest.
-    inputs: HashMap<&'a Identity, &'a Waiting>,
-    /// For each ReplicaSet of the input that has one, its Deployment; and the reverse.
+    /// The input's workloads and operators' objects. If both the dump and a manifest have one, this holds the manifest.
+    inputs: HashMap<&'a Identity, &'a Deferred>,
+    /// The Deployment of each ReplicaSet in the input. `replica_sets` is the reverse.
     deployments: HashMap<&'a Identity, Identity>,
-    replica_sets: HashMap<Identity, Vec<&'a Waiting>>,
+    replica_sets: HashMap<Identity, Vec<&'a Deferred>>,
     /// The CronJobs that have an unfinished Job in the input, or an active pod of one.
     running_cron_jobs: HashSet<Identity>,
     autoscalers: Autoscalers,
@@ -48,7 +48,7 @@ pub(crate) struct Observed<'a> {
 }
 
 impl<'a> Observed<'a> {
-    pub fn new(cluster: &'a Cluster, mode: Mode, waiting: &'a [Waiting], controllers: &'a HashSet<Identity>) -> Self {
+    pub fn new(cluster: &'a Cluster, mode: Mode, deferred: &'a [Deferred], controllers: &'a HashSet<Identity>) -> Self {
         let mut observed = Self {
             cluster,
             mode,
@@ -63,13 +63,13 @@ impl<'a> Observed<'a> {
             autoscalers: Autoscalers::of(cluster),
             label_values: RefCell::default(),
         };
-        for input in waiting.iter().filter(|input| input.kind.is_none_or(Kind::is_workload)) {
+        for input in deferred.iter().filter(|input| input.kind.is_none_or(Kind::is_workload)) {
             let known = observed.inputs.entry(&input.identity).or_insert(input);
             if known.is_dumped {
                 *known = input;
             }
         }
-        for set in waiting.iter().filter(|input| input.kind == Some(Kind::ReplicaSet)) {
+        for set in deferred.iter().filter(|input| input.kind == Some(Kind::ReplicaSet)) {
             let object = set.object();
             let label = |key: &str| object["metadata"]["labels"][key].as_str();
             let named_like = || deployment_named_like(&set.identity, label);
@@ -78,7 +78,7 @@ impl<'a> Observed<'a> {
                 observed.deployments.insert(&set.identity, deployment);
             }
         }
-        let jobs = waiting.iter().filter(|input| input.kind == Some(Kind::Job)).map(Waiting::object);
+        let jobs = deferred.iter().filter(|input| input.kind == Some(Kind::Job)).map(Deferred::object);
         observed
             .running_cron_jobs
             .extend(jobs.filter(|job| !has_ended(job)).filter_map(|job| Identity::of_controller(&job)));
@@ -100,7 +100,8 @@ impl<'a> Observed<'a> {
         {
             self.running_cron_jobs.insert(Identity::new("CronJob.batch", pod.namespace(), cron_job));
         }
-        // A pod tells the name of its Deployment, so the input need not hold the ReplicaSet between them.
+        // A pod's owner and hash label give away its Deployment's name, so the input need not hold the ReplicaSet
+        // between them.
         let named_like = || deployment_named_like(&owner, |key| pod.labels().get(key));
         let deployment = self.deployments.get(&owner).cloned().or_else(named_like);
         for workload in deployment.into_iter().chain([owner]) {
@@ -113,12 +114,12 @@ impl<'a> Observed<'a> {
         self.pods.get(workload).map_or(&[], Vec::as_slice)
     }
 
-    /// Those that count as its replicas.
+    /// The workload's pods that count as its replicas.
     pub fn active_pods_of(&self, workload: &Identity) -> Vec<&'a Arc<Object>> {
         self.pods_of(workload).iter().copied().filter(|pod| pod.is_active()).collect()
     }
 
-    /// Whether the input is without pods, so that its workloads with a uid ran somewhere else.
+    /// Whether the input has no pods. Its workloads with a uid are then taken to be exported from another cluster.
     pub fn is_export(&self) -> bool {
         self.cluster.objects(kind::POD).next().is_none()
     }
@@ -145,16 +146,16 @@ impl<'a> Observed<'a> {
         self.orphans.get(namespace).map_or(&[], Vec::as_slice)
     }
 
-    pub fn input(&self, identity: &Identity) -> Option<&'a Waiting> {
+    pub fn input(&self, identity: &Identity) -> Option<&'a Deferred> {
         self.inputs.get(identity).copied()
     }
 
-    pub fn replica_sets_of(&self, deployment: &Identity) -> &[&'a Waiting] {
+    pub fn replica_sets_of(&self, deployment: &Identity) -> &[&'a Deferred] {
         self.replica_sets.get(deployment).map_or(&[], Vec::as_slice)
     }
 
     /// The Deployment or Argo Rollout of the input that a ReplicaSet belongs to.
-    pub fn deployment_of(&self, set: &Identity) -> Option<&'a Waiting> {
+    pub fn deployment_of(&self, set: &Identity) -> Option<&'a Deferred> {
         self.input(self.deployments.get(set)?).filter(|owner| hash_label(&owner.identity.kind).is_some())
     }
 
@@ -182,15 +183,15 @@ pub(super) fn hash_label(kind: &str) -> Option<&'static str> {
     HASH_LABELS.iter().find(|(known, _)| *known == kind).map(|(_, label)| *label)
 }
 
-/// A ReplicaSet is named after its Deployment and the hash in its labels.
+/// Infers a ReplicaSet's Deployment from its name, which is the Deployment's name followed by the hash in its labels.
 fn deployment_named_like<'v>(set: &Identity, label: impl Fn(&str) -> Option<&'v str>) -> Option<Identity> {
     let name_under = |key| set.key.name.strip_suffix(label(key)?)?.strip_suffix('-');
     let mut kinds = HASH_LABELS.into_iter().filter(|_| set.kind == "ReplicaSet.apps");
     kinds.find_map(|(kind, key)| Some(Identity::new(kind, &set.key.namespace, name_under(key)?)))
 }
 
-/// Whether the owner of ReplicaSets leaves them to keep their own numbers. An Argo Rollout of a dump does, since it may
-/// stand at any step of its own.
-pub(super) fn is_passive(owner: &Waiting) -> bool {
+/// Whether the owner's ReplicaSets keep their own `replicas`. That is so for an Argo Rollout in a dump, since it may be
+/// at any of its steps.
+pub(super) fn is_passive(owner: &Deferred) -> bool {
     owner.is_dumped && owner.identity.kind == ARGO_ROLLOUT
 }

@@ -15,9 +15,9 @@ pub(crate) struct Workload {
     pub identity: Identity,
     pub object: Value,
     pub origin: Origin,
-    /// It comes from a dump or an export, and no manifest updates it.
+    /// Whether the workload comes from a dump or an export, and no manifest updates it.
     pub is_dumped: bool,
-    /// The dump's version, if a manifest updates that.
+    /// The dump's version of the workload, if a manifest updates it.
     pub running: Option<Value>,
 }
 
@@ -26,7 +26,7 @@ impl Workload {
         &self.object["spec"]
     }
 
-    /// `field` is that of the pod template.
+    /// Where the pod template at the path `field` was written.
     pub fn source(&self, field: &str) -> Source {
         Source { origin: self.origin.clone(), field: field.to_owned(), is_dumped: self.is_dumped }
     }
@@ -40,9 +40,9 @@ pub(crate) struct Plan {
     /// The pods that are deleted, and not replaced.
     pub surplus: Vec<Key>,
     pub batches: Vec<Batch>,
-    /// Why no pod is made, to continue "makes no pods, since".
+    /// Why no pod is made. The text completes the warning "makes no pods, since".
     pub idle_because: Option<&'static str>,
-    /// What else the user should know.
+    /// Any other warning about the workload.
     pub note: Option<String>,
 }
 
@@ -59,7 +59,7 @@ pub(crate) struct Batch {
 /// A rollout that is yet to begin.
 pub(crate) struct Update {
     pub pace: Pace,
-    /// In the order in which they go.
+    /// The old pods, in the order in which they are to be deleted.
     pub old: Vec<OldPod>,
     /// The pods that have the new template already.
     pub current: Vec<Key>,
@@ -70,7 +70,7 @@ impl Plan {
         Self { idle_because: Some(why), ..Self::default() }
     }
 
-    /// Pods are left out of the answer, which is worth a warning in a dump too. `why` is as for `idle_because`.
+    /// A plan for pods that cannot be simulated. Unlike [`Plan::idle`], it gives a warning in a dump too.
     pub fn unsimulated(why: &str) -> Self {
         Self { note: Some(format!("makes no pods here, since {why}")), ..Self::default() }
     }
@@ -79,7 +79,7 @@ impl Plan {
         Self { batches: vec![Batch::new(maker, lacking)], ..Self::default() }
     }
 
-    /// The same, with a rollout if there are old pods.
+    /// Adds a rollout to the plan, if `update` has old pods.
     pub fn updating(mut self, update: Update) -> Self {
         if let Some(batch) = self.batches.first_mut().filter(|_| !update.old.is_empty()) {
             batch.update = Some(update);
@@ -101,7 +101,7 @@ impl Batch {
         Self { maker, lacking, update: None, outdated: Vec::new() }
     }
 
-    /// The most pods that it makes.
+    /// The most pods that the batch makes, with its rollout.
     pub fn pod_count(&self) -> usize {
         let later = self.update.as_ref().map_or(0, |update| match update.pace {
             Pace::Pooled { replicas, .. } => replicas.saturating_sub(update.current.len()),
@@ -110,7 +110,7 @@ impl Batch {
         self.lacking.len() + later
     }
 
-    /// The slot of some pod that it makes.
+    /// The slot of one pod that the batch makes, to serve as a sample.
     pub fn first_slot(&self) -> Option<usize> {
         self.lacking.first().copied().or_else(|| Some(self.update.as_ref()?.old.first()?.slot))
     }

@@ -1,4 +1,4 @@
-//! ReplicaSets and ReplicationControllers: so many pods, all alike.
+//! Plans the pods of ReplicaSets and ReplicationControllers.
 
 use std::cmp::Reverse;
 use std::collections::HashMap;
@@ -29,7 +29,7 @@ pub(super) fn plan(set: &Workload, observed: &Observed<'_>) -> Result<Plan, Prob
     Ok(Plan { surplus, ..Plan::of(maker, vec![0; lacking]) })
 }
 
-/// The pods without a controller that its selector matches.
+/// The pods without a controller that the set's selector matches.
 fn adoptable<'a>(set: &'a Workload, observed: &'a Observed<'_>) -> impl Iterator<Item = &'a Arc<Object>> {
     let spec = set.spec();
     let selector = match set.kind {
@@ -50,11 +50,12 @@ pub(super) fn surplus(pods: &mut Vec<&Arc<Object>>, replicas: usize) -> Vec<Key>
     pods.drain(..beyond).map(|pod| pod.key().clone()).collect()
 }
 
-/// As the controller picks them: pending pods, then by deletion cost, those that share a node, and the newest.
+/// Sorts pods in the order in which the ReplicaSet controller deletes them: pending pods first, then by deletion cost,
+/// then pods that share a node, then the newest.
 pub(super) fn sort_for_deletion(pods: &mut Vec<&Arc<Object>>) {
     let cost = |pod: &Object| pod.annotations().get("controller.kubernetes.io/pod-deletion-cost")?.parse::<i32>().ok();
     pods.sort_by_key(|pod| pod.created());
-    // Counting the older pods on its node has the nodes give up their pods in turn.
+    // Ranking a pod by the number of older pods on its node spreads the deletions over the nodes.
     let mut on_node = HashMap::<_, usize>::new();
     let mut ranked = Vec::new();
     for pod in pods.drain(..) {

@@ -1,4 +1,8 @@
-//! Whether a template has changed. One side has been through an API server, which adds defaults, and the other may not have.
+//! Decides whether a workload's template has changed. The stored side has the API server's defaults, and the manifest
+//! may not.
+//!
+//! If the input has only the workload's pods, the template has changed if they lack something that it states. A webhook
+//! that rewrites images then looks like a change.
 
 use std::sync::Arc;
 
@@ -10,7 +14,8 @@ use super::plan::Workload;
 use crate::control_plane::Mode;
 use crate::values::{each_mut, entries, list, millis};
 
-/// The fields within which nothing gets a default, so that all of a stored template's must be in the wanted one.
+/// The fields within which nothing gets a default. Everything that a stored template has in them must be in the wanted
+/// template too.
 const WITHOUT_DEFAULTS: [&str; 5] =
     ["affinity", "nodeSelector", "resources", "tolerations", "topologySpreadConstraints"];
 
@@ -43,12 +48,12 @@ const NEVER_DEFAULTED: [&str; 25] = [
     "workingDir",
 ];
 
-/// What a template is held against.
+/// What a wanted template is compared with.
 #[derive(Clone, Copy, PartialEq)]
 enum Against {
     /// A stored template, which has gained only defaults.
     Template,
-    /// A part of one in which there are no defaults.
+    /// A part of a stored template in which nothing gets a default.
     Exactly,
     /// A pod, which may have gained containers, volumes and much else by admission.
     Pod,
@@ -72,12 +77,12 @@ pub(super) enum Revision {
     AllOld,
     /// The current pods have this `controller-revision-hash`.
     ByHash(String),
-    /// Each pod is held against this spec.
+    /// A pod is current if it could have been made from this spec.
     ByPod(Value),
 }
 
 impl Revision {
-    /// `spec` is what every pod of the workload's template has in its own.
+    /// `spec` is the part of the template's spec that all of the workload's pods have in common.
     pub fn of(workload: &Workload, observed: &Observed<'_>, spec: Value) -> Self {
         let template = &workload.spec()["template"];
         let status = &workload.running.as_ref().unwrap_or(&workload.object)["status"];
@@ -88,7 +93,8 @@ impl Revision {
             _ if observed.mode == Mode::AsWritten => Self::AllCurrent,
             Some(running) if is_same_template(template, &running["spec"]["template"]) => as_stored(),
             Some(_) => Self::AllOld,
-            // Its controller has seen it. Where its pods differ, an admission webhook has changed them.
+            // The status shows that the controller has seen this template. If the pods differ, an admission webhook has
+            // changed them.
             None if workload.is_dumped && entries(status).next().is_some() => as_stored(),
             None => Self::ByPod(without_environment_values(spec)),
         }
@@ -104,7 +110,8 @@ impl Revision {
     }
 }
 
-/// A note for a dump's workload that is taken to be rolled out, though none of its pods asks for what its template does.
+/// Warns of a dump's workload that counts as rolled out although none of its pods has the template's resources. The
+/// user may have edited the dump.
 pub(super) fn note_on_edits(workload: &Workload, revision: &Revision, pods: &[&Arc<Object>]) -> Option<String> {
     let template = &workload.spec()["template"];
     let is_unlike = |pod: &&Arc<Object>| !revision.is_old(pod) && !has_resources_of(template, pod);
@@ -122,7 +129,7 @@ pub(super) fn has_resources_of(template: &Value, pod: &Object) -> bool {
     is_made_from(&json!({"containers": Vec::from_iter(containers)}), pod)
 }
 
-/// The cluster keeps no such values of a pod.
+/// Removes the values of environment variables, which the `Cluster` does not keep for pods.
 fn without_environment_values(mut spec: Value) -> Value {
     for containers in ["/containers", "/initContainers"] {
         for container in each_mut(&mut spec, containers) {
@@ -161,7 +168,8 @@ fn is_map_within(wanted: &Value, stored: &Value, against: Against) -> bool {
     entries(wanted).all(is_kept) && !entries(stored).any(is_removed)
 }
 
-/// The API server rewrites quantities: 0.5 becomes 500m. Any bare number that is stored as text is one.
+/// Whether both values are the same quantity. The API server rewrites quantities, so that 0.5 becomes 500m. A bare
+/// number that is stored as text must be a quantity too.
 fn is_same_quantity(key: &str, wanted: &Value, stored: &Value) -> bool {
     let names_one = matches!(key, "cpu" | "memory" | "ephemeral-storage" | "storage" | "sizeLimit" | "divisor")
         || key.starts_with("hugepages-")
@@ -179,7 +187,7 @@ fn is_list_within(wanted: &[Value], stored: &[Value], against: Against) -> bool 
     wanted.iter().all(|element| rest.any(|candidate| is_within(element, candidate, against)))
 }
 
-/// What the API server does not store.
+/// Whether the value is a zero value, which the API server does not store.
 fn is_empty(value: &Value) -> bool {
     match value {
         Value::Null | Value::Bool(false) => true,

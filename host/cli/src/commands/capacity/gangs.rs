@@ -1,7 +1,8 @@
-//! Further gangs like a given pod's.
+//! Makes and places copies of a whole gang, for `wasched capacity`.
 //!
-//! Every copy has the original's mark while it is decided, so the same PodGroup describes it. Once it is placed its
-//! members lose the mark, and the next copy neither counts them nor has to be near them.
+//! While a copy is being decided, its members have the original gang's mark, so the original's PodGroup describes the
+//! copy too. The members lose the mark once they are placed. The next copy then neither counts them nor has to be near
+//! them.
 
 use std::sync::Arc;
 
@@ -10,18 +11,19 @@ use wasched_cluster::{Cluster, FieldError, Group, Object, Transaction, kind};
 use wasched_engine::{Decision, Grouping, Outcome, Scheduler};
 use wasched_manifests::{ControlPlane, Copies, PodCopy};
 
-/// As many pods as Kubernetes allows a cluster.
+/// The largest gang that is copied. Kubernetes supports no more pods than this in a whole cluster.
 const MAX_MEMBERS: usize = 150_000;
 
-/// Makes the members of one gang after another.
+/// Makes copies of one gang.
 pub struct GangCopies {
     group: Arc<Group>,
-    /// For each member of the original, with how many members of a copy are like it.
+    /// A pod factory for each member of the original gang, with the number of pods that it adds to every copy.
     models: Vec<(Copies, usize)>,
 }
 
 impl GangCopies {
-    /// `None` if the pod is in no gang. Where fewer members exist than its minimum, the others are like this pod.
+    /// Returns `None` if `original` is in no gang. If the gang has fewer members than its minimum, copies of `original`
+    /// make up the difference.
     pub fn of(
         scheduler: &mut Scheduler,
         cluster: &mut Cluster,
@@ -50,7 +52,8 @@ impl GangCopies {
         self.models.iter().map(|(_, count)| count).sum()
     }
 
-    /// Takes the original's pending members away, and the mark from its others.
+    /// Keeps the original gang from counting towards its copies: deletes its pending members, and takes the mark from
+    /// the rest.
     pub fn set_original_aside(&self, cluster: &mut Cluster) -> Result<(), FieldError> {
         let marked = cluster.marked_pods(&self.group.mark).into_iter().map(|slot| cluster.pod(slot).clone());
         for member in Vec::from_iter(marked) {
@@ -63,7 +66,7 @@ impl GangCopies {
         Ok(())
     }
 
-    /// The members of the next copy.
+    /// Makes the members of the next copy.
     pub fn next_members(&mut self, cluster: &Cluster) -> Vec<PodCopy> {
         let mut members = Vec::new();
         for (copies, count) in &mut self.models {
@@ -72,7 +75,8 @@ impl GangCopies {
         members
     }
 
-    /// Decides about the copy that `member` is in, and places it if all its members fit. Returns each with its decision.
+    /// Decides about the gang of `member`, and places the gang if all its members fit. Returns each member with its
+    /// decision.
     pub fn place(
         &self,
         scheduler: &mut Scheduler,

@@ -1,7 +1,7 @@
-//! `wasched capacity`.
+//! `wasched capacity`: counts how many more copies of a pod or a gang fit.
 //!
-//! Copies are placed one by one, through whole cycles, so the answer honours what no sum over nodes could: spreading,
-//! anti-affinity, storage that nodes share, and any third party's policy.
+//! Each copy goes through a whole scheduling cycle, so the count honours what no sum over nodes could: spreading,
+//! anti-affinity, shared storage and third parties' policies. Another order of placements might fit more copies.
 
 mod gangs;
 
@@ -16,11 +16,10 @@ use wasched_engine::{Decision, Outcome, Scheduler};
 use wasched_manifests::{Copies, PodCopy};
 
 use self::gangs::GangCopies;
-use crate::input::Input;
+use super::offline_flags::OfflineFlags;
 use crate::live_input::QUOTAS;
-use crate::outcome::IgnoredFailures;
-use crate::output::{self, Output, Progress, Table, count, printable};
-use crate::rules::{Cycles, Rules};
+use crate::output::{self, Progress, Table, count, printable};
+use crate::pod_result::IgnoredFailures;
 use crate::simulation::Simulation;
 use crate::world::World;
 
@@ -44,19 +43,10 @@ pub struct Args {
     #[arg(long, value_name = "NUMBER", default_value_t = 150_000)]
     max: usize,
     #[command(flatten)]
-    input: Input,
-    #[command(flatten)]
-    rules: Rules,
-    #[command(flatten)]
-    cycles: Cycles,
-    #[command(flatten)]
-    output: Output,
-    /// Show every row of long tables
-    #[arg(long)]
-    all: bool,
+    flags: OfflineFlags,
 }
 
-/// What is copied.
+/// The pod or the gang that is copied.
 enum Model {
     Pod(Copies),
     Gang(GangCopies),
@@ -67,7 +57,7 @@ impl Model {
         if let Self::Gang(gang) = self { Some(gang.size()) } else { None }
     }
 
-    /// The pods of the next copy.
+    /// Makes the pods of the next copy.
     fn next_pods(&mut self, world: &World) -> Vec<PodCopy> {
         match self {
             Self::Gang(gang) => gang.next_members(&world.cluster),
@@ -75,7 +65,7 @@ impl Model {
         }
     }
 
-    /// Adds the pods of a copy, and places them if they fit. Returns each with its decision.
+    /// Adds the pods of one copy to the cluster, and places them if they fit. Returns each pod with its decision.
     fn place(
         &self,
         scheduler: &mut Scheduler,
@@ -99,29 +89,28 @@ impl Model {
 #[derive(Default, Serialize)]
 struct Report {
     pod: String,
-    /// If the pod is in a gang, how many pods that has. Each copy is then a whole gang.
+    /// The number of pods in the pod's gang, if it is in one. Each copy is then a whole gang.
     #[serde(skip_serializing_if = "Option::is_none")]
     gang_size: Option<usize>,
     /// How many copies fit.
     count: usize,
-    /// The nodes that take any, with how many pods.
+    /// How many new pods each node takes. Nodes that take none are left out.
     nodes: BTreeMap<String, usize>,
-    /// Why the next does not fit; `None` if counting stopped at `--max`.
+    /// Why the next copy does not fit, or `None` if `--max` stopped the count.
     message: Option<String>,
-    /// Each reason that the next was given, with the number of nodes that gave it.
+    /// Each reason for which nodes rejected the next copy, with the number of those nodes.
     reasons: BTreeMap<String, usize>,
-    /// For each node, what keeps the next off it.
+    /// Why each node rejects the next copy.
     #[serde(skip)]
     limits: BTreeMap<String, String>,
 }
 
 impl Args {
     pub fn run(self) -> anyhow::Result<ExitCode> {
-        let mut snapshot = self.input.load()?;
-        let mut scheduler = self.rules.scheduler(&mut snapshot, &[], &self.cycles)?;
+        let (mut snapshot, mut scheduler) = self.flags.load()?;
         snapshot.include_optional(&[QUOTAS]);
         let original = snapshot.find_pod(&self.pod)?;
-        snapshot.warn_of_gaps();
+        snapshot.warn_of_incomplete_input();
         let world = &mut snapshot.world;
         let mut model = match GangCopies::of(&mut scheduler, &mut world.cluster, &original, world.now)? {
             Some(gang) => Model::Gang(gang),
@@ -130,9 +119,9 @@ impl Args {
         let mut simulation = Simulation::new(&mut scheduler, world);
         if self.after_pending {
             simulation.settle()?;
-            simulation.warn_of_what_hangs();
+            simulation.warn_of_refusals_and_stuck_rollouts();
         } else {
-            simulation.place_early_pods(original.key())?;
+            simulation.place_new_daemon_pods(original.key())?;
             world.control_plane.refusal_warnings().iter().for_each(output::warning);
             leave_out_pending(world, &original);
         }
@@ -142,10 +131,11 @@ impl Args {
         let others_pending = if self.after_pending { 0 } else { world.cluster.pending_pods().len() };
 
         let report = self.fill(&mut scheduler, world, &original, &mut model)?;
-        self.output.print(&report, || self.tables(&report, others_pending))?;
+        self.flags.output.print(&report, || self.tables(&report, others_pending))?;
         Ok(ExitCode::SUCCESS)
     }
 
+    /// Places copies until one does not fit, a quota refuses it, or `--max` is reached.
     fn fill(
         &self,
         scheduler: &mut Scheduler,
@@ -168,10 +158,11 @@ impl Args {
                 let Outcome::Pending(pending) = &decision.outcome else { continue };
                 report.message = Some(pending.summary.clone());
                 report.reasons = pending.reasons.iter().cloned().collect();
-                let nodes = scheduler.explain(&mut world.cluster, pod, world.now).nodes.into_iter();
-                let limits = nodes.filter_map(|node| Some((node.name, node.rejection?)));
-                report.limits =
-                    limits.map(|(node, why)| (node, why.detail.unwrap_or_else(|| why.reasons.join(", ")))).collect();
+                for node in scheduler.explain(&mut world.cluster, pod, world.now).nodes {
+                    let Some(rejection) = node.rejection else { continue };
+                    let why = rejection.detail.unwrap_or_else(|| rejection.reasons.join(", "));
+                    report.limits.insert(node.name, why);
+                }
                 return Ok(report);
             }
             for node in decisions.iter().filter_map(|(_, decision)| decision.outcome.node()) {
@@ -210,7 +201,7 @@ impl Args {
         if rows.is_empty() {
             return head;
         }
-        let mut table = Table::new(["NODE", ">MORE", "WHAT STOPS THE NEXT"]).brief_unless(self.all);
+        let mut table = Table::new(["NODE", ">MORE", "WHAT STOPS THE NEXT"]).brief_unless(self.flags.all);
         for (node, number) in rows {
             table.row([node, &number.to_string(), report.limits.get(node).map_or("", String::as_str)]);
         }
@@ -218,13 +209,13 @@ impl Args {
     }
 }
 
-/// Has the pending pods take up nothing of their quotas, as they take up nothing of any node.
+/// Releases the quota that pending pods use, since they take no room on nodes either.
 fn leave_out_pending(world: &mut World, original: &Object) {
     for pod in world.cluster.pending_pods() {
         world.control_plane.release_quota_of(&world.cluster, &pod);
     }
     if original.is_pending() {
-        // Its nomination would hold room against its own copies.
+        // The original's nomination would hold room that its copies could use.
         world.cluster.remove(kind::POD, original.key());
     }
 }

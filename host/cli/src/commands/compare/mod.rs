@@ -1,4 +1,4 @@
-//! `wasched compare`.
+//! `wasched compare`: schedules one cluster under two sets of policies, or replays a recording under a new set.
 
 mod runs;
 mod side;
@@ -11,16 +11,15 @@ use serde::Serialize;
 use wasched_recording::Recording;
 
 use self::side::Side;
-use crate::failure::bad_input;
+use super::offline_flags::OfflineFlags;
+use crate::exit::bad_input;
 use crate::html;
-use crate::input::Input;
-use crate::moves::{self, Differences, Move};
-use crate::output::{Output, Table, count, duration, percent, printable};
-use crate::questions;
-use crate::recording::{RECORDED_FLAGS, moment};
+use crate::moves::{self, Move, PolicyDiff};
+use crate::output::{Table, count, duration, percent, printable};
+use crate::planning;
+use crate::recording::{RECORDED_FLAGS, parse_time};
 use crate::replay::Replay;
-use crate::rules::{Cycles, Rules};
-use crate::run::{Run, Summary};
+use crate::run_result::{RunResult, Summary};
 
 /// Schedule the same pods under two sets of policies, and show the outcomes side by side
 ///
@@ -50,30 +49,21 @@ pub struct Args {
     #[arg(long, value_name = "DIR", conflicts_with_all = RECORDED_FLAGS, conflicts_with = "baseline")]
     recording: Vec<PathBuf>,
     /// With --recording, leave out the decisions before this time, or this long ago
-    #[arg(long, value_name = "TIME", requires = "recording", value_parser = moment)]
+    #[arg(long, value_name = "TIME", requires = "recording", value_parser = parse_time)]
     since: Option<i64>,
     /// With --recording, leave out the decisions after this time, or this long ago
-    #[arg(long, value_name = "TIME", requires = "recording", value_parser = moment)]
+    #[arg(long, value_name = "TIME", requires = "recording", value_parser = parse_time)]
     until: Option<i64>,
     #[command(flatten)]
-    input: Input,
+    flags: OfflineFlags,
     #[command(flatten)]
-    rules: Rules,
-    #[command(flatten)]
-    cycles: Cycles,
-    #[command(flatten)]
-    output: Output,
-    /// Show every row of long tables
-    #[arg(long)]
-    all: bool,
-    #[command(flatten)]
-    report: html::Report,
+    report: html::HtmlFlags,
 }
 
 #[derive(Serialize)]
 struct Comparison<'a> {
-    baseline: &'a Run,
-    candidate: &'a Run,
+    baseline: &'a RunResult,
+    candidate: &'a RunResult,
     moved: Vec<Move<'a>>,
 }
 
@@ -82,24 +72,21 @@ impl Args {
         if !self.recording.is_empty() {
             return self.compare_recorded();
         }
-        let baseline = Side::read(&self.rules, &self.baseline)?;
-        let candidate = Side::read(&self.rules, &self.candidate)?;
-        let mut snapshot = self.input.load()?;
-        let mut scheduler = |side: &Side| side.rules.scheduler(&mut snapshot, &side.policies, &self.cycles);
+        let baseline = Side::read(&self.flags.rules, &self.baseline)?;
+        let candidate = Side::read(&self.flags.rules, &self.candidate)?;
+        let mut snapshot = self.flags.input.load()?;
+        let mut scheduler = |side: &Side| side.rules.scheduler(&mut snapshot, &side.policies, &self.flags.cycles);
         let baseline_scheduler = scheduler(&baseline)?;
         let candidate_scheduler = scheduler(&candidate)?;
-        let differences = Differences::between(&baseline_scheduler, &candidate_scheduler);
-        snapshot.warn_of_gaps();
+        let differences = PolicyDiff::between(&baseline_scheduler, &candidate_scheduler);
+        snapshot.warn_of_incomplete_input();
         if self.all_pods {
-            questions::unplace_workloads(&mut snapshot.world)?;
+            planning::unplace_workloads(&mut snapshot.world)?;
         }
         let runs = runs::run_both(&baseline_scheduler, candidate_scheduler, &mut snapshot.world)?;
         if runs.iter().all(|run| run.results.is_empty()) {
-            snapshot.warn_of_no_pods(if self.all_pods {
-                ""
-            } else {
-                "; --all-pods places the running workloads afresh"
-            });
+            let hint = if self.all_pods { "" } else { "; --all-pods places the running workloads afresh" };
+            snapshot.warn_of_no_pods(hint);
         }
 
         let descriptions = [&baseline, &candidate].map(|Side { rules, policies }| {
@@ -111,7 +98,7 @@ impl Args {
             candidate: &runs[1],
             moved: moves::between(&runs[0], &runs[1], &differences),
         };
-        self.output.print(&comparison, || self.tables(&comparison, &descriptions))?;
+        self.flags.output.print(&comparison, || self.tables(&comparison, &descriptions))?;
         let side =
             |index: usize, name| html::Side { name, description: descriptions[index].clone(), run: &runs[index] };
         self.report.write(&[side(0, "Baseline"), side(1, "Candidate")], Some(&comparison.moved))?;
@@ -120,17 +107,18 @@ impl Args {
 
     fn compare_recorded(&self) -> anyhow::Result<ExitCode> {
         let recording = Recording::open(&self.recording).map_err(bad_input)?;
-        let side = Side::read(&self.rules, &self.candidate)?;
-        let changes = side.into_changes(&recording, &self.input)?;
-        let replay =
-            Replay::run(&recording, changes.as_ref(), self.since.unwrap_or(i64::MIN), self.until.unwrap_or(i64::MAX))?;
+        let side = Side::read(&self.flags.rules, &self.candidate)?;
+        let changes = side.into_changes(&recording, &self.flags.input)?;
+        let since = self.since.unwrap_or(i64::MIN);
+        let until = self.until.unwrap_or(i64::MAX);
+        let replay = Replay::run(&recording, changes.as_ref(), since, until)?;
         let candidates = Vec::from_iter(self.candidate.iter().map(|path| path.display().to_string()));
         let candidate = if candidates.is_empty() {
             "the recorded policies, with this wasched's built-in plugins".into()
         } else {
             candidates.join(", ")
         };
-        self.output.print(&replay, || replay.text(&candidate, self.all))?;
+        self.flags.output.print(&replay, || replay.text(&candidate, self.flags.all))?;
         self.report.html.iter().try_for_each(|path| html::write_replay(path, &replay, &candidate))?;
         Ok(ExitCode::SUCCESS)
     }
@@ -167,10 +155,10 @@ impl Args {
         parts.push(time.to_string());
 
         if !comparison.moved.is_empty() {
-            let mut causes = Table::new([">MOVES", "CAUSE"]).brief_unless(self.all);
+            let mut causes = Table::new([">MOVES", "CAUSE"]).brief_unless(self.flags.all);
             moves::causes(&comparison.moved).iter().for_each(|(cause, count)| causes.row([&count.to_string(), *cause]));
             parts.push(causes.to_string());
-            let mut moved = Table::new(["MOVED", "BASELINE", "CANDIDATE", "CAUSE"]).brief_unless(self.all);
+            let mut moved = Table::new(["MOVED", "BASELINE", "CANDIDATE", "CAUSE"]).brief_unless(self.flags.all);
             comparison.moved.iter().for_each(|pod| moved.row(pod.cells()));
             parts.push(moved.to_string());
         }

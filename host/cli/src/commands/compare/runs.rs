@@ -1,5 +1,5 @@
-//! Runs both sides of a comparison at once. The candidate stays just behind the baseline, so that each of its cycles can
-//! tell why the pod does not get the baseline's node.
+//! Runs both sides of a comparison at once, on two threads. The candidate waits for the baseline's decision about each
+//! pod, so that the candidate's cycle can record why the pod does not get the baseline's node.
 
 use std::collections::HashMap;
 use std::sync::mpsc::{self, Receiver, Sender};
@@ -8,17 +8,18 @@ use anyhow::anyhow;
 use wasched_cluster::Key;
 use wasched_engine::{Decision, Nomination, Outcome, Scheduler};
 
-use crate::run::{self, Run};
+use crate::run_result::{self, RunResult};
 use crate::simulation::Simulation;
 use crate::world::World;
 
 /// A pod, and the node that the baseline gives it or nominates it for.
-type Verdict = (Key, Option<String>);
+type BaselineChoice = (Key, Option<String>);
 
-pub fn run_both(baseline: &Scheduler, mut candidate: Scheduler, world: &mut World) -> anyhow::Result<[Run; 2]> {
+/// Returns the baseline's result, and then the candidate's.
+pub fn run_both(baseline: &Scheduler, mut candidate: Scheduler, world: &mut World) -> anyhow::Result<[RunResult; 2]> {
     let (sender, receiver) = mpsc::channel();
-    candidate.account_for(follow(receiver));
-    // A scheduler stays on the thread that made it.
+    candidate.account_for(baseline_lookup(receiver));
+    // A `Scheduler` cannot move between threads, so the baseline's thread builds its own from these parts.
     let profiles = baseline.profiles().to_vec();
     let policies = baseline.policies().clone();
     let options = baseline.options();
@@ -32,19 +33,24 @@ pub fn run_both(baseline: &Scheduler, mut candidate: Scheduler, world: &mut Worl
     let mut simulation = Simulation::new(&mut candidate, world);
     simulation.settle()?;
     let baseline = baseline.join().map_err(|_| anyhow!("the baseline's run has panicked"))??;
-    simulation.warn_of_what_hangs();
-    Ok([baseline, run::sum_up(&simulation)])
+    simulation.warn_of_refusals_and_stuck_rollouts();
+    Ok([baseline, run_result::summarize(&simulation)])
 }
 
-fn run_baseline(scheduler: &mut Scheduler, world: &mut World, verdicts: Sender<Verdict>) -> anyhow::Result<Run> {
+fn run_baseline(
+    scheduler: &mut Scheduler,
+    world: &mut World,
+    choices: Sender<BaselineChoice>,
+) -> anyhow::Result<RunResult> {
     let mut simulation = Simulation::new(scheduler, world);
     simulation.session(move |session| {
-        // If nobody listens any more, the candidate has finished.
-        session.settle(&mut |pod, decision, _| drop(verdicts.send((pod.key().clone(), node_of(decision)))))
+        // A send fails only when the candidate has finished, and then nothing needs the choice.
+        session.settle(&mut |pod, decision, _| drop(choices.send((pod.key().clone(), node_of(decision)))))
     })?;
-    Ok(run::sum_up(&simulation))
+    Ok(run_result::summarize(&simulation))
 }
 
+/// The node on which the decision places the pod, or for which it nominates the pod.
 fn node_of(decision: &Decision) -> Option<String> {
     match &decision.outcome {
         Outcome::Placed(placement) => Some(placement.node.clone()),
@@ -55,13 +61,14 @@ fn node_of(decision: &Decision) -> Option<String> {
     }
 }
 
-/// Gives a pod's node in the baseline, and waits until the baseline has had that pod's turn or has finished.
-fn follow(verdicts: Receiver<Verdict>) -> impl FnMut(&Key) -> Option<String> + Send {
+/// Returns a function that looks up a pod's node in the baseline. That function blocks until the baseline has decided
+/// about the pod or has finished.
+fn baseline_lookup(choices: Receiver<BaselineChoice>) -> impl FnMut(&Key) -> Option<String> + Send {
     let mut nodes = HashMap::new();
     move |pod| {
-        nodes.extend(verdicts.try_iter());
+        nodes.extend(choices.try_iter());
         while !nodes.contains_key(pod) {
-            let (decided, node) = verdicts.recv().ok()?;
+            let (decided, node) = choices.recv().ok()?;
             nodes.insert(decided, node);
         }
         nodes[pod].clone()

@@ -1,4 +1,4 @@
-//! What `--baseline` or `--candidate` gives to one side of a comparison.
+//! Reads the files of `--baseline` or `--candidate`, which make up one side of a comparison.
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -8,21 +8,23 @@ use wasched_manifests::{Document, manifests_under, read_documents};
 use wasched_policies::Lookup;
 use wasched_recording::{Changes, Recording};
 
-use crate::failure::bad_input;
+use crate::components::{component_in, sandbox};
+use crate::exit::bad_input;
 use crate::input::Input;
 use crate::live_input::LiveInput;
 use crate::output;
-use crate::rules::{Rules, block_on, component_in, sandbox};
+use crate::policy_flags::PolicyFlags;
+use crate::runtime::block_on;
 
 pub struct Side {
-    /// The shared ones, with this side's components and configuration.
-    pub rules: Rules,
+    /// The flags that both sides share, with this side's components and configuration added.
+    pub rules: PolicyFlags,
     /// This side's own policy objects.
     pub policies: Vec<Document>,
 }
 
 impl Side {
-    pub fn read(shared: &Rules, paths: &[PathBuf]) -> anyhow::Result<Self> {
+    pub fn read(shared: &PolicyFlags, paths: &[PathBuf]) -> anyhow::Result<Self> {
         let mut rules = shared.clone();
         let mut policies = Vec::new();
         let mut config = None;
@@ -54,7 +56,8 @@ impl Side {
         Ok(Self { rules, policies })
     }
 
-    /// How this side differs from what was recorded. `None` if it has nothing of its own.
+    /// Returns how this side differs from the recorded policies, or `None` if it has no configuration, component or
+    /// policy.
     pub fn into_changes(mut self, recording: &Recording, input: &Input) -> anyhow::Result<Option<Changes>> {
         if self.rules.config.is_none() && self.rules.plugins.is_empty() && self.policies.is_empty() {
             return Ok(None);
@@ -63,7 +66,7 @@ impl Side {
         if self.rules.config.is_some() {
             changes.profiles = Some(self.rules.profiles(&self.rules.config("wasched")?)?);
         }
-        let namespace = input.namespace.as_deref().filter(|name| !name.is_empty());
+        let namespace = input.namespace();
         for path in std::mem::take(&mut self.rules.plugins) {
             match recorded_policy_of(&path, recording, namespace)? {
                 Some(name) => {
@@ -81,7 +84,8 @@ impl Side {
         Ok(Some(changes))
     }
 
-    /// ConfigMaps come from `-f`. Without that, a cluster is asked only if a policy's source is there.
+    /// Loads this side's policies. Their ConfigMaps come from `-f`. Without `-f`, the live cluster is contacted only if
+    /// a policy has a `configmap://` source.
     fn load(&self, input: &Input, namespace: &str) -> anyhow::Result<PolicySet> {
         let specs = self.policies.iter().flat_map(|policy| [&policy.value["spec"], &policy.value["spec"]["candidate"]]);
         let needs_config_map =
@@ -99,7 +103,8 @@ impl Side {
     }
 }
 
-/// The recorded policy that a component's file is named after. A tenant's is known by its name alone too.
+/// Finds the recorded policy that has the name of the component's file. A tenant's policy matches without its namespace
+/// too.
 fn recorded_policy_of(path: &Path, recording: &Recording, namespace: Option<&str>) -> anyhow::Result<Option<String>> {
     let stem = path.file_stem().unwrap_or_default().to_string_lossy();
     let is_meant = |name: &&String| match name.split_once('/') {
@@ -116,7 +121,7 @@ fn recorded_policy_of(path: &Path, recording: &Recording, namespace: Option<&str
     }
 }
 
-/// The question is what the new version would do, so a shadow is enforced, and a candidate is promoted.
+/// Enforces every shadow policy and promotes every candidate, because the user asks what the new version would do.
 fn enforced_everywhere(set: &PolicySet) -> Vec<Arc<Policy>> {
     let enforced = |stable: &Arc<Policy>| {
         let name = &stable.name;
@@ -133,7 +138,7 @@ fn enforced_everywhere(set: &PolicySet) -> Vec<Arc<Policy>> {
     set.policies.iter().map(enforced).collect()
 }
 
-/// The items of a list, or else the document itself.
+/// The items of a `List`, or any other document as the only item.
 fn items(document: Document) -> Vec<Document> {
     match document.value["items"].as_array() {
         Some(items) => {

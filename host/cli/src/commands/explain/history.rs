@@ -1,45 +1,47 @@
-//! `explain --recording`: what became of one pod, from its first attempt to its eviction.
+//! `explain --recording`: tells one pod's history, from its first attempt to its eviction.
 
 use std::path::PathBuf;
 
 use serde::Serialize;
 use wasched_manifests::closest;
-use wasched_recording::{Attempt, Components, Eviction, History, Lookup};
+use wasched_recording::{Attempt, Components, Eviction, Gap, History, Lookup};
 
 use super::past_decision::{PastDecision, ShownOutcome};
-use crate::failure::bad_input;
+use crate::components::sandbox;
+use crate::exit::bad_input;
 use crate::output::{Table, count, paragraph, time};
 use crate::recording::{ShownGap, overlaps, report_gaps, with_span};
-use crate::rules::sandbox;
 
-/// Of a pod that was tried again and again, or a name that many pods have had, the last few.
+/// How many of a pod's latest attempts, and of the earlier pods with its name, are listed without `--all`.
 const MOST_LISTED: usize = 10;
 
-pub struct Question<'a> {
+/// The pod to look up, and the recording to look in.
+pub struct HistoryQuery<'a> {
     pub directories: &'a [PathBuf],
     pub namespace: &'a str,
-    /// A pod's, or a workload's.
+    /// The name of a pod or of a workload.
     pub name: &'a str,
-    /// Seconds since 1970.
+    /// The value of `--at`, in seconds since 1970.
     pub until: Option<i64>,
     /// The value of `--trace`.
     pub traced: Option<&'a str>,
 }
 
+/// What the recording holds about one pod, in the form that is printed.
 #[derive(Serialize)]
-pub struct Answer {
-    /// Only where there is no decision to name it.
+pub struct PodHistory {
+    /// The pod's name. It is set only without a `decision`, which has a field of the same name.
     #[serde(skip_serializing_if = "Option::is_none")]
     pod: Option<String>,
     uid: String,
-    /// The pod's last.
+    /// The last decision about the pod.
     #[serde(flatten)]
     decision: Option<PastDecision>,
     attempts: Vec<ShownAttempt>,
     evicted: Option<Evicted>,
-    /// Pods that had its name before it, oldest first.
-    earlier: Vec<Namesake>,
-    /// The last second of which the recording knows.
+    /// The pods that had the same name before this pod, oldest first.
+    earlier: Vec<EarlierPod>,
+    /// The last second that the recording covers.
     recorded_until: String,
     gaps: Vec<ShownGap>,
     #[serde(skip)]
@@ -57,25 +59,25 @@ struct ShownAttempt {
 
 #[derive(Serialize)]
 struct Evicted {
-    /// The pod that it made room for.
+    /// The preemptor.
     by: String,
     node: Option<String>,
-    /// When it was deleted. `None` if it was chosen, and the recording does not show that.
+    /// When the victim was deleted. `None` if the recording shows it chosen, but not deleted.
     time: Option<String>,
-    /// The one in which it was chosen.
+    /// The decision about the preemptor that chose this victim.
     decision: Option<PastDecision>,
 }
 
 #[derive(Serialize)]
-struct Namesake {
+struct EarlierPod {
     uid: String,
-    /// The last that the recording has of it.
+    /// The time of the recording's last entry about the pod.
     time: String,
     what: String,
 }
 
-impl Question<'_> {
-    pub fn answer(&self) -> anyhow::Result<Answer> {
+impl HistoryQuery<'_> {
+    pub fn look_up(&self) -> anyhow::Result<PodHistory> {
         let lookup = Lookup::find(self.directories, self.namespace, self.name, self.until).map_err(bad_input)?;
         let Some((history, earlier)) = lookup.histories.split_last() else { return Err(self.not_found(&lookup)) };
         let until = self.until.unwrap_or(i64::MAX);
@@ -83,10 +85,10 @@ impl Question<'_> {
         let is_over = is_evicted || history.attempts.last().is_some_and(|last| last.bound.is_some());
         let (first_entry, last_entry) = history.span;
         let gaps = lookup.recording.gaps().iter();
-        // The pod's last attempt may be among what cannot be read.
-        if let Some(damage) =
-            gaps.clone().find(|gap| gap.is_damage && overlaps(gap, last_entry, until.saturating_sub(1)) && !is_over)
-        {
+        // The pod's last attempt may lie in a damaged part of the recording, and an earlier attempt must not pass for
+        // the last.
+        let may_hide_last_attempt = |gap: &&Gap| gap.is_damage && overlaps(gap, last_entry, until.saturating_sub(1));
+        if !is_over && let Some(damage) = gaps.clone().find(may_hide_last_attempt) {
             let name = &history.pod.name;
             return Err(bad_input(format!(
                 "{damage}\n{name} had no node by then; --at {} explains what came before",
@@ -111,13 +113,13 @@ impl Question<'_> {
             outcome: ShownOutcome::of(&attempt.decision.outcome),
             undone: attempt.undone.clone(),
         };
-        Ok(Answer {
+        Ok(PodHistory {
             pod: decision.is_none().then(|| history.pod.name.clone()),
             uid: history.pod.uid.clone(),
             decision,
             attempts: history.attempts.iter().map(attempt).collect(),
             evicted: history.eviction.as_ref().map(evicted).transpose()?,
-            earlier: earlier.iter().map(namesake).collect(),
+            earlier: earlier.iter().map(earlier_pod).collect(),
             recorded_until: time(lookup.recording.span().1.min(until)),
             gaps,
             name: history.pod.name.clone(),
@@ -139,14 +141,14 @@ impl Question<'_> {
     }
 }
 
-fn namesake(History { pod, attempts, eviction, span, .. }: &History) -> Namesake {
+fn earlier_pod(History { pod, attempts, eviction, span, .. }: &History) -> EarlierPod {
     let evicted = eviction.as_ref().filter(|eviction| eviction.deleted.is_some());
     let evicted = evicted.map(|eviction| format!("evicted to make room for {}", eviction.preemptor.name));
     let decided = || attempts.last().map(|last| ShownOutcome::of(&last.decision.outcome).text());
-    Namesake { uid: pod.uid.clone(), time: time(span.1), what: evicted.or_else(decided).unwrap_or("seen".into()) }
+    EarlierPod { uid: pod.uid.clone(), time: time(span.1), what: evicted.or_else(decided).unwrap_or("seen".into()) }
 }
 
-impl Answer {
+impl PodHistory {
     /// Unless `all` is set, long lists are cut short.
     pub fn text(&self, all: bool) -> String {
         let name = &self.name;
@@ -182,7 +184,7 @@ impl Answer {
                 .earlier
                 .iter()
                 .skip(skipped(self.earlier.len()))
-                .map(|Namesake { time, what, .. }| format!("  {time}: {what}"));
+                .map(|EarlierPod { time, what, .. }| format!("  {time}: {what}"));
             parts.push(paragraph([title].into_iter().chain(lines)));
         }
         // A recording may have stopped long ago, and another pod may have had the name since.

@@ -1,4 +1,4 @@
-//! `wasched explain`.
+//! `wasched explain`: shows each node's verdict and scores for one pod.
 
 mod history;
 mod past_decision;
@@ -15,13 +15,12 @@ use wasched_cluster::{Object, kind};
 use wasched_driver::queue_order;
 use wasched_engine::{Grouping, Scheduler};
 
-use self::history::Question;
+use self::history::HistoryQuery;
 use self::verdicts::Verdicts;
-use crate::input::Input;
-use crate::outcome::{IgnoredFailures, PodResult};
-use crate::output::{self, Output, count, paragraph};
-use crate::recording::{RECORDED_FLAGS, moment};
-use crate::rules::{Cycles, Rules};
+use super::offline_flags::OfflineFlags;
+use crate::output::{self, count, paragraph};
+use crate::pod_result::{IgnoredFailures, PodResult};
+use crate::recording::{RECORDED_FLAGS, parse_time};
 use crate::simulation::Simulation;
 use crate::world::World;
 
@@ -49,19 +48,10 @@ pub struct Args {
     )]
     recording: Vec<PathBuf>,
     /// With --recording, go by what had happened at this time, or this long ago
-    #[arg(long, value_name = "TIME", requires = "recording", value_parser = moment)]
+    #[arg(long, value_name = "TIME", requires = "recording", value_parser = parse_time)]
     at: Option<i64>,
     #[command(flatten)]
-    input: Input,
-    #[command(flatten)]
-    rules: Rules,
-    #[command(flatten)]
-    cycles: Cycles,
-    #[command(flatten)]
-    output: Output,
-    /// Show every row of long tables
-    #[arg(long)]
-    all: bool,
+    flags: OfflineFlags,
     /// List each plugin's reads with their answers; --trace=NAME lists one plugin's
     #[arg(long, value_name = "PLUGIN", num_args = 0..=1, require_equals = true, default_missing_value = "")]
     trace: Option<String>,
@@ -80,19 +70,18 @@ impl Args {
         if !self.recording.is_empty() {
             return self.explain_recorded();
         }
-        let mut snapshot = self.input.load()?;
-        let mut scheduler = self.rules.scheduler(&mut snapshot, &[], &self.cycles)?;
+        let (mut snapshot, mut scheduler) = self.flags.load()?;
         let given = snapshot.find_pod(&self.pod)?;
-        snapshot.warn_of_gaps();
+        snapshot.warn_of_incomplete_input();
         if let Some(node) = given.node_name() {
             output::note(format_args!("note: {} is on {node}; this is how it would be placed anew", given.key()));
         }
         let world = &mut snapshot.world;
         let pod = given.on_node(None);
         world.cluster.apply(pod.clone());
-        Simulation::new(&mut scheduler, world).place_early_pods(pod.key())?;
+        Simulation::new(&mut scheduler, world).place_new_daemon_pods(pod.key())?;
         if self.after_pending {
-            place_those_ahead(&mut scheduler, world, &pod)?;
+            place_pods_ahead_of(&mut scheduler, world, &pod)?;
         }
         world.control_plane.refusal_warnings().iter().for_each(output::warning);
 
@@ -100,17 +89,22 @@ impl Args {
         IgnoredFailures::default().warn(&pod, &explanation.decision);
         let result = PodResult::new(&pod, &explanation.decision, &[]);
         let report = Report { result, verdicts: Verdicts::new(explanation, self.trace.as_deref())? };
-        self.output.print(&report, || self.tables(&report))?;
+        self.flags.output.print(&report, || self.tables(&report))?;
         Ok(ExitCode::SUCCESS)
     }
 
     fn explain_recorded(&self) -> anyhow::Result<ExitCode> {
-        let namespace = self.input.namespace.as_deref().filter(|name| !name.is_empty()).unwrap_or("default");
+        let namespace = self.flags.input.namespace().unwrap_or("default");
         let (namespace, name) = self.pod.split_once('/').unwrap_or((namespace, &self.pod));
-        let question =
-            Question { directories: &self.recording, namespace, name, until: self.at, traced: self.trace.as_deref() };
-        let answer = question.answer()?;
-        self.output.print(&answer, || answer.text(self.all))?;
+        let query = HistoryQuery {
+            directories: &self.recording,
+            namespace,
+            name,
+            until: self.at,
+            traced: self.trace.as_deref(),
+        };
+        let history = query.look_up()?;
+        self.flags.output.print(&history, || history.text(self.flags.all))?;
         Ok(ExitCode::SUCCESS)
     }
 
@@ -127,15 +121,17 @@ impl Args {
             lines.push(format!("  to make room on {node}, preemption would evict {}", victims.join(", ")));
         }
         lines.extend(result.notes().iter().map(|note| format!("  {note}")));
-        [vec![paragraph(lines)], verdicts.paragraphs(node.as_deref(), self.all)].concat().join("\n")
+        [vec![paragraph(lines)], verdicts.paragraphs(node.as_deref(), self.flags.all)].concat().join("\n")
     }
 }
 
-fn place_those_ahead(scheduler: &mut Scheduler, world: &mut World, pod: &Object) -> anyhow::Result<()> {
+/// Places the pending pods that come before `pod` in the queue, and leaves the others pending.
+fn place_pods_ahead_of(scheduler: &mut Scheduler, world: &mut World, pod: &Object) -> anyhow::Result<()> {
     let cluster = &mut world.cluster;
     let mut queue = cluster.pending_pods();
     queue.sort_by_key(|pod| queue_order(pod));
-    // A gang is attempted on the turn of its first member, and one that is partly bound before others of its priority.
+    // A pod's turn is (priority, is not in a partly bound gang, position). All members of a gang share the turn of its
+    // first member, and a partly bound gang goes before the other pods of its priority.
     let mut turns = HashMap::new();
     for (index, other) in queue.iter().enumerate() {
         if turns.contains_key(other.key()) {
@@ -148,7 +144,7 @@ fn place_those_ahead(scheduler: &mut Scheduler, world: &mut World, pod: &Object)
                 turns.extend(gang.members.iter().map(|member| (member.key().clone(), turn)));
             }
             Grouping::Single(_) | Grouping::Unknown(_) => {
-                turns.extend([(other.key().clone(), (priority, true, index))])
+                turns.insert(other.key().clone(), (priority, true, index));
             }
         }
     }

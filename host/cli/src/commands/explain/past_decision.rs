@@ -1,4 +1,4 @@
-//! One recorded decision: its stored outcome, and the verdicts and scores that a replay finds behind it.
+//! Shows one recorded decision: its stored outcome, and the verdicts and scores that a replay of it gives.
 
 use std::cmp::Reverse;
 
@@ -9,27 +9,27 @@ use wasched_recording::format::{Outcome, Version};
 use wasched_recording::{Attempt, Changes, Components, Cursor, Replayer};
 
 use super::verdicts::Verdicts;
-use crate::failure::bad_input;
-use crate::outcome::PodResult;
+use crate::exit::bad_input;
 use crate::output::{self, count, paragraph, time};
+use crate::pod_result::PodResult;
 
 #[derive(Serialize)]
 pub struct PastDecision {
     #[serde(flatten)]
     result: PodResult,
     time: String,
-    /// When the pod was seen on its node.
+    /// When the scheduler saw the pod bound to its node.
     bound: Option<String>,
-    /// Why the placement came to nothing.
+    /// Why the placement was reverted, if it was.
     undone: Option<String>,
-    /// Left out if the replay ends elsewhere, since they would be another decision's.
+    /// `None` if the replay has another outcome, since its verdicts would not explain the recorded decision.
     #[serde(flatten)]
     verdicts: Option<Verdicts>,
     runner_up: Option<RunnerUp>,
     policies: Vec<ShownPolicy>,
     /// Whether the replay gave the stored outcome.
     reproduced: bool,
-    /// What this wasched decides in its place, if that is something else.
+    /// The outcome that this version of wasched gives, if it differs from the stored outcome.
     #[serde(skip_serializing_if = "Option::is_none")]
     now: Option<ShownOutcome>,
 }
@@ -38,7 +38,7 @@ pub struct PastDecision {
 struct RunnerUp {
     node: String,
     total: u32,
-    /// How much less that is than the chosen node's.
+    /// How far `total` is below the chosen node's total.
     behind: u32,
 }
 
@@ -47,7 +47,7 @@ struct ShownPolicy {
     name: String,
     /// `Profile`, `Enforce`, `Shadow` or `Candidate`.
     role: &'static str,
-    /// A candidate's share.
+    /// The percentage of workloads that a candidate decides.
     #[serde(skip_serializing_if = "Option::is_none")]
     percent: Option<u8>,
     generation: Option<i64>,
@@ -85,7 +85,7 @@ impl ShownOutcome {
 }
 
 impl PastDecision {
-    /// `traced` is the value of `--trace`.
+    /// Replays the attempt to recover its verdicts and scores. `traced` is the value of `--trace`.
     pub fn replay(attempt: &Attempt, components: &mut Components, traced: Option<&str>) -> anyhow::Result<Self> {
         let Attempt { decision, .. } = attempt;
         let stored = &decision.outcome;
@@ -118,10 +118,13 @@ impl PastDecision {
         if has_other_builtins {
             let upgraded = Changes { uses_own_builtins: true, ..Changes::default() };
             let again = Replayer::new(&upgraded).replay(components, &mut cursor, &pod, (attempt.time, decision));
-            now = again
-                .inspect_err(|error| output::warning(error))
-                .ok()
-                .map(|again| Outcome::of(&again.decision.outcome));
+            now = match again {
+                Ok(again) => Some(Outcome::of(&again.decision.outcome)),
+                Err(error) => {
+                    output::warning(error);
+                    None
+                }
+            };
         }
         if !reproduced {
             output::warning(format_args!(
@@ -179,7 +182,10 @@ impl PastDecision {
         let mut parts = vec![paragraph(lines)];
         parts.extend(self.verdicts.iter().flat_map(|verdicts| verdicts.paragraphs(node.as_deref(), all)));
         let policies = self.policies.iter().filter(|policy| all || policy.role != "Profile");
-        parts.extend(Some(paragraph(policies.flat_map(|policy| policy.lines(all)))).filter(|text| !text.is_empty()));
+        let policies = paragraph(policies.flat_map(|policy| policy.lines(all)));
+        if !policies.is_empty() {
+            parts.push(policies);
+        }
         parts
     }
 }
@@ -187,7 +193,7 @@ impl PastDecision {
 impl ShownPolicy {
     /// Unless `all` is set, long arguments are cut short.
     fn lines(&self, all: bool) -> Vec<String> {
-        /// Arguments may take up 256 KiB.
+        /// Arguments may be as long as 256 KiB, which would flood the terminal.
         const MOST_CHARACTERS: usize = 400;
         let Self { name, role, percent, generation, reference, digest, args } = self;
         let share = percent.map(|percent| format!(" for {percent}%")).unwrap_or_default();
@@ -224,7 +230,7 @@ fn role_of(version: &Version) -> &'static str {
     }
 }
 
-/// The best of the other nodes, and of equals the first by name.
+/// The node with the highest total after the chosen one. Of nodes with equal totals, the first by name wins.
 fn runner_up(Explanation { decision, nodes, .. }: &Explanation) -> Option<RunnerUp> {
     let chosen = nodes.iter().find(|node| Some(&*node.name) == decision.outcome.node())?;
     let others =

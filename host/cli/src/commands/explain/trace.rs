@@ -1,4 +1,4 @@
-//! What `explain --trace` shows: each call's reads with their answers.
+//! Shows each call's reads with their answers, for `explain --trace`. Preemption trials are not traced.
 
 use std::collections::BTreeSet;
 
@@ -6,7 +6,7 @@ use serde::Serialize;
 use wasched_engine::{Policy, TracedCall};
 use wasched_sandbox::TracedRead;
 
-use crate::failure::bad_input;
+use crate::exit::bad_input;
 
 #[derive(Serialize)]
 pub struct Call {
@@ -23,7 +23,7 @@ impl Call {
     }
 }
 
-/// The calls of the plugin that has this name, its candidate's included, or all calls if the name is empty.
+/// Keeps the calls of the named plugin and of its candidate. An empty name keeps all calls.
 pub fn calls_of(calls: Vec<TracedCall>, plugin: &str) -> anyhow::Result<Vec<Call>> {
     let is_wanted = |call: &TracedCall| plugin.is_empty() || Policy::name_in(&call.policy) == plugin;
     if !calls.is_empty() && !calls.iter().any(is_wanted) {

@@ -1,4 +1,4 @@
-//! What a cycle found node by node, as `explain` shows it.
+//! Turns a cycle's rejections and scores, node by node, into the JSON and the tables of `explain`.
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashMap};
@@ -7,8 +7,8 @@ use serde::Serialize;
 use wasched_engine::{Explanation, NodeReport, Nomination, Outcome, Pending};
 
 use super::trace::{self, Call};
-use crate::outcome::names;
 use crate::output::{Table, paragraph};
+use crate::pod_result::names;
 
 #[derive(Serialize)]
 pub struct Verdicts {
@@ -68,7 +68,7 @@ impl Verdicts {
         })
     }
 
-    /// The node on which pods would be evicted, and those pods.
+    /// The nominated node and the victims, if preemption would evict any pod.
     pub fn preemption(&self) -> Option<(&str, &[String])> {
         self.nominated.as_deref().zip(self.victims.as_deref()).filter(|(_, victims)| !victims.is_empty())
     }
@@ -86,7 +86,7 @@ impl Verdicts {
         parts
     }
 
-    /// The scored nodes, best first, with a column for each scorer that tells some of them apart.
+    /// A table of the scored nodes, best first. Only the scorers whose scores differ between nodes get a column.
     fn ranking(&self, chosen: Option<&str>, all: bool) -> Option<String> {
         let mut scored: Vec<&NodeReport> = self.nodes.iter().filter(|node| node.total.is_some()).collect();
         scored.sort_by_key(|node| (Reverse(node.total), Some(&*node.name) != chosen));
@@ -107,7 +107,8 @@ impl Verdicts {
         Some(table.to_string() + &paragraph(equal))
     }
 
-    /// A row for each node; or, when they are many, for each plugin and reason, with one node as an example.
+    /// A table of the rejected nodes. If there are many, it has a row for each plugin and reason, with one node as an
+    /// example.
     fn rejections(&self, all: bool) -> Option<String> {
         const MOST_LISTED: usize = 20;
         let why = |rejected: &Rejected| rejected.detail.clone().unwrap_or_else(|| rejected.reasons.join(", "));

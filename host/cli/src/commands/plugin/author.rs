@@ -1,4 +1,4 @@
-//! What the author's commands share.
+//! The flags and helpers that the `wasched plugin` subcommands share.
 
 use std::path::{Path, PathBuf};
 
@@ -8,35 +8,35 @@ use wasched_manifests::parse_documents;
 use wasched_policies::{Settings, TenantLimits};
 use wasched_sandbox::{Budget, Plugin};
 
-use crate::failure::bad_input;
+use crate::exit::bad_input;
 use crate::output::{amount, note};
 
 /// Where a project's component goes unless the user says otherwise.
 pub const COMPONENT: &str = "policy.wasm";
 
-/// A component, or a project to build one from.
+/// The argument that names a component, or a project to build one from.
 #[derive(Debug, clap::Args)]
-pub struct Subject {
+pub struct ComponentArg {
     /// A component; a project, which is first built into its policy.wasm if that may be out of date; or builtin://NAME
     #[arg(value_name = "FILE.wasm|DIR", default_value = ".")]
     pub path: PathBuf,
 }
 
-impl Subject {
+impl ComponentArg {
     pub fn builtin_name(&self) -> Option<&str> {
         self.path.to_str()?.strip_prefix("builtin://")
     }
 
     pub fn load(&self) -> anyhow::Result<Plugin> {
-        /// Beyond this size, compiling takes long enough to be taken for a hang.
+        /// A larger component takes so long to compile that the user would suspect a hang.
         const SLOW_BYTES: u64 = 8 << 20;
         if let Some(name) = self.builtin_name() {
             let builtin =
                 wasched_builtins::named(name).map_err(|why| bad_input(format!("{}: {why}", self.path.display())))?;
-            return Ok(crate::rules::sandbox()?.load_embedded(builtin.wasm)?);
+            return Ok(crate::components::sandbox()?.load_embedded(builtin.wasm)?);
         }
         if !self.path.is_dir() {
-            return crate::rules::component(&self.path);
+            return crate::components::component(&self.path);
         }
         let component = self.path.join(COMPONENT);
         if wasched_author::is_stale(&self.path, &component) {
@@ -45,11 +45,11 @@ impl Subject {
                 note("Compiling it, which is slow once for each build");
             }
         }
-        crate::rules::component(&component)
+        crate::components::component(&component)
     }
 }
 
-/// What a policy may read and use.
+/// The flags that set a policy's grants and budget.
 #[derive(Debug, clap::Args)]
 #[command(next_help_heading = "Grants and budget")]
 pub struct Limits {
@@ -95,6 +95,7 @@ pub fn arguments(text: &str) -> Result<String, String> {
     }
 }
 
+/// Parses a quantity, which must be from 1 to `most`.
 fn positive(text: &str, most: u64) -> Result<u64, String> {
     let quantity: Quantity = text.parse().map_err(|_| "it must be a quantity such as 500M or 128Mi")?;
     let value = u64::try_from(quantity.value()).ok().filter(|value| (1..=most).contains(value));
@@ -102,12 +103,12 @@ fn positive(text: &str, most: u64) -> Result<u64, String> {
 }
 
 pub fn build(directory: &Path, out: &Path) -> anyhow::Result<()> {
-    let size = wasched_author::build(directory, out).map_err(blame)?;
+    let size = wasched_author::build(directory, out).map_err(classify_error)?;
     note(format_args!("Built {} ({})", out.display(), amount("memory", size as i64)));
     Ok(())
 }
 
-/// Marks the errors that are the user's to mend.
-pub fn blame(error: anyhow::Error) -> anyhow::Error {
+/// Turns an error about a path that the user gave into bad input, which exits with status 2.
+pub fn classify_error(error: anyhow::Error) -> anyhow::Error {
     if error.is::<UnusablePath>() { bad_input(error) } else { error }
 }

@@ -1,4 +1,4 @@
-//! `wasched plugin bench`.
+//! `wasched plugin bench`: measures the time, fuel and memory of a component's hooks.
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -10,8 +10,8 @@ use wasched_author::{Bench, Cost, FleetLimit, LARGEST_FLEET, fleet_limit};
 use wasched_cluster::{Cluster, Object, Store};
 use wasched_manifests::check_kinds;
 
-use super::author::{Limits, Subject, arguments};
-use crate::failure::bad_input;
+use super::author::{ComponentArg, Limits, arguments};
+use crate::exit::bad_input;
 use crate::input::Input;
 use crate::output::{Output, Table, amount, count, duration, percent, printable};
 
@@ -26,7 +26,7 @@ Examples:
   wasched plugin bench mine.wasm -f dump.json --pod shop/cart")]
 pub struct Args {
     #[command(flatten)]
-    subject: Subject,
+    component: ComponentArg,
     /// The policy's arguments, as a map in YAML or JSON
     #[arg(long, value_name = "MAP", default_value = "{}", value_parser = arguments)]
     args: String,
@@ -64,12 +64,12 @@ struct Report {
 impl Args {
     pub fn run(self) -> anyhow::Result<ExitCode> {
         check_kinds("--kind", &self.kinds).map_err(bad_input)?;
-        let (mut cluster, pod, now) = self.scene()?;
+        let (mut cluster, pod, now) = self.cluster_and_pod()?;
         let tenant = self.limits.tenant.then(|| pod.namespace());
         let setup = self.limits.grants()?.setup(tenant, self.args, &self.kinds).map_err(bad_input)?;
-        let path = self.subject.path.display();
+        let path = self.component.path.display();
         let refuse = |failure| bad_input(format!("{path}: with --args '{}', it {failure}", printable(&setup.args)));
-        let plugin = self.subject.load()?.validate(&setup).map_err(refuse)?;
+        let plugin = self.component.load()?.validate(&setup).map_err(refuse)?;
 
         let calls = self.calls.map(|calls| calls as usize);
         let hooks = Bench { plugin: &plugin, setup: &setup, cluster: &cluster, pod: &pod, now, calls }.run();
@@ -90,7 +90,8 @@ impl Args {
         Ok(ExitCode::SUCCESS)
     }
 
-    fn scene(&self) -> anyhow::Result<(Cluster, Arc<Object>, i64)> {
+    /// Returns the cluster to measure in, the pod to ask about, and the time that the plugin sees.
+    fn cluster_and_pod(&self) -> anyhow::Result<(Cluster, Arc<Object>, i64)> {
         const USUAL_NODES: u32 = 5000;
         let mut given = Cluster::default();
         let mut named = None;
@@ -101,7 +102,7 @@ impl Args {
             let snapshot = Input { files: self.files.clone(), ..Input::default() }.load()?;
             match &mut cluster {
                 Some(fleet) => snapshot.world.objects().for_each(|object| fleet.put(object)),
-                None => snapshot.warn_of_gaps(),
+                None => snapshot.warn_of_incomplete_input(),
             }
             named = self.pod.as_ref().map(|name| snapshot.find_pod(name)).transpose()?;
             now = snapshot.world.now;
@@ -118,7 +119,7 @@ fn describe_limit(limit: FleetLimit) -> String {
     let Some(resource) = limit.bound_by else {
         return format!("At this rate the budget holds beyond {}.", count(LARGEST_FLEET, "node"));
     };
-    // An estimate deserves two digits.
+    // The limit is only an estimate, so it is rounded down to two significant digits.
     let unit = 10_usize.pow(limit.nodes.checked_ilog10().unwrap_or(0).saturating_sub(1));
     format!("The budget holds up to about {}, where the {resource} runs out.", count(limit.nodes / unit * unit, "node"))
 }

@@ -1,4 +1,4 @@
-//! `wasched plugin build`.
+//! `wasched plugin build`: builds a project into a component.
 
 use std::path::PathBuf;
 use std::process::ExitCode;

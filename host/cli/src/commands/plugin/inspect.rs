@@ -1,4 +1,4 @@
-//! `wasched plugin inspect`.
+//! `wasched plugin inspect`: shows what a component exports, imports and says about itself.
 
 use std::collections::BTreeSet;
 use std::process::ExitCode;
@@ -7,9 +7,9 @@ use serde::Serialize;
 use serde_json::Value;
 use wasched_sandbox::{Hook, Setup};
 
-use super::author::{Subject, arguments};
+use super::author::{ComponentArg, arguments};
 use super::schema_table::schema_table;
-use crate::failure::bad_input;
+use crate::exit::bad_input;
 use crate::output::{self, Output, amount, printable};
 
 /// Show a component's hooks, arguments and needs, contract version, imports, size and digest
@@ -20,7 +20,7 @@ Examples:
   wasched plugin inspect builtin://cel --args '{score: \"50\"}' -o json")]
 pub struct Args {
     #[command(flatten)]
-    subject: Subject,
+    component: ComponentArg,
     /// Check these arguments, given as a map in YAML or JSON, and show what applies under them
     #[arg(long, value_name = "MAP", value_parser = arguments)]
     args: Option<String>,
@@ -48,7 +48,7 @@ struct Report<'a> {
 
 impl Args {
     pub fn run(self) -> anyhow::Result<ExitCode> {
-        let component = self.subject.load()?;
+        let component = self.component.load()?;
         let setup = Setup { args: self.args.clone().unwrap_or_else(|| "{}".into()), ..Setup::default() };
         let plugin = component.described(&setup).unwrap_or_else(|failure| {
             output::warning(format_args!("it cannot be loaded: asked to describe itself, it {failure}"));
@@ -56,7 +56,7 @@ impl Args {
         });
         let description = plugin.description();
         if self.args.is_some() {
-            // The report lists the kinds that it needs, so only its arguments are in question.
+            // Grant the plugin the kinds that it needs, so that only its arguments can fail the check.
             let mut granted = setup.clone();
             granted.access.kinds.extend(description.kinds.iter().cloned());
             plugin.validate(&granted).map_err(|failure| bad_input(format!("with these --args, it {failure}")))?;

@@ -1,4 +1,4 @@
-//! `wasched plugin list`.
+//! `wasched plugin list`: lists the plugins that each profile runs.
 
 use std::process::ExitCode;
 use std::sync::Arc;
@@ -8,7 +8,7 @@ use wasched_engine::Policy;
 use wasched_sandbox::Hook;
 
 use crate::output::{Output, Table, amount};
-use crate::rules::Rules;
+use crate::policy_flags::PolicyFlags;
 
 /// List the plugins that each profile runs, with their hooks and weights
 #[derive(Debug, clap::Args)]
@@ -18,7 +18,7 @@ Examples:
   wasched plugin list --config scheduler.yaml --plugin mine.wasm -o json")]
 pub struct Args {
     #[command(flatten)]
-    rules: Rules,
+    rules: PolicyFlags,
     #[command(flatten)]
     output: Output,
 }
@@ -33,7 +33,7 @@ struct Entry<'a> {
     profile: &'a str,
     name: &'a str,
     builtin: bool,
-    /// Those that the profile calls.
+    /// The plugin's hooks that the profile calls.
     hooks: Vec<&'static str>,
     weight: Option<u32>,
     size: usize,
@@ -63,11 +63,8 @@ impl Args {
                 }
                 let index = entries.iter().position(|entry| entry.name == policy.name).unwrap_or(entries.len());
                 if index == entries.len() {
-                    entries.push(Entry::new(
-                        &profile.name,
-                        policy,
-                        !added.iter().any(|other| Arc::ptr_eq(other, policy)),
-                    ));
+                    let is_builtin = !added.iter().any(|other| Arc::ptr_eq(other, policy));
+                    entries.push(Entry::new(&profile.name, policy, is_builtin));
                 }
                 entries[index].hooks.push(hook.name());
                 entries[index].weight = entries[index].weight.or(weight);
@@ -82,8 +79,15 @@ impl Args {
 
 impl<'a> Entry<'a> {
     fn new(profile: &'a str, policy: &'a Policy, builtin: bool) -> Self {
-        let (size, digest) = (policy.plugin.size(), policy.plugin.digest());
-        Self { profile, name: &policy.name, builtin, hooks: Vec::new(), weight: None, size, digest }
+        Self {
+            profile,
+            name: &policy.name,
+            builtin,
+            hooks: Vec::new(),
+            weight: None,
+            size: policy.plugin.size(),
+            digest: policy.plugin.digest(),
+        }
     }
 }
 
@@ -93,16 +97,10 @@ fn table(entries: &[Entry<'_>], with_profile: bool) -> String {
     for entry in entries {
         let weight = entry.weight.map_or("-".to_owned(), |weight| weight.to_string());
         let digest: String = entry.digest.chars().take("sha256:".len() + 12).collect();
-        table.row(
-            &[
-                entry.profile,
-                entry.name,
-                &entry.hooks.join(","),
-                &weight,
-                &amount("memory", entry.size as i64),
-                &digest,
-            ][first..],
-        );
+        let hooks = entry.hooks.join(",");
+        let size = amount("memory", entry.size as i64);
+        let cells = [entry.profile, entry.name, &hooks, &weight, &size, &digest];
+        table.row(&cells[first..]);
     }
     table.to_string()
 }

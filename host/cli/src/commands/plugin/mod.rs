@@ -1,4 +1,4 @@
-//! `wasched plugin`: the author's tools.
+//! `wasched plugin`: the subcommands for those who write and publish plugins.
 
 mod author;
 mod bench;

@@ -1,4 +1,4 @@
-//! `wasched plugin new`.
+//! `wasched plugin new`: creates a project from a language's template.
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -24,7 +24,7 @@ pub struct Args {
 
 impl Args {
     pub fn run(self) -> anyhow::Result<ExitCode> {
-        let source = wasched_author::scaffold(&self.directory, self.lang).map_err(super::author::blame)?;
+        let source = wasched_author::scaffold(&self.directory, self.lang).map_err(super::author::classify_error)?;
         let directory = self.directory.display().to_string();
         output::print(&format!(
             "Created {}. The policy is {source}, and its tests are cases.yaml. In that directory:\n  \

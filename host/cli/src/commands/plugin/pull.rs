@@ -1,4 +1,4 @@
-//! `wasched plugin pull`.
+//! `wasched plugin pull`: downloads a component from a registry or from ConfigMaps.
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -7,9 +7,9 @@ use anyhow::Context;
 use wasched_policies::Lookup;
 
 use super::remote::{Access, Remote};
-use crate::failure::bad_input;
+use crate::exit::bad_input;
 use crate::output::{amount, note, print};
-use crate::rules::block_on;
+use crate::runtime::block_on;
 
 /// Download a component from an OCI registry or from ConfigMaps, and print its spec.source
 #[derive(Debug, clap::Args)]
@@ -34,7 +34,7 @@ pub struct Args {
 
 struct Pulled {
     wasm: Vec<u8>,
-    /// Of its repository or ConfigMap.
+    /// The name of the repository or the ConfigMap, which the default file is named after.
     name: String,
     source: String,
 }

@@ -1,4 +1,4 @@
-//! `wasched plugin push`.
+//! `wasched plugin push`: uploads a component to a registry or into ConfigMaps.
 
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
@@ -8,11 +8,11 @@ use anyhow::Context;
 use wasched_policies::{ConfigMapLocation, PushError, Reference, signature_path};
 use wasched_sandbox::{Hook, Plugin, digest};
 
-use super::author::{COMPONENT, Subject};
+use super::author::{COMPONENT, ComponentArg};
 use super::remote::{Access, Remote};
-use crate::daemon::Background;
-use crate::failure::bad_input;
+use crate::exit::bad_input;
 use crate::output::{amount, note, print, warning};
+use crate::runtime::Background;
 
 /// Upload a component to an OCI registry or into ConfigMaps, and print its spec.source
 #[derive(Debug, clap::Args)]
@@ -29,12 +29,12 @@ pub struct Args {
     #[arg(value_name = "REFERENCE")]
     reference: String,
     #[command(flatten)]
-    subject: Subject,
+    component: ComponentArg,
     #[command(flatten)]
     access: Access,
 }
 
-/// A component that compiles.
+/// A component that has been read and is known to compile.
 struct Component {
     path: PathBuf,
     wasm: Vec<u8>,
@@ -43,9 +43,9 @@ struct Component {
 
 impl Args {
     pub fn run(mut self) -> anyhow::Result<ExitCode> {
-        // No path starts with the scheme, so the order of `cp` can be understood too.
-        if let Some(last) = self.subject.path.to_str().filter(|last| last.starts_with(ConfigMapLocation::SCHEME)) {
-            self.subject.path = std::mem::replace(&mut self.reference, last.to_owned()).into();
+        // Accept `FILE configmap://NAME` too, in the order of `cp`. No path starts with that scheme.
+        if let Some(last) = self.component.path.to_str().filter(|last| last.starts_with(ConfigMapLocation::SCHEME)) {
+            self.component.path = std::mem::replace(&mut self.reference, last.to_owned()).into();
         }
         let background = Background::start()?;
         let source = match background.handle.block_on(self.access.open(&self.reference))? {
@@ -53,10 +53,10 @@ impl Args {
                 return Err(bad_input(format!("{reference}: push to a tag; the digest follows from what is pushed")));
             }
             Remote::Registry { reference, plain_http } => {
-                background.handle.block_on(Component::read(self.subject)?.push_artifact(&reference, plain_http))?
+                background.handle.block_on(Component::read(self.component)?.push_artifact(&reference, plain_http))?
             }
             Remote::ConfigMap { location, client } => {
-                background.handle.block_on(Component::read(self.subject)?.push_parts(&location, &client))?
+                background.handle.block_on(Component::read(self.component)?.push_parts(&location, &client))?
             }
         };
         print(&format!("{source}\n"))?;
@@ -65,9 +65,9 @@ impl Args {
 }
 
 impl Component {
-    fn read(subject: Subject) -> anyhow::Result<Self> {
-        let plugin = subject.load()?;
-        let path = if subject.path.is_dir() { subject.path.join(COMPONENT) } else { subject.path };
+    fn read(component: ComponentArg) -> anyhow::Result<Self> {
+        let plugin = component.load()?;
+        let path = if component.path.is_dir() { component.path.join(COMPONENT) } else { component.path };
         let wasm = std::fs::read(&path).with_context(|| format!("cannot read {}", path.display()))?;
         anyhow::ensure!(digest(&wasm) == plugin.digest(), "{} changed while it was being checked", path.display());
         Ok(Self { path, wasm, plugin })

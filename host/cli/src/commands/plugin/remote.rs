@@ -1,11 +1,11 @@
-//! Where `wasched plugin push` and `pull` keep a component: in a registry, or in ConfigMaps.
+//! Resolves the reference of `wasched plugin push` or `pull` to a registry or to ConfigMaps.
 
 use wasched_policies::{ConfigMapLocation, Reference};
 
-use crate::daemon::Kube;
-use crate::failure::bad_input;
+use crate::exit::bad_input;
+use crate::kube_flags::KubeFlags;
 
-/// The flags that say how to reach it.
+/// The flags that say how to reach the registry or the cluster.
 #[derive(Debug, clap::Args)]
 pub struct Access {
     /// Talk to the registry without TLS
@@ -15,7 +15,7 @@ pub struct Access {
     #[arg(short, long, value_name = "NAME", help_heading = "Cluster")]
     namespace: Option<String>,
     #[command(flatten)]
-    kube: Kube,
+    kube: KubeFlags,
 }
 
 pub enum Remote {
@@ -24,7 +24,8 @@ pub enum Remote {
 }
 
 impl Access {
-    /// Makes no request. A client is served by the current runtime.
+    /// Parses the reference and checks the flags against it, without making a request. A Kubernetes client that it
+    /// returns runs on the current runtime.
     pub async fn open(&self, reference: &str) -> anyhow::Result<Remote> {
         let invalid = |why: &str| bad_input(format!("{reference}: {why}"));
         if !reference.starts_with(ConfigMapLocation::SCHEME) {

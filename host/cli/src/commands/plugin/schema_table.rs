@@ -1,15 +1,15 @@
-//! The schema of a plugin's arguments, as a table for people. `-o json` has all of it.
+//! Shows the JSON Schema of a plugin's arguments as a table. `-o json` prints the whole schema.
 
 use serde_json::Value;
 
 use crate::output::Table;
 
-/// Types within types are followed this far, which also ends a schema that refers to itself.
+/// How deep nested types are spelt out. The limit also ends the recursion in a schema that refers to itself.
 const MAX_DEPTH: usize = 3;
 /// A longer list of alternatives is cut.
 const MAX_ALTERNATIVES: usize = 12;
 
-/// A row for each argument. `None` if the schema names none.
+/// Returns a table with a row for each argument, or `None` if the schema names no arguments.
 pub fn schema_table(schema: &Value) -> Option<Table> {
     let properties = schema["properties"].as_object().filter(|properties| !properties.is_empty())?;
     let mut table = Table::new(["ARGUMENT", "TYPE", "DEFAULT", "DESCRIPTION"]);

@@ -1,4 +1,4 @@
-//! `wasched plugin test`.
+//! `wasched plugin test`: runs a policy against test cases written in YAML.
 
 use std::collections::BTreeSet;
 use std::path::PathBuf;
@@ -7,7 +7,7 @@ use std::process::ExitCode;
 use serde::Serialize;
 use wasched_author::{Outcome, read_cases};
 
-use super::author::{Limits, Subject};
+use super::author::{ComponentArg, Limits};
 use crate::output::{self, Output, printable};
 
 /// Hold a policy against cases written in YAML, and against its promise of independent rows
@@ -21,7 +21,7 @@ Examples:
   wasched plugin test builtin://cel --tenant")]
 pub struct Args {
     #[command(flatten)]
-    subject: Subject,
+    component: ComponentArg,
     /// A file of cases [default: cases.yaml, in the project or beside the component]
     #[arg(short = 'f', long = "cases", value_name = "FILE")]
     files: Vec<PathBuf>,
@@ -41,21 +41,21 @@ struct Report {
 impl Args {
     pub fn run(mut self) -> anyhow::Result<ExitCode> {
         if self.files.is_empty() {
-            let path = &self.subject.path;
-            self.files.push(match self.subject.builtin_name() {
+            let path = &self.component.path;
+            self.files.push(match self.component.builtin_name() {
                 Some(_) => "cases.yaml".into(),
                 None if path.is_dir() => path.join("cases.yaml"),
                 None => path.with_file_name("cases.yaml"),
             });
         }
-        // Reading cases is quick and loading may be slow, so a mistake in them is reported first.
+        // Read the cases first, so that a mistake in them is reported before the slow work of building and compiling.
         let grants = self.limits.grants()?;
         let mut cases = Vec::new();
         for file in &self.files {
             cases.extend(read_cases(file, &grants, self.limits.tenant)?);
         }
         cases.iter().flat_map(|case| &case.warnings).collect::<BTreeSet<_>>().into_iter().for_each(output::warning);
-        let plugin = self.subject.load()?;
+        let plugin = self.component.load()?;
 
         let cases: Vec<Outcome> = cases.iter_mut().map(|case| case.run(&plugin)).collect();
         let passed = cases.iter().filter(|case| case.differences.is_empty()).count();

@@ -1,11 +1,11 @@
-//! What `schedule` prints for people.
+//! Formats the result of `schedule` as tables and sentences.
 
 use crate::output::{Table, amount, by_message, count, duration, first_of, paragraph, percent, printable};
-use crate::questions::{Drain, Growth};
-use crate::run::Run;
+use crate::planning::{Drain, Growth};
+use crate::run_result::RunResult;
 
-/// With `all`, tables show every row, and like rows are not grouped.
-pub fn describe(run: &Run, all: bool) -> String {
+/// With `all`, tables show every row, and pods with the same message are not grouped.
+pub fn describe(run: &RunResult, all: bool) -> String {
     let summary = &run.summary;
     let mut parts = Vec::new();
     if summary.placed > 0 {

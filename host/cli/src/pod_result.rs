@@ -1,4 +1,4 @@
-//! What became of one pod, in the form that is printed.
+//! The result for one pod, in the form that is printed.
 
 use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
@@ -15,27 +15,27 @@ pub struct PodResult {
     /// As `namespace/name`.
     pub pod: String,
     pub node: Option<String>,
-    /// Why it has no node.
+    /// Why the pod has no node.
     pub message: Option<String>,
-    /// The gang with which it was decided, as `namespace/name`.
+    /// The pod's gang, as `namespace/name`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub gang: Option<String>,
     /// The domain that the gang was given, such as `rack r3`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub domain: Option<String>,
-    /// What policies wrote on it.
+    /// The annotations that policies gave the pod.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub annotations: BTreeMap<String, String>,
-    /// Each claim that the placement settles, with the volume that it gets; `None` if one is to be provisioned.
+    /// The volume that each unbound claim gets, or `None` if one is to be provisioned on the node.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub claims: BTreeMap<String, Option<String>>,
-    /// The devices of each of its ResourceClaims, by `namespace/claim`.
+    /// The devices of each of the pod's ResourceClaims, by `namespace/claim`.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub devices: BTreeMap<String, Vec<Device>>,
-    /// The pods that were evicted for it.
+    /// The victims that were evicted to make room for the pod.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub preempted: Vec<String>,
-    /// The calls that failed, whether or not it went on without them.
+    /// The plugin calls that failed, whether or not the pod was placed without them.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub failures: Vec<String>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
@@ -43,10 +43,10 @@ pub struct PodResult {
     /// The policies whose candidates took part in place of their stable versions.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub candidates: Vec<String>,
-    /// Why it is pending, without numbers of nodes.
+    /// The reasons for which the pod is pending, without their numbers of nodes.
     #[serde(skip)]
     pub reasons: Vec<String>,
-    /// In the second run of a comparison, why it did not get the node that it has in the first.
+    /// On the candidate's side of a comparison, why the pod did not get the node that the baseline gave it.
     #[serde(skip)]
     pub passed_over: Option<Box<PassedOver>>,
 }
@@ -95,7 +95,7 @@ impl PodResult {
         result
     }
 
-    /// As a recording has stored it.
+    /// Builds the result from a recorded decision.
     pub fn recorded(decision: &format::Decision) -> Self {
         let shadow = |format::Shadow { policy, node, reasons }| Shadow { policy, node, reasons };
         let mut result = Self {
@@ -126,7 +126,7 @@ impl PodResult {
         }
     }
 
-    /// What goes with the placement, a phrase for each thing.
+    /// Returns a phrase for each side effect of the decision, such as `preempts shop/batch-0`.
     pub fn notes(&self) -> Vec<String> {
         let gang = self.gang.as_ref().filter(|_| self.node.is_some()).map(|gang| match &self.domain {
             Some(domain) => format!("with gang {gang} in {domain}"),
@@ -157,7 +157,8 @@ pub fn names(pods: &[Arc<Object>]) -> Vec<String> {
     names
 }
 
-/// Warns of what no pod's message tells: the first ignored failure of each hook, and broken promises.
+/// Warns of faults that appear in no pod's message: the first ignored failure of each policy's hook, and any broken
+/// promise of independent rows.
 #[derive(Default)]
 pub struct IgnoredFailures(HashSet<(String, &'static str)>);
 

@@ -1,4 +1,5 @@
-//! Further nodes like a given one, each with what comes with a node: its daemons, static pods, drivers and devices.
+//! Makes copies of a node, each with its own host name, DaemonSet pods, static pods, CSI limits, reported storage and
+//! devices. A copy is ready and is not cordoned.
 
 use std::sync::Arc;
 
@@ -12,8 +13,8 @@ const HOSTNAME: &str = "kubernetes.io/hostname";
 const CSI_NODE: &str = "CSINode.storage.k8s.io";
 const STORAGE_CAPACITY: &str = "CSIStorageCapacity.storage.k8s.io";
 
-/// The taints that tell of one node's present state, and that a fresh one would not have.
-const PASSING_TAINTS: [&str; 6] = [
+/// Prefixes of the taints that describe one node's present state, which a new node would not have.
+const TRANSIENT_TAINTS: [&str; 6] = [
     "node.kubernetes.io/",
     "node.cloudprovider.kubernetes.io/",
     "ToBeDeletedByClusterAutoscaler",
@@ -22,12 +23,13 @@ const PASSING_TAINTS: [&str; 6] = [
     "karpenter.sh/disruption",
 ];
 
+/// The node that is copied, with the objects that every copy needs its own version of.
 #[derive(Clone)]
 pub struct NodeModel {
     original: Arc<Object>,
-    /// Its CSINode, its ResourceSlices, the storage capacities that are its alone, and its static pods.
-    companions: Vec<Arc<Object>>,
-    /// A pod of each DaemonSet that might serve it, and the copies of that.
+    /// The node's CSINode, ResourceSlices and static pods, and the CSIStorageCapacities that select only this node.
+    per_node_objects: Vec<Arc<Object>>,
+    /// A pod of each DaemonSet that might run on a copy, with the factory that copies the pod.
     daemons: Vec<(Arc<Object>, Copies)>,
     /// The number in the name of the last copy.
     last_number: usize,
@@ -36,8 +38,9 @@ pub struct NodeModel {
 /// A copy that is in the cluster.
 pub struct AddedNode {
     pub name: String,
-    /// The DaemonSets' pods for it, which were added as pending ones.
+    /// The DaemonSets' pods for the new node, which were added as pending pods.
     pub daemons: Vec<Arc<Object>>,
+    /// The node itself, and every other object that was added with it.
     others: Vec<Arc<Object>>,
 }
 
@@ -52,12 +55,12 @@ impl NodeModel {
             let labels = capacity.to_json()["nodeTopology"]["matchLabels"].take();
             labels.as_object().into_iter().flatten().any(|(_, value)| is_name_of(&node, value))
         };
-        let companions = (cluster.get(CSI_NODE, &Key::new("", name)).into_iter())
+        let per_node_objects = (cluster.get(CSI_NODE, &Key::new("", name)).into_iter())
             .chain(cluster.objects(kind::RESOURCE_SLICE).filter(|slice| slice.node_name() == Some(name)))
             .chain(cluster.objects(STORAGE_CAPACITY).filter(selects_it_by_name))
             .chain(static_pods);
         Self {
-            companions: companions.cloned().collect(),
+            per_node_objects: per_node_objects.cloned().collect(),
             daemons: daemons.iter().map(|pod| (pod.clone(), Copies::of(pod, cluster))).collect(),
             original: node,
             last_number: 0,
@@ -82,8 +85,9 @@ impl NodeModel {
             }
         };
         let node = Arc::new(self.node_named(&name)?);
-        let companions = self.companions.iter().map(|companion| Ok(Arc::new(self.companion_for(&name, companion)?)));
-        let mut others = companions.collect::<Result<Vec<_>, FieldError>>()?;
+        let per_node_objects =
+            self.per_node_objects.iter().map(|object| Ok(Arc::new(self.copy_for_node(&name, object)?)));
+        let mut others = per_node_objects.collect::<Result<Vec<_>, FieldError>>()?;
         others.push(node.clone());
         others.iter().for_each(|object| store.put(object.clone()));
         let mut daemons = Vec::new();
@@ -108,7 +112,7 @@ impl NodeModel {
         self.rename_values(&mut node["metadata"]["labels"], name);
         if let Some(taints) = node.pointer_mut("/spec/taints").and_then(Value::as_array_mut) {
             taints.retain(|taint| {
-                !PASSING_TAINTS.iter().any(|prefix| taint["key"].as_str().is_some_and(|key| key.starts_with(prefix)))
+                !TRANSIENT_TAINTS.iter().any(|prefix| taint["key"].as_str().is_some_and(|key| key.starts_with(prefix)))
             });
         }
         node["spec"]["unschedulable"] = Value::Null;
@@ -117,14 +121,13 @@ impl NodeModel {
         Object::from_json(node)
     }
 
-    fn companion_for(&self, node: &str, companion: &Object) -> Result<Object, FieldError> {
-        let own_name =
-            if companion.kind() == CSI_NODE { node.to_owned() } else { format!("{}-{node}", companion.name()) };
-        let mut copy = self.renamed(companion, own_name);
-        if companion.node_name().is_some() {
+    fn copy_for_node(&self, node: &str, object: &Object) -> Result<Object, FieldError> {
+        let own_name = if object.kind() == CSI_NODE { node.to_owned() } else { format!("{}-{node}", object.name()) };
+        let mut copy = self.renamed(object, own_name);
+        if object.node_name().is_some() {
             copy["spec"]["nodeName"] = node.into();
         }
-        if let Some(pool) = companion.pool() {
+        if let Some(pool) = object.pool() {
             copy["spec"]["pool"]["name"] =
                 if pool.name == self.name() { node.to_owned() } else { format!("{}-{node}", pool.name) }.into();
         }
@@ -142,16 +145,18 @@ impl NodeModel {
         copy
     }
 
-    /// Has the labels that hold the original's name, as those of node-local storage do, hold the copy's.
+    /// Puts the copy's name into the labels that hold the original's name, such as those of node-local storage.
     fn rename_values(&self, labels: &mut Value, name: &str) {
-        let values = labels.as_object_mut().into_iter().flat_map(|labels| labels.iter_mut());
-        values
-            .filter(|(key, value)| *key == HOSTNAME || names_node(key) && is_name_of(&self.original, value))
-            .for_each(|(_, value)| *value = name.into());
+        for (key, value) in labels.as_object_mut().into_iter().flatten() {
+            if key == HOSTNAME || (names_node(key) && is_name_of(&self.original, value)) {
+                *value = name.into();
+            }
+        }
     }
 }
 
-/// Whether a label is one that tells nodes apart. A node written by hand may well be named like its pool or its zone.
+/// Whether a label's key suggests that it holds a node's name. The value alone does not tell, since a node written by
+/// hand may be named like its pool or its zone.
 fn names_node(key: &str) -> bool {
     let last_word = key.rsplit('/').next().unwrap_or_default().to_lowercase();
     ["hostname", "node", "nodename", "nodeid", "node-name", "node-id", "name"].contains(&&*last_word)

@@ -3,7 +3,7 @@
 use super::escape::escape;
 use super::page::table;
 use crate::output::{by_message, first_of};
-use crate::questions::{Drain, Growth};
+use crate::planning::{Drain, Growth};
 
 fn answer(sentence: &str) -> String {
     format!(r#"<p class="answer">{}</p>"#, escape(sentence))

@@ -1,4 +1,4 @@
-//! The nodes that a flag names: by name, or by a label selector as kubectl's `-l` takes it.
+//! Finds the nodes that a flag selects, by name or by a label selector in the syntax of `kubectl -l`.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -7,7 +7,7 @@ use wasched_cluster::syntax::{is_label_key, is_label_value};
 use wasched_cluster::{Cluster, Key, Object, Requirement, Selector, kind};
 use wasched_manifests::closest;
 
-use crate::failure::bad_input;
+use crate::exit::bad_input;
 
 /// `name` may start with `node/`, as `kubectl get -o name` prints it.
 fn node_named<'a>(cluster: &'a Cluster, name: &str) -> Option<&'a Arc<Object>> {
@@ -20,13 +20,13 @@ fn hint(cluster: &Cluster, wanted: &str) -> String {
     known.map(|name| format!("; did you mean {name}?")).unwrap_or_default()
 }
 
-/// The node of this name. `flag` is for the error.
+/// Finds the node of this name. The error names `flag`.
 pub fn find_node(cluster: &Cluster, flag: &str, name: &str) -> anyhow::Result<Arc<Object>> {
     let missing = || bad_input(format!("{flag} {name}: there is no such node{}", hint(cluster, name)));
     node_named(cluster, name).cloned().ok_or_else(missing)
 }
 
-/// The names of the nodes that any of `choices` stands for. Each must stand for some.
+/// Returns the names of the nodes that any of `choices` selects. A choice that selects no node is an error.
 pub fn select_nodes(cluster: &Cluster, flag: &str, choices: &[String]) -> anyhow::Result<BTreeSet<String>> {
     let mut names = BTreeSet::new();
     for choice in choices {

@@ -1,7 +1,8 @@
-//! Which PodDisruptionBudgets would hold up a drain.
+//! Finds the PodDisruptionBudgets that would block a drain.
 //!
-//! A drain retries each eviction until it is allowed, and a pod that is ready again elsewhere gives back what its eviction
-//! took. So a budget blocks if it allows nothing to begin with, or if pods that do not come back use it up.
+//! A drain retries each eviction until it is allowed, and a pod that is ready again elsewhere gives its disruption back
+//! to the budget. So a budget blocks if it allows no disruption to begin with, or if pods that do not come back can use
+//! it up. The API server also refuses to evict a pod that two budgets cover.
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
@@ -18,7 +19,7 @@ pub struct BlockingBudget {
     /// As `namespace/name`.
     pub budget: String,
     pub disruptions_allowed: usize,
-    /// Those that it covers on the drained nodes.
+    /// The pods on the drained nodes that the budget covers.
     pub pods: Vec<String>,
     pub message: String,
 }
@@ -27,20 +28,24 @@ pub struct BlockingBudget {
 pub(super) struct Eviction {
     pub pod: Arc<Object>,
     pub is_ready: bool,
-    /// What keeps its controller from making another.
+    /// Why the pod's controller would not replace it.
     pub why_not_replaced: Option<String>,
-    /// It runs elsewhere while the drained nodes are still there.
+    /// Whether the pod runs elsewhere before the drained nodes are deleted.
     pub comes_back: bool,
 }
 
-/// The pods that have become ready, or have gone, since budgets got their status.
+/// The pods that have become ready, and the ready pods that have gone, since the budgets' status was computed.
 #[derive(Default)]
-pub(super) struct Turnover {
+pub(super) struct ReadinessChanges {
     pub gained: Vec<Arc<Object>>,
     pub lost: Vec<Arc<Object>>,
 }
 
-pub(super) fn blocking(cluster: &Cluster, evictions: &[Eviction], turnover: &Turnover) -> Vec<BlockingBudget> {
+pub(super) fn blocking(
+    cluster: &Cluster,
+    evictions: &[Eviction],
+    readiness_changes: &ReadinessChanges,
+) -> Vec<BlockingBudget> {
     let mut by_namespace = BTreeMap::<&str, Vec<&Eviction>>::new();
     evictions.iter().for_each(|eviction| by_namespace.entry(eviction.pod.namespace()).or_default().push(eviction));
     let mut budgets = Vec::new();
@@ -55,37 +60,38 @@ pub(super) fn blocking(cluster: &Cluster, evictions: &[Eviction], turnover: &Tur
                 continue;
             }
             covered.iter().for_each(|eviction| *budgets_of_pod.entry(eviction.pod.key()).or_default() += 1);
-            let [gained, lost] =
-                [&turnover.gained, &turnover.lost].map(|pods| pods.iter().filter(|pod| covers(pod)).count());
-            budgets.push((object.key(), Standing::of(&json, gained, lost), covered));
+            let [gained, lost] = [&readiness_changes.gained, &readiness_changes.lost]
+                .map(|pods| pods.iter().filter(|pod| covers(pod)).count());
+            budgets.push((object.key(), BudgetState::of(&json, gained, lost), covered));
         }
     }
 
-    let blocks = |(key, standing, covered): (&Key, Standing, Vec<&Eviction>)| {
+    let blocks = |(key, state, covered): (&Key, BudgetState, Vec<&Eviction>)| {
         let shared = covered.iter().find(|eviction| budgets_of_pod[eviction.pod.key()] > 1);
         let message = match shared {
             Some(eviction) => {
                 format!("another budget covers {} too, and such a pod cannot be evicted", eviction.pod.key())
             }
-            None => standing.objection(&covered)?,
+            None => state.why_it_blocks(&covered)?,
         };
         let pods = covered.iter().map(|eviction| eviction.pod.key().to_string()).collect();
-        Some(BlockingBudget { budget: key.to_string(), disruptions_allowed: standing.allowed, pods, message })
+        Some(BlockingBudget { budget: key.to_string(), disruptions_allowed: state.allowed, pods, message })
     };
     budgets.into_iter().filter_map(blocks).collect()
 }
 
-/// A budget as it stands when the drain begins.
-struct Standing {
+/// What a budget allows when the drain begins.
+struct BudgetState {
     allowed: usize,
-    /// Pods that are not ready may be evicted, though it allows no disruption.
+    /// Whether pods that are not ready may be evicted even when the budget allows no disruption.
     lets_unready_go: bool,
-    /// Its status says that none of its pods is ready, which a live cluster's pods do not tell here.
+    /// Whether the budget's status counts no healthy pod. Pods of a live cluster are read without their readiness, so
+    /// they count as ready unless this is set.
     has_no_healthy_pod: bool,
 }
 
-impl Standing {
-    /// `gained` of its pods have become ready since it got its status, and `lost` ready ones have gone.
+impl BudgetState {
+    /// Since the budget's status was computed, `gained` of its pods have become ready and `lost` ready pods have gone.
     fn of(budget: &Value, gained: usize, lost: usize) -> Self {
         let stated = |field: &str| budget["status"][field].as_u64().map(|number| number as usize);
         let shortfall =
@@ -102,7 +108,8 @@ impl Standing {
         }
     }
 
-    fn objection(&self, covered: &[&Eviction]) -> Option<String> {
+    /// Returns why the budget blocks these evictions, or `None` if it lets them all through.
+    fn why_it_blocks(&self, covered: &[&Eviction]) -> Option<String> {
         let is_ready = |eviction: &Eviction| eviction.is_ready && !self.has_no_healthy_pod;
         let ready = covered.iter().filter(|eviction| is_ready(eviction)).count();
         let lost = covered.iter().filter(|eviction| is_ready(eviction) && !eviction.comes_back).count();

@@ -1,4 +1,4 @@
-//! One offline run over all pending pods, and what it came to.
+//! The result of simulating all pending pods once, which `schedule` prints and `compare` prints for each side.
 
 use std::collections::{BTreeMap, HashMap};
 
@@ -8,15 +8,15 @@ use wasched_driver::Settled;
 use wasched_engine::{Outcome, PendingKind};
 
 use crate::devices::{self, DeviceUse};
-use crate::outcome::PodResult;
 use crate::output::by_message;
-use crate::questions::{Drain, Growth};
+use crate::planning::{Drain, Growth};
+use crate::pod_result::PodResult;
 use crate::simulation::Simulation;
 use crate::usage::{self, Allocation, NodeUse};
 
 #[derive(Serialize)]
-pub struct Run {
-    /// In the order of the queue.
+pub struct RunResult {
+    /// One result for each pending pod, in the order of the queue.
     pub results: Vec<PodResult>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub refused: Vec<Refused>,
@@ -44,15 +44,15 @@ pub struct Summary {
     pub pending: usize,
     pub preempted: usize,
     pub refused: usize,
-    /// Without loading and compiling.
+    /// The time spent scheduling, without loading and compiling.
     pub scheduling_seconds: f64,
     pub nodes: usize,
     pub nodes_used: usize,
-    /// With `--grow`. They are among `nodes`.
+    /// How many of `nodes` were added by `--grow`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub nodes_added: Option<usize>,
     pub allocation: BTreeMap<String, Allocation>,
-    /// By driver.
+    /// The devices of each driver.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub devices: BTreeMap<String, DeviceUse>,
     /// For each reason, the number of pending pods that were given it.
@@ -60,7 +60,7 @@ pub struct Summary {
     pub policies: BTreeMap<String, Cost>,
 }
 
-/// What a policy's hooks took together.
+/// The cost of all the hooks of one policy.
 #[derive(Default, Serialize)]
 pub struct Cost {
     pub seconds: f64,
@@ -68,8 +68,8 @@ pub struct Cost {
     pub failures: u64,
 }
 
-/// Sums up a simulation that has settled.
-pub fn sum_up(simulation: &Simulation<'_>) -> Run {
+/// Builds the result of a simulation that has finished.
+pub fn summarize(simulation: &Simulation<'_>) -> RunResult {
     let Simulation { scheduler, world, settled, .. } = simulation;
     let cluster = &world.cluster;
     let evictors: HashMap<_, _> =
@@ -133,16 +133,17 @@ pub fn sum_up(simulation: &Simulation<'_>) -> Run {
         reasons,
         policies,
     };
-    Run { results, refused, drain: None, growth: None, summary, nodes }
+    RunResult { results, refused, drain: None, growth: None, summary, nodes }
 }
 
-impl Run {
-    /// Whether all that was asked for would happen.
+impl RunResult {
+    /// Whether every pod is placed, no object is refused and any drain would finish. `--fail-on-pending` fails
+    /// otherwise.
     pub fn is_complete(&self) -> bool {
         self.summary.pending == 0 && self.refused.is_empty() && self.drain.as_ref().is_none_or(Drain::is_possible)
     }
 
-    /// Each message that refused objects have, commonest first, after those objects: `Pod shop/web-0 and 2 more`.
+    /// Groups the refused objects by message, commonest first. A group is named like `Pod shop/web-0 and 2 more`.
     pub fn refused_groups(&self) -> Vec<(String, &str)> {
         by_message(self.refused.iter().map(|refused| (format!("{} {}", refused.kind, refused.name), &*refused.message)))
     }
@@ -154,7 +155,7 @@ impl Run {
             .filter_map(|result| Some([result.pod.clone(), result.node.clone()?, result.notes().join("; ")]))
     }
 
-    /// Each message that pending pods have, commonest first, after those pods: `shop/web-0 and 2 more`.
+    /// Groups the pending pods by message, commonest first. A group is named like `shop/web-0 and 2 more`.
     pub fn pending_groups(&self) -> Vec<(String, &str)> {
         by_message(self.results.iter().filter_map(|result| Some((result.pod.clone(), result.message.as_deref()?))))
     }

@@ -1,11 +1,11 @@
-//! Exit statuses: 1 for a failure while running, and 2 for an error that is marked here as the user's to mend.
+//! Maps errors to exit statuses: 2 for bad input, and 1 for any other error.
 
 use std::fmt;
 use std::process::ExitCode;
 
 use wasched_manifests::InputError;
 
-/// The status under `--fail-on-pending` and `--fail-on-violation`.
+/// The exit status when `--fail-on-pending` or `--fail-on-violation` finds something.
 pub const FINDINGS: u8 = 3;
 
 #[derive(Debug)]
@@ -19,7 +19,7 @@ impl fmt::Display for BadInput {
 
 impl std::error::Error for BadInput {}
 
-/// An error that exits with status 2, as every [`InputError`] does.
+/// Marks an error as bad input, so that it exits with status 2, as every [`InputError`] does.
 pub fn bad_input(error: impl fmt::Display) -> anyhow::Error {
     BadInput(format!("{error:#}")).into()
 }

@@ -9,19 +9,19 @@ use crate::error::Problem;
 use crate::limits;
 use crate::values::{list, namespace};
 
-/// The objects so far, and the bytes of those that are generated.
-pub(crate) struct Forecast {
+/// The number of objects so far, and the bytes of the generated ones.
+pub(crate) struct SizeEstimate {
     objects: usize,
     bytes: usize,
 }
 
-impl Forecast {
-    /// `objects` have been read.
+impl SizeEstimate {
+    /// Starts from the number of objects that have been read.
     pub fn new(objects: usize) -> Self {
         Self { objects, bytes: 0 }
     }
 
-    /// Refuses the plan with which generated objects would exceed a limit.
+    /// Adds the plan's objects, and fails if they would exceed a limit.
     pub fn add(&mut self, plan: &Plan, admission: &Admission) -> Result<(), Problem> {
         plan.batches.iter().try_for_each(|batch| self.add_batch(batch, admission))
     }

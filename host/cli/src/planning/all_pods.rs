@@ -1,4 +1,4 @@
-//! Takes a cluster's running workloads off their nodes, so that they can be placed anew.
+//! `compare --all-pods`: takes a cluster's running workloads off their nodes, so that they can be placed again.
 
 use std::collections::HashSet;
 use std::sync::Arc;
@@ -10,13 +10,13 @@ use crate::world::World;
 
 const VOLUME_ATTACHMENT: &str = "VolumeAttachment.storage.k8s.io";
 
-/// Every running pod that a controller would replace becomes a pending one. Its persistent volumes stay where they are.
+/// Makes every running pod pending that a controller would replace. Its persistent volumes stay where they are.
 pub fn unplace_workloads(world: &mut World) -> Result<(), InputError> {
     let World { cluster, control_plane, .. } = world;
     let is_moved = |pod: &&Arc<Object>| pod.is_running() && pod.is_replaceable() && !is_pinned(cluster, pod);
     let pods: Vec<Arc<Object>> = cluster.objects(kind::POD).filter(is_moved).cloned().collect();
 
-    // An attachment counts against its node's limit, and goes when the pod does.
+    // A VolumeAttachment counts against its node's volume limit, so it must go with its pod.
     let volumes: HashSet<&str> =
         pods.iter().flat_map(|pod| volumes_of(cluster, pod)).map(|volume| volume.name()).collect();
     let is_detached = |attachment: &&Arc<Object>| {
@@ -29,7 +29,7 @@ pub fn unplace_workloads(world: &mut World) -> Result<(), InputError> {
     }
     let pending = cluster.pending_pods();
     pods.iter().try_for_each(|pod| control_plane.recreate_pod(cluster, pod))?;
-    // Where age does not tell, those that ran come before those that waited.
+    // Apply the pods that were pending again, so that at equal priority and age they queue behind the pods that ran.
     for pod in pending {
         cluster.remove(kind::POD, pod.key());
         cluster.apply(pod);

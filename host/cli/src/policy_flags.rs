@@ -1,27 +1,26 @@
-//! The plugins that decide: a configuration's profiles, and the policies that are added to all of them.
+//! Turns the flags that choose plugins into a configuration's profiles, and into the policies that run after every
+//! profile.
 
-use std::io::Read;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
-use anyhow::anyhow;
 use wasched_config::{BuildError, Config};
 use wasched_engine::{Options, Policy, PolicySet, Profile, Provenance, Scheduler};
 use wasched_kube::{Connection, PolicySource};
 use wasched_manifests::Document;
 use wasched_policies::{Following, Loading, Lookup};
-use wasched_sandbox::{
-    CompileLimits, LoadError, MAX_COMPONENT_BYTES, Plugin, Sandbox, Settings, Setup, default_cache_dir, digest,
-};
+use wasched_sandbox::{Sandbox, Setup, default_cache_dir, digest};
 
-use crate::failure::bad_input;
+use crate::components::{component_in, sandbox};
+use crate::exit::bad_input;
 use crate::input::Snapshot;
 use crate::output;
+use crate::runtime::block_on;
 
 /// The flags that choose plugins.
 #[derive(Clone, Debug, clap::Args)]
 #[command(next_help_heading = "Policies")]
-pub struct Rules {
+pub struct PolicyFlags {
     /// A KubeSchedulerConfiguration (v1), which picks the built-in plugins, their weights and arguments
     #[arg(long, value_name = "FILE")]
     pub config: Option<PathBuf>,
@@ -36,10 +35,10 @@ pub struct Rules {
     pub policy_settings: Option<PathBuf>,
 }
 
-/// The flags that bear on every cycle.
+/// The flags that apply to every scheduling cycle.
 #[derive(Debug, clap::Args)]
 #[command(next_help_heading = "Scheduling")]
-pub struct Cycles {
+pub struct CycleFlags {
     /// Breaks ties between nodes; the same seed and input give the same placements
     #[arg(long, default_value_t = 0, value_name = "NUMBER")]
     seed: u64,
@@ -48,23 +47,21 @@ pub struct Cycles {
     no_reuse: bool,
 }
 
-impl Cycles {
+impl CycleFlags {
     pub fn options(&self) -> Options {
         Options { seed: self.seed, reuse: !self.no_reuse, ..Options::default() }
     }
 }
 
-/// The process's one sandbox, which keeps compiled code in the user's cache directory.
-pub fn sandbox() -> anyhow::Result<&'static Sandbox> {
-    static SANDBOX: OnceLock<Result<Sandbox, LoadError>> = OnceLock::new();
-    let start = || Sandbox::new(Settings { warn: |text| output::warning(text), ..Settings::default() });
-    SANDBOX.get_or_init(start).as_ref().map_err(|error| error.clone().into())
-}
-
-impl Rules {
-    /// A scheduler for an offline command. `more` are policy objects besides those of the snapshot.
-    /// The snapshot of a live cluster gains the kinds that the policies are granted.
-    pub fn scheduler(&self, snapshot: &mut Snapshot, more: &[Document], cycles: &Cycles) -> anyhow::Result<Scheduler> {
+impl PolicyFlags {
+    /// Builds the scheduler of an offline command, with the snapshot's policy objects and those in `more`. If the
+    /// snapshot is of a live cluster, the kinds that the policies are granted are listed into it.
+    pub fn scheduler(
+        &self,
+        snapshot: &mut Snapshot,
+        more: &[Document],
+        cycles: &CycleFlags,
+    ) -> anyhow::Result<Scheduler> {
         let mut scheduler = Scheduler::new(self.profiles(&self.config("default-scheduler")?)?, cycles.options());
         let documents = [&snapshot.policies[..], more].concat();
         let set = self.policies(documents, &snapshot.namespace, snapshot.lookup())?;
@@ -92,7 +89,10 @@ impl Rules {
         })
     }
 
-    /// The policies that run after those of every profile: `--plugin`, then `documents` and `--policy-dir`, loaded once.
+    /// Loads, once, the policies that run after every profile: `--plugin`, then `documents` and `--policy-dir`.
+    ///
+    /// For a live cluster, each policy's status says which version is in force, and that version is loaded. If its
+    /// component can no longer be fetched, the policy's pods are held.
     pub fn policies(&self, mut documents: Vec<Document>, namespace: &str, lookup: Lookup) -> anyhow::Result<PolicySet> {
         for directory in &self.policy_dirs {
             let found = wasched_policies::read_directory(directory)?;
@@ -121,7 +121,7 @@ impl Rules {
         is_extender: bool,
         scheduler: PolicySource,
     ) -> anyhow::Result<()> {
-        // A recording, and the last good versions in ConfigMaps, need the components after they are loaded.
+        // The recorder and the ConfigMaps of last good versions need a component's bytes after it is loaded.
         let sandbox = sandbox()?.keeping_components();
         let client = connection.client()?;
         let fixed = self.plugins_in(&sandbox)?;
@@ -129,7 +129,8 @@ impl Rules {
         let identity = format!("{} {name}", connection.url());
         loading.system_namespaces.extend(own_namespace.map(String::from));
         loading.system_namespaces.dedup();
-        // What is kept there is trusted, so it has to be as private as compiled code.
+        // Last good versions are trusted when they are read back, so their directory must be as private as the compiled
+        // code.
         let cache_dir = default_cache_dir().filter(|_| loading.sandbox.has_private_cache());
         let state_dir =
             cache_dir.map(|cache| cache.join("last-good").join(digest(identity.as_bytes()).replace(':', "-")));
@@ -151,7 +152,7 @@ impl Rules {
         Ok(self.policy_settings.as_deref().map(wasched_policies::Settings::read).transpose()?.unwrap_or_default())
     }
 
-    /// What loads policy objects, to run beside the built-in plugins and `plugins`.
+    /// Returns the loader for policy objects. They may not take the name of a built-in plugin or of one of `plugins`.
     pub fn loading(&self, plugins: &[Arc<Policy>], lookup: Lookup) -> anyhow::Result<Loading> {
         let builtins = wasched_builtins::names_in_profiles().map(str::to_owned);
         let taken_names = builtins.chain(plugins.iter().map(|plugin| plugin.name.clone())).collect();
@@ -159,7 +160,7 @@ impl Rules {
         Ok(Loading { sandbox: sandbox()?.clone(), settings: self.settings()?, lookup, taken_names, system_namespaces })
     }
 
-    /// The policies of `--plugin`.
+    /// Loads the components of `--plugin` as policies.
     pub fn plugins(&self) -> anyhow::Result<Vec<Arc<Policy>>> {
         self.plugins_in(sandbox()?)
     }
@@ -178,41 +179,14 @@ impl Rules {
         Ok(policies)
     }
 
-    /// Such as `the default profile, mine.wasm`.
+    /// Describes the flags for a report, such as `the default profile, mine.wasm`.
     pub fn describe(&self) -> String {
         let base = self.config.as_ref().map_or("the default profile".to_owned(), |path| path.display().to_string());
         self.plugins.iter().chain(&self.policy_dirs).fold(base, |text, path| format!("{text}, {}", path.display()))
     }
 }
 
-/// Runs a future on this thread, for commands that have no runtime.
-pub fn block_on<T>(future: impl Future<Output = T>) -> anyhow::Result<T> {
-    Ok(tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(future))
-}
-
-/// Reads and compiles a component.
-pub fn component(path: &Path) -> anyhow::Result<Plugin> {
-    component_in(sandbox()?, path, None)
-}
-
-/// As [`component`]. A tenant's runs in the worker of that namespace.
-pub fn component_in(sandbox: &Sandbox, path: &Path, tenant: Option<&str>) -> anyhow::Result<Plugin> {
-    let refuse = |why: String| bad_input(format!("{}: {why}", path.display()));
-    let mut wasm = Vec::new();
-    // One byte more than is allowed is enough for the sandbox to refuse it.
-    std::fs::File::open(path)
-        .and_then(|file| file.take(MAX_COMPONENT_BYTES as u64 + 1).read_to_end(&mut wasm))
-        .map_err(|error| refuse(format!("cannot read it: {error}")))?;
-    let loaded = match tenant {
-        Some(namespace) => sandbox.load_for_tenant(namespace, &wasm, CompileLimits::default()),
-        None => sandbox.load(&wasm, CompileLimits::default()),
-    };
-    loaded.map_err(|error| match error {
-        LoadError::Host(error) => anyhow!("{}: {error}", path.display()),
-        error => refuse(error.to_string()),
-    })
-}
-
+/// Loads one component of `--plugin`, and checks that it runs without arguments.
 fn load(sandbox: &Sandbox, path: &Path, name: &str) -> anyhow::Result<Policy> {
     let refuse = |why: String| bad_input(format!("{}: {why}", path.display()));
     let setup = Setup::default();

@@ -12,16 +12,16 @@ use crate::values::{self, list, name, push, text};
 use crate::workloads::{Batch, Plan, Workload};
 use crate::{limits, validate};
 
-/// An operator's object, which no API server of ours has checked against its definition.
+/// An operator's object. Nothing has checked it against its CRD, so every field is read with care.
 pub(super) struct Resource<'a> {
     pub workload: &'a Workload,
-    /// What is amiss in its templates, and does not keep them from being used.
+    /// Faults in the object's templates that do not keep them from being used.
     pub warnings: RefCell<Vec<Problem>>,
-    /// The pods of the batches so far.
+    /// How many pods the object's batches have so far.
     pod_count: Cell<usize>,
 }
 
-/// A place in an object.
+/// A value within an object, with its path for error messages.
 #[derive(Clone)]
 pub(super) struct Field<'a> {
     pub value: &'a Value,
@@ -29,7 +29,7 @@ pub(super) struct Field<'a> {
 }
 
 impl<'a> Field<'a> {
-    /// `path` has dots between its keys.
+    /// The field at `path`, whose keys are joined by dots.
     pub fn at(&self, path: &str) -> Self {
         let value = path.split('.').fold(self.value, |parent, key| &parent[key]);
         Self { value, path: format!("{}.{path}", self.path) }
@@ -83,7 +83,7 @@ impl<'a> Resource<'a> {
         Field { value: self.workload.spec(), path: "spec".to_owned() }
     }
 
-    /// The pod of the template in this field, owned by the object, and without a name.
+    /// Checks the template, and makes its pod. The pod is owned by the object and has no name yet.
     pub fn pod(&self, template: &Field<'_>) -> Result<Value, Problem> {
         if template.value.is_null() {
             return Err(Problem::at(&template.path, "is required"));
@@ -92,7 +92,7 @@ impl<'a> Resource<'a> {
         Ok(owned_by(from_template(Kind::Pod, template.value, self.object()), self.object()))
     }
 
-    /// So many pods from the template in this field. `make` gets a number from 0.
+    /// Returns a batch of `count` pods from the template. `make` gets each pod's index, from 0.
     pub fn batch(
         &self,
         template: &Field<'_>,
@@ -104,7 +104,7 @@ impl<'a> Resource<'a> {
         Ok(Batch::new(maker, (0..count).collect()))
     }
 
-    /// Makes the pods of a plan one gang, of which `minimum` or else all must fit.
+    /// Makes the pods of a plan one gang. `minimum` of them must fit, or all of them if it is `None`.
     pub fn make_gang(&self, plan: &mut Plan, minimum: Option<usize>) {
         let minimum = minimum.unwrap_or(plan.pod_count());
         for batch in &mut plan.batches {
@@ -116,7 +116,8 @@ impl<'a> Resource<'a> {
     }
 }
 
-/// Which PodGroup an operator creates depends on its own flags. This mark means the same, and needs no object.
+/// Marks the pod as a member of a gang. Which kind of PodGroup a real operator creates depends on its flags. These
+/// annotations mean the same, and need no object.
 fn in_gang(mut pod: Value, gang: &str, minimum: usize) -> Value {
     let annotations = &mut pod["metadata"]["annotations"];
     annotations["gang.scheduling.koordinator.sh/name"] = gang.into();

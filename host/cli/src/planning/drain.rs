@@ -1,4 +1,4 @@
-//! `schedule --drain`: what happens if some nodes are cordoned, drained and then deleted.
+//! `schedule --drain`: simulates cordoning, draining and then deleting some nodes.
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
@@ -7,17 +7,18 @@ use serde::Serialize;
 use serde_json::{Value, json};
 use wasched_cluster::{Cluster, FieldError, Key, Object, Row, Store, Transaction, kind};
 use wasched_engine::{Decision, Outcome, PendingKind};
-use wasched_manifests::{InputError, is_pinned, is_reachable, volumes_of, would_fail_its_job};
+use wasched_manifests::{ControlPlane, InputError, is_pinned, is_reachable, volumes_of, would_fail_its_job};
 
-use super::budgets::{self, BlockingBudget, Eviction, Turnover};
+use super::budgets::{self, BlockingBudget, Eviction, ReadinessChanges};
 use crate::output::{count, first_of};
 use crate::simulation::Simulation;
 use crate::world::World;
 
+/// The result of a drain, in the form that is printed.
 #[derive(Serialize)]
 pub struct Drain {
     pub nodes: BTreeSet<String>,
-    /// How many pods are evicted. Those that come with a node are not.
+    /// How many pods are evicted. DaemonSets' pods and static pods are not evicted, and go with their node.
     pub evicted: usize,
     /// The pods that would not come back.
     pub stranded: Vec<Stranded>,
@@ -33,7 +34,7 @@ pub struct Drain {
 #[derive(Serialize)]
 pub struct Stranded {
     pub pod: String,
-    /// Where it ran.
+    /// The node on which the pod ran.
     pub node: String,
     /// One of `no controller`, `not replaced`, `local volume`, `no room` and `preempted`.
     pub cause: &'static str,
@@ -46,7 +47,7 @@ impl Drain {
         self.stranded.is_empty() && self.blocking_budgets.is_empty() && self.turned_away.is_empty()
     }
 
-    /// The answer for people, with the verdict last.
+    /// The result in sentences, with the verdict last.
     pub fn sentences(&self) -> Vec<String> {
         let mut sentences = Vec::new();
         if !self.after_deletion.is_empty() {
@@ -76,8 +77,9 @@ impl Drain {
     }
 }
 
-/// What is known of a drain once its nodes have gone. Nodes that are added afterwards may still help its pods.
-pub struct Drained {
+/// The state of a drain whose nodes have been deleted. `--grow` may still add nodes for its pods before the report is
+/// made.
+pub struct FinishedDrain {
     nodes: BTreeSet<String>,
     evictions: Vec<Eviction>,
     turned_away: Vec<Arc<Object>>,
@@ -85,18 +87,20 @@ pub struct Drained {
     after_deletion: Vec<String>,
 }
 
+/// Cordons the nodes, evicts their pods and deletes the nodes.
+///
 /// `make_room` places the pending pods, and may add nodes for them. It is called after the evictions, and again after
 /// the nodes are deleted.
 pub fn drain(
     simulation: &mut Simulation<'_>,
     nodes: BTreeSet<String>,
     mut make_room: impl FnMut(&mut Simulation<'_>) -> anyhow::Result<()>,
-) -> anyhow::Result<Drained> {
+) -> anyhow::Result<FinishedDrain> {
     let uncordoned = cordon(simulation.world, &nodes)?;
     // Pods that are pending already would have taken their room before the first eviction.
     let ready_before = ready_pods(simulation.world);
     simulation.settle()?;
-    let turnover = turnover(ready_before, ready_pods(simulation.world));
+    let readiness_changes = readiness_changes(ready_before, ready_pods(simulation.world));
 
     let turned_away = pods_that_would_fit(simulation, &uncordoned);
 
@@ -106,23 +110,24 @@ pub fn drain(
         cluster.get(kind::POD, pod.key()).and_then(|pod| pod.resident_of()).is_some_and(|node| !nodes.contains(node))
     };
     evictions.iter_mut().for_each(|eviction| eviction.comes_back = runs_elsewhere(simulation.cluster(), &eviction.pod));
-    let blocking_budgets = budgets::blocking(simulation.cluster(), &evictions, &turnover);
+    let blocking_budgets = budgets::blocking(simulation.cluster(), &evictions, &readiness_changes);
 
-    // A pod that tolerates the cordon may have come back to where it was.
+    // A pod that tolerates the cordon may have been placed on a drained node again.
     evict(simulation.world, &nodes)?;
     delete_nodes(simulation.world, &nodes);
     make_room(simulation)?;
     let late =
         evictions.iter().filter(|eviction| !eviction.comes_back && runs_elsewhere(simulation.cluster(), &eviction.pod));
     let after_deletion = late.map(|eviction| eviction.pod.key().to_string()).collect();
-    Ok(Drained { nodes, evictions, turned_away, blocking_budgets, after_deletion })
+    Ok(FinishedDrain { nodes, evictions, turned_away, blocking_budgets, after_deletion })
 }
 
-impl Drained {
+impl FinishedDrain {
     pub fn report(self, simulation: &Simulation<'_>) -> Drain {
         let evicted = || self.evictions.iter().map(|eviction| &eviction.pod);
+        let refused = refused_pods(&simulation.world.control_plane);
         let mut stranded: Vec<Stranded> =
-            self.evictions.iter().filter_map(|eviction| stranded(simulation, eviction)).collect();
+            self.evictions.iter().filter_map(|eviction| stranded(simulation, eviction, &refused)).collect();
         let evicted_keys: HashSet<&Key> = evicted().map(|pod| pod.key()).collect();
         let mut reported = evicted_keys.clone();
         for preemptor in simulation.settled.iter().filter(|settled| evicted_keys.contains(settled.pod.key())) {
@@ -151,8 +156,18 @@ impl Stranded {
     }
 }
 
-/// `None` if the evicted pod runs again.
-fn stranded(simulation: &Simulation<'_>, eviction: &Eviction) -> Option<Stranded> {
+/// The API server's first message about each pod that it refuses. A refused object of another kind may have a pod's
+/// name, and says nothing about that pod.
+fn refused_pods(control_plane: &ControlPlane) -> HashMap<&Key, &str> {
+    let mut messages = HashMap::new();
+    for refused in control_plane.refusals().iter().filter(|refused| refused.kind == kind::POD) {
+        messages.entry(&refused.key).or_insert(refused.message.as_str());
+    }
+    messages
+}
+
+/// Returns why an evicted pod stays down, or `None` if it runs again. `refused` comes from [`refused_pods`].
+fn stranded(simulation: &Simulation<'_>, eviction: &Eviction, refused: &HashMap<&Key, &str>) -> Option<Stranded> {
     let cluster = simulation.cluster();
     let pod = &*eviction.pod;
     if is_running(cluster, pod) {
@@ -161,9 +176,8 @@ fn stranded(simulation: &Simulation<'_>, eviction: &Eviction) -> Option<Stranded
     if !pod.is_replaceable() {
         return Some(Stranded::new(pod, "no controller", "nothing would create it again".to_owned()));
     }
-    let refusal = || simulation.world.control_plane.refusals().iter().find(|refusal| refusal.key == *pod.key());
-    if let Some(why) = eviction.why_not_replaced.as_ref().or_else(|| Some(&refusal()?.message)) {
-        return Some(Stranded::new(pod, "not replaced", why.clone()));
+    if let Some(why) = eviction.why_not_replaced.as_deref().or_else(|| refused.get(pod.key()).copied()) {
+        return Some(Stranded::new(pod, "not replaced", why.to_owned()));
     }
     if let Some(volume) = volumes_of(cluster, pod).find(|volume| !is_reachable(volume, cluster)) {
         return Some(Stranded::new(pod, "local volume", format!("no other node reaches its volume {}", volume.name())));
@@ -186,12 +200,12 @@ fn ready_pods(world: &World) -> HashMap<Key, Arc<Object>> {
     ready.map(|pod| (pod.key().clone(), pod.clone())).collect()
 }
 
-fn turnover(mut before: HashMap<Key, Arc<Object>>, after: HashMap<Key, Arc<Object>>) -> Turnover {
+fn readiness_changes(mut before: HashMap<Key, Arc<Object>>, after: HashMap<Key, Arc<Object>>) -> ReadinessChanges {
     let gained = after.into_values().filter(|pod| before.remove(pod.key()).is_none()).collect();
-    Turnover { gained, lost: before.into_values().collect() }
+    ReadinessChanges { gained, lost: before.into_values().collect() }
 }
 
-/// Returns the nodes as they were.
+/// Cordons the nodes, and returns them as they were before.
 fn cordon(world: &mut World, nodes: &BTreeSet<String>) -> Result<Vec<Arc<Object>>, FieldError> {
     let cluster = &mut world.cluster;
     let uncordoned =
@@ -205,13 +219,11 @@ fn cordon(world: &mut World, nodes: &BTreeSet<String>) -> Result<Vec<Arc<Object>
         node["spec"]["unschedulable"] = true.into();
         cluster.apply(Object::from_json(node)?);
     }
-    // They would take no room that any other pod could use.
+    // Pending DaemonSet pods of the drained nodes would go with those nodes, so they need no place.
     let is_for_drained = |pod: &&Arc<Object>| pod.daemon_node().is_some_and(|node| nodes.contains(node));
-    cluster
-        .pending_pods()
-        .iter()
-        .filter(is_for_drained)
-        .for_each(|pod| world.control_plane.delete_pod(cluster, pod.key()));
+    for pod in cluster.pending_pods().iter().filter(is_for_drained) {
+        world.control_plane.delete_pod(cluster, pod.key());
+    }
     Ok(uncordoned)
 }
 
@@ -220,11 +232,11 @@ fn residents_of(cluster: &Cluster, nodes: &BTreeSet<String>) -> Vec<Arc<Object>>
     slots.map(|&slot| cluster.pod(slot).clone()).collect()
 }
 
-/// Evicts what `kubectl drain --force --ignore-daemonsets` would. No pod has come back yet.
+/// Evicts the pods that `kubectl drain --force --ignore-daemonsets` would. Their replacements are left pending.
 fn evict(world: &mut World, nodes: &BTreeSet<String>) -> Result<Vec<Eviction>, InputError> {
     let mut pods = residents_of(&world.cluster, nodes);
     pods.retain(|pod| !pod.comes_with_node());
-    // Those that are terminating would have gone without the drain.
+    // Terminating pods would have gone without the drain, so they do not count as evicted.
     let leaving: Vec<_> = pods.extract_if(.., |pod| pod.is_terminating()).collect();
     leaving.iter().for_each(|pod| world.control_plane.delete_pod(&mut world.cluster, pod.key()));
     let mut by_controller = HashMap::<_, usize>::new();
@@ -244,7 +256,7 @@ fn evict(world: &mut World, nodes: &BTreeSet<String>) -> Result<Vec<Eviction>, I
     Ok(evictions)
 }
 
-/// `evictions` is how many pods its controller loses.
+/// Returns why the pod's controller would not replace it. `evictions` is the number of pods that the controller loses.
 fn why_not_replaced(world: &World, pod: &Object, evictions: usize) -> Option<String> {
     if is_pinned(&world.cluster, pod) {
         Some("its template names its node".to_owned())
@@ -257,7 +269,7 @@ fn why_not_replaced(world: &World, pod: &Object, evictions: usize) -> Option<Str
 
 /// The pending pods that one of these nodes would take, if it were not cordoned.
 fn pods_that_would_fit(simulation: &mut Simulation<'_>, uncordoned: &[Arc<Object>]) -> Vec<Arc<Object>> {
-    // That a member fits says nothing of its gang.
+    // Members of gangs are left out, because one member may fit a node while its gang does not.
     let lacks_only_room = |decision: &Decision| {
         decision.gang.is_none()
             && matches!(&decision.outcome, Outcome::Pending(pending) if pending.kind == PendingKind::Unschedulable)
@@ -285,5 +297,30 @@ fn delete_nodes(world: &mut World, nodes: &BTreeSet<String>) {
     }
     for name in nodes {
         cluster.remove(kind::NODE, &Key::new("", name));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use wasched_manifests::Loader;
+
+    use super::*;
+
+    #[test]
+    fn a_refused_claim_is_not_taken_for_the_pod_of_its_name() {
+        let manifests = "\
+{apiVersion: v1, kind: ResourceQuota, metadata: {name: none}, spec: {hard: {pods: 0, persistentvolumeclaims: 0}}}
+---
+{apiVersion: v1, kind: PersistentVolumeClaim, metadata: {name: db}, spec: {resources: {requests: {storage: 1Gi}}}}
+---
+{apiVersion: v1, kind: Pod, metadata: {name: web}, spec: {containers: [{name: main}]}}
+";
+        let mut cluster = Cluster::default();
+        let mut loader = Loader::new("shop", &mut cluster);
+        loader.read("manifests", manifests.as_bytes()).unwrap();
+        let control_plane = loader.finish().unwrap().control_plane;
+
+        assert_eq!(control_plane.refusals().len(), 2);
+        assert_eq!(Vec::from_iter(refused_pods(&control_plane).into_keys()), [&Key::new("shop", "web")]);
     }
 }

@@ -1,7 +1,8 @@
-//! `schedule --grow`: how many more nodes like one the pending pods need.
+//! `schedule --grow`: finds how many copies of a node the pending pods need.
 //!
-//! Nodes are added one at a time, so each is filled before the next comes. Only a gang can need several at once before
-//! anything is placed, and for a gang the least number is searched for.
+//! Nodes are added one at a time, so each is filled before the next is added. Only a gang can need several new nodes
+//! before any pod is placed, and a binary search finds how many. Pods are taken in the order of the queue, so a
+//! cleverer packing might need fewer nodes.
 
 use std::collections::HashSet;
 use std::sync::Arc;
@@ -28,12 +29,12 @@ pub struct Growth {
 #[derive(Serialize)]
 pub struct Unhelped {
     pub pod: String,
-    /// What stops it on an empty copy.
+    /// Why an empty copy rejects the pod.
     pub message: String,
 }
 
 impl Growth {
-    /// The answer for people.
+    /// The result as a sentence.
     pub fn sentence(&self) -> String {
         let needed = match self.nodes.len() {
             0 if self.unhelped.is_empty() => format!("No more nodes like {} are needed", self.like),
@@ -85,7 +86,8 @@ impl Grower {
         Ok(())
     }
 
-    /// Adds so many nodes, and takes them away again unless some pod other than their own daemons is then placed.
+    /// Adds `count` nodes. Removes them again and returns false unless they let a pod be placed that is not one of
+    /// their own DaemonSet pods.
     fn add_if_helpful(
         &mut self,
         session: &mut Session<'_>,
@@ -100,7 +102,8 @@ impl Grower {
         let mut count_placed = |pod: &Object, decision: &Decision, _| {
             placed += usize::from(decision.outcome.node().is_some() && !pod.comes_with_node());
         };
-        // The daemons come before the pods that the driver has parked, as all new pods do, and those that it has not seen.
+        // Run the driver before `settle` queues anything, so that the new nodes get their DaemonSet pods before other
+        // pods fill them.
         session.offline.run(&mut count_placed);
         session.settle(&mut count_placed)?;
         progress.advance_by(placed);
@@ -129,7 +132,7 @@ impl Grower {
                     members.iter().any(|(_, decision)| decision.outcome.node().is_some())
                 })
             };
-            // One more has been tried.
+            // `add_one_by_one` has shown that one more node is too few.
             let mut too_few = 1;
             let mut enough = gang.members.len();
             if enough <= too_few || !fits_with(enough)? {
@@ -144,7 +147,8 @@ impl Grower {
         Ok(None)
     }
 
-    /// Asks `question` about the cluster with so many more copies, on which their daemons run. It gets the copies' names.
+    /// Calls `question` on a trial cluster that has `count` more copies, with their DaemonSet pods placed. `question`
+    /// also gets the copies' names and the time.
     fn with_copies<T>(
         &self,
         scheduler: &mut Scheduler,
@@ -171,25 +175,29 @@ impl Grower {
     }
 
     pub fn report(self, simulation: &mut Simulation<'_>) -> anyhow::Result<Growth> {
-        let pending = simulation.settled.iter().filter_map(|settled| {
-            let Outcome::Pending(pending) = &settled.decision.outcome else { return None };
-            let pod = simulation.cluster().get(kind::POD, settled.pod.key())?.clone();
-            Some((pod, pending.kind == PendingKind::Unschedulable, pending.summary.clone()))
-        });
-        let pending: Vec<_> = pending.collect();
-        let unhelped =
-            self.with_copies(simulation.scheduler, simulation.world, 1, |scheduler, trial, names, now| {
-                let rows = Vec::from_iter(names.iter().filter_map(|name| trial.row_of(name)));
-                let unhelped = |(pod, was_refused, summary): (Arc<Object>, bool, String)| {
-                    let verdicts =
-                        was_refused.then(|| scheduler.filter(trial, &pod, &rows, now).outcome.ok()).flatten();
-                    let rejection = verdicts.and_then(|mut verdicts| verdicts.rejections.pop()?);
-                    let message =
-                        rejection.map_or(summary, |why| format!("{}: {}", why.plugin, why.reasons.join(", ")));
-                    Unhelped { pod: pod.key().to_string(), message }
-                };
-                pending.into_iter().map(unhelped).collect()
-            })?;
+        let mut still_pending = Vec::new();
+        for settled in &simulation.settled {
+            if let Outcome::Pending(pending) = &settled.decision.outcome
+                && let Some(pod) = simulation.cluster().get(kind::POD, settled.pod.key())
+            {
+                still_pending.push((pod.clone(), pending.kind == PendingKind::Unschedulable, pending.summary.clone()));
+            }
+        }
+        let judge_on_copy = |scheduler: &mut Scheduler, trial: &mut Cluster, names: &[String], now: i64| {
+            let rows = Vec::from_iter(names.iter().filter_map(|name| trial.row_of(name)));
+            let mut unhelped = Vec::new();
+            for (pod, is_unschedulable, mut message) in still_pending {
+                if is_unschedulable
+                    && let Ok(mut verdicts) = scheduler.filter(trial, &pod, &rows, now).outcome
+                    && let Some(rejection) = verdicts.rejections.pop().flatten()
+                {
+                    message = format!("{}: {}", rejection.plugin, rejection.reasons.join(", "));
+                }
+                unhelped.push(Unhelped { pod: pod.key().to_string(), message });
+            }
+            unhelped
+        };
+        let unhelped = self.with_copies(simulation.scheduler, simulation.world, 1, judge_on_copy)?;
         Ok(Growth { like: self.model.name().to_owned(), nodes: self.added, unhelped })
     }
 }
