@@ -1,4 +1,4 @@
-//! From lists of plugin names to the engine's profiles.
+//! Builds the engine's profiles from a configuration's lists of plugin names.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -10,7 +10,7 @@ use wasched_sandbox::{FailureKind, Sandbox, Setup};
 
 use crate::Config;
 
-/// Why a configuration cannot be put to work.
+/// Why the profiles of a configuration cannot be built.
 #[derive(Debug, thiserror::Error)]
 pub enum BuildError {
     /// A plugin refused its arguments.
@@ -24,7 +24,7 @@ pub enum BuildError {
 impl Config {
     /// Loads the built-in plugins that the profiles use, and has each check its arguments.
     pub fn build(&self, sandbox: &Sandbox) -> Result<Vec<Profile>, BuildError> {
-        // Profiles that give a plugin the same arguments share one policy, and so its remembered answers.
+        // Profiles that give a plugin the same arguments share one policy, so they also share its cached answers.
         let mut policies: HashMap<(String, String), Arc<Policy>> = HashMap::new();
         let mut profiles = Vec::new();
         for (index, plan) in self.profiles.iter().enumerate() {
@@ -53,6 +53,7 @@ impl Config {
         Ok(profiles)
     }
 
+    /// Loads one built-in plugin, and has it check `args`. `profile` is the profile's index, for the error.
     fn load(&self, sandbox: &Sandbox, profile: usize, name: &str, args: &str) -> Result<Policy, BuildError> {
         let broken = |what: String| BuildError::Plugin(name.to_owned(), what);
         let builtin = wasched_builtins::find(name).ok_or_else(|| broken("is missing from this build".to_owned()))?;

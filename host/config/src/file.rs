@@ -25,7 +25,7 @@ pub(crate) struct File {
 }
 
 impl File {
-    /// The settings present that concern kube-scheduler's process rather than its decisions.
+    /// The names of the file's settings that configure kube-scheduler's process rather than its decisions.
     pub fn process_settings(&self) -> impl Iterator<Item = &'static str> {
         [
             ("parallelism", self.parallelism),
@@ -73,6 +73,7 @@ pub(crate) struct Plugins {
 }
 
 impl Plugins {
+    /// Every extension point, with its name in the file.
     pub fn points(&self) -> [(&'static str, &PluginSet); 16] {
         [
             ("multiPoint", &self.multi_point),

@@ -1,4 +1,4 @@
-//! From a configuration file to lists of plugin names. Nothing here touches a component.
+//! Checks a configuration file, and resolves each profile to lists of plugin names. No component is loaded here.
 
 use std::collections::{BTreeMap, HashSet};
 use std::path::Path;
@@ -13,13 +13,13 @@ use crate::points::{self, Step};
 
 const API_VERSION: &str = "kubescheduler.config.k8s.io/v1";
 const KIND: &str = "KubeSchedulerConfiguration";
-const TOPOLOGY: &str = "TopologyPlacementGenerator";
-const DEVICES: &str = "DynamicResources";
+const TOPOLOGY_PLUGIN: &str = "TopologyPlacementGenerator";
+const DEVICES_PLUGIN: &str = "DynamicResources";
 
 /// A checked KubeSchedulerConfiguration.
 #[derive(Clone, Debug)]
 pub struct Config {
-    /// At least one, in the file's order.
+    /// The profiles, in the file's order. There is at least one.
     pub profiles: Vec<ProfilePlan>,
     /// A line for each setting that is not honoured.
     pub warnings: Vec<String>,
@@ -31,7 +31,7 @@ pub struct Config {
 /// What one profile runs.
 #[derive(Clone, Debug, PartialEq)]
 pub struct ProfilePlan {
-    /// The `schedulerName` that it answers to.
+    /// The `schedulerName` of the pods that this profile places.
     pub name: String,
     /// Predicates, in the order in which their rejections are reported.
     pub filter: Vec<String>,
@@ -39,9 +39,9 @@ pub struct ProfilePlan {
     pub score: Vec<(String, u32)>,
     /// Reservers, in order.
     pub reserve: Vec<String>,
-    /// Those that read gangs' marks, in order.
+    /// The plugins that assign pods to gangs, in order.
     pub groupers: Vec<String>,
-    /// Those that propose domains for gangs, in order.
+    /// The plugins that propose domains for gangs, in order.
     pub proposers: Vec<String>,
     /// Arguments by plugin, without `apiVersion` and `kind`.
     pub args: BTreeMap<String, Map<String, Value>>,
@@ -79,16 +79,18 @@ impl Config {
         Ok(Self { profiles, warnings, required_extender, origin })
     }
 
-    /// For an extender, whose kube-scheduler allocates devices itself.
+    /// Removes DynamicResources from every profile. An extender needs this, since its kube-scheduler allocates devices
+    /// itself.
     pub fn leave_devices_to_kube_scheduler(&mut self) {
         for plan in &mut self.profiles {
-            plan.filter.retain(|name| name != DEVICES);
-            plan.score.retain(|(name, _)| name != DEVICES);
-            plan.reserve.retain(|name| name != DEVICES);
+            plan.filter.retain(|name| name != DEVICES_PLUGIN);
+            plan.score.retain(|(name, _)| name != DEVICES_PLUGIN);
+            plan.reserve.retain(|name| name != DEVICES_PLUGIN);
         }
     }
 
-    /// Refuses a file with which pods must not be bound unless an extender has been asked.
+    /// Fails if the file lists an extender that is not `ignorable`. wasched calls no extender, so it would bind pods
+    /// without that extender's rules.
     pub fn check_no_extender_is_required(&self) -> Result<(), InputError> {
         let Some(index) = self.required_extender else { return Ok(()) };
         let text = "wasched calls no extender, so pods would be bound without its rules; \
@@ -97,8 +99,8 @@ impl Config {
     }
 }
 
-/// Like kube-scheduler, refuses a field that it does not know.
-fn strictly<T: DeserializeOwned>(value: &Value) -> Result<T, Problem> {
+/// Decodes a value and, like kube-scheduler, refuses any unknown field.
+fn decode_strictly<T: DeserializeOwned>(value: &Value) -> Result<T, Problem> {
     let (decoded, unknown) = decode(value)?;
     unknown.first().map_or(Ok(decoded), |field| Err(field.problem()))
 }
@@ -109,10 +111,10 @@ fn profiles(value: &Value, scheduler_name: &str, warnings: &mut Vec<Problem>) ->
             return Err(Problem::invalid(field, value[field].clone(), format!("must be {expected}")));
         }
     }
-    let mut file: File = strictly(value)?;
+    let mut file: File = decode_strictly(value)?;
     let process = "not honoured; it configures kube-scheduler's process, and has no bearing on placement";
     warnings.extend(file.process_settings().map(|field| Problem::at(field, process)));
-    sampling(file.percentage_of_nodes_to_score, warnings)?;
+    check_sampling(file.percentage_of_nodes_to_score, warnings)?;
     if !file.extenders.is_empty() {
         warnings.push(Problem::at(
             "extenders",
@@ -135,15 +137,15 @@ fn profiles(value: &Value, scheduler_name: &str, warnings: &mut Vec<Problem>) ->
         if plans.iter().any(|earlier| earlier.name == name) {
             return Err(Problem::invalid("schedulerName", name, "an earlier profile has this name").within(&field));
         }
-        let mut own = Vec::new();
-        let mut plan = plan(profile, name, &mut own).map_err(|problem| problem.within(&field))?;
+        let mut profile_warnings = Vec::new();
+        let mut plan = plan(profile, name, &mut profile_warnings).map_err(|problem| problem.within(&field))?;
         if !left_to_extenders.is_empty() {
-            // As in kube-scheduler, these take the place of any that the profile lists.
+            // As in kube-scheduler, the extenders' resources replace any `ignoredResources` that the profile lists.
             let arguments = plan.args.entry("NodeResourcesFit".to_owned()).or_default();
             arguments.insert("ignoredResources".to_owned(), left_to_extenders.clone().into());
         }
         plans.push(plan);
-        warnings.extend(own.into_iter().map(|problem| problem.within(&field)));
+        warnings.extend(profile_warnings.into_iter().map(|problem| problem.within(&field)));
     }
     Ok(plans)
 }
@@ -163,14 +165,15 @@ fn resources_left_to(extenders: &[Map<String, Value>]) -> Result<Vec<String>, Pr
         let listed = extender.get("managedResources").and_then(Value::as_array).into_iter().flatten();
         for (position, resource) in listed.enumerate() {
             let field = format!("extenders[{index}].managedResources[{position}]");
-            let managed: Managed = strictly(resource).map_err(|problem| problem.within(&field))?;
+            let managed: Managed = decode_strictly(resource).map_err(|problem| problem.within(&field))?;
             names.extend(managed.ignored_by_scheduler.then_some(managed.name));
         }
     }
     Ok(names)
 }
 
-fn sampling(percentage: Option<i32>, warnings: &mut Vec<Problem>) -> Result<(), Problem> {
+/// Checks `percentageOfNodesToScore`, and warns if it asks for sampling.
+fn check_sampling(percentage: Option<i32>, warnings: &mut Vec<Problem>) -> Result<(), Problem> {
     let problem = |value: i32, text| Problem::invalid("percentageOfNodesToScore", value, text);
     match percentage {
         None | Some(100) => {}
@@ -180,8 +183,9 @@ fn sampling(percentage: Option<i32>, warnings: &mut Vec<Problem>) -> Result<(), 
     Ok(())
 }
 
+/// Resolves one profile of the file.
 fn plan(profile: &Profile, name: &str, warnings: &mut Vec<Problem>) -> Result<ProfilePlan, Problem> {
-    sampling(profile.percentage_of_nodes_to_score, warnings)?;
+    check_sampling(profile.percentage_of_nodes_to_score, warnings)?;
     let plugins = &profile.plugins;
     for (point, set) in plugins.points() {
         check_names(point, set, warnings)?;
@@ -192,7 +196,7 @@ fn plan(profile: &Profile, name: &str, warnings: &mut Vec<Problem>) -> Result<Pr
         points::at_point(set, &multi_point).into_iter().filter(has_step)
     };
     let mut args = arguments(&profile.plugin_config, warnings)?;
-    let candidates = candidates(args.remove("DefaultPreemption").unwrap_or_default())
+    let preemption = preemption_settings(args.remove("DefaultPreemption").unwrap_or_default())
         .map_err(|problem| problem.within("pluginConfig[DefaultPreemption].args"))?;
 
     let mut plan = ProfilePlan {
@@ -205,22 +209,25 @@ fn plan(profile: &Profile, name: &str, warnings: &mut Vec<Problem>) -> Result<Pr
         groupers: points::for_gangs(Step::Assign, [&plugins.multi_point, &plugins.pre_enqueue]),
         proposers: points::for_gangs(Step::Propose, [&plugins.multi_point, &plugins.placement_generate]),
         args,
-        preemption: runs("DefaultPreemption", &plugins.post_filter, &multi_point).then_some(candidates),
+        preemption: runs("DefaultPreemption", &plugins.post_filter, &multi_point).then_some(preemption),
     };
-    if !(plan.filter.iter().any(|name| name == DEVICES) && plan.reserve.iter().any(|name| name == DEVICES)) {
-        // Otherwise it would pass a node on the strength of devices that nothing allocates.
+    let allocates_devices =
+        [&plan.filter, &plan.reserve].iter().all(|names| names.iter().any(|name| name == DEVICES_PLUGIN));
+    if !allocates_devices {
+        // Without DynamicResources, NodeResourcesFit must not pass a node for devices that nothing would allocate.
         plan.args.entry("NodeResourcesFit".to_owned()).or_default().insert("useDeviceClasses".to_owned(), false.into());
     }
-    if !plan.groupers.is_empty() && !plan.proposers.iter().any(|name| name == TOPOLOGY) {
+    if !plan.groupers.is_empty() && !plan.proposers.iter().any(|name| name == TOPOLOGY_PLUGIN) {
         warnings.push(Problem::at(
             "plugins",
-            format!("without {TOPOLOGY}, gangs are placed whatever topology they require"),
+            format!("without {TOPOLOGY_PLUGIN}, gangs are placed whatever topology they require"),
         ));
     }
     warn_of_fixed_steps(plugins, &multi_point, &plan, warnings);
     Ok(plan)
 }
 
+/// Whether the plugin runs at this extension point.
 fn runs(name: &str, point: &PluginSet, multi_point: &[Plugin]) -> bool {
     points::at_point(point, multi_point).iter().any(|plugin| plugin.name == name)
 }
@@ -233,6 +240,7 @@ fn unknown_plugin(field: String, name: &str) -> Problem {
     Problem::invalid(field, name, format!("no such plugin; {hint}"))
 }
 
+/// Checks the plugins that one extension point enables and disables.
 fn check_names(point: &str, set: &PluginSet, warnings: &mut Vec<Problem>) -> Result<(), Problem> {
     let mut seen = HashSet::new();
     for (index, Plugin { name, weight }) in set.enabled.iter().enumerate() {
@@ -276,7 +284,7 @@ fn check_names(point: &str, set: &PluginSet, warnings: &mut Vec<Problem>) -> Res
     Ok(())
 }
 
-/// Warns of each attempt to switch off what cannot be switched off alone.
+/// Warns when the file disables work that wasched always does, or a `pre` step without its main step.
 fn warn_of_fixed_steps(plugins: &Plugins, multi_point: &[Plugin], plan: &ProfilePlan, warnings: &mut Vec<Problem>) {
     for (name, point, fact) in [
         ("SchedulingGates", &plugins.pre_enqueue, "a pod with gates always waits"),
@@ -305,6 +313,7 @@ fn warn_of_fixed_steps(plugins: &Plugins, multi_point: &[Plugin], plan: &Profile
     }
 }
 
+/// Collects `pluginConfig` by plugin. Each built-in plugin checks its own arguments later, when it is loaded.
 fn arguments(
     configs: &[PluginConfig],
     warnings: &mut Vec<Problem>,
@@ -321,10 +330,11 @@ fn arguments(
                 warnings.push(Problem::at(field("args"), format!("not honoured; {name} takes no arguments here")));
             }
             Some(_) => {
+                let expected = format!("{name}Args");
                 if let Some(kind) = kind
-                    .filter(|kind| !kind.as_str().is_some_and(|kind| kind.eq_ignore_ascii_case(&format!("{name}Args"))))
+                    && !kind.as_str().is_some_and(|kind| kind.eq_ignore_ascii_case(&expected))
                 {
-                    return Err(Problem::invalid(field("args.kind"), kind, format!("must be {name}Args")));
+                    return Err(Problem::invalid(field("args.kind"), kind, format!("must be {expected}")));
                 }
             }
         }
@@ -335,9 +345,12 @@ fn arguments(
     Ok(all)
 }
 
-fn candidates(args: Map<String, Value>) -> Result<Preemption, Problem> {
-    let args: PreemptionArgs = strictly(&Value::Object(args))?;
-    match (args.min_candidate_nodes_percentage.unwrap_or(10), args.min_candidate_nodes_absolute.unwrap_or(100)) {
+/// Reads the arguments of DefaultPreemption, with kube-scheduler's defaults.
+fn preemption_settings(args: Map<String, Value>) -> Result<Preemption, Problem> {
+    let args: PreemptionArgs = decode_strictly(&Value::Object(args))?;
+    let percentage = args.min_candidate_nodes_percentage.unwrap_or(10);
+    let absolute = args.min_candidate_nodes_absolute.unwrap_or(100);
+    match (percentage, absolute) {
         (0, 0) => Err(Problem::new("minCandidateNodesPercentage and minCandidateNodesAbsolute cannot both be 0")),
         (percentage @ 0..=100, absolute @ 0..) => Ok(Preemption {
             min_candidate_percentage: percentage.unsigned_abs(),

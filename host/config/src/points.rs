@@ -19,8 +19,8 @@ pub(crate) enum Step {
 
 use Step::{Assign, Filter, Propose, Reserve, Score};
 
-/// kube-scheduler 1.37's default profile. Each plugin has its weight, and the steps for which a configuration may enable
-/// it. Those without steps name work that the host does itself.
+/// kube-scheduler 1.37's default profile. Each plugin has its weight, and the steps for which a configuration may
+/// enable it. A plugin without steps stands for work that the host does itself.
 const UPSTREAM: [(&str, i32, &[Step]); 20] = [
     ("SchedulingGates", 0, &[]),
     ("PrioritySort", 0, &[]),
@@ -44,10 +44,11 @@ const UPSTREAM: [(&str, i32, &[Step]); 20] = [
     ("NodeDeclaredFeatures", 0, &[Filter]),
 ];
 
-/// Plugins that kube-scheduler 1.37 has behind gates that are off. A configuration may name them, and none runs.
+/// Plugins that kube-scheduler 1.37 has behind feature gates that are off. A configuration may name them, but they
+/// never run.
 pub(crate) const GATED: [&str; 2] = ["PodGroupPodsCount", "DeferredPodScheduling"];
 
-/// The default profile, laid out as [`UPSTREAM`] is: that, and then the other built-in plugins that run by default.
+/// wasched's default profile: [`UPSTREAM`], followed by the other built-in plugins that run by default.
 static DEFAULTS: LazyLock<Vec<(&str, i32, Vec<Step>)>> = LazyLock::new(|| {
     let upstream = UPSTREAM.into_iter().map(|(name, weight, steps)| (name, weight, steps.to_vec()));
     let others = BUILTINS.iter().filter(|builtin| builtin.usage == Usage::Default);
@@ -70,14 +71,15 @@ pub(crate) fn names() -> impl Iterator<Item = &'static str> {
     DEFAULTS.iter().map(|(name, ..)| *name)
 }
 
-/// `None` for an unknown plugin.
+/// The steps for which a plugin may be enabled, or `None` if the plugin is unknown.
 pub(crate) fn steps(name: &str) -> Option<&'static [Step]> {
     let steps = DEFAULTS.iter().find(|(known, ..)| *known == name).map(|(.., steps)| steps.as_slice());
     steps.or(GATED.contains(&name).then_some(&[]))
 }
 
-/// The defaults that `custom` does not disable, then its other plugins. A default that it enables again keeps its
-/// place, and takes the new entry's weight even if that entry states none.
+/// Resolves `multiPoint`: the default plugins that `custom` does not disable, followed by the other plugins that it
+/// enables. A default plugin that `custom` only enables again keeps its place, and takes the new entry's weight even if
+/// that entry states none.
 pub(crate) fn multi_point(custom: &PluginSet) -> Vec<Plugin> {
     let kept = DEFAULTS.iter().filter(|(name, ..)| !custom.disables(name));
     let mut plugins: Vec<Plugin> = kept
@@ -89,8 +91,8 @@ pub(crate) fn multi_point(custom: &PluginSet) -> Vec<Plugin> {
     plugins
 }
 
-/// The plugins at one point: first those that it enables and would also inherit, then the rest of what it inherits
-/// from `multi_point`, then its own additions.
+/// Resolves one extension point. First come the plugins that the point enables and would also inherit from
+/// `multi_point`, then the rest of the inherited plugins, and last the point's own additions.
 pub(crate) fn at_point<'a>(point: &'a PluginSet, multi_point: &'a [Plugin]) -> Vec<&'a Plugin> {
     let inherited: Vec<&Plugin> = multi_point.iter().filter(|plugin| !point.disables(&plugin.name)).collect();
     let (overrides, additions): (Vec<_>, Vec<_>) =
@@ -99,8 +101,8 @@ pub(crate) fn at_point<'a>(point: &'a PluginSet, multi_point: &'a [Plugin]) -> V
     overrides.into_iter().chain(others).chain(additions).collect()
 }
 
-/// The plugins that have a step for gangs, unless one of `sets` disables them by name. `*` does not: a file that lists
-/// the plugins of a kube-scheduler without gangs must not have a gang's members placed one by one.
+/// The plugins that have this step for gangs, unless one of `sets` disables them by name. `*` does not disable them, or
+/// else a file written for a kube-scheduler without gangs would have a gang's members placed one by one.
 pub(crate) fn for_gangs(step: Step, sets: [&PluginSet; 2]) -> Vec<String> {
     let is_disabled_in = |set: &PluginSet, name: &str| {
         set.disabled.iter().any(|plugin| plugin.name == name) && set.enabled(name).is_none()
