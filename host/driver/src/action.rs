@@ -1,4 +1,4 @@
-//! All that a driver ever asks of its adapter.
+//! The driver's output: the requests, policy reads and reports that its adapter carries out.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -9,17 +9,18 @@ use wasched_engine::{Decision, PendingKind, Spared};
 
 use crate::event::Unscheduled;
 
-/// The number by which a request is answered.
+/// Identifies a request in the event that answers it.
 pub type RequestId = u64;
 
 /// Something for the adapter to do.
 #[derive(Clone, Debug)]
 pub enum Action {
-    /// Make this request now, and tell the driver what came of it.
+    /// Send this request now, and pass the outcome to the driver as [`Event::Answered`](crate::Event::Answered).
     Send(RequestId, Arc<Request>),
-    /// Read the cluster's policy objects and these namespaces', as they are now, and then say that they were read.
+    /// Read the current cluster-wide policy objects and those of these namespaces. Then pass
+    /// [`Event::PoliciesRead`](crate::Event::PoliciesRead) to the driver.
     ReadPolicies(BTreeSet<Arc<str>>),
-    /// Take note. No answer is expected.
+    /// Information for metrics, logs or results. No answer is expected.
     Report(Report),
 }
 
@@ -34,29 +35,29 @@ pub enum Request {
         version: Arc<str>,
         /// The node's name.
         node: String,
-        /// They land in the same write.
+        /// Annotations that are set in the same write as the node.
         annotations: BTreeMap<String, String>,
     },
     /// Changes a pending pod's status.
     Status(StatusWrite),
     /// Marks each victim as preempted, and deletes it.
     Evict {
-        /// The pod that they make room for.
+        /// The pod that the victims make room for.
         preemptor: Arc<Object>,
-        /// Their node's name.
+        /// The name of the node for which the preemptor is nominated.
         node: String,
-        /// Most important first.
+        /// The pods to delete, with the most important first.
         victims: Vec<Arc<Object>>,
     },
     /// Makes a pod's writes to claims and volumes, in order, up to the first that fails.
     WriteVolumes(Key, Vec<VolumeWrite>),
-    /// Takes back each of those writes that was made, unless it has led to a bound volume.
+    /// Reverts each of a pod's `WriteVolumes` writes that was made, unless it has led to a bound volume.
     UndoVolumes(Key, Vec<VolumeWrite>),
     /// Reserves a pod's ResourceClaims for it, in order, up to the first that fails.
     ReserveClaims(Arc<Object>, Vec<ClaimWrite>),
     /// Takes a pod out of each of these claims, unless it has been bound.
     ReleaseClaims(Arc<Object>, Vec<ClaimRelease>),
-    /// As `ReleaseClaims`, for a pod that is not placed, and whose claim has an allocation that is in its way.
+    /// Like `ReleaseClaims`, for an unplaced pod whose claim has an allocation that keeps the pod off every node.
     Deallocate(Arc<Object>, ClaimRelease),
     /// Creates an Event object.
     Event(PodEvent),
@@ -73,7 +74,7 @@ pub struct StatusWrite {
     pub condition: Option<Arc<Unscheduled>>,
     /// The pod has no such condition yet.
     pub is_first_condition: bool,
-    /// It has to make a new version, so that a binding which is conditional on the old one can no longer happen.
+    /// The write must make a new version, so that a binding which is conditional on the old one can no longer succeed.
     pub is_fence: bool,
     /// Its new `nominatedNodeName` or the removal of that, if it changes.
     pub nomination: Option<Option<String>>,
@@ -88,8 +89,8 @@ pub struct VolumeWrite {
     pub before: Arc<Object>,
     /// The object with the effect.
     pub after: Arc<Object>,
-    /// It was sent without a clear answer, and may land for as long as the object is at `version`. Undoing it has to
-    /// make another version even if there is nothing to take back.
+    /// The write got no clear answer, and may still succeed while the object is at `version`. Undoing it must therefore
+    /// make a new version, even if there is nothing to revert.
     pub needs_fence: bool,
 }
 
@@ -98,7 +99,8 @@ pub struct VolumeWrite {
 pub struct ClaimWrite {
     /// The claim as the watch last showed it, with its `resourceVersion`. `None` if it is to be created.
     pub seen: Option<(Arc<Object>, Arc<str>)>,
-    /// It fails if the claim has other devices than these, or if it has none and the effect does not allocate.
+    /// The change to make. The write fails if the claim has other devices than the effect's, or if it has none and the
+    /// effect does not allocate.
     pub effect: ClaimEffect,
 }
 
@@ -109,9 +111,9 @@ pub struct ClaimRelease {
     pub claim: Arc<Object>,
     /// If the claim has these devices and no other consumer, its allocation is cleared.
     pub deallocates: Option<Allocation>,
-    /// It was created for the pod's extended resources, and is deleted.
+    /// The claim was created for the pod's extended resources, and is to be deleted.
     pub deletes: bool,
-    /// A write to it had no clear answer, and may land for as long as the claim keeps its version.
+    /// A write to the claim got no clear answer, and may still succeed while the claim keeps its version.
     pub needs_fence: bool,
 }
 
@@ -126,7 +128,7 @@ pub enum PodEvent {
 }
 
 impl PodEvent {
-    /// The pod that it is about.
+    /// The pod that the event is about.
     pub fn pod(&self) -> &Arc<Object> {
         match self {
             Self::Scheduled { pod, .. } | Self::FailedScheduling { pod, .. } | Self::Warning { pod, .. } => pod,
@@ -142,7 +144,7 @@ pub enum Report {
     Decided {
         /// The pod as it was judged.
         pod: Arc<Object>,
-        /// Where it was not allowed to preempt.
+        /// The nodes on which the pod was not allowed to preempt.
         spared: Spared,
         /// What the cycle concluded.
         decision: Box<Decision>,
@@ -151,39 +153,39 @@ pub enum Report {
     Rechecked {
         /// The pod.
         pod: Arc<Object>,
-        /// With the pod's node, if it is confirmed in it.
+        /// The outcome is the pod's node if the policies have confirmed the placement, and otherwise `None`.
         decision: Box<Decision<Option<String>>>,
     },
     /// An attempt has ended, its binding included.
     AttemptEnded {
         /// The pod's `schedulerName`.
         profile: Box<str>,
-        /// How it ended.
+        /// How the attempt ended.
         result: AttemptResult,
-        /// Since its cycle began.
+        /// The time since the attempt's cycle began.
         duration: Duration,
     },
     /// The watch has shown a pod on the node that we gave it.
     Bound {
         /// The pod.
         pod: Arc<Object>,
-        /// How many it took.
+        /// How many attempts the pod needed.
         attempts: u32,
-        /// Since it was first seen without scheduling gates.
+        /// The time since the pod was first seen without scheduling gates.
         waited: Duration,
     },
-    /// A placement has come to nothing, and the pod will be tried again.
+    /// A placement has been undone, and the pod will be attempted again.
     Undone {
         /// The pod.
         pod: Arc<Object>,
-        /// What the pod is told.
+        /// The message for the pod's `PodScheduled` condition.
         message: String,
     },
     /// The API server has deleted a victim.
     Evicted {
         /// The pod that was deleted.
         victim: Arc<Object>,
-        /// The pod that it made room for.
+        /// The pod that the victim made room for.
         preemptor: Arc<Object>,
     },
     /// A gang has been attempted. Each of its members' decisions is reported before this.
@@ -194,10 +196,10 @@ pub enum Report {
     EventDropped,
 }
 
-/// What came of an attempt at a gang.
+/// The result of an attempt to schedule a gang.
 #[derive(Clone, Debug)]
 pub struct GangReport {
-    /// As its members' grouper describes it.
+    /// The gang, as its members' grouper describes it.
     pub group: Arc<Group>,
     /// `None` if enough members were placed.
     pub waiting: Option<GangWait>,

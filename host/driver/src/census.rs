@@ -6,22 +6,22 @@ use wasched_engine::PendingKind;
 
 use crate::lifecycle::Lifecycle;
 
-/// How many pods are in each condition.
+/// How many pending pods are in each state.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Census {
-    /// Those that wait only for their turn.
+    /// Pods that wait only for their turn.
     pub active: usize,
-    /// Those that wait for a backoff, for victims, or for their namespace's share of time.
+    /// Pods that wait for a backoff, for victims, or for their namespace's share of time.
     pub backing_off: usize,
-    /// Those that are parked, apart from the gated.
+    /// Parked pods without scheduling gates.
     pub unschedulable: usize,
-    /// Those with scheduling gates.
+    /// Parked pods with scheduling gates.
     pub gated: usize,
-    /// Those that wait for their volumes.
+    /// Assumed pods that wait for volumes, for devices or for their gang.
     pub provisioning: usize,
-    /// Those whose binding is not settled.
+    /// Assumed pods whose binding is unsettled.
     pub binding: usize,
-    /// Parked pods, by each policy that is in their way and by their profile.
+    /// Parked pods, by the name of each policy that keeps them pending and by their profile.
     pub by_obstacle: BTreeMap<(String, String), usize>,
     /// Pods that wait for a policy that is not loaded, by that policy.
     pub held: BTreeMap<String, usize>,
@@ -37,12 +37,16 @@ impl Census {
             binding: pods.binding,
             ..Self::default()
         };
-        for group in pods.parked.groups() {
-            let members = group.members.len();
-            *if group.kind == PendingKind::Gated { &mut census.gated } else { &mut census.unschedulable } += members;
-            for policy in &group.policies {
-                *census.by_obstacle.entry((policy.clone(), group.profile.to_string())).or_default() += members;
-                if group.kind == PendingKind::PolicyNotLoaded {
+        for set in pods.parked.sets() {
+            let members = set.members.len();
+            if set.kind == PendingKind::Gated {
+                census.gated += members;
+            } else {
+                census.unschedulable += members;
+            }
+            for policy in &set.policies {
+                *census.by_obstacle.entry((policy.clone(), set.profile.to_string())).or_default() += members;
+                if set.kind == PendingKind::PolicyNotLoaded {
                     *census.held.entry(policy.clone()).or_default() += members;
                 }
             }

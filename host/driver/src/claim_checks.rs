@@ -1,4 +1,8 @@
-//! Whether the ResourceClaims of a placed pod let it be bound, and the reporting of devices that are given twice.
+//! Checks whether an assumed pod's ResourceClaims let it be bound, and reports devices that are allocated twice.
+//!
+//! Before a pod is bound, no other claim may have one of its devices or overdraw a shared one. If one does, our
+//! allocation is undone and the pod is attempted again, unless a bound pod already uses the claim. Partitions that
+//! overdraw their pool's counters are not checked.
 
 use serde::Deserialize;
 use wasched_cluster::device_pools::rival_of;
@@ -9,20 +13,21 @@ use crate::action::{PodEvent, Report};
 use crate::claims::is_reserved_for;
 use crate::lifecycle::Lifecycle;
 
-/// Why a placed pod will never be bound there.
+/// Why an assumed pod will never be ready to bind on its node.
 #[derive(Debug, PartialEq)]
-pub struct Setback {
+pub struct ProvisioningError {
     pub why: String,
     /// The claim whose allocation is the cause.
     pub claim: Option<Key>,
 }
 
-impl<T: Into<String>> From<T> for Setback {
+impl<T: Into<String>> From<T> for ProvisioningError {
     fn from(why: T) -> Self {
         Self { why: why.into(), claim: None }
     }
 }
 
+/// One entry of a ResourceClaim's `status.devices`.
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct DeviceStatus {
@@ -41,17 +46,19 @@ struct Condition {
     status: String,
 }
 
-/// `pod` is as the watch shows it. The watch of claims must have shown our own write, and so has shown all earlier ones.
-pub fn is_claim_ready(pods: &Lifecycle, pod: &Object, effect: &ClaimEffect) -> Result<bool, Setback> {
+/// Whether a claim is allocated and reserved as `effect` asked, with all binding conditions true.
+///
+/// `pod` is as the watch shows it. The watch of claims must have shown our own write, and therefore all earlier ones.
+pub fn is_claim_ready(pods: &Lifecycle, pod: &Object, effect: &ClaimEffect) -> Result<bool, ProvisioningError> {
     let name = &effect.claim.name;
     let claim = pods.cluster.get(kind::RESOURCE_CLAIM, &effect.claim);
     let claim = claim.ok_or_else(|| format!("ResourceClaim {name} was deleted"))?;
     let allocation = claim.resource_claim().allocation.as_ref().filter(|_| is_reserved_for(claim, pod));
     let allocation = allocation.filter(|allocation| allocation.has_same_devices(&effect.devices()));
     let allocation = allocation.ok_or_else(|| format!("ResourceClaim {name} has lost its allocation"))?;
-    let unusable = |why: String| Setback { why, claim: Some(effect.claim.clone()) };
+    let unusable = |why: String| ProvisioningError { why, claim: Some(effect.claim.clone()) };
 
-    // Giving way helps nobody once a pod runs with the claim.
+    // Once a pod runs with the claim, giving up the allocation would not end the conflict.
     if let Some((device, _)) = rival_of(pods.cluster, claim).filter(|_| !has_bound_consumer(pods, claim)) {
         return Err(unusable(format!("device {device} was given to another claim too")));
     }
@@ -60,7 +67,7 @@ pub fn is_claim_ready(pods: &Lifecycle, pod: &Object, effect: &ClaimEffect) -> R
         let statuses = claim.field("/status/devices").and_then(|text| serde_json::from_str(&text).ok());
         let statuses: Vec<DeviceStatus> = statuses.unwrap_or_default();
         for device in &allocation.devices {
-            let is_true = |condition: &&String| statuses.iter().any(|status| status.says(device, condition));
+            let is_true = |condition: &&String| statuses.iter().any(|status| status.has_condition(device, condition));
             if let Some(failure) = device.binding_failure_conditions.iter().find(is_true) {
                 return Err(unusable(format!("device {device} has condition {failure}")));
             }
@@ -71,7 +78,7 @@ pub fn is_claim_ready(pods: &Lifecycle, pod: &Object, effect: &ClaimEffect) -> R
 }
 
 impl DeviceStatus {
-    fn says(&self, device: &AllocatedDevice, condition: &str) -> bool {
+    fn has_condition(&self, device: &AllocatedDevice, condition: &str) -> bool {
         let is_of_device = self.driver == device.driver && self.pool == device.pool && self.device == device.device;
         let is_of_share = self.share_id.is_none() || self.share_id == device.share_id;
         is_of_device && is_of_share && self.conditions.iter().any(|one| one.r#type == condition && one.status == "True")
@@ -86,18 +93,18 @@ fn has_bound_consumer(pods: &Lifecycle, claim: &Object) -> bool {
     })
 }
 
-/// Looks at the claims whose allocations the watch has lately shown. During a list, one that is gone may still be
-/// there, so the watch must be synced. Only a leader may post events.
+/// Reports each newly allocated claim that has a device of another claim. The watch must be synced, because a deleted
+/// claim can linger during a relist. `may_post` allows Event objects, which only the leader may create.
 pub fn report_double_allocations(pods: &mut Lifecycle, may_post: bool) {
     while let Some(key) = pods.claims.newly_allocated.pop_first() {
-        report_rival(pods, &key, may_post);
+        report_if_allocated_twice(pods, &key, may_post);
     }
 }
 
-fn report_rival(pods: &mut Lifecycle, key: &Key, may_post: bool) {
+fn report_if_allocated_twice(pods: &mut Lifecycle, key: &Key, may_post: bool) {
     let Some(claim) = pods.cluster.get(kind::RESOURCE_CLAIM, key).cloned() else { return };
-    // A hold of ours may never be written.
-    let found = rival_of(pods.cluster, &claim).filter(|(_, rival)| !pods.claims.is_held(rival.key()));
+    // Ignore a claim with an overlay, since that write of ours may never succeed.
+    let found = rival_of(pods.cluster, &claim).filter(|(_, rival)| !pods.claims.has_overlay(rival.key()));
     let Some((device, rival)) = found.map(|(device, rival)| (printable(&device.to_string()), rival.clone())) else {
         return;
     };
@@ -108,8 +115,8 @@ fn report_rival(pods: &mut Lifecycle, key: &Key, may_post: bool) {
         // The other claim may be another tenant's, so it is not named.
         let message = format!("device {device} of ResourceClaim {} is allocated to another claim too", claim.name());
         let consumer = claim.resource_claim().reserved_for.iter().find(|consumer| consumer.is_pod());
-        let pod =
-            consumer.and_then(|consumer| pods.cluster.get(kind::POD, &Key::new(claim.namespace(), &consumer.name)));
+        let pod_key = consumer.map(|consumer| Key::new(claim.namespace(), &consumer.name));
+        let pod = pod_key.and_then(|key| pods.cluster.get(kind::POD, &key));
         if let Some(pod) = pod.cloned() {
             pods.outbox.queue_event(PodEvent::Warning { pod, reason: "DeviceAllocatedTwice", message }, pods.now);
         }

@@ -1,7 +1,7 @@
-//! Has the pods that share a ResourceClaim write to it one after another.
+//! Makes the pods that share a ResourceClaim write to it one after another.
 //!
-//! A gang's members are placed at the same moment. Their writes would nearly all conflict, and one that ran out of tries
-//! would undo the whole gang.
+//! A gang's members are placed at the same moment. Their writes would nearly all conflict, and a member that ran out of
+//! tries would undo the whole gang.
 
 use std::collections::VecDeque;
 
@@ -12,13 +12,13 @@ use crate::action::{ClaimWrite, Request};
 
 #[derive(Default)]
 pub struct ClaimTurns {
-    /// The claims of the requests that have been let through, and are not answered yet.
+    /// The claims of the requests that are admitted and not yet answered.
     being_written: HashSet<Key>,
     waiting: VecDeque<Request>,
 }
 
 impl ClaimTurns {
-    /// Returns the request if it may be sent now, and otherwise keeps it.
+    /// Returns the request if it may be sent now. Otherwise it waits for a later [`finish`](Self::finish).
     pub fn admit(&mut self, request: Request) -> Option<Request> {
         let Request::ReserveClaims(_, writes) = &request else { return Some(request) };
         if writes.iter().any(|write| self.being_written.contains(&write.effect.claim)) {
@@ -29,7 +29,7 @@ impl ClaimTurns {
         Some(request)
     }
 
-    /// These writes have ended. Returns the requests that may now be sent.
+    /// Frees the claims of writes that have ended. Returns the waiting requests that may now be sent.
     pub fn finish(&mut self, writes: &[ClaimWrite]) -> Vec<Request> {
         for write in writes {
             self.being_written.remove(&write.effect.claim);

@@ -1,4 +1,6 @@
-//! Which pending pods use which ResourceClaims. A wait knows nothing of a pod's own claims, so the driver wakes those.
+//! An index from each ResourceClaim to the pending pods that use it.
+//!
+//! A `Wait` does not cover a pod's own claims, so the driver uses this index to wake the pod when one changes.
 
 use std::collections::BTreeSet;
 
@@ -28,10 +30,11 @@ impl ClaimUsers {
     }
 }
 
-/// Whether a pod that uses a claim could be told anything else of it. The consumers of a shared claim change all the time.
+/// Whether a change to a claim could alter the decision for a pod that uses it. The consumers of a shared claim change
+/// all the time, and that is ignored while there are at least two and room for another.
 pub fn differs_for_users(old: Option<&Object>, new: Option<&Object>) -> bool {
     let Some((old, new)) = old.zip(new) else { return old.is_some() != new.is_some() };
-    let is_middling =
+    let is_shared_with_room =
         |claim: &Object| (2..ResourceClaim::MAX_CONSUMERS).contains(&claim.resource_claim().reserved_for.len());
     let before = old.resource_claim();
     let after = new.resource_claim();
@@ -39,5 +42,5 @@ pub fn differs_for_users(old: Option<&Object>, new: Option<&Object>) -> bool {
         || old.is_terminating() != new.is_terminating()
         || before.allocation != after.allocation
         || before.controller != after.controller
-        || before.reserved_for != after.reserved_for && !(is_middling(old) && is_middling(new))
+        || before.reserved_for != after.reserved_for && !(is_shared_with_room(old) && is_shared_with_room(new))
 }

@@ -1,4 +1,11 @@
-//! Takes events, and decides what is done next: an attempt, a look at parked pods, or a look at placed pods' claims.
+//! The [`Driver`]: routes each event to the module that handles it, and picks the next piece of work.
+//!
+//! A step does one thing. Serving a tenant's worker alternates with work on pods, which goes in this order: end a
+//! gang's hold, check pods that wait for volumes or devices, resume a cycle whose worker has answered, take the queue's
+//! next turn.
+//!
+//! A cycle always sees the cluster as it stood before its step, which lets a recorder follow the driver from outside.
+//! So a step that has changed the cluster ends without running a cycle.
 
 mod attempt;
 mod gang_attempt;
@@ -12,10 +19,10 @@ use crate::census::Census;
 use crate::claim_checks::report_double_allocations;
 use crate::event::{Answer, Event, WatchEvent};
 use crate::lifecycle::Lifecycle;
-use crate::parked::GroupState;
+use crate::parked::ParkedSetState;
 use crate::pod::PodState;
-use crate::provisioning::{self, ClaimChecks, Finding};
-use crate::queue::{GroupId, Line, Stage, Turn};
+use crate::provisioning::{self, CheckResult, ProvisioningChecks};
+use crate::queue::{Line, ParkedSetId, Stage, Turn};
 use crate::read_pace::{ReadPace, next_shared_read};
 use crate::settings::Settings;
 use crate::shares::{Shares, Work};
@@ -23,16 +30,16 @@ use crate::time::Uptime;
 use crate::worker_waits::{Cycle, WorkerWait, WorkerWaits};
 use crate::{holding, observing, placing, preempting};
 
-/// What came of [`Driver::step`].
+/// The result of [`Driver::step`].
 #[derive(Debug)]
 pub enum Step {
-    /// There may be more to do at once.
+    /// The step did some work, and there may be more to do at once.
     Worked(Work),
     /// There is nothing to do before the next event, or before this moment.
     Idle(Option<Uptime>),
 }
 
-/// Schedules the pods that it is told of. It starts as a standby that is not synced and has no policies.
+/// Schedules the pods that its events show. It starts as a standby that is not synced and has no policies.
 pub struct Driver<'a> {
     scheduler: &'a mut Scheduler,
     pods: Lifecycle<'a>,
@@ -42,18 +49,18 @@ pub struct Driver<'a> {
     unix_second: i64,
     is_leading: bool,
     is_synced: bool,
-    /// How many sets of policies it has been given.
+    /// How many `Event::Policies` the driver has handled.
     policy_sets: u64,
     is_reading_policies: bool,
-    claim_checks: ClaimChecks,
+    provisioning_checks: ProvisioningChecks,
     worker_waits: WorkerWaits,
     has_just_served_worker: bool,
-    /// It has not yet looked for the gangs that an earlier leader left partly bound.
+    /// The next step must look for gangs that an earlier leader left partly bound.
     is_new_leader: bool,
 }
 
 impl<'a> Driver<'a> {
-    /// The driver keeps `cluster` as the watches show it, with its own placements and nominations laid over that.
+    /// The driver keeps `cluster` as the watches show it, plus its own assumed placements and nominations.
     pub fn new(scheduler: &'a mut Scheduler, cluster: &'a mut Cluster, settings: Settings) -> Self {
         Self {
             scheduler,
@@ -66,7 +73,7 @@ impl<'a> Driver<'a> {
             is_synced: false,
             policy_sets: 0,
             is_reading_policies: false,
-            claim_checks: ClaimChecks::default(),
+            provisioning_checks: ProvisioningChecks::default(),
             worker_waits: WorkerWaits::default(),
             has_just_served_worker: false,
             is_new_leader: true,
@@ -78,32 +85,32 @@ impl<'a> Driver<'a> {
         self.pods.cluster
     }
 
-    /// Has the next step look for partly bound gangs among the queued pods, as a new leader's first step does.
+    /// Makes the next step look for partly bound gangs among the queued pods, as a new leader's first step does.
     pub(crate) fn look_for_partly_bound_gangs(&mut self) {
         self.is_new_leader = true;
     }
 
-    /// Gives back what it was made with. The cluster keeps every placement that has been assumed.
+    /// Returns the scheduler and the cluster. The cluster keeps every assumed placement.
     pub fn into_parts(self) -> (&'a mut Scheduler, &'a mut Cluster) {
         (self.scheduler, self.pods.cluster)
     }
 
-    /// For its policies and what they have cost.
+    /// The engine's scheduler, which has the current policies and their costs.
     pub fn scheduler(&self) -> &Scheduler {
         self.scheduler
     }
 
-    /// Whether it leads.
+    /// Whether this replica is the leader.
     pub fn is_leading(&self) -> bool {
         self.is_leading
     }
 
-    /// Whether it leads, is synced and has policies.
+    /// Whether this replica is the leader, is synced and has policies.
     pub fn may_schedule(&self) -> bool {
         self.is_leading && self.is_synced && self.policy_sets > 0
     }
 
-    /// How many sets of policies it has been given. The last is its scheduler's.
+    /// How many sets of policies the driver has been given. The scheduler uses the last.
     pub fn policy_sets(&self) -> u64 {
         self.policy_sets
     }
@@ -113,33 +120,33 @@ impl<'a> Driver<'a> {
         self.unix_second
     }
 
-    /// As [`Cluster::track_writes`].
+    /// Calls [`Cluster::track_writes`] on the driver's cluster.
     pub fn track_writes(&mut self, is_wanted: bool) {
         self.pods.cluster.track_writes(is_wanted);
     }
 
-    /// As [`Cluster::take_writes`]. A cycle sees the cluster as it stands before its step, so that is when to ask.
+    /// Calls [`Cluster::take_writes`]. Call it just before a step, since a cycle sees the cluster as it stands then.
     pub fn take_writes(&mut self) -> Vec<Written> {
         self.pods.cluster.take_writes()
     }
 
-    /// How many pods are in each condition.
+    /// Counts the pending pods in each state.
     pub fn census(&self) -> Census {
         Census::of(&self.pods)
     }
 
-    /// Whether a request of this replica's may yet take up room, so that no other should take over.
+    /// Whether a request of this replica's may still take up room. Another replica should not take over until none can.
     pub fn has_unsettled_placements(&self) -> bool {
         self.pods.has_unsettled_placements()
     }
 
-    /// Whether all that was begun has been seen through, so that the replica can stop.
+    /// Whether every write that matters has ended, so that the replica can stop.
     pub fn is_settled(&self) -> bool {
         self.pods.outbox.is_settled() && !self.has_unsettled_placements()
     }
 
-    /// Whether the API server has so much to do for us that a short delay here leaves it no less busy.
-    /// That is never so while a pod waits for a worker, as each of its reads would meet the delay.
+    /// Whether so many placements are unanswered that the adapter can pause briefly without leaving the API server
+    /// idle. It is false while a pod waits for a worker, because the pause would delay each of the worker's reads.
     pub fn is_far_ahead(&self) -> bool {
         self.worker_waits.is_empty() && self.pods.outbox.is_far_ahead(self.pods.now)
     }
@@ -159,10 +166,10 @@ impl<'a> Driver<'a> {
             Event::DeviceWatches(state) => {
                 self.pods.device_problem =
                     state.err().map(|why| format!("wasched cannot follow the cluster's devices: {why}"));
-                self.claim_checks.note_change();
+                self.provisioning_checks.note_change();
             }
             Event::Policies(set) => {
-                self.pods.hurry_all_in(&set.differing_scopes(self.scheduler.policies()));
+                self.pods.retry_all_in(&set.differing_scopes(self.scheduler.policies()));
                 self.scheduler.set_policies(set);
                 self.policy_sets += 1;
             }
@@ -173,19 +180,19 @@ impl<'a> Driver<'a> {
             }
             Event::Leading(is_leading) => {
                 if std::mem::replace(&mut self.is_leading, is_leading) && !is_leading {
-                    observing::forget_own_work(&mut self.pods);
+                    observing::revert_all_assumed(&mut self.pods);
                     self.is_new_leader = true;
                 }
             }
             Event::Answered(id, answer) => {
                 if let Some(request) = self.pods.outbox.take_answered(id) {
-                    self.follow_answer(&request, answer);
+                    self.handle_answer(&request, answer);
                 }
             }
         }
     }
 
-    /// The next thing for the adapter to do. It must take them all after its events and steps, before it waits.
+    /// Returns the next action. After its events and steps, the adapter must take all actions before it waits.
     pub fn next_action(&mut self) -> Option<Action> {
         self.pods.outbox.pop_action().or_else(|| {
             self.pods.send();
@@ -205,6 +212,7 @@ impl<'a> Driver<'a> {
         }
     }
 
+    /// Serves a read of a tenant's worker, or the end of its call. Returns `None` if no worker needs anything.
     fn serve_worker(&mut self) -> Option<Step> {
         let WorkerTime { namespace, time, has_ended } = self.scheduler.serve_workers(self.pods.cluster)?;
         if has_ended {
@@ -214,6 +222,7 @@ impl<'a> Driver<'a> {
         Some(Step::Worked(Work { namespace, tenant_time: time, ..Work::default() }))
     }
 
+    /// Does the most urgent work on pods, in the order that the module's comment gives.
     fn serve_pods(&mut self) -> Step {
         self.pods.wake_claim_users(self.settings.is_paced);
         if self.is_synced && self.pods.device_problem.is_none() {
@@ -229,56 +238,64 @@ impl<'a> Driver<'a> {
         }
         let writes = self.pods.cluster.write_count();
         holding::end_if_due(&mut self.pods, self.settings.gang_hold);
-        // A cycle sees the cluster as it stood before its step.
+        // Ending a hold has changed the cluster, so the next cycle needs a step of its own.
         if self.pods.cluster.write_count() != writes {
             return Step::Worked(Work::default());
         }
-        if let Some(work) = self.check_claims() {
+        if let Some(work) = self.check_provisioning() {
             return Step::Worked(work);
         }
         if let Some(until) = self.pods.outbox.congested_until(now).filter(|_| self.settings.is_paced) {
             return Step::Idle(next_send.into_iter().chain([until]).min());
         }
         let next_read = self.read_policies_if_due();
-        // A read that is not paced ends at once, and the pods that it serves may be ahead of all that are ready.
+        // An unpaced policy read ends at once, and the pods that wait for it may rank ahead of all that are ready.
         if self.is_reading_policies && !self.settings.is_paced {
             return Step::Idle(None);
         }
         if self.next_round().is_some_and(|due| due <= now) && (self.settings.is_paced || self.pods.queue.is_idle()) {
-            for group in self.pods.parked.begin_round(self.pods.cluster.tick(), now, &self.settings) {
-                self.pods.give_group_turn(group, Line::Retries, Stage::Ready(now));
+            for set in self.pods.parked.begin_round(self.pods.cluster.tick(), now, &self.settings) {
+                self.pods.give_parked_set_turn(set, Line::Retries, Stage::Ready(now));
             }
         }
         if let Some(wait) = self.worker_waits.pop(now, &mut self.shares) {
             return Step::Worked(self.resume(&wait));
         }
         let Some((turn, line)) = self.pods.queue.pop(now, &self.shares) else {
-            let releases = [self.pods.queue.next_release(&self.shares), self.worker_waits.next_due(&self.shares)];
-            let end_of_hold = self.pods.gangs.holder.as_ref().map(|holder| holder.until);
-            let moments =
-                [next_send, next_read, self.next_round(), self.claim_checks.next_due(&self.pods), end_of_hold];
-            return Step::Idle(moments.into_iter().chain(releases).flatten().min());
+            let deadlines = [
+                next_send,
+                next_read,
+                self.next_round(),
+                self.provisioning_checks.next_due(&self.pods),
+                self.pods.gangs.holder.as_ref().map(|holder| holder.until),
+                self.pods.queue.next_release(&self.shares),
+                self.worker_waits.next_due(&self.shares),
+            ];
+            return Step::Idle(deadlines.into_iter().flatten().min());
         };
         let mut work = Work { is_fruitless_retry: line == Line::Retries, ..Work::default() };
         match turn {
             Turn::Pod(pod) => drop(self.attempt(&pod, line, None, &mut work)),
-            Turn::Group(group) => self.serve_group(group, line, &mut work),
+            Turn::ParkedSet(set) => self.serve_parked_set(set, line, &mut work),
         }
         Step::Worked(work)
     }
 
-    /// Either outcome ends the step, so that every cycle sees the cluster as it stood before its step.
-    fn check_claims(&mut self) -> Option<Work> {
-        let (key, finding) = self.claim_checks.next_finding(&self.pods, &self.settings, &self.shares)?;
-        Some(match finding {
-            Finding::Ready => self.bind_after_wait(&key, None),
-            Finding::Slow => {
-                placing::announce(&mut self.pods, &key);
+    /// Acts on the next provisioning pod that is ready, slow or has failed. That may change the cluster, so it ends the
+    /// step.
+    fn check_provisioning(&mut self) -> Option<Work> {
+        let (key, result) = self.provisioning_checks.next_result(&self.pods, &self.settings, &self.shares)?;
+        Some(match result {
+            CheckResult::Ready => self.bind_after_wait(&key, None),
+            CheckResult::Slow => {
+                placing::nominate_for_autoscalers(&mut self.pods, &key);
                 Work::default()
             }
-            Finding::Failed(setback) => {
-                setback.claim.iter().for_each(|claim| self.pods.claims.give_up_allocation(&key, claim));
-                placing::give_up_provisioning(&mut self.pods, &key, &setback.why);
+            CheckResult::Failed(error) => {
+                if let Some(claim) = &error.claim {
+                    self.pods.claims.give_up_allocation(&key, claim);
+                }
+                placing::give_up_provisioning(&mut self.pods, &key, &error.why);
                 Work::default()
             }
         })
@@ -292,26 +309,26 @@ impl<'a> Driver<'a> {
         work
     }
 
-    /// Runs the cycle again that started a call which has now ended, unless the pod has moved on since.
+    /// A worker's call has ended. Runs the cycle that started it again, unless the pod has changed state since.
     fn resume(&mut self, wait: &WorkerWait) -> Work {
         let mut work = Work::default();
         let turn = Turn::Pod(wait.pod.clone());
         match wait.cycle {
             Cycle::Attempt if matches!(self.pods.queue.stage(&turn), Some(Stage::Ready(_))) => {
-                let line = self.pods.queue.remove(&turn).map_or(Line::Main, |place| place.line);
+                let line = self.pods.queue.remove(&turn).map_or(Line::Main, |entry| entry.line);
                 work.is_fruitless_retry = line == Line::Retries;
                 self.attempt(&wait.pod, line, Some(wait), &mut work);
             }
             Cycle::BeforeBinding
-                if provisioning::are_claims_ready(&self.pods, &wait.pod, &self.settings) == Ok(true) =>
+                if provisioning::is_ready_to_bind(&self.pods, &wait.pod, &self.settings) == Ok(true) =>
             {
                 work = self.bind_after_wait(&wait.pod, Some(wait));
             }
             Cycle::Attempt | Cycle::BeforeBinding => {}
         }
         self.scheduler.forget_answers(&wait.pod.namespace);
-        // The namespace's pods that wait for their claims were passed over while it was held.
-        self.claim_checks.note_change();
+        // The namespace's provisioning pods were skipped while it was blocked.
+        self.provisioning_checks.note_change();
         work
     }
 
@@ -322,10 +339,10 @@ impl<'a> Driver<'a> {
                 let key = observed.object.key().clone();
                 observing::observe_pod(&mut self.pods, observed, is_ours);
                 if self.pods.provisioning().contains(&key) {
-                    self.claim_checks.note_change();
+                    self.provisioning_checks.note_change();
                 }
                 if is_ours {
-                    self.put_off_if_held_back(key);
+                    self.delay_if_throttled(key);
                 }
             }
             WatchEvent::Deleted(kind, pod) if *kind == *kind::POD => {
@@ -334,7 +351,7 @@ impl<'a> Driver<'a> {
             WatchEvent::Applied(observed) if observed.object.kind() == kind::RESOURCE_CLAIM => {
                 let key = observed.object.key().clone();
                 self.pods.claims.observe(&key, Some((observed.object, observed.version)), self.pods.cluster);
-                self.claim_checks.note_change();
+                self.provisioning_checks.note_change();
             }
             WatchEvent::Deleted(kind, claim) if *kind == *kind::RESOURCE_CLAIM => {
                 self.pods.claims.observe(&claim, None, self.pods.cluster);
@@ -344,34 +361,36 @@ impl<'a> Driver<'a> {
         }
     }
 
-    /// A new pod of a namespace that its own policies hold back would gain nothing from a read of its own.
-    fn put_off_if_held_back(&mut self, key: Key) {
+    /// Delays a new pod until the next shared policy read, if its namespace is over its share of time or has a backlog
+    /// of messages. An earlier read would not get the pod scheduled sooner.
+    fn delay_if_throttled(&mut self, key: Key) {
         let shared_read = next_shared_read(self.pods.now);
-        let is_held_back = self.shares.used_until(&key.namespace) > shared_read
+        let is_throttled = self.shares.used_until(&key.namespace) > shared_read
             || self.pods.outbox.has_backlog_of_tenant(&key.namespace);
         let turn = Turn::Pod(key);
-        if is_held_back && self.settings.is_paced && self.pods.queue.stage(&turn) == Some(Stage::Due) {
+        if is_throttled && self.settings.is_paced && self.pods.queue.stage(&turn) == Some(Stage::Due) {
             self.pods.queue.set_stage(&turn, Stage::Delayed(shared_read));
         }
     }
 
+    /// Whether this scheduler is responsible for placing the pod.
     fn is_ours(&self, pod: &Object) -> bool {
         let names_a_profile =
             || self.scheduler.profiles().iter().any(|profile| *profile.name == *pod.pod().scheduler_name);
         pod.is_pending() && (self.settings.takes_every_pod || !pod.is_terminating() && names_a_profile())
     }
 
-    fn follow_answer(&mut self, request: &Request, answer: Answer) {
+    fn handle_answer(&mut self, request: &Request, answer: Answer) {
         let pods = &mut self.pods;
         match (request, answer) {
             (Request::Bind { pod, version, .. }, Answer::Written(Err(error))) => {
                 placing::binding_failed(pods, pod.key(), version, error);
-                self.claim_checks.note_change();
+                self.provisioning_checks.note_change();
             }
             (Request::Status(write), Answer::Status(result)) => {
                 pods.end_status_write(write, result);
                 if pods.provisioning().contains(&write.pod) {
-                    self.claim_checks.note_change();
+                    self.provisioning_checks.note_change();
                 }
             }
             (Request::Evict { preemptor, node, .. }, Answer::Evicted(evictions)) => {
@@ -379,13 +398,15 @@ impl<'a> Driver<'a> {
             }
             (Request::WriteVolumes(pod, _), Answer::Written(result)) => {
                 placing::end_volume_writes(pods, pod, result);
-                self.claim_checks.note_change();
+                self.provisioning_checks.note_change();
             }
             (Request::UndoVolumes(pod, _), Answer::Undone(results)) => placing::end_undoing(pods, pod, results),
             (Request::ReserveClaims(pod, writes), Answer::Claims(versions)) => {
-                pods.claim_turns.finish(writes).into_iter().for_each(|next| placing::send_claim_writes(pods, next));
+                for next in pods.claim_turns.finish(writes) {
+                    placing::send_claim_writes(pods, next);
+                }
                 placing::end_claim_writes(pods, pod.key(), versions);
-                self.claim_checks.note_change();
+                self.provisioning_checks.note_change();
             }
             (Request::ReleaseClaims(pod, _), Answer::Claims(versions)) => {
                 placing::end_release(pods, pod.key(), versions)
@@ -399,7 +420,7 @@ impl<'a> Driver<'a> {
         }
     }
 
-    /// Asks for one read of the policy objects for all turns that are due. Returns when to ask, if that is later.
+    /// Asks for one policy read for all turns that are due. If it is too early for that, returns when to ask.
     fn read_policies_if_due(&mut self) -> Option<Uptime> {
         let now = self.pods.now;
         let mut due = self.pods.queue.next_due(now).filter(|_| !self.is_reading_policies)?;
@@ -416,20 +437,23 @@ impl<'a> Driver<'a> {
         None
     }
 
+    /// When the next round of checks on parked sets may begin.
     fn next_round(&self) -> Option<Uptime> {
         self.pods.parked.next_round(self.pods.cluster.tick(), self.pods.now, self.unix_second)
     }
 
-    fn serve_group(&mut self, id: GroupId, line: Line, work: &mut Work) {
-        let Some(group) = self.pods.parked.group(id) else { return };
-        let first = group.first().1.clone();
-        let wait = group.wait.clone();
-        if group.state == GroupState::InRound {
-            if group.is_overdue(self.pods.now) || self.is_worth_retrying(&first, &wait, work) {
+    /// Takes a parked set's turn. In a round, that checks whether a change may help the set. Once the set is woken, it
+    /// attempts the first pod. If that pod is parked again by the same questions, the outcome stands for the whole set.
+    fn serve_parked_set(&mut self, id: ParkedSetId, line: Line, work: &mut Work) {
+        let Some(set) = self.pods.parked.get(id) else { return };
+        let first = set.first_pod().clone();
+        let wait = set.wait.clone();
+        if set.state == ParkedSetState::InRound {
+            if set.is_overdue(self.pods.now) || self.is_worth_retrying(&first, &wait, work) {
                 wait.end();
-                self.pods.wake_group(id, |backoff| self.settings.paced(backoff));
+                self.pods.wake_parked_set(id, |backoff| self.settings.paced(backoff));
             } else {
-                self.pods.parked.set_state(id, GroupState::Asleep);
+                self.pods.parked.set_state(id, ParkedSetState::Asleep);
             }
             return;
         }
@@ -439,11 +463,12 @@ impl<'a> Driver<'a> {
             Attempted::Parked(into, new_wait, message) if into == id || new_wait.also_serves_pods_of(&wait) => {
                 self.pods.share_attempt(id, into, &message);
             }
-            Attempted::Placed if self.settings.is_paced => self.pods.give_group_turn(id, Line::Main, next_turn),
-            _ => self.pods.give_group_turn(id, Line::Retries, next_turn),
+            Attempted::Placed if self.settings.is_paced => self.pods.give_parked_set_turn(id, Line::Main, next_turn),
+            _ => self.pods.give_parked_set_turn(id, Line::Retries, next_turn),
         }
     }
 
+    /// Asks the engine whether the changes since `wait` began may get the pod a different answer.
     fn is_worth_retrying(&mut self, key: &Key, wait: &Wait, work: &mut Work) -> bool {
         let Some(pod) = self.pods.cluster.get(kind::POD, key).cloned() else { return true };
         let decision = self.scheduler.is_worth_retrying(self.pods.cluster, &pod, wait, self.unix_second);

@@ -1,4 +1,4 @@
-//! All that a driver is ever told.
+//! The driver's input: time, watch events, policies, leadership, and the answers to its requests.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -13,36 +13,39 @@ use crate::time::Uptime;
 pub enum Event {
     /// Time has passed.
     Time {
-        /// For pauses and timeouts.
+        /// The monotonic time, which backoffs and timeouts use.
         uptime: Uptime,
         /// Seconds since 1970, which is what plugins are told.
         unix_second: i64,
     },
     /// A step took this long. [`Work::took`](crate::Work::took) makes it.
     TimeSpent {
-        /// That of the pod that the step was for.
+        /// The namespace of the pod that the step worked on.
         namespace: Arc<str>,
-        /// What counts against the namespace's share.
+        /// The time to charge to the namespace's share.
         by_namespace: Duration,
-        /// What counts against the share for retries.
+        /// The time to charge to the share for retries.
         by_retries: Duration,
     },
     /// A watch has shown something.
     Watch(WatchEvent),
-    /// Whether the watches show the present. No pod is attempted while they do not.
+    /// Whether the watches are up to date. No pod is attempted while they are not.
     Synced(bool),
-    /// Why the watches of devices and their claims do not show the present, if they do not. Pods that need devices wait.
+    /// Whether the watches of devices and ResourceClaims are up to date, or why not. Until they are, pods that need
+    /// devices wait.
     DeviceWatches(Result<(), String>),
-    /// These policies are in force from now on. No pod is attempted before the first set.
+    /// These policies replace the current ones. No pod is attempted before the first set arrives.
     Policies(PolicySet),
-    /// The share of time that one namespace's policies may use is now this, as in [`Settings`](crate::Settings).
+    /// A new value for [`Settings::time_share`](crate::Settings::time_share).
     TimeShare(f64),
-    /// The policies in force are no older than the last [`Action::ReadPolicies`](crate::Action::ReadPolicies).
+    /// The last [`Action::ReadPolicies`](crate::Action::ReadPolicies) has ended, and the driver's policies are at least
+    /// as new as that read.
     PoliciesRead,
-    /// Whether this replica may write. When it stops leading, its requests are given up and their answers ignored.
-    /// When it starts, the adapter must say that the watches are not synced until they show all that others wrote.
+    /// Whether this replica is the leader, and so may write. When it stops leading, the driver abandons its requests
+    /// and ignores their answers. When it starts, the adapter must send `Synced(false)` until the watches show all that
+    /// other replicas wrote.
     Leading(bool),
-    /// A request has ended, by the number in its [`Action::Send`](crate::Action::Send). A second answer is ignored.
+    /// The answer to the [`Action::Send`](crate::Action::Send) with this id. A second answer is ignored.
     Answered(u64, Answer),
 }
 
@@ -56,7 +59,7 @@ pub enum WatchEvent {
 }
 
 impl WatchEvent {
-    /// Has `cluster` show the change, for a caller that assumes nothing of its own.
+    /// Applies the change to `cluster` directly, which suits only a caller that has no assumed state there.
     pub fn apply_to(self, cluster: &mut Cluster) {
         match self {
             Self::Applied(observed) => drop(cluster.apply(observed.object)),
@@ -68,7 +71,7 @@ impl WatchEvent {
 /// One version of an object.
 #[derive(Clone, Debug)]
 pub struct Observed {
-    /// What is kept of it.
+    /// The object, reduced to the fields that wasched keeps.
     pub object: Arc<Object>,
     /// Its `resourceVersion`.
     pub version: Arc<str>,
@@ -81,7 +84,7 @@ pub struct Observed {
 }
 
 impl Observed {
-    /// An object that no API server sent in this form.
+    /// Wraps an object that has no `resourceVersion`, such as one from a file.
     pub fn unversioned(object: Arc<Object>) -> Self {
         Self { object, version: Arc::default(), unscheduled: None, problem: None, unknown_fields: None }
     }
@@ -92,30 +95,30 @@ impl Observed {
 pub struct Unscheduled {
     /// Such as `Unschedulable`.
     pub reason: String,
-    /// For people.
+    /// The condition's message.
     pub message: String,
 }
 
-/// What came of a [`Request`](crate::Request).
+/// The outcome of a [`Request`](crate::Request).
 #[derive(Clone, Debug)]
 pub enum Answer {
-    /// For a binding, writes to volumes, or an event.
+    /// Answers `Bind`, `WriteVolumes` and `Event`.
     Written(Result<(), WriteError>),
-    /// For a status. On success, whether it made a new version.
+    /// Answers `Status`. On success, it says whether the write made a new version.
     Status(Result<bool, WriteError>),
-    /// For evictions.
+    /// Answers `Evict`.
     Evicted(Evictions),
-    /// For the undoing of writes to volumes, one for each. On success, whether the object has a later version than the
-    /// write named.
+    /// Answers `UndoVolumes`, with a result for each write. On success, that says whether the object has a later
+    /// version than the write named.
     Undone(Vec<Result<bool, WriteError>>),
-    /// For requests about ResourceClaims, one for each claim that was tried.
+    /// Answers `ReserveClaims`, `ReleaseClaims` and `Deallocate`, with a result for each claim that was tried.
     Claims(Vec<ClaimVersion>),
 }
 
-/// The `resourceVersion` at which a ResourceClaim was found to be as it was asked to be, or `None` if it is gone.
+/// The `resourceVersion` at which a ResourceClaim was in the requested state, or `None` if the claim is gone.
 pub type ClaimVersion = Result<Option<Arc<str>>, WriteError>;
 
-/// What came of one preemption's requests.
+/// The outcome of one preemption's requests.
 #[derive(Clone, Debug, Default)]
 pub struct Evictions {
     /// The victims that these requests deleted.
@@ -130,7 +133,7 @@ pub struct Evictions {
 #[derive(Clone, Debug, thiserror::Error)]
 #[error("{message}")]
 pub struct WriteError {
-    /// What that means for the cluster.
+    /// Whether the request had an effect, and whether another try can help.
     pub failure: WriteFailure,
     /// One printable line.
     pub message: String,
@@ -141,10 +144,10 @@ pub struct WriteError {
 pub enum WriteFailure {
     /// The object is gone, or is not in the version that the request named.
     Stale,
-    /// Admission or authorization said no. It had no effect, and another try would not either.
+    /// Admission or authorization denied the request. It had no effect, and another try would be denied too.
     Denied,
-    /// It had no effect, for a reason that may pass.
+    /// The request had no effect, for a reason that may be temporary.
     Deferred,
-    /// It may have had its effect, or may yet.
+    /// The request may have taken effect, or may still do so.
     Unknown,
 }

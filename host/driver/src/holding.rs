@@ -1,7 +1,11 @@
 //! Holds room for one gang at a time, so that a stream of small pods does not keep it waiting for ever.
 //!
-//! Its members are nominated for the nodes on which they would fit once other pods have ended, and pods of their
-//! priority or lower leave that room. These nominations are not written: an autoscaler would add no node for such a pod.
+//! The members are nominated for the nodes on which they would fit once other pods have ended, and pods of their
+//! priority or lower leave that room free. These nominations are never written to the API server, because an autoscaler
+//! adds no node for a nominated pod.
+//!
+//! A partly bound gang gets the hold first, and the others go by priority and age. A hold lives only in memory, so a
+//! new leader starts its time afresh.
 
 use std::time::Duration;
 
@@ -12,28 +16,28 @@ use crate::lifecycle::Lifecycle;
 use crate::time::Uptime;
 use crate::waiting_gangs::{GangRank, Holder};
 
-/// Finding that a gang would never fit is costly. It is looked into again once it has waited twice as long, within these.
-const SHORTEST_REST: Duration = Duration::from_secs(10);
-const LONGEST_REST: Duration = Duration::from_secs(10 * 60);
+/// Finding that a gang would never fit is costly. So the next search waits for as long as the gang has waited already,
+/// within these bounds.
+const SHORTEST_COOLDOWN: Duration = Duration::from_secs(10);
+const LONGEST_COOLDOWN: Duration = Duration::from_secs(10 * 60);
 
-/// What it takes to look for room.
-pub struct Seeker<'a> {
+/// The inputs of a search for room to hold.
+pub struct RoomSearch<'a> {
     pub scheduler: &'a mut Scheduler,
     pub unix_second: i64,
     /// For how long room is held.
     pub duration: Duration,
 }
 
-/// Holds room for a gang that has not fitted, if it is its turn. Returns whether room is held for it.
+/// Holds room for a gang that does not fit, unless a gang that ranks ahead has the hold, or this one is in its
+/// cooldown. Returns whether room is held for it.
 ///
-/// Room that is held already is looked for again, as its nodes or the policies may have changed.
-pub fn hold_room(pods: &mut Lifecycle, gang: &Gang, prospect: &Prospect, seeker: Seeker) -> bool {
+/// The search is repeated for a gang that has the hold, since its nodes or the policies may have changed.
+pub fn hold_room(pods: &mut Lifecycle, gang: &Gang, prospect: &Prospect, search: RoomSearch) -> bool {
     let now = pods.now;
     let mark = &gang.group.mark;
-    let Some(first) = gang.members.iter().filter_map(|member| pods.by_key.get(member.key())).min_by_key(|pod| pod.rank)
-    else {
-        return false;
-    };
+    let members = gang.members.iter().filter_map(|member| pods.by_key.get(member.key()));
+    let Some(first) = members.min_by_key(|pod| pod.rank) else { return false };
     let waited = now - first.since;
     let rank = GangRank { has_no_bound_member: !gang.is_partly_bound(), first_member: first.rank };
     let Some(waiting) = pods.gangs.by_mark.get_mut(mark) else { return false };
@@ -41,9 +45,9 @@ pub fn hold_room(pods: &mut Lifecycle, gang: &Gang, prospect: &Prospect, seeker:
     let until = match &pods.gangs.holder {
         Some(holder) if holder.mark == *mark => holder.until,
         Some(holder) if holder.rank < rank => return false,
-        _ => now + seeker.duration,
+        _ => now + search.duration,
     };
-    if pods.gangs.by_mark[mark].rests_until > now {
+    if pods.gangs.by_mark[mark].cooldown_until > now {
         return false;
     }
 
@@ -52,60 +56,72 @@ pub fn hold_room(pods: &mut Lifecycle, gang: &Gang, prospect: &Prospect, seeker:
     for pod in held.iter().filter_map(|member| pods.by_key.get(member)) {
         trial.apply(pod.status.with_nomination(&pod.observed.object));
     }
-    let room = seeker.scheduler.find_future_room(&mut trial, prospect, seeker.unix_second);
+    let room = search.scheduler.find_future_room(&mut trial, prospect, search.unix_second);
     trial.erase();
     let Some(room) = room else {
-        rest(pods, mark, now + waited.clamp(SHORTEST_REST, LONGEST_REST));
+        start_cooldown(pods, mark, now + waited.clamp(SHORTEST_COOLDOWN, LONGEST_COOLDOWN));
         return false;
     };
     let earlier = pods.gangs.holder.as_ref().map(|holder| holder.mark.clone());
-    // Members that only swapped their nodes would wake every pod that has left room for them.
+    // Keep the hold as it is if the nodes are the same. Swapping members among them would wake every pod that it
+    // blocks.
     let held_nodes = held.iter().filter_map(|member| pods.by_key.get(member)?.held_node.as_ref());
     if earlier.as_ref() == Some(mark) && sorted(held_nodes) == sorted(room.iter().map(|(_, node)| node)) {
         return true;
     }
-    let_go(pods);
-    earlier.iter().filter(|earlier| *earlier != mark).for_each(|earlier| pods.hurry_gang(earlier));
-    room.into_iter().for_each(|(member, node)| pods.hold_node(member.key(), Some(node)));
+    clear_hold(pods);
+    if let Some(earlier) = earlier.filter(|earlier| earlier != mark) {
+        pods.retry_gang_soon(&earlier);
+    }
+    for (member, node) in room {
+        pods.hold_node(member.key(), Some(node));
+    }
     pods.gangs.holder = Some(Holder { mark: mark.clone(), rank, until });
     true
 }
 
-/// The gang waits for room no longer.
+/// Takes a gang out of the competition for the hold. If it has the hold, the next gang gets a chance.
 pub fn release(pods: &mut Lifecycle, mark: &Mark) {
-    pods.gangs.by_mark.get_mut(mark).into_iter().for_each(|waiting| waiting.rank = None);
+    if let Some(waiting) = pods.gangs.by_mark.get_mut(mark) {
+        waiting.rank = None;
+    }
     if pods.gangs.holder.as_ref().is_some_and(|holder| holder.mark == *mark) {
-        let_go(pods);
-        invite_next(pods);
+        clear_hold(pods);
+        retry_next_gang(pods);
     }
 }
 
-/// Ends a hold whose gang is gone, or whose time is up. That gang then rests for `duration`.
+/// Ends a hold whose gang is gone, or whose time is up. That gang then has a cooldown of `duration`.
 pub fn end_if_due(pods: &mut Lifecycle, duration: Duration) {
     let is_over = |holder: &&Holder| holder.until <= pods.now || !pods.gangs.by_mark.contains_key(&holder.mark);
     if let Some(mark) = pods.gangs.holder.as_ref().filter(is_over).map(|holder| holder.mark.clone()) {
-        rest(pods, &mark, pods.now + duration);
-        // Its members' message says that room is held.
-        pods.hurry_gang(&mark);
+        start_cooldown(pods, &mark, pods.now + duration);
+        // The members' message still says that room is held, and a new attempt corrects it.
+        pods.retry_gang_soon(&mark);
     }
 }
 
-fn rest(pods: &mut Lifecycle, mark: &Mark, until: Uptime) {
-    pods.gangs.by_mark.get_mut(mark).into_iter().for_each(|waiting| waiting.rests_until = until);
+/// Keeps a gang from holding room before `until`, and gives the next gang a chance unless another has the hold.
+fn start_cooldown(pods: &mut Lifecycle, mark: &Mark, until: Uptime) {
+    if let Some(waiting) = pods.gangs.by_mark.get_mut(mark) {
+        waiting.cooldown_until = until;
+    }
     if pods.gangs.holder.as_ref().is_none_or(|holder| holder.mark == *mark) {
-        let_go(pods);
-        invite_next(pods);
+        clear_hold(pods);
+        retry_next_gang(pods);
     }
 }
 
-fn invite_next(pods: &mut Lifecycle) {
+fn retry_next_gang(pods: &mut Lifecycle) {
     if let Some(member) = pods.gangs.next_in_line(pods.now) {
-        pods.hurry(&member);
+        pods.retry_soon(&member);
     }
 }
 
-fn let_go(pods: &mut Lifecycle) {
-    held_members(pods).iter().for_each(|member| pods.hold_node(member, None));
+fn clear_hold(pods: &mut Lifecycle) {
+    for member in held_members(pods) {
+        pods.hold_node(&member, None);
+    }
     pods.gangs.holder = None;
 }
 

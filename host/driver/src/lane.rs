@@ -11,12 +11,13 @@ use crate::time::Uptime;
 
 /// A namespace with a request that has been waiting or in flight for this long is slow.
 const SLOW: Duration = Duration::from_millis(300);
-/// What a namespace may have in flight even while slow ones take up all that is shared.
+/// How many requests a namespace may have in flight even while slow namespaces use up the shared limit.
 const GUARANTEED: usize = 2;
 
-/// Requests of one sort, each of which is queued, then in flight, then finished.
+/// A queue for one kind of request. Each request is queued, then in flight, then finished.
 pub struct Lane<T> {
-    /// The most that one namespace has in flight. All together have three times that, or with guarantees six times.
+    /// The most requests that one namespace has in flight. All together may have three times as many. Beyond that, and
+    /// up to six times as many, each namespace gets only [`GUARANTEED`].
     per_namespace: usize,
     namespaces: HashMap<Arc<str>, Requests<T>>,
     /// The namespaces that have queued requests, next one first.
@@ -26,16 +27,17 @@ pub struct Lane<T> {
     pushed: u64,
 }
 
+/// One namespace's requests.
 struct Requests<T> {
     queued: BTreeMap<(Reverse<i32>, u64), T>,
-    /// By number, when each that is queued or in flight was pushed.
+    /// When each queued or in-flight request was pushed, by its sequence number.
     unfinished: BTreeMap<u64, Uptime>,
 }
 
-/// Stands for a request for as long as that has not been sent.
-pub struct Queued {
+/// A handle with which a request can be withdrawn until it is sent.
+pub struct QueuedRequest {
     namespace: Arc<str>,
-    place: (Reverse<i32>, u64),
+    position: (Reverse<i32>, u64),
 }
 
 /// A request in flight.
@@ -57,7 +59,7 @@ impl<T> Lane<T> {
     }
 
     /// A namespace's requests go by priority, and then in the order in which they were pushed.
-    pub fn push(&mut self, namespace: &Arc<str>, priority: i32, request: T, now: Uptime) -> Queued {
+    pub fn push(&mut self, namespace: &Arc<str>, priority: i32, request: T, now: Uptime) -> QueuedRequest {
         let empty = || Requests { queued: BTreeMap::new(), unfinished: BTreeMap::new() };
         let requests = self.namespaces.entry(namespace.clone()).or_insert_with(empty);
         if requests.queued.is_empty() {
@@ -65,26 +67,22 @@ impl<T> Lane<T> {
         }
         self.pushed += 1;
         self.unfinished += 1;
-        let place = (Reverse(priority), self.pushed);
-        requests.queued.insert(place, request);
+        let position = (Reverse(priority), self.pushed);
+        requests.queued.insert(position, request);
         requests.unfinished.insert(self.pushed, now);
-        Queued { namespace: namespace.clone(), place }
+        QueuedRequest { namespace: namespace.clone(), position }
     }
 
-    pub fn has_unsent(&self) -> bool {
-        !self.turns.is_empty()
-    }
-
-    /// Returns whether the request was still queued.
-    pub fn withdraw(&mut self, Queued { namespace, place }: Queued) -> bool {
+    /// Removes a request unless it has been sent. Returns whether it did.
+    pub fn withdraw(&mut self, QueuedRequest { namespace, position }: QueuedRequest) -> bool {
         let Some(requests) = self.namespaces.get_mut(&namespace) else { return false };
-        if requests.queued.remove(&place).is_none() {
+        if requests.queued.remove(&position).is_none() {
             return false;
         }
         if requests.queued.is_empty() {
             self.turns.retain(|other| *other != namespace);
         }
-        let (_, number) = place;
+        let (_, number) = position;
         self.forget(&namespace, number);
         true
     }
@@ -131,12 +129,13 @@ impl<T> Lane<T> {
         self.unfinished
     }
 
-    /// As [`unfinished`](Self::unfinished), for one namespace.
+    /// How many of one namespace's requests are queued or in flight.
     pub fn unfinished_in(&self, namespace: &str) -> usize {
         self.namespaces.get(namespace).map_or(0, |requests| requests.unfinished.len())
     }
 
-    /// How many unfinished requests the namespaces that are not slow have, and when the next of those would turn slow.
+    /// Counts the unfinished requests of the namespaces that are not slow. Also returns when the next of those
+    /// namespaces would become slow.
     pub fn backlog(&self, now: Uptime) -> (usize, Option<Uptime>) {
         let mut count = 0;
         let mut next_change: Option<Uptime> = None;
@@ -168,7 +167,9 @@ mod tests {
         }
         let (tickets, sent) = send_all(&mut lane);
         assert_eq!(sent, ["urgent", "b1", "a1"]);
-        tickets.into_iter().for_each(|ticket| lane.finish(ticket));
+        for ticket in tickets {
+            lane.finish(ticket);
+        }
         assert_eq!(send_all(&mut lane).1, ["a2"]);
     }
 
@@ -177,7 +178,9 @@ mod tests {
         let mut lane = Lane::new(4);
         let start = Uptime::ZERO;
         for namespace in ["a", "b", "c", "d"] {
-            (0..100).for_each(|_| drop(lane.push(&namespace.into(), 0, "slow", start)));
+            for _ in 0..100 {
+                lane.push(&namespace.into(), 0, "slow", start);
+            }
         }
         assert_eq!(send_all(&mut lane).1.len(), 12);
         assert_eq!(lane.backlog(start), (400, Some(start + SLOW)));

@@ -1,4 +1,4 @@
-//! Keeps pods' states in step with what the watch of pods shows.
+//! Updates pods' states from the watch of pods, and resets them when this replica stops leading.
 
 use wasched_cluster::{Key, kind};
 use wasched_engine::Placement;
@@ -12,22 +12,25 @@ use crate::queue::{Line, Stage};
 use crate::waiting_gangs::WaitingGangs;
 use crate::{placing, preempting};
 
-/// `is_ours` says that this version is for this scheduler to place.
+/// Handles a pod that was added or changed. `is_ours` says that this scheduler has to place this version of it.
 pub fn observe_pod(pods: &mut Lifecycle, observed: Observed, is_ours: bool) {
     let object = observed.object.clone();
     let known = pods.by_key.get(object.key()).filter(|pod| pod.observed.object.uid() == object.uid());
     match known {
-        // A list repeats what is known, and must not take back a placement.
+        // A relist repeats known versions, and must not revert an assumed placement.
         Some(pod) if pod.observed.version == observed.version => {}
         Some(_) if is_ours => observe_pending_again(pods, observed),
         _ => {
             forget(pods, object.key(), known.and(object.node_name()));
             pods.cluster.apply(object.clone());
             if is_ours {
-                pods.enter(observed);
+                pods.add_pod(observed);
             } else if object.pod().finished || object.is_pending() {
-                // It may be a member, and the journal shows nothing of a pod that is on no node.
-                pods.gangs.fellows_of(&object).iter().for_each(|member| pods.hurry(member));
+                // The pod may belong to a waiting gang. The journal has no changes for pods that are on no node, so
+                // nothing else would wake that gang.
+                for member in pods.gangs.members_of_gangs_with(&object) {
+                    pods.retry_soon(&member);
+                }
             }
         }
     }
@@ -37,11 +40,14 @@ pub fn observe_pod(pods: &mut Lifecycle, observed: Observed, is_ours: bool) {
 pub fn observe_pod_deleted(pods: &mut Lifecycle, key: &Key) {
     forget(pods, key, None);
     if let Some(gone) = pods.cluster.remove(kind::POD, key).filter(|gone| gone.is_pending()) {
-        pods.gangs.fellows_of(&gone).iter().for_each(|member| pods.hurry(member));
+        for member in pods.gangs.members_of_gangs_with(&gone) {
+            pods.retry_soon(&member);
+        }
     }
     preempting::resume_preemptors_of(pods, key);
 }
 
+/// Handles a new version of a pod that is still pending.
 fn observe_pending_again(pods: &mut Lifecycle, observed: Observed) {
     let key = observed.object.key().clone();
     let Some(pod) = pods.by_key.get_mut(&key) else { return };
@@ -57,26 +63,26 @@ fn observe_pending_again(pods: &mut Lifecycle, observed: Observed) {
     }
     match pod.state {
         PodState::Binding(_) => placing::void_binding(pods, &key),
-        // It is judged again, as it then is, before it is bound.
-        PodState::Provisioning(_) => pods.launches.doubt(&key),
+        // The pod's latest version is judged again before it is bound.
+        PodState::Provisioning(_) => pods.barriers.unconfirm(&key),
         PodState::Queued | PodState::Parked(_) | PodState::AwaitingVictims(_) => {
             let is_edited = pods.cluster.apply(pod.unplaced()) || old.problem != pod.observed.problem;
             if was_gated || has_new_claims {
-                // It is as good as new, and a read of the policies that has begun already does not serve it.
+                // The pod counts as new, so it needs a policy read that begins after this change.
                 pods.enqueue(&key, Line::Main, Stage::Due);
             } else if is_edited {
-                pods.hurry(&key);
+                pods.retry_soon(&key);
             }
         }
     }
     pods.queue_status(&key);
 }
 
-/// The pod needs no node any more. `node` is the one that it has got, if any.
+/// Drops the state of a pod that no longer needs scheduling. `node` is the node that it was bound to, if any.
 fn forget(pods: &mut Lifecycle, key: &Key, node: Option<&str>) {
     pods.withdraw_request(key);
     pods.set_gang(key, None);
-    pods.launches.leave(key);
+    pods.barriers.leave(key);
     let state = pods.set_state(key, PodState::Queued);
     let Some(pod) = pods.by_key.remove(key) else { return };
     pods.claim_users.remove(&pod.observed.object);
@@ -102,15 +108,15 @@ fn forget(pods: &mut Lifecycle, key: &Key, node: Option<&str>) {
     }
 }
 
-/// Takes back all that was assumed, and knows no more than the watches have shown.
-pub fn forget_own_work(pods: &mut Lifecycle) {
+/// Reverts every assumed placement and effect, abandons all requests, and queues each pod afresh as the watch shows it.
+pub fn revert_all_assumed(pods: &mut Lifecycle) {
     let mut ranked: Vec<_> = pods.by_key.iter().map(|(key, pod)| (pod.rank, key.clone())).collect();
     ranked.sort_unstable();
     for (_, key) in ranked {
         placing::unplace(pods, &key);
         let Some(pod) = pods.by_key.remove(&key) else { continue };
         pods.cluster.apply(pod.observed.object.clone());
-        pods.enter(pod.observed);
+        pods.add_pod(pod.observed);
     }
     pods.gangs = WaitingGangs::default();
     pods.claim_turns = ClaimTurns::default();

@@ -1,7 +1,9 @@
 //! Runs the driver against a snapshot, until nothing more moves.
 //!
-//! It stands in for a cluster in which no time passes: writes succeed at once, victims leave and free their devices at
-//! once, and volumes and binding conditions are promised and never come, so that their pods keep their nodes.
+//! This adapter stands in for a cluster in which no time passes. Writes succeed at once, and victims leave and free
+//! their devices at once. Volumes and binding conditions never become ready and never time out, so their pods stay
+//! assumed on their nodes. Between runs the caller may change the snapshot, as the simulated controllers do to take a
+//! rollout's next step.
 
 use std::sync::Arc;
 
@@ -21,16 +23,17 @@ use crate::time::Uptime;
 pub struct Settled {
     /// The pod as it was given.
     pub pod: Arc<Object>,
-    /// Its last decision.
+    /// The pod's last decision.
     pub decision: Decision,
-    /// The pods that were evicted for it. They are gone from the cluster.
+    /// The pods that were evicted for this one. They are gone from the cluster.
     pub victims: Vec<Arc<Object>>,
 }
 
 /// What is known of a pod that the driver has been given.
 struct Progress {
     pod: Arc<Object>,
-    /// Its last decision and when that was made. `None` before its first turn, and once it has been deleted.
+    /// The pod's last decision, and the cluster's tick at that time. `None` before its first turn, and once it is
+    /// deleted.
     decided: Option<(Decision, Tick)>,
     victims: Vec<Arc<Object>>,
 }
@@ -49,15 +52,16 @@ pub fn place_pending(scheduler: &mut Scheduler, cluster: &mut Cluster, now: i64)
 /// may help are tried again.
 pub struct Offline<'a> {
     driver: Driver<'a>,
-    /// In the order in which the pods were given to the driver.
+    /// The pods, in the order in which they were given to the driver.
     pods: Vec<Progress>,
+    /// Each pod's index in `pods`.
     positions: HashMap<Key, usize>,
     /// The victims that have not been [taken](Self::take_evicted).
     evicted: Vec<Arc<Object>>,
 }
 
 impl<'a> Offline<'a> {
-    /// No pod is queued yet. `now` is in seconds since 1970.
+    /// Makes a driver with an empty queue. `now` is in seconds since 1970.
     pub fn new(scheduler: &'a mut Scheduler, cluster: &'a mut Cluster, now: i64) -> Self {
         let policies = scheduler.policies().clone();
         let settings = Settings { takes_every_pod: true, is_paced: false, ..Settings::default() };
@@ -74,7 +78,9 @@ impl<'a> Offline<'a> {
         let mut pods = self.cluster().pending_pods();
         pods.retain(|pod| !self.positions.contains_key(pod.key()));
         pods.sort_by_key(|pod| queue_order(pod));
-        pods.into_iter().for_each(|pod| self.put(pod));
+        for pod in pods {
+            self.put(pod);
+        }
         self.driver.look_for_partly_bound_gangs();
     }
 
@@ -90,7 +96,9 @@ impl<'a> Offline<'a> {
                     Action::ReadPolicies(_) => self.driver.handle(Event::PoliciesRead),
                     Action::Send(id, request) => {
                         let answer = answer(&mut self.driver, &request);
-                        answer.into_iter().for_each(|answer| self.driver.handle(Event::Answered(id, answer)));
+                        if let Some(answer) = answer {
+                            self.driver.handle(Event::Answered(id, answer));
+                        }
                     }
                     Action::Report(Report::Decided { pod, decision, .. }) => {
                         let victims = clear_node(&mut self.driver, &pod, &decision);
@@ -156,6 +164,7 @@ impl Store for Offline<'_> {
     }
 }
 
+/// Plays the API server's part for one request. Writes to volumes are never answered.
 fn answer(driver: &mut Driver, request: &Request) -> Option<Answer> {
     match request {
         Request::Bind { .. } | Request::Event(_) => Some(Answer::Written(Ok(()))),
@@ -165,9 +174,9 @@ fn answer(driver: &mut Driver, request: &Request) -> Option<Answer> {
         }
         Request::WriteVolumes(..) | Request::UndoVolumes(..) => None,
         Request::ReserveClaims(_, writes) => {
-            let held =
+            let assumed =
                 writes.iter().filter_map(|write| driver.cluster().get(kind::RESOURCE_CLAIM, &write.effect.claim));
-            for claim in Vec::from_iter(held.cloned()) {
+            for claim in Vec::from_iter(assumed.cloned()) {
                 driver.handle(Event::Watch(WatchEvent::Applied(Observed::unversioned(claim))));
             }
             Some(Answer::Claims(vec![Ok(None); writes.len()]))
@@ -179,15 +188,16 @@ fn answer(driver: &mut Driver, request: &Request) -> Option<Answer> {
 
 fn release_all(driver: &mut Driver, pod: &Object, releases: &[ClaimRelease]) -> Answer {
     for ClaimRelease { claim, deallocates, deletes, .. } in releases {
-        match deletes {
-            true => driver.handle(Event::Watch(WatchEvent::Deleted(kind::RESOURCE_CLAIM.into(), claim.key().clone()))),
-            false => release(driver, pod, claim.key(), deallocates.is_some()),
+        if *deletes {
+            driver.handle(Event::Watch(WatchEvent::Deleted(kind::RESOURCE_CLAIM.into(), claim.key().clone())));
+        } else {
+            release(driver, pod, claim.key(), deallocates.is_some());
         }
     }
     Answer::Claims(vec![Ok(None); releases.len()])
 }
 
-/// Takes a pod out of a claim's consumers. With `deallocates`, the last one takes the allocation with it.
+/// Removes a pod from a claim's consumers. With `deallocates`, removing the last consumer clears the allocation too.
 fn release(driver: &mut Driver, pod: &Object, claim: &Key, deallocates: bool) {
     let claim = driver.cluster().get(kind::RESOURCE_CLAIM, claim);
     if let Some(released) = claim.and_then(|claim| released(claim, pod, deallocates)) {
@@ -195,8 +205,8 @@ fn release(driver: &mut Driver, pod: &Object, claim: &Key, deallocates: bool) {
     }
 }
 
-/// If the decision is to preempt, the victims leave, and so do the node's lesser pods that are terminating anyway.
-/// Returns the victims.
+/// If the decision is to preempt, deletes the victims, and the node's terminating pods of lower priority. Returns the
+/// victims.
 fn clear_node(driver: &mut Driver, preemptor: &Object, decision: &Decision) -> Vec<Arc<Object>> {
     let Outcome::Pending(Pending { nomination: Nomination::Node { node, victims }, .. }) = &decision.outcome else {
         return Vec::new();
@@ -207,12 +217,14 @@ fn clear_node(driver: &mut Driver, preemptor: &Object, decision: &Decision) -> V
     let finishing = residents.filter(|pod| pod.is_terminating() && pod.pod().priority < preemptor.pod().priority);
     for pod in Vec::from_iter(victims.iter().chain(finishing).cloned()) {
         driver.handle(Event::Watch(WatchEvent::Deleted(kind::POD.into(), pod.key().clone())));
-        PodClaim::keys_of(&pod).for_each(|claim| release(driver, &pod, &claim, true));
+        for claim in PodClaim::keys_of(&pod) {
+            release(driver, &pod, &claim, true);
+        }
     }
     victims.clone()
 }
 
-/// A placement whose effects could not be applied is none.
+/// Turns a placement into a pending outcome if the driver could not apply its effects.
 fn as_carried_out(cluster: &Cluster, pod: &Key, decision: Decision) -> Decision {
     decision.map(|outcome| match outcome {
         Outcome::Placed(placement) if cluster.get(kind::POD, pod).is_some_and(|pod| pod.is_pending()) => {
@@ -223,7 +235,8 @@ fn as_carried_out(cluster: &Cluster, pod: &Key, decision: Decision) -> Decision 
     })
 }
 
-/// A parked pod is not attempted again just because its counts of nodes have changed, but the result should be exact.
+/// Recomputes an unschedulable pod's message. A parked pod is not attempted again when only its counts of nodes change,
+/// but the final result should be exact.
 fn refresh_message(scheduler: &mut Scheduler, cluster: &mut Cluster, pod: &Key, now: i64, decision: &mut Decision) {
     let is_unschedulable = |decision: &Decision| {
         matches!(&decision.outcome, Outcome::Pending(pending)

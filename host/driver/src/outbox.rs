@@ -1,4 +1,4 @@
-//! Which request is sent when. Namespaces take turns, and messages give way to bindings.
+//! Queues requests, and decides when each is sent. Namespaces take turns, and messages give way to bindings.
 //!
 //! A *message* is a routine write of a pod's `PodScheduled` condition. Fences and nominations are urgent writes of it.
 
@@ -10,17 +10,17 @@ use foldhash::HashMap;
 use wasched_cluster::Key;
 
 use crate::action::{Action, PodEvent, Report, Request, RequestId};
-use crate::lane::{Lane, Queued, Ticket};
+use crate::lane::{Lane, QueuedRequest, Ticket};
 use crate::message_pace::MessagePace;
 use crate::time::Uptime;
 
-// How many requests of each sort one namespace may have in flight.
+// How many requests of each kind one namespace may have in flight.
 const PLACEMENTS_IN_FLIGHT: usize = 64;
 const URGENT_STATUSES_IN_FLIGHT: usize = 16;
 const ROUTINE_STATUSES_IN_FLIGHT: usize = 4;
 const EVENTS_IN_FLIGHT: usize = 64;
-/// Cycles stop while this many placements are unanswered, so that a decision is never much older than its binding.
-/// Those of slow namespaces do not count: their pods are still judged in the queue's order, and their requests wait.
+/// Cycles stop while this many placements are unanswered, so that a decision is never much older than its binding. Slow
+/// namespaces do not count: their pods are still judged in the queue's order, and their requests wait.
 const MAX_BACKLOG: usize = PLACEMENTS_IN_FLIGHT;
 /// Beyond this for one namespace, or twice this for all, events are dropped rather than bindings held up.
 const MAX_UNSENT_EVENTS: usize = 10_000;
@@ -29,9 +29,9 @@ const BUSY_TIME: Duration = Duration::from_secs(10);
 const RETRY_PAUSE: Duration = Duration::from_secs(1);
 const WARNING_INTERVAL: Duration = Duration::from_secs(10);
 
-/// A request's sort, each of which has its own limits.
+/// The kind of a request. Each kind has its own lane and limits.
 #[derive(Clone, Copy)]
-enum Sort {
+enum RequestKind {
     Placement,
     UrgentStatus,
     RoutineStatus,
@@ -48,7 +48,7 @@ pub enum StatusCause {
     TenantsMessage,
 }
 
-/// What has failed for a pod, and is tried again after a pause.
+/// A pod's write that has failed, and is retried after a pause.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 pub enum FailedWrite {
     Status(Key),
@@ -56,16 +56,16 @@ pub enum FailedWrite {
     Release(Key),
 }
 
-/// Leave to write one pod's status now. It must be given back, by sending or by declining.
+/// Permission to write one pod's status now. It must be returned through [`Outbox::end_status_turn`].
 pub struct StatusTurn {
     pub pod: Key,
-    sort: Sort,
+    kind: RequestKind,
     ticket: Ticket,
 }
 
 impl StatusTurn {
     pub fn is_routine(&self) -> bool {
-        matches!(self.sort, Sort::RoutineStatus | Sort::TenantsStatus)
+        matches!(self.kind, RequestKind::RoutineStatus | RequestKind::TenantsStatus)
     }
 }
 
@@ -77,10 +77,11 @@ pub struct Outbox {
     routine_statuses: Lane<Key>,
     tenants_statuses: Lane<Key>,
     events: Lane<Request>,
-    /// Each with the moment at which it is due.
+    /// The failed writes, by the moment at which each is retried.
     retries: BTreeSet<(Uptime, FailedWrite)>,
-    in_flight: HashMap<RequestId, (Sort, Ticket, Arc<Request>)>,
+    in_flight: HashMap<RequestId, (RequestKind, Ticket, Arc<Request>)>,
     last_id: RequestId,
+    /// Messages are paced until this moment.
     busy_until: Uptime,
     messages: MessagePace,
     tenants_messages: MessagePace,
@@ -100,8 +101,8 @@ impl Default for Outbox {
             in_flight: HashMap::default(),
             last_id: 0,
             busy_until: Uptime::ZERO,
-            messages: MessagePace::OF_ALL,
-            tenants_messages: MessagePace::OF_TENANTS,
+            messages: MessagePace::FOR_ALL,
+            tenants_messages: MessagePace::FOR_TENANTS,
             next_warning: Uptime::ZERO,
             actions: VecDeque::new(),
         }
@@ -109,7 +110,7 @@ impl Default for Outbox {
 }
 
 impl Outbox {
-    /// Gives up every request. Numbers are not used again, so a late answer is taken for no later request's.
+    /// Abandons every request. Ids are never reused, so a late answer cannot be mistaken for a later request's.
     pub fn abandon_requests(&mut self) {
         let mut actions = std::mem::take(&mut self.actions);
         actions.retain(|action| !matches!(action, Action::Send(..)));
@@ -129,13 +130,13 @@ impl Outbox {
     }
 
     /// Queues a request that is part of placing `pod`, or of undoing that.
-    pub fn queue_placement(&mut self, pod: &Key, priority: i32, request: Request, now: Uptime) -> Queued {
+    pub fn queue_placement(&mut self, pod: &Key, priority: i32, request: Request, now: Uptime) -> QueuedRequest {
         self.busy_until = now + BUSY_TIME;
         self.placements.push(&pod.namespace, priority, request, now)
     }
 
-    /// Returns whether the request was still waiting to be sent.
-    pub fn withdraw_placement(&mut self, request: Queued) -> bool {
+    /// Removes a request unless it has been sent. Returns whether it did.
+    pub fn withdraw_placement(&mut self, request: QueuedRequest) -> bool {
         self.placements.withdraw(request)
     }
 
@@ -157,7 +158,7 @@ impl Outbox {
         self.retries.insert((now + RETRY_PAUSE, retry));
     }
 
-    /// A retry whose pause is over.
+    /// Removes and returns a failed write whose pause is over.
     pub fn pop_retry(&mut self, now: Uptime) -> Option<FailedWrite> {
         self.retries.first().filter(|(due, _)| *due <= now)?;
         self.retries.pop_first().map(|(_, retry)| retry)
@@ -178,7 +179,7 @@ impl Outbox {
         self.warn("events are being dropped", error, now);
     }
 
-    /// Logs a failure of a kind that comes in floods, though only now and then.
+    /// Logs an error that can come in floods, at most once in [`WARNING_INTERVAL`].
     pub fn warn(&mut self, message: &str, error: &dyn std::fmt::Display, now: Uptime) {
         if now >= self.next_warning {
             self.next_warning = now + WARNING_INTERVAL;
@@ -189,44 +190,46 @@ impl Outbox {
     /// Sends the placements and events that there is room for.
     pub fn send_queued(&mut self) {
         while let Some((ticket, request)) = self.placements.pop() {
-            self.send(Sort::Placement, ticket, request);
+            self.send(RequestKind::Placement, ticket, request);
         }
         while let Some((ticket, request)) = self.events.pop() {
-            self.send(Sort::Event, ticket, request);
+            self.send(RequestKind::Event, ticket, request);
         }
     }
 
     /// The next pod whose status may be written now.
     pub fn next_status_turn(&mut self, now: Uptime) -> Option<StatusTurn> {
         if let Some((ticket, pod)) = self.urgent_statuses.pop() {
-            return Some(StatusTurn { pod, sort: Sort::UrgentStatus, ticket });
+            return Some(StatusTurn { pod, kind: RequestKind::UrgentStatus, ticket });
         }
         if now >= self.next_message(&self.tenants_messages)
             && let Some((ticket, pod)) = self.tenants_statuses.pop()
         {
-            return Some(StatusTurn { pod, sort: Sort::TenantsStatus, ticket });
+            return Some(StatusTurn { pod, kind: RequestKind::TenantsStatus, ticket });
         }
-        let (ticket, pod) =
-            if now >= self.next_message(&self.messages) { self.routine_statuses.pop()? } else { return None };
-        Some(StatusTurn { pod, sort: Sort::RoutineStatus, ticket })
+        if now < self.next_message(&self.messages) {
+            return None;
+        }
+        let (ticket, pod) = self.routine_statuses.pop()?;
+        Some(StatusTurn { pod, kind: RequestKind::RoutineStatus, ticket })
     }
 
-    /// Gives a turn back, with the request to send in it if there is any.
+    /// Ends a status turn, and sends its request if there is one.
     pub fn end_status_turn(&mut self, turn: StatusTurn, request: Option<Request>, now: Uptime) {
-        let Some(request) = request else { return self.finish(turn.sort, turn.ticket) };
+        let Some(request) = request else { return self.finish(turn.kind, turn.ticket) };
         if turn.is_routine() {
             self.messages.record(now);
         }
-        if matches!(turn.sort, Sort::TenantsStatus) {
+        if matches!(turn.kind, RequestKind::TenantsStatus) {
             self.tenants_messages.record(now);
         }
-        self.send(turn.sort, turn.ticket, request);
+        self.send(turn.kind, turn.ticket, request);
     }
 
-    /// The request that has been answered, unless it was answered before or given up.
+    /// Finishes a request and returns it, unless it was answered before or abandoned.
     pub fn take_answered(&mut self, id: RequestId) -> Option<Arc<Request>> {
-        let (sort, ticket, request) = self.in_flight.remove(&id)?;
-        self.finish(sort, ticket);
+        let (kind, ticket, request) = self.in_flight.remove(&id)?;
+        self.finish(kind, ticket);
         Some(request)
     }
 
@@ -238,20 +241,20 @@ impl Outbox {
         self.retries.first().map(|(due, _)| *due).into_iter().chain(messages).min()
     }
 
-    /// If cycles have to stop for now, the latest moment at which they may go on.
+    /// If the backlog of placements has to stop cycles, returns when to check again at the latest.
     pub fn congested_until(&self, now: Uptime) -> Option<Uptime> {
         let (backlog, next_change) = self.placements.backlog(now);
         next_change.filter(|_| backlog >= MAX_BACKLOG)
     }
 
-    /// Whether the API server has so much to do for us that a short delay here leaves it no less busy.
+    /// Whether so many placements are unanswered that a brief pause would not leave the API server idle.
     pub fn is_far_ahead(&self, now: Uptime) -> bool {
         self.placements.backlog(now).0 > MAX_BACKLOG / 2
     }
 
     /// Whether some request about a placement waits for its turn to be sent.
     pub fn has_unsent_placements(&self) -> bool {
-        self.placements.has_unsent()
+        self.placements.has_queued()
     }
 
     /// Whether nothing is left but messages that have not been sent, which the next leader would write anew.
@@ -264,20 +267,20 @@ impl Outbox {
         pace.next().min(self.busy_until)
     }
 
-    fn send(&mut self, sort: Sort, ticket: Ticket, request: Request) {
+    fn send(&mut self, kind: RequestKind, ticket: Ticket, request: Request) {
         self.last_id += 1;
         let request = Arc::new(request);
-        self.in_flight.insert(self.last_id, (sort, ticket, request.clone()));
+        self.in_flight.insert(self.last_id, (kind, ticket, request.clone()));
         self.push_action(Action::Send(self.last_id, request));
     }
 
-    fn finish(&mut self, sort: Sort, ticket: Ticket) {
-        match sort {
-            Sort::Placement => self.placements.finish(ticket),
-            Sort::UrgentStatus => self.urgent_statuses.finish(ticket),
-            Sort::RoutineStatus => self.routine_statuses.finish(ticket),
-            Sort::TenantsStatus => self.tenants_statuses.finish(ticket),
-            Sort::Event => self.events.finish(ticket),
+    fn finish(&mut self, kind: RequestKind, ticket: Ticket) {
+        match kind {
+            RequestKind::Placement => self.placements.finish(ticket),
+            RequestKind::UrgentStatus => self.urgent_statuses.finish(ticket),
+            RequestKind::RoutineStatus => self.routine_statuses.finish(ticket),
+            RequestKind::TenantsStatus => self.tenants_statuses.finish(ticket),
+            RequestKind::Event => self.events.finish(ticket),
         }
     }
 }

@@ -1,12 +1,18 @@
-//! The pods that wait for a change, in groups of pods that wait for the same one.
+//! The parked pods, in sets that wait for the same change.
+//!
+//! Pods that no predicate can tell apart get the same `Wait` from the engine, and form one set. They share one turn in
+//! the queue and one search for victims.
 //!
 //! ```text
-//! Asleep -(a round begins)-> InRound -(a change may help)-> Woken: its pods are attempted one by one, until one stays
-//!    ^                          |                             |    pending in a way that holds for the others too
-//!    \------(none can)----------/-----------------------------/
+//! Asleep --(a round begins)--> InRound --(a change may help)--> Woken
+//!    ^                            |                               |
+//!    +-------(no change helps)----+                               |
+//!    +-------(a pod is parked again by the same questions)--------+
 //! ```
 //!
-//! A change costs a parked pod nothing when it happens. Once the cluster has changed, a round gives each group one turn.
+//! A change to the cluster does no work here when it happens. Instead, a *round* later gives each sleeping set one
+//! turn, in which the engine checks the changes against the set's `Wait`. A woken set's pods are attempted one by one.
+//! If one is parked again by the same questions, that outcome stands for the rest.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
@@ -16,72 +22,85 @@ use wasched_cluster::{Key, Object, Tick};
 use wasched_engine::{Pending, PendingKind, Wait};
 
 use crate::pod::POD_BACKOFF;
-use crate::queue::{GroupId, Rank};
+use crate::queue::{ParkedSetId, Rank};
 use crate::settings::Settings;
 use crate::time::Uptime;
 
-/// A safety net: a group is attempted this often even if nothing wakes it.
-const FLUSH: Duration = Duration::from_secs(300);
+/// A safety net: a set is attempted this often even if nothing wakes it.
+const LONGEST_SLEEP: Duration = Duration::from_secs(300);
 /// Without a change or a timer, rounds are this far apart, and serve only the safety net.
 const IDLE_ROUND_INTERVAL: Duration = Duration::from_secs(30);
-/// A group's turn takes some 50 µs, so this keeps rounds to about a hundredth of the time.
-const PAUSE_PER_GROUP: Duration = Duration::from_millis(5);
+/// The pause between rounds grows with the number of sets, so that rounds take a small part of the scheduler's time.
+const PAUSE_PER_SET: Duration = Duration::from_millis(5);
 const SHORTEST_PAUSE: Duration = Duration::from_millis(100);
 
-pub struct Group {
+/// Parked pods that share one `Wait`.
+pub struct ParkedSet {
     pub wait: Wait,
     pub kind: PendingKind,
     pub profile: Box<str>,
-    /// The names of the policies that are in its way.
+    /// The names of the policies that keep the pods pending.
     pub policies: Vec<String>,
-    /// It is never empty. All are of one namespace and priority.
+    /// The pods, in queue order. There is at least one, and all have the same namespace and priority.
     pub members: BTreeSet<(Rank, Key)>,
-    pub state: GroupState,
+    pub state: ParkedSetState,
+    /// When a pod of the set was last attempted.
     attempted: Uptime,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum GroupState {
+pub enum ParkedSetState {
+    /// The set has no turn in the queue.
     Asleep,
+    /// The set has a turn, to check whether a change may help it.
     InRound,
+    /// The set has a turn, to attempt its first pod.
     Woken,
 }
 
+/// All parked sets, and the timing of their rounds.
 #[derive(Default)]
-pub struct Parked {
-    groups: BTreeMap<GroupId, Group>,
-    by_wait: HashMap<u64, GroupId>,
-    last_id: GroupId,
+pub struct ParkedSets {
+    sets: BTreeMap<ParkedSetId, ParkedSet>,
+    by_wait: HashMap<u64, ParkedSetId>,
+    last_id: ParkedSetId,
     round_began: Uptime,
+    /// The least time from the start of the last round to the start of the next.
     pause: Duration,
-    /// Every group that is asleep has been held against the changes up to here.
+    /// The cluster's tick when the last round began. Every sleeping set has been checked against the changes up to it.
     checked: Tick,
-    /// No group's timer, in seconds since 1970, is earlier than this.
+    /// A lower bound on the timers of the sleeping sets' waits, in seconds since 1970.
     timer: Option<i64>,
 }
 
-impl Group {
+impl ParkedSet {
+    /// The member that is attempted first, with its rank.
     pub fn first(&self) -> &(Rank, Key) {
-        self.members.first().expect("a group goes with its last member")
+        self.members.first().expect("a parked set is removed with its last member")
+    }
+
+    pub fn first_pod(&self) -> &Key {
+        let (_, pod) = self.first();
+        pod
     }
 
     pub fn is_overdue(&self, now: Uptime) -> bool {
-        now >= self.attempted + FLUSH
+        now >= self.attempted + LONGEST_SLEEP
     }
 }
 
-impl Parked {
-    pub fn group(&self, id: GroupId) -> Option<&Group> {
-        self.groups.get(&id)
+impl ParkedSets {
+    pub fn get(&self, id: ParkedSetId) -> Option<&ParkedSet> {
+        self.sets.get(&id)
     }
 
-    pub fn groups(&self) -> impl Iterator<Item = &Group> {
-        self.groups.values()
+    pub fn sets(&self) -> impl Iterator<Item = &ParkedSet> {
+        self.sets.values()
     }
 
-    /// Adds a pod to the group that has its wait, or else to a new one. `tick` is the cluster's.
-    pub fn join(&mut self, pod: &Object, rank: Rank, pending: &Pending, now: Uptime, tick: Tick) -> GroupId {
-        if self.groups.is_empty() {
+    /// Adds a pod to the set that has the same wait, or else to a new set. `tick` is the cluster's current tick.
+    pub fn join(&mut self, pod: &Object, rank: Rank, pending: &Pending, now: Uptime, tick: Tick) -> ParkedSetId {
+        if self.sets.is_empty() {
             self.checked = tick;
         }
         let id = pending.wait.id().and_then(|wait| self.by_wait.get(&wait).copied()).unwrap_or_else(|| {
@@ -89,56 +108,57 @@ impl Parked {
             self.by_wait.extend(pending.wait.id().map(|wait| (wait, self.last_id)));
             self.last_id
         });
-        let group = self.groups.entry(id).or_insert_with(|| Group {
+        let set = self.sets.entry(id).or_insert_with(|| ParkedSet {
             wait: pending.wait.clone(),
             kind: pending.kind,
             profile: pod.pod().scheduler_name.clone(),
             policies: pending.policy_names().cloned().collect(),
             members: BTreeSet::new(),
-            state: GroupState::Asleep,
+            state: ParkedSetState::Asleep,
             attempted: now,
         });
-        group.members.insert((rank, pod.key().clone()));
+        set.members.insert((rank, pod.key().clone()));
         self.timer = self.timer.into_iter().chain(pending.wait.timer()).min();
         id
     }
 
-    /// Returns whether the group has gone with it.
-    pub fn leave(&mut self, id: GroupId, rank: Rank, pod: &Key) -> bool {
-        let Some(group) = self.groups.get_mut(&id) else { return false };
-        group.members.remove(&(rank, pod.clone()));
-        let is_empty = group.members.is_empty();
+    /// Removes a pod from its set. Returns whether that emptied the set, which is then removed too.
+    pub fn leave(&mut self, id: ParkedSetId, rank: Rank, pod: &Key) -> bool {
+        let Some(set) = self.sets.get_mut(&id) else { return false };
+        set.members.remove(&(rank, pod.clone()));
+        let is_empty = set.members.is_empty();
         if is_empty {
             self.remove(id);
         }
         is_empty
     }
 
-    /// An attempt that `into` has just come of stands for the pods of `from` too. Returns those pods.
-    pub fn merge(&mut self, from: GroupId, into: GroupId, now: Uptime) -> Vec<Key> {
-        let Some(group) = self.groups.get_mut(&from) else { return Vec::new() };
-        let pods = group.members.iter().map(|(_, pod)| pod.clone()).collect();
+    /// Moves the pods of `from` to `into`, whose latest attempt stands for them too. Returns those pods. If the two are
+    /// the same set, it goes back to sleep.
+    pub fn merge(&mut self, from: ParkedSetId, into: ParkedSetId, now: Uptime) -> Vec<Key> {
+        let Some(set) = self.sets.get_mut(&from) else { return Vec::new() };
+        let pods = set.members.iter().map(|(_, pod)| pod.clone()).collect();
         if from == into {
-            group.attempted = now;
-            self.set_state(from, GroupState::Asleep);
-        } else if let Some((mut merged, group)) = self.remove(from).zip(self.groups.get_mut(&into)) {
-            group.members.append(&mut merged.members);
+            set.attempted = now;
+            self.set_state(from, ParkedSetState::Asleep);
+        } else if let Some((mut merged, set)) = self.remove(from).zip(self.sets.get_mut(&into)) {
+            set.members.append(&mut merged.members);
         }
         pods
     }
 
-    pub fn set_state(&mut self, id: GroupId, state: GroupState) {
-        let Some(group) = self.groups.get_mut(&id) else { return };
-        group.state = state;
-        if state == GroupState::Asleep {
-            self.timer = self.timer.into_iter().chain(group.wait.timer()).min();
+    pub fn set_state(&mut self, id: ParkedSetId, state: ParkedSetState) {
+        let Some(set) = self.sets.get_mut(&id) else { return };
+        set.state = state;
+        if state == ParkedSetState::Asleep {
+            self.timer = self.timer.into_iter().chain(set.wait.timer()).min();
         }
     }
 
-    /// When the next round may begin, if the cluster stays at `tick`. It does not wait for the last one to end,
-    /// as a namespace that is over its share of time can put off its groups' turns for minutes.
+    /// When the next round may begin, if the cluster stays at `tick`. A round does not wait for the last one to end,
+    /// because a namespace that is over its share of time can delay its sets' turns for minutes.
     pub fn next_round(&self, tick: Tick, now: Uptime, unix_second: i64) -> Option<Uptime> {
-        if self.groups.is_empty() {
+        if self.sets.is_empty() {
             return None;
         }
         let earliest = self.round_began + self.pause;
@@ -146,28 +166,31 @@ impl Parked {
             return Some(earliest);
         }
         let until_timer = |timer: i64| u64::try_from(timer.saturating_sub(unix_second)).unwrap_or(0);
-        let timer = self.timer.map(|timer| now.saturating_add(Duration::from_secs(until_timer(timer))).max(earliest));
-        timer.into_iter().chain([self.round_began + IDLE_ROUND_INTERVAL]).min()
+        let timer_due = self.timer.map(|timer| now.saturating_add(Duration::from_secs(until_timer(timer))));
+        let idle_round = self.round_began + IDLE_ROUND_INTERVAL;
+        Some(timer_due.map_or(idle_round, |due| due.max(earliest).min(idle_round)))
     }
 
-    /// Returns the groups that need a turn.
-    pub fn begin_round(&mut self, tick: Tick, now: Uptime, settings: &Settings) -> Vec<GroupId> {
+    /// Starts a round, and returns the sets that need a turn in it.
+    pub fn begin_round(&mut self, tick: Tick, now: Uptime, settings: &Settings) -> Vec<ParkedSetId> {
         let needs_turn =
-            |group: &Group| group.state == GroupState::Asleep && (group.wait.id().is_some() || group.is_overdue(now));
-        let ids: Vec<GroupId> = self.groups.iter().filter(|(_, group)| needs_turn(group)).map(|(&id, _)| id).collect();
-        ids.iter().for_each(|&id| self.set_state(id, GroupState::InRound));
+            |set: &ParkedSet| set.state == ParkedSetState::Asleep && (set.wait.id().is_some() || set.is_overdue(now));
+        let ids: Vec<ParkedSetId> = self.sets.iter().filter(|(_, set)| needs_turn(set)).map(|(&id, _)| id).collect();
+        for &id in &ids {
+            self.set_state(id, ParkedSetState::InRound);
+        }
         self.round_began = now;
-        self.pause = settings.paced((PAUSE_PER_GROUP * ids.len() as u32).clamp(SHORTEST_PAUSE, POD_BACKOFF.longest));
+        self.pause = settings.paced((PAUSE_PER_SET * ids.len() as u32).clamp(SHORTEST_PAUSE, POD_BACKOFF.longest));
         self.checked = tick;
         self.timer = None;
         ids
     }
 
-    fn remove(&mut self, id: GroupId) -> Option<Group> {
-        let group = self.groups.remove(&id)?;
-        if let Some(wait) = group.wait.id() {
+    fn remove(&mut self, id: ParkedSetId) -> Option<ParkedSet> {
+        let set = self.sets.remove(&id)?;
+        if let Some(wait) = set.wait.id() {
             self.by_wait.remove(&wait);
         }
-        Some(group)
+        Some(set)
     }
 }

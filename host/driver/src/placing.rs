@@ -1,4 +1,7 @@
-//! Makes a placement true: assumes it in the cluster, writes to volumes and claims, binds the pod, and undoes it all on failure.
+//! Carries out a placement: assumes it, writes to volumes and claims, binds the pod, and undoes it all on failure.
+//!
+//! The placement is committed to the cluster at once, so the next cycle sees the pod and its effects. Volumes and
+//! devices are written before the binding. Undoing reverts that commit, and sends requests that take back those writes.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -15,12 +18,12 @@ use crate::outbox::FailedWrite;
 use crate::pod::{Assumed, BindingRetries, POD_BACKOFF, PodState};
 use crate::status::Message;
 use crate::time::Uptime;
-use crate::volumes::{claim_effects, is_to_storage};
+use crate::volumes::{is_to_storage, storage_effects};
 
-/// For this long a member of a gang keeps its room while its bindings fail. It outlasts the restart of a webhook.
-const MEMBER_PATIENCE: Duration = Duration::from_secs(120);
+/// A gang's member keeps its room for this long while its bindings fail, which outlasts the restart of a webhook.
+const MEMBER_BINDING_TIMEOUT: Duration = Duration::from_secs(120);
 
-/// Has the cluster show a placement, and begins to make it true.
+/// Assumes a placement, and queues its first requests.
 pub fn place(pods: &mut Lifecycle, object: Arc<Object>, placement: Placement) {
     place_pod(pods, object, placement, None);
 }
@@ -31,8 +34,10 @@ pub fn place_gang(pods: &mut Lifecycle, group: &Group, members: Vec<(Key, Placem
         placement.effects.iter().any(|effect| !matches!(effect, Effect::AnnotatePod { .. }))
             || pods.by_key.get(key).is_some_and(|pod| pod.status.is_being_written())
     };
-    if pods.launches.of_gang(&group.mark).is_some() || members.iter().any(has_to_wait) {
-        members.iter().for_each(|(key, placement)| pods.launches.join(group, key, waits_for_others(placement)));
+    if pods.barriers.of_gang(&group.mark).is_some() || members.iter().any(has_to_wait) {
+        for (key, placement) in &members {
+            pods.barriers.join(group, key, waits_for_controller(placement));
+        }
     }
     for (key, placement) in members {
         // Each placement builds on the earlier ones.
@@ -44,12 +49,13 @@ pub fn place_gang(pods: &mut Lifecycle, group: &Group, members: Vec<(Key, Placem
     }
 }
 
-/// Why a member of a gang has to give up its place, if another has lost its own before any was bound.
+/// Why a member of a gang must give up its placement, if another has lost its own before any was bound.
 pub fn why_gang_gives_up(pods: &Lifecycle, key: &Key) -> Option<String> {
-    let (_, launch) = pods.launches.of_member(key)?;
-    Some(format!("member {} of its gang lost its place", launch.lost_member.as_ref()?.name))
+    let (_, barrier) = pods.barriers.of_member(key)?;
+    Some(format!("member {} of its gang lost its place", barrier.lost_member.as_ref()?.name))
 }
 
+/// `retries` is set for a member of a gang.
 fn place_pod(pods: &mut Lifecycle, object: Arc<Object>, placement: Placement, retries: Option<BindingRetries>) {
     let key = object.key().clone();
     let on_claims = Vec::from_iter(placement.effects.iter().filter_map(Effect::on_resource_claim).cloned());
@@ -67,28 +73,32 @@ fn place_pod(pods: &mut Lifecycle, object: Arc<Object>, placement: Placement, re
         committed.revert(pods.cluster);
         return fail(pods, &key, &format!("{contested} is being changed for another pod"), pods.now);
     }
-    pods.by_key.get_mut(&key).into_iter().for_each(|pod| pod.status.forget_unwritten());
+    if let Some(pod) = pods.by_key.get_mut(&key) {
+        pod.status.forget_unwritten();
+    }
     let to_storage = committed.split_off(is_to_storage);
     let to_claims =
         committed.split_off(|write| write.after.as_ref().is_some_and(|new| new.kind() == kind::RESOURCE_CLAIM));
-    let has_volumes = claim_effects(&placement).next().is_some();
-    let has_to_wait = has_volumes || !on_claims.is_empty() || pods.launches.of_member(&key).is_some();
+    let has_volumes = storage_effects(&placement).next().is_some();
+    let has_to_wait = has_volumes || !on_claims.is_empty() || pods.barriers.of_member(&key).is_some();
     if has_volumes {
         let request = pods.volumes.begin(&key, to_storage);
         pods.outbox.queue_placement(&key, object.pod().priority, request, pods.now);
     }
     if !on_claims.is_empty() {
         let request = pods.claims.begin(&object, on_claims, &to_claims, pods.cluster);
-        pods.claim_turns.admit(request).into_iter().for_each(|request| send_claim_writes(pods, request));
+        if let Some(request) = pods.claim_turns.admit(request) {
+            send_claim_writes(pods, request);
+        }
     }
-    let is_long_wait = waits_for_others(&placement);
+    let is_long_wait = waits_for_controller(&placement);
     let assumed = Box::new(Assumed {
         placement,
         judged: object.clone(),
         committed,
         started: pods.now,
         failure: None,
-        is_announced: false,
+        is_nominated_for_autoscalers: false,
         retries,
     });
     if !has_to_wait {
@@ -96,11 +106,11 @@ fn place_pod(pods: &mut Lifecycle, object: Arc<Object>, placement: Placement, re
     }
     pods.set_state(&key, PodState::Provisioning(assumed));
     if is_long_wait {
-        announce(pods, &key);
+        nominate_for_autoscalers(pods, &key);
     }
 }
 
-/// Queues a request that reserves a pod's claims, whose turn has come.
+/// Queues a `ReserveClaims` request that `ClaimTurns` has admitted.
 pub fn send_claim_writes(pods: &mut Lifecycle, request: Request) {
     if let Request::ReserveClaims(pod, _) = &request {
         let pod = pod.clone();
@@ -108,8 +118,8 @@ pub fn send_claim_writes(pods: &mut Lifecycle, request: Request) {
     }
 }
 
-/// Whether the pod cannot be bound before a controller or a driver has done something.
-pub fn waits_for_others(placement: &Placement) -> bool {
+/// Whether the pod's binding has to wait for a volume controller or a device driver.
+pub fn waits_for_controller(placement: &Placement) -> bool {
     placement.effects.iter().any(|effect| match effect {
         Effect::AnnotatePod { .. } => false,
         Effect::SelectNodeForClaim { .. } | Effect::BindVolume { .. } => true,
@@ -117,18 +127,19 @@ pub fn waits_for_others(placement: &Placement) -> bool {
     })
 }
 
-/// Nominates a pod that waits on its node, for autoscalers to see.
-pub fn announce(pods: &mut Lifecycle, key: &Key) {
+/// Nominates a provisioning pod for its node, so that autoscalers can see where it is going.
+pub fn nominate_for_autoscalers(pods: &mut Lifecycle, key: &Key) {
     let Some(pod) = pods.by_key.get_mut(key) else { return };
     if let PodState::Provisioning(assumed) = &mut pod.state
         && assumed.lacks_nomination()
     {
-        assumed.is_announced = true;
+        assumed.is_nominated_for_autoscalers = true;
         pod.status.nominate(&pod.observed.object, Some(&assumed.placement.node));
         pods.queue_status(key);
     }
 }
 
+/// Queues a pod's binding, conditional on the version that the watch last showed.
 pub fn bind(pods: &mut Lifecycle, key: &Key, assumed: Box<Assumed>) {
     let Some(Observed { object, version, .. }) = pods.by_key.get(key).map(|pod| pod.observed.clone()) else { return };
     let annotations = annotations_to_bind(&object, &assumed.placement);
@@ -139,6 +150,7 @@ pub fn bind(pods: &mut Lifecycle, key: &Key, assumed: Box<Assumed>) {
     pods.set_state(key, PodState::Binding(assumed));
 }
 
+/// Handles an error from the binding of this `version` of a pod. It is ignored if the watch has shown another version.
 pub fn binding_failed(pods: &mut Lifecycle, key: &Key, version: &str, error: WriteError) {
     let Some(pod) = pods.by_key.get_mut(key).filter(|pod| *pod.observed.version == *version) else { return };
     let PodState::Binding(assumed) = &mut pod.state else { return };
@@ -148,13 +160,13 @@ pub fn binding_failed(pods: &mut Lifecycle, key: &Key, version: &str, error: Wri
     if had_no_effect {
         void_binding(pods, key);
     } else {
-        // A write of the status forces a new version, which settles it.
+        // The binding may have succeeded, or still may. A fence forces a new version of the pod, which settles that.
         pod.status.fence(message);
         pods.queue_status(key);
     }
 }
 
-/// It is now certain that the pod was not bound, and will not be by the request that was sent.
+/// Handles a binding that is now certain not to have happened, and that can no longer happen.
 pub fn void_binding(pods: &mut Lifecycle, key: &Key) {
     if keep_room_for_retry(pods, key) {
         return;
@@ -169,18 +181,19 @@ pub fn void_binding(pods: &mut Lifecycle, key: &Key) {
         // Somebody wrote to the pod while it was being judged.
         _ => {
             pods.back_off(key);
-            pods.hurry(key);
+            pods.retry_soon(key);
         }
     }
 }
 
-/// The rest of a member's gang is bound or about to be, so the member is bound again where it is. Returns whether it will be.
+/// Keeps a gang's member on its node for another try at binding, since the rest of its gang is bound or about to be.
+/// Returns false for other pods, and once [`MEMBER_BINDING_TIMEOUT`] has passed.
 fn keep_room_for_retry(pods: &mut Lifecycle, key: &Key) -> bool {
     let now = pods.now;
     let Some(PodState::Binding(assumed)) = pods.by_key.get_mut(key).map(|pod| &mut pod.state) else { return false };
     let Some(retries) = &mut assumed.retries else { return false };
     let failing_for = now - *retries.first_failure.get_or_insert(now);
-    if failing_for >= MEMBER_PATIENCE {
+    if failing_for >= MEMBER_BINDING_TIMEOUT {
         return false;
     }
     let failure = assumed.failure.take().filter(|error| error.failure != WriteFailure::Stale);
@@ -191,10 +204,12 @@ fn keep_room_for_retry(pods: &mut Lifecycle, key: &Key) -> bool {
     if let Some(PodState::Binding(assumed)) = pods.set_state(key, PodState::Queued) {
         pods.set_state(key, PodState::Provisioning(assumed));
     }
-    pods.by_key.get_mut(key).into_iter().for_each(|pod| pod.status.forget_unwritten());
-    if let Some(message) =
-        message.filter(|message| pods.tell(key, &Message::new(AttemptResult::Error, message.clone())))
-    {
+    if let Some(pod) = pods.by_key.get_mut(key) {
+        pod.status.forget_unwritten();
+    }
+    let Some(message) = message else { return true };
+    let is_new = pods.set_message(key, &Message::new(AttemptResult::Error, message.clone()));
+    if is_new {
         tracing::warn!(pod = %key, error = message, "a member of a gang is not bound yet; keeping its room");
     }
     true
@@ -216,7 +231,8 @@ pub fn end_undoing(pods: &mut Lifecycle, key: &Key, results: Vec<Result<bool, Wr
 
 pub fn end_claim_writes(pods: &mut Lifecycle, key: &Key, versions: Vec<ClaimVersion>) {
     match pods.claims.end_writes(key, versions, pods.cluster, pods.now) {
-        Ok(release) => release.into_iter().for_each(|release| pods.queue_undoing(key, release)),
+        Ok(Some(release)) => pods.queue_undoing(key, release),
+        Ok(None) => {}
         Err(error) => give_up_provisioning(pods, key, &error.message),
     }
 }
@@ -227,7 +243,8 @@ pub fn end_release(pods: &mut Lifecycle, key: &Key, versions: Vec<ClaimVersion>)
     }
 }
 
-/// Has the allocation of one of an unplaced pod's claims cleared. The pod is woken when the watch shows that.
+/// Asks for the allocation of one of an unplaced pod's claims to be cleared. The pod is woken when the watch shows
+/// that.
 pub fn deallocate(pods: &mut Lifecycle, pod: &Arc<Object>, claim: &Key) {
     let Some(own) = PodClaim::all_of(pod, pods.cluster).into_iter().find(|own| own.key == *claim) else { return };
     let Some(claim) = own.object.cloned() else { return };
@@ -247,13 +264,14 @@ pub fn end_deallocation(pods: &mut Lifecycle, key: &Key, versions: &[ClaimVersio
     }
 }
 
+/// Undoes the placement of a provisioning pod, and backs the pod off with `why` in its message.
 pub fn give_up_provisioning(pods: &mut Lifecycle, key: &Key, why: &str) {
     if pods.provisioning().contains(key)
         && let Some(assumed) = unplace(pods, key)
     {
         abandon_volumes(pods, key);
         let has_devices = assumed.placement.effects.iter().any(|effect| effect.on_resource_claim().is_some());
-        let step = match (claim_effects(&assumed.placement).next(), has_devices) {
+        let step = match (storage_effects(&assumed.placement).next(), has_devices) {
             (Some(_), true) => "binding volumes and reserving devices",
             (None, true) => "reserving devices",
             (None, false) if assumed.retries.is_some() => "starting its gang",
@@ -263,7 +281,7 @@ pub fn give_up_provisioning(pods: &mut Lifecycle, key: &Key, why: &str) {
     }
 }
 
-/// Gives a pod's place to a preemptor, if the pod waits for its volumes or devices, or its binding has not been sent yet.
+/// Gives a pod's placement up for a preemptor, if the pod is provisioning or its binding has not been sent yet.
 /// Returns whether it did.
 pub fn displace(pods: &mut Lifecycle, key: &Key) -> bool {
     let why = "its place went to a pod of higher priority";
@@ -290,7 +308,8 @@ pub fn abandon_claims(pods: &mut Lifecycle, key: &Key) {
     }
 }
 
-/// Takes a pod out of its state, and off its node and its devices if it was placed. The caller must give it a turn.
+/// Moves a pod to `Queued`. If it was assumed, reverts its placement, releases its ResourceClaims and returns the
+/// placement. The caller must give the pod a turn.
 pub fn unplace(pods: &mut Lifecycle, key: &Key) -> Option<Box<Assumed>> {
     let (PodState::Provisioning(mut assumed) | PodState::Binding(mut assumed)) =
         pods.set_state(key, PodState::Queued)?
@@ -298,12 +317,12 @@ pub fn unplace(pods: &mut Lifecycle, key: &Key) -> Option<Box<Assumed>> {
         return None;
     };
     pods.withdraw_request(key);
-    pods.launches.leave(key);
+    pods.barriers.leave(key);
     std::mem::take(&mut assumed.committed).revert(pods.cluster);
     abandon_claims(pods, key);
     let pod = pods.by_key.get_mut(key)?;
     pod.status.forget_unwritten();
-    if assumed.is_announced {
+    if assumed.is_nominated_for_autoscalers {
         pod.status.nominate(&pod.observed.object, None);
     }
     // The watch may have shown a later version while the pod was placed.
@@ -312,14 +331,16 @@ pub fn unplace(pods: &mut Lifecycle, key: &Key) -> Option<Box<Assumed>> {
     Some(assumed)
 }
 
-/// Ends an attempt whose placement came to nothing.
+/// Ends an attempt whose placement has been undone, and backs the pod off.
 fn fail(pods: &mut Lifecycle, key: &Key, message: &str, started: Uptime) {
     let message = printable(message);
-    pods.launches.leave(key);
+    pods.barriers.leave(key);
     if let Some(pod) = pods.by_key.get(key).map(|pod| pod.observed.object.clone()) {
         pods.outbox.report(Report::Undone { pod, message: message.clone() });
     }
-    if pods.end_attempt(key, AttemptResult::Error, &Message::new(AttemptResult::Error, message.clone()), started) {
+    let status = Message::new(AttemptResult::Error, message.clone());
+    let is_new = pods.end_attempt(key, AttemptResult::Error, &status, started);
+    if is_new {
         tracing::warn!(pod = %key, error = message, "a placement was undone");
     }
     pods.back_off(key);

@@ -13,14 +13,14 @@ use crate::placing;
 use crate::pod::{POD_BACKOFF, PodState};
 use crate::queue::{Line, Stage};
 
-/// Where a pod may not preempt for now.
+/// The nodes on which a pod may not preempt for now, given its earlier preemptions.
 pub fn spared(pods: &mut Lifecycle, key: &Key) -> Spared {
     let Some(pod) = pods.by_key.get_mut(key) else { return Spared::Nowhere };
     pod.preemptions.confirm(pods.cluster, pods.now);
     pod.preemptions.spared(pods.now)
 }
 
-/// `nominations` are the preemptor's own, or those of its gang's members, each with its node. There is at least one.
+/// Starts a preemption. `nominations` has the preemptor or its gang's members, each with its node, and is not empty.
 pub fn preempt(
     pods: &mut Lifecycle,
     preemptor: Arc<Object>,
@@ -33,8 +33,8 @@ pub fn preempt(
     let names = Vec::from_iter(victims.iter().map(|victim| victim.key().to_string())).join(",");
     tracing::info!(pod = %key, node, victims = names, "preempting");
 
-    // A pod that is not bound, and has no binding on its way, loses its place and not its life.
-    victims.retain(|victim| !placing::displace(pods, victim.key()) && !is_going_for_preemption(victim));
+    // A victim that is only assumed, and whose binding is not sent, loses its placement instead of being deleted.
+    victims.retain(|victim| !placing::displace(pods, victim.key()) && !is_being_preempted(victim));
     for (nominee, node) in nominations {
         let others = pods.cluster.nominees_for(node).iter().map(|&slot| pods.cluster.pod(slot));
         let rivals = others.filter(|other| other.pod().priority < priority).map(|rival| rival.key().clone());
@@ -53,23 +53,23 @@ pub fn preempt(
         }
     }
     pods.set_state(&key, PodState::AwaitingVictims(victims));
-    // In case a victim leaves in a way that does not show as a preemption.
+    // The delayed turn is a fallback, in case a victim leaves in a way that does not show as a preemption.
     pods.give_turn(&key, Line::Main, Stage::Delayed(pods.now + POD_BACKOFF.longest));
-    resume_if_victims_are_going(pods, &key);
+    resume_if_victims_are_leaving(pods, &key);
 }
 
-/// A pod of higher priority has been nominated for the rival's node.
+/// Clears a pod's nomination, because a pod of higher priority has been nominated for its node.
 fn take_nomination(pods: &mut Lifecycle, rival: &Key, node: &str) {
     pods.nominate(rival, None);
-    // Its own victims would now go for nothing.
+    // The rival's victims would now be evicted for nothing.
     if pods.withdraw_request(rival) {
         pods.by_key.entry(rival.clone()).and_modify(|pod| pod.preemptions.cancel(node, []));
         pods.back_off(rival);
     }
-    pods.hurry(rival);
+    pods.retry_soon(rival);
 }
 
-fn is_going_for_preemption(victim: &Object) -> bool {
+fn is_being_preempted(victim: &Object) -> bool {
     victim.is_terminating() && victim.pod().preempted
 }
 
@@ -78,20 +78,21 @@ pub fn find_victim<'p>(pods: &'p Lifecycle, victim: &Object) -> Option<&'p Arc<O
     pods.cluster.get(kind::POD, victim.key()).filter(|shown| shown.uid() == victim.uid())
 }
 
-/// The watch has shown something about this pod, which may be the last victim that a preemptor waits for.
+/// After a watch event for `victim`, queues each of its preemptors whose victims are now all leaving.
 pub fn resume_preemptors_of(pods: &mut Lifecycle, victim: &Key) {
     for preemptor in pods.preemptors.of(victim) {
-        resume_if_victims_are_going(pods, &preemptor);
+        resume_if_victims_are_leaving(pods, &preemptor);
     }
 }
 
-fn resume_if_victims_are_going(pods: &mut Lifecycle, preemptor: &Key) {
+fn resume_if_victims_are_leaving(pods: &mut Lifecycle, preemptor: &Key) {
     let Some(PodState::AwaitingVictims(victims)) = pods.by_key.get(preemptor).map(|pod| &pod.state) else { return };
-    if victims.iter().all(|victim| find_victim(pods, victim).is_none_or(|shown| is_going_for_preemption(shown))) {
+    if victims.iter().all(|victim| find_victim(pods, victim).is_none_or(|shown| is_being_preempted(shown))) {
         pods.enqueue(preemptor, Line::Main, Stage::Due);
     }
 }
 
+/// Handles the answer to a preemptor's `Evict` request: reports the deletions, and records any errors.
 pub fn end_evictions(pods: &mut Lifecycle, preemptor: &Arc<Object>, node: &str, evictions: Evictions) {
     let Evictions { deleted, failed, untouched } = evictions;
     let key = preemptor.key();
@@ -109,17 +110,19 @@ pub fn end_evictions(pods: &mut Lifecycle, preemptor: &Arc<Object>, node: &str, 
     let Some(pod) = pods.by_key.get_mut(key).filter(|pod| pod.observed.object.uid() == preemptor.uid()) else {
         return;
     };
-    deleted.iter().for_each(|victim| pod.preemptions.forget_unconfirmed(victim));
+    for victim in &deleted {
+        pod.preemptions.forget_unconfirmed(victim);
+    }
     if deleted.is_empty() {
         let unclear = failed.iter().filter(|(_, error)| error.failure == WriteFailure::Unknown);
         pod.preemptions.cancel(node, unclear.map(|(victim, _)| victim.clone()));
     }
     if failed.iter().any(|(_, error)| is_denial(error)) {
-        pod.preemptions.refused(node, pods.now);
+        pod.preemptions.denied(node, pods.now);
         // A gang's victims are on many nodes.
         let others = failed.iter().filter(|(_, error)| is_denial(error)).filter_map(|(victim, _)| victim.node_name());
         for other in BTreeSet::from_iter(others.filter(|other| *other != node)) {
-            pod.preemptions.refused(other, pods.now);
+            pod.preemptions.denied(other, pods.now);
         }
     } else if failed.is_empty() {
         pod.preemptions.succeeded();
@@ -129,7 +132,8 @@ pub fn end_evictions(pods: &mut Lifecycle, preemptor: &Arc<Object>, node: &str, 
     if let PodState::AwaitingVictims(victims) = &mut pod.state
         && !failed.is_empty()
     {
-        // Were it resumed as soon as the others have left, it would repeat the failed request without a pause.
+        // Wait for a backoff. If the preemptor resumed as soon as the other victims left, it would repeat the failed
+        // request without a pause.
         pods.preemptors.remove(key, victims);
         let staying = Vec::from_iter(failed.iter().map(|(victim, _)| victim).chain(&untouched));
         victims.retain(|victim| staying.iter().all(|other| other.key() != victim.key()));

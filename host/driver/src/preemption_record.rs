@@ -1,4 +1,4 @@
-//! What has come of one pod's preemptions, and so where it may not preempt for now.
+//! The history of one pod's preemptions, which limits where it may preempt next.
 //!
 //! Another scheduler knows nothing of our nominations, and may give a victim's room to the victim's own replacement.
 //! Without a limit, the pod would evict replacements for ever and never run.
@@ -16,19 +16,21 @@ const MAX_PER_NODE: usize = 2;
 const MAX_IN_ALL: usize = 3;
 /// After a pause the pod gets one more try, and the next pause is twice as long.
 const PAUSE: Backoff = Backoff { first: Duration::from_mins(15), longest: Duration::from_hours(4) };
-/// How long a node is left alone after the API server has refused to delete a victim there.
-const REFUSAL_PAUSE: Duration = Duration::from_secs(5 * 60);
-/// So many failures in a row count as a refusal. A webhook that is down answers 500 for as long as it is down.
+/// How long a node is spared after the API server has denied the deletion of a victim there.
+const DENIAL_PAUSE: Duration = Duration::from_secs(5 * 60);
+/// This many errors in a row count as a denial, because a webhook that is down answers 500 for as long as it is down.
 const MAX_FAILURES: u32 = 3;
 
 #[derive(Default)]
 pub struct PreemptionRecord {
     /// The node of each preemption since the last pause. The pod is still pending, so none has led to its binding.
     nodes: Vec<String>,
+    /// When the last preemption began.
     last: Option<Uptime>,
+    /// How many pauses the pod has been through.
     pauses: u32,
-    /// The nodes on which a deletion was refused, with the end of each one's pause.
-    refusals: Vec<(String, Uptime)>,
+    /// The nodes on which a deletion was denied, with the end of each one's pause.
+    denials: Vec<(String, Uptime)>,
     /// How many preemptions in a row have failed to delete a victim.
     failures: u32,
     /// The victims of cancelled preemptions whose deletion got no clear answer, each with its node.
@@ -41,7 +43,8 @@ impl PreemptionRecord {
         self.last = Some(now);
     }
 
-    /// The last preemption on `node` is not known to have deleted anybody. It counts only if one of `unconfirmed` leaves.
+    /// Stops counting the last preemption on `node`, which is not known to have deleted any pod. It counts again if one
+    /// of `unconfirmed` leaves.
     pub fn cancel(&mut self, node: &str, unconfirmed: impl IntoIterator<Item = Arc<Object>>) {
         if let Some(index) = self.nodes.iter().rposition(|earlier| earlier == node) {
             self.nodes.remove(index);
@@ -52,7 +55,7 @@ impl PreemptionRecord {
         }
     }
 
-    /// A later preemption accounts for this victim.
+    /// Forgets an unconfirmed victim, because a later preemption accounts for it.
     pub fn forget_unconfirmed(&mut self, victim: &Object) {
         self.unconfirmed.retain(|(_, earlier)| earlier.uid() != victim.uid());
     }
@@ -60,33 +63,36 @@ impl PreemptionRecord {
     /// Counts the deletions that got no clear answer, and that `cluster` now shows to have happened.
     pub fn confirm(&mut self, cluster: &Cluster, now: Uptime) {
         let confirmed = Vec::from_iter(self.unconfirmed.extract_if(.., |(_, victim)| has_left(cluster, victim)));
-        confirmed.iter().for_each(|(node, _)| self.begin(node, now));
+        for (node, _) in &confirmed {
+            self.begin(node, now);
+        }
     }
 
     pub fn succeeded(&mut self) {
         self.failures = 0;
     }
 
-    /// A deletion on `node` has failed for a reason that may pass.
+    /// Records that a deletion on `node` has failed for a reason that may be temporary.
     pub fn failed(&mut self, node: &str, now: Uptime) {
         self.failures += 1;
         if self.failures >= MAX_FAILURES {
-            self.refused(node, now);
+            self.denied(node, now);
         }
     }
 
-    pub fn refused(&mut self, node: &str, now: Uptime) {
+    pub fn denied(&mut self, node: &str, now: Uptime) {
         self.failures = 0;
-        self.refusals.push((node.to_owned(), now + REFUSAL_PAUSE));
+        self.denials.push((node.to_owned(), now + DENIAL_PAUSE));
     }
 
+    /// Ends the pauses that are over, and returns the nodes on which the pod may not preempt, with the reasons.
     pub fn spared(&mut self, now: Uptime) -> Spared {
         let pause = PAUSE.after(self.pauses.saturating_add(1));
         if self.last.take_if(|last| now >= *last + pause).is_some() {
             self.pauses += u32::from(self.nodes.len() >= self.allowance().min(MAX_PER_NODE));
             self.nodes.clear();
         }
-        self.refusals.retain(|(_, until)| now < *until);
+        self.denials.retain(|(_, until)| now < *until);
 
         let outcome = "other pods took the room, as they do when another scheduler places the victims' replacements";
         let minutes = pause.as_secs() / 60;
@@ -96,7 +102,7 @@ impl PreemptionRecord {
             ));
         }
         let mut spared = Vec::new();
-        for (node, _) in &self.refusals {
+        for (node, _) in &self.denials {
             spared.push((node.clone(), format!("the API server refused to delete a victim on node {node}")));
         }
         if let Some(node) = self.nodes.iter().find(|node| self.count_on(node) >= MAX_PER_NODE) {
@@ -170,15 +176,15 @@ mod tests {
     }
 
     #[test]
-    fn a_refused_deletion_spares_its_node_for_a_while_and_uses_up_no_try() {
+    fn a_denied_deletion_spares_its_node_for_a_while_and_uses_up_no_try() {
         let mut record = PreemptionRecord::default();
         let now = Uptime::ZERO;
         for node in ["a", "b", "c"] {
             record.begin(node, now);
             record.cancel(node, []);
-            record.refused(node, now);
+            record.denied(node, now);
         }
         assert_eq!(names(record.spared(now)), ["a", "b", "c"]);
-        assert_eq!(record.spared(now + REFUSAL_PAUSE), Spared::Nowhere);
+        assert_eq!(record.spared(now + DENIAL_PAUSE), Spared::Nowhere);
     }
 }

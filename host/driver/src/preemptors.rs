@@ -1,11 +1,11 @@
-//! Finds the preemptors that wait for a victim, so that no event about a pod has to look at all of them.
+//! An index from each victim to the preemptors that wait for it, so that a pod's watch event need not scan them all.
 
 use std::sync::Arc;
 
 use foldhash::HashMap;
 use wasched_cluster::{Key, Object};
 
-/// By victim, in the order in which they chose it. No list is empty.
+/// Each victim's preemptors, in the order in which they chose it. No list is empty.
 #[derive(Default)]
 pub struct Preemptors(HashMap<Key, Vec<Key>>);
 

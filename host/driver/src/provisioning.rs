@@ -1,4 +1,6 @@
-//! Looks at the claims of the pods that wait for volumes or devices, and judges each pod again once those are ready.
+//! Checks the assumed pods that wait for volumes, devices or their gang, and binds each once it is ready.
+//!
+//! After a long wait the policies judge the pod on its node again, in a transaction that first takes it off the node.
 
 use std::ops::Bound;
 use std::sync::Arc;
@@ -9,48 +11,51 @@ use wasched_cluster::{Effect, Key, Mark, Object, Tick, Transaction};
 use wasched_engine::Scheduler;
 
 use crate::action::Report;
-use crate::claim_checks::{Setback, is_claim_ready};
+use crate::claim_checks::{ProvisioningError, is_claim_ready};
 use crate::lifecycle::Lifecycle;
 use crate::placing;
 use crate::pod::{Assumed, PodState};
 use crate::settings::Settings;
 use crate::shares::{Shares, Work};
 use crate::time::{LONGEST_WRITE, Uptime};
-use crate::volumes::{are_claims_bound, claim_effects};
+use crate::volumes::{are_volumes_bound, storage_effects};
 
-/// A look at one pod's claims takes some 5 µs, so this keeps the looks at all of them to a tenth of the time.
+/// The pause between passes grows with the number of waiting pods, so that passes take a small part of the scheduler's
+/// time.
 const PAUSE_PER_POD: Duration = Duration::from_micros(50);
 /// Without any change, passes are this far apart, and serve only the pods' timeouts.
 const IDLE_INTERVAL: Duration = Duration::from_secs(1);
 /// A pod that has waited for nothing but our own writes is bound as it was decided, like a pod without claims. It is
 /// judged again only if the watch took longer than this to show them.
-const PROMPT_WATCH: Duration = Duration::from_secs(10);
+const LONGEST_WATCH_LAG: Duration = Duration::from_secs(10);
 
-/// Such a pod is nominated for its node only if the writes take longer than this. A nomination costs a write and its event.
-const UNANNOUNCED_WRITES: Duration = Duration::from_secs(2);
+/// A pod that waits only for our own writes is nominated for its node if they take longer than this. Doing so at once
+/// would cost every such pod a write and a watch event.
+const NOMINATION_DELAY: Duration = Duration::from_secs(2);
 
-/// What a look at a waiting pod can call for.
-pub enum Finding {
+/// What the check of a waiting pod has found.
+pub enum CheckResult {
     Ready,
-    /// It should be nominated for its node.
+    /// The pod has waited long enough to be nominated for its node.
     Slow,
-    Failed(Setback),
+    Failed(ProvisioningError),
 }
 
-/// Makes passes over the pods that wait for volumes or devices. A pass takes one step for each pod whose wait has ended.
+/// Makes passes over the provisioning pods. A pass takes one step for each pod that needs action.
 #[derive(Default)]
-pub struct ClaimChecks {
-    /// The last pod that the pass under way has looked at.
+pub struct ProvisioningChecks {
+    /// The last pod that the current pass has checked. `None` between passes.
     cursor: Option<Key>,
     /// The cluster's tick when the last pass began, unless something else has changed since.
     checked: Option<Tick>,
     last_pass_ended: Uptime,
-    /// For the gangs that this pass has met, whether all their members were ready.
+    /// For each gang that this pass has checked, whether all its members were ready.
     ready_gangs: HashMap<Mark, bool>,
 }
 
-impl ClaimChecks {
-    /// Something has happened that the cluster does not show.
+impl ProvisioningChecks {
+    /// Brings the next pass forward after a change that does not advance the cluster's tick, such as the answer to a
+    /// request.
     pub fn note_change(&mut self) {
         self.checked = None;
     }
@@ -65,51 +70,58 @@ impl ClaimChecks {
         (waiting > 0).then_some(self.last_pass_ended + pause)
     }
 
-    /// If a pass is due, the next pod about which something has to be done.
-    pub fn next_finding(&mut self, pods: &Lifecycle, settings: &Settings, shares: &Shares) -> Option<(Key, Finding)> {
+    /// Continues or begins a pass if one is due, and returns the next pod that needs action.
+    pub fn next_result(
+        &mut self,
+        pods: &Lifecycle,
+        settings: &Settings,
+        shares: &Shares,
+    ) -> Option<(Key, CheckResult)> {
         self.next_due(pods).filter(|due| *due <= pods.now)?;
         let start = self.cursor.take().map_or(Bound::Unbounded, Bound::Excluded);
         if start == Bound::Unbounded {
             self.checked = Some(pods.cluster.tick());
             self.ready_gangs.clear();
         }
-        // In a backlog, thousands of pods can be waiting for their turn to be written. Nominations would only add to it.
+        // In a backlog, thousands of pods can be waiting for their claims to be written. Nominating them would only add
+        // requests.
         let has_backlog = pods.outbox.has_unsent_placements();
         let waiting = pods.provisioning().range((start, Bound::Unbounded));
         for key in waiting.filter(|key| !(has_backlog && pods.claims.is_writing_for(key))) {
-            let finding = match are_claims_ready(pods, key, settings) {
-                Ok(true) if !shares.is_held(&key.namespace) && self.is_its_gang_ready(pods, key, settings) => {
-                    Finding::Ready
+            let result = match is_ready_to_bind(pods, key, settings) {
+                Ok(true) if !shares.is_blocked(&key.namespace) && self.is_gang_ready(pods, key, settings) => {
+                    CheckResult::Ready
                 }
-                Ok(_) if !has_backlog && is_slow(pods, key) => Finding::Slow,
+                Ok(_) if !has_backlog && is_slow(pods, key) => CheckResult::Slow,
                 Ok(_) => continue,
-                Err(setback) => Finding::Failed(setback),
+                Err(error) => CheckResult::Failed(error),
             };
             self.cursor = Some(key.clone());
-            return Some((key.clone(), finding));
+            return Some((key.clone(), result));
         }
         self.last_pass_ended = pods.now;
         None
     }
 
-    /// Whether a pod that is ready has no gang to wait for, and is not just waiting for that gang's last checks.
-    fn is_its_gang_ready(&mut self, pods: &Lifecycle, key: &Key, settings: &Settings) -> bool {
-        let Some((mark, launch)) = pods.launches.of_member(key) else { return true };
-        let are_all_ready = || launch.members.iter().all(|member| are_claims_ready(pods, member, settings) == Ok(true));
-        !pods.launches.is_confirmed(key) && *self.ready_gangs.entry(mark.clone()).or_insert_with(are_all_ready)
+    /// Whether a ready pod may go on to its last check: it is at no barrier, or all members are ready and it is not yet
+    /// confirmed.
+    fn is_gang_ready(&mut self, pods: &Lifecycle, key: &Key, settings: &Settings) -> bool {
+        let Some((mark, barrier)) = pods.barriers.of_member(key) else { return true };
+        let are_all_ready =
+            || barrier.members.iter().all(|member| is_ready_to_bind(pods, member, settings) == Ok(true));
+        !pods.barriers.is_confirmed(key) && *self.ready_gangs.entry(mark.clone()).or_insert_with(are_all_ready)
     }
 }
 
 fn is_slow(pods: &Lifecycle, key: &Key) -> bool {
     pods.by_key.get(key).is_some_and(|pod| match &pod.state {
-        PodState::Provisioning(assumed) => {
-            pods.now > assumed.started + UNANNOUNCED_WRITES && assumed.lacks_nomination()
-        }
+        PodState::Provisioning(assumed) => pods.now > assumed.started + NOMINATION_DELAY && assumed.lacks_nomination(),
         _ => false,
     })
 }
 
-pub fn are_claims_ready(pods: &Lifecycle, key: &Key, settings: &Settings) -> Result<bool, Setback> {
+/// Whether an assumed pod's own volumes, devices and status allow its binding now. An error says why they never will.
+pub fn is_ready_to_bind(pods: &Lifecycle, key: &Key, settings: &Settings) -> Result<bool, ProvisioningError> {
     let Some(pod) = pods.by_key.get(key) else { return Ok(false) };
     let PodState::Provisioning(assumed) = &pod.state else { return Ok(false) };
     pods.cluster.row_of(&assumed.placement.node).ok_or("the node was deleted")?;
@@ -121,7 +133,7 @@ pub fn are_claims_ready(pods: &Lifecycle, key: &Key, settings: &Settings) -> Res
     }
     let profile = &pod.observed.object.pod().scheduler_name;
     let waited = pods.now - assumed.started;
-    let mut is_ready = are_claims_bound(pods.cluster, &assumed.placement)?;
+    let mut is_ready = are_volumes_bound(pods.cluster, &assumed.placement)?;
     let timeout = settings.volume_timeout(profile);
     if !is_ready && waited > timeout {
         return Err(format!("its claims were not bound in {} s", timeout.as_secs()).into());
@@ -132,11 +144,12 @@ pub fn are_claims_ready(pods: &Lifecycle, key: &Key, settings: &Settings) -> Res
             continue;
         }
         is_ready = false;
-        // A timeout of 0 is about binding conditions, and must leave time for our own writes.
+        // The timeout is meant for binding conditions and may be 0, so our own writes get a minimum time.
         let timeout = settings.device_timeout(profile);
-        if waited > if are_devices_known { timeout } else { timeout.max(LONGEST_WRITE) } {
+        let limit = if are_devices_known { timeout } else { timeout.max(LONGEST_WRITE) };
+        if waited > limit {
             let why = format!("ResourceClaim {} was not ready in {} s", effect.claim.name, timeout.as_secs());
-            return Err(Setback { why, claim: Some(effect.claim.clone()) });
+            return Err(ProvisioningError { why, claim: Some(effect.claim.clone()) });
         }
     }
     if is_ready && pod.observed.problem.is_some() {
@@ -145,12 +158,13 @@ pub fn are_claims_ready(pods: &Lifecycle, key: &Key, settings: &Settings) -> Res
     Ok(is_ready && !pod.status.delays_binding())
 }
 
-/// Whether the decision is as fresh as that of a pod that is bound at once.
+/// Whether the pod can be bound without being judged again: it has waited only briefly for our own writes, and is
+/// unchanged.
 fn is_fresh(assumed: &Assumed, pod: &Object, pods: &Lifecycle) -> bool {
     let written = pods.claims.written_at(pod.key()).or(assumed.retries.map(|_| assumed.started));
-    written.is_some_and(|written| pods.now <= written + PROMPT_WATCH)
-        && !placing::waits_for_others(&assumed.placement)
-        && pods.launches.of_member(pod.key()).is_none_or(|(_, launch)| !launch.is_long_wait)
+    written.is_some_and(|written| pods.now <= written + LONGEST_WATCH_LAG)
+        && !placing::waits_for_controller(&assumed.placement)
+        && pods.barriers.of_member(pod.key()).is_none_or(|(_, barrier)| !barrier.is_long_wait)
         && has_same_metadata(assumed, pod)
         && assumed.judged.field("/spec") == pod.field("/spec")
 }
@@ -159,20 +173,22 @@ fn has_same_metadata(assumed: &Assumed, pod: &Object) -> bool {
     assumed.judged.labels() == pod.labels() && assumed.judged.annotations() == pod.annotations()
 }
 
-/// The wait can take minutes, so the policies that are now in force judge the pod on its node again.
+/// Binds a pod whose wait has ended, or confirms it at its gang's barrier. The wait can take minutes, so the current
+/// policies first judge the pod on its node again, unless the decision is still fresh.
 pub fn bind_after_wait(pods: &mut Lifecycle, key: &Key, scheduler: &mut Scheduler, now: i64) -> Work {
     let mut work = Work { namespace: key.namespace.clone(), ..Work::default() };
     let Some(object) = pods.by_key.get(key).map(|pod| pod.unplaced()) else { return work };
     let Some(PodState::Provisioning(mut assumed)) = pods.set_state(key, PodState::Queued) else { return work };
-    let verdict = match is_fresh(&assumed, &object, pods) {
-        true => Ok(()),
-        false => judge_again(pods, object, &mut assumed, scheduler, now, &mut work),
+    let verdict = if is_fresh(&assumed, &object, pods) {
+        Ok(())
+    } else {
+        judge_again(pods, object, &mut assumed, scheduler, now, &mut work)
     };
     match verdict.and_then(|()| check_gang_has_its_minimum(pods, key)) {
         Ok(()) if work.awaits_worker => drop(pods.set_state(key, PodState::Provisioning(assumed))),
         Ok(()) => {
             pods.set_state(key, PodState::Provisioning(assumed));
-            for ready in pods.launches.confirm(key) {
+            for ready in pods.barriers.confirm(key) {
                 if let Some(PodState::Provisioning(assumed)) = pods.set_state(&ready, PodState::Queued) {
                     pods.volumes.keep(&ready);
                     placing::bind(pods, &ready, assumed);
@@ -187,24 +203,26 @@ pub fn bind_after_wait(pods: &mut Lifecycle, key: &Key, scheduler: &mut Schedule
     work
 }
 
-/// Before a gang's bindings are sent: members that were running when it was placed may have gone since.
+/// Checks a gang's size just before its bindings are sent, because members that were running when it was placed may
+/// have gone since.
 fn check_gang_has_its_minimum(pods: &Lifecycle, key: &Key) -> Result<(), String> {
-    let Some((mark, launch)) = pods.launches.completed_by(key) else { return Ok(()) };
+    let Some((mark, barrier)) = pods.barriers.completed_by(key) else { return Ok(()) };
     let marked = Vec::from_iter(pods.cluster.marked_pods(mark).into_iter().map(|slot| pods.cluster.pod(slot)));
-    let (launched, others): (Vec<&Object>, Vec<&Object>) =
-        marked.iter().map(|pod| pod.as_ref()).partition(|pod| launch.members.contains(pod.key()));
+    let (assumed, others): (Vec<&Object>, Vec<&Object>) =
+        marked.iter().map(|pod| pod.as_ref()).partition(|pod| barrier.members.contains(pod.key()));
     // As when the gang was decided, pods that an earlier run has left behind count only while a member runs.
     let has_running_member = others.iter().any(|pod| pod.is_running());
-    let shares_controller =
-        |pod: &Object| launched.iter().any(|member| member.pod().controller == pod.pod().controller);
+    let shares_controller = |pod: &Object| assumed.iter().any(|member| member.pod().controller == pod.pod().controller);
     let has_succeeded = |pod: &Object| pod.pod().succeeded && (has_running_member || shares_controller(pod));
     let count = marked.iter().filter(|pod| pod.is_running() || has_succeeded(pod)).count();
-    if count < launch.minimum {
-        return Err(format!("only {count} of the {} members that its gang needs are left", launch.minimum));
+    if count < barrier.minimum {
+        return Err(format!("only {count} of the {} members that its gang needs are left", barrier.minimum));
     }
     Ok(())
 }
 
+/// Runs a cycle for the pod on its assumed node alone, and updates the placement. If a worker has to answer first, it
+/// sets `work.awaits_worker` and changes nothing.
 fn judge_again(
     pods: &mut Lifecycle,
     pod: Arc<Object>,
@@ -227,22 +245,23 @@ fn judge_again(
         work.awaits_worker = true;
         return Ok(());
     };
-    let is_provided = |claim: &Key| claim_effects(placement).any(|(_, earlier)| earlier == claim);
-    if let Some((_, claim)) = claim_effects(&fresh).find(|(_, claim)| !is_provided(claim)) {
+    let is_provided = |claim: &Key| storage_effects(placement).any(|(_, earlier)| earlier == claim);
+    if let Some((_, claim)) = storage_effects(&fresh).find(|(_, claim)| !is_provided(claim)) {
         return Err(format!("a policy now has an effect on claim {} too", claim.name));
     }
     if let Some(effect) = fresh.effects.iter().filter_map(Effect::on_resource_claim).find(|effect| effect.allocates) {
         return Err(format!("a policy now allocates ResourceClaim {} too", effect.claim.name));
     }
 
-    // Later placements have counted on what was first reserved, so that stands unless its grounds have changed.
+    // Later placements rely on what was first reserved, so that is kept unless the policies or the pod's metadata have
+    // changed.
     let has_same_policies = fresh.policies.iter().map(Arc::as_ptr).eq(placement.policies.iter().map(Arc::as_ptr));
     if !has_same_policies || !is_same_pod {
         *placement = fresh;
     }
     placement.effects.retain(|effect| matches!(effect, Effect::AnnotatePod { .. }));
     transaction.place(&pod, &placement.node, &placement.effects).map_err(|error| error.to_string())?;
-    // Reverting this would only put the pod back on its node. Whoever unplaces it applies its last version anyway.
+    // The commit need not be kept for reverting: `unplace` applies the pod's latest version anyway.
     transaction.commit();
     Ok(())
 }

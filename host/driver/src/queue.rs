@@ -1,12 +1,12 @@
-//! Whose turn is next.
+//! The scheduling queue: decides which pod or parked set is served next.
 //!
 //! ```text
 //! push -> delayed -> due -> reading -> ready -> pop
 //! ```
 //!
-//! A turn that is due becomes ready only after a read of the policy objects that began later. Ready turns stand in two
-//! lines. Retries wait for the other line to be empty, so that they keep no new pod waiting. Behind a backlog, one goes
-//! first when it has been passed over for a tenth of a second.
+//! A turn that is due becomes ready only after a policy read that began later, so that no pod escapes a policy that was
+//! created before it. Ready turns stand in two lines. Retries wait until the main line is empty, so that they delay no
+//! new pod. Behind a backlog, one retry goes first after it has been passed over for a tenth of a second.
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
@@ -22,7 +22,7 @@ use crate::time::Uptime;
 /// Even behind an endless backlog of new pods, one retry gets its turn this often.
 const LONGEST_RETRY_GAP: Duration = Duration::from_millis(100);
 
-/// Sorts pods from the first to be scheduled: by priority, then by age. Pods that were never applied come last.
+/// The key that sorts pods into scheduling order: by priority, then by age. Pods without a creation time come last.
 pub fn queue_order(pod: &Object) -> (Reverse<i32>, i64) {
     (Reverse(pod.pod().priority), pod.created().unwrap_or(i64::MAX))
 }
@@ -30,111 +30,119 @@ pub fn queue_order(pod: &Object) -> (Reverse<i32>, i64) {
 /// A pod's [`queue_order`], and then a number that rises in order of arrival.
 pub type Rank = ((Reverse<i32>, i64), u64);
 
-/// Stands for parked pods that wait for the same thing.
-pub type GroupId = u64;
+/// Identifies a set of parked pods that wait for the same change.
+pub type ParkedSetId = u64;
 
+/// What an entry in the queue is for.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Turn {
     Pod(Key),
-    Group(GroupId),
+    ParkedSet(ParkedSetId),
 }
 
+/// Which of the two lines a turn joins when it is ready.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Line {
-    /// By rank: new pods, and others that are likely to be placed.
+    /// New pods, and others that are likely to be placed, in order of rank.
     Main,
-    /// In the order in which they became ready, so that none starves, and then by rank.
+    /// Pods that were attempted before. They go in the order in which they became ready, so that none starves, and then
+    /// by rank.
     Retries,
 }
 
+/// How far a turn has come through the queue.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Stage {
+    /// The turn becomes due at this moment.
     Delayed(Uptime),
+    /// The turn needs a policy read.
     Due,
+    /// The turn waits for the policy read that is under way.
     Reading,
-    /// Since this moment.
+    /// The turn has been ready since this moment.
     Ready(Uptime),
 }
 
-/// A turn's place in the queue.
+/// What the queue records about a turn.
 #[derive(Clone)]
-pub struct Place {
+pub struct Entry {
     pub namespace: Arc<str>,
     pub rank: Rank,
     pub line: Line,
     pub stage: Stage,
 }
 
+/// The key by which a line sorts its ready turns.
 type Position = (Uptime, Rank, Turn);
 
 /// The ready turns of one line.
 #[derive(Default)]
 struct ReadyTurns {
     unthrottled: BTreeSet<Position>,
-    /// Those that came up while their namespace was over its share. No set is empty.
+    /// The turns that reached the front while their namespace was over its share, by namespace. No set is empty.
     throttled: BTreeMap<Arc<str>, BTreeSet<Position>>,
 }
 
 #[derive(Default)]
 pub struct Queue {
-    places: HashMap<Turn, Place>,
+    entries: HashMap<Turn, Entry>,
     delayed: BTreeSet<(Uptime, Turn)>,
     due: HashSet<Turn>,
     reading: HashSet<Turn>,
-    /// By `Line as usize`.
+    /// The two lines, indexed by `Line as usize`.
     ready: [ReadyTurns; 2],
     /// By namespace, since when its first retry has given way to the main line.
     passed_over_since: HashMap<Arc<str>, Uptime>,
 }
 
 impl Queue {
-    /// Replaces any place that the turn has.
-    pub fn push(&mut self, turn: Turn, place: Place) {
+    /// Adds a turn, replacing any entry that it has.
+    pub fn push(&mut self, turn: Turn, entry: Entry) {
         self.remove(&turn);
-        match place.stage {
+        match entry.stage {
             Stage::Delayed(until) => self.delayed.insert((until, turn.clone())),
             Stage::Due => self.due.insert(turn.clone()),
             Stage::Reading => self.reading.insert(turn.clone()),
-            Stage::Ready(_) => self.ready[place.line as usize].unthrottled.insert(place.position(&turn)),
+            Stage::Ready(_) => self.ready[entry.line as usize].unthrottled.insert(entry.position(&turn)),
         };
-        self.places.insert(turn, place);
+        self.entries.insert(turn, entry);
     }
 
-    pub fn remove(&mut self, turn: &Turn) -> Option<Place> {
-        let place = self.places.remove(turn)?;
-        match place.stage {
+    pub fn remove(&mut self, turn: &Turn) -> Option<Entry> {
+        let entry = self.entries.remove(turn)?;
+        match entry.stage {
             Stage::Delayed(until) => drop(self.delayed.remove(&(until, turn.clone()))),
             Stage::Due => drop(self.due.remove(turn)),
             Stage::Reading => drop(self.reading.remove(turn)),
-            Stage::Ready(_) => self.ready[place.line as usize].remove(&place.namespace, &place.position(turn)),
+            Stage::Ready(_) => self.ready[entry.line as usize].remove(&entry.namespace, &entry.position(turn)),
         }
         if self.ready[Line::Retries as usize].is_empty() {
             self.passed_over_since.clear();
         }
-        Some(place)
+        Some(entry)
     }
 
     pub fn stage(&self, turn: &Turn) -> Option<Stage> {
-        self.places.get(turn).map(|place| place.stage)
+        self.entries.get(turn).map(|entry| entry.stage)
     }
 
     pub fn set_stage(&mut self, turn: &Turn, stage: Stage) {
-        if let Some(place) = self.remove(turn) {
-            self.push(turn.clone(), Place { stage, ..place });
+        if let Some(entry) = self.remove(turn) {
+            self.push(turn.clone(), Entry { stage, ..entry });
         }
     }
 
-    /// When some turn is or will be due, and so need a read of the policy objects.
+    /// When the next policy read is needed: now if a turn is due, or else when the first delay ends.
     pub fn next_due(&self, now: Uptime) -> Option<Uptime> {
         if self.due.is_empty() { self.delayed.first().map(|(until, _)| *until) } else { Some(now) }
     }
 
     /// The namespace of each turn that is due.
     pub fn due_namespaces(&self) -> impl Iterator<Item = &Arc<str>> {
-        self.due.iter().map(|turn| &self.places[turn].namespace)
+        self.due.iter().map(|turn| &self.entries[turn].namespace)
     }
 
-    /// Has all turns that are due wait for a read that is about to begin. Returns their namespaces.
+    /// Moves all turns that are due to `Reading`, for a policy read that is about to begin. Returns their namespaces.
     pub fn begin_read(&mut self, now: Uptime) -> BTreeSet<Arc<str>> {
         while let Some((_, turn)) = self.delayed.first().filter(|(until, _)| *until <= now).cloned() {
             self.set_stage(&turn, Stage::Reading);
@@ -142,41 +150,45 @@ impl Queue {
         for turn in std::mem::take(&mut self.due) {
             self.set_stage(&turn, Stage::Reading);
         }
-        self.reading.iter().map(|turn| self.places[turn].namespace.clone()).collect()
+        self.reading.iter().map(|turn| self.entries[turn].namespace.clone()).collect()
     }
 
+    /// Makes the turns that waited for the policy read ready.
     pub fn end_read(&mut self, now: Uptime) {
         for turn in std::mem::take(&mut self.reading) {
             self.set_stage(&turn, Stage::Ready(now));
         }
     }
 
-    /// Takes out the turn that is next, if any may be had now.
+    /// Removes and returns the next turn that is ready and within its share of time.
     pub fn pop(&mut self, now: Uptime, shares: &Shares) -> Option<(Turn, Line)> {
-        let [main, retry] = self.ready.each_mut().map(|ready| ready.first(&self.places, now, shares));
-        let have_retries_time = now >= shares.retry_release();
+        let [main, retry] = self.ready.each_mut().map(|ready| ready.first(&self.entries, now, shares));
+        let are_retries_within_share = now >= shares.retry_release();
         let turn = match (main, retry) {
             (Some(main), Some(retry)) => {
-                // A namespace that is over its share has its moments so seldom that retries may have no time at any.
-                let is_at_own_cost = self.places[&main].namespace == self.places[&retry].namespace;
-                let goes_first = self.has_waited_long_enough(&retry, now) && (have_retries_time || is_at_own_cost);
+                // A namespace that is over its share is served so seldom that the retries' share may be used up every
+                // time. So its retry may always take the place of its own new pod.
+                let is_same_namespace = self.entries[&main].namespace == self.entries[&retry].namespace;
+                let goes_first =
+                    self.has_waited_long_enough(&retry, now) && (are_retries_within_share || is_same_namespace);
                 if goes_first { retry } else { main }
             }
-            (main, retry) => main.or(retry.filter(|_| have_retries_time))?,
+            (main, retry) => main.or(retry.filter(|_| are_retries_within_share))?,
         };
-        let place = self.remove(&turn)?;
-        if place.line == Line::Retries {
-            self.passed_over_since.remove(&place.namespace);
+        let entry = self.remove(&turn)?;
+        if entry.line == Line::Retries {
+            self.passed_over_since.remove(&entry.namespace);
         }
-        Some((turn, place.line))
+        Some((turn, entry.line))
     }
 
     fn has_waited_long_enough(&mut self, retry: &Turn, now: Uptime) -> bool {
-        let since = self.passed_over_since.entry(self.places[retry].namespace.clone()).or_insert(now);
+        let since = self.passed_over_since.entry(self.entries[retry].namespace.clone()).or_insert(now);
         now >= *since + LONGEST_RETRY_GAP
     }
 
-    /// After [`pop`](Self::pop) has found nothing: when a ready turn that waits for a share of time may be had.
+    /// When the first ready turn that waits for a share of time can be served. Call it after [`pop`](Self::pop) has
+    /// found nothing.
     pub fn next_release(&self, shares: &Shares) -> Option<Uptime> {
         let [main, retries] = self.ready.each_ref().map(|ready| ready.next_release(shares));
         main.into_iter().chain(retries.map(|release| release.max(shares.retry_release()))).min()
@@ -184,20 +196,20 @@ impl Queue {
 
     /// Whether no turn is ready, or about to be.
     pub fn is_idle(&self) -> bool {
-        self.places.len() == self.delayed.len()
+        self.entries.len() == self.delayed.len()
     }
 
     /// How many single pods wait only for their turn, and how many for a backoff or for their namespace's share.
     pub fn pod_counts(&self) -> (usize, usize) {
         let throttled = self.ready.iter().flat_map(|ready| ready.throttled.values().flatten()).map(|(.., turn)| turn);
-        let held_back = throttled.chain(self.delayed.iter().map(|(_, turn)| turn));
+        let delayed = throttled.chain(self.delayed.iter().map(|(_, turn)| turn));
         let is_pod = |turn: &&Turn| matches!(turn, Turn::Pod(_));
-        let held_back = held_back.filter(is_pod).count();
-        (self.places.keys().filter(is_pod).count() - held_back, held_back)
+        let delayed = delayed.filter(is_pod).count();
+        (self.entries.keys().filter(is_pod).count() - delayed, delayed)
     }
 }
 
-impl Place {
+impl Entry {
     fn position(&self, turn: &Turn) -> Position {
         match (self.line, self.stage) {
             (Line::Retries, Stage::Ready(since)) => (since, self.rank, turn.clone()),
@@ -220,9 +232,9 @@ impl ReadyTurns {
     }
 
     /// The first turn whose namespace is within its share.
-    fn first(&mut self, places: &HashMap<Turn, Place>, now: Uptime, shares: &Shares) -> Option<Turn> {
+    fn first(&mut self, entries: &HashMap<Turn, Entry>, now: Uptime, shares: &Shares) -> Option<Turn> {
         while let Some((.., turn)) = self.unthrottled.first() {
-            let namespace = &places[turn].namespace;
+            let namespace = &entries[turn].namespace;
             if now >= shares.namespace_release(namespace) {
                 break;
             }
@@ -246,8 +258,8 @@ mod tests {
     const MILLISECOND: Duration = Duration::from_millis(1);
 
     fn push(queue: &mut Queue, namespace: &str, name: &str, priority: i32, line: Line, stage: Stage) {
-        let rank = ((Reverse(priority), 0), queue.places.len() as u64);
-        queue.push(Turn::Pod(Key::new(namespace, name)), Place { namespace: namespace.into(), rank, line, stage });
+        let rank = ((Reverse(priority), 0), queue.entries.len() as u64);
+        queue.push(Turn::Pod(Key::new(namespace, name)), Entry { namespace: namespace.into(), rank, line, stage });
     }
 
     fn pop(queue: &mut Queue, now: Uptime, shares: &Shares) -> Option<Key> {
@@ -284,7 +296,9 @@ mod tests {
         let mut queue = Queue::default();
         let mut shares = Shares::new(0.1);
         let ready = Stage::Ready(Uptime::ZERO);
-        (0..100).for_each(|number| push(&mut queue, "a", &number.to_string(), 0, Line::Main, ready));
+        for number in 0..100 {
+            push(&mut queue, "a", &number.to_string(), 0, Line::Main, ready);
+        }
         push(&mut queue, "a", "retry", 0, Line::Retries, ready);
         let mut now = Uptime::ZERO;
         while queue.stage(&Turn::Pod(Key::new("a", "retry"))).is_some() {
@@ -318,8 +332,9 @@ mod tests {
         let start = Duration::from_secs(1);
         let mut queue = Queue::default();
         let mut shares = Shares::new(0.1);
-        (0..1000)
-            .for_each(|number| push(&mut queue, "greedy", &number.to_string(), 1000, Line::Main, Stage::Ready(start)));
+        for number in 0..1000 {
+            push(&mut queue, "greedy", &number.to_string(), 1000, Line::Main, Stage::Ready(start));
+        }
         let mut now = start;
         let mut arrival = start;
         let mut greedy_turns = 0;
@@ -341,7 +356,7 @@ mod tests {
                 None => now = queue.next_release(&shares).unwrap().min(arrival),
             }
         }
-        // A tenth of 10 s and of its savings.
+        // The namespace gets a tenth of the 10 s, and its burst.
         assert_eq!((greedy_turns, longest_wait), (101, 10 * MILLISECOND));
     }
 }

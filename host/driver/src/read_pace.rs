@@ -1,4 +1,4 @@
-//! How often the API server is asked for its policy objects, however fast pods arrive.
+//! Limits the rate of policy reads, however fast pods arrive.
 //!
 //! A namespace with a flood of pods takes every regular read as soon as it is allowed, and the others' pods would wait
 //! for the next. So one extra read in each interval is kept for namespaces that the last regular read did not serve.
@@ -11,10 +11,10 @@ use crate::time::Uptime;
 
 const INTERVAL: Duration = Duration::from_millis(20);
 
-/// Pods that tenants' own policies hold back are in no hurry, and become due only this often, all together.
+/// Pods that their own tenant's policies delay share one policy read in each interval of this length.
 const SHARED_INTERVAL: Duration = Duration::from_millis(250);
 
-/// The first moment from `earliest` on at which such pods become due.
+/// The first shared policy read at or after `earliest`.
 pub fn next_shared_read(earliest: Uptime) -> Uptime {
     let intervals = earliest.as_nanos().div_ceil(SHARED_INTERVAL.as_nanos());
     Duration::from_nanos_u128(intervals * SHARED_INTERVAL.as_nanos())

@@ -1,27 +1,27 @@
-//! How a driver is set up.
+//! The driver's settings, and their defaults.
 
 use std::time::Duration;
 
-/// How a [`Driver`](crate::Driver) works.
+/// The settings of a [`Driver`](crate::Driver).
 #[derive(Clone, Debug)]
 pub struct Settings {
     /// The share of time, above 0 and at most 1, that one namespace's policies may use.
     pub time_share: f64,
-    /// By profile, how long a pod waits for its volumes, where that is not the usual ten minutes.
+    /// How long a pod waits for its volumes, by profile. Profiles that are not listed get ten minutes.
     pub volume_timeouts: Vec<(String, Duration)>,
-    /// Likewise for its devices' binding conditions.
+    /// How long a pod waits for its devices' binding conditions, by profile, with the same default.
     pub device_timeouts: Vec<(String, Duration)>,
     /// For how long room is held for a gang that does not fit yet. It is never held unless the driver is paced.
     pub gang_hold: Duration,
-    /// It takes every pending pod, and not only those that name one of its profiles and are not being deleted.
+    /// The driver takes every pending pod, and not only those that name one of its profiles and are not being deleted.
     pub takes_every_pod: bool,
-    /// It spaces out its reads, retries and writes to spare the API server. Without this it needs no time to pass,
-    /// except to try again after a failure.
+    /// The driver spaces out its reads, retries and writes to spare the API server. An unpaced driver needs no time to
+    /// pass, except to try again after a failure.
     pub is_paced: bool,
 }
 
 impl Default for Settings {
-    /// Those of a live scheduler.
+    /// The settings of a live scheduler.
     fn default() -> Self {
         Self {
             time_share: 1.0,
@@ -35,7 +35,7 @@ impl Default for Settings {
 }
 
 impl Settings {
-    /// `pause`, unless the driver is not paced.
+    /// Returns `pause`, or zero if the driver is not paced.
     pub(crate) fn paced(&self, pause: Duration) -> Duration {
         if self.is_paced { pause } else { Duration::ZERO }
     }

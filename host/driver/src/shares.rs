@@ -1,4 +1,7 @@
-//! Shares of the scheduler's time: one for each namespace's policies, and one for all retries that come to nothing.
+//! Shares of the scheduler's time: one for each namespace's policies, and one for all retries that place no pod.
+//!
+//! Each share is kept as the moment up to which it is used. A step that takes 1 ms of a share of 0.1 moves that moment
+//! on by 10 ms, and the share's owner gets no turn until the clock has caught up.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -8,36 +11,38 @@ use foldhash::{HashMap, HashSet};
 use crate::event::Event;
 use crate::time::Uptime;
 
-/// A share may be saved up for this long. Any more would let its owner hold up others for several calls in a row.
-const SAVINGS: Duration = Duration::from_millis(50);
+/// An unused share is saved up for this long. Any more would let its owner delay others for several calls in a row.
+const BURST_WINDOW: Duration = Duration::from_millis(50);
 const RETRY_SHARE: f64 = 0.1;
 
-/// What one step did, as far as that bears on who pays for it.
+/// What one step did, as needed to charge its time to the right shares.
 #[derive(Clone, Debug, Default)]
 pub struct Work {
     pub(crate) namespace: Arc<str>,
+    /// The time spent in tenants' policies.
     pub(crate) tenant_time: Duration,
-    /// A tenant's policy keeps the pod pending. It can make such steps recur at will, even if its answers are reused.
-    pub(crate) is_tenants_doing: bool,
+    /// A tenant's policy keeps the pod pending. The tenant can repeat such steps at will, even if its answers are
+    /// reused, so it pays for the whole step.
+    pub(crate) is_caused_by_tenant: bool,
     pub(crate) is_fruitless_retry: bool,
-    /// Its cycle has started a call in a worker, and has no outcome yet.
+    /// The step's cycle has started a call in a worker, and has no outcome yet.
     pub(crate) awaits_worker: bool,
 }
 
 impl Work {
-    /// Whether it was for a pod that had been tried before, and that is still pending.
+    /// Whether the step was for a pod that had been attempted before, and that is still pending.
     pub fn is_fruitless_retry(&self) -> bool {
         self.is_fruitless_retry
     }
 
     /// The event that tells the driver how long the step took.
     pub fn took(self, time: Duration) -> Event {
-        // What a tenant's policy takes is never charged to the retries, whose share all namespaces depend on.
-        let is_tenants_doing = self.is_tenants_doing || self.awaits_worker;
-        let hosts_time = if is_tenants_doing { Duration::ZERO } else { time.saturating_sub(self.tenant_time) };
+        // A tenant's time is never charged to the retries, whose share all namespaces depend on.
+        let is_caused_by_tenant = self.is_caused_by_tenant || self.awaits_worker;
+        let hosts_time = if is_caused_by_tenant { Duration::ZERO } else { time.saturating_sub(self.tenant_time) };
         Event::TimeSpent {
             namespace: self.namespace,
-            by_namespace: if is_tenants_doing { time } else { self.tenant_time },
+            by_namespace: if is_caused_by_tenant { time } else { self.tenant_time },
             by_retries: if self.is_fruitless_retry { hosts_time } else { Duration::ZERO },
         }
     }
@@ -46,39 +51,40 @@ impl Work {
 /// How far each namespace, and retries, have used their shares.
 pub struct Shares {
     namespace_share: f64,
-    savings: Duration,
+    burst: Duration,
     /// The moment up to which each namespace has used its share.
     namespaces: HashMap<Arc<str>, Uptime>,
     /// The namespaces in which a pod waits for a worker. They get no other turn meanwhile.
-    held: HashSet<Arc<str>>,
+    blocked: HashSet<Arc<str>>,
+    /// The moment up to which retries have used their share.
     retries: Uptime,
 }
 
 impl Shares {
     /// `namespace_share` is above 0, and at most 1.
     pub fn new(namespace_share: f64) -> Self {
-        Self::with_savings(namespace_share, SAVINGS)
+        Self::with_savings(namespace_share, BURST_WINDOW)
     }
 
     /// As [`new`](Self::new), with shares that may be saved up for this long.
-    pub fn with_savings(namespace_share: f64, savings: Duration) -> Self {
+    pub fn with_savings(namespace_share: f64, burst: Duration) -> Self {
         Self {
             namespace_share,
-            savings,
+            burst,
             namespaces: HashMap::default(),
-            held: HashSet::default(),
+            blocked: HashSet::default(),
             retries: Uptime::ZERO,
         }
     }
 
-    /// For what is charged from now on.
+    /// Sets each namespace's share, for the time that is charged from now on.
     pub fn set_namespace_share(&mut self, share: f64) {
         self.namespace_share = share;
     }
 
     /// Charges for a step that began at `started`.
     pub fn charge(&mut self, namespace: Arc<str>, by_namespace: Duration, by_retries: Duration, started: Uptime) {
-        let earliest = started.saturating_sub(self.savings);
+        let earliest = started.saturating_sub(self.burst);
         self.retries = self.retries.max(earliest) + by_retries.div_f64(RETRY_SHARE);
         if by_namespace.is_zero() {
             return;
@@ -90,29 +96,29 @@ impl Shares {
         *used_until = earliest.max(*used_until) + by_namespace.div_f64(self.namespace_share);
     }
 
-    pub(crate) fn hold(&mut self, namespace: &Arc<str>) {
-        self.held.insert(namespace.clone());
+    pub(crate) fn block(&mut self, namespace: &Arc<str>) {
+        self.blocked.insert(namespace.clone());
     }
 
-    pub(crate) fn release(&mut self, namespace: &str) {
-        self.held.remove(namespace);
+    pub(crate) fn unblock(&mut self, namespace: &str) {
+        self.blocked.remove(namespace);
     }
 
-    pub(crate) fn is_held(&self, namespace: &str) -> bool {
-        self.held.contains(namespace)
+    pub(crate) fn is_blocked(&self, namespace: &str) -> bool {
+        self.blocked.contains(namespace)
     }
 
-    /// From when a namespace may have a turn.
+    /// The earliest moment at which a namespace may have a turn. It is `Uptime::MAX` while the namespace is blocked.
     pub fn namespace_release(&self, namespace: &str) -> Uptime {
-        if self.is_held(namespace) { Uptime::MAX } else { self.used_until(namespace) }
+        if self.is_blocked(namespace) { Uptime::MAX } else { self.used_until(namespace) }
     }
 
-    /// From when a namespace is within its share.
+    /// The moment from which a namespace is within its share.
     pub fn used_until(&self, namespace: &str) -> Uptime {
         self.namespaces.get(namespace).copied().unwrap_or_default()
     }
 
-    /// From when retries are within their share.
+    /// The moment from which retries are within their share.
     pub fn retry_release(&self) -> Uptime {
         self.retries
     }

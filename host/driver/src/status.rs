@@ -1,4 +1,5 @@
-//! What one pod is told of why it waits: its `PodScheduled` condition, its nomination, and a `FailedScheduling` event.
+//! Tracks what must be written to one pending pod: its `PodScheduled` condition, its nomination, and a
+//! `FailedScheduling` event.
 //!
 //! A message is written again when its reasons change, and not when only its counts of nodes do. Each write is
 //! conditional on the pod's version, so none can land on a pod that has been bound since.
@@ -13,9 +14,9 @@ use crate::action::{AttemptResult, StatusWrite};
 use crate::event::{Observed, Unscheduled};
 use crate::time::Uptime;
 
-/// Events last an hour, so a pod that waits for longer is told again.
+/// Events expire after an hour, so a pod that keeps waiting gets a new one this often.
 const EVENT_INTERVAL: Duration = Duration::from_secs(30 * 60);
-/// After these, the pod's next attempt is its next chance.
+/// After this many failed writes, the status is left as it is until the pod's next attempt.
 const MAX_TRIES: u32 = 8;
 
 /// A condition, with the digest by which it is compared.
@@ -23,7 +24,7 @@ const MAX_TRIES: u32 = 8;
 pub struct Message {
     condition: Arc<Unscheduled>,
     digest: u64,
-    is_tenants_doing: bool,
+    is_caused_by_tenant: bool,
 }
 
 impl Message {
@@ -34,15 +35,15 @@ impl Message {
     }
 
     fn of(condition: Arc<Unscheduled>) -> Self {
-        Self { digest: digest_of_reasons(&condition.message), condition, is_tenants_doing: false }
+        Self { digest: digest_of_reasons(&condition.message), condition, is_caused_by_tenant: false }
     }
 
-    /// Marks it as one that a tenant's policy has caused.
-    pub fn caused_by_tenant(self, is_tenants_doing: bool) -> Self {
-        Self { is_tenants_doing, ..self }
+    /// Records whether a tenant's policy has caused the message.
+    pub fn caused_by_tenant(self, is_caused_by_tenant: bool) -> Self {
+        Self { is_caused_by_tenant, ..self }
     }
 
-    fn says_the_same_as(&self, other: &Self) -> bool {
+    fn has_same_reasons_as(&self, other: &Self) -> bool {
         self.digest == other.digest && self.condition.reason == other.condition.reason
     }
 }
@@ -54,7 +55,7 @@ pub struct PodStatus {
     /// The condition that the pod should have, until it has been written or given up.
     wanted: Option<Message>,
     /// The last message that the pod was given, and when its event was due.
-    told: Option<(Message, Uptime)>,
+    last_message: Option<(Message, Uptime)>,
     needs_event: bool,
     /// A nomination, or its removal, that the watch has not shown yet.
     nomination: Option<Option<String>>,
@@ -63,42 +64,44 @@ pub struct PodStatus {
     /// A write is under way, or has made a version that the watch has not shown yet.
     is_being_written: bool,
     failed_tries: u32,
-    /// The pod stands in the outbox's line of routine writes.
-    pub is_in_line: bool,
+    /// The pod is queued in one of the outbox's lanes for routine writes.
+    pub is_queued: bool,
 }
 
 impl PodStatus {
-    /// The pod is not told again what an earlier leader has told it.
+    /// Starts from the condition that the pod has, so that an earlier leader's message is not repeated.
     pub fn new(observed: &Observed, now: Uptime) -> Self {
         let shown = observed.unscheduled.clone().map(Message::of);
-        Self { told: shown.clone().map(|shown| (shown, now)), shown, ..Self::default() }
+        Self { last_message: shown.clone().map(|shown| (shown, now)), shown, ..Self::default() }
     }
 
     pub fn is_being_written(&self) -> bool {
         self.is_being_written
     }
 
-    /// Whether a write that would spoil a binding is under way or about to be. One that has failed is not waited for.
+    /// Whether a write that would make a binding conflict is in flight or about to be. A write that has failed is not
+    /// waited for.
     pub fn delays_binding(&self) -> bool {
         self.is_being_written || self.nomination.is_some() && self.failed_tries == 0
     }
 
     /// Whether a tenant's policy is among the reasons that the pod was last given.
-    pub fn is_tenants_doing(&self) -> bool {
-        self.told.as_ref().is_some_and(|(told, _)| told.is_tenants_doing)
+    pub fn is_caused_by_tenant(&self) -> bool {
+        self.last_message.as_ref().is_some_and(|(last_message, _)| last_message.is_caused_by_tenant)
     }
 
     /// Whether there is something to write or to post.
-    pub fn is_behind(&self) -> bool {
+    pub fn needs_write(&self) -> bool {
         self.needs_event || self.is_urgent() || self.condition_to_write().is_some()
     }
 
-    /// Room hangs on fences and nominations, so they do not wait behind a flood of messages.
+    /// Whether a fence or a nomination must be written. Both decide which room is taken, so they do not wait behind
+    /// messages.
     pub fn is_urgent(&self) -> bool {
         self.needs_fence || self.nomination.is_some() && self.failed_tries < MAX_TRIES
     }
 
-    /// Takes in a new version of the pod.
+    /// Records a new version of the pod, which settles any write in flight.
     pub fn observe(&mut self, observed: &Observed) {
         self.shown = observed.unscheduled.clone().map(Message::of);
         self.is_being_written = false;
@@ -108,19 +111,20 @@ impl PodStatus {
         }
     }
 
-    /// Returns whether that is news to the pod.
-    pub fn tell(&mut self, message: &Message, now: Uptime) -> bool {
-        let is_news = !self.told.as_ref().is_some_and(|(told, _)| told.says_the_same_as(message));
-        let last_event = self.told.as_ref().map_or(now, |(_, when)| *when);
-        let is_event_due = is_news || now > last_event + EVENT_INTERVAL;
+    /// Sets the message that the pod should show. Returns whether its reasons differ from the last message's.
+    pub fn set_message(&mut self, message: &Message, now: Uptime) -> bool {
+        let is_new =
+            !self.last_message.as_ref().is_some_and(|(last_message, _)| last_message.has_same_reasons_as(message));
+        let last_event = self.last_message.as_ref().map_or(now, |(_, when)| *when);
+        let is_event_due = is_new || now > last_event + EVENT_INTERVAL;
         self.needs_event |= is_event_due;
-        self.told = Some((message.clone(), if is_event_due { now } else { last_event }));
+        self.last_message = Some((message.clone(), if is_event_due { now } else { last_event }));
         self.wanted = Some(message.clone());
         self.failed_tries = 0;
-        is_news
+        is_new
     }
 
-    /// Asks for a write that makes a new version, with this error.
+    /// Asks for a fence: a write that makes a new version of the pod, with this error as its message.
     pub fn fence(&mut self, message: String) {
         self.wanted = Some(Message::new(AttemptResult::Error, message));
         self.needs_fence = true;
@@ -139,9 +143,9 @@ impl PodStatus {
     }
 
     pub fn nominate(&mut self, pod: &Object, node: Option<&str>) {
-        // A write that is under way may be about to change what was seen.
-        let is_news = self.is_being_written || pod.pod().nominated_node.as_deref() != node;
-        self.nomination = is_news.then(|| node.map(str::to_owned));
+        // A write in flight may be about to change the nomination that the watch showed.
+        let is_new = self.is_being_written || pod.pod().nominated_node.as_deref() != node;
+        self.nomination = is_new.then(|| node.map(str::to_owned));
         self.failed_tries = 0;
     }
 
@@ -153,12 +157,13 @@ impl PodStatus {
 
     /// The message for an event, if one is due.
     pub fn take_event(&mut self) -> Option<String> {
-        let (told, _) = self.told.as_ref().filter(|_| self.needs_event)?;
+        let (last_message, _) = self.last_message.as_ref().filter(|_| self.needs_event)?;
         self.needs_event = false;
-        Some(told.condition.message.clone())
+        Some(last_message.condition.message.clone())
     }
 
-    /// The write to make now, if any. While the pod is being bound, any write but a fence would only spoil that.
+    /// Returns the write to send now, if any. While the pod is being bound only a fence is sent, as any write makes the
+    /// binding conflict.
     pub fn begin_write(&mut self, observed: &Observed, is_binding: bool) -> Option<StatusWrite> {
         let condition = self.condition_to_write().map(|message| message.condition.clone());
         let is_needed = if is_binding { self.needs_fence } else { condition.is_some() || self.is_urgent() };
@@ -176,8 +181,8 @@ impl PodStatus {
         })
     }
 
-    /// A write that named the pod's present version has made no new one. Returns whether the next should wait a while.
-    pub fn end_fruitless_write(&mut self, has_failed: bool) -> bool {
+    /// Handles a write that made no new version of the pod. Returns whether the next write should wait for a pause.
+    pub fn end_write_without_version(&mut self, has_failed: bool) -> bool {
         self.is_being_written = false;
         self.failed_tries = if has_failed { self.failed_tries.saturating_add(1) } else { MAX_TRIES };
         if self.failed_tries >= MAX_TRIES && !self.needs_fence {
@@ -187,7 +192,7 @@ impl PodStatus {
     }
 
     fn condition_to_write(&self) -> Option<&Message> {
-        let is_shown = |wanted: &Message| self.shown.as_ref().is_some_and(|shown| shown.says_the_same_as(wanted));
+        let is_shown = |wanted: &Message| self.shown.as_ref().is_some_and(|shown| shown.has_same_reasons_as(wanted));
         // A write that is under way may be about to replace what is shown.
         self.wanted.as_ref().filter(|wanted| self.needs_fence || self.is_being_written || !is_shown(wanted))
     }

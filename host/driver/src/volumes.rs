@@ -1,4 +1,5 @@
-//! Placements' effects on claims and volumes: written, awaited, and undone if the placement comes to nothing.
+//! Tracks placements' effects on PersistentVolumeClaims and PersistentVolumes: assumes them, writes them, and undoes
+//! them if the placement is undone. A claim in this file is never a ResourceClaim.
 //!
 //! Each write is conditional on the version that the cycle saw. The cluster shows its outcome until the watch has
 //! another version, or until it is certain that the write never happened.
@@ -21,12 +22,14 @@ type Target = Key;
 
 #[derive(Default)]
 pub struct Volumes {
+    /// The `resourceVersion` that the watch last showed of each object.
     versions: HashMap<Target, Arc<str>>,
     /// The objects that the cluster shows with an effect that the watch has not shown.
     assumed: HashSet<Target>,
     by_pod: BTreeMap<Key, Effects>,
 }
 
+/// One pod's effects on storage.
 struct Effects {
     committed: Committed,
     writes: Vec<VolumeWrite>,
@@ -50,7 +53,7 @@ pub fn is_to_storage(write: &Write) -> bool {
 }
 
 /// A placement's effects on storage, each with its claim.
-pub fn claim_effects(placement: &Placement) -> impl Iterator<Item = (&Effect, &Key)> {
+pub fn storage_effects(placement: &Placement) -> impl Iterator<Item = (&Effect, &Key)> {
     placement.effects.iter().filter_map(|effect| match effect {
         Effect::SelectNodeForClaim { claim } | Effect::BindVolume { claim, .. } => Some((effect, claim)),
         Effect::AnnotatePod { .. } | Effect::ReserveClaim(_) => None,
@@ -58,7 +61,8 @@ pub fn claim_effects(placement: &Placement) -> impl Iterator<Item = (&Effect, &K
 }
 
 impl Volumes {
-    /// Returns whether the event is news. A list repeats what is known, and must not take back an effect.
+    /// Records an object's version, and returns whether the cluster should apply the event. A relist repeats known
+    /// versions, and must not revert an assumed effect.
     pub fn observe(&mut self, event: &WatchEvent) -> bool {
         let (kind, key, version) = match event {
             WatchEvent::Applied(observed) => (observed.object.kind(), observed.object.key(), Some(&observed.version)),
@@ -78,14 +82,15 @@ impl Volumes {
         true
     }
 
-    /// An object that `committed` changes while another pod's write to it is unsettled. Only one of them could land.
+    /// Finds an object that `committed` changes while another pod's write to it is unsettled. Only one of the two
+    /// writes could succeed.
     pub fn contested<'a>(&self, committed: &'a Committed) -> Option<&'a Key> {
-        let changed =
-            committed.writes().iter().filter(|write| is_to_storage(write)).filter_map(|write| write.after.as_ref());
-        changed.map(|object| object.key()).find(|key| self.assumed.contains(key))
+        let to_storage = committed.writes().iter().filter(|write| is_to_storage(write));
+        let mut changed = to_storage.filter_map(|write| write.after.as_ref()).map(|object| object.key());
+        changed.find(|key| self.assumed.contains(key))
     }
 
-    /// Takes over a pod's effects on storage, and returns the request that makes them.
+    /// Starts tracking a pod's effects on storage, and returns the request that writes them.
     pub fn begin(&mut self, pod: &Key, committed: Committed) -> Request {
         let writes = committed.writes().iter().filter_map(|write| {
             let (before, after) = write.before.clone().zip(write.after.clone())?;
@@ -99,18 +104,22 @@ impl Volumes {
         Request::WriteVolumes(pod.clone(), writes)
     }
 
-    /// The pod's writes have ended, well or not. Returns the request that undoes them, if they were abandoned meanwhile.
+    /// Handles the answer to a pod's writes. If the placement was abandoned meanwhile, returns the request that undoes
+    /// them.
     pub fn end_writes(&mut self, pod: &Key, result: &Result<(), WriteError>, now: Uptime) -> Option<Request> {
         let effects = self.by_pod.get_mut(pod)?;
         effects.written = now;
         if result.as_ref().is_err_and(|error| error.failure == WriteFailure::Unknown) {
-            effects.writes.iter_mut().for_each(|write| write.needs_fence = true);
+            for write in &mut effects.writes {
+                write.needs_fence = true;
+            }
         }
         let was_abandoned = std::mem::replace(&mut effects.progress, Progress::Written) == Progress::Abandoned;
         if was_abandoned { self.abandon(pod) } else { None }
     }
 
-    /// The pod will not go to its node. Returns the request that undoes its writes, unless they are still under way.
+    /// Abandons the effects of a pod that will not be bound. Returns the request that undoes its writes, unless they
+    /// are still in flight.
     pub fn abandon(&mut self, pod: &Key) -> Option<Request> {
         let effects = self.by_pod.get_mut(pod)?;
         match effects.progress {
@@ -124,8 +133,8 @@ impl Volumes {
         None
     }
 
-    /// The pod's effects are there to stay, if they have been written. Writes that are still under way may fail halfway,
-    /// so those are undone when they end.
+    /// Stops tracking a pod's effects, and leaves them in place. Writes that are still in flight may fail halfway, so
+    /// those are undone when they end.
     pub fn keep(&mut self, pod: &Key) {
         match self.by_pod.get_mut(pod) {
             Some(Effects { progress: progress @ Progress::Writing, .. }) => *progress = Progress::Abandoned,
@@ -133,7 +142,7 @@ impl Volumes {
         }
     }
 
-    /// Takes in an [`Answer::Undone`](crate::Answer::Undone). Returns whether some write has yet to be undone.
+    /// Handles an [`Answer::Undone`](crate::Answer::Undone). Returns whether some write has yet to be undone.
     pub fn end_undoing(
         &mut self,
         pod: &Key,
@@ -160,7 +169,7 @@ impl Volumes {
                 Err(error) if error.failure == WriteFailure::Denied && now >= effects.written + LONGEST_WRITE => {
                     effects.writes.push(VolumeWrite { needs_fence: false, ..write });
                 }
-                // The write may stand, so its room is not given away.
+                // The write may have succeeded, so its effect stays assumed.
                 Err(_) => effects.writes.push(write),
             }
         }
@@ -171,14 +180,16 @@ impl Volumes {
         is_unfinished
     }
 
-    /// The request that undoes what an earlier one has failed to.
+    /// The request that retries the part of an undo that has failed.
     pub fn undo_again(&self, pod: &Key) -> Option<Request> {
         self.by_pod.get(pod).map(|effects| Request::UndoVolumes(pod.clone(), effects.writes.clone()))
     }
 
-    /// Takes back every effect that the watch has not shown, as no request of ours will be answered any more.
+    /// Reverts every effect that the watch has not shown, because our requests have been abandoned.
     pub fn revert_all(&mut self, cluster: &mut Cluster) {
-        std::mem::take(&mut self.by_pod).into_values().for_each(|effects| effects.committed.revert(cluster));
+        for effects in std::mem::take(&mut self.by_pod).into_values() {
+            effects.committed.revert(cluster);
+        }
         self.assumed.clear();
     }
 
@@ -193,10 +204,10 @@ impl Volumes {
 }
 
 /// Whether all of a placement's claims are bound. An error says why they never will be.
-pub fn are_claims_bound(cluster: &Cluster, placement: &Placement) -> Result<bool, String> {
+pub fn are_volumes_bound(cluster: &Cluster, placement: &Placement) -> Result<bool, String> {
     let volume = |name: &str| cluster.get(kind::VOLUME, &Key::new("", name));
     let mut are_all_bound = true;
-    for (effect, key) in claim_effects(placement) {
+    for (effect, key) in storage_effects(placement) {
         let claim = cluster.get(kind::CLAIM, key).filter(|claim| !claim.is_terminating());
         let claim = claim.ok_or_else(|| format!("claim {} was deleted", key.name))?;
         if claim.annotations().get(BIND_COMPLETED).is_some() {
@@ -206,9 +217,11 @@ pub fn are_claims_bound(cluster: &Cluster, placement: &Placement) -> Result<bool
         are_all_bound = false;
         match effect {
             Effect::BindVolume { volume: name, .. } => {
-                let is_claims =
+                let is_bound_to_claim =
                     |volume: &&Arc<Object>| volume.field("/spec/claimRef/uid").is_some_and(|uid| uid == claim.uid());
-                volume(name).filter(is_claims).ok_or_else(|| format!("claim {} lost volume {name}", key.name))?;
+                volume(name)
+                    .filter(is_bound_to_claim)
+                    .ok_or_else(|| format!("claim {} lost volume {name}", key.name))?;
             }
             _ if claim.annotations().get(Effect::SELECTED_NODE) == Some(placement.node.as_str()) => {}
             _ => return Err(format!("claim {} was not provisioned there", key.name)),

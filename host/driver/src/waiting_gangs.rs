@@ -1,4 +1,4 @@
-//! The gangs that have members without a node, and the one of them for which room is held.
+//! The gangs that have members without a node, and which of them has the hold. `holding.rs` decides on the hold.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -7,7 +7,7 @@ use wasched_cluster::{Key, Mark, Object};
 use crate::queue::Rank;
 use crate::time::Uptime;
 
-/// Sorts gangs from the first for which room is held: those that are partly bound, then by their first members' rank.
+/// The order in which gangs get the hold: partly bound gangs first, and then by the rank of their first members.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct GangRank {
     pub has_no_bound_member: bool,
@@ -16,13 +16,13 @@ pub struct GangRank {
 
 #[derive(Default)]
 pub struct WaitingGang {
-    /// It is never empty.
+    /// The members that have no node. There is at least one.
     pub members: BTreeSet<Key>,
     /// Set while the gang lacks room for its minimum.
     pub rank: Option<GangRank>,
-    /// No room is held for it before this moment.
-    pub rests_until: Uptime,
-    /// What its members were last told.
+    /// No room is held for the gang before this moment.
+    pub cooldown_until: Uptime,
+    /// The message that the members were last given.
     pub message: String,
 }
 
@@ -40,7 +40,7 @@ pub struct WaitingGangs {
 }
 
 impl WaitingGangs {
-    /// Returns another member of the gang, if there is one.
+    /// Removes a member, and the gang with its last one. Returns a member that remains.
     pub fn remove_member(&mut self, mark: &Mark, member: &Key) -> Option<Key> {
         let gang = self.by_mark.get_mut(mark)?;
         gang.members.remove(member);
@@ -52,14 +52,14 @@ impl WaitingGangs {
     }
 
     /// A waiting member of each gang whose mark the pod has.
-    pub fn fellows_of(&self, pod: &Object) -> Vec<Key> {
+    pub fn members_of_gangs_with(&self, pod: &Object) -> Vec<Key> {
         let own = self.by_mark.iter().filter(|(mark, _)| mark.is_on(pod));
         own.filter_map(|(_, gang)| gang.members.first().cloned()).collect()
     }
 
-    /// A member of the first gang for which room might be held now.
+    /// A member of the gang that is next in line for the hold.
     pub fn next_in_line(&self, now: Uptime) -> Option<Key> {
-        let eligible = self.by_mark.values().filter(|gang| gang.rank.is_some() && gang.rests_until <= now);
+        let eligible = self.by_mark.values().filter(|gang| gang.rank.is_some() && gang.cooldown_until <= now);
         eligible.min_by_key(|gang| gang.rank)?.members.first().cloned()
     }
 }

@@ -1,11 +1,12 @@
-//! The pods that wait for their namespace's worker, while pods of other namespaces go on.
+//! Tracks the pods that wait for their namespace's worker, while pods of other namespaces go on.
 //!
 //! ```text
-//! a cycle starts a call -> begin: the namespace is held -> the call ends -> the pod's cycle is run again, before any other
-//!                            ^-----------------(it starts another call)----------------------/
+//! a cycle starts a call -> the namespace is blocked -> the call ends -> the cycle is run again, before any other
+//!                             ^---------------(it starts another call)--------------------/
 //! ```
 //!
-//! A namespace has one such pod at a time. Placing another of its pods meanwhile would outdate what the call has read.
+//! The engine keeps the answers that the pod has had, so each repeated cycle gets one call further. A namespace has one
+//! such pod at a time, because placing another of its pods meanwhile would outdate what the call has read.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -16,22 +17,23 @@ use wasched_cluster::Key;
 use crate::shares::Shares;
 use crate::time::Uptime;
 
-/// A decision that has begun goes on for this many calls although its namespace is over its share, and that is paid back
+/// A decision that has begun may make this many calls even if its namespace is over its share, which it pays back
 /// later. Five policies with three hooks each need 15.
 const CALLS_ON_CREDIT: u32 = 16;
 
 /// The cycle that is to be run again.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Cycle {
-    /// The pod has a turn in the queue.
+    /// The cycle of an attempt. The pod keeps its turn in the queue meanwhile.
     Attempt,
-    /// The pod's volumes are ready.
+    /// The last check of an assumed pod whose volumes and devices are ready.
     BeforeBinding,
 }
 
 pub struct WorkerWait {
     pub pod: Key,
     pub cycle: Cycle,
+    /// How many calls the decision has started.
     calls: u32,
 }
 
@@ -43,22 +45,23 @@ pub struct WorkerWaits {
 }
 
 impl WorkerWaits {
-    /// A cycle has started a call. `earlier` is the wait that the cycle ended, if it was run again.
+    /// Records that a cycle has started a call, and blocks its namespace. `earlier` is the pod's previous wait, if the
+    /// cycle was a repeat.
     pub fn begin(&mut self, pod: &Key, cycle: Cycle, earlier: Option<&WorkerWait>, shares: &mut Shares) {
         let calls = earlier.map_or(1, |earlier| earlier.calls.saturating_add(1));
         self.by_namespace.insert(pod.namespace.clone(), WorkerWait { pod: pod.clone(), cycle, calls });
-        shares.hold(&pod.namespace);
+        shares.block(&pod.namespace);
     }
 
     pub fn end_call(&mut self, namespace: Arc<str>) {
         self.ended.push_back(namespace);
     }
 
-    /// Takes out a wait whose cycle may now be run again, and releases its namespace.
+    /// Removes a wait whose cycle may now be run again, and unblocks its namespace.
     pub fn pop(&mut self, now: Uptime, shares: &mut Shares) -> Option<WorkerWait> {
         let index = self.ended.iter().position(|namespace| self.due(namespace, shares) <= now)?;
         let namespace = self.ended.remove(index)?;
-        shares.release(&namespace);
+        shares.unblock(&namespace);
         self.by_namespace.remove(&namespace)
     }
 
@@ -84,7 +87,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_namespace_is_held_until_its_call_ends_and_cannot_go_on_calling_beyond_its_share() {
+    fn a_namespace_is_blocked_until_its_call_ends_and_cannot_go_on_calling_beyond_its_share() {
         let mut shares = Shares::new(0.1);
         let mut waits = WorkerWaits::default();
         let pod = Key::new("a", "p");

@@ -9,29 +9,29 @@ use wasched_engine::{Backoff, Grouping, Nomination, Outcome, Pending, PendingKin
 use super::Driver;
 use crate::action::{AttemptResult, PodEvent, Report};
 use crate::pod::PodState;
-use crate::queue::{GroupId, Line, Stage};
+use crate::queue::{Line, ParkedSetId, Stage};
 use crate::shares::Work;
 use crate::status::Message;
 use crate::time::Uptime;
 use crate::worker_waits::{Cycle, WorkerWait};
 use crate::{placing, preempting};
 
-/// How soon a pod is looked at again when its turn comes before the watch has shown what was done about it.
-/// The delay grows, as each look costs a read of the policy objects.
+/// The delay for a pod whose turn comes while a write for it is unsettled. It grows, as each turn costs a policy read.
 const SETTLING_BACKOFF: Backoff = Backoff { first: Duration::from_millis(50), longest: Duration::from_secs(1) };
 
-/// A gang's members and its object mostly come within this long of each other, which is no cause for a message.
+/// A gang's members and its PodGroup usually arrive within this time of each other, so a shorter wait gets no message.
 const GANG_GRACE: Duration = Duration::from_secs(2);
 
-/// What an attempt came to, as far as the pod's group cares.
+/// The result of an attempt, as far as the pod's parked set needs to know it.
 pub enum Attempted {
     Placed,
-    Parked(GroupId, Wait, Message),
+    Parked(ParkedSetId, Wait, Message),
     Other,
 }
 
 impl Driver<'_> {
-    /// Runs a cycle for a pod whose turn it is, and acts on the decision. `earlier` is the wait that has just ended.
+    /// Runs a cycle for a pod whose turn it is, and acts on the decision. `earlier` is set if the cycle is run again
+    /// because a worker has answered.
     pub(super) fn attempt(
         &mut self,
         key: &Key,
@@ -47,7 +47,7 @@ impl Driver<'_> {
         }
         let Some(object) = self.begin_attempt(key, earlier.is_none()) else { return Attempted::Other };
         work.namespace = key.namespace.clone();
-        let alone = match self.scheduler.grouping(self.pods.cluster, &object, self.unix_second) {
+        let groupers_result = match self.scheduler.grouping(self.pods.cluster, &object, self.unix_second) {
             Grouping::Single(failures) => Ok(failures),
             Grouping::Unknown(decision) => Err(decision),
             Grouping::Gang(gang) => {
@@ -56,14 +56,14 @@ impl Driver<'_> {
             }
         };
         self.pods.set_gang(key, None);
-        if let Some(pending) = self.obstacle_to(&object) {
+        if let Some(pending) = self.unsupported_reason(&object) {
             self.pods.end_settling(key);
             return self.leave_pending(object, pending, work);
         }
 
         let spared = preempting::spared(&mut self.pods, key);
-        let mut decision = match alone {
-            Err(of_groupers) => of_groupers.map(Some),
+        let mut decision = match groupers_result {
+            Err(decision) => decision.map(Some),
             Ok(mut failures) => {
                 let mut decision = self.scheduler.try_decide(self.pods.cluster, &object, self.unix_second, &spared);
                 decision.failures.append(&mut failures);
@@ -80,7 +80,7 @@ impl Driver<'_> {
             self.worker_waits.begin(key, Cycle::Attempt, earlier, &mut self.shares);
             return Attempted::Other;
         };
-        if self.counts_on_leaving_members([&outcome]) {
+        if self.relies_on_leaving_members([&outcome]) {
             self.pods.uncount_attempt(key);
             let stage = self.settling_stage(key);
             self.pods.give_turn(key, line, stage);
@@ -99,7 +99,8 @@ impl Driver<'_> {
         }
     }
 
-    /// Takes a pod out of its state, and returns it as it is to be judged. An attempt that goes on is not `is_new`.
+    /// Moves a pod to `Queued`, and returns it as the cycle will see it. `is_new` is false when an attempt resumes
+    /// after a worker's call, so that it is counted once.
     pub(super) fn begin_attempt(&mut self, key: &Key, is_new: bool) -> Option<Arc<Object>> {
         let now = self.pods.now;
         self.pods.set_state(key, PodState::Queued);
@@ -107,19 +108,19 @@ impl Driver<'_> {
         let pod = self.pods.by_key.get_mut(key)?;
         pod.attempts = pod.attempts.saturating_add(is_new.into());
         pod.attempted = now;
-        if let Some(fields) =
-            pod.observed.unknown_fields.as_ref().filter(|_| !std::mem::replace(&mut pod.is_warned, true))
+        if let Some(fields) = &pod.observed.unknown_fields
+            && !pod.is_warned
         {
+            pod.is_warned = true;
             let message = format!("wasched does not know {fields}, and enforces no constraint that is stated there");
-            self.pods
-                .outbox
-                .queue_event(PodEvent::Warning { pod: object.clone(), reason: "UnknownField", message }, now);
+            let event = PodEvent::Warning { pod: object.clone(), reason: "UnknownField", message };
+            self.pods.outbox.queue_event(event, now);
         }
         Some(object)
     }
 
-    /// Why no policy can be asked about a pod.
-    pub(super) fn obstacle_to(&self, pod: &Object) -> Option<Pending> {
+    /// Why no cycle can run for a pod: it cannot be read, or it needs devices while their watches are out of date.
+    pub(super) fn unsupported_reason(&self, pod: &Object) -> Option<Pending> {
         if let Some(problem) = &self.pods.by_key.get(pod.key())?.observed.problem {
             let why = format!("wasched cannot read this pod: {problem}");
             return Some(Pending::new(PendingKind::Unsupported, why, Wait::Edit));
@@ -129,12 +130,13 @@ impl Driver<'_> {
         Some(Pending::new(PendingKind::Unsupported, problem, Wait::Backoff))
     }
 
-    /// Whether the watch has yet to show what was last done about a pod. A cycle now would go by what is out of date.
+    /// Whether a write for the pod is unsettled, so that a cycle now would use stale state.
     fn is_unsettled(&self, key: &Key) -> bool {
         self.pods.by_key.get(key).is_some_and(|pod| pod.status.is_being_written()) || self.has_unsettled_room(key)
     }
 
-    /// As `is_unsettled`, for what bears on where there is room.
+    /// Whether a write for the pod that frees or takes room is unsettled: an eviction, or a write to a volume or a
+    /// claim.
     pub(super) fn has_unsettled_room(&self, key: &Key) -> bool {
         let Some(pod) = self.pods.by_key.get(key) else { return false };
         let is_staying = |victim: &Arc<Object>| {
@@ -144,9 +146,9 @@ impl Driver<'_> {
         awaits_victims || self.pods.volumes.is_busy_for(key) || self.pods.claims.is_busy_for(key)
     }
 
-    /// Whether a victim is in a gang of which another member is being evicted, though the watch does not show that yet.
-    /// The cycle has then counted on that one to stay.
-    pub(super) fn counts_on_leaving_members<'o>(&mut self, outcomes: impl IntoIterator<Item = &'o Outcome>) -> bool {
+    /// Whether a chosen victim belongs to a gang of which another member is being evicted, though the watch does not
+    /// show that yet. The cycle has then wrongly assumed that the other member stays.
+    pub(super) fn relies_on_leaving_members<'o>(&mut self, outcomes: impl IntoIterator<Item = &'o Outcome>) -> bool {
         let cluster = &*self.pods.cluster;
         let mut victims = outcomes.into_iter().flat_map(Outcome::victims).peekable();
         if victims.peek().is_none() {
@@ -154,44 +156,50 @@ impl Driver<'_> {
         }
         let leaving = self.pods.preemptors.victims().filter_map(|victim| cluster.get(kind::POD, victim));
         let leaving: Vec<&Arc<Object>> = leaving.filter(|pod| !pod.is_terminating()).collect();
-        victims.filter(|victim| leaving.iter().any(|other| other.namespace() == victim.namespace())).any(|victim| {
+        let shares_namespace = |victim: &Object| leaving.iter().any(|other| other.namespace() == victim.namespace());
+        victims.filter(|victim| shares_namespace(victim)).any(|victim| {
             let group = self.scheduler.group_of(cluster, victim, self.unix_second);
             group.is_some_and(|group| leaving.iter().any(|other| group.mark.is_on(other)))
         })
     }
 
-    /// When a pod that is unsettled is looked at again. Each call doubles its pause.
+    /// Returns the delay for a pod with an unsettled write. Each call for the same pod doubles the delay.
     pub(super) fn settling_stage(&mut self, key: &Key) -> Stage {
         let Some(pod) = self.pods.by_key.get_mut(key) else { return Stage::Due };
         pod.unsettled_turns = pod.unsettled_turns.saturating_add(1);
         Stage::Delayed(self.pods.now + SETTLING_BACKOFF.after(pod.unsettled_turns))
     }
 
-    /// Until when a pod that came at `since` is not told that it waits for its gang, if that is still ahead.
+    /// The end of [`GANG_GRACE`] for a pod that arrived at `since`, unless that has passed.
     pub(super) fn end_of_grace(&self, since: Uptime) -> Option<Uptime> {
         Some(since + self.settings.paced(GANG_GRACE)).filter(|&until| self.pods.now < until)
     }
 
-    /// Parks a pod that has not really been attempted.
-    pub(super) fn park_in_silence(&mut self, pod: &Object, pending: &Pending) {
+    /// Parks a pod without writing its status, and without counting the attempt.
+    pub(super) fn park_without_message(&mut self, pod: &Object, pending: &Pending) {
         self.pods.uncount_attempt(pod.key());
         self.pods.park(pod, pending);
     }
 
+    /// Ends an attempt that found no node. A gated pod, or one within [`GANG_GRACE`], gets no message.
     fn leave_pending(&mut self, pod: Arc<Object>, pending: Pending, work: &mut Work) -> Attempted {
         let since = self.pods.by_key.get(pod.key()).map(|own| own.since);
         let grace =
             since.filter(|_| pending.kind == PendingKind::AwaitsGang).and_then(|since| self.end_of_grace(since));
-        // The API server has given a gated pod its condition, or a controller is about to serve it.
+        // The API server sets a gated pod's condition itself, and a controller is probably about to complete a new
+        // gang.
         if pending.kind == PendingKind::Gated || grace.is_some() {
-            self.park_in_silence(&pod, &pending);
-            grace.into_iter().for_each(|until| self.pods.give_turn(pod.key(), Line::Retries, Stage::Delayed(until)));
+            self.park_without_message(&pod, &pending);
+            if let Some(until) = grace {
+                self.pods.give_turn(pod.key(), Line::Retries, Stage::Delayed(until));
+            }
             return Attempted::Other;
         }
-        self.tell_and_wait(pod, pending, work)
+        self.report_and_wait(pod, pending, work)
     }
 
-    pub(super) fn tell_and_wait(&mut self, pod: Arc<Object>, pending: Pending, work: &mut Work) -> Attempted {
+    /// Records in the pod's status why it is pending. Then starts its preemption, backs it off or parks it.
+    pub(super) fn report_and_wait(&mut self, pod: Arc<Object>, pending: Pending, work: &mut Work) -> Attempted {
         let key = pod.key();
         tracing::debug!(pod = %key, reason = pending.message, "not scheduled");
         let result = if matches!(pending.kind, PendingKind::Unschedulable | PendingKind::AwaitsGang) {
@@ -200,8 +208,8 @@ impl Driver<'_> {
             AttemptResult::Error
         };
         let is_tenants = |policy: &Arc<Policy>| policy.privileges().charged_to.is_some();
-        work.is_tenants_doing = pending.policies.iter().any(is_tenants);
-        let message = Message::new(result, pending.message.clone()).caused_by_tenant(work.is_tenants_doing);
+        work.is_caused_by_tenant = pending.policies.iter().any(is_tenants);
+        let message = Message::new(result, pending.message.clone()).caused_by_tenant(work.is_caused_by_tenant);
         self.pods.end_attempt(key, result, &message, self.pods.now);
         match pending.nomination {
             Nomination::Node { node, victims } => {
@@ -220,6 +228,9 @@ impl Driver<'_> {
             self.pods.back_off(key);
             return Attempted::Other;
         }
-        self.pods.park(&pod, &pending).map_or(Attempted::Other, |group| Attempted::Parked(group, pending.wait, message))
+        match self.pods.park(&pod, &pending) {
+            Some(set) => Attempted::Parked(set, pending.wait, message),
+            None => Attempted::Other,
+        }
     }
 }

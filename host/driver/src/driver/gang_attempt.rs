@@ -1,4 +1,7 @@
-//! One attempt to schedule a gang, on the turn of any of its members.
+//! One attempt to schedule a gang. The turn of any member is the turn of the whole gang.
+//!
+//! The attempt is postponed until every member has had its policy read, and while any member's evictions or writes to
+//! claims are unsettled. The engine then decides for all members at once: they are placed, they preempt, or they wait.
 
 use std::sync::Arc;
 
@@ -8,18 +11,18 @@ use wasched_engine::{Gang, GangDecision, GangVerdict, Grouping, Nomination, Outc
 
 use super::Driver;
 use crate::action::{GangReport, GangWait, Report};
-use crate::holding::{self, Seeker};
+use crate::holding::{self, RoomSearch};
 use crate::pod::PodState;
 use crate::queue::{Line, Stage, Turn};
 use crate::shares::Work;
 use crate::worker_waits::{Cycle, WorkerWait};
 use crate::{placing, preempting};
 
-/// The members of a larger gang are not all written to again just because a count in their message has changed.
-const MAX_MEMBERS_TOLD_COUNTS: usize = 32;
+/// In a larger gang, the members' statuses are not rewritten when only a number in their message has changed.
+const MAX_MEMBERS_FOR_EXACT_COUNTS: usize = 32;
 
 impl Driver<'_> {
-    /// `key` is the member whose turn it is, and whose attempt has begun.
+    /// Decides for a gang, and acts on the verdict. `key` is the member whose turn it is, and whose attempt has begun.
     pub(super) fn attempt_gang(
         &mut self,
         key: &Key,
@@ -30,14 +33,15 @@ impl Driver<'_> {
     ) {
         let mark = &gang.group.mark;
         // A member that names another scheduler is not ours, and keeps the gang waiting.
-        let ours =
-            gang.members.iter().map(|member| member.key()).filter(|member| self.pods.by_key.contains_key(member));
-        let ours: Vec<Key> = ours.cloned().collect();
-        ours.iter().for_each(|member| self.pods.set_gang(member, Some(mark)));
-        if let Some(stage) = self.later_stage(key, mark, &ours) {
-            return self.put_off_gang(key, &ours, line, stage);
+        let member_keys = gang.members.iter().map(|member| member.key());
+        let ours: Vec<Key> = member_keys.filter(|member| self.pods.by_key.contains_key(member)).cloned().collect();
+        for member in &ours {
+            self.pods.set_gang(member, Some(mark));
         }
-        if let Some(pending) = gang.members.iter().find_map(|member| self.obstacle_to_member(gang, member)) {
+        if let Some(stage) = self.later_stage(key, mark, &ours) {
+            return self.postpone_gang(key, &ours, line, stage);
+        }
+        if let Some(pending) = gang.members.iter().find_map(|member| self.unsupported_member_reason(gang, member)) {
             holding::release(&mut self.pods, mark);
             let members = self.begin_members(key, &gang.members).into_iter().map(|member| (member, pending.clone()));
             return self.leave_gang_pending(gang, members.collect(), work);
@@ -51,9 +55,9 @@ impl Driver<'_> {
             self.pods.give_turn(key, line, Stage::Ready(self.pods.now));
             return self.worker_waits.begin(key, Cycle::Attempt, earlier, &mut self.shares);
         };
-        if self.counts_on_leaving_members(members.iter().map(|(_, decision)| &decision.outcome)) {
+        if self.relies_on_leaving_members(members.iter().map(|(_, decision)| &decision.outcome)) {
             let stage = self.settling_stage(key);
-            return self.put_off_gang(key, &ours, line, stage);
+            return self.postpone_gang(key, &ours, line, stage);
         }
         members.retain(|(member, _)| self.pods.by_key.contains_key(member.key()));
         self.begin_members(key, members.iter().map(|(member, _)| member));
@@ -74,10 +78,14 @@ impl Driver<'_> {
             GangVerdict::Placed => {
                 work.is_fruitless_retry = false;
                 holding::release(&mut self.pods, mark);
-                placed.iter().for_each(|(member, _)| drop(self.pods.leave_gang(member)));
+                for (member, _) in &placed {
+                    self.pods.leave_gang(member);
+                }
                 placing::place_gang(&mut self.pods, &gang.group, placed);
-                // Those above the minimum may yet preempt, each for itself.
-                pending.iter().for_each(|(member, _)| self.pods.enqueue(member.key(), Line::Main, Stage::Due));
+                // The members beyond the gang's minimum that found no node may still preempt, each for itself.
+                for (member, _) in &pending {
+                    self.pods.enqueue(member.key(), Line::Main, Stage::Due);
+                }
                 self.pods.outbox.report(Report::Gang(GangReport { group: gang.group.clone(), waiting: None }));
             }
             GangVerdict::Preempting => {
@@ -85,29 +93,31 @@ impl Driver<'_> {
                 self.preempt_for_gang(gang, pending, work);
             }
             GangVerdict::Waiting(prospect) => {
-                let rests_until = self.pods.gangs.by_mark.get(mark).map(|waiting| waiting.rests_until);
-                // Room may be held for it once its rest is over, whether or not anything changes by then.
-                let end_of_rest = rests_until.filter(|&until| prospect.is_some() && until > self.pods.now);
+                let cooldown_until = self.pods.gangs.by_mark.get(mark).map(|waiting| waiting.cooldown_until);
+                // Room may be held for the gang after its cooldown, so it needs a turn then even if nothing changes.
+                let end_of_cooldown = cooldown_until.filter(|&until| prospect.is_some() && until > self.pods.now);
                 let duration = self.settings.paced(self.settings.gang_hold);
-                let seeker = Seeker { scheduler: self.scheduler, unix_second: self.unix_second, duration };
+                let search = RoomSearch { scheduler: self.scheduler, unix_second: self.unix_second, duration };
                 match prospect.filter(|_| !duration.is_zero() && !gang.has_its_minimum()) {
-                    Some(prospect) if holding::hold_room(&mut self.pods, gang, &prospect, seeker) => {
-                        pending.iter_mut().for_each(|(_, outcome)| {
-                            outcome.message += " Room is held for the gang as other pods end."
-                        });
+                    Some(prospect) if holding::hold_room(&mut self.pods, gang, &prospect, search) => {
+                        for (_, outcome) in &mut pending {
+                            outcome.message += " Room is held for the gang as other pods end.";
+                        }
                     }
                     Some(_) => {}
                     None => holding::release(&mut self.pods, mark),
                 }
                 self.leave_gang_pending(gang, pending, work);
-                if let Some(until) = end_of_rest.filter(|_| self.pods.queue.stage(&Turn::Pod(key.clone())).is_none()) {
+                if let Some(until) =
+                    end_of_cooldown.filter(|_| self.pods.queue.stage(&Turn::Pod(key.clone())).is_none())
+                {
                     self.pods.give_turn(key, Line::Retries, Stage::Delayed(until));
                 }
             }
         }
     }
 
-    /// Has the gangs that an earlier leader left partly bound go before other pods of their priority.
+    /// Moves the gangs that an earlier leader left partly bound ahead of other pods of their priority.
     pub(super) fn put_partly_bound_gangs_first(&mut self) {
         let mut seen = HashSet::default();
         for pod in self.pods.cluster.pending_pods() {
@@ -119,27 +129,32 @@ impl Driver<'_> {
             };
             seen.extend(gang.members.iter().map(|member| member.key().clone()));
             if gang.is_partly_bound() {
-                gang.members.iter().for_each(|member| self.pods.put_first(member.key()));
+                for member in &gang.members {
+                    self.pods.put_first(member.key());
+                }
             }
         }
     }
 
     /// If some member cannot be judged yet, the stage in the queue that the gang goes back to.
     fn later_stage(&mut self, key: &Key, mark: &Mark, members: &[Key]) -> Option<Stage> {
-        let is_being_undone = self.pods.launches.of_gang(mark).is_some_and(|launch| launch.lost_member.is_some());
+        let is_being_undone = self.pods.barriers.of_gang(mark).is_some_and(|barrier| barrier.lost_member.is_some());
         let is_unsettled = is_being_undone || members.iter().any(|member| self.has_unsettled_room(member));
         let stage_of = |member: &Key| self.pods.queue.stage(&Turn::Pod(member.clone()));
-        // No pod is judged before a read of the policy objects that began after it came.
+        // No pod is judged before a policy read that began after the pod arrived.
         let is_unread = |member: &Key| match stage_of(member) {
             Some(Stage::Due | Stage::Reading) => true,
             Some(Stage::Delayed(_)) => self.pods.by_key[member].attempts == 0,
             Some(Stage::Ready(_)) | None => false,
         };
-        if is_unsettled { Some(self.settling_stage(key)) } else { members.iter().any(is_unread).then_some(Stage::Due) }
+        if is_unsettled {
+            return Some(self.settling_stage(key));
+        }
+        members.iter().any(is_unread).then_some(Stage::Due)
     }
 
-    /// The members move together, as each one's turn would only find the same.
-    fn put_off_gang(&mut self, key: &Key, members: &[Key], line: Line, stage: Stage) {
+    /// Moves all members to `stage` together, since each one's own turn would be postponed for the same reason.
+    fn postpone_gang(&mut self, key: &Key, members: &[Key], line: Line, stage: Stage) {
         self.pods.uncount_attempt(key);
         let unsettled_turns = self.pods.by_key[key].unsettled_turns;
         for member in members {
@@ -151,8 +166,8 @@ impl Driver<'_> {
         }
     }
 
-    fn obstacle_to_member(&self, gang: &Gang, member: &Object) -> Option<Pending> {
-        let own = self.obstacle_to(member)?;
+    fn unsupported_member_reason(&self, gang: &Gang, member: &Object) -> Option<Pending> {
+        let own = self.unsupported_reason(member)?;
         Some(Pending::new(
             own.kind,
             format!("gang {}: member {}: {}", gang.name(), member.name(), own.message),
@@ -160,17 +175,21 @@ impl Driver<'_> {
         ))
     }
 
-    /// Begins the attempt of each member that is ours, but for `key`. Returns all that are ours.
+    /// Begins the attempt of each member that is ours, except `key`, whose attempt has begun. Returns all that are
+    /// ours.
     fn begin_members<'m>(&mut self, key: &Key, members: impl IntoIterator<Item = &'m Arc<Object>>) -> Vec<Arc<Object>> {
         let ours = members
             .into_iter()
             .filter(|member| member.key() == key || self.begin_attempt(member.key(), true).is_some());
         let ours: Vec<Arc<Object>> = ours.cloned().collect();
-        ours.iter().for_each(|member| self.pods.end_settling(member.key()));
+        for member in &ours {
+            self.pods.end_settling(member.key());
+        }
         ours
     }
 
-    /// The first member carries the one request that evicts all victims, and waits for them.
+    /// Nominates the members and evicts their victims. The first member owns the one eviction request, and waits for
+    /// it.
     fn preempt_for_gang(&mut self, gang: &Gang, mut members: Vec<(Arc<Object>, Pending)>, work: &mut Work) {
         let mut nominations = Vec::new();
         let mut all_victims = Vec::new();
@@ -187,6 +206,8 @@ impl Driver<'_> {
         }
     }
 
+    /// Reports that the gang waits, and gives all its members the same message, unless
+    /// [`end_of_grace`](Self::end_of_grace) is still ahead.
     fn leave_gang_pending(&mut self, gang: &Gang, members: Vec<(Arc<Object>, Pending)>, work: &mut Work) {
         let Some((first, outcome)) = members.first().cloned() else { return };
         let waiting = GangWait { kind: outcome.kind, message: outcome.message.clone() };
@@ -196,19 +217,23 @@ impl Driver<'_> {
         if outcome.kind == PendingKind::AwaitsGang
             && let Some(until) = newest.and_then(|newest| self.end_of_grace(newest))
         {
-            members.iter().for_each(|(member, pending)| self.park_in_silence(member, pending));
+            for (member, pending) in &members {
+                self.park_without_message(member, pending);
+            }
             return self.pods.give_turn(first.key(), Line::Retries, Stage::Delayed(until));
         }
         let message = self.message_for(&gang.group.mark, outcome.message);
         for (member, pending) in members {
-            self.tell_and_wait(member, Pending { message: message.clone(), ..pending }, work);
+            self.report_and_wait(member, Pending { message: message.clone(), ..pending }, work);
         }
     }
 
+    /// The message for a gang's members: `new`, or the previous one if a large gang's differs only in its numbers.
     fn message_for(&mut self, mark: &Mark, new: String) -> String {
         let Some(waiting) = self.pods.gangs.by_mark.get_mut(mark) else { return new };
         let without_digits = |text: &str| text.replace(|letter: char| letter.is_ascii_digit(), "");
-        if waiting.members.len() <= MAX_MEMBERS_TOLD_COUNTS || without_digits(&waiting.message) != without_digits(&new)
+        if waiting.members.len() <= MAX_MEMBERS_FOR_EXACT_COUNTS
+            || without_digits(&waiting.message) != without_digits(&new)
         {
             waiting.message = new;
         }
