@@ -7,20 +7,19 @@
 //! A cycle always sees the cluster as it stood before its step, which lets a recorder follow the driver from outside.
 //! So a step that has changed the cluster ends without running a cycle.
 
-mod attempt;
-mod gang_attempt;
-
 use wasched_cluster::{Cluster, Key, Object, Written, kind};
 use wasched_engine::{Scheduler, Wait, WorkerTime};
 
-use self::attempt::Attempted;
 use crate::action::{Action, Report, Request};
+use crate::attempt::{Attempt, Attempted};
 use crate::census::Census;
 use crate::claim_checks::report_double_allocations;
 use crate::event::{Answer, Event, WatchEvent};
+use crate::gang_attempt::put_partly_bound_gangs_first;
 use crate::lifecycle::Lifecycle;
 use crate::parked::ParkedSetState;
 use crate::pod::PodState;
+use crate::pod_attempt::attempt_pod;
 use crate::provisioning::{self, CheckResult, ProvisioningChecks};
 use crate::queue::{Line, ParkedSetId, Stage, Turn};
 use crate::read_pace::{ReadPace, next_shared_read};
@@ -213,6 +212,17 @@ impl<'a> Driver<'a> {
     }
 
     /// Serves a read of a tenant's worker, or the end of its call. Returns `None` if no worker needs anything.
+    fn lend_to_attempt(&mut self) -> Attempt<'_, 'a> {
+        Attempt {
+            scheduler: self.scheduler,
+            pods: &mut self.pods,
+            settings: &self.settings,
+            shares: &mut self.shares,
+            worker_waits: &mut self.worker_waits,
+            unix_second: self.unix_second,
+        }
+    }
+
     fn serve_worker(&mut self) -> Option<Step> {
         let WorkerTime { namespace, time, has_ended } = self.scheduler.serve_workers(self.pods.cluster)?;
         if has_ended {
@@ -234,7 +244,7 @@ impl<'a> Driver<'a> {
             return Step::Idle(next_send);
         }
         if std::mem::take(&mut self.is_new_leader) {
-            self.put_partly_bound_gangs_first();
+            put_partly_bound_gangs_first(&mut self.lend_to_attempt());
         }
         let writes = self.pods.cluster.write_count();
         holding::end_if_due(&mut self.pods, self.settings.gang_hold);
@@ -275,7 +285,7 @@ impl<'a> Driver<'a> {
         };
         let mut work = Work { is_fruitless_retry: line == Line::Retries, ..Work::default() };
         match turn {
-            Turn::Pod(pod) => drop(self.attempt(&pod, line, None, &mut work)),
+            Turn::Pod(pod) => drop(attempt_pod(&mut self.lend_to_attempt(), &pod, line, None, &mut work)),
             Turn::ParkedSet(set) => self.serve_parked_set(set, line, &mut work),
         }
         Step::Worked(work)
@@ -317,7 +327,7 @@ impl<'a> Driver<'a> {
             Cycle::Attempt if matches!(self.pods.queue.stage(&turn), Some(Stage::Ready(_))) => {
                 let line = self.pods.queue.remove(&turn).map_or(Line::Main, |entry| entry.line);
                 work.is_fruitless_retry = line == Line::Retries;
-                self.attempt(&wait.pod, line, Some(wait), &mut work);
+                attempt_pod(&mut self.lend_to_attempt(), &wait.pod, line, Some(wait), &mut work);
             }
             Cycle::BeforeBinding
                 if provisioning::is_ready_to_bind(&self.pods, &wait.pod, &self.settings) == Ok(true) =>
@@ -459,7 +469,7 @@ impl<'a> Driver<'a> {
         }
         self.pods.set_state(&first, PodState::Queued);
         let next_turn = Stage::Ready(self.pods.now);
-        match self.attempt(&first, line, None, work) {
+        match attempt_pod(&mut self.lend_to_attempt(), &first, line, None, work) {
             Attempted::Parked(into, new_wait, message) if into == id || new_wait.also_serves_pods_of(&wait) => {
                 self.pods.share_attempt(id, into, &message);
             }

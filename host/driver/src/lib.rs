@@ -26,6 +26,7 @@
 
 mod action;
 mod annotations;
+mod attempt;
 mod census;
 mod claim_checks;
 mod claim_turns;
@@ -33,6 +34,7 @@ mod claim_users;
 mod claims;
 mod driver;
 mod event;
+mod gang_attempt;
 mod gang_barriers;
 mod holding;
 mod lane;
@@ -44,6 +46,7 @@ mod outbox;
 mod parked;
 mod placing;
 mod pod;
+mod pod_attempt;
 mod preempting;
 mod preemption_record;
 mod preemptors;
