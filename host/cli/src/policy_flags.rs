@@ -8,7 +8,7 @@ use wasched_config::{BuildError, Config};
 use wasched_engine::{Options, Policy, PolicySet, Profile, Provenance, Scheduler};
 use wasched_kube::{Connection, PolicySource};
 use wasched_manifests::Document;
-use wasched_policies::{Following, Loading, Lookup};
+use wasched_policies::{LiveOptions, Lookup, PolicyLoader};
 use wasched_sandbox::{Sandbox, Setup, default_cache_dir, digest};
 
 use crate::components::{component_in, sandbox};
@@ -102,11 +102,11 @@ impl PolicyFlags {
             documents.extend(found);
         }
         let plugins = self.plugins()?;
-        let loading = self.loading(&plugins, lookup)?;
-        let loaded = match loading.lookup {
+        let loader = self.loader(&plugins, lookup)?;
+        let loaded = match loader.lookup {
             _ if documents.is_empty() => PolicySet::default(),
-            Lookup::Cluster(_) => block_on(loading.load_in_force(&documents, namespace, output::warning))??,
-            Lookup::Given(_) => block_on(loading.load_all(&documents, namespace))??,
+            Lookup::Cluster(_) => block_on(loader.load_in_force(&documents, namespace, output::warning))??,
+            Lookup::Given(_) => block_on(loader.load_all(&documents, namespace))??,
         };
         Ok(PolicySet { policies: [plugins, loaded.policies].concat(), ..loaded })
     }
@@ -125,17 +125,17 @@ impl PolicyFlags {
         let sandbox = sandbox()?.keeping_components();
         let client = connection.client()?;
         let fixed = self.plugins_in(&sandbox)?;
-        let mut loading = Loading { sandbox, ..self.loading(&fixed, Lookup::Cluster(client.clone()))? };
+        let mut loader = PolicyLoader { sandbox, ..self.loader(&fixed, Lookup::Cluster(client.clone()))? };
         let identity = format!("{} {name}", connection.url());
-        loading.system_namespaces.extend(own_namespace.map(String::from));
-        loading.system_namespaces.dedup();
+        loader.system_namespaces.extend(own_namespace.map(String::from));
+        loader.system_namespaces.dedup();
         // Last good versions are trusted when they are read back, so their directory must be as private as the compiled
         // code.
-        let cache_dir = default_cache_dir().filter(|_| loading.sandbox.has_private_cache());
+        let cache_dir = default_cache_dir().filter(|_| loader.sandbox.has_private_cache());
         let state_dir =
             cache_dir.map(|cache| cache.join("last-good").join(digest(identity.as_bytes()).replace(':', "-")));
-        let following = Following {
-            loading,
+        let options = LiveOptions {
+            loader,
             client,
             directories: self.policy_dirs.clone(),
             fixed,
@@ -144,7 +144,7 @@ impl PolicyFlags {
             settings_file: self.policy_settings.clone(),
             is_extender,
         };
-        Ok(following.start(scheduler)?)
+        Ok(options.start(scheduler)?)
     }
 
     /// Reads `--policy-settings`.
@@ -153,11 +153,17 @@ impl PolicyFlags {
     }
 
     /// Returns the loader for policy objects. They may not take the name of a built-in plugin or of one of `plugins`.
-    pub fn loading(&self, plugins: &[Arc<Policy>], lookup: Lookup) -> anyhow::Result<Loading> {
+    pub fn loader(&self, plugins: &[Arc<Policy>], lookup: Lookup) -> anyhow::Result<PolicyLoader> {
         let builtins = wasched_builtins::names_in_profiles().map(str::to_owned);
         let taken_names = builtins.chain(plugins.iter().map(|plugin| plugin.name.clone())).collect();
         let system_namespaces = vec!["kube-system".to_owned()];
-        Ok(Loading { sandbox: sandbox()?.clone(), settings: self.settings()?, lookup, taken_names, system_namespaces })
+        Ok(PolicyLoader {
+            sandbox: sandbox()?.clone(),
+            settings: self.settings()?,
+            lookup,
+            taken_names,
+            system_namespaces,
+        })
     }
 
     /// Loads the components of `--plugin` as policies.

@@ -1,9 +1,8 @@
 //! An object's kind, namespace and name, which together identify it.
 
 use serde_json::Value;
-use wasched_cluster::{Key, Object};
+use wasched_cluster::{Key, Object, kind};
 
-use crate::kinds;
 use crate::values::{list, text};
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -36,7 +35,7 @@ impl Identity {
 
     /// `reference` has an `apiVersion` and a `kind`.
     fn of_reference(reference: &Value, namespace: &str, name: &str) -> Self {
-        let kind = kinds::qualified(text(&reference["apiVersion"]), text(&reference["kind"]));
+        let kind = kind::qualified(text(&reference["apiVersion"]), text(&reference["kind"]));
         Self { kind, key: Key::new(namespace, name) }
     }
 }

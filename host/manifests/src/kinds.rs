@@ -1,6 +1,7 @@
 //! Lists the kinds that affect placement, and recognises an object's kind.
 
 use serde_json::Value;
+use wasched_cluster::kind::qualified;
 
 use crate::error::{Problem, closest};
 
@@ -140,14 +141,6 @@ impl Kind {
 
 pub(crate) fn group(api_version: &str) -> &str {
     api_version.split_once('/').map_or("", |(group, _)| group)
-}
-
-/// `Kind.group`, or `Kind` alone in the core group.
-pub(crate) fn qualified(api_version: &str, kind: &str) -> String {
-    match group(api_version) {
-        "" => kind.to_owned(),
-        group => format!("{kind}.{group}"),
-    }
 }
 
 /// Whether no cluster serves this kind, as far as is known. Only the groups that hold nodes and workloads are known.

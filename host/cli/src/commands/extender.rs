@@ -106,11 +106,11 @@ impl Args {
     /// Fails if a policy of `--policy-dir` has a hook that an extender cannot serve. Any other fault of a policy is
     /// reported once the directory is followed, and does not stop the other policies.
     async fn check_directories(&self, connection: &Connection) -> anyhow::Result<()> {
-        let loading = self.rules.loading(&[], Lookup::Cluster(connection.client()?))?;
+        let loader = self.rules.loader(&[], Lookup::Cluster(connection.client()?))?;
         let deadline = tokio::time::Instant::now() + STARTUP_FETCH_TIMEOUT;
         for document in self.rules.policy_dirs.iter().flat_map(|path| wasched_policies::read_directory(path)).flatten()
         {
-            let load = loading.load_all(std::slice::from_ref(&document), "default");
+            let load = loader.load_all(std::slice::from_ref(&document), "default");
             for set in tokio::time::timeout_at(deadline, load).await.into_iter().flatten() {
                 set.versions().try_for_each(|policy| check_hooks_are_supported(&document.origin.file, policy))?;
             }

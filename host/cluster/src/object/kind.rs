@@ -17,7 +17,7 @@ pub const SECRET: &str = "Secret";
 pub const VOLUME: &str = "PersistentVolume";
 
 /// `Kind.group`, or `Kind` alone in the core group.
-pub(crate) fn qualified(api_version: &str, kind: &str) -> String {
+pub fn qualified(api_version: &str, kind: &str) -> String {
     match api_version.split_once('/') {
         Some((group, _version)) => format!("{kind}.{group}"),
         None => kind.to_owned(),

@@ -1,10 +1,11 @@
 //! Computes an object's usage of a ResourceQuota, and whether the object is in a quota's scope.
 
 use serde_json::Value;
+use wasched_cluster::kind::qualified;
 
 use super::amounts::{self, Amounts, ONE};
+use crate::matching;
 use crate::values::{count, list, text};
-use crate::{kinds, matching};
 
 /// The most devices that one allocation can hold. A request for all devices of a class is charged this many.
 const MOST_DEVICES: i64 = 32;
@@ -13,7 +14,7 @@ const MOST_DEVICES: i64 = 32;
 pub(super) fn of(object: &Value) -> Amounts {
     let kind = text(&object["kind"]);
     let plural = format!("{}s", kind.to_lowercase());
-    let mut usage = Amounts::from([(format!("count/{}", kinds::qualified(text(&object["apiVersion"]), &plural)), ONE)]);
+    let mut usage = Amounts::from([(format!("count/{}", qualified(text(&object["apiVersion"]), &plural)), ONE)]);
     match kind {
         "Pod" => of_pod(object, &mut usage),
         "PersistentVolumeClaim" => of_claim(object, &mut usage),

@@ -56,7 +56,7 @@ use crate::readiness::EnforcementHistory;
 /// The inputs from which a running scheduler gets its policies.
 pub struct LiveOptions {
     /// Loads each version of a policy.
-    pub loading: PolicyLoader,
+    pub loader: PolicyLoader,
     /// The cluster, which need not have the CRDs.
     pub client: Client,
     /// Directories of policy objects.
@@ -99,7 +99,7 @@ impl LiveOptions {
         let trials = Trials::new(self.client.clone(), scheduler.copy_requests.clone());
         let runner = Arc::new(AttemptRunner::new(disk, in_cluster, trials, !self.is_extender));
         let mut controller =
-            Controller::new(self.loading, runner, self.client, self.fixed, events, scheduler, !self.is_extender);
+            Controller::new(self.loader, runner, self.client, self.fixed, events, scheduler, !self.is_extender);
         controller.apply_files(listing, EnforcementHistory::Unknown);
         tokio::spawn(controller.run(inbox));
         Ok(())

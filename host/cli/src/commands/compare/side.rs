@@ -97,7 +97,7 @@ impl Side {
             None => input.load()?.lookup(),
         };
         let plugins = self.rules.plugins()?;
-        let mut set = block_on(self.rules.loading(&plugins, lookup)?.load_all(&self.policies, namespace))??;
+        let mut set = block_on(self.rules.loader(&plugins, lookup)?.load_all(&self.policies, namespace))??;
         set.policies.extend(plugins);
         Ok(set)
     }
