@@ -3,6 +3,8 @@
 //! This is the only place that relates reads to changes. Cached columns, the reuse of answers, the waking of parked
 //! pods and the skipping of preemption trials all rely on it. It may report a change that alters nothing, but must
 //! never miss one.
+//!
+//! A call's *batch* is the nodes that it was asked about. Outside [`DeviceReads`], a *claim* is a PersistentVolumeClaim.
 
 use std::borrow::Cow;
 use std::hash::{Hash, Hasher};
@@ -160,7 +162,7 @@ pub enum Extent {
     AllNodes,
 }
 
-/// What a call read of device pools.
+/// What a call read of the ResourceSlices and ResourceClaims of device pools. A pool is local to one node, or on the network.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct DeviceReads {
     pub local_slices: Extent,
@@ -220,10 +222,11 @@ pub struct Reads {
     all: Vec<NodeRead>,
     objects: Vec<ObjectRead>,
     pub(crate) devices: DeviceReads,
+    /// The call asked which Kubernetes release the cluster runs.
     pub(crate) saw_release: bool,
     /// If set, the call could see no object of another namespace.
     pub(crate) confined_to: Option<Arc<str>>,
-    /// The union of the topics of all recorded reads.
+    /// A bit for each sort of field that was read, by which most changes are dismissed at once.
     topics: Topics,
     weight: usize,
     /// The call looked at its batch, if only to count it.
@@ -231,7 +234,7 @@ pub struct Reads {
     /// The answer depends on which nodes exist, or on their positions among all nodes.
     pub(crate) saw_all: bool,
     pub(crate) saw_capacity: bool,
-    /// The period, in seconds since 1970, in which each of the call's uses of `reached` gives the same answer.
+    /// The period, in seconds since 1970, in which the contract's `reached(time)` would answer the call as it did.
     pub(crate) period: Range<i64>,
     /// The call read something that cannot be tracked, or more than can be, so any change may alter its answer.
     untracked: bool,
@@ -272,7 +275,7 @@ impl Reads {
         self.saw_batch
     }
 
-    /// Whether the answer depends on the capacities that predicates reported.
+    /// Whether the answer depends on the capacities that predicates reported: how many such pods each node has room for.
     pub fn saw_capacity(&self) -> bool {
         self.saw_capacity
     }
@@ -403,6 +406,7 @@ impl Reads {
         }
     }
 
+    /// Records that the call read the wall clock. It must be called once, after the last read: later ones are dropped.
     pub(crate) fn note_clock(&mut self) {
         self.is_complete_but_for_clock = !self.untracked;
         self.untracked = true;

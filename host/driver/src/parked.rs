@@ -1,18 +1,19 @@
 //! The parked pods, in sets that wait for the same change.
 //!
 //! Pods that no predicate can tell apart get the same `Wait` from the engine, and form one set. They share one turn in
-//! the queue and one search for victims.
+//! the queue and one search for victims. A `Wait` holds what the predicates read when they rejected the pod.
 //!
 //! ```text
 //! Asleep --(a round begins)--> InRound --(a change may help)--> Woken
 //!    ^                            |                               |
 //!    +-------(no change helps)----+                               |
-//!    +-------(a pod is parked again by the same questions)--------+
+//!    +-------(a pod is rejected as before)------------------------+
 //! ```
 //!
 //! A change to the cluster does no work here when it happens. Instead, a *round* later gives each sleeping set one
 //! turn, in which the engine checks the changes against the set's `Wait`. A woken set's pods are attempted one by one.
-//! If one is parked again by the same questions, that outcome stands for the rest.
+//! If one is rejected again, and the predicates read nothing about it in which the set's pods may differ, that outcome
+//! stands for the rest.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
@@ -67,7 +68,7 @@ pub struct ParkedSets {
     round_began: Uptime,
     /// The least time from the start of the last round to the start of the next.
     pause: Duration,
-    /// The cluster's tick when the last round began. Every sleeping set has been checked against the changes up to it.
+    /// The end of the cluster's journal when the last round began. Every sleeping set has been checked up to there.
     checked: Tick,
     /// A lower bound on the timers of the sleeping sets' waits, in seconds since 1970.
     timer: Option<i64>,
@@ -173,6 +174,7 @@ impl ParkedSets {
 
     /// Starts a round, and returns the sets that need a turn in it.
     pub fn begin_round(&mut self, tick: Tick, now: Uptime, settings: &Settings) -> Vec<ParkedSetId> {
+        // A wait without an ID depends on no change to the cluster, so only its set's deadline gives it a turn.
         let needs_turn =
             |set: &ParkedSet| set.state == ParkedSetState::Asleep && (set.wait.id().is_some() || set.is_overdue(now));
         let ids: Vec<ParkedSetId> = self.sets.iter().filter(|(_, set)| needs_turn(set)).map(|(&id, _)| id).collect();

@@ -1,5 +1,8 @@
 //! The state of one policy, or of its candidate, in a running scheduler: the declared version, the version in force,
 //! and the attempt to replace one with the other.
+//!
+//! An attempt fetches, verifies and compiles the declared version. It ends with a *trial*: the version is called for some
+//! recent pods, and the answers are thrown away.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -29,7 +32,7 @@ use crate::version::Version;
 const LOAD_BACKOFF: Backoff = Backoff { first: Duration::from_secs(1), longest: Duration::from_secs(60) };
 /// How many refusals in a row are retried, whatever their reason, while the last good version has not been restored.
 const MAX_RESTORE_RETRIES: u32 = 8;
-/// How long a trial's warning keeps the policy `Degraded`. By then, any calls that really fail say more.
+/// How long a trial's warning keeps the policy `Degraded`. By then the count of real failures is better evidence.
 const WARNING_TIME: Duration = Duration::from_secs(600);
 
 /// Why no attempt is made to load a policy.
@@ -59,6 +62,7 @@ pub struct Entry {
     pub role: Role,
     /// The declared version, from [`Declared::stable`] or [`Declared::candidate`].
     pub declared: Declared,
+    /// Tells when the local file that the source names has been rewritten.
     stamps: ComponentStamps,
     /// The ConfigMap that the source names, if any.
     pub config_map: Option<Key>,
@@ -75,6 +79,7 @@ pub struct Entry {
     pub declared_share: Share,
     /// The share that the candidate in force has. It does not grow while the declared candidate is not ready.
     pub share: Share,
+    /// Whether any scheduler has ever enforced a version, which decides whether pods wait while none is in force.
     pub history: EnforcementHistory,
     pub record: StatusRecord,
     pub attempt: Option<Attempt>,
@@ -97,11 +102,11 @@ pub struct StatusRecord {
     pub budget_warning: Option<BudgetWarning>,
     /// Why the last good version could not be stored in ConfigMaps.
     pub store_problem: Option<String>,
-    /// The comparisons that this process has made, for its metrics.
+    /// How often this shadow or candidate version agreed with the real decision in this process, for the metrics.
     pub comparisons: Arc<Comparisons>,
 }
 
-/// A first version exceeded even the enlarged budget of its trial, and went into force anyway.
+/// A policy's first version ran out of budget in its trial even when it was given more, and went into force anyway.
 pub struct BudgetWarning {
     revision: String,
     pub message: String,
@@ -140,7 +145,8 @@ impl Entry {
     /// Whether a change to a ConfigMap calls for another attempt. `None` means that any ConfigMap may have changed.
     pub fn depends_on(&self, changed: Option<&Key>) -> bool {
         let Some(head) = self.config_map.as_ref().filter(|_| self.exclusion.is_none()) else { return false };
-        // A push writes its parts before the head, so a changed part matters only while one may be missing or altered.
+        // `plugin push` splits a large component into parts, a ConfigMap each, and writes the head that lists them last.
+        // So a changed part matters only while one may be missing or altered.
         let may_lack_a_part = match &self.state {
             LoadState::Loading | LoadState::Overdue => true,
             LoadState::Refused(refused) => refused.refusal.reason.is_transient(),
@@ -274,7 +280,7 @@ impl Entry {
                 false
             }
             Outcome::Loaded(version, staged, warning) => {
-                staged.keep();
+                staged.keep_as_last_good();
                 self.attempt = None;
                 self.refused_attempts = 0;
                 self.record.failed_trial.take_if(|failed| failed.revision != version.revision);
@@ -403,7 +409,8 @@ impl Entry {
     /// The pods that wait for this entry. A policy whose name is taken holds none, since the other policy runs in its
     /// place.
     ///
-    /// A candidate holds its share only while it is loaded again after a restart, so that replicas stay together.
+    /// A candidate holds its share only while it is loaded again after a restart, so that one workload's pods
+    /// are not split between two versions.
     pub fn awaited(&self, system_namespaces: &[String]) -> Vec<Awaited> {
         let mut awaited = match self.role {
             Role::Stable if self.exclusion == Some(Exclusion::Name) => Vec::new(),

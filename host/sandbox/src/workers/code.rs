@@ -80,7 +80,7 @@ impl TenantCode {
         } else {
             let mut worker = report.is_ok().then_some(worker);
             if let Some(worker) = &mut worker {
-                worker.stop();
+                worker.pause();
             }
             self.workers.put_back(&self.artifact.namespace, worker, usage.is_slow());
         }

@@ -1,4 +1,7 @@
 //! Watches a worker during one call: its CPU time, whether it hangs, and which lane it belongs in.
+//!
+//! A *lane* limits how many workers run at once, each for a turn. Short calls have a lane of their own, so that slow
+//! tenants do not delay them. A *request* is a message in which the worker asks the scheduler for a read of the cluster.
 
 use std::io::{self, ErrorKind, Read, Write};
 use std::time::{Duration, Instant};
@@ -111,13 +114,14 @@ impl<'a, 'w> Supervisor<'a, 'w> {
         }
         if self.pause_owed >= SHORTEST_PAUSE {
             let pause = std::mem::take(&mut self.pause_owed);
-            self.worker.stop();
+            self.worker.pause();
             self.lane_state.release_during(|| std::thread::sleep(pause));
             self.workers.resume(self.worker, self.lane_state)?;
         }
         self.change_lanes()
     }
 
+    /// Fails if the worker has made the kernel hold large page tables, which its memory limit does not count.
     pub fn check_page_tables(&self) -> Result<(), FailureKind> {
         if os::exceeds_page_table_limit(self.worker.id()) {
             return Err(FailureKind::Worker("took too much of the kernel's memory".into()));
@@ -151,8 +155,8 @@ impl<'a, 'w> Supervisor<'a, 'w> {
         if next_pace == *pace && !turn.is_over() {
             return Ok(());
         }
-        self.worker.stop();
-        // Drop the current turn before waiting for the next one.
+        self.worker.pause();
+        // Drop the current turn before waiting for the next one. `Exempt` only fills the place meanwhile.
         *self.lane_state = LaneState::Exempt;
         *self.lane_state = LaneState::InLane(next_pace, self.workers.enter(next_pace));
         self.workers.resume(self.worker, self.lane_state)
@@ -207,6 +211,7 @@ impl<'a, 'w> Supervisor<'a, 'w> {
         }
     }
 
+    /// The exceeded limit that `error` carries. Any other error means a broken channel, so the worker is killed.
     fn failure(&mut self, error: io::Error) -> FailureKind {
         error.downcast().unwrap_or_else(|_| self.worker.kill())
     }

@@ -114,7 +114,7 @@ impl Worker {
     }
 
     /// Stops the process, and shrinks its reservation to the memory that it is using.
-    pub fn stop(&mut self) {
+    pub fn pause(&mut self) {
         self.signal(Signal::STOP);
         self.stopped = Instant::now();
         if self.reservation.is_limited()

@@ -21,7 +21,7 @@ pub struct Staged(Option<(TempPath, PathBuf)>);
 
 impl Staged {
     /// Renames the file into place as the last good version.
-    pub fn keep(self) {
+    pub fn keep_as_last_good(self) {
         if let Some((file, path)) = self.0 {
             file.persist(&path).unwrap_or_else(|failure| warn(&path, &failure.error));
         }
