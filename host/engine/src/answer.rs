@@ -1,4 +1,4 @@
-//! What hooks answer, laid out by the cluster's rows so that answers about a few rows can be written into them.
+//! The answers of hooks, indexed by the cluster's rows, so that a call about a few rows can update an earlier answer.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -10,22 +10,25 @@ use wasched_sandbox::{Cause, Hook, Membership, Output, Verdicts};
 /// The answer of one hook.
 pub trait Answer: Clone + 'static {
     const HOOK: Hook;
-    /// As the sandbox gives it: by the rows of the batch.
+    /// The answer as the sandbox returns it, indexed by position in the batch.
     type Raw;
 
+    /// Takes this hook's answer out of a call's output.
     fn part_of(output: Output) -> Self::Raw;
 
     fn new(raw: Self::Raw, batch: &[Row], cluster: &Cluster) -> Self;
 
-    /// The inverse of `part_of` and `new`, without capacities and particulars.
+    /// The inverse of `part_of` and `new`, without capacities and details.
     fn to_output(&self, batch: &[Row]) -> Output;
 
-    /// Overwrites the rows of `batch`. Returns false, with `self` spoilt, if the two disagree about the whole pod.
+    /// Overwrites the rows of `batch`. Returns false if `raw` cannot be merged, as when it disagrees with `self` about
+    /// the whole pod. The caller must then discard `self`.
     fn patch(&mut self, raw: Self::Raw, batch: &[Row], cluster: &Cluster) -> bool;
 
-    /// Whether the two say the same of the whole pod and of each of `rows`.
+    /// Whether both answers say the same about the whole pod and about each of `rows`.
     fn agrees_with(&self, other: &Self, rows: &[Row]) -> bool;
 
+    /// Roughly how much memory the answer takes.
     fn bytes(&self) -> usize;
 
     fn may_be_kept(&self, _reads: &Reads) -> bool {
@@ -36,15 +39,15 @@ pub trait Answer: Clone + 'static {
 /// A predicate's answer. Its vectors are empty until some row needs them.
 #[derive(Clone, Default)]
 pub struct Filtered {
-    /// From `reject-pod`.
+    /// The rejection of the whole pod, from `reject-pod`.
     pub veto: Option<Arc<Cause>>,
-    /// The names that `only` leaves.
+    /// The names of the nodes that `only` allows.
     pub only: Option<Arc<BTreeSet<String>>>,
     /// From `ignore-nominees`.
     pub ignores_nominees: bool,
-    /// The rows that `reject` refused.
+    /// The rows that `reject` rejected.
     pub rejected: FixedBitSet,
-    /// By row.
+    /// The capacity that the predicate reported for each row.
     pub capacity: Vec<u32>,
     /// From `detail`.
     pub details: BTreeMap<Row, String>,
@@ -56,7 +59,7 @@ pub struct Filtered {
 }
 
 impl Filtered {
-    /// Why `reject` refused this row, if it did.
+    /// Why `reject` rejected this row, if it did.
     pub fn cause(&self, row: Row) -> Option<&Arc<Cause>> {
         self.rejected.contains(row as usize).then(|| &self.causes[usize::from(self.codes[row as usize])])
     }
@@ -66,14 +69,14 @@ impl Filtered {
         self.causes.iter().any(|cause| cause.aborts)
     }
 
-    /// Why this one predicate refuses a node, in whichever of its three ways.
-    pub(crate) fn refuses(&self, policy: &str, row: Row, node: &str) -> Option<Arc<Cause>> {
+    /// Why this predicate rejects a node, whether through `reject-pod`, `only` or `reject`.
+    pub(crate) fn rejection_of(&self, policy: &str, row: Row, node: &str) -> Option<Arc<Cause>> {
         let is_left_out = self.only.as_ref().is_some_and(|names| !names.contains(node));
         let narrowed = || is_left_out.then(|| incurable(unsatisfied(&[policy].into())));
         self.veto.clone().or_else(narrowed).or_else(|| self.cause(row).cloned())
     }
 
-    /// Each cause, with those of `among` that `reject` refused for it.
+    /// Each cause, with the rows in `among` that `reject` rejected for that cause.
     pub(crate) fn rows_by_cause(&self, among: &FixedBitSet) -> impl Iterator<Item = (Arc<Cause>, Vec<Row>)> {
         let mut rejected = self.rejected.clone();
         rejected.intersect_with(among);
@@ -82,7 +85,7 @@ impl Filtered {
         self.causes.iter().cloned().zip(by_cause)
     }
 
-    /// The memory that its reasons and names of nodes take up.
+    /// The memory that the answer's reasons and node names take up.
     pub(crate) fn text_bytes(&self) -> usize {
         let reasons = self.causes.iter().chain(&self.veto).flat_map(|cause| &cause.reasons);
         let texts = reasons.chain(self.only.iter().flat_map(|names| names.iter()));
@@ -136,7 +139,7 @@ impl Answer for Filtered {
     }
 
     fn patch(&mut self, raw: Verdicts, batch: &[Row], cluster: &Cluster) -> bool {
-        /// Causes that no row has any more are dropped by starting over, and each new one is compared with all.
+        /// Each new cause is compared with all known ones. Beyond this many, a whole call drops the unused causes.
         const MAX_CAUSES: usize = 256;
         if self.veto != raw.veto
             || self.only.as_deref() != raw.only.as_ref()
@@ -191,7 +194,8 @@ pub fn incurable(reason: String) -> Arc<Cause> {
     Arc::new(Cause { reasons: vec![reason], preemption_may_help: false, aborts: false })
 }
 
-/// A scorer's answer: `None` to skip, or a score for every row, of which only those that were asked about mean anything.
+/// A scorer's answer: `None` to skip, or a score for every row. Only the scores of the rows that were asked about are
+/// valid.
 #[derive(Clone)]
 pub struct Scored(pub Option<Vec<u8>>);
 
@@ -273,7 +277,7 @@ impl Answer for Reserved {
         0
     }
 
-    /// Effects are never replayed. All that is kept is that the policy has nothing to do with such a pod.
+    /// Effects are never reused. The only answer that is kept is that the policy has no effects for such a pod.
     fn may_be_kept(&self, reads: &Reads) -> bool {
         self.0.is_empty() && reads.is_about_pod_alone()
     }

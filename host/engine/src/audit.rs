@@ -1,4 +1,4 @@
-//! Judges a pod on the node that it already has.
+//! Checks a running pod against its policies, on the node that it already has.
 
 use wasched_cluster::{Cluster, Row};
 use wasched_sandbox::Hook;
@@ -12,15 +12,15 @@ use crate::rows::Rows;
 pub struct Violation {
     /// The policy's name.
     pub plugin: String,
-    /// Why. For a policy that fails or is not loaded, and that the pod would wait for, this says so.
+    /// The policy's reasons. If a required policy fails or is not loaded, the reason says so.
     pub reasons: Vec<String>,
-    /// The policy is in shadow mode, and so refuses nothing yet.
+    /// The policy is in shadow mode, and so rejects nothing yet.
     pub is_shadow: bool,
 }
 
-/// Asks every predicate, so that one's refusal hides no other's. `cluster` is without the pod.
+/// Asks every predicate, so that one rejection does not hide another. `cluster` must not contain the pod.
 ///
-/// Pods that are nominated for the node do not count, since they came after this one.
+/// Pods that are nominated for the node do not count, since they came after the audited pod.
 pub fn violations(cycle: &mut Cycle, cluster: &Cluster, row: Row) -> Vec<Violation> {
     let all = Rows::all(cluster);
     let mut violations = Vec::new();
@@ -32,7 +32,8 @@ pub fn violations(cycle: &mut Cycle, cluster: &Cluster, row: Row) -> Vec<Violati
         let reply = cycle.ask::<Filtered>(cluster, runner, &all, None);
         let reasons = match cycle.tolerate(reply) {
             Ok(reply) => {
-                let cause = reply.and_then(|reply| reply.answer.refuses(&policy.name, row, cluster.node(row).name()));
+                let cause =
+                    reply.and_then(|reply| reply.answer.rejection_of(&policy.name, row, cluster.node(row).name()));
                 cause.map(|cause| cause.reasons.clone())
             }
             Err(halt) => Some(vec![cycle.message_of(&halt)]),

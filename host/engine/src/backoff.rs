@@ -9,7 +9,8 @@ const MAX_DOUBLINGS: u32 = 32;
 
 /// Delays that double from `first` up to `longest`.
 ///
-/// It has no clock and no state. The caller counts the failures and does the waiting, so the driver can use it too.
+/// A `Backoff` has no clock and no state. The caller counts the failures and does the waiting, so the driver can use it
+/// too.
 #[derive(Clone, Copy)]
 pub struct Backoff {
     /// The delay after the first failure.
@@ -19,7 +20,7 @@ pub struct Backoff {
 }
 
 impl Backoff {
-    /// How long to wait after so many failures in a row. After none, there is no wait.
+    /// How long to wait after `failures` failures in a row. The delay is zero for zero failures.
     pub fn after(self, failures: u32) -> Duration {
         let delays = ExponentialBuilder::new().with_min_delay(self.first).with_max_delay(self.longest);
         let delay = delays.with_max_times(failures.min(MAX_DOUBLINGS) as usize).build().last().unwrap_or_default();

@@ -1,6 +1,11 @@
-//! Rests a policy that keeps failing, so that it cannot burn its whole budget on every pod.
+//! A circuit breaker that rests a failing hook, so that the hook cannot use up its whole budget on every pod.
 //!
-//! Failures are counted by the pod's namespace: pods made to trip a policy then take it from their own namespace alone.
+//! Only a live run rests hooks. From the third failure in a row, a hook rests for 2 to 60 seconds, and counts as failed
+//! without being called. A resting `Fail` predicate therefore lets no pod through. A successful call resets the count,
+//! and a new version of the policy starts with a new breaker.
+//!
+//! Failures are counted by the pod's namespace, so pods that are crafted to make a policy fail affect only their own
+//! namespace.
 
 use std::time::Duration;
 
@@ -9,13 +14,14 @@ use wasched_sandbox::Failure;
 
 use crate::backoff::Backoff;
 
-/// The policy rests after each further failure.
+/// A hook may fail this many times in a row before it rests.
 const TOLERATED_FAILURES: u32 = 2;
 const REST: Backoff = Backoff { first: Duration::from_secs(2), longest: Duration::from_secs(60) };
-/// A streak that has not grown for this long after its rest is forgotten.
+/// A streak of failures is forgotten this long after its last rest has ended.
 const MEMORY_SECONDS: i64 = 600;
 
 #[derive(Default)]
+/// The streaks of failures of one hook, by namespace.
 pub struct Breaker(HashMap<Box<str>, Streak>);
 
 struct Streak {
@@ -25,7 +31,7 @@ struct Streak {
 }
 
 impl Breaker {
-    /// The last failure, if the policy is resting for this namespace. When the rest ends, one call probes it.
+    /// The last failure, if the hook is resting for this namespace. After the rest, the next call probes the hook.
     pub fn resting(&self, namespace: &str, now: i64) -> Option<&Failure> {
         self.0.get(namespace).filter(|streak| now < streak.rests_until).map(|streak| &streak.last)
     }
@@ -52,7 +58,8 @@ mod tests {
 
     #[test]
     fn rests_begin_at_the_third_failure_double_and_spare_other_namespaces() {
-        let (mut breaker, failure) = (Breaker::default(), Failure::from(FailureKind::OutOfFuel(1)));
+        let mut breaker = Breaker::default();
+        let failure = Failure::from(FailureKind::OutOfFuel(1));
         let mut rest_after_failure = || {
             breaker.failed("a", &failure, 0);
             assert!(breaker.resting("b", 0).is_none());

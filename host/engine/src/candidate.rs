@@ -7,17 +7,19 @@ use wasched_cluster::Object;
 
 use crate::policy::Policy;
 
-/// A version that runs beside a policy's stable one.
+/// A second [`Policy`] of the same name, which runs beside the stable version.
 ///
-/// For the pods of its share it takes the stable version's place. If one of its calls fails, the cycle starts over with
-/// the stable version, so that no decision mixes the two. For other pods it is only compared.
+/// For the pods of its share, the candidate takes the stable version's place. If a call to the candidate fails, the
+/// cycle starts over with the stable version, so that no decision mixes the two. For other pods, the candidate's
+/// decision is only compared with the real one.
 #[derive(Clone, Debug)]
 pub struct Candidate {
-    /// One of [`PolicySet::policies`](crate::PolicySet::policies), whose scope holds for both.
+    /// The stable version, from [`PolicySet::policies`](crate::PolicySet::policies). Its scope applies to both
+    /// versions.
     pub stable: Arc<Policy>,
-    /// It has the stable version's name, and [`Policy::is_candidate`].
+    /// The new version. It has the stable version's name, and [`Policy::is_candidate`] is set.
     pub policy: Arc<Policy>,
-    /// The workloads that it decides for.
+    /// The workloads that the new version decides for.
     pub share: Share,
 }
 
@@ -29,15 +31,18 @@ impl PartialEq for Candidate {
     }
 }
 
-/// A percentage of all workloads. A larger one holds every workload that a smaller one does.
+/// A percentage of all workloads. A larger share includes every workload of a smaller share.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Share(pub u8);
 
 impl Share {
-    /// Whether it holds the pod's workload. Each policy draws its own, so that no workload is the first to try them all.
+    /// Whether the share includes the pod's workload.
+    ///
+    /// The workload's namespace, kind and name are hashed with the policy's name, so that the same workloads are not
+    /// the first to try every policy's candidate.
     pub fn holds(self, policy_name: &str, pod: &Object) -> bool {
         let (kind, name) = pod.workload();
-        // SipHash is specified, so every replica and every release draws the same.
+        // SipHash is specified, so every replica and every release picks the same workloads.
         let mut hasher = siphasher::sip::SipHasher13::new();
         for part in [policy_name, pod.namespace(), kind, name] {
             hasher.write(part.as_bytes());

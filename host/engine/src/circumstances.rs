@@ -1,7 +1,7 @@
-//! What a live decision owed to timing, and how a replay is told of it.
+//! Records the parts of a live decision that depended on timing, so that a replay can repeat the decision.
 //!
-//! A decision is a function of the pod, the cluster, the policies and the time, with two exceptions. A call can fail for
-//! reasons that do not recur, and a tenant's worker answers while the cluster moves on.
+//! A decision is a function of the pod, the cluster, the policies and the time, with two exceptions. A call can fail
+//! for reasons that do not recur, and the cluster can change while a tenant's worker answers.
 
 use std::sync::Arc;
 
@@ -15,7 +15,9 @@ use crate::policy::Policy;
 use crate::rows::Rows;
 use crate::spared::Spared;
 
-/// For nearly every decision, all of it is empty. Policies go by [`Policy::title`].
+/// The inputs of a decision that depended on timing. Nearly always, every field is empty.
+///
+/// Policies are named by [`Policy::title`].
 #[derive(Clone, Debug, Default)]
 pub struct Circumstances {
     /// The failures that another call might not repeat.
@@ -24,36 +26,36 @@ pub struct Circumstances {
     pub answers: Vec<OldAnswer>,
     /// The nodes that became feasible only while a worker was being asked, and so were not scored.
     pub withheld: Vec<String>,
-    /// The node that a worker was asked to reserve, if another had become the best since, and that other node.
+    /// If another node became the best while a worker was asked to reserve one: the reserved node, then the best node.
     pub chosen: Option<(String, String)>,
 }
 
-/// A call that was not made because its hook was resting, or that failed through time, its worker or the host.
+/// A call that was skipped because its hook was resting, or that failed because of a timeout, its worker or the host.
 #[derive(Clone, Debug)]
 pub struct PastFailure {
     /// The policy's title.
     pub policy: String,
-    /// Where it failed.
+    /// The hook that failed.
     pub hook: Hook,
     /// As in [`PolicyFailure::is_in_trial`].
     pub is_in_trial: bool,
 }
 
-/// A worker's answer that rests on totals which other namespaces had moved by the time of the decision, or that was
-/// given among more nodes than were left.
+/// A worker's answer that a fresh call might not repeat. Either other namespaces changed the totals that it read before
+/// the decision was made, or it was given for more nodes than remained feasible.
 #[derive(Clone, Debug)]
 pub struct OldAnswer {
     /// The policy's title.
     pub policy: String,
-    /// The hook that gave it.
+    /// The hook that gave the answer.
     pub hook: Hook,
     /// For each node in the order of their names, whether the answer is about it.
     pub is_about: Vec<bool>,
-    /// By those nodes.
+    /// The answer, indexed by position among the nodes that it is about.
     pub output: Output,
 }
 
-/// A decision that has been made, as far as a replay needs to know it.
+/// What a replay needs to know about an earlier decision.
 #[derive(Clone, Copy)]
 pub struct Past<'a> {
     /// Seconds since 1970.
@@ -67,7 +69,8 @@ pub struct Past<'a> {
 }
 
 impl PastFailure {
-    /// `None` if the same call would fail again. A worker's may have been made on totals that have moved since.
+    /// `None` if the same call would fail again. A worker's failure is always recorded, since the totals that the
+    /// worker read may have changed.
     pub(crate) fn of(failure: &PolicyFailure) -> Option<Self> {
         let is_by_chance = matches!(failure.failure.kind, FailureKind::OutOfTime(_) | FailureKind::Host(_));
         (is_by_chance || failure.resting || failure.policy.plugin.runs_in_worker()).then(|| Self {
@@ -88,7 +91,7 @@ impl OldAnswer {
         }
     }
 
-    /// Whether its lists agree with each other and with a cluster of this many nodes.
+    /// Whether the answer's lists agree with each other, and with a cluster of `nodes` nodes.
     pub fn is_consistent(&self, nodes: usize) -> bool {
         let Output { verdicts, scores, .. } = &self.output;
         let batch_size = self.is_about.iter().filter(|is_about| **is_about).count();
@@ -103,7 +106,7 @@ impl OldAnswer {
 }
 
 impl Circumstances {
-    /// Forgets what is known of the policy of this name and of its candidate, since another version takes their place.
+    /// Forgets the failures and answers of a policy and of its candidate, for a replay that uses another version.
     pub fn forget(&mut self, policy_name: &str) {
         self.failures.retain(|failure| Policy::name_in(&failure.policy) != policy_name);
         self.answers.retain(|answer| Policy::name_in(&answer.policy) != policy_name);
@@ -118,7 +121,7 @@ impl Circumstances {
         })
     }
 
-    /// The answer that was used at the time, if it is about all of `rows`.
+    /// The answer that the original decision used, if that answer covers all of `rows`.
     pub(crate) fn reply<A: Answer>(&self, policy: &Policy, rows: &Rows, cluster: &Cluster) -> Option<Reply<A>> {
         let old = self.answers.iter().find(|old| old.hook == A::HOOK && old.policy == policy.title())?;
         let nodes = cluster.rows().iter().zip(&old.is_about);
@@ -130,7 +133,7 @@ impl Circumstances {
         })
     }
 
-    /// Those of `feasible` that were scored at the time. `None` if that is all of them, or none.
+    /// The nodes in `feasible` that the original decision scored. `None` if that is all of them, or none.
     pub(crate) fn offered(&self, feasible: &Rows, cluster: &Cluster) -> Option<Rows> {
         let mut offered = feasible.bits().clone();
         self.withheld.iter().filter_map(|name| cluster.row_of(name)).for_each(|row| offered.remove(row as usize));

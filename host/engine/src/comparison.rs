@@ -1,4 +1,7 @@
-//! Finds what each candidate would have decided for a pod that is not of its share.
+//! Finds what each candidate would have decided for a pod that is outside its share.
+//!
+//! The pod is filtered and scored once more with the candidate, up to the choice of a node. Pods that stay pending are
+//! compared too.
 
 use wasched_cluster::{Cluster, Row};
 
@@ -9,7 +12,7 @@ use crate::failure::Halt;
 use crate::filter::filter;
 use crate::score::score;
 
-/// `chosen` is the node that came first under the stable versions, if any passed. No failure here halts the cycle.
+/// `chosen` is the best node under the stable versions, if any was feasible. No failure here halts the cycle.
 pub fn compare_candidates(cycle: &mut Cycle, cluster: &mut Cluster, chosen: Option<Row>) -> Result<(), Halt> {
     for comparison in &cycle.plan.comparisons {
         let policy = cycle.policy(comparison.runner).clone();
@@ -26,10 +29,10 @@ pub fn compare_candidates(cycle: &mut Cycle, cluster: &mut Cluster, chosen: Opti
     Ok(())
 }
 
-/// A node that would have been chosen, and the reasons for which the chosen one would have been rejected.
+/// The node that the candidate would have chosen, and its reasons for rejecting the node that was chosen.
 type Difference = (Option<String>, Vec<String>);
 
-/// `None` if the pod would have had the same node, or one that is tied with it, or would have had none either.
+/// `None` if the candidate would have given the pod the same node or a tied one, or would also have left it pending.
 fn verdict(cycle: &mut Cycle, cluster: &mut Cluster, chosen: Option<Row>) -> Result<Option<Difference>, Halt> {
     let mut feasibility = filter(cycle, cluster)?;
     feasibility.keep_to_nominated(cycle.nominated_row(cluster), cluster);

@@ -1,4 +1,4 @@
-//! What the steps of one attempt share: the pod, the time, the policies that run for it, and what has been noted so far.
+//! The state that the steps of one cycle share: the pod, the time, the policies, and the failures and notes so far.
 //!
 //! Each step is a function in a file of its own, which takes the cycle and the cluster.
 
@@ -10,7 +10,6 @@ use wasched_sandbox::{Called, Hook, Proposals, Verdicts};
 
 use crate::answer::Filtered;
 use crate::circumstances::{Circumstances, PastFailure};
-use crate::consultation::Consultation;
 use crate::decision::{Decision, ShadowNote};
 use crate::failure::{Halt, PolicyFailure};
 use crate::groupers::{Assignment, Groupers};
@@ -19,14 +18,15 @@ use crate::plan::{Comparison, Plan};
 use crate::policy::Policy;
 use crate::rows::Rows;
 use crate::runner::{CallNotes, Question, Runner};
+use crate::worker_calls::WorkerCalls;
 
 /// How a cycle calls plugins and words their failures.
 #[derive(Clone, Copy)]
 pub struct Mode {
     pub reuse: bool,
-    /// Messages go to pods' owners, and except in a replay, policies that keep failing are rested.
+    /// Messages go to pods' owners. Policies that keep failing are rested, except in a replay.
     pub is_live: bool,
-    /// Plugins are asked for particulars, and their logs are kept.
+    /// Plugins are asked for details, and their logs are kept.
     pub wants_detail: bool,
 }
 
@@ -44,18 +44,18 @@ pub struct Cycle<'a> {
     pub compared: Vec<Arc<Policy>>,
     /// The candidates that the decision is made with.
     pub by_candidates: Vec<Arc<Policy>>,
-    /// What this cycle owes to timing, besides its failures.
+    /// The parts of this cycle that depended on timing, apart from its failures.
     pub circumstances: Circumstances,
-    /// In a replay, what the first decision owed to it.
+    /// In a replay, the circumstances of the original decision.
     pub past: Option<&'a Circumstances>,
     pub notes: CallNotes,
-    /// If there is one, the cycle does not wait for workers.
-    pub consultation: Option<Consultation>,
+    /// If set, the cycle starts calls to workers and does not wait for them.
+    pub worker_calls: Option<WorkerCalls>,
     /// For a member of a gang, the nodes that it may use.
     pub within: Option<Rows>,
-    /// The pod was given its node earlier, and is only judged on it again.
-    pub has_its_place: bool,
-    /// They tell which victims are members of gangs.
+    /// The pod was given its node earlier, and this cycle only checks that node again.
+    pub is_already_placed: bool,
+    /// The groupers, which tell preemption which victims are members of gangs.
     pub groupers: Option<&'a Groupers>,
     /// While a candidate is being compared, its runner.
     compared_runner: Option<usize>,
@@ -77,9 +77,9 @@ impl<'a> Cycle<'a> {
             circumstances: Circumstances::default(),
             past: None,
             notes: CallNotes::default(),
-            consultation: None,
+            worker_calls: None,
             within: None,
-            has_its_place: false,
+            is_already_placed: false,
             groupers: None,
             compared_runner: None,
             runners,
@@ -96,7 +96,7 @@ impl<'a> Cycle<'a> {
         self.plan.added.iter().chain(shadows).any(|policy| policy.plugin.runs_in_worker())
     }
 
-    /// A policy's answer about `rows`, reused as far as it can be. `capacity` is given while scoring.
+    /// A policy's answer about `rows`, reused where possible. `capacity` is given while scoring.
     pub fn ask<A: Keepable>(
         &mut self,
         cluster: &Cluster,
@@ -108,14 +108,16 @@ impl<'a> Cycle<'a> {
         let runner = &mut self.runners[runner];
         if let Some(past) = self.past {
             let failure = past.failure(&runner.policy, A::HOOK, false).map(|failure| Err(Halt::Failed(failure)));
-            if let Some(as_it_was) = failure.or_else(|| past.reply(&runner.policy, rows, cluster).map(Ok)) {
-                // Only for its log and its reads.
-                drop(question.wants_detail.then(|| runner.ask::<A>(question, rows, &mut self.notes)));
-                return as_it_was;
+            if let Some(recorded) = failure.or_else(|| past.reply(&runner.policy, rows, cluster).map(Ok)) {
+                // The call is made only to show its log and its reads.
+                if question.wants_detail {
+                    drop(runner.ask::<A>(question, rows, &mut self.notes));
+                }
+                return recorded;
             }
         }
-        match self.consultation.as_mut().filter(|_| runner.policy.plugin.runs_in_worker()) {
-            Some(consultation) => consultation.ask(runner, question, rows, self.compared_runner, &mut self.notes),
+        match self.worker_calls.as_mut().filter(|_| runner.policy.plugin.runs_in_worker()) {
+            Some(worker_calls) => worker_calls.ask(runner, question, rows, self.compared_runner, &mut self.notes),
             None => runner.ask(question, rows, &mut self.notes).map_err(Halt::Failed),
         }
     }
@@ -146,7 +148,7 @@ impl<'a> Cycle<'a> {
         result
     }
 
-    /// Calls a predicate with nothing reused or kept, and without particulars, as for a state that only might be.
+    /// Calls a predicate about a trial state. The call reuses no answer, keeps none, and asks for no details.
     pub fn call_filter(
         &mut self,
         cluster: &Cluster,
@@ -194,7 +196,7 @@ impl<'a> Cycle<'a> {
         if failure.is_ignored() && !failure.policy.is_candidate { Ok(None) } else { Err(Halt::Failed(failure)) }
     }
 
-    /// What the pod is told of a cycle that has ended early.
+    /// The pod's message for a cycle that has ended early.
     pub fn message_of(&self, halt: &Halt) -> String {
         match halt {
             Halt::Failed(failure) => failure.message(self.mode.is_live),

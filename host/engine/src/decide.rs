@@ -34,7 +34,7 @@ pub fn decide(
     (outcome, results)
 }
 
-/// What becomes of a pod whose cycle has ended early.
+/// The outcome for a pod whose cycle has ended early.
 pub fn pending_after(cycle: &Cycle, halt: Halt) -> Pending {
     let mut pending = Pending::new(PendingKind::PolicyFailed, cycle.message_of(&halt), Wait::Backoff);
     match halt {
@@ -63,9 +63,9 @@ fn run_steps(
     place_on_best(cycle, cluster, feasibility, &mut results.scoring).map(Outcome::Placed)
 }
 
-/// The steps up to the nodes that are in the running.
+/// The first half of a cycle, which finds the feasible nodes.
 pub fn find_feasible(cycle: &mut Cycle, cluster: &mut Cluster) -> Result<Feasibility, Halt> {
-    // Nobody may be evicted for a pod that could not be given its devices afterwards.
+    // No pod may be evicted for a pod that could not be given its devices afterwards.
     let reads_claims = |&runner: &usize| cycle.policy(runner).plugin.description().kinds.contains(kind::RESOURCE_CLAIM);
     if !cycle.pod.pod().resource_claims.is_empty() && !cycle.plan.reservers.iter().any(reads_claims) {
         check_claims_are_reserved(cycle, cluster, &[])?;
@@ -75,7 +75,7 @@ pub fn find_feasible(cycle: &mut Cycle, cluster: &mut Cluster) -> Result<Feasibi
     Ok(feasibility)
 }
 
-/// The steps from there on, for a pod that has some feasible node.
+/// The second half of a cycle, which scores, picks and reserves. There must be a feasible node.
 pub fn place_on_best(
     cycle: &mut Cycle,
     cluster: &mut Cluster,
@@ -93,7 +93,7 @@ pub fn place_on_best(
     };
     let row = choose(cycle, cluster, best, offered);
     let placement = place_on(cycle, cluster, row, feasibility)?;
-    // A replay is about the decision alone, and what was compared with it has been recorded.
+    // A replay repeats only the decision. The results of shadows and candidates are in the recording.
     if cycle.past.is_none() {
         try_shadows(cycle, cluster, best, offered, &feasibility.capacity, scoring.ranking.as_ref())?;
         compare_candidates(cycle, cluster, Some(best))?;
@@ -101,10 +101,11 @@ pub fn place_on_best(
     Ok(placement)
 }
 
-/// The nodes that are to be scored, if some have become feasible only while a worker was being asked.
+/// The nodes to score, leaving out those that became feasible while a worker was being asked. `None` means all feasible
+/// nodes.
 fn narrow(cycle: &mut Cycle, cluster: &Cluster, feasible: &Rows) -> Option<Rows> {
-    let Some(consultation) = &mut cycle.consultation else { return cycle.past?.offered(feasible, cluster) };
-    let offered = consultation.narrow(feasible);
+    let Some(worker_calls) = &mut cycle.worker_calls else { return cycle.past?.offered(feasible, cluster) };
+    let offered = worker_calls.narrow(feasible);
     let withheld = feasible.bits().difference(offered.bits());
     cycle.circumstances.withheld = withheld.map(|row| cluster.node(row as Row).name().to_owned()).collect();
     Some(offered)
@@ -113,13 +114,13 @@ fn narrow(cycle: &mut Cycle, cluster: &Cluster, feasible: &Rows) -> Option<Rows>
 /// `best`, unless a worker has been asked to reserve another node.
 fn choose(cycle: &mut Cycle, cluster: &Cluster, best: Row, offered: &Rows) -> Row {
     let name = |row| cluster.node(row).name();
-    let Some(consultation) = &mut cycle.consultation else {
-        // Where a replay with other policies has another best node, that is their answer.
+    let Some(worker_calls) = &mut cycle.worker_calls else {
+        // If a replay with other policies finds another best node, that node is the replay's answer.
         let past = cycle.past.and_then(|past| past.chosen.as_ref()).filter(|(_, best_then)| best_then == name(best));
         let chosen = past.and_then(|(chosen, _)| cluster.row_of(chosen));
         return chosen.filter(|&row| offered.contains(row)).unwrap_or(best);
     };
-    let row = consultation.choose(best, offered);
+    let row = worker_calls.choose(best, offered);
     cycle.circumstances.chosen = (row != best).then(|| (name(row).to_owned(), name(best).to_owned()));
     row
 }

@@ -1,4 +1,4 @@
-//! What a cycle concludes.
+//! The result of a cycle: a placement, or the reason why the pod stays pending.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -19,13 +19,13 @@ pub struct Decision<T = Outcome> {
     pub outcome: T,
     /// Every call that failed, whether or not its failure policy let the pod go on.
     pub failures: Vec<PolicyFailure>,
-    /// What policies in shadow mode would have changed, and candidates whose share does not hold the pod.
+    /// What shadow policies would have changed, and likewise candidates whose share does not include the pod.
     pub shadows: Vec<ShadowNote>,
-    /// All of those that were compared with it, whether or not they would have changed it.
+    /// All shadows and candidates that were compared with the decision, whether or not they would have changed it.
     pub compared: Vec<Arc<Policy>>,
-    /// The candidates that took their stable versions' places in it.
+    /// The candidates that decided in place of their stable versions.
     pub by_candidates: Vec<Arc<Policy>>,
-    /// What it owed to timing.
+    /// The parts of the decision that depended on timing.
     pub circumstances: Circumstances,
     /// The policies whose promise of independent rows this cycle found to be false.
     pub broken_promises: Vec<BrokenPromise>,
@@ -37,7 +37,7 @@ pub struct Decision<T = Outcome> {
     pub passed_over: Option<Box<PassedOver>>,
 }
 
-/// What a decision about a gang has in common for all its members.
+/// The part of a gang's decision that is the same for all members.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct GangNote {
     /// As `namespace/name`.
@@ -47,7 +47,7 @@ pub struct GangNote {
 }
 
 impl<T> Decision<T> {
-    /// An outcome that no cycle has any notes on.
+    /// A decision with this outcome and no failures or other notes.
     pub fn new(outcome: T) -> Self {
         Self {
             outcome,
@@ -83,9 +83,9 @@ impl<T> Decision<T> {
 /// What becomes of a pod.
 #[derive(Clone, Debug)]
 pub enum Outcome {
-    /// It has a node.
+    /// The pod has a node.
     Placed(Placement),
-    /// It has none.
+    /// The pod has no node.
     Pending(Pending),
 }
 
@@ -107,12 +107,12 @@ impl Outcome {
     }
 }
 
-/// A pod's node, and what goes with it.
+/// A pod's node, and the effects of placing it there.
 #[derive(Clone, Debug)]
 pub struct Placement {
     /// The node's name.
     pub node: String,
-    /// In the order of the policies that asked for them.
+    /// The effects, in the order of the policies that asked for them.
     pub effects: Vec<Effect>,
     /// How many nodes were feasible.
     pub feasible: usize,
@@ -121,7 +121,7 @@ pub struct Placement {
 }
 
 impl Placement {
-    /// Has the cluster show `pod` on its node with all the effects, or with an error nothing of it.
+    /// Puts `pod` on its node in the cluster, with all the effects. On an error, the cluster is unchanged.
     pub fn commit(&self, cluster: &mut Cluster, pod: &Object) -> Result<Committed, FieldError> {
         let mut transaction = Transaction::begin(cluster);
         transaction.place(pod, &self.node, &self.effects)?;
@@ -136,26 +136,26 @@ pub struct Pending {
     pub kind: PendingKind,
     /// One sentence. For an unschedulable pod it is kube-scheduler's: `0/8 nodes are available: 8 Insufficient cpu.`
     pub summary: String,
-    /// The summary, then what each tenant's policy refused, then what preemption would do or why it does nothing.
+    /// The summary, followed by the rejections of tenants' policies and by the result of preemption.
     pub message: String,
     /// Each reason with the number of nodes that gave it, sorted by reason. Empty unless the pod is unschedulable.
     pub reasons: Vec<(String, usize)>,
     /// The policies that rejected nodes, or the one that failed.
     pub policies: Vec<Arc<Policy>>,
-    /// What those of them that are a tenant's had against the pod, if it is unschedulable.
+    /// For an unschedulable pod, the reasons of each tenant's policy among `policies`.
     pub tenant_rejections: Vec<TenantRejection>,
     /// The name of the policy that is not loaded, if the pod waits for one.
     pub awaited: Option<String>,
     /// What to do about `status.nominatedNodeName`.
     pub nomination: Nomination,
-    /// One of its ResourceClaims whose allocation is in the way, and is to be cleared before the next attempt.
+    /// A ResourceClaim of the pod whose allocation is in the way, and must be cleared before the next attempt.
     pub deallocation: Option<Key>,
     /// When another attempt is worthwhile.
     pub wait: Wait,
 }
 
 impl Pending {
-    /// An outcome with one sentence for a message, that blames no policy.
+    /// An outcome that has a one-sentence message and names no policy.
     pub fn new(kind: PendingKind, summary: String, wait: Wait) -> Self {
         Self {
             kind,
@@ -171,7 +171,7 @@ impl Pending {
         }
     }
 
-    /// The names of the policies that stand in the pod's way.
+    /// The names of the policies that keep the pod pending.
     pub fn policy_names(&self) -> impl Iterator<Item = &String> {
         self.policies.iter().map(|policy| &policy.name).chain(&self.awaited)
     }
@@ -182,13 +182,13 @@ impl Pending {
 pub enum PendingKind {
     /// No node passed.
     Unschedulable,
-    /// It has scheduling gates, is being deleted, or waits for a ResourceClaim to be generated. It was not attempted.
+    /// The pod was not attempted: it has scheduling gates, is being deleted, or waits for a generated ResourceClaim.
     Gated,
-    /// Its gang has too few members so far, or a grouper expects something else to come.
+    /// The pod's gang has too few members so far, or a grouper holds the pod back.
     AwaitsGang,
-    /// It has a hard constraint that wasched does not implement.
+    /// The pod has a hard constraint that wasched does not implement.
     Unsupported,
-    /// An enforcing policy for it is not loaded.
+    /// A policy that the pod requires is not loaded.
     PolicyNotLoaded,
     /// A policy failed, and its failure policy is `Fail`.
     PolicyFailed,
@@ -205,8 +205,9 @@ pub enum Nomination {
     Node {
         /// The node's name.
         node: String,
-        /// Most important first. Those that are terminating already are listed too: marking them as preempted is what
-        /// makes the pod wait for them. The members of a gang that goes whole may be on other nodes.
+        /// The pods to evict, most important first. Pods that are already terminating are listed too, because the
+        /// preemptor waits only for pods that are marked as preempted. If a whole gang is evicted, some of its members
+        /// may be on other nodes.
         victims: Vec<Arc<Object>>,
     },
 }
@@ -218,6 +219,6 @@ pub struct ShadowNote {
     pub policy: Arc<Policy>,
     /// A node that would have been chosen, or `None` if the pod would have stayed pending.
     pub instead: Option<String>,
-    /// Why it would have rejected the chosen node. Empty if it would only have ranked another higher.
+    /// Why the policy would have rejected the chosen node. Empty if it would only have ranked another node higher.
     pub reasons: Vec<String>,
 }

@@ -1,4 +1,4 @@
-//! PodDisruptionBudgets, as preemption weighs them.
+//! Tells preemption which evictions would violate a PodDisruptionBudget.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -42,7 +42,7 @@ impl DisruptionBudgets {
         budgets
     }
 
-    /// For each of `pods`, whether evicting it after all those before it would overdraw a budget.
+    /// For each of `pods`, whether evicting it after all earlier ones would violate a budget.
     pub fn violations(&mut self, cluster: &Cluster, pods: &[Slot]) -> Vec<bool> {
         let mut drawn = HashMap::<_, i64>::default();
         let mut violates = |&slot: &Slot| {
@@ -56,7 +56,7 @@ impl DisruptionBudgets {
         pods.iter().map(&mut violates).collect()
     }
 
-    /// The budgets that an eviction of `pod` draws on, each with its index among those of the namespace.
+    /// The budgets that an eviction of `pod` counts against, each with its index among the namespace's budgets.
     fn covering(&mut self, cluster: &Cluster, pod: &Object) -> impl Iterator<Item = (usize, &mut DisruptionBudget)> {
         let namespace = pod.key().namespace.clone();
         let budgets = self.0.entry(namespace).or_insert_with(|| budgets_in(cluster, pod.namespace()));

@@ -1,4 +1,4 @@
-//! What a cycle found, node by node.
+//! Turns the results of a cycle's steps into a report for each node.
 
 use std::sync::Arc;
 
@@ -22,20 +22,20 @@ pub struct Explanation {
     pub nodes: Vec<NodeReport>,
     /// A policy's title with a line that it logged, in order.
     pub logs: Vec<(String, String)>,
-    /// Every call but those of preemption trials, in order.
+    /// Every call except those of preemption trials, in order.
     pub calls: Vec<TracedCall>,
 }
 
 /// How much of a cycle is reported.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Detail<'a> {
-    /// Every node with its particulars, and every call. Nothing is reused.
+    /// Every node with its details, and every call. No answer is reused.
     Full,
-    /// The node that is chosen, and the one of this name.
+    /// Only the chosen node, and the node of this name.
     Against(Option<&'a str>),
 }
 
-/// What a cycle's steps found, as far as they were reached.
+/// The results of the steps that a cycle has reached.
 #[derive(Default)]
 pub struct StepResults {
     pub feasibility: Option<Feasibility>,
@@ -45,7 +45,7 @@ pub struct StepResults {
 /// How the feasible nodes were ranked.
 #[derive(Default)]
 pub struct Scoring {
-    /// The nodes that were in the running, if not all feasible ones were.
+    /// The nodes that were offered to the scorers. `None` means all feasible nodes.
     pub narrowed: Option<Rows>,
     pub ranking: Option<Ranking>,
 }
@@ -70,7 +70,7 @@ pub fn reports(cycle: &Cycle, cluster: &Cluster, results: &StepResults, rows: &[
     rows.iter().map(report).collect()
 }
 
-/// Why the cycle that has ended with `chosen` did not give its pod `node`. `None` if it did.
+/// Why the pod was given `chosen` and not `node`. `None` if it was given `node`.
 pub fn passed_over(
     cycle: &Cycle,
     cluster: &Cluster,
@@ -84,15 +84,18 @@ pub fn passed_over(
     PassedOver::of(reports.first()?, reports.get(1))
 }
 
+/// The rejection that is reported for a node, if it has one.
 pub fn rejection(cycle: &Cycle, cluster: &Cluster, feasibility: &Feasibility, row: Row) -> Option<Rejection> {
-    let (runner, cause) = feasibility.objection(row)?;
+    let (runner, cause) = feasibility.rejected_by(row)?;
     let answer = feasibility.answers.iter().find(|(other, _)| *other == runner).map(|(_, reply)| &reply.answer);
-    let refusal =
-        feasibility.refused_with_nominees.get(&row).filter(|refusal| Arc::ptr_eq(&refusal.objection.cause, cause));
+    let rejection = feasibility
+        .rejected_with_nominees
+        .get(&row)
+        .filter(|rejection| Arc::ptr_eq(&rejection.rejected_by.cause, cause));
     let detail = if answer.is_some_and(|answer| answer.cause(row) == Some(cause)) {
         answer.and_then(|answer| answer.details.get(&row).cloned())
     } else {
-        refusal.and(feasibility.nominees.get(&row)).map(|pods| {
+        rejection.and(feasibility.nominees.get(&row)).map(|pods| {
             let names: Vec<String> = pods.iter().map(|&slot| cluster.pod(slot).key().to_string()).collect();
             format!("room is held for nominated {}", names.join(", "))
         })

@@ -1,4 +1,4 @@
-//! What goes wrong in calls to policies, and how that is worded.
+//! The failures of calls to policies, and their messages.
 
 use std::fmt;
 use std::sync::Arc;
@@ -12,13 +12,13 @@ use crate::policy::{FailurePolicy, Policy};
 pub struct PolicyFailure {
     /// The policy that failed.
     pub policy: Arc<Policy>,
-    /// Where it failed.
+    /// The hook that failed.
     pub hook: Hook,
-    /// How it failed; for a policy that is resting, how it last did.
+    /// How the call failed. For a resting policy, this is its last failure.
     pub failure: Failure,
-    /// It was not called, because it has failed several times in a row for this namespace.
+    /// The policy was not called, because it has failed several times in a row for this namespace.
     pub resting: bool,
-    /// It was asked about a state that only might be, as in a search for victims.
+    /// The call was about a trial state, as in a search for victims.
     pub is_in_trial: bool,
 }
 
@@ -27,7 +27,7 @@ impl PolicyFailure {
         Self { policy: policy.clone(), hook, failure, resting: false, is_in_trial: false }
     }
 
-    /// Whether the pod went on without the policy, or in a candidate's case with the stable version.
+    /// Whether the pod went on without the policy. After a candidate's failure, it goes on with the stable version.
     pub fn is_ignored(&self) -> bool {
         self.policy.is_candidate || self.policy.failure_policy(self.hook) == FailurePolicy::Ignore
     }
@@ -47,7 +47,7 @@ impl PolicyFailure {
         format!("{}: it {}; the scheduler's log has the details", self.subject(), self.failure.redacted())
     }
 
-    /// The line for the pod's message, which in a live run its owner reads.
+    /// The line for the pod's message. In a live run the pod's owner reads it, so it is redacted.
     pub(crate) fn message(&self, is_live: bool) -> String {
         if is_live { self.for_owner() } else { self.to_string() }
     }
@@ -65,7 +65,7 @@ impl fmt::Display for PolicyFailure {
     }
 }
 
-/// A hook that promised independent rows, and answered otherwise for a node when it was asked among others.
+/// A hook that promised independent rows, but whose answer for a node depended on the other nodes in the batch.
 #[derive(Clone, Debug)]
 pub struct BrokenPromise {
     /// The policy. None of this version's answers is reused any more.

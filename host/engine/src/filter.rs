@@ -9,7 +9,7 @@ use wasched_cluster::{Cluster, Object, Row, Slot};
 use crate::answer::{Filtered, incurable, unsatisfied};
 use crate::cycle::Cycle;
 use crate::failure::Halt;
-use crate::feasibility::{Feasibility, NomineeRefusal, Objection};
+use crate::feasibility::{Feasibility, NomineeRejection, RejectedBy};
 use crate::kept::Reply;
 use crate::rows::Rows;
 use crate::trials::{Move, Trials, TriedNode, Verdict};
@@ -39,26 +39,27 @@ pub fn filter(cycle: &mut Cycle, cluster: &mut Cluster) -> Result<Feasibility, H
         feasible.clear();
     }
     let nominees = nominees(cycle, cluster, &offered);
-    let refused_with_nominees =
+    let rejected_with_nominees =
         if veto.is_none() { try_with_nominees(cycle, cluster, &answers, &nominees) } else { BTreeMap::new() };
-    refused_with_nominees.keys().for_each(|&row| feasible.remove(row as usize));
+    rejected_with_nominees.keys().for_each(|&row| feasible.remove(row as usize));
     let feasible = Rows::new(feasible);
-    let feasibility = Feasibility { feasible, offered, capacity, answers, veto, only, refused_with_nominees, nominees };
+    let feasibility =
+        Feasibility { feasible, offered, capacity, answers, veto, only, rejected_with_nominees, nominees };
     match first_abort(cycle, cluster, &feasibility) {
         Some(halt) => Err(halt),
         None => Ok(feasibility),
     }
 }
 
-/// kube-scheduler meets such an error only on a node that earlier filters have passed, and looks at no other node if
-/// the one that the pod is nominated for will do.
+/// The first error that a predicate gave through `abort`. kube-scheduler meets such an error only on a node that
+/// earlier filters have passed, and looks at no other node if the pod's nominated node is feasible.
 fn first_abort(cycle: &Cycle, cluster: &Cluster, feasibility: &Feasibility) -> Option<Halt> {
     let may_abort = feasibility.answers.iter().any(|(_, reply)| reply.answer.may_abort());
     if !may_abort || cycle.nominated_row(cluster).is_some_and(|row| feasibility.feasible.contains(row)) {
         return None;
     }
-    let mut objections = feasibility.offered.list(cluster).iter().filter_map(|&row| feasibility.objection(row));
-    let (runner, cause) = objections.find(|(_, cause)| cause.aborts)?;
+    let mut rejections = feasibility.offered.list(cluster).iter().filter_map(|&row| feasibility.rejected_by(row));
+    let (runner, cause) = rejections.find(|(_, cause)| cause.aborts)?;
     Some(Halt::Aborted(cycle.policy(runner).clone(), cause.reasons.join(", ")))
 }
 
@@ -67,17 +68,17 @@ fn whole_pod_verdicts(
     cycle: &Cycle,
     cluster: &Cluster,
     answers: &Answers,
-) -> (Option<Objection>, Option<(FixedBitSet, Objection)>) {
+) -> (Option<RejectedBy>, Option<(FixedBitSet, RejectedBy)>) {
     let mut veto = None;
     let mut only: Option<(usize, BTreeSet<&String>)> = None;
     let mut narrowers = BTreeSet::new();
     for (runner, Reply { answer, .. }) in answers {
         if let Some(cause) = &answer.veto {
-            let objection = Objection { runner: *runner, cause: cause.clone() };
+            let rejected_by = RejectedBy { runner: *runner, cause: cause.clone() };
             if !cause.preemption_may_help {
-                return (Some(objection), None);
+                return (Some(rejected_by), None);
             }
-            veto.get_or_insert(objection);
+            veto.get_or_insert(rejected_by);
         } else if let Some(names) = &answer.only {
             narrowers.insert(cycle.policy(*runner).name.as_str());
             let (_, left) = only.get_or_insert_with(|| (*runner, names.iter().collect()));
@@ -87,26 +88,27 @@ fn whole_pod_verdicts(
                     1 => format!("node(s) didn't satisfy plugin {}", cycle.policy(*runner).name),
                     _ => unsatisfied(&narrowers) + " simultaneously",
                 };
-                return (Some(Objection { runner: *runner, cause: incurable(reason) }), None);
+                return (Some(RejectedBy { runner: *runner, cause: incurable(reason) }), None);
             }
         }
     }
     let only = only.map(|(runner, names)| {
         let rows = Rows::of(cluster, names.into_iter().filter_map(|name| cluster.row_of(name)));
-        (rows.bits().clone(), Objection { runner, cause: incurable(unsatisfied(&narrowers)) })
+        (rows.bits().clone(), RejectedBy { runner, cause: incurable(unsatisfied(&narrowers)) })
     });
     (veto, only)
 }
 
-/// The nominated pods that this one must leave room for: all of its priority or higher, but for itself and its gang.
+/// The nominated pods that this pod must leave room for: those of equal or higher priority, except itself and its gang.
 fn nominees(cycle: &Cycle, cluster: &Cluster, offered: &Rows) -> BTreeMap<Row, Vec<Slot>> {
     let priority = cycle.pod.pod().priority;
     let outranks = |row: Row, nominee: &Object| {
         let is_own =
             nominee.key() == cycle.pod.key() || cycle.pod.group().is_some_and(|group| group.mark.is_on(nominee));
-        // Room is held as pods end. It is not taken from one that has its place, or that an equal's victims have left for.
+        // Room that is held for a waiting gang does not displace a pod that already has its node, nor a pod of equal
+        // priority that has preempted on this node.
         let has_cleared_it = || cycle.nominated_row(cluster) == Some(row) && !cycle.pod.holds_room();
-        let comes_later = || cycle.has_its_place || nominee.pod().priority == priority && has_cleared_it();
+        let comes_later = || cycle.is_already_placed || nominee.pod().priority == priority && has_cleared_it();
         nominee.pod().priority >= priority && !is_own && !(nominee.holds_room() && comes_later())
     };
     let on_offered = cluster.nominees().filter(|(row, _)| offered.contains(*row));
@@ -115,33 +117,32 @@ fn nominees(cycle: &Cycle, cluster: &Cluster, offered: &Rows) -> BTreeMap<Row, V
     by_row.filter(|(_, pods): &(Row, Vec<Slot>)| !pods.is_empty()).collect()
 }
 
-/// A node must pass both without its nominees, which may never come, and with them.
+/// Tries each node with its nominated pods. A node must pass both with them and without them, since they may never
+/// come.
 fn try_with_nominees(
     cycle: &mut Cycle,
     cluster: &mut Cluster,
     answers: &Answers,
     nominees: &BTreeMap<Row, Vec<Slot>>,
-) -> BTreeMap<Row, NomineeRefusal> {
+) -> BTreeMap<Row, NomineeRejection> {
     if nominees.is_empty() {
         return BTreeMap::new();
     }
     let mut trials = Trials::new(cycle, answers);
-    let tried_nodes: Vec<TriedNode> = nominees.keys().map(|&row| trials.as_it_is(cycle, cluster, row)).collect();
+    let tried_nodes: Vec<TriedNode> = nominees.keys().map(|&row| trials.unchanged_node(cycle, cluster, row)).collect();
     let moves = tried_nodes.iter().zip(nominees.values()).map(|(from, added)| Move { from, added, removed: &[] });
     let verdicts = trials.step(cycle, cluster, moves.collect());
-    let refused = nominees.keys().zip(verdicts).filter_map(|(&row, verdict)| match verdict {
+    let rejected = nominees.keys().zip(verdicts).filter_map(|(&row, verdict)| match verdict {
         Verdict::Passes(_) => None,
-        Verdict::Refused { objection, reads, independent } => {
-            Some((row, NomineeRefusal { objection, reads, independent }))
+        Verdict::Rejected { rejected_by, reads, independent } => {
+            Some((row, NomineeRejection { rejected_by, reads, independent }))
         }
         Verdict::Unknown(runner) => {
             let name = &cycle.policy(runner).name;
             let cause = incurable(format!("node(s) could not be checked by {name} with their nominated pods"));
-            Some((
-                row,
-                NomineeRefusal { objection: Objection { runner, cause }, reads: Arc::default(), independent: false },
-            ))
+            let rejected_by = RejectedBy { runner, cause };
+            Some((row, NomineeRejection { rejected_by, reads: Arc::default(), independent: false }))
         }
     });
-    refused.collect()
+    rejected.collect()
 }

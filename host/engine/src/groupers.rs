@@ -1,4 +1,5 @@
-//! Asks the groupers which group a pod is in. They are asked about victims too, so no one pod's plan holds them.
+//! Asks the groupers which group a pod is in. Groupers are asked about victims too, so they are not part of a pod's
+//! plan.
 
 use std::sync::Arc;
 
@@ -10,7 +11,7 @@ use crate::failure::PolicyFailure;
 use crate::rows::Rows;
 use crate::runner::{CallNotes, Question, Runner};
 
-/// The runners of a policy that is not a profile's own.
+/// The runners of a policy that comes from the policy set, and not from a profile.
 #[derive(Clone, Copy)]
 pub struct Added {
     pub stable: usize,
@@ -20,7 +21,7 @@ pub struct Added {
 /// The runners that have the hook `assign`.
 #[derive(Default)]
 pub struct Groupers {
-    /// Each profile's name, with its own.
+    /// Each profile's name, with the runners of its groupers.
     pub of_profiles: Vec<(String, Vec<usize>)>,
     pub added: Vec<Added>,
 }
@@ -28,11 +29,11 @@ pub struct Groupers {
 /// What the groupers say of one pod.
 #[derive(Default)]
 pub struct Assignment {
-    /// From the first that says anything.
+    /// The answer of the first grouper that had one.
     pub membership: Option<Arc<Membership>>,
-    /// What that one read.
+    /// What that grouper read.
     pub reads: Option<Arc<Reads>>,
-    /// If one of these is not ignored, the pod's group is unknown.
+    /// If any of these failures is not ignored, the pod's group is unknown.
     pub failures: Vec<PolicyFailure>,
 }
 
@@ -43,7 +44,7 @@ impl Assignment {
 }
 
 impl Groupers {
-    /// Whether any reads the marks of this pod.
+    /// Whether this pod's profile, or the policy set, has any grouper.
     pub fn has_any_for(&self, pod: &Object) -> bool {
         !self.added.is_empty() || !self.of_profile(pod).is_empty()
     }
@@ -69,7 +70,7 @@ impl Groupers {
         assignment
     }
 
-    /// Those of the profile that the pod names, or else of the first.
+    /// The groupers of the profile that the pod names, or else of the first profile.
     fn of_profile(&self, pod: &Object) -> &[usize] {
         let named = self.of_profiles.iter().find(|(name, _)| **name == *pod.pod().scheduler_name);
         named.or(self.of_profiles.first()).map_or(&[], |(_, runners)| runners)
@@ -77,7 +78,7 @@ impl Groupers {
 }
 
 impl Assignment {
-    /// Asks one more grouper, unless the matter is settled. Returns false if that fails.
+    /// Asks one more grouper, unless an earlier one has answered or failed fatally. Returns false if this call fails.
     fn ask(&mut self, runner: &mut Runner, question: Question, notes: &mut CallNotes) -> bool {
         if self.membership.is_some() || self.fatal_failure().is_some() || !runner.policy.plugin.has(Hook::Assign) {
             return true;

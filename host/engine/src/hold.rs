@@ -7,6 +7,7 @@ use crate::decision::{Pending, PendingKind};
 use crate::policy_set::PolicySet;
 use crate::wait::Wait;
 
+/// `None` if the pod may be attempted.
 pub fn hold(object: &Object, cluster: &Cluster, policies: &PolicySet) -> Option<Pending> {
     let pod = object.pod();
     let held = |kind, summary: String| Some(Pending::new(kind, printable(&summary), Wait::Edit));
@@ -17,9 +18,9 @@ pub fn hold(object: &Object, cluster: &Cluster, policies: &PolicySet) -> Option<
         return held(PendingKind::Gated, format!("waiting for scheduling gates: {}", pod.scheduling_gates.join(", ")));
     }
     // The controller usually takes a few milliseconds, which is no cause for a message in the pod's status.
-    let is_on_its_way =
+    let awaits_controller =
         |claim: &PodClaim| claim.is_generated && matches!(claim.state, ClaimState::NotGenerated | ClaimState::Missing);
-    if let Some(claim) = PodClaim::all_of(object, cluster).into_iter().find(is_on_its_way) {
+    if let Some(claim) = PodClaim::all_of(object, cluster).into_iter().find(awaits_controller) {
         return held(
             PendingKind::Gated,
             format!("waiting for its claim {:?} to be created from a ResourceClaimTemplate", claim.key.name),

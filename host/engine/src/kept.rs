@@ -1,7 +1,10 @@
-//! Answers that are kept for later pods, and how much of one still holds.
+//! Answers that are kept for later pods, and the check of which rows of such an answer are still valid.
 //!
 //! An answer is kept with what its call read. It holds while no change in the journal touches those reads. If a change
 //! touches only some rows, and the call promised independent rows, the others still hold.
+//!
+//! Failures and effects are never kept, nor the answer of a call whose reads are untracked, because it read WASI's wall
+//! clock or asked over 256 questions about the pod.
 
 use std::sync::Arc;
 
@@ -13,7 +16,7 @@ use crate::answer::{Answer, Filtered, Reserved, Scored};
 use crate::memo::{Memo, MemoEntry};
 use crate::rows::Rows;
 
-/// An answer that is right for the rows that were asked about, with what it rests on.
+/// An answer that is valid for the rows that were asked about, with the reads that it rests on.
 #[derive(Clone)]
 pub struct Reply<A> {
     pub answer: Arc<A>,
@@ -33,10 +36,10 @@ pub struct Kept<A> {
     pub reply: Reply<A>,
     /// The rows for which the answer held at `tick`.
     pub known: FixedBitSet,
-    /// How many rows the whole call was about. `None` once other calls have been written into its answer.
+    /// How many rows the whole call was about. `None` once the answer has been patched.
     pub batch_size: Option<usize>,
     pub tick: Tick,
-    /// The capacities that it was told, if it read them.
+    /// The capacities that the call was given, if it read them.
     pub capacity: Vec<u32>,
     pub last_use: u64,
 }
@@ -90,18 +93,19 @@ impl<A: Answer> MemoEntry for Kept<A> {
 }
 
 impl<A> Kept<A> {
+    /// Whether the answer can be used for a question about `rows`, perhaps after a patch.
     pub fn may_serve(&self, rows: &Rows) -> bool {
         self.reply.independent
             || !self.reply.reads.saw_batch()
             || self.known.symmetric_difference_count(rows.bits()) == 0
     }
 
-    /// Whether the answer is right for `rows`, all of which are known, only if rows are independent.
+    /// Whether using the answer for `rows` relies on the promise of independent rows. All of `rows` must be known.
     pub fn rests_on_promise(&self, rows: &Rows) -> bool {
         self.reply.reads.saw_batch() && self.batch_size != Some(rows.count())
     }
 
-    /// Brings `known` up to date. Returns the wanted rows that are not known, or `None` if nothing can be salvaged.
+    /// Updates `known` from the journal. Returns the rows to ask about again, or `None` if a whole call is needed.
     pub fn missing(&mut self, cluster: &Cluster, now: i64, rows: &Rows, capacity: &[u32]) -> Option<FixedBitSet> {
         let reads = &self.reply.reads;
         if !reads.period().contains(&now) {
@@ -127,7 +131,7 @@ impl<A> Kept<A> {
         }
         let mut missing = rows.bits().clone();
         missing.difference_with(&self.known);
-        // Starting over also forgets reads that no longer matter, which is worth more than saving a few rows.
+        // A whole call also drops reads that no longer matter, which is worth more than saving a few rows.
         let affordable = if self.reply.independent { rows.count() / 2 } else { 0 };
         (missing.count_ones(..) <= affordable).then_some(missing)
     }

@@ -1,14 +1,19 @@
-//! One decision about one pod: filter, score, reserve or preempt, with answers reused where they still hold.
+//! Makes one decision about a pod or a gang: filter, score, reserve or preempt. Answers are reused while they are
+//! valid.
 //!
 //! ```text
 //! hold? -> filter (each predicate) -> score (each scorer) -> weigh, pick -> reserve -> Outcome::Placed
 //!              \-> no node fits -> preempt -> Outcome::Pending, with what to wait for
 //! ```
 //!
-//! A gang is one decision too, made of such a cycle for each member.
+//! A gang's decision consists of one such cycle for each member.
 //!
 //! [`Scheduler::decide`] leaves the cluster as it found it, and takes the time from its caller. No placement rule lives
 //! here: every verdict and score comes from a plugin.
+//!
+//! A *predicate*, *scorer*, *reserver*, *grouper* or *proposer* is a policy with the hook `filter`, `score`, `reserve`,
+//! `assign` or `propose`. A *runner* is a policy with its kept answers and statistics, and most code names a policy by
+//! its runner's index. A *trial* is a transaction that is dropped once plugins have been asked about it.
 
 mod answer;
 mod audit;
@@ -17,7 +22,6 @@ mod breaker;
 mod candidate;
 mod circumstances;
 mod comparison;
-mod consultation;
 mod cycle;
 mod cycles;
 mod decide;
@@ -57,6 +61,7 @@ mod trials;
 mod unschedulable;
 mod victims;
 mod wait;
+mod worker_calls;
 
 pub use answer::Filtered;
 pub use audit::Violation;

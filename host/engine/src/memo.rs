@@ -1,15 +1,19 @@
-//! Finds what was kept for earlier pods that would have been told the same as this one.
+//! A cache that finds the entry of an earlier pod if a plugin could not tell that pod from the current one.
 //!
 //! A plugin is deterministic, so the answers to its first questions about a pod decide which it asks next. The memo is
 //! the tree of those questions: finding an entry costs one hash for each question that the plugin would have asked.
+//!
+//! Pods therefore share an entry when they differ only in what the plugin did not read. For example, asking for
+//! residents' affinity terms reads only those of the pod's labels that such terms select on in its namespace.
 
 use foldhash::HashMap;
 use siphasher::sip128::{Hasher128, SipHasher13};
 use wasched_cluster::{Cluster, Object, PodRead};
 
-/// What a plugin asks next may also depend on the cluster, which forks the tree. Every fork is tried, so few are kept.
+/// A plugin's next question may also depend on the cluster, which forks the tree. A look-up tries every fork, so few
+/// are kept.
 const MAX_FORKS: usize = 4;
-/// Entries for the same pods differ in the batch that they were asked about.
+/// The most entries for the same pods. Such entries differ in the batch that they were asked about.
 const MAX_VARIANTS: usize = 8;
 /// What a branch takes up, roughly, besides its question.
 const BRANCH_BYTES: usize = 512;
@@ -25,7 +29,7 @@ pub struct Memo<E> {
     root: Branch<E>,
     /// Answers are compared by a 128-bit hash. Its key is secret, so that nobody can craft pods that collide.
     hasher: SipHasher13,
-    /// At least what the entries and the branches take up.
+    /// An upper bound on the memory of the entries and branches.
     bytes: usize,
 }
 
@@ -54,7 +58,8 @@ impl<E> Default for Memo<E> {
 }
 
 impl<E: MemoEntry> Memo<E> {
-    /// An acceptable entry whose questions `pod` answers alike, as a list and an index so that it can be removed.
+    /// Finds an entry that `accept` allows and whose questions `pod` answers in the same way. Returns the entry's list
+    /// and index, so that the caller can remove it.
     pub fn find(
         &mut self,
         pod: &Object,
@@ -91,7 +96,7 @@ impl<E: MemoEntry> Memo<E> {
         branch.entries.push(entry);
     }
 
-    /// Keeps the entries that were used last, up to about `wanted_bytes`.
+    /// Drops the least recently used entries, until about `wanted_bytes` are left.
     fn shrink_to(&mut self, wanted_bytes: usize) {
         let mut entries = Vec::new();
         self.root.visit(&mut 0, &mut |entry, bytes| entries.push((entry.last_use(), bytes)));
@@ -121,7 +126,8 @@ impl<E: MemoEntry> Branch<E> {
         }
     }
 
-    /// Shows `each` every entry with its bytes. Those of a branch are added to `uncounted`, which the next entry takes.
+    /// Calls `each` with every entry and its size. A branch's own size is added to `uncounted`, and counted with the
+    /// next entry.
     fn visit(&self, uncounted: &mut usize, each: &mut impl FnMut(&E, usize)) {
         self.entries.iter().for_each(|entry| each(entry, entry.bytes() + std::mem::take(uncounted)));
         for (read, branches) in &self.forks {
@@ -132,7 +138,7 @@ impl<E: MemoEntry> Branch<E> {
         }
     }
 
-    /// Returns whether anything is left.
+    /// Drops the entries that were last used before `oldest_kept`. Returns whether the branch still has any.
     fn prune(&mut self, oldest_kept: u64) -> bool {
         self.entries.retain(|entry| entry.last_use() >= oldest_kept);
         self.forks.retain_mut(|(_, branches)| {

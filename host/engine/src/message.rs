@@ -6,10 +6,10 @@ use std::hash::{Hash, Hasher};
 
 use siphasher::sip::SipHasher13;
 
-use crate::feasibility::{Objection, Rejected};
+use crate::feasibility::{RejectedBy, RejectedNodes};
 use crate::tenant_rejection::TenantRejection;
 
-/// A message lists no more reasons than this, the commonest, so that it stays fit for a pod's status.
+/// A message lists only this many of the commonest reasons, so that it fits in a pod's status.
 const MAX_REASONS: usize = 32;
 const AFTER_NODE_COUNT: &str = " nodes are available: ";
 const BEFORE_POLICY_NAME: &str = " SchedulingPolicy ";
@@ -17,16 +17,21 @@ const AFTER_POLICY_NAME: &str = " refused: ";
 const ELLIPSIS: &str = " ...";
 
 /// Each reason with the number of nodes that gave it, sorted by reason.
-pub fn count_reasons(rejected: &[Rejected]) -> Vec<(String, usize)> {
+pub fn count_reasons(rejected: &[RejectedNodes]) -> Vec<(String, usize)> {
     let mut counts = BTreeMap::<&String, usize>::new();
     for group in rejected {
-        group.objection.cause.reasons.iter().for_each(|reason| *counts.entry(reason).or_default() += group.rows.len());
+        group
+            .rejected_by
+            .cause
+            .reasons
+            .iter()
+            .for_each(|reason| *counts.entry(reason).or_default() += group.rows.len());
     }
     counts.into_iter().map(|(reason, count)| (reason.clone(), count)).collect()
 }
 
 /// One sentence, such as `0/8 nodes are available: 8 Insufficient cpu.`
-pub fn summary(nodes: usize, veto: Option<&Objection>, reasons: &[(String, usize)]) -> String {
+pub fn summary(nodes: usize, veto: Option<&RejectedBy>, reasons: &[(String, usize)]) -> String {
     if nodes == 0 {
         return "no nodes available to schedule pods".into();
     }
@@ -41,14 +46,14 @@ pub fn summary(nodes: usize, veto: Option<&Objection>, reasons: &[(String, usize
     let left_out = clauses.len().saturating_sub(MAX_REASONS);
     clauses.truncate(MAX_REASONS);
     if veto.is_none() {
-        // As text, with the count in front, as kube-scheduler does.
+        // kube-scheduler sorts the clauses as text, including the count in front.
         clauses.sort();
     }
     clauses.extend((left_out > 0).then(|| format!("and {left_out} more reasons")));
     format!("0/{nodes}{AFTER_NODE_COUNT}{}.", clauses.join(", "))
 }
 
-/// Adds a sentence for each, such as `SchedulingPolicy shop/fast refused: 2 node(s) had no SSD.`
+/// Adds a sentence for each rejection, such as `SchedulingPolicy shop/fast refused: 2 node(s) had no SSD.`
 pub fn with_tenant_rejections(summary: &str, rejections: &[TenantRejection]) -> String {
     let mut message = summary.to_owned();
     for TenantRejection { policy, reasons, omitted_reasons, .. } in rejections {
@@ -59,7 +64,7 @@ pub fn with_tenant_rejections(summary: &str, rejections: &[TenantRejection]) -> 
     message
 }
 
-/// Cuts a pod's message to `most` bytes. A long first sentence gives up to half of them to what tenants' policies said.
+/// Cuts a pod's message to `most` bytes. Up to half of them are reserved for the sentences about tenants' policies.
 pub fn shorten_message(message: &str, most: usize) -> String {
     let cut = |text: &str, most: usize| match text.len() > most {
         true => [&text[..text.floor_char_boundary(most.saturating_sub(ELLIPSIS.len()))], ELLIPSIS].concat(),
@@ -72,9 +77,9 @@ pub fn shorten_message(message: &str, most: usize) -> String {
     summary + &rest
 }
 
-/// The same for two messages that differ only in how many nodes there are and how many gave each reason.
+/// A hash that is equal for two messages that differ only in their counts of nodes.
 ///
-/// It takes text, so that it also serves for the message that an earlier leader left in a pod's status.
+/// It takes text, so that it also works on the message that an earlier leader left in a pod's status.
 pub fn digest_of_reasons(message: &str) -> u64 {
     let mut hasher = SipHasher13::new();
     match message.strip_prefix("0/").and_then(|rest| rest.split_once(AFTER_NODE_COUNT)) {

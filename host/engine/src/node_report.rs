@@ -1,36 +1,37 @@
-//! What a cycle made of one node, as callers are told.
+//! The public report on one node of a cycle.
 
 use std::cmp::Reverse;
 
 use crate::rejection::Rejection;
 
-/// What became of one node.
+/// One node's rejection or scores.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct NodeReport {
     /// The node's name.
     pub name: String,
-    /// It was in the running. When a pod's nominated node passes, no other is, rejected or not.
+    /// The node could have been chosen. If the pod's nominated node passes, no other node is feasible, even without a
+    /// rejection.
     pub feasible: bool,
-    /// Why it was rejected, if it was.
+    /// Why the node was rejected, if it was.
     pub rejection: Option<Rejection>,
-    /// The least capacity that a predicate reported for it.
+    /// The least capacity that a predicate reported for the node.
     pub capacity: Option<u32>,
     /// The weighted score from each scorer that did not skip, in profile order.
     pub scores: Vec<(String, u32)>,
-    /// The sum of `scores`. `None` unless it is one of at least two feasible nodes.
+    /// The sum of `scores`. `None` unless the node is one of at least two feasible nodes.
     pub total: Option<u32>,
 }
 
 /// Why a pod was not given one particular node.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum PassedOver {
-    /// A predicate refused that node.
+    /// A predicate rejected that node.
     Rejected(Rejection),
     /// These scorers preferred the node that was chosen, the one with the greatest lead first.
     Outscored(Vec<String>),
-    /// Both had the same total.
+    /// The node had the same total as the chosen node.
     Tied,
-    /// The pod fits the node that it is nominated for, so no other was in the running.
+    /// The pod fits its nominated node, so no other node was considered.
     Nominated,
 }
 

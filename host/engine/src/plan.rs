@@ -1,4 +1,4 @@
-//! Which policies run for a pod, and in which of their versions. All go by their indexes among the runners.
+//! Works out which policies run for a pod, and in which versions. Policies are named by the indexes of their runners.
 
 use std::borrow::Cow;
 use std::collections::BTreeSet;
@@ -18,7 +18,7 @@ use crate::runner::Runner;
 #[derive(Clone, Default)]
 pub struct Plan {
     pub predicates: Vec<usize>,
-    /// Each with its weight.
+    /// Each scorer with its weight.
     pub scorers: Vec<(usize, u32)>,
     pub reservers: Vec<usize>,
     pub proposers: Vec<usize>,
@@ -33,17 +33,17 @@ pub struct Plan {
     pub publishers: Vec<Arc<Policy>>,
 }
 
-/// Whose policies a cycle runs.
+/// Which policies a cycle runs.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Judges {
+pub enum PolicySelection {
     All,
-    /// Those that take part in preemption. None of them runs in a worker, and none is a shadow or is only compared.
+    /// The enforced cluster policies, which take part in preemption. None of them runs in a worker.
     OfCluster,
-    /// The others that are enforced.
+    /// The enforced policies of tenants.
     OfTenants,
 }
 
-impl Judges {
+impl PolicySelection {
     fn include(self, policy: &Policy) -> bool {
         match self {
             Self::All => true,
@@ -53,28 +53,41 @@ impl Judges {
     }
 }
 
-/// How the pod would be judged if it were of one candidate's share.
+/// The plan that the pod would have if it were in one candidate's share.
 #[derive(Clone)]
 pub struct Comparison {
-    /// The candidate's.
+    /// The candidate's runner.
     pub runner: usize,
     pub plan: Plan,
-    /// As the policies of that plan see it.
+    /// The pod as the policies of `plan` see it.
     pub pod: Object,
 }
 
 impl Plan {
-    /// Has a policy run after those that are planned already.
+    /// Adds a policy, to run after the ones that are already planned.
     pub fn add(&mut self, runner: usize, policy: &Arc<Policy>) {
-        self.candidates.extend(policy.is_candidate.then(|| policy.clone()));
-        if policy.shadow {
-            return self.shadows.push(runner);
+        if policy.is_candidate {
+            self.candidates.push(policy.clone());
         }
-        self.predicates.extend(policy.plugin.has(Hook::Filter).then_some(runner));
-        self.scorers.extend(policy.plugin.has(Hook::Score).then_some((runner, policy.weight)));
-        self.reservers.extend(policy.plugin.has(Hook::Reserve).then_some(runner));
-        self.proposers.extend(policy.plugin.has(Hook::Propose).then_some(runner));
-        self.publishers.extend(policy.publishes().then(|| policy.clone()));
+        if policy.shadow {
+            self.shadows.push(runner);
+            return;
+        }
+        if policy.plugin.has(Hook::Filter) {
+            self.predicates.push(runner);
+        }
+        if policy.plugin.has(Hook::Score) {
+            self.scorers.push((runner, policy.weight));
+        }
+        if policy.plugin.has(Hook::Reserve) {
+            self.reservers.push(runner);
+        }
+        if policy.plugin.has(Hook::Propose) {
+            self.proposers.push(runner);
+        }
+        if policy.publishes() {
+            self.publishers.push(policy.clone());
+        }
         self.added.push(policy.clone());
     }
 
@@ -89,7 +102,8 @@ impl Plan {
     }
 }
 
-/// Makes each pod's plan. The runners are those of the profiles, and from `added_from` on those of a [`PolicySet`].
+/// Makes each pod's plan. The profiles' runners come first, and from `added_from` on come the runners of the
+/// [`PolicySet`].
 pub struct Planner {
     /// Each profile's name, with its own policies.
     profiles: Vec<(String, Plan)>,
@@ -102,7 +116,7 @@ impl Planner {
     /// Also returns a runner for each policy of the profiles.
     pub fn new(profiles: &[Profile]) -> (Self, Vec<Runner>) {
         let mut runners: Vec<Runner> = Vec::new();
-        let mut enlist = |policy: &Arc<Policy>, hook| {
+        let mut runner_index = |policy: &Arc<Policy>, hook| {
             let index = runners.iter().position(|runner| Arc::ptr_eq(&runner.policy, policy)).unwrap_or_else(|| {
                 runners.push(Runner::new(policy.clone()));
                 runners.len() - 1
@@ -110,14 +124,14 @@ impl Planner {
             policy.plugin.has(hook).then_some(index)
         };
         let mut plan = |profile: &Profile| Plan {
-            predicates: profile.predicates.iter().filter_map(|policy| enlist(policy, Hook::Filter)).collect(),
+            predicates: profile.predicates.iter().filter_map(|policy| runner_index(policy, Hook::Filter)).collect(),
             scorers: profile
                 .scorers
                 .iter()
-                .filter_map(|(policy, weight)| Some((enlist(policy, Hook::Score)?, *weight)))
+                .filter_map(|(policy, weight)| Some((runner_index(policy, Hook::Score)?, *weight)))
                 .collect(),
-            reservers: profile.reservers.iter().filter_map(|policy| enlist(policy, Hook::Reserve)).collect(),
-            proposers: profile.proposers.iter().filter_map(|policy| enlist(policy, Hook::Propose)).collect(),
+            reservers: profile.reservers.iter().filter_map(|policy| runner_index(policy, Hook::Reserve)).collect(),
+            proposers: profile.proposers.iter().filter_map(|policy| runner_index(policy, Hook::Propose)).collect(),
             publishers: profile.predicates.iter().filter(|policy| policy.publishes()).cloned().collect(),
             preemption: profile.preemption,
             ..Plan::default()
@@ -125,17 +139,17 @@ impl Planner {
         let plans = profiles.iter().map(|profile| (profile.name.clone(), plan(profile))).collect();
         let mut groupers = Groupers::default();
         for profile in profiles {
-            let own = profile.groupers.iter().filter_map(|policy| enlist(policy, Hook::Assign));
+            let own = profile.groupers.iter().filter_map(|policy| runner_index(policy, Hook::Assign));
             groupers.of_profiles.push((profile.name.clone(), own.collect()));
         }
         (Self { profiles: plans, added_from: runners.len(), added: Vec::new(), groupers }, runners)
     }
 
-    /// Replaces the runners of the last set. One stays as it is if its policy is the same `Arc` as before.
+    /// Replaces the runners of the previous set. A runner keeps its state if its policy is the same `Arc` as before.
     pub fn follow(&mut self, set: &PolicySet, runners: &mut Vec<Runner>) {
         let earlier = runners.drain(self.added_from..).map(|runner| (Arc::as_ptr(&runner.policy), runner));
         let mut earlier: HashMap<_, _> = earlier.collect();
-        let mut enlist = |policy: &Arc<Policy>| {
+        let mut runner_index = |policy: &Arc<Policy>| {
             runners.push(earlier.remove(&Arc::as_ptr(policy)).unwrap_or_else(|| Runner::new(policy.clone())));
             runners.len() - 1
         };
@@ -143,8 +157,8 @@ impl Planner {
         let mut policies = Vec::from_iter(&set.policies);
         policies.sort_by_key(|policy| policy.privileges().charged_to.is_some());
         let added = policies.into_iter().map(|policy| Added {
-            stable: enlist(policy),
-            candidate: candidates.get(&Arc::as_ptr(policy)).map(|next| (enlist(&next.policy), next.share)),
+            stable: runner_index(policy),
+            candidate: candidates.get(&Arc::as_ptr(policy)).map(|next| (runner_index(&next.policy), next.share)),
         });
         self.added = added.collect();
         let is_grouper =
@@ -154,23 +168,29 @@ impl Planner {
         self.groupers.added = self.added.iter().filter(has_grouper).copied().collect();
     }
 
-    /// The pod takes the profile named by its `schedulerName`, or else the first. `failed` are the candidates that have
-    /// failed for it, whose stable versions answer instead.
-    pub fn plan(&self, pod: &Object, runners: &[Runner], failed: &[PolicyFailure], judges: Judges) -> Cow<'_, Plan> {
+    /// The plan for a pod, from the profile that its `schedulerName` names, or else the first profile. `failed` lists
+    /// the candidates that have failed for the pod, whose stable versions answer instead.
+    pub fn plan(
+        &self,
+        pod: &Object,
+        runners: &[Runner],
+        failed: &[PolicyFailure],
+        selection: PolicySelection,
+    ) -> Cow<'_, Plan> {
         let named = self.profiles.iter().find(|(name, _)| **name == *pod.pod().scheduler_name);
-        let profile = named.or(self.profiles.first()).filter(|_| judges != Judges::OfTenants);
+        let profile = named.or(self.profiles.first()).filter(|_| selection != PolicySelection::OfTenants);
         let profile = profile.map_or_else(Cow::default, |(_, plan)| Cow::Borrowed(plan));
         let mut deciding = Vec::new();
         let mut compared = Vec::new();
         for Added { stable, candidate } in &self.added {
             let policy = &runners[*stable].policy;
-            if !policy.scope.covers(pod) || !judges.include(policy) {
+            if !policy.scope.covers(pod) || !selection.include(policy) {
                 continue;
             }
             let has_failed = |runner: usize| failed.iter().any(|one| Arc::ptr_eq(&one.policy, &runners[runner].policy));
             match candidate.filter(|(runner, _)| !has_failed(*runner)) {
                 Some((runner, share)) if share.holds(&policy.name, pod) => deciding.push(runner),
-                Some((runner, _)) if !policy.shadow && judges == Judges::All => {
+                Some((runner, _)) if !policy.shadow && selection == PolicySelection::All => {
                     compared.push((deciding.len(), runner));
                     deciding.push(*stable);
                 }

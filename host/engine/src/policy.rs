@@ -1,4 +1,4 @@
-//! Plugins in use: which, with what arguments, for which pods, and in what order.
+//! Policies and profiles: which plugins run, with what arguments, for which pods, and in what order.
 
 use std::borrow::Cow;
 use std::sync::Arc;
@@ -11,7 +11,7 @@ use crate::privileges::Privileges;
 /// The greatest weight of a scorer. With it, the totals of hundreds of scorers still fit 32 bits.
 pub const MAX_WEIGHT: u32 = 100_000;
 
-/// No policy's name has a space.
+/// This suffix cannot be part of a name, because no policy's name has a space.
 const CANDIDATE_SUFFIX: &str = " (candidate)";
 
 /// What becomes of a pod when a policy fails on it.
@@ -23,19 +23,19 @@ pub enum FailurePolicy {
     Ignore,
 }
 
-/// All that decides whether a pod may go on without a policy, be that because it fails, is not loaded or cannot read.
+/// The settings that decide whether a pod may go on without a policy that fails, is not loaded or cannot read a kind.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Enforcement {
-    /// It is in shadow mode.
+    /// The policy is in shadow mode.
     pub is_shadow: bool,
-    /// Its `failurePolicy`, if it states one.
+    /// The policy's `failurePolicy`, if it states one.
     pub on_failure: Option<FailurePolicy>,
-    /// What is missing would only have ranked nodes.
+    /// The missing policy or hook would only have scored nodes.
     pub only_scores: bool,
 }
 
 impl Enforcement {
-    /// Whether pods have to wait. Unless the policy says otherwise, they do for a rule and not for a preference.
+    /// Whether pods must wait for the policy. By default they wait unless the policy only scores.
     pub fn is_required(self) -> bool {
         !self.is_shadow && self.on_failure.map_or(!self.only_scores, |chosen| chosen == FailurePolicy::Fail)
     }
@@ -64,36 +64,37 @@ impl Scope {
 
 /// One version of a plugin in use.
 ///
-/// Its identity is that of its `Arc`: answers are kept for as long as the scheduler is given the same one, and any
-/// change, to arguments or to bytes, makes another.
+/// A policy is identified by its `Arc`. Its answers are kept for as long as the scheduler is given the same `Arc`. Any
+/// change to bytes, arguments, grants, budget or scope makes a new policy, which is swapped in between two cycles and
+/// starts with no kept answers.
 #[derive(Clone, Debug)]
 pub struct Policy {
-    /// As shown in messages and scores; a tenant's is `namespace/name`.
+    /// The name in messages and scores. A tenant's policy is named `namespace/name`.
     pub name: String,
     /// The component.
     pub plugin: Plugin,
-    /// Its arguments, grants and budget.
+    /// The policy's arguments, grants and budget.
     pub setup: Setup,
     /// The pods that it runs for.
     pub scope: Scope,
     /// What its scores are multiplied by, unless a profile says otherwise. At most [`MAX_WEIGHT`].
     pub weight: u32,
-    /// It runs, and what it would have changed is reported, but it changes nothing.
+    /// In shadow mode, the policy runs and what it would have changed is reported, but it changes nothing.
     pub shadow: bool,
     /// If unset, a failed `score` is ignored and a failure of any other hook is not.
     pub on_failure: Option<FailurePolicy>,
-    /// It is the next version of the policy of its name.
+    /// This is a [`Candidate`](crate::Candidate): the next version of the policy with the same name.
     pub is_candidate: bool,
-    /// For people. No decision depends on it.
+    /// Where this version came from. No decision depends on it.
     pub provenance: Provenance,
 }
 
 /// Where a version of a policy came from.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Provenance {
-    /// That of its object when this version was loaded. A file has none.
+    /// The generation of the policy's object when this version was loaded. A policy from a file has none.
     pub generation: Option<i64>,
-    /// Its source, with a registry's tag replaced by the digest that it led to.
+    /// The policy's source, with a registry's tag replaced by the digest that it resolved to.
     pub reference: Option<String>,
 }
 
@@ -113,7 +114,7 @@ impl Policy {
         }
     }
 
-    /// Its name, in a form that tells a candidate from the stable version: `NAME (candidate)`.
+    /// The policy's name, or `NAME (candidate)` for a candidate.
     pub fn title(&self) -> Cow<'_, str> {
         if self.is_candidate { format!("{}{CANDIDATE_SUFFIX}", self.name).into() } else { self.name.as_str().into() }
     }
@@ -123,25 +124,26 @@ impl Policy {
         title.strip_suffix(CANDIDATE_SUFFIX).unwrap_or(title)
     }
 
-    /// What it may read, cause and use.
+    /// What the policy may read, cause and use.
     pub fn privileges(&self) -> Privileges<'_> {
         Privileges::of(&self.name, &self.setup)
     }
 
-    /// Whether pods may go on without the whole of it.
+    /// The settings that decide whether pods may go on without the whole policy.
     pub fn enforcement(&self) -> Enforcement {
         let only_scores = self.plugin.only_scores();
         Enforcement { is_shadow: self.shadow, on_failure: self.on_failure, only_scores }
     }
 
-    /// The resources that other policies leave to it. If pods could go on without its `filter`, nobody would check them.
+    /// The resources that other policies leave to this one. There are none if pods may go on without its `filter`,
+    /// since nothing would then check those resources.
     pub(crate) fn accounted_resources(&self) -> impl Iterator<Item = &String> {
         self.plugin.description().accounts_for.iter().filter(|_| {
             self.privileges().may_account_for_resources && self.failure_policy(Hook::Filter) == FailurePolicy::Fail
         })
     }
 
-    /// Whether other policies are given what its `filter` publishes.
+    /// Whether other policies are given what this policy's `filter` publishes.
     pub(crate) fn publishes(&self) -> bool {
         !self.plugin.description().publishes.is_empty()
             && self.plugin.has(Hook::Filter)
@@ -155,7 +157,8 @@ impl Policy {
     }
 }
 
-/// How many nodes preemption looks for before it picks one: the larger of the two. Defaults are kube-scheduler's.
+/// How many candidate nodes preemption looks for before it picks one. The larger of the two fields applies, and the
+/// defaults are kube-scheduler's.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Preemption {
     /// A share, from 0 to 100, of the nodes on which preemption may help.
@@ -165,7 +168,7 @@ pub struct Preemption {
 }
 
 impl Preemption {
-    /// How many it looks for, if preemption may help on so many nodes.
+    /// How many candidate nodes to look for, if preemption may help on `nodes` nodes.
     pub(crate) fn candidates_among(self, nodes: usize) -> usize {
         (nodes * self.min_candidate_percentage as usize / 100).max(self.min_candidate_count as usize).max(1)
     }
@@ -182,15 +185,15 @@ impl Default for Preemption {
 pub struct Profile {
     /// The `schedulerName` of its pods.
     pub name: String,
-    /// In order: a node's rejection is that of the first that rejects it.
+    /// The predicates, in order. A node is reported with the rejection of the first predicate that rejects it.
     pub predicates: Vec<Arc<Policy>>,
-    /// Each with its weight.
+    /// Each scorer with its weight.
     pub scorers: Vec<(Arc<Policy>, u32)>,
-    /// In order.
+    /// The reservers, in order.
     pub reservers: Vec<Arc<Policy>>,
-    /// In order: the first that says anything of a pod counts.
+    /// The groupers, in order. The first that has an answer for a pod decides its group.
     pub groupers: Vec<Arc<Policy>>,
-    /// In order: domains are tried in that of the first that proposes any.
+    /// The proposers, in order. Domains are tried in the order of the first proposer that gives any.
     pub proposers: Vec<Arc<Policy>>,
     /// `None` turns preemption off.
     pub preemption: Option<Preemption>,

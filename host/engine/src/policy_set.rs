@@ -1,4 +1,5 @@
-//! The policies that are declared, and whether a pod may go on while some of them cannot run. Every command asks here.
+//! The declared policies, and the rule for whether a pod may go on while some of them cannot run. Every command uses
+//! this rule.
 
 use std::fmt;
 use std::sync::Arc;
@@ -12,11 +13,11 @@ use crate::policy::{Policy, Scope};
 /// The policies that run after those of every profile.
 #[derive(Clone, Debug, Default)]
 pub struct PolicySet {
-    /// Those in force, in order.
+    /// The policies that are in force, in order.
     pub policies: Vec<Arc<Policy>>,
-    /// The next versions of some of those.
+    /// The next versions of some of `policies`.
     pub candidates: Vec<Candidate>,
-    /// Those that cannot run, and that pods must wait for.
+    /// The policies that cannot run, and that pods must wait for.
     pub awaited: Vec<Awaited>,
 }
 
@@ -25,13 +26,13 @@ pub struct PolicySet {
 pub struct Awaited {
     /// As in [`Policy::name`].
     pub name: String,
-    /// The pods that it will run for.
+    /// The pods that the policy will run for.
     pub scope: Scope,
-    /// If it is a candidate, the workloads among those that it will decide for.
+    /// For a candidate, the workloads in `scope` that it will decide for.
     pub share: Option<Share>,
-    /// Namespaces whose pods go on without it.
+    /// Namespaces whose pods go on without the policy.
     pub exempt_namespaces: Vec<String>,
-    /// Why it cannot run and what can be done, on one printable line that the pod's owner may see.
+    /// Why the policy cannot run and what can be done, on one printable line that the pod's owner may see.
     pub why: String,
 }
 
@@ -41,14 +42,15 @@ impl PolicySet {
         self.policies.iter().chain(self.candidates.iter().map(|candidate| &candidate.policy))
     }
 
-    /// The first policy that `pod` has to wait for. Without one, the pod may go on.
+    /// The first policy that `pod` has to wait for. `None` if the pod may go on.
     pub fn holding(&self, pod: &Object) -> Option<&Awaited> {
         let is_exempt = |awaited: &Awaited| awaited.exempt_namespaces.iter().any(|name| name == pod.namespace());
         let is_of_share = |awaited: &Awaited| awaited.share.is_none_or(|share| share.holds(&awaited.name, pod));
         self.awaited.iter().find(|awaited| awaited.scope.covers(pod) && !is_exempt(awaited) && is_of_share(awaited))
     }
 
-    /// Takes the policies out of force for which `obstacle` gives a reason. Pods wait for those that are required.
+    /// Suspends each policy for which `obstacle` gives a reason. Pods wait for the suspended policies that are
+    /// required.
     pub fn suspend(&mut self, obstacle: impl Fn(&Policy) -> Option<String>) {
         self.policies.retain(|policy| {
             let Some(why) = obstacle(policy) else { return true };
@@ -77,7 +79,7 @@ impl PolicySet {
 }
 
 impl Awaited {
-    /// It holds every pod in `scope`.
+    /// A policy that every pod in `scope` waits for.
     pub fn new(name: String, scope: Scope, why: String) -> Self {
         Self { name, scope, share: None, exempt_namespaces: Vec::new(), why }
     }

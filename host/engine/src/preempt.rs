@@ -9,38 +9,39 @@ use crate::disruption::DisruptionBudgets;
 use crate::feasibility::Feasibility;
 use crate::rows::Rows;
 use crate::spared::Spared;
-use crate::victims::{Obstacle, Searcher};
+use crate::victims::{Obstacle, VictimSearch};
 
 /// What preemption found.
-pub struct Finding {
+pub struct PreemptionResult {
     pub nomination: Nomination,
     /// A sentence for the pod's message.
     pub note: String,
-    pub search: Search,
-    /// The gangs that stood in the way, as some of their members may not be evicted.
+    pub search: SearchExtent,
+    /// The running gangs that blocked preemption, because some of their members may not be evicted.
     pub protected_gangs: Vec<Mark>,
 }
 
 /// How far preemption looked for room.
-pub enum Search {
+pub enum SearchExtent {
     /// The pod may not preempt, whatever the nodes hold.
     NotAllowed,
-    /// A policy that takes no part in preemption refuses a node that has room.
+    /// A policy that takes no part in preemption rejects a node that has room.
     Blocked,
-    /// It looked wherever evictions might help. These predicates refused nodes even with their victims gone.
+    /// The search covered the nodes where evictions might help. These predicates rejected nodes even with the victims
+    /// gone.
     Done(Vec<Obstacle>),
     /// A policy failed or ran out of fuel, so some nodes were not judged.
     CutShort(Vec<Obstacle>),
 }
 
-impl Finding {
-    fn nothing(nomination: Nomination, why: &str, search: Search) -> Self {
+impl PreemptionResult {
+    fn nothing(nomination: Nomination, why: &str, search: SearchExtent) -> Self {
         Self { nomination, note: format!("preemption: {why}."), search, protected_gangs: Vec::new() }
     }
 }
 
-/// `curable` are the nodes whose rejection says that preemption may help. With `is_known_to_fail`, trials on just those
-/// nodes have found no room for a like pod, and nothing that they read has changed.
+/// Looks for victims. `curable` are the nodes whose rejection says that preemption may help. `is_known_to_fail` means
+/// that trials on those nodes found no room for an equivalent pod, and that nothing they read has changed.
 pub fn preempt(
     cycle: &mut Cycle,
     cluster: &mut Cluster,
@@ -48,27 +49,31 @@ pub fn preempt(
     curable: &Rows,
     spared: &Spared,
     is_known_to_fail: bool,
-) -> Finding {
+) -> PreemptionResult {
     let Some(settings) = cycle.plan.preemption else {
-        return Finding::nothing(Nomination::Keep, "it is turned off", Search::NotAllowed);
+        return PreemptionResult::nothing(Nomination::Keep, "it is turned off", SearchExtent::NotAllowed);
     };
     if cycle.pod.pod().never_preempts {
-        return Finding::nothing(Nomination::Keep, "the pod's preemptionPolicy is Never", Search::NotAllowed);
+        return PreemptionResult::nothing(
+            Nomination::Keep,
+            "the pod's preemptionPolicy is Never",
+            SearchExtent::NotAllowed,
+        );
     }
     let has_lower = cluster.lowest_priority().is_some_and(|lowest| lowest < cycle.pod.pod().priority);
     let tenants = TenantPredicates::new(cycle, feasibility);
     if let Some(why) = tenants.why_nobody_is_evicted(cycle, cluster) {
-        // A nomination outlasts the refusal, unless its node is gone. It must be looked at again when the refusal ends.
+        // The pod keeps its nomination unless the node is gone, and must be attempted again when the rejection ends.
         let is_nominated = cycle.nominated_row(cluster).is_some();
         let nomination = if is_nominated { Nomination::Keep } else { Nomination::Clear };
-        let search = if has_lower || is_nominated { Search::Blocked } else { Search::Done(Vec::new()) };
-        return Finding::nothing(nomination, &why, search);
+        let search = if has_lower || is_nominated { SearchExtent::Blocked } else { SearchExtent::Done(Vec::new()) };
+        return PreemptionResult::nothing(nomination, &why, search);
     }
     if let Some(why) = why_it_waits_for_victims(cycle, cluster, feasibility) {
-        return Finding::nothing(Nomination::Keep, &why, Search::NotAllowed);
+        return PreemptionResult::nothing(Nomination::Keep, &why, SearchExtent::NotAllowed);
     }
-    let no_room = |why: &str| Finding::nothing(Nomination::Clear, why, Search::Done(Vec::new()));
-    let is_open = |row: &Row| tenants.refusing(cycle, cluster, *row).is_none();
+    let no_room = |why: &str| PreemptionResult::nothing(Nomination::Clear, why, SearchExtent::Done(Vec::new()));
+    let is_open = |row: &Row| tenants.rejecter_of(cycle, cluster, *row).is_none();
     if !curable.bits().ones().any(|row| is_open(&(row as Row))) {
         return no_room("evicting pods would not help on any node");
     }
@@ -78,7 +83,7 @@ pub fn preempt(
     let spared_nodes = match spared {
         Spared::Nowhere => &[][..],
         Spared::Nodes(nodes) => nodes,
-        Spared::Everywhere(why) => return Finding::nothing(Nomination::Clear, why, Search::NotAllowed),
+        Spared::Everywhere(why) => return PreemptionResult::nothing(Nomination::Clear, why, SearchExtent::NotAllowed),
     };
     let why_not = match spared_nodes.last() {
         Some((_, why)) => format!("{why}, and evicting pods would not make room on another node"),
@@ -90,20 +95,24 @@ pub fn preempt(
 
     let rows: Vec<Row> = curable.list(cluster).iter().copied().filter(is_open).collect();
     let rows = in_order_of_search(cycle, cluster, rows, spared);
-    let mut searcher = Searcher::new(cycle, feasibility, cycle.pod.pod().priority, DisruptionBudgets::default());
-    let best = searcher.cheapest(cycle, cluster, &rows, settings.candidates_among(rows.len()));
-    let protected_gangs = searcher.gangs.protected();
-    let search =
-        if searcher.is_cut_short { Search::CutShort(searcher.obstacles) } else { Search::Done(searcher.obstacles) };
+    let mut victim_search =
+        VictimSearch::new(cycle, feasibility, cycle.pod.pod().priority, DisruptionBudgets::default());
+    let best = victim_search.cheapest(cycle, cluster, &rows, settings.candidates_among(rows.len()));
+    let protected_gangs = victim_search.gangs.protected();
+    let search = if victim_search.is_cut_short {
+        SearchExtent::CutShort(victim_search.obstacles)
+    } else {
+        SearchExtent::Done(victim_search.obstacles)
+    };
     let Some(best) = best else {
-        return Finding { protected_gangs, ..Finding::nothing(Nomination::Clear, &why_not, search) };
+        return PreemptionResult { protected_gangs, ..PreemptionResult::nothing(Nomination::Clear, &why_not, search) };
     };
     let node = cluster.node(best.row).name().to_owned();
     let note = format!("preemption: it fits on {node} once {} pod(s) of lower priority are gone.", best.victims.len());
-    Finding { nomination: Nomination::Node { node, victims: best.victims }, note, search, protected_gangs }
+    PreemptionResult { nomination: Nomination::Node { node, victims: best.victims }, note, search, protected_gangs }
 }
 
-/// Starts at a random one of `rows`, of which there must be some, and leaves out those that are spared.
+/// Rotates `rows` to start at a random row, and leaves out the spared nodes. `rows` must not be empty.
 pub fn in_order_of_search(cycle: &mut Cycle, cluster: &Cluster, mut rows: Vec<Row>, spared: &Spared) -> Vec<Row> {
     let offset = cycle.rng.usize(..rows.len());
     rows.rotate_left(offset);
@@ -113,7 +122,7 @@ pub fn in_order_of_search(cycle: &mut Cycle, cluster: &Cluster, mut rows: Vec<Ro
     rows
 }
 
-/// Whether pods of less than this priority have been preempted on a node, and are still there.
+/// Whether a node still has preempted pods whose priority is below `priority`.
 pub fn has_leaving_victims(cluster: &Cluster, row: Row, priority: i32) -> bool {
     let is_leaving = |pod: &Object| pod.is_terminating() && pod.pod().preempted && pod.pod().priority < priority;
     cluster.residents(row).iter().any(|&slot| is_leaving(cluster.pod(slot)))
@@ -121,7 +130,7 @@ pub fn has_leaving_victims(cluster: &Cluster, row: Row, priority: i32) -> bool {
 
 fn why_it_waits_for_victims(cycle: &Cycle, cluster: &Cluster, feasibility: &Feasibility) -> Option<String> {
     let row = cycle.nominated_row(cluster)?;
-    let (rejecter, _) = feasibility.objection(row).filter(|(_, cause)| cause.preemption_may_help)?;
+    let (rejecter, _) = feasibility.rejected_by(row).filter(|(_, cause)| cause.preemption_may_help)?;
     let node = cluster.node(row).name();
     if has_leaving_victims(cluster, row, cycle.pod.pod().priority) {
         return Some(format!("waiting for evicted pods to leave node {node}"));
@@ -149,29 +158,32 @@ impl<'a> TenantPredicates<'a> {
         Self { feasibility, of_tenants, others }
     }
 
-    /// The name of the first of them that refuses a node as it is.
-    fn refusing<'c>(&self, cycle: &'c Cycle, cluster: &Cluster, row: Row) -> Option<&'c str> {
-        self.first_refusing(&self.of_tenants, cycle, cluster, row)
+    /// The name of the first tenant's predicate that rejects the node in its current state.
+    fn rejecter_of<'c>(&self, cycle: &'c Cycle, cluster: &Cluster, row: Row) -> Option<&'c str> {
+        self.first_rejecter(&self.of_tenants, cycle, cluster, row)
     }
 
-    /// A tenant must not be able to turn down a node that has room, or that was cleared for it, and get another emptied.
+    /// Blocks preemption if a tenant's policy rejects a node that has room or that the pod is nominated for. Otherwise
+    /// a tenant could turn down such a node and get another one emptied.
     fn why_nobody_is_evicted(&self, cycle: &Cycle, cluster: &Cluster) -> Option<String> {
-        self.of_tenants.first()?;
+        if self.of_tenants.is_empty() {
+            return None;
+        }
         let has_room = |row: &Row| {
-            !self.feasibility.refused_with_nominees.contains_key(row)
-                && self.first_refusing(&self.others, cycle, cluster, *row).is_none()
+            !self.feasibility.rejected_with_nominees.contains_key(row)
+                && self.first_rejecter(&self.others, cycle, cluster, *row).is_none()
         };
         let mut offered =
             cycle.nominated_row(cluster).into_iter().chain(cluster.rows().iter().copied().filter(has_room));
-        let (row, name) = offered.find_map(|row| Some((row, self.refusing(cycle, cluster, row)?)))?;
+        let (row, name) = offered.find_map(|row| Some((row, self.rejecter_of(cycle, cluster, row)?)))?;
         Some(format!("nobody is evicted while {name} refuses node {}", cluster.node(row).name()))
     }
 
-    fn first_refusing<'c>(&self, among: &[usize], cycle: &'c Cycle, cluster: &Cluster, row: Row) -> Option<&'c str> {
+    fn first_rejecter<'c>(&self, among: &[usize], cycle: &'c Cycle, cluster: &Cluster, row: Row) -> Option<&'c str> {
         among.iter().find_map(|&index| {
             let (runner, reply) = &self.feasibility.answers[index];
             let name = cycle.policy(*runner).name.as_str();
-            reply.answer.refuses(name, row, cluster.node(row).name()).map(|_| name)
+            reply.answer.rejection_of(name, row, cluster.node(row).name()).map(|_| name)
         })
     }
 }

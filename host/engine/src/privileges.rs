@@ -1,12 +1,15 @@
-//! What a policy may do. This is the only place that tells a tenant's policy from a cluster policy.
+//! What a policy may do. This is the only place in the engine that tells a tenant's policy from a cluster policy.
+//!
+//! A tenant's reads are confined by its [`Access`]: it sees no object outside namespaces, and may not read published
+//! values or device pools. It takes no part in preemption, so it never sees the state of such a trial.
 
 use wasched_cluster::{Access, Effect};
 use wasched_sandbox::{Budget, Setup};
 
-/// The prefix of every annotation that a tenant's policy sets ends in this.
+/// The end of the key prefix of every annotation that a tenant's policy sets.
 const TENANT_DOMAIN: &str = ".tenant.wasched.io/";
 
-/// Whether an annotation's key is one of those that are kept for tenants' policies.
+/// Whether an annotation's key is reserved for tenants' policies.
 pub fn is_tenants_annotation(key: &str) -> bool {
     key.contains(TENANT_DOMAIN)
 }
@@ -14,24 +17,27 @@ pub fn is_tenants_annotation(key: &str) -> bool {
 /// All that a policy may read, cause and use.
 #[derive(Clone, Copy, Debug)]
 pub struct Privileges<'a> {
-    /// What it may read.
+    /// What the policy may read.
     pub reads: &'a Access,
     /// What each call may use.
     pub budget: Budget,
     /// What its `reserve` may ask for.
     pub effects: AllowedEffects<'a>,
-    /// The namespace whose share of time its calls use up. `None` is the scheduler's own time, and such policies run first.
+    /// The namespace whose share of time the policy's calls use up. `None` means the scheduler's own time, and such
+    /// policies run first.
     pub charged_to: Option<&'a str>,
-    /// It is asked about evictions that might happen. If not, no eviction can be its doing: nobody is evicted for a pod
-    /// from a node that it refuses, nor while it refuses a node that has room.
+    /// The policy is asked about trial evictions. A policy that is not asked must not cause evictions: no pod is
+    /// evicted from a node that it rejects, nor anywhere while it rejects a node that has room.
     pub takes_part_in_preemption: bool,
-    /// The capacities that it reports count, and it may read those of others. They rest on every namespace's pods.
+    /// The capacities that the policy reports count, and it may read other policies' capacities. Capacities depend on
+    /// every namespace's pods.
     pub shares_capacity: bool,
-    /// Other policies leave to it the resources that it says it accounts for. Every namespace's pods use those up.
+    /// Other policies leave to this one the resources that it says it accounts for. Every namespace's pods use those
+    /// resources.
     pub may_account_for_resources: bool,
-    /// Other policies are given what it publishes.
+    /// Other policies are given what this one publishes.
     pub may_publish: bool,
-    /// Its errors may be quoted in a pod's status, as it reads nothing that the pod's owner may not.
+    /// The policy's errors may be quoted in a pod's status, because it reads nothing that the pod's owner may not.
     pub may_be_quoted: bool,
     /// How many eighths of the usual memory its kept answers may take.
     pub memory_eighths: usize,
@@ -46,7 +52,7 @@ pub enum AllowedEffects<'a> {
     OwnAnnotations {
         /// The policy's name, without its namespace.
         name: &'a str,
-        /// Its namespace.
+        /// The policy's namespace.
         namespace: &'a str,
     },
 }
@@ -82,7 +88,7 @@ impl<'a> Privileges<'a> {
 }
 
 impl AllowedEffects<'_> {
-    /// The error says what would be allowed instead.
+    /// Checks that `effect` is allowed. The error says what would be allowed instead.
     pub(crate) fn check(self, effect: &Effect) -> Result<(), String> {
         let Self::OwnAnnotations { name, namespace } = self else { return Ok(()) };
         let prefix = format!("{name}.{namespace}{TENANT_DOMAIN}");

@@ -1,7 +1,8 @@
 //! Calls a policy that reads what other policies publish.
 //!
-//! Nothing that is published is kept. The publisher is asked anew, about the same batch in the same state, and what it
-//! reads counts as read by the caller. So reuse, waking and preemption trials need to know nothing of publishing.
+//! Published values are never kept. The publisher is called again for each reader, about the same batch in the same
+//! state, and its reads count as the reader's. So reuse, waking and preemption trials need to know nothing about
+//! publishing.
 
 use std::sync::Arc;
 
@@ -10,7 +11,7 @@ use wasched_sandbox::{Called, Failure, FailureKind, Hook, Output};
 
 use crate::policy::Policy;
 
-/// `publishers` are those of the pod's predicates that publish anything, in order.
+/// Calls `hook` of `policy`. `publishers` are the pod's predicates that publish anything, in order.
 pub fn call(
     policy: &Policy,
     hook: Hook,

@@ -1,6 +1,8 @@
-//! Judges a pending pod again on just the nodes that have changed, and by just the predicates that refused it.
+//! Checks whether a parked pod needs another attempt, by asking only its rejecters, and only about the changed nodes.
 //!
-//! The host cannot know whether a change helps, as it knows no rule. So it asks, and nearly always hears the same again.
+//! The host knows no rule, so it cannot tell whether a change helps. It asks the rejecters that have independent rows,
+//! and only a different answer leads to an attempt. For any other rejecter, including one in a worker, any change that
+//! touches its reads leads to an attempt at once.
 
 use std::sync::Arc;
 
@@ -12,12 +14,13 @@ use crate::cycle::Cycle;
 use crate::rows::Rows;
 use crate::wait::{Rejecter, WakeRule};
 
-/// Brings `rule` up to date, and ends it if the pod may now fit, or be refused for other reasons.
+/// Brings `rule` up to date, and ends it if the pod may now fit, or be rejected for other reasons.
 pub fn recheck(cycle: &mut Cycle, cluster: &mut Cluster, rule: &mut WakeRule) {
-    rule.is_over = still_refused(cycle, cluster, rule).is_none();
+    rule.is_over = still_rejected(cycle, cluster, rule).is_none();
 }
 
-fn still_refused(cycle: &mut Cycle, cluster: &mut Cluster, rule: &mut WakeRule) -> Option<()> {
+/// `Some` if every changed node is still rejected for a known cause.
+fn still_rejected(cycle: &mut Cycle, cluster: &mut Cluster, rule: &mut WakeRule) -> Option<()> {
     let touched = rule.touched_rows(cluster, cycle.now)?;
     if touched.is_clear() {
         return Some(());
@@ -31,7 +34,7 @@ fn still_refused(cycle: &mut Cycle, cluster: &mut Cluster, rule: &mut WakeRule) 
     }
     let mut rows = Rows::of(cluster, touched.ones().map(|row| row as Row)).list(cluster).to_vec();
     rows.retain(|&row| rule.admits(cluster.node(row).name()));
-    let curable = refused_as_they_are(cycle, cluster, rule, rows)?;
+    let curable = rejected_as_they_are(cycle, cluster, rule, rows)?;
     let has_lost_a_reason =
         rule.rejecters.iter().flat_map(|rejecter| &rejecter.causes).any(|(_, rows)| rows.is_clear());
     if has_lost_a_reason {
@@ -41,19 +44,19 @@ fn still_refused(cycle: &mut Cycle, cluster: &mut Cluster, rule: &mut WakeRule) 
         Some(beyond_preemption) => curable.iter().for_each(|&row| beyond_preemption.grow_and_insert(row as usize)),
         None => return Some(()),
     }
-    refused_when_emptied(cycle, cluster, rule, curable)
+    rejected_when_emptied(cycle, cluster, rule, curable)
 }
 
-/// `None` unless each row is refused for a cause that is known. Returns those on which preemption may help.
-fn refused_as_they_are(
+/// `None` unless each row is rejected for a known cause. Otherwise returns the rows on which preemption may help.
+fn rejected_as_they_are(
     cycle: &mut Cycle,
     cluster: &Cluster,
     rule: &mut WakeRule,
     mut rows: Vec<Row>,
 ) -> Option<Vec<Row>> {
-    for (_, refused) in rule.rejecters.iter_mut().flat_map(|rejecter| &mut rejecter.causes) {
-        refused.grow(cluster.row_capacity());
-        rows.iter().for_each(|&row| refused.remove(row as usize));
+    for (_, rejected) in rule.rejecters.iter_mut().flat_map(|rejecter| &mut rejecter.causes) {
+        rejected.grow(cluster.row_capacity());
+        rows.iter().for_each(|&row| rejected.remove(row as usize));
     }
     let mut curable = Vec::new();
     for rejecter in rule.rejecters.iter_mut().filter(|rejecter| !rejecter.causes.is_empty()) {
@@ -67,17 +70,19 @@ fn refused_as_they_are(
                 rows.push(row);
                 continue;
             };
-            let (_, refused) = rejecter.causes.iter_mut().find(|(known, _)| known == cause)?;
-            refused.insert(row as usize);
+            let (_, rejected) = rejecter.causes.iter_mut().find(|(known, _)| known == cause)?;
+            rejected.insert(row as usize);
             rejecter.rows.grow_and_insert(row as usize);
-            curable.extend((cause.preemption_may_help && takes_part).then_some(row));
+            if cause.preemption_may_help && takes_part {
+                curable.push(row);
+            }
         }
     }
     rows.is_empty().then_some(curable)
 }
 
-/// `None` unless each row is still refused with its pods of lower priority gone.
-fn refused_when_emptied(
+/// `None` unless each row is still rejected with its pods of lower priority gone.
+fn rejected_when_emptied(
     cycle: &mut Cycle,
     cluster: &mut Cluster,
     rule: &mut WakeRule,
@@ -112,7 +117,7 @@ fn refused_when_emptied(
     rows.is_empty().then_some(())
 }
 
-/// `None` if the answer says nothing certain about these rows for every pod that shares the wake rule.
+/// Calls one rejecter about `rows`. `None` if the answer may not hold for every pod that shares the wake rule.
 fn ask(
     cycle: &mut Cycle,
     cluster: &Cluster,

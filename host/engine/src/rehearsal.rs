@@ -1,4 +1,4 @@
-//! Runs one policy through a cycle's steps, and shows its author all that it said.
+//! Runs a single policy through a cycle's steps, and returns all of its answers for the policy's author.
 
 use std::sync::Arc;
 
@@ -14,38 +14,38 @@ use crate::reserve::reserve;
 use crate::runner::{Runner, TracedCall};
 use crate::score::score;
 
-/// One pod and one policy.
+/// The inputs of a dry run of one policy for one pod.
 pub struct Rehearsal<'a> {
     /// The pod being placed.
     pub pod: &'a Object,
     /// Seconds since 1970.
     pub now: i64,
-    /// A lone feasible node is scored too, as it is when a policy with independent rows is asked about a changed node.
+    /// Scores a lone feasible node too, as happens when a policy with independent rows is asked about a changed node.
     pub scores_lone_node: bool,
-    /// The node that `reserve` is called with, in place of the best. Of equals, the best is the first by name.
+    /// The node that `reserve` is called with, in place of the best node.
     pub chosen: Option<Row>,
 }
 
-/// What a policy said, up to its first failure.
+/// A policy's answers, up to its first failure.
 #[derive(Default)]
 pub struct Transcript {
     /// From `filter`. A policy without one rejects nothing.
     pub verdicts: Option<Arc<Filtered>>,
     /// The nodes that `score` was asked about, in the order of their names.
     pub scored: Option<Arc<[Row]>>,
-    /// One for each of `scored`, unless the policy skipped.
+    /// One score for each node in `scored`, unless the policy skipped.
     pub scores: Option<Vec<u8>>,
     /// The capacities that the scorer could read, by row.
     pub capacity: Vec<u32>,
     /// From `reserve`.
     pub effects: Option<Vec<Effect>>,
-    /// What it logged or printed in the calls that succeeded.
+    /// What the policy logged or printed in the calls that succeeded.
     pub log: Vec<String>,
-    /// Its calls, with their reads.
+    /// The policy's calls, with their reads.
     pub calls: Vec<TracedCall>,
-    /// The node that it would have the pod go to: the best, and of equals the first by name.
+    /// The node that the policy would pick. A tie goes to the first node by name.
     pub best: Option<Row>,
-    /// The call that ended the rehearsal.
+    /// The failure that ended the run.
     pub failure: Option<PolicyFailure>,
 }
 

@@ -1,14 +1,14 @@
-//! Why one node was rejected, as callers are told.
+//! The public form of a node's rejection.
 
 /// Why a node was rejected.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Rejection {
-    /// The first policy that rejected it.
+    /// The first policy that rejected the node.
     pub plugin: String,
-    /// As counted in the pod's message.
+    /// The reasons, as they are counted in the pod's message.
     pub reasons: Vec<String>,
-    /// The particulars, if they were asked for and the policy gave any.
+    /// The details, if they were asked for and the policy gave any.
     pub detail: Option<String>,
-    /// Evicting pods might cure it.
+    /// Evicting pods might make the node feasible.
     pub preemption_may_help: bool,
 }

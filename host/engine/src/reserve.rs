@@ -1,4 +1,4 @@
-//! Gathers the effects of a placement, and holds each policy to those that it may have.
+//! Gathers the effects of a placement, and checks that each is allowed for its policy and conflicts with no other.
 
 use wasched_cluster::{Cluster, Effect, Row};
 use wasched_sandbox::{Failure, FailureKind, Hook, printable};

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use fixedbitset::FixedBitSet;
 use wasched_cluster::{Cluster, Row};
 
-/// Some of the cluster's nodes. They are listed only if a plugin has to be called with them.
+/// A set of the cluster's nodes. The ordered list is built only when it is needed, as for a call to a plugin.
 #[derive(Clone)]
 pub struct Rows {
     bits: FixedBitSet,
@@ -15,7 +15,8 @@ pub struct Rows {
 }
 
 impl Rows {
-    /// `bits` has the cluster's [`row_capacity`](Cluster::row_capacity), and is set only for rows that have a node.
+    /// `bits` must have the cluster's [`row_capacity`](wasched_cluster::Tables::row_capacity), and be set only for rows
+    /// that have a node.
     pub fn new(bits: FixedBitSet) -> Self {
         Self { count: bits.count_ones(..), bits, list: OnceCell::new() }
     }
@@ -28,7 +29,7 @@ impl Rows {
         Self::new(cluster.occupied_rows().clone())
     }
 
-    /// Those of `rows` that have a node.
+    /// The set of `rows`, without any that have no node.
     pub fn of(cluster: &Cluster, rows: impl IntoIterator<Item = Row>) -> Self {
         let mut bits = FixedBitSet::with_capacity(cluster.row_capacity());
         bits.extend(rows.into_iter().map(|row| row as usize).filter(|&row| cluster.occupied_rows().contains(row)));
@@ -47,7 +48,7 @@ impl Rows {
         self.count
     }
 
-    /// In the order of the nodes' names.
+    /// The rows, in the order of the nodes' names.
     pub fn list(&self, cluster: &Cluster) -> &Arc<[Row]> {
         self.list.get_or_init(|| {
             if self.count == cluster.node_count() {
@@ -65,7 +66,7 @@ impl Rows {
     }
 }
 
-/// Takes rows in ascending order.
+/// Sorts `rows`, which must be in ascending order, by their nodes' names.
 fn sort_by_name(cluster: &Cluster, rows: &mut [Row]) {
     if !cluster.rows_are_positions() {
         let positions = cluster.positions();

@@ -1,9 +1,9 @@
-//! Gets one policy's answer at the least cost: from memory, by asking about changed rows alone, or by a whole call.
+//! Gets one policy's answer at the least cost: from the memo, by a call about changed rows only, or by a whole call.
 //!
 //! ```text
 //! look_up -+-> Known
-//!          +-> Needs a call -> take_in -+-> Known
-//!                   ^-------------------+
+//!          +-> Needs a call -> apply_result -+-> Known
+//!                   ^------------------------+
 //! ```
 
 use std::sync::Arc;
@@ -21,11 +21,12 @@ use crate::policy::Policy;
 use crate::publishing;
 use crate::rows::Rows;
 
-/// Most false promises of independent rows show in the first few answers, so each of those is checked.
+/// Most false promises of independent rows show in the first few answers, so each of those answers is checked.
 const ALWAYS_CHECKED: u64 = 8;
-/// A whole call takes five to ten times as long as one about a changed row, so this adds about a tenth to those.
+/// Later answers are checked at this interval, which keeps the whole calls a small part of the cost of reuse.
 const CHECK_INTERVAL: u64 = 64;
-/// The extender waits for workers, and every pod of the cluster with it. After this long a cycle starts no more such calls.
+/// The extender waits for workers, which delays every pod of the cluster. After this long, a cycle starts no more such
+/// calls.
 const MAX_AWAITED_TENANT_TIME: Duration = Duration::from_secs(1);
 
 /// What one hook of one policy has cost so far.
@@ -33,9 +34,9 @@ const MAX_AWAITED_TENANT_TIME: Duration = Duration::from_secs(1);
 pub struct HookStats {
     /// Calls into the sandbox, of any kind.
     pub calls: u64,
-    /// Those of the calls that were about changed rows alone.
+    /// The calls that were about changed rows only.
     pub partial_calls: u64,
-    /// Those of the calls that checked a promise of independent rows.
+    /// The calls that checked a promise of independent rows.
     pub checking_calls: u64,
     /// The nodes that the calls were about, added up.
     pub rows: u64,
@@ -47,23 +48,23 @@ pub struct HookStats {
     pub time: Duration,
     /// The fuel used by the calls that succeeded.
     pub fuel: u64,
-    /// The most that one of those used.
+    /// The most fuel that one successful call used.
     pub most_fuel: u64,
-    /// Likewise of memory, in bytes.
+    /// The most memory that one successful call used, in bytes.
     pub most_memory: usize,
 }
 
-/// What a policy is asked about, and in what manner.
+/// The inputs and settings of a call to a policy.
 #[derive(Clone, Copy)]
 pub struct Question<'a> {
     pub cluster: &'a Cluster,
     pub pod: &'a Object,
     pub now: i64,
-    /// Given while scoring.
+    /// The capacity of each row, which scorers and proposers may read.
     pub capacity: Option<&'a [u32]>,
-    /// Those of the pod's predicates that publish anything.
+    /// The pod's predicates that publish anything.
     pub publishers: &'a [Arc<Policy>],
-    /// Given to a proposer.
+    /// For a proposer, the gang's members.
     pub members: Option<Members<'a>>,
     pub reuse: bool,
     /// A policy that keeps failing is rested.
@@ -79,18 +80,19 @@ impl<'a> Question<'a> {
     }
 }
 
-/// How far the getting of an answer has come.
+/// The next step towards an answer.
 pub enum Step<A> {
     Known(Reply<A>),
-    Needs(Need<A>),
+    Needs(NeededCall<A>),
 }
 
 /// A call that has to be made.
-pub struct Need<A> {
+pub struct NeededCall<A> {
     purpose: Purpose<A>,
     /// The rows that the answer is wanted for.
     pub wanted: Rows,
-    /// When all that it builds on was last known to hold. A call to a worker ends at a later tick.
+    /// The last tick at which the answers that the call builds on were known to be valid. A call to a worker ends at a
+    /// later tick.
     pub tick: Tick,
 }
 
@@ -102,7 +104,7 @@ enum Purpose<A> {
     Check(Reply<A>),
 }
 
-impl<A> Need<A> {
+impl<A> NeededCall<A> {
     pub fn batch(&self, cluster: &Cluster) -> &Arc<[Row]> {
         match &self.purpose {
             Purpose::Patch(_, missing) => missing.list(cluster),
@@ -123,7 +125,7 @@ pub struct TracedCall {
     pub policy: String,
     /// The hook that was called.
     pub hook: Hook,
-    /// In order, up to the end of the call or its failure.
+    /// The call's reads in order, up to its end or its failure.
     pub reads: Vec<TracedRead>,
 }
 
@@ -132,7 +134,7 @@ pub struct TracedCall {
 pub struct CallNotes {
     /// If details are wanted, each policy's title with a line that it logged.
     pub logs: Vec<(String, String)>,
-    /// If details are wanted.
+    /// If details are wanted, each call with its reads.
     pub calls: Vec<TracedCall>,
     pub broken_promises: Vec<BrokenPromise>,
     /// The workers' answers that this cycle has used, and that a fresh call might not repeat.
@@ -140,20 +142,20 @@ pub struct CallNotes {
     pub tenant_time: Duration,
 }
 
-/// A policy with all that is remembered about it.
+/// A policy with its kept answers, statistics and circuit breakers.
 pub struct Runner {
     pub policy: Arc<Policy>,
-    /// By `Hook as usize`, as are the breakers and `pieced_answers`.
+    /// Indexed by `Hook as usize`, as are the breakers and `promise_uses`.
     pub stats: [HookStats; Hook::ALL.len()],
     breakers: [Breaker; Hook::ALL.len()],
-    /// Failing in comparisons does not take a candidate away from its own share.
+    /// Comparisons have their own breakers, so that failures there do not rest a candidate for its own share.
     comparison_breakers: [Breaker; Hook::ALL.len()],
     /// How many answers have rested on a promise of independent rows.
-    pieced_answers: [u64; Hook::ALL.len()],
+    promise_uses: [u64; Hook::ALL.len()],
     /// Such a promise has turned out false, so nothing that this version of the policy answers is reused.
     has_broken_promise: bool,
     kept: KeptAnswers,
-    /// Those whose publications the kept answers rest on.
+    /// The publishers whose values the kept answers rest on.
     publishers: Vec<Arc<Policy>>,
     uses: u64,
 }
@@ -165,7 +167,7 @@ impl Runner {
             stats: Default::default(),
             breakers: Default::default(),
             comparison_breakers: Default::default(),
-            pieced_answers: Default::default(),
+            promise_uses: Default::default(),
             has_broken_promise: false,
             kept: KeptAnswers::default(),
             publishers: Vec::new(),
@@ -188,16 +190,16 @@ impl Runner {
             };
             let batch = need.batch(question.cluster).clone();
             let called = self.call::<A>(question, &batch, notes)?;
-            step = self.take_in(question, need, &batch, called, notes);
+            step = self.apply_result(question, need, &batch, called, notes);
         }
     }
 
-    /// Finds what is kept for `rows`, and so what has still to be asked.
+    /// Looks for a kept answer about `rows`. Returns that answer, or the call that is still needed.
     pub fn look_up<A: Keepable>(&mut self, question: Question, rows: &Rows) -> Step<A> {
         let Question { cluster, pod, .. } = question;
         self.uses += 1;
         self.follow_publishers(question.publishers);
-        let needs = |purpose| Step::Needs(Need { purpose, wanted: rows.clone(), tick: cluster.tick() });
+        let needs = |purpose| Step::Needs(NeededCall { purpose, wanted: rows.clone(), tick: cluster.tick() });
         let memo = A::memo(&mut self.kept);
         let found = if question.reuse { memo.find(pod, cluster, |kept| kept.may_serve(rows)) } else { None };
         let Some((entries, index)) = found else { return needs(Purpose::Whole) };
@@ -214,16 +216,16 @@ impl Runner {
         needs(missing.map_or(Purpose::Whole, |missing| Purpose::Patch(Box::new(outdated), Rows::new(missing))))
     }
 
-    /// Makes what can be made of the call that `need` asked for. `batch` is what that call was about.
-    pub fn take_in<A: Keepable>(
+    /// Uses the result of the call that `need` asked for. `batch` is the rows that the call was about.
+    pub fn apply_result<A: Keepable>(
         &mut self,
         question: Question,
-        need: Need<A>,
+        need: NeededCall<A>,
         batch: &[Row],
         called: Called<A::Raw>,
         notes: &mut CallNotes,
     ) -> Step<A> {
-        let Need { purpose, wanted, tick } = need;
+        let NeededCall { purpose, wanted, tick } = need;
         let cluster = question.cluster;
         match purpose {
             Purpose::Whole => {
@@ -236,25 +238,25 @@ impl Runner {
             Purpose::Patch(mut kept, missing) => {
                 self.stats[A::HOOK as usize].partial_calls += 1;
                 if !called.independent || !Arc::make_mut(&mut kept.reply.answer).patch(called.answer, batch, cluster) {
-                    return Step::Needs(Need { purpose: Purpose::Whole, wanted, tick });
+                    return Step::Needs(NeededCall { purpose: Purpose::Whole, wanted, tick });
                 }
                 Arc::make_mut(&mut kept.reply.reads).join(&called.reads);
                 kept.known.union_with(missing.bits());
                 kept.batch_size = None;
                 let reply = self.keep(question, *kept);
                 if self.is_due_for_check::<A>() {
-                    return Step::Needs(Need { purpose: Purpose::Check(reply), wanted, tick });
+                    return Step::Needs(NeededCall { purpose: Purpose::Check(reply), wanted, tick });
                 }
                 Step::Known(reply)
             }
-            Purpose::Check(pieced) => {
+            Purpose::Check(patched) => {
                 self.stats[A::HOOK as usize].checking_calls += 1;
                 let whole = Reply::<A>::of(called, batch, cluster);
-                if !is_untouched(&pieced, question, tick) {
+                if !is_untouched(&patched, question, tick) {
                     return Step::Known(whole);
                 }
-                if whole.answer.agrees_with(&pieced.answer, batch) {
-                    return Step::Known(pieced);
+                if whole.answer.agrees_with(&patched.answer, batch) {
+                    return Step::Known(patched);
                 }
                 self.has_broken_promise = true;
                 self.kept = KeptAnswers::default();
@@ -264,7 +266,7 @@ impl Runner {
         }
     }
 
-    /// Calls into the sandbox, and accounts for it. The answer goes by the rows of `batch`.
+    /// Calls into the sandbox, and records the call's cost. The answer is indexed by position in `batch`.
     pub fn call<A: Answer>(
         &mut self,
         question: Question,
@@ -313,7 +315,7 @@ impl Runner {
         stats.time += time;
     }
 
-    /// Tells the statistics and the breaker how a call has ended.
+    /// Records the result of a call in the statistics and the breaker.
     pub fn account(
         &mut self,
         hook: Hook,
@@ -369,7 +371,7 @@ impl Runner {
             if reply.reads.saw_capacity() {
                 kept.capacity = question.capacity.unwrap_or_default().to_vec();
             }
-            // Enough for the answers of several hundred applications.
+            // This limit applies to each hook of each policy, and holds the answers for several hundred applications.
             let usual_bytes = (1 << 20) + 512 * question.cluster.node_count();
             let max_bytes = usual_bytes / 8 * self.policy.privileges().memory_eighths;
             A::memo(&mut self.kept).insert(question.pod, question.cluster, reply.reads.of_pod(), kept, max_bytes);
@@ -377,10 +379,11 @@ impl Runner {
         reply
     }
 
-    /// An answer that is pieced together from several calls, or that serves another batch than it was made for, is
-    /// right only if the promise of independent rows is true. A sample of them is compared with a whole call.
+    /// Whether to compare this answer with a whole call. An answer that was patched, or that serves another batch than
+    /// it was made for, is right only if the promise of independent rows is true. So a sample of such answers is
+    /// checked.
     fn is_due_for_check<A: Answer>(&mut self) -> bool {
-        let count = &mut self.pieced_answers[A::HOOK as usize];
+        let count = &mut self.promise_uses[A::HOOK as usize];
         *count += 1;
         *count <= ALWAYS_CHECKED || count.is_multiple_of(CHECK_INTERVAL)
     }

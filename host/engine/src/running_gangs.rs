@@ -1,4 +1,4 @@
-//! What the eviction of a pod means for the gang that it runs in.
+//! Decides whether a running member of a gang may be evicted alone, only with its whole gang, or not at all.
 
 use std::collections::BTreeSet;
 use std::rc::Rc;
@@ -8,28 +8,28 @@ use wasched_cluster::{Cluster, Group, Mark, Slot};
 
 use crate::cycle::Cycle;
 
-/// A gang as it runs.
+/// A gang that has members on nodes.
 pub struct RunningGang {
     pub mark: Mark,
-    /// Its residents that are not being deleted.
+    /// The gang's residents that are not being deleted.
     pub members: Vec<Slot>,
-    /// How many of those it can do without.
+    /// How many of `members` the gang can lose.
     surplus: usize,
-    /// The preemptor outranks them all.
+    /// The preemptor has a higher priority than every member.
     may_go_whole: bool,
 }
 
 /// Whether a pod may be a victim.
-pub enum Standing {
-    /// It is in no gang, or above its gang's minimum.
+pub enum Evictability {
+    /// The pod is in no gang, or its gang keeps its minimum without it.
     Dispensable,
-    /// If it goes, so does its whole gang.
+    /// Evicting the pod means evicting its whole gang.
     Needed(Rc<RunningGang>),
-    /// Its gang needs it and may not go whole, or a grouper has failed on it.
+    /// The pod's gang needs it and may not be evicted as a whole, or a grouper has failed on the pod.
     Protected,
 }
 
-impl Standing {
+impl Evictability {
     pub fn needed_by(self) -> Option<Rc<RunningGang>> {
         if let Self::Needed(gang) = self { Some(gang) } else { None }
     }
@@ -37,7 +37,7 @@ impl Standing {
 
 /// The gangs that one search for victims has met.
 pub struct RunningGangs {
-    /// Victims have less than this.
+    /// Victims must have a priority below this.
     priority: i32,
     gangs: HashMap<Mark, Rc<RunningGang>>,
     protected: BTreeSet<Mark>,
@@ -48,37 +48,37 @@ impl RunningGangs {
         Self { priority, gangs: HashMap::default(), protected: BTreeSet::new() }
     }
 
-    /// The standing of each of `pods` if all those after it are evicted too.
-    pub fn standings(&mut self, cycle: &mut Cycle, cluster: &Cluster, pods: &[Slot]) -> Vec<Standing> {
+    /// Whether each of `pods` may be evicted, if all the pods after it in the list are evicted too.
+    pub fn evictabilities(&mut self, cycle: &mut Cycle, cluster: &Cluster, pods: &[Slot]) -> Vec<Evictability> {
         let mut taken = HashMap::<Mark, usize>::default();
-        let mut standings: Vec<Standing> =
-            pods.iter().rev().map(|&pod| self.standing(cycle, cluster, pod, &mut taken)).collect();
-        standings.reverse();
-        standings
+        let mut evictabilities: Vec<Evictability> =
+            pods.iter().rev().map(|&pod| self.evictability(cycle, cluster, pod, &mut taken)).collect();
+        evictabilities.reverse();
+        evictabilities
     }
 
-    /// The gangs of which a member has been found to be protected.
+    /// The gangs in which the search has found a protected member.
     pub fn protected(&self) -> Vec<Mark> {
         self.protected.iter().cloned().collect()
     }
 
-    fn standing(
+    fn evictability(
         &mut self,
         cycle: &mut Cycle,
         cluster: &Cluster,
         slot: Slot,
         taken: &mut HashMap<Mark, usize>,
-    ) -> Standing {
+    ) -> Evictability {
         let pod = cluster.pod(slot);
         if pod.is_terminating() {
-            return Standing::Dispensable;
+            return Evictability::Dispensable;
         }
         let assignment = cycle.assignment_of(cluster, pod);
         if assignment.fatal_failure().is_some() {
-            return Standing::Protected;
+            return Evictability::Protected;
         }
         let Some(group) = assignment.membership.as_ref().and_then(|membership| membership.group.as_ref()) else {
-            return Standing::Dispensable;
+            return Evictability::Dispensable;
         };
         let priority = self.priority;
         let gang =
@@ -86,13 +86,13 @@ impl RunningGangs {
         let taken = taken.entry(group.mark.clone()).or_default();
         *taken += 1;
         if *taken <= gang.surplus {
-            return Standing::Dispensable;
+            return Evictability::Dispensable;
         }
         if gang.may_go_whole {
-            return Standing::Needed(gang.clone());
+            return Evictability::Needed(gang.clone());
         }
         self.protected.insert(group.mark.clone());
-        Standing::Protected
+        Evictability::Protected
     }
 }
 

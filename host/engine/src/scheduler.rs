@@ -1,4 +1,4 @@
-//! The profiles and policies in force, and the ways to ask them about a pod.
+//! The engine's entry point, which holds the profiles and policies in force and answers questions about pods.
 
 use std::sync::Arc;
 use std::task::Waker;
@@ -10,13 +10,13 @@ use wasched_sandbox::Hook;
 use crate::audit::{Violation, violations};
 use crate::circumstances::Past;
 use crate::cycle::{Cycle, Mode};
-use crate::cycles::{Asking, Cycles, Options, WorkerTime};
+use crate::cycles::{CycleRequest, Cycles, Options, WorkerTime};
 use crate::decide::{decide, place_on};
 use crate::decision::{Decision, Outcome, Placement};
 use crate::explain::{Detail, Explanation, passed_over, rejection, reports};
 use crate::failure::Halt;
 use crate::filter::filter;
-use crate::gang::{self, Gang, GangDecision, GangStep, Grouping, Moment, Prospect};
+use crate::gang::{self, Conditions, Gang, GangDecision, GangStep, Grouping, Prospect};
 use crate::hold::hold;
 use crate::policy::{FailurePolicy, Policy, Profile};
 use crate::policy_set::PolicySet;
@@ -35,14 +35,14 @@ pub struct Verdicts {
     pub rejections: Vec<Option<Rejection>>,
     /// What each predicate read.
     pub reads: Vec<Arc<Reads>>,
-    /// Set if no node passed, the pod could preempt, and this rejection forbids that any pod be evicted for it.
+    /// Set if no node passed and the pod could preempt, but this rejection by a tenant's policy forbids evictions.
     pub bars_preemption: Option<Rejection>,
 }
 
 /// What [`Scheduler::score`] found.
 #[derive(Debug, PartialEq, Eq)]
 pub struct Totals {
-    /// For each row that was asked about.
+    /// The total score of each row that was asked about.
     pub totals: Vec<u32>,
     /// The greatest total that the scorers could have given.
     pub greatest: u32,
@@ -50,13 +50,14 @@ pub struct Totals {
 
 /// Decides where pods go.
 ///
-/// It remembers answers about the [`Cluster`] that it is asked about, so it must always be the same one. Its methods try
-/// changes out in transactions, and leave the cluster as it was. They call plugins, and need the stack of a [`wasched_sandbox::thread`]. Times are in seconds since 1970.
+/// A scheduler keeps answers about a [`Cluster`], so every call must pass the same cluster. Its methods try changes out
+/// in transactions, and leave the cluster as it was. They call plugins, and so need the stack of a
+/// [`wasched_sandbox::thread`]. Times are in seconds since 1970.
 pub struct Scheduler {
     profiles: Vec<Profile>,
     set: PolicySet,
     cycles: Cycles,
-    /// By namespace, the search for the gang one of whose members waits for a worker.
+    /// For each namespace, the unfinished search for a gang that has a member waiting for a worker.
     gang_searches: HashMap<Arc<str>, gang::Search>,
     last_gang: gang::LastDecision,
     expected_nodes: Option<ExpectedNodes>,
@@ -79,7 +80,7 @@ impl Scheduler {
     }
 
     /// Replaces the policies that run after those of every profile: cluster policies in the given order, then tenants'.
-    /// What is remembered about a policy stays if it is the same `Arc` as before.
+    /// A policy keeps its answers and statistics if it is the same `Arc` as before.
     pub fn set_policies(&mut self, set: PolicySet) {
         self.cycles.planner.follow(&set, &mut self.cycles.runners);
         self.cycles.waits.close_all();
@@ -91,12 +92,12 @@ impl Scheduler {
         self.set = set;
     }
 
-    /// From now on, [`try_decide`](Self::try_decide) also says why a pod does not get the node that `expected` gives for it.
+    /// Makes [`try_decide`](Self::try_decide) also say why a pod does not get the node that `expected` gives for it.
     pub fn account_for(&mut self, expected: impl FnMut(&Key) -> Option<String> + Send + 'static) {
         self.expected_nodes = Some(Box::new(expected));
     }
 
-    /// As given.
+    /// The options that the scheduler was made with.
     pub fn options(&self) -> Options {
         self.cycles.options
     }
@@ -106,7 +107,7 @@ impl Scheduler {
         &self.profiles
     }
 
-    /// As last given to [`set_policies`](Self::set_policies).
+    /// The set that was last given to [`set_policies`](Self::set_policies).
     pub fn policies(&self) -> &PolicySet {
         &self.set
     }
@@ -121,19 +122,19 @@ impl Scheduler {
 
     /// Runs one cycle for a pod that is not a resident. It need not be in the cluster.
     ///
-    /// For a member of a gang, the whole gang is decided, and this is the member's part of that.
+    /// For a member of a gang, the whole gang is decided, and the member's part of that decision is returned.
     pub fn decide(&mut self, cluster: &mut Cluster, pod: &Object, now: i64) -> Decision {
         self.decide_sparing(cluster, pod, now, &Spared::default())
     }
 
-    /// As [`decide`](Self::decide), but nobody is evicted from the nodes that are `spared`.
+    /// As [`decide`](Self::decide), but no pod is evicted from the nodes that are `spared`.
     pub fn decide_sparing(&mut self, cluster: &mut Cluster, pod: &Object, now: i64, spared: &Spared) -> Decision {
-        let moment = Moment { now, spared, is_replay: false };
-        if let Some(part) = self.last_gang.part_of(&mut self.cycles, &self.set, cluster, pod, moment) {
+        let conditions = Conditions { now, spared, is_replay: false };
+        if let Some(part) = self.last_gang.part_of(&mut self.cycles, &self.set, cluster, pod, conditions) {
             return part.decision;
         }
         let held = hold(pod, cluster, &self.set).map(Outcome::Pending);
-        self.cycles.ask(Asking::new(pod, now), |cycle, waits| {
+        self.cycles.ask(CycleRequest::new(pod, now), |cycle, waits| {
             held.clone().unwrap_or_else(|| decide(cycle, cluster, spared, waits).0)
         })
     }
@@ -143,28 +144,29 @@ impl Scheduler {
         gang::grouping(&mut self.cycles, &self.set, cluster, pod, now, false)
     }
 
-    /// The group that any pod is in, be it pending or not.
+    /// The group that a pod is in, whether or not the pod is pending.
     pub fn group_of(&mut self, cluster: &Cluster, pod: &Object, now: i64) -> Option<Arc<Group>> {
         self.cycles.assign(cluster, pod, now, false).membership?.group.clone()
     }
 
-    /// Decides where all of a gang's members go. It may have to wait for a worker, as [`try_decide`](Self::try_decide) may.
+    /// Decides where all of a gang's members go. Like [`try_decide`](Self::try_decide), it may have to wait for a
+    /// worker.
     pub fn try_decide_gang(&mut self, cluster: &mut Cluster, gang: &Gang, now: i64, spared: &Spared) -> GangStep {
         let namespace = &gang.group.mark.namespace;
         let earlier = self.gang_searches.remove(namespace);
-        let moment = Moment { now, spared, is_replay: false };
-        let (step, unfinished) = gang::try_decide(&mut self.cycles, cluster, gang, moment, earlier);
+        let conditions = Conditions { now, spared, is_replay: false };
+        let (step, unfinished) = gang::try_decide(&mut self.cycles, cluster, gang, conditions, earlier);
         self.gang_searches.extend(unfinished.map(|search| (namespace.clone(), search)));
         step
     }
 
     /// As [`try_decide_gang`](Self::try_decide_gang), but it waits for workers.
     pub fn decide_gang(&mut self, cluster: &mut Cluster, gang: &Gang, now: i64) -> GangDecision {
-        gang::decide(&mut self.cycles, cluster, gang, Moment { now, spared: &Spared::Nowhere, is_replay: false })
+        gang::decide(&mut self.cycles, cluster, gang, Conditions { now, spared: &Spared::Nowhere, is_replay: false })
     }
 
-    /// For a gang that does not fit, nodes on which enough of its members would once other pods have ended.
-    /// `None` if it would not fit even then.
+    /// For a gang that does not fit, the nodes on which enough members would fit once other pods have ended. `None` if
+    /// the gang would not fit even then.
     pub fn find_future_room(
         &mut self,
         cluster: &mut Cluster,
@@ -195,7 +197,7 @@ impl Scheduler {
         let held = hold(pod, cluster, &self.set).map(Outcome::Pending);
         let expected = self.expected_nodes.as_mut().and_then(|expected| expected(pod.key()));
         let mut why_not = None;
-        let decision = self.cycles.consulting(Asking::new(pod, now), |cycle, waits| {
+        let decision = self.cycles.ask_without_waiting(CycleRequest::new(pod, now), |cycle, waits| {
             held.clone().unwrap_or_else(|| {
                 let (outcome, results) = decide(cycle, cluster, spared, waits);
                 why_not =
@@ -217,20 +219,23 @@ impl Scheduler {
     ) -> Decision<Option<Result<Placement, String>>> {
         let held = hold(pod, cluster, &self.set);
         let group = self.group_of(cluster, pod, now);
-        self.cycles.consulting(Asking { group: group.as_ref(), ..Asking::new(pod, now) }, |cycle, _| {
-            if let Some(pending) = &held {
-                return Err(pending.message.clone());
-            }
-            cycle.has_its_place = true;
-            let feasibility = filter(cycle, cluster).map_err(|halt| cycle.message_of(&halt))?;
-            if let Some(rejection) = rejection(cycle, cluster, &feasibility, row) {
-                return Err(format!("the node no longer fits: {}", rejection.reasons.join(", ")));
-            }
-            place_on(cycle, cluster, row, &feasibility).map_err(|halt| cycle.message_of(&halt))
-        })
+        self.cycles.ask_without_waiting(
+            CycleRequest { group: group.as_ref(), ..CycleRequest::new(pod, now) },
+            |cycle, _| {
+                if let Some(pending) = &held {
+                    return Err(pending.message.clone());
+                }
+                cycle.is_already_placed = true;
+                let feasibility = filter(cycle, cluster).map_err(|halt| cycle.message_of(&halt))?;
+                if let Some(rejection) = rejection(cycle, cluster, &feasibility, row) {
+                    return Err(format!("the node no longer fits: {}", rejection.reasons.join(", ")));
+                }
+                place_on(cycle, cluster, row, &feasibility).map_err(|halt| cycle.message_of(&halt))
+            },
+        )
     }
 
-    /// The policies that would refuse a running pod the node that it has, if everything else stayed where it is.
+    /// The policies that would reject a running pod the node that it has, if everything else stayed where it is.
     pub fn audit(&mut self, cluster: &mut Cluster, pod: &Object, now: i64) -> Decision<Vec<Violation>> {
         let Some(row) = pod.resident_of().and_then(|node| cluster.row_of(node)) else {
             return Decision::new(Vec::new());
@@ -239,8 +244,8 @@ impl Scheduler {
         let group = self.group_of(cluster, &unplaced, now);
         let mut trial = Transaction::begin(cluster);
         trial.remove(kind::POD, pod.key());
-        let asking = Asking { group: group.as_ref(), ..Asking::new(&unplaced, now) };
-        let mut decision = self.cycles.ask(asking, |cycle, _| violations(cycle, &trial, row));
+        let request = CycleRequest { group: group.as_ref(), ..CycleRequest::new(&unplaced, now) };
+        let mut decision = self.cycles.ask(request, |cycle, _| violations(cycle, &trial, row));
         let awaited = self.set.holding(pod);
         let awaited =
             awaited.map(|it| Violation { plugin: it.name.clone(), reasons: vec![it.to_string()], is_shadow: false });
@@ -248,12 +253,13 @@ impl Scheduler {
         decision
     }
 
-    /// Serves one worker's read, or takes in the end of its call. `None` if no worker needs anything. It never waits.
+    /// Serves one worker's read, or collects the result of its call. `None` if no worker needs anything. It never
+    /// waits.
     pub fn serve_workers(&mut self, cluster: &mut Cluster) -> Option<WorkerTime> {
         self.cycles.serve_workers(cluster)
     }
 
-    /// Drops what a namespace's worker has said about a pod that will not be asked about again. A running call goes on.
+    /// Drops a namespace's workers' answers about a pod that will not be asked about again. A running call goes on.
     pub fn forget_answers(&mut self, namespace: &str) {
         if !self.cycles.is_calling(namespace) {
             self.cycles.forget_answers(namespace);
@@ -261,11 +267,11 @@ impl Scheduler {
         }
     }
 
-    /// Whether a pod that was given `wait` may now fit, or be refused for other reasons. The answer holds for all pods
-    /// that share the wait. Only predicates that refused the pod are called, and only about nodes that have changed.
+    /// Whether a pod that was given `wait` may now fit, or be rejected for other reasons. The answer holds for all pods
+    /// that share the wait. Only predicates that rejected the pod are called, and only about nodes that have changed.
     pub fn is_worth_retrying(&mut self, cluster: &mut Cluster, pod: &Object, wait: &Wait, now: i64) -> Decision<bool> {
         // A candidate's failure ends the wait, and the attempt falls back on the stable version.
-        self.cycles.in_cycle(&Asking::new(pod, now), |cycle, _| {
+        self.cycles.in_cycle(&CycleRequest::new(pod, now), |cycle, _| {
             wait.wake_rule().is_some_and(|rule| {
                 let mut rule = rule.borrow_mut();
                 recheck(cycle, cluster, &mut rule);
@@ -274,31 +280,37 @@ impl Scheduler {
         })
     }
 
-    /// As [`decide`](Self::decide), with nothing reused, and with every node's verdict, particulars and scores.
+    /// As [`decide`](Self::decide), with nothing reused, and with every node's verdict, details and scores.
     pub fn explain(&mut self, cluster: &mut Cluster, pod: &Object, now: i64) -> Explanation {
-        self.explain_nodes(cluster, Asking::new(pod, now), &Spared::default(), Detail::Full)
+        self.explain_nodes(cluster, CycleRequest::new(pod, now), &Spared::default(), Detail::Full)
     }
 
-    /// As [`explain`](Self::explain), for a decision that has been made. `cluster` is as it then was.
+    /// As [`explain`](Self::explain), for an earlier decision. `cluster` must be in the state that the decision saw.
     /// No policy rests, and no shadow or candidate is compared.
     pub fn explain_past(&mut self, cluster: &mut Cluster, pod: &Object, past: Past) -> Explanation {
-        let asking = Asking { past: Some(past.circumstances), ..Asking::new(pod, past.now) };
-        self.explain_nodes(cluster, asking, past.spared, Detail::Full)
+        let request = CycleRequest { past: Some(past.circumstances), ..CycleRequest::new(pod, past.now) };
+        self.explain_nodes(cluster, request, past.spared, Detail::Full)
     }
 
-    /// As [`explain_past`](Self::explain_past), at the cost of [`decide`](Self::decide). It reports only on the node
-    /// that the pod was given and on the one that it now gets, and has no particulars.
+    /// As [`explain_past`](Self::explain_past), but as cheap as [`decide`](Self::decide). It reports only on the node
+    /// that the pod was given and on the node that it now gets, and has no details.
     pub fn replay(&mut self, cluster: &mut Cluster, pod: &Object, past: Past) -> Explanation {
-        let asking = Asking { past: Some(past.circumstances), ..Asking::new(pod, past.now) };
-        self.explain_nodes(cluster, asking, past.spared, Detail::Against(past.node))
+        let request = CycleRequest { past: Some(past.circumstances), ..CycleRequest::new(pod, past.now) };
+        self.explain_nodes(cluster, request, past.spared, Detail::Against(past.node))
     }
 
-    fn explain_nodes(&mut self, cluster: &mut Cluster, asking: Asking, spared: &Spared, detail: Detail) -> Explanation {
-        let pod = asking.pod;
-        let moment = Moment { now: asking.now, spared, is_replay: asking.past.is_some() };
-        let mut explanation = self.explain_alone_or_in_gang(cluster, asking, moment, detail);
+    fn explain_nodes(
+        &mut self,
+        cluster: &mut Cluster,
+        request: CycleRequest,
+        spared: &Spared,
+        detail: Detail,
+    ) -> Explanation {
+        let pod = request.pod;
+        let conditions = Conditions { now: request.now, spared, is_replay: request.past.is_some() };
+        let mut explanation = self.explain_alone_or_in_gang(cluster, request, conditions, detail);
         if detail == Detail::Full {
-            let earlier = gang::trace(&mut self.cycles, &self.set, cluster, pod, moment);
+            let earlier = gang::trace(&mut self.cycles, &self.set, cluster, pod, conditions);
             explanation.logs.splice(..0, earlier.logs);
             explanation.calls.splice(..0, earlier.calls);
         }
@@ -309,36 +321,36 @@ impl Scheduler {
     fn explain_alone_or_in_gang(
         &mut self,
         cluster: &mut Cluster,
-        asking: Asking,
-        moment: Moment,
+        request: CycleRequest,
+        conditions: Conditions,
         detail: Detail,
     ) -> Explanation {
-        let Some(part) = self.last_gang.part_of(&mut self.cycles, &self.set, cluster, asking.pod, moment) else {
-            return self.explain_cycle(cluster, asking, moment.spared, detail, None);
+        let Some(part) = self.last_gang.part_of(&mut self.cycles, &self.set, cluster, request.pod, conditions) else {
+            return self.explain_cycle(cluster, request, conditions.spared, detail, None);
         };
         let Some((gang, index)) = part.in_gang.filter(|_| detail == Detail::Full) else {
             return Explanation { decision: part.decision, nodes: Vec::new(), logs: Vec::new(), calls: Vec::new() };
         };
         let mut trial = Transaction::begin(cluster);
-        let within = gang.set_stage_for(index, &mut trial);
-        let asking = Asking { group: Some(&gang.group), ..asking };
+        let within = gang.place_members_before(index, &mut trial);
+        let request = CycleRequest { group: Some(&gang.group), ..request };
         let nowhere = Spared::Everywhere(String::new());
-        Explanation { decision: part.decision, ..self.explain_cycle(&mut trial, asking, &nowhere, detail, within) }
+        Explanation { decision: part.decision, ..self.explain_cycle(&mut trial, request, &nowhere, detail, within) }
     }
 
     fn explain_cycle(
         &mut self,
         cluster: &mut Cluster,
-        asking: Asking,
+        request: CycleRequest,
         spared: &Spared,
         detail: Detail,
         within: Option<Rows>,
     ) -> Explanation {
-        let held = hold(asking.pod, cluster, &self.set);
+        let held = hold(request.pod, cluster, &self.set);
         let mut nodes = Vec::new();
         let mut logs = Vec::new();
         let mut calls = Vec::new();
-        let decision = self.cycles.ask(asking, |cycle, waits| {
+        let decision = self.cycles.ask(request, |cycle, waits| {
             if let Some(pending) = &held {
                 return Outcome::Pending(pending.clone());
             }
@@ -361,8 +373,8 @@ impl Scheduler {
         Explanation { decision, nodes, logs, calls }
     }
 
-    /// All that can keep a pod off `rows`, for a caller that scores, picks and preempts by itself.
-    /// The error is a message for the pod: a policy that it needs has failed, or is not loaded.
+    /// Runs the predicates on `rows`, for a caller that scores, picks and preempts by itself. The error is a message
+    /// for the pod: a required policy has failed, or is not loaded.
     pub fn filter(
         &mut self,
         cluster: &mut Cluster,
@@ -371,7 +383,7 @@ impl Scheduler {
         now: i64,
     ) -> Decision<Result<Verdicts, String>> {
         let awaited = self.set.holding(pod).map(ToString::to_string);
-        self.cycles.ask(Asking::new(pod, now), |cycle, _| match &awaited {
+        self.cycles.ask(CycleRequest::new(pod, now), |cycle, _| match &awaited {
             Some(message) => Err(message.clone()),
             None => verdicts(cycle, cluster, rows).map_err(|halt| cycle.message_of(&halt)),
         })
@@ -385,7 +397,7 @@ impl Scheduler {
         rows: &[Row],
         now: i64,
     ) -> Decision<Result<Totals, String>> {
-        self.cycles.ask(Asking::new(pod, now), |cycle, _| {
+        self.cycles.ask(CycleRequest::new(pod, now), |cycle, _| {
             let scored = Rows::of(cluster, rows.iter().copied());
             let ranking = filter(cycle, cluster).and_then(|found| score(cycle, cluster, &scored, &found.capacity));
             ranking.map_err(|halt| cycle.message_of(&halt)).map(|ranking| Totals {
@@ -399,7 +411,7 @@ impl Scheduler {
 fn verdicts(cycle: &mut Cycle, cluster: &mut Cluster, rows: &[Row]) -> Result<Verdicts, Halt> {
     let feasibility = filter(cycle, cluster)?;
     let passing = Rows::of(cluster, rows.iter().copied().filter(|&row| feasibility.feasible.contains(row)));
-    // The caller may shrug off a failure to score, so a scorer that the pod must not go on without is tried here.
+    // The caller may ignore a failure to score, so a required scorer is tried here, where its failure stops the pod.
     let is_required =
         |&(runner, _): &(usize, u32)| cycle.policy(runner).failure_policy(Hook::Score) == FailurePolicy::Fail;
     if passing.count() > 1 && cycle.plan.scorers.iter().any(is_required) {
@@ -410,7 +422,7 @@ fn verdicts(cycle: &mut Cycle, cluster: &mut Cluster, rows: &[Row]) -> Result<Ve
     let would_preempt = passing.count() == 0 && has_lower && !pod.never_preempts;
     let forbids_eviction = |row: &Row| {
         feasibility
-            .objection(*row)
+            .rejected_by(*row)
             .is_some_and(|(runner, _)| !cycle.policy(runner).privileges().takes_part_in_preemption)
     };
     let barred = if would_preempt { rows.iter().copied().find(forbids_eviction) } else { None };

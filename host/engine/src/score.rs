@@ -1,4 +1,7 @@
 //! Asks every scorer, adds up the weighted scores, and picks a node.
+//!
+//! Ties are broken in the order of the nodes' names, by a draw from the seed and the pod's name. So the choice does not
+//! depend on the order in which nodes arrived.
 
 use std::sync::Arc;
 
@@ -10,7 +13,7 @@ use crate::failure::Halt;
 use crate::policy::MAX_WEIGHT;
 use crate::rows::Rows;
 
-/// Scores by the cluster's rows. Only those of the rows that were scored mean anything.
+/// Scores, indexed by the cluster's rows. Only the entries of the rows that were scored are valid.
 #[derive(Clone)]
 pub struct Ranking {
     pub totals: Vec<u32>,
@@ -58,7 +61,8 @@ impl Ranking {
         best
     }
 
-    /// One of the best of `rows`, of which there must be some. Which one goes by their names, and not by their rows.
+    /// Picks one of the best of `rows`, which must not be empty. The draw goes by the nodes' names, and not by their
+    /// rows.
     pub fn pick(&self, cluster: &Cluster, rows: &Rows, rng: &mut fastrand::Rng) -> Row {
         let mut best = self.best(rows);
         let drawn = rng.usize(..best.len());

@@ -10,7 +10,7 @@ use crate::failure::Halt;
 use crate::rows::Rows;
 use crate::score::{Ranking, ask_scorer};
 
-/// `offered` are the nodes among which `chosen` came first. A shadow's failure never halts the cycle.
+/// `offered` are the nodes among which `chosen` was the best. A shadow's failure never halts the cycle.
 pub fn try_shadows(
     cycle: &mut Cycle,
     cluster: &Cluster,
@@ -47,7 +47,7 @@ fn try_shadow(
     let mut reasons = Vec::new();
     if policy.plugin.has(Hook::Filter) {
         let verdicts = cycle.ask::<Filtered>(cluster, runner, &Rows::all(cluster), None)?.answer;
-        let cause = |row: Row| verdicts.refuses(&policy.name, row, cluster.node(row).name());
+        let cause = |row: Row| verdicts.rejection_of(&policy.name, row, cluster.node(row).name());
         reasons = cause(chosen).map(|cause| cause.reasons.clone()).unwrap_or_default();
         left = Rows::of(cluster, left.list(cluster).iter().copied().filter(|&row| cause(row).is_none()));
     }

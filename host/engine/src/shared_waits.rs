@@ -1,4 +1,7 @@
-//! Finds the wake rule of earlier pods that no predicate could tell from this one, so that like pods wait together.
+//! Lets pods share one wake rule if no predicate can tell them apart.
+//!
+//! The driver parks such pods as one group, and they share one search for victims. When the group wakes, its first pod
+//! is attempted. If that pod is parked again after the same questions, the outcome holds for the whole group.
 
 use std::cell::RefCell;
 use std::rc::{Rc, Weak};
@@ -9,7 +12,7 @@ use crate::cycle::Cycle;
 use crate::memo::{Memo, MemoEntry};
 use crate::wait::{Wait, WakeRule};
 
-/// Room for a thousand sorts of pods or more. Beyond it the oldest wake rules just gain no more pods.
+/// Room for a thousand kinds of pods or more. Beyond this size, the oldest wake rules gain no more pods.
 const MAX_BYTES: usize = 8 << 20;
 
 #[derive(Default)]
@@ -20,7 +23,7 @@ pub struct SharedWaits {
 
 struct Shared {
     id: u64,
-    /// It is dropped with the last pod that waits on it.
+    /// The rule is dropped with the last pod that waits on it.
     rule: Weak<RefCell<WakeRule>>,
     predicates: Vec<usize>,
     scheduler_name: Box<str>,
@@ -38,10 +41,10 @@ impl MemoEntry for Shared {
 }
 
 impl SharedWaits {
-    /// What the host itself goes by, whatever the predicates ask.
+    /// The facts about a pod that the host itself uses, whatever the predicates ask.
     pub const HOST_READS: [PodRead; 2] = [PodRead::Namespace, PodRead::Priority];
 
-    /// A wake rule that was not over when it was last looked at.
+    /// A wake rule that this pod can share, and that was not over at its last check.
     pub fn find(&mut self, cycle: &Cycle, cluster: &Cluster) -> Option<Rc<RefCell<WakeRule>>> {
         let pod = cycle.pod.pod();
         let serves = |shared: &Shared| {
@@ -54,7 +57,7 @@ impl SharedWaits {
         entries[index].rule.upgrade()
     }
 
-    /// Makes a wait of `rule`, and offers it to later pods unless it is this pod's alone.
+    /// Wraps `rule` in a wait, and offers it to later pods unless it is only for this pod.
     pub fn add(&mut self, pod: &Object, cluster: &Cluster, predicates: &[usize], rule: WakeRule) -> Wait {
         let rule = self.number(rule);
         if let Some(reads) = &rule.borrow().pod_reads {
@@ -70,7 +73,7 @@ impl SharedWaits {
         Wait::Change(rule)
     }
 
-    /// Makes a wait of `rule` that is offered to no later pod.
+    /// Wraps `rule` in a wait that no later pod may share.
     pub fn add_private(&mut self, rule: WakeRule) -> Wait {
         Wait::Change(self.number(rule))
     }
@@ -80,7 +83,8 @@ impl SharedWaits {
         Rc::new(RefCell::new(WakeRule { id: self.last_id, ..rule }))
     }
 
-    /// No more pods join the wake rules that there are, as the runners that those name have been renumbered.
+    /// Stops new pods from joining the existing wake rules, because the runners that the rules name have been
+    /// renumbered.
     pub fn close_all(&mut self) {
         self.memo = Memo::default();
     }

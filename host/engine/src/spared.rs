@@ -1,6 +1,6 @@
 //! Where a pod may not preempt.
 
-/// The nodes from which nobody is evicted for one pod, because earlier evictions for it came to nothing.
+/// The nodes on which one pod may not preempt, because earlier evictions there did not get it placed.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub enum Spared {
     /// Preemption is free to choose.
@@ -8,6 +8,6 @@ pub enum Spared {
     Nowhere,
     /// Each node's name, with the reason as a clause for the pod's message.
     Nodes(Vec<(String, String)>),
-    /// The reason, as a clause for the pod's message.
+    /// The pod may not preempt at all. The text is the reason, as a clause for the pod's message.
     Everywhere(String),
 }

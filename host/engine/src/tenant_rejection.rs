@@ -1,4 +1,4 @@
-//! What a tenant's policy had against a pod that fits nowhere, for an owner who may not run `explain`.
+//! Summarises why a tenant's policy rejected an unschedulable pod, for an owner who may not run `explain`.
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
@@ -8,7 +8,7 @@ use crate::policy::Policy;
 use crate::policy_set::PolicySet;
 use crate::rejection::Rejection;
 
-/// These two keep a policy's part of a pod's message, and of its own status, to about a kilobyte.
+/// These two limits keep a policy's part of a pod's message, and of its own status, to about a kilobyte.
 const MAX_REASONS: usize = 5;
 const MAX_REASON_BYTES: usize = 200;
 
@@ -17,7 +17,7 @@ const MAX_REASON_BYTES: usize = 200;
 pub struct TenantRejection {
     /// The policy.
     pub policy: Arc<Policy>,
-    /// How many nodes.
+    /// How many nodes the policy was the first to reject.
     pub nodes: usize,
     /// The commonest few reasons, commonest first and cut short, each with the number of nodes that it was given for.
     pub reasons: Vec<(String, usize)>,
@@ -26,7 +26,8 @@ pub struct TenantRejection {
 }
 
 impl TenantRejection {
-    /// For the answer of [`Scheduler::filter`](crate::Scheduler::filter). There are none if any node has passed.
+    /// Summarises the answer of [`Scheduler::filter`](crate::Scheduler::filter). The result is empty if any node
+    /// passed.
     pub fn of_verdicts(rejections: &[Option<Rejection>], set: &PolicySet) -> Vec<Self> {
         if rejections.iter().any(Option::is_none) {
             return Vec::new();
@@ -39,7 +40,7 @@ impl TenantRejection {
         set.policies.iter().filter_map(of_policy).collect()
     }
 
-    /// Each of `groups` is some reasons, and how many nodes were given them. `None` if the policy may not be quoted.
+    /// Each of `groups` is a list of reasons with its number of nodes. `None` if the policy may not be quoted.
     pub(crate) fn new<'a>(
         policy: &Arc<Policy>,
         groups: impl IntoIterator<Item = (&'a [String], usize)>,

@@ -1,8 +1,12 @@
-//! Asks the predicates about nodes with other residents than they have, for preemption and for nominated pods.
+//! Asks the predicates about nodes with changed residents, for preemption and for nominated pods.
 //!
-//! Each trial changes one node, as kube-scheduler's do. Two things keep thousands of them cheap: a predicate is not
-//! asked when the pods that come or go touch none of its reads, and one with independent rows is asked about many nodes'
-//! trials in one transaction, provided that it read nothing through which one node's trial could reach another's answer.
+//! Each trial changes one node, as in kube-scheduler. Two things keep thousands of trials cheap. A predicate is not
+//! asked when the added or removed pods touch none of its reads. A predicate with independent rows is asked about many
+//! nodes' trials in one call, provided that it read nothing through which one node's trial could affect another node's
+//! answer.
+//!
+//! [`Transaction::set_residents`] sets a trial up without touching the indexes or the journal. If a predicate fails in
+//! a trial, the node is left alone, whatever the failure policy.
 
 use std::sync::Arc;
 
@@ -11,16 +15,15 @@ use wasched_sandbox::Cause;
 
 use crate::answer::{Answer, Filtered};
 use crate::cycle::Cycle;
-use crate::feasibility::Objection;
+use crate::feasibility::RejectedBy;
 use crate::kept::Reply;
 
-/// What one policy may use on trials at a stretch, which takes it a few seconds. The nodes that it has not judged by
-/// then are left alone.
+/// The fuel that one policy may use in one series of trials. The nodes that it has not judged by then are left alone.
 const FUEL_PER_POLICY: u64 = 10_000_000_000;
-/// Making and dropping an instance takes about as long as this much fuel does, and uses none.
+/// Making and dropping an instance uses no fuel, so each call is charged this much for the time that it takes.
 const FUEL_PER_INSTANCE: u64 = 50_000;
 
-/// One node with some list of residents, and what each predicate makes of it.
+/// One node with a trial list of residents, and each predicate's answer for it.
 pub struct TriedNode {
     pub row: Row,
     residents: Vec<Slot>,
@@ -44,13 +47,13 @@ pub struct Move<'a> {
 
 pub enum Verdict {
     Passes(TriedNode),
-    /// The first predicate that refuses, what it read, and whether it promised independent rows.
-    Refused {
-        objection: Objection,
+    /// The first predicate that rejects, what it read, and whether it promised independent rows.
+    Rejected {
+        rejected_by: RejectedBy,
         reads: Arc<Reads>,
         independent: bool,
     },
-    /// This runner failed or ran out of fuel. Whatever its failure policy, nobody is evicted on a guess.
+    /// This runner failed or ran out of fuel. Whatever its failure policy, no pod is evicted on a guess.
     Unknown(usize),
 }
 
@@ -60,9 +63,9 @@ pub struct Trials<'a> {
 
 struct Predicate<'a> {
     runner: usize,
-    /// Its place among the predicates.
+    /// The predicate's index in [`Trials::predicates`].
     index: usize,
-    /// Its answer about the cluster as it is.
+    /// The predicate's answer about the unchanged cluster.
     reply: &'a Reply<Filtered>,
     fuel_left: u64,
 }
@@ -80,17 +83,17 @@ impl<'a> Trials<'a> {
         Self { predicates: predicates.collect() }
     }
 
-    /// A node as it is.
-    pub fn as_it_is(&self, cycle: &Cycle, cluster: &Cluster, row: Row) -> TriedNode {
+    /// A node with its real residents, as the starting point for moves.
+    pub fn unchanged_node(&self, cycle: &Cycle, cluster: &Cluster, row: Row) -> TriedNode {
         let judgements = self.predicates.iter().map(|Predicate { runner, reply, .. }| Judgement {
-            cause: reply.answer.refuses(&cycle.policy(*runner).name, row, cluster.node(row).name()),
+            cause: reply.answer.rejection_of(&cycle.policy(*runner).name, row, cluster.node(row).name()),
             reads: reply.reads.clone(),
             independent: reply.independent,
         });
         TriedNode { row, residents: cluster.residents(row).to_vec(), judgements: judgements.collect() }
     }
 
-    /// Judges each move on its own. No two may be on the same node.
+    /// Judges each move on its own. No two moves may be on the same node.
     pub fn step(&mut self, cycle: &mut Cycle, cluster: &mut Cluster, moves: Vec<Move>) -> Vec<Verdict> {
         let mut verdicts: Vec<Verdict> = moves.iter().map(|one| Verdict::Passes(one.result())).collect();
         for predicate in &mut self.predicates {
@@ -100,8 +103,8 @@ impl<'a> Trials<'a> {
                 let Verdict::Passes(tried) = verdict else { continue };
                 let Judgement { reads, independent, .. } = &tried.judgements[predicate.index];
                 let moved = one.added.iter().chain(one.removed).map(|&pod| cluster.pod(pod));
-                let heeded = moved.filter(|pod| predicate.heeds(pod));
-                match heeded.map(|pod| reads.touch_of_resident(pod)).max().unwrap_or(Touch::Nothing) {
+                let counted = moved.filter(|pod| predicate.counts(pod));
+                match counted.map(|pod| reads.touch_of_resident(pod)).max().unwrap_or(Touch::Nothing) {
                     Touch::Nothing => {}
                     Touch::Row if *independent => together.push(verdict),
                     Touch::Row | Touch::Everything => alone.push(verdict),
@@ -117,8 +120,8 @@ impl<'a> Trials<'a> {
                 if let Verdict::Passes(tried) = verdict
                     && let Judgement { cause: Some(cause), reads, independent } = &tried.judgements[predicate.index]
                 {
-                    let objection = Objection { runner: predicate.runner, cause: cause.clone() };
-                    *verdict = Verdict::Refused { objection, reads: reads.clone(), independent: *independent };
+                    let rejected_by = RejectedBy { runner: predicate.runner, cause: cause.clone() };
+                    *verdict = Verdict::Rejected { rejected_by, reads: reads.clone(), independent: *independent };
                 }
             }
         }
@@ -148,17 +151,19 @@ impl TriedNode {
 }
 
 impl Predicate<'_> {
-    fn heeds(&self, pod: &Object) -> bool {
+    /// Whether this predicate is shown `pod`. A predicate may ask not to see nominated pods.
+    fn counts(&self, pod: &Object) -> bool {
         !(self.reply.answer.ignores_nominees && pod.is_pending())
     }
 
-    /// Asks in one call about the nodes that pass so far. Returns false if the answer could have mixed them up.
+    /// Asks in one call about the nodes that pass so far. Returns false if one node's trial could have affected the
+    /// answer for another, so that the nodes must be asked about one by one.
     fn ask(&mut self, cycle: &mut Cycle, cluster: &mut Cluster, verdicts: &mut [&mut Verdict]) -> bool {
         let mut tried_nodes: Vec<&mut TriedNode> = (verdicts.iter_mut())
             .filter_map(|verdict| if let Verdict::Passes(tried) = verdict { Some(tried) } else { None })
             .collect();
         tried_nodes.sort_unstable_by_key(|tried| cluster.positions()[tried.row as usize]);
-        // Without the promise, a row's answer is the one that it gets among all the others.
+        // Without independent rows, a row's answer is only valid in a batch of all nodes.
         let is_narrow = tried_nodes.iter().all(|tried| tried.judgements[self.index].independent);
         let batch =
             if is_narrow { tried_nodes.iter().map(|tried| tried.row).collect() } else { cluster.rows().clone() };
@@ -166,7 +171,7 @@ impl Predicate<'_> {
         let mut trial = Transaction::begin(cluster);
         for tried in &tried_nodes {
             let mut residents = tried.residents.clone();
-            residents.retain(|&pod| self.heeds(trial.pod(pod)));
+            residents.retain(|&pod| self.counts(trial.pod(pod)));
             trial.set_residents(tried.row, &residents);
         }
         let result = (self.fuel_left > 0).then(|| cycle.call_filter(&trial, self.runner, &batch));
@@ -189,7 +194,7 @@ impl Predicate<'_> {
         let answer = Filtered::new(called.answer, &batch, cluster);
         let reads = Arc::new(called.reads);
         for tried in tried_nodes {
-            let cause = answer.refuses(&cycle.policy(self.runner).name, tried.row, cluster.node(tried.row).name());
+            let cause = answer.rejection_of(&cycle.policy(self.runner).name, tried.row, cluster.node(tried.row).name());
             tried.judgements[self.index] = Judgement { cause, reads: reads.clone(), independent: called.independent };
         }
         true

@@ -1,4 +1,4 @@
-//! What is said and done about a pod that fits nowhere, and what it then waits for.
+//! Builds the outcome for a pod that fits nowhere: its message, its preemption, and the changes that it waits for.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -7,14 +7,13 @@ use fixedbitset::FixedBitSet;
 use wasched_cluster::{Cluster, Key, PodClaim, PodRead, Reads};
 use wasched_sandbox::printable;
 
-use crate::consultation::Consultation;
 use crate::cycle::Cycle;
 use crate::decision::{Nomination, Pending, PendingKind};
 use crate::failure::PolicyFailure;
-use crate::feasibility::{Feasibility, Rejected, curable_rows};
+use crate::feasibility::{Feasibility, RejectedNodes, curable_rows};
 use crate::message::{count_reasons, summary, with_tenant_rejections};
 use crate::policy::Policy;
-use crate::preempt::{Finding, Search, preempt};
+use crate::preempt::{PreemptionResult, SearchExtent, preempt};
 use crate::recheck::recheck;
 use crate::rows::Rows;
 use crate::shared_waits::SharedWaits;
@@ -22,12 +21,14 @@ use crate::spared::Spared;
 use crate::tenant_rejection::TenantRejection;
 use crate::victims::Obstacle;
 use crate::wait::{Rejecter, Wait, WakeRule};
+use crate::worker_calls::WorkerCalls;
 
 /// A wake rule has a set of rows for each cause. For a predicate with more causes, any touch ends the wait instead.
 const MAX_KEPT_CAUSES: usize = 16;
-/// Likewise if its reasons and names of nodes take up more than this, since every parked group would keep them.
+/// The same holds if the predicate's reasons and node names take more memory than this, since every parked group would
+/// keep them.
 const MAX_KEPT_TEXT_BYTES: usize = 16 << 10;
-/// Pods whose predicates ask more questions than this about them wait alone.
+/// A pod shares no wait if its predicates ask more questions about it than this.
 const MAX_SHARED_POD_READS: usize = 256;
 
 pub fn unschedulable(
@@ -41,7 +42,7 @@ pub fn unschedulable(
     let reasons = count_reasons(&rejected);
     let summary = summary(cluster.node_count(), feasibility.veto.as_ref(), &reasons);
     if let Some(claim) = claim_to_deallocate(cycle, cluster, feasibility, &rejected) {
-        // The pod may then fit elsewhere, so nobody is evicted yet.
+        // The pod may fit elsewhere after the deallocation, so no pod is evicted yet.
         let message = format!("{summary} ResourceClaim {} is deallocated for another try.", printable(&claim.name));
         let pending = Pending::new(PendingKind::Unschedulable, summary, Wait::Edit);
         return Pending { message, reasons, deallocation: Some(claim), ..pending };
@@ -57,22 +58,25 @@ pub fn unschedulable(
     });
     let is_known_to_fail =
         cycle.mode.reuse && shared.as_ref().is_some_and(|rule| rule.borrow().beyond_preemption.is_some());
-    let finding = preempt(cycle, cluster, feasibility, &curable, spared, is_known_to_fail);
-    let has_victims = matches!(finding.nomination, Nomination::Node { .. });
+    let preemption = preempt(cycle, cluster, feasibility, &curable, spared, is_known_to_fail);
+    let has_victims = matches!(preemption.nomination, Nomination::Node { .. });
 
     let has_answered = |failure: &PolicyFailure| {
         feasibility.answers.iter().any(|(runner, _)| Arc::ptr_eq(cycle.policy(*runner), &failure.policy))
     };
     let wait = match shared.filter(|_| !has_victims) {
-        // Such a predicate has failed in a trial, which leaves no record of what it would have read.
+        // A predicate that answered and then failed did so in a trial, which leaves no record of what it would have
+        // read.
         _ if cycle.failures.iter().any(has_answered) => Wait::Backoff,
         // The change that would end the wait may have come while the worker was answering.
-        _ if cycle.consultation.as_ref().is_some_and(Consultation::has_old_verdict) => Wait::Backoff,
+        _ if cycle.worker_calls.as_ref().is_some_and(WorkerCalls::has_old_verdict) => Wait::Backoff,
         Some(rule) => Wait::Change(rule),
         None => {
-            let mut rule = wake_rule(cycle, cluster, feasibility, &rejected, &curable, &finding);
-            let is_complete = cycle.failures.is_empty() && !matches!(finding.search, Search::CutShort(_));
-            rule.pod_reads.take_if(|_| !may_share || has_victims || !is_complete);
+            let mut rule = wake_rule(cycle, cluster, feasibility, &rejected, &curable, &preemption);
+            let is_complete = cycle.failures.is_empty() && !matches!(preemption.search, SearchExtent::CutShort(_));
+            if !may_share || has_victims || !is_complete {
+                rule.pod_reads = None;
+            }
             waits.add(cycle.pod, cluster, &cycle.plan.predicates, rule)
         }
     };
@@ -80,9 +84,10 @@ pub fn unschedulable(
     let why = with_tenant_rejections(&summary, &tenant_rejections);
     let message = match &feasibility.veto {
         _ if cluster.node_count() == 0 => summary.clone(),
-        // kube-scheduler ends its message so when a PreFilter rejects the pod for good, and tools match on it.
+        // kube-scheduler's message ends in " not found" when a PreFilter plugin rejects the whole pod and no eviction
+        // could help. Tools match on that, so it is kept.
         Some(veto) if !veto.cause.preemption_may_help => format!("{why} not found"),
-        _ => format!("{why} {}", finding.note),
+        _ => format!("{why} {}", preemption.note),
     };
     Pending {
         kind: PendingKind::Unschedulable,
@@ -92,33 +97,33 @@ pub fn unschedulable(
         policies,
         tenant_rejections,
         awaited: None,
-        nomination: finding.nomination,
+        nomination: preemption.nomination,
         deallocation: None,
         wait,
     }
 }
 
-/// The policies that rejected nodes, and what those that are a tenant's had against the pod.
-pub fn rejecters(cycle: &Cycle, rejected: &[Rejected]) -> (Vec<Arc<Policy>>, Vec<TenantRejection>) {
-    let runners: BTreeSet<usize> = rejected.iter().map(|group| group.objection.runner).collect();
+/// The policies that rejected nodes, and a summary of the reasons of each tenant's policy among them.
+pub fn rejecters(cycle: &Cycle, rejected: &[RejectedNodes]) -> (Vec<Arc<Policy>>, Vec<TenantRejection>) {
+    let runners: BTreeSet<usize> = rejected.iter().map(|group| group.rejected_by.runner).collect();
     let tenant_rejection = |&runner: &usize| {
-        let own = rejected.iter().filter(|group| group.objection.runner == runner);
-        let groups = own.map(|group| (&group.objection.cause.reasons[..], group.rows.len()));
+        let own = rejected.iter().filter(|group| group.rejected_by.runner == runner);
+        let groups = own.map(|group| (&group.rejected_by.cause.reasons[..], group.rows.len()));
         TenantRejection::new(cycle.policy(runner), groups)
     };
     let policies = runners.iter().map(|&runner| cycle.policy(runner).clone()).collect();
     (policies, runners.iter().filter_map(tenant_rejection).collect())
 }
 
-/// The first suggestion of a predicate that is the reason for some node.
+/// The first claim that a predicate suggests deallocating, among the predicates that are reported for some node.
 pub fn claim_to_deallocate(
     cycle: &Cycle,
     cluster: &Cluster,
     feasibility: &Feasibility,
-    rejected: &[Rejected],
+    rejected: &[RejectedNodes],
 ) -> Option<Key> {
     let index = feasibility.answers.iter().find_map(|(runner, reply)| {
-        reply.answer.deallocation.filter(|_| rejected.iter().any(|group| group.objection.runner == *runner))
+        reply.answer.deallocation.filter(|_| rejected.iter().any(|group| group.rejected_by.runner == *runner))
     })?;
     PodClaim::all_of(cycle.pod, cluster).into_iter().nth(index as usize).map(|claim| claim.key)
 }
@@ -127,14 +132,17 @@ fn wake_rule(
     cycle: &Cycle,
     cluster: &Cluster,
     feasibility: &Feasibility,
-    rejected: &[Rejected],
+    rejected: &[RejectedNodes],
     curable: &Rows,
-    finding: &Finding,
+    preemption: &PreemptionResult,
 ) -> WakeRule {
-    let is_nominated = cycle.nominated_row(cluster).is_some() || matches!(finding.nomination, Nomination::Node { .. });
-    let (obstacles, beyond_preemption) = match &finding.search {
-        Search::Done(obstacles) | Search::CutShort(obstacles) => (&obstacles[..], Some(curable.bits().clone())),
-        Search::NotAllowed | Search::Blocked => (&[][..], None),
+    let is_nominated =
+        cycle.nominated_row(cluster).is_some() || matches!(preemption.nomination, Nomination::Node { .. });
+    let (obstacles, beyond_preemption) = match &preemption.search {
+        SearchExtent::Done(obstacles) | SearchExtent::CutShort(obstacles) => {
+            (&obstacles[..], Some(curable.bits().clone()))
+        }
+        SearchExtent::NotAllowed | SearchExtent::Blocked => (&[][..], None),
     };
     let has_lower = cluster.lowest_priority().is_some_and(|lowest| lowest < cycle.pod.pod().priority);
     let mut rule = WakeRule {
@@ -144,48 +152,50 @@ fn wake_rule(
         has_left_room: !feasibility.nominees.is_empty(),
         nominated_with: is_nominated.then(|| cycle.pod.pod().priority),
         beyond_preemption,
-        groups: finding.protected_gangs.clone(),
+        groups: preemption.protected_gangs.clone(),
         ..WakeRule::default()
     };
-    for (&row, refusal) in &feasibility.refused_with_nominees {
+    for (&row, rejection) in &feasibility.rejected_with_nominees {
         match rule.on_touch_of_own_rows.last_mut() {
-            _ if !refusal.independent => rule.on_any_touch.push(refusal.reads.clone()),
-            Some((reads, rows)) if Arc::ptr_eq(reads, &refusal.reads) => rows.grow_and_insert(row as usize),
-            _ => rule.on_touch_of_own_rows.push((refusal.reads.clone(), FixedBitSet::from_iter([row as usize]))),
+            _ if !rejection.independent => rule.on_any_touch.push(rejection.reads.clone()),
+            Some((reads, rows)) if Arc::ptr_eq(reads, &rejection.reads) => rows.grow_and_insert(row as usize),
+            _ => rule.on_touch_of_own_rows.push((rejection.reads.clone(), FixedBitSet::from_iter([row as usize]))),
         }
     }
     for (runner, reply) in &feasibility.answers {
         let policy = cycle.policy(*runner);
-        let refused: Vec<_> =
-            rejected.iter().filter(|group| group.is_by_row && group.objection.runner == *runner).collect();
+        let own_rejected: Vec<_> =
+            rejected.iter().filter(|group| group.is_by_row && group.rejected_by.runner == *runner).collect();
         let own_obstacles: Vec<_> = obstacles.iter().filter(|obstacle| obstacle.runner == *runner).collect();
         let mut reads = reply.reads.clone();
         for run in own_obstacles.chunk_by(|left, right| Arc::ptr_eq(&left.reads, &right.reads)) {
             Arc::make_mut(&mut reads).join(&run[0].reads);
         }
-        let speaks_of_whole_pod = reply.answer.veto.is_some() || reply.answer.only.is_some();
-        let refuses_rows = !refused.is_empty() || !own_obstacles.is_empty();
+        let has_whole_pod_verdict = reply.answer.veto.is_some() || reply.answer.only.is_some();
+        let rejects_rows = !own_rejected.is_empty() || !own_obstacles.is_empty();
         let is_independent = reply.independent && own_obstacles.iter().all(|obstacle| obstacle.independent);
-        // Any node that it refuses, though another was the first to, may be all that stands in the way of preemption.
+        // Any node that a tenant's policy rejects may block preemption, even if another policy was the first to reject
+        // it.
         let bars_preemption =
             has_lower && !policy.privileges().takes_part_in_preemption && !reply.answer.rejected.is_clear();
-        let is_large = refused.len() > MAX_KEPT_CAUSES || reply.answer.text_bytes() > MAX_KEPT_TEXT_BYTES;
-        // Only an attempt can be put off until a worker has answered, so such a policy is not asked about a wait.
+        let is_large = own_rejected.len() > MAX_KEPT_CAUSES || reply.answer.text_bytes() > MAX_KEPT_TEXT_BYTES;
+        // Only an attempt can wait for a worker, so a recheck never calls a policy that runs in one.
         let can_be_rechecked = is_independent && !is_large && !policy.plugin.runs_in_worker();
-        let wakes_on_any_touch = (speaks_of_whole_pod || refuses_rows) && !can_be_rechecked;
-        if wakes_on_any_touch || bars_preemption || matches!(finding.search, Search::Blocked) {
+        let wakes_on_any_touch = (has_whole_pod_verdict || rejects_rows) && !can_be_rechecked;
+        if wakes_on_any_touch || bars_preemption || matches!(preemption.search, SearchExtent::Blocked) {
             rule.on_any_touch.push(reads);
             continue;
         }
-        if speaks_of_whole_pod {
+        if has_whole_pod_verdict {
             rule.on_touch_of_all_rows.push(reads.clone());
             rule.only.extend(reply.answer.only.clone());
         }
-        if refuses_rows {
-            let set_of = |group: &Rejected| group.rows.iter().map(|&row| row as usize).collect::<FixedBitSet>();
-            let causes: Vec<_> = refused.iter().map(|group| (group.objection.cause.clone(), set_of(group))).collect();
+        if rejects_rows {
+            let set_of = |group: &RejectedNodes| group.rows.iter().map(|&row| row as usize).collect::<FixedBitSet>();
+            let causes: Vec<_> =
+                own_rejected.iter().map(|group| (group.rejected_by.cause.clone(), set_of(group))).collect();
             let mut rows: FixedBitSet = own_obstacles.iter().map(|obstacle| obstacle.row as usize).collect();
-            causes.iter().for_each(|(_, refused)| rows.union_with(refused));
+            causes.iter().for_each(|(_, own_rejected)| rows.union_with(own_rejected));
             rule.rejecters.push(Rejecter { policy: policy.clone(), reads, causes, rows });
         }
     }
@@ -195,7 +205,7 @@ fn wake_rule(
 /// Every question about the pod that its outcome rests on. `None` if a call read something that cannot be tracked.
 pub fn pod_reads(feasibility: &Feasibility, obstacles: &[Obstacle]) -> Option<Vec<PodRead>> {
     let mut all: Vec<&Arc<Reads>> = feasibility.answers.iter().map(|(_, reply)| &reply.reads).collect();
-    all.extend(feasibility.refused_with_nominees.values().map(|refusal| &refusal.reads));
+    all.extend(feasibility.rejected_with_nominees.values().map(|rejection| &rejection.reads));
     all.extend(obstacles.iter().map(|obstacle| &obstacle.reads));
     all.dedup_by(|left, right| Arc::ptr_eq(left, right));
     let mut questions = SharedWaits::HOST_READS.to_vec();

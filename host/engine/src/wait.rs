@@ -13,36 +13,37 @@ use crate::policy::Policy;
 
 /// Tells when another attempt could end differently. [`Scheduler::is_worth_retrying`](crate::Scheduler) answers that.
 ///
-/// It knows nothing of changes to the pod, to its own ResourceClaims or to the policies: whoever parks the pod must
-/// wake it for those.
+/// A wait does not cover changes to the pod, to its own ResourceClaims or to the policies. The caller that parks the
+/// pod must wake it for those.
 #[derive(Clone, Debug)]
 pub enum Wait {
-    /// Only such an edit can help.
+    /// Only a change to the pod, to its claims or to the policies can help.
     Edit,
-    /// The attempt failed for a reason that no change is needed to cure.
+    /// The attempt failed for a reason that may pass without any change, so the pod is retried after a delay.
     Backoff,
     /// A change in the cluster, or the passing of time. Pods that the predicates cannot tell apart share one wake rule.
     Change(Rc<RefCell<WakeRule>>),
 }
 
-/// Which changes end a wait. It is made from what the predicates that refused the pod have read.
+/// Which changes end a wait. It is made from what the predicates that rejected the pod have read.
 #[derive(Debug, Default)]
 pub struct WakeRule {
     pub id: u64,
-    /// Up to here the journal has been gone through.
+    /// The journal has been checked up to this tick.
     pub tick: Tick,
     pub is_over: bool,
-    /// Every question that the predicates asked about the pod. `None` if this wake rule is one pod's alone.
+    /// Every question that the predicates asked about the pod. `None` if other pods may not share this wake rule.
     pub pod_reads: Option<Vec<PodRead>>,
-    /// The predicates with independent rows that refuse nodes, in order.
+    /// The predicates with independent rows that reject nodes, in order.
     pub rejecters: Vec<Rejecter>,
-    /// Any change that touches one of these ends the wait.
+    /// Any change that touches one of these reads ends the wait.
     pub on_any_touch: Vec<Arc<Reads>>,
-    /// These give verdicts on the whole pod, which only a change that touches every row can alter.
+    /// The reads behind verdicts on the whole pod. Only a change that touches every row ends the wait.
     pub on_touch_of_all_rows: Vec<Arc<Reads>>,
-    /// These refuse some rows for their nominated pods. A change that touches one of them on its rows ends the wait.
+    /// The reads behind rejections for nominated pods, with the rejected rows. A change that touches the reads on those
+    /// rows ends the wait.
     pub on_touch_of_own_rows: Vec<(Arc<Reads>, FixedBitSet)>,
-    /// The groups for which it matters how many members run.
+    /// The wait ends when the number of running members of one of these groups changes.
     pub groups: Vec<Mark>,
     /// A predicate rejects the whole pod, so a new node changes nothing.
     pub is_vetoed: bool,
@@ -50,25 +51,25 @@ pub struct WakeRule {
     pub only: Vec<Arc<BTreeSet<String>>>,
     /// The pod left room for nominated pods.
     pub has_left_room: bool,
-    /// The pod's priority, if it is nominated. When a victim has left, it may be free to preempt again.
+    /// The pod's priority, if it is nominated. When a victim has left, the pod may be free to preempt again.
     pub nominated_with: Option<i32>,
-    /// If the pod may preempt: the nodes on which evictions might help, and are known not to.
+    /// If the pod may preempt: the nodes whose rejection allows preemption, but where evictions are known not to help.
     pub beyond_preemption: Option<FixedBitSet>,
 }
 
-/// A predicate with independent rows, and the nodes that it refuses.
+/// A predicate with independent rows, and the nodes that it rejects.
 #[derive(Debug)]
 pub struct Rejecter {
     pub policy: Arc<Policy>,
     pub reads: Arc<Reads>,
-    /// The nodes that it is the first to refuse as they are, by cause.
+    /// The nodes that this predicate is the first to reject with their real residents, by cause.
     pub causes: Vec<(Arc<Cause>, FixedBitSet)>,
-    /// Those, and the nodes that it refuses with their pods of lower priority gone.
+    /// The nodes in `causes`, and the nodes that the predicate rejects with their pods of lower priority gone.
     pub rows: FixedBitSet,
 }
 
 impl Wait {
-    /// The same for waits that share a wake rule, and for no others. `None` unless it is for a change.
+    /// An ID that is equal exactly for waits that share a wake rule. `None` unless the wait is a [`Wait::Change`].
     pub fn id(&self) -> Option<u64> {
         self.wake_rule().map(|rule| rule.borrow().id)
     }
@@ -78,7 +79,8 @@ impl Wait {
         self.wake_rule()?.borrow().timer()
     }
 
-    /// Whether the attempt that gave this wait would have ended alike for every pod that shared `earlier` with its pod.
+    /// Whether this wait's attempt would have had the same outcome for every pod that shared `earlier` with the
+    /// attempted pod.
     pub fn also_serves_pods_of(&self, earlier: &Self) -> bool {
         let Some((own, earlier)) = self.wake_rule().zip(earlier.wake_rule()) else { return false };
         match (&own.borrow().pod_reads, &earlier.borrow().pod_reads) {
@@ -87,9 +89,11 @@ impl Wait {
         }
     }
 
-    /// Has the next attempt take nothing for granted that this wait knows.
+    /// Ends the wait, so that the next attempt reuses none of its findings.
     pub fn end(&self) {
-        self.wake_rule().into_iter().for_each(|rule| rule.borrow_mut().is_over = true);
+        if let Some(rule) = self.wake_rule() {
+            rule.borrow_mut().is_over = true;
+        }
     }
 
     pub(crate) fn wake_rule(&self) -> Option<&Rc<RefCell<WakeRule>>> {
@@ -98,9 +102,10 @@ impl Wait {
 }
 
 impl WakeRule {
-    /// Goes through the journal. Returns the rows that have to be judged again, or `None` if the whole pod has to be.
+    /// Reads the journal since the last check. Returns the rows to judge again, or `None` if the pod needs a whole
+    /// attempt.
     pub fn touched_rows(&mut self, cluster: &Cluster, now: i64) -> Option<FixedBitSet> {
-        if self.is_over || self.timer().is_some_and(|moment| now >= moment) {
+        if self.is_over || self.timer().is_some_and(|deadline| now >= deadline) {
             return None;
         }
         let mut touched = FixedBitSet::new();
@@ -123,7 +128,7 @@ impl WakeRule {
         Some(touched)
     }
 
-    /// Whether nothing but a verdict on the node itself stands between the pod and a node of this name.
+    /// Whether every predicate's `only` list allows a node of this name.
     pub fn admits(&self, node: &str) -> bool {
         self.only.iter().all(|names| names.contains(node))
     }
@@ -135,7 +140,8 @@ impl WakeRule {
             Change::Resident { old: Some(old), new: None, .. } => {
                 old.is_terminating() && self.nominated_with.is_some_and(|priority| old.pod().priority < priority)
             }
-            // A list can show a pod's namesake as a change to the pod, and that may be one that can be evicted.
+            // After a relist, a new pod with the same name shows as a change, and its lower priority may allow its
+            // eviction.
             Change::Resident { old: Some(old), new: Some(new), .. } => new.pod().priority < old.pod().priority,
             _ => false,
         };

@@ -1,4 +1,4 @@
-//! What an attempt at a gang concludes, for each of its members.
+//! The result of an attempt at a gang, for each of its members.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -13,7 +13,7 @@ use super::members::Gang;
 use crate::decision::{Decision, GangNote, Nomination, Outcome, Pending};
 use crate::rows::Rows;
 
-/// What came of one go at a gang.
+/// The result of advancing a gang's search once.
 pub struct GangStep {
     /// `None` if a member waits for a worker.
     pub decision: Option<GangDecision>,
@@ -23,21 +23,22 @@ pub struct GangStep {
 
 /// What becomes of a gang.
 pub enum GangVerdict {
-    /// Enough members have nodes. Any others are to be attempted again once those are there.
+    /// Enough members have nodes. Any others are attempted again once the placed members are on their nodes.
     Placed,
     /// Enough members are nominated for nodes. No victim may be evicted unless all are.
     Preempting,
-    /// No member has a node. With a prospect, that is for want of room or for a predicate's sake.
+    /// No member has a node. There is a prospect if the cause is a lack of room or a predicate's rejection.
     Waiting(Option<Box<Prospect>>),
 }
 
 /// The decisions about all of a gang's pending members.
 pub struct GangDecision {
-    /// Their group.
+    /// The members' group.
     pub group: Arc<Group>,
-    /// What they come to together.
+    /// The outcome for the gang as a whole.
     pub verdict: GangVerdict,
-    /// Those that have nodes come first, in the order in which their placements build on each other.
+    /// Each member with its decision. Members with nodes come first, in the order in which their placements build on
+    /// each other.
     pub members: Vec<(Arc<Object>, Decision)>,
     domain: Option<Domain>,
 }
@@ -49,11 +50,11 @@ impl GangDecision {
         for placed in fill.placed {
             members.push((gang.members[placed.member].clone(), placed.decision.map(Outcome::Placed)));
         }
-        members.extend(fill.refused.iter().map(|&member| (gang.members[member].clone(), pending(others.clone()))));
+        members.extend(fill.rejected.iter().map(|&member| (gang.members[member].clone(), pending(others.clone()))));
         Self::new(gang, GangVerdict::Placed, members, Some(domain))
     }
 
-    /// Each victim is listed with the first member that goes to its node, or else with the first of all.
+    /// Each victim is listed with the first member that goes to its node, or else with the first placed member.
     pub(super) fn preempting(gang: &Gang, evictions: Evictions, outcome: &Pending) -> Self {
         let placed = &evictions.fill.placed;
         let first_on: HashMap<&str, usize> =
@@ -79,8 +80,9 @@ impl GangDecision {
         Self::new(gang, GangVerdict::Waiting(prospect), members, None)
     }
 
-    /// Puts the members that were placed before the one at `index` on their nodes. Returns the nodes that it was offered.
-    pub(crate) fn set_stage_for(&self, index: usize, trial: &mut Transaction) -> Option<Rows> {
+    /// Places the members before `index` on their nodes in `trial`. Returns the nodes that the member at `index` was
+    /// offered.
+    pub(crate) fn place_members_before(&self, index: usize, trial: &mut Transaction) -> Option<Rows> {
         for (member, decision) in &self.members[..index] {
             if let Outcome::Placed(placement) = &decision.outcome {
                 trial.place(member, &placement.node, &placement.effects).ok()?;

@@ -1,7 +1,10 @@
-//! Finds victims with whom enough of a gang fits, or none at all.
+//! Finds victims whose eviction lets enough of a gang fit. If there are none, no pod is evicted.
 //!
-//! In each domain, members take what room there is, and one that finds none gets victims as a single pod would. In the
-//! cheapest domain, each victim is then spared if the gang fits without its eviction. No tenant's policy is asked.
+//! In each domain, members take the free room, and a member that finds none gets victims as a single pod would. In the
+//! cheapest domain, each victim is then spared if the gang fits without its eviction.
+//!
+//! Victims are chosen without tenants' policies. Those are asked afterwards, about each member with the victims still
+//! there.
 
 use std::sync::Arc;
 
@@ -10,31 +13,32 @@ use foldhash::HashSet;
 use wasched_cluster::device_pools::has_claims_of_departed_pods;
 use wasched_cluster::{Cluster, Mark, Object, Transaction};
 
-use super::domains::{Domain, Terms};
+use super::context::{GangContext, MemberRejection, Stop, Strategy};
+use super::domains::{Constraints, Domain};
 use super::fill::{Fill, Goal, Placed};
-use super::judge::{Judge, Manner, Refusal, Stop};
 use super::members::Gang;
 use super::orders::largest_first;
 use crate::disruption::DisruptionBudgets;
 use crate::feasibility::curable_rows;
 use crate::filter::filter;
-use crate::plan::Judges;
+use crate::plan::PolicySelection;
 use crate::preempt::{has_leaving_victims, in_order_of_search};
 use crate::rows::Rows;
 use crate::spared::Spared;
-use crate::victims::{Choice, Cost, Searcher, cost_of, importance};
+use crate::victims::{Choice, Cost, VictimSearch, cost_of, importance};
 
 /// Once it has a plan, the search looks for a cheaper one in further domains for this many cycles.
 const CYCLES_FOR_CHOICE: usize = 2_000;
-/// To spare a victim the gang is placed afresh. If that would take more cycles than this for all, a quick test comes first.
+/// To spare a victim, the gang is placed afresh. If doing so for all victims would take more cycles than this, a quick
+/// test comes first.
 const FEW_CYCLES: usize = 400;
 /// No further victim is spared after this many cycles.
 const CYCLES_FOR_SPARING: usize = 10_000;
-/// The nodes that all members together compare, unless that leaves one of them fewer than the next.
+/// The members share this many candidate nodes, but each gets at least `FEWEST_CANDIDATES`.
 const CANDIDATES_PER_GANG: usize = 4_000;
 const FEWEST_CANDIDATES: usize = 8;
 
-/// Victims, and the places that members have once those are gone.
+/// The victims, and the members' placements once the victims are gone.
 pub struct Evictions {
     pub domain: Domain,
     pub fill: Fill,
@@ -43,7 +47,7 @@ pub struct Evictions {
     whole_gangs: Vec<Mark>,
 }
 
-/// Why nobody is evicted.
+/// Why no pod is evicted for a gang.
 pub struct NoEvictions {
     /// A clause for the members' message.
     pub why: String,
@@ -58,36 +62,36 @@ impl NoEvictions {
 }
 
 pub fn find_evictions(
-    judge: &mut Judge,
+    context: &mut GangContext,
     cluster: &mut Cluster,
-    terms: &Terms,
+    constraints: &Constraints,
 ) -> Result<Result<Evictions, NoEvictions>, Stop> {
-    if let Some(obstacle) = why_not(judge, cluster) {
+    if let Some(obstacle) = why_gang_may_not_preempt(context, cluster) {
         return Ok(Err(obstacle));
     }
-    let mut best = cheapest(judge, cluster, terms, None)?;
+    let mut best = cheapest(context, cluster, constraints, None)?;
     // A tenant must not be able to turn down nodes that have room, or that were cleared for it, and get others emptied.
-    let is_turned_down = |(plan, closed): (&Evictions, &FixedBitSet)| {
-        plan.victims.is_empty() || plan.has_room_on(closed, judge.gang, cluster)
+    let tenant_rejects_room = |(plan, closed): (&Evictions, &FixedBitSet)| {
+        plan.victims.is_empty() || plan.has_room_on(closed, context.gang, cluster)
     };
-    if best.as_ref().zip(judge.notes.closed_by_tenants.as_ref()).is_some_and(is_turned_down) {
+    if best.as_ref().zip(context.notes.closed_by_tenants.as_ref()).is_some_and(tenant_rejects_room) {
         let why = "nobody is evicted while its namespace's policies refuse nodes that have room".to_owned();
         return Ok(Err(NoEvictions { why, keeps_nominations: true }));
     }
-    let closed = judge.notes.closed_by_tenants.clone().filter(|closed| !closed.is_clear());
+    let closed = context.notes.closed_by_tenants.clone().filter(|closed| !closed.is_clear());
     if best.is_some() && closed.is_some() {
-        best = cheapest(judge, cluster, terms, closed.as_ref())?;
+        best = cheapest(context, cluster, constraints, closed.as_ref())?;
     }
     let Some(mut best) = best else {
         return Ok(Err(NoEvictions::because("evicting pods of lower priority would not make room for the gang")));
     };
-    spare_victims(judge, cluster, &mut best, terms, closed.as_ref())?;
+    spare_victims(context, cluster, &mut best, constraints, closed.as_ref())?;
     Ok(Ok(best))
 }
 
-fn why_not(judge: &Judge, cluster: &Cluster) -> Option<NoEvictions> {
-    let gang = judge.gang;
-    let plan = judge.cycles.planner.plan(&gang.members[0], &judge.cycles.runners, &[], Judges::OfCluster);
+fn why_gang_may_not_preempt(context: &GangContext, cluster: &Cluster) -> Option<NoEvictions> {
+    let gang = context.gang;
+    let plan = context.cycles.planner.plan(&gang.members[0], &context.cycles.runners, &[], PolicySelection::OfCluster);
     if plan.preemption.is_none() {
         return Some(NoEvictions::because("it is turned off"));
     }
@@ -100,7 +104,7 @@ fn why_not(judge: &Judge, cluster: &Cluster) -> Option<NoEvictions> {
     if cluster.lowest_priority().is_none_or(|lowest| lowest >= gang.priority()) {
         return Some(NoEvictions::because("no pod has a lower priority"));
     }
-    if let Spared::Everywhere(why) = judge.moment.spared { Some(NoEvictions::because(why)) } else { None }
+    if let Spared::Everywhere(why) = context.conditions.spared { Some(NoEvictions::because(why)) } else { None }
 }
 
 fn awaits_victims(gang: &Gang, cluster: &Cluster) -> bool {
@@ -112,29 +116,30 @@ fn awaits_victims(gang: &Gang, cluster: &Cluster) -> bool {
     })
 }
 
+/// The cheapest evictions over all domains, without using the nodes in `closed`.
 fn cheapest(
-    judge: &mut Judge,
+    context: &mut GangContext,
     cluster: &mut Cluster,
-    terms: &Terms,
+    constraints: &Constraints,
     closed: Option<&FixedBitSet>,
 ) -> Result<Option<Evictions>, Stop> {
-    let order = largest_first(judge.gang, &terms.required);
-    let priority = judge.gang.priority();
-    let last_cycle = judge.notes.cycles + CYCLES_FOR_CHOICE;
+    let order = largest_first(context.gang, &constraints.required);
+    let priority = context.gang.priority();
+    let last_cycle = context.notes.cycles + CYCLES_FOR_CHOICE;
     let mut best: Option<Evictions> = None;
-    for domain in terms.roomiest_first() {
-        if best.is_some() && judge.notes.cycles > last_cycle {
+    for domain in constraints.most_room_first() {
+        if best.is_some() && context.notes.cycles > last_cycle {
             break;
         }
         let mut residents = domain.rows.iter().flat_map(|&row| cluster.residents(row));
-        if domain.at_most < judge.gang.needed() && !residents.any(|&pod| cluster.pod(pod).pod().priority < priority) {
+        if domain.at_most < context.gang.needed() && !residents.any(|&pod| cluster.pod(pod).pod().priority < priority) {
             continue;
         }
-        let fill = Fill::new(order.iter().copied(), Manner::OF_CLUSTER);
+        let fill = Fill::new(order.iter().copied(), Strategy::OF_CLUSTER);
         let mut plan =
             Evictions { domain: domain.clone(), fill, victims: Vec::new(), violations: 0, whole_gangs: Vec::new() };
         let rows = domain.open_rows(cluster, closed);
-        if make_room(judge, cluster, &mut plan, &rows, &terms.required)?
+        if make_room(context, cluster, &mut plan, &rows, &constraints.required)?
             && best.as_ref().is_none_or(|best| plan.cost() < best.cost())
         {
             best = Some(plan);
@@ -145,96 +150,100 @@ fn cheapest(
 
 /// Adds victims and members to `plan`. Returns whether enough members then fit.
 fn make_room(
-    judge: &mut Judge,
+    context: &mut GangContext,
     cluster: &mut Cluster,
     plan: &mut Evictions,
     rows: &Rows,
     required: &FixedBitSet,
 ) -> Result<bool, Stop> {
     let mut trial = Transaction::begin(cluster);
-    plan.fill.run(judge, &mut trial, rows, Goal::Minimum(required))?;
-    // A member for which no victims are found gets another chance once others are placed, as it may need to be near them.
+    plan.fill.run(context, &mut trial, rows, Goal::Minimum(required))?;
+    // A member without victims gets another chance once others are placed, because it may need to be near them.
     let mut placed_before = None;
     while placed_before.replace(plan.fill.placed.len()) != Some(plan.fill.placed.len()) {
-        let mut hopeless: Vec<Refusal> = Vec::new();
-        for member in std::mem::take(&mut plan.fill.refused) {
-            let is_wanted =
-                !plan.fill.is_enough(judge.gang, required) && !hopeless.iter().any(|known| known.holds_for(member));
+        let mut without_victims: Vec<MemberRejection> = Vec::new();
+        for member in std::mem::take(&mut plan.fill.rejected) {
+            let is_wanted = !plan.fill.is_enough(context.gang, required)
+                && !without_victims.iter().any(|known| known.holds_for(member));
             if !is_wanted {
-                plan.fill.refused.push(member);
+                plan.fill.rejected.push(member);
                 continue;
             }
-            let Some(refusal) = plan.fill.try_one(judge, &mut trial, member, rows)? else { continue };
-            let Some(choice) = victims_for(judge, &mut trial, member, rows, &plan.victims)? else {
-                plan.fill.refused.push(member);
-                hopeless.push(refusal);
+            let Some(rejection) = plan.fill.try_one(context, &mut trial, member, rows)? else { continue };
+            let Some(choice) = victims_for(context, &mut trial, member, rows, &plan.victims)? else {
+                plan.fill.rejected.push(member);
+                without_victims.push(rejection);
                 continue;
             };
             choice.victims.iter().for_each(|victim| trial.evict(victim));
             plan.victims.extend(choice.victims);
             plan.violations += choice.violations;
             plan.whole_gangs.extend(choice.whole_gangs);
-            // A gang that goes whole may take with it a pod on another node that the member needs to be near.
-            if plan.fill.try_one(judge, &mut trial, member, rows)?.is_some() {
+            // Evicting a whole gang may remove a pod on another node that the member needs to be near.
+            if plan.fill.try_one(context, &mut trial, member, rows)?.is_some() {
                 return Ok(false);
             }
         }
     }
-    Ok(plan.fill.is_enough(judge.gang, required))
+    Ok(plan.fill.is_enough(context.gang, required))
 }
 
 fn victims_for(
-    judge: &mut Judge,
+    context: &mut GangContext,
     cluster: &mut Cluster,
     member: usize,
     rows: &Rows,
     evicted: &[Arc<Object>],
 ) -> Result<Option<Choice>, Stop> {
-    let priority = judge.gang.priority();
-    let spared = judge.moment.spared;
-    let share = (CANDIDATES_PER_GANG / judge.gang.needed()).max(FEWEST_CANDIDATES);
-    let (choice, _) = judge.in_cycle(member, Judges::OfCluster, |cycle, notes| {
+    let priority = context.gang.priority();
+    let spared = context.conditions.spared;
+    let share = (CANDIDATES_PER_GANG / context.gang.needed()).max(FEWEST_CANDIDATES);
+    let (choice, _) = context.in_cycle(member, PolicySelection::OfCluster, |cycle, notes| {
         cycle.within = Some(rows.clone());
         let feasibility = filter(cycle, cluster)?;
         let curable = curable_rows(cluster, &feasibility.rejected(cluster));
         let Some(usual) = cycle.plan.preemption.filter(|_| curable.count() > 0) else { return Ok(None) };
         let candidates = usual.candidates_among(curable.count()).min(share);
         let curable = in_order_of_search(cycle, cluster, curable.list(cluster).to_vec(), spared);
-        let mut searcher = Searcher::new(cycle, &feasibility, priority, DisruptionBudgets::after(cluster, evicted));
-        let choice = searcher.cheapest(cycle, cluster, &curable, candidates);
-        searcher.obstacles.iter().for_each(|obstacle| notes.add_reads(cycle.policy(obstacle.runner), &obstacle.reads));
-        notes.protected_gangs.extend(searcher.gangs.protected());
+        let mut victim_search =
+            VictimSearch::new(cycle, &feasibility, priority, DisruptionBudgets::after(cluster, evicted));
+        let choice = victim_search.cheapest(cycle, cluster, &curable, candidates);
+        victim_search
+            .obstacles
+            .iter()
+            .for_each(|obstacle| notes.add_reads(cycle.policy(obstacle.runner), &obstacle.reads));
+        notes.protected_gangs.extend(victim_search.gangs.protected());
         Ok(choice)
     })?;
     Ok(choice)
 }
 
-/// A later victim may have made room for an earlier member too.
+/// Drops the victims that the gang can do without. A later victim may have made room for an earlier member too.
 fn spare_victims(
-    judge: &mut Judge,
+    context: &mut GangContext,
     cluster: &mut Cluster,
     plan: &mut Evictions,
-    terms: &Terms,
+    constraints: &Constraints,
     closed: Option<&FixedBitSet>,
 ) -> Result<(), Stop> {
-    let order = largest_first(judge.gang, &terms.required);
+    let order = largest_first(context.gang, &constraints.required);
     let rows = plan.domain.open_rows(cluster, closed);
     let mut units = plan.units();
     if units.len() * plan.fill.placed.len() > FEW_CYCLES {
-        units = those_with_a_chance(judge, cluster, plan, units, &rows)?;
+        units = promising_units(context, cluster, plan, units, &rows)?;
     }
-    let last_cycle = judge.notes.cycles + CYCLES_FOR_SPARING;
+    let last_cycle = context.notes.cycles + CYCLES_FOR_SPARING;
     for unit in units {
         let mut others = plan.victims.clone();
         others.retain(|other| unit.iter().all(|victim| victim.key() != other.key()));
-        if others.is_empty() || judge.notes.cycles > last_cycle {
+        if others.is_empty() || context.notes.cycles > last_cycle {
             break;
         }
         let mut trial = Transaction::begin(cluster);
         others.iter().for_each(|other| trial.evict(other));
-        let mut fill = Fill::new(order.iter().copied(), Manner::OF_CLUSTER);
-        fill.run(judge, &mut trial, &rows, Goal::Minimum(&terms.required))?;
-        if fill.is_enough(judge.gang, &terms.required) {
+        let mut fill = Fill::new(order.iter().copied(), Strategy::OF_CLUSTER);
+        fill.run(context, &mut trial, &rows, Goal::Minimum(&constraints.required))?;
+        if fill.is_enough(context.gang, &constraints.required) {
             plan.victims = others;
             plan.fill = fill;
         }
@@ -242,19 +251,20 @@ fn spare_victims(
     Ok(())
 }
 
-/// The units whose nodes' members all find a place again with the unit back. Only those members are moved.
-fn those_with_a_chance(
-    judge: &mut Judge,
+/// The quick test for sparing: keeps a unit of victims if the members on its nodes all fit somewhere with the unit
+/// back. Only those members are moved.
+fn promising_units(
+    context: &mut GangContext,
     cluster: &mut Cluster,
     plan: &Evictions,
     units: Vec<Vec<Arc<Object>>>,
     rows: &Rows,
 ) -> Result<Vec<Vec<Arc<Object>>>, Stop> {
-    let gang = judge.gang;
+    let gang = context.gang;
     let mut planned = Transaction::begin(cluster);
     plan.victims.iter().for_each(|victim| planned.evict(victim));
     plan.fill.restore(gang, &mut planned)?;
-    let mut with_a_chance = Vec::new();
+    let mut promising = Vec::new();
     for unit in units {
         let is_beside_unit =
             |placed: &&Placed| unit.iter().any(|victim| victim.node_name() == Some(&placed.decision.outcome.node));
@@ -263,17 +273,18 @@ fn those_with_a_chance(
         for pod in unit.iter().chain(moved.iter().map(|&member| &gang.members[member])) {
             trial.apply(pod.clone());
         }
-        let mut fill = Fill::new(moved, Manner::OF_CLUSTER);
-        fill.run(judge, &mut trial, rows, Goal::AllMembers)?;
-        if fill.refused.is_empty() {
-            with_a_chance.push(unit);
+        let mut fill = Fill::new(moved, Strategy::OF_CLUSTER);
+        fill.run(context, &mut trial, rows, Goal::AllMembers)?;
+        if fill.rejected.is_empty() {
+            promising.push(unit);
         }
     }
-    Ok(with_a_chance)
+    Ok(promising)
 }
 
 impl Evictions {
-    /// The victims, most important first, each alone or with the rest of a gang that goes whole.
+    /// The victims in units that can be spared, most important first. A unit is one pod, or a gang that is evicted as a
+    /// whole.
     fn units(&self) -> Vec<Vec<Arc<Object>>> {
         let mut left = self.victims.clone();
         left.sort_by_key(|victim| importance(victim));

@@ -1,4 +1,4 @@
-//! Places a gang's members in one domain, one after another. It can stop to wait for a worker, and go on later.
+//! Places a gang's members in one domain, one after another. A fill can stop to wait for a worker, and resume later.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -6,13 +6,13 @@ use std::sync::Arc;
 use fixedbitset::FixedBitSet;
 use wasched_cluster::{Object, Transaction};
 
-use super::judge::{Judge, Manner, Refusal, Stop};
+use super::context::{GangContext, MemberRejection, Stop, Strategy};
 use super::members::Gang;
 use crate::decision::{Decision, Pending, PendingKind, Placement};
 use crate::rows::Rows;
 use crate::wait::Wait;
 
-/// A member with its place.
+/// A member's index in the gang, with its placement.
 #[derive(Clone)]
 pub struct Placed {
     pub member: usize,
@@ -23,39 +23,46 @@ pub struct Placed {
 #[derive(Clone, Copy)]
 pub enum Goal<'a> {
     AllMembers,
-    /// As many as are needed, with these among them.
+    /// The gang's minimum, which must include these required members.
     Minimum(&'a FixedBitSet),
 }
 
+/// One attempt to place the members in one domain, in one order.
 pub struct Fill {
-    pub manner: Manner,
+    pub strategy: Strategy,
     queue: VecDeque<usize>,
     pub placed: Vec<Placed>,
     /// The members that have found no node in this pass.
-    pub refused: Vec<usize>,
-    /// Why those were refused that came since the last placement, each once for all like members.
-    pub refusals: Vec<Refusal>,
-    /// A member has been placed since the first of `refused` was tried, and may be what that one needs to be near.
+    pub rejected: Vec<usize>,
+    /// The rejections since the last placement. Equivalent members share one entry.
+    pub rejections: Vec<MemberRejection>,
+    /// A member has been placed since the first of `rejected` was tried, and a rejected member may need to be near it.
     may_retry: bool,
 }
 
 impl Fill {
-    pub fn new(order: impl IntoIterator<Item = usize>, manner: Manner) -> Self {
+    pub fn new(order: impl IntoIterator<Item = usize>, strategy: Strategy) -> Self {
         let queue = order.into_iter().collect();
-        Self { manner, queue, placed: Vec::new(), refused: Vec::new(), refusals: Vec::new(), may_retry: false }
+        Self { strategy, queue, placed: Vec::new(), rejected: Vec::new(), rejections: Vec::new(), may_retry: false }
     }
 
-    /// Goes on until the goal is reached or no more members fit. `trial` shows the members that are placed so far.
-    pub fn run(&mut self, judge: &mut Judge, trial: &mut Transaction, domain: &Rows, goal: Goal) -> Result<(), Stop> {
+    /// Places members until the goal is reached or no more fit. `trial` must show the members that are placed so far.
+    pub fn run(
+        &mut self,
+        context: &mut GangContext,
+        trial: &mut Transaction,
+        domain: &Rows,
+        goal: Goal,
+    ) -> Result<(), Stop> {
         while let Some(member) = self.next_member() {
-            if matches!(goal, Goal::Minimum(required) if self.is_enough(judge.gang, required)) {
+            if matches!(goal, Goal::Minimum(required) if self.is_enough(context.gang, required)) {
                 break;
             }
-            if self.refusals.iter().any(|refusal| refusal.holds_for(member)) {
-                self.refused.push(member);
-            } else if let Some(refusal) = self.try_one(judge, trial, member, domain)? {
-                self.refused.push(member);
-                self.refusals.push(refusal);
+            if self.rejections.iter().any(|rejection| rejection.holds_for(member)) {
+                self.rejected.push(member);
+            } else if let Some(rejection) = self.try_one(context, trial, member, domain)? {
+                self.rejected.push(member);
+                self.rejections.push(rejection);
             }
             self.queue.pop_front();
         }
@@ -65,14 +72,14 @@ impl Fill {
     /// Places one member, or returns why it fits nowhere.
     pub fn try_one(
         &mut self,
-        judge: &mut Judge,
+        context: &mut GangContext,
         trial: &mut Transaction,
         member: usize,
         domain: &Rows,
-    ) -> Result<Option<Refusal>, Stop> {
-        match judge.place(trial, member, domain, self.manner)? {
-            Ok(decision) => self.add(judge.gang, trial, Placed { member, decision }).map(|()| None),
-            Err(refusal) => Ok(Some(refusal)),
+    ) -> Result<Option<MemberRejection>, Stop> {
+        match context.place(trial, member, domain, self.strategy)? {
+            Ok(decision) => self.add(context.gang, trial, Placed { member, decision }).map(|()| None),
+            Err(rejection) => Ok(Some(rejection)),
         }
     }
 
@@ -82,19 +89,19 @@ impl Fill {
         self.placed.len() >= gang.needed() && self.placed.iter().filter(is_required).count() == required.count_ones(..)
     }
 
-    /// Has the refused members tried again, as something has changed that may help them.
-    pub fn retry_refused(&mut self) {
-        self.queue.extend(self.refused.drain(..));
-        self.refusals.clear();
+    /// Queues the rejected members again, after a change that may help them.
+    pub fn retry_rejected(&mut self) {
+        self.queue.extend(self.rejected.drain(..));
+        self.rejections.clear();
         self.may_retry = false;
     }
 
-    /// Counts the members that have not been tried among the refused.
+    /// Counts the members that have not been tried as rejected.
     pub fn give_up_on_rest(&mut self) {
-        self.refused.extend(self.queue.drain(..));
+        self.rejected.extend(self.queue.drain(..));
     }
 
-    /// Makes the placements so far in a new trial.
+    /// Repeats the placements so far in a new trial.
     pub fn restore(&self, gang: &Gang, trial: &mut Transaction) -> Result<(), Stop> {
         for Placed { member, decision } in &self.placed {
             let Placement { node, effects, .. } = &decision.outcome;
@@ -112,7 +119,7 @@ impl Fill {
 
     fn next_member(&mut self) -> Option<usize> {
         if self.queue.is_empty() && self.may_retry {
-            self.retry_refused();
+            self.retry_rejected();
         }
         self.queue.front().copied()
     }
@@ -125,8 +132,8 @@ impl Fill {
             Stop::Failed(Box::new(Pending::new(PendingKind::PolicyFailed, why, Wait::Backoff)))
         })?;
         self.placed.push(placed);
-        self.refusals.clear();
-        self.may_retry = !self.refused.is_empty();
+        self.rejections.clear();
+        self.may_retry = !self.rejected.is_empty();
         Ok(())
     }
 }

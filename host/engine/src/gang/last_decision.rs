@@ -1,12 +1,12 @@
-//! Answers questions about single members from one decision of their gang, for as long as the cluster stands still.
+//! Keeps the last decision about a gang, and answers questions about single members from it until the cluster changes.
 
 use std::rc::Rc;
 
 use foldhash::HashMap;
 use wasched_cluster::{Cluster, Key, Object, Transaction, kind};
 
+use super::context::Conditions;
 use super::decision::GangDecision;
-use super::judge::Moment;
 use super::members::{Grouping, grouping};
 use super::search::decide;
 use crate::cycles::Cycles;
@@ -14,10 +14,10 @@ use crate::decision::Decision;
 use crate::policy_set::PolicySet;
 use crate::spared::Spared;
 
-/// The decision about a pod that is not decided alone.
+/// One member's part of a gang's decision.
 pub struct Part {
     pub decision: Decision,
-    /// Its gang's, with the pod's index among the members of that. `None` if its group is not known.
+    /// The gang's decision, with the pod's index among its members. `None` if the pod's group is not known.
     pub in_gang: Option<(Rc<GangDecision>, usize)>,
 }
 
@@ -41,24 +41,23 @@ impl LastDecision {
         set: &PolicySet,
         cluster: &mut Cluster,
         pod: &Object,
-        moment: Moment,
+        conditions: Conditions,
     ) -> Option<Part> {
-        if let Some(part) =
-            self.0.as_ref().filter(|kept| kept.holds(cluster, moment)).and_then(|kept| kept.part_of(pod))
-        {
+        let current = self.0.as_ref().filter(|kept| kept.holds(cluster, conditions));
+        if let Some(part) = current.and_then(|kept| kept.part_of(pod)) {
             return Some(part);
         }
         let is_in_cluster = cluster.get(kind::POD, pod.key()).is_some_and(|shown| **shown == *pod);
         let mut trial = Transaction::begin(cluster);
-        if !is_in_cluster && cycles.assign(&trial, pod, moment.now, moment.is_replay).membership.is_some() {
+        if !is_in_cluster && cycles.assign(&trial, pod, conditions.now, conditions.is_replay).membership.is_some() {
             trial.apply(pod.clone());
         }
-        let gang = match grouping(cycles, set, &trial, pod, moment.now, moment.is_replay) {
+        let gang = match grouping(cycles, set, &trial, pod, conditions.now, conditions.is_replay) {
             Grouping::Single(_) => return None,
             Grouping::Unknown(decision) => return Some(Part { decision: *decision, in_gang: None }),
             Grouping::Gang(gang) => gang,
         };
-        let decision = decide(cycles, &mut trial, &gang, moment);
+        let decision = decide(cycles, &mut trial, &gang, conditions);
         drop(trial);
         let indexes =
             decision.members.iter().enumerate().map(|(index, (member, _))| (member.key().clone(), index)).collect();
@@ -66,9 +65,9 @@ impl LastDecision {
             decision: Rc::new(decision),
             indexes,
             write_count: cluster.write_count(),
-            now: moment.now,
-            spared: moment.spared.clone(),
-            is_replay: moment.is_replay,
+            now: conditions.now,
+            spared: conditions.spared.clone(),
+            is_replay: conditions.is_replay,
         };
         let part = kept.part_of(pod);
         self.0 = is_in_cluster.then_some(kept);
@@ -77,11 +76,11 @@ impl LastDecision {
 }
 
 impl Kept {
-    fn holds(&self, cluster: &Cluster, moment: Moment) -> bool {
+    fn holds(&self, cluster: &Cluster, conditions: Conditions) -> bool {
         self.write_count == cluster.write_count()
-            && self.now == moment.now
-            && self.spared == *moment.spared
-            && self.is_replay == moment.is_replay
+            && self.now == conditions.now
+            && self.spared == *conditions.spared
+            && self.is_replay == conditions.is_replay
     }
 
     fn part_of(&self, pod: &Object) -> Option<Part> {

@@ -1,4 +1,7 @@
-//! Who is in a pod's gang, and whether the gang can be attempted.
+//! Finds the members of a pod's gang, and checks whether the gang can be attempted.
+//!
+//! A grouper names the field that the members share, and the cluster finds them by an index of that field. So the
+//! engine knows no gang dialect.
 
 use std::cmp::Reverse;
 use std::sync::Arc;
@@ -14,26 +17,26 @@ use crate::hold::hold;
 use crate::policy_set::PolicySet;
 use crate::wait::{Wait, WakeRule};
 
-/// With whom a pod is decided.
+/// Whether a pod is decided alone or with a gang.
 pub enum Grouping {
-    /// With nobody. These groupers have failed on it, and it may go on without them.
+    /// The pod is decided alone. The list holds any failures of groupers that the pod may go on without.
     Single(Vec<PolicyFailure>),
-    /// Its group is not known, and it waits.
+    /// The pod's group is not known, so the pod waits.
     Unknown(Box<Decision>),
-    /// With the other members of this gang.
+    /// The pod is decided with the other members of this gang.
     Gang(Box<Gang>),
 }
 
-/// A group, with its members as they now stand.
+/// A group, with its current members.
 #[derive(Clone)]
 pub struct Gang {
-    /// Where members disagree on the minimum, it has the greatest.
+    /// The group. If members disagree on the minimum, the greatest applies.
     pub group: Arc<Group>,
     /// The members that are to be placed, by priority, age and name. There is at least one.
     pub members: Vec<Arc<Object>>,
-    /// How many others count towards the minimum, as they run or have succeeded.
+    /// How many other members count towards the minimum, because they are running or have succeeded.
     pub counted: usize,
-    /// Some of those run.
+    /// Some of the counted members are running.
     pub has_running_members: bool,
     /// Why no member is attempted.
     pub(super) obstacle: Option<Pending>,
@@ -48,28 +51,28 @@ impl Gang {
         format!("{}/{}", self.group.mark.namespace, self.group.name)
     }
 
-    /// How many of `members` must be placed for any to be.
+    /// How many of `members` must fit before any is placed.
     pub fn needed(&self) -> usize {
         (self.group.minimum as usize).saturating_sub(self.counted).max(1)
     }
 
-    /// Whether it has its minimum without any of `members`.
+    /// Whether the gang has its minimum without any of `members`.
     pub fn has_its_minimum(&self) -> bool {
         self.counted >= self.group.minimum as usize
     }
 
-    /// Whether some members take up room, and are of no use without more.
+    /// Whether some members are running while the gang is still below its minimum.
     pub fn is_partly_bound(&self) -> bool {
         self.has_running_members && !self.has_its_minimum()
     }
 
-    /// The lowest of its members'. It evicts only pods of less.
+    /// The lowest priority among `members`. The gang evicts only pods of lower priority than this.
     pub fn priority(&self) -> i32 {
         self.members.last().map_or(0, |member| member.pod().priority)
     }
 }
 
-/// `pod` must be in the cluster.
+/// Finds out whether `pod` is decided alone or with a gang. `pod` must be in the cluster.
 pub fn grouping(
     cycles: &mut Cycles,
     set: &PolicySet,
@@ -125,12 +128,12 @@ fn obstacle_in(assignment: &Assignment, is_live: bool) -> Option<Pending> {
     })
 }
 
-/// Nothing bounds such a wait, so no room is kept for the pod meanwhile.
+/// The outcome for a member that is not attempted. Such a wait has no time limit, so the pod loses its nomination.
 fn not_attempted(kind: PendingKind, why: &str) -> Pending {
     Pending { nomination: Nomination::Clear, ..Pending::new(kind, printable(why), Wait::Edit) }
 }
 
-/// The result is the same whichever member led to `group`.
+/// Collects the members of `group`. The result is the same whichever member led to the group.
 fn gather(
     cycles: &mut Cycles,
     set: &PolicySet,

@@ -6,24 +6,24 @@
 //!                                                                               +-> Waiting, and perhaps future room
 //! ```
 
+mod confirm;
+mod context;
 mod decision;
 mod domains;
 mod evictions;
 mod fill;
 mod future_room;
-mod judge;
 mod last_decision;
 mod members;
+mod message;
 mod orders;
 mod search;
 mod trace;
-mod vetting;
-mod wording;
 
+pub use context::Conditions;
 pub use decision::{GangDecision, GangStep, GangVerdict};
 pub use domains::Prospect;
 pub use future_room::find_future_room;
-pub use judge::Moment;
 pub use last_decision::LastDecision;
 pub use members::{Gang, Grouping, grouping};
 pub use search::{Search, decide, try_decide};

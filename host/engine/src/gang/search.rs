@@ -1,27 +1,35 @@
-//! Takes a gang through its domains, and on to preemption. All its state is kept while a tenant's worker is asked.
+//! Searches for a gang's placement: first through its domains, then with preemption.
+//!
+//! While a tenant's worker is asked about a member, the trial is dropped and the search is kept. The earlier members
+//! are put back for each of the call's reads, and the cluster policies confirm every placement at the end.
+//!
+//! A gang that still waits gets one [`Wait`], from what its groupers, proposers and rejecting predicates read.
+//!
+//! A long trial would push every other change out of the journal, and so wake every parked pod. Such a trial is
+//! *erased*: the journal is cut back, and only readers that last looked within the trial start afresh.
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use wasched_cluster::{Cluster, Object, Tick, Transaction, kind};
 
+use super::confirm::{ask_tenants, confirm};
+use super::context::{Conditions, GangContext, Notes, Stop};
 use super::decision::{GangDecision, GangStep, GangVerdict};
-use super::domains::{Domain, Prospect, Terms, ask_proposers};
+use super::domains::{Constraints, Domain, Prospect, ask_proposers};
 use super::evictions::{Evictions, NoEvictions, find_evictions};
 use super::fill::{Fill, Goal};
-use super::judge::{Judge, Moment, Notes, Stop};
 use super::members::Gang;
+use super::message::{gang_message, shortfall_message};
 use super::orders::Orders;
-use super::vetting::{ask_tenants, confirm};
-use super::wording::{about, shortfall};
 use crate::cycles::Cycles;
 use crate::decision::{Nomination, Outcome, Pending, PendingKind, Placement};
 use crate::message::with_tenant_rejections;
 use crate::wait::{Wait, WakeRule};
 
-/// A search that the cluster outdates this often ends, and the gang backs off.
+/// If changes in the cluster outdate a search more often than this, the search ends and the gang backs off.
 const MAX_RESTARTS: u32 = 5;
-/// The answers that so few cycles have kept are worth their changes' room in the journal.
+/// A successful search of at most this many cycles stays in the journal, so that the answers that it kept remain valid.
 const SHORT_SEARCH: usize = 256;
 
 /// One attempt at a gang.
@@ -29,20 +37,20 @@ pub struct Search {
     gang: Gang,
     notes: Notes,
     progress: Progress,
-    /// That of the cluster when it began. Domains hold for as long as this does.
+    /// The cluster's version of node labels when the search began. Domains are valid while it is unchanged.
     node_labels_version: u64,
     restarts: u32,
 }
 
 #[derive(Default)]
 struct Progress {
-    /// The cluster stood like this when the search began.
+    /// The tick from which the gang's wait looks for changes.
     began: Tick,
-    /// When it last stopped to wait for a worker.
+    /// The tick at which the search last stopped to wait for a worker.
     paused: Option<Tick>,
-    /// The cluster has changed while it waited.
+    /// The cluster has changed while the search waited.
     has_cluster_moved: bool,
-    terms: Option<Terms>,
+    constraints: Option<Constraints>,
     /// The index of the domain that is being tried, or is next.
     domain: usize,
     orders: Orders,
@@ -54,20 +62,20 @@ struct Progress {
 }
 
 /// Decides about a gang, and waits for workers.
-pub fn decide(cycles: &mut Cycles, cluster: &mut Cluster, gang: &Gang, moment: Moment) -> GangDecision {
+pub fn decide(cycles: &mut Cycles, cluster: &mut Cluster, gang: &Gang, conditions: Conditions) -> GangDecision {
     let waker = cycles.waker.take();
     let mut search = Search::new(gang, cluster, 0);
-    let result = search.go_on(cycles, cluster, moment);
+    let result = search.advance(cycles, cluster, conditions);
     cycles.waker = waker;
     search.conclude(cycles, result)
 }
 
-/// Begins a search, or goes on with `earlier`. Returns it too, if it waits for a worker.
+/// Begins a search, or resumes `earlier`. If the search has to wait for a worker, it is returned with the step.
 pub fn try_decide(
     cycles: &mut Cycles,
     cluster: &mut Cluster,
     gang: &Gang,
-    moment: Moment,
+    conditions: Conditions,
     earlier: Option<Search>,
 ) -> (GangStep, Option<Search>) {
     let namespace = &gang.group.mark.namespace;
@@ -78,8 +86,11 @@ pub fn try_decide(
     });
     let mut tenant_time = Duration::ZERO;
     loop {
-        let result =
-            if search.restarts > MAX_RESTARTS { Err(Stop::Outdated) } else { search.go_on(cycles, cluster, moment) };
+        let result = if search.restarts > MAX_RESTARTS {
+            Err(Stop::Outdated)
+        } else {
+            search.advance(cycles, cluster, conditions)
+        };
         tenant_time += std::mem::take(&mut search.notes.tenant_time);
         match result {
             Err(Stop::AwaitsWorker) => {
@@ -107,7 +118,8 @@ impl Search {
         }
     }
 
-    /// Members that have come since it began get an attempt of their own.
+    /// Whether the search can be resumed for `gang`. Members that have arrived since it began get an attempt of their
+    /// own.
     fn is_current(&self, gang: &Gang, cluster: &Cluster) -> bool {
         let is_unchanged = |member: &Arc<Object>| cluster.get(kind::POD, member.key()) == Some(member);
         self.node_labels_version == cluster.node_labels_version()
@@ -117,20 +129,25 @@ impl Search {
             && self.gang.members.iter().all(is_unchanged)
     }
 
-    /// Leaves the cluster as it was.
-    fn go_on(&mut self, cycles: &mut Cycles, cluster: &mut Cluster, moment: Moment) -> Result<GangDecision, Stop> {
+    /// Runs the search until it has a verdict or has to stop. It leaves the cluster as it was.
+    fn advance(
+        &mut self,
+        cycles: &mut Cycles,
+        cluster: &mut Cluster,
+        conditions: Conditions,
+    ) -> Result<GangDecision, Stop> {
         if let Some(obstacle) = &self.gang.obstacle {
             return Ok(GangDecision::waiting(&self.gang, obstacle, None));
         }
         let progress = &mut self.progress;
         progress.has_cluster_moved |= progress.paused.is_some_and(|paused| cluster.has_changed_since(paused));
         if !progress.has_cluster_moved {
-            // The trials of a long search can push its first moment out of the journal.
+            // The trials of a long search can push its first tick out of the journal.
             progress.began = cluster.tick();
         }
         let mut trial = Transaction::begin(cluster);
-        let mut judge = Judge { cycles, gang: &self.gang, moment, notes: &mut self.notes };
-        let result = self.progress.go_on(&mut judge, &mut trial);
+        let mut context = GangContext { cycles, gang: &self.gang, conditions, notes: &mut self.notes };
+        let result = self.progress.advance(&mut context, &mut trial);
         let is_placed = matches!(result, Ok(GangDecision { verdict: GangVerdict::Placed, .. }));
         // A running call has looked at the cluster within the trial, and goes on from there.
         let is_kept_in_journal =
@@ -141,30 +158,27 @@ impl Search {
         result
     }
 
-    /// Gives the members that wait one wake rule, and the first member the notes on all cycles.
+    /// Gives the waiting members one wake rule, and attaches the failures of all cycles to the first member's decision.
     fn conclude(self, cycles: &mut Cycles, result: Result<GangDecision, Stop>) -> GangDecision {
         let Self { gang, mut notes, progress, .. } = self;
         let mut decision = result.unwrap_or_else(|stop| {
-            let why = about(&gang, "the cluster changed each time that its namespace's policies were asked");
+            let why = gang_message(&gang, "the cluster changed each time that its namespace's policies were asked");
             let mut pending = Pending::new(PendingKind::PolicyFailed, why, Wait::Backoff);
             if let Stop::Failed(failed) = stop {
-                let summary = about(&gang, &failed.summary);
+                let summary = gang_message(&gang, &failed.summary);
                 pending = Pending { message: summary.clone(), summary, ..*failed };
             }
             GangDecision::waiting(&gang, &pending, None)
         });
         notes.protected_gangs.sort();
         notes.protected_gangs.dedup();
+        let is_nominated = gang.members.iter().any(|member| member.pod().nominated_node.is_some());
         let wait = cycles.waits.add_private(WakeRule {
             tick: progress.began,
             on_any_touch: notes.reads.into_iter().map(|(_, reads)| reads).chain(gang.reads.iter().cloned()).collect(),
             groups: notes.protected_gangs.into_iter().chain([gang.group.mark.clone()]).collect(),
             has_left_room: notes.has_left_room,
-            nominated_with: gang
-                .members
-                .iter()
-                .any(|member| member.pod().nominated_node.is_some())
-                .then(|| gang.priority()),
+            nominated_with: is_nominated.then(|| gang.priority()),
             ..WakeRule::default()
         });
         // A call that has failed in a trial leaves no record of what it would have read.
@@ -183,35 +197,40 @@ impl Search {
 }
 
 impl Progress {
-    fn go_on(&mut self, judge: &mut Judge, cluster: &mut Cluster) -> Result<GangDecision, Stop> {
-        let terms = self.terms.take().map_or_else(|| ask_proposers(judge, cluster), Ok)?;
-        let result = self.decide_under(judge, cluster, &terms);
-        self.terms = Some(terms);
+    fn advance(&mut self, context: &mut GangContext, cluster: &mut Cluster) -> Result<GangDecision, Stop> {
+        let constraints = self.constraints.take().map_or_else(|| ask_proposers(context, cluster), Ok)?;
+        let result = self.decide_under(context, cluster, &constraints);
+        self.constraints = Some(constraints);
         result
     }
 
-    fn decide_under(&mut self, judge: &mut Judge, cluster: &mut Cluster, terms: &Terms) -> Result<GangDecision, Stop> {
-        let gang = judge.gang;
-        if let Some((policy, reason)) = &terms.rejection {
-            let pending = Pending { policies: vec![policy.clone()], ..unschedulable(about(gang, reason)) };
+    fn decide_under(
+        &mut self,
+        context: &mut GangContext,
+        cluster: &mut Cluster,
+        constraints: &Constraints,
+    ) -> Result<GangDecision, Stop> {
+        let gang = context.gang;
+        if let Some((policy, reason)) = &constraints.rejection {
+            let pending = Pending { policies: vec![policy.clone()], ..unschedulable(gang_message(gang, reason)) };
             return Ok(GangDecision::waiting(gang, &pending, None));
         }
-        self.fill_domains(judge, cluster, terms)?;
+        self.fill_domains(context, cluster, constraints)?;
         let Some((domain, closest)) = &self.best else {
-            let pending = unschedulable(about(gang, "no node is in the domains of all its policies"));
+            let pending = unschedulable(gang_message(gang, "no node is in the domains of all its policies"));
             return Ok(GangDecision::waiting(gang, &pending, None));
         };
         let mut pending = outcome_of_rest(gang, domain, closest);
-        if let Some((domain, mut fill)) = self.best.take_if(|(_, fill)| fill.is_enough(gang, &terms.required)) {
+        if let Some((domain, mut fill)) = self.best.take_if(|(_, fill)| fill.is_enough(gang, &constraints.required)) {
             if self.paused.is_some() {
-                confirm(judge, cluster, &mut fill, &[])?;
+                confirm(context, cluster, &mut fill, &[])?;
             }
             return Ok(GangDecision::placed(gang, domain, fill, &pending));
         }
         if let Some(decision) = self.best.as_ref().and_then(|(_, closest)| deallocating(gang, closest, &pending)) {
             return Ok(decision);
         }
-        match self.preempt(judge, cluster, terms)? {
+        match self.preempt(context, cluster, constraints)? {
             // The order that preemption tries has found room without any victim.
             Ok(Evictions { domain, mut fill, victims, .. }) if victims.is_empty() => {
                 fill.give_up_on_rest();
@@ -228,31 +247,37 @@ impl Progress {
                 if keeps_nominations {
                     return Ok(GangDecision::waiting(gang, &Pending { nomination: Nomination::Keep, ..pending }, None));
                 }
-                let closed_by_tenants = judge.notes.closed_by_tenants.clone();
-                let has_left_room = judge.notes.has_left_room;
-                let prospect = Prospect { gang: gang.clone(), terms: terms.clone(), closed_by_tenants, has_left_room };
+                let closed_by_tenants = context.notes.closed_by_tenants.clone();
+                let has_left_room = context.notes.has_left_room;
+                let prospect =
+                    Prospect { gang: gang.clone(), constraints: constraints.clone(), closed_by_tenants, has_left_room };
                 Ok(GangDecision::waiting(gang, &pending, Some(Box::new(prospect))))
             }
         }
     }
 
     /// Goes through the domains until one takes all members.
-    fn fill_domains(&mut self, judge: &mut Judge, cluster: &mut Cluster, terms: &Terms) -> Result<(), Stop> {
-        let gang = judge.gang;
-        let merit = |fill: &Fill| (fill.is_enough(gang, &terms.required), fill.placed.len());
-        while let Some(domain) = terms.domains.get(self.domain) {
+    fn fill_domains(
+        &mut self,
+        context: &mut GangContext,
+        cluster: &mut Cluster,
+        constraints: &Constraints,
+    ) -> Result<(), Stop> {
+        let gang = context.gang;
+        let rank = |fill: &Fill| (fill.is_enough(gang, &constraints.required), fill.placed.len());
+        while let Some(domain) = constraints.domains.get(self.domain) {
             let at_most = domain.at_most.min(gang.members.len());
             let may_do_better =
-                self.best.as_ref().is_none_or(|(_, best)| merit(best) < (at_most >= gang.needed(), at_most));
+                self.best.as_ref().is_none_or(|(_, best)| rank(best) < (at_most >= gang.needed(), at_most));
             let mut next = None;
             if may_do_better {
-                let fill = self.fill.get_or_insert_with(|| Orders::first(gang, &terms.required));
+                let fill = self.fill.get_or_insert_with(|| Orders::first(gang, &constraints.required));
                 let rows = domain.open_rows(cluster, None);
                 let mut trial = Transaction::begin(cluster);
                 fill.restore(gang, &mut trial)?;
-                fill.run(judge, &mut trial, &rows, Goal::AllMembers)?;
-                next = self.orders.after(fill, gang, &terms.required);
-                let is_better = |fill: &Fill| self.best.as_ref().is_none_or(|(_, best)| merit(best) < merit(fill));
+                fill.run(context, &mut trial, &rows, Goal::AllMembers)?;
+                next = self.orders.after(fill, gang, &constraints.required);
+                let is_better = |fill: &Fill| self.best.as_ref().is_none_or(|(_, best)| rank(best) < rank(fill));
                 if let Some(fill) = self.fill.take().filter(is_better) {
                     self.best = Some((domain.clone(), fill));
                 }
@@ -268,27 +293,26 @@ impl Progress {
 
     fn preempt(
         &mut self,
-        judge: &mut Judge,
+        context: &mut GangContext,
         cluster: &mut Cluster,
-        terms: &Terms,
+        constraints: &Constraints,
     ) -> Result<Result<Evictions, NoEvictions>, Stop> {
-        let (mut evictions, mut vetted) = match self.evictions.take() {
+        let (mut evictions, mut confirmed) = match self.evictions.take() {
             Some(earlier) => earlier,
-            None => match find_evictions(judge, cluster, terms)? {
+            None => match find_evictions(context, cluster, constraints)? {
                 Ok(evictions) => (evictions, 0),
                 Err(why_not) => return Ok(Err(why_not)),
             },
         };
-        match ask_tenants(judge, cluster, &evictions.fill, &mut vetted) {
+        match ask_tenants(context, cluster, &evictions.fill, &mut confirmed) {
             Ok(None) => {}
-            Ok(Some(refusal)) => {
-                let names = Vec::from_iter(refusal.policies.iter().map(|policy| policy.name.as_str())).join(", ");
-                return Ok(Err(NoEvictions::because(format!(
-                    "nobody is evicted while {names} refuses a member's node"
-                ))));
+            Ok(Some(rejection)) => {
+                let names = Vec::from_iter(rejection.policies.iter().map(|policy| policy.name.as_str())).join(", ");
+                let why = format!("nobody is evicted while {names} refuses a member's node");
+                return Ok(Err(NoEvictions::because(why)));
             }
             Err(stop) => {
-                self.evictions = Some((evictions, vetted));
+                self.evictions = Some((evictions, confirmed));
                 return Err(stop);
             }
         }
@@ -297,43 +321,43 @@ impl Progress {
             if !evictions.victims.iter().all(is_unchanged) {
                 return Err(Stop::Outdated);
             }
-            confirm(judge, cluster, &mut evictions.fill, &evictions.victims)?;
+            confirm(context, cluster, &mut evictions.fill, &evictions.victims)?;
         }
         Ok(Ok(evictions))
     }
 
-    /// The places that the member which waits for a worker is judged beside.
+    /// The placements that the worker must see while it is asked about the next member.
     fn planned(&self, gang: &Gang) -> Vec<(Arc<Object>, Placement)> {
-        let Some((evictions, vetted)) = &self.evictions else {
+        let Some((evictions, confirmed)) = &self.evictions else {
             return self.fill.as_ref().map(|fill| fill.placements(gang)).unwrap_or_default();
         };
         let mut placements = evictions.fill.placements(gang);
-        placements.truncate(*vetted);
+        placements.truncate(*confirmed);
         placements.iter_mut().for_each(|(_, placement)| placement.effects.clear());
         placements
     }
 }
 
-/// Its wait is filled in when the search concludes.
+/// An unschedulable outcome, whose wait [`Search::conclude`] fills in.
 fn unschedulable(summary: String) -> Pending {
     Pending { nomination: Nomination::Clear, ..Pending::new(PendingKind::Unschedulable, summary, Wait::Edit) }
 }
 
-/// The outcome for the members that `closest` has no node for, or for all if it has too few.
+/// The outcome for the members that `closest` has no node for, or for all members if it has placed too few.
 fn outcome_of_rest(gang: &Gang, domain: &Domain, closest: &Fill) -> Pending {
-    let mut pending = unschedulable(shortfall(gang, &domain.name, closest));
-    if let Some(refusal) = closest.refusals.first() {
-        pending.message = with_tenant_rejections(&pending.summary, &refusal.tenant_rejections);
-        pending.reasons.clone_from(&refusal.reasons);
-        pending.policies.clone_from(&refusal.policies);
-        pending.tenant_rejections.clone_from(&refusal.tenant_rejections);
+    let mut pending = unschedulable(shortfall_message(gang, &domain.name, closest));
+    if let Some(rejection) = closest.rejections.first() {
+        pending.message = with_tenant_rejections(&pending.summary, &rejection.tenant_rejections);
+        pending.reasons.clone_from(&rejection.reasons);
+        pending.policies.clone_from(&rejection.policies);
+        pending.tenant_rejections.clone_from(&rejection.tenant_rejections);
     }
     pending
 }
 
-/// If the allocation of a member's claim is in the way, the gang may fit without it, so nobody is evicted yet.
+/// If the allocation of a member's claim is in the way, the gang may fit once it is cleared, so no pod is evicted yet.
 fn deallocating(gang: &Gang, closest: &Fill, pending: &Pending) -> Option<GangDecision> {
-    let (member, claim) = closest.refusals.iter().find_map(|refusal| refusal.deallocation.clone())?;
+    let (member, claim) = closest.rejections.iter().find_map(|rejection| rejection.deallocation.clone())?;
     let mut decision = GangDecision::waiting(gang, pending, None);
     if let Outcome::Pending(own) = &mut decision.members[member].1.outcome {
         own.deallocation = Some(claim);

@@ -1,8 +1,15 @@
-//! What tenants' workers have said about one pod so far, while other pods are being placed.
+//! Holds the calls to a tenant's worker for one pod, and their answers, while other namespaces' pods are placed.
 //!
-//! A cycle that needs a worker's answer starts the call and is given up. It is run again from the start when the call has
-//! ended, and finds the answer here. Answers stay until the pod is decided, so each such cycle gets one call further.
-//! An answer stands while its [`Basis`] holds, and so may rest on totals that other namespaces have moved since.
+//! A cycle that needs a worker's answer starts the call and is given up. When the call has ended, the cycle runs again
+//! from the start and finds the answer here. Answers stay until the pod is decided, so each cycle gets one call
+//! further.
+//!
+//! An answer is valid while its [`Basis`] holds: a change to nodes or to the tenant's namespace outdates it. A running
+//! call sees nodes' totals as they were at its first read of one, so its answer may rest on totals that other
+//! namespaces have changed since. Cluster policies always see the current state. Nodes that become feasible in the
+//! meantime are not used for this pod.
+//!
+//! Only `run` works this way. The extender and the offline commands wait for the worker, and serve its reads at once.
 
 use std::any::Any;
 use std::sync::Arc;
@@ -19,34 +26,37 @@ use crate::failure::{Halt, PolicyFailure};
 use crate::kept::{Keepable, Reply};
 use crate::policy::Policy;
 use crate::rows::Rows;
-use crate::runner::{CallNotes, Need, Question, Runner, Step, is_untouched};
+use crate::runner::{CallNotes, NeededCall, Question, Runner, Step, is_untouched};
 
-/// One hook is called at most this often for one decision. Then it has failed, and the namespace's next pod has its turn.
+/// The most calls to one hook for one decision. Beyond it the hook fails, and the namespace's next pod gets its turn.
 const MAX_CALLS: u32 = 10;
 
-pub struct Consultation {
+/// The state of every call to a worker that one pod's decision has needed so far.
+pub struct WorkerCalls {
     pod: Object,
     waker: Waker,
     entries: Vec<Entry>,
     /// The call that the pod waits for, with the index of its entry.
     running: Option<(BackgroundCall, usize)>,
-    /// The nodes that have been feasible in every cycle so far. Scorers are not asked again for the sake of another.
+    /// The nodes that have been feasible in every cycle so far. A newly feasible node does not cause another call to a
+    /// scorer.
     offered: Option<FixedBitSet>,
     /// The node that reservers have been asked about.
     chosen: Option<Row>,
-    /// A verdict in this cycle rests on totals that have changed since.
+    /// A predicate's answer in this cycle rests on totals that have changed since.
     has_old_verdict: bool,
     /// The failures of the candidates whose stable versions have taken over.
     fallbacks: Vec<PolicyFailure>,
-    /// The places that the pod's gang has found so far, which the running call is to see.
+    /// The placements of the pod's gang so far, which the running call must see.
     planned: Vec<(Arc<Object>, Placement)>,
 }
 
-/// Where one hook of one policy stands.
+/// The progress of one hook of one policy.
 struct Entry {
     policy: Arc<Policy>,
     hook: Hook,
-    /// The runner of the candidate in whose comparison a scorer is asked, as that may be about other nodes.
+    /// For a scorer that is asked in a comparison, the candidate's runner. A comparison may score other nodes than the
+    /// decision does.
     comparison: Option<usize>,
     calls: u32,
     state: State,
@@ -61,7 +71,7 @@ enum State {
 }
 
 struct Asked {
-    /// A [`Need`] for the hook's type of answer.
+    /// A [`NeededCall`] for the hook's type of answer.
     need: Box<dyn Any>,
     batch: Arc<[Row]>,
 }
@@ -72,18 +82,18 @@ struct Answered {
     reads: Arc<Reads>,
     rows: FixedBitSet,
     basis: Basis,
-    /// It was exact for every namespace at some moment from this one on.
+    /// The answer was exact for every namespace at this tick or at a later one.
     since: Tick,
 }
 
-/// What [`Consultation::serve`] did.
-pub struct Service {
+/// What [`WorkerCalls::serve`] did.
+pub struct ServeResult {
     pub time: Duration,
-    /// If the call has ended: its policy and hook, the size of its batch, and all its time.
+    /// Set if the call has ended: its policy, its hook, the size of its batch, and its total time.
     pub ended: Option<(Arc<Policy>, Hook, usize, Duration)>,
 }
 
-impl Consultation {
+impl WorkerCalls {
     pub fn new(pod: &Object, waker: &Waker) -> Self {
         Self {
             pod: pod.clone(),
@@ -106,7 +116,8 @@ impl Consultation {
         self.pod == *pod
     }
 
-    /// Whether a verdict of the present cycle rests on totals that have moved, so that no later change need end a wait.
+    /// Whether a predicate's answer in this cycle rests on outdated totals. If so, the change that would wake the pod
+    /// may already have happened.
     pub fn has_old_verdict(&self) -> bool {
         self.has_old_verdict
     }
@@ -115,7 +126,8 @@ impl Consultation {
         &self.fallbacks
     }
 
-    /// A stable version that takes over is not held to the nodes that its candidate has left.
+    /// Records the candidates that have failed. A stable version that takes over is not limited to its candidate's
+    /// nodes.
     pub fn follow_fallbacks(&mut self, fallbacks: &[PolicyFailure]) {
         if fallbacks.len() != self.fallbacks.len() {
             self.fallbacks = fallbacks.to_vec();
@@ -128,8 +140,8 @@ impl Consultation {
         self.planned = planned;
     }
 
-    /// Does what the running call needs, if that is anything.
-    pub fn serve(&mut self, cluster: &mut Cluster) -> Option<Service> {
+    /// Serves the running call's next read, or collects its result. `None` if the call needs nothing.
+    pub fn serve(&mut self, cluster: &mut Cluster) -> Option<ServeResult> {
         for entry in &mut self.entries {
             if let State::Answered(answered) = &mut entry.state
                 && answered.basis.is_far_behind(cluster)
@@ -142,14 +154,14 @@ impl Consultation {
         let before = call.time();
         let progress = call.serve(cluster, |trial| {
             for (member, placement) in &self.planned {
-                // The gang meets this error again when it goes on, and starts over.
+                // The gang's search meets the same error when it resumes, and then starts over.
                 let _ = trial.place(member, &placement.node, &placement.effects);
             }
         });
         let in_all = call.time();
         let answer = match progress {
             Progress::Running => return None,
-            Progress::Served => return Some(Service { time: in_all - before, ended: None }),
+            Progress::Served => return Some(ServeResult { time: in_all - before, ended: None }),
             Progress::Ended(result, basis) => Some((result, basis)),
             Progress::Outdated => None,
         };
@@ -159,7 +171,7 @@ impl Consultation {
         if let Some((result, basis)) = answer {
             entry.state = State::Ended(asked, result, basis);
         }
-        Some(Service { time: in_all - before, ended })
+        Some(ServeResult { time: in_all - before, ended })
     }
 
     /// As [`Runner::ask`], but where that would call the policy, this starts the call and halts the cycle.
@@ -200,7 +212,7 @@ impl Consultation {
         }
     }
 
-    /// Those of `feasible` that are to be scored, of which there must be some.
+    /// The nodes in `feasible` that are to be scored. `feasible` must not be empty.
     pub fn narrow(&mut self, feasible: &Rows) -> Rows {
         let mut offered = feasible.bits().clone();
         if let Some(earlier) = self.offered.as_ref().filter(|earlier| !earlier.is_disjoint(&offered)) {
@@ -210,7 +222,7 @@ impl Consultation {
         Rows::new(offered)
     }
 
-    /// The node that a tenant's reserver has been asked about, while that is feasible. Or else `best`.
+    /// The node that a tenant's reserver has been asked about, as long as that node is feasible. Otherwise `best`.
     pub fn choose(&mut self, best: Row, feasible: &Rows) -> Row {
         let has_asked_reserver = self.entries.iter().any(|entry| entry.hook == Hook::Reserve && entry.calls > 0);
         *self.chosen.insert(self.chosen.filter(|&row| has_asked_reserver && feasible.contains(row)).unwrap_or(best))
@@ -230,7 +242,7 @@ impl Consultation {
         index: usize,
         runner: &mut Runner,
         question: Question,
-        need: Need<A>,
+        need: NeededCall<A>,
         notes: &mut CallNotes,
     ) -> Result<(), PolicyFailure> {
         runner.check_not_resting(A::HOOK, question)?;
@@ -251,10 +263,10 @@ impl Consultation {
 
 enum Resumed<A> {
     Answered(Answered),
-    Needs(Need<A>),
+    Needs(NeededCall<A>),
 }
 
-/// Takes a hook as far from `state` as it gets without another call.
+/// Advances a hook from `state` as far as possible without another call.
 fn resume<A: Keepable>(
     mut state: State,
     runner: &mut Runner,
@@ -264,17 +276,17 @@ fn resume<A: Keepable>(
 ) -> Result<Resumed<A>, PolicyFailure> {
     let cluster = question.cluster;
     if let State::Ended(Asked { need, batch }, result, mut basis) = state {
-        let need = *need.downcast::<Need<A>>().expect("an entry is of one hook");
+        let need = *need.downcast::<NeededCall<A>>().expect("an entry is of one hook");
         let called = runner.account(A::HOOK, question, *result, notes)?.map(A::part_of);
         let wanted = need.wanted.bits().clone();
         let since = need.tick;
-        // The rows that a patch leaves alone must have stood too.
+        // A patch keeps the earlier answer for the other rows, so those rows must be unchanged too.
         if need.is_patch() {
             basis = Basis::new(question.pod.key(), wanted.clone(), since);
         }
         state = State::Unasked;
         if basis.clone().holds(cluster, &called.reads) {
-            match runner.take_in(question, need, &batch, called, notes) {
+            match runner.apply_result(question, need, &batch, called, notes) {
                 Step::Known(reply) => state = State::Answered(Answered::new(reply, wanted, basis, since)),
                 Step::Needs(further) => return Ok(Resumed::Needs(further)),
             }
@@ -283,7 +295,7 @@ fn resume<A: Keepable>(
     match state {
         State::Failed(failure) => return Err(failure),
         State::Answered(mut answered) => {
-            if answered.stands(question, rows) {
+            if answered.is_valid_for(question, rows) {
                 return Ok(Resumed::Answered(answered));
             }
         }
@@ -303,7 +315,7 @@ impl Answered {
         Self { reads: reply.reads.clone(), reply: Box::new(reply), rows, basis, since }
     }
 
-    fn stands(&mut self, question: Question, rows: &Rows) -> bool {
+    fn is_valid_for(&mut self, question: Question, rows: &Rows) -> bool {
         (!self.reads.saw_batch() || rows.bits().is_subset(&self.rows))
             && self.reads.period().contains(&question.now)
             && self.basis.holds(question.cluster, &self.reads)
