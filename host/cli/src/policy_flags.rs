@@ -8,7 +8,7 @@ use wasched_config::{BuildError, Config};
 use wasched_engine::{Options, Policy, PolicySet, Profile, Provenance, Scheduler};
 use wasched_kube::{Connection, PolicySource};
 use wasched_manifests::Document;
-use wasched_policies::{LiveOptions, Lookup, PolicyLoader};
+use wasched_policies::{LiveOptions, Lookup, PolicyLoader, load_in_force};
 use wasched_sandbox::{Sandbox, Setup, default_cache_dir, digest};
 
 use crate::components::{component_in, sandbox};
@@ -105,7 +105,7 @@ impl PolicyFlags {
         let loader = self.loader(&plugins, lookup)?;
         let loaded = match loader.lookup {
             _ if documents.is_empty() => PolicySet::default(),
-            Lookup::Cluster(_) => block_on(loader.load_in_force(&documents, namespace, output::warning))??,
+            Lookup::Cluster(_) => block_on(load_in_force(&loader, &documents, namespace, output::warning))??,
             Lookup::Given(_) => block_on(loader.load_all(&documents, namespace))??,
         };
         Ok(PolicySet { policies: [plugins, loaded.policies].concat(), ..loaded })

@@ -31,7 +31,6 @@ mod node_columns;
 mod node_order;
 mod node_read;
 mod object;
-mod parse;
 mod pending_pods;
 mod pod;
 mod pod_claims;

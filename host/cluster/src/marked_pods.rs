@@ -1,4 +1,6 @@
 //! Reads a group's mark from a pod, and removes it.
+//!
+//! An [`Object`] holds its group, so these methods cannot stand in `group.rs` without an import cycle.
 
 use crate::group::Mark;
 use crate::object::{FieldError, Object};

@@ -1,8 +1,10 @@
 //! One Kubernetes object of any kind. It is shrunk and decoded once, when it enters the scheduler.
 
-mod fields;
 pub mod kind;
+#[cfg(test)]
+mod tests;
 
+use std::borrow::Cow;
 use std::fmt;
 use std::sync::{Arc, LazyLock};
 
@@ -13,7 +15,9 @@ pub use crate::decode::FieldError;
 pub(crate) use crate::decode::Time;
 use crate::decode::decode;
 use crate::devices::{Pool, ResourceClaim};
+use crate::field::{Field, lacks_a_key, unquote, walk};
 use crate::json::Json;
+use crate::pod::decode::decode_pod;
 use crate::shrink::shrink;
 use crate::{Group, Labels, Node, Pod};
 
@@ -119,7 +123,7 @@ impl Object {
         shrink(&kind, &mut json);
         let WithMetadata { metadata } = decode(&json)?;
         let decoded = match kind.as_str() {
-            kind::POD => Decoded::Pod(Arc::new(Pod::decode(&json, &metadata.namespace, &metadata.name, false)?)),
+            kind::POD => Decoded::Pod(Arc::new(decode_pod(&json, &metadata.namespace, &metadata.name, false)?)),
             kind::NODE => Decoded::Node(Arc::new(Node::decode(&json)?)),
             kind::RESOURCE_CLAIM => Decoded::ResourceClaim(Arc::new(ResourceClaim::decode(&json)?)),
             kind::RESOURCE_SLICE => Decoded::ResourceSlice(Arc::new(Pool::of_slice(&json))),
@@ -180,7 +184,7 @@ impl Object {
     pub(crate) fn with_resize_counting(&self, sums_first: bool) -> Option<Self> {
         self.pod().sums_resizes_first.filter(|present| *present != sums_first)?;
         let json = Json::parse_object(&self.text).ok()?;
-        let pod = Pod::decode(&json, self.namespace(), self.name(), sums_first).ok()?;
+        let pod = decode_pod(&json, self.namespace(), self.name(), sums_first).ok()?;
         Some(Self { decoded: Decoded::Pod(Arc::new(pod)), ..self.clone() })
     }
 
@@ -366,6 +370,37 @@ impl Object {
     pub fn text(&self) -> &str {
         &self.text
     }
+
+    /// A field by JSON Pointer, as plugins read it: a string as itself, and any other value as JSON.
+    pub fn field(&self, pointer: &str) -> Option<Cow<'_, str>> {
+        self.read_field(&Field::parse(pointer).ok()?)
+    }
+
+    /// As [`field`](Self::field), for a pointer that is already parsed.
+    pub(crate) fn read_field(&self, field: &Field) -> Option<Cow<'_, str>> {
+        let typed = match field {
+            Field::Name => Some(self.name()),
+            Field::Namespace => Some(self.namespace()).filter(|namespace| !namespace.is_empty()),
+            Field::NodeName if may_hide_node_name(self) => {
+                return walk(self.text(), &["spec", "nodeName"].map(String::from));
+            }
+            Field::NodeName => self.node_name(),
+            Field::Label(key) => self.labels().get(key),
+            Field::Annotation(key) => self.annotations().get(key),
+            Field::Request(resource) => return Some(self.pod().requests.get(resource).to_string().into()),
+            Field::Path(segments) => return json_at(self, segments).map(unquote),
+            Field::Json(field) => return self.read_field_as_json(field),
+        };
+        typed.map(Cow::Borrowed)
+    }
+
+    fn read_field_as_json(&self, field: &Field) -> Option<Cow<'_, str>> {
+        match field {
+            Field::Path(segments) => json_at(self, segments),
+            Field::NodeName if may_hide_node_name(self) => self.read_field(field),
+            _ => self.read_field(field).map(|text| serde_json::Value::from(text).to_string().into()),
+        }
+    }
 }
 
 fn take_node_name(json: &mut Json) -> Option<Arc<str>> {
@@ -385,42 +420,15 @@ fn set(json: &mut Value, path: &[&str], value: Value) {
     *place = value;
 }
 
-#[cfg(test)]
-mod tests {
-    use serde_json::json;
-
-    use super::*;
-
-    #[test]
-    fn an_error_names_the_field_and_its_value() {
-        let spec = json!({"containers": [{"name": "c", "resources": {"requests": {"memory": "2GB"}}}]});
-        let error =
-            Object::from_json(json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "p"}, "spec": spec}));
-        let text = error.unwrap_err().to_string();
-        assert!(text.starts_with(r#"spec.containers[0].resources.requests.memory is "2GB": not a quantity"#), "{text}");
+fn json_at<'a>(object: &'a Object, segments: &[String]) -> Option<Cow<'a, str>> {
+    // `spec.nodeName` is stored outside the text, and must be put back when the whole `spec` is read.
+    if segments == ["spec"] && object.node_name().is_some() {
+        return Some(object.to_json()["spec"].to_string().into());
     }
+    if lacks_a_key(object.text(), segments) { None } else { walk(object.text(), segments) }
+}
 
-    #[test]
-    fn the_replica_sets_of_a_deployment_are_one_workload() {
-        let workload = |kind: &str, name: &str| {
-            let owner = json!({"apiVersion": "apps/v1", "kind": kind, "name": name, "uid": "u", "controller": true});
-            let owners = Vec::from_iter(Some(owner).filter(|_| !kind.is_empty()));
-            let metadata = json!({"name": "p", "labels": {"pod-template-hash": "5d4"}, "ownerReferences": owners});
-            let pod = Object::from_json(json!({"apiVersion": "v1", "kind": "Pod", "metadata": metadata})).unwrap();
-            let (kind, name) = pod.workload();
-            format!("{kind}/{name}")
-        };
-        assert_eq!(workload("ReplicaSet", "web-5d4"), "Deployment.apps/web");
-        assert_eq!(workload("ReplicaSet", "web"), "ReplicaSet.apps/web");
-        assert_eq!(workload("StatefulSet", "db-5d4"), "StatefulSet.apps/db-5d4");
-        assert_eq!(workload("", ""), "Pod/p");
-    }
-
-    #[test]
-    fn a_placed_pod_equals_the_one_that_the_server_sends_back() {
-        let pod = |spec| {
-            Object::from_json(json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "p"}, "spec": spec}))
-        };
-        assert_eq!(pod(json!({})).unwrap().on_node(Some("a")), pod(json!({"nodeName": "a"})).unwrap());
-    }
+/// A custom resource's `spec.nodeName` need not be a string, and then it stays in the text.
+fn may_hide_node_name(object: &Object) -> bool {
+    object.node_name().is_none() && object.kind() != kind::POD
 }

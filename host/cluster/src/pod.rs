@@ -2,7 +2,7 @@
 
 #![allow(missing_docs, reason = "public fields are those of the Kubernetes API and of wit/policy.wit")]
 
-mod decode;
+pub(crate) mod decode;
 mod status;
 
 use std::sync::Arc;

@@ -1,11 +1,11 @@
 //! Turns a KubeSchedulerConfiguration into profiles of built-in plugins.
 
-mod build;
+mod builtin;
 mod file;
 mod plan;
 mod points;
 #[cfg(test)]
 mod tests;
 
-pub use build::BuildError;
+pub use builtin::BuildError;
 pub use plan::{Config, ProfilePlan};

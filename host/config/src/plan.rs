@@ -1,13 +1,17 @@
-//! Checks a configuration file, and resolves each profile to lists of plugin names. No component is loaded here.
+//! Checks a configuration file, and resolves each profile to lists of plugin names. Only [`Config::build`] loads
+//! components.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::path::Path;
+use std::sync::Arc;
 
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
-use wasched_engine::{MAX_WEIGHT, Preemption};
+use wasched_engine::{MAX_WEIGHT, Policy, Preemption};
 use wasched_manifests::{Document, InputError, Origin, Problem, closest, decode, read_documents};
+use wasched_sandbox::Sandbox;
 
+use crate::builtin::{BuildError, load_builtin};
 use crate::file::{File, Plugin, PluginConfig, PluginSet, Plugins, PreemptionArgs, Profile};
 use crate::points::{self, Step};
 
@@ -25,7 +29,7 @@ pub struct Config {
     pub warnings: Vec<String>,
     /// The index of the first of `extenders` that is not `ignorable`.
     required_extender: Option<usize>,
-    pub(crate) origin: Origin,
+    origin: Origin,
 }
 
 /// What one profile runs.
@@ -96,6 +100,37 @@ impl Config {
         let text = "wasched calls no extender, so pods would be bound without its rules; \
                     set `ignorable: true` if they may be, or else replace it with a policy";
         Err(self.origin.error(Problem::at(format!("extenders[{index}]"), text)))
+    }
+
+    /// Loads the built-in plugins that the profiles use, and has each check its arguments.
+    pub fn build(&self, sandbox: &Sandbox) -> Result<Vec<wasched_engine::Profile>, BuildError> {
+        // Profiles that give a plugin the same arguments share one policy, so they also share its cached answers.
+        let mut policies: HashMap<(String, String), Arc<Policy>> = HashMap::new();
+        let mut profiles = Vec::new();
+        for (index, plan) in self.profiles.iter().enumerate() {
+            let mut policy = |name: &String| {
+                let args = Value::Object(plan.args.get(name).cloned().unwrap_or_default()).to_string();
+                let key = (name.clone(), args);
+                if !policies.contains_key(&key) {
+                    policies.insert(key.clone(), Arc::new(load_builtin(sandbox, &self.origin, index, name, &key.1)?));
+                }
+                Ok::<_, BuildError>(policies[&key].clone())
+            };
+            profiles.push(wasched_engine::Profile {
+                name: plan.name.clone(),
+                predicates: plan.filter.iter().map(&mut policy).collect::<Result<_, _>>()?,
+                scorers: plan
+                    .score
+                    .iter()
+                    .map(|(name, weight)| Ok((policy(name)?, *weight)))
+                    .collect::<Result<_, _>>()?,
+                reservers: plan.reserve.iter().map(&mut policy).collect::<Result<_, _>>()?,
+                groupers: plan.groupers.iter().map(&mut policy).collect::<Result<_, _>>()?,
+                proposers: plan.proposers.iter().map(&mut policy).collect::<Result<_, _>>()?,
+                preemption: plan.preemption,
+            });
+        }
+        Ok(profiles)
     }
 }
 

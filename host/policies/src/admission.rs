@@ -9,7 +9,7 @@ use crate::problems::Problems;
 use crate::refusal::{LoadRefusal, Reason};
 use crate::settings::{Settings, TenantLimits};
 use crate::source::Source;
-use crate::spec::{MAX_FUEL, PartialSpec};
+use crate::spec::PartialSpec;
 
 /// A version of a policy whose spec is valid and within its limits.
 #[derive(Clone, Debug)]
@@ -19,58 +19,38 @@ pub struct Admitted {
     pub setup: Setup,
 }
 
-impl Settings {
-    /// Checks a spec, without contacting any server. A refusal lists every invalid field and every exceeded limit.
-    pub(crate) fn admit(&self, declared: &Declared) -> Result<Admitted, LoadRefusal> {
-        let mut problems = Problems::default();
-        let partial = PartialSpec::read(declared, &mut problems);
-        let limits = self.limits(declared);
-        let is_relative = matches!(&partial.source, Some(Source::File(path)) if path.is_relative());
-        if is_relative && limits.is_none() && declared.file.is_none() {
-            problems.add(Problem::at("spec.source", "a path must be absolute in a cluster's object"));
+/// Checks a spec, without contacting any server. A refusal lists every invalid field and every exceeded limit.
+pub(crate) fn admit(settings: &Settings, declared: &Declared) -> Result<Admitted, LoadRefusal> {
+    let mut problems = Problems::default();
+    let partial = PartialSpec::read(declared, &mut problems);
+    let limits = settings.limits(declared);
+    let is_relative = matches!(&partial.source, Some(Source::File(path)) if path.is_relative());
+    if is_relative && limits.is_none() && declared.file.is_none() {
+        problems.add(Problem::at("spec.source", "a path must be absolute in a cluster's object"));
+    }
+    let reason = if problems.count() == 0 { Reason::Forbidden } else { Reason::InvalidSpec };
+    if let Some(limits) = limits {
+        limits.check_source(declared, &partial, &mut problems);
+        limits.check_requests(&partial, &mut problems);
+    }
+    let spec = partial.finish(problems).map_err(|problem| reason.because(problem))?;
+
+    let access = match limits {
+        Some(limits) => Access {
+            namespace: declared.id.namespace.clone(),
+            kinds: spec.kinds.clone(),
+            node_fields: Some(limits.node_fields.clone()),
+        },
+        None => {
+            let mut access = Access::default();
+            access.kinds.retain(|standard| !spec.kinds.contains(standard));
+            access.kinds.extend(spec.kinds.iter().cloned());
+            access
         }
-        let reason = if problems.count() == 0 { Reason::Forbidden } else { Reason::InvalidSpec };
-        if let Some(limits) = limits {
-            limits.check_source(declared, &partial, &mut problems);
-            limits.check_requests(&partial, &mut problems);
-        }
-        let spec = partial.finish(problems).map_err(|problem| reason.because(problem))?;
-
-        let access = match limits {
-            Some(limits) => Access {
-                namespace: declared.id.namespace.clone(),
-                kinds: spec.kinds.clone(),
-                node_fields: Some(limits.node_fields.clone()),
-            },
-            None => {
-                let mut access = Access::default();
-                access.kinds.retain(|standard| !spec.kinds.contains(standard));
-                access.kinds.extend(spec.kinds.iter().cloned());
-                access
-            }
-        };
-        let standard = limits.map_or(Budget::default(), |limits| limits.max_budget);
-        let budget =
-            Budget { fuel: spec.fuel.unwrap_or(standard.fuel), memory: spec.memory.unwrap_or(standard.memory) };
-        Ok(Admitted { declared: declared.clone(), setup: Setup { args: spec.args.clone(), access, budget }, spec })
-    }
-
-    /// The refusal of a policy that is over its namespace's quota.
-    pub(crate) fn quota_refusal(&self, declared: &Declared) -> LoadRefusal {
-        let max = self.limits(declared).unwrap_or(self.tenant_limits()).max_policies;
-        Reason::Forbidden.because(Problem::new(format!("the administrator allows a namespace at most {max} policies")))
-    }
-
-    /// The greatest budget that a policy may ask for.
-    pub(crate) fn greatest_budget(&self, declared: &Declared) -> Budget {
-        self.limits(declared).map_or(Budget { fuel: MAX_FUEL, memory: Budget::MAX_MEMORY }, |limits| limits.max_budget)
-    }
-
-    /// Whether these settings accept a component that was verified earlier. `signer` is from `Fetched::signer`.
-    pub(crate) fn trusts(&self, declared: &Declared, signer: Option<&str>) -> bool {
-        let signers = self.signers(declared);
-        !signers.are_required() || signer.is_some_and(|signer| signers.include(signer))
-    }
+    };
+    let standard = limits.map_or(Budget::default(), |limits| limits.max_budget);
+    let budget = Budget { fuel: spec.fuel.unwrap_or(standard.fuel), memory: spec.memory.unwrap_or(standard.memory) };
+    Ok(Admitted { declared: declared.clone(), setup: Setup { args: spec.args.clone(), access, budget }, spec })
 }
 
 impl TenantLimits {

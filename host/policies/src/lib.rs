@@ -37,9 +37,10 @@ mod version;
 mod web;
 
 pub use cluster::cluster_documents;
-pub use config_map::{ConfigMapLocation, PushError, Pushed};
+pub use config_map::{ConfigMapLocation, PushError, Pushed, push_config_map, read_config_map};
 pub use fetch::signature_path;
 pub use files::read_directory;
+pub use in_force::load_in_force;
 pub use live::LiveOptions;
 pub use load::PolicyLoader;
 pub use lookup::Lookup;

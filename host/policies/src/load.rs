@@ -7,11 +7,13 @@ use wasched_engine::{Candidate, Policy, PolicySet, Provenance, Scope};
 use wasched_manifests::{Document, InputError, Origin, Problem};
 use wasched_sandbox::{CompileLimits, FailureKind, Hook, LoadError, Plugin, Sandbox};
 
-use crate::admission::Admitted;
-use crate::candidate::{Role, of_candidate};
+use crate::admission::{Admitted, admit};
+use crate::candidate::{Role, of_candidate, read_candidate};
+use crate::fetch::{Fetched, fetch};
 use crate::lookup::Lookup;
 use crate::object::{Declared, PolicyId};
 use crate::oci::ManifestCache;
+use crate::quota::{over_quota, quota_refusal};
 use crate::readiness::RefusedVersion;
 use crate::refusal::{LoadRefusal, Reason};
 use crate::reported::{ReportedCandidate, ReportedStatus};
@@ -67,11 +69,11 @@ impl PolicyLoader {
     /// `namespace` is the default for a `SchedulingPolicy` that names none. Compiling blocks the calling thread.
     pub async fn load_all(&self, documents: &[Document], namespace: &str) -> Result<PolicySet, InputError> {
         let chosen = choose(documents, namespace)?;
-        let over_quota = self.settings.over_quota(chosen.iter().map(|one| &one.declared));
+        let over_quota = over_quota(&self.settings, chosen.iter().map(|one| &one.declared));
         let mut set = PolicySet::default();
         for ChosenDocument { declared, origin, .. } in &chosen {
             if over_quota.contains(&declared.id) {
-                return Err(origin.error(self.settings.quota_refusal(declared).problem));
+                return Err(origin.error(quota_refusal(&self.settings, declared).problem));
             }
             let stable = self.load(&declared.stable(), Role::Stable).await;
             let stable = stable.map_err(|refused| origin.error(refused.refusal.problem))?;
@@ -82,7 +84,7 @@ impl PolicyLoader {
         Ok(set)
     }
 
-    /// Loads one version. `declared` comes from [`Declared::stable`] or [`Declared::candidate`].
+    /// Loads one version. `declared` comes from [`Declared::stable`] or [`read_candidate`].
     pub(crate) async fn load(&self, declared: &Declared, role: Role) -> Result<Arc<Policy>, RefusedVersion> {
         let admitted = self.admit(declared)?;
         let fetched = self.fetch(&admitted, &ManifestCache::default()).await?;
@@ -97,7 +99,7 @@ impl PolicyLoader {
         stable: &Arc<Policy>,
         running: Option<&ReportedCandidate>,
     ) -> Result<Option<Candidate>, Problem> {
-        let Some((mut candidate, share)) = declared.candidate().transpose()? else { return Ok(None) };
+        let Some((mut candidate, share)) = read_candidate(declared).transpose()? else { return Ok(None) };
         if let Some(running) = running {
             candidate = candidate.pinned(&running.digest, running.reference.as_deref());
         }
@@ -111,7 +113,12 @@ impl PolicyLoader {
             let problem = Problem::invalid("metadata.name", &*declared.id.name, "another plugin has this name");
             return Err(Reason::InvalidSpec.because(problem));
         }
-        self.settings.admit(declared)
+        admit(&self.settings, declared)
+    }
+
+    /// Fetches a component, and verifies its digest and signature.
+    pub(crate) async fn fetch(&self, policy: &Admitted, manifests: &ManifestCache) -> Result<Fetched, LoadRefusal> {
+        fetch(&self.settings, &self.lookup, policy, manifests).await
     }
 
     /// Compiles a component, and blocks until the compiler has ended.

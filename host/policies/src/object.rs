@@ -10,8 +10,10 @@ use wasched_cluster::syntax::is_name;
 use wasched_cluster::{Key, Selector};
 use wasched_engine::{FailurePolicy, Scope};
 use wasched_manifests::{Document, InputError, Origin, Problem};
+use wasched_sandbox::digest;
 
 use crate::field::Field;
+use crate::oci::Reference;
 use crate::pod_selector;
 use crate::problems::Problems;
 use crate::source::Source;
@@ -136,9 +138,58 @@ impl Declared {
     pub fn scope(&self) -> Scope {
         Scope { namespace: self.id.namespace.clone(), selector: self.selector().unwrap_or_default() }
     }
+
+    /// The policy without its candidate.
+    pub fn stable(&self) -> Self {
+        let mut stable = self.clone();
+        if let Some(spec) = stable.body.get_mut("spec").and_then(Value::as_object_mut) {
+            spec.remove("candidate");
+        }
+        stable
+    }
+
+    /// A short hash of the spec and of `component`, which is a digest. Every replica computes the same one.
+    pub fn revision(&self, component: &str) -> String {
+        // A built-in plugin's digest changes with each release of wasched, which must not make a new revision.
+        let component = if self.is_builtin() { "" } else { component };
+        let hash = digest(format!("{component} {}", self.body["spec"]).as_bytes());
+        hash["sha256:".len()..][..12].to_owned()
+    }
+
+    /// The source in full, with a tag pinned to the digest `manifest`. A URL's query is left out, as it may hold a
+    /// token.
+    pub fn reference(&self, manifest: Option<&str>) -> Option<String> {
+        Some(match self.source().ok()? {
+            Source::Oci(reference) if reference.is_pinned() => reference.to_string(),
+            Source::Oci(reference) => Reference { digest: manifest.map(str::to_owned), ..reference }.to_string(),
+            Source::ConfigMap(object, key) => format!("configmap://{object}/{key}"),
+            Source::Builtin(name) => format!("builtin://{name}"),
+            Source::File(path) => path.display().to_string(),
+            Source::Https(url) => url.as_str().split(['?', '#']).next()?.to_owned(),
+        })
+    }
+
+    /// A copy of the policy that accepts only the component with the digest `component`. An OCI `reference` replaces
+    /// the source, whose tag may have moved.
+    pub fn pinned(&self, component: &str, reference: Option<&str>) -> Self {
+        let mut pinned = self.clone();
+        if let Some(spec) = pinned.body.get_mut("spec").and_then(|spec| spec.as_object_mut())
+            && !self.is_builtin()
+        {
+            spec.insert("digest".into(), component.into());
+            if let Some(reference) = reference.filter(|text| text.starts_with("oci://")) {
+                spec.insert("source".into(), reference.into());
+            }
+        }
+        pinned
+    }
+
+    pub fn is_builtin(&self) -> bool {
+        matches!(self.source(), Ok(Source::Builtin(_)))
+    }
 }
 
-/// A well-formed spec. `Settings::admit` decides whether its author may have what it asks for.
+/// A well-formed spec. `admission::admit` decides whether its author may have what it asks for.
 #[derive(Clone, Debug)]
 pub struct Spec {
     pub source: Source,

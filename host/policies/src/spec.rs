@@ -50,12 +50,10 @@ enum OnFailure {
     Ignore,
 }
 
-impl Declared {
-    /// Parses the spec. The error lists every invalid field.
-    pub fn spec(&self) -> Result<Spec, Problem> {
-        let mut problems = Problems::default();
-        PartialSpec::read(self, &mut problems).finish(problems)
-    }
+/// Parses the spec. The error lists every invalid field.
+pub fn read_spec(declared: &Declared) -> Result<Spec, Problem> {
+    let mut problems = Problems::default();
+    PartialSpec::read(declared, &mut problems).finish(problems)
 }
 
 impl<'a> PartialSpec<'a> {

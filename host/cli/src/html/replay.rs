@@ -7,12 +7,13 @@ use super::charts::Group;
 use super::escape::escape;
 use super::page::{self, bar_card, table};
 use crate::output::count;
+use crate::replay::text::{conclusion, cost_rows, period, worst_first};
 use crate::replay::{Difference, Replay, Tally};
 
 /// Writes the report. `candidate` is the legend's description of the candidate.
 pub fn write_replay(path: &Path, replay: &Replay, candidate: &str) -> anyhow::Result<()> {
-    let legend = [("Recording", &*replay.period()), ("Candidate", candidate)];
-    let cost = table(["Policy", "Side", "Calls", "Failed", "Fuel for a call", "Time"], replay.cost_rows());
+    let legend = [("Recording", &*period(replay)), ("Candidate", candidate)];
+    let cost = table(["Policy", "Side", "Calls", "Failed", "Fuel for a call", "Time"], cost_rows(replay));
     let sections = [figures(replay), charts(replay), differences(replay), format!("<h2>Cost</h2>{cost}")];
     page::write(path, "wasched compare", &legend, &sections)
 }
@@ -27,7 +28,7 @@ fn figures(replay: &Replay) -> String {
     let figures = figures.map(|(label, number)| format!(r#"<div class="card"><p>{label}</p><b>{number}</b></div>"#));
     let skipped = replay.skipped.iter().map(|(why, number)| format!("{} left out: {why}", count(*number, "decision")));
     let gaps = replay.gaps.iter().map(|gap| gap.text.clone());
-    let sentences = [replay.conclusion()].into_iter().chain(skipped).chain(gaps);
+    let sentences = [conclusion(replay)].into_iter().chain(skipped).chain(gaps);
     let sentences: String = sentences.map(|sentence| format!("<p>{}</p>", escape(&sentence))).collect();
     format!(r#"{sentences}<div class="figures">{}</div>"#, figures.concat())
 }
@@ -41,7 +42,7 @@ fn charts(replay: &Replay) -> String {
                 (unplaced as f64, format!("{unplaced} unplaced")),
             ],
         };
-        bar_card(title, &Vec::from_iter(Replay::worst_first(tallies).map(group)), None)
+        bar_card(title, &Vec::from_iter(worst_first(tallies).map(group)), None)
     };
     if replay.moved.is_empty() {
         return String::new();

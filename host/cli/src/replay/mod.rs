@@ -1,7 +1,7 @@
 //! `compare --recording`: replays the recorded decisions under a candidate, and counts those that differ.
 
 mod cause;
-mod text;
+pub mod text;
 
 use std::collections::BTreeMap;
 

@@ -14,58 +14,52 @@ use crate::json::Json;
 use crate::requests::{Amounts, Role};
 use crate::{Labels, kind};
 
-impl Pod {
-    /// With `sums_first`, the requests of a pod that is being resized are counted as in Kubernetes 1.37 and later.
-    pub(crate) fn decode(json: &Json, namespace: &str, name: &str, sums_first: bool) -> Result<Self, FieldError> {
-        let Manifest { metadata, spec, status } = decode(json)?;
-        let init_role =
-            |container: &Container| if container.restart_policy == "Always" { Role::Sidecar } else { Role::Init };
-        let containers = (spec.init_containers.into_iter().map(|init| (init_role(&init), init)))
-            .chain(spec.containers.into_iter().map(|main| (Role::Main, main)))
-            .map(|(role, Container { name, resources, .. })| ContainerSpec {
-                name,
-                role,
-                requests: resources.requests,
-            });
-        let containers: Vec<ContainerSpec> = containers.collect();
-        let mut requests = status.requests_by_container(&containers, &spec.resources.requests, &spec.overhead);
-        let summed = status.requests_by_total(&containers, &spec.resources.requests, &spec.overhead);
-        let summed = summed.filter(|summed| !summed.iter().eq(requests.iter()));
-        let sums_resizes_first = summed.is_some().then_some(sums_first);
-        if let Some(summed) = summed.filter(|_| sums_first) {
-            requests = summed;
-        }
-        let Affinity { node_affinity, pod_affinity, pod_anti_affinity } = spec.affinity;
-        let attracting = pod_affinity.terms(namespace, AffinityKind::RequiredAffinity, AffinityKind::PreferredAffinity);
-        let repelling =
-            pod_anti_affinity.terms(namespace, AffinityKind::RequiredAntiAffinity, AffinityKind::PreferredAntiAffinity);
-        let controller = metadata.owner_references.into_iter().find(|owner| owner.controller).map(|owner| {
-            Box::new(Owner { kind: kind::qualified(&owner.api_version, &owner.kind), name: owner.name, uid: owner.uid })
-        });
-        Ok(Self {
-            scheduler_name: or_default(&spec.scheduler_name, "default-scheduler").into(),
-            priority: spec.priority,
-            never_preempts: spec.preemption_policy == "Never",
-            scheduling_gates: spec.scheduling_gates.into_iter().map(|gate| gate.name).collect(),
-            resource_claims: spec.resource_claims.into_iter().filter_map(|claim| claim.resolve(&status)).collect(),
-            extended_resource_claim: status.extended_resource_claim_status.resource_claim_name.clone(),
-            names_group: spec.workload_ref.is_some() || spec.scheduling_group.is_some(),
-            controller,
-            requests,
-            sums_resizes_first,
-            tolerations: spec.tolerations,
-            node_selector: spec.node_selector,
-            required_node_terms: node_affinity.required.map(|required| required.node_selector_terms),
-            preferred_node_terms: node_affinity.preferred,
-            affinity_terms: attracting.chain(repelling).collect(),
-            claims: spec.volumes.into_iter().filter_map(|volume| volume.claim(name)).collect(),
-            finished: matches!(status.phase.as_str(), "Succeeded" | "Failed"),
-            succeeded: status.phase == "Succeeded",
-            started: status.start_time.map(|time| time.0),
-            preempted: status.has_condition("DisruptionTarget", "PreemptionByScheduler"),
-            nominated_node: status.nominated_node_name.filter(|node| !node.is_empty()),
-        })
+/// With `sums_first`, the requests of a pod that is being resized are counted as in Kubernetes 1.37 and later.
+pub(crate) fn decode_pod(json: &Json, namespace: &str, name: &str, sums_first: bool) -> Result<Pod, FieldError> {
+    let Manifest { metadata, spec, status } = decode(json)?;
+    let init_role =
+        |container: &Container| if container.restart_policy == "Always" { Role::Sidecar } else { Role::Init };
+    let containers = (spec.init_containers.into_iter().map(|init| (init_role(&init), init)))
+        .chain(spec.containers.into_iter().map(|main| (Role::Main, main)))
+        .map(|(role, Container { name, resources, .. })| ContainerSpec { name, role, requests: resources.requests });
+    let containers: Vec<ContainerSpec> = containers.collect();
+    let mut requests = status.requests_by_container(&containers, &spec.resources.requests, &spec.overhead);
+    let summed = status.requests_by_total(&containers, &spec.resources.requests, &spec.overhead);
+    let summed = summed.filter(|summed| !summed.iter().eq(requests.iter()));
+    let sums_resizes_first = summed.is_some().then_some(sums_first);
+    if let Some(summed) = summed.filter(|_| sums_first) {
+        requests = summed;
     }
+    let Affinity { node_affinity, pod_affinity, pod_anti_affinity } = spec.affinity;
+    let attracting = pod_affinity.terms(namespace, AffinityKind::RequiredAffinity, AffinityKind::PreferredAffinity);
+    let repelling =
+        pod_anti_affinity.terms(namespace, AffinityKind::RequiredAntiAffinity, AffinityKind::PreferredAntiAffinity);
+    let controller = metadata.owner_references.into_iter().find(|owner| owner.controller).map(|owner| {
+        Box::new(Owner { kind: kind::qualified(&owner.api_version, &owner.kind), name: owner.name, uid: owner.uid })
+    });
+    Ok(Pod {
+        scheduler_name: or_default(&spec.scheduler_name, "default-scheduler").into(),
+        priority: spec.priority,
+        never_preempts: spec.preemption_policy == "Never",
+        scheduling_gates: spec.scheduling_gates.into_iter().map(|gate| gate.name).collect(),
+        resource_claims: spec.resource_claims.into_iter().filter_map(|claim| claim.resolve(&status)).collect(),
+        extended_resource_claim: status.extended_resource_claim_status.resource_claim_name.clone(),
+        names_group: spec.workload_ref.is_some() || spec.scheduling_group.is_some(),
+        controller,
+        requests,
+        sums_resizes_first,
+        tolerations: spec.tolerations,
+        node_selector: spec.node_selector,
+        required_node_terms: node_affinity.required.map(|required| required.node_selector_terms),
+        preferred_node_terms: node_affinity.preferred,
+        affinity_terms: attracting.chain(repelling).collect(),
+        claims: spec.volumes.into_iter().filter_map(|volume| volume.claim(name)).collect(),
+        finished: matches!(status.phase.as_str(), "Succeeded" | "Failed"),
+        succeeded: status.phase == "Succeeded",
+        started: status.start_time.map(|time| time.0),
+        preempted: status.has_condition("DisruptionTarget", "PreemptionByScheduler"),
+        nominated_node: status.nominated_node_name.filter(|node| !node.is_empty()),
+    })
 }
 
 fn or_default<'a>(text: &'a str, default: &'a str) -> &'a str {

@@ -12,6 +12,7 @@ use std::collections::{HashMap, HashSet};
 use serde_json::{Value, json};
 
 pub(crate) use self::bounds::Denial;
+use self::pod::PodClasses;
 use crate::error::Problem;
 use crate::kinds::{self, Kind};
 use crate::names;
@@ -23,12 +24,7 @@ const DEFAULT_CLASS: [&str; 2] =
 /// What admission looks up, gathered from all inputs so that their order does not matter.
 #[derive(Default)]
 pub(crate) struct Admission {
-    priority_classes: HashMap<String, Value>,
-    /// The value and name of the lowest PriorityClass that is marked `globalDefault`.
-    default_priority: Option<(i64, String)>,
-    runtime_classes: HashMap<String, Value>,
-    /// PriorityClasses by name, as inferred from a dump's pods. They serve when the dump lacks the classes themselves.
-    priorities_of_pods: HashMap<String, Value>,
+    pod_classes: PodClasses,
     /// By namespace: the name and `spec.limits` of each LimitRange.
     limit_ranges: HashMap<String, Vec<(String, Value)>>,
     /// The creation time and name of each StorageClass that is marked as the default.
@@ -56,14 +52,7 @@ impl Admission {
         let name = || text(&metadata["name"]).to_owned();
         let namespace = || text(&metadata["namespace"]).to_owned();
         match kind {
-            Kind::PriorityClass => {
-                if object["globalDefault"] == true {
-                    let candidate = (object["value"].as_i64().unwrap_or_default(), name());
-                    self.default_priority = self.default_priority.take().into_iter().chain([candidate]).min();
-                }
-                self.priority_classes.insert(name(), object.clone());
-            }
-            Kind::RuntimeClass => drop(self.runtime_classes.insert(name(), object.clone())),
+            Kind::PriorityClass | Kind::RuntimeClass | Kind::Pod => self.pod_classes.observe(kind, object),
             Kind::ResourceClaimTemplate => {
                 drop(self.claim_templates.insert((namespace(), name()), object["spec"].clone()))
             }
@@ -71,13 +60,6 @@ impl Admission {
                 let ranges = self.limit_ranges.entry(namespace()).or_default();
                 ranges.retain(|(earlier, _)| metadata["name"] != *earlier);
                 ranges.push((name(), object["spec"]["limits"].clone()));
-            }
-            Kind::Pod => {
-                let spec = &object["spec"];
-                if let (Some(class), Some(value)) = (spec["priorityClassName"].as_str(), spec["priority"].as_i64()) {
-                    let told = || json!({"value": value, "preemptionPolicy": spec["preemptionPolicy"]});
-                    self.priorities_of_pods.entry(class.to_owned()).or_insert_with(told);
-                }
             }
             Kind::StorageClass if DEFAULT_CLASS.iter().any(|key| metadata["annotations"][key] == "true") => {
                 // A class without a creation time is yet to be created, so it counts as the newest.
@@ -127,7 +109,10 @@ impl Admission {
             object["metadata"]["uid"] = names::uid(kind.name(), text(&object["metadata"]["namespace"]), &name).into();
         }
         match kind {
-            Kind::Pod => self.pod(object)?,
+            Kind::Pod => {
+                let limits = Vec::from_iter(self.limits(text(&object["metadata"]["namespace"]), "Container"));
+                pod::admit(object, &limits, &self.pod_classes)?;
+            }
             Kind::Claim => self.claim(object),
             Kind::Volume => self.volume(&name, object),
             Kind::Node => {

@@ -1,31 +1,68 @@
 //! A pod's defaults: priority, runtime class, host ports, tolerations and label keys.
 
+use std::collections::HashMap;
+
 use serde_json::{Value, json};
 
-use super::{Admission, resources};
+use super::resources;
 use crate::error::{Problem, closest};
+use crate::kinds::Kind;
 use crate::values::{default, each_mut, entries, list, push, text};
 
 /// Every cluster has these, so a manifest may name them without defining them.
 const SYSTEM_PRIORITIES: [(&str, i64); 2] =
     [("system-cluster-critical", 2_000_000_000), ("system-node-critical", 2_000_001_000)];
 
-impl Admission {
-    pub(super) fn pod(&self, pod: &mut Value) -> Result<(), Problem> {
-        let labels = pod["metadata"]["labels"].clone();
-        let limits = Vec::from_iter(self.limits(text(&pod["metadata"]["namespace"]), "Container"));
-        default(&mut pod["status"]["phase"], "Pending");
-        let spec = &mut pod["spec"];
-        if text(&spec["schedulerName"]).is_empty() {
-            spec["schedulerName"] = "default-scheduler".into();
+/// Completes a pod. `limits` are the `Container` entries of its namespace's LimitRanges.
+pub(super) fn admit(pod: &mut Value, limits: &[&Value], classes: &PodClasses) -> Result<(), Problem> {
+    let labels = pod["metadata"]["labels"].clone();
+    default(&mut pod["status"]["phase"], "Pending");
+    let spec = &mut pod["spec"];
+    if text(&spec["schedulerName"]).is_empty() {
+        spec["schedulerName"] = "default-scheduler".into();
+    }
+    resources::default_requests(spec, limits);
+    host_ports(spec);
+    classes.priority(spec)?;
+    classes.runtime_class(spec)?;
+    add_default_tolerations(spec);
+    merge_label_keys(spec, &labels);
+    Ok(())
+}
+
+/// The PriorityClasses and RuntimeClasses that a pod may name.
+#[derive(Default)]
+pub(super) struct PodClasses {
+    priority_classes: HashMap<String, Value>,
+    /// The value and name of the lowest PriorityClass that is marked `globalDefault`.
+    default_priority: Option<(i64, String)>,
+    runtime_classes: HashMap<String, Value>,
+    /// PriorityClasses by name, as inferred from a dump's pods. They serve when the dump lacks the classes themselves.
+    priorities_of_pods: HashMap<String, Value>,
+}
+
+impl PodClasses {
+    /// Remembers a class, or what a pod shows of its PriorityClass.
+    pub fn observe(&mut self, kind: Kind, object: &Value) {
+        let name = || text(&object["metadata"]["name"]).to_owned();
+        match kind {
+            Kind::PriorityClass => {
+                if object["globalDefault"] == true {
+                    let candidate = (object["value"].as_i64().unwrap_or_default(), name());
+                    self.default_priority = self.default_priority.take().into_iter().chain([candidate]).min();
+                }
+                self.priority_classes.insert(name(), object.clone());
+            }
+            Kind::RuntimeClass => drop(self.runtime_classes.insert(name(), object.clone())),
+            Kind::Pod => {
+                let spec = &object["spec"];
+                if let (Some(class), Some(value)) = (spec["priorityClassName"].as_str(), spec["priority"].as_i64()) {
+                    let told = || json!({"value": value, "preemptionPolicy": spec["preemptionPolicy"]});
+                    self.priorities_of_pods.entry(class.to_owned()).or_insert_with(told);
+                }
+            }
+            _ => {}
         }
-        resources::default_requests(spec, &limits);
-        host_ports(spec);
-        self.priority(spec)?;
-        self.runtime_class(spec)?;
-        add_default_tolerations(spec);
-        merge_label_keys(spec, &labels);
-        Ok(())
     }
 
     /// Sets the pod's priority from its class. Unlike the API server, this accepts a `priority` without a class, so

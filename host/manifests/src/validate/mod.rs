@@ -4,6 +4,7 @@
 //! An unknown field gets a warning. In a dump, it does so only if it is a likely misspelling or is in a pending pod's
 //! spec.
 
+mod check;
 mod devices;
 mod pod;
 mod selectors;
@@ -13,26 +14,29 @@ mod workload;
 use k8s_openapi::api::apps::v1 as apps;
 use k8s_openapi::api::core::v1 as core;
 use k8s_openapi::api::{batch, node, policy, resource::v1 as resource, scheduling, storage::v1 as csi};
-use serde::de::DeserializeOwned;
 use serde_json::Value;
 use wasched_cluster::syntax::{is_label_key, is_label_value};
 
+use self::check::{Check, EFFECTS, PREEMPTION_POLICIES, STANDARD_RESOURCES};
+use self::devices::{
+    check_device_selectors, check_device_taint_effect, check_resource_claim_spec, check_resource_slice_spec,
+};
+use self::pod::{check_pod_spec, check_tolerations};
+use self::selectors::{check_label_key, check_label_selector, check_label_value, check_labels_to_match};
+use self::storage::{check_claim_spec, check_storage_class, check_volume_spec};
+use self::workload::check_workload;
 use crate::decode::{UnknownField, decode};
 use crate::error::Problem;
 use crate::kinds::{self, Kind};
-use crate::values::{Rounding, count_or_share, entries, text};
-
-const STANDARD_RESOURCES: [&str; 3] = ["cpu", "memory", "ephemeral-storage"];
-const EFFECTS: &[&str] = &["NoSchedule", "PreferNoSchedule", "NoExecute"];
-const PREEMPTION_POLICIES: &[&str] = &["PreemptLowerPriority", "Never"];
+use crate::values::{entries, text};
 
 /// Checks an object whose null fields have been dropped. `warnings` may gain entries even if the check fails.
 pub(crate) fn check(kind: Kind, object: &Value, warnings: &mut Vec<Problem>) -> Result<(), Problem> {
     let is_dumped = kinds::is_dumped(object);
-    let mut check = Check { object, is_dumped, errors: Vec::new(), warnings, unknown: Vec::new() };
-    check.kind(kind)?;
-    let Check { errors, mut unknown, .. } = check;
-    unknown.retain(|unknown| !is_workload_ref(&unknown.field));
+    let mut check = Check::new(object, is_dumped, warnings);
+    check_kind(&mut check, kind)?;
+    check.allow_fields(is_workload_ref);
+    let (errors, unknown) = check.finish();
 
     let is_resident = kind == Kind::Pod && !text(&object["spec"]["nodeName"]).is_empty();
     let is_pending = kind == Kind::Pod && !is_resident;
@@ -55,9 +59,10 @@ pub(crate) fn check(kind: Kind, object: &Value, warnings: &mut Vec<Problem>) -> 
 pub(crate) fn check_template(field: &str, template: &Value, warnings: &mut Vec<Problem>) -> Result<(), Problem> {
     let (typed, unknown) = decode::<core::PodTemplateSpec>(template).map_err(|problem| problem.within(field))?;
     warnings.extend(unknown.iter().map(|unknown| unknown.problem().within(field)));
-    let mut check = Check { object: template, is_dumped: false, errors: Vec::new(), warnings, unknown: Vec::new() };
-    check.pod_spec(&format!("{field}.spec"), &typed.spec.unwrap_or_default());
-    check.errors.into_iter().next().map_or(Ok(()), Err)
+    let mut check = Check::new(template, false, warnings);
+    check_pod_spec(&mut check, &format!("{field}.spec"), &typed.spec.unwrap_or_default());
+    let (errors, _) = check.finish();
+    errors.into_iter().next().map_or(Ok(()), Err)
 }
 
 /// The paths of the fields in a pod's spec that no Kubernetes release which we know has.
@@ -71,190 +76,126 @@ fn is_workload_ref(field: &str) -> bool {
     field == "spec.workloadRef" || field.ends_with(".template.spec.workloadRef")
 }
 
-struct Check<'a> {
-    object: &'a Value,
-    is_dumped: bool,
-    errors: Vec<Problem>,
-    warnings: &'a mut Vec<Problem>,
-    unknown: Vec<UnknownField>,
+fn check_kind(check: &mut Check, kind: Kind) -> Result<(), Problem> {
+    match kind {
+        Kind::Pod => {
+            let pod: core::Pod = check.typed()?;
+            check_pod_spec(check, "spec", &pod.spec.unwrap_or_default());
+        }
+        Kind::Node => {
+            let node = check.typed()?;
+            check_node(check, &node);
+        }
+        Kind::Claim => {
+            let claim: core::PersistentVolumeClaim = check.typed()?;
+            check_claim_spec(check, "spec", &claim.spec.unwrap_or_default());
+        }
+        Kind::Volume => {
+            let volume: core::PersistentVolume = check.typed()?;
+            check_volume_spec(check, &volume.spec.unwrap_or_default());
+        }
+        Kind::StorageClass => {
+            let class = check.typed()?;
+            check_storage_class(check, &class);
+        }
+        Kind::StorageCapacity => {
+            let capacity: csi::CSIStorageCapacity = check.typed()?;
+            check.required("storageClassName", &capacity.storage_class_name);
+            check_label_selector(check, "nodeTopology", capacity.node_topology.as_ref());
+        }
+        Kind::DisruptionBudget => {
+            let budget: policy::v1::PodDisruptionBudget = check.typed()?;
+            check_label_selector(check, "spec.selector", budget.spec.and_then(|spec| spec.selector).as_ref());
+            check.count_or_percentage("spec.minAvailable");
+            check.count_or_percentage("spec.maxUnavailable");
+        }
+        Kind::PriorityClass => {
+            let class: scheduling::v1::PriorityClass = check.typed()?;
+            check.one_of("preemptionPolicy", class.preemption_policy.as_deref(), PREEMPTION_POLICIES);
+        }
+        Kind::RuntimeClass => {
+            let class: node::v1::RuntimeClass = check.typed()?;
+            let scheduling = class.scheduling.unwrap_or_default();
+            check_labels_to_match(check, "scheduling.nodeSelector", scheduling.node_selector.as_ref());
+            check_tolerations(check, "scheduling", scheduling.tolerations.as_deref());
+        }
+        Kind::DeviceClass => {
+            let class: resource::DeviceClass = check.typed()?;
+            check_device_selectors(check, "spec", class.spec.unwrap_or_default().selectors.as_deref());
+        }
+        Kind::DeviceTaintRule => {
+            let rule: resource::DeviceTaintRule = check.typed()?;
+            // Up to Kubernetes 1.34, a rule could select devices as a request does.
+            let is_of_1_34 =
+                |field: &str| matches!(field, "spec.deviceSelector.deviceClassName" | "spec.deviceSelector.selectors");
+            check.allow_fields(is_of_1_34);
+            check_device_taint_effect(check, "spec.taint.effect", &rule.spec.taint.effect);
+        }
+        Kind::ResourceClaim => {
+            let claim: resource::ResourceClaim = check.typed()?;
+            check_resource_claim_spec(check, "spec", &claim.spec.unwrap_or_default());
+        }
+        Kind::ResourceClaimTemplate => {
+            let template: resource::ResourceClaimTemplate = check.typed()?;
+            check_resource_claim_spec(check, "spec.spec", &template.spec.unwrap_or_default().spec.unwrap_or_default());
+        }
+        Kind::ResourceSlice => {
+            let slice: resource::ResourceSlice = check.typed()?;
+            check_resource_slice_spec(check, &slice.spec);
+        }
+        Kind::Deployment => check.typed::<apps::Deployment>().and_then(|_| check_workload(check, kind))?,
+        Kind::ReplicaSet => check.typed::<apps::ReplicaSet>().and_then(|_| check_workload(check, kind))?,
+        Kind::StatefulSet => check.typed::<apps::StatefulSet>().and_then(|_| check_workload(check, kind))?,
+        Kind::DaemonSet => check.typed::<apps::DaemonSet>().and_then(|_| check_workload(check, kind))?,
+        Kind::Job => check.typed::<batch::v1::Job>().and_then(|_| check_workload(check, kind))?,
+        Kind::CronJob => check.typed::<batch::v1::CronJob>().and_then(|_| check_workload(check, kind))?,
+        Kind::ResourceQuota => check.typed::<core::ResourceQuota>().map(drop)?,
+        Kind::ReplicationController => {
+            check.typed::<core::ReplicationController>().and_then(|_| check_workload(check, kind))?
+        }
+        Kind::Namespace => check.typed::<core::Namespace>().map(drop)?,
+        Kind::Service => check.typed::<core::Service>().map(drop)?,
+        Kind::LimitRange => check.typed::<core::LimitRange>().map(drop)?,
+        Kind::CsiDriver => check.typed::<csi::CSIDriver>().map(drop)?,
+        Kind::CsiNode => check.typed::<csi::CSINode>().map(drop)?,
+        Kind::VolumeAttachment => check.typed::<csi::VolumeAttachment>().map(drop)?,
+    }
+    if !check.is_dumped() {
+        for (key, value) in entries(&check.object()["metadata"]["labels"]) {
+            if !is_label_key(key) || !is_label_value(text(value)) {
+                let field = format!("metadata.labels.{key}");
+                check.warn(Problem::invalid(field, value.clone(), "a cluster would refuse this label"));
+            }
+        }
+    }
+    Ok(())
 }
 
-impl Check<'_> {
-    fn typed<T: DeserializeOwned>(&mut self) -> Result<T, Problem> {
-        let (typed, unknown) = decode(self.object)?;
-        self.unknown = unknown;
-        Ok(typed)
-    }
-
-    fn kind(&mut self, kind: Kind) -> Result<(), Problem> {
-        match kind {
-            Kind::Pod => {
-                let pod: core::Pod = self.typed()?;
-                self.pod_spec("spec", &pod.spec.unwrap_or_default());
-            }
-            Kind::Node => {
-                let node = self.typed()?;
-                self.node(&node);
-            }
-            Kind::Claim => {
-                let claim: core::PersistentVolumeClaim = self.typed()?;
-                self.claim_spec("spec", &claim.spec.unwrap_or_default());
-            }
-            Kind::Volume => {
-                let volume: core::PersistentVolume = self.typed()?;
-                self.volume_spec(&volume.spec.unwrap_or_default());
-            }
-            Kind::StorageClass => {
-                let class = self.typed()?;
-                self.storage_class(&class);
-            }
-            Kind::StorageCapacity => {
-                let capacity: csi::CSIStorageCapacity = self.typed()?;
-                self.required("storageClassName", &capacity.storage_class_name);
-                self.label_selector("nodeTopology", capacity.node_topology.as_ref());
-            }
-            Kind::DisruptionBudget => {
-                let budget: policy::v1::PodDisruptionBudget = self.typed()?;
-                self.label_selector("spec.selector", budget.spec.and_then(|spec| spec.selector).as_ref());
-                self.count_or_percentage("spec.minAvailable");
-                self.count_or_percentage("spec.maxUnavailable");
-            }
-            Kind::PriorityClass => {
-                let class: scheduling::v1::PriorityClass = self.typed()?;
-                self.one_of("preemptionPolicy", class.preemption_policy.as_deref(), PREEMPTION_POLICIES);
-            }
-            Kind::RuntimeClass => {
-                let class: node::v1::RuntimeClass = self.typed()?;
-                let scheduling = class.scheduling.unwrap_or_default();
-                self.labels_to_match("scheduling.nodeSelector", scheduling.node_selector.as_ref());
-                self.tolerations("scheduling", scheduling.tolerations.as_deref());
-            }
-            Kind::DeviceClass => {
-                let class: resource::DeviceClass = self.typed()?;
-                self.device_selectors("spec", class.spec.unwrap_or_default().selectors.as_deref());
-            }
-            Kind::DeviceTaintRule => {
-                let rule: resource::DeviceTaintRule = self.typed()?;
-                // Up to Kubernetes 1.34, a rule could select devices as a request does.
-                let is_of_1_34 = |field: &str| {
-                    matches!(field, "spec.deviceSelector.deviceClassName" | "spec.deviceSelector.selectors")
-                };
-                self.unknown.retain(|unknown| !is_of_1_34(&unknown.field));
-                self.device_taint_effect("spec.taint.effect", &rule.spec.taint.effect);
-            }
-            Kind::ResourceClaim => {
-                let claim: resource::ResourceClaim = self.typed()?;
-                self.resource_claim_spec("spec", &claim.spec.unwrap_or_default());
-            }
-            Kind::ResourceClaimTemplate => {
-                let template: resource::ResourceClaimTemplate = self.typed()?;
-                self.resource_claim_spec("spec.spec", &template.spec.unwrap_or_default().spec.unwrap_or_default());
-            }
-            Kind::ResourceSlice => {
-                let slice: resource::ResourceSlice = self.typed()?;
-                self.resource_slice_spec(&slice.spec);
-            }
-            Kind::Deployment => self.typed::<apps::Deployment>().and_then(|_| self.workload(kind))?,
-            Kind::ReplicaSet => self.typed::<apps::ReplicaSet>().and_then(|_| self.workload(kind))?,
-            Kind::StatefulSet => self.typed::<apps::StatefulSet>().and_then(|_| self.workload(kind))?,
-            Kind::DaemonSet => self.typed::<apps::DaemonSet>().and_then(|_| self.workload(kind))?,
-            Kind::Job => self.typed::<batch::v1::Job>().and_then(|_| self.workload(kind))?,
-            Kind::CronJob => self.typed::<batch::v1::CronJob>().and_then(|_| self.workload(kind))?,
-            Kind::ResourceQuota => self.typed::<core::ResourceQuota>().map(drop)?,
-            Kind::ReplicationController => {
-                self.typed::<core::ReplicationController>().and_then(|_| self.workload(kind))?
-            }
-            Kind::Namespace => self.typed::<core::Namespace>().map(drop)?,
-            Kind::Service => self.typed::<core::Service>().map(drop)?,
-            Kind::LimitRange => self.typed::<core::LimitRange>().map(drop)?,
-            Kind::CsiDriver => self.typed::<csi::CSIDriver>().map(drop)?,
-            Kind::CsiNode => self.typed::<csi::CSINode>().map(drop)?,
-            Kind::VolumeAttachment => self.typed::<csi::VolumeAttachment>().map(drop)?,
-        }
-        if !self.is_dumped {
-            for (key, value) in entries(&self.object["metadata"]["labels"]) {
-                if !is_label_key(key) || !is_label_value(text(value)) {
-                    let field = format!("metadata.labels.{key}");
-                    self.warnings.push(Problem::invalid(field, value.clone(), "a cluster would refuse this label"));
-                }
-            }
-        }
-        Ok(())
-    }
-
-    fn node(&mut self, node: &core::Node) {
-        let taints = node.spec.as_ref().and_then(|spec| spec.taints.as_deref()).unwrap_or_default();
-        let mut seen = std::collections::HashSet::new();
-        for (index, taint) in taints.iter().enumerate() {
-            let field = format!("spec.taints[{index}]");
-            self.label_key(&format!("{field}.key"), &taint.key);
-            self.label_value(&format!("{field}.value"), taint.value.as_deref().unwrap_or_default());
-            self.one_of(&format!("{field}.effect"), Some(&taint.effect), EFFECTS);
-            if !seen.insert((&taint.key, &taint.effect)) {
-                self.invalid(&format!("{field}.key"), &*taint.key, "an earlier taint has the same key and effect");
-            }
-        }
-        let status = node.status.as_ref();
-        let offered = status.and_then(|status| status.allocatable.as_ref().or(status.capacity.as_ref()));
-        if self.is_dumped {
-            return;
-        }
-        if !offered.is_some_and(|offered| offered.contains_key("pods")) {
-            let text = "not set, so the node takes no pods; a kubelet offers 110";
-            self.warnings.push(Problem::at("status.allocatable.pods", text));
-        }
-        for name in offered.into_iter().flat_map(|offered| offered.keys()) {
-            if let Some(known) = crate::closest(name, STANDARD_RESOURCES).filter(|known| known != name && name != "gpu")
-            {
-                let text = format!("unknown resource; did you mean {known:?}?");
-                self.warnings.push(Problem::at(format!("status.allocatable.{name}"), text));
-            }
+fn check_node(check: &mut Check, node: &core::Node) {
+    let taints = node.spec.as_ref().and_then(|spec| spec.taints.as_deref()).unwrap_or_default();
+    let mut seen = std::collections::HashSet::new();
+    for (index, taint) in taints.iter().enumerate() {
+        let field = format!("spec.taints[{index}]");
+        check_label_key(check, &format!("{field}.key"), &taint.key);
+        check_label_value(check, &format!("{field}.value"), taint.value.as_deref().unwrap_or_default());
+        check.one_of(&format!("{field}.effect"), Some(&taint.effect), EFFECTS);
+        if !seen.insert((&taint.key, &taint.effect)) {
+            check.invalid(&format!("{field}.key"), &*taint.key, "an earlier taint has the same key and effect");
         }
     }
-
-    fn invalid(&mut self, field: &str, value: impl Into<Value>, text: impl Into<String>) {
-        self.errors.push(Problem::invalid(field, value, text));
+    let status = node.status.as_ref();
+    let offered = status.and_then(|status| status.allocatable.as_ref().or(status.capacity.as_ref()));
+    if check.is_dumped() {
+        return;
     }
-
-    fn missing(&mut self, field: &str) {
-        self.errors.push(Problem::at(field, "is required"));
+    if !offered.is_some_and(|offered| offered.contains_key("pods")) {
+        let text = "not set, so the node takes no pods; a kubelet offers 110";
+        check.warn(Problem::at("status.allocatable.pods", text));
     }
-
-    fn required(&mut self, field: &str, value: &str) {
-        if value.is_empty() {
-            self.missing(field);
+    for name in offered.into_iter().flat_map(|offered| offered.keys()) {
+        if let Some(known) = crate::closest(name, STANDARD_RESOURCES).filter(|known| known != name && name != "gpu") {
+            let text = format!("unknown resource; did you mean {known:?}?");
+            check.warn(Problem::at(format!("status.allocatable.{name}"), text));
         }
     }
-
-    fn one_of(&mut self, field: &str, value: Option<&str>, allowed: &[&str]) {
-        if let Some(value) = value.filter(|value| !allowed.contains(value)) {
-            self.invalid(field, value, format!("must be one of {}", allowed.join(", ")));
-        }
-    }
-
-    /// Checks that the field is a count or a percentage. `field` is a path from the object's root.
-    fn count_or_percentage(&mut self, field: &str) {
-        let value = field.split('.').fold(self.object, |parent, key| &parent[key]);
-        if !value.is_null() && count_or_share(value, 0, Rounding::Up).is_none() {
-            self.invalid(field, value.clone(), "must be a whole number without quotes, or a percentage such as 25%");
-        }
-    }
-
-    fn between(&mut self, field: &str, value: i32, least: i32, most: i32) {
-        if most == i32::MAX && value < least {
-            self.invalid(field, value, format!("must be at least {least}"));
-        } else if !(least..=most).contains(&value) {
-            self.invalid(field, value, format!("must be from {least} to {most}"));
-        }
-    }
-}
-
-/// The elements of a list that may be absent, each with its path.
-fn indexed<'a, T>(parent: &'a str, name: &'a str, list: Option<&'a [T]>) -> impl Iterator<Item = (String, &'a T)> {
-    list.into_iter().flatten().enumerate().map(move |(index, element)| (format!("{parent}.{name}[{index}]"), element))
-}
-
-/// The string unless it is empty, since the API server treats an empty string as absent.
-fn stated(value: &Option<String>) -> Option<&str> {
-    value.as_deref().filter(|value| !value.is_empty())
 }

@@ -17,4 +17,5 @@ mod read;
 
 pub use index::is_part_of;
 pub use location::ConfigMapLocation;
-pub use push::{Extras, Packed, PushError, Pushed, request};
+pub use push::{Extras, Packed, PushError, Pushed, push_config_map, push_packed, request};
+pub use read::read_config_map;

@@ -23,8 +23,7 @@ use super::compression::pack;
 use super::index::{Index, MAX_HEAD_NAME_BYTES, PART_BYTES, PART_KEY, is_part_of, part_of};
 use super::location::ConfigMapLocation;
 use crate::cluster::describe;
-use crate::fetch::SIGNATURE_SUFFIX;
-use crate::signature::MAX_SIGNATURE_BYTES;
+use crate::signature::{MAX_SIGNATURE_BYTES, SIGNATURE_SUFFIX};
 
 /// Labels the ConfigMaps that a push has made. A push never changes or deletes any other.
 const PUSHED: &str = "wasched.io/pushed";
@@ -89,52 +88,56 @@ pub struct Extras<'a> {
     pub owner: Option<OwnerReference>,
 }
 
-impl ConfigMapLocation {
-    /// Pushes a component, with only the rights of a namespace's `edit` role. It compresses on the calling thread.
-    pub async fn push(&self, client: &Client, wasm: &[u8], signature: Option<&[u8]>) -> Result<Pushed, PushError> {
-        self.push_packed(client, &Packed::new(wasm), Extras { signature, ..Extras::default() }).await
-    }
+/// Pushes a component, with only the rights of a namespace's `edit` role. It compresses on the calling thread.
+pub async fn push_config_map(
+    location: &ConfigMapLocation,
+    client: &Client,
+    wasm: &[u8],
+    signature: Option<&[u8]>,
+) -> Result<Pushed, PushError> {
+    push_packed(location, client, &Packed::new(wasm), Extras { signature, ..Extras::default() }).await
+}
 
-    pub(crate) async fn push_packed(
-        &self,
-        client: &Client,
-        packed: &Packed,
-        extras: Extras<'_>,
-    ) -> Result<Pushed, PushError> {
-        let Extras { signature, labels, annotations, data, owner } = extras;
-        if self.object.name.len() > MAX_HEAD_NAME_BYTES {
-            let text = format!("the ConfigMap's name must have at most {MAX_HEAD_NAME_BYTES} characters");
-            return Err(PushError::Invalid(text));
-        }
-        if signature.is_some_and(|signature| signature.len() > MAX_SIGNATURE_BYTES) {
-            return Err(PushError::Invalid(format!("a signature must have at most {MAX_SIGNATURE_BYTES} bytes")));
-        }
-        let mut index = packed.index.clone();
-        index.signature = signature.map(digest);
-        let push = Push {
-            api: Api::namespaced(client.clone(), &self.object.namespace),
-            location: self,
-            time: jiff::Timestamp::now().to_string(),
-            labels,
-        };
-
-        let mut head = push.open_head().await?;
-        let mut warnings = Vec::from_iter(push.edit_head(&mut head, index.clone(), signature)?);
-        head.annotations_mut().extend(annotations);
-        head.data.get_or_insert_default().extend(data);
-        head.metadata.owner_references = owner.map(|owner| vec![owner]).or(head.metadata.owner_references);
-        for (digest, part) in index.parts.iter().zip(packed.stream.chunks(PART_BYTES)) {
-            push.write_part(&head, &part_of(&self.object, digest), part).await?;
-        }
-        let unneeded = push.unneeded_parts(&head).await?;
-        request("update", &self.object, push.api.replace(&self.object.name, &PostParams::default(), &head)).await?;
-        for (part, version) in unneeded {
-            if let Err(error) = push.delete_part(&part, version).await {
-                warnings.push(format!("{error}; nothing needs it, and the next push will try again"));
-            }
-        }
-        Ok(Pushed { parts: index.parts.len(), warnings })
+/// As [`push_config_map`], for a component that is compressed already.
+pub async fn push_packed(
+    location: &ConfigMapLocation,
+    client: &Client,
+    packed: &Packed,
+    extras: Extras<'_>,
+) -> Result<Pushed, PushError> {
+    let Extras { signature, labels, annotations, data, owner } = extras;
+    if location.object.name.len() > MAX_HEAD_NAME_BYTES {
+        let text = format!("the ConfigMap's name must have at most {MAX_HEAD_NAME_BYTES} characters");
+        return Err(PushError::Invalid(text));
     }
+    if signature.is_some_and(|signature| signature.len() > MAX_SIGNATURE_BYTES) {
+        return Err(PushError::Invalid(format!("a signature must have at most {MAX_SIGNATURE_BYTES} bytes")));
+    }
+    let mut index = packed.index.clone();
+    index.signature = signature.map(digest);
+    let push = Push {
+        api: Api::namespaced(client.clone(), &location.object.namespace),
+        location,
+        time: jiff::Timestamp::now().to_string(),
+        labels,
+    };
+
+    let mut head = push.open_head().await?;
+    let mut warnings = Vec::from_iter(push.edit_head(&mut head, index.clone(), signature)?);
+    head.annotations_mut().extend(annotations);
+    head.data.get_or_insert_default().extend(data);
+    head.metadata.owner_references = owner.map(|owner| vec![owner]).or(head.metadata.owner_references);
+    for (digest, part) in index.parts.iter().zip(packed.stream.chunks(PART_BYTES)) {
+        push.write_part(&head, &part_of(&location.object, digest), part).await?;
+    }
+    let unneeded = push.unneeded_parts(&head).await?;
+    request("update", &location.object, push.api.replace(&location.object.name, &PostParams::default(), &head)).await?;
+    for (part, version) in unneeded {
+        if let Err(error) = push.delete_part(&part, version).await {
+            warnings.push(format!("{error}; nothing needs it, and the next push will try again"));
+        }
+    }
+    Ok(Pushed { parts: index.parts.len(), warnings })
 }
 
 struct Push<'a> {

@@ -23,6 +23,7 @@ use crate::readiness::RefusedVersion;
 use crate::refusal::Reason;
 use crate::reported::{FailedTrial, PastVersion};
 use crate::source::Source;
+use crate::spec::read_spec;
 use crate::version::Version;
 
 /// How long pods wait for the declared version before the last good one from before a restart stands in, or, if the
@@ -155,7 +156,7 @@ impl AttemptRunner {
             return None;
         }
         let stored = self.stores.on_disk(&job.declared).await?;
-        let earlier = stored.header.declared.spec().ok()?;
+        let earlier = read_spec(&stored.header.declared).ok()?;
         let is_same =
             earlier.source == spec.source && earlier.digest == spec.digest && earlier.pull_secret == spec.pull_secret;
         is_same.then_some(stored)

@@ -11,6 +11,7 @@ use std::time::{Duration, Instant};
 use wasched_manifests::InputError;
 use wasched_sandbox::printable;
 
+use crate::candidate::read_candidate;
 use crate::fetch::signature_path;
 use crate::files::{error_in, list, read_file};
 use crate::object::{Declared, PolicyId};
@@ -31,7 +32,7 @@ fn stamps_of_versions(declared: &Declared) -> [ComponentStamps; 2] {
         Ok(Source::File(component)) => [stamp(&component), stamp(&signature_path(&component))],
         _ => ComponentStamps::default(),
     };
-    let candidate = declared.candidate().and_then(Result::ok);
+    let candidate = read_candidate(declared).and_then(Result::ok);
     [stamps(declared), candidate.map(|(candidate, _)| stamps(&candidate)).unwrap_or_default()]
 }
 
@@ -230,7 +231,12 @@ mod tests {
             let scan = |_| {
                 self.now += POLL_INTERVAL;
                 self.directories.scan(false, self.now);
-                self.directories.listing.policies.values().map(|(policy, _)| policy.spec().unwrap().weight).sum()
+                self.directories
+                    .listing
+                    .policies
+                    .values()
+                    .map(|(policy, _)| crate::spec::read_spec(policy).unwrap().weight)
+                    .sum()
             };
             (0..scans).map(scan).collect()
         }

@@ -15,9 +15,10 @@ use super::entry::{Entry, Exclusion};
 use super::event::{DeclaredIn, EntryKey};
 use super::last_good::DesiredVersions;
 use super::metrics::PolicyState;
-use crate::candidate::Role;
+use crate::candidate::{Role, read_candidate};
 use crate::object::{Declared, PolicyId};
 use crate::quota::{self, MAX_SURPLUS};
+use crate::quota::{over_quota, quota_refusal};
 use crate::readiness::{EnforcementHistory, LoadState};
 use crate::refusal::{LoadRefusal, Reason};
 use crate::reported::ReportedStatus;
@@ -64,7 +65,7 @@ impl Entries {
         let mut has_changed = self.declare_version(key(Role::Stable), declared.stable(), stamps, history);
         let key = key(Role::Candidate);
         let problem = self.malformed.remove(&key);
-        let (version, share) = match declared.candidate() {
+        let (version, share) = match read_candidate(declared) {
             None => return self.retire_candidate(key) | has_changed,
             Some(Ok(candidate)) => candidate,
             Some(Err(problem)) => {
@@ -170,13 +171,13 @@ impl Entries {
         let is_outranked =
             |(id, declared_in, _): &EntryKey| *declared_in == DeclaredIn::Cluster && in_directories.contains(id);
         let counted = self.stable().filter(|(key, _)| !is_outranked(key));
-        let over_quota = settings.over_quota(counted.map(|(_, entry)| &entry.declared));
+        let over_quota = over_quota(settings, counted.map(|(_, entry)| &entry.declared));
         for (key, entry) in &mut self.by_key {
             entry.set_exclusion(if is_outranked(key) {
                 let problem = Problem::at("metadata.name", "a policy in the scheduler's directory has this name");
                 Some((Exclusion::Name, Reason::InvalidSpec.because(problem)))
             } else if over_quota.contains(&key.0) {
-                Some((Exclusion::Quota, settings.quota_refusal(&entry.declared)))
+                Some((Exclusion::Quota, quota_refusal(settings, &entry.declared)))
             } else {
                 self.malformed.get(key).map(|refusal| (Exclusion::Malformed, refusal.clone()))
             });

@@ -60,7 +60,7 @@ impl Drop for Attempt {
 
 pub struct Entry {
     pub role: Role,
-    /// The declared version, from [`Declared::stable`] or [`Declared::candidate`].
+    /// The declared version, from [`Declared::stable`] or [`read_candidate`](crate::candidate::read_candidate).
     pub declared: Declared,
     /// Tells when the local file that the source names has been rewritten.
     stamps: ComponentStamps,

@@ -11,20 +11,17 @@ use crate::web::AllowedHosts;
 const CONFIG: &str = "application/vnd.wasm.config.v0+json";
 const LAYER: &str = "application/wasm";
 
-impl Registry {
-    /// The descriptor of the artifact's component, and the digest of its manifest.
-    pub async fn resolve(&mut self, reference: &Reference) -> Result<(Value, String), LoadRefusal> {
-        let found = self.manifest(reference.version()).await?;
-        let (manifest, found) =
-            found.ok_or_else(|| Reason::Unavailable.at_source("the registry has no such artifact"))?;
-        check_digest("the manifest", &found, reference.digest.as_ref().unwrap_or(&found))?;
-        let layers = manifest["layers"].as_array().map_or(&[][..], Vec::as_slice);
-        let of_wasm: Vec<&Value> = layers.iter().filter(|layer| layer["mediaType"] == LAYER).collect();
-        match (&of_wasm[..], layers) {
-            // `oras push` labels a file as a tar archive unless it is told otherwise.
-            (&[layer], _) | ([], [layer]) => Ok((layer.clone(), found)),
-            _ => Err(Reason::InvalidComponent.at_source(format!("the artifact must have one layer of type {LAYER}"))),
-        }
+/// The descriptor of the artifact's component, and the digest of its manifest.
+pub async fn resolve(registry: &mut Registry, reference: &Reference) -> Result<(Value, String), LoadRefusal> {
+    let found = registry.manifest(reference.version()).await?;
+    let (manifest, found) = found.ok_or_else(|| Reason::Unavailable.at_source("the registry has no such artifact"))?;
+    check_digest("the manifest", &found, reference.digest.as_ref().unwrap_or(&found))?;
+    let layers = manifest["layers"].as_array().map_or(&[][..], Vec::as_slice);
+    let of_wasm: Vec<&Value> = layers.iter().filter(|layer| layer["mediaType"] == LAYER).collect();
+    match (&of_wasm[..], layers) {
+        // `oras push` labels a file as a tar archive unless it is told otherwise.
+        (&[layer], _) | ([], [layer]) => Ok((layer.clone(), found)),
+        _ => Err(Reason::InvalidComponent.at_source(format!("the artifact must have one layer of type {LAYER}"))),
     }
 }
 
@@ -37,7 +34,7 @@ fn as_user(reference: &Reference, actions: &str, plain_http: bool) -> Result<Reg
 /// Downloads a component with the user's Docker login. Returns it with its reference by digest.
 pub async fn pull(reference: &Reference, plain_http: bool) -> Result<(Vec<u8>, Reference), LoadRefusal> {
     let mut registry = as_user(reference, "pull", plain_http)?;
-    let (layer, digest) = registry.resolve(reference).await?;
+    let (layer, digest) = resolve(&mut registry, reference).await?;
     let wasm = registry.blob(&layer, "the component", MAX_COMPONENT_BYTES).await?;
     if !wasm.starts_with(b"\0asm") {
         return Err(Reason::InvalidComponent.at_source("the artifact is not WebAssembly"));

@@ -10,8 +10,9 @@ mod reference;
 mod registry;
 mod signatures;
 
-pub use artifact::{pull, push};
+pub use artifact::{pull, push, resolve};
 pub use credentials::Credentials;
 pub use manifests::ManifestCache;
 pub use reference::{Reference, is_digest, is_host, is_repository};
 pub use registry::Registry;
+pub use signatures::find_signer;

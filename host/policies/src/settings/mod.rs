@@ -15,6 +15,7 @@ use wasched_sandbox::{Budget, CompileLimits};
 
 use crate::object::Declared;
 use crate::signature::Signers;
+use crate::spec::MAX_FUEL;
 use crate::web::AllowedHosts;
 
 /// The contents of `--policy-settings`. By default no signature is needed, and tenants may use no registry. Clones
@@ -149,5 +150,16 @@ impl Settings {
         self.limits(declared) != other.limits(declared)
             || self.signers(declared) != other.signers(declared)
             || self.0.plain_http != other.0.plain_http
+    }
+
+    /// The greatest budget that a policy may ask for.
+    pub(crate) fn greatest_budget(&self, declared: &Declared) -> Budget {
+        self.limits(declared).map_or(Budget { fuel: MAX_FUEL, memory: Budget::MAX_MEMORY }, |limits| limits.max_budget)
+    }
+
+    /// Whether these settings accept a component that was verified earlier. `signer` is from `Fetched::signer`.
+    pub(crate) fn trusts(&self, declared: &Declared, signer: Option<&str>) -> bool {
+        let signers = self.signers(declared);
+        !signers.are_required() || signer.is_some_and(|signer| signers.include(signer))
     }
 }

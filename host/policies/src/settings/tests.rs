@@ -5,6 +5,8 @@ use serde_json::{Value, json};
 
 use self::sigstore::*;
 use super::*;
+use crate::admission::admit;
+use crate::quota::{over_quota, quota_refusal};
 
 const WASM: &[u8] = b"a component";
 
@@ -42,22 +44,22 @@ fn a_namespace_takes_what_it_leaves_out_from_tenants() {
     let tenants = [&shop, &bank];
     let budgets = tenants.map(|policy| settings.greatest_budget(policy));
     assert_eq!(budgets, [7_000_000, 5_000_000].map(|fuel| Budget { fuel, memory: 32 << 20 }));
-    assert_eq!(tenants.map(|policy| settings.admit(policy).unwrap().setup.budget), budgets);
-    assert_eq!(settings.admit(&shop).unwrap().setup.access.node_fields.unwrap(), ["/spec"]);
+    assert_eq!(tenants.map(|policy| admit(&settings, policy).unwrap().setup.budget), budgets);
+    assert_eq!(admit(&settings, &shop).unwrap().setup.access.node_fields.unwrap(), ["/spec"]);
     assert_eq!(tenants.map(|policy| settings.compile_limits(policy).cpu_time.as_secs()), [9, 120]);
     assert_eq!(tenants.map(|policy| settings.allowed_hosts(policy).only.unwrap().len()), [0, 1]);
 
     let admits = |name, host: &str| {
         let source = format!("oci://{host}/rule@sha256:{}", "0".repeat(64));
-        settings.admit(&declared(name, json!({"source": source}))).is_ok()
+        admit(&settings, &declared(name, json!({"source": source}))).is_ok()
     };
     assert_eq!(["a.example", "b.example"].map(|host| admits("shop/rule", host)), [false, true]);
     assert_eq!(["a.example", "b.example"].map(|host| admits("bank/rule", host)), [true, false]);
 
     let all = ["shop/a", "shop/b", "shop/c", "bank/a", "bank/b"].map(|name| declared(name, json!({})));
-    let surplus: Vec<String> = settings.over_quota(all.iter()).iter().map(ToString::to_string).collect();
+    let surplus: Vec<String> = over_quota(&settings, all.iter()).iter().map(ToString::to_string).collect();
     assert_eq!(surplus, ["bank/b", "shop/c"]);
-    assert!(settings.quota_refusal(&shop).to_string().ends_with("at most 2 policies"));
+    assert!(quota_refusal(&settings, &shop).to_string().ends_with("at most 2 policies"));
 }
 
 #[test]

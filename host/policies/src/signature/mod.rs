@@ -23,6 +23,8 @@ pub use self::keyless::MAX_SIGNATURE_BYTES;
 pub use self::trusted_root::TrustedRoot;
 use crate::problems::cut;
 
+/// Outside registries, a signature has the component's file name, URL or key with this suffix.
+pub const SIGNATURE_SUFFIX: &str = ".sig";
 /// The predicate type that tells a signature's bundle from an attestation's.
 pub const SIGNATURE_PREDICATE: &str = "https://sigstore.dev/cosign/sign/v1";
 /// A reason may quote the signature, which anybody may have written.

@@ -18,7 +18,7 @@ use crate::moves::{self, Move, PolicyDiff};
 use crate::output::{Table, count, duration, percent, printable};
 use crate::planning;
 use crate::recording::{RECORDED_FLAGS, parse_time};
-use crate::replay::Replay;
+use crate::replay::{Replay, text};
 use crate::run_result::{RunResult, Summary};
 
 /// Schedule the same pods under two sets of policies, and show the outcomes side by side
@@ -118,7 +118,7 @@ impl Args {
         } else {
             candidates.join(", ")
         };
-        self.flags.output.print(&replay, || replay.text(&candidate, self.flags.all))?;
+        self.flags.output.print(&replay, || text::report(&replay, &candidate, self.flags.all))?;
         self.report.html.iter().try_for_each(|path| html::write_replay(path, &replay, &candidate))?;
         Ok(ExitCode::SUCCESS)
     }

@@ -61,7 +61,7 @@ impl Args {
                 Ok(Pulled { wasm, name: reference.name().to_owned(), source: pinned.to_string() })
             }
             Remote::ConfigMap { location, client } => {
-                let read = location.read(&Lookup::Cluster(client)).await;
+                let read = wasched_policies::read_config_map(&location, &Lookup::Cluster(client)).await;
                 let (wasm, _) = read.with_context(|| format!("cannot pull {location}"))?;
                 Ok(Pulled { wasm, name: location.object.name.to_string(), source: location.to_string() })
             }

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::Context;
-use wasched_policies::{ConfigMapLocation, PushError, Reference, signature_path};
+use wasched_policies::{ConfigMapLocation, PushError, Reference, push_config_map, signature_path};
 use wasched_sandbox::{Hook, Plugin, digest};
 
 use super::author::{COMPONENT, ComponentArg};
@@ -85,10 +85,11 @@ impl Component {
 
     async fn push_parts(&self, location: &ConfigMapLocation, client: &kube::Client) -> anyhow::Result<String> {
         let signature = read_if_present(&signature_path(&self.path))?;
-        let pushed = location.push(client, &self.wasm, signature.as_deref()).await.map_err(|error| match error {
-            PushError::Invalid(_) => bad_input(error),
-            error => error.into(),
-        });
+        let pushed =
+            push_config_map(location, client, &self.wasm, signature.as_deref()).await.map_err(|error| match error {
+                PushError::Invalid(_) => bad_input(error),
+                error => error.into(),
+            });
         let pushed = pushed.with_context(|| format!("cannot push {location}"))?;
         pushed.warnings.iter().for_each(warning);
         let signed = if signature.is_some() { " and its signature" } else { "" };

@@ -14,7 +14,7 @@ use wasched_engine::Backoff;
 use wasched_sandbox::digest;
 
 use super::header::Header;
-use crate::config_map::{ConfigMapLocation, Extras, Packed, is_part_of, request};
+use crate::config_map::{ConfigMapLocation, Extras, Packed, is_part_of, push_packed, read_config_map, request};
 use crate::lookup::Lookup;
 use crate::object::{API_VERSION, CLUSTER_KIND, Declared};
 use crate::refusal::LoadRefusal;
@@ -93,12 +93,12 @@ impl ClusterStore {
         let location = self.location(&declared.id.name);
         let lookup = Lookup::Cluster(self.client.clone());
         for _ in 1..READ_TRIES {
-            if let Ok((wasm, _)) = location.read(&lookup).await {
+            if let Ok((wasm, _)) = read_config_map(&location, &lookup).await {
                 return Ok(wasm);
             }
             tokio::time::sleep(STORE_BACKOFF.first).await;
         }
-        Ok(location.read(&lookup).await?.0)
+        Ok(read_config_map(&location, &lookup).await?.0)
     }
 
     /// Keeps the ConfigMaps in step with `wanted` while that is `Some`. Each round ends with an event that lists the
@@ -213,7 +213,7 @@ impl ClusterStore {
             data: [(HEADER_KEY.into(), header)].into(),
             owner: Some(owner).filter(|_| !uid.is_empty()),
         };
-        let pushed = self.location(&id.name).push_packed(&self.client, &packed, extras).await;
+        let pushed = push_packed(&self.location(&id.name), &self.client, &packed, extras).await;
         pushed.map(|_| bytes).map_err(|error| error.to_string())
     }
 
