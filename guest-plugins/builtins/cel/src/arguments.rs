@@ -1,6 +1,7 @@
-//! The policy's `args`.
+//! Reads and checks the policy's `args`.
 //!
-//! Any map deserializes, since arguments that do not would get no description, and the policy would count as a filter.
+//! Any map deserializes. If deserializing failed, the host would get no description, and would treat even a rule that
+//! only scores as a filter that holds pods.
 
 use std::collections::BTreeMap;
 
@@ -35,12 +36,12 @@ impl Arguments {
         self.0.contains_key(key)
     }
 
-    /// The hooks that are given an expression, good or bad.
+    /// The hooks that have an expression, whether or not it is valid.
     pub fn hooks(&self) -> impl Iterator<Item = &'static str> {
         [FILTER, SCORE].into_iter().filter(|hook| self.has(hook))
     }
 
-    /// A bool or a number is the expression that it spells.
+    /// The source of a hook's expression. A bool or a number, as in `filter: true`, counts as an expression too.
     pub fn expression(&self, hook: &str) -> Result<String> {
         match self.json(hook).ok_or("the hook has no expression")? {
             "null" | "\"\"" => Err(format!("{hook}: the expression is empty{QUOTING_HINT}").into()),
@@ -55,14 +56,14 @@ impl Arguments {
     pub fn reason(&self) -> Result<&'static str> {
         let Some(json) = self.json(REASON) else { return Ok(DEFAULT_REASON) };
         let text: String = serde_json::from_str(json).map_err(|_| "reason: it must be a string")?;
-        // The instance ends with the call, so the text needs no owner.
+        // Leaking the text is harmless, since the instance ends with the call.
         match text.leak().trim() {
             "" => Err("reason: it must not be empty".into()),
             reason => Ok(reason),
         }
     }
 
-    /// As JSON.
+    /// The argument `params`, as JSON.
     pub fn params(&self) -> &str {
         self.json(PARAMS).unwrap_or("{}")
     }
@@ -82,7 +83,7 @@ impl Arguments {
         self.has(FILTER) || !self.has(SCORE) || self.unknown().any(may_be_filter)
     }
 
-    /// Checks all but the expressions.
+    /// Checks everything but the expressions.
     pub fn check(&self) -> Result {
         if let Some((key, _)) = self.unknown().next() {
             let hint = match misspelled(key, &mut KEYS.into_iter()) {

@@ -55,7 +55,7 @@ pub fn type_of_variable(variable: usize) -> Type<'static> {
     VARIABLES[variable].1
 }
 
-/// `Dyn` for what is not declared.
+/// The type of a field or a map's value. It is `Dyn` for a field that is not declared.
 pub fn type_of_member(parent: Type<'static>, key: &str) -> Type<'static> {
     match parent {
         Object(shape) => shape.field(key).map_or(Dyn, |field| field.ty),

@@ -18,7 +18,7 @@ use wasched_sdk::{Deriver, Describer, Description, MAX_SCORE};
 use crate::arguments::{Arguments, FILTER, SCORE};
 use crate::rule::Rule;
 
-/// What the contract allows a derived value in a cluster of any size.
+/// The largest derived value that the contract allows in a cluster of any size.
 const MAX_PROGRAM_BYTES: usize = 1 << 20;
 
 /// A description may have 256 entries in all. Fields beyond these are still checked when they are read.

@@ -1,4 +1,4 @@
-//! From the keys that an expression selects to the JSON Pointers that the host is asked for.
+//! Turns the path that an expression selects into the JSON Pointer that the host is asked for.
 
 use cel_language::Type;
 
@@ -7,16 +7,16 @@ use crate::environment::{NODE, type_of_member, type_of_variable};
 /// The contract's limit.
 const MAX_POINTER_BYTES: usize = 1024;
 
-/// No pointer stands for a whole object, so that takes a read of each of these.
+/// No pointer stands for a whole object, so a whole object is read as these fields.
 pub const TOP_LEVEL: [&str; 5] = ["apiVersion", "kind", "metadata", "spec", "status"];
 
-/// As much of a path as the host can be asked for.
+/// The longest start of a path that the host can be asked for, and the keys that remain.
 pub struct Pointer<'p> {
     /// Empty for the whole object.
     pub text: String,
     /// The declared type of what it points at.
     pub declared: Type<'static>,
-    /// The keys that remain to be looked up in that.
+    /// The keys to look up in the value that the host returns.
     pub rest: &'p [&'p str],
 }
 

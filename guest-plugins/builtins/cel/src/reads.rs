@@ -16,7 +16,7 @@ type Found<'a> = Result<Option<Value<'a>>, String>;
 enum Question<'a> {
     /// A variable, and a path within it.
     Field(usize, &'a [&'a str]),
-    /// With the name of a resource.
+    /// A method that gives an amount, and the name of a resource.
     Amount(Amount, &'a str),
 }
 
@@ -35,7 +35,7 @@ impl Question<'_> {
     }
 }
 
-/// Questions with their answers, each once, in the order of asking. It displays as a rejection's detail.
+/// The distinct questions of an evaluation with their answers, in the order asked. It displays as a rejection's detail.
 #[derive(Default)]
 pub struct Reads<'a>(Vec<(Question<'a>, Option<Value<'a>>)>);
 
@@ -44,7 +44,7 @@ impl<'a> Reads<'a> {
         self.0.iter().find(|read| read.0 == question).map(|read| read.1)
     }
 
-    /// Whether `node.requested` is among them, which is all that evicting a pod can change.
+    /// Whether `node.requested` was read. Evicting a pod can change nothing else that an expression reads.
     pub fn include_requested(&self) -> bool {
         self.0.iter().any(|read| matches!(read.0, Question::Amount(Amount::NodeRequested, _)))
     }
@@ -136,8 +136,8 @@ fn field<'a>(variable: usize, path: &[&str], json: &dyn Fn(&str) -> Option<&'a s
     Ok(pointer.rest.iter().try_fold(value, |value, key| value.get(Value::String(key))))
 }
 
-/// Makes a value from a manifest look as an API server would serve it, so that a rule means the same offline: the
-/// quantity in `cpu: 2` becomes a string, and fields that are null go.
+/// Makes a value from a manifest look as an API server would serve it, so that a rule means the same offline. The
+/// quantity in `cpu: 2` becomes a string, and null fields are dropped.
 fn as_served<'a>(value: Value<'a>, declared: Type<'static>, arena: &'a Arena) -> Value<'a> {
     match (value, declared) {
         (Value::Int(_) | Value::Double(_), Type::String | Type::QuantityText) => {
@@ -175,7 +175,7 @@ impl fmt::Display for Reads<'_> {
 }
 
 impl fmt::Display for Question<'_> {
-    /// As an expression would ask it.
+    /// Writes the question in the syntax of an expression.
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
         let (variable, path) = match *self {
             Self::Amount(amount, resource) => return write!(formatter, "{amount}({})", Value::String(resource)),

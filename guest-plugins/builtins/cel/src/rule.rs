@@ -21,7 +21,7 @@ pub struct Rule<'a> {
 
 impl<'a> Rule<'a> {
     pub fn load(hook: &'static str, pod: &'a Pod, arena: &'a Arena) -> Result<Self> {
-        // The instance ends with the call, so the program's bytes need no owner.
+        // Leaking the program's bytes is harmless, since the instance ends with the call.
         let program = Program::from_bytes(derived(hook).leak(), arena)?;
         Ok(Self {
             hook,
@@ -32,9 +32,10 @@ impl<'a> Rule<'a> {
         })
     }
 
-    /// Evaluates the expression for a node, and lets `conclude` make an answer of its value.
+    /// Evaluates the expression for a node, and calls `conclude` to turn the value into an answer.
     ///
-    /// Once either has failed, this gives `fallback` for every node, and [`finish`](Self::finish) fails the call.
+    /// After the first error in either step, this returns `fallback` for every node, and [`finish`](Self::finish) fails
+    /// the call.
     pub fn decide<T>(
         &self,
         node: Node,

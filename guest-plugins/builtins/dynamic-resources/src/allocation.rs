@@ -58,7 +58,8 @@ struct Config<'p> {
 }
 
 impl<'p> Allocation<'p> {
-    /// `picks` are the claim's own. `identity` tells this claim from every other.
+    /// `picks` are the devices of this claim. `identity` must be unique to the claim, since share IDs are derived from
+    /// it.
     pub fn new(claim: &'p Claim, picks: &[&'p Pick], node: &str, identity: &str) -> Self {
         let result = |(index, pick): (usize, &&'p Pick)| {
             let device = pick.candidate.device;
@@ -93,7 +94,7 @@ fn share_id(identity: &str, index: usize) -> String {
     format!("{}-{}-8{}-8{}-{}", &digits[..8], &digits[8..12], &digits[13..16], &digits[17..20], &digits[20..])
 }
 
-/// That of the classes comes first, so that a driver lets the claim's own override it.
+/// Collects the allocation's configuration. The classes' entries come first, so that the claim's own override them.
 fn config<'p>(claim: &'p Claim, picks: &[&'p Pick]) -> Vec<Config<'p>> {
     let mut chosen: Vec<_> = picks.iter().map(|pick| pick.alternative).collect();
     chosen.dedup_by_key(|alternative| &alternative.name);
@@ -128,7 +129,8 @@ fn node_selector(picks: &[&Pick], node: &str) -> Option<Value> {
             _ if device.binds_to_node() => return this_node(),
             Reach::Node(_) => return this_node(),
             Reach::Selector(selector) => {
-                // The API server allows one term. Several could not be joined with another device's.
+                // The API server allows only one term. Several could not be merged with another device's, so the claim
+                // is tied to this node.
                 let Some([own]) = selector["nodeSelectorTerms"].as_array().map(Vec::as_slice) else {
                     return this_node();
                 };

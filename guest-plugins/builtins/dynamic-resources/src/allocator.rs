@@ -1,4 +1,6 @@
-//! Sets up the search of each node, and keeps all searches of one call within a budget.
+//! Runs the search for devices on each node, and keeps all searches of one call within a budget of steps.
+//!
+//! Steps are counted in place of time, so that a search ends the same way on every machine.
 
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;
@@ -8,66 +10,74 @@ use wasched_sdk::Nodes;
 
 use crate::api::MAX_DEVICES;
 use crate::candidates::{Candidate, Unfit};
-use crate::demand::{Alternative, Claim, Demand, Failure};
+use crate::demand::{AllocationError, Alternative, Claim, Demand};
 use crate::inventory::{Inventory, Sources};
-use crate::needs::{Group, Needs};
+use crate::needs::{Needs, NodeGroup};
 use crate::packing::{Packing, tightness};
 use crate::pool::Pool;
-use crate::search::{Choice, Offer, Pick, Search, Stop};
+use crate::search::{AlternativeCandidates, Pick, RequestCandidates, Search, Stop};
 use crate::taints::TaintRules;
 
-/// Every node may take this many steps, which is enough to pick 32 devices among a hundred. A step is some 30 units of fuel.
+/// Every node may take this many steps, which is enough to pick 32 devices among a hundred.
 pub const STEPS_PER_NODE: usize = 4_000;
-/// The nodes that need more share these. Each gets a quarter of what is left.
-const FURTHER_STEPS: usize = 6_000_000;
+/// The reserve for nodes that need more steps. Each may use a quarter of what is left.
+const RESERVE_STEPS: usize = 6_000_000;
 
-/// What came of one node.
+/// The result of the search on one node.
 #[derive(Clone)]
 pub enum Outcome<'d, 'a> {
     Fits(Rc<[Pick<'d, 'a>]>),
+    /// The node has too few devices.
     Short,
-    /// It is short, and has a pool that is invalid.
+    /// The node has too few devices, and one of its pools is invalid.
     InvalidPools,
     OutOfBudget,
-    Failed(Failure),
+    Failed(AllocationError),
 }
 
-/// One node on which something has to be allocated.
-pub struct Visit<'v, 'd, 'a> {
+/// The search's result for one node on which something has to be allocated.
+pub struct NodeResult<'v, 'd, 'a> {
     pub row: usize,
-    pub group: &'d Group,
+    pub group: &'d NodeGroup,
     pub allocator: &'v Allocator<'d, 'a>,
-    /// Those that the node reaches.
+    /// The pools that the node reaches.
     pub pools: &'v [Rc<Pool<'a>>],
     pub outcome: &'v Outcome<'d, 'a>,
 }
 
-/// Searches the rows of each group that has a demand. Returns whether each row would fare the same in any batch.
+/// Searches every node on which something has to be allocated, and passes each result to `visit`. Returns whether each
+/// result is independent of the other nodes in the batch.
 pub fn for_each_node(
     packing: Packing,
     counts_evictions: bool,
     needs: &Needs,
     nodes: &Nodes,
-    groups: &[Group],
-    mut visit: impl FnMut(Visit) -> wasched_sdk::Result,
+    groups: &[NodeGroup],
+    mut visit: impl FnMut(NodeResult) -> wasched_sdk::Result,
 ) -> wasched_sdk::Result<bool> {
     if groups.iter().all(|group| group.demand.claims.is_empty()) {
         return Ok(true);
     }
-    // Each of these borrows from the one before it. The instance ends with the call, so none needs an owner.
+    // Each value borrows from the one before it. Leaking them is harmless, since the instance ends with the call.
     let sources = Box::leak(Box::new(Sources::read(nodes, counts_evictions)));
     let inventory = Box::leak(Box::new(Inventory::new(sources)));
-    let rules = Box::leak(Box::new(TaintRules::read(&needs.catalogue)?));
-    let context = Context { inventory, rules, packing, further_steps: Cell::new(FURTHER_STEPS) };
+    let rules = Box::leak(Box::new(TaintRules::read(&needs.class_cache)?));
+    let context = Context { inventory, rules, packing, reserve_steps: Cell::new(RESERVE_STEPS) };
     for group in groups.iter().filter(|group| !group.demand.claims.is_empty()) {
         let allocator = Allocator::new(&context, &group.demand);
         for row in group.rows.iter().map(|&row| row as usize) {
             let pools = inventory.pools_on(row);
-            visit(Visit { row, group, allocator: &allocator, pools: &pools, outcome: &allocator.allocate(&pools) })?;
+            visit(NodeResult {
+                row,
+                group,
+                allocator: &allocator,
+                pools: &pools,
+                outcome: &allocator.allocate(&pools),
+            })?;
         }
     }
-    // A node that has needed the steps that nodes share might get fewer of them in another batch.
-    Ok(context.further_steps.get() == FURTHER_STEPS)
+    // A node that drew on the reserve of steps might get fewer of them in another batch.
+    Ok(context.reserve_steps.get() == RESERVE_STEPS)
 }
 
 /// What the searches of one call have in common.
@@ -75,21 +85,22 @@ pub struct Context<'a> {
     pub inventory: &'a Inventory<'a>,
     pub rules: &'a TaintRules,
     packing: Packing,
-    further_steps: Cell<usize>,
+    reserve_steps: Cell<usize>,
 }
 
 type PoolId = *const ();
 
-/// Those of one pool, and how many of its devices a request for all of them would have to get.
+/// The candidates in one pool, and the number of its devices that `allocationMode: All` would have to get.
 type Candidates<'a> = (Vec<Candidate<'a>>, usize);
 
+/// Allocates one demand on one node after another.
 pub struct Allocator<'d, 'a> {
     pub context: &'d Context<'a>,
     pub demand: &'d Demand,
     most_devices: usize,
-    /// For pools that nodes share: each alternative's candidates and count of matches, and the outcomes of nodes that
-    /// have no other pools.
+    /// For pools that nodes share, the candidates of each alternative.
     known_candidates: RefCell<FxHashMap<(PoolId, *const Alternative), Candidates<'a>>>,
+    /// The outcomes of nodes that reach only shared pools.
     known_outcomes: RefCell<FxHashMap<Vec<PoolId>, Outcome<'d, 'a>>>,
 }
 
@@ -121,7 +132,7 @@ impl<'d, 'a> Allocator<'d, 'a> {
             (Ok(Some(picks)), _) => Outcome::Fits(picks.into()),
             (Ok(None), None) => Outcome::Short,
             (Ok(None), Some((pool, defect))) if self.context.inventory.minor_version() < 35 => {
-                Outcome::Failed(Failure::Plain(format!("pool {pool} is invalid: {defect}").into()))
+                Outcome::Failed(AllocationError::Plain(format!("pool {pool} is invalid: {defect}").into()))
             }
             (Ok(None), Some(_)) => Outcome::InvalidPools,
             (Err(Stop::OutOfSteps), _) => Outcome::OutOfBudget,
@@ -129,26 +140,28 @@ impl<'d, 'a> Allocator<'d, 'a> {
         }
     }
 
-    fn search(&self, choices: &[Choice<'d, 'a>]) -> Result<Option<Vec<Pick<'d, 'a>>>, Stop> {
-        let further_steps = &self.context.further_steps;
-        let granted = STEPS_PER_NODE + further_steps.get() / 4;
+    fn search(&self, choices: &[RequestCandidates<'d, 'a>]) -> Result<Option<Vec<Pick<'d, 'a>>>, Stop> {
+        let reserve_steps = &self.context.reserve_steps;
+        let granted = STEPS_PER_NODE + reserve_steps.get() / 4;
         let mut search = Search::new(self.demand, choices, granted);
         let found = search.run();
-        further_steps.set(further_steps.get() - (granted - search.steps_left).saturating_sub(STEPS_PER_NODE));
+        reserve_steps.set(reserve_steps.get() - (granted - search.steps_left).saturating_sub(STEPS_PER_NODE));
         found
     }
 
-    pub fn choices(&self, pools: &[Rc<Pool<'a>>]) -> Result<Vec<Choice<'d, 'a>>, Failure> {
+    /// Finds the candidates of every alternative of every request.
+    pub fn choices(&self, pools: &[Rc<Pool<'a>>]) -> Result<Vec<RequestCandidates<'d, 'a>>, AllocationError> {
         let mut choices = Vec::new();
         for (position, claim) in self.demand.claims.iter().enumerate() {
             let mut least: usize = 0;
             for request in &claim.requests {
                 let options = request.alternatives.iter().map(|alternative| self.offer(pools, claim, alternative));
-                let options: Vec<Offer> = options.collect::<Result<_, _>>()?;
+                let options: Vec<AlternativeCandidates> = options.collect::<Result<_, _>>()?;
                 least = least.saturating_add(options.iter().map(|offer| offer.needed).min().unwrap_or(0));
-                choices.push(Choice { claim: position, options });
+                choices.push(RequestCandidates { claim: position, options });
             }
-            // A pod that asks for so much of an extended resource may still get it from another node's device plugin.
+            // The limit does not fail a claim for extended resources, since another node's device plugin may offer that
+            // many.
             if least > MAX_DEVICES && claim.index.is_some() {
                 let text = format!(": number of requested devices {least} exceeds the claim limit of {MAX_DEVICES}");
                 return Err(claim.failure(text));
@@ -157,7 +170,7 @@ impl<'d, 'a> Allocator<'d, 'a> {
         Ok(choices)
     }
 
-    /// From 1.35 a pool is left alone while its driver updates it.
+    /// Whether devices may be taken from a pool. From 1.35 a pool is skipped while its driver updates it.
     pub fn is_usable(&self, pool: &Pool) -> bool {
         pool.layout.defect.is_none() && (!pool.is_incomplete || self.context.inventory.minor_version() < 35)
     }
@@ -167,7 +180,7 @@ impl<'d, 'a> Allocator<'d, 'a> {
         pools: &[Rc<Pool<'a>>],
         claim: &Claim,
         alternative: &'d Alternative,
-    ) -> Result<Offer<'d, 'a>, Failure> {
+    ) -> Result<AlternativeCandidates<'d, 'a>, AllocationError> {
         let mut candidates = Vec::new();
         let mut matching = 0;
         for pool in pools {
@@ -196,16 +209,17 @@ impl<'d, 'a> Allocator<'d, 'a> {
         }
         let Some(needed) = alternative.count() else {
             let failure = candidates.iter().find_map(|candidate| candidate.failure.clone());
-            return failure.map_or(Ok(Offer { alternative, candidates, needed: matching.max(1) }), Err);
+            return failure.map_or(Ok(AlternativeCandidates { alternative, candidates, needed: matching.max(1) }), Err);
         };
         self.order(&mut candidates);
-        Ok(Offer { alternative, candidates, needed })
+        Ok(AlternativeCandidates { alternative, candidates, needed })
     }
 
     fn candidates_in(&self, pool: &Rc<Pool<'a>>, claim: &Claim, alternative: &Alternative) -> Candidates<'a> {
         let mut candidates = Vec::new();
         let mut matching = 0;
-        // Where only their being taken can rule candidates out, the search never looks beyond as many as the pod needs.
+        // Without constraints or counters, only being taken rules a candidate out, so the search needs no more than the
+        // pod does.
         let are_alike =
             alternative.count().is_some() && alternative.constraints.is_empty() && pool.layout.counters.is_empty();
         let enough = if are_alike { self.most_devices } else { usize::MAX };

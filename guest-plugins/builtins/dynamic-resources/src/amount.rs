@@ -40,7 +40,7 @@ impl Serialize for Amount {
     }
 }
 
-/// Exactly, with the largest suffix that leaves a whole number.
+/// Writes the exact amount, with the largest suffix that leaves a whole number.
 impl fmt::Display for Amount {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
         let binary = [("Ti", UNIT << 40), ("Gi", UNIT << 30), ("Mi", UNIT << 20)];

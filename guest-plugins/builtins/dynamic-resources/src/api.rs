@@ -1,6 +1,7 @@
-//! The parts of `resource.k8s.io/v1` that allocation goes by.
+//! The parts of `resource.k8s.io/v1` that allocation reads.
 //!
-//! What a claim asks for is read strictly: a field of a later release may be a constraint, and must not be ignored.
+//! A claim's spec refuses unknown fields, since a field of a later release may be a constraint that must not be
+//! ignored.
 
 use std::collections::BTreeMap;
 
@@ -126,7 +127,7 @@ pub struct ClassSpec {
     pub config: Vec<DeviceConfig>,
 }
 
-/// One of its fields is set, unless it is of a type that a later release has added.
+/// A device's attribute. One field is set, unless the attribute has a type that a later release added.
 #[derive(Default, Deserialize, PartialEq, Eq, Hash)]
 #[serde(default)]
 pub struct Attribute {
@@ -176,7 +177,8 @@ pub struct Counter {
 }
 
 impl Capacity {
-    /// What a request takes of this, given the amount that it names. `None` if the policy allows nothing so large.
+    /// How much of this capacity a request consumes, rounded up by the `requestPolicy`. `None` if the policy allows no
+    /// amount so large.
     pub fn consumed_by(&self, requested: Option<Amount>) -> Option<Amount> {
         let RequestPolicy { default, valid_values, valid_range } = &self.request_policy;
         let Some(requested) = requested else { return Some(default.unwrap_or(self.value)) };

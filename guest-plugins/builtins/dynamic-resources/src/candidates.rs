@@ -1,32 +1,33 @@
-//! Whether one device could serve one alternative of a request, before anything else is given to the pod.
+//! Decides whether one device could serve one alternative of a request, regardless of the pod's other requests.
 
 use std::rc::Rc;
 
 use crate::amount::Amount;
 use crate::api::DeviceTaint;
-use crate::demand::{Alternative, Claim, Failure};
-use crate::holdings::Use;
+use crate::demand::{AllocationError, Alternative, Claim};
 use crate::pool::Pool;
 use crate::slices::Device;
 use crate::taints::TaintRules;
+use crate::usage::Use;
 
 /// A device that the search has to consider for an alternative.
 #[derive(Clone)]
 pub struct Candidate<'a> {
     pub pool: Rc<Pool<'a>>,
-    /// In the pool's layout.
+    /// The device's position in the pool's layout.
     pub position: usize,
     pub device: Device<'a>,
     /// For a device that is shared: what the alternative takes of each of its capacities, in their order.
     pub share: Option<Rc<[Amount]>>,
-    /// A selector has failed on it. That ends the attempt only if the search gets this far.
-    pub failure: Option<Failure>,
+    /// The error of a selector on this device. It ends the pod's attempt only if the search reaches the device.
+    pub failure: Option<AllocationError>,
 }
 
 /// Why a device cannot serve an alternative.
 pub enum Unfit<'a> {
     /// The selector at this position is false.
     Selector(usize),
+    /// The device lacks a requested capacity, or has too little of it even when unused.
     TooSmall,
     Unsupported,
     InUse,
@@ -98,7 +99,8 @@ impl<'a> Candidate<'a> {
         })
     }
 
-    /// Likewise for its counters. A device that is shared takes them only once.
+    /// Whether its counters fit beside those of other claims and of `taken`. A shared device consumes its counters only
+    /// once.
     pub fn has_counters(&self, taken: &[&Self]) -> bool {
         let has_taken_them = |device: &Self, earlier: &[&Self]| {
             !matches!(device.usage(), Use::Free) || earlier.iter().any(|other| other.is_same_device(device))

@@ -1,8 +1,9 @@
-//! How many pods like this one a node has devices for. It ranks the domains of a gang, so only members pay for it.
+//! Counts how many copies of the pod a node has devices for. The count ranks a gang's domains, so it is made only for
+//! members of gangs.
 
 use std::rc::Rc;
 
-use crate::allocator::{Allocator, Outcome, Visit};
+use crate::allocator::{Allocator, NodeResult, Outcome};
 use crate::candidates::Candidate;
 use crate::demand::Demand;
 use crate::needs::Needs;
@@ -11,7 +12,7 @@ use crate::pool::Pool;
 /// For each row, a number of pods, or `u32::MAX` where it is not known.
 pub struct Capacities {
     pub by_row: Vec<u32>,
-    /// For each of the pod's claims, whether other members have claims of their own in its place.
+    /// For each of the pod's claims, whether it comes from a template, so that each member has its own.
     is_from_template: Vec<bool>,
 }
 
@@ -24,7 +25,7 @@ impl Capacities {
         Some(Self { by_row: vec![u32::MAX; rows], is_from_template })
     }
 
-    pub fn add(&mut self, visit: &Visit) {
+    pub fn add(&mut self, visit: &NodeResult) {
         if matches!(visit.outcome, Outcome::Fits(_))
             && self.is_countable(&visit.group.demand)
             && let Some(count) = count(visit.allocator, visit.pools)
@@ -33,7 +34,7 @@ impl Capacities {
         }
     }
 
-    /// Whether each member takes so many devices of its own, with no choice and no constraint between them.
+    /// Whether each member needs a fixed number of its own devices, without alternatives or constraints.
     fn is_countable(&self, demand: &Demand) -> bool {
         let is_own = |index: usize| self.is_from_template.get(index) == Some(&true);
         demand.claims.iter().all(|claim| claim.index.is_none_or(is_own) && claim.constraints.is_empty())
@@ -44,8 +45,8 @@ impl Capacities {
     }
 }
 
-/// `None` if some of the devices are shared, are parts of others, or serve other nodes too. The count may be too high
-/// where requests have some candidates in common.
+/// Counts the copies that fit on one node. Returns `None` if any candidate is shared, is a partition, or serves other
+/// nodes too. The count may be too high where requests have candidates in common.
 fn count<'a>(allocator: &Allocator<'_, 'a>, pools: &[Rc<Pool<'a>>]) -> Option<u32> {
     let mut devices = Vec::new();
     let mut needed = 0;

@@ -1,7 +1,7 @@
-//! One field of every element of a list, such as of a slice's devices, for many objects at once.
+//! Reads one field of many objects at once, or one field of every element of a list in them.
 //!
-//! Nodes of one model list their devices alike but for serial numbers. So a field that is read by itself has few distinct
-//! values in a whole cluster, and each of those is parsed once.
+//! Nodes of one model list the same devices, except for serial numbers. So a single field has few distinct values in a
+//! whole cluster, and each value is parsed once.
 
 use std::cell::OnceCell;
 
@@ -22,7 +22,7 @@ impl<T: DeserializeOwned> Parsed<T> {
         Self { pointer: pointer.into(), fetched: OnceCell::new() }
     }
 
-    /// Rows with the same number have the same value.
+    /// Numbers the field's distinct values: rows with the same number have the same value.
     pub fn number(&self, objects: &Objects, row: usize) -> u32 {
         self.fetch(objects).0.index()[row]
     }
@@ -54,7 +54,7 @@ impl<T: DeserializeOwned> ByElement<T> {
     }
 }
 
-/// The indexes at which `parents`, which ascend, are `parent`.
+/// The range of indexes at which `parents`, which is sorted, equals `parent`.
 pub fn children(parents: &[u32], parent: usize) -> std::ops::Range<usize> {
     let start = parents.partition_point(|&other| (other as usize) < parent);
     start..start + parents[start..].iter().take_while(|&&other| other as usize == parent).count()

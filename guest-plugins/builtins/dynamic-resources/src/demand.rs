@@ -1,4 +1,5 @@
-//! What has to be allocated on one node: the requests of some claims, each with its alternatives, and their constraints.
+//! The parsed form of what has to be allocated on a node: claims, their requests and alternatives, and their
+//! constraints.
 
 use std::cell::RefCell;
 use std::collections::BTreeMap;
@@ -12,7 +13,7 @@ use crate::api::{
 use crate::selectors::Selector;
 use crate::slices::Device;
 
-/// The claims are solved together, in order.
+/// The claims to allocate. They are solved together, in order.
 #[derive(Default)]
 pub struct Demand {
     pub claims: Vec<Rc<Claim>>,
@@ -20,7 +21,7 @@ pub struct Demand {
 
 /// An unallocated claim.
 pub struct Claim {
-    /// Its index among the pod's. `None` for one that is yet to be created, for extended resources.
+    /// The claim's index among the pod's claims. `None` for the claim that is yet to be created for extended resources.
     pub index: Option<usize>,
     pub requests: Vec<Request>,
     pub constraints: Vec<Constraint>,
@@ -31,11 +32,12 @@ pub struct Request {
     pub name: String,
     /// In order of preference. A request that says `exactly` has one.
     pub alternatives: Vec<Alternative>,
+    /// Whether the request uses `firstAvailable`.
     pub is_prioritized: bool,
 }
 
 pub struct Alternative {
-    /// As results name it: `request`, or `request/alternative`.
+    /// The name in an allocation's results: `request`, or `request/alternative`.
     pub name: String,
     pub class: Rc<Class>,
     selectors: Vec<Rc<Selector>>,
@@ -51,15 +53,16 @@ pub struct Class {
 }
 
 pub struct Constraint {
-    /// With its domain.
+    /// The attribute's name, with its domain.
     pub attribute: String,
-    /// The devices must all differ in it. Otherwise they must all agree.
+    /// True for `distinctAttribute`, and false for `matchAttribute`.
     pub is_distinct: bool,
 }
 
-/// An error that ends the pod's attempt. Its claim is named only once it is known to be needed.
+/// An error that ends the pod's attempt. It refers to its claim by index, since reading the name keeps other pods from
+/// sharing the answer.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Failure {
+pub enum AllocationError {
     /// The whole message.
     Plain(Rc<str>),
     /// What follows `claim NAMESPACE/NAME`, for the claim with this [`Claim::index`].
@@ -68,13 +71,13 @@ pub enum Failure {
 
 /// The classes and selectors of one call, each of which is loaded once.
 #[derive(Default)]
-pub struct Catalogue {
+pub struct ClassCache {
     classes: RefCell<BTreeMap<String, Rc<Class>>>,
     selectors: RefCell<BTreeMap<String, Rc<Selector>>>,
 }
 
-impl Catalogue {
-    /// The error is for the pod's message.
+impl ClassCache {
+    /// Loads a DeviceClass. An error becomes the pod's message.
     pub fn class(&self, name: &str) -> Result<Rc<Class>, String> {
         if let Some(class) = self.classes.borrow().get(name) {
             return Ok(class.clone());
@@ -101,7 +104,7 @@ impl Catalogue {
     }
 }
 
-/// A position would point into JSON that the user never wrote.
+/// The error's text without its line and column, which would point into JSON that the user never wrote.
 pub fn without_position(error: &serde_json::Error) -> String {
     let text = error.to_string();
     let message = text.rsplit_once(" at line ").map_or(text.as_str(), |(message, _)| message);
@@ -109,8 +112,8 @@ pub fn without_position(error: &serde_json::Error) -> String {
 }
 
 impl Claim {
-    /// The error is the reason why the pod can run on no node.
-    pub fn new(index: Option<usize>, spec: DeviceClaim, catalogue: &Catalogue) -> Result<Self, String> {
+    /// Parses a claim's spec. An error is the reason to reject the pod on every node.
+    pub fn new(index: Option<usize>, spec: DeviceClaim, class_cache: &ClassCache) -> Result<Self, String> {
         let mut constraints = Vec::new();
         for (number, constraint) in spec.constraints.iter().enumerate() {
             let attribute = constraint.match_attribute.clone().xor(constraint.distinct_attribute.clone());
@@ -126,8 +129,8 @@ impl Claim {
             let alternative = |own: ExactRequest| {
                 let full_name = if is_prioritized { format!("{name}/{}", own.name) } else { name.clone() };
                 let class =
-                    catalogue.class(&own.device_class_name).map_err(|why| format!("request {full_name}: {why}"))?;
-                // The API server lets this through, and it would add to what the device has.
+                    class_cache.class(&own.device_class_name).map_err(|why| format!("request {full_name}: {why}"))?;
+                // The API server accepts a negative request, which would add to the device's capacity.
                 if let Some((capacity, _)) = own.capacity.requests.iter().find(|(_, amount)| amount.0 < 0) {
                     return Err(format!("request {full_name}: capacity {capacity} must not be negative"));
                 }
@@ -136,7 +139,7 @@ impl Claim {
                     named.is_empty() || named.contains(&name) || named.contains(&full_name)
                 };
                 let constraints = (0..constraints.len()).filter(applies).collect();
-                let selectors = catalogue.selectors(&own.selectors);
+                let selectors = class_cache.selectors(&own.selectors);
                 Ok(Alternative { name: full_name, class, selectors, spec: own, constraints })
             };
             let alternatives =
@@ -146,8 +149,8 @@ impl Claim {
         Ok(Self { index, requests, constraints, config: spec.config })
     }
 
-    pub fn failure(&self, text: String) -> Failure {
-        Failure::OfClaim(self.index, text.into())
+    pub fn failure(&self, text: String) -> AllocationError {
+        AllocationError::OfClaim(self.index, text.into())
     }
 }
 
@@ -172,7 +175,7 @@ impl Class {
 }
 
 impl Alternative {
-    /// `None` if it asks for all devices that match.
+    /// The number of devices asked for, or `None` for all that match.
     pub fn count(&self) -> Option<usize> {
         let count = self.spec.count.max(1).try_into().unwrap_or(usize::MAX);
         (self.spec.allocation_mode == AllocationMode::ExactCount).then_some(count)
@@ -184,11 +187,13 @@ impl Alternative {
     }
 
     /// The position among [`selectors`](Self::selectors) of the first that is false for the device.
-    pub fn first_mismatch(&self, device: Device, claim: &Claim) -> Result<Option<usize>, Failure> {
+    pub fn first_mismatch(&self, device: Device, claim: &Claim) -> Result<Option<usize>, AllocationError> {
         for (position, selector) in self.selectors().enumerate() {
             let failure = |error| match position.checked_sub(self.class.selectors.len()) {
                 Some(own) => claim.failure(format!(": selector #{own}: {error}")),
-                None => Failure::Plain(format!("class {}: selector #{position}: {error}", self.class.name).into()),
+                None => {
+                    AllocationError::Plain(format!("class {}: selector #{position}: {error}", self.class.name).into())
+                }
             };
             if !selector.matches(device).map_err(failure)? {
                 return Ok(Some(position));
@@ -197,7 +202,7 @@ impl Alternative {
         Ok(None)
     }
 
-    /// Such as `selector #0 of class gpu`.
+    /// Names a selector for messages, as in `selector #0 of class gpu`.
     pub fn selector_name(&self, position: usize) -> String {
         match position.checked_sub(self.class.selectors.len()) {
             Some(own) => format!("selector #{own}"),

@@ -1,4 +1,4 @@
-//! Says why a node is short of devices: which request, and what became of the devices that it might have had.
+//! Words the detail for a node that is short of devices: which request is unmet, and what ruled each device out.
 
 use std::collections::BTreeMap;
 use std::rc::Rc;
@@ -8,7 +8,7 @@ use crate::candidates::{Candidate, Unfit};
 use crate::demand::Claim;
 use crate::needs::Needs;
 use crate::pool::Pool;
-use crate::search::{Choice, Offer, Search};
+use crate::search::{AlternativeCandidates, RequestCandidates, Search};
 
 /// The most bytes of an expression that a detail quotes.
 const MAX_QUOTED: usize = 120;
@@ -16,18 +16,19 @@ const MAX_QUOTED: usize = 120;
 pub fn diagnose(needs: &Needs, allocator: &Allocator, row: usize) -> String {
     let pools = allocator.context.inventory.pools_on(row);
     let Ok(choices) = allocator.choices(&pools) else { return String::new() };
-    let describe = |choice: &Choice| {
+    let describe = |choice: &RequestCandidates| {
         let claim = &allocator.demand.claims[choice.claim];
         let offers = choice.options.iter().map(|offer| describe_offer(allocator, &pools, claim, offer));
         format!("{}, {}", needs.title(claim.index), Vec::from_iter(offers).join("; "))
     };
-    let is_short = |choice: &&Choice| choice.options.iter().all(|offer| offer.candidates.len() < offer.needed);
+    let is_short =
+        |choice: &&RequestCandidates| choice.options.iter().all(|offer| offer.candidates.len() < offer.needed);
     let mut parts = match choices.iter().find(is_short) {
         Some(short) => vec![describe(short)],
         None => {
-            let obstacle = constraint_in_the_way(needs, allocator, &choices);
-            let obstacle = obstacle.unwrap_or_else(|| "the devices that are free do not suffice together".to_owned());
-            [obstacle].into_iter().chain(choices.iter().map(describe)).collect()
+            let cause = constraint_in_the_way(needs, allocator, &choices);
+            let cause = cause.unwrap_or_else(|| "the devices that are free do not suffice together".to_owned());
+            [cause].into_iter().chain(choices.iter().map(describe)).collect()
         }
     };
     for pool in pools.iter().filter(|pool| !allocator.is_usable(pool)) {
@@ -43,16 +44,16 @@ pub fn diagnose(needs: &Needs, allocator: &Allocator, row: usize) -> String {
 fn constraint_in_the_way<'d, 'a>(
     needs: &Needs,
     allocator: &Allocator<'d, 'a>,
-    choices: &[Choice<'d, 'a>],
+    choices: &[RequestCandidates<'d, 'a>],
 ) -> Option<String> {
     for (position, claim) in allocator.demand.claims.iter().enumerate() {
         for (index, constraint) in claim.constraints.iter().enumerate() {
             let mut search = Search::new(allocator.demand, choices, STEPS_PER_NODE);
             search.without = Some((position, index));
             if let Ok(Some(_)) = search.run() {
-                let sort = if constraint.is_distinct { "distinctAttribute" } else { "matchAttribute" };
+                let kind = if constraint.is_distinct { "distinctAttribute" } else { "matchAttribute" };
                 let title = needs.title(claim.index);
-                return Some(format!("{title}: constraint #{index} ({sort} {}) cannot be met", constraint.attribute));
+                return Some(format!("{title}: constraint #{index} ({kind} {}) cannot be met", constraint.attribute));
             }
         }
     }
@@ -60,7 +61,12 @@ fn constraint_in_the_way<'d, 'a>(
 }
 
 /// Such as `request gpus needs 2: of 8 device(s), 3 matching and 1 free (5 ruled out by selector #0 ..., 2 in use)`.
-fn describe_offer<'a>(allocator: &Allocator<'_, 'a>, pools: &[Rc<Pool<'a>>], claim: &Claim, offer: &Offer) -> String {
+fn describe_offer<'a>(
+    allocator: &Allocator<'_, 'a>,
+    pools: &[Rc<Pool<'a>>],
+    claim: &Claim,
+    offer: &AlternativeCandidates,
+) -> String {
     let alternative = offer.alternative;
     let mut by_selector = BTreeMap::<usize, usize>::new();
     let mut others = BTreeMap::<String, usize>::new();

@@ -9,13 +9,13 @@ use wasched_sdk::{Pod, Result};
 
 use crate::amount::Amount;
 
-/// A resource that the pod requests, with the class that serves it on nodes that offer none themselves.
+/// An extended resource that the pod requests, with the class that serves it on nodes that do not offer it.
 pub struct Served {
     pub resource: String,
     pub class: String,
 }
 
-/// The claim to create for some of those.
+/// The claim to create for the extended resources that a node leaves to DeviceClasses.
 pub struct ExtendedClaim {
     pub spec: Value,
     /// For the pod's status: which containers get the devices of which requests.
@@ -34,7 +34,7 @@ pub fn served_resources(pod: &Pod) -> Vec<Served> {
 
 struct Container {
     name: String,
-    /// It is an init container that ends before the next one starts.
+    /// Whether this is an init container that ends before the next one starts, and so not a sidecar.
     is_short_lived: bool,
     requests: BTreeMap<String, Amount>,
 }
@@ -64,7 +64,7 @@ fn containers(pod: &Pod) -> Result<Vec<Container>> {
     Ok(containers)
 }
 
-/// Some devices that one container asks for, under kube-scheduler's name for that.
+/// One container's request for a number of devices, with the name that kube-scheduler gives that request.
 struct Share {
     container: usize,
     request: String,
@@ -72,8 +72,8 @@ struct Share {
 }
 
 impl ExtendedClaim {
-    /// Each container that keeps running has a request of its own. An init container borrows from those that start
-    /// after it, and one further request makes up the most that any of them then lacks.
+    /// Builds the claim. Each container that keeps running gets a request of its own. An init container reuses the
+    /// devices of the containers that start after it, and one further request covers the largest remaining shortfall.
     pub fn new(pod: &Pod, served: &[&Served]) -> Result<Self> {
         let containers = containers(pod)?;
         let mut requests = BTreeMap::new();

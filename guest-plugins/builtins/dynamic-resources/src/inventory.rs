@@ -1,4 +1,6 @@
-//! The pools of devices that each node of a batch reaches.
+//! Finds the pools of devices that each node of a batch reaches.
+//!
+//! A *local* pool belongs to one node. A *network* pool may serve several.
 
 use std::cell::{OnceCell, RefCell};
 use std::collections::BTreeMap;
@@ -11,20 +13,21 @@ use wasched_sdk::node_affinity::LazyErrorNodeSelector;
 use wasched_sdk::{Nodes, Objects, kubernetes_minor_version};
 
 use crate::columns::children;
-use crate::holdings::{ClaimName, Holdings};
 use crate::layout::Layout;
-use crate::pool::{Generation, Holders, Pool, Reached};
+use crate::pool::{ClaimSource, Generation, Pool, Reached};
 use crate::slices::{Reach, Slice, Slices};
+use crate::usage::{AllocatedClaims, ClaimName};
 
-/// What is read from the host. Claims are read only when they are needed, since their changes outdate the answer.
+/// The slices and claims of one call. Claims are read only when needed, since a change to any claim that was read
+/// outdates the answer.
 pub struct Sources<'n> {
     nodes: &'n Nodes<'n>,
     local_slices: Slices,
     network_slices: Slices,
-    local_claims: OnceCell<Holdings>,
-    network_claims: OnceCell<Holdings>,
-    /// Set if evictions may free devices.
-    released_claims: Option<Holdings>,
+    local_claims: OnceCell<AllocatedClaims>,
+    network_claims: OnceCell<AllocatedClaims>,
+    /// The claims that a preemption trial frees. `None` unless `preemptForDevices` is set.
+    released_claims: Option<AllocatedClaims>,
 }
 
 impl<'n> Sources<'n> {
@@ -35,19 +38,19 @@ impl<'n> Sources<'n> {
             network_slices: Slices::new(Objects::network_slices()),
             local_claims: OnceCell::new(),
             network_claims: OnceCell::new(),
-            released_claims: counts_evictions.then(|| Holdings::new(nodes.released_claims(), true)),
+            released_claims: counts_evictions.then(|| AllocatedClaims::new(nodes.released_claims(), true)),
         }
     }
 
-    fn claims(&self, is_local: bool) -> &Holdings {
+    fn claims(&self, is_local: bool) -> &AllocatedClaims {
         match is_local {
-            true => self.local_claims.get_or_init(|| Holdings::new(self.nodes.local_claims(), true)),
-            false => self.network_claims.get_or_init(|| Holdings::new(Objects::network_claims(), false)),
+            true => self.local_claims.get_or_init(|| AllocatedClaims::new(self.nodes.local_claims(), true)),
+            false => self.network_claims.get_or_init(|| AllocatedClaims::new(Objects::network_claims(), false)),
         }
     }
 }
 
-/// Pools have the same layout if they agree in being local, and in the shape of each slice.
+/// The key under which pools share a layout: whether the pool is local, and the [`Slice::shape`] of each slice.
 type Shape = (bool, Vec<[u32; 3]>);
 
 pub struct Inventory<'a> {
@@ -56,7 +59,8 @@ pub struct Inventory<'a> {
     local_parents: Vec<u32>,
     /// The slices of each network pool.
     network_pools: Vec<Vec<Slice<'a>>>,
-    /// By row, and then by index into `network_pools`: what the node reaches. Empty if there are no such pools.
+    /// For each row, what the node reaches of each network pool, with the pool's index. Empty if there are no network
+    /// pools.
     network_reach: Vec<Vec<(usize, Reached)>>,
     known_network_pools: RefCell<FxHashMap<Vec<Reached>, Option<Rc<Pool<'a>>>>>,
     layouts: RefCell<FxHashMap<Shape, Rc<Layout<'a>>>>,
@@ -78,12 +82,13 @@ impl<'a> Inventory<'a> {
         }
     }
 
-    /// It is read only where releases differ.
+    /// The cluster's Kubernetes release. It is read only where releases differ.
     pub fn minor_version(&self) -> u32 {
         *self.minor_version.get_or_init(kubernetes_minor_version)
     }
 
-    /// In the order in which they are tried: by driver and name, and last those whose devices take time to attach.
+    /// The pools that a node reaches, in the order in which they are tried: by driver and name, with pools that have
+    /// binding conditions last.
     pub fn pools_on(&'a self, row: usize) -> Vec<Rc<Pool<'a>>> {
         let released = self.sources.released_claims.as_ref().map(|claims| claims.names_on(row));
         let released: Rc<[ClaimName]> = released.unwrap_or_default().into();
@@ -129,13 +134,13 @@ impl<'a> Inventory<'a> {
         };
         let layout = self.layouts.borrow_mut().entry(shape).or_insert_with(new_layout).clone();
         let sources = self.sources;
-        let holders =
-            Holders { holdings: Box::new(move || sources.claims(is_local)), node_row, released: released.clone() };
-        Some(Pool::new(&generation, reached, layout, holders))
+        let claim_source =
+            ClaimSource { claims: Box::new(move || sources.claims(is_local)), node_row, released: released.clone() };
+        Some(Pool::new(&generation, reached, layout, claim_source))
     }
 }
 
-/// Each pool's slices stay in the order of their names.
+/// Groups slices by pool. Each pool's slices stay in the order of their names.
 fn by_pool<'a>(slices: impl Iterator<Item = Slice<'a>>) -> Vec<Vec<Slice<'a>>> {
     let mut slices: Vec<Slice> = slices.collect();
     let id = |slice: &Slice<'a>| (slice.driver(), slice.pool());

@@ -5,7 +5,7 @@ use rustc_hash::FxHashMap;
 use crate::amount::Amount;
 use crate::slices::{Device, Slice};
 
-/// A device goes by its *position*: its index among the devices of all the slices, in order.
+/// A device is identified by its *position*: its index among the devices of all the slices, in order.
 #[derive(Default)]
 pub struct Layout<'a> {
     pub positions: FxHashMap<&'a str, usize>,
@@ -13,11 +13,11 @@ pub struct Layout<'a> {
     pub counters: Vec<Amount>,
     /// By position: the counters that the device takes, as indexes into `counters`.
     pub consumption: Vec<Vec<(usize, Amount)>>,
-    /// Why no device of the pool can be trusted.
+    /// Why the pool is invalid, if it is.
     pub defect: Option<String>,
 }
 
-/// By the name of a counter set and of a counter in it.
+/// Indexes into [`Layout::counters`], by the names of the counter set and the counter.
 type CounterIndexes<'a> = FxHashMap<(&'a str, &'a str), usize>;
 
 impl<'a> Layout<'a> {

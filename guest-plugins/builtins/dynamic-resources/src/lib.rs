@@ -6,7 +6,7 @@
 //! ```
 //!
 //! No state passes between calls, so `reserve` searches the chosen node again. Claims are read without their names
-//! unless a message needs those, so that all pods from one template share the answers.
+//! unless a message needs them, so that all pods from one template share an answer.
 
 mod allocation;
 mod allocator;
@@ -19,7 +19,6 @@ mod demand;
 mod diagnosis;
 mod extended;
 mod filter;
-mod holdings;
 mod inventory;
 mod layout;
 mod needs;
@@ -32,6 +31,7 @@ mod search;
 mod selectors;
 mod slices;
 mod taints;
+mod usage;
 
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -51,13 +51,14 @@ pub struct DynamicResources {
     /// FirstFit takes devices in the order of their slices, as kube-scheduler does. Tight takes partly used devices
     /// first and then the smallest that serves, and prefers the nodes that have those.
     #[serde(default, deserialize_with = "or_default")]
-    #[schemars(with = "Option<Packing>")]
+    #[schemars(with = "Option<Packing>", extend("default" = "FirstFit"))]
     packing: Packing,
     /// Whether pods of lower priority may be evicted to free their devices. kube-scheduler never does that.
     #[serde(default, deserialize_with = "or_default")]
     #[schemars(with = "Option<bool>")]
     preempt_for_devices: bool,
-    /// How long a placed pod waits for its devices' binding conditions, such as 10m.
+    /// How long a placed pod waits for its devices' binding conditions.
+    #[schemars(extend("default" = "10m"))]
     binding_timeout: Option<String>,
     /// Ignored. A search is limited by its number of steps, which is the same on every machine.
     filter_timeout: Option<String>,

@@ -1,4 +1,4 @@
-//! Tight packing: which devices, and which nodes, leave the most for later pods.
+//! Tight packing: orders devices and scores nodes so that large and unused devices are left for later pods.
 
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -7,8 +7,8 @@ use wasched_sdk::{Objects, Result};
 use crate::amount::Amount;
 use crate::api;
 use crate::candidates::Candidate;
-use crate::holdings::Use;
 use crate::slices::{Device, Slices};
+use crate::usage::Use;
 
 /// The first word of the key under which the sizes of a driver's devices are derived.
 pub const DERIVED_KEY: &str = "sizes";
@@ -24,7 +24,8 @@ pub enum Packing {
     Tight,
 }
 
-/// Its memory, or else the greatest of its capacities, or else of the counters that it takes.
+/// A device's size: its capacity `memory`, or else its greatest capacity, or else the greatest counter that it
+/// consumes.
 fn size(device: Device) -> Amount {
     let capacities = || device.capacity().iter();
     let memory = capacities().find(|(name, _)| name.rsplit('/').next() == Some("memory"));
@@ -34,7 +35,8 @@ fn size(device: Device) -> Amount {
     of_capacity.map(|(_, capacity)| capacity.value).or_else(of_counters).unwrap_or_default()
 }
 
-/// The percentage that others have left of the device, or of what it is a part of. `None` if they have used nothing.
+/// The percentage that other claims have left of a shared device, or of a partition's counters. `None` if they use
+/// none.
 fn left_by_others(candidate: &Candidate) -> Option<i64> {
     let usage = candidate.pool.usage();
     if let shared @ Use::Shared(_) = candidate.usage() {
@@ -46,13 +48,14 @@ fn left_by_others(candidate: &Candidate) -> Option<i64> {
     used.map(|(counter, _)| usage.counters_left[*counter].percent_of(totals[*counter])).min()
 }
 
-/// Devices are taken in this order: those that need no attaching, partly used ones, the smallest, the fullest.
+/// The sort key of a candidate. Devices without binding conditions come first, then partly used ones, then the
+/// smallest, then the fullest.
 pub fn tightness(candidate: &Candidate) -> (bool, bool, Amount, Option<i64>) {
     let left = left_by_others(candidate);
     (candidate.pool.has_binding_conditions, left.is_none(), size(candidate.device), left)
 }
 
-/// Ascending, each in 16 bytes.
+/// The derived value for a driver: the distinct sizes of its devices, ascending, in 16 bytes each.
 pub fn distinct_sizes(driver: &str) -> Result<Vec<u8>> {
     let slices = Slices::new(Objects::find(api::SLICE, "/spec/driver", driver));
     let devices = (0..slices.objects.len()).flat_map(|row| slices.get(row).devices());
@@ -62,10 +65,11 @@ pub fn distinct_sizes(driver: &str) -> Result<Vec<u8>> {
 
 /// Ranks devices among all of their driver's in the cluster, so that a node's score does not depend on the batch.
 #[derive(Default)]
-pub struct Scale(Vec<(String, Vec<Amount>)>);
+pub struct TightnessScorer(Vec<(String, Vec<Amount>)>);
 
-impl Scale {
-    /// From 0 to 100. Half of it is for a small device, and half for one of which, or of whose pool, little is left.
+impl TightnessScorer {
+    /// Scores a device from 0 to 100. Half is for being small, and half for how little is left of the device or its
+    /// pool.
     pub fn score(&mut self, candidate: &Candidate) -> i64 {
         let (size_rank, left) = match left_by_others(candidate) {
             Some(left) => (0, left / 2),

@@ -1,15 +1,15 @@
-//! One pool of devices, as a node finds it.
+//! One pool of devices as one node sees it: its current slices, the devices in reach, and their usage.
 
 use std::cell::OnceCell;
 use std::rc::Rc;
 
-use crate::holdings::{ClaimName, Holdings, Usage};
 use crate::layout::Layout;
 use crate::slices::{Device, Slice};
+use crate::usage::{AllocatedClaims, ClaimName, Usage};
 
-/// The claims that may hold a pool's devices. They are read only once some device turns out to be of interest.
-pub struct Holders<'a> {
-    pub holdings: Box<dyn Fn() -> &'a Holdings + 'a>,
+/// Where to find the claims that may hold a pool's devices. They are read only when a device's usage is first needed.
+pub struct ClaimSource<'a> {
+    pub claims: Box<dyn Fn() -> &'a AllocatedClaims + 'a>,
     pub node_row: usize,
     pub released: Rc<[ClaimName]>,
 }
@@ -17,15 +17,15 @@ pub struct Holders<'a> {
 pub struct Pool<'a> {
     pub driver: &'a str,
     pub name: &'a str,
-    /// The node reaches these, each of which has its position in the layout.
+    /// The devices that the node reaches, each with its position in the layout.
     pub devices: Vec<(usize, Device<'a>)>,
     pub layout: Rc<Layout<'a>>,
-    /// It has fewer or more slices than it announces, as while its driver updates it.
+    /// Whether the pool has fewer or more slices than it announces, as it does while its driver updates it.
     pub is_incomplete: bool,
     pub has_binding_conditions: bool,
-    /// Other nodes may be given this very value.
+    /// Whether this `Pool` value is cached and used for other nodes too.
     pub is_shared_by_nodes: bool,
-    holders: Holders<'a>,
+    claim_source: ClaimSource<'a>,
     usage: OnceCell<Usage<'a>>,
 }
 
@@ -38,13 +38,13 @@ pub struct Reached {
 
 /// The slices of a pool that count for a node.
 pub struct Generation<'a> {
-    /// Those of other nodes included, whose devices may use the same counters.
+    /// Includes the slices of other nodes, whose devices may use the same counters.
     pub slices: Vec<Slice<'a>>,
     is_incomplete: bool,
 }
 
 impl<'a> Generation<'a> {
-    /// The newest that the node reaches. `None` if the driver has moved on without it.
+    /// The newest generation that the node reaches. `None` if that is partial and the pool has a newer one elsewhere.
     pub fn of(slices: &[Slice<'a>], reached: &[Reached], minor_version: impl Fn() -> u32) -> Option<Self> {
         let is_reached = |slice: &&Slice| reached.iter().any(|one| one.slice_row == slice.row);
         let newest = slices.iter().filter(is_reached).map(|slice| slice.generation()).max()?;
@@ -63,7 +63,12 @@ impl<'a> Generation<'a> {
 }
 
 impl<'a> Pool<'a> {
-    pub fn new(generation: &Generation<'a>, reached: &[Reached], layout: Rc<Layout<'a>>, holders: Holders<'a>) -> Self {
+    pub fn new(
+        generation: &Generation<'a>,
+        reached: &[Reached],
+        layout: Rc<Layout<'a>>,
+        claim_source: ClaimSource<'a>,
+    ) -> Self {
         let mut devices = Vec::new();
         let mut has_binding_conditions = false;
         let mut first_position = 0;
@@ -83,14 +88,14 @@ impl<'a> Pool<'a> {
             is_incomplete: generation.is_incomplete,
             has_binding_conditions,
             is_shared_by_nodes: false,
-            holders,
+            claim_source,
             usage: OnceCell::new(),
         }
     }
 
     pub fn usage(&self) -> &Usage<'a> {
-        let Holders { holdings, node_row, released } = &self.holders;
-        self.usage.get_or_init(|| holdings().usage(self.driver, self.name, &self.layout, *node_row, released))
+        let ClaimSource { claims, node_row, released } = &self.claim_source;
+        self.usage.get_or_init(|| claims().usage(self.driver, self.name, &self.layout, *node_row, released))
     }
 
     /// As `driver/pool`.

@@ -1,19 +1,19 @@
-//! What other policies are told: the devices that the pod would have on each node, as a JSON array.
+//! Builds the value that other policies read: for each node, a JSON array of the devices that the pod would have there.
 
 use serde::Deserialize;
 use serde_json::{Value, json};
 use wasched_sdk::Column;
 
-use crate::allocator::{Outcome, Visit};
+use crate::allocator::{NodeResult, Outcome};
 use crate::needs::Needs;
 
 /// For each row, the devices that the pod would have there.
 pub struct Published {
-    /// What a claim that is yet to be created goes by.
+    /// The index that stands for the claim which is yet to be created for extended resources.
     next_index: usize,
     /// The devices of the claims that are allocated already.
     allocated: Vec<Value>,
-    /// Empty where nothing more is allocated.
+    /// Each row's JSON. It is empty where nothing more is allocated.
     by_row: Vec<String>,
 }
 
@@ -37,7 +37,7 @@ impl Published {
         Self { next_index: needs.claims.len(), allocated, by_row: vec![String::new(); rows] }
     }
 
-    pub fn add(&mut self, visit: &Visit) {
+    pub fn add(&mut self, visit: &NodeResult) {
         let Outcome::Fits(picks) = visit.outcome else { return };
         let entries = picks.iter().map(|pick| {
             let device = pick.candidate.device;

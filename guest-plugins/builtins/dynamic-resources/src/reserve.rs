@@ -11,7 +11,7 @@ use crate::needs::Needs;
 impl Reserver for DynamicResources {
     fn reserve(&self, pod: &Pod, chosen: &Nodes, effects: &Effects) -> Result {
         let Some(needs) = Needs::of(pod) else { return Ok(()) };
-        let needs = needs.map_err(|veto| veto.reason)?;
+        let needs = needs.map_err(|rejection| rejection.reason)?;
         let groups = needs.groups(chosen)?;
         let namespace = pod.namespace();
         let names = pod.resource_claim_names();

@@ -9,12 +9,12 @@ use crate::DynamicResources;
 use crate::allocator::{Outcome, for_each_node};
 use crate::api::{ClaimSpec, MAX_ALTERNATIVES};
 use crate::needs::Needs;
-use crate::packing::{Packing, Scale};
+use crate::packing::{Packing, TightnessScorer};
 
 impl Scorer for DynamicResources {
     fn score(&self, pod: &Pod, nodes: &Nodes) -> Result<Scores> {
         let is_tight = self.packing == Packing::Tight;
-        // Most pods are told apart from those with alternatives before any class is read.
+        // This cheap test lets most pods skip scoring before any class is read.
         let may_have_alternatives = pod.resource_claims().iter().any(|claim| claim.spec.contains("firstAvailable"));
         let ranks_alternatives = may_have_alternatives && kubernetes_minor_version() >= 35;
         let Some(Ok(needs)) = (is_tight || ranks_alternatives).then(|| Needs::of(pod)).flatten() else {
@@ -24,7 +24,7 @@ impl Scorer for DynamicResources {
         let mut preferences = vec![preference_of_allocated(&needs); nodes.len()];
         let mut has_only_first_choices = true;
         let mut tightness = vec![0; nodes.len()];
-        let mut scale = Scale::default();
+        let mut scorer = TightnessScorer::default();
         let is_independent = for_each_node(self.packing, false, &needs, nodes, &groups, |visit| {
             let Outcome::Fits(picks) = visit.outcome else { return Ok(()) };
             let by_request = picks.chunk_by(|left, right| left.request == right.request);
@@ -33,12 +33,12 @@ impl Scorer for DynamicResources {
                 preferences[visit.row] += if request.is_prioritized { preference(picks[0].rank) } else { 0 };
             }
             if is_tight {
-                let sum: i64 = picks.iter().map(|pick| scale.score(&pick.candidate)).sum();
+                let sum: i64 = picks.iter().map(|pick| scorer.score(&pick.candidate)).sum();
                 tightness[visit.row] = sum / picks.len().max(1) as i64;
             }
             Ok(())
         })?;
-        // Scaling by the batch's best changes nothing if every row has the best that there can be.
+        // Scaling by the batch's best score keeps rows independent if every row serves its first choices.
         if is_independent && (!ranks_alternatives || has_only_first_choices) {
             rows_are_independent();
         }
@@ -57,7 +57,7 @@ fn preference(rank: usize) -> i64 {
     MAX_ALTERNATIVES.saturating_sub(rank) as i64
 }
 
-/// It is the same for every node, and still has a part in the scaling.
+/// The preference that the pod's allocated claims add. It is the same for every node, but it affects the scaling.
 fn preference_of_allocated(needs: &Needs) -> i64 {
     let mut sum = 0;
     for claim in &needs.claims {
@@ -69,11 +69,8 @@ fn preference_of_allocated(needs: &Needs) -> i64 {
         for request in serde_json::from_str::<ClaimSpec>(&claim.spec).unwrap_or_default().devices.requests {
             let is_chosen =
                 |name: &str| results.iter().any(|result| result["request"] == format!("{}/{name}", request.name));
-            sum += request
-                .first_available
-                .iter()
-                .position(|alternative| is_chosen(&alternative.name))
-                .map_or(0, preference);
+            let rank = request.first_available.iter().position(|alternative| is_chosen(&alternative.name));
+            sum += rank.map_or(0, preference);
         }
     }
     sum

@@ -1,7 +1,10 @@
 //! Finds devices for all of a pod's requests on one node, depth first, in kube-scheduler's order.
 //!
-//! It finds the solution that kube-scheduler finds, with three shortcuts. It gives a request up when too few candidates
-//! are left, and the node when requests together need more devices than they have candidates. And when one device has led nowhere, it skips those that no request or constraint could tell from it.
+//! The search finds the same solution as kube-scheduler's, with three shortcuts:
+//!
+//! - It gives up on a request when too few candidates are left.
+//! - It gives up on the node when requests together need more devices than they have candidates.
+//! - After a device has led to a dead end, it skips the devices that no request or constraint can tell from that one.
 
 use std::rc::Rc;
 
@@ -9,24 +12,25 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::api::{Attribute, MAX_DEVICES};
 use crate::candidates::Candidate;
-use crate::demand::{Alternative, Demand, Failure};
+use crate::demand::{AllocationError, Alternative, Demand};
 use crate::pool::Pool;
 
 /// What it costs to look up one attribute of one device.
 const STEPS_PER_ATTRIBUTE: usize = 24;
 
-/// One request on one node.
-pub struct Choice<'d, 'a> {
+/// One request on one node, with the candidates of each of its alternatives.
+pub struct RequestCandidates<'d, 'a> {
     /// Its claim's position in the demand.
     pub claim: usize,
-    pub options: Vec<Offer<'d, 'a>>,
+    pub options: Vec<AlternativeCandidates<'d, 'a>>,
 }
 
-/// One alternative on one node.
-pub struct Offer<'d, 'a> {
+/// One alternative on one node, with the devices that could serve it.
+pub struct AlternativeCandidates<'d, 'a> {
     pub alternative: &'d Alternative,
     pub candidates: Vec<Candidate<'a>>,
-    /// How many it must get. For one that asks for all, that counts those that are not free, and is at least 1.
+    /// How many devices it must get. For `allocationMode: All` that includes matching devices in use, and is at least
+    /// 1.
     pub needed: usize,
 }
 
@@ -34,7 +38,7 @@ pub struct Offer<'d, 'a> {
 #[derive(Clone)]
 pub struct Pick<'d, 'a> {
     pub claim: usize,
-    /// Among the demand's requests.
+    /// The request's index among all requests of the demand.
     pub request: usize,
     /// The index of `alternative` within the request.
     pub rank: usize,
@@ -45,10 +49,10 @@ pub struct Pick<'d, 'a> {
 /// Why a search has ended without an answer.
 pub enum Stop {
     OutOfSteps,
-    Failed(Failure),
+    Failed(AllocationError),
 }
 
-/// The choosing of one device for one request.
+/// One frame of the search's stack, which chooses one device for one request.
 #[derive(Default)]
 struct Level {
     request: usize,
@@ -57,9 +61,9 @@ struct Level {
     filled: usize,
     /// The next candidate to try.
     cursor: usize,
-    /// The last of the picks is this level's.
+    /// Whether the last entry of `Search::picks` belongs to this level.
     has_pick: bool,
-    /// The sorts of devices that have led nowhere.
+    /// The equivalence classes of the devices that have led to a dead end.
     dead_ends: Vec<usize>,
 }
 
@@ -67,21 +71,21 @@ type DeviceId = (*const (), usize);
 
 pub struct Search<'s, 'd, 'a> {
     demand: &'d Demand,
-    choices: &'s [Choice<'d, 'a>],
+    choices: &'s [RequestCandidates<'d, 'a>],
     /// A claim's position and one of its constraints, which is left out to see whether it is the obstacle.
     pub without: Option<(usize, usize)>,
     pub steps_left: usize,
     picks: Vec<Pick<'d, 'a>>,
-    /// For each device that others can stand in for, a number that those share. It is made at the first dead end.
-    sorts: Option<FxHashMap<DeviceId, usize>>,
+    /// The equivalence class of each device that others can replace. The map is built at the first dead end.
+    equivalence_classes: Option<FxHashMap<DeviceId, usize>>,
 }
 
 impl<'s, 'd, 'a> Search<'s, 'd, 'a> {
-    pub fn new(demand: &'d Demand, choices: &'s [Choice<'d, 'a>], steps: usize) -> Self {
-        Self { demand, choices, without: None, steps_left: steps, picks: Vec::new(), sorts: None }
+    pub fn new(demand: &'d Demand, choices: &'s [RequestCandidates<'d, 'a>], steps: usize) -> Self {
+        Self { demand, choices, without: None, steps_left: steps, picks: Vec::new(), equivalence_classes: None }
     }
 
-    /// The first solution, if there is any. It keeps a stack of its own, as the guest's is needed for CEL.
+    /// Returns the first solution, if any. It does not recurse, since CEL needs most of the guest's small stack.
     pub fn run(&mut self) -> Result<Option<Vec<Pick<'d, 'a>>>, Stop> {
         let mut levels = vec![Level::default()];
         while let Some(level) = levels.last_mut() {
@@ -89,10 +93,10 @@ impl<'s, 'd, 'a> Search<'s, 'd, 'a> {
                 return Ok(Some(std::mem::take(&mut self.picks)));
             };
             if std::mem::take(&mut level.has_pick) {
-                if self.sorts.is_none() && !self.prepare_backtracking()? {
+                if self.equivalence_classes.is_none() && !self.prepare_backtracking()? {
                     return Ok(None);
                 }
-                let dead_end = self.picks.pop().and_then(|pick| self.sort_of(&pick.candidate));
+                let dead_end = self.picks.pop().and_then(|pick| self.equivalence_class(&pick.candidate));
                 level.dead_ends.extend(dead_end);
             }
             if self.pick_next(level)? {
@@ -121,7 +125,7 @@ impl<'s, 'd, 'a> Search<'s, 'd, 'a> {
 
     fn pick_next(&mut self, level: &mut Level) -> Result<bool, Stop> {
         let choice = &self.choices[level.request];
-        let Offer { alternative, candidates, needed } = &choice.options[level.rank];
+        let AlternativeCandidates { alternative, candidates, needed } = &choice.options[level.rank];
         let lacking = needed - level.filled;
         self.spend()?;
         if self.picks.iter().filter(|pick| pick.claim == choice.claim).count().saturating_add(lacking) > MAX_DEVICES {
@@ -148,7 +152,7 @@ impl<'s, 'd, 'a> Search<'s, 'd, 'a> {
                 return Err(Stop::Failed(failure.clone()));
             }
             let is_dead_end = !level.dead_ends.is_empty()
-                && self.sort_of(candidate).is_some_and(|sort| level.dead_ends.contains(&sort));
+                && self.equivalence_class(candidate).is_some_and(|class| level.dead_ends.contains(&class));
             if is_dead_end || !self.has_room_for(&pick) {
                 continue;
             }
@@ -161,12 +165,13 @@ impl<'s, 'd, 'a> Search<'s, 'd, 'a> {
         Ok(false)
     }
 
-    /// Each look at a candidate goes through the picks so far.
+    /// Charges for looking at one candidate, which takes a pass over the picks so far.
     fn spend(&mut self) -> Result<(), Stop> {
         self.take_steps(4 + self.picks.len())
     }
 
-    /// A constraint compares the new device with the first that it binds, or with each of them.
+    /// Charges for checking constraints. `matchAttribute` compares with one earlier pick, and `distinctAttribute` with
+    /// each.
     fn spend_on_attributes(&mut self, new: &Pick) -> Result<(), Stop> {
         let constraints = &self.demand.claims[new.claim].constraints;
         let lookups = |&index: &usize| if constraints[index].is_distinct { 1 + self.picks.len() } else { 2 };
@@ -178,7 +183,8 @@ impl<'s, 'd, 'a> Search<'s, 'd, 'a> {
         Ok(())
     }
 
-    /// Does at the first dead end what most searches never need. Returns false if there can be no solution.
+    /// Prepares the shortcuts at the first dead end, which most searches never reach. Returns false if there is no
+    /// solution.
     fn prepare_backtracking(&mut self) -> Result<bool, Stop> {
         if are_too_few(self.choices) {
             return Ok(false);
@@ -187,11 +193,11 @@ impl<'s, 'd, 'a> Search<'s, 'd, 'a> {
         let lookups: usize =
             offers.map(|offer| offer.candidates.len() * (1 + offer.alternative.constraints.len())).sum();
         self.take_steps(STEPS_PER_ATTRIBUTE * lookups)?;
-        self.sorts = Some(sorts(self.demand, self.choices));
+        self.equivalence_classes = Some(equivalence_classes(self.demand, self.choices));
         Ok(true)
     }
 
-    /// Admin access may take a device that another of the pod's claims has.
+    /// Whether the pod already has this device. Admin access may take a device that another of the pod's claims has.
     fn is_taken(&self, new: &Pick<'d, 'a>) -> bool {
         let is_admin = new.alternative.spec.admin_access;
         let mut holders = self.picks.iter().filter(|pick| pick.candidate.is_same_device(&new.candidate));
@@ -233,9 +239,9 @@ impl<'s, 'd, 'a> Search<'s, 'd, 'a> {
         }
     }
 
-    fn sort_of(&self, candidate: &Candidate<'a>) -> Option<usize> {
+    fn equivalence_class(&self, candidate: &Candidate<'a>) -> Option<usize> {
         let is_picked = self.picks.iter().any(|pick| pick.candidate.is_same_device(candidate));
-        self.sorts.as_ref()?.get(&id_of(candidate)).copied().filter(|_| !is_picked)
+        self.equivalence_classes.as_ref()?.get(&id_of(candidate)).copied().filter(|_| !is_picked)
     }
 }
 
@@ -243,11 +249,11 @@ fn id_of(candidate: &Candidate) -> DeviceId {
     (Rc::<Pool>::as_ptr(&candidate.pool).cast(), candidate.position)
 }
 
-/// Whether some requests for whole devices need more than their candidates together. Those with the same first
-/// candidate are counted together, as are all.
-fn are_too_few(choices: &[Choice]) -> bool {
+/// Whether some requests for whole devices need more devices than they have candidates between them. The test is made
+/// for all requests together, and for each set with the same first candidate.
+fn are_too_few(choices: &[RequestCandidates]) -> bool {
     let offers = || choices.iter().flat_map(|choice| &choice.options);
-    // The search may be about to find an error, which outranks a shortage.
+    // The search may yet find an error, which must be reported in place of the shortage.
     if offers()
         .any(|offer| offer.alternative.count().is_none() || offer.candidates.iter().any(|one| one.failure.is_some()))
     {
@@ -269,9 +275,9 @@ fn are_too_few(choices: &[Choice]) -> bool {
     groups.values().any(|(needed, devices)| *needed > devices.len())
 }
 
-/// Whole devices are of one sort if they are candidates for the same alternatives, and have the same values for those
-/// alternatives' constraints.
-fn sorts(demand: &Demand, choices: &[Choice]) -> FxHashMap<DeviceId, usize> {
+/// Numbers the equivalence classes of whole devices. Two are equivalent if they are candidates for the same
+/// alternatives, and have the same values for those alternatives' constraints.
+fn equivalence_classes(demand: &Demand, choices: &[RequestCandidates]) -> FxHashMap<DeviceId, usize> {
     let mut traits = FxHashMap::<DeviceId, Vec<_>>::default();
     let offers = choices.iter().flat_map(|choice| choice.options.iter().map(move |offer| (choice.claim, offer)));
     for (number, (claim, offer)) in offers.enumerate() {

@@ -51,38 +51,38 @@ pub struct Selector {
     memo: RefCell<Memo>,
 }
 
-/// What evaluations have read so far, and their results by the values of all that.
+/// The properties that evaluations have read so far, and the results by the values of those properties.
 #[derive(Default)]
 struct Memo {
-    reads: Vec<Read>,
-    results: FxHashMap<Vec<Fact>, Match>,
+    reads: Vec<Property>,
+    results: FxHashMap<Vec<PropertyValue>, Match>,
     scratch: Arena,
 }
 
 #[derive(PartialEq)]
-enum Read {
+enum Property {
     Driver,
     IsShareable,
-    /// With its domain, as is the next.
+    /// The name includes its domain, here and in `Capacity`.
     Attribute(String),
     Capacity(String),
 }
 
 #[derive(PartialEq, Eq, Hash)]
-enum Fact {
+enum PropertyValue {
     Driver(String),
     IsShareable(bool),
     Attribute(Option<Rc<Attribute>>),
     Capacity(Option<Amount>),
 }
 
-impl Read {
-    fn of(&self, device: Device) -> Fact {
+impl Property {
+    fn of(&self, device: Device) -> PropertyValue {
         match self {
-            Self::Driver => Fact::Driver(device.slice.driver().to_owned()),
-            Self::IsShareable => Fact::IsShareable(device.is_shareable()),
-            Self::Attribute(name) => Fact::Attribute(device.attribute(name)),
-            Self::Capacity(name) => Fact::Capacity(
+            Self::Driver => PropertyValue::Driver(device.slice.driver().to_owned()),
+            Self::IsShareable => PropertyValue::IsShareable(device.is_shareable()),
+            Self::Attribute(name) => PropertyValue::Attribute(device.attribute(name)),
+            Self::Capacity(name) => PropertyValue::Capacity(
                 device.keys_for(name).find_map(|key| device.capacity().get(key)).map(|found| found.value),
             ),
         }
@@ -97,8 +97,8 @@ impl Selector {
     pub fn matches(&self, device: Device) -> Match {
         let program = self.program.get_or_init(|| load(&self.expression)).as_ref().map_err(Rc::clone)?;
         let Memo { reads, results, scratch } = &mut *self.memo.borrow_mut();
-        let facts = |reads: &[Read]| Vec::from_iter(reads.iter().map(|read| read.of(device)));
-        if let Some(known) = results.get(&facts(reads)) {
+        let values = |reads: &[Property]| Vec::from_iter(reads.iter().map(|read| read.of(device)));
+        if let Some(known) = results.get(&values(reads)) {
             return known.clone();
         }
         scratch.reset();
@@ -117,13 +117,13 @@ impl Selector {
             results.clear();
         }
         if may_be_kept {
-            results.insert(facts(reads), result.clone());
+            results.insert(values(reads), result.clone());
         }
         result
     }
 }
 
-/// The instance ends with the call, so what a program borrows needs no owner.
+/// Loads a selector's compiled program. Leaking its bytes is harmless, since the instance ends with the call.
 fn load(expression: &str) -> Result<Program<'static>, Rc<str>> {
     let error = |why: &dyn std::fmt::Display| Rc::from(format!("CEL compile error: {why}"));
     if expression.len() > cel_language::MAX_SOURCE_BYTES {
@@ -138,7 +138,7 @@ fn load(expression: &str) -> Result<Program<'static>, Rc<str>> {
 struct Reader<'r, 'd, 'a> {
     device: Device<'d>,
     arena: &'a Arena,
-    reads: &'r mut Vec<Read>,
+    reads: &'r mut Vec<Property>,
     has_read_whole_map: bool,
 }
 
@@ -153,17 +153,17 @@ impl<'a> Variables<'a> for Reader<'_, '_, 'a> {
                 }
                 Ok(Some(Value::map(&fields, self.arena)))
             }
-            ["driver"] => self.fact(Read::Driver),
-            ["allowMultipleAllocations"] => self.fact(Read::IsShareable),
-            ["attributes", domain, name] => self.fact(Read::Attribute([domain, name].join("/"))),
-            ["capacity", domain, name] => self.fact(Read::Capacity([domain, name].join("/"))),
+            ["driver"] => self.property(Property::Driver),
+            ["allowMultipleAllocations"] => self.property(Property::IsShareable),
+            ["attributes", domain, name] => self.property(Property::Attribute([domain, name].join("/"))),
+            ["capacity", domain, name] => self.property(Property::Capacity([domain, name].join("/"))),
             [field @ ("attributes" | "capacity")] => {
                 let domains = self.by_domain(field)?.into_iter();
                 let domains =
                     domains.map(|(domain, entries)| (Value::String(domain), Value::map(&entries, self.arena)));
                 Ok(Some(Value::map(&Vec::from_iter(domains), self.arena)))
             }
-            // A domain that the device knows nothing of is an empty map, and no error.
+            // A domain that the device does not have is an empty map, and not an error.
             [field @ ("attributes" | "capacity"), domain] => {
                 Ok(Some(Value::map(&self.by_domain(field)?.remove(domain).unwrap_or_default(), self.arena)))
             }
@@ -182,16 +182,16 @@ impl<'a> Variables<'a> for Reader<'_, '_, 'a> {
 type Entries<'a> = Vec<(Value<'a>, Value<'a>)>;
 
 impl<'a> Reader<'_, '_, 'a> {
-    fn fact(&mut self, read: Read) -> Result<Option<Value<'a>>, String> {
-        let fact = read.of(self.device);
+    fn property(&mut self, read: Property) -> Result<Option<Value<'a>>, String> {
+        let property = read.of(self.device);
         if !self.reads.contains(&read) {
             self.reads.push(read);
         }
-        match fact {
-            Fact::Driver(driver) => Ok(Some(Value::String(self.arena.alloc_str(&driver)))),
-            Fact::IsShareable(is_shareable) => Ok(Some(Value::Bool(is_shareable))),
-            Fact::Attribute(attribute) => attribute.map(|attribute| self.attribute(&attribute)).transpose(),
-            Fact::Capacity(amount) => Ok(amount.map(|amount| self.quantity(amount))),
+        match property {
+            PropertyValue::Driver(driver) => Ok(Some(Value::String(self.arena.alloc_str(&driver)))),
+            PropertyValue::IsShareable(is_shareable) => Ok(Some(Value::Bool(is_shareable))),
+            PropertyValue::Attribute(attribute) => attribute.map(|attribute| self.attribute(&attribute)).transpose(),
+            PropertyValue::Capacity(amount) => Ok(amount.map(|amount| self.quantity(amount))),
         }
     }
 

@@ -12,9 +12,9 @@ use wasched_sdk::{Objects, escape_key};
 use crate::api::{Attribute, Capacity, CounterSet, DeviceTaint};
 use crate::columns::{ByElement, Parsed};
 
-/// Each column costs the host a pass over all slices, and a selector can make up any number of names.
+/// Each column costs the host a pass over all slices, and a selector can name any number of attributes.
 const MAX_ATTRIBUTE_COLUMNS: usize = 32;
-/// Longer than a domain, a slash and an identifier.
+/// No valid name is longer: it is a domain, a slash and an identifier.
 const MAX_ATTRIBUTE_NAME: usize = 128;
 
 pub type Attributes = BTreeMap<String, Attribute>;
@@ -42,7 +42,7 @@ pub struct Slices {
     device_node_name: ByElement<String>,
     device_node_selector: ByElement<Value>,
     device_all_nodes: ByElement<bool>,
-    /// Fields of other API versions and of features that are not implemented, which bear on who may have a device.
+    /// Fields of other API versions and of unimplemented features. A device that has one is never allocated.
     unsupported: [ByElement<IgnoredAny>; 3],
     attributes: [OnceCell<(String, ByElement<Rc<Attribute>>)>; MAX_ATTRIBUTE_COLUMNS],
     /// The attributes of each device of the slice that was last asked for all of them.
@@ -159,7 +159,7 @@ impl<'a> Slice<'a> {
         self.field(&self.slices.binding_conditions).is_some()
     }
 
-    /// The same for slices of one [`Slices`] whose devices have the same names and counters.
+    /// A key that is equal for slices of one [`Slices`] whose devices have the same names and counters.
     pub fn shape(self) -> [u32; 3] {
         let Slices { objects, names, counters, shared_counters, .. } = self.slices;
         [names.number(objects, self.row), counters.number(objects, self.row), shared_counters.number(objects, self.row)]
@@ -228,7 +228,7 @@ impl<'a> Device<'a> {
             && self.counters().iter().all(|set| set.compatibility_groups.is_none())
     }
 
-    /// Its slice's, unless that leaves it to each device.
+    /// The nodes that reach the device. They are its slice's, unless the slice sets `perDeviceNodeSelection`.
     pub fn reach(self) -> Reach<'a> {
         let slices = self.slice.slices;
         match self.slice.reach() {
@@ -255,7 +255,7 @@ impl<'a> Device<'a> {
         short.into_iter().chain([name])
     }
 
-    /// All of them, which costs far more than a few by name.
+    /// All attributes of the device. This costs far more than reading a few by name.
     pub fn attributes(self) -> Attributes {
         let Slice { slices, row } = self.slice;
         let mut last = slices.whole_attributes.borrow_mut();

@@ -7,7 +7,7 @@ use serde::Deserialize;
 use wasched_sdk::{Objects, Result};
 
 use crate::api::{self, DeviceSelector, DeviceTaint, DeviceToleration};
-use crate::demand::{Catalogue, Class};
+use crate::demand::{Class, ClassCache};
 use crate::selectors::Selector;
 use crate::slices::Device;
 
@@ -39,18 +39,20 @@ struct Rule {
 
 #[derive(Default)]
 pub struct TaintRules {
-    /// A health monitor may write a rule for each device that has failed.
+    /// Rules are indexed by pool, since a health monitor may write one for each device that has failed.
     by_pool: FxHashMap<String, Vec<Rule>>,
     of_any_pool: Vec<Rule>,
 }
 
 impl TaintRules {
-    pub fn read(catalogue: &Catalogue) -> Result<Self> {
+    pub fn read(class_cache: &ClassCache) -> Result<Self> {
         let mut rules = Self::default();
         for spec in Objects::list(api::TAINT_RULE, None, &[]).text("/spec").values().iter().flatten() {
             let RuleSpec { device_selector: Some(selector), taint } = serde_json::from_str(spec)? else { continue };
-            let Ok(class) = selector.device_class_name.map(|name| catalogue.class(&name)).transpose() else { continue };
-            let selectors = catalogue.selectors(&selector.selectors);
+            let Ok(class) = selector.device_class_name.map(|name| class_cache.class(&name)).transpose() else {
+                continue;
+            };
+            let selectors = class_cache.selectors(&selector.selectors);
             let rule = Rule { driver: selector.driver, device: selector.device, class, selectors, taint };
             match selector.pool {
                 Some(pool) => rules.by_pool.entry(pool).or_default().push(rule),

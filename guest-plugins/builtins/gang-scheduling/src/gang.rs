@@ -1,13 +1,14 @@
-//! What a mark says of a pod, whatever its dialect.
+//! A pod's gang in a form that is the same for every dialect.
 
 use support::gangs::{PREFERRED_TOPOLOGY, REQUIRED_TOPOLOGY};
 use wasched_sdk::escape_key;
 use wasched_sdk::prelude::*;
 
-/// Why a marked pod's gang is not known.
-pub enum Unread {
-    /// Its object may yet be created.
+/// Why the gang of a marked pod cannot be read.
+pub enum GangError {
+    /// The gang's object does not exist yet, so the pod waits.
     Missing(String),
+    /// The mark or the object is malformed, so the pod is refused.
     Invalid(String),
 }
 
@@ -35,17 +36,17 @@ pub fn annotation(pod: &Pod, key: &str) -> Option<String> {
 }
 
 /// The object that describes a pod's gang.
-pub fn find_object(pod: &Pod, kind: &str, name: &str) -> Reading<Object> {
+pub fn find_object(pod: &Pod, kind: &str, name: &str) -> GangResult<Object> {
     let object = Object::get(kind, &pod.namespace(), name);
     if object.exists() {
         return Ok(object);
     }
     let title = object.title();
-    Err(Unread::Missing(format!("waiting for {title}: it does not exist, or wasched lacks the right to read it")))
+    Err(GangError::Missing(format!("waiting for {title}: it does not exist, or wasched lacks the right to read it")))
 }
 
 /// The outcome of reading a mark.
-pub type Reading<T> = std::result::Result<T, Unread>;
+pub type GangResult<T> = std::result::Result<T, GangError>;
 
 /// A pod's gang.
 pub struct Gang {
@@ -56,14 +57,14 @@ pub struct Gang {
     pub object: Option<Object>,
     pub minimum: u32,
     pub is_evicted_together: bool,
-    /// Its dialect asks for something that is checked for gangs only, so it is one even with a minimum of 1.
+    /// Whether the gang has a constraint that is checked only for gangs, so that it is one even with a minimum of 1.
     pub is_constrained: bool,
     /// Why no member may be placed.
     pub refusal: Option<String>,
 }
 
 impl Gang {
-    /// One that has no object and asks for nothing but its minimum.
+    /// A gang that has no object and no constraint but its minimum.
     pub fn new(mark: Mark, minimum: u32) -> Self {
         Self {
             mark,
@@ -76,7 +77,9 @@ impl Gang {
         }
     }
 
-    /// A refused gang is joined all the same, so that preemption knows the members that run.
+    /// Tells the host about the gang. The pod joins even a refused gang, so that preemption knows the running members.
+    ///
+    /// A gang with a minimum of 1 and no constraint is not joined, and is placed pod by pod.
     pub fn answer(&self, pod: &Pod, membership: &Membership) {
         if self.minimum > 1 || self.is_evicted_together || self.is_constrained || self.names_topology(pod) {
             membership.join(&self.mark.pointer, &self.mark.name, self.kind, self.minimum.max(1));

@@ -16,7 +16,7 @@ use support::gangs::{COSCHEDULING, OLD_COSCHEDULING, REQUIRED_TOPOLOGY, VOLCANO}
 use wasched_sdk::Description;
 use wasched_sdk::prelude::*;
 
-use crate::gang::{Unread, annotation};
+use crate::gang::{GangError, annotation};
 use crate::min_resources::MinResources;
 use crate::min_tasks::MinTasks;
 use crate::spec::Spec;
@@ -52,8 +52,8 @@ impl Grouper for GangScheduling {
                 membership.refuse(&format!("the pod has the annotation {REQUIRED_TOPOLOGY}, but is in no gang"));
             }
             Ok(None) => {}
-            Err(Unread::Missing(reason)) => membership.hold(&reason),
-            Err(Unread::Invalid(reason)) => membership.refuse(&reason),
+            Err(GangError::Missing(reason)) => membership.hold(&reason),
+            Err(GangError::Invalid(reason)) => membership.refuse(&reason),
         }
         Ok(())
     }

@@ -11,7 +11,7 @@ use wasched_sdk::{parse_millis, parse_quantity};
 use crate::gang::has_started;
 use crate::spec::Spec;
 
-/// An amount for each resource of nodes.
+/// The amount that must be free of each node resource.
 pub struct MinResources(BTreeMap<String, i64>);
 
 impl MinResources {
@@ -33,13 +33,13 @@ impl MinResources {
         Self(amounts)
     }
 
-    /// Whether they are more than one pod requests.
+    /// Whether any amount is more than this one pod requests.
     pub fn exceed(&self, pod: &Pod) -> bool {
         self.0.iter().any(|(resource, &wanted)| wanted > if resource == "pods" { 1 } else { pod.request(resource) })
     }
 
-    /// The error says what the cluster lacks. Nothing is asked of a resource that the members' own requests cover: placing
-    /// them is the better test, and may preempt.
+    /// Checks that the cluster has the amounts free; an error says what it lacks. Amounts that the members' own
+    /// requests cover are skipped, since placing the members is the better test, and may preempt.
     pub fn check(
         &self,
         pod: &Pod,
@@ -60,7 +60,7 @@ impl MinResources {
             let columns = nodes.allocatable(resource).iter().zip(nodes.requested(resource));
             let free = columns.map(|(all, taken)| all.saturating_sub(*taken).max(0)).fold(0, i64::saturating_add);
             if free < wanted && is_offered_by_nodes_alone(pod, resource) {
-                // The amount that is free stays out, or the pods' status would be written again whenever it changes.
+                // The message omits the free amount, or the pods' status would be written again whenever that changes.
                 let wanted = amount(resource, wanted);
                 return Err(format!("its minResources ask for {wanted} {resource}, and the cluster has less free"));
             }

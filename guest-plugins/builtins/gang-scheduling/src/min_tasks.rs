@@ -12,7 +12,7 @@ const TASK: &str = "volcano.sh/task-spec";
 pub struct MinTasks(Vec<(String, u32)>);
 
 impl MinTasks {
-    /// As in Volcano, there are none if together they are more than the gang's `minimum`.
+    /// Takes `minTaskMember`. As in Volcano, it is ignored if the counts add up to more than the gang's `minimum`.
     pub fn take(spec: &mut Spec, minimum: u32) -> Self {
         let mut tasks = Vec::new();
         spec.within("minTaskMember", |counts| {
@@ -28,13 +28,14 @@ impl MinTasks {
         Self(if sum > minimum.into() { Vec::new() } else { tasks })
     }
 
-    /// Whether they ask for any pod but this one.
+    /// Whether the minimums need any pod besides this one.
     pub fn exceed(&self, pod: &Pod) -> bool {
         let is_own = |task: &String| annotation(pod, TASK).or_else(|| pod.label(TASK)).as_ref() == Some(task);
         self.0.iter().any(|(task, count)| *count > 1 || !is_own(task))
     }
 
-    /// Requires each task's first pending members. The error names a task that has too few.
+    /// Tells the host which pending members must be placed for each task's minimum. An error names a task that has too
+    /// few.
     pub fn require(
         &self,
         pod: &Pod,

@@ -1,16 +1,17 @@
-//! The `spec` of a gang's object, taken apart field by field. What no dialect takes is a constraint that we lack.
+//! Reads the `spec` of a gang's object field by field. A field that no dialect takes is an unimplemented constraint,
+//! and keeps the gang pending.
 
 use serde_json::{Map, Value};
 use wasched_sdk::prelude::*;
 
-use crate::gang::{Reading, Unread};
+use crate::gang::{GangError, GangResult};
 
-/// The fields that are not yet taken, and the first fault in those that are.
+/// The fields that are not taken yet, and the first problem with those that are.
 pub struct Spec {
     /// The object, and the path to these fields, as in `PodGroup.scheduling.k8s.io ml/train: spec`.
     place: String,
     fields: Map<String, Value>,
-    fault: Option<String>,
+    problem: Option<String>,
 }
 
 impl Spec {
@@ -21,10 +22,10 @@ impl Spec {
 
     pub fn new(place: String, value: Value) -> Self {
         match value {
-            Value::Object(fields) => Self { place, fields, fault: None },
-            Value::Null => Self { place, fields: Map::new(), fault: None },
+            Value::Object(fields) => Self { place, fields, problem: None },
+            Value::Null => Self { place, fields: Map::new(), problem: None },
             other => {
-                Self { fault: Some(format!("{place} is {other}, but must be an object")), place, fields: Map::new() }
+                Self { problem: Some(format!("{place} is {other}, but must be an object")), place, fields: Map::new() }
             }
         }
     }
@@ -45,13 +46,13 @@ impl Spec {
     }
 
     /// A number of members, which is 0 if the field is absent.
-    pub fn take_count(&mut self, field: &str) -> Reading<u32> {
+    pub fn take_count(&mut self, field: &str) -> GangResult<u32> {
         let Some(value) = self.fields.remove(field).filter(|value| !value.is_null()) else { return Ok(0) };
         let count = value.as_u64().and_then(|count| u32::try_from(count).ok());
         count.ok_or_else(|| self.invalid(field, &format!("is {value}, but must be a number of pods")))
     }
 
-    /// Takes the object in a field apart with `read`. `None` if there is no such field.
+    /// Calls `read` on the object in a field. Returns `None` if there is no such field.
     pub fn within<T>(&mut self, field: &str, read: impl FnOnce(&mut Self) -> T) -> Option<T> {
         let value = self.fields.remove(field).filter(|value| !value.is_null())?;
         Some(self.within_value(field, value, read))
@@ -61,7 +62,7 @@ impl Spec {
     pub fn within_value<T>(&mut self, path: &str, value: Value, read: impl FnOnce(&mut Self) -> T) -> T {
         let mut inner = Self::new(format!("{}.{path}", self.place), value);
         let result = read(&mut inner);
-        self.fault = self.fault.take().or(inner.finish());
+        self.problem = self.problem.take().or(inner.finish());
         result
     }
 
@@ -77,18 +78,18 @@ impl Spec {
 
     /// Notes why the gang may not be placed. `why` follows the field's name.
     pub fn refuse(&mut self, field: &str, why: &str) {
-        self.fault.get_or_insert(format!("{}.{field} {why}", self.place));
+        self.problem.get_or_insert(format!("{}.{field} {why}", self.place));
     }
 
-    /// As [`refuse`](Self::refuse), for a fault that leaves the gang's minimum unknown.
-    pub fn invalid(&self, field: &str, why: &str) -> Unread {
-        Unread::Invalid(format!("{}.{field} {why}", self.place))
+    /// As [`refuse`](Self::refuse), for a problem that leaves the gang's minimum unknown.
+    pub fn invalid(&self, field: &str, why: &str) -> GangError {
+        GangError::Invalid(format!("{}.{field} {why}", self.place))
     }
 
-    /// Why the gang may not be placed: the first fault, or else a field that was not taken.
+    /// Says why the gang may not be placed: the first problem, or else a field that was not taken.
     pub fn finish(self) -> Option<String> {
         let left = self.fields.iter().find(|(_, value)| !is_empty(value));
-        self.fault.or(left.map(|(field, _)| format!("{}.{field} is not implemented", self.place)))
+        self.problem.or(left.map(|(field, _)| format!("{}.{field} is not implemented", self.place)))
     }
 }
 

@@ -1,13 +1,13 @@
-//! The node labels that a gang's object and its pending members name.
+//! Reads a gang's required and preferred topology from its object and its pending members.
 
 use serde::Deserialize;
 use support::gangs::{KUBERNETES_POD_GROUP, POD_GROUPS, PREFERRED_TOPOLOGY, REQUIRED_TOPOLOGY, WORKLOAD, WORKLOAD_REF};
 use wasched_sdk::{Group, Object, Objects, Pod, is_label_key};
 
 /// As many levels as Kueue's topologies may have. The host allows 64 domains for each node.
-const MOST_LEVELS: usize = 16;
+const MAX_LEVELS: usize = 16;
 
-/// Node label keys.
+/// The node label keys whose values a gang's members must or should share.
 #[derive(Default)]
 pub struct Constraints {
     pub required: Option<String>,
@@ -16,7 +16,7 @@ pub struct Constraints {
 }
 
 /// A list of keys, and where it was found, such as `a pod's annotation wasched.io/required-topology`.
-struct Statement {
+struct KeyList {
     source: String,
     text: String,
 }
@@ -30,11 +30,11 @@ impl Constraints {
         if let Some(object) = object.as_ref().filter(|_| group.kind.as_deref() == Some(KUBERNETES_POD_GROUP))
             && let Some(text) = object.field("/spec/schedulingConstraints/topology/0/key")
         {
-            required.push(Statement { source: format!("spec.schedulingConstraints of {}", object.title()), text });
+            required.push(KeyList { source: format!("spec.schedulingConstraints of {}", object.title()), text });
         }
         let required = agreed(&required, 1, "one node label key")?.pop();
-        let expected = format!("up to {MOST_LEVELS} different node label keys, with commas between them");
-        let mut preferred = agreed(&annotated(PREFERRED_TOPOLOGY, object.as_ref(), pending), MOST_LEVELS, &expected)?;
+        let expected = format!("up to {MAX_LEVELS} different node label keys, with commas between them");
+        let mut preferred = agreed(&annotated(PREFERRED_TOPOLOGY, object.as_ref(), pending), MAX_LEVELS, &expected)?;
         preferred.retain(|key| Some(key) != required.as_ref());
         Ok(Self { required, preferred })
     }
@@ -62,17 +62,18 @@ fn object_of(pod: &Pod, group: &Group) -> Option<Object> {
 }
 
 /// The values of an annotation that are not empty.
-fn annotated(key: &str, object: Option<&Object>, pending: &Objects) -> Vec<Statement> {
-    let statement = |owner: &str, text| Statement { source: format!("the annotation {key} of {owner}"), text };
-    let mut found = Vec::from_iter(object.and_then(|object| Some(statement(object.title(), object.annotation(key)?))));
-    found.extend(pending.annotation(key).values().iter().flatten().map(|text| statement("a member", text.clone())));
-    found.retain(|statement| !statement.text.is_empty());
+fn annotated(key: &str, object: Option<&Object>, pending: &Objects) -> Vec<KeyList> {
+    let list = |owner: &str, text| KeyList { source: format!("the annotation {key} of {owner}"), text };
+    let mut found = Vec::from_iter(object.and_then(|object| Some(list(object.title(), object.annotation(key)?))));
+    found.extend(pending.annotation(key).values().iter().flatten().map(|text| list("a member", text.clone())));
+    found.retain(|list| !list.text.is_empty());
     found
 }
 
-/// The keys that all of `statements` list. `expected` describes a good list, of at most `most` keys.
-fn agreed(statements: &[Statement], most: usize, expected: &str) -> Result<Vec<String>, String> {
-    let parse = |Statement { source, text }: &Statement| {
+/// Parses the lists, which must all have the same keys, and at most `most`. `expected` describes a valid list for the
+/// error.
+fn agreed(lists: &[KeyList], most: usize, expected: &str) -> Result<Vec<String>, String> {
+    let parse = |KeyList { source, text }: &KeyList| {
         let keys: Vec<String> = text.split(',').map(|key| key.trim().to_owned()).collect();
         let is_good = |(index, key): (usize, &String)| is_label_key(key) && !keys[..index].contains(key);
         match keys.len() <= most && keys.iter().enumerate().all(is_good) {
@@ -80,7 +81,7 @@ fn agreed(statements: &[Statement], most: usize, expected: &str) -> Result<Vec<S
             false => Err(format!("{source} is {text:?}, but must be {expected}")),
         }
     };
-    let Some((first, others)) = statements.split_first() else { return Ok(Vec::new()) };
+    let Some((first, others)) = lists.split_first() else { return Ok(Vec::new()) };
     let keys = parse(first)?;
     for other in others {
         if parse(other)? != keys {

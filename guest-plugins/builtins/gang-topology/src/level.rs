@@ -6,14 +6,15 @@ use wasched_sdk::prelude::*;
 
 use crate::room::Room;
 
-/// The number of the nodes that lack a label, as in [`Nodes::domains`], and of those that the gang may not use.
+/// The domain number of nodes that lack a label, as in [`Nodes::domains`], and of nodes that the gang may not use.
 const NONE: u32 = 0;
 
 /// One division of the nodes. Two racks of one name in different blocks are two domains.
 pub struct Level<'a> {
     /// `None` for the whole cluster.
     key: Option<&'a str>,
-    /// For each node, the number of its part. Nodes that lack a preferred label have parts too, to be divided further.
+    /// For each node, the number of its *part*. A part is a domain, or a set of nodes that lack this level's label but
+    /// may be divided by a narrower one.
     parts: Vec<u32>,
     /// For each part, whether it is a domain.
     is_domain: Vec<bool>,
@@ -51,7 +52,8 @@ impl<'a> Level<'a> {
     pub fn divided(&self, nodes: &Nodes, key: &'a str) -> Self {
         let values = nodes.domains(key);
         let last = values.iter().fold(NONE, |last, &value| value.max(last));
-        // For each value, the first wider part that has it and the new part there. A value seldom occurs in a second.
+        // For each label value, the first wider part in which it occurs and its new part there. Values that also occur
+        // in another wider part are rare, and go in `others`.
         let mut firsts = vec![(NONE, NONE); last as usize + 1];
         let mut others = BTreeMap::new();
         let mut is_domain = vec![false];
@@ -111,7 +113,7 @@ impl<'a> Level<'a> {
         }
     }
 
-    /// The rows of the nodes of one domain after another.
+    /// The rows of the domains' nodes, one domain after another.
     fn rows_of(&self, domains: &[Domain]) -> Vec<u32> {
         // For each part that is wanted, where its next row goes.
         let mut next = vec![None; self.is_domain.len()];

@@ -55,9 +55,9 @@ fn propose(
     };
 
     let widest = Level::widest(nodes, constraints.required.as_deref());
-    let mut last_resorts = candidates(&widest);
+    let mut fallbacks = candidates(&widest);
     if let Some(key) = &constraints.required
-        && last_resorts.is_empty()
+        && fallbacks.is_empty()
     {
         let lack = if placed.is_empty() { "no node has" } else { "the nodes of its running members lack" };
         return Err(format!("{lack} the label {key}, whose value its members must share"));
@@ -78,8 +78,8 @@ fn propose(
         true => (0, domain.estimate),
         false => (1, u32::MAX - domain.at_most),
     };
-    last_resorts.sort_by_key(|domain| (Reverse(domain.placed), rank(domain)));
-    widest.propose(&last_resorts, nodes, proposals);
+    fallbacks.sort_by_key(|domain| (Reverse(domain.placed), rank(domain)));
+    widest.propose(&fallbacks, nodes, proposals);
     Ok(())
 }
 

@@ -8,10 +8,11 @@ use wasched_sdk::prelude::*;
 
 /// Numbers of members, by node.
 pub struct Room {
-    /// No more fit without evictions, in any order: each member takes at least the smallest request of each resource.
+    /// An upper bound without evictions, which assumes that each member needs only the smallest request of each
+    /// resource.
     pub at_most: Vec<u32>,
-    /// About how many fit that are like the *typical* member, the one in the middle of the list. In a gang of a launcher
-    /// and its workers, that is a worker.
+    /// An estimate that assumes copies of the *typical* member, the one in the middle of the list. In a gang of a
+    /// launcher and its workers, that is a worker.
     pub estimate: Vec<u32>,
     /// How many members are pending.
     pub members: u32,
@@ -26,7 +27,7 @@ struct Requests {
 }
 
 impl Room {
-    /// `pod` is the member for which [`Nodes::capacity`] speaks.
+    /// `pod` is the member for which the predicates computed [`Nodes::capacity`].
     pub fn for_members(pod: &Pod, pending: &Objects, nodes: &Nodes) -> Self {
         let members = pending.len();
         let typical = members / 2;
@@ -72,15 +73,15 @@ fn requests(pod: &Pod, pending: &Objects, typical: usize) -> Vec<Requests> {
     resources.dedup();
     let accounted = pod.accounted_resources();
     resources.retain(|resource| resource != "pods" && !accounted.contains(resource));
-    // Devices are mostly the scarcest, and `lower_to_shares` is quick once the counts are low.
+    // Devices go first, since they are usually the scarcest and `lower_to_shares` is quick once the counts are low.
     resources.sort_by_key(|resource| !resource.contains('/'));
     let read = |resource: String| Requests { by_member: pending.request(&resource), resource };
     let slots = Requests { resource: "pods".into(), by_member: vec![1; pending.len()] };
     resources.into_iter().map(read).chain([slots]).collect()
 }
 
-/// What each node has free of a resource, or `None` if that seems not to limit pods. `own` is the request of the member
-/// for which [`Nodes::capacity`] speaks.
+/// What each node has free of a resource, or `None` if the resource seems not to limit pods. `own` is the request of
+/// the member for which [`Nodes::capacity`] was computed.
 fn free_amounts(resource: &str, own: i64, nodes: &Nodes) -> Option<Vec<i64>> {
     let allocatable = nodes.allocatable(resource);
     let columns = allocatable.iter().zip(nodes.requested(resource));
@@ -94,7 +95,7 @@ fn free_amounts(resource: &str, own: i64, nodes: &Nodes) -> Option<Vec<i64>> {
             return None;
         }
     }
-    // A node that takes the member without room for it shows that the profile ignores the resource.
+    // If a node passed the filter without room for the member, the profile ignores this resource.
     let overdrawn = free.iter().zip(nodes.capacity()).map(|(&free, &capacity)| (free < own) & (capacity > 0));
     let is_ignored = overdrawn.fold(false, |found, is_overdrawn| found | is_overdrawn);
     (!is_ignored).then_some(free)

@@ -6,10 +6,10 @@
 use wasched_sdk::prelude::*;
 use wasched_sdk::{Description, MAX_SCORE, kubernetes_minor_version};
 
-/// Up to this many bytes a node scores 0.
-const WORTHLESS: i64 = 23 << 20;
-/// From this many bytes per container a node scores 100.
-const PLENTY_PER_CONTAINER: i64 = 1000 << 20;
+/// A node whose images count for at most this many bytes scores 0.
+const MIN_THRESHOLD: i64 = 23 << 20;
+/// A node whose images count for this many bytes per container scores 100.
+const MAX_THRESHOLD_PER_CONTAINER: i64 = 1000 << 20;
 
 support::policy_without_arguments!(ImageLocality);
 
@@ -31,20 +31,21 @@ impl Scorer for ImageLocality {
         let minor_version = if volumes.is_empty() { 0 } else { kubernetes_minor_version() };
         // Image volumes count from 1.36, and raise the ceiling from 1.37.
         images.extend(volumes.into_iter().filter(|reference| reference.is_some() && minor_version >= 36));
-        let plenty = PLENTY_PER_CONTAINER * if minor_version >= 37 { images.len() } else { containers }.max(1) as i64;
+        let counted = if minor_version >= 37 { images.len() } else { containers };
+        let max_threshold = MAX_THRESHOLD_PER_CONTAINER * counted.max(1) as i64;
         let all = Nodes::all();
         let held: Vec<_> =
-            images.into_iter().flatten().filter_map(|name| HeldImage::find(name, &all, plenty)).collect();
+            images.into_iter().flatten().filter_map(|name| HeldImage::find(name, &all, max_threshold)).collect();
 
         // Most nodes hold none of the images and score 0, so this visits the holders and not every node.
         let mut scores = vec![0; nodes.len()];
-        if held.iter().fold(0, |sum: i64, image| sum.saturating_add(image.worth)) > WORTHLESS {
+        if held.iter().fold(0, |sum: i64, image| sum.saturating_add(image.scaled_size)) > MIN_THRESHOLD {
             let mut sums = vec![0; nodes.len()];
             for image in &held {
                 for (holder, _) in nodes.image(&image.name) {
                     let sum = &mut sums[holder as usize];
-                    *sum = plenty.min(*sum + image.worth);
-                    scores[holder as usize] = score(*sum, plenty);
+                    *sum = max_threshold.min(*sum + image.scaled_size);
+                    scores[holder as usize] = score(*sum, max_threshold);
                 }
             }
         }
@@ -55,24 +56,25 @@ impl Scorer for ImageLocality {
 /// An image of the pod that some node of the cluster holds.
 struct HeldImage {
     name: String,
-    /// The bytes that it counts for, as kube-scheduler's `scaledImageScore`.
-    worth: i64,
+    /// The image's size times the share of nodes that hold it, as kube-scheduler's `scaledImageScore`.
+    scaled_size: i64,
 }
 
 impl HeldImage {
-    fn find(name: String, all: &Nodes, plenty: i64) -> Option<Self> {
+    fn find(name: String, all: &Nodes, max_threshold: i64) -> Option<Self> {
         let name = with_tag(name);
         let holders = all.image(&name);
-        // Where nodes disagree on the size, kube-scheduler keeps the first that it saw.
+        // Where nodes disagree on the size, the first by name counts. kube-scheduler keeps the first that it happened
+        // to see.
         let &(_, size) = holders.first()?;
         let share = holders.len() as f64 / all.len() as f64;
-        Some(Self { name, worth: ((size as f64 * share) as i64).clamp(0, plenty) })
+        Some(Self { name, scaled_size: ((size as f64 * share) as i64).clamp(0, max_threshold) })
     }
 }
 
-/// The score of a node whose images are worth `bytes`, at most `plenty`, as kube-scheduler's `calculatePriority`.
-fn score(bytes: i64, plenty: i64) -> u8 {
-    (MAX_SCORE * (bytes - WORTHLESS).max(0) / (plenty - WORTHLESS)) as u8
+/// Scores a node whose images count for `bytes`, at most `max_threshold`, as kube-scheduler's `calculatePriority` does.
+fn score(bytes: i64, max_threshold: i64) -> u8 {
+    (MAX_SCORE * (bytes - MIN_THRESHOLD).max(0) / (max_threshold - MIN_THRESHOLD)) as u8
 }
 
 /// Nodes list images with a tag or digest. A colon before the last slash belongs to a registry's port.

@@ -3,9 +3,9 @@
 
 use std::slice;
 
+use support::checks::OrderedChecks;
 use support::domains::{ByDomain, are_single_nodes};
 use support::rows::for_each_occupied;
-use support::sieve::Sieve;
 use wasched_sdk::AffinityKind;
 use wasched_sdk::prelude::*;
 
@@ -15,14 +15,14 @@ use crate::terms::{self, AffinityTerm, describe, domain, query};
 impl Predicate for InterPodAffinity {
     fn filter(&self, pod: &Pod, nodes: &Nodes, verdicts: &Verdicts) -> Result {
         rows_are_independent();
-        let mut filter = Filter { pod, nodes, all: &Nodes::all(), sieve: Sieve::new(nodes, verdicts) };
+        let mut filter = Filter { pod, nodes, all: &Nodes::all(), checks: OrderedChecks::new(nodes, verdicts) };
         let affinity = terms::of_pod(pod, AffinityKind::RequiredAffinity)?;
         let anti_affinity = terms::of_pod(pod, AffinityKind::RequiredAntiAffinity)?;
         filter.own_affinity(&affinity);
         for term in &anti_affinity {
             filter.own_anti_affinity(term);
         }
-        // kube-scheduler skips the plugin when no term bears on the pod, and so misses those of nominated pods.
+        // kube-scheduler skips the plugin when no term applies to the pod, and so misses the terms of nominated pods.
         if !filter.residents_anti_affinity() && affinity.is_empty() && anti_affinity.is_empty() {
             verdicts.ignore_nominees();
         }
@@ -34,7 +34,7 @@ struct Filter<'a> {
     pod: &'a Pod,
     nodes: &'a Nodes<'a>,
     all: &'a Nodes<'a>,
-    sieve: Sieve<'a>,
+    checks: OrderedChecks<'a>,
 }
 
 impl<'a> Filter<'a> {
@@ -46,14 +46,14 @@ impl<'a> Filter<'a> {
         let query = query(terms);
         let counts = query.as_ref().map(|query| self.all.count_pods(query)).unwrap_or_default();
         let occupied: Vec<_> = terms.iter().map(|term| self.occupied(&term.topology_key, &counts)).collect();
-        // The first of a group of pods that want each other has nobody to join, and may start anywhere.
+        // If no pod matches yet and this pod matches its own terms, it may go to any node that has the labels.
         let is_first = occupied.iter().all(|occupied| !occupied.labelled().contains(&true))
             && query.is_some_and(|query| self.pod.matches(&query));
 
         for (AffinityTerm { topology_key: key, .. }, occupied) in terms.iter().zip(occupied) {
             let fails = occupied.map(|occupied| !occupied && !is_first).with_unlabelled(true);
             let rejection = Rejection::new("node(s) didn't match pod affinity rules");
-            self.sieve.reject(fails.of_each(self.nodes), rejection, |node| {
+            self.checks.reject(fails.of_each(self.nodes), rejection, |node| {
                 let wanted: Vec<_> = terms.iter().map(describe).collect();
                 match node.label(key) {
                     Some(_) => format!("{} has no pod that matches {}", domain(node, key), wanted.join(" and ")),
@@ -70,17 +70,19 @@ impl<'a> Filter<'a> {
         let rejection = Rejection::new("node(s) didn't match pod anti-affinity rules").preemption_may_help();
         let detail = |node: Node| format!("{} has a pod that matches {}", domain(node, key), describe(term));
         if are_single_nodes(self.all, key) {
-            // Only the batch's residents matter, so the answer for a node outlasts placements on others.
+            // Each domain is one node, so only that node's residents are read. The answer then survives placements
+            // elsewhere.
             let mut occupied = Vec::new();
             for_each_occupied(&self.nodes.count_pods(&query), |row, _| occupied.push(row as u32));
-            self.sieve.reject_rows(occupied, rejection, detail);
+            self.checks.reject_rows(occupied, rejection, detail);
         } else {
             let occupied = self.occupied(key, &self.all.count_pods(&query));
-            self.sieve.reject(occupied.of_each(self.nodes), rejection, detail);
+            self.checks.reject(occupied.of_each(self.nodes), rejection, detail);
         }
     }
 
-    /// The node's domain must hold no pod whose anti-affinity selects this one. Returns whether any domain does.
+    /// The node's domain must hold no pod whose anti-affinity selects this one. Returns whether any domain holds such a
+    /// pod.
     fn residents_anti_affinity(&mut self) -> bool {
         let mut is_repelled = false;
         for group in self.all.terms_selecting(self.pod, AffinityKind::RequiredAntiAffinity) {
@@ -92,14 +94,15 @@ impl<'a> Filter<'a> {
             let closed = closed.with_unlabelled(false);
             is_repelled |= group.rows.iter().any(|&position| closed.at(position as usize));
             let rejection = Rejection::new("node(s) didn't satisfy existing pods anti-affinity rules");
-            self.sieve.reject(closed.of_each(self.nodes), rejection.preemption_may_help(), |node| {
+            self.checks.reject(closed.of_each(self.nodes), rejection.preemption_may_help(), |node| {
                 format!("{} has a pod whose anti-affinity selects this one", domain(node, key))
             });
         }
         is_repelled
     }
 
-    /// For each domain of `key`, whether any of its nodes has a count. Nodes without the label are in no domain.
+    /// For each domain of `key`, whether any of its nodes has a count above 0. Nodes without the label are in no
+    /// domain.
     fn occupied(&self, key: &str, counts: &[u32]) -> ByDomain<'a, bool> {
         let mut occupied = ByDomain::new(self.all, key, false);
         for_each_occupied(counts, |position, _| *occupied.at_mut(position) = true);

@@ -1,4 +1,5 @@
-//! `InterPodAffinity`: draws a pod towards some pods and keeps it from others, by its own terms and by theirs.
+//! `InterPodAffinity`: filters and scores nodes by the pod's affinity and anti-affinity to other pods, and by theirs to
+//! it.
 
 mod filter;
 mod score;

@@ -1,4 +1,5 @@
-//! Preferred terms. Each pair of a term and a pod that it matches adds its weight to a whole domain, or takes it away.
+//! Scores nodes by preferred terms. Each pod that a term matches adds the term's weight to its whole domain, or for
+//! anti-affinity subtracts it.
 
 use std::slice;
 
@@ -25,7 +26,7 @@ impl Scorer for InterPodAffinity {
                 *sum += domain_sum;
             }
         }
-        Ok(Scores::from_bytes(stretch(&sums)))
+        Ok(Scores::from_bytes(normalize(&sums)))
     }
 }
 
@@ -60,16 +61,18 @@ impl InterPodAffinity {
     }
 }
 
+/// The sums of weights by topology domain.
 struct Tallies<'a> {
     all: &'a Nodes<'a>,
-    /// For each topology key, the sum of every domain. That of nodes without the label stays 0.
+    /// For each topology key, the sum of each domain. The sum for nodes without the label stays 0.
     by_key: Vec<(String, ByDomain<'a, i64>)>,
     /// Whether anything was added, even if the sums came to 0.
     any_match: bool,
 }
 
 impl Tallies<'_> {
-    /// A function that takes a node's position in `all` and a count of matches on it.
+    /// Returns a function that adds `weight` to a node's domain for each match. It takes the node's position in `all`
+    /// and the number of matches.
     fn adder(&mut self, key: &str, weight: i64) -> impl FnMut(usize, u32) {
         let index = self.by_key.iter().position(|(known, _)| known == key).unwrap_or_else(|| {
             self.by_key.push((key.to_owned(), ByDomain::new(self.all, key, 0)));
@@ -87,7 +90,7 @@ impl Tallies<'_> {
 }
 
 /// Maps the least sum to 0 and the greatest to 100, dividing before multiplying as kube-scheduler does.
-fn stretch(sums: &[i64]) -> Vec<u8> {
+fn normalize(sums: &[i64]) -> Vec<u8> {
     let (least, greatest) = sums.iter().fold((i64::MAX, i64::MIN), |(low, high), &sum| (sum.min(low), sum.max(high)));
     if least >= greatest {
         return vec![0; sums.len()];

@@ -1,4 +1,4 @@
-//! A pod's own terms: as it states them, as queries, and in words.
+//! Parses the pod's own affinity terms, turns them into queries, and describes them for details.
 
 use serde::Deserialize;
 use wasched_sdk::prelude::*;
@@ -14,16 +14,16 @@ pub struct AffinityTerm {
     pub weight: i32,
 }
 
-/// A required term, or a preferred one with its term inside.
+/// A term as the pod's JSON has it: a required term, or a preferred one that wraps its term in `podAffinityTerm`.
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-struct Stated {
+struct TermSpec {
     label_selector: Option<LabelSelector>,
     namespaces: Vec<String>,
     namespace_selector: Option<LabelSelector>,
     topology_key: String,
     weight: i32,
-    pod_affinity_term: Option<Box<Stated>>,
+    pod_affinity_term: Option<Box<TermSpec>>,
 }
 
 /// The pod's terms of one kind.
@@ -35,7 +35,7 @@ pub fn of_pod(pod: &Pod, kind: AffinityKind) -> Result<Vec<AffinityTerm>> {
         AffinityKind::PreferredAntiAffinity => ("podAntiAffinity", "preferred"),
     };
     let pointer = ["/spec/affinity/", affinity, "/", strength, "DuringSchedulingIgnoredDuringExecution"].concat();
-    let term = |mut outer: Stated| {
+    let term = |mut outer: TermSpec| {
         let weight = outer.weight;
         let mut term = outer.pod_affinity_term.take().map_or(outer, |inner| *inner);
         if term.namespaces.is_empty() && term.namespace_selector.is_none() {
@@ -49,7 +49,7 @@ pub fn of_pod(pod: &Pod, kind: AffinityKind) -> Result<Vec<AffinityTerm>> {
             weight,
         }
     };
-    Ok(pod.json::<Vec<Stated>>(&pointer)?.into_iter().flatten().map(term).collect())
+    Ok(pod.json::<Vec<TermSpec>>(&pointer)?.into_iter().flatten().map(term).collect())
 }
 
 /// The pods that match all of `terms`. `None` if one has no selector, and so matches no pod.

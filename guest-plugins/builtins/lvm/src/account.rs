@@ -1,4 +1,8 @@
-//! One pool on each node: what the node publishes, and what has been promised out of it.
+//! The account of one pool on each node: the free space that the node publishes, and the space promised to claims.
+//!
+//! A claim's *home* is the node that holds its space or has been promised for it; see [`crate::home`]. The account is
+//! summed from claims, volumes and pods on every call. While a claim passes from one stage to the next it may count
+//! twice, which at worst delays a pod.
 
 use std::collections::BTreeMap;
 
@@ -10,16 +14,18 @@ use crate::pool::{CLASS, Class, Kind, Pool};
 use crate::record::Records;
 use crate::{Lvm, home, size};
 
-/// Columns of bytes, by row of the nodes that it was read for.
+/// One pool's figures in bytes. Each column has an entry for each of the nodes that the account was read for.
 pub struct Account {
+    /// The free space that the node's agent reports.
     pub published: Vec<Option<i64>>,
     /// The pool's size: as the node publishes it, or for TopoLVM as residents have recorded it.
     pub total: Vec<Option<i64>>,
-    /// The claims whose home is the node, and the volumes there that have outlived theirs. Summed only if there is some total to hold it against.
+    /// The size of the claims whose home is the node, plus its retained volumes. It is summed only if some node has a
+    /// `total` to compare it with.
     pub homed: Vec<i64>,
-    /// What `published` may not show yet: claims that are being provisioned, and the growth of those being resized.
+    /// The space that `published` may not show yet: claims that are being provisioned or resized.
     pub outstanding: Vec<i64>,
-    /// The pool's own name and any other that it may have, each with the rows on which it is this pool's.
+    /// The pool's own name and its aliases. Each has a flag per node that says whether the name means this pool there.
     names: BTreeMap<Pool, Vec<bool>>,
 }
 
@@ -28,8 +34,8 @@ impl Account {
         Self::sum(pool, nodes, args, false)
     }
 
-    /// As [`read`](Self::read), with `homed` summed in any case.
-    pub fn read_whole(pool: &Pool, nodes: &Nodes, args: &Lvm) -> Self {
+    /// As [`read`](Self::read), but sums `homed` even if no node has a total.
+    pub fn read_with_homed(pool: &Pool, nodes: &Nodes, args: &Lvm) -> Self {
         Self::sum(pool, nodes, args, true)
     }
 
@@ -46,7 +52,7 @@ impl Account {
         }
         let classes = Class::read(&Objects::list(CLASS, None, &[]), args);
         if let Kind::TopoLvm { .. } = pool.kind {
-            account.find_other_names(pool, classes.iter().flatten(), nodes);
+            account.find_aliases(pool, classes.iter().flatten(), nodes);
             account.read_recorded_sizes(nodes);
         }
         let needs_homed = is_homed_wanted || account.total.iter().any(Option::is_some);
@@ -62,7 +68,7 @@ impl Account {
 
     /// TopoLVM publishes its default device class twice, as `00default` and by name, and does not say by which name.
     /// The two figures are written together, so any class with the same figure on a node may be the default there.
-    fn find_other_names<'a>(&mut self, pool: &Pool, classes: impl Iterator<Item = &'a Class>, nodes: &Nodes) {
+    fn find_aliases<'a>(&mut self, pool: &Pool, classes: impl Iterator<Item = &'a Class>, nodes: &Nodes) {
         for other in classes.map(|class| &class.pool) {
             if other.kind == pool.kind && other.is_default() != pool.is_default() && !self.names.contains_key(other) {
                 let figures = other.free_key().bytes(nodes);
@@ -81,8 +87,8 @@ impl Account {
         }
     }
 
-    /// Counts what the same pod asks of this pool under its other names as promised already.
-    pub fn add_demands_under_other_names(&mut self, pool: &Pool, demands: &BTreeMap<Pool, Demand>) {
+    /// Counts the space that the same pod needs under the pool's aliases as already promised.
+    pub fn add_demands_on_aliases(&mut self, pool: &Pool, demands: &BTreeMap<Pool, Demand>) {
         for (name, demand) in demands.iter().filter(|(name, _)| *name != pool) {
             let Some(rows) = self.names.get(name) else { continue };
             for row in (0..rows.len()).filter(|&row| rows[row]) {
@@ -120,7 +126,7 @@ impl Account {
         (self.limit(node, multiplier) - self.homed[node.row()]).saturating_sub(demand)
     }
 
-    /// The figures of one node.
+    /// Copies out one node's figures.
     pub fn on(&self, node: Node) -> Figures {
         let row = node.row();
         Figures {
@@ -140,7 +146,8 @@ pub struct Figures {
     pub outstanding: i64,
 }
 
-/// What the claims of one class have homed, which is left incomplete unless it is needed, and what is outstanding.
+/// Sums one class's claims by node, and returns the tallies for `homed` and `outstanding`. The first is complete only
+/// with `needs_homed`.
 fn tally_claims(class: &Class, nodes: &Nodes, args: &Lvm, needs_homed: bool) -> (Tally, Tally) {
     let mut homed = Tally::new(nodes);
     let mut outstanding = Tally::new(nodes);
@@ -156,8 +163,11 @@ fn tally_claims(class: &Class, nodes: &Nodes, args: &Lvm, needs_homed: bool) -> 
         if !growing.is_empty() {
             // A fresh claim has been counted at its new size.
             fresh_rows.sort_unstable();
-            let counted = growing.iter().zip(&mut growth).filter(|(row, _)| fresh_rows.binary_search(row).is_ok());
-            counted.for_each(|(_, growth)| *growth = 0);
+            for (row, growth) in growing.iter().zip(&mut growth) {
+                if fresh_rows.binary_search(row).is_ok() {
+                    *growth = 0;
+                }
+            }
             outstanding.add(homes(&claims.select(&growing)), growth);
         }
         if needs_homed {
@@ -186,7 +196,7 @@ fn tally_claims(class: &Class, nodes: &Nodes, args: &Lvm, needs_homed: bool) -> 
     (homed, outstanding)
 }
 
-/// Bytes by position in the cluster.
+/// A sum of bytes for each node, indexed by the node's position in the cluster.
 struct Tally(Vec<i64>);
 
 impl Tally {
@@ -202,7 +212,7 @@ impl Tally {
         }
     }
 
-    /// Adds to the `wanted` rows of a column.
+    /// Adds each node's sum to its entry in `column`, on the rows that are `wanted`.
     fn add_to(&self, column: &mut [i64], nodes: &Nodes, wanted: &[bool]) {
         for ((sum, &position), _) in column.iter_mut().zip(nodes.positions()).zip(wanted).filter(|(_, wanted)| **wanted)
         {
@@ -224,15 +234,15 @@ fn unsettled(volumes: &Objects, settle_seconds: u32) -> Vec<u32> {
     rows
 }
 
-/// The earliest of these times that is less than `settle` seconds ago.
+/// Returns the earliest creation time that is less than `settle` seconds ago.
 ///
-/// It takes a few questions to the clock, not one per volume. The moment when that volume settles is among them, so
-/// the host asks again then.
+/// A binary search calls `reached` a few times, and not once per volume. One of those calls names the moment at which
+/// that volume settles, so the host calls the plugin again then.
 fn oldest_unsettled(created: &[Option<i64>], settle: i64) -> Option<i64> {
     let newest = created.iter().flatten().copied().max().filter(|newest| !reached(newest + settle))?;
-    // Unless clocks disagree the newest volume is not from the future, which leaves few in doubt.
+    // Unless clocks disagree, the newest volume is not from the future, so volumes `settle` seconds older have settled.
     let settled_up_to = if reached(newest) { newest - settle } else { i64::MIN };
-    let mut doubtful: Vec<i64> = created.iter().flatten().copied().filter(|&time| time > settled_up_to).collect();
-    doubtful.sort_unstable();
-    doubtful.get(doubtful.partition_point(|time| reached(time + settle))).copied()
+    let mut recent: Vec<i64> = created.iter().flatten().copied().filter(|&time| time > settled_up_to).collect();
+    recent.sort_unstable();
+    recent.get(recent.partition_point(|time| reached(time + settle))).copied()
 }

@@ -1,4 +1,4 @@
-//! Which nodes can hold a pod's claims. Evicting pods frees no volume, so preemption cures none of these rejections.
+//! Rejects the nodes that cannot hold a pod's claims. Evicting pods frees no volume, so preemption never helps.
 
 use wasched_sdk::prelude::*;
 
@@ -7,46 +7,48 @@ use crate::account::Account;
 use crate::needs::{Demand, Needs, Pin};
 use crate::pool::{Key, Pool};
 
-pub fn judge(args: &Lvm, needs: &Needs, nodes: &Nodes, verdicts: &Verdicts) {
+pub fn reject_nodes(args: &Lvm, needs: &Needs, nodes: &Nodes, verdicts: &Verdicts) {
     if needs.pins.is_empty() && needs.demands.is_empty() {
         return;
     }
-    let mut sieve = Sieve { nodes, verdicts, left: (0..nodes.len() as u32).collect() };
+    let mut passing = PassingNodes { nodes, verdicts, rows: (0..nodes.len() as u32).collect() };
     for Pin { claim, node: home_name } in &needs.pins {
         let home = nodes.named(std::slice::from_ref(home_name)).first().map(|&row| row as usize);
-        sieve.keep(
+        passing.keep(
             "node(s) did not hold the pod's LVM volumes".to_owned(),
             |node| Some(node.row()) == home,
             |_| format!("claim {claim} is on node {home_name}"),
         );
     }
     for (pool, demand) in &needs.demands {
-        if !sieve.left.is_empty() {
+        if !passing.rows.is_empty() {
             let mut account = Account::read(pool, nodes, args);
-            account.add_demands_under_other_names(pool, &needs.demands);
-            sieve.keep_with_room(pool, demand, &account);
+            account.add_demands_on_aliases(pool, &needs.demands);
+            passing.keep_with_room(pool, demand, &account);
         }
     }
 }
 
 /// The nodes that have passed so far. A node is rejected once, for the first test that it fails.
 ///
-/// Nodes differ in their free space, so [`Verdicts::check`] would find none alike.
-struct Sieve<'a> {
+/// Nearly all nodes differ in their free space, so [`Verdicts::check`] could share no work between them.
+struct PassingNodes<'a> {
     nodes: &'a Nodes<'a>,
     verdicts: &'a Verdicts<'a>,
-    left: Vec<u32>,
+    rows: Vec<u32>,
 }
 
-impl Sieve<'_> {
+impl PassingNodes<'_> {
+    /// Rejects the remaining nodes for which `passes` is false.
     fn keep(&mut self, reason: String, passes: impl Fn(Node) -> bool, detail: impl Fn(Node) -> String) {
         let nodes = self.nodes;
-        let failed: Vec<u32> = self.left.extract_if(.., |row| !passes(nodes.get(*row as usize))).collect();
+        let failed: Vec<u32> = self.rows.extract_if(.., |row| !passes(nodes.get(*row as usize))).collect();
         self.verdicts.reject(&failed, &Rejection::new(reason));
         self.verdicts.details(&failed, |row| detail(nodes.get(row)));
     }
 
-    fn keep_publishing(&mut self, pool: &Pool, key: &Key, figures: &[Option<i64>]) {
+    /// Rejects the nodes that have no valid figure under `key`.
+    fn keep_with_figure(&mut self, pool: &Pool, key: &Key, figures: &[Option<i64>]) {
         self.keep(
             format!("node(s) had no valid {key} for LVM pool {}", pool.name),
             |node| figures[node.row()].is_some(),
@@ -57,10 +59,11 @@ impl Sieve<'_> {
         );
     }
 
+    /// Rejects the nodes on which the pool has too little room for `demand`.
     fn keep_with_room(&mut self, pool: &Pool, demand: &Demand, account: &Account) {
         let name = &pool.name;
         let bytes = demand.bytes;
-        self.keep_publishing(pool, &pool.free_key(), &account.published);
+        self.keep_with_figure(pool, &pool.free_key(), &account.published);
 
         let (Some(limits), Some(total_key)) = (demand.thin, pool.total_key()) else {
             let detail = |node: Node| {
@@ -77,7 +80,7 @@ impl Sieve<'_> {
             return self.keep(reason, |node| bytes <= account.free(node), detail);
         };
 
-        self.keep_publishing(pool, &total_key, &account.total);
+        self.keep_with_figure(pool, &total_key, &account.total);
         self.keep(
             format!("node(s) had too little physical space in LVM thin pool {name}"),
             |node| account.has_percent_free(node, limits.minimum_free),

@@ -1,6 +1,7 @@
-//! The node that holds a claim's space, or has been promised for it.
+//! Finds a claim's *home*: the node that holds its space, or has been promised for it.
 //!
-//! In order of authority: the node of its volume, the node selected for it, the node of a pod that uses it.
+//! The home is the node of the claim's volume, or else the node selected for the claim, or else the node of a pod that
+//! uses it. That pod may be placed and not yet bound.
 
 use serde::Deserialize;
 use wasched_sdk::Requirement;
@@ -11,17 +12,17 @@ use crate::pool::Kind;
 pub const VOLUME: &str = "PersistentVolume";
 pub const VOLUME_NAME: &str = "/spec/volumeName";
 
-/// The label agent sets this on a volume once it has made it, and lowered the node's figure.
+/// The label agent sets this label on a volume after it has created the volume and lowered the node's free space.
 const MOUNTED_ON: &str = "/metadata/labels/NodeName";
 pub const SELECTED_NODE: &str = "/metadata/annotations/volume.kubernetes.io~1selected-node";
 const AFFINITY_TERMS: &str = "/spec/nodeAffinity/required/nodeSelectorTerms";
 
-/// Each claim's volume.
+/// Returns the PersistentVolume of each claim.
 pub fn volumes_of(claims: &Objects) -> Objects {
     claims.follow(VOLUME_NAME, VOLUME)
 }
 
-/// The volumes of a class that were retained when their claims went, in a group for each phase.
+/// Returns the volumes of a class that have no claim, as one `Objects` for each phase.
 pub fn volumes_without_claim(class: &str) -> impl Iterator<Item = Objects> {
     ["Released", "Available", "Failed"].into_iter().map(move |phase| {
         let volumes = Objects::find(VOLUME, "/status/phase", phase);
@@ -29,14 +30,13 @@ pub fn volumes_without_claim(class: &str) -> impl Iterator<Item = Objects> {
     })
 }
 
-/// The node that each volume of the label agent is on, by name.
+/// Returns the name of the node that each thick or thin volume is on.
 pub fn mounted_on(volumes: &Objects) -> Vec<Option<String>> {
     node_names(volumes, MOUNTED_ON)
 }
 
-/// The node that each volume of the label agent is on, as a position in the cluster, and the rows that have no label.
-///
-/// This is [`mounted_on`] without a string per node, for the volumes of a whole pool.
+/// As [`mounted_on`], but returns positions in the cluster, which cost no string per node. Also returns the rows of the
+/// volumes that lack the label.
 pub fn mounted_positions(volumes: &Objects) -> (Vec<Option<u32>>, Vec<u32>) {
     let positions = volumes.node_position(MOUNTED_ON);
     let mut unmounted = rows_without(&positions);
@@ -48,12 +48,12 @@ pub fn mounted_positions(volumes: &Objects) -> (Vec<Option<u32>>, Vec<u32>) {
     (positions, unmounted)
 }
 
-/// Each claim's home, by name. Meant for a few claims: those of one pod, or those that are still being provisioned.
+/// Returns the name of each claim's home. Each name costs a string, so this is meant for a few claims.
 pub fn names(claims: &Objects, kind: Kind) -> Vec<Option<String>> {
     let volumes = volumes_of(claims);
     let mut homes = match kind {
         Kind::Thick | Kind::Thin => mounted_on(&volumes),
-        Kind::TopoLvm { provisioner } => affine_to(&volumes, &format!("topology.{provisioner}/node")),
+        Kind::TopoLvm { provisioner } => affinity_values(&volumes, &format!("topology.{provisioner}/node")),
     };
     let homeless = rows_without(&homes);
     if !homeless.is_empty() {
@@ -87,7 +87,7 @@ pub fn topolvm_positions(claims: &Objects, provisioner: &str) -> Vec<Option<u32>
         return homes;
     }
     let mut unprovisioned = Vec::new();
-    for (&row, name) in others.iter().zip(affine_to(&volumes.select(&others), &key)) {
+    for (&row, name) in others.iter().zip(affinity_values(&volumes.select(&others), &key)) {
         match name {
             Some(name) => homes[row as usize] = Nodes::all().named(&[name]).first().copied(),
             None => unprovisioned.push(row),
@@ -99,7 +99,8 @@ pub fn topolvm_positions(claims: &Objects, provisioner: &str) -> Vec<Option<u32>
     homes
 }
 
-/// The node selected for each claim, or else that of a pod which uses it. `read` turns a field into a node.
+/// Returns the node selected for each claim, or else that of a pod that uses it. `read` reads a field that names a
+/// node.
 fn promised<T>(claims: &Objects, read: impl Fn(&Objects, &str) -> Vec<Option<T>>) -> Vec<Option<T>> {
     let mut homes = read(claims, SELECTED_NODE);
     let homeless = rows_without(&homes);
@@ -108,7 +109,7 @@ fn promised<T>(claims: &Objects, read: impl Fn(&Objects, &str) -> Vec<Option<T>>
     }
     // Users include pods that are placed and not yet bound, which covers the time until the annotation is seen.
     let users = claims.select(&homeless).users();
-    // While the host holds room for a nominated pod, that is a user too.
+    // A nominated pod counts as a user too, while the host holds room for it.
     for pointer in ["/spec/nodeName", "/status/nominatedNodeName"] {
         for (claim, node) in users.parents().into_iter().zip(read(&users, pointer)) {
             let home = &mut homes[homeless[claim as usize] as usize];
@@ -119,7 +120,7 @@ fn promised<T>(claims: &Objects, read: impl Fn(&Objects, &str) -> Vec<Option<T>>
 }
 
 /// The value that each volume's required node affinity gives to `key`.
-fn affine_to(volumes: &Objects, key: &str) -> Vec<Option<String>> {
+fn affinity_values(volumes: &Objects, key: &str) -> Vec<Option<String>> {
     #[derive(Deserialize)]
     struct Term {
         #[serde(default, rename = "matchExpressions")]
@@ -137,6 +138,7 @@ fn node_names(objects: &Objects, pointer: &str) -> Vec<Option<String>> {
     objects.text(pointer).iter().map(|name| name.clone().filter(|name| !name.is_empty())).collect()
 }
 
+/// The rows whose value is `None`.
 pub fn rows_without<T>(column: &[Option<T>]) -> Vec<u32> {
     support::rows::rows_where(column.iter().map(Option::is_none))
 }

@@ -2,6 +2,9 @@
 //!
 //! A node's published free space lags behind placements, so the plugin subtracts what has been promised and may not
 //! show yet. All of that is derived from claims, volumes and pods, and so survives a restart.
+//!
+//! Thick and thin pools are served by the *label agent*, a storage driver that publishes their figures as node labels.
+//! TopoLVM publishes its figures as node annotations.
 
 mod account;
 mod filter;
@@ -28,13 +31,14 @@ use crate::size::Minimums;
 #[derive(Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct Lvm {
-    /// How long after TopoLVM creates a volume the node's annotation is taken to show it.
+    /// How many seconds after TopoLVM creates a volume the node's annotation is assumed to include it.
     settle_seconds: u32,
     /// The pool of a TopoLVM class that names no device class.
     default_device_class: String,
-    /// By file system, or `block`, the least that TopoLVM allocates, where that is not its default.
+    /// Those of topolvm-controller's --minimum-allocation- flags that you have changed. The defaults are {block: 8Mi,
+    /// btrfs: 200Mi, ext4: 32Mi, xfs: 300Mi}.
     minimum_sizes: Minimums,
-    /// Ignored. Configurations for the plugin that this one replaces carry it.
+    /// Ignored. Configurations written for the lvm plugin of Serverlessdb-for-HTAP have it.
     #[serde(rename = "kubeconfig")]
     _kubeconfig: Option<String>,
     /// Ignored, as kubeconfig is.
@@ -79,7 +83,7 @@ impl Predicate for Lvm {
     fn filter(&self, pod: &Pod, nodes: &Nodes, verdicts: &Verdicts) -> Result {
         rows_are_independent();
         match Needs::of(pod, self) {
-            Ok(needs) => filter::judge(self, &needs, nodes, verdicts),
+            Ok(needs) => filter::reject_nodes(self, &needs, nodes, verdicts),
             Err(reason) => verdicts.reject_pod(&Rejection::new(reason)),
         }
         Ok(())
@@ -102,10 +106,11 @@ impl Reserver for Lvm {
     fn reserve(&self, pod: &Pod, chosen: &Nodes, effects: &Effects) -> Result {
         let Ok(needs) = Needs::of(pod, self) else { return Ok(()) };
         for pool in needs.demands.keys().filter(|pool| matches!(pool.kind, Kind::TopoLvm { .. })) {
-            let figures = Account::read_whole(pool, chosen, self).on(chosen.get(0));
+            let figures = Account::read_with_homed(pool, chosen, self).on(chosen.get(0));
             if let Some(published) = figures.published {
                 let shown = figures.homed - figures.outstanding;
-                // While earlier records hold, the figure may not show the volumes that seem to have settled.
+                // While earlier records apply, the published figure may lack volumes that seem settled, so their size
+                // is kept.
                 let size = figures.total.unwrap_or(published.saturating_add(shown));
                 Records::of(pool).write(chosen, published, size, effects);
             }

@@ -1,4 +1,4 @@
-//! What a pod's claims ask of a node.
+//! Works out what a pod's claims require of a node: being their home, and free space in their pools.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -11,28 +11,31 @@ use crate::{Lvm, home, size};
 pub const CLAIM: &str = "PersistentVolumeClaim";
 pub const CLASS_NAME: &str = "/spec/storageClassName";
 
+/// What the pod's LVM claims require of a node.
 #[derive(Default)]
 pub struct Needs {
     /// The claims that already have a home.
     pub pins: Vec<Pin>,
-    /// The pools in which volumes have yet to be promised, with the space that the claims without a home need.
+    /// The space that the claims without a home need in each pool.
     pub demands: BTreeMap<Pool, Demand>,
 }
 
+/// A claim that ties the pod to its home node.
 pub struct Pin {
     pub claim: String,
     pub node: String,
 }
 
+/// The space that a pod needs in one pool.
 #[derive(Default)]
 pub struct Demand {
     pub bytes: i64,
-    /// Present if the pool is thin.
+    /// For a thin pool, the strictest limits of the classes through which the pod uses it.
     pub thin: Option<ThinLimits>,
 }
 
 impl Needs {
-    /// The error is the reason why no node will do.
+    /// Reads the pod's claims. An error is the reason to reject the pod on every node.
     pub fn of(pod: &Pod, args: &Lvm) -> Result<Self, String> {
         let mut needs = Self::default();
         let names: BTreeSet<String> = pod.claims().into_iter().map(|claim| claim.name).collect();
@@ -61,11 +64,13 @@ impl Needs {
         let class = Class::read(&classes, args).pop().flatten();
         let may_be_ours = class.is_some() || class_name.contains(CLASS_MARK) && classes.exists() == [false];
         let Some(class) = class.filter(|class| class.pool.has_agent()) else {
-            // A volume stays where it is when its class is deleted, or the last node with its pool.
+            // A volume still ties its pod to a node after its class is deleted, or after the last node drops the pool's
+            // label.
             if may_be_ours {
                 let nodes = home::mounted_on(&home::volumes_of(claims));
-                self.pins
-                    .extend(names.into_iter().zip(nodes).filter_map(|(claim, node)| Some(Pin { claim, node: node? })));
+                for (claim, node) in names.into_iter().zip(nodes) {
+                    self.pins.extend(node.map(|node| Pin { claim, node }));
+                }
             }
             return Ok(());
         };
@@ -80,13 +85,14 @@ impl Needs {
             match home {
                 Some(node) => {
                     self.pins.push(Pin { claim, node });
-                    // Its other user may have been bound without a look at the pool, and selecting the node for this
-                    // one is what has the volume made. The claim is in the node's account already, so it adds nothing.
+                    // Another scheduler may have bound the claim's first user to a full node, and placing this pod is
+                    // what gets the volume created. So the pool is checked. The node's account already includes the
+                    // claim, so the demand is 0.
                     if !has_volume && !is_selected {
                         self.add_demand(&class, 0)?;
                     }
                 }
-                // TopoLVM makes the logical volume before the PersistentVolume; the label agent only at the first mount.
+                // A bound TopoLVM claim already has its space. The label agent allocates only at the first mount.
                 None if has_volume && matches!(class.pool.kind, Kind::TopoLvm { .. }) => {}
                 None => self.add_demand(&class, sizes[row])?,
             }

@@ -1,4 +1,4 @@
-//! Which pool a StorageClass draws on, and where a node publishes that pool's figures.
+//! Maps a StorageClass to its pool, and a pool to the labels or annotations in which nodes publish its figures.
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -18,7 +18,7 @@ pub const TOPOLVM_DEFAULT: &str = "00default";
 
 const TOPOLVM_PROVISIONERS: [&str; 2] = ["topolvm.io", "topolvm.cybozu.com"];
 
-/// One account of space, which each node keeps separately. Pools sort by name.
+/// A volume group, thin pool or TopoLVM device class. Each node has its own space under the pool's name.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Pool {
     pub name: String,
@@ -37,7 +37,8 @@ impl Pool {
         self.name == TOPOLVM_DEFAULT
     }
 
-    /// Other vendors' classes have `lvm-` in their names and a `vgName` too. Only the label agent labels nodes.
+    /// Whether an agent publishes this pool. Other vendors' classes also have `lvm-` in their names and a `vgName`, so
+    /// a thick or thin class counts only if some node has its label.
     pub fn has_agent(&self) -> bool {
         match self.kind {
             Kind::Thick | Kind::Thin => Nodes::all().domains(&self.name).iter().any(|&domain| domain != 0),
@@ -106,7 +107,7 @@ pub struct ThinLimits {
 }
 
 impl ThinLimits {
-    /// What satisfies both classes.
+    /// Returns the limits that satisfy both classes.
     pub fn stricter(self, other: Self) -> Self {
         Self {
             minimum_free: self.minimum_free.max(other.minimum_free),
@@ -146,7 +147,7 @@ impl Class {
         named.map_or("ext4", String::as_str)
     }
 
-    /// `None` unless the pool is thin.
+    /// The class's limits, or `None` unless the pool is thin. A malformed parameter is an error, which rejects the pod.
     pub fn thin_limits(&self) -> std::result::Result<Option<ThinLimits>, String> {
         if self.pool.kind != Kind::Thin {
             return Ok(None);

@@ -1,21 +1,22 @@
-//! What a TopoLVM pool looked like when a pod was placed, kept in two annotations on that pod.
+//! Records a TopoLVM pool's published free space and size in two annotations of each pod that is placed on it.
 //!
-//! Nothing says whether a node's figure shows a volume yet. But while the figure is still the very one that a volume
-//! was promised against, the agent may have been silent ever since. The pool's size as it was then bounds all claims
-//! together, which also stays right when the figure has come back to its old value because another volume was deleted.
+//! Nothing says whether a node's published figure includes a volume yet. If the figure still equals the one that a
+//! resident recorded, the agent may have been silent ever since. The recorded size then limits all homed claims
+//! together. That limit is also right if the figure has returned to its old value because another volume was deleted.
 
 use wasched_sdk::prelude::*;
 use wasched_sdk::reached;
 
 use crate::pool::{Key, Pool};
 
-/// A volume group that is extended by just what was promised brings the old figure back too. So a record lapses, this
-/// long after its pod has started.
+/// A record expires this long after its pod has started. Extending a volume group by just the promised space also
+/// restores the old figure, and would otherwise hide the new space for ever.
 const LIFETIME_SECONDS: i64 = 24 * 60 * 60;
 /// Leaves room for the rest of an annotation's name, which has at most 63 characters.
 const MAX_POOL_NAME_BYTES: usize = 40;
 
-/// The keys of one pool's records. The chart lets only a scheduler write annotations that start as these do.
+/// The annotation keys of one pool's records. The chart lets only a scheduler write keys that start with
+/// `wasched.io/selected-`.
 pub struct Records {
     published: String,
     size: String,
@@ -29,7 +30,7 @@ impl Records {
         Self { published: format!("wasched.io/selected-{name}-free"), size: format!("wasched.io/selected-{name}-size") }
     }
 
-    /// For each node, the pool's size according to the residents that were placed against the present figure.
+    /// For each node, the greatest pool size among the unexpired records whose free space equals `published`.
     pub fn sizes_while_unchanged(&self, nodes: &Nodes, published: &[Option<i64>]) -> Vec<Option<i64>> {
         let mut sizes = vec![None; nodes.len()];
         let pods = self.pods_on(nodes);
@@ -51,7 +52,8 @@ impl Records {
         sizes
     }
 
-    /// `size` is too small while a volume counts twice, so a greater one that a resident has recorded is carried on.
+    /// Annotates the pod. `size` is too small while a volume counts twice, so a resident's greater size takes its
+    /// place.
     pub fn write(&self, chosen: &Nodes, published: i64, size: i64, effects: &Effects) {
         let earlier = self.pods_on(chosen).quantity(&pointer(&self.size));
         let size = earlier.into_iter().flatten().fold(size, i64::max);
@@ -70,7 +72,7 @@ fn pointer(annotation: &str) -> String {
     Key::Annotation(annotation.to_owned()).pointer()
 }
 
-/// FNV-1a, which is the same in every release.
+/// Hashes with FNV-1a. The result is part of an annotation's key, so it must be the same in every release.
 fn fingerprint(name: &str) -> u64 {
     name.bytes().fold(0xcbf2_9ce4_8422_2325, |hash, byte| (hash ^ u64::from(byte)).wrapping_mul(0x0100_0000_01b3))
 }

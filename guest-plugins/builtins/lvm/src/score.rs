@@ -12,6 +12,7 @@ use crate::pool::Pool;
 /// With a thin pool in play, free space counts this many times as much as room for further promises.
 const FREE_SPACE_WEIGHT: i64 = 5;
 
+/// Each pool adds a node's free space as a percentage of the roomiest node's. The sums are scaled to 0 to 100.
 pub fn rank(args: &Lvm, demands: &BTreeMap<Pool, Demand>, nodes: &Nodes) -> Scores {
     let weight = if demands.values().any(|demand| demand.thin.is_some()) { FREE_SPACE_WEIGHT } else { 1 };
     let mut raw = vec![0; nodes.len()];
@@ -33,7 +34,7 @@ pub fn rank(args: &Lvm, demands: &BTreeMap<Pool, Demand>, nodes: &Nodes) -> Scor
     percent_of_greatest(raw).into()
 }
 
-/// Rounds down. No value may be negative; if all are 0 they stay 0.
+/// Scales the values, which must not be negative, so that the greatest is 100. It rounds down, and all zeros stay 0.
 fn percent_of_greatest(mut values: Vec<i64>) -> Vec<i64> {
     let greatest = values.iter().copied().max().unwrap_or(0).max(1);
     if greatest <= i64::MAX / 100 {

@@ -1,4 +1,4 @@
-//! How much of its pool a claim takes.
+//! Works out how many bytes of its pool a claim or a volume takes.
 
 use std::collections::BTreeMap;
 
@@ -12,7 +12,7 @@ use crate::pool::{Class, Kind};
 
 /// LVM hands out whole extents, and this is their usual size.
 const EXTENT: i64 = 4 << 20;
-/// What a provisioner makes of a claim that states no size.
+/// The size that a provisioner gives to a claim without a request.
 const DEFAULT_SIZE: i64 = 1 << 30;
 /// Stands for a raw block volume among the names of file systems.
 const BLOCK: &str = "block";
@@ -42,7 +42,7 @@ fn whole_extents(bytes: i64) -> i64 {
     bytes.saturating_add(EXTENT - 1) & !(EXTENT - 1)
 }
 
-/// The bytes that each claim of a class takes. Claims come in few sizes, so text is the cheapest way to get them.
+/// The bytes that each claim of a class takes. Claims have few distinct sizes, so a text column is the cheapest read.
 pub fn of_claims(claims: &Objects, class: &Class, args: &Lvm) -> Vec<i64> {
     let requests = claims.text("/spec/resources/requests/storage").map(|request| {
         request.as_deref().and_then(parse_quantity).filter(|&bytes| bytes > 0).map_or(DEFAULT_SIZE, whole_extents)
@@ -66,7 +66,7 @@ pub fn of_volumes(volumes: &Objects) -> impl Iterator<Item = i64> + use<> {
     volumes.quantity("/spec/capacity/storage").into_iter().map(|bytes| whole_extents(bytes.unwrap_or(0).max(0)))
 }
 
-/// The rows whose claim asks for more than its volume has yet, and for each the difference.
+/// Finds the claims that are being resized. Returns their rows, and the bytes by which each exceeds its volume.
 pub fn pending_growth(claims: &Objects, volumes: &Objects) -> (Vec<u32>, Vec<i64>) {
     let bytes = |text: &Option<String>| text.as_deref().and_then(parse_quantity).map(whole_extents);
     let requests = claims.text("/spec/resources/requests/storage").map(bytes);

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use support::args::{TypeMeta, or_default};
-use support::sieve::Sieve;
+use support::checks::OrderedChecks;
 use wasched_sdk::node_affinity::{NodeSelector, PreferredSchedulingTerms, RequiredNodeAffinity};
 use wasched_sdk::prelude::*;
 use wasched_sdk::{Description, NodeSelectorTerm, PreferredNodeTerm};
@@ -64,17 +64,17 @@ impl Predicate for NodeAffinity {
             Some(names) => verdicts.only(&names),
             None => {}
         }
-        let mut sieve = Sieve::new(nodes, verdicts);
+        let mut checks = OrderedChecks::new(nodes, verdicts);
         if let Some(added) = &self.added_affinity.required {
             let rejection = Rejection::new("node(s) didn't match scheduler-enforced node affinity");
-            sieve.require(added.matches(nodes), rejection, |node| {
+            checks.require(added.matches(nodes), rejection, |node| {
                 format!("addedAffinity: {}", added.mismatch(node).unwrap_or_default())
             });
         }
         let required = RequiredNodeAffinity::new(&pod.node_selector(), terms);
         if !required.is_empty() {
             let rejection = Rejection::new("node(s) didn't match Pod's node affinity/selector");
-            sieve.require(required.matches(nodes), rejection, |node| required.mismatch(node).unwrap_or_default());
+            checks.require(required.matches(nodes), rejection, |node| required.mismatch(node).unwrap_or_default());
         }
         Ok(())
     }
@@ -83,7 +83,8 @@ impl Predicate for NodeAffinity {
 impl Scorer for NodeAffinity {
     fn score(&self, pod: &Pod, nodes: &Nodes) -> Result<Scores> {
         let mut terms = pod.preferred_node_terms();
-        // The pod's terms come first, so that an error's index is right. The added ones were checked at load.
+        // The pod's terms come first, so that the index in an error refers to them. The added terms were checked at
+        // load.
         terms.extend_from_slice(&self.added_affinity.preferred);
         if terms.is_empty() {
             rows_are_independent();

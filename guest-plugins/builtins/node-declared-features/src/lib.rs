@@ -35,7 +35,7 @@ impl Predicate for NodeDeclaredFeatures {
     }
 }
 
-/// A pending pod has no ephemeral containers, so those are not looked at.
+/// The features that the pod needs. A pending pod has no ephemeral containers, so those are not checked.
 fn needed_features(pod: &Pod) -> Result<Vec<&'static str>> {
     let mut restarts_all = false;
     let mut has_mount_options = false;

@@ -6,9 +6,9 @@ use wasched_sdk::prelude::*;
 
 const ANY_ADDRESS: &str = "0.0.0.0";
 
-/// Where a pod's ports stand.
+/// The JSON Pointers to the ports of one list of containers.
 struct Containers {
-    /// Absent from most pods, whereas `ports` differs between applications.
+    /// This is read first, since most pods have no host port and can then share an answer.
     host_ports: &'static str,
     ports: &'static str,
     /// Of init containers only sidecars count, since the others do not keep running.
@@ -100,7 +100,7 @@ impl Containers {
         query.with_field(self.host_ports, true);
         let residents = nodes.residents(&query);
         let ports = residents.text(self.ports);
-        // For each distinct list of ports: the containers that hold a wanted one, with its index.
+        // For each distinct list of ports: pairs of a container's index and the index of a wanted port that it holds.
         let mut clashes = vec![Vec::new(); ports.values().len()];
         for (clashes, json) in clashes.iter_mut().zip(ports.values()) {
             let ports: Ports = serde_json::from_str(json.as_deref().unwrap_or("[]"))
@@ -118,7 +118,11 @@ impl Containers {
         for (resident, (row, &list)) in residents.parents().into_iter().zip(ports.index()).enumerate() {
             let policies = policies.as_ref().map(|column| column.get(resident).iter().flatten().next());
             let runs = |container| policies.is_none_or(|policies| is_sidecar(policies, container));
-            conflicts.extend(clashes[list as usize].iter().filter(|clash| runs(clash.0)).map(|clash| (row, clash.1)));
+            for &(container, port) in &clashes[list as usize] {
+                if runs(container) {
+                    conflicts.push((row, port));
+                }
+            }
         }
         Ok(conflicts)
     }

@@ -1,8 +1,8 @@
 //! `NodeResourcesBalancedAllocation`: prefers nodes on which the pod would leave all resources about equally full.
 //!
-//! The score is 100 times one less the standard deviation of the shares in use. It is rounded down, so the order of
-//! the floating-point operations matters, and is kube-scheduler's. From 1.36 a node is scored instead by how much
-//! the pod improves on that: 50 + (50 + with the pod - without it) / 2.
+//! The score is 100 × (1 − the standard deviation of the shares in use). It is rounded down, so the order of the
+//! floating-point operations matters, and follows kube-scheduler's. From 1.36 the score is the change in that balance:
+//! 50 + (50 + with the pod − without it) / 2.
 //!
 //! Nearly all nodes differ in what is requested of them, so the rule is applied to whole columns, in a form that
 //! compiles to wasm SIMD, and not through [`Nodes::scores`].
@@ -85,7 +85,7 @@ impl Scorer for BalancedAllocation {
     }
 }
 
-/// From 50 to 100 for each row, as shares from 0 to 1 deviate by at most a half.
+/// Each row's balance. It is from 50 to 100, since shares from 0 to 1 deviate by at most a half.
 fn balance(usages: &[Usage], len: usize) -> Vec<u8> {
     match usages {
         [first, second] if first.is_small() && second.is_small() => scores_of_pair(first, second),
@@ -109,7 +109,7 @@ impl Usage<'_> {
     }
 }
 
-/// The usual case of [`scores`], without branches.
+/// As [`scores`], without branches, for the usual case of two resources with small amounts.
 fn scores_of_pair(first: &Usage, second: &Usage) -> Vec<u8> {
     let score = |((offered, share), (other_offered, other_share)): ((f64, f64), (f64, f64))| {
         let offers_both = min(min(offered, other_offered), 1.0);
@@ -118,7 +118,7 @@ fn scores_of_pair(first: &Usage, second: &Usage) -> Vec<u8> {
     first.small_shares().zip(second.small_shares()).map(score).collect()
 }
 
-/// A resource that a node does not offer stays out of its score.
+/// The balance for any number of resources. A resource that a node does not offer is left out of that node's score.
 fn scores(usages: &[Usage], len: usize) -> Vec<u8> {
     let mut shares = Vec::with_capacity(usages.len());
     let score = |row: usize| {

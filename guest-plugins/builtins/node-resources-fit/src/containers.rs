@@ -1,7 +1,7 @@
-//! A pod's requests as its containers state them.
+//! Sums a pod's requests from its containers.
 //!
-//! kube-scheduler 1.34 scores the pod being placed by these even when it has pod-level requests, although it filters
-//! by those, and counts them once the pod is a resident.
+//! kube-scheduler 1.34 scores the pod being placed by this sum even if the pod has pod-level requests. The filter and
+//! the totals of residents do use pod-level requests.
 
 use std::collections::BTreeMap;
 
@@ -31,7 +31,7 @@ struct Resources {
 }
 
 impl Containers {
-    /// `None` for a pod without pod-level requests, whose effective requests say the same.
+    /// Returns `None` for a pod without pod-level requests, since the host's effective requests are then the same.
     pub fn of(pod: &Pod) -> Result<Option<Self>> {
         if pod.field("/spec/resources/requests").is_none() {
             return Ok(None);
@@ -43,7 +43,8 @@ impl Containers {
         }))
     }
 
-    /// The most that runs at once, plus the overhead, if each container that states no request asked for `fallback`.
+    /// The peak of the containers' requests, plus the overhead. A container that states no request counts as
+    /// `fallback`.
     pub fn request_or(&self, resource: &str, fallback: i64) -> i64 {
         // Sums are taken in thousandths, and rounded up once.
         let unit = if resource == "cpu" { 1 } else { 1000 };

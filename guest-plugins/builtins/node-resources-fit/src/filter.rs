@@ -1,4 +1,4 @@
-//! Whether a node has room.
+//! Rejects the nodes that lack a pod slot, or room for one of the pod's requests.
 //!
 //! Nearly all nodes differ in what is requested of them, and this runs for every pod. So the rule, [`Usage::lacks`], is
 //! applied to whole columns, which compiles to wasm SIMD, and not through [`Verdicts::check`].
@@ -22,7 +22,7 @@ impl Predicate for NodeResourcesFit {
 
         let mut requests = pod.requests();
         requests.retain(|(resource, request)| *request > 0 && resource != "pods" && !self.ignores(resource));
-        // Only an extended resource can be another policy's to account for, and most pods request none.
+        // Other policies can account only for extended resources. Most pods request none, and skip this read.
         if requests.iter().any(|(resource, _)| resource.contains('/')) {
             let accounted = pod.accounted_resources();
             requests.retain(|(resource, _)| !accounted.contains(resource));
@@ -58,7 +58,7 @@ impl Usage {
     /// Whether less than `request`, which must be positive, is free.
     #[inline]
     fn lacks(self, request: i64) -> bool {
-        // The difference can wrap only if the first test holds. Unlike `||`, `|` is no branch.
+        // The subtraction can wrap only if the first test is true. `|` is used because `||` would add a branch.
         (request > self.allocatable) | (self.requested > self.allocatable.wrapping_sub(request))
     }
 }
@@ -66,11 +66,13 @@ impl Usage {
 fn rows_that_lack(nodes: &Nodes, resource: &str, request: i64) -> Vec<u32> {
     let columns = nodes.allocatable(resource).iter().zip(nodes.requested(resource));
     let lacking = columns.map(|(&allocatable, &requested)| Usage { allocatable, requested }.lacks(request));
-    // Mostly every node has room. Unlike `any`, a fold has no early exit, so it is vectorized.
+    // Usually every node has room. Unlike `any`, a fold has no early exit, so it is vectorized.
     let any_lacks = lacking.clone().fold(false, |found, lacks| found | lacks);
     if any_lacks { rows_where(lacking) } else { Vec::new() }
 }
 
+/// Rejects the nodes that lack `request` of one resource. Preemption may help unless the node's whole allocatable
+/// amount is too small.
 fn require(nodes: &Nodes, verdicts: &Verdicts, resource: &str, request: i64, uses_device_classes: bool) {
     let mut short = rows_that_lack(nodes, resource, request);
     if short.is_empty() {

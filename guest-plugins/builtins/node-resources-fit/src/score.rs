@@ -1,4 +1,4 @@
-//! How full a node would be: a weighted mean of whole percentages, one for each resource that the node offers.
+//! Scores how full a node would be, as a weighted mean of whole percentages over the resources that the node offers.
 //!
 //! [`Share::any`] is the rule for one resource on one node. Nearly all nodes differ, so it is applied to whole columns,
 //! in a form that compiles to wasm SIMD, and not through [`Nodes::scores`].
@@ -115,6 +115,7 @@ impl Share {
         Self { offered: min(offered, 1.0), percent_used: percent(used), percent_free: percent(offered - used) }
     }
 
+    /// Exact for any amount, but slower.
     fn any(offered: i64, used: i64, request: i64) -> Self {
         let offered = i128::from(offered.max(0));
         let used = (i128::from(used) + i128::from(request)).clamp(0, offered);
@@ -190,10 +191,13 @@ mod tests {
     fn a_huge_node_is_scored_exactly_and_leaves_other_rows_alone() {
         let mut offered = vec![1000; 600];
         let mut used = vec![199; 600];
-        (offered[300], used[300]) = (i64::MAX, i64::MAX / 2);
-        (offered[599], used[599]) = (i64::MAX, i64::MAX);
+        offered[300] = i64::MAX;
+        used[300] = i64::MAX / 2;
+        offered[599] = i64::MAX;
+        used[599] = i64::MAX;
         let mut expected = vec![80; 600];
-        (expected[300], expected[599]) = (49, 0);
+        expected[300] = 49;
+        expected[599] = 0;
         assert_eq!(scores(&Strategy::Least, &[usage(&offered, &used, 1, 1.0)], 600), expected);
     }
 }

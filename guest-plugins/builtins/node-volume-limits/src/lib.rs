@@ -1,8 +1,8 @@
-//! `NodeVolumeLimits`: a node takes no more volumes of a CSI driver than its CSINode allows, and none if the
-//! driver is missing there and asks for that.
+//! `NodeVolumeLimits`: a node may have no more volumes of a CSI driver than its CSINode allows. If the CSIDriver sets
+//! `preventPodSchedulingIfMissing`, the CSINode must also list the driver.
 //!
-//! Telling volumes apart costs a string each. So nodes are first held against a bound that needs only counts, and the
-//! volumes are read of those alone that might be full.
+//! The volumes of residents and of VolumeAttachments count, each once. Telling volumes apart costs a string each, so a
+//! cheap upper bound comes first, and volumes are read only for the nodes that might be full.
 
 mod volumes;
 
@@ -48,7 +48,7 @@ impl Predicate for NodeVolumeLimits {
         for driver in wanted.iter().map(|volume| volume.driver.as_str()).collect::<BTreeSet<_>>() {
             let driver = Driver { name: driver, in_tree: IN_TREE.iter().find(|plugin| plugin.driver == driver) };
             let wanted: Vec<_> = wanted.iter().filter(|volume| volume.driver == driver.name).collect();
-            // A node gives only the first driver that it lacks.
+            // A node is reported only for the first driver that it lacks.
             let mut lacking = driver.rows_without_it(nodes);
             lacking.retain(|row| without_driver.binary_search(row).is_err());
             let reason = format!("{} CSI driver is not installed on the node", driver.name);
@@ -65,13 +65,15 @@ impl Predicate for NodeVolumeLimits {
     }
 }
 
+/// A CSI driver of which the pod needs volumes, with the in-tree plugin that it replaced.
 struct Driver<'a> {
     name: &'a str,
     in_tree: Option<&'static InTree>,
 }
 
 impl Driver<'_> {
-    /// The rows whose CSINode does not name the driver, if its CSIDriver says that pods must stay off those.
+    /// The rows whose CSINode does not list the driver. Empty unless the CSIDriver sets
+    /// `preventPodSchedulingIfMissing`.
     fn rows_without_it(&self, nodes: &Nodes) -> Vec<u32> {
         let object = Objects::get(CSI_DRIVER, &[ObjectName::global(self.name)]);
         if object.text("/spec/preventPodSchedulingIfMissing").text(0) != Some("true") {
@@ -79,14 +81,17 @@ impl Driver<'_> {
         }
         let csi_nodes = nodes.related(CSI_NODE, "/metadata/name");
         let names = csi_nodes.text(DRIVER_NAMES).json::<Vec<Option<String>>>();
-        let has_it = |names: &Option<_>| matches!(names, Some(Ok::<Vec<_>, _>(names)) if names.contains(&Some(self.name.to_owned())));
+        let own_name = Some(self.name.to_owned());
+        let listing = names.rows_where(|names| matches!(names, Some(Ok(names)) if names.contains(&own_name)));
         let rows = csi_nodes.parents();
         let mut lacks_it = vec![true; nodes.len()];
-        names.rows_where(has_it).into_iter().for_each(|csi_node| lacks_it[rows[csi_node as usize] as usize] = false);
+        for csi_node in listing {
+            lacks_it[rows[csi_node as usize] as usize] = false;
+        }
         rows_where(lacks_it.into_iter())
     }
 
-    /// The rows on which `wanted` would exceed the limit. Gives the detail for each.
+    /// Returns the rows on which `wanted` would exceed the limit, and reports a detail for each.
     fn full_rows(&self, wanted: &[&Volume], nodes: &Nodes, verdicts: &Verdicts) -> Result<Vec<u32>> {
         let Some(limits) = self.limits(nodes)? else { return Ok(Vec::new()) };
         let mut at_most = vec![wanted.len() as u32; nodes.len()];
@@ -94,18 +99,18 @@ impl Driver<'_> {
         for rows in [nodes.claims().parents(), nodes.related(ATTACHMENT, "/spec/nodeName").parents(), inline] {
             rows.into_iter().for_each(|row| at_most[row as usize] += 1);
         }
-        let doubtful = rows_where(at_most.iter().zip(&limits).map(|(most, limit)| most > limit));
-        if doubtful.is_empty() {
-            return Ok(doubtful);
+        let maybe_full = rows_where(at_most.iter().zip(&limits).map(|(most, limit)| most > limit));
+        if maybe_full.is_empty() {
+            return Ok(maybe_full);
         }
 
-        let nodes = nodes.select(&doubtful);
+        let nodes = nodes.select(&maybe_full);
         let migrated =
             self.in_tree.filter(|plugin| plugin.limited_once_migrated).map(|plugin| plugin.migrated_rows(&nodes));
         let used = self.used_by_residents(&nodes)?;
         let attached = self.attached(&nodes);
         let mut full = Vec::new();
-        for (at, &row) in doubtful.iter().enumerate() {
+        for (at, &row) in maybe_full.iter().enumerate() {
             let counts = |volume: &&Volume| !volume.in_tree || migrated.as_ref().is_none_or(|migrated| migrated[at]);
             let mut present = distinct(used[at].iter().filter(counts).map(|volume| volume.handle.as_str()));
             let mut new = distinct(wanted.iter().copied().filter(counts).map(|volume| volume.handle.as_str()));
@@ -128,7 +133,8 @@ impl Driver<'_> {
     fn limits(&self, nodes: &Nodes) -> Result<Option<Vec<u32>>> {
         const COUNTS: &str = "/spec/drivers/*/allocatable/count";
 
-        // A whole entry holds the node's ID, whereas these two columns have few distinct values.
+        // A whole driver entry has the node's ID, and so differs on every node. These two columns have few distinct
+        // values.
         let csi_nodes = nodes.related(CSI_NODE, "/metadata/name");
         let counts = csi_nodes.text(COUNTS);
         if counts.values().iter().all(Option::is_none) {
@@ -197,7 +203,7 @@ impl Driver<'_> {
     }
 }
 
-/// Sorted, and without repeats.
+/// Sorts the handles and drops repeats.
 fn distinct<'a>(handles: impl Iterator<Item = &'a str>) -> Vec<&'a str> {
     let mut handles: Vec<_> = handles.collect();
     handles.sort_unstable();

@@ -1,9 +1,9 @@
-//! Which volume of which CSI driver stands behind a claim or an in-tree disk.
+//! Works out the CSI driver and volume handle behind a claim or an in-tree disk.
 
 use storage::{BETA_ZONE, ClassNames, IN_TREE, InTree, VOLUME, ZONE, ZONE_SEPARATOR};
 use wasched_sdk::prelude::*;
 
-/// Where a PersistentVolume has its driver's name for it.
+/// The field of a PersistentVolume that has the driver's name for the volume.
 pub const HANDLE: &str = "/spec/csi/volumeHandle";
 
 /// A volume that takes one of a node's attachments.
@@ -12,12 +12,15 @@ pub struct Volume {
     pub driver: String,
     /// Tells the driver's volumes apart.
     pub handle: String,
-    /// Whether it is written for the in-tree plugin that the driver replaced.
+    /// Whether the volume is declared with the in-tree source, and not as a CSI volume.
     pub in_tree: bool,
 }
 
 impl Volume {
-    /// Spells the handle as migration does, so that a disk counts once however it is written.
+    /// Builds the handle as CSI migration does, so that a disk counts once however it is declared.
+    ///
+    /// Every disk counts. kube-scheduler fails the pod for an inline disk that migration cannot translate, such as an
+    /// Azure disk that is not `Managed`, and leaves out such a PersistentVolume.
     pub fn in_tree(plugin: &InTree, disk: &str, zones: Option<&str>) -> Self {
         let handle = match plugin.source {
             "awsElasticBlockStore" if disk.starts_with("aws://") => {
@@ -36,7 +39,8 @@ impl Volume {
     }
 }
 
-/// Where a pod names disks of this plugin. `/spec/volumes` as a whole differs from pod to pod, by its token volume.
+/// The pointer to a pod's inline disks of this plugin. Reading `/spec/volumes` whole would keep pods from sharing an
+/// answer, since each has a token volume with its own name.
 pub fn inline_pointer(plugin: &InTree) -> String {
     ["/spec/volumes/*", plugin.source, plugin.disk].join("/")
 }
@@ -72,7 +76,7 @@ pub fn behind_claims(claims: &Objects) -> Vec<(u32, Volume)> {
         found.extend(in_tree(&volumes.select(&other)).into_iter().map(|(at, volume)| (other[at], volume)));
     }
     if !unbound.is_empty() {
-        found.extend(yet_to_be_made(&claims.select(&unbound)).into_iter().map(|(at, volume)| (unbound[at], volume)));
+        found.extend(to_be_provisioned(&claims.select(&unbound)).into_iter().map(|(at, volume)| (unbound[at], volume)));
     }
     found
 }
@@ -91,8 +95,8 @@ fn in_tree(volumes: &Objects) -> Vec<(usize, Volume)> {
     found
 }
 
-/// A claim without a volume is going to need one from its class's provisioner.
-fn yet_to_be_made(claims: &Objects) -> Vec<(usize, Volume)> {
+/// Counts each unbound claim as one future volume of its class's provisioner.
+fn to_be_provisioned(claims: &Objects) -> Vec<(usize, Volume)> {
     let provisioners = ClassNames::of(claims).classes().text("/provisioner");
     let namespaces = claims.text("/metadata/namespace");
     let names = claims.text("/metadata/name");

@@ -1,4 +1,4 @@
-//! The constraints that apply to a pod, and the pods that each counts in every domain.
+//! Works out which spread constraints apply to a pod, and counts the pods that each selects in every domain.
 
 use std::cell::OnceCell;
 
@@ -26,7 +26,7 @@ pub struct Constraint {
     honors_taints: bool,
 }
 
-/// A constraint as a pod has it.
+/// A constraint as the pod's JSON has it.
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 struct SpreadConstraint {
@@ -40,11 +40,11 @@ struct SpreadConstraint {
     match_label_keys: Vec<String>,
 }
 
-/// A pod's constraints with one action.
+/// The constraints of a pod that have the same `whenUnsatisfiable`.
 pub struct Constraints {
     pub list: Vec<Constraint>,
-    /// Whether a node that lacks any of their keys is left out. It is not under the system defaults, so that a cluster
-    /// without zones still spreads over hosts.
+    /// Whether a node that lacks any of the topology keys is left out. This is false under the system defaults, so that
+    /// a cluster without zones still spreads over hosts.
     pub need_every_key: bool,
 }
 
@@ -63,7 +63,8 @@ impl Constraint {
         }
     }
 
-    /// `None` if the constraint has the other action. What the API server would refuse is an error, naming its field.
+    /// Returns `None` unless the constraint's action is `wanted`. A value that the API server would refuse is an error
+    /// that names its field.
     fn of_pod(own: SpreadConstraint, wanted: Action, pod: &Pod) -> Result<Option<Self>> {
         let action = match own.when_unsatisfiable.as_str() {
             "DoNotSchedule" => Action::DoNotSchedule,
@@ -112,7 +113,7 @@ impl Constraint {
 }
 
 impl PodTopologySpread {
-    /// The pod's own constraints if it has any, of either action, and otherwise the defaults.
+    /// The constraints with this action. The defaults apply only to a pod that has no constraints of either action.
     pub(crate) fn constraints(&self, pod: &Pod, action: Action) -> Result<Constraints> {
         let own: Vec<SpreadConstraint> = pod.json("/spec/topologySpreadConstraints")?.unwrap_or_default();
         if !own.is_empty() {
@@ -145,17 +146,19 @@ impl PodTopologySpread {
     }
 }
 
-/// The whole cluster, as one pod's constraints see it. Each mask is `None` if it would be true for every node.
-pub struct Census<'a> {
+/// Which nodes of the cluster count for a pod's constraints. Each mask is `None` if it would be true for every node.
+pub struct EligibleNodes<'a> {
     pod: &'a Pod,
     pub all: Nodes<'a>,
     /// The nodes that have every key that is needed.
     pub labelled: Option<Vec<bool>>,
-    affine: OnceCell<Option<Vec<bool>>>,
+    /// The nodes that match the pod's node selector and required affinity.
+    matching_affinity: OnceCell<Option<Vec<bool>>>,
+    /// The nodes whose hard taints the pod tolerates.
     tolerated: OnceCell<Option<Vec<bool>>>,
 }
 
-impl<'a> Census<'a> {
+impl<'a> EligibleNodes<'a> {
     pub fn new(pod: &'a Pod, constraints: &Constraints) -> Self {
         let all = Nodes::all();
         let needed = constraints.list.iter().filter(|_| constraints.need_every_key);
@@ -163,13 +166,13 @@ impl<'a> Census<'a> {
             .filter(|constraint| any_unlabelled(&all, &constraint.key))
             .map(|constraint| all.domains(&constraint.key).iter().map(|&domain| domain != 0).collect::<Vec<_>>())
             .reduce(|mask, other| both(mask, &other));
-        Self { pod, all, labelled, affine: OnceCell::new(), tolerated: OnceCell::new() }
+        Self { pod, all, labelled, matching_affinity: OnceCell::new(), tolerated: OnceCell::new() }
     }
 
     /// The nodes whose residents and domains a constraint takes into account.
     pub fn eligible(&self, constraint: &Constraint) -> Option<Vec<bool>> {
-        let affine = constraint.honors_affinity.then(|| {
-            self.affine.get_or_init(|| {
+        let matching_affinity = constraint.honors_affinity.then(|| {
+            self.matching_affinity.get_or_init(|| {
                 let required = RequiredNodeAffinity::of(self.pod);
                 (!required.is_empty()).then(|| required.matches(&self.all))
             })
@@ -181,12 +184,12 @@ impl<'a> Census<'a> {
                 Some(self.all.taints().map(|taints| !taints.iter().any(repels)).iter().copied().collect())
             })
         });
-        let mut masks = [Some(&self.labelled), affine, tolerated].into_iter().flatten().flatten();
+        let mut masks = [Some(&self.labelled), matching_affinity, tolerated].into_iter().flatten().flatten();
         let first = masks.next()?.clone();
         Some(masks.fold(first, |mask, other| both(mask, other)))
     }
 
-    /// For each domain, the sum of its eligible nodes' counts. `counts` and `eligible` go by position.
+    /// For each domain, the sum of its eligible nodes' counts. `counts` and `eligible` are indexed by position.
     pub fn totals(&self, key: &str, counts: &[u32], eligible: Option<&[bool]>) -> ByDomain<'_, u32> {
         let mut totals = ByDomain::new(&self.all, key, 0);
         for_each_occupied(counts, |position, count| {

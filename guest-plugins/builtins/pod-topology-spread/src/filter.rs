@@ -1,10 +1,10 @@
 //! `DoNotSchedule`: with the pod in it, a domain may be at most `maxSkew` pods ahead of the emptiest.
 
+use support::checks::OrderedChecks;
 use support::domains::{ByDomain, any_unlabelled};
-use support::sieve::Sieve;
 use wasched_sdk::prelude::*;
 
-use crate::constraint::{Census, Constraint};
+use crate::constraint::{Constraint, EligibleNodes};
 use crate::{Action, PodTopologySpread};
 
 const SKEWED: &str = "node(s) didn't match pod topology spread constraints";
@@ -21,27 +21,28 @@ impl Predicate for PodTopologySpread {
                 return Ok(());
             }
         };
-        let census = Census::new(pod, &constraints);
-        let mut sieve = Sieve::new(nodes, verdicts);
+        let cluster = EligibleNodes::new(pod, &constraints);
+        let mut checks = OrderedChecks::new(nodes, verdicts);
         for constraint in &constraints.list {
             let key = &constraint.key;
-            let skew = Skew::measure(constraint, pod, &census);
-            if any_unlabelled(&census.all, key) {
+            let skew = Skew::measure(constraint, pod, &cluster);
+            if any_unlabelled(&cluster.all, key) {
                 let has_label = nodes.positions().iter().map(|&position| skew.totals.is_labelled(position as usize));
-                sieve.require(has_label, Rejection::new(UNLABELLED), |_| format!("the node lacks the label {key}"));
+                checks.require(has_label, Rejection::new(UNLABELLED), |_| format!("the node lacks the label {key}"));
             }
             let too_full = skew.totals.map(|total| skew.of(total) > constraint.max_skew.into());
             if too_full.labelled().contains(&true) {
                 let rejection = Rejection::new(SKEWED).preemption_may_help();
-                sieve.reject(too_full.of_each(nodes), rejection, |node| skew.describe(constraint, node));
+                checks.reject(too_full.of_each(nodes), rejection, |node| skew.describe(constraint, node));
             }
         }
         Ok(())
     }
 }
 
+/// What the skew of each domain follows from, for one constraint.
 struct Skew<'a> {
-    /// Matching pods.
+    /// The number of matching pods in each domain.
     totals: ByDomain<'a, u32>,
     eligible_domains: usize,
     /// The total of the emptiest eligible domain; `None`, which counts as 0, if there are fewer than `minDomains`.
@@ -50,9 +51,9 @@ struct Skew<'a> {
 }
 
 impl<'a> Skew<'a> {
-    fn measure(constraint: &Constraint, pod: &Pod, census: &'a Census) -> Self {
-        let eligible = census.eligible(constraint);
-        let totals = census.totals(&constraint.key, &constraint.count_pods(pod, &census.all), eligible.as_deref());
+    fn measure(constraint: &Constraint, pod: &Pod, cluster: &'a EligibleNodes) -> Self {
+        let eligible = cluster.eligible(constraint);
+        let totals = cluster.totals(&constraint.key, &constraint.count_pods(pod, &cluster.all), eligible.as_deref());
 
         let mut is_eligible = totals.map(|_| eligible.is_none());
         if let Some(eligible) = &eligible {

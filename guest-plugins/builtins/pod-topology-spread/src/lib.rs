@@ -1,4 +1,4 @@
-//! `PodTopologySpread`: keeps the counts of like pods even across zones, hosts or other topology domains.
+//! `PodTopologySpread`: spreads matching pods evenly across zones, hosts or other topology domains.
 
 mod constraint;
 mod filter;

@@ -4,7 +4,7 @@ use support::domains::any_unlabelled;
 use support::float::to_byte;
 use wasched_sdk::prelude::*;
 
-use crate::constraint::{Census, Constraint, HOSTNAME};
+use crate::constraint::{Constraint, EligibleNodes, HOSTNAME};
 use crate::{Action, PodTopologySpread};
 
 impl Scorer for PodTopologySpread {
@@ -14,28 +14,28 @@ impl Scorer for PodTopologySpread {
             rows_are_independent();
             return Ok(Scores::skip());
         }
-        let census = Census::new(pod, &constraints);
-        // A node that lacks a needed key scores 0, and has no bearing on the others.
-        let is_ranked = |position: &u32| census.labelled.as_ref().is_none_or(|labelled| labelled[*position as usize]);
-        let some: Option<Vec<u32>> =
-            census.labelled.is_some().then(|| nodes.positions().iter().copied().filter(is_ranked).collect());
-        let ranked = some.as_deref().unwrap_or(nodes.positions());
+        let cluster = EligibleNodes::new(pod, &constraints);
+        // A node that lacks a needed key scores 0, and does not affect the scores of the others.
+        let is_ranked = |position: &u32| cluster.labelled.as_ref().is_none_or(|labelled| labelled[*position as usize]);
+        let labelled_positions: Option<Vec<u32>> =
+            cluster.labelled.is_some().then(|| nodes.positions().iter().copied().filter(is_ranked).collect());
+        let ranked = labelled_positions.as_deref().unwrap_or(nodes.positions());
 
         let mut costs = vec![0.0; ranked.len()];
         let mut counts = Vec::new();
         for (index, constraint) in constraints.list.iter().enumerate() {
             if index == 0 || constraint.selector != constraints.list[index - 1].selector {
-                counts = constraint.count_pods(pod, &census.all);
+                counts = constraint.count_pods(pod, &cluster.all);
             }
             if constraint.key == HOSTNAME {
-                add_host_costs(&mut costs, ranked, constraint, &counts, &census);
+                add_host_costs(&mut costs, ranked, constraint, &counts, &cluster);
             } else {
-                add_domain_costs(&mut costs, ranked, constraint, &counts, &census, constraints.need_every_key);
+                add_domain_costs(&mut costs, ranked, constraint, &counts, &cluster, constraints.need_every_key);
             }
         }
 
         let mut scores = normalize(&mut costs);
-        if some.is_some() {
+        if labelled_positions.is_some() {
             let mut ranked = scores.into_iter();
             let score = |position| if is_ranked(position) { ranked.next().unwrap_or(0) } else { 0 };
             scores = nodes.positions().iter().map(score).collect();
@@ -44,17 +44,18 @@ impl Scorer for PodTopologySpread {
     }
 }
 
-/// The cost of a domain with some count of pods. A pod weighs more where there are more domains to choose from, and a
-/// greater `maxSkew` waters the differences down.
+/// Returns the function from a domain's count of pods to its cost. A pod costs more where there are more domains, and a
+/// greater `maxSkew` shrinks the relative differences.
 fn cost_function(constraint: &Constraint, domain_count: usize) -> impl Fn(u32) -> f64 + use<> {
     let weight = ((domain_count + 2) as f64).ln();
     let base = f64::from(constraint.max_skew - 1);
     move |count| f64::from(count) * weight + base
 }
 
-/// Every node is a domain of its own here, whatever its label says and whether or not it is eligible.
-fn add_host_costs(costs: &mut [f64], ranked: &[u32], constraint: &Constraint, counts: &[u32], census: &Census) {
-    let domains = census.all.domains(HOSTNAME);
+/// Adds the costs of a `kubernetes.io/hostname` constraint. Each node is its own domain, whatever its label's value and
+/// whether or not it is eligible.
+fn add_host_costs(costs: &mut [f64], ranked: &[u32], constraint: &Constraint, counts: &[u32], cluster: &EligibleNodes) {
+    let domains = cluster.all.domains(HOSTNAME);
     let cost_of = cost_function(constraint, ranked.len());
     for (cost, &position) in costs.iter_mut().zip(ranked) {
         if domains[position as usize] != 0 {
@@ -68,11 +69,11 @@ fn add_domain_costs(
     ranked: &[u32],
     constraint: &Constraint,
     counts: &[u32],
-    census: &Census,
+    cluster: &EligibleNodes,
     need_every_key: bool,
 ) {
     let key = &constraint.key;
-    let mut totals = census.totals(key, counts, census.eligible(constraint).as_deref());
+    let mut totals = cluster.totals(key, counts, cluster.eligible(constraint).as_deref());
     let mut in_use = totals.map(|_| false);
     for &position in ranked {
         *in_use.at_mut(position as usize) = true;
@@ -80,8 +81,8 @@ fn add_domain_costs(
     // Nodes without the label are counted as if its value were empty, and so share a domain with any where it is.
     if !need_every_key
         && !totals.labelled().is_empty()
-        && any_unlabelled(&census.all, key)
-        && let Some(&empty) = census.all.label(key).rows_where(|value| value.as_deref() == Some("")).first()
+        && any_unlabelled(&cluster.all, key)
+        && let Some(&empty) = cluster.all.label(key).rows_where(|value| value.as_deref() == Some("")).first()
     {
         *totals.at_mut(empty as usize) += totals.unlabelled();
         *in_use.at_mut(empty as usize) |= in_use.unlabelled();
@@ -94,7 +95,8 @@ fn add_domain_costs(
     }
 }
 
-/// Rounds the costs, then gives the cheapest 100 and the others less by their excess as a share of the dearest.
+/// Rounds the costs and turns them into scores. The lowest cost scores 100, and the others lose their excess as a
+/// percentage of the highest.
 ///
 /// Rounded costs are whole and far below 2^45, so these floats give what integer division would.
 fn normalize(costs: &mut [f64]) -> Vec<u8> {
@@ -106,7 +108,8 @@ fn normalize(costs: &mut [f64]) -> Vec<u8> {
     costs.iter().map(|cost| to_byte(100.0 * (greatest + least - cost) / greatest)).collect()
 }
 
-/// The least and greatest cost. None is negative, so they order as their bits do, and a fold over those is vectorized.
+/// The least and greatest cost. Costs are not negative, so they sort as their bits do, and a fold over bits is
+/// vectorized.
 fn bounds(costs: &[f64]) -> (f64, f64) {
     let bits = costs.iter().map(|cost| cost.to_bits() as i64);
     let (least, greatest) = bits.fold((i64::MAX, 0), |(least, greatest), bits| (bits.min(least), bits.max(greatest)));

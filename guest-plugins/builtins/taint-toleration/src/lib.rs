@@ -37,7 +37,7 @@ impl Scorer for TaintToleration {
         let tolerations = LazyCell::new(|| pod.tolerations());
         let deters = |taint: &Taint| taint.effect == "PreferNoSchedule" && !taint.is_tolerated(&tolerations);
         let counts = nodes.scores(|node| node.taints().iter().filter(|taint| deters(taint)).count() as i64);
-        // A node without such a taint scores 100 in any batch. Only the scores of the others depend on the worst.
+        // A node without such a taint scores 100 in any batch. Other nodes' scores depend on the batch's highest count.
         if counts.are_all_zero() {
             rows_are_independent();
         }

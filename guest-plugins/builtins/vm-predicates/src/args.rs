@@ -11,13 +11,14 @@ use crate::values::Bytes;
 #[derive(Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct Args {
-    /// The predicates to switch off, by the names that their reasons carry, such as Network or IsolatedDevice.
+    /// The predicates to switch off. A disabled predicate selects nothing either.
     disabled: Vec<Check>,
-    /// Guests of these types are sized by their cloud, so CPU, Memory and Storage leave them alone.
+    /// Guests of these hypervisor types are sized by their cloud, and skip the CPU, Memory and Storage predicates.
     pub cloud_hypervisors: Vec<String>,
     /// Resources under these prefixes are devices that a device plugin manages.
     pub device_prefixes: Vec<String>,
-    /// The vcpus, memory and disk that each passthrough device keeps from guests without devices.
+    /// The vcpus, memory and disk that each passthrough device keeps from guests without devices. The defaults are
+    /// {vcpus: 8, memory: 8Gi, disk: 100Gi}.
     pub hold_per_device: Hold,
 }
 

@@ -1,4 +1,4 @@
-//! What a guest asks for. The same parsers read the pending pod and the residents.
+//! Parses the annotations in which a guest says what it needs. The same parsers read the pending pod and the residents.
 
 use serde::Deserialize;
 use wasched_sdk::Pod;
@@ -13,7 +13,7 @@ pub const KVM: &str = "kvm";
 
 pub struct Guest {
     pub hypervisor: String,
-    /// 0 if it is not sized in this resource, as for `memory`.
+    /// 0 if the guest states no size. The same goes for `memory`.
     pub vcpus: i64,
     pub memory: i64,
     pub nested: bool,
@@ -29,7 +29,7 @@ pub struct Guest {
 }
 
 impl Guest {
-    /// `None` for a pod that is not a guest. The error is the reason why no node will do.
+    /// Returns `None` for a pod that is not a guest. An error is the reason to reject the pod on every node.
     pub fn read(pod: &Pod) -> Parsed<Option<Self>> {
         let hypervisor = match annotation(pod, keys::HYPERVISOR, values::word)? {
             Some(hypervisor) => hypervisor,
@@ -59,13 +59,14 @@ impl Guest {
 
 fn annotation<T>(pod: &Pod, key: &str, parse: fn(&str) -> Parsed<T>) -> Parsed<Option<T>> {
     let parsed = pod.annotation(key).map(|text| parse(&text)).transpose();
-    parsed.map_err(|fault| format!("the guest's annotation {key} is malformed: {fault}"))
+    parsed.map_err(|problem| format!("the guest's annotation {key} is malformed: {problem}"))
 }
 
 pub fn groups(text: &str) -> Parsed<Vec<String>> {
     values::items(text).map(values::word).collect()
 }
 
+/// How a guest relates to the members of a group.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Strategy {
     Exclude,
@@ -111,6 +112,7 @@ impl NetworkName {
     }
 }
 
+/// Parses Multus' annotation in either of its formats: a JSON list, or names with commas between them.
 pub fn multus(text: &str) -> Parsed<Vec<NetworkName>> {
     // Multus defines further fields, which have no bearing on placement.
     #[derive(Deserialize)]
@@ -130,6 +132,7 @@ pub fn multus(text: &str) -> Parsed<Vec<NetworkName>> {
     values::at_most(MAX_REQUESTS, values::items(text).map(named).collect::<Parsed<_>>()?)
 }
 
+/// A network interface, which either names its network or describes the networks that would suit it.
 #[derive(Clone)]
 pub enum Nic {
     Named(NetworkName),
@@ -193,7 +196,7 @@ pub fn device_requests(text: &str) -> Parsed<Vec<DeviceRequest>> {
     values::list(text, MAX_REQUESTS)
 }
 
-/// The value of a `selected-` annotation. NICs come from two annotations, so it may be twice as long as either.
+/// Parses a `selected-` annotation. NICs come from two annotations, so the list may be twice as long as either.
 pub fn selection(text: &str) -> Parsed<Vec<String>> {
     values::list(text, 2 * MAX_REQUESTS)
 }

@@ -1,10 +1,10 @@
 //! `VMPredicates`: decides where a virtual machine may run, and how many such guests each host could take.
 //!
-//! A host is a node, a guest is a pod, and a tenant is a namespace. What a guest takes is recorded in annotations on
-//! its pod, and all usage is summed from residents' annotations, so a restart loses nothing.
+//! A host is a node, and a guest is a pod. What a guest takes is recorded in annotations on its pod, and all usage
+//! is summed from residents' annotations, so a restart loses nothing.
 
 mod args;
-mod case;
+mod context;
 mod guest;
 mod hosts;
 mod keys;
@@ -15,21 +15,22 @@ mod predicates;
 mod residents;
 mod spelling;
 mod spread;
-mod stock;
+mod usage;
 mod values;
 
 use wasched_sdk::Description;
 use wasched_sdk::prelude::*;
 
 use crate::args::{Args, Check};
-use crate::case::Case;
+use crate::context::Context;
 use crate::guest::Guest;
 use crate::hosts::Hosts;
 use crate::predicates::{cpu, device, group, hypervisor, memory, migrate, nest, network, status, storage};
 
-type Rule = fn(&Case, &mut Hosts);
+type Rule = fn(&Context, &mut Hosts);
 
-/// A host stops at its first failure. Those that no eviction can cure come first, so that they are the ones reported.
+/// A host is reported for the first predicate that rejects it. The predicates that no eviction can satisfy come first,
+/// so that preemption is not tried in vain.
 const RULES: [(Check, Rule); 10] = [
     (Check::Status, status::check),
     (Check::Hypervisor, hypervisor::check),
@@ -43,8 +44,8 @@ const RULES: [(Check, Rule); 10] = [
     (Check::IsolatedDevice, device::check),
 ];
 
-/// Chooses on the one node of a case. `None` if the guest asks for nothing of the kind.
-type Selector = fn(&Case) -> Result<Option<Vec<String>>>;
+/// Chooses storages, networks or devices on the chosen node. Returns `None` if the guest asks for none.
+type Selector = fn(&Context) -> Result<Option<Vec<String>>>;
 
 const SELECTORS: [(Check, &str, Selector); 3] = [
     (Check::Storage, keys::SELECTED_STORAGES, storage::select),
@@ -58,11 +59,11 @@ impl Predicate for Args {
         match Guest::read(pod).and_then(|guest| spelling::check(pod, guest.is_some()).map(|()| guest)) {
             Ok(None) => {}
             Ok(Some(guest)) => {
-                let case = Case::new(self, pod, guest, nodes);
+                let context = Context::new(self, pod, guest, nodes);
                 let mut hosts = Hosts::new(nodes, verdicts);
                 for (check, rule) in RULES {
                     if self.runs(check) && hosts.begin(check) {
-                        rule(&case, &mut hosts);
+                        rule(&context, &mut hosts);
                     }
                 }
                 hosts.report_capacity();
@@ -79,17 +80,18 @@ impl Scorer for Args {
             rows_are_independent();
             return Ok(Scores::skip());
         };
-        Ok(spread::rank(&Case::new(self, pod, guest, nodes)))
+        Ok(spread::rank(&Context::new(self, pod, guest, nodes)))
     }
 }
 
 impl Reserver for Args {
     fn reserve(&self, pod: &Pod, chosen: &Nodes, effects: &Effects) -> Result {
         let Some(guest) = Guest::read(pod)? else { return Ok(()) };
-        let case = Case::new(self, pod, guest, chosen);
+        let context = Context::new(self, pod, guest, chosen);
         for (_, key, select) in SELECTORS.into_iter().filter(|(check, ..)| self.runs(*check)) {
-            // A selection that the pod came with, say as a copy of another pod, would count once it is a resident.
-            if let Some(selection) = select(&case)?.or_else(|| pod.annotation(key).map(|_| Vec::new())) {
+            // A pod that was copied from another may already have a selection. It is emptied, or it would count as
+            // usage.
+            if let Some(selection) = select(&context)?.or_else(|| pod.annotation(key).map(|_| Vec::new())) {
                 effects.annotate_pod(key, &serde_json::to_string(&selection)?);
             }
         }

@@ -6,14 +6,14 @@ use crate::offer::MAX_ENTRIES;
 
 const WORDS: usize = MAX_ENTRIES.div_ceil(64);
 
-// One word records which requests a search has been through.
+// `Matcher::grow` records the requests that it has visited in the bits of one `u64`.
 const _: () = assert!(MAX_REQUESTS <= 64);
 
-/// Devices, by their place in a host's list.
+/// A bit set of devices, numbered by their index in a host's list.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
-pub struct Set([u64; WORDS]);
+pub struct DeviceSet([u64; WORDS]);
 
-impl Set {
+impl DeviceSet {
     /// The devices below `count` for which `test` holds.
     #[inline]
     pub fn of(count: usize, test: impl Fn(usize) -> bool) -> Self {
@@ -38,25 +38,26 @@ impl Set {
     }
 }
 
-/// Reusable room for matching, so that no host costs an allocation.
+/// The state of a matching. It is reused from host to host, to save allocations.
 #[derive(Default)]
 pub struct Matcher {
-    unused: Set,
+    unused: DeviceSet,
     /// The devices of each request, one per copy.
-    held: Vec<Set>,
+    held: Vec<DeviceSet>,
 }
 
 impl Matcher {
-    /// How many copies of the requests can be matched at once, up to `bound`. `suits` has each request's devices.
-    pub fn copies(&mut self, suits: &[Set], unused: Set, bound: u32) -> u32 {
+    /// How many copies of the guest's requests can get devices at once, up to `bound`. `suits` has the devices that
+    /// match each request.
+    pub fn copies(&mut self, suits: &[DeviceSet], unused: DeviceSet, bound: u32) -> u32 {
         self.unused = unused;
         self.held.clear();
-        self.held.resize(suits.len(), Set::default());
+        self.held.resize(suits.len(), DeviceSet::default());
         (0..bound).take_while(|_| (0..suits.len()).all(|request| self.grow(suits, request, &mut 0))).count() as u32
     }
 
     /// Gives each request in turn the earliest device that leaves the rest matchable.
-    pub fn select(&mut self, suits: &[Set], mut unused: Set) -> Option<Vec<usize>> {
+    pub fn select(&mut self, suits: &[DeviceSet], mut unused: DeviceSet) -> Option<Vec<usize>> {
         let mut choose = |request: usize| {
             let mut untried = suits[request];
             while let Some(device) = untried.first_in(&unused) {
@@ -72,8 +73,8 @@ impl Matcher {
         (0..suits.len()).map(&mut choose).collect()
     }
 
-    /// Finds one more device for a request: an unused one, or one whose holder can be given another.
-    fn grow(&mut self, suits: &[Set], request: usize, visited: &mut u64) -> bool {
+    /// Finds one more device for a request: an unused one, or one whose present holder can be given another.
+    fn grow(&mut self, suits: &[DeviceSet], request: usize, visited: &mut u64) -> bool {
         *visited |= 1 << request;
         if let Some(device) = suits[request].first_in(&self.unused) {
             self.unused.toggle(device);

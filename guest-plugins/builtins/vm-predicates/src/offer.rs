@@ -1,4 +1,4 @@
-//! What a host offers: the networks, storages and devices that its annotations list.
+//! Parses the networks, storages and devices that a host's annotations list.
 
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
@@ -21,7 +21,7 @@ pub trait Entry: DeserializeOwned {
 
     fn name(&self) -> &str;
 
-    /// How much there is of it: addresses, bytes, or 1 for a device.
+    /// The entry's supply: addresses, bytes, or 1 for a device.
     fn amount(&self) -> i64;
 
     /// Whether every host that lists this name draws on the same amount.
@@ -36,7 +36,7 @@ pub fn read<E: Entry>(nodes: &Nodes) -> Offers<E> {
     nodes.annotation(E::KEY).map(|text| text.as_deref().map_or(Ok(Vec::new()), parse))
 }
 
-/// A malformed list counts as empty, outside the predicate that owns it.
+/// The entries of a list. A malformed list counts as empty here; its own predicate rejects the host.
 #[inline]
 pub fn entries<E>(offer: &Parsed<Vec<E>>) -> &[E] {
     offer.as_deref().unwrap_or_default()

@@ -1,9 +1,9 @@
-//! Puts disks on storages and NICs on networks: each item in turn goes to its candidate with the most free.
+//! Assigns disks to storages and NICs to networks. Each item in turn goes to the candidate that has the most free.
 
 use crate::hosts::times;
 use crate::offer::Entry;
 
-/// A disk or a NIC, as seen by the hosts that share one list.
+/// A disk or a NIC, with the entries of one host list that could take it.
 pub struct Item {
     /// Its place in the guest's request.
     pub request: usize,
@@ -14,10 +14,10 @@ pub struct Item {
 }
 
 impl Item {
-    /// `None` if no entry will do.
+    /// Returns `None` if `fits` accepts no entry.
     pub fn new<E: Entry>(request: usize, size: i64, entries: &[E], fits: impl Fn(&E) -> bool) -> Option<Self> {
         let mut candidates: Vec<usize> = (0..entries.len()).filter(|&at| fits(&entries[at])).collect();
-        // Ties go to the first candidate, which makes them go to the smaller name.
+        // Ties go to the first candidate, so sorting by name makes the choice independent of the list's order.
         candidates.sort_by_key(|&at| entries[at].name());
         (!candidates.is_empty()).then_some(Self { request, size, candidates })
     }
@@ -28,7 +28,7 @@ impl Item {
     }
 }
 
-/// A guest's items in the order that they are placed, for the hosts that share one list.
+/// A guest's items in the order in which they are placed. Hosts with the same list share one plan.
 pub struct Plan {
     items: Vec<Item>,
     /// Which entries are the host's own, and so subject to the device hold.
@@ -38,10 +38,11 @@ pub struct Plan {
     unshared_size: i64,
 }
 
-/// What it takes to bound the number of copies by the candidates of one item.
+/// The sizes from which [`Plan::copies`] estimates how many copies fit on the candidates of one item.
 struct Bound {
     item: usize,
-    /// The size of the items of one copy that might take from these candidates, and of those that must.
+    /// The total size of one copy's items that might use these candidates. `must_take` counts those that have no
+    /// others.
     might_take: i64,
     must_take: i64,
 }
@@ -82,11 +83,12 @@ impl Plan {
         self.items.iter().any(|item| item.size > 0 && item.candidates.iter().any(|&at| !self.unshared[at]))
     }
 
-    /// How many copies fit in a row, up to `bound`.
+    /// How many copies of the guest fit one after another, up to `bound`.
     ///
-    /// Placing up to 256 copies on each of thousands of hosts is slow, and most of the time two estimates agree.
+    /// Placing up to 256 copies on each of thousands of hosts is slow. So a lower and an upper estimate come first, and
+    /// copies are placed only if those differ.
     #[inline]
-    pub fn copies<'a>(&'a self, free: &'a [i64], hold: i64, bound: u32, trials: &mut Trials<'a>) -> u32 {
+    pub fn copies<'a>(&'a self, free: &'a [i64], hold: i64, bound: u32, counter: &mut CopyCounter<'a>) -> u32 {
         let mut at_least = bound;
         let mut at_most = bound;
         for &Bound { item, might_take, must_take } in &self.bounds {
@@ -107,10 +109,10 @@ impl Plan {
         if at_least >= at_most {
             return at_most;
         }
-        trials.copies(self, free, hold, at_most)
+        counter.copies(self, free, hold, at_most)
     }
 
-    /// The entry that each request gets, in request order. `free` is asked only if there is a choice to make.
+    /// The entry that each request gets, in request order. `free` is called only if some item has several candidates.
     pub fn select(&self, free: impl FnOnce() -> Vec<i64>) -> Option<Vec<usize>> {
         let mut chosen = vec![0; self.items.len()];
         if self.items.iter().all(|item| item.candidates.len() == 1) {
@@ -121,7 +123,7 @@ impl Plan {
         Some(chosen)
     }
 
-    /// Why not even one copy fits, if so.
+    /// Says why not even one copy fits. `None` if one does.
     pub fn shortage(&self, free: &[i64], hold: i64) -> Option<Shortage> {
         self.place(&mut free.to_vec(), hold, |_, _| {}).err()
     }
@@ -150,16 +152,16 @@ impl Plan {
     }
 }
 
-/// Counts copies by placing them. Guests come in few sizes, so many hosts are in the same state, and a table of recent
-/// outcomes answers for most.
+/// Counts copies by placing them. Guests come in few sizes, so many hosts have the same free amounts, and a hash table
+/// of recent results answers for most hosts.
 #[derive(Default)]
-pub struct Trials<'a> {
-    recent: Vec<Option<Trial<'a>>>,
+pub struct CopyCounter<'a> {
+    recent: Vec<Option<CachedCount<'a>>>,
     scratch: Vec<i64>,
 }
 
 #[derive(Clone, Copy)]
-struct Trial<'a> {
+struct CachedCount<'a> {
     plan: &'a Plan,
     free: &'a [i64],
     hold: i64,
@@ -168,26 +170,26 @@ struct Trial<'a> {
     full: bool,
 }
 
-impl<'a> Trials<'a> {
-    /// A table of this many entries is cleared in a few microseconds.
+impl<'a> CopyCounter<'a> {
+    /// The table has 2^11 entries, which is few enough to initialize in every call.
     const BITS: u32 = 11;
 
     fn copies(&mut self, plan: &'a Plan, free: &'a [i64], hold: i64, bound: u32) -> u32 {
         self.recent.resize(1 << Self::BITS, None);
         let mix = |hash: u64, &amount: &i64| (hash.rotate_left(29) ^ amount as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15);
         let slot = &mut self.recent[(free.iter().fold(hold as u64, mix) >> (u64::BITS - Self::BITS)) as usize];
-        if let Some(trial) = slot
-            && std::ptr::eq(trial.plan, plan)
-            && trial.hold == hold
-            && trial.free.iter().eq(free)
-            && (trial.full || trial.placed >= bound)
+        if let Some(cached) = slot
+            && std::ptr::eq(cached.plan, plan)
+            && cached.hold == hold
+            && cached.free.iter().eq(free)
+            && (cached.full || cached.placed >= bound)
         {
-            return trial.placed.min(bound);
+            return cached.placed.min(bound);
         }
         self.scratch.clear();
         self.scratch.extend_from_slice(free);
         let placed = (0..bound).take_while(|_| plan.place(&mut self.scratch, hold, |_, _| {}).is_ok()).count() as u32;
-        *slot = Some(Trial { plan, free, hold, placed, full: placed < bound });
+        *slot = Some(CachedCount { plan, free, hold, placed, full: placed < bound });
         placed
     }
 }

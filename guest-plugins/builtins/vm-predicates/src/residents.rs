@@ -1,4 +1,4 @@
-//! The pods on hosts. A value that is malformed on a resident counts as absent.
+//! Reads the pods that are on hosts. A malformed annotation on a resident counts as absent.
 
 use wasched_sdk::prelude::*;
 use wasched_sdk::{Column, TextColumn};
@@ -13,7 +13,7 @@ pub struct Residents {
 }
 
 impl Residents {
-    /// The residents that `narrow` describes.
+    /// The residents of `nodes` that match a query. `narrow` adds the query's conditions.
     pub fn on(nodes: &Nodes, narrow: impl FnOnce(&PodQuery)) -> Self {
         let query = PodQuery::new(&[]);
         narrow(&query);
@@ -26,7 +26,8 @@ impl Residents {
         Self::on(nodes, |query| query.with_annotation(key, true))
     }
 
-    /// The guests among the residents that `narrow` describes: those that name a hypervisor, and KubeVirt's.
+    /// As [`on`](Self::on), but only guests. The pods that name a hypervisor and KubeVirt's launchers need a query
+    /// each, so there are up to two sets.
     pub fn guests(nodes: &Nodes, narrow: impl Fn(&PodQuery)) -> Vec<Self> {
         let mut named = Self::on(nodes, |query| {
             query.with_annotation(keys::HYPERVISOR, true);

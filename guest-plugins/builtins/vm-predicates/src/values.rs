@@ -1,11 +1,11 @@
-//! The kinds of value that labels and annotations hold.
+//! Parsers for the values of labels and annotations: words, flags, counts, quantities, lists and ratios.
 
 use schemars::JsonSchema;
 use serde::de::{DeserializeOwned, Error};
 use serde::{Deserialize, Deserializer};
 use wasched_sdk::parse_quantity;
 
-/// The error says what is wrong with a value; whoever read it adds the key.
+/// The error says what is wrong with the value. The caller adds the key.
 pub type Parsed<T> = Result<T, String>;
 
 pub fn word(text: &str) -> Parsed<String> {

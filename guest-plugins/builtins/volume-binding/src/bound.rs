@@ -1,4 +1,4 @@
-//! Where a bound volume can be reached from.
+//! Finds the nodes that can reach a bound volume, by its node affinity and by CSI migration.
 
 use storage::{BETA_REGION, BETA_ZONE, IN_TREE, REGION, ZONE, ZONE_SEPARATOR, field_of};
 use wasched_sdk::Requirement;
@@ -32,8 +32,8 @@ fn admitted(terms: Option<&[Term]>, topology: &mut Topology) -> Vec<bool> {
     terms.map_or_else(|| vec![true; len], |terms| mask(topology.matching_any(terms), len))
 }
 
-/// The node affinity of an in-tree volume as its CSI driver sees it: its zones, from its affinity or else from its
-/// labels, are asked of the driver's own node label.
+/// Rewrites an in-tree volume's node affinity as CSI migration does. The zones come from the affinity, or else from the
+/// volume's labels, and are matched against the driver's own `zone_label`.
 fn migrate(terms: Option<Vec<Term>>, volume: &Objects, zone_label: &str) -> Option<Vec<Term>> {
     let mut migrated = terms.clone().unwrap_or_default();
     let mut required = |key: &str| migrated.iter_mut().any(|term| term.expressions().iter().any(|one| one.key == key));

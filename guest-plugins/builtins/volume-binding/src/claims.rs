@@ -4,26 +4,27 @@ use serde::Deserialize;
 use storage::{ClassNames, PodClaims, field_of, not_found};
 use wasched_sdk::prelude::*;
 
-/// The claims of a pod that has some hope of a node.
+/// The claims of a pod, all of which exist and are usable.
 pub struct Claims<'a> {
     pub all: &'a PodClaims,
-    /// Rows of `all`, in the pod's order.
+    /// The bound claims as rows of `all`, in the pod's order.
     pub bound: Vec<usize>,
-    /// In the order in which they are served: those that have a selected node, then the others from the smallest.
-    pub waiting: Vec<Waiting<'a>>,
+    /// The unbound claims in the order in which they choose volumes: those with a selected node, then the others from
+    /// the smallest.
+    pub waiting: Vec<WaitingClaim<'a>>,
 }
 
 /// An unbound claim whose class waits for the first consumer.
-pub struct Waiting<'a> {
+pub struct WaitingClaim<'a> {
     pub row: usize,
     pub name: &'a str,
     pub class: String,
-    /// In bytes.
+    /// The request, in bytes.
     pub size: Option<i64>,
     /// The node for which a provisioner has already been asked to make its volume.
     pub selected_node: Option<String>,
-    /// Another member of the pod's group is on that node, and the volume is to serve many nodes. Were the pod kept to
-    /// that node, a gang that shares a new volume would never start.
+    /// Whether the selected node holds another member of the pod's gang, and the volume can serve many nodes. The pod
+    /// is then free to go elsewhere, or a gang that shares a new volume could never start.
     pub is_shared_with_group: bool,
 }
 
@@ -35,7 +36,7 @@ struct Owner {
 }
 
 impl<'a> Claims<'a> {
-    /// The inner error is the reason why the pod can run on no node.
+    /// Sorts the pod's claims. The inner error is the reason to reject the pod on every node.
     pub fn sort(pod: &Pod, all: &'a PodClaims) -> Result<std::result::Result<Self, String>> {
         if let Some(reason) = first_unusable(pod, all)? {
             return Ok(Err(reason));
@@ -56,7 +57,7 @@ impl<'a> Claims<'a> {
         }
         let sizes = all.objects.quantity("/spec/resources/requests/storage");
         let selected = all.objects.annotation("volume.kubernetes.io/selected-node");
-        let describe = |row: usize| Waiting {
+        let describe = |row: usize| WaitingClaim {
             row,
             name: &all.named[row].name,
             class: classes.get(row).to_owned(),
@@ -71,7 +72,7 @@ impl<'a> Claims<'a> {
         Ok(Ok(Self { all, bound, waiting }))
     }
 
-    /// Bound claims need nothing more, and one that the pod mounts twice needs one volume.
+    /// Keeps only the claims that need a volume, each once even if the pod mounts it twice.
     pub fn keep_distinct_waiting(&mut self) {
         self.bound.clear();
         let mut seen = std::collections::BTreeSet::new();
@@ -92,6 +93,7 @@ fn holds_member(pod: &Pod, node: &str) -> bool {
     })
 }
 
+/// The reason why the pod must wait, for the first claim that is missing, lost, being deleted or another pod's.
 fn first_unusable(pod: &Pod, claims: &PodClaims) -> Result<Option<String>> {
     let objects = &claims.objects;
     let exists = objects.exists();

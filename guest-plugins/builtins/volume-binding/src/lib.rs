@@ -4,11 +4,11 @@
 //! node again and turns it into effects.
 
 mod bound;
+mod candidates;
 mod claims;
 mod plan;
 mod provision;
 mod score;
-mod supply;
 mod topology;
 
 use schemars::JsonSchema;
@@ -71,8 +71,8 @@ impl Predicate for VolumeBinding {
                 return Ok(());
             }
         };
-        for fault in Plan::new(&claims, nodes)?.faults_by_cause() {
-            verdicts.reject(&fault.rows, &Rejection::new(fault.cause.reason()).detail(|| fault.detail));
+        for rejected in Plan::new(&claims, nodes)?.rejections_by_cause() {
+            verdicts.reject(&rejected.rows, &Rejection::new(rejected.cause.reason()).detail(|| rejected.detail));
         }
         Ok(())
     }
@@ -88,8 +88,8 @@ impl Reserver for VolumeBinding {
         }
         let plan = Plan::new(&claims, chosen)?;
         let volumes: Vec<_> = (0..claims.waiting.len()).map(|claim| plan.volume_name(claim, 0)).collect();
-        if let Some(fault) = plan.faults_by_cause().next() {
-            return Err(fault.cause.reason().into());
+        if let Some(rejected) = plan.rejections_by_cause().next() {
+            return Err(rejected.cause.reason().into());
         }
         for (claim, volume) in claims.waiting.iter().zip(volumes) {
             let name = ObjectName::namespaced(&named.namespace, claim.name);

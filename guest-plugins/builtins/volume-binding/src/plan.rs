@@ -1,16 +1,16 @@
-//! For each node: the volume that each waiting claim would get there, or why the pod's claims cannot be served.
+//! Works out for each node which volume each unbound claim would get there, or why the node is rejected.
 
 use storage::{VOLUME, name_of};
 use support::resources::amount;
 use wasched_sdk::prelude::*;
 use wasched_sdk::wants_detail;
 
-use crate::claims::{Claims, Waiting};
+use crate::candidates::{self, Candidates};
+use crate::claims::{Claims, WaitingClaim};
 use crate::provision::Provisioner;
-use crate::supply::{self, Offers};
 use crate::topology::{Topology, mask};
 
-/// Why a node is of no use, in the order in which kube-scheduler lists its reasons.
+/// Why a node is rejected. The variants are in the order in which kube-scheduler lists its reasons.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Cause {
     OutOfReach,
@@ -30,23 +30,23 @@ impl Cause {
     }
 }
 
-/// Nodes that fail one claim in one way.
-pub struct Fault {
+/// The nodes that are rejected for one claim and one cause.
+pub struct RejectedNodes {
     pub cause: Cause,
     pub rows: Vec<u32>,
-    /// Empty unless somebody is going to read it.
+    /// Empty unless the caller wants details, as `explain` does.
     pub detail: String,
 }
 
 /// A series of checks, of which a node reports the first that it fails.
 struct Checks {
     passing: Vec<u32>,
-    faults: Vec<Fault>,
+    rejections: Vec<RejectedNodes>,
 }
 
 impl Checks {
     fn new(topology: &Topology) -> Self {
-        Self { passing: topology.every_row(), faults: Vec::new() }
+        Self { passing: topology.every_row(), rejections: Vec::new() }
     }
 
     fn require(&mut self, passes: impl Fn(usize) -> bool, cause: Cause, detail: impl FnOnce() -> String) {
@@ -57,21 +57,26 @@ impl Checks {
         for at in 0..self.passing.len() {
             let row = self.passing[at];
             let passes = passes(row as usize);
-            (self.passing[kept], rows[failed]) = (row, row);
+            self.passing[kept] = row;
+            rows[failed] = row;
             kept += usize::from(passes);
             failed += usize::from(!passes);
         }
         self.passing.truncate(kept);
         rows.truncate(failed);
         if failed > 0 {
-            self.faults.push(Fault { cause, rows, detail: if wants_detail() { detail() } else { String::new() } });
+            self.rejections.push(RejectedNodes {
+                cause,
+                rows,
+                detail: if wants_detail() { detail() } else { String::new() },
+            });
         }
     }
 }
 
 /// The existing volume that one claim would take on each node.
 struct Choices {
-    offers: Offers,
+    candidates: Candidates,
     by_node: Vec<Option<u32>>,
 }
 
@@ -79,15 +84,15 @@ struct Choices {
 pub struct Plan {
     /// For each waiting claim. `None` where it takes no existing volume on any node.
     choices: Vec<Option<Choices>>,
-    faults: Vec<Fault>,
+    rejections: Vec<RejectedNodes>,
 }
 
 impl Plan {
     pub fn new(claims: &Claims, nodes: &Nodes) -> Result<Self> {
         let mut topology = Topology::new(nodes);
-        let mut plan = Self { choices: Vec::new(), faults: Vec::new() };
+        let mut plan = Self { choices: Vec::new(), rejections: Vec::new() };
         if !claims.bound.is_empty() {
-            plan.faults = check_bound(claims, &mut topology)?;
+            plan.rejections = check_bound(claims, &mut topology)?;
         }
         if !claims.waiting.is_empty() {
             plan.serve_waiting(claims, &mut topology)?;
@@ -98,22 +103,23 @@ impl Plan {
     /// The existing volume that a waiting claim takes on a node, unless a new one is to be made.
     pub fn volume_name(&self, claim: usize, row: usize) -> Option<String> {
         let choices = self.choices[claim].as_ref()?;
-        Some(name_of(&choices.offers.volumes, choices.by_node[row]? as usize))
+        Some(name_of(&choices.candidates.volumes, choices.by_node[row]? as usize))
     }
 
-    /// For each of the `rows` nodes, the bytes of that volume.
+    /// For each of the `rows` nodes, the size of the existing volume that the claim takes there.
     pub fn volume_sizes(&self, claim: usize, rows: usize) -> Vec<Option<i64>> {
         let Some(choices) = &self.choices[claim] else { return vec![None; rows] };
-        let sizes = choices.offers.volumes.quantity("/spec/capacity/storage");
+        let sizes = choices.candidates.volumes.quantity("/spec/capacity/storage");
         choices.by_node.iter().map(|volume| sizes[(*volume)? as usize]).collect()
     }
 
-    /// A node is in at most one fault for its bound claims and one for its waiting claims.
-    pub fn faults_by_cause(mut self) -> impl Iterator<Item = Fault> {
-        self.faults.sort_by_key(|fault| fault.cause);
-        self.faults.into_iter()
+    /// The rejections, sorted by cause. A node is in at most one for its bound claims and one for its unbound claims.
+    pub fn rejections_by_cause(mut self) -> impl Iterator<Item = RejectedNodes> {
+        self.rejections.sort_by_key(|rejected| rejected.cause);
+        self.rejections.into_iter()
     }
 
+    /// Finds or provisions a volume for each unbound claim, and rejects the nodes on which neither is possible.
     fn serve_waiting(&mut self, claims: &Claims, topology: &mut Topology) -> Result {
         let mut checks = Checks::new(topology);
         for claim in claims.waiting.iter().filter(|claim| !claim.is_shared_with_group) {
@@ -130,37 +136,39 @@ impl Plan {
             }
             self.choices.push(choices);
         }
-        self.faults.extend(checks.faults);
+        self.rejections.extend(checks.rejections);
         Ok(())
     }
 
     /// Gives the claim, on each node, the best volume that the node reaches and no earlier claim took there.
-    fn choose(&self, claims: &Claims, claim: &Waiting, topology: &mut Topology) -> Result<Option<Choices>> {
+    fn choose(&self, claims: &Claims, claim: &WaitingClaim, topology: &mut Topology) -> Result<Option<Choices>> {
         let earlier =
             || claims.waiting.iter().zip(&self.choices).filter_map(|(claim, choices)| Some((claim, choices.as_ref()?)));
         let reserved_is_taken =
-            earlier().any(|(other, choices)| other.name == claim.name && choices.offers.is_reserved);
-        let offers = supply::offers(claims, claim, reserved_is_taken)?;
-        if offers.ranked.is_empty() {
+            earlier().any(|(other, choices)| other.name == claim.name && choices.candidates.is_reserved);
+        let candidates = candidates::find(claims, claim, reserved_is_taken)?;
+        if candidates.ranked.is_empty() {
             return Ok(None);
         }
-        let rivals: Vec<_> = earlier()
+        let competitors: Vec<_> = earlier()
             .map(|(_, choices)| choices)
-            .filter(|choices| !choices.offers.is_reserved && !offers.is_reserved)
+            .filter(|choices| !choices.candidates.is_reserved && !candidates.is_reserved)
             .collect();
         let mut by_node = vec![None; topology.nodes.len()];
-        supply::for_each_reach(&offers, rivals.len() + 1, topology, |volume, rows| {
+        candidates::for_each_reach(&candidates, competitors.len() + 1, topology, |volume, rows| {
             for row in rows.iter().map(|&row| row as usize) {
-                if by_node[row].is_none() && rivals.iter().all(|rival| rival.by_node[row] != Some(volume)) {
+                if by_node[row].is_none()
+                    && competitors.iter().all(|competitor| competitor.by_node[row] != Some(volume))
+                {
                     by_node[row] = Some(volume);
                 }
             }
         })?;
-        Ok(Some(Choices { offers, by_node }))
+        Ok(Some(Choices { candidates, by_node }))
     }
 }
 
-fn check_bound(claims: &Claims, topology: &mut Topology) -> Result<Vec<Fault>> {
+fn check_bound(claims: &Claims, topology: &mut Topology) -> Result<Vec<RejectedNodes>> {
     let mut checks = Checks::new(topology);
     for &row in &claims.bound {
         let claim = claims.all.objects.select(&[row as u32]);
@@ -176,12 +184,12 @@ fn check_bound(claims: &Claims, topology: &mut Topology) -> Result<Vec<Fault>> {
             checks.require(|_| false, Cause::VolumeIsGone, || describe("does not exist"));
         }
     }
-    Ok(checks.faults)
+    Ok(checks.rejections)
 }
 
 /// Nodes on which no existing volume serves the claim must be able to get a new one.
 fn check_provisioning(
-    claim: &Waiting,
+    claim: &WaitingClaim,
     is_served: impl Fn(usize) -> bool,
     checks: &mut Checks,
     topology: &mut Topology,

@@ -1,4 +1,6 @@
-//! Where a class can have a new volume made.
+//! Finds the nodes for which a StorageClass can provision a volume.
+//!
+//! As in kube-scheduler, each claim is compared with a CSIStorageCapacity by itself, and placements do not reduce it.
 
 use serde::Deserialize;
 use storage::{CLASS, field_of};
@@ -6,7 +8,7 @@ use support::rows::rows_where;
 use wasched_sdk::prelude::*;
 use wasched_sdk::{ObjectName, Requirement};
 
-use crate::claims::Waiting;
+use crate::claims::WaitingClaim;
 use crate::topology::{Topology, mask};
 
 const CAPACITY: &str = "CSIStorageCapacity.storage.k8s.io";
@@ -24,14 +26,15 @@ struct AllowedLabel {
     values: Vec<String>,
 }
 
-/// The class of a claim, if it makes volumes.
+/// The StorageClass of a claim, with the driver that provisions its volumes.
 pub struct Provisioner {
     class: Objects,
     driver: String,
 }
 
 impl Provisioner {
-    pub fn of(claim: &Waiting) -> Option<Self> {
+    /// Returns `None` if the class is missing or provisions nothing.
+    pub fn of(claim: &WaitingClaim) -> Option<Self> {
         let class = Objects::get(CLASS, &[ObjectName::global(&claim.class)]);
         let driver = class.text("/provisioner").get(0).clone()?;
         (!matches!(driver.as_str(), "" | NO_PROVISIONER)).then_some(Self { class, driver })
@@ -54,12 +57,12 @@ impl Provisioner {
     }
 
     /// For each node, whether the driver reports room for the claim there. `None` if it does not report its capacity.
-    pub fn has_room(&self, claim: &Waiting, nodes: &Nodes) -> Option<Vec<bool>> {
+    pub fn has_room(&self, claim: &WaitingClaim, nodes: &Nodes) -> Option<Vec<bool>> {
         Some(mask(nodes.selected_by(&self.sufficient_reports(claim)?, "/nodeTopology").rows, nodes.len()))
     }
 
     /// As [`has_room`](Self::has_room), with the `capacity` of the first report that shows room on each node.
-    pub fn capacities(&self, claim: &Waiting, nodes: &Nodes) -> Option<Vec<Option<i64>>> {
+    pub fn capacities(&self, claim: &WaitingClaim, nodes: &Nodes) -> Option<Vec<Option<i64>>> {
         let reports = self.sufficient_reports(claim)?;
         let selections = nodes.selected_by(&reports, "/nodeTopology");
         let mut by_row = vec![None; nodes.len()];
@@ -71,7 +74,8 @@ impl Provisioner {
         Some(by_row)
     }
 
-    fn sufficient_reports(&self, claim: &Waiting) -> Option<Objects> {
+    /// The CSIStorageCapacity objects that have room for the claim. `None` if the driver does not report its capacity.
+    fn sufficient_reports(&self, claim: &WaitingClaim) -> Option<Objects> {
         let driver = Objects::get("CSIDriver.storage.k8s.io", &[ObjectName::global(&self.driver)]);
         let (Some(size), Some("true")) = (claim.size, driver.text("/spec/storageCapacity").text(0)) else {
             return None;

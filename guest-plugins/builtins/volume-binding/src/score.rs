@@ -1,4 +1,7 @@
 //! Scores a node by how much of its storage the pod's unbound claims would use.
+//!
+//! For each class, `shape` is applied to the claims' share of the volumes that they get. On a node where they get none,
+//! it is applied to their share of the CSIStorageCapacity. The score is the mean over the classes.
 
 use std::collections::BTreeMap;
 
@@ -8,14 +11,14 @@ use wasched_sdk::kubernetes_minor_version;
 use wasched_sdk::prelude::*;
 
 use crate::VolumeBinding;
-use crate::claims::{Claims, Waiting};
+use crate::claims::{Claims, WaitingClaim};
 use crate::plan::Plan;
 use crate::provision::Provisioner;
 
 /// Prefers the nodes that would have the most left.
 const DEFAULT_SHAPE: [Point; 2] = [Point { utilization: 0, score: 10 }, Point { utilization: 100, score: 0 }];
 
-/// The bytes that are requested of one storage class on one node, and those that are there.
+/// For one storage class on one node, the bytes that the pod requests and the bytes available.
 #[derive(Default)]
 struct Utilization {
     requested: i64,
@@ -44,7 +47,7 @@ impl Scorer for VolumeBinding {
                 let Some(size) = sizes[row] else { continue };
                 let class = by_class.entry(&claim.class).or_default();
                 class.requested = class.requested.saturating_add(claim.size.unwrap_or(0));
-                // Claims that are provisioned share their class's room.
+                // Existing volumes add up, whereas claims that are provisioned share one reported capacity.
                 class.capacity = if takes_volumes { class.capacity.saturating_add(size) } else { size };
             }
             let sum: i64 = by_class.values().map(|class| function.at(class.percent())).sum();
@@ -62,7 +65,7 @@ impl Utilization {
     }
 }
 
-fn reported_capacities(claim: &Waiting, nodes: &Nodes) -> Vec<Option<i64>> {
+fn reported_capacities(claim: &WaitingClaim, nodes: &Nodes) -> Vec<Option<i64>> {
     let capacities = Provisioner::of(claim).and_then(|provisioner| provisioner.capacities(claim, nodes));
     capacities.unwrap_or_else(|| vec![None; nodes.len()])
 }

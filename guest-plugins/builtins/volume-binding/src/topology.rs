@@ -1,6 +1,6 @@
-//! Which nodes a selector picks, at a cost that follows the nodes picked and not the size of the cluster.
+//! Matches node selectors at a cost that grows with the nodes matched, and not with the size of the cluster.
 //!
-//! Local storage has a selector per volume, and so thousands, each of which names one node by a label.
+//! With local storage there are thousands of volumes, each with a selector that names one node by a label.
 
 use rustc_hash::FxHashMap;
 use serde::Deserialize;
@@ -21,8 +21,8 @@ impl Term {
         self.match_expressions.get_or_insert_default()
     }
 
-    /// `None` for a term that matches no node. kube-scheduler holds a volume's terms against a node's labels alone, so
-    /// that any `matchFields` are met.
+    /// The term's label requirements, or `None` if the term matches no node. As in kube-scheduler, `matchFields` are
+    /// ignored.
     fn selector(&self) -> Option<&[Requirement]> {
         let [labels, fields] =
             [&self.match_expressions, &self.match_fields].map(|list| list.as_deref().unwrap_or_default());
@@ -64,7 +64,7 @@ impl<'a> LabelIndex<'a> {
     }
 }
 
-/// Answers selectors about one batch of nodes. Rows come in no particular order, and may repeat.
+/// Matches selectors against one batch of nodes. Results are in no particular order, and may repeat a row.
 pub struct Topology<'a> {
     pub nodes: &'a Nodes<'a>,
     indexes: Vec<(String, LabelIndex<'a>)>,
@@ -72,7 +72,7 @@ pub struct Topology<'a> {
 }
 
 impl<'a> Topology<'a> {
-    /// Each use of [`Self::by_node_name`] costs a column of numbers; past this many, an index is the cheaper way.
+    /// How often [`Self::by_node_name`] is tried. Each try scans a column, so after this many an index is cheaper.
     const SHORTCUTS: u32 = 8;
 
     pub fn new(nodes: &'a Nodes<'a>) -> Self {
@@ -99,7 +99,7 @@ impl<'a> Topology<'a> {
     /// The rows that meet every requirement.
     pub fn matching(&mut self, selector: &[Requirement]) -> Vec<u32> {
         let listing = selector.iter().enumerate().filter(|(_, requirement)| requirement.operator == "In");
-        let narrowest = listing.min_by_key(|(_, requirement)| self.breadth(requirement, selector.len()));
+        let narrowest = listing.min_by_key(|(_, requirement)| self.count_matches(requirement, selector.len()));
         let (met, mut rows) = match narrowest {
             Some((at, requirement)) => (Some(at), self.listed(requirement)),
             None => (None, self.every_row()),
@@ -111,8 +111,9 @@ impl<'a> Topology<'a> {
         rows
     }
 
-    /// How many rows an `In` requirement admits. Of one that stands alone there is no need to know.
-    fn breadth(&mut self, requirement: &Requirement, among: usize) -> usize {
+    /// How many rows an `In` requirement matches. The count is skipped if the selector has no other requirement to
+    /// rank.
+    fn count_matches(&mut self, requirement: &Requirement, among: usize) -> usize {
         if among == 1 {
             return 0;
         }
@@ -120,6 +121,7 @@ impl<'a> Topology<'a> {
         requirement.values.iter().map(|value| index.rows(value).len()).sum()
     }
 
+    /// The rows that match an `In` requirement.
     fn listed(&mut self, requirement: &Requirement) -> Vec<u32> {
         self.by_node_name(requirement).unwrap_or_else(|| {
             let index = self.index(&requirement.key);
@@ -127,8 +129,10 @@ impl<'a> Topology<'a> {
         })
     }
 
-    /// A label that is unique to each node, such as the host's name, would cost a string per node. But it is usually
-    /// the node's name too, and once a node with the wanted value is known, `domains` shows any others.
+    /// Matches a one-value `In` requirement without reading every node's label, which would cost a string per node.
+    ///
+    /// The value is usually a node's name too. If that node has the label, `domains` shows which others have the same
+    /// value.
     fn by_node_name(&mut self, Requirement { key, values, .. }: &Requirement) -> Option<Vec<u32>> {
         self.shortcuts_left = self.shortcuts_left.checked_sub(1)?;
         let [value] = values.as_slice() else { return None };
@@ -154,7 +158,7 @@ fn meets(label: Option<&str>, requirement: &Requirement) -> bool {
     }
 }
 
-/// One flag for each of `len` rows.
+/// Turns a list of rows into `len` flags, which are true for those rows.
 pub fn mask(rows: impl IntoIterator<Item = u32>, len: usize) -> Vec<bool> {
     let mut mask = vec![false; len];
     rows.into_iter().for_each(|row| mask[row as usize] = true);

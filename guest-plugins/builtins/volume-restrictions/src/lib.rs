@@ -1,4 +1,5 @@
-//! `VolumeRestrictions`: some disks cannot be shared within a node, and a `ReadWriteOncePod` claim not at all.
+//! `VolumeRestrictions`: some in-tree disks cannot be shared by pods on one node, and a `ReadWriteOncePod` claim cannot
+//! be shared at all.
 
 use serde::Deserialize;
 use storage::{CLAIM, PodClaims, malformed, not_found};
@@ -11,7 +12,7 @@ const CLAIM_IN_USE: &str =
 
 /// A volume source whose disks can conflict.
 struct Source {
-    /// Reading `/spec/volumes` whole would take in the token volume, whose name differs from pod to pod.
+    /// Reading `/spec/volumes` whole would include the token volume, whose name differs from pod to pod.
     pointer: &'static str,
     readers_may_share: bool,
 }
@@ -90,7 +91,7 @@ impl Predicate for VolumeRestrictions {
     }
 }
 
-/// The rows on which a resident uses one of the pod's disks of this source. Gives the detail for each.
+/// Returns the rows on which a resident uses one of the pod's disks of this source, and reports a detail for each.
 fn rows_with_conflict(
     wanted: &[Option<Disk>],
     source: &Source,
@@ -114,6 +115,8 @@ fn rows_with_conflict(
     Ok(rows)
 }
 
+/// The rejection for the first `ReadWriteOncePod` claim that another pod uses. Unlike in kube-scheduler, a pod also
+/// uses the claims of its `ephemeral` volumes.
 fn exclusive_claim_in_use(claims: &PodClaims) -> Result<Option<Rejection>> {
     for (row, claim) in claims.named.iter().enumerate() {
         let modes: Vec<String> = storage::field_of(&claims.objects, row, "/spec/accessModes")?.unwrap_or_default();

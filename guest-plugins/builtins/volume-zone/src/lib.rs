@@ -4,22 +4,22 @@ use storage::{BETA_REGION, BETA_ZONE, CLAIM, ClassNames, PodClaims, REGION, VOLU
 use wasched_sdk::Description;
 use wasched_sdk::prelude::*;
 
-/// Each label of a volume, and the label of a node that stands in where the node lacks it.
+/// Each topology label of a volume, with the node label that is used if the node lacks that one.
 const LABELS: [(&str, &str); 4] = [(BETA_ZONE, ZONE), (BETA_REGION, REGION), (ZONE, ZONE), (REGION, REGION)];
 
 support::policy_without_arguments!(VolumeZone);
 
-/// What one label of one volume demands.
+/// The values that one label of one volume allows for a node.
 struct Demand {
     claim: usize,
     key: &'static str,
-    stand_in: &'static str,
+    fallback_key: &'static str,
     values: Vec<String>,
 }
 
 impl Demand {
     fn is_met_by(&self, node: Node) -> bool {
-        let label = node.label(self.key).or_else(|| node.label(self.stand_in));
+        let label = node.label(self.key).or_else(|| node.label(self.fallback_key));
         label.is_some_and(|label| self.values.iter().any(|value| value == label))
     }
 }
@@ -37,7 +37,7 @@ impl Predicate for VolumeZone {
         let Some(claims) = PodClaims::persistent(pod) else { return Ok(()) };
         rows_are_independent();
         let volumes = claims.objects.follow("/spec/volumeName", VOLUME);
-        if let Some(reason) = first_obstacle(&claims, &volumes) {
+        if let Some(reason) = first_missing_volume(&claims, &volumes) {
             verdicts.reject_pod(&Rejection::new(reason));
             return Ok(());
         }
@@ -62,8 +62,8 @@ impl Predicate for VolumeZone {
     }
 }
 
-/// Why the volume of some claim cannot be known, unless the claim is waiting for this pod to have a node.
-fn first_obstacle(claims: &PodClaims, volumes: &Objects) -> Option<String> {
+/// Says why the pod must wait, if a claim has no volume. A claim whose class waits for the first consumer needs none.
+fn first_missing_volume(claims: &PodClaims, volumes: &Objects) -> Option<String> {
     let claim_exists = claims.objects.exists();
     let volume_exists = volumes.exists();
     if !volume_exists.contains(&false) {
@@ -89,13 +89,13 @@ fn first_obstacle(claims: &PodClaims, volumes: &Objects) -> Option<String> {
 
 fn demands(volumes: &Objects) -> Vec<Demand> {
     let mut demands = Vec::new();
-    for (key, stand_in) in LABELS {
+    for (key, fallback_key) in LABELS {
         for (claim, label) in volumes.label(key).iter().enumerate() {
             let Some(label) = label else { continue };
             let values: Vec<_> = label.split(ZONE_SEPARATOR).map(|value| value.trim().to_owned()).collect();
-            // kube-scheduler passes over a label with an empty entry.
+            // kube-scheduler ignores a label with an empty entry.
             if !values.iter().any(String::is_empty) {
-                demands.push(Demand { claim, key, stand_in, values });
+                demands.push(Demand { claim, key, fallback_key, values });
             }
         }
     }

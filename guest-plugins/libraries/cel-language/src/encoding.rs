@@ -11,7 +11,7 @@ use crate::scalars::{Quantity, Semver, Timestamp};
 use crate::tree::{Access, Loop, Node, Operation};
 use crate::{Arena, Error, MAX_DEPTH, Program, Value};
 
-// These two are in the order of the variants.
+// These two tables must list the variants in their order of declaration.
 const ACCESSES: [Access; 8] = [
     Access::Required,
     Access::OrEmptyList,
@@ -182,7 +182,7 @@ impl<'a> Reader<'a> {
         self.raw().map(u64::from_le_bytes)
     }
 
-    /// A count of things that follow, each of at least a byte.
+    /// Reads the number of items that follow. Each item takes at least a byte, which bounds the number.
     fn length(&mut self) -> Option<usize> {
         Some(u32::from_le_bytes(self.raw()?) as usize).filter(|&length| length <= self.input.len())
     }

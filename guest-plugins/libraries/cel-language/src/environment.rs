@@ -5,11 +5,11 @@ use crate::{Type, Value};
 /// The names that an expression may use, besides the standard functions.
 #[derive(Clone, Copy, Default)]
 pub struct Environment<'a> {
-    /// [`Variables::read`] knows each by its position here.
+    /// The variables. [`Variables::read`] identifies each by its index here.
     pub variables: &'a [(&'a str, Type<'a>)],
     /// Values that are known already, and become part of the program. A key that one lacks is refused at once.
     pub constants: &'a [(&'a str, Value<'a>)],
-    /// [`Variables::call`] knows each by its position here.
+    /// The caller's functions. [`Variables::call`] identifies each by its index here.
     pub functions: &'a [Function<'a>],
     /// Whether to reject likely mistakes that Kubernetes lets pass. Comparing an optional with null is then refused,
     /// and so is a near miss of a field in an open shape. Comparing an optional with a plain value, or using it as a

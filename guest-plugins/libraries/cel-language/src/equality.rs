@@ -1,4 +1,4 @@
-//! Equality of values, and the searches that rest on it, charged to an evaluation.
+//! Compares values for equality and searches lists and maps, charging the work to the evaluation's budget.
 
 use std::cmp::Ordering;
 

@@ -6,7 +6,7 @@ use serde::de::{self, DeserializeSeed, Deserializer, MapAccess, SeqAccess, Visit
 
 use crate::{Arena, Error, Value};
 
-/// Well beyond any Kubernetes object, and within what a program's constants may have.
+/// The deepest nesting. It exceeds that of any Kubernetes object, and is allowed in a program's constants.
 const MAX_JSON_DEPTH: usize = 32;
 
 /// Up to here a double holds every whole number.
@@ -15,7 +15,7 @@ const MAX_EXACT: f64 = (1u64 << 53) as f64;
 impl<'a> Value<'a> {
     /// Reads JSON. Whole numbers become `int`, however they are written, and other numbers `double`.
     pub fn from_json(json: &'a str, arena: &'a Arena) -> Result<Self, Error> {
-        // Most reads are of a label.
+        // A fast path, since most reads are of a label.
         if let Some(text) = json.strip_prefix('"').and_then(|rest| rest.strip_suffix('"'))
             && !text.bytes().any(|byte| byte == b'\\' || byte == b'"')
         {

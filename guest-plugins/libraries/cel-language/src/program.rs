@@ -12,9 +12,9 @@ pub struct Program<'a> {
     pub(crate) root: Node<'a>,
     /// How many variables its macros declare.
     pub(crate) slots: u16,
-    /// As its environment was.
+    /// Whether the program was compiled in a strict environment.
     pub(crate) strict: bool,
-    /// Only for messages, so a program that is loaded does not check that it is UTF-8.
+    /// The expression's text. Only messages use it, so loading a program does not check that it is UTF-8.
     pub(crate) source: &'a [u8],
     pub(crate) patterns: Patterns,
 }

@@ -52,7 +52,7 @@ pub(crate) enum Operation<'a> {
     },
 }
 
-/// What a selection gives, above all when the key is missing.
+/// The kind of selection, which decides what a missing key gives.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Access {
     Required,

@@ -4,11 +4,11 @@ use wasched_sdk::Nodes;
 
 use crate::CSI_NODE;
 
-/// One such plugin.
+/// An in-tree volume plugin, and the CSI driver that replaced it.
 pub struct InTree {
     /// Its name as a provisioner, and in a CSINode's list of migrated plugins.
     pub name: &'static str,
-    /// The driver that took over.
+    /// The CSI driver that replaced it.
     pub driver: &'static str,
     /// The field that holds its disks, in a pod's volume and in a PersistentVolume's spec.
     pub source: &'static str,
@@ -20,7 +20,7 @@ pub struct InTree {
     pub limited_once_migrated: bool,
 }
 
-/// All that kube-scheduler takes into account.
+/// Every in-tree plugin that kube-scheduler takes into account.
 pub static IN_TREE: [InTree; 5] = [
     InTree {
         name: "kubernetes.io/aws-ebs",

@@ -1,4 +1,4 @@
-//! What the volume plugins share: the pod's claims, storage classes, and in-tree disks. This is no plugin itself.
+//! Code that the volume plugins share for reading a pod's claims, storage classes and in-tree disks.
 
 mod in_tree;
 
@@ -38,7 +38,7 @@ pub struct PodClaims {
 }
 
 impl PodClaims {
-    /// Every claim of the pod. A pod that has none costs one read.
+    /// Every claim of the pod, or `None` if it has none. That case costs one read.
     pub fn of(pod: &Pod) -> Option<Self> {
         Self::look_up(pod, pod.claims())
     }
@@ -64,7 +64,7 @@ impl PodClaims {
     }
 }
 
-/// The API's words for an object that does not exist.
+/// Words a missing object as the API server does.
 pub fn not_found(resource: &str, name: &str) -> String {
     format!("{resource} \"{name}\" not found")
 }
@@ -76,7 +76,7 @@ pub struct ClassNames {
 }
 
 impl ClassNames {
-    /// Reads them for every row.
+    /// Reads the class name of every row.
     pub fn of(objects: &Objects) -> Self {
         Self {
             annotation: objects.annotation("volume.beta.kubernetes.io/storage-class"),
@@ -84,7 +84,7 @@ impl ClassNames {
         }
     }
 
-    /// The class of one row, or `""`. The beta annotation still outranks the field.
+    /// The class of one row, or `""`. The beta annotation takes precedence over the field, as in kube-scheduler.
     pub fn get(&self, row: usize) -> &str {
         self.annotation.text(row).or(self.field.text(row)).unwrap_or_default()
     }
@@ -124,7 +124,7 @@ pub fn malformed(objects: &Objects, row: usize, pointer: &str, error: &serde_jso
     format!("{pointer} of \"{}\" is malformed: {error}", name_of(objects, row)).into()
 }
 
-/// The name of one row, without the cost of all the others.
+/// Reads the name of one row, without fetching the names of the others.
 pub fn name_of(objects: &Objects, row: usize) -> String {
     objects.select(&[row as u32]).text("/metadata/name").text(0).unwrap_or_default().to_owned()
 }

@@ -1,4 +1,4 @@
-//! Arguments, read as kube-scheduler reads them.
+//! Helpers that read and validate a plugin's arguments as kube-scheduler does.
 
 use std::borrow::Cow;
 
@@ -50,7 +50,7 @@ macro_rules! policy_without_arguments {
     };
 }
 
-/// Gathers all that is wrong with some arguments, so that one attempt shows it all.
+/// Collects every problem with a plugin's arguments, so that one error reports them all.
 #[derive(Default)]
 pub struct Problems(Vec<String>);
 

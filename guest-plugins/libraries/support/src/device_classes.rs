@@ -1,13 +1,13 @@
-//! The extended resources that DeviceClasses serve, on nodes that offer none themselves.
+//! Finds the DeviceClass that serves an extended resource on nodes that do not offer the resource themselves.
 
 use wasched_sdk::{ObjectName, Objects};
 
-/// The kind.
+/// The kind of a DeviceClass.
 pub const DEVICE_CLASS: &str = "DeviceClass.resource.k8s.io";
 const IMPLICIT_PREFIX: &str = "deviceclass.resource.kubernetes.io/";
 const EXPLICIT_NAME: &str = "/spec/extendedResourceName";
 
-/// The name of the class that serves a resource. Of several the newest does, and then the first by name.
+/// The name of the class that serves a resource. If several do, the newest wins, and then the first by name.
 pub fn class_serving(resource: &str) -> Option<String> {
     if let Some(name) = resource.strip_prefix(IMPLICIT_PREFIX) {
         return Objects::get(DEVICE_CLASS, &[ObjectName::global(name)]).exists()[0].then(|| name.to_owned());
@@ -16,7 +16,7 @@ pub fn class_serving(resource: &str) -> Option<String> {
     if classes.is_empty() {
         return None;
     }
-    // One that is yet to be created is the newest.
+    // A class without a creation time comes from a manifest, and counts as the newest.
     let created = classes.timestamp("/metadata/creationTimestamp");
     let newest = (0..created.len()).rev().max_by_key(|&row| created[row].unwrap_or(i64::MAX))?;
     classes.text("/metadata/name").get(newest).clone()

@@ -1,11 +1,11 @@
-//! A value for each topology domain, where kube-scheduler keeps a map from a label's value.
+//! Keeps a value for each topology domain, such as a count of pods for each zone.
 //!
-//! Domains go by number and not by text, since `kubernetes.io/hostname` would cost a string for each node. A *position*
-//! is a node's row in [`Nodes::all`].
+//! Domains are identified by number and not by the label's value, since `kubernetes.io/hostname` would cost a string
+//! for each node. A *position* is a node's row in [`Nodes::all`].
 
 use wasched_sdk::prelude::*;
 
-/// The number of the nodes that lack the label, as in [`Nodes::domains`].
+/// The domain number that [`Nodes::domains`] gives to nodes that lack the label.
 const UNLABELLED: usize = 0;
 
 /// A value for each domain of one topology key, and one more for the nodes that lack the label.
@@ -16,7 +16,7 @@ pub struct ByDomain<'a, T> {
 }
 
 impl<'a, T: Copy> ByDomain<'a, T> {
-    /// `all` is the whole cluster.
+    /// Gives every domain of `key` the same value. `all` must be the whole cluster.
     pub fn new(all: &'a Nodes<'a>, key: &str, value: T) -> Self {
         Self::numbered(all.domains(key), value)
     }
@@ -51,7 +51,7 @@ impl<'a, T: Copy> ByDomain<'a, T> {
         self.values[self.domains[position] as usize]
     }
 
-    /// As [`at`](Self::at), to change it.
+    /// As [`at`](Self::at), but mutable.
     #[inline]
     pub fn at_mut(&mut self, position: usize) -> &mut T {
         &mut self.values[self.domains[position] as usize]
@@ -88,11 +88,11 @@ impl<'a, T: Copy> ByDomain<'a, T> {
 }
 
 impl ByDomain<'_, bool> {
-    /// Makes true the domains of the nodes for which `mask`, which goes by position, is true.
+    /// Sets to true the domain of each node whose entry in `mask` is true. `mask` is indexed by position.
     pub fn mark(&mut self, mask: &[bool]) {
         let unlabelled = self.unlabelled();
         for (&domain, &is_marked) in self.domains.iter().zip(mask) {
-            // A plain store and no branch: other nodes are sent to the entry that stands for no domain.
+            // To avoid a branch, unmarked nodes write to the `UNLABELLED` entry, which is restored afterwards.
             self.values[(domain * u32::from(is_marked)) as usize] = true;
         }
         self.values[UNLABELLED] = unlabelled;
@@ -101,7 +101,7 @@ impl ByDomain<'_, bool> {
 
 /// Whether any of these nodes lacks the label.
 pub fn any_unlabelled(nodes: &Nodes, key: &str) -> bool {
-    // Unlike `contains`, this is vectorized.
+    // Unlike `contains`, a fold is vectorized.
     nodes.domains(key).iter().fold(1, |least, &domain| domain.min(least)) as usize == UNLABELLED
 }
 

@@ -2,13 +2,13 @@
 //!
 //! Wasm has no vector division of integers, no vector conversion of 64-bit integers, and `f64::max` is a call.
 
-/// Floats from here up are whole, so adding this to a smaller whole number puts that in the low bits.
+/// 2^52. Floats from here up have no fraction, so adding it to a smaller whole number puts that number in the low bits.
 const WHOLE: f64 = (1u64 << 52) as f64;
 
 /// Whether `extra` and all of both columns are from 0 to 2^45, which is 32 TiB.
 ///
-/// Then a hundred times the sum of two of them is exact as a float, and no quotient up to 100 is so close to a whole
-/// number that it rounds to it.
+/// Then a hundred times the sum of two such numbers is exact as a float, and no quotient up to 100 is close enough to a
+/// whole number to be rounded to it.
 #[inline]
 pub fn all_small(left: &[i64], right: &[i64], extra: i64) -> bool {
     left.iter().zip(right).fold(extra, |bits, (left, right)| bits | left | right) as u64 >> 45 == 0

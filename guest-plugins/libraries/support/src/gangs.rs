@@ -1,9 +1,11 @@
-//! Names that the plugin which reads gangs' marks shares with the one which keeps gangs close together.
+//! The annotations and kinds of gangs that several plugins read.
 
 /// The annotation, on a gang's object or its pods, that names a node label whose value all members share.
 pub const REQUIRED_TOPOLOGY: &str = "wasched.io/required-topology";
 /// The annotation that lists node labels, from narrow to wide, whose value the members should share.
 pub const PREFERRED_TOPOLOGY: &str = "wasched.io/preferred-topology";
+/// The annotation that the scheduler shows on a member for which it holds room on a node. It is never written.
+pub const HOLDS_ROOM: &str = "wasched.io/holds-room";
 
 /// Kubernetes' own kind of gang, from 1.36.
 pub const KUBERNETES_POD_GROUP: &str = "PodGroup.scheduling.k8s.io";

@@ -1,6 +1,7 @@
 //! Code that several built-ins share and that is too particular for the SDK. It uses only the SDK's public interface.
 
 pub mod args;
+pub mod checks;
 pub mod device_classes;
 pub mod domains;
 pub mod float;
@@ -9,4 +10,3 @@ pub mod resources;
 pub mod rows;
 pub mod schema;
 pub mod shape;
-pub mod sieve;

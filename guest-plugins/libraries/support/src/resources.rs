@@ -1,4 +1,4 @@
-//! Resources as the two resource scorers are configured with them, and their amounts in words.
+//! The `resources` argument of the two resource scorers, and the formatting of amounts for messages.
 
 use std::borrow::Cow;
 

@@ -1,4 +1,4 @@
-//! Finding rows in columns.
+//! Finds the rows of a column that meet a condition, with as few branches as possible.
 
 /// The rows for which `mask` is true.
 #[inline]
@@ -39,7 +39,9 @@ mod tests {
     #[test]
     fn occupied_rows_are_found_in_whole_runs_and_in_the_rest() {
         let mut counts = [0; 50];
-        (counts[0], counts[47], counts[49]) = (1, 2, 3);
+        counts[0] = 1;
+        counts[47] = 2;
+        counts[49] = 3;
         let mut found = Vec::new();
         for_each_occupied(&counts, |row, count| found.push((row, count)));
         assert_eq!(found, [(0, 1), (47, 2), (49, 3)]);

@@ -17,13 +17,13 @@ pub struct Point {
     pub score: i32,
 }
 
-/// The shape, with scores from 0 to 100. `field` is for the error.
+/// Builds the function that the points describe, with scores scaled to 0 to 100. An error names `field`.
 pub fn function(field: &str, points: &[Point]) -> Result<BrokenLinear> {
     let points = points.iter().map(|point| (point.utilization, point.score.saturating_mul(10)));
     BrokenLinear::new(points).map_err(|error| format!("{field}: {error}").into())
 }
 
-/// Notes all that is wrong with the points in `field`.
+/// Adds to `problems` everything that is wrong with the points in `field`.
 pub fn check(field: &str, points: &[Point], problems: &mut Problems) {
     for (index, point) in points.iter().enumerate() {
         for (name, value, most) in [("utilization", point.utilization, 100), ("score", point.score, 10)] {

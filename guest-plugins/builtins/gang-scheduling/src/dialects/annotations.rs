@@ -3,7 +3,7 @@
 use serde::Deserialize;
 use wasched_sdk::prelude::*;
 
-use crate::gang::{Gang, Mark, Reading, Unread, annotation};
+use crate::gang::{Gang, GangError, GangResult, Mark, annotation};
 
 const MINIMUM_LABEL: &str = "pod-group.scheduling.sigs.k8s.io/min-available";
 const MINIMUM_ANNOTATION: &str = "gang.scheduling.koordinator.sh/min-available";
@@ -14,23 +14,24 @@ const NETWORK_TOPOLOGY: &str = "gang.scheduling.koordinator.sh/network-topology-
 
 const TASK_GROUP_NAME: &str = "yunikorn.apache.org/task-group-name";
 
-pub fn koordinator(pod: &Pod, mark: Mark) -> Reading<Gang> {
+pub fn koordinator(pod: &Pod, mark: Mark) -> GangResult<Gang> {
     let (field, text) = match pod.label(MINIMUM_LABEL).filter(|text| !text.is_empty()) {
         Some(text) => (format!("label {MINIMUM_LABEL}"), Some(text)),
         None => (format!("annotation {MINIMUM_ANNOTATION}"), pod.annotation(MINIMUM_ANNOTATION)),
     };
     let Some(text) = text else {
-        return Err(Unread::Invalid(format!("the pod names the gang {:?}, but lacks the {field}", mark.name)));
+        return Err(GangError::Invalid(format!("the pod names the gang {:?}, but lacks the {field}", mark.name)));
     };
     let Ok(minimum) = text.parse() else {
-        return Err(Unread::Invalid(format!("the pod's {field} is {text:?}, but must be a number of pods")));
+        return Err(GangError::Invalid(format!("the pod's {field} is {text:?}, but must be a number of pods")));
     };
     let why = koordinator_refusal(&pod.namespace(), &mark.name, |key| pod.annotation(key));
     Ok(Gang { refusal: why.map(|why| format!("the pod's {why}")), ..Gang::new(mark, minimum) })
 }
 
-/// The first of Koordinator's annotations, on a pod or a PodGroup, that asks for something that we lack. `mode`,
-/// `waiting-time` and `total-number` govern half-placed gangs, of which there are none.
+/// Says which of Koordinator's annotations, on a pod or a PodGroup, asks for something that is not implemented.
+///
+/// `mode`, `waiting-time` and `total-number` are ignored. They govern half-placed gangs, which wasched never has.
 pub fn koordinator_refusal(namespace: &str, name: &str, annotation: impl Fn(&str) -> Option<String>) -> Option<String> {
     let stated = |key: &str| annotation(key).filter(|value| !value.is_empty());
     if let Some(groups) = stated(GROUPS) {
@@ -55,8 +56,9 @@ struct TaskGroup {
     min_member: u32,
 }
 
-/// A task group's name is unique only within an application, so the gang is the application, if the pod tells its size.
-pub fn yunikorn(pod: &Pod) -> Reading<Option<Gang>> {
+/// Reads YuniKorn's marks, in order to refuse them. A task group's name is unique only within an application, so the
+/// gang is the whole application.
+pub fn yunikorn(pod: &Pod) -> GangResult<Option<Gang>> {
     if annotation(pod, TASK_GROUP_NAME).is_none() {
         return Ok(None);
     }
@@ -66,7 +68,7 @@ pub fn yunikorn(pod: &Pod) -> Reading<Option<Gang>> {
         .or_else(|| Mark::label(pod, "applicationId"));
     let groups = pod.annotation("yunikorn.apache.org/task-groups");
     let groups = groups.and_then(|json| serde_json::from_str::<Vec<TaskGroup>>(&json).ok());
-    let Some((mark, groups)) = mark.zip(groups) else { return Err(Unread::Invalid(refusal)) };
+    let Some((mark, groups)) = mark.zip(groups) else { return Err(GangError::Invalid(refusal)) };
     let minimum = groups.iter().map(|group| group.min_member).fold(0, u32::saturating_add);
     Ok(Some(Gang { refusal: Some(refusal), ..Gang::new(mark, minimum) }))
 }

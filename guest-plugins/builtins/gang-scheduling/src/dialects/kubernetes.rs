@@ -5,17 +5,17 @@ use support::gangs::{KUBERNETES_POD_GROUP, WORKLOAD, WORKLOAD_REF};
 use wasched_sdk::prelude::*;
 
 use super::check_priority_class;
-use crate::gang::{Gang, Mark, Reading, Unread, find_object};
+use crate::gang::{Gang, GangError, GangResult, Mark, find_object};
 use crate::spec::Spec;
 
 const SCHEDULING_GROUP: &str = "/spec/schedulingGroup";
 
 /// The gang that the pod's `spec.schedulingGroup` names.
-pub fn by_scheduling_group(pod: &Pod) -> Reading<Option<Gang>> {
+pub fn by_scheduling_group(pod: &Pod) -> GangResult<Option<Gang>> {
     let Some(mut reference) = field_of(pod, SCHEDULING_GROUP) else { return Ok(None) };
     let name = reference.take_text("podGroupName");
-    if let Some(fault) = reference.finish() {
-        return Err(Unread::Invalid(fault));
+    if let Some(problem) = reference.finish() {
+        return Err(GangError::Invalid(problem));
     }
     let Some(name) = name else { return Ok(None) };
     let object = find_object(pod, KUBERNETES_POD_GROUP, &name)?;
@@ -38,7 +38,7 @@ pub fn by_scheduling_group(pod: &Pod) -> Reading<Option<Gang>> {
 }
 
 /// The gang that the pod's `spec.workloadRef` names. Each replica of each of a Workload's groups is a gang.
-pub fn by_workload(pod: &Pod) -> Reading<Option<Gang>> {
+pub fn by_workload(pod: &Pod) -> GangResult<Option<Gang>> {
     let Some(mut reference) = field_of(pod, WORKLOAD_REF) else { return Ok(None) };
     let workload = reference.take_text("name");
     let group = reference.take_text("podGroup");
@@ -47,7 +47,7 @@ pub fn by_workload(pod: &Pod) -> Reading<Option<Gang>> {
         (Some(workload), Some(group)) => (workload, group),
         (Some(_), None) => return Err(reference.invalid("podGroup", "must name one of the Workload's groups")),
         (None, Some(_)) => return Err(reference.invalid("name", "must name a Workload")),
-        (None, None) => return reference.finish().map_or(Ok(None), |fault| Err(Unread::Invalid(fault))),
+        (None, None) => return reference.finish().map_or(Ok(None), |problem| Err(GangError::Invalid(problem))),
     };
     let object = find_object(pod, WORKLOAD, &workload)?;
     let mut spec = Spec::of(&object);
@@ -65,14 +65,14 @@ pub fn by_workload(pod: &Pod) -> Reading<Option<Gang>> {
     Ok(Some(Gang { object: Some(object), refusal: reference.finish().or(spec.finish()), ..Gang::new(mark, minimum) }))
 }
 
-/// One of the objects in the pod's `spec`.
+/// Reads one object in the pod's `spec`.
 fn field_of(pod: &Pod, pointer: &str) -> Option<Spec> {
     let value = serde_json::from_str(&pod.field_json(pointer)?).ok()?;
     Some(Spec::new(format!("the pod's {}", pointer[1..].replace('/', ".")), value))
 }
 
-/// The policy `basic` has a minimum of 0.
-fn take_minimum(spec: &mut Spec, field: &str) -> Reading<u32> {
+/// Takes the gang's minimum from the policy in `field`. The policy `basic` has a minimum of 0.
+fn take_minimum(spec: &mut Spec, field: &str) -> GangResult<u32> {
     let read_gang = |gang: &mut Spec| match gang.take_count("minCount")? {
         0 => Err(gang.invalid("minCount", "must be at least 1")),
         count => Ok(count),
@@ -103,7 +103,7 @@ fn check_priority(pod: &Pod, spec: &mut Spec) {
     }
 }
 
-/// Whether the members are evicted together. 1.36 has a word here, and later releases an object with one field.
+/// Whether the members are evicted together. The field is a string in 1.36, and later an object with one field.
 fn take_disruption_mode(spec: &mut Spec) -> bool {
     let Some(mode) = spec.take("disruptionMode") else { return false };
     let word = match &mode {

@@ -1,4 +1,4 @@
-//! The marks, in the order in which they count.
+//! Finds the *mark* that puts a pod in a gang. Each project's way of marking pods is a *dialect*.
 
 mod annotations;
 mod kubernetes;
@@ -7,11 +7,12 @@ mod pod_groups;
 use support::gangs::{COSCHEDULING, OLD_COSCHEDULING};
 use wasched_sdk::prelude::*;
 
-use crate::gang::{Gang, Mark, Reading};
+use crate::gang::{Gang, GangResult, Mark};
 use crate::spec::Spec;
 
-/// The gang of a pod that has a mark. The host checks each of these reads for every pod, so there is one for each mark.
-pub fn read(pod: &Pod, ignored_queues: &[String]) -> Reading<Option<Gang>> {
+/// Reads the gang of the pod's first mark. The host checks each of these reads for every pod, so each mark costs only
+/// one.
+pub fn read(pod: &Pod, ignored_queues: &[String]) -> GangResult<Option<Gang>> {
     if let Some(mark) = Mark::label(pod, "scheduling.x-k8s.io/pod-group") {
         return pod_groups::coscheduling(pod, mark, COSCHEDULING).map(Some);
     }
@@ -39,7 +40,8 @@ pub fn read(pod: &Pod, ignored_queues: &[String]) -> Reading<Option<Gang>> {
     annotations::yunikorn(pod)
 }
 
-/// Members are queued, preempt and are preempted by their own priority, so the gang may have no other.
+/// Refuses a gang whose priority class differs from the pod's. Queueing and preemption use only the members' own
+/// priority.
 fn check_priority_class(pod: &Pod, class: &str, spec: &mut Spec) {
     let own = pod.field("/spec/priorityClassName").unwrap_or_default();
     if own != class {

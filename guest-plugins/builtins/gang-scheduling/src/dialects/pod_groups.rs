@@ -5,7 +5,7 @@ use wasched_sdk::prelude::*;
 
 use super::annotations::koordinator_refusal;
 use super::check_priority_class;
-use crate::gang::{Gang, Mark, Reading, find_object};
+use crate::gang::{Gang, GangResult, Mark, find_object};
 use crate::min_resources::MinResources;
 use crate::min_tasks::MinTasks;
 use crate::spec::Spec;
@@ -13,8 +13,9 @@ use crate::spec::Spec;
 /// The class that KAI's pod-grouper gives a batch workload whose pods name none.
 const KAI_DEFAULT_CLASS: &str = "train";
 
-/// `read_rest` takes the dialect's other fields, and says whether they constrain the gang.
-fn read(pod: &Pod, mark: Mark, kind: &'static str, read_rest: impl FnOnce(&mut Spec, u32) -> bool) -> Reading<Gang> {
+/// Reads a PodGroup's `minMember`. `read_rest` takes the dialect's other fields, and returns whether they constrain the
+/// gang.
+fn read(pod: &Pod, mark: Mark, kind: &'static str, read_rest: impl FnOnce(&mut Spec, u32) -> bool) -> GangResult<Gang> {
     let object = find_object(pod, kind, &mark.name)?;
     let mut spec = Spec::of(&object);
     let minimum = spec.take_count("minMember")?;
@@ -28,9 +29,9 @@ fn read(pod: &Pod, mark: Mark, kind: &'static str, read_rest: impl FnOnce(&mut S
     })
 }
 
-pub fn coscheduling(pod: &Pod, mark: Mark, kind: &'static str) -> Reading<Gang> {
+pub fn coscheduling(pod: &Pod, mark: Mark, kind: &'static str) -> GangResult<Gang> {
     let mut gang = read(pod, mark, kind, |spec, minimum| {
-        // This bounds how long placed members wait for the rest, and here none does.
+        // The timeout limits how long placed members wait for the rest, which never happens here.
         spec.ignore(&["scheduleTimeoutSeconds"]);
         let resources = MinResources::take(spec);
         minimum <= 1 && resources.exceed(pod)
@@ -42,7 +43,7 @@ pub fn coscheduling(pod: &Pod, mark: Mark, kind: &'static str) -> Reading<Gang> 
     Ok(gang)
 }
 
-pub fn volcano(pod: &Pod, mark: Mark, ignored_queues: &[String]) -> Reading<Gang> {
+pub fn volcano(pod: &Pod, mark: Mark, ignored_queues: &[String]) -> GangResult<Gang> {
     read(pod, mark, VOLCANO, |spec, minimum| {
         check_queue(spec, &["default"], ignored_queues);
         if let Some(class) = spec.take_text("priorityClassName") {
@@ -54,7 +55,7 @@ pub fn volcano(pod: &Pod, mark: Mark, ignored_queues: &[String]) -> Reading<Gang
     })
 }
 
-pub fn kai(pod: &Pod, mark: Mark, ignored_queues: &[String]) -> Reading<Gang> {
+pub fn kai(pod: &Pod, mark: Mark, ignored_queues: &[String]) -> GangResult<Gang> {
     read(pod, mark, KAI, |spec, _| {
         spec.ignore(&["backoffLimit", "completions", "markUnschedulable", "parallelism", "schedulingBackoff"]);
         check_queue(spec, &["default", "default-queue"], ignored_queues);

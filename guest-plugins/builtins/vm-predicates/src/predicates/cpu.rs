@@ -1,7 +1,7 @@
 //! CPU: the guest's vCPUs fit the host's overcommitted cores.
 
 use super::sizing::{self, Dimension};
-use crate::case::Case;
+use crate::context::Context;
 use crate::hosts::Hosts;
 use crate::keys;
 use crate::values::{self, Ratio};
@@ -17,6 +17,6 @@ const CPU: Dimension = Dimension {
     reason: "too few free vCPUs",
 };
 
-pub fn check(case: &Case, hosts: &mut Hosts) {
-    sizing::check(&CPU, case.guest.vcpus, case.args.hold_per_device.vcpus.into(), case, hosts);
+pub fn check(context: &Context, hosts: &mut Hosts) {
+    sizing::check(&CPU, context.guest.vcpus, context.args.hold_per_device.vcpus.into(), context, hosts);
 }

@@ -1,12 +1,12 @@
 //! Hypervisor: the host is of the guest's type. A container also runs under a kubelet, or where it is allowed.
 
-use crate::case::Case;
+use crate::context::Context;
 use crate::guest::KVM;
-use crate::hosts::{Failure, Hosts, parsed_label};
+use crate::hosts::{HostRejection, Hosts, parsed_label};
 use crate::{keys, values};
 
-pub fn check(case: &Case, hosts: &mut Hosts) {
-    let wanted = case.guest.hypervisor.as_str();
+pub fn check(context: &Context, hosts: &mut Hosts) {
+    let wanted = context.guest.hypervisor.as_str();
     hosts.check(&|host| {
         let kind = parsed_label(host, keys::HYPERVISOR, values::word)?;
         let has_kvm = || host.allocatable(keys::KVM_DEVICE) > 0;
@@ -18,7 +18,7 @@ pub fn check(case: &Case, hosts: &mut Hosts) {
         if fits {
             return Ok(());
         }
-        Err(Failure::new("another host type", || {
+        Err(HostRejection::new("another host type", || {
             let kind = kind.as_deref().unwrap_or_else(|| if has_kvm() { KVM } else { "none" });
             format!("host type is {kind}, wanted {wanted}")
         }))

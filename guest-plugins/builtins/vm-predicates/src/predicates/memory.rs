@@ -1,7 +1,7 @@
 //! Memory: the guest's memory fits the host's, which is not overcommitted unless the host says so.
 
 use super::sizing::{self, Dimension};
-use crate::case::Case;
+use crate::context::Context;
 use crate::hosts::Hosts;
 use crate::keys;
 use crate::values::{self, Ratio};
@@ -17,6 +17,6 @@ const MEMORY: Dimension = Dimension {
     reason: "too little free memory",
 };
 
-pub fn check(case: &Case, hosts: &mut Hosts) {
-    sizing::check(&MEMORY, case.guest.memory, case.args.hold_per_device.memory.0, case, hosts);
+pub fn check(context: &Context, hosts: &mut Hosts) {
+    sizing::check(&MEMORY, context.guest.memory, context.args.hold_per_device.memory.0, context, hosts);
 }

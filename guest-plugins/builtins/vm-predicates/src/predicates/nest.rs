@@ -1,13 +1,13 @@
 //! Nest: a guest that runs virtual machines itself needs a host that passes on its virtualization extensions.
 
-use crate::case::Case;
-use crate::hosts::{Failure, Hosts, parsed_label};
+use crate::context::Context;
+use crate::hosts::{HostRejection, Hosts, parsed_label};
 use crate::{keys, values};
 
 const LABELS: [&str; 3] = [keys::VMX, keys::SVM, keys::NESTED];
 
-pub fn check(case: &Case, hosts: &mut Hosts) {
-    if !case.guest.nested {
+pub fn check(context: &Context, hosts: &mut Hosts) {
+    if !context.guest.nested {
         return;
     }
     hosts.check(&|host| {
@@ -18,6 +18,6 @@ pub fn check(case: &Case, hosts: &mut Hosts) {
         if can_nest {
             return Ok(());
         }
-        Err(Failure::new("no nested virtualization", || format!("none of {} is \"true\"", LABELS.join(", "))))
+        Err(HostRejection::new("no nested virtualization", || format!("none of {} is \"true\"", LABELS.join(", "))))
     });
 }

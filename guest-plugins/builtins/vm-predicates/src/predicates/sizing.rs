@@ -1,6 +1,6 @@
-//! What CPU and Memory have in common: guests' sizes against an overcommitted total.
+//! The check that CPU and Memory share: the guest's size must fit in the host's overcommitted total.
 
-use crate::case::Case;
+use crate::context::Context;
 use crate::hosts::{Hosts, times};
 use crate::values::{Parsed, Ratio};
 
@@ -19,20 +19,20 @@ pub struct Dimension {
 }
 
 #[inline(always)] // So that `to_size` is not an indirect call per host.
-pub fn check(dimension: &Dimension, size: i64, hold_per_device: i64, case: &Case, hosts: &mut Hosts) {
-    if size == 0 || case.is_cloud() {
+pub fn check(dimension: &Dimension, size: i64, hold_per_device: i64, context: &Context, hosts: &mut Hosts) {
+    if size == 0 || context.is_cloud() {
         return;
     }
     let &Dimension { resource, size_key, parse, overcommit_key, default_overcommit, to_size, show, reason } = dimension;
-    let nodes = case.nodes;
+    let nodes = context.nodes;
     let ratios =
         nodes.annotation(overcommit_key).map(|text| text.as_deref().map_or(Ok(default_overcommit), Ratio::parse));
-    hosts.fail_malformed(overcommit_key, &ratios);
+    hosts.reject_malformed(overcommit_key, &ratios);
 
     // A sized guest is charged its size, against the overcommitted total, instead of its request.
     let mut reserved = nodes.requested(resource).to_vec();
     let mut taken = vec![0i64; nodes.len()];
-    for guests in case.guests() {
+    for guests in context.guests() {
         let sizes =
             guests.pods.annotation(size_key).map(|text| text.as_deref().and_then(|text| parse(text).ok()).unwrap_or(0));
         for ((host, &size), request) in guests.by_host(&sizes).zip(guests.pods.request(resource)) {
@@ -42,7 +42,7 @@ pub fn check(dimension: &Dimension, size: i64, hold_per_device: i64, case: &Case
             }
         }
     }
-    let hold = case.hold(hold_per_device, |guests, sums| {
+    let hold = context.hold(hold_per_device, |guests, sums| {
         for (host, size) in guests.by_host(&guests.parse(size_key, parse)) {
             sums[host] = sums[host].saturating_add(size.unwrap_or(0));
         }

@@ -2,18 +2,18 @@
 
 use wasched_sdk::Node;
 
-use crate::case::Case;
-use crate::hosts::{Failure, Hosts, Outcome};
+use crate::context::Context;
+use crate::hosts::{HostRejection, Hosts, Outcome};
 use crate::keys::SCHEDULABLE;
 
-pub fn check(_: &Case, hosts: &mut Hosts) {
+pub fn check(_: &Context, hosts: &mut Hosts) {
     hosts.check_all(&[&running, &online, &enabled]);
 }
 
 fn running(host: Node) -> Outcome {
     match host.label(SCHEDULABLE) {
         None | Some("true") => Ok(()),
-        Some(value) => Err(Failure::new(format!("{SCHEDULABLE} is not true"), || {
+        Some(value) => Err(HostRejection::new(format!("{SCHEDULABLE} is not true"), || {
             format!("label {SCHEDULABLE} is {value:?}, expected \"true\"")
         })),
     }
@@ -29,13 +29,13 @@ fn online(host: Node) -> Outcome {
     let ready = types.iter().zip(&statuses).find(|(kind, _)| kind.as_deref() == Some("Ready"));
     match ready.and_then(|(_, status)| status.as_deref()).unwrap_or("absent") {
         "True" => Ok(()),
-        status => Err(Failure::new("not Ready", || format!("condition Ready is {status}, expected True"))),
+        status => Err(HostRejection::new("not Ready", || format!("condition Ready is {status}, expected True"))),
     }
 }
 
 fn enabled(host: Node) -> Outcome {
     match host.field("/spec/unschedulable") {
-        Some("true") => Err(Failure::new("cordoned", || "spec.unschedulable is true, expected false".to_owned())),
+        Some("true") => Err(HostRejection::new("cordoned", || "spec.unschedulable is true, expected false".to_owned())),
         _ => Ok(()),
     }
 }

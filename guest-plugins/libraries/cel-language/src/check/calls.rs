@@ -9,7 +9,7 @@ use crate::syntax::{Form, Syntax};
 use crate::tree::{Access, Operation};
 use crate::{Arena, Error, Function, Type, Value};
 
-/// Functions that parse a text. A constant one that they cannot parse is a mistake wherever it stands.
+/// Functions that parse a string. A constant argument that does not parse is refused at compile time.
 const PARSERS: [&str; 7] = ["quantity", "semver", "duration", "timestamp", "url", "ip", "cidr"];
 
 /// Functions whose second argument is a regular expression.
@@ -57,7 +57,7 @@ impl<'a> Checker<'a> {
             return self.select(map, key, Access::Presence, span);
         }
         self.refuse_pitfalls(name, arguments, span)?;
-        // A constant's type is that of the value that it has this time, and another time it may be null.
+        // A constant's type comes from its present value, and with other arguments the constant may be null.
         if let ("==" | "!=", [left, right]) = (name, arguments)
             && [(left, right), (right, left)].iter().any(|(a, b)| a.is_declared_constant && b.ty.is(Type::Null))
             && let (Some(left), Some(right)) = (left.node.constant(), right.node.constant())
@@ -101,7 +101,7 @@ impl<'a> Checker<'a> {
         Ok(())
     }
 
-    /// A call of one of the environment's functions, if one fits.
+    /// Checks a call of one of the environment's functions. Returns `None` if none of them fits.
     fn declared_call(&self, name: &str, is_method: bool, arguments: &[&Typed<'a>], span: Span) -> Option<Checked<'a>> {
         let (receiver, arguments) = match arguments {
             [first, rest @ ..] if is_method => match (first.node.operation, first.node.operands) {

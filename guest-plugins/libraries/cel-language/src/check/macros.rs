@@ -27,7 +27,7 @@ pub fn names<'n>() -> impl Iterator<Item = &'n str> {
 }
 
 impl<'a> Checker<'a> {
-    /// `None` if no macro has this name.
+    /// Expands a macro. Returns `None` if no macro has this name.
     pub(super) fn method_macro(&mut self, name: &str, tree: &Syntax<'a>) -> Option<Checked<'a>> {
         let count = tree.children.len() - 1;
         Some(match (name, count) {
@@ -62,7 +62,7 @@ impl<'a> Checker<'a> {
             return Err(usage("cel.bind", &[&["x", "value", "result"]], tree.span));
         };
         let definition = self.check(definition)?;
-        // A name for a path stands for that path, so that selecting from it still reads only what is selected.
+        // A variable bound to a path is replaced by that path, so that selecting from it reads only the selected field.
         let is_alias = match definition.node.operation {
             Operation::Read(..) => definition.node.operands.iter().all(|key| key.constant().is_some()),
             operation => matches!(operation, Operation::Constant(_)),

@@ -18,7 +18,7 @@ use crate::syntax::{Form, Syntax, too_deep};
 use crate::tree::{Access, Node, Operation, fits};
 use crate::{Arena, Environment, Error, MAX_DEPTH, Type, Value, Variables};
 
-/// What all folding of one expression may cost. What is left over is computed when the expression runs.
+/// The budget for folding constants in one expression. Operations beyond it are computed when the expression runs.
 const FOLDING_BUDGET: usize = 200_000;
 
 /// The most items and bytes in a folded value. It holds any literal, and keeps a short text from making a huge program.
@@ -247,7 +247,7 @@ impl<'a> Typed<'a> {
         Ok(())
     }
 
-    /// Whether it is a constant with nothing in it.
+    /// Whether the part is an empty constant.
     fn is_empty(&self) -> bool {
         matches!(
             self.node.constant(),
@@ -255,14 +255,14 @@ impl<'a> Typed<'a> {
         )
     }
 
-    /// The type within what must be an optional.
+    /// Requires an optional, and returns the type of its value.
     fn optional_content(&self) -> Result<Type<'a>> {
         self.require(Type::Optional(&Type::Dyn))?;
         Ok(if let Type::Optional(content) = self.ty { *content } else { Type::Dyn })
     }
 }
 
-/// For folding, which never gets to a variable.
+/// The `Variables` for constant folding, which never reads a variable.
 struct NoVariables;
 
 impl<'a> Variables<'a> for NoVariables {

@@ -1,6 +1,6 @@
-//! Calls that CEL allows, and that would quietly give a wrong answer.
+//! Refuses calls that CEL allows but that would quietly give a wrong answer, such as comparing quantities as text.
 //!
-//! None is refused unless the environment asks: by being strict, or by declaring the types of resources.
+//! These checks apply only if the environment is strict, or declares the types of resources.
 
 use super::{Checker, Typed, suggest};
 use crate::error::{Result, Span, fail_at};

@@ -1,4 +1,4 @@
-//! What may have been meant by a name that does not exist. A hint is the end of a message.
+//! Builds the "did you mean" hints that end the message about an unknown name.
 
 use crate::Value;
 
@@ -11,7 +11,7 @@ const MAX_LISTED: usize = 6;
 /// Beyond this many edits, a long name may well be that of another field.
 const MAX_SLIPS: usize = 2;
 
-/// Suggests the known name that is closest to `name`, if a slip of the fingers could explain the difference.
+/// Suggests the known name that is closest to `name`, if a typo could explain the difference.
 pub fn closest(name: &str, known: &mut dyn Iterator<Item = &str>) -> Option<String> {
     nearest(name, known, usize::MAX).map(|best| format!("; did you mean {}?", Value::String(best)))
 }
@@ -29,7 +29,7 @@ fn nearest<'k>(name: &str, known: &mut dyn Iterator<Item = &'k str>, most_edits:
     (edits <= tolerance && edits < name.len()).then_some(best)
 }
 
-/// Lists what there is, if that is little.
+/// Lists the known names, if there are few.
 pub fn listing(plural: &str, known: &[&str]) -> String {
     let is_short = (1..=MAX_LISTED).contains(&known.len()) && known.iter().all(|name| name.len() <= MAX_NAME_BYTES);
     if is_short { format!("; the {plural} are {}", known.join(", ")) } else { String::new() }

@@ -28,7 +28,7 @@ impl<'a> Evaluator<'_, 'a> {
                 this.test(parts.body)
             });
         }
-        // For each turn that counts, the first variable and the body's value.
+        // For each iteration that passes the condition, the first variable and the body's value.
         let mut turns = Vec::new();
         for index in 0..count {
             let first = self.enter(parts, index)?;
@@ -43,7 +43,7 @@ impl<'a> Evaluator<'_, 'a> {
         self.gather(kind, turns)
     }
 
-    /// Sets the variables for one turn, and returns the first.
+    /// Sets the loop variables for one iteration, and returns the first.
     #[inline(never)]
     fn enter(&mut self, parts: &Parts<'a>, index: usize) -> Result<Value<'a>> {
         self.context.charge(1)?;

@@ -55,7 +55,7 @@ impl<'e, 'a> Evaluator<'e, 'a> {
                 self.select(target, key, access)
             }
             (Operation::Call(overloads), operands) => {
-                // No standard function takes more, and a call is too frequent to allocate for.
+                // Arguments go in a fixed array to save an allocation per call. No standard function takes more.
                 let mut buffer = [Value::Null; 4];
                 let arguments = buffer.get_mut(..operands.len()).ok_or_else(damaged)?;
                 self.evaluate_into(operands, arguments)?;

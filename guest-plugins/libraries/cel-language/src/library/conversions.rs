@@ -60,7 +60,7 @@ fn parse_bool(text: &str) -> Option<bool> {
     }
 }
 
-/// Digits that are too great for a double are an error, though "Inf" is not.
+/// Parses a double. A number that overflows is an error, though "Inf" is not.
 fn parse_double(text: &str) -> Option<f64> {
     text.parse().ok().filter(|number: &f64| number.is_finite() || !text.bytes().any(|byte| byte.is_ascii_digit()))
 }

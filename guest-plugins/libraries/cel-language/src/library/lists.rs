@@ -53,7 +53,7 @@ fn is_sorted(context: &mut Context, items: &[Value]) -> Result<bool> {
     items.windows(2).try_fold(true, |sorted, pair| Ok(sorted && order(pair[0], pair[1])?.is_le()))
 }
 
-/// The first item that no other is `beyond`.
+/// The least item if `beyond` is `Less`, or else the greatest. Of equal items it returns the first.
 fn extreme<'a>(context: &mut Context, items: &[Value<'a>], beyond: Ordering) -> Result<Value<'a>> {
     context.charge(items.len())?;
     let Some((first, rest)) = items.split_first() else { fail!("an empty list has no least or greatest item") };

@@ -1,4 +1,4 @@
-//! Arithmetic, comparison and membership. Those of times are with their types.
+//! The operators for arithmetic, comparison and membership. Those for times are in `duration` and `timestamp`.
 
 use super::overload::{Overload, overloads};
 use crate::Value;

@@ -37,7 +37,7 @@ pub const OVERLOADS: &[Overload] = overloads! { context;
     fn "strings.quote"(text: Text) -> Text = context.text(&quote(text))?;
 };
 
-/// A limit on a number of results, of which a negative one is none.
+/// Converts a limit on the number of results. A negative number means no limit.
 pub fn limit(most: i64) -> usize {
     usize::try_from(most).unwrap_or(usize::MAX)
 }

@@ -24,7 +24,7 @@ fn decoded<'a>(context: &mut Context<'a>, text: &str) -> Result<&'a str> {
     context.text(&String::from_utf8_lossy(&decode(text).unwrap_or_default()))
 }
 
-/// Pairs that are malformed are left out.
+/// Parses a URL's query. Malformed pairs are left out.
 fn query<'a>(context: &mut Context<'a>, query: &str) -> Result<&'a [Entry<'a>]> {
     context.charge(query.len())?;
     let mut pairs = Vec::new();

@@ -67,7 +67,7 @@ fn is_qualified_name(text: &str) -> bool {
     text.split_once('/').map_or(is_name(text), |(prefix, name)| is_subdomain(prefix) && is_name(name))
 }
 
-/// Each of the dashes may be left out.
+/// Whether the text is a UUID. Each of the dashes may be left out.
 fn is_uuid(text: &str) -> bool {
     let rest = [8, 4, 4, 4, 12].into_iter().try_fold(text, |rest, length| {
         let rest = rest.strip_prefix('-').filter(|_| length != 8).unwrap_or(rest);

@@ -20,7 +20,7 @@ impl<'a> Semver<'a> {
 
     /// Compares by precedence.
     pub fn compare(&self, other: &Semver) -> Ordering {
-        /// Numbers come before words.
+        /// Splits a prerelease into identifiers: `Ok` for a number and `Err` for a word, so that numbers sort first.
         fn identifiers(prerelease: &str) -> impl Iterator<Item = std::result::Result<u64, &str>> {
             prerelease.split('.').map(|identifier| number(identifier, false).ok_or(identifier))
         }

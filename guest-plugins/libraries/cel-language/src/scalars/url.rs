@@ -5,7 +5,7 @@
 pub struct Url<'a> {
     pub(crate) text: &'a str,
     pub(crate) scheme: &'a str,
-    /// With the port.
+    /// The host, with its port.
     pub(crate) host: &'a str,
     pub(crate) path: &'a str,
     pub(crate) query: &'a str,

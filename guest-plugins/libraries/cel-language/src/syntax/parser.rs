@@ -21,7 +21,7 @@ pub fn parse<'a>(source: &'a str, arena: &'a Arena) -> Parsed<'a> {
 
 struct Parser<'a> {
     tokens: Vec<(Token<'a>, Span)>,
-    /// It never moves past `Token::End`.
+    /// The index of the next token. It never moves past `Token::End`.
     position: usize,
     depth: usize,
     arena: &'a Arena,

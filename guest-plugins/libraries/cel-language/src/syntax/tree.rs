@@ -7,7 +7,7 @@ pub(crate) struct Syntax<'a> {
     pub form: Form<'a>,
     pub children: &'a [&'a Syntax<'a>],
     pub span: Span,
-    /// 1 for a leaf.
+    /// The height of the tree, which is 1 for a leaf.
     pub(super) height: usize,
 }
 

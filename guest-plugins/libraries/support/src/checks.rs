@@ -1,20 +1,20 @@
 //! A series of checks, of which a node reports the first that it fails, as kube-scheduler's Filter does.
 //!
-//! [`Verdicts::check`] says the same more plainly, and is as fast while many nodes are alike. This is for rules that
-//! may go by `kubernetes.io/hostname`, in which no two nodes are.
+//! [`Verdicts::check`] is simpler, and as fast when many nodes are alike. This module is for rules that may read
+//! `kubernetes.io/hostname`, in which every node differs.
 
 use wasched_sdk::prelude::*;
 
 use crate::rows::rows_where;
 
 /// Rejects nodes of a batch, each at most once.
-pub struct Sieve<'a> {
+pub struct OrderedChecks<'a> {
     nodes: &'a Nodes<'a>,
     verdicts: &'a Verdicts<'a>,
     rejected: Rejected,
 }
 
-impl<'a> Sieve<'a> {
+impl<'a> OrderedChecks<'a> {
     pub fn new(nodes: &'a Nodes<'a>, verdicts: &'a Verdicts<'a>) -> Self {
         Self { nodes, verdicts, rejected: Rejected::default() }
     }
@@ -49,10 +49,11 @@ impl<'a> Sieve<'a> {
     }
 }
 
+/// The rows that earlier checks have rejected.
 #[derive(Default)]
 struct Rejected {
     is_rejected: Vec<bool>,
-    /// The last check's rows, which are marked in `is_rejected` only if there is another check. Mostly there is not.
+    /// The last check's rows. They are copied to `is_rejected` only if another check follows, which is rare.
     latest: Vec<u32>,
 }
 

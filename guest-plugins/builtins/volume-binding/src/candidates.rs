@@ -6,61 +6,65 @@ use wasched_sdk::prelude::*;
 use wasched_sdk::{LabelSelector, TextColumn};
 
 use crate::bound::TERMS;
-use crate::claims::{Claims, Waiting};
+use crate::claims::{Claims, WaitingClaim};
 use crate::topology::{Term, Topology};
 
 /// What a claim asks of a volume, besides its class and size.
 #[derive(Default, Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct Wishes {
+struct ClaimSpec {
     access_modes: Option<Vec<String>>,
     selector: Option<LabelSelector>,
     volume_mode: Option<String>,
     volume_attributes_class_name: Option<String>,
 }
 
-/// Volumes on offer to one claim, best first.
-pub struct Offers {
-    /// The rows of all offers are rows of this.
+/// The existing volumes that could serve one claim.
+pub struct Candidates {
+    /// The objects that `ranked` indexes.
     pub volumes: Objects,
+    /// The suitable rows of `volumes`, best first.
     pub ranked: Vec<u32>,
-    /// Whether this is the volume that is set aside for the claim, and not some of the free ones.
+    /// Whether the one candidate is a volume whose `claimRef` names the claim.
     pub is_reserved: bool,
 }
 
-/// A volume that names the claim is the only one that it may have. Otherwise it takes the smallest free one.
+/// Finds a claim's candidates. A volume whose `claimRef` names the claim is the only candidate. Otherwise they are the
+/// suitable `Available` volumes, smallest first.
 ///
-/// Rows of free volumes mean the same for every claim, so that two claims can tell that they want the same one.
-pub fn offers(claims: &Claims, claim: &Waiting, reserved_is_taken: bool) -> Result<Offers> {
-    let wishes: Wishes = field_of(&claims.all.objects, claim.row, "/spec")?.unwrap_or_default();
+/// `Available` volumes have the same rows for every claim, so two claims can tell that they want the same volume.
+pub fn find(claims: &Claims, claim: &WaitingClaim, reserved_is_taken: bool) -> Result<Candidates> {
+    let spec: ClaimSpec = field_of(&claims.all.objects, claim.row, "/spec")?.unwrap_or_default();
     if !reserved_is_taken {
         let volumes = Objects::find(VOLUME, "/spec/claimRef/name", claim.name);
-        if let Some(row) = reserved(&volumes, claims, claim, &wishes) {
-            return Ok(Offers { volumes, ranked: vec![row], is_reserved: true });
+        if let Some(row) = reserved(&volumes, claims, claim, &spec) {
+            return Ok(Candidates { volumes, ranked: vec![row], is_reserved: true });
         }
     }
 
     let volumes = Objects::find(VOLUME, "/status/phase", "Available");
-    let mut rows = suitable(&volumes, claim, &wishes);
+    let mut rows = suitable(&volumes, claim, &spec);
     if !rows.is_empty() {
-        // References differ from one another, so most volumes that have one are weeded out by its namespace.
+        // Every `claimRef` is distinct, and so costly to read. Its namespace is cheap, and rules out most volumes that
+        // have one.
         keep(&mut rows, &volumes.text("/spec/claimRef/namespace"), |namespace| namespace.is_none());
         let unclaimed = volumes.select(&rows).text("/spec/claimRef").rows_where(Option::is_none);
         rows = unclaimed.into_iter().map(|at| rows[at as usize]).collect();
-        let wanted = wishes.access_modes.unwrap_or_default();
+        let wanted = spec.access_modes.unwrap_or_default();
         keep(&mut rows, &volumes.text("/spec/accessModes"), |modes| {
             let modes: Vec<&str> = modes.and_then(|modes| serde_json::from_str(modes).ok()).unwrap_or_default();
             wanted.iter().all(|mode| modes.contains(&mode.as_str()))
         });
-        for requirement in wishes.selector.unwrap_or_default().into_requirements() {
+        for requirement in spec.selector.unwrap_or_default().into_requirements() {
             keep(&mut rows, &volumes.label(&requirement.key), |value| requirement.admits(value));
         }
     }
-    Ok(Offers { volumes, ranked: rows, is_reserved: false })
+    Ok(Candidates { volumes, ranked: rows, is_reserved: false })
 }
 
-fn reserved(volumes: &Objects, claims: &Claims, claim: &Waiting, wishes: &Wishes) -> Option<u32> {
-    let mut rows = suitable(volumes, claim, wishes);
+/// The first suitable volume whose `claimRef` names the claim.
+fn reserved(volumes: &Objects, claims: &Claims, claim: &WaitingClaim, spec: &ClaimSpec) -> Option<u32> {
+    let mut rows = suitable(volumes, claim, spec);
     if rows.is_empty() {
         return None;
     }
@@ -72,8 +76,9 @@ fn reserved(volumes: &Objects, claims: &Claims, claim: &Waiting, wishes: &Wishes
     rows.first().copied()
 }
 
-/// The rows that pass the tests which hold even for a volume that names the claim, from the smallest and then by name.
-fn suitable(volumes: &Objects, claim: &Waiting, wishes: &Wishes) -> Vec<u32> {
+/// The volumes with the claim's class, mode and size, smallest first and then by name. These tests also apply to a
+/// volume whose `claimRef` names the claim.
+fn suitable(volumes: &Objects, claim: &WaitingClaim, spec: &ClaimSpec) -> Vec<u32> {
     if volumes.is_empty() {
         return Vec::new();
     }
@@ -81,9 +86,9 @@ fn suitable(volumes: &Objects, claim: &Waiting, wishes: &Wishes) -> Vec<u32> {
     if rows.is_empty() {
         return rows;
     }
-    let mode = wishes.volume_mode.as_deref().unwrap_or("Filesystem");
+    let mode = spec.volume_mode.as_deref().unwrap_or("Filesystem");
     keep(&mut rows, &volumes.text("/spec/volumeMode"), |offered| offered.unwrap_or("Filesystem") == mode);
-    let attributes = wishes.volume_attributes_class_name.as_deref().unwrap_or_default();
+    let attributes = spec.volume_attributes_class_name.as_deref().unwrap_or_default();
     keep(&mut rows, &volumes.text("/spec/volumeAttributesClassName"), |offered| {
         offered.unwrap_or_default() == attributes
     });
@@ -102,17 +107,18 @@ fn keep(rows: &mut Vec<u32>, column: &TextColumn, mut test: impl FnMut(Option<&s
     }
 }
 
-/// Calls `visit` with each of `ranked` in turn and the nodes that reach it.
+/// Calls `visit` with each candidate volume, best first, and the rows of the nodes that reach it.
 ///
-/// Of volumes with the same affinity only the first `depth` are visited, as no node would come to the others.
+/// Of volumes with the same affinity, only the first `depth` are visited, since no node would need more.
 pub fn for_each_reach(
-    offers: &Offers,
+    candidates: &Candidates,
     depth: usize,
     topology: &mut Topology,
     mut visit: impl FnMut(u32, &[u32]),
 ) -> Result {
-    let volumes = offers.volumes.select(&offers.ranked);
-    // Nearly every affinity is one term that is also a label selector. The host matches those, and no text crosses.
+    let volumes = candidates.volumes.select(&candidates.ranked);
+    // Nearly every affinity is one term that is also a label selector. The host matches those, so their text is never
+    // read.
     let is_selector = volumes.text(&[TERMS, "/*/matchExpressions/*/operator"].concat()).map(|operators| {
         let one_term =
             operators.as_deref().and_then(|operators| serde_json::from_str::<[Vec<&str>; 1]>(operators).ok());
@@ -126,7 +132,7 @@ pub fn for_each_reach(
     let mut other = 0;
     let mut known: Vec<(usize, Vec<u32>)> = vec![Default::default(); affinities.values().len()];
 
-    for (at, &volume) in offers.ranked.iter().enumerate() {
+    for (at, &volume) in candidates.ranked.iter().enumerate() {
         let (visits, rows) = if *is_selector.get(at) {
             (&mut selector_visits[selections.index[at] as usize], selections.of(at))
         } else {

@@ -1,4 +1,4 @@
-//! The devices that other claims hold, and what that leaves of a pool.
+//! Reads the allocated claims, and works out which devices and counters of a pool they use.
 
 use std::cell::OnceCell;
 use std::collections::BTreeMap;
@@ -15,11 +15,11 @@ use crate::layout::Layout;
 pub type ClaimName = (String, String);
 
 /// Allocated claims, read a field at a time.
-pub struct Holdings {
+pub struct AllocatedClaims {
     objects: Objects,
-    /// For claims that were found by node: the row of each one's node.
+    /// If the claims were looked up by node, the row of each claim's node.
     node_rows: Option<Vec<u32>>,
-    /// For the others: the claims of each pool's name.
+    /// Otherwise, the claims that use each pool, by the pool's name.
     by_pool: OnceCell<FxHashMap<String, Vec<usize>>>,
     namespace: Parsed<String>,
     name: Parsed<String>,
@@ -35,15 +35,16 @@ pub struct Holdings {
 pub struct Usage<'a> {
     /// By position in the pool's layout.
     pub devices: Vec<Use<'a>>,
-    /// As the layout's `counters`. One that is overdrawn is negative.
+    /// What is left of each of the layout's `counters`. An overdrawn counter is negative.
     pub counters_left: Vec<Amount>,
 }
 
+/// How other claims use one device.
 #[derive(Clone, Default)]
 pub enum Use<'a> {
     #[default]
     Free,
-    /// With what each share has consumed.
+    /// The capacities that each share consumes.
     Shared(Vec<&'a BTreeMap<String, Amount>>),
     Taken,
 }
@@ -55,7 +56,7 @@ impl Use<'_> {
     }
 }
 
-impl Holdings {
+impl AllocatedClaims {
     pub fn new(objects: Objects, is_by_node: bool) -> Self {
         fn of_results<T: serde::de::DeserializeOwned>(field: &str) -> ByElement<T> {
             Parsed::at(["/status/allocation/devices/results/*/", field].concat())
@@ -124,7 +125,7 @@ impl Holdings {
         Usage { devices, counters_left }
     }
 
-    /// Those that may hold a device of a pool of this name.
+    /// The claims that may hold a device of a pool with this name.
     fn claims_of(&self, pool: &str, node_row: usize) -> Vec<usize> {
         if let Some(node_rows) = &self.node_rows {
             return children(node_rows, node_row).collect();

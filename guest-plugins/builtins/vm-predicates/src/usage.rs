@@ -1,4 +1,4 @@
-//! What is left of each entry that each host lists.
+//! Sums what residents use of each host's storages, networks or devices, and works out what is free.
 
 use std::collections::BTreeMap;
 
@@ -6,29 +6,31 @@ use wasched_sdk::Nodes;
 
 use crate::offer::{self, Entry, Offers};
 
-/// Stands for the name of an entry, so that no text is compared per resident.
+/// The interned name of an entry, so that no text is compared per resident.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub struct Name(usize);
 
 /// Usage, summed per host and entry.
-pub struct Ledger<'a> {
+pub struct Usage<'a> {
     names: BTreeMap<&'a str, Name>,
     /// The names in each distinct list, and which list each host has.
     lists: Vec<Vec<Name>>,
     list_of: &'a [u32],
     used: PerEntry,
-    /// Which lists are malformed, and by name what is used on their hosts. One host's typo must not hand out again
-    /// what its guests hold of a shared entry.
+    /// For each distinct list, whether it is malformed.
     malformed: Vec<bool>,
+    /// By name, the usage on hosts with a malformed list. It still counts against shared entries, so that one host's
+    /// typo does not free what its guests hold.
     unlisted: Vec<i64>,
-    /// Residents come host by host. For each name: the last such host that lists it, and where its amount is.
+    /// For each name, the last host seen that lists it, and the index of its amount in `used`. Residents arrive host by
+    /// host, so this saves a search for each.
     open: Vec<(usize, usize)>,
     open_host: usize,
 }
 
 const NO_HOST: usize = usize::MAX;
 
-impl<'a> Ledger<'a> {
+impl<'a> Usage<'a> {
     pub fn new<E: Entry>(offers: &'a Offers<E>) -> Self {
         let mut names = BTreeMap::new();
         let mut intern = |entry: &'a E| {
@@ -50,12 +52,12 @@ impl<'a> Ledger<'a> {
         Self { names, lists, list_of: offers.index(), used, malformed, unlisted, open, open_host: NO_HOST }
     }
 
-    /// `None` if no host lists it.
+    /// Looks a name up. Returns `None` if no host lists it.
     pub fn name(&self, name: &str) -> Option<Name> {
         self.names.get(name).copied()
     }
 
-    /// Does nothing if the host has a list that lacks the name.
+    /// Adds to a host's use of an entry. Does nothing if the host has a valid list that lacks the name.
     #[inline]
     pub fn charge(&mut self, host: usize, name: Option<Name>, amount: i64) {
         let Some(name) = name else { return };
@@ -78,7 +80,8 @@ impl<'a> Ledger<'a> {
         self.used.of(host)
     }
 
-    /// Turns usage into what is free. `pooled` charges a shared entry with what every host used of that name.
+    /// Turns usage into free amounts. With `pooled`, a shared entry is charged with the usage of that name on all
+    /// hosts.
     fn into_free<E: Entry>(mut self, offers: &Offers<E>, pooled: bool) -> PerEntry {
         let mut everywhere = self.unlisted;
         if pooled {
@@ -120,23 +123,23 @@ impl PerEntry {
     }
 }
 
-/// What is free, never below 0.
-pub struct Stock<'a> {
+/// The free amount of each entry of each host. None is below 0.
+pub struct FreeAmounts<'a> {
     free: PerEntry,
     /// Present if `free` covers the whole cluster rather than the batch.
     positions: Option<&'a [u32]>,
 }
 
-impl<'a> Stock<'a> {
-    /// Takes stock of the `offers` of `nodes`. `record` charges the ledger with what residents of the given nodes use.
+impl<'a> FreeAmounts<'a> {
+    /// Works out what is free of the `offers` of `nodes`. `record` adds what the residents of the given nodes use.
     ///
-    /// Figures of shared entries are right only with `pooled`, which reads every node: leave it off unless the guest
-    /// could take from one.
-    pub fn take<E: Entry>(nodes: &'a Nodes, offers: &Offers<E>, pooled: bool, record: fn(&Nodes, &mut Ledger)) -> Self {
+    /// The amounts of shared entries are right only with `pooled`. That reads every node, so leave it off unless the
+    /// guest could use a shared entry.
+    pub fn read<E: Entry>(nodes: &'a Nodes, offers: &Offers<E>, pooled: bool, record: fn(&Nodes, &mut Usage)) -> Self {
         let count = |nodes: &Nodes, offers: &Offers<E>| {
-            let mut ledger = Ledger::new(offers);
-            record(nodes, &mut ledger);
-            ledger.into_free(offers, pooled)
+            let mut usage = Usage::new(offers);
+            record(nodes, &mut usage);
+            usage.into_free(offers, pooled)
         };
         if pooled {
             let all = Nodes::all();
@@ -146,7 +149,7 @@ impl<'a> Stock<'a> {
         }
     }
 
-    /// In the order of the host's list.
+    /// A host's free amounts, in the order of its list.
     #[inline]
     pub fn free(&self, row: usize) -> &[i64] {
         self.free.of(self.positions.map_or(row, |positions| positions[row] as usize))

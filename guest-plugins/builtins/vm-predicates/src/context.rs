@@ -1,4 +1,4 @@
-//! One guest before some hosts, with what several predicates need, read at most once.
+//! The inputs of one call: the guest, the hosts, and the reads that several predicates share.
 
 use std::cell::OnceCell;
 
@@ -10,7 +10,8 @@ use crate::keys;
 use crate::offer::{self, Device, Offers};
 use crate::residents::Residents;
 
-pub struct Case<'a> {
+/// One guest and the hosts to judge for it. Residents and devices are read on first use, at most once.
+pub struct Context<'a> {
     pub args: &'a Args,
     pub pod: &'a Pod,
     pub guest: Guest,
@@ -20,7 +21,7 @@ pub struct Case<'a> {
     devices: OnceCell<Offers<Device>>,
 }
 
-impl<'a> Case<'a> {
+impl<'a> Context<'a> {
     pub fn new(args: &'a Args, pod: &'a Pod, guest: Guest, nodes: &'a Nodes<'a>) -> Self {
         Self {
             args,
@@ -33,6 +34,7 @@ impl<'a> Case<'a> {
         }
     }
 
+    /// Whether a cloud sizes the guest, so that CPU, Memory and Storage do not apply.
     pub fn is_cloud(&self) -> bool {
         self.args.cloud_hypervisors.contains(&self.guest.hypervisor)
     }
@@ -42,8 +44,8 @@ impl<'a> Case<'a> {
         self.guests.get_or_init(|| Residents::guests(self.nodes, |_| {}))
     }
 
-    /// The resident guests of the pod's namespace that `narrow` describes.
-    pub fn tenant_guests(&self, narrow: impl Fn(&PodQuery)) -> Vec<Residents> {
+    /// The resident guests of the pod's namespace. `narrow` adds further conditions to the query.
+    pub fn namespace_guests(&self, narrow: impl Fn(&PodQuery)) -> Vec<Residents> {
         let namespace = [self.pod.namespace()];
         Residents::guests(self.nodes, |query| {
             query.in_namespaces(&namespace, None);
@@ -55,9 +57,11 @@ impl<'a> Case<'a> {
         self.devices.get_or_init(|| offer::read(self.nodes))
     }
 
-    /// What each host hides from this guest for the sake of its devices; `None` if no host hides anything.
+    /// For each host, the amount of a resource that its passthrough devices keep from this guest. `None` if nothing is
+    /// kept on any host.
     ///
-    /// `consumed` adds to each host's sum what the given guests, which have devices, take of the resource.
+    /// Each device keeps `per_device`, less what the guests that have devices already use. `consumed` adds the use of
+    /// such guests to each host's sum.
     pub fn hold(&self, per_device: i64, mut consumed: impl FnMut(&Residents, &mut [i64])) -> Option<Vec<i64>> {
         if per_device == 0 || !self.guest.devices.is_empty() {
             return None;
@@ -71,6 +75,7 @@ impl<'a> Case<'a> {
         Some(set_aside.iter().zip(sums).map(|(set_aside, consumed)| (set_aside - consumed).max(0)).collect())
     }
 
+    /// The resident guests that ask for devices.
     fn device_guests(&self) -> &[Residents] {
         self.device_guests.get_or_init(|| {
             let asking = |guests: Residents| {
