@@ -1,8 +1,9 @@
-//! Notices annotations that were meant to describe a guest and are misspelt. What they ask for would otherwise be lost.
+//! Rejects pods with misspelt guest annotations, which would otherwise be ignored without a word.
 
 use std::collections::BTreeMap;
 
 use serde::de::IgnoredAny;
+use support::gangs::{HOLDS_ROOM, PREFERRED_TOPOLOGY, REQUIRED_TOPOLOGY};
 use wasched_sdk::Pod;
 
 use crate::keys;
@@ -22,22 +23,34 @@ const REQUESTS: [&str; 11] = [
     keys::DEVICE_REQUESTS,
     keys::BATCH,
 ];
-/// The starts of the keys in which a placement is recorded.
-const RECORDS: [&str; 3] = ["wasched.io/policies", "wasched.io/reserved", "wasched.io/selected-"];
-/// How many letters may be wrong, missing or extra in a key that is taken for another.
-const MAX_SLIPS: usize = 2;
+/// Prefixes of the keys under `wasched.io/` that belong to others: the scheduler's own records, and a gang's topology.
+const OTHER_KEYS: [&str; 6] = [
+    "wasched.io/policies",
+    "wasched.io/reserved",
+    "wasched.io/selected-",
+    HOLDS_ROOM,
+    PREFERRED_TOPOLOGY,
+    REQUIRED_TOPOLOGY,
+];
+/// A key counts as a misspelling if at most this many letters are wrong, missing or extra.
+const MAX_EDITS: usize = 2;
 
-/// The error is the reason why no node will do. Of a pod that is no guest, only `hypervisor` is looked for.
+/// An error is the reason to reject the pod on every node. A pod that is not a guest is checked only for a misspelt
+/// `hypervisor`.
 pub fn check(pod: &Pod, is_guest: bool) -> Parsed<()> {
     let Some(json) = pod.field("/metadata/annotations") else { return Ok(()) };
     let annotations: BTreeMap<String, IgnoredAny> = serde_json::from_str(&json).unwrap_or_default();
+    check_keys(annotations.keys().map(String::as_str), is_guest)
+}
+
+fn check_keys<'a>(annotations: impl Iterator<Item = &'a str>, is_guest: bool) -> Parsed<()> {
     let candidates = if is_guest { &REQUESTS[..] } else { &[keys::HYPERVISOR] };
-    for key in annotations.keys() {
-        if REQUESTS.contains(&key.as_str()) || RECORDS.iter().any(|start| key.starts_with(start)) {
+    for key in annotations {
+        if REQUESTS.contains(&key) || OTHER_KEYS.iter().any(|prefix| key.starts_with(prefix)) {
             continue;
         }
-        let slips = candidates.iter().filter_map(|known| Some((slips_between(key, known)?, known)));
-        if let Some((_, known)) = slips.min() {
+        let distances = candidates.iter().filter_map(|known| Some((edit_distance(key, known)?, known)));
+        if let Some((_, known)) = distances.min() {
             return Err(format!("the annotation {key} is not known; did you mean {known}?"));
         }
         if is_guest && key.starts_with(PREFIX) {
@@ -47,12 +60,12 @@ pub fn check(pod: &Pod, is_guest: bool) -> Parsed<()> {
     Ok(())
 }
 
-/// The edit distance without regard to case, if it is at most [`MAX_SLIPS`].
-fn slips_between(written: &str, known: &str) -> Option<usize> {
-    if written.len().abs_diff(known.len()) > MAX_SLIPS {
+/// The edit distance without regard to case, if it is at most [`MAX_EDITS`].
+fn edit_distance(written: &str, known: &str) -> Option<usize> {
+    if written.len().abs_diff(known.len()) > MAX_EDITS {
         return None;
     }
-    // By the length of a start of `known`, its distance from what has been read of `written`.
+    // `distances[n]` is the distance between the first `n` bytes of `known` and the part of `written` read so far.
     let mut distances: Vec<usize> = (0..=known.len()).collect();
     for letter in written.bytes() {
         let mut diagonal = distances[0];
@@ -63,5 +76,17 @@ fn slips_between(written: &str, known: &str) -> Option<usize> {
             distances[index + 1] = replaced.min(diagonal + 1).min(distances[index] + 1);
         }
     }
-    distances.pop().filter(|&distance| distance <= MAX_SLIPS)
+    distances.pop().filter(|&distance| distance <= MAX_EDITS)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_guest_may_have_the_annotations_of_a_gang_member() {
+        let keys = ["wasched.io/required-topology", "wasched.io/preferred-topology", "wasched.io/holds-room"];
+        assert_eq!(check_keys(keys.into_iter(), true), Ok(()));
+        assert!(check_keys(["wasched.io/topology"].into_iter(), true).is_err());
+    }
 }
