@@ -11,8 +11,11 @@ call, and has one or more of these methods::
 Give a rule about one node to ``verdicts.check``, or return ``nodes.scores(rule)``: it then runs once for all the nodes
 that it cannot tell apart. `Object` reads one object, and `Pods` counts pods and sums their requests.
 
-``wasched plugin inspect`` shows a dataclass's fields as the arguments, each with the docstring below it. A policy that
-inherits from `Describer` can also say what it needs. Work that is the same for every pod, such as parsing, goes in::
+``wasched plugin inspect`` shows a dataclass's fields as the arguments, each with the docstring below it. Arguments are
+checked against scalars, ``list``, ``dict``, ``Literal`` and unions of them, and are never converted to another type.
+
+A policy that inherits from `Describer` can also say what it needs. Work that is the same for every pod, such as
+parsing, goes in::
 
     def derive(self, key: str) -> bytes: ...
 
@@ -24,8 +27,9 @@ A cluster policy may also say which pods are placed together or not at all, and 
     def assign_group(self, pod: Pod, membership: Membership) -> None: ...
     def propose_domains(self, pod: Pod, nodes: Nodes, proposals: Proposals) -> None: ...
 
-An exception fails the call, and its text reaches the operator. Import modules at the top of a file: the sandbox has no
-files to import from later. The whole contract is in ``wit_world.imports``.
+An exception, such as `PolicyError`, fails the call, and its text reaches the operator. Import modules at the top of a
+file: the sandbox has no files to import from later. ``nodes.raw`` and `Objects` have the reads that this package does
+not wrap, and the whole contract is in ``wit_world.imports``.
 """
 
 from wit_world.imports.cluster import Objects, PodQuery
@@ -45,8 +49,7 @@ from wit_world.imports.types import Group, ObjectName, Requirement, Taint
 
 from ._describer import Describer
 from ._errors import PolicyError
-from ._node import Node
-from ._nodes import Nodes
+from ._nodes import Node, Nodes
 from ._object import Object, escape_key
 from ._pods import Pod, Pods
 from ._proposals import Proposals

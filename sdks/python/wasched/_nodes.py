@@ -1,7 +1,8 @@
-"""Nodes, as columns that are fetched on first use."""
+"""`Nodes`, whose columns are fetched on first use, and `Node`, which is one row of them."""
 
 from __future__ import annotations
 
+import json
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 from itertools import repeat
@@ -11,11 +12,117 @@ from wit_world.imports import cluster
 from wit_world.imports.types import Taint
 
 from . import _columns
-from ._node import Node
 from ._parts import Parts
+from ._pods import Pods
 from ._scores import Scores
 
 _T = TypeVar("_T")
+
+
+class Node:
+    """One row of `Nodes`. Each read fetches its whole column the first time that any row asks.
+
+    Amounts are in millicores for `cpu`, and in whole units for other resources.
+    """
+
+    __slots__ = ("nodes", "row")
+
+    def __init__(self, nodes: Nodes, row: int) -> None:
+        self.nodes = nodes
+        self.row = row
+
+    @property
+    def name(self) -> str:
+        """The node's name."""
+        return self.nodes._names[self.row]
+
+    @property
+    def taints(self) -> Sequence[Taint]:
+        """The node's taints."""
+        return self.nodes._taints[self.row]
+
+    def label(self, key: str) -> str | None:
+        """The value of a label."""
+        return self.nodes._labels[key][self.row]
+
+    def annotation(self, key: str) -> str | None:
+        """The value of an annotation."""
+        return self.nodes._annotations[key][self.row]
+
+    def field(self, pointer: str) -> str | None:
+        """Any field, by JSON Pointer: a string as itself, other values as JSON."""
+        return self.nodes._fields[pointer][self.row]
+
+    def field_json(self, pointer: str) -> str | None:
+        """As `field`, but a string keeps its quotes, so that `"8"` and `8` can be told apart."""
+        return self.nodes._json_fields[pointer][self.row]
+
+    def json(self, pointer: str) -> Any:
+        """Any field, as `json.loads` gives it. None if it is absent."""
+        return json.loads(self.field_json(pointer) or "null")
+
+    def published(self, key: str) -> str | None:
+        """What another policy says of the node. The policy's `describe` must call `needs_published(key)`."""
+        return self.nodes._published[key][self.row]
+
+    def count(self, pods: Pods) -> int:
+        """How many of `pods` are on the node."""
+        return self.nodes._counts[pods][self.row]
+
+    def allocatable(self, resource: str) -> int:
+        """How much of a resource the node offers to pods."""
+        return self.nodes._allocatable[resource][self.row]
+
+    def requested(self, resource: str) -> int:
+        """How much of a resource the node's residents request."""
+        return self.nodes._requested[resource][self.row]
+
+
+class _PartNode(Node):
+    """The node that a rule is given. It overrides every read of `Node`, so that each splits the parts."""
+
+    __slots__ = ("_part", "_parts")
+
+    def __init__(self, nodes: Nodes, parts: Parts, part: int) -> None:
+        self.nodes = nodes
+        self._parts = parts
+        self._part = part
+
+    @property
+    def row(self) -> int:  # type: ignore[override]
+        return self._parts.only_row_of(self._part)
+
+    @property
+    def name(self) -> str:
+        return self._parts.read(self._part, _columns.NAME, "/metadata/name")
+
+    @property
+    def taints(self) -> Sequence[Taint]:
+        return self._parts.read(self._part, _columns.TAINTS, "/spec/taints")
+
+    def label(self, key: str) -> str | None:
+        return self._parts.read(self._part, _columns.LABEL, key)
+
+    def annotation(self, key: str) -> str | None:
+        return self._parts.read(self._part, _columns.ANNOTATION, key)
+
+    def field(self, pointer: str) -> str | None:
+        return self._parts.read(self._part, _columns.FIELD, pointer)
+
+    def field_json(self, pointer: str) -> str | None:
+        return self._parts.read(self._part, _columns.JSON_FIELD, pointer)
+
+    def published(self, key: str) -> str | None:
+        return self._parts.read(self._part, self._parts.published, key)
+
+    def count(self, pods: Pods) -> int:
+        return self._parts.read(self._part, _columns.COUNT, pods)
+
+    def allocatable(self, resource: str) -> int:
+        return self._parts.read(self._part, _columns.ALLOCATABLE, resource)
+
+    def requested(self, resource: str) -> int:
+        return self._parts.read(self._part, _columns.REQUESTED, resource)
 
 
 class _Fetched(dict[Any, Sequence[_T]]):
@@ -58,8 +165,20 @@ class Nodes:
         The rule runs once for each distinct set of the values that it reads of a node. So it must depend on nothing
         else that changes, such as how often it has run, and its node can be read only until it returns.
         """
-        parts = Parts(self)
-        return Scores(parts, parts.decide(rule))
+        parts, by_part = self._decide(rule)
+        return Scores(parts, by_part)
+
+    def _decide(self, rule: Callable[[Node], _T]) -> tuple[Parts, list[_T]]:
+        """Runs `rule` once for each part. Returns the parts, and the rule's answer for each."""
+        parts = Parts(self.raw, self._length)
+        answers: list[_T] = []
+        try:
+            while (part := len(answers)) < parts.count:
+                parts.current = part
+                answers.append(rule(_PartNode(self, parts, part)))
+        finally:
+            parts.current = None
+        return parts, answers
 
     def __len__(self) -> int:
         return self._length

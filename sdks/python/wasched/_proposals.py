@@ -5,8 +5,7 @@ from collections.abc import Iterable
 from wit_world.imports import proposer_types
 from wit_world.imports.cluster import Objects
 
-from ._node import Node
-from ._nodes import Nodes
+from ._nodes import Node, Nodes
 
 _NO_LIMIT = 2**32 - 1
 

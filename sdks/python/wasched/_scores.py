@@ -47,7 +47,7 @@ class Scores:
 
     def _spread(self, batch: cluster.Nodes) -> bytes:
         parts = self._parts
-        if parts.nodes.raw is not batch:
+        if parts.raw is not batch:
             raise PolicyError("only scores of the nodes that `score` was given can be returned")
         for part, score in enumerate(self._by_part):
             if not 0 <= score <= _MAX_SCORE:

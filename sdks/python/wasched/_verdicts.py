@@ -8,14 +8,12 @@ from functools import cached_property
 from wit_world.imports import context, predicate_types
 
 from ._errors import PolicyError, wrong_answer
-from ._node import Node
-from ._nodes import Nodes
-from ._parts import Parts
+from ._nodes import Node, Nodes
 
 
 @dataclass
 class Rejection:
-    """Why a rule refuses a node, where a reason alone does not say enough."""
+    """Why a rule rejects a node, where a reason alone does not say enough."""
 
     reason: str
     """Shown after a count, as in `3 node(s) lacked a required label`. Keep names and numbers for `detail`."""
@@ -47,10 +45,10 @@ class Verdicts:
         The rule runs once for each distinct set of the values that it reads of a node. So it must depend on nothing
         else that changes, such as how often it has run, and its node can be read only until it returns.
         """
-        parts = Parts(self._batch)
+        parts, verdicts = self._batch._decide(lambda node: self._verdict(rule(node)))
         groups: defaultdict[tuple[str, bool], list[int]] = defaultdict(list)
         details = []
-        for part, verdict in enumerate(parts.decide(lambda node: self._verdict(rule(node)))):
+        for part, verdict in enumerate(verdicts):
             if verdict:
                 reason, preemption_may_help, detail = verdict
                 groups[reason, preemption_may_help].append(part)
