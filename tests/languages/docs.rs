@@ -57,12 +57,15 @@ fn the_sample_of_cases_passes() {
 }
 
 #[test]
-fn the_reference_names_every_function_of_the_contract() {
-    let page = include_str!("../../docs/contract.md");
-    let declarations = include_str!("../../wit/policy.wit").lines().filter(|line| line.contains(" func("));
-    let names: Vec<_> = declarations.filter_map(|line| line.trim().trim_start_matches('%').split(':').next()).collect();
-    assert!(names.len() > 60, "{names:?}");
-    for name in names {
-        assert!(page.contains(&format!("`{name}`")) || page.contains(&format!(".{name}`")), "{name} is left out");
+fn every_function_of_the_contract_has_a_comment() {
+    let wit = include_str!("../../wit/policy.wit");
+    let lines: Vec<&str> = wit.lines().map(str::trim).filter(|line| !line.starts_with("@since")).collect();
+    let mut functions = 0;
+    for (above, line) in lines.iter().zip(&lines[1..]) {
+        if line.contains(" func(") || line.starts_with("constructor(") {
+            assert!(above.starts_with("///"), "no comment above: {line}");
+            functions += 1;
+        }
     }
+    assert!(functions > 60, "only {functions} functions were found");
 }
