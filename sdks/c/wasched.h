@@ -105,7 +105,7 @@ int64_t ws_pod_request(ws_pod pod, const char *resource);
 
 // ---- Answering
 
-// Why a node, or the whole pod, is refused. The texts are copied.
+// Why a node, or the whole pod, is rejected. The texts are copied.
 typedef struct {
   // Shown after a count, as in "3 node(s) lacked a required label". Keep names and numbers for `detail`, so that
   // equal reasons add up.

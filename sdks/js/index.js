@@ -2,8 +2,9 @@
  * Write a placement policy for the wasched Kubernetes scheduler.
  *
  * A policy is the class that `policy.js` or `policy.ts` exports by default. It is constructed from the policy's
- * arguments for every call, and has one or more of the methods of {@link Policy}. An exception fails the call, and its
- * text reaches the operator. What this module does not wrap is reached through `raw`, `Objects` and `PodQuery`.
+ * arguments for every call, and has one or more of the methods of {@link Policy}. The constructor can check its
+ * arguments with `readArguments`. An exception, such as a `PolicyError`, fails the call, and its text reaches the
+ * operator. Imports are bundled. What this module does not wrap is reached through `raw`, `Objects` and `PodQuery`.
  *
  * Give a rule about one node to `verdicts.check`, or return `nodes.scores(rule)`: it then runs once for all the nodes
  * that it cannot tell apart. `KubeObject` reads one object, and `Pods` counts pods and sums their requests. A policy that

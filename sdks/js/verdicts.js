@@ -9,7 +9,7 @@ import { Parts } from "./parts.js";
 /** The key of the method that hands buffered rejections to the host. It is no part of the SDK's interface. */
 export const send = Symbol("send");
 
-/** Why a rule refuses a node, where a reason alone does not say enough. */
+/** Why a rule rejects a node, where a reason alone does not say enough. */
 export class Rejection {
   /**
    * @param {string} reason Shown after a count, as in `3 node(s) lacked a required label`. Keep names and numbers for

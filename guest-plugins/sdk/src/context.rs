@@ -1,4 +1,4 @@
-//! The circumstances of a call.
+//! Functions that any hook may call: the time, the log, derived values and quantities.
 
 use std::sync::OnceLock;
 
@@ -10,13 +10,13 @@ pub fn rows_are_independent() {
     context::rows_are_independent();
 }
 
-/// Whether somebody is going to read the particulars of rejections, as under `wasched explain`.
+/// Whether the [details](crate::Rejection::detail) of rejections will be shown, as under `wasched explain`.
 pub fn wants_detail() -> bool {
     static WANTED: OnceLock<bool> = OnceLock::new();
     *WANTED.get_or_init(context::wants_detail)
 }
 
-/// Whether this moment has passed. The host asks the policy again at the earliest moment that had not.
+/// Whether this time has passed. If it has not, the host calls the policy again once it has.
 pub fn reached(unix_seconds: i64) -> bool {
     context::reached(unix_seconds)
 }

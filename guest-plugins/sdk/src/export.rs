@@ -21,7 +21,8 @@ use crate::{
 ///
 /// The type must implement `serde::Deserialize`; one without arguments is a struct with empty braces. Arguments that do
 /// not deserialize are refused when the policy is loaded. Derive `schemars::JsonSchema` too, and `wasched plugin inspect`
-/// shows them with their doc comments.
+/// shows them with their doc comments. A derived schema does not know `#[serde(alias)]`, so give
+/// [`Describer::SCHEMA`] if you use that.
 #[macro_export]
 macro_rules! export {
     ($policy:ty: $($hook:ident),+ $(,)?) => {

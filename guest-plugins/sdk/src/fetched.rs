@@ -1,4 +1,4 @@
-//! The columns that have crossed from the host so far.
+//! A cache of the columns that one call has fetched from the host.
 
 use std::cell::RefCell;
 

@@ -25,14 +25,37 @@
 //! export!(RequireLabel: Predicate);
 //! ```
 //!
-//! The rule speaks of one [`Node`], and runs once for each distinct set of the values that it reads.
-//! kube-scheduler's steps map onto a hook in order: PreFilter and PreScore are its first lines, Filter and Score the
-//! closure given to [`Verdicts::check`] or [`Nodes::scores`], and NormalizeScore a method of [`Scores`].
-//! [`Object`] reads any other object, and [`Pods`] counts and sums over the pods that are running.
-//! A [`Grouper`] makes gangs of pods, and a [`Proposer`] says within which nodes a gang goes.
+//! `wasched plugin new --lang rust` starts a project, and `wasched plugin build` makes a WebAssembly component of it.
 //!
-//! Every call runs in a fresh instance, so there is no state to keep, and a panic's text reaches the operator.
-//! To print to the call's log, import this crate's macros by name: `use wasched_sdk::{dbg, println};`.
+//! # How a policy runs
+//!
+//! The scheduler, or *host*, calls a hook once for a whole *batch* of [`Nodes`]. Each node is a *row* of the batch, and
+//! each thing that can be read of nodes, such as one label, is a [`Column`]. A node's *residents* are the pods on it
+//! that have not finished.
+//!
+//! The closure above is a *rule* about one [`Node`]. It runs once for each distinct set of the values that it reads, so
+//! it must not count or collect: use [`Nodes::iter`] for that. kube-scheduler's PreFilter and PreScore are a hook's
+//! first lines, Filter and Score are the rule given to [`Verdicts::check`] or [`Nodes::scores`], and NormalizeScore is
+//! a method of [`Scores`].
+//!
+//! Every call runs in a fresh instance, so there is no state to keep. An `Err` or a panic fails the call, and its text
+//! reaches the operator. To print to the call's log, import this crate's macros by name:
+//! `use wasched_sdk::{dbg, println};`.
+//!
+//! # Where to look
+//!
+//! | To | Use |
+//! | --- | --- |
+//! | Read the pod being placed | [`Pod`] |
+//! | Count running pods, or sum their requests | [`Pods`] |
+//! | Read a ConfigMap or any other object | [`Object`], or [`Objects`] for many |
+//! | Annotate the pod once its node is chosen | [`Reserver`] |
+//! | Check arguments, and name the kinds that the policy reads | [`Validator`], [`Describer`] |
+//! | Parse something once for all pods | [`Deriver`] |
+//! | Form gangs, and choose their nodes | [`Grouper`], [`Proposer`] |
+//! | Match and score as kube-scheduler does | [`node_affinity`], [`scoring`], [`Pod::default_selector`] |
+//!
+//! Searching these pages for a kube-scheduler helper, such as `DefaultNormalizeScore`, finds its counterpart.
 
 mod bindings;
 mod column;

@@ -25,7 +25,7 @@ impl<'a> Node<'a> {
         self.nodes
     }
 
-    /// The node's index into the columns of its [`Nodes`].
+    /// The node's index into the columns of its [`Nodes`]. A rule that reads it runs for every node.
     #[inline]
     pub fn row(self) -> usize {
         if let Some(parts) = self.nodes.parts() {
@@ -40,12 +40,12 @@ impl<'a> Node<'a> {
         self.nodes.positions()[self.row] as usize
     }
 
-    /// The node's name.
+    /// The node's name. A rule that reads it runs for every node.
     pub fn name(self) -> &'a str {
         &self.nodes.names()[self.row]
     }
 
-    /// Whether the node has this name. Unlike comparing [`name`](Self::name), this leaves all other nodes alike.
+    /// Whether the node has this name. Unlike comparing [`name`](Self::name), this does not make a rule run for every node.
     #[inline]
     pub fn is_named(self, name: &str) -> bool {
         self.nodes.rows_named(name).contains(&(self.row as u32))
@@ -93,19 +93,20 @@ impl<'a> Node<'a> {
         self.nodes.taints().get(self.row)
     }
 
-    /// How much of a resource the node offers to pods.
+    /// How much of a resource the node offers to pods: millicores for `cpu`, whole units otherwise.
     #[inline]
     pub fn allocatable(self, resource: &str) -> i64 {
         self.nodes.allocatable(resource)[self.row]
     }
 
-    /// How much of a resource the node's residents request.
+    /// How much of a resource the pods on the node request, in the same units.
     #[inline]
     pub fn requested(self, resource: &str) -> i64 {
         self.nodes.requested(resource)[self.row]
     }
 
-    /// While scoring: the least capacity that any predicate reported, or `u32::MAX` if none did.
+    /// In `score` and `propose`: how many such pods the node could take. It is the least that any predicate reported with
+    /// [`Verdicts::capacity`](crate::Verdicts::capacity), or `u32::MAX` if none did.
     #[inline]
     pub fn capacity(self) -> u32 {
         self.nodes.capacity()[self.row]

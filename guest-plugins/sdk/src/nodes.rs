@@ -33,7 +33,7 @@ pub struct Nodes<'a> {
 enum Handle<'a> {
     Lent(&'a cluster::Nodes),
     Owned(cluster::Nodes),
-    /// Every column that is read of these splits the parts.
+    /// The nodes that a rule is given. Each column that the rule reads splits the parts.
     InParts(&'a cluster::Nodes, &'a Parts),
 }
 
@@ -83,7 +83,7 @@ impl<'a> Nodes<'a> {
         }
     }
 
-    /// Passes on a column that has just crossed, once the parts are split by it.
+    /// Returns a column that has just been fetched, after splitting the parts by it.
     fn splitting<T>(&self, column: T, split: impl FnOnce(&Parts, &T)) -> T {
         if let Some(parts) = self.parts() {
             split(parts, &column);
@@ -155,7 +155,7 @@ impl<'a> Nodes<'a> {
         (0..self.len()).map(|row| self.get(row))
     }
 
-    /// Where each row stands in [`all`](Self::all).
+    /// Each node's row in [`all`](Self::all).
     pub fn positions(&self) -> &[u32] {
         self.positions.get_or_init(|| self.splitting(self.host().positions(), |parts, _| parts.split_by_row()))
     }
@@ -196,8 +196,8 @@ impl<'a> Nodes<'a> {
         self.domains.get(key, || self.numbers(self.host().domains(key)))
     }
 
-    /// Reads a field of each object as a label selector, and finds the rows whose labels match. No text crosses, so this
-    /// suits thousands of selectors. A field that is absent or not a selector picks no row.
+    /// Reads a field of each object as a label selector, and finds the rows whose labels match. No text is copied, so
+    /// this suits thousands of selectors. A field that is absent or not a selector picks no row.
     pub fn selected_by(&self, objects: &Objects, pointer: &str) -> Selections {
         self.host().selected_by(&objects.0, pointer)
     }
@@ -272,7 +272,7 @@ impl<'a> Nodes<'a> {
     }
 
     /// In `score` and `propose`: the least capacity that any predicate reported, or `u32::MAX` if none did. In `propose`
-    /// it is 0 for a node that refuses the pod as things stand.
+    /// it is 0 for a node that rejects the pod as things stand.
     pub fn capacity(&self) -> &[u32] {
         self.capacity.get_or_init(|| self.numbers(self.host().capacity()))
     }
@@ -292,17 +292,17 @@ impl<'a> Nodes<'a> {
         Objects(self.host().related(kind, node_name))
     }
 
-    /// All ResourceSlices of each pool whose slices all name the node.
+    /// The ResourceSlices of each node's local pools. A pool is local if all of its slices name the same node.
     pub fn local_slices(&self) -> Objects {
         Objects(self.host().local_slices())
     }
 
-    /// The ResourceClaims that hold a device of those pools.
+    /// The ResourceClaims that hold a device of [a local pool](Self::local_slices).
     pub fn local_claims(&self) -> Objects {
         Objects(self.host().local_claims())
     }
 
-    /// The ResourceClaims that the preemption which is being tried would free.
+    /// During a preemption trial, the ResourceClaims that evicting the victims would free. Otherwise there are none.
     pub fn released_claims(&self) -> Objects {
         Objects(self.host().released_claims())
     }

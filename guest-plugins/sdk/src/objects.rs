@@ -25,12 +25,12 @@ impl Objects {
         Self(cluster::Objects::find(kind, pointer, value))
     }
 
-    /// All ResourceSlices of the pools that have one which names no node, sorted by name.
+    /// The ResourceSlices of the pools that are not [local to a node](crate::Nodes::local_slices), sorted by name.
     pub fn network_slices() -> Self {
         Self(cluster::Objects::network_slices())
     }
 
-    /// The ResourceClaims that hold a device of those pools.
+    /// The ResourceClaims that hold a device of [a pool that is not local](Self::network_slices).
     pub fn network_claims() -> Self {
         Self(cluster::Objects::network_claims())
     }

@@ -23,7 +23,7 @@ pub struct Parts {
 
 /// A rule's answers.
 pub enum Decided<T> {
-    /// It could tell no two rows apart.
+    /// The rule could tell no two rows apart.
     Same(T),
     ByPart(Column<T>),
 }

@@ -29,23 +29,23 @@ pub struct Pods {
 }
 
 impl Pods {
-    /// Those of every namespace that the policy may see.
+    /// The pods of every namespace that the policy may see.
     pub fn all() -> Self {
         Self::default()
     }
 
-    /// Those of one namespace.
+    /// The pods of one namespace.
     pub fn in_namespace(namespace: &str) -> Self {
         Self { namespace: Some(namespace.to_owned()), ..Self::default() }
     }
 
-    /// Keeps those that have this label.
+    /// Keeps the pods that have this label.
     #[must_use]
     pub fn with_label(self, key: &str, value: &str) -> Self {
         self.matching([Requirement::equals(key, value)])
     }
 
-    /// Keeps those whose labels meet all of `selector`.
+    /// Keeps the pods whose labels meet all of `selector`.
     #[must_use]
     pub fn matching(mut self, selector: impl IntoIterator<Item = Requirement>) -> Self {
         self.selector.extend(selector);

@@ -27,7 +27,7 @@ impl<'a> Proposals<'a> {
         Objects(self.0.pending())
     }
 
-    /// How many of those must be placed for any to be. It is at least 1.
+    /// How many pending members must fit for the group to be placed. It is at least 1.
     pub fn needed(&self) -> u32 {
         self.0.needed()
     }

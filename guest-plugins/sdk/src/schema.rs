@@ -3,7 +3,7 @@
 use schemars::transform::{RecursiveTransform, Transform};
 use schemars::{JsonSchema, Schema};
 
-/// As JSON.
+/// The JSON Schema of `P`, as text.
 pub fn of<P: JsonSchema>() -> String {
     let mut schema = schemars::schema_for!(P);
     RecursiveTransform(leave_keys_to_serde).transform(&mut schema);

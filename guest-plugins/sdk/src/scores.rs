@@ -6,7 +6,8 @@ use crate::{Node, Nodes, Result, scoring};
 /// The best score that a node can get from one policy.
 pub const MAX_SCORE: i64 = 100;
 
-/// A score for each row of the batch. They may be of any size at first, and must end up from 0 to [`MAX_SCORE`].
+/// A score for each row of the batch. Scores may have any value at first, but must be from 0 to [`MAX_SCORE`] when
+/// `score` returns: [`normalize`](Self::normalize) them if need be.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Scores(Rows);
 
@@ -61,7 +62,7 @@ impl Scores {
         Self(Rows::Skipped)
     }
 
-    /// Takes scores in the form in which they cross to the host, which spares a conversion.
+    /// Takes one score from 0 to 100 for each row. The host takes bytes, so this saves a conversion.
     pub fn from_bytes(scores: Vec<u8>) -> Self {
         Self(Rows::Bytes(scores))
     }

@@ -1,12 +1,12 @@
-//! Taints and the tolerations that excuse them.
+//! Taints and the tolerations that match them.
 
 use std::fmt;
 
 use crate::{Taint, Toleration};
 
 impl Toleration {
-    /// Whether this excuses the taint. An empty key or effect stands for any; an unknown operator excuses nothing.
-    /// `Gt` and `Lt` excuse a taint whose value is greater or less than this one's.
+    /// Whether this tolerates the taint. An empty key or effect matches any, and an unknown operator tolerates nothing.
+    /// `Gt` and `Lt` tolerate a taint whose value is greater or less than this one's.
     #[doc(alias = "ToleratesTaint")]
     pub fn tolerates(&self, taint: &Taint) -> bool {
         let covers = |own: &str, other: &str| own.is_empty() || own == other;
@@ -32,7 +32,7 @@ impl Taint {
         matches!(self.effect.as_str(), "NoSchedule" | "NoExecute")
     }
 
-    /// Whether any of the tolerations excuses this.
+    /// Whether any of the tolerations tolerates this taint.
     #[doc(alias = "TolerationsTolerateTaint")]
     pub fn is_tolerated(&self, tolerations: &[Toleration]) -> bool {
         tolerations.iter().any(|toleration| toleration.tolerates(self))

@@ -10,7 +10,7 @@ use crate::{Column, Node, Nodes, TextColumn, wants_detail};
 /// What a rule says about one node. Rules chain with `?`, so that the first rejection wins.
 pub type Verdict = Result<(), Rejection>;
 
-/// Why a node, or the whole pod, is refused.
+/// Why a node, or the whole pod, is rejected.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Rejection {
     cause: Cause,
@@ -51,7 +51,8 @@ impl Rejection {
         self
     }
 
-    /// Gives the particulars. `text` is called only when somebody is going to read them.
+    /// Adds the specifics for one node, such as how much it lacks. `text` is called only if the detail will be shown, as
+    /// under `wasched explain`.
     #[inline]
     #[must_use]
     pub fn detail(mut self, text: impl FnOnce() -> String) -> Self {
@@ -155,7 +156,7 @@ impl<'a> Verdicts<'a> {
         }
     }
 
-    /// Gives the particulars for rejected rows. `text` is called only when somebody is going to read them.
+    /// Adds a [detail](Rejection::detail) to each of these rejected rows. `text` is called only if details will be shown.
     pub fn details(&self, rows: &[u32], mut text: impl FnMut(usize) -> String) {
         if !rows.is_empty() && wants_detail() {
             for &row in rows {
@@ -169,7 +170,7 @@ impl<'a> Verdicts<'a> {
         self.0.reject_pod(&rejection.cause.reasons(), rejection.cause.preemption_may_help);
     }
 
-    /// Rules out every node but these.
+    /// Rejects every node but the named ones. Preemption cannot change that.
     pub fn only(&self, node_names: &[String]) {
         self.0.only(node_names);
     }
@@ -191,7 +192,8 @@ impl<'a> Verdicts<'a> {
         self.0.abort(rows, error);
     }
 
-    /// If no node fits, has the host clear the allocation of this one of the pod's `resource_claims`, and try again.
+    /// If no node fits, the host clears the allocation of one ResourceClaim and tries the pod again. `claim` is an index
+    /// into [`Pod::resource_claims`](crate::Pod::resource_claims). A tenant's policy may not call this.
     pub fn suggest_deallocation(&self, claim: usize) {
         self.0.suggest_deallocation(claim as u32);
     }

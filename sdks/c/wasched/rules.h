@@ -15,7 +15,7 @@ typedef struct {
   uint32_t number;
 } ws_part;
 
-// Returns why the nodes are refused, or WS_PASS. `context` is what `ws_check` was given.
+// Returns why the nodes are rejected, or WS_PASS. `context` is what `ws_check` was given.
 typedef ws_rejection ws_filter_rule(ws_part part, void *context);
 #define WS_PASS ((ws_rejection){0})
 

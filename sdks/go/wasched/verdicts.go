@@ -9,7 +9,7 @@ import (
 	"wasched.io/sdk/wit"
 )
 
-// Rejection says why a node, or the whole pod, is refused.
+// Rejection says why a node, or the whole pod, is rejected.
 type Rejection struct {
 	// Reason is shown after a count, as in "3 node(s) lacked a required label". Keep names and numbers for Detail, so
 	// that equal reasons add up.

@@ -6,6 +6,10 @@
 // operator. The whole contract is in the packages wasched_policy_cluster and wasched_policy_types, under
 // wasched.io/sdk/contract.
 //
+// Give a rule about one node to [Verdicts.Check] or [Nodes.ScoreBy]: it then runs once for all the nodes that it cannot
+// tell apart. [GetObject] reads one object, and [Pods] counts pods and sums their requests. The policy is named after
+// the last part of its module's path.
+//
 // # Arguments
 //
 // The fields of Policy make a schema, which wasched plugin inspect shows and loading checks. Two tags add to it:

@@ -10,7 +10,7 @@ type Policy struct {
 	Limit int64 `json:"limit" wasched:"required" description:"How many GPUs a namespace may use."`
 }
 
-// Filter refuses a pod that would take its namespace past the limit.
+// Filter rejects a pod that would take its namespace past the limit.
 func (p *Policy) Filter(pod *wasched.Pod, _ *wasched.Nodes, verdicts *wasched.Verdicts) error {
 	wanted := pod.Request(gpu)
 	if wanted > 0 && wasched.PodsIn(pod.Namespace()).Request(gpu)+wanted > p.Limit {

@@ -4,7 +4,7 @@ use super::ParseError;
 use crate::selector::{is_label_key, is_label_value};
 use crate::{NodeSelectorTerm, Nodes, Requirement, TextColumn};
 
-/// Up to this many rows, fetching a label's text is no dearer than the reads that avoid it.
+/// Up to this many rows, fetching a label's text costs no more than the reads that avoid it.
 const FEW_ROWS: usize = 16;
 
 /// The reads that matching needs, so that it can be tested without a host.
@@ -180,7 +180,7 @@ impl Check {
 
 /// One row for each listed value that is sure to hold it, if every value is both the name and the label of a node.
 ///
-/// Labels such as `kubernetes.io/hostname` have a value per node, which are dear to fetch. The domains of these rows
+/// Labels such as `kubernetes.io/hostname` have a value per node, which is costly to fetch. The domains of these rows
 /// tell which nodes have a listed value without any text, even if other nodes share it.
 fn namesakes(nodes: &impl Columns, Requirement { key, values, .. }: &Requirement) -> Option<Vec<u32>> {
     if nodes.len() <= FEW_ROWS {
