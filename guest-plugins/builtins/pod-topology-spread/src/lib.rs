@@ -1,4 +1,6 @@
 //! `PodTopologySpread`: spreads matching pods evenly across zones, hosts or other topology domains.
+//!
+//! This file has the arguments. The hooks are in `filter` and `score`, and `constraint` says which pods are counted.
 
 mod constraint;
 mod filter;
