@@ -14,6 +14,7 @@ mod guests;
 mod handmade;
 mod lvm;
 mod mutation;
+mod pending;
 mod policy_objects;
 mod recording;
 mod release;

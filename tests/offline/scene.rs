@@ -6,13 +6,13 @@ use std::sync::{Arc, LazyLock, Mutex};
 
 use serde_json::{Value, json};
 use wasched_cluster::{Cluster, Effect, Key, kind};
-use wasched_driver::place_pending;
 use wasched_engine::{
     Decision, Explanation, Nomination, Options, Outcome, Pending, Policy, Profile, Rejection, Scheduler,
 };
 use wasched_manifests::{Loader, Origin};
 use wasched_sandbox::{Plugin, Sandbox, Settings, Setup};
 
+use crate::pending::place_pending;
 use crate::support::{self, wasched};
 
 pub const NAMESPACE: &str = "t1";

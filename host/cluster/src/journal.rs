@@ -66,9 +66,9 @@ pub enum Change {
     /// A ResourceSlice, or a ResourceClaim that holds devices, appeared, changed or went away.
     Devices {
         /// The object is a slice, so the change may also alter which claims belong to a node.
-        is_to_slice: bool,
+        is_slice_change: bool,
         /// One of the object's pools is not local to a node.
-        is_to_network_pool: bool,
+        is_in_network_pool: bool,
         /// The nodes on which the object's pools have slices, and the nodes of a claim's consumers.
         rows: Box<[Row]>,
     },

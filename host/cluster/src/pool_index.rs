@@ -33,23 +33,23 @@ impl PoolIndex {
     /// Updates the index after a write to a slice or a claim, and returns the change to record if any node is affected.
     /// `versions` are the object before and after the write, which `tables` already include.
     pub fn on_write(&mut self, tables: &Tables, versions: &[&Object]) -> Option<Change> {
-        let is_to_slice = versions.first()?.kind() == kind::RESOURCE_SLICE;
+        let is_slice_change = versions.first()?.kind() == kind::RESOURCE_SLICE;
         let held = versions.iter().flat_map(|claim| claim.resource_claim().devices()).map(AllocatedDevice::pool);
         let pools: BTreeSet<Pool> = versions.iter().filter_map(|slice| slice.pool().cloned()).chain(held).collect();
-        let mut is_to_network_pool = !self.network.is_disjoint(&pools);
-        for pool in pools.iter().filter(|_| is_to_slice) {
+        let mut is_in_network_pool = !self.network.is_disjoint(&pools);
+        for pool in pools.iter().filter(|_| is_slice_change) {
             if slices_of(tables, pool).next().is_some() && only_node_of(tables, pool).is_none() {
-                is_to_network_pool = true;
+                is_in_network_pool = true;
                 self.network.insert(pool.clone());
             } else {
                 self.network.remove(pool);
             }
         }
         // A slice can turn a local pool into a network pool, which affects the node that the pool was local to.
-        let are_local = |pool: &&Pool| is_to_slice || !self.network.contains(pool);
+        let are_local = |pool: &&Pool| is_slice_change || !self.network.contains(pool);
         let present =
             pools.iter().filter(are_local).flat_map(|pool| slices_of(tables, pool)).map(|(_, slice)| &**slice);
-        let slices = present.chain(versions.iter().copied().filter(|_| is_to_slice));
+        let slices = present.chain(versions.iter().copied().filter(|_| is_slice_change));
         let mut nodes: BTreeSet<Option<&str>> = slices.map(Object::node_name).collect();
 
         // What an eviction would free on a node depends on which other pods use its residents' claims.
@@ -59,7 +59,11 @@ impl PoolIndex {
         });
         nodes.extend(consumers.map(|pod| pod.resident_of()));
         let rows: Box<[_]> = nodes.into_iter().flatten().filter_map(|node| tables.row_of(node)).collect();
-        (is_to_network_pool || !rows.is_empty()).then_some(Change::Devices { is_to_slice, is_to_network_pool, rows })
+        (is_in_network_pool || !rows.is_empty()).then_some(Change::Devices {
+            is_slice_change,
+            is_in_network_pool,
+            rows,
+        })
     }
 }
 

@@ -181,10 +181,12 @@ impl DeviceReads {
         self.network_claims |= other.network_claims;
     }
 
-    fn touch(self, is_to_slice: bool, is_to_network_pool: bool, rows: &[Row]) -> Touch {
-        let of_slices = if is_to_slice { self.local_slices } else { Extent::Nowhere };
+    fn touch(self, is_slice_change: bool, is_in_network_pool: bool, rows: &[Row]) -> Touch {
+        let of_slices = if is_slice_change { self.local_slices } else { Extent::Nowhere };
         match of_slices.max(self.local_claims).max(self.released_claims) {
-            _ if is_to_network_pool && (self.network_claims || self.network_slices && is_to_slice) => Touch::Everything,
+            _ if is_in_network_pool && (self.network_claims || self.network_slices && is_slice_change) => {
+                Touch::Everything
+            }
             _ if rows.is_empty() => Touch::Nothing,
             extent => extent.touch(),
         }
@@ -347,8 +349,8 @@ impl Reads {
                 return Touch::Nothing;
             }
             Change::Release if self.saw_release => return Touch::Everything,
-            Change::Devices { is_to_slice, is_to_network_pool, rows } if !self.untracked => {
-                let touch = self.devices.touch(*is_to_slice, *is_to_network_pool, rows);
+            Change::Devices { is_slice_change, is_in_network_pool, rows } if !self.untracked => {
+                let touch = self.devices.touch(*is_slice_change, *is_in_network_pool, rows);
                 rows.iter().copied().filter(|_| touch == Touch::Row).for_each(row);
                 return touch;
             }

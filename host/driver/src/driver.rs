@@ -12,7 +12,6 @@ use wasched_engine::{Scheduler, Wait, WorkerTime};
 
 use crate::action::{Action, Report, Request};
 use crate::attempt::{Attempt, Attempted};
-use crate::census::Census;
 use crate::claim_checks::report_double_allocations;
 use crate::event::{Answer, Event, WatchEvent};
 use crate::gang_attempt::put_partly_bound_gangs_first;
@@ -20,6 +19,7 @@ use crate::lifecycle::Lifecycle;
 use crate::parked::ParkedSetState;
 use crate::pod::PodState;
 use crate::pod_attempt::attempt_pod;
+use crate::pod_counts::PodCounts;
 use crate::provisioning::{self, CheckResult, ProvisioningChecks};
 use crate::queue::{Line, ParkedSetId, Stage, Turn};
 use crate::read_pace::{ReadPace, next_shared_read};
@@ -130,8 +130,8 @@ impl<'a> Driver<'a> {
     }
 
     /// Counts the pending pods in each state.
-    pub fn census(&self) -> Census {
-        Census::of(&self.pods)
+    pub fn pod_counts(&self) -> PodCounts {
+        PodCounts::of(&self.pods)
     }
 
     /// Whether a request of this replica's may still take up room. Another replica should not take over until none can.

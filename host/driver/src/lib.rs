@@ -27,7 +27,6 @@
 mod action;
 mod annotations;
 mod attempt;
-mod census;
 mod claim_checks;
 mod claim_turns;
 mod claim_users;
@@ -47,6 +46,7 @@ mod parked;
 mod placing;
 mod pod;
 mod pod_attempt;
+mod pod_counts;
 mod preempting;
 mod preemption_record;
 mod preemptors;
@@ -65,10 +65,10 @@ pub use action::{
     Action, AttemptResult, ClaimRelease, ClaimWrite, GangReport, GangWait, PodEvent, Report, Request, RequestId,
     StatusWrite, VolumeWrite,
 };
-pub use census::Census;
 pub use driver::{Driver, Step};
 pub use event::{Answer, ClaimVersion, Event, Evictions, Observed, Unscheduled, WatchEvent, WriteError, WriteFailure};
-pub use offline::{Offline, Settled, place_pending};
+pub use offline::{Offline, Settled};
+pub use pod_counts::PodCounts;
 pub use queue::queue_order;
 pub use settings::Settings;
 pub use shares::{Shares, Work};

@@ -38,16 +38,6 @@ struct Progress {
     victims: Vec<Arc<Object>>,
 }
 
-/// Places the cluster's pending pods, in [`queue_order`] and then in order of arrival, and returns them in that order.
-///
-/// A pod that stays pending is tried again if a later placement may help it.
-pub fn place_pending(scheduler: &mut Scheduler, cluster: &mut Cluster, now: i64) -> Vec<Settled> {
-    let mut offline = Offline::new(scheduler, cluster, now);
-    offline.enqueue_pending();
-    offline.run(|_, _, _| {});
-    offline.finish()
-}
-
 /// A driver on a snapshot. Between runs the snapshot may be changed through [`Store`], and only the pods that a change
 /// may help are tried again.
 pub struct Offline<'a> {

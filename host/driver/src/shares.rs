@@ -63,11 +63,11 @@ pub struct Shares {
 impl Shares {
     /// `namespace_share` is above 0, and at most 1.
     pub fn new(namespace_share: f64) -> Self {
-        Self::with_savings(namespace_share, BURST_WINDOW)
+        Self::with_burst(namespace_share, BURST_WINDOW)
     }
 
     /// As [`new`](Self::new), with shares that may be saved up for this long.
-    pub fn with_savings(namespace_share: f64, burst: Duration) -> Self {
+    pub fn with_burst(namespace_share: f64, burst: Duration) -> Self {
         Self {
             namespace_share,
             burst,

@@ -37,7 +37,7 @@ pub struct ClusterCopy {
     /// The kinds for which `objects` is complete.
     pub kinds: Vec<Arc<str>>,
     /// Some of the pods that have been deleted lately.
-    pub departed_pods: Vec<Arc<Object>>,
+    pub deleted_pods: Vec<Arc<Object>>,
     /// The scheduler's profiles.
     pub profiles: Vec<Profile>,
 }
@@ -172,7 +172,7 @@ impl PolicyFeed {
             let _ = request.send(ClusterCopy {
                 objects: cluster.all_objects().cloned().collect(),
                 kinds: mirror.listed_kinds().cloned().collect(),
-                departed_pods: mirror.departed_pods().cloned().collect(),
+                deleted_pods: mirror.deleted_pods().cloned().collect(),
                 profiles: scheduler.profiles().to_vec(),
             });
         }

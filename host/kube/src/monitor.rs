@@ -112,7 +112,7 @@ impl Monitor {
     }
 
     /// Serves `/healthz`, `/readyz` and `/metrics` on `listener` for ever.
-    pub async fn serve_alone(self, listener: TcpListener) {
+    pub async fn serve_probes_and_metrics(self, listener: TcpListener) {
         let not_found = async || (StatusCode::NOT_FOUND, "try /healthz, /readyz or /metrics");
         self.serve(listener, Router::new().fallback(not_found)).await;
     }
@@ -216,7 +216,7 @@ mod tests {
     async fn get(allowed: &str, path: &str) -> String {
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
         let mut socket = TcpStream::connect(listener.local_addr().unwrap()).await.unwrap();
-        tokio::spawn(Monitor::new(&[allowed.parse().unwrap()]).serve_alone(listener));
+        tokio::spawn(Monitor::new(&[allowed.parse().unwrap()]).serve_probes_and_metrics(listener));
         socket.write_all(format!("GET {path} HTTP/1.0\r\n\r\n").as_bytes()).await.unwrap();
         let mut response = String::new();
         socket.read_to_string(&mut response).await.unwrap();

@@ -5,11 +5,11 @@ use std::sync::Arc;
 
 use serde_json::{Value, json};
 use wasched_cluster::{Cluster, Object, kind};
-use wasched_driver::place_pending;
 use wasched_engine::{FailurePolicy, Nomination, Options, Outcome, Pending, Policy, Scheduler, Wait};
 
 use super::reuse::World;
 use super::{cluster, eviction, node_of, object, pending, puppet, random, scheduler, sized, tenant};
+use crate::pending::place_pending;
 use crate::scene::{NAMESPACE, annotated, labelled, node, on};
 use crate::support::assert_contains;
 

@@ -5,10 +5,10 @@ use std::collections::BTreeMap;
 use fastrand::Rng;
 use serde_json::Value;
 use wasched_cluster::{Effect, kind};
-use wasched_driver::place_pending;
 use wasched_engine::{Options, Outcome};
 
 use super::{cluster, object, random, scheduler};
+use crate::pending::place_pending;
 
 const REQUIRED: &str = "requiredDuringSchedulingIgnoredDuringExecution";
 

@@ -3,12 +3,12 @@
 use fastrand::Rng;
 use serde_json::{Value, json};
 use wasched_cluster::{Cluster, Effect};
-use wasched_driver::place_pending;
 use wasched_engine::{FailurePolicy, Options, Outcome, Policy};
 use wasched_sandbox::{FailureKind, Hook};
 
 use crate::engine::{cluster, object, puppet, random, scheduler, sized, tenant};
 use crate::mutation::{damaged, pick, rounds, some};
+use crate::pending::place_pending;
 use crate::scene::{NAMESPACE, annotated, node, on};
 
 const NODES: [&str; 4] = ["a", "b", "c", "d"];

@@ -4,13 +4,13 @@ use std::sync::LazyLock;
 
 use serde_json::Value;
 use wasched_cluster::{Cluster, Object};
-use wasched_driver::place_pending;
 use wasched_engine::{Options, Scheduler};
 use wasched_manifests::Loader;
 use wasched_sandbox::FailureKind;
 
 use crate::engine::DEFAULT_PROFILE;
 use crate::mutation::{damage, damaged, pick, rounds};
+use crate::pending::place_pending;
 use crate::scene::NOW;
 
 /// The first few clusters of each family of recordings.

@@ -9,10 +9,10 @@ use std::panic::catch_unwind;
 use fastrand::Rng;
 use serde_json::{Value, json};
 use wasched_cluster::kind;
-use wasched_driver::place_pending;
 use wasched_engine::Options;
 
 use crate::engine::{cluster, scheduler};
+use crate::pending::place_pending;
 use crate::scene::{self, NAMESPACE, NOW};
 
 const USUAL_SEEDS: Range<u64> = 0..400;

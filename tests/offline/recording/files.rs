@@ -66,7 +66,7 @@ fn it_is_private_and_holds_no_secret() {
     assert!(text.contains("PASSWORD") && !text.contains("hunter2"), "{text}");
 }
 
-/// Both streams of a segment, read as `docs/recording.md` describes them.
+/// Both streams of a segment, read as `host/recording/src/format` describes them.
 fn unpack(segment: &Path) -> String {
     let bytes = fs::read(segment).unwrap();
     let mut rest = bytes.strip_prefix(b"wasched recording, format 1\n").unwrap();

@@ -16,7 +16,7 @@ use groups::GroupCalls;
 use outcome::HookTrace;
 pub use outcome::Outcome;
 use wasched_cluster::{Cluster, Effect, Group, Object, Row, Scene, Transaction};
-use wasched_engine::{Filtered, Policy, Rehearsal, Transcript};
+use wasched_engine::{DryRun, DryRunResult, Filtered, Policy};
 use wasched_sandbox::{Failure, FailureKind, Hook, Plugin, Setup, printable};
 
 /// A cluster, one or more pods, and what a policy should say about them.
@@ -65,17 +65,17 @@ impl Case {
             let is_last = index + 1 == pods.len();
             let scores_lone_node = is_last && self.expected.has("scores");
             let chosen = self.chosen.filter(|_| is_last);
-            let rehearsal = Rehearsal { pod, now: self.now, scores_lone_node, chosen };
+            let dry_run = DryRun { pod, now: self.now, scores_lone_node, chosen };
             let policy = Policy::new(&self.policy_name, plugin.clone(), self.setup.clone());
-            let mut transcript = rehearsal.run(policy, &mut self.cluster);
+            let mut result = dry_run.run(policy, &mut self.cluster);
             if outcome.differences.is_empty() {
-                outcome.differences = self.check_independence(&plugin, pod, &transcript);
+                outcome.differences = self.check_independence(&plugin, pod, &result);
             }
-            let node = chosen.or(transcript.best).map(|row| self.name_of(row).to_owned());
-            let effects = transcript.effects.clone().unwrap_or_default();
-            outcome.log.append(&mut transcript.log);
-            if is_last || transcript.failure.is_some() {
-                self.record(transcript, outcome)?;
+            let node = chosen.or(result.best).map(|row| self.name_of(row).to_owned());
+            let effects = result.effects.clone().unwrap_or_default();
+            outcome.log.append(&mut result.log);
+            if is_last || result.failure.is_some() {
+                self.record(result, outcome)?;
             }
             let Some(node) = node else { continue };
             let mut placement = Transaction::begin(&mut self.cluster);
@@ -105,34 +105,34 @@ impl Case {
     }
 
     /// Adds one pod's reads and answers to `outcome`. Returns the failure, if a call failed.
-    fn record(&self, transcript: Transcript, outcome: &mut Outcome) -> Result<(), (Hook, Failure)> {
-        let calls = transcript.calls.into_iter();
+    fn record(&self, result: DryRunResult, outcome: &mut Outcome) -> Result<(), (Hook, Failure)> {
+        let calls = result.calls.into_iter();
         outcome.trace.extend(calls.map(|call| HookTrace { hook: call.hook.name(), reads: call.reads }));
-        if let Some(verdicts) = &transcript.verdicts {
+        if let Some(verdicts) = &result.verdicts {
             self.record_verdicts(verdicts, &mut outcome.found);
         }
-        if let Some(rows) = transcript.scored {
-            match transcript.scores {
+        if let Some(rows) = result.scored {
+            match result.scores {
                 Some(scores) => outcome.found.set("scores", self.by_name(rows.iter().copied().zip(scores))),
                 None => outcome.found.set("scores", expect::SKIPPED),
             }
         }
-        if let Some(effects) = transcript.effects {
+        if let Some(effects) = result.effects {
             record_effects(effects, &mut outcome.found);
         }
-        transcript.failure.map_or(Ok(()), |failed| Err((failed.hook, failed.failure)))
+        result.failure.map_or(Ok(()), |failed| Err((failed.hook, failed.failure)))
     }
 
     /// Describes how each hook that promises independent rows breaks that promise, if it does.
-    fn check_independence(&self, plugin: &Plugin, pod: &Object, transcript: &Transcript) -> Vec<String> {
+    fn check_independence(&self, plugin: &Plugin, pod: &Object, result: &DryRunResult) -> Vec<String> {
         let Self { cluster, setup, now, .. } = self;
         let scene = Scene::new(cluster, pod, cluster.rows(), *now);
         let mut broken = Vec::new();
-        if plugin.has(Hook::Filter) && transcript.verdicts.is_some() {
+        if plugin.has(Hook::Filter) && result.verdicts.is_some() {
             broken.extend(independence::check(scene, |scene| plugin.filter(setup, scene, false)));
         }
-        if let Some(batch) = &transcript.scored {
-            let scene = Scene { batch, capacity: Some(&transcript.capacity), ..scene };
+        if let Some(batch) = &result.scored {
+            let scene = Scene { batch, capacity: Some(&result.capacity), ..scene };
             broken.extend(independence::check(scene, |scene| plugin.score(setup, scene, false)));
         }
         broken

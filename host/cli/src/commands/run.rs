@@ -149,7 +149,7 @@ impl Args {
             let _background = background.handle.enter();
             let own_namespace = connection.own_namespace().unwrap_or(&self.election.lease_namespace);
             self.rules.follow(&connection, &format!("run {names}"), Some(own_namespace), false, source)?;
-            tokio::spawn(monitor.clone().serve_alone(listen(self.listen)?));
+            tokio::spawn(monitor.clone().serve_probes_and_metrics(listen(self.listen)?));
         }
         tracing::info!(version = env!("CARGO_PKG_VERSION"), server = connection.url(), profiles = names, "starting");
         let Record { record, record_size } = &self.record;

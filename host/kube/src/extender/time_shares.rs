@@ -23,7 +23,7 @@ pub struct TimeShares {
 impl TimeShares {
     pub fn new(share: f64) -> Self {
         let now = Instant::now();
-        Self { shares: Shares::with_savings(share, BURST_WINDOW), origin: now.checked_sub(BURST_WINDOW).unwrap_or(now) }
+        Self { shares: Shares::with_burst(share, BURST_WINDOW), origin: now.checked_sub(BURST_WINDOW).unwrap_or(now) }
     }
 
     pub fn set_share(&mut self, share: f64) {

@@ -11,7 +11,7 @@ use prometheus_client::metrics::gauge::{ConstGauge, Gauge};
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::registry::{Metric, Registry};
 use tokio::sync::watch;
-use wasched_driver::{AttemptResult, Census, Report};
+use wasched_driver::{AttemptResult, PodCounts, Report};
 use wasched_engine::{Nomination, Outcome, Pending};
 
 type Labels<const N: usize> = [(&'static str, String); N];
@@ -136,20 +136,20 @@ impl Metrics {
     }
 
     /// Sets the gauges from the driver's counts of pods.
-    pub fn show(&self, census: &Census, nodes: usize) {
+    pub fn show(&self, pod_counts: &PodCounts, nodes: usize) {
         let queues = [
-            ("active", census.active),
-            ("backoff", census.backing_off),
-            ("unschedulable", census.unschedulable),
-            ("gated", census.gated),
+            ("active", pod_counts.active),
+            ("backoff", pod_counts.backing_off),
+            ("unschedulable", pod_counts.unschedulable),
+            ("gated", pod_counts.gated),
         ];
         for (name, length) in queues {
             self.pending.get_or_create(&[("queue", name)]).set(length as i64);
         }
-        for (name, count) in [("nodes", nodes), ("assumed_pods", census.provisioning + census.binding)] {
+        for (name, count) in [("nodes", nodes), ("assumed_pods", pod_counts.provisioning + pod_counts.binding)] {
             self.cache.get_or_create(&[("type", name)]).set(count as i64);
         }
-        let series = census.by_obstacle.iter().map(|((policy, profile), &count)| {
+        let series = pod_counts.by_obstacle.iter().map(|((policy, profile), &count)| {
             ([("plugin", policy.clone()), ("profile", profile.clone())], count as i64)
         });
         self.unschedulable.0.send_replace(series.collect());

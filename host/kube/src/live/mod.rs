@@ -104,7 +104,7 @@ impl Live {
         let _ = tokio::time::timeout(DRAIN_TIMEOUT, adapter.drain()).await;
         // A successor must not start while one of our requests may yet take up room.
         if adapter.driver().has_unsettled_placements() {
-            let bindings = adapter.driver().census().binding;
+            let bindings = adapter.driver().pod_counts().binding;
             tracing::warn!(bindings, "stopping with requests unanswered; any lease is left to expire");
         } else if let Some(election) = election.filter(|_| resign.send(()).is_ok()) {
             let _ = tokio::time::timeout(RESIGN_TIMEOUT, election).await;

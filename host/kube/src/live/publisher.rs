@@ -39,18 +39,18 @@ impl Publisher {
             return self.published + INTERVAL;
         }
         self.published = now;
-        let census = driver.census();
+        let pod_counts = driver.pod_counts();
         let nodes = driver.cluster().node_count();
         if is_ready && !was_ready {
-            let pending = census.active + census.backing_off + census.unschedulable + census.gated;
+            let pending = pod_counts.active + pod_counts.backing_off + pod_counts.unschedulable + pod_counts.gated;
             tracing::info!(nodes, pending, "ready");
         }
         let policies = if has_policies { Ok(()) } else { Err("policies are still being read".to_owned()) };
         self.monitor.set_ready(mirror.readiness().and(feed.readiness()).and(policies));
         self.monitor.heartbeat();
         self.monitor.publish_costs(driver.scheduler());
-        self.metrics.show(&census, nodes);
-        self.monitor.publish_held_pods(census.held);
+        self.metrics.show(&pod_counts, nodes);
+        self.monitor.publish_held_pods(pod_counts.held);
         now + IDLE_INTERVAL
     }
 }

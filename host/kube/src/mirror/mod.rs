@@ -291,7 +291,7 @@ impl Mirror {
     }
 
     /// Some of the pods that have been deleted lately.
-    pub(crate) fn departed_pods(&self) -> impl Iterator<Item = &Arc<Object>> {
+    pub(crate) fn deleted_pods(&self) -> impl Iterator<Item = &Arc<Object>> {
         self.deleted_pods.pods()
     }
 

@@ -29,10 +29,10 @@ pub fn check_driver(driver: &Driver, server: &Server) {
     }
     assert_eq!(shown.objects().len(), stored.len(), "the driver and the server have different numbers of objects");
 
-    let census = driver.census();
-    assert!(driver.is_settled(), "the driver has requests under way: {census:?}");
-    let parked = census.unschedulable + census.gated;
-    assert_eq!(parked, pending_pods(server).count(), "not every pending pod is parked: {census:?}");
+    let pod_counts = driver.pod_counts();
+    assert!(driver.is_settled(), "the driver has requests under way: {pod_counts:?}");
+    let parked = pod_counts.unschedulable + pod_counts.gated;
+    assert_eq!(parked, pending_pods(server).count(), "not every pending pod is parked: {pod_counts:?}");
 }
 
 pub fn pending_pods(server: &Server) -> impl Iterator<Item = &Value> {

@@ -132,7 +132,7 @@ fn a_members_failed_binding_keeps_its_room_and_is_sent_again() {
         show(driver, [rival]);
         let Request::Bind { pod, .. } = &**failed else { panic!("{failed:?}") };
         assert_eq!(bind_from(driver, 1), [pod.name()]);
-        assert_eq!(driver.census().unschedulable, 1);
+        assert_eq!(driver.pod_counts().unschedulable, 1);
     });
 }
 
@@ -220,7 +220,7 @@ fn waiting_gangs_cost_nothing_until_something_that_they_read_changes() {
 
             show(driver, [scene::node("c"), scene::node("d")]);
             assert!((280..295).map(|second| decisions_at(driver, second)).sum::<usize>() > 0);
-            assert!(driver.census().binding >= 2, "no gang of {sizes:?} is woken: {:?}", driver.census());
+            assert!(driver.pod_counts().binding >= 2, "no gang of {sizes:?} is woken: {:?}", driver.pod_counts());
         });
     }
 }

@@ -165,7 +165,7 @@ fn a_step_that_takes_a_pod_off_its_node_runs_no_cycle() {
         driver.handle(deleted(kind::CLAIM, claim_key()));
         driver.handle(Event::Time { uptime: Duration::from_millis(1001), unix_second: NOW });
         driver.step();
-        assert_eq!(driver.census().provisioning, 0);
+        assert_eq!(driver.pod_counts().provisioning, 0);
         assert!(!has_decided(driver));
         driver.step();
         assert!(has_decided(driver));
@@ -225,7 +225,7 @@ fn a_list_that_repeats_a_placed_pod_does_not_free_its_room() {
         assert_eq!(work_without_statuses(driver, 1).len(), 1);
         show(driver, [sized("first", 16, 0), sized("second", 16, 0)]);
         assert!(work_without_statuses(driver, 2).is_empty());
-        assert_eq!((driver.census().binding, driver.census().unschedulable), (1, 1));
+        assert_eq!((driver.pod_counts().binding, driver.pod_counts().unschedulable), (1, 1));
     });
 }
 
@@ -360,6 +360,6 @@ fn an_eviction_that_has_not_been_sent_goes_with_its_preemptors_nomination() {
         }
         let [request] = &unclog_bindings(driver, slow)[..] else { panic!("one eviction is due") };
         assert!(matches!(&**request, Request::Evict { preemptor, .. } if preemptor.name() == "more-urgent"));
-        assert_eq!(driver.census().unschedulable, 1);
+        assert_eq!(driver.pod_counts().unschedulable, 1);
     });
 }

@@ -6,7 +6,8 @@
 //! ```
 //!
 //! Each try continues from the state that it finds, so it also finishes the work of a scheduler that was killed
-//! half-way.
+//! half-way. A half-made claim for extended resources is deleted and made again. After a write without a clear answer,
+//! the devices count as taken until the claim has a new version.
 
 mod claim;
 mod conflicts;

@@ -1,4 +1,6 @@
 //! Takes a pod out of its claims, and clears the allocations that were made for it alone.
+//!
+//! kube-scheduler would leave such an allocation. A claim that was created for extended resources is deleted.
 
 use std::sync::Arc;
 

@@ -1,4 +1,8 @@
 //! Computes a PodGroup's status from the progress of its members, in each dialect's format.
+//!
+//! Kubernetes' condition is false, with the message, and then true for good; `DisruptionTarget` follows a preemption.
+//! Volcano's phase is `Inqueue` at once, `Running` with `minMember` bound, `Unknown` if some members run and the rest
+//! cannot, and `Completed` when they have ended.
 
 use serde_json::{Map, Value, json};
 use wasched_driver::GangWait;

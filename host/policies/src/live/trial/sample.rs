@@ -15,7 +15,7 @@ const MAX_PODS: usize = 16;
 pub fn recent_pods(copy: &ClusterCopy, scope: &Scope) -> Vec<Object> {
     let is_ours = |pod: &Object| copy.profiles.iter().any(|profile| *profile.name == *pod.pod().scheduler_name);
     let present = copy.objects.iter().filter(|object| object.kind() == kind::POD);
-    let mut pods: Vec<_> = present.chain(&copy.departed_pods).filter(|pod| is_ours(pod) && scope.covers(pod)).collect();
+    let mut pods: Vec<_> = present.chain(&copy.deleted_pods).filter(|pod| is_ours(pod) && scope.covers(pod)).collect();
     pods.retain(|pod| pod.pod().scheduling_gates.is_empty());
     pods.sort_by_key(|pod| (Reverse(pod.created()), pod.key()));
     let mut workloads = HashSet::new();

@@ -15,7 +15,7 @@ use crate::runner::{Runner, TracedCall};
 use crate::score::score;
 
 /// The inputs of a dry run of one policy for one pod.
-pub struct Rehearsal<'a> {
+pub struct DryRun<'a> {
     /// The pod being placed.
     pub pod: &'a Object,
     /// Seconds since 1970.
@@ -28,7 +28,7 @@ pub struct Rehearsal<'a> {
 
 /// A policy's answers, up to its first failure.
 #[derive(Default)]
-pub struct Transcript {
+pub struct DryRunResult {
     /// From `filter`. A policy without one rejects nothing.
     pub verdicts: Option<Arc<Filtered>>,
     /// The nodes that `score` was asked about, in the order of their names.
@@ -49,9 +49,9 @@ pub struct Transcript {
     pub failure: Option<PolicyFailure>,
 }
 
-impl Rehearsal<'_> {
+impl DryRun<'_> {
     /// Calls each hook that the policy has, with nothing reused.
-    pub fn run(&self, policy: Policy, cluster: &mut Cluster) -> Transcript {
+    pub fn run(&self, policy: Policy, cluster: &mut Cluster) -> DryRunResult {
         let policy = Arc::new(Policy { on_failure: Some(FailurePolicy::Fail), ..policy });
         let mut plan = Plan::default();
         plan.add(0, &policy);
@@ -59,33 +59,33 @@ impl Rehearsal<'_> {
         let mode = Mode { reuse: false, is_live: false, wants_detail: true };
         let accounted = plan.with_accounted_resources(self.pod, &runners);
         let mut cycle = Cycle::new(accounted.as_ref().unwrap_or(self.pod), self.now, &plan, &mut runners, mode, 0);
-        let mut transcript = Transcript::default();
-        if let Err(Halt::Failed(failure)) = self.run_steps(&mut cycle, cluster, &mut transcript) {
-            transcript.failure = Some(failure);
+        let mut result = DryRunResult::default();
+        if let Err(Halt::Failed(failure)) = self.run_steps(&mut cycle, cluster, &mut result) {
+            result.failure = Some(failure);
         }
-        transcript.calls = cycle.notes.calls;
-        transcript.log = cycle.notes.logs.into_iter().map(|(_, line)| line).collect();
-        transcript
+        result.calls = cycle.notes.calls;
+        result.log = cycle.notes.logs.into_iter().map(|(_, line)| line).collect();
+        result
     }
 
-    fn run_steps(&self, cycle: &mut Cycle, cluster: &mut Cluster, transcript: &mut Transcript) -> Result<(), Halt> {
+    fn run_steps(&self, cycle: &mut Cycle, cluster: &mut Cluster, result: &mut DryRunResult) -> Result<(), Halt> {
         let feasibility = filter(cycle, cluster)?;
-        transcript.verdicts =
+        result.verdicts =
             Some(feasibility.answers.first().map_or_else(Arc::default, |(_, reply)| reply.answer.clone()));
-        transcript.capacity.clone_from(&feasibility.capacity);
+        result.capacity.clone_from(&feasibility.capacity);
         let feasible = feasibility.feasible.list(cluster);
         let mut best = feasible.first().copied();
         let fewest_scored = if self.scores_lone_node { 1 } else { 2 };
         if !cycle.plan.scorers.is_empty() && feasible.len() >= fewest_scored {
             let ranking = score(cycle, cluster, &feasibility.feasible, &feasibility.capacity)?;
-            transcript.scores =
+            result.scores =
                 ranking.parts.first().map(|_| feasible.iter().map(|&row| ranking.totals[row as usize] as u8).collect());
-            transcript.scored = Some(feasible.clone());
+            result.scored = Some(feasible.clone());
             best = ranking.best(&feasibility.feasible).into_iter().min_by_key(|&row| cluster.positions()[row as usize]);
         }
-        transcript.best = best;
+        result.best = best;
         if let Some(row) = self.chosen.or(best).filter(|_| !cycle.plan.reservers.is_empty()) {
-            transcript.effects = Some(reserve(cycle, cluster, row)?);
+            result.effects = Some(reserve(cycle, cluster, row)?);
         }
         Ok(())
     }

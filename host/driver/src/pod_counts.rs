@@ -8,7 +8,7 @@ use crate::lifecycle::Lifecycle;
 
 /// How many pending pods are in each state.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Census {
+pub struct PodCounts {
     /// Pods that wait only for their turn.
     pub active: usize,
     /// Pods that wait for a backoff, for victims, or for their namespace's share of time.
@@ -27,10 +27,10 @@ pub struct Census {
     pub held: BTreeMap<String, usize>,
 }
 
-impl Census {
+impl PodCounts {
     pub(crate) fn of(pods: &Lifecycle) -> Self {
         let (active, backing_off) = pods.queue.pod_counts();
-        let mut census = Self {
+        let mut pod_counts = Self {
             active,
             backing_off,
             provisioning: pods.provisioning().len(),
@@ -40,17 +40,17 @@ impl Census {
         for set in pods.parked.sets() {
             let members = set.members.len();
             if set.kind == PendingKind::Gated {
-                census.gated += members;
+                pod_counts.gated += members;
             } else {
-                census.unschedulable += members;
+                pod_counts.unschedulable += members;
             }
             for policy in &set.policies {
-                *census.by_obstacle.entry((policy.clone(), set.profile.to_string())).or_default() += members;
+                *pod_counts.by_obstacle.entry((policy.clone(), set.profile.to_string())).or_default() += members;
                 if set.kind == PendingKind::PolicyNotLoaded {
-                    *census.held.entry(policy.clone()).or_default() += members;
+                    *pod_counts.held.entry(policy.clone()).or_default() += members;
                 }
             }
         }
-        census
+        pod_counts
     }
 }
