@@ -1,8 +1,10 @@
-//! One Kubernetes object of any kind, shrunk and typed once, on entry.
+//! One Kubernetes object of any kind. It is shrunk and decoded once, when it enters the scheduler.
 
 pub mod kind;
-mod pointer;
+#[cfg(test)]
+mod tests;
 
+use std::borrow::Cow;
 use std::fmt;
 use std::sync::{Arc, LazyLock};
 
@@ -13,14 +15,16 @@ pub use crate::decode::FieldError;
 pub(crate) use crate::decode::Time;
 use crate::decode::decode;
 use crate::devices::{Pool, ResourceClaim};
+use crate::field::{Field, lacks_a_key, unquote, walk};
 use crate::json::Json;
+use crate::pod::decode::decode_pod;
 use crate::shrink::shrink;
 use crate::{Group, Labels, Node, Pod};
 
-/// Room for the text of most objects, so that printing one seldom has to grow its buffer.
+/// Enough for the text of most objects, so that printing one seldom has to grow its buffer.
 const USUAL_TEXT_BYTES: usize = 8192;
 
-/// The annotation by which plugins too can tell held room from a preemptor's.
+/// Marks a pod that is nominated only to hold room for its gang, so that plugins can tell it from a preemptor.
 const HOLDS_ROOM: &str = "wasched.io/holds-room";
 
 /// Identifies an object within its kind. It displays as `namespace/name`, or as `name` outside namespaces.
@@ -61,15 +65,16 @@ pub struct Object {
     /// `spec.nodeName`. It is kept out of `text`, so that placing a pod rewrites no JSON.
     node_name: Option<Arc<str>>,
     text: Arc<str>,
-    facts: Facts,
+    decoded: Decoded,
     /// See [`Self::with_accounted_resources`].
     accounted_resources: Option<Arc<[String]>>,
     /// See [`Self::in_group`].
     group: Option<Arc<Group>>,
 }
 
+/// The decoded fields of the kinds that the host itself reads.
 #[derive(Clone, Debug, PartialEq)]
-enum Facts {
+enum Decoded {
     Pod(Arc<Pod>),
     Node(Arc<Node>),
     ResourceClaim(Arc<ResourceClaim>),
@@ -117,12 +122,12 @@ impl Object {
         let kind = kind::qualified(&api_version, &kind);
         shrink(&kind, &mut json);
         let WithMetadata { metadata } = decode(&json)?;
-        let facts = match kind.as_str() {
-            kind::POD => Facts::Pod(Arc::new(Pod::decode(&json, &metadata.namespace, &metadata.name, false)?)),
-            kind::NODE => Facts::Node(Arc::new(Node::decode(&json)?)),
-            kind::RESOURCE_CLAIM => Facts::ResourceClaim(Arc::new(ResourceClaim::decode(&json)?)),
-            kind::RESOURCE_SLICE => Facts::ResourceSlice(Arc::new(Pool::of_slice(&json))),
-            _ => Facts::None,
+        let decoded = match kind.as_str() {
+            kind::POD => Decoded::Pod(Arc::new(decode_pod(&json, &metadata.namespace, &metadata.name, false)?)),
+            kind::NODE => Decoded::Node(Arc::new(Node::decode(&json)?)),
+            kind::RESOURCE_CLAIM => Decoded::ResourceClaim(Arc::new(ResourceClaim::decode(&json)?)),
+            kind::RESOURCE_SLICE => Decoded::ResourceSlice(Arc::new(Pool::of_slice(&json))),
+            _ => Decoded::None,
         };
         let node_name = take_node_name(&mut json);
         let mut text = String::with_capacity(USUAL_TEXT_BYTES);
@@ -140,7 +145,7 @@ impl Object {
             annotations: metadata.annotations,
             node_name,
             text: text.into(),
-            facts,
+            decoded,
             accounted_resources: None,
             group: None,
         })
@@ -152,7 +157,7 @@ impl Object {
         Self::from_json(json).expect("this is a valid pod")
     }
 
-    /// What is left of the object after shrinking.
+    /// The object's JSON, without the fields that were removed on entry.
     pub fn to_json(&self) -> Value {
         let mut json: Value = serde_json::from_str(&self.text).unwrap_or_default();
         if let Some(node) = &self.node_name {
@@ -174,15 +179,16 @@ impl Object {
         Self { node_name: node.map(Arc::from), accounted_resources: None, group: None, ..self.clone() }
     }
 
-    /// A copy of this pod whose requests are counted in this way during a resize, unless they are already.
-    pub(crate) fn counted_as(&self, sums_first: bool) -> Option<Self> {
+    /// A copy of this pod with the requests of a resize counted in the given way (see `Release::sums_resizes_first`).
+    /// `None` if that would change nothing.
+    pub(crate) fn with_resize_counting(&self, sums_first: bool) -> Option<Self> {
         self.pod().sums_resizes_first.filter(|present| *present != sums_first)?;
         let json = Json::parse_object(&self.text).ok()?;
-        let pod = Pod::decode(&json, self.namespace(), self.name(), sums_first).ok()?;
-        Some(Self { facts: Facts::Pod(Arc::new(pod)), ..self.clone() })
+        let pod = decode_pod(&json, self.namespace(), self.name(), sums_first).ok()?;
+        Some(Self { decoded: Decoded::Pod(Arc::new(pod)), ..self.clone() })
     }
 
-    /// A copy of this pod for one cycle, whose policies account for these of its requests themselves.
+    /// A copy of this pod for one cycle, in which some policy accounts for these extended `resources` itself.
     #[must_use]
     pub fn with_accounted_resources(&self, resources: Vec<String>) -> Self {
         Self { accounted_resources: Some(resources.into()), ..self.clone() }
@@ -204,8 +210,8 @@ impl Object {
         self.group.as_ref()
     }
 
-    /// The kind and name of what this pod is a replica of. A Deployment stands for its ReplicaSets, and a pod without
-    /// a controller for itself.
+    /// The kind and name of the workload that this pod belongs to. For a Deployment's pod that is the Deployment and
+    /// not the ReplicaSet. A pod without a controller is its own workload.
     pub fn workload(&self) -> (&str, &str) {
         let Some(owner) = &self.pod().controller else { return (kind::POD, self.name()) };
         let revision = self.labels.get("pod-template-hash").filter(|_| owner.kind == "ReplicaSet.apps");
@@ -262,7 +268,7 @@ impl Object {
         &self.key.namespace
     }
 
-    /// Empty for an object that was never applied.
+    /// `metadata.uid`. Empty for an object that was never applied to an API server.
     pub fn uid(&self) -> &str {
         &self.uid
     }
@@ -292,9 +298,9 @@ impl Object {
         self.node_name.as_deref()
     }
 
-    /// The node on which this pod takes up room: it has one, and has not finished.
+    /// The node whose resources this pod uses. `None` if the pod has no node or has finished.
     pub fn resident_of(&self) -> Option<&str> {
-        self.node_name().filter(|_| matches!(&self.facts, Facts::Pod(pod) if !pod.finished))
+        self.node_name().filter(|_| matches!(&self.decoded, Decoded::Pod(pod) if !pod.finished))
     }
 
     /// Whether this pod has a node, and has neither finished nor is being deleted.
@@ -317,52 +323,83 @@ impl Object {
 
     /// Whether this is a pod that waits for a node.
     pub fn is_pending(&self) -> bool {
-        self.node_name.is_none() && matches!(&self.facts, Facts::Pod(pod) if !pod.finished)
+        self.node_name.is_none() && matches!(&self.decoded, Decoded::Pod(pod) if !pod.finished)
     }
 
-    /// The facts of a pod. For another kind, those of a pod that asks for nothing.
+    /// The decoded fields of a pod. For another kind, those of a pod that requests nothing.
     pub fn pod(&self) -> &Pod {
         static NONE: LazyLock<Pod> = LazyLock::new(Pod::default);
-        match &self.facts {
-            Facts::Pod(pod) => pod,
+        match &self.decoded {
+            Decoded::Pod(pod) => pod,
             _ => &NONE,
         }
     }
 
-    /// The facts of a node. For another kind, those of a node that offers nothing.
+    /// The decoded fields of a node. For another kind, those of a node that offers nothing.
     pub fn node(&self) -> &Node {
         static NONE: LazyLock<Node> = LazyLock::new(Node::default);
-        match &self.facts {
-            Facts::Node(node) => node,
+        match &self.decoded {
+            Decoded::Node(node) => node,
             _ => &NONE,
         }
     }
 
-    /// The facts of a ResourceClaim. For another kind, those of a claim that has nothing.
+    /// The decoded fields of a ResourceClaim. For another kind, those of an unallocated claim.
     pub fn resource_claim(&self) -> &ResourceClaim {
         static NONE: ResourceClaim = ResourceClaim { allocation: None, reserved_for: Vec::new(), controller: None };
-        match &self.facts {
-            Facts::ResourceClaim(claim) => claim,
+        match &self.decoded {
+            Decoded::ResourceClaim(claim) => claim,
             _ => &NONE,
         }
     }
 
     /// The pool of a ResourceSlice.
     pub fn pool(&self) -> Option<&Pool> {
-        match &self.facts {
-            Facts::ResourceSlice(pool) => Some(pool),
+        match &self.decoded {
+            Decoded::ResourceSlice(pool) => Some(pool),
             _ => None,
         }
     }
 
-    /// The length of its JSON.
+    /// The length of the object's JSON.
     pub fn size(&self) -> usize {
         self.text.len()
     }
 
-    /// Its JSON on one line, without `spec.nodeName`.
+    /// The object's JSON on one line, without `spec.nodeName`.
     pub fn text(&self) -> &str {
         &self.text
+    }
+
+    /// A field by JSON Pointer, as plugins read it: a string as itself, and any other value as JSON.
+    pub fn field(&self, pointer: &str) -> Option<Cow<'_, str>> {
+        self.read_field(&Field::parse(pointer).ok()?)
+    }
+
+    /// As [`field`](Self::field), for a pointer that is already parsed.
+    pub(crate) fn read_field(&self, field: &Field) -> Option<Cow<'_, str>> {
+        let typed = match field {
+            Field::Name => Some(self.name()),
+            Field::Namespace => Some(self.namespace()).filter(|namespace| !namespace.is_empty()),
+            Field::NodeName if may_hide_node_name(self) => {
+                return walk(self.text(), &["spec", "nodeName"].map(String::from));
+            }
+            Field::NodeName => self.node_name(),
+            Field::Label(key) => self.labels().get(key),
+            Field::Annotation(key) => self.annotations().get(key),
+            Field::Request(resource) => return Some(self.pod().requests.get(resource).to_string().into()),
+            Field::Path(segments) => return json_at(self, segments).map(unquote),
+            Field::Json(field) => return self.read_field_as_json(field),
+        };
+        typed.map(Cow::Borrowed)
+    }
+
+    fn read_field_as_json(&self, field: &Field) -> Option<Cow<'_, str>> {
+        match field {
+            Field::Path(segments) => json_at(self, segments),
+            Field::NodeName if may_hide_node_name(self) => self.read_field(field),
+            _ => self.read_field(field).map(|text| serde_json::Value::from(text).to_string().into()),
+        }
     }
 }
 
@@ -383,42 +420,15 @@ fn set(json: &mut Value, path: &[&str], value: Value) {
     *place = value;
 }
 
-#[cfg(test)]
-mod tests {
-    use serde_json::json;
-
-    use super::*;
-
-    #[test]
-    fn an_error_names_the_field_and_its_value() {
-        let spec = json!({"containers": [{"name": "c", "resources": {"requests": {"memory": "2GB"}}}]});
-        let error =
-            Object::from_json(json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "p"}, "spec": spec}));
-        let text = error.unwrap_err().to_string();
-        assert!(text.starts_with(r#"spec.containers[0].resources.requests.memory is "2GB": not a quantity"#), "{text}");
+fn json_at<'a>(object: &'a Object, segments: &[String]) -> Option<Cow<'a, str>> {
+    // `spec.nodeName` is stored outside the text, and must be put back when the whole `spec` is read.
+    if segments == ["spec"] && object.node_name().is_some() {
+        return Some(object.to_json()["spec"].to_string().into());
     }
+    if lacks_a_key(object.text(), segments) { None } else { walk(object.text(), segments) }
+}
 
-    #[test]
-    fn the_replica_sets_of_a_deployment_are_one_workload() {
-        let workload = |kind: &str, name: &str| {
-            let owner = json!({"apiVersion": "apps/v1", "kind": kind, "name": name, "uid": "u", "controller": true});
-            let owners = Vec::from_iter(Some(owner).filter(|_| !kind.is_empty()));
-            let metadata = json!({"name": "p", "labels": {"pod-template-hash": "5d4"}, "ownerReferences": owners});
-            let pod = Object::from_json(json!({"apiVersion": "v1", "kind": "Pod", "metadata": metadata})).unwrap();
-            let (kind, name) = pod.workload();
-            format!("{kind}/{name}")
-        };
-        assert_eq!(workload("ReplicaSet", "web-5d4"), "Deployment.apps/web");
-        assert_eq!(workload("ReplicaSet", "web"), "ReplicaSet.apps/web");
-        assert_eq!(workload("StatefulSet", "db-5d4"), "StatefulSet.apps/db-5d4");
-        assert_eq!(workload("", ""), "Pod/p");
-    }
-
-    #[test]
-    fn a_placed_pod_equals_the_one_that_the_server_sends_back() {
-        let pod = |spec| {
-            Object::from_json(json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "p"}, "spec": spec}))
-        };
-        assert_eq!(pod(json!({})).unwrap().on_node(Some("a")), pod(json!({"nodeName": "a"})).unwrap());
-    }
+/// A custom resource's `spec.nodeName` need not be a string, and then it stays in the text.
+fn may_hide_node_name(object: &Object) -> bool {
+    object.node_name().is_none() && object.kind() != kind::POD
 }

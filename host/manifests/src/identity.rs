@@ -1,9 +1,8 @@
-//! What tells one object from all others, of any kind.
+//! An object's kind, namespace and name, which together identify it.
 
 use serde_json::Value;
-use wasched_cluster::{Key, Object};
+use wasched_cluster::{Key, Object, kind};
 
-use crate::kinds;
 use crate::values::{list, text};
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -27,7 +26,7 @@ impl Identity {
         Self { kind: object.kind().to_owned(), key: object.key().clone() }
     }
 
-    /// That of the owner that controls `object`, if one does.
+    /// The identity of the object's controller, if it has one.
     pub fn of_controller(object: &Value) -> Option<Self> {
         let metadata = &object["metadata"];
         let owner = list(&metadata["ownerReferences"]).iter().find(|owner| owner["controller"] == true)?;
@@ -36,7 +35,7 @@ impl Identity {
 
     /// `reference` has an `apiVersion` and a `kind`.
     fn of_reference(reference: &Value, namespace: &str, name: &str) -> Self {
-        let kind = kinds::qualified(text(&reference["apiVersion"]), text(&reference["kind"]));
+        let kind = kind::qualified(text(&reference["apiVersion"]), text(&reference["kind"]));
         Self { kind, key: Key::new(namespace, name) }
     }
 }

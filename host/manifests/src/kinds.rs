@@ -1,6 +1,7 @@
-//! The kinds that bear on placement, and how an object is told to be one of them.
+//! Lists the kinds that affect placement, and recognises an object's kind.
 
 use serde_json::Value;
+use wasched_cluster::kind::qualified;
 
 use crate::error::{Problem, closest};
 
@@ -90,14 +91,14 @@ impl Kind {
         matches!(self, ReplicationController | Deployment | ReplicaSet | StatefulSet | DaemonSet | Job | CronJob)
     }
 
-    /// Whether a manifest updates the object of its name in a dump. Of other kinds the dump's counts, since a cluster
-    /// would refuse most changes to them, or has added what the manifest lacks.
+    /// Whether a manifest updates the dump's object of the same name. For other kinds the dump's object wins, since a
+    /// cluster would refuse most changes to it, or has added fields that the manifest lacks.
     pub fn is_updated_by_manifests(self) -> bool {
         (self.is_workload() && self != Self::Job)
             || matches!(self, Self::LimitRange | Self::ResourceQuota | Self::DisruptionBudget)
     }
 
-    /// As [`Object::kind`](wasched_cluster::Object::kind) spells it.
+    /// The kind with its group, as [`Object::kind`](wasched_cluster::Object::kind) spells it.
     pub fn qualified(self) -> String {
         qualified(self.api_version(), self.name())
     }
@@ -107,13 +108,14 @@ impl Kind {
         KINDS.iter().any(|row| row.1 == name)
     }
 
-    /// Whether its fields in that version are so unlike those of `v1` that they would be misread.
+    /// Whether the kind's fields in `api_version` are so unlike those in `v1` that they would be misread.
     pub fn has_other_shape_in(self, api_version: &str) -> bool {
         matches!(self, Self::ResourceClaim | Self::ResourceClaimTemplate | Self::ResourceSlice)
             && !matches!(api_version, "resource.k8s.io/v1" | "resource.k8s.io/v1beta2")
     }
 
-    /// `None` for a kind that we have no use for. A near miss is an error, since it would drop the object unseen.
+    /// Returns `None` for a kind that does not affect placement. A likely misspelling is an error, since the object
+    /// would otherwise be ignored without notice.
     pub fn of(api_version: &str, kind: &str) -> Result<Option<Self>, Problem> {
         for (field, value) in [("kind", kind), ("apiVersion", api_version)] {
             if !value.chars().all(|character| character.is_ascii_graphic()) {
@@ -141,14 +143,6 @@ pub(crate) fn group(api_version: &str) -> &str {
     api_version.split_once('/').map_or("", |(group, _)| group)
 }
 
-/// `Kind.group`, or `Kind` alone in the core group.
-pub(crate) fn qualified(api_version: &str, kind: &str) -> String {
-    match group(api_version) {
-        "" => kind.to_owned(),
-        group => format!("{kind}.{group}"),
-    }
-}
-
 /// Whether no cluster serves this kind, as far as is known. Only the groups that hold nodes and workloads are known.
 pub(crate) fn is_unserved(api_version: &str, kind: &str) -> bool {
     const OTHERS: [&str; 8] = [
@@ -168,7 +162,7 @@ fn is_version(api_version: &str) -> bool {
     api_version.rsplit('/').next().is_some_and(|version| version.starts_with("v1"))
 }
 
-/// Does the API server know this object already?
-pub(crate) fn is_live(object: &Value) -> bool {
+/// Whether the object has a uid, and so comes from a dump of a real cluster.
+pub(crate) fn is_dumped(object: &Value) -> bool {
     object["metadata"]["uid"].as_str().is_some_and(|uid| !uid.is_empty())
 }

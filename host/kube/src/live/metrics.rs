@@ -11,7 +11,7 @@ use prometheus_client::metrics::gauge::{ConstGauge, Gauge};
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::registry::{Metric, Registry};
 use tokio::sync::watch;
-use wasched_driver::{AttemptResult, Census, Report};
+use wasched_driver::{AttemptResult, PodCounts, Report};
 use wasched_engine::{Nomination, Outcome, Pending};
 
 type Labels<const N: usize> = [(&'static str, String); N];
@@ -26,18 +26,18 @@ pub struct Metrics {
     preemptions: Counter,
     victims: Histogram,
     pending: Family<[(&'static str, &'static str); 1], Gauge>,
-    unschedulable: Obstacles,
+    unschedulable: UnschedulablePods,
     cache: Family<[(&'static str, &'static str); 1], Gauge>,
     pub leading: Gauge,
     dropped_events: Counter,
     double_allocations: Counter,
 }
 
-/// Parked pods by plugin and profile. All series are replaced at once, so those of deleted policies go.
+/// The gauge of parked pods, by plugin and profile. All series are replaced at once, so deleted policies leave none.
 #[derive(Clone, Debug, Default)]
-struct Obstacles(watch::Sender<Vec<(Labels<2>, i64)>>);
+struct UnschedulablePods(watch::Sender<Vec<(Labels<2>, i64)>>);
 
-impl Collector for Obstacles {
+impl Collector for UnschedulablePods {
     fn encode(&self, mut encoder: DescriptorEncoder) -> std::fmt::Result {
         let help = "Parked pods, by each plugin that is in their way.";
         let mut family = encoder.encode_descriptor("scheduler_unschedulable_pods", help, None, MetricType::Gauge)?;
@@ -65,7 +65,7 @@ impl Metrics {
         let dropped_events = add(all, "wasched_events_dropped", "Events that were not written", Counter::default());
         let help = "Times that a device was seen in two ResourceClaims";
         let double_allocations = add(all, "wasched_double_allocations", help, Counter::default());
-        let unschedulable = Obstacles::default();
+        let unschedulable = UnschedulablePods::default();
         all.register_collector(Box::new(unschedulable.clone()));
         let own = all.sub_registry_with_prefix("scheduler");
         Self {
@@ -100,7 +100,7 @@ impl Metrics {
         }
     }
 
-    /// `step_time` is how long the step took that the report is about.
+    /// Counts one report. `step_time` is how long the driver's step took that produced it.
     pub fn count(&self, report: &Report, step_time: Duration) {
         match report {
             Report::Decided { decision, .. } => {
@@ -135,21 +135,21 @@ impl Metrics {
         }
     }
 
-    /// Sets the gauges.
-    pub fn show(&self, census: &Census, nodes: usize) {
+    /// Sets the gauges from the driver's counts of pods.
+    pub fn show(&self, pod_counts: &PodCounts, nodes: usize) {
         let queues = [
-            ("active", census.active),
-            ("backoff", census.backing_off),
-            ("unschedulable", census.unschedulable),
-            ("gated", census.gated),
+            ("active", pod_counts.active),
+            ("backoff", pod_counts.backing_off),
+            ("unschedulable", pod_counts.unschedulable),
+            ("gated", pod_counts.gated),
         ];
         for (name, length) in queues {
             self.pending.get_or_create(&[("queue", name)]).set(length as i64);
         }
-        for (name, count) in [("nodes", nodes), ("assumed_pods", census.provisioning + census.binding)] {
+        for (name, count) in [("nodes", nodes), ("assumed_pods", pod_counts.provisioning + pod_counts.binding)] {
             self.cache.get_or_create(&[("type", name)]).set(count as i64);
         }
-        let series = census.by_obstacle.iter().map(|((policy, profile), &count)| {
+        let series = pod_counts.by_obstacle.iter().map(|((policy, profile), &count)| {
             ([("plugin", policy.clone()), ("profile", profile.clone())], count as i64)
         });
         self.unschedulable.0.send_replace(series.collect());

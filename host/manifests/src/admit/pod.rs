@@ -1,34 +1,72 @@
 //! A pod's defaults: priority, runtime class, host ports, tolerations and label keys.
 
+use std::collections::HashMap;
+
 use serde_json::{Value, json};
 
-use super::{Admission, resources};
+use super::resources;
 use crate::error::{Problem, closest};
+use crate::kinds::Kind;
 use crate::values::{default, each_mut, entries, list, push, text};
 
 /// Every cluster has these, so a manifest may name them without defining them.
 const SYSTEM_PRIORITIES: [(&str, i64); 2] =
     [("system-cluster-critical", 2_000_000_000), ("system-node-critical", 2_000_001_000)];
 
-impl Admission {
-    pub(super) fn pod(&self, pod: &mut Value) -> Result<(), Problem> {
-        let labels = pod["metadata"]["labels"].clone();
-        let limits = Vec::from_iter(self.limits(text(&pod["metadata"]["namespace"]), "Container"));
-        default(&mut pod["status"]["phase"], "Pending");
-        let spec = &mut pod["spec"];
-        if text(&spec["schedulerName"]).is_empty() {
-            spec["schedulerName"] = "default-scheduler".into();
+/// Completes a pod. `limits` are the `Container` entries of its namespace's LimitRanges.
+pub(super) fn admit(pod: &mut Value, limits: &[&Value], classes: &PodClasses) -> Result<(), Problem> {
+    let labels = pod["metadata"]["labels"].clone();
+    default(&mut pod["status"]["phase"], "Pending");
+    let spec = &mut pod["spec"];
+    if text(&spec["schedulerName"]).is_empty() {
+        spec["schedulerName"] = "default-scheduler".into();
+    }
+    resources::default_requests(spec, limits);
+    host_ports(spec);
+    classes.priority(spec)?;
+    classes.runtime_class(spec)?;
+    add_default_tolerations(spec);
+    merge_label_keys(spec, &labels);
+    Ok(())
+}
+
+/// The PriorityClasses and RuntimeClasses that a pod may name.
+#[derive(Default)]
+pub(super) struct PodClasses {
+    priority_classes: HashMap<String, Value>,
+    /// The value and name of the lowest PriorityClass that is marked `globalDefault`.
+    default_priority: Option<(i64, String)>,
+    runtime_classes: HashMap<String, Value>,
+    /// PriorityClasses by name, as inferred from a dump's pods. They serve when the dump lacks the classes themselves.
+    priorities_of_pods: HashMap<String, Value>,
+}
+
+impl PodClasses {
+    /// Remembers a class, or what a pod shows of its PriorityClass.
+    pub fn observe(&mut self, kind: Kind, object: &Value) {
+        let name = || text(&object["metadata"]["name"]).to_owned();
+        match kind {
+            Kind::PriorityClass => {
+                if object["globalDefault"] == true {
+                    let candidate = (object["value"].as_i64().unwrap_or_default(), name());
+                    self.default_priority = self.default_priority.take().into_iter().chain([candidate]).min();
+                }
+                self.priority_classes.insert(name(), object.clone());
+            }
+            Kind::RuntimeClass => drop(self.runtime_classes.insert(name(), object.clone())),
+            Kind::Pod => {
+                let spec = &object["spec"];
+                if let (Some(class), Some(value)) = (spec["priorityClassName"].as_str(), spec["priority"].as_i64()) {
+                    let told = || json!({"value": value, "preemptionPolicy": spec["preemptionPolicy"]});
+                    self.priorities_of_pods.entry(class.to_owned()).or_insert_with(told);
+                }
+            }
+            _ => {}
         }
-        resources::default_requests(spec, &limits);
-        host_ports(spec);
-        self.priority(spec)?;
-        self.runtime_class(spec)?;
-        tolerate_brief_outages(spec);
-        merge_label_keys(spec, &labels);
-        Ok(())
     }
 
-    /// Unlike the API server we take a bare `priority` at its word, as a snapshot written by hand has it.
+    /// Sets the pod's priority from its class. Unlike the API server, this accepts a `priority` without a class, so
+    /// that a snapshot can be written by hand.
     fn priority(&self, spec: &mut Value) -> Result<(), Problem> {
         let stated = spec["priority"].as_i64();
         let name = match (text(&spec["priorityClassName"]), &self.default_priority) {
@@ -51,7 +89,7 @@ impl Admission {
             (None, None) => {
                 let known =
                     self.priority_classes.keys().map(String::as_str).chain(SYSTEM_PRIORITIES.map(|(name, _)| name));
-                return Err(absent("spec.priorityClassName", "PriorityClass", &name, known));
+                return Err(missing_class("spec.priorityClassName", "PriorityClass", &name, known));
             }
         };
         spec["priority"] = priority.into();
@@ -72,7 +110,7 @@ impl Admission {
         let class = self
             .runtime_classes
             .get(&name)
-            .ok_or_else(|| absent("spec.runtimeClassName", "RuntimeClass", &name, known))?;
+            .ok_or_else(|| missing_class("spec.runtimeClassName", "RuntimeClass", &name, known))?;
         if let Some(overhead) = class["overhead"].get("podFixed") {
             spec["overhead"] = overhead.clone();
         }
@@ -93,7 +131,8 @@ impl Admission {
     }
 }
 
-fn absent<'a>(field: &str, kind: &str, name: &str, known: impl Iterator<Item = &'a str>) -> Problem {
+/// The error for a class that a pod names and the input lacks.
+fn missing_class<'a>(field: &str, kind: &str, name: &str, known: impl Iterator<Item = &'a str>) -> Problem {
     let hint = match closest(name, known) {
         Some(known) => format!("did you mean {known:?}?"),
         None => format!("add it, or the output of `kubectl get {} -o yaml`", kind.to_lowercase()),
@@ -101,6 +140,7 @@ fn absent<'a>(field: &str, kind: &str, name: &str, known: impl Iterator<Item = &
     Problem::invalid(field, name, format!("the input has no such {kind}; {hint}"))
 }
 
+/// Defaults each port's protocol, and on the host's network its `hostPort`.
 fn host_ports(spec: &mut Value) {
     let on_host_network = spec["hostNetwork"] == true;
     for containers in ["/containers", "/initContainers"] {
@@ -115,8 +155,8 @@ fn host_ports(spec: &mut Value) {
     }
 }
 
-/// The work of the DefaultTolerationSeconds admission plugin.
-fn tolerate_brief_outages(spec: &mut Value) {
+/// Adds the two `NoExecute` tolerations, as the DefaultTolerationSeconds admission plugin does.
+fn add_default_tolerations(spec: &mut Value) {
     for key in ["node.kubernetes.io/not-ready", "node.kubernetes.io/unreachable"] {
         let covers =
             |own: &Value| [key, ""].contains(&text(&own["key"])) && ["NoExecute", ""].contains(&text(&own["effect"]));

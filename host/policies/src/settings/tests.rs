@@ -5,6 +5,8 @@ use serde_json::{Value, json};
 
 use self::sigstore::*;
 use super::*;
+use crate::admission::admit;
+use crate::quota::{over_quota, quota_refusal};
 
 const WASM: &[u8] = b"a component";
 
@@ -42,22 +44,22 @@ fn a_namespace_takes_what_it_leaves_out_from_tenants() {
     let tenants = [&shop, &bank];
     let budgets = tenants.map(|policy| settings.greatest_budget(policy));
     assert_eq!(budgets, [7_000_000, 5_000_000].map(|fuel| Budget { fuel, memory: 32 << 20 }));
-    assert_eq!(tenants.map(|policy| settings.admit(policy).unwrap().setup.budget), budgets);
-    assert_eq!(settings.admit(&shop).unwrap().setup.access.node_fields.unwrap(), ["/spec"]);
+    assert_eq!(tenants.map(|policy| admit(&settings, policy).unwrap().setup.budget), budgets);
+    assert_eq!(admit(&settings, &shop).unwrap().setup.access.node_fields.unwrap(), ["/spec"]);
     assert_eq!(tenants.map(|policy| settings.compile_limits(policy).cpu_time.as_secs()), [9, 120]);
-    assert_eq!(tenants.map(|policy| settings.reach(policy).only.unwrap().len()), [0, 1]);
+    assert_eq!(tenants.map(|policy| settings.allowed_hosts(policy).only.unwrap().len()), [0, 1]);
 
     let admits = |name, host: &str| {
         let source = format!("oci://{host}/rule@sha256:{}", "0".repeat(64));
-        settings.admit(&declared(name, json!({"source": source}))).is_ok()
+        admit(&settings, &declared(name, json!({"source": source}))).is_ok()
     };
     assert_eq!(["a.example", "b.example"].map(|host| admits("shop/rule", host)), [false, true]);
     assert_eq!(["a.example", "b.example"].map(|host| admits("bank/rule", host)), [true, false]);
 
     let all = ["shop/a", "shop/b", "shop/c", "bank/a", "bank/b"].map(|name| declared(name, json!({})));
-    let surplus: Vec<String> = settings.over_quota(all.iter()).iter().map(ToString::to_string).collect();
+    let surplus: Vec<String> = over_quota(&settings, all.iter()).iter().map(ToString::to_string).collect();
     assert_eq!(surplus, ["bank/b", "shop/c"]);
-    assert!(settings.too_many(&shop).to_string().ends_with("at most 2 policies"));
+    assert!(quota_refusal(&settings, &shop).to_string().ends_with("at most 2 policies"));
 }
 
 #[test]
@@ -100,7 +102,7 @@ fn an_earlier_signer_is_trusted_while_its_signature_would_still_be_accepted() {
     let first = for_shop(&root, ISSUER, IDENTITY);
     let [_, shop, _] = policies();
     let bundle = sigstore.sign_blob(WASM, USUAL).to_string();
-    let signer = first.signers(&shop).of_blob(WASM, bundle.as_bytes()).unwrap();
+    let signer = first.signers(&shop).verify_blob(WASM, bundle.as_bytes()).unwrap();
     assert_eq!(policies().map(|policy| first.trusts(&policy, Some(&signer))), [false, true, false]);
     assert!(!first.trusts(&shop, None));
 
@@ -196,7 +198,7 @@ fn a_damaged_certificate_or_proof_is_refused_without_a_panic() {
     let sigstore = Sigstore::new();
     let settings = settings(&sigstore.settings());
     let bundle = sigstore.sign_blob(WASM, Signing { has_timestamp: true, ..USUAL });
-    let accepts = |bundle: &Value| settings.0.signers.of_blob(WASM, bundle.to_string().as_bytes()).is_ok();
+    let accepts = |bundle: &Value| settings.0.signers.verify_blob(WASM, bundle.to_string().as_bytes()).is_ok();
     assert!(accepts(&bundle));
     let parts = [
         "/verificationMaterial/certificate/rawBytes",
