@@ -29,6 +29,8 @@ fn its_claims_candidates_gangs_and_held_pods_are_explained() {
     assert_eq!(explain("compared")["shadows"], json!([shadow]));
     let victim = explain("pair-0");
     assert_eq!([&victim["gang"], &victim["node"], &victim["evicted"]["by"]], ["shop/pair", "b", "shop/urgent-0"]);
+    // The victims are on the decision of another member than the one that is named.
+    assert_eq!([&victim["evicted"]["node"], &victim["evicted"]["decision"]["pod"]], ["b", "shop/urgent-1"]);
     assert_eq!(explain("urgent-0")["attempts"][0]["nominated"], "b");
     assert_contains(explain("absent")["message"].as_str().unwrap(), "ConfigMap shop/absent does not exist");
 }

@@ -165,7 +165,10 @@ fn add(histories: &mut Vec<History>, wanted: &str, Entry(time, event): Entry, pl
             history.eviction = None;
         }
         Event::Evicted(_, preemptor) if !is_deleted => {
-            let attempt = history.choices.remove(&preemptor);
+            // A gang's evictions are sent in the name of its first member, whichever member's decision chose the victim.
+            let last_choice = history.eviction.take().and_then(|eviction| eviction.attempt);
+            let choice_of_gang = last_choice.filter(|attempt| attempt.decision.gang.is_some());
+            let attempt = history.choices.remove(&preemptor).or(choice_of_gang);
             history.eviction = Some(Eviction { preemptor, deleted: Some(time), attempt });
         }
         _ => {}
