@@ -200,7 +200,8 @@ fn status_line(extender: &Wasched, rest: &str) -> String {
 #[test]
 fn what_keeps_accounts_is_refused_at_the_start_and_other_built_ins_can_be_served() {
     let Some(plane) = Plane::start() else { return };
-    let (files, kubeconfig) = (Files::new(), plane.kubeconfig());
+    let files = Files::new();
+    let kubeconfig = plane.kubeconfig();
     let config = |plugins: Value| {
         let file = json!({"apiVersion": "kubescheduler.config.k8s.io/v1", "kind": "KubeSchedulerConfiguration",
             "profiles": [{"plugins": {"multiPoint": plugins}}]});

@@ -26,8 +26,8 @@ fn parts() -> Vec<Value> {
         "matchExpressions": [{"key": "cores", "operator": "Gt", "values": ["4"]}],
         "matchFields": [{"key": "metadata.name", "operator": "In", "values": ["n1"]}],
     });
-    let (required, preferred) =
-        ("requiredDuringSchedulingIgnoredDuringExecution", "preferredDuringSchedulingIgnoredDuringExecution");
+    let required = "requiredDuringSchedulingIgnoredDuringExecution";
+    let preferred = "preferredDuringSchedulingIgnoredDuringExecution";
     let resources = json!({"requests": {"cpu": "250m", "memory": "1.5Gi"}, "limits": {"memory": 4e9, "a.io/gpu": 1}});
     let ports = json!([{"containerPort": 80, "hostPort": 8080, "hostIP": "192.0.2.1", "protocol": "UDP"}]);
     vec![
@@ -47,7 +47,8 @@ fn parts() -> Vec<Value> {
 
 /// Reads a pod as a watch delivers it, and as a manifest that is not applied yet.
 fn read_both(stored: Value, written: Value) -> anyhow::Result<()> {
-    let (live, mut cluster) = (Object::from_json(stored)?, Cluster::default());
+    let live = Object::from_json(stored)?;
+    let mut cluster = Cluster::default();
     {
         let mut loader = Loader::new("default", &mut cluster);
         loader.add(&Origin::file("pod"), written)?;
@@ -67,7 +68,9 @@ fn read_both(stored: Value, written: Value) -> anyhow::Result<()> {
 #[test]
 fn what_the_api_server_accepts_is_read_as_it_reads_it() {
     let Some(plane) = Plane::start() else { return };
-    let (parts, mut accepted, mut disagreements) = (parts(), [0, 0], Vec::new());
+    let parts = parts();
+    let mut accepted = [0, 0];
+    let mut disagreements = Vec::new();
     rounds(300, |rng| {
         let mut part = pick(rng, &parts).clone();
         damage(rng, &mut part);
@@ -93,7 +96,8 @@ fn what_the_api_server_accepts_is_read_as_it_reads_it() {
         let Some(quota) = stored(&plane.api, &quota) else { return };
         accepted[1] += 1;
         let millis = |value: &Value| serde_json::from_value::<Quantity>(value.clone()).ok().map(|it| it.scaled(3));
-        let (ours, theirs) = (millis(&json!(text)), &quota["spec"]["hard"]["cpu"]);
+        let ours = millis(&json!(text));
+        let theirs = &quota["spec"]["hard"]["cpu"];
         // It reads a bare suffix such as `Gi` as 0, which can only be a slip.
         let has_number = text.trim().trim_start_matches(['+', '-', '.']).starts_with(|c: char| c.is_ascii_digit());
         // Past its largest suffix it drops zeros.

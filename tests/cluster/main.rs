@@ -13,8 +13,11 @@ mod handmade;
 mod harness;
 #[path = "../offline/mutation.rs"]
 mod mutation;
+#[path = "../offline/page.rs"]
+mod page;
 mod policies;
 mod reading;
+mod readme;
 mod run;
 #[path = "../offline/sigstore/mod.rs"]
 mod sigstore;

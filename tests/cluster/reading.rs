@@ -14,7 +14,8 @@ fn against(kubeconfig: &Path, words: &str) -> assert_cmd::Command {
 #[test]
 fn the_four_commands_read_a_cluster_with_its_policies_and_write_nothing() {
     let Some(plane) = Plane::start() else { return };
-    let (api, (proxy, kubeconfig)) = (&plane.api, plane.proxy());
+    let api = &plane.api;
+    let (proxy, kubeconfig) = plane.proxy();
     api.create(namespace("shop"));
     api.create(node("hdd", 8));
     api.create(node("ssd", 4).labelled("disk", "ssd"));
@@ -35,7 +36,8 @@ fn the_four_commands_read_a_cluster_with_its_policies_and_write_nothing() {
 
     // A granted kind is read, also if only one side of a comparison has the policy. This one quotes it as its error.
     api.create(object("Lease", "shop/held").with(json!({"spec": {"holderIdentity": "a-holder"}})));
-    let (files, leases) = (Files::new(), "Lease.coordination.k8s.io");
+    let files = Files::new();
+    let leases = "Lease.coordination.k8s.io";
     let quoting = puppet_policy("quoting", json!({"filter": {"leakObjects": [leases, "/spec/holderIdentity"]}}));
     let candidate = files.write("quoting.json", quoting.with(json!({"spec": {"kinds": [leases]}})).to_string());
     let compared = json(against(&kubeconfig, "compare").arg("--candidate").arg(candidate));

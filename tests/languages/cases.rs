@@ -176,7 +176,8 @@ fn a_mistake_in_the_cases_names_the_file_and_the_field() {
 
 #[test]
 fn a_file_without_cases_or_with_a_wrong_grant_does_not_pass() {
-    let (files, none) = (Files::new(), "there must be at least one");
+    let files = Files::new();
+    let none = "there must be at least one";
     for (text, part) in [("", none), (NODES, none), ("kinds: [deployments.apps]", "kinds[0]")] {
         let mut test = wasched();
         test.args(["plugin", "test"]).arg(&*PROBE).arg("-f").arg(files.write("none.yaml", text));

@@ -1,49 +1,22 @@
 //! The pages for authors say what is so.
 
-use std::fs;
-
+use crate::page::{CLUSTER_SECTIONS, README, Reader, sections};
 use crate::project::{Project, as_author, has_toolchain};
-use crate::support::{Files, assert_contains, repository};
-
-/// A block marked `title="NAME"` is saved as that file. In a `console` block each line after `$ ` is run, and the lines
-/// below it must be among what it prints. It must succeed, unless they show a failed case. Returns how many were run.
-fn follow(page: &str) -> usize {
-    let files = Files::new();
-    std::os::unix::fs::symlink(repository().join("examples"), files.path("examples")).unwrap();
-    let mut directory = files.path("");
-    let mut commands = 0;
-    for block in page.split("```").skip(1).step_by(2) {
-        let (info, body) = block.split_once('\n').unwrap();
-        if let Some(name) = info.split('"').nth(1) {
-            fs::write(directory.join(name), body).unwrap();
-            continue;
-        }
-        assert_eq!(info, "console", "a block that is neither saved nor run would go untested");
-        for step in format!("\n{body}").split("\n$ ").skip(1) {
-            let (command, shown) = step.split_once('\n').unwrap_or((step, ""));
-            if let Some(name) = command.strip_prefix("cd ") {
-                directory.push(name);
-                continue;
-            }
-            let status = i32::from(shown.contains("FAIL"));
-            let run = as_author("sh", &directory).args(["-c", &format!("{command} 2>&1")]).assert().code(status);
-            let printed = String::from_utf8_lossy(&run.get_output().stdout);
-            shown.lines().filter(|line| *line != "...").for_each(|line| assert_contains(&printed, line));
-            commands += 1;
-        }
-    }
-    commands
-}
 
 #[test]
 fn every_command_prints_what_the_tutorial_shows() {
-    assert!(follow(include_str!("../../docs/tutorial.md")) >= 8);
+    let commands = Reader::new().follow(include_str!("../../docs/tutorial.md"), |directory| as_author("sh", directory));
+    assert!(commands.len() >= 8, "{commands:?}");
 }
 
 #[test]
-fn the_readmes_policies_have_the_effects_that_it_shows() {
-    let sections = include_str!("../../README.md").split("\n## ").filter(|section| section.starts_with("A policy"));
-    assert_eq!(Vec::from_iter(sections.map(follow)), [1, 3]);
+fn every_command_that_needs_no_cluster_prints_what_the_readme_shows() {
+    let mut reader = Reader::new();
+    let mut commands = Vec::new();
+    for (_, text) in sections(README).filter(|(heading, _)| !CLUSTER_SECTIONS.contains(heading)) {
+        commands.extend(reader.follow(text, |directory| as_author("sh", directory)));
+    }
+    assert!(commands.len() >= 5, "{commands:?}");
 }
 
 #[test]

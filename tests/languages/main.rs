@@ -10,6 +10,8 @@ mod each_language;
 mod examples;
 mod frozen;
 mod groups;
+#[path = "../offline/page.rs"]
+mod page;
 mod project;
 mod refusals;
 #[path = "../offline/support.rs"]

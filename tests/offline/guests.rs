@@ -19,7 +19,8 @@ pub fn build(directory: &str) -> PathBuf {
 pub fn without_reserve() -> PathBuf {
     let (_, mut module) = compile("tests/guests/puppet");
     // Each hook is declared by a custom section of its own, which the encoder finds by the start of its name.
-    let (start, world) = (b"component-type", b":reserver-policy:");
+    let start = b"component-type";
+    let world = b":reserver-policy:";
     for at in 0..module.len() {
         if module[at..].starts_with(start) && module[at..].windows(world.len()).take(100).any(|part| part == world) {
             module[at] = b'_';
@@ -30,8 +31,8 @@ pub fn without_reserve() -> PathBuf {
 
 /// Returns the crate's name and its core module.
 fn compile(directory: &str) -> (String, Vec<u8>) {
-    let (source, scratch) =
-        (Path::new(env!("CARGO_MANIFEST_DIR")).join("../..").join(directory), Path::new(env!("CARGO_TARGET_TMPDIR")));
+    let source = Path::new(env!("CARGO_MANIFEST_DIR")).join("../..").join(directory);
+    let scratch = Path::new(env!("CARGO_TARGET_TMPDIR"));
     // The built-ins are compiled here too, so the SDK is compiled only once.
     let target = scratch.with_file_name("guests");
     let mut cargo = Command::new(env!("CARGO"));
@@ -51,7 +52,8 @@ fn encode(name: &str, module: &[u8]) -> PathBuf {
     let scratch = Path::new(env!("CARGO_TARGET_TMPDIR"));
     let component = wit_component::ComponentEncoder::default().module(module).unwrap().encode().unwrap();
     // Another test binary may be reading the file, so it is replaced and never rewritten.
-    let (file, path) = (tempfile::NamedTempFile::new_in(scratch).unwrap(), scratch.join(format!("{name}.wasm")));
+    let file = tempfile::NamedTempFile::new_in(scratch).unwrap();
+    let path = scratch.join(format!("{name}.wasm"));
     std::fs::write(&file, component).unwrap();
     file.persist(&path).unwrap();
     path

@@ -52,7 +52,8 @@ fn refuse_all() -> Value {
 
 #[test]
 fn a_policy_runs_for_the_pods_of_its_namespace_and_selector() {
-    let (files, web) = (cluster(), json!({"matchLabels": {"tier": "web"}}));
+    let files = cluster();
+    let web = json!({"matchLabels": {"tier": "web"}});
     let cases = [
         (None, json!({"args": refuse_all()}), [false, false, false]),
         (None, json!({"args": refuse_all(), "podSelector": web}), [false, true, false]),
@@ -101,7 +102,8 @@ fn a_component_can_come_from_a_config_map_in_the_input() {
 
 #[test]
 fn a_written_policy_replaces_a_dumped_one_and_two_written_ones_must_agree() {
-    let (files, lenient) = (cluster(), policy(None, json!({})));
+    let files = cluster();
+    let lenient = policy(None, json!({}));
     let mut strict = policy(None, json!({"source": *PUPPET, "args": refuse_all()}));
     let both = json!([lenient, strict]);
     assert_contains(&stderr(&mut command(&files, &["schedule"], both), 2), "is also defined, differently");
@@ -114,7 +116,8 @@ fn a_written_policy_replaces_a_dumped_one_and_two_written_ones_must_agree() {
 
 #[test]
 fn a_policy_that_cannot_load_is_bad_input_that_names_file_object_and_field() {
-    let (files, zeros) = (cluster(), format!("sha256:{}", "0".repeat(64)));
+    let files = cluster();
+    let zeros = format!("sha256:{}", "0".repeat(64));
     let cases = [
         (json!({"wieght": 2}), "spec.wieght: unknown field; did you mean \"weight\"?"),
         (json!({"podSelector": {"tier": "web"}}), "spec.podSelector.tier: unknown field"),
@@ -185,7 +188,8 @@ fn a_custom_resource_of_unknown_scope_gets_a_warning_if_a_policy_reads_its_kind(
     let quota = json!({"apiVersion": "example.com/v1", "kind": "Quota", "metadata": {"name": "q"}});
     let definition = json!({"apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition",
         "metadata": {"name": "quotas"}, "spec": {"group": "example.com", "names": {"kind": "Quota"}, "scope": "Cluster"}});
-    let (files, reader) = (cluster(), policy(None, json!({"kinds": ["Quota.example.com"]})));
+    let files = cluster();
+    let reader = policy(None, json!({"kinds": ["Quota.example.com"]}));
     let warned = [json!([quota, reader]), json!([quota, reader, definition]), json!([quota, policy(None, json!({}))])]
         .map(|objects| stderr(&mut command(&files, &["schedule"], objects), 0).contains("Quota q: has no namespace"));
     assert_eq!(warned, [true, false, false]);

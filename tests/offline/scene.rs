@@ -129,7 +129,9 @@ impl Scene {
     fn scheduler(&self, reuse: bool) -> Scheduler {
         let plugin = self.plugin.validate(&self.setup).unwrap();
         let policy = Arc::new(Policy::new("plugin", plugin, self.setup.clone()));
-        let (predicates, scorers, reservers) = (vec![policy.clone()], vec![(policy.clone(), 1)], vec![policy]);
+        let predicates = vec![policy.clone()];
+        let scorers = vec![(policy.clone(), 1)];
+        let reservers = vec![policy];
         let profile = Profile { predicates, scorers, reservers, ..Profile::empty("default-scheduler") };
         Scheduler::new(vec![profile], Options { reuse, ..Options::default() })
     }

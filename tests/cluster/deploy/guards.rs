@@ -102,7 +102,8 @@ fn pods_keep_their_records(admin: &Api, owner: &Api) {
 }
 
 fn claims_keep_their_node(plane: &Plane, owner: &Api) {
-    let (kind, name) = ("PersistentVolumeClaim", "shop/data");
+    let kind = "PersistentVolumeClaim";
+    let name = "shop/data";
     let spec = json!({"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}});
     let claim = object(kind, name).with(json!({"spec": spec}));
     assert_refused(owner.try_create(&claim.clone().annotated(SELECTED_NODE, "a")), SELECTED_NODE);

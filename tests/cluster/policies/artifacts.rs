@@ -108,7 +108,8 @@ fn only_a_signature_of_this_artifact_by_a_listed_key_counts() {
 
     // cosign 3 attaches a bundle, and cosign 2 a payload under a tag of its own.
     for (name, format, suffix) in [("bundle", "true", ""), ("payload", "false", ".sig")] {
-        let (signed, other) = (registry.push(name, &puppet(0)), registry.push(name, &puppet(1)));
+        let signed = registry.push(name, &puppet(0));
+        let other = registry.push(name, &puppet(1));
         let sign = |key| registry.cosign("sign", key, &format!("--new-bundle-format={format} {signed}"));
         assert_contains(&stderr(&mut load(&signed), 2), "is not signed");
         sign("stranger");

@@ -17,7 +17,8 @@ fn swap(wasched: &Wasched, change: impl FnOnce()) {
 #[test]
 fn a_directory_is_followed_through_mount_updates_editors_and_restarts() {
     let Some(plane) = two_disks() else { return };
-    let (api, files) = (&plane.api, Files::new());
+    let api = &plane.api;
+    let files = Files::new();
     let manifest = |name: &str, disk: &str| policy(name, "rule.wasm", require(disk)).to_string();
     // As the kubelet does: a new hidden directory, to which one link is then turned.
     let mount = |stamp: &str, disk: &str, edition: u8| {

@@ -30,13 +30,9 @@ fn every_sort_of_policy_comes_back_although_the_declared_version_is_bad() {
     };
     in_directory(require("ssd"));
     files.write("policies/filed.wasm", puppet(3));
-    let start = || {
-        in_new_pod(
-            Wasched::command("run", &plane.kubeconfig(), &["--policy-dir", files.path("policies").to_str().unwrap()]),
-            &plane,
-        )
-    };
-    let first = start();
+    let directory = files.path("policies");
+    let command = || Wasched::command("run", &plane.kubeconfig(), &["--policy-dir", directory.to_str().unwrap()]);
+    let first = Wasched::start(command()).ready();
     api.create(config_map("code", "puppet.wasm", &puppet(1)));
     api.create(config_map("shop/code", "puppet.wasm", &puppet(2)));
     let on_ssd = json!({"filter": "node.metadata.labels.disk == 'ssd'"});
@@ -56,7 +52,7 @@ fn every_sort_of_policy_comes_back_although_the_declared_version_is_bad() {
     api.patch("ClusterSchedulingPolicy", "built-in", json!({"spec": {"args": {"filter": "node.("}}}));
     api.patch("SchedulingPolicy", "shop/own", json!({"spec": {"source": "configmap://absent/puppet.wasm"}}));
     files.write("policies/filed.wasm", "not a component");
-    let _second = start();
+    let _second = in_new_pod(command(), &plane);
     for case in ["stored", "built-in", "own", "filed"] {
         assert_placed_on(api, "shop", case, "ssd");
     }

@@ -145,10 +145,12 @@ fn assert_placed_on(api: &Api, namespace: &str, case: &str, node: &str) {
 /// Starts a scheduler as a new pod would: no last good version is on its disk. Compiled code is, to save time.
 fn in_new_pod(command: std::process::Command, plane: &Plane) -> Wasched {
     let cache = std::path::Path::new(env!("CARGO_TARGET_TMPDIR")).join("cache/wasched/compiled/last-good");
-    for owner in ["run wasched", "extender"] {
-        let identity = digest(format!("{} {owner}", plane.api.url).as_bytes()).replace(':', "-");
-        drop(std::fs::remove_dir_all(cache.join(identity)));
-    }
+    let forget = |owner: &str| {
+        let identity = digest(format!("{}/ {owner}", plane.api.url).as_bytes()).replace(':', "-");
+        std::fs::remove_dir_all(cache.join(identity)).is_ok()
+    };
+    let were_on_disk = ["run wasched", "extender"].map(forget);
+    assert!(were_on_disk.contains(&true), "the earlier scheduler's last good versions are not in {cache:?}");
     Wasched::start(command).ready()
 }
 

@@ -1,7 +1,6 @@
 //! The commands of `docs/rollout.md`, as they stand there.
 
 use std::collections::BTreeSet;
-use std::path::Path;
 
 use super::*;
 
@@ -22,13 +21,8 @@ fn the_guide_takes_a_policy_from_compare_through_promotion_to_a_rollback() {
     let guide = std::fs::read_to_string(repository().join("docs/rollout.md")).unwrap();
     let mut blocks = guide.split("```sh\n").skip(1).map(|rest| rest.split("```").next().unwrap());
     let mut next_step = || {
-        let programs =
-            [Path::new(env!("CARGO_BIN_EXE_wasched")), &kubectl].map(|path| path.parent().unwrap().to_owned());
-        let mut shell = assert_cmd::Command::new("sh");
-        shell.env_clear().envs(wasched_process().get_envs().filter_map(|(name, value)| Some((name, value?))));
-        shell
-            .env("PATH", std::env::join_paths(programs.into_iter().chain(["/usr/bin".into(), "/bin".into()])).unwrap());
-        shell.env("KUBECONFIG", plane.kubeconfig()).current_dir(files.path("")).timeout(PATIENCE);
+        let mut shell = crate::page::shell(&files.path(""), &[&kubectl]);
+        shell.env("KUBECONFIG", plane.kubeconfig());
         stdout(shell.arg("-ec").arg(blocks.next().expect("the guide has another step")))
     };
     let mut rounds = 0..;

@@ -61,7 +61,8 @@ impl Registry {
 
     /// Pushes with wasched, and returns the reference by digest.
     pub fn push(&self, name: &str, wasm: &[u8]) -> String {
-        let (reference, file) = (format!("{}/{name}", self.host), self.files.write("pushed.wasm", wasm));
+        let reference = format!("{}/{name}", self.host);
+        let file = self.files.write("pushed.wasm", wasm);
         stdout(self.wasched().args(["plugin", "push", "--plain-http", &reference]).arg(file)).trim().to_owned()
     }
 
@@ -70,7 +71,8 @@ impl Registry {
     /// Whatever the program sends beyond loopback would go to a proxy, which refuses it and fails the test.
     #[track_caller]
     pub fn tool(&self, words: &str) -> String {
-        let (words, proxy) = (words.replace("oci://", "").replace("HOST", &self.host), Mock::start(|_| None));
+        let words = words.replace("oci://", "").replace("HOST", &self.host);
+        let proxy = Mock::start(|_| None);
         let (name, arguments) = words.split_once(' ').unwrap();
         let mut command = assert_cmd::Command::new(program(name).unwrap());
         command.env_clear().env("HOME", self.files.path("")).env("COSIGN_PASSWORD", "");

@@ -57,7 +57,8 @@ fn a_tenant_reaches_only_listed_servers_and_only_with_its_own_login() {
     let (Some(mut registry), Some(plane)) = (Registry::start(), two_disks()) else { return };
     let api = &plane.api;
     plane.install_crds();
-    let (open, private) = (registry.push("tenants/rule", &puppet(0)), registry.push("admin/rule", &puppet(0)));
+    let open = registry.push("tenants/rule", &puppet(0));
+    let private = registry.push("admin/rule", &puppet(0));
     // Both would give whatever is asked for, and plain HTTP is allowed to both.
     let [listed, unlisted] = [(); 2].map(|()| {
         let storage = registry.files.path("storage");
@@ -78,7 +79,8 @@ fn a_tenant_reaches_only_listed_servers_and_only_with_its_own_login() {
     // From here on the scheduler has these very bytes in memory and on disk, which must be of no use to a tenant.
     api.enforce(policy("admin", &private, json!({})));
     api.create(config_map("bank/code", "p.wasm", &puppet(0)));
-    let (not_listed, not_a_tenants) = ("not in a registry that the administrator lists", "must come from a ConfigMap");
+    let not_listed = "not in a registry that the administrator lists";
+    let not_a_tenants = "must come from a ConfigMap";
     let sources = [
         (private.clone(), not_listed),
         (open.replace(&registry.host, &unlisted.host), not_listed),

@@ -8,7 +8,8 @@ use super::*;
 #[test]
 fn kubectl_apply_changes_placement_and_a_bad_update_changes_nothing() {
     let Some(plane) = two_disks() else { return };
-    let (api, wasched) = (&plane.api, Wasched::run(&plane.kubeconfig(), &[]));
+    let api = &plane.api;
+    let wasched = Wasched::run(&plane.kubeconfig(), &[]);
     api.place("shop", "any");
     plane.install_crds();
     let [first, second] = &api.list("CustomResourceDefinition")[..] else { panic!("there are two kinds") };
@@ -143,7 +144,8 @@ fn a_thousand_swaps_under_load_mix_no_versions_lose_no_pod_and_leak_nothing() {
         api.delete("Pod", &name);
         version
     };
-    let (mut versions, mut warm) = (BTreeSet::new(), None);
+    let mut versions = BTreeSet::new();
+    let mut warm = None;
     for version in 1..=SWAPS {
         // The pod races the swap.
         std::thread::scope(|scope| {
@@ -160,7 +162,8 @@ fn a_thousand_swaps_under_load_mix_no_versions_lose_no_pod_and_leak_nothing() {
 
     // Versions with the same bytes share their code, so one that is never freed would keep its edition's memory image.
     wait_until("old code to be freed", || memory_images(&wasched) == images_of_one_version);
-    let (warm, end) = (warm.unwrap(), Footprint::of(&wasched));
+    let warm = warm.unwrap();
+    let end = Footprint::of(&wasched);
     println!("at the start: {start:?}\nafter {WARM} swaps: {warm:?}\nafter {SWAPS}: {end:?}");
     assert!(end.descriptors < warm.descriptors + 20, "{warm:?}, then {end:?}");
     assert!(end.mappings < start.mappings + SLOT_MAPPINGS + 100, "{start:?}, then {end:?}");

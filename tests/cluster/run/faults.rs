@@ -5,7 +5,8 @@ use super::*;
 #[test]
 fn a_binding_whose_answer_is_an_error_holds_its_room_until_its_fate_is_known() {
     let Some(plane) = Plane::start() else { return };
-    let (api, (proxy, kubeconfig)) = (&plane.api, plane.proxy());
+    let api = &plane.api;
+    let (proxy, kubeconfig) = plane.proxy();
     api.create(node("a", 1));
     let _wasched = Wasched::run(&kubeconfig, &[]);
 
@@ -54,7 +55,8 @@ fn a_binding_whose_answer_is_an_error_holds_its_room_until_its_fate_is_known() {
 #[test]
 fn a_pod_that_is_recreated_elsewhere_while_the_watch_is_broken_is_charged_once_and_in_the_right_place() {
     let Some(plane) = Plane::start() else { return };
-    let (api, (proxy, kubeconfig)) = (&plane.api, plane.proxy());
+    let api = &plane.api;
+    let (proxy, kubeconfig) = plane.proxy();
     for name in ["old", "new", "third"] {
         api.create(node(name, 2).labelled(name, "yes"));
     }
@@ -93,7 +95,8 @@ fn a_pod_that_is_recreated_elsewhere_while_the_watch_is_broken_is_charged_once_a
 #[test]
 fn others_may_do_as_they_like_while_a_binding_is_under_way() {
     let Some(plane) = Plane::start() else { return };
-    let (api, (proxy, kubeconfig)) = (&plane.api, plane.proxy());
+    let api = &plane.api;
+    let (proxy, kubeconfig) = plane.proxy();
     api.create(node("spare", 0));
     let wasched = Wasched::run(&kubeconfig, &[]);
     // Makes a node of 2 cores and a pod of 1 for it, whose binding is kept back.

@@ -30,7 +30,9 @@ fn assert_filled_exactly(api: &Api) {
 #[test]
 fn a_standby_whose_watch_lags_catches_up_before_it_takes_over_from_a_killed_leader() {
     let Some(plane) = burst() else { return };
-    let (api, (first_proxy, first_config), (proxy, config)) = (&plane.api, plane.proxy(), plane.proxy());
+    let api = &plane.api;
+    let (first_proxy, first_config) = plane.proxy();
+    let (proxy, config) = plane.proxy();
     // With fewer pods than fill a page, the standby would simply list them again.
     let another = json!({"spec": {"schedulerName": "another"}});
     (0..500).for_each(|number| drop(api.create(pod(&format!("other-{number}"), "1").with(another.clone()))));
@@ -58,7 +60,8 @@ fn a_standby_whose_watch_lags_catches_up_before_it_takes_over_from_a_killed_lead
 #[test]
 fn a_leader_that_is_frozen_past_its_lease_writes_nothing_when_it_resumes_and_can_lead_again() {
     let Some(plane) = burst() else { return };
-    let (api, (proxy, config)) = (&plane.api, plane.proxy());
+    let api = &plane.api;
+    let (proxy, config) = plane.proxy();
     let answers = proxy.inject("POST", "/binding", ALWAYS, Fault::HoldAnswer);
     let mut frozen = replica(&config, "1", "8s");
     answers.wait_for_hits(WINDOW);
@@ -69,7 +72,8 @@ fn a_leader_that_is_frozen_past_its_lease_writes_nothing_when_it_resumes_and_can
     let mut successor = replica(&plane.kubeconfig(), "2", "60s");
     assert_filled_exactly(api);
 
-    let (writes, reads) = (count_requests(&proxy, "/namespaces/default/"), count_requests(&proxy, "/leases/"));
+    let writes = count_requests(&proxy, "/namespaces/default/");
+    let reads = count_requests(&proxy, "/leases/");
     frozen.signal(Signal::CONT);
     frozen.wait_for_log("the lease was not renewed in time");
     wait_until("it to stand by", || count_requests(&proxy, "/leases/") >= reads + 2);
@@ -88,7 +92,8 @@ fn a_leader_that_is_frozen_past_its_lease_writes_nothing_when_it_resumes_and_can
 #[test]
 fn binding_stops_while_the_lease_cannot_be_renewed_and_sigterm_finishes_what_was_begun() {
     let Some(plane) = Plane::start() else { return };
-    let (api, (proxy, config)) = (&plane.api, plane.proxy());
+    let api = &plane.api;
+    let (proxy, config) = plane.proxy();
     let holder = || api.get("Lease", "kube-system/wasched")["spec"]["holderIdentity"].take();
     api.create(node("a", 4));
     let mut wasched = replica(&config, "0", "9s");

@@ -19,7 +19,8 @@ fn is_terminating(pod: &Value) -> bool {
 #[test]
 fn victims_are_marked_and_deleted_once_and_their_room_is_held_for_the_most_urgent_pod() {
     let Some(plane) = Plane::start() else { return };
-    let (api, (proxy, kubeconfig)) = (&plane.api, plane.proxy());
+    let api = &plane.api;
+    let (proxy, kubeconfig) = plane.proxy();
     priorities(api, &[5, 10, 20]);
     for name in ["a", "b"] {
         api.create(node(name, 4).labelled(name, "yes"));
@@ -74,7 +75,8 @@ fn victims_are_marked_and_deleted_once_and_their_room_is_held_for_the_most_urgen
 #[test]
 fn a_victims_namesake_is_not_evicted_in_its_place() {
     let Some(plane) = Plane::start() else { return };
-    let (api, (proxy, kubeconfig)) = (&plane.api, plane.proxy());
+    let api = &plane.api;
+    let (proxy, kubeconfig) = plane.proxy();
     priorities(api, &[10]);
     api.create(node("elsewhere", 0));
     let _wasched = Wasched::run(&kubeconfig, &[]);

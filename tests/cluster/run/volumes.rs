@@ -50,9 +50,11 @@ fn wait_for_selection(api: &Api, claim: &str, node: Option<&str>) -> Value {
 }
 
 fn provision(api: &Api, claim: &Value, place: (&str, &str)) {
-    let (metadata, spec) = (&claim["metadata"], &claim["spec"]);
+    let metadata = &claim["metadata"];
+    let spec = &claim["spec"];
     let text = |value: &Value| value.as_str().unwrap().to_owned();
-    let (class, size) = (text(&spec["storageClassName"]), text(&spec["resources"]["requests"]["storage"]));
+    let class = text(&spec["storageClassName"]);
+    let size = text(&spec["resources"]["requests"]["storage"]);
     let reference = json!({"namespace": "default", "name": metadata["name"], "uid": metadata["uid"]});
     api.create(volume(&text(&metadata["name"]), &class, &size, place).with(json!({"spec": {"claimRef": reference}})));
 }
@@ -112,7 +114,8 @@ fn a_pod_is_bound_after_its_claims_and_only_where_they_turn_out_to_be() {
 #[test]
 fn effects_on_volumes_are_undone_when_a_write_fails_time_runs_out_or_the_pod_or_node_goes() {
     let Some(plane) = Plane::start() else { return };
-    let (api, (proxy, kubeconfig)) = (&plane.api, plane.proxy());
+    let api = &plane.api;
+    let (proxy, kubeconfig) = plane.proxy();
     api.create(class("local", "kubernetes.io/no-provisioner"));
     api.create(class("made", "example.com"));
     api.create(node("a", 1));
@@ -192,7 +195,9 @@ fn a_write_to_a_claim_that_had_no_clear_answer_cannot_land_after_it_is_given_up(
 #[test]
 fn an_lvm_burst_against_a_frozen_annotation_binds_only_what_fits_also_across_a_restart() {
     let Some(plane) = Plane::start() else { return };
-    let (api, (proxy, kubeconfig), topology) = (&plane.api, plane.proxy(), "topology.topolvm.io/node");
+    let api = &plane.api;
+    let (proxy, kubeconfig) = plane.proxy();
+    let topology = "topology.topolvm.io/node";
     api.create(class("thick", "topolvm.io"));
     for (name, gibibytes) in [("a", 100_u64), ("b", 50)] {
         let free = (gibibytes << 30).to_string();

@@ -39,7 +39,8 @@ impl With for Value {
 
 /// An object with nothing but its kind and `[NAMESPACE/]NAME`.
 pub fn object(kind: &str, name: &str) -> Value {
-    let ((version, _, namespaced), (namespace, name)) = (describe(kind), split(name));
+    let (version, _, namespaced) = describe(kind);
+    let (namespace, name) = split(name);
     json!({"apiVersion": version, "kind": kind})
         .with(json!({"metadata": {"name": name, "namespace": namespaced.then_some(namespace)}}))
 }

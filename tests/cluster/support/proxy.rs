@@ -138,7 +138,9 @@ impl Proxy {
     }
 
     fn add(&self, verb: &str, part: &str, most: usize, effect: Effect) -> Rule {
-        let (verb, part, released) = (verb.to_owned(), part.to_owned(), watch::Sender::new(false));
+        let verb = verb.to_owned();
+        let part = part.to_owned();
+        let released = watch::Sender::new(false);
         let state = Arc::new(RuleState { verb, part, effect, most, hits: AtomicUsize::new(0), released });
         self.shared.rules.lock().unwrap().push(state.clone());
         Rule(state)
@@ -179,7 +181,8 @@ impl Shared {
     /// An error closes the connection, which is also what a client sees of a server that is down.
     async fn answer(self: Arc<Self>, request: Request<Incoming>) -> anyhow::Result<Response<Body>> {
         let (mut head, body) = request.into_parts();
-        let (target, body) = (head.uri.to_string(), body.collect().await?.to_bytes());
+        let target = head.uri.to_string();
+        let body = body.collect().await?.to_bytes();
         let is_watch = target.contains("watch=true") || target.contains("watch=1");
         let verb = if is_watch { "WATCH" } else { head.method.as_str() };
         self.requests.lock().unwrap().push(format!("{verb} {target}"));
@@ -218,7 +221,8 @@ impl Shared {
     fn relay(self: Arc<Self>, target: String, answer: reqwest::Response) -> Body {
         let (breaker, broken) = tokio::sync::oneshot::channel();
         self.watches.lock().unwrap().push((target.clone(), breaker));
-        let ((arrive, mut arrived), (mut deliver, delivered)) = (mpsc::unbounded(), mpsc::unbounded::<Bytes>());
+        let (arrive, mut arrived) = mpsc::unbounded();
+        let (mut deliver, delivered) = mpsc::unbounded::<Bytes>();
         tokio::spawn(async move {
             let reader = tokio::spawn(read_lines(answer, arrive));
             let pass_on = async {

@@ -93,7 +93,8 @@ fn seed_alone_decides_ties() {
     let input: String =
         (0..12).flat_map(|index| [node(&format!("n{index}"), 4), pod(&format!("p{index}"), "1", "")]).collect();
     let run = |flags: &str| json(&mut given(input.clone(), &format!("schedule {flags}")));
-    let (reusing, calling) = (run("--seed 1"), run("--seed 1 --no-reuse"));
+    let reusing = run("--seed 1");
+    let calling = run("--seed 1 --no-reuse");
     assert_eq!(reusing["results"], calling["results"]);
     assert_ne!(reusing["results"], run("--seed 2")["results"]);
     let calls = |run: &Value| run["summary"]["policies"]["NodeName"]["calls"].as_u64().unwrap();

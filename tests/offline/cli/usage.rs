@@ -30,7 +30,8 @@ fn examples_in_help_that_use_the_checkout_run() {
 
 #[test]
 fn every_command_has_examples_with_flags_that_exist() {
-    let (mut commands, mut seen) = (vec![String::new()], 0);
+    let mut commands = vec![String::new()];
+    let mut seen = 0;
     while let Some(command) = commands.pop() {
         let help = stdout(wasched().args(command.split_whitespace()).arg("--help"));
         let section = |title| help.lines().skip_while(move |line| *line != title).take_while(|line| !line.is_empty());

@@ -95,7 +95,8 @@ fn a_small_component_that_is_costly_to_compile_kills_only_the_compiler() {
 #[test]
 fn compiled_code_is_cached_privately_and_only_trusted_while_whole() {
     static WARNINGS: Mutex<String> = Mutex::new(String::new());
-    let (files, wasm) = (Files::new(), scorer(MEMORY, ""));
+    let files = Files::new();
+    let wasm = scorer(MEMORY, "");
     let directory = files.path("cache");
     let sandbox = |compiler: &str| {
         let warn = |text: &str| WARNINGS.lock().unwrap().push_str(text);

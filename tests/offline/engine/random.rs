@@ -147,8 +147,11 @@ pub fn other(rng: &mut Rng) -> Value {
 pub fn survey(rng: &mut Rng) -> Value {
     let mut one = || {
         let mut reads = |count: usize| (0..count).map(|_| rng.u8(..)).collect::<Vec<_>>();
-        let (batch, all, others) = (reads(2), reads(1), reads(1));
-        let (all, others) = (&all[..usize::from(one_in(rng, 4))], &others[..usize::from(rng.bool())]);
+        let batch = reads(2);
+        let all = reads(1);
+        let others = reads(1);
+        let all = &all[..usize::from(one_in(rng, 4))];
+        let others = &others[..usize::from(rng.bool())];
         let derived = Vec::from_iter(one_in(rng, 3).then(|| rng.u8(..8)));
         let by_part = if one_in(rng, 3) { vec![rng.u8(..8), rng.u8(..8)] } else { Vec::new() };
         json!({"survey": {"batch": batch, "all": all, "others": others, "derived": derived, "byPart": by_part,

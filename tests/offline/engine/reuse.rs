@@ -24,7 +24,8 @@ impl World {
         let mut world = Self { rng: Rng::with_seed(seed), cluster: Cluster::default(), kinds: BTreeSet::new() };
         world.apply(object(random::storage_class()));
         for index in 0..12 {
-            let (node, other) = (random::node(&mut world.rng, &format!("n{index}")), random::other(&mut world.rng));
+            let node = random::node(&mut world.rng, &format!("n{index}"));
+            let other = random::other(&mut world.rng);
             world.apply(object(node));
             world.apply(object(other));
         }
@@ -37,7 +38,8 @@ impl World {
     }
 
     pub fn change(&mut self) {
-        let (rng, name) = (&mut self.rng, format!("r{}", self.cluster.objects(kind::POD).count() % 7));
+        let rng = &mut self.rng;
+        let name = format!("r{}", self.cluster.objects(kind::POD).count() % 7);
         let some_pod = rng.choice(self.cluster.objects(kind::POD).cloned().collect::<Vec<_>>());
         let node = random::node_name(rng);
         let new = match (rng.u8(..40), some_pod) {
@@ -89,7 +91,8 @@ fn totals(scheduler: &Scheduler) -> [u64; 3] {
 
 #[test]
 fn decisions_are_the_same_with_reuse_as_without_it_on_a_cluster_without_history() {
-    let (mut placed, mut partial) = (0, 0);
+    let mut placed = 0;
+    let mut partial = 0;
     for seed in 0..8 {
         let mut world = World::new(seed);
         let [mut reusing, mut fresh] = [true, false].map(|reuse| scheduler([], Options { seed, reuse, live: false }));
@@ -145,7 +148,8 @@ fn after_one_replica_the_next_costs_only_calls_about_the_node_that_changed() {
     let mut cluster = cluster((0..20).map(|index| node(&format!("n{index}"))));
     let mut scheduler = scheduler([tenant(puppet(json!({})), "t1")], Options::default());
     let mut place = |cluster: &mut Cluster, name: &str| {
-        let (pod, before) = (object(sized(name, 1, 0)), totals(&scheduler));
+        let pod = object(sized(name, 1, 0));
+        let before = totals(&scheduler);
         let Outcome::Placed(placement) = scheduler.decide(cluster, &pod, 0).outcome else { panic!("{name} must fit") };
         placement.commit(cluster, &pod).unwrap();
         let asked = scheduler
@@ -234,7 +238,8 @@ fn opinionated(rng: &mut Rng, name: &str) -> Object {
             pod = labelled(pod, key, &rng.u8(..2).to_string());
         }
     }
-    let (key, operator) = (rng.choice(["a", "b", "c"]), rng.choice(["In", "NotIn", "Exists", "DoesNotExist"]).unwrap());
+    let key = rng.choice(["a", "b", "c"]);
+    let operator = rng.choice(["In", "NotIn", "Exists", "DoesNotExist"]).unwrap();
     let values = Vec::from_iter(operator.ends_with("In").then_some("1"));
     let selector = json!({"matchExpressions": [{"key": key, "operator": operator, "values": values}]});
     let term = json!({"labelSelector": selector, "topologyKey": random::HOSTNAME});
@@ -251,7 +256,9 @@ fn pods_share_answers_about_residents_terms_only_while_they_agree_on_the_labels_
     let names = ["n0", "n1", "n2", "n3"];
     let mut cluster = cluster(names.map(|name| labelled(node(name), random::HOSTNAME, name)));
     let [mut reusing, mut fresh] = [true, false].map(|reuse| scheduler([], Options { reuse, ..Options::default() }));
-    let (mut rng, rows, mut refused) = (Rng::with_seed(1), cluster.rows().clone(), 0);
+    let mut rng = Rng::with_seed(1);
+    let rows = cluster.rows().clone();
+    let mut refused = 0;
     for step in 0..400 {
         let resident = format!("r{}", rng.u8(..5));
         cluster.apply(opinionated(&mut rng, &resident).on_node(rng.choice(names)));

@@ -63,7 +63,10 @@ impl Ledger {
 
     /// The hard constraints that placing `pod` on `name` would break.
     fn broken(&self, pod: &Value, name: &str) -> Vec<&'static str> {
-        let (node, spec, hostname, zone) = (&self.nodes[name], &pod["spec"], &random::HOSTNAME.into(), &"zone".into());
+        let node = &self.nodes[name];
+        let spec = &pod["spec"];
+        let hostname = &random::HOSTNAME.into();
+        let zone = &"zone".into();
         let together = || self.near(name, hostname).chain([pod]);
         let overfills = |resource: &str| {
             let request = |pod: &Value| match resource {
@@ -125,7 +128,9 @@ impl Ledger {
 
 #[test]
 fn no_node_is_overfilled_no_hard_constraint_broken_and_no_pod_refused_without_cause() {
-    let (mut placed, mut evicted, mut obstacles) = (0, 0, BTreeMap::<_, u32>::new());
+    let mut placed = 0;
+    let mut evicted = 0;
+    let mut obstacles = BTreeMap::<_, u32>::new();
     for seed in 0..6 {
         let mut rng = Rng::with_seed(seed);
         let named = |object: Value| (text(&object["metadata"]["name"]).to_owned(), object);

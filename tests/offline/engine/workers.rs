@@ -124,7 +124,8 @@ fn a_call_gives_the_same_answer_reads_and_fuel_in_a_worker_as_in_this_process() 
 /// The surveys hash all that they read, so an answer that mixed two states would match neither.
 #[test]
 fn a_call_sees_one_state_while_the_cluster_moves_or_else_is_outdated() {
-    let (mut ended, mut outdated) = (0, 0);
+    let mut ended = 0;
+    let mut outdated = 0;
     for seed in 0..6 {
         let mut world = World::new(seed);
         (0..60).for_each(|_| world.change());

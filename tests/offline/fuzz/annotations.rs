@@ -92,7 +92,9 @@ fn no_figure_of_a_pool_or_a_class_stops_the_others() {
     ];
     // A pod with a claim of each kind, from classes of its own.
     let user = |name: &str, parameters: &mut dyn FnMut(&Value) -> Value, size: &str, home: Option<&str>| {
-        let (mut pod, mut storage, mut volumes) = (scene::pod(name), Vec::new(), Vec::new());
+        let mut pod = scene::pod(name);
+        let mut storage = Vec::new();
+        let mut volumes = Vec::new();
         for (at, (provisioner, sound)) in kinds.iter().enumerate() {
             let name = format!("lvm-{name}-{at}");
             storage.push(json!({

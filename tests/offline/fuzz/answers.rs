@@ -44,7 +44,8 @@ fn scripted(pod: Value, hook: &str, steps: Value) -> Value {
 
 /// The nodes that the steps leave, or `None` if they break the contract.
 fn left_by(steps: &[Value]) -> Option<Vec<&'static str>> {
-    let (mut left, name) = (NODES.to_vec(), |row: &Value| NODES.get(row.as_u64().unwrap() as usize));
+    let mut left = NODES.to_vec();
+    let name = |row: &Value| NODES.get(row.as_u64().unwrap() as usize);
     for (call, with) in steps.iter().filter_map(|step| step.as_object()?.iter().next()) {
         match call.as_str() {
             "rejectPod" => left.clear(),
@@ -132,7 +133,8 @@ fn no_answer_overfills_a_node_or_takes_more_than_its_policy_may() {
         }
         let on_failure = Some(*pick(rng, &[FailurePolicy::Ignore, FailurePolicy::Ignore, FailurePolicy::Fail]));
         let policy = Policy { on_failure, shadow: rng.u8(..5) == 0, ..puppet(json!({"obeyPod": true})) };
-        let (is_tenant, mut cluster): (_, Cluster) = (rng.u8(..3) == 0, cluster(objects));
+        let is_tenant = rng.u8(..3) == 0;
+        let mut cluster: Cluster = cluster(objects);
         let mut scheduler = scheduler([if is_tenant { tenant(policy, NAMESPACE) } else { policy }], Options::default());
 
         for settled in place_pending(&mut scheduler, &mut cluster, 0) {

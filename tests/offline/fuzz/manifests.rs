@@ -20,7 +20,8 @@ static RECORDED: LazyLock<Vec<Vec<Value>>> = LazyLock::new(|| crate::conformance
 fn a_damaged_file_loads_or_is_refused_by_name() {
     let yaml = include_str!("../../../host/manifests/tests/loader/every-kind.yaml");
     let documents: Vec<&str> = yaml.split("---\n").collect();
-    let (mut loaded, mut refused) = (0, 0);
+    let mut loaded = 0;
+    let mut refused = 0;
     rounds(1500, |rng| {
         let sound = match rng.u8(..4) {
             0 => format!(r#"{{"apiVersion":"v1","items":[{}],"kind":"List"}}"#, {

@@ -10,7 +10,9 @@ use crate::support::{Files, assert_contains, process, stderr};
 /// Runs `schedule` with 1 GiB of data and a minute of CPU time, and returns its errors.
 #[track_caller]
 fn capped(input: &str, status: i32) -> String {
-    let (files, wasched, mut shell) = (Files::new(), process(), Command::new("/bin/sh"));
+    let files = Files::new();
+    let wasched = process();
+    let mut shell = Command::new("/bin/sh");
     shell.env_clear().envs(wasched.get_envs().filter_map(|(key, value)| Some((key, value?))));
     shell.args(["-c", r#"ulimit -d 1048576 && ulimit -t 60 && exec "$0" schedule -f "$1" --fail-on-pending"#]);
     shell.arg(wasched.get_program()).arg(files.write("input", input));

@@ -22,9 +22,11 @@ fn a_quantity_is_its_digits_times_its_suffix_rounded_up() {
         ("Ei", 1 << 60, 0),
     ];
     rounds(5000, |rng| {
-        let (digits, places, &(suffix, factor, power)) =
-            (u128::from(rng.u64(..) >> rng.u32(7..64)), rng.usize(..20), pick(rng, &suffixes));
-        let (mut text, sign) = (format!("{digits:0places$}"), *pick(rng, &[1, 1, -1]));
+        let digits = u128::from(rng.u64(..) >> rng.u32(7..64));
+        let places = rng.usize(..20);
+        let &(suffix, factor, power) = pick(rng, &suffixes);
+        let mut text = format!("{digits:0places$}");
+        let sign = *pick(rng, &[1, 1, -1]);
         text.insert(text.len() - places, '.');
         let text = format!("{}{text}{suffix}", if sign < 0 { "-" } else { "" });
         let shift = power - places as i32;
@@ -121,8 +123,8 @@ fn a_selector_is_refused_or_matches_as_it_is_written() {
             let operator = pick(rng, &["In", "NotIn", "Exists", "DoesNotExist"]);
             json!({"key": word(rng), "operator": operator, "values": some(rng, 2, word)})
         });
-        let (mut selector, mut labels) =
-            (json!({"matchLabels": map(rng, 1), "matchExpressions": expressions}), map(rng, 3));
+        let mut selector = json!({"matchLabels": map(rng, 1), "matchExpressions": expressions});
+        let mut labels = map(rng, 3);
         if rng.bool() {
             let part = *pick(rng, &["matchLabels", "matchExpressions"]);
             damage(rng, &mut selector[part]);

@@ -137,7 +137,8 @@ impl World {
 
 #[test]
 fn no_sequence_of_bursts_and_restarts_overcommits_a_pool_or_wastes_room() {
-    let (mut placed, mut refused) = (0, 0);
+    let mut placed = 0;
+    let mut refused = 0;
     for seed in 0..8 {
         println!("seed {seed}");
         let mut rng = Rng::with_seed(seed);

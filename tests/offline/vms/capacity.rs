@@ -63,10 +63,12 @@ fn storage_capacity_is_how_many_copies_can_be_placed_in_a_row() {
 
         let mut hosts = Vec::new();
         for _ in 0..HOSTS {
-            let (scale, shared) = ([30, 300, 3000][rng.usize(..3)], rng.usize(..5));
+            let scale = [30, 300, 3000][rng.usize(..3)];
+            let shared = rng.usize(..5);
             let free: Vec<u64> = (0..rng.usize(1..=5)).map(|_| rng.u64(..scale)).collect();
             let storage = |(index, size): (usize, &u64)| {
-                let (name, backend) = (format!("s{index}"), (index % 2).to_string());
+                let name = format!("s{index}");
+                let backend = (index % 2).to_string();
                 json!({"name": name, "capacity": size, "backend": backend, "shared": index == shared})
             };
             let storages: Vec<_> = free.iter().enumerate().map(storage).collect();

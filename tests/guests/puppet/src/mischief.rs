@@ -48,7 +48,8 @@ impl Mischief {
             Self::FloodLog => forever(|| log(&"chatter ".repeat(100))),
             Self::ReadLoop => forever(|| drop(Nodes::all().requested_or("cpu", 1))),
             Self::Hoard => {
-                let (all, rows) = (Nodes::all(), vec![0; 100_000]);
+                let all = Nodes::all();
+                let rows = vec![0; 100_000];
                 forever(|| std::mem::forget(all.select(&rows)));
             }
             Self::HugeArgument => log(&"x".repeat(4 << 20)),

@@ -98,7 +98,8 @@ impl Predicate for Policy {
                 verdicts.only(&[Nodes::all().get(2).name().into()]);
                 verdicts.capacity(&nodes.count_pods(&PodQuery::new(&[])));
                 let teams = Objects::get("Namespace", &[ObjectName::global("default")]).label("team");
-                let (team, bytes) = (teams.text(0).unwrap_or_default(), parse_quantity("1.5Ki").unwrap_or_default());
+                let team = teams.text(0).unwrap_or_default();
+                let bytes = parse_quantity("1.5Ki").unwrap_or_default();
                 log(&format!("{team} {bytes} {} {}", reached(0), reached(1 << 40)));
             }
             "fit" => {
