@@ -40,7 +40,8 @@ fn every_encoding_gives_the_same_objects() {
 
 #[test]
 fn every_kind_of_list_gives_its_items_in_order() {
-    let (a, b) = (json_pod("a"), json_pod("b"));
+    let a = json_pod("a");
+    let b = json_pod("b");
     let bare = |name: &str| json!({"metadata": {"name": name}, "spec": a["spec"]});
     let list = |kind: &str, items: Value| json!({"apiVersion": "v1", "kind": kind, "items": items}).to_string();
     for text in [
