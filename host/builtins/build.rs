@@ -8,6 +8,9 @@ use anyhow::{Context, Result, bail, ensure};
 
 const TARGET: &str = "wasm32-unknown-unknown";
 
+/// With this variable set, an unoptimised host gets the same built-ins as a release.
+const RELEASE_BUILTINS: &str = "WASCHED_RELEASE_BUILTINS";
+
 /// Settings that cargo makes for the host build, and that must not reach the guests' build.
 const HOST_ONLY: [&str; 6] = [
     "CARGO_BUILD_BUILD_DIR",
@@ -39,10 +42,14 @@ fn build() -> Result<()> {
     }
     check_target()?;
 
-    // OUT_DIR is <target>/<profile>/build/<crate>/out. Guests are the same in every profile, so they are built once.
+    // OUT_DIR is <target>/<profile>/build/<crate>/out. Guests have one directory beside the host's profiles.
     let target_dir = out.ancestors().nth(4).context("OUT_DIR is not inside a target directory")?.join("guests");
+    let profile = guest_profile()?;
     let mut cargo = Command::new(env::var("CARGO")?);
-    cargo.current_dir(&guests).args(["build", "--release", "--target", TARGET, "--target-dir"]).arg(&target_dir);
+    cargo
+        .current_dir(&guests)
+        .args(["build", "--profile", profile, "--target", TARGET, "--target-dir"])
+        .arg(&target_dir);
     cargo.args(listed.iter().map(|entry| format!("--package={}", entry.package)));
     for variable in HOST_ONLY {
         cargo.env_remove(variable);
@@ -51,7 +58,7 @@ fn build() -> Result<()> {
 
     let mut catalogue = String::new();
     for Listed { name, package, usage } in &listed {
-        let module = target_dir.join(TARGET).join("release").join(package.replace('-', "_")).with_extension("wasm");
+        let module = target_dir.join(TARGET).join(profile).join(package.replace('-', "_")).with_extension("wasm");
         let module = fs::read(&module).with_context(|| format!("reading {}", module.display()))?;
         let component = wit_component::ComponentEncoder::default().module(&module)?.encode();
         let component = component.with_context(|| format!("making {package} a component"))?;
@@ -63,6 +70,13 @@ fn build() -> Result<()> {
         );
     }
     Ok(fs::write(out.join("catalogue.rs"), format!("&[\n{catalogue}]"))?)
+}
+
+/// The profile in `guest-plugins/Cargo.toml` that the built-ins are compiled with.
+fn guest_profile() -> Result<&'static str> {
+    println!("cargo::rerun-if-env-changed={RELEASE_BUILTINS}");
+    let is_release = env::var("PROFILE")? == "release" || env::var_os(RELEASE_BUILTINS).is_some();
+    Ok(if is_release { "release" } else { "quick" })
 }
 
 /// A line of `builtins.txt`.
