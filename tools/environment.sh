@@ -90,6 +90,16 @@ need_languages() {
     directory=$(WASCHED_TOOLS=$WASCHED_TOOLS tools/install-languages) && export PATH="$directory:$PATH"
 }
 
+# Builds the optimised wasched, and prints its path.
+build_release() {
+    cargo build --release --locked >&2 && echo "${CARGO_TARGET_DIR:-target}/release/wasched"
+}
+
+# Prints the version number of the wasched at a path.
+version_of() {
+    "$1" --version | cut -d ' ' -f 2
+}
+
 # The Rust workspaces that are built for wasm, each as a directory.
 guest_workspaces() {
     echo guest-plugins tests/guests/* tests/fixtures/*/witness tests/fixtures/*/sdk-witness examples/policies/gpu-share
