@@ -104,6 +104,31 @@ fn a_gang_that_could_never_fit_holds_no_room() {
 }
 
 #[test]
+fn a_gang_holds_no_room_while_a_static_or_daemon_pod_is_in_its_way() {
+    let resident = on(sized("resident", 8, 0), "b");
+    let owned_by = |api_version: &str, kind: &str| {
+        let owner = json!({"apiVersion": api_version, "kind": kind, "name": "b", "uid": "b", "controller": true});
+        let mut pod = resident.clone();
+        pod["metadata"]["ownerReferences"] = json!([owner]);
+        pod
+    };
+    let cases = [
+        (annotated(resident.clone(), "kubernetes.io/config.mirror", "1"), false),
+        (owned_by("v1", "Node"), false),
+        (owned_by("apps/v1", "DaemonSet"), false),
+        (owned_by("batch/v1", "Job"), true),
+    ];
+    for (in_the_way, holds_room) in cases {
+        let cluster = vec![scene::node("a"), scene::node("b"), in_the_way.clone()];
+        with_leader([cluster, gang("large", 2, 16)].concat(), |driver| {
+            bind_from(driver, 1);
+            show(driver, [sized("whole-node", 16, 0)]);
+            assert_eq!(bind_from(driver, 20).is_empty(), holds_room, "{in_the_way}");
+        });
+    }
+}
+
+#[test]
 fn held_room_is_given_up_when_its_gang_can_no_longer_fit() {
     with_leader([half_free(), gang("large", 2, 16)].concat(), |driver| {
         bind_from(driver, 1);
