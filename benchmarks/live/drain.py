@@ -13,11 +13,12 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from benchmarks import devices, workloads
+from benchmarks.live.installation import control_plane_with_crds
 from benchmarks.live.schedulers import Scheduler
 from benchmarks.live.traffic import create_all, for_each
 from benchmarks.manifests import SCHEDULER_NAME
 from testcluster.api_client import ApiClient
-from testcluster.control_plane import ControlPlane, control_plane
+from testcluster.control_plane import ControlPlane
 from testcluster.manifests import Json, name_of
 
 
@@ -59,7 +60,7 @@ def device_backlog(node_count: int, pod_count: int, seed: int) -> Backlog:
 
 
 def measure(scheduler: Scheduler, backlog: Backlog) -> Outcome:
-    with control_plane() as plane:
+    with control_plane_with_crds() as plane:
         create_all(plane, backlog.nodes + backlog.device_objects)
         for_each(plane, backlog.pods, _create_pod)
         figures = _drain(plane, scheduler, len(backlog.pods))

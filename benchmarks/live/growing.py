@@ -10,6 +10,7 @@ import argparse
 from benchmarks import options
 from benchmarks.binaries import Binaries
 from benchmarks.live.batches import plain_pods
+from benchmarks.live.installation import control_plane_with_crds
 from benchmarks.live.schedulers import Scheduler, add_alone_option, compared
 from benchmarks.live.traffic import call_count, create_all, repeat
 from benchmarks.live.writes import count_writes, wait_for_first_round
@@ -19,7 +20,6 @@ from benchmarks.manifests import (
 )
 from benchmarks.tables import Table
 from testcluster.api_client import ApiClient
-from testcluster.control_plane import control_plane
 
 NODES_PER_SECOND = 1 / 3
 
@@ -42,7 +42,7 @@ def _measure(scheduler: Scheduler, node_count: int, pod_count: int, seconds: int
     nodes = [plain_node(node_name(index), "8") for index in range(node_count)]
     pods = plain_pods("large", pod_count, "100")
     # A new control plane starts sooner than thousands of pods are deleted.
-    with control_plane() as plane:
+    with control_plane_with_crds() as plane:
         create_all(plane, nodes + pods)
         with scheduler.running(plane) as process:
             first_round = wait_for_first_round(plane, process, pods)

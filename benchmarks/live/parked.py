@@ -13,6 +13,7 @@ import time
 from benchmarks import options
 from benchmarks.binaries import Binaries
 from benchmarks.live.batches import plain_pods, spread_over
+from benchmarks.live.installation import control_plane_with_crds
 from benchmarks.live.schedulers import Scheduler, add_alone_option, compared
 from benchmarks.live.traffic import create_all, delete_all, repeat
 from benchmarks.live.watches import Arrivals
@@ -23,7 +24,7 @@ from benchmarks.manifests import (
     priority_class,
 )
 from benchmarks.tables import Table, percentile
-from testcluster.control_plane import ControlPlane, control_plane
+from testcluster.control_plane import ControlPlane
 from testcluster.manifests import (
     Json,
 )
@@ -43,7 +44,7 @@ def run(binaries: Binaries, args: argparse.Namespace) -> None:
     nodes = [plain_node(node_name(index), "8") for index in range(args.nodes)]
     victims = spread_over(nodes, plain_pods("low", args.nodes, "2"))
     protected = spread_over(nodes, plain_pods("highest", args.nodes, "4", "highest"))
-    with control_plane() as plane:
+    with control_plane_with_crds() as plane:
         create_all(plane, [priority_class(name, value) for name, value in PRIORITIES.items()])
         create_all(plane, nodes + victims + protected)
         leftovers: list[Json] = []

@@ -15,6 +15,7 @@ from benchmarks import options
 from benchmarks.binaries import Binaries
 from benchmarks.live import steady, tenancy
 from benchmarks.live.batches import plain_pods
+from benchmarks.live.installation import control_plane_with_crds
 from benchmarks.live.schedulers import Scheduler, wasched
 from benchmarks.live.traffic import create_all, repeat
 from benchmarks.manifests import (
@@ -24,7 +25,7 @@ from benchmarks.manifests import (
 )
 from benchmarks.tables import Table
 from testcluster.api_client import ApiClient
-from testcluster.control_plane import ControlPlane, control_plane
+from testcluster.control_plane import ControlPlane
 from testcluster.manifests import (
     ZONE,
     Json,
@@ -47,7 +48,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(binaries: Binaries, args: argparse.Namespace) -> None:
     load = steady.load_from(args)
     binaries.run_example()
-    with control_plane() as plane:
+    with control_plane_with_crds() as plane:
         cluster = steady.populated(plane, args)
         create_all(plane, steady.stuck_pods("stuck", args.pods))
         _measure_cost(cluster, binaries, load)
@@ -128,7 +129,6 @@ def _disturb(plane: ControlPlane, seconds: int) -> None:
 
 def _replay_a_busy_run(cluster: steady.Cluster, binaries: Binaries, load: steady.Load) -> None:
     plane = cluster.plane
-    tenancy.install_crds(plane)
     contested = plain_node("contested", "4")
     contested["spec"] = {"taints": [{"key": CONTESTED, "effect": "NoSchedule"}]}
     contested["metadata"]["labels"][CONTESTED] = "yes"

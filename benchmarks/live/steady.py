@@ -18,12 +18,13 @@ from dataclasses import dataclass
 from benchmarks import options, workloads
 from benchmarks.binaries import Binaries
 from benchmarks.live.batches import full_size_pods, plain_pods, spread_over, with_cpu
+from benchmarks.live.installation import control_plane_with_crds
 from benchmarks.live.schedulers import Process, Scheduler, add_alone_option, compared
 from benchmarks.live.traffic import Step, call_count, create_all, delete_all, repeat
 from benchmarks.live.watches import Arrivals, PodWatch, is_bound
 from benchmarks.tables import Table, percentile
 from testcluster.api_client import ApiClient
-from testcluster.control_plane import ControlPlane, control_plane
+from testcluster.control_plane import ControlPlane
 from testcluster.manifests import (
     HOSTNAME,
     Json,
@@ -103,7 +104,7 @@ def run(binaries: Binaries, args: argparse.Namespace) -> None:
     load = load_from(args)
     schedulers = compared(binaries, args.alone)
     table = Table(f"{args.nodes} nodes, {args.residents} residents, {load.arrivals:g} pods/s, {load.seconds} s")
-    with control_plane() as plane:
+    with control_plane_with_crds() as plane:
         cluster = populated(plane, args)
         stuck: list[Json] = []
         for turn, (stuck_count, scheduler) in enumerate(itertools.product(args.stuck, schedulers)):

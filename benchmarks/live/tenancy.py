@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import base64
 import itertools
-import subprocess
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -19,7 +18,7 @@ from benchmarks.manifests import (
     namespace_named,
 )
 from testcluster.api_client import ApiClient
-from testcluster.control_plane import ROOT, ControlPlane
+from testcluster.control_plane import ControlPlane
 from testcluster.manifests import (
     ZONE,
     Json,
@@ -51,15 +50,7 @@ def pod(tenant: str, name: str, labels: dict[str, str], scheduler_name: str = SC
     return {**template, "metadata": {"name": name, "namespace": tenant, "labels": labels}}
 
 
-def install_crds(plane: ControlPlane) -> None:
-    for words in (["create"], ["wait", "--for=condition=Established"]):
-        subprocess.run(
-            [*plane.kubectl(), *words, "-f", ROOT / "deploy/helm/wasched/crds"], check=True, stdout=subprocess.DEVNULL
-        )
-
-
 def populate(plane: ControlPlane, nodes: int, tenants: list[str], honest: bytes) -> None:
-    install_crds(plane)
     for node in workloads.nodes(nodes, seed=1):
         plane.api.create(node)
     for tenant in tenants:

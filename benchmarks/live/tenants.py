@@ -33,6 +33,7 @@ from multiprocessing.synchronize import Event
 from benchmarks import options
 from benchmarks.binaries import Binaries
 from benchmarks.live import components
+from benchmarks.live.installation import control_plane_with_crds
 from benchmarks.live.tenancy import BOUND, config_map, pod, policy, populate, uncached_wasched, wait_until_ready, waits
 from benchmarks.live.traffic import ticks
 from benchmarks.manifests import (
@@ -40,7 +41,7 @@ from benchmarks.manifests import (
 )
 from benchmarks.tables import Table
 from testcluster.api_client import ApiClient
-from testcluster.control_plane import ControlPlane, control_plane
+from testcluster.control_plane import ControlPlane
 from testcluster.manifests import (
     Json,
 )
@@ -92,7 +93,7 @@ def run(binaries: Binaries, args: argparse.Namespace) -> None:
         rogue_code=components.rogue(binaries.wasched),
     )
     everyone = [*tenants.honest, *tenants.flooders, *tenants.compilers]
-    with control_plane() as plane:
+    with control_plane_with_crds() as plane:
         populate(plane, args.nodes, everyone, tenants.honest_code)
         with uncached_wasched(plane, binaries).running(plane):
             for tenant in everyone:

@@ -21,9 +21,10 @@ from pathlib import Path
 from benchmarks import options
 from benchmarks.binaries import Binaries, install_toolchains
 from benchmarks.live import components
+from benchmarks.live.installation import control_plane_with_crds
 from benchmarks.live.tenancy import policy, populate, uncached_wasched, wait_until_ready, waits
 from benchmarks.tables import Table
-from testcluster.control_plane import ControlPlane, control_plane
+from testcluster.control_plane import ControlPlane
 from testcluster.manifests import (
     Json,
 )
@@ -49,7 +50,7 @@ def run(binaries: Binaries, args: argparse.Namespace) -> None:
     install_toolchains()
     binary = binaries.wasched
     tenants = [f"tenant-{index:04}" for index in range(args.tenants)]
-    with control_plane() as plane:
+    with control_plane_with_crds() as plane:
         populate(plane, args.nodes, tenants, components.honest(binary, "rust"))
         python = components.honest(binary, "python")
         for tenant in tenants[: args.python]:
