@@ -59,7 +59,8 @@ def run(binaries: Binaries, args: argparse.Namespace) -> None:
         with uncached_wasched(plane, binaries, "prlimit", "--nofile=1024:1024").running(plane) as process:
             pid = process.child.pid
             with sampled(pid, table, "loading"):
-                for tenant in tenants:
+                # Large components load after the small ones, which together take longer than one wait may.
+                for tenant in tenants[args.python :] + tenants[: args.python]:
                     wait_until_ready(plane.api, policy(tenant))
             with sampled(pid, table, "running"):
                 waits(plane, "running", tenants[: args.active], args.rate, round(args.rate * args.seconds))
@@ -120,9 +121,11 @@ def sampled(process: int, table: Table, name: str) -> Iterator[None]:
     sampler = threading.Thread(target=sample, daemon=True)
     start = time.monotonic()
     sampler.start()
-    yield
-    stop.set()
-    sampler.join()
+    try:
+        yield
+    finally:
+        stop.set()
+        sampler.join()
     mebibytes, workers, open_files = map(max, zip(*samples, strict=True))
     peaks = {"Peak memory, MiB": mebibytes, "Most workers": workers, "Most open files": open_files}
     table.add({"While": name, **peaks, "Seconds": round(time.monotonic() - start)})
