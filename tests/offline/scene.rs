@@ -65,6 +65,13 @@ pub fn annotated(mut object: Value, key: &str, value: impl Into<String>) -> Valu
     object
 }
 
+/// The controller's UID is its name.
+pub fn controlled_by(mut pod: Value, api_version: &str, kind: &str, name: &str) -> Value {
+    let owner = json!({"apiVersion": api_version, "kind": kind, "name": name, "uid": name, "controller": true});
+    pod["metadata"]["ownerReferences"] = json!([owner]);
+    pod
+}
+
 pub static SANDBOX: LazyLock<Sandbox> = LazyLock::new(|| {
     let cache_dir = Some(Path::new(env!("CARGO_TARGET_TMPDIR")).join("scene-cache"));
     let settings = Settings { cache_dir, program: env!("CARGO_BIN_EXE_wasched").into(), ..Settings::default() };

@@ -9,7 +9,7 @@ use wasched_engine::{Candidate, Options, Outcome, Policy, PolicySet, Scheduler, 
 
 use super::workers::{decide, in_worker, not_waiting};
 use super::{cluster, node_of, object, pending, puppet, scheduler, sized};
-use crate::scene::{NAMESPACE, annotated, labelled, node};
+use crate::scene::{NAMESPACE, annotated, controlled_by, labelled, node};
 
 fn require(disk: &str) -> Value {
     json!({"filter": {"require": ["disk", disk]}})
@@ -34,11 +34,9 @@ fn with_candidate(stable: Value, candidate: Value, percent: u8) -> Scheduler {
 
 /// A pod of a Deployment, in the ReplicaSet with this hash.
 fn replica(deployment: &str, hash: &str, name: &str) -> Object {
-    let mut pod = labelled(sized(name, 1, 0), "pod-template-hash", hash);
+    let pod = labelled(sized(name, 1, 0), "pod-template-hash", hash);
     let owner = format!("{deployment}-{hash}");
-    pod["metadata"]["ownerReferences"] =
-        json!([{"apiVersion": "apps/v1", "kind": "ReplicaSet", "name": owner, "uid": owner, "controller": true}]);
-    object(pod)
+    object(controlled_by(pod, "apps/v1", "ReplicaSet", &owner))
 }
 
 #[test]

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::{GPU, gang, member, pod_group, rack, schedule, worker};
-use crate::scene::{annotated, labelled, on, requesting};
+use crate::scene::{annotated, controlled_by, labelled, on, requesting};
 
 /// A gang whose members take so many GPUs, in the order in which they are tried first.
 fn of_sizes(sizes: &[u32]) -> Vec<Value> {
@@ -53,9 +53,8 @@ fn a_partly_bound_gang_goes_before_an_older_pod() {
 
 #[test]
 fn pods_that_an_earlier_run_has_left_behind_do_not_count() {
-    let of_job = |mut pod: Value, job: &str| {
-        let owner = json!({"apiVersion": "batch/v1", "kind": "Job", "name": job, "uid": job, "controller": true});
-        pod["metadata"]["ownerReferences"] = json!([owner]);
+    let of_job = |pod: Value, job: &str| {
+        let pod = controlled_by(pod, "batch/v1", "Job", job);
         member(annotated(pod, "run", job), "nightly")
     };
     let mut done = on(of_job(worker("done"), "monday"), "r1-0");

@@ -12,17 +12,15 @@ use wasched_engine::{Policy, Profile, Provenance, Scope};
 use super::live::{record, record_with};
 use crate::engine::{puppet, sized, tenant};
 use crate::guests::PUPPET;
-use crate::scene::{NAMESPACE, annotated, labelled, node};
+use crate::scene::{NAMESPACE, annotated, controlled_by, labelled, node};
 use crate::support::{Files, assert_contains, json, repository, stderr, stdout, wasched};
 
 const PULLABLE: &str =
     "oci://registry.example.com/disks@sha256:0123456789abcdef0123456789abcdef0123456789abcdef0123456789abcdef";
 
 fn of_app(name: &str, app: &str, cores: u32, priority: i32) -> Value {
-    let mut pod = labelled(sized(name, cores, priority), "app", app);
-    pod["metadata"]["ownerReferences"] =
-        json!([{"apiVersion": "apps/v1", "kind": "StatefulSet", "name": app, "uid": app, "controller": true}]);
-    pod
+    let pod = labelled(sized(name, cores, priority), "app", app);
+    controlled_by(pod, "apps/v1", "StatefulSet", app)
 }
 
 fn disks(generation: i64, disk: &str) -> Policy {

@@ -8,7 +8,7 @@ use wasched_driver::{Action, Answer, Driver, Event, Report, Request, Settings, S
 
 use super::{actions, claim_key, deleted, show, sized, with_leader, with_settings, work_without_statuses};
 use crate::engine::random::HOSTNAME;
-use crate::scene::{self, NAMESPACE, NOW, annotated, labelled, on};
+use crate::scene::{self, NAMESPACE, NOW, annotated, controlled_by, labelled, on};
 use crate::simulation::calls::CallError;
 use crate::simulation::gangs::{GANG_NAME, MIN_AVAILABLE};
 use crate::simulation::objects::{self, LVM_CLASS, POOL_FREE, SELECTED_NODE};
@@ -106,12 +106,7 @@ fn a_gang_that_could_never_fit_holds_no_room() {
 #[test]
 fn a_gang_holds_no_room_while_a_static_or_daemon_pod_is_in_its_way() {
     let resident = on(sized("resident", 8, 0), "b");
-    let owned_by = |api_version: &str, kind: &str| {
-        let owner = json!({"apiVersion": api_version, "kind": kind, "name": "b", "uid": "b", "controller": true});
-        let mut pod = resident.clone();
-        pod["metadata"]["ownerReferences"] = json!([owner]);
-        pod
-    };
+    let owned_by = |api_version: &str, kind: &str| controlled_by(resident.clone(), api_version, kind, "b");
     let cases = [
         (annotated(resident.clone(), "kubernetes.io/config.mirror", "1"), false),
         (owned_by("v1", "Node"), false),
@@ -171,8 +166,7 @@ fn a_member_that_waits_for_its_volume_is_not_bound_once_the_rest_of_its_gang_is_
         // It has the gang's mark, and must not stand in for the member that has gone.
         let mut of_earlier_run = on(gang("pair", 2, 4).remove(0), "a");
         of_earlier_run["metadata"]["name"] = "earlier".into();
-        of_earlier_run["metadata"]["ownerReferences"] =
-            json!([{"apiVersion": "batch/v1", "kind": "Job", "name": "earlier", "uid": "earlier", "controller": true}]);
+        of_earlier_run = controlled_by(of_earlier_run, "batch/v1", "Job", "earlier");
         of_earlier_run["status"]["phase"] = "Succeeded".into();
         let pods = [on(running, "a"), pending, of_earlier_run];
         with_leader([node, objects::storage_class(LVM_CLASS), claim.clone()].into_iter().chain(pods), |driver| {
